@@ -1,0 +1,32 @@
+export type Json = null | boolean | number | string | Json[] | JsonObject;
+export interface JsonObject {
+  [key: string]: Json;
+}
+
+export function isObject(value: Json | undefined): value is JsonObject {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}
+
+/** Reads an own member only, so that names such as `constructor` are plain data. */
+export function own<T>(record: Readonly<Record<string, T>>, key: string): T | undefined {
+  return Object.hasOwn(record, key) ? record[key] : undefined;
+}
+
+/** The member of an object, or null: the way references read. */
+export function member(value: Json | undefined, key: string): Json {
+  return isObject(value) ? (own(value, key) ?? null) : null;
+}
+
+export function equal(left: Json, right: Json): boolean {
+  if (Array.isArray(left) && Array.isArray(right)) {
+    return left.length === right.length && left.every((item, index) => equal(item, right[index] ?? null));
+  }
+  if (isObject(left) && isObject(right)) {
+    const entries = Object.entries(left);
+    return (
+      entries.length === Object.keys(right).length &&
+      entries.every(([key, value]) => Object.hasOwn(right, key) && equal(value, member(right, key)))
+    );
+  }
+  return left === right;
+}
