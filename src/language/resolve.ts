@@ -1,0 +1,38 @@
+import { member, type Json } from "./json.js";
+import type { Reference, Segment, Template } from "./model.js";
+
+/** The value of a store, an input or `_recovery`; null when there is none. What it throws reaches the caller. */
+export type Lookup = (root: string) => Json;
+
+/** A path that leads nowhere reads null. */
+export function resolveReference(reference: Reference, lookup: Lookup): Json {
+  return reference.path.reduce(descend, lookup(reference.root));
+}
+
+export function resolveTemplate(template: Template, lookup: Lookup): Json {
+  switch (template.kind) {
+    case "literal":
+      return template.value;
+    case "reference":
+      return resolveReference(template.reference, lookup);
+    case "text":
+      return template.parts
+        .map((part) => (typeof part === "string" ? part : asText(resolveReference(part, lookup))))
+        .join("");
+    case "list":
+      return template.items.map((item) => resolveTemplate(item, lookup));
+    case "map":
+      return Object.fromEntries(template.entries.map(([key, value]) => [key, resolveTemplate(value, lookup)]));
+  }
+}
+
+function descend(value: Json, segment: Segment): Json {
+  if (typeof segment === "string") return member(value, segment);
+  if (!Array.isArray(value)) return null;
+  if (typeof segment === "number") return value[segment] ?? null;
+  return value.slice(segment.from ?? 0, segment.to ?? value.length);
+}
+
+function asText(value: Json): string {
+  return typeof value === "string" ? value : JSON.stringify(value);
+}

@@ -1,0 +1,33 @@
+import { distance } from "fastest-levenshtein";
+
+/** The candidate that `word` most likely misspells, if any is near enough. Case, `-` and `_` do not count. */
+export function closest(word: string, candidates: Iterable<string>): string | undefined {
+  const typed = bare(word);
+  let best: string | undefined;
+  let fewestEdits = Math.max(1, Math.floor(typed.length / 3)) + 1;
+  for (const candidate of candidates) {
+    const edits = editsBetween(typed, bare(candidate));
+    if (edits < fewestEdits) [best, fewestEdits] = [candidate, edits];
+  }
+  return best;
+}
+
+/** A fix that names the nearest candidate, or else `otherwise`. */
+export function didYouMean(word: string, candidates: Iterable<string>, otherwise: string): string {
+  const nearest = closest(word, candidates);
+  return nearest === undefined ? otherwise : `Did you mean "${nearest}"?`;
+}
+
+/** Two swapped letters are one slip of the hand, though Levenshtein counts two. */
+function editsBetween(left: string, right: string): number {
+  const edits = distance(left, right);
+  return edits === 2 && sorted(left) === sorted(right) ? 1 : edits;
+}
+
+function sorted(word: string): string {
+  return word.split("").sort().join("");
+}
+
+function bare(word: string): string {
+  return word.toLowerCase().replaceAll(/[-_]/g, "");
+}
