@@ -1,0 +1,26 @@
+import { fileURLToPath } from "node:url";
+import { defineConfig } from "vitest/config";
+
+const unitTests = "test/{language,engine,host}/**/*.test.ts";
+
+export default defineConfig({
+  resolve: {
+    alias: { invoq: fileURLToPath(new URL("src/index.ts", import.meta.url)) },
+  },
+  test: {
+    testTimeout: 30_000,
+    hookTimeout: 30_000,
+    projects: [
+      { extends: true, test: { name: "unit", include: [unitTests] } },
+      {
+        extends: true,
+        test: {
+          name: "integration",
+          include: ["test/**/*.test.ts"],
+          exclude: [unitTests],
+          globalSetup: "test/support/global-setup.ts",
+        },
+      },
+    ],
+  },
+});
