@@ -2,6 +2,7 @@ import { cachedOrFetchedBinary } from "./cache.js";
 import { hasDockerEngine, startInDocker } from "./docker.js";
 import { installHint } from "./install-hint.js";
 import { reasonOf, sayOnStderr, type LocalRedis, type LocalRedisOptions } from "./options.js";
+import { freePort } from "./ports.js";
 import { findOnPath } from "./programs.js";
 import { spawnRedis } from "./spawn.js";
 
@@ -16,6 +17,9 @@ const SERVER_NAMES = ["redis-server", "valkey-server"];
  */
 export async function startLocalRedis(options: LocalRedisOptions = {}): Promise<LocalRedis> {
   const { say = sayOnStderr } = options;
+  // A taken port fails every source alike, so say so before any download.
+  if (options.port !== undefined) await freePort(options.port);
+
   if (!findOnPath(...SERVER_NAMES) && (await hasDockerEngine())) {
     try {
       return await startInDocker(options, say);

@@ -60,6 +60,6 @@ async function unpackFromApt(target: string, scratch: string): Promise<void> {
 
 async function unpackFromConda(conda: string, target: string, scratch: string): Promise<void> {
   const channel = ["--override-channels", "--channel", "conda-forge"];
-  const env = { CONDA_PKGS_DIRS: join(scratch, "pkgs"), CONDA_REGISTER_ENVS: "false", MAMBA_REGISTER_ENVS: "false" };
+  const env = { CONDA_PKGS_DIRS: join(scratch, "pkgs"), CONDA_REGISTER_ENVS: "false" };
   await run(conda, ["create", "--yes", "--quiet", "--prefix", target, ...channel, "redis-server"], { env });
 }
