@@ -1,0 +1,47 @@
+// What the engine asks of its host, and what the host answers. The names are the standard's, except for `Unwind`.
+import type { Json, JsonObject } from "../language/json.js";
+
+export type Request =
+  | { kind: "InvokeCapability"; key: string; replaces: string | null }
+  | { kind: "CreateCheckpoint"; failureMode: number | null }
+  | { kind: "Rollback"; checkpointId: string; failureMode: number | null }
+  | { kind: "RequestApproval"; approver: "human" | "standing_mandate"; digest: string; seal: string }
+  | { kind: "RecheckSource" }
+  | { kind: "AwaitEvent"; correlate: JsonObject; acceptFrom: string[] | null; dropped: Record<string, number> }
+  | { kind: "Sleep"; until: number; reason: "delay" | "backoff" }
+  /** An attempt that may have acted has failed. The host undoes it before the step is retried or recovered. */
+  | { kind: "Unwind"; retrying: boolean };
+
+/** The standard's actions count up from 1. An `Unwind` has a negative id, so that it uses none of theirs. */
+export type Action = Request & { id: number };
+export type ActionOf<Kind extends Action["kind"]> = Extract<Action, { kind: Kind }>;
+
+export interface Decision {
+  kind: "Decision";
+  id: string;
+  decision: string;
+  approvers: string[];
+  digest: string;
+  note?: string;
+}
+
+export interface HostError {
+  kind: "Error";
+  code: string;
+  message: string;
+  reason?: string;
+  /** Another attempt would be pointless. */
+  final?: boolean;
+}
+
+export type Response =
+  | { kind: "Output"; value: Json }
+  | { kind: "Checkpoint"; checkpointId: string }
+  | { kind: "RolledBack"; notCovered: Json[] }
+  | { kind: "Current"; value: Json }
+  | { kind: "Event"; event: JsonObject; principal: string | null }
+  | { kind: "LivenessLost" }
+  /** `clear` when nothing that the attempt did stands in the way of another. */
+  | { kind: "Unwound"; clear: boolean }
+  | Decision
+  | HostError;

@@ -1,0 +1,143 @@
+// Who is asked about a gated step, what makes a decision valid, and the recheck that follows one.
+import { digest } from "../language/digest.js";
+import { equal, member, type Json } from "../language/json.js";
+import type { Approval } from "../language/model.js";
+import { resolveReference } from "../language/resolve.js";
+import type { ActionOf, Decision, HostError } from "./actions.js";
+import { defer } from "./deferral.js";
+import { closeFrame } from "./frames.js";
+import { ask, inputsOf, note, slotOf, type At } from "./machine.js";
+import { amendRecord, writeRecord, type ActionRecord } from "./records.js";
+import { scopeOf } from "./scope.js";
+import { questions, usedDecisions, type Question } from "./state.js";
+import { fail, leave, secureCheckpoint, skip } from "./step.js";
+
+type Request = ActionOf<"RequestApproval">;
+type Evidence = Pick<ActionRecord, "approval">;
+
+export function seekApproval(at: At, approval: Approval): void {
+  const { state } = at.machine;
+  const { queued, record } = at.pass;
+  const baseline = approval.recheck ? resolveReference(approval.recheck.source, scopeOf(at)) : null;
+  questions.set(at.machine.cells, slotOf(at), { shown: shownValues(at, approval), baseline });
+
+  const decidedByPerson = state.attendance === "attended" || (record !== undefined && state.attend.includes(record));
+  if (queued && decidedByPerson) return request(at, approval, "human");
+  if (approval.approver.kind === "standing_mandate") return request(at, approval, "standing_mandate");
+  if (isAttended(at, approval)) return request(at, approval, "human");
+  followUnattendedPlan(at, approval, "nobody attends this run");
+}
+
+function isAttended({ machine }: At, approval: Approval): boolean {
+  const { attendance } = machine.state;
+  return attendance === "attended" || (attendance === "auto" && approval.whenUnattended === null);
+}
+
+function shownValues(at: At, { shows }: Approval): Json[] {
+  return shows ? shows.map((reference) => resolveReference(reference, scopeOf(at))) : [inputsOf(at)];
+}
+
+export function questionOf(at: At): Question {
+  return questions.get(at.machine.cells, slotOf(at));
+}
+
+function sealOf(at: At): string {
+  return digest([questionOf(at).shown, inputsOf(at)]);
+}
+
+function request(at: At, { expiresMs }: Approval, approver: Request["approver"]): void {
+  const shownDigest = digest(questionOf(at).shown);
+  at.pass.approver = approver;
+  note(at, "approval_requested", { digest: shownDigest });
+  const deadline = expiresMs === null ? null : at.machine.after(expiresMs);
+  ask(at, { kind: "RequestApproval", approver, digest: shownDigest, seal: sealOf(at) }, deadline);
+}
+
+function followUnattendedPlan(at: At, approval: Approval, reason: string, evidence: Evidence = {}): void {
+  const plan = approval.whenUnattended ?? "fail";
+  note(at, "approval_unattended", { when_unattended: plan, reason });
+  if (plan === "fail") return refuse(at, "rejected", "unattended", `it needs approval, and ${reason}`, evidence);
+  writeRecord(at, { status: plan === "skip" ? "rejected" : "planned", reason, ...evidence });
+  if (plan === "skip") skip(at, `it needs approval, and ${reason}`);
+  else defer(at, "it waits in the approval queue", sealOf(at));
+}
+
+function refuse(at: At, status: ActionRecord["status"], reason: string, message: string, evidence: Evidence): void {
+  const fault = { code: "F502", message, reason };
+  writeRecord(at, { status, reason: message, fault, ...evidence });
+  fail(at, fault);
+}
+
+export function expire(at: At, evidence: Evidence = {}): void {
+  note(at, "approval_expired");
+  refuse(at, "expired", "expired", "nobody approved it in time", evidence);
+}
+
+export function decide(at: At, approval: Approval, asked: Request, answer: Decision, late: boolean): void {
+  const { cells, state } = at.machine;
+  const reused = usedDecisions.find(cells, answer.id);
+  usedDecisions.set(cells, answer.id, true);
+  const unavailable = answer.decision === "unavailable";
+  const approvers = unavailable ? [] : [...new Set(answer.approvers)];
+  const mandateRef = asked.approver === "human" ? null : approval.approver.mandateRef;
+  const { decision, id: decisionId } = answer;
+  const evidence = { approval: { digest: asked.digest, decision, decisionId, approvers, mandateRef } };
+
+  const flaw = flawOf(approval, asked, answer, approvers);
+  const valid = decision === "approved" && !reused && !late && !flaw;
+  note(at, "approval_decided", { decision_id: decisionId, decision, approvers, valid });
+
+  if (unavailable) {
+    if (!isAttended(at, approval)) return followUnattendedPlan(at, approval, "no approver was available", evidence);
+    if (state.attendance === "auto" && asked.approver !== "human") return request(at, approval, "human");
+    return refuse(at, "rejected", "unattended", "no approver was available", evidence);
+  }
+  if (reused) return refuse(at, "rejected", "invalid_decision", `decision ${decisionId} was used before`, evidence);
+  if (decision !== "approved") {
+    const message = `rejected by ${approvers.join(", ") || "the approver"}${answer.note ? `: ${answer.note}` : ""}`;
+    return refuse(at, "rejected", "rejected", message, evidence);
+  }
+  if (late) return expire(at, evidence);
+  if (flaw) return refuse(at, "rejected", "invalid_decision", flaw, evidence);
+
+  writeRecord(at, { status: "approved", ...evidence });
+  if (approval.recheck) ask(at, { kind: "RecheckSource" });
+  else secureCheckpoint(at);
+}
+
+function flawOf({ approver }: Approval, asked: Request, answer: Decision, approvers: string[]): string | null {
+  if (answer.digest.toLowerCase() !== asked.digest) return "the decision is about other values than those shown";
+  if (approvers.length >= approver.minApprovers) return null;
+  return `it needs ${approver.minApprovers} approvers, and has ${approvers.length}`;
+}
+
+export function failRecheck(at: At, error: HostError): void {
+  const message = `what was approved could not be checked again: ${error.message}`;
+  fail(at, { code: "F502", message, reason: error.reason ?? "recheck_failed" });
+}
+
+export function compareSource(at: At, approval: Approval, current: Json): void {
+  const { machine, frame, pass } = at;
+  const { recheck } = approval;
+  const { baseline } = questionOf(at);
+  const version = (value: Json): Json => (recheck?.compare === "version" ? member(value, "version") : value);
+  const changed = !equal(version(baseline), version(current));
+  note(at, "recheck", { changed });
+  if (!changed || !recheck) return secureCheckpoint(at);
+
+  const fault = { code: "F502", message: `${recheck.source.text} changed after approval`, reason: "source_changed" };
+  amendRecord(at, "approved", { status: "expired", reason: fault.message, fault });
+  switch (recheck.onChange) {
+    case "stop":
+      return fail(at, fault);
+    case "replan":
+      leave(at);
+      return closeFrame(machine, frame, { outcome: "replan_required", cause: null, ended: null });
+    case "reask": {
+      const shown = [...shownValues(at, approval), { recheck: { previous: baseline, current } }];
+      questions.set(machine.cells, slotOf(at), { shown, baseline: current });
+      if (!pass.queued) delete pass.record;
+      return request(at, approval, pass.approver ?? "human");
+    }
+  }
+}

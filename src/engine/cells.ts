@@ -1,0 +1,86 @@
+// A run's state is a small head plus cells. Everything that grows with the run (outputs, records, effects) is a
+// cell, read only when a transition needs it, so a step costs the same in a long run as in a short one.
+
+/** Thrown by a transition that needs cells it was not given. The caller fetches them and starts over. */
+export class NotLoaded extends Error {
+  constructor(readonly keys: string[]) {
+    super(`cells not loaded: ${keys.join(", ")}`);
+  }
+}
+
+/** The cells that one transition sees: what was loaded, under what it has written. Null is a cell that is absent. */
+export class Cells {
+  readonly written = new Map<string, string | null>();
+
+  /** @param whole `loaded` holds every cell there is, so a key that it lacks is absent. */
+  constructor(
+    private readonly loaded: ReadonlyMap<string, string | null>,
+    private readonly whole: boolean,
+  ) {}
+
+  require(keys: string[]): void {
+    const missing = this.whole ? [] : keys.filter((key) => !this.written.has(key) && !this.loaded.has(key));
+    if (missing.length > 0) throw new NotLoaded(missing);
+  }
+
+  read(key: string): string | null {
+    this.require([key]);
+    return (this.written.has(key) ? this.written : this.loaded).get(key) ?? null;
+  }
+}
+
+type Id = string | number;
+
+/** The cells of one kind. */
+export class Table<T> {
+  constructor(private readonly name: string) {}
+
+  key(id: Id): string {
+    return `${this.name}:${id}`;
+  }
+
+  /** The one place where stored text regains its type: only `set` wrote it, under a checked format version. */
+  readonly decode: (text: string) => T = JSON.parse;
+
+  find(cells: Cells, id: Id): T | undefined {
+    const text = cells.read(this.key(id));
+    return text === null ? undefined : this.decode(text);
+  }
+
+  get(cells: Cells, id: Id): T {
+    const value = this.find(cells, id);
+    if (value === undefined) throw new Error(`the run's record lacks ${this.key(id)}`);
+    return value;
+  }
+
+  findAll(cells: Cells, ids: Id[]): (T | undefined)[] {
+    cells.require(ids.map((id) => this.key(id)));
+    return ids.map((id) => this.find(cells, id));
+  }
+
+  /** The rows of a table that is numbered from 0. */
+  range(cells: Cells, from: number, to: number): T[] {
+    const ids = Array.from({ length: to - from }, (_, offset) => from + offset);
+    return this.findAll(cells, ids).filter((row) => row !== undefined);
+  }
+
+  set(cells: Cells, id: Id, value: T): void {
+    cells.written.set(this.key(id), JSON.stringify(value));
+  }
+
+  update(cells: Cells, id: Id, changes: Partial<T>): T {
+    const value = { ...this.get(cells, id), ...changes };
+    this.set(cells, id, value);
+    return value;
+  }
+
+  delete(cells: Cells, id: Id): void {
+    cells.written.set(this.key(id), null);
+  }
+
+  /** The rows that this transition has set. */
+  changed(cells: Cells): T[] {
+    const prefix = this.key("");
+    return [...cells.written].flatMap(([key, text]) => (text && key.startsWith(prefix) ? [this.decode(text)] : []));
+  }
+}

@@ -1,0 +1,37 @@
+import { own, type JsonObject } from "../language/json.js";
+import type { Workflow } from "../language/model.js";
+import { closest } from "../language/suggest.js";
+import type { Program } from "./program.js";
+
+/** Why the workflow cannot start with these inputs, or null. Only names are checked. */
+export function problemWithInputs({ name, inputs }: Workflow, given: JsonObject): string | null {
+  const declared = inputs.map((input) => input.name);
+  const unknown = Object.keys(given).find((key) => !declared.includes(key));
+  if (unknown !== undefined) {
+    return `workflow '${name}' declares no input '${unknown}'; ${hint(unknown, declared, "it takes")}`;
+  }
+  const missing = inputs.find((input) => input.required && !("default" in input) && !Object.hasOwn(given, input.name));
+  return missing ? `workflow '${name}' needs the input '${missing.name}'; pass it` : null;
+}
+
+export function problemWithCall(program: Program, name: string, given: JsonObject): string | null {
+  const plan = program.find(name);
+  if (plan) return problemWithInputs(plan.workflow, given);
+  return `the catalog has no workflow '${name}'; ${hint(name, program.names, "it has")}`;
+}
+
+export function hint(word: string, known: string[], lead: string): string {
+  const nearest = closest(word, known);
+  if (nearest) return `did you mean '${nearest}'?`;
+  return `${lead} ${known.slice(0, 12).join(", ") || "none"}${known.length > 12 ? ", …" : ""}`;
+}
+
+export function withDefaults({ inputs }: Workflow, given: JsonObject): JsonObject {
+  return Object.fromEntries(
+    inputs.flatMap((input) => {
+      const supplied = own(given, input.name);
+      const value = supplied === undefined ? input.default : supplied;
+      return value === undefined ? [] : [[input.name, value]];
+    }),
+  );
+}

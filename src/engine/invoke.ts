@@ -1,0 +1,137 @@
+// The `invoke` step: a workflow run as a frame of its caller's run.
+import { parseDuration } from "../language/duration.js";
+import { isObject, member, type JsonObject } from "../language/json.js";
+import type { Retry } from "../language/model.js";
+import { failAttempt } from "./attempt.js";
+import { defer, supersedeOrphans } from "./deferral.js";
+import { dropFrames, openFrame } from "./frames.js";
+import { problemWithCall, withDefaults } from "./inputs.js";
+import { inputsOf, note, type At } from "./machine.js";
+import { amendRecord } from "./records.js";
+import { outputsOf } from "./scope.js";
+import type { Ending, Fault, Frame } from "./state.js";
+import { succeed } from "./step.js";
+
+const MAX_FRAMES = 4;
+const BACKOFFS = ["none", "linear", "exponential"] as const;
+
+interface Call {
+  workflow: string;
+  input: JsonObject;
+  timeoutMs: number | null;
+  retry: Retry;
+}
+
+/** The call that the step's inputs describe, or what is wrong with them. */
+function callOf(at: At): Call | string {
+  const { step } = at;
+  const inputs = inputsOf(at);
+  const workflow = step.workflowId ?? member(inputs, "workflow");
+  if (typeof workflow !== "string") return "it names no workflow to invoke";
+  const input = member(inputs, "input") ?? {};
+  if (!isObject(input)) return `the input for workflow '${workflow}' is not an object`;
+
+  const options = member(inputs, "options");
+  const timeout = member(options, "timeout");
+  const timeoutMs = typeof timeout === "string" ? parseDuration(timeout) : null;
+  if (timeout !== null && timeoutMs === null) return "options.timeout is not a duration, such as 30s";
+  const retry = member(options, "retry");
+  const max = isObject(retry) ? (member(retry, "max") ?? 0) : (retry ?? step.retry.max);
+  const named = member(retry, "backoff") ?? (retry === null ? step.retry.backoff : "none");
+  const backoff = BACKOFFS.find((known) => known === named);
+  if (typeof max !== "number" || !Number.isInteger(max) || max < 0 || max > 1000 || !backoff) {
+    return "options.retry is neither a count from 0 to 1000 nor {max, backoff}";
+  }
+  const limit = Math.min(timeoutMs ?? Infinity, step.timeoutMs ?? Infinity);
+  return { workflow, input, timeoutMs: limit === Infinity ? null : limit, retry: { max, backoff } };
+}
+
+function checkedCall(at: At): Call {
+  const call = callOf(at);
+  if (typeof call === "string") throw new Error(`an invoke was started although ${call}`);
+  return call;
+}
+
+export function refusalOfInvoke(at: At): Fault | null {
+  const call = callOf(at);
+  const message = typeof call === "string" ? call : problemWith(at, call);
+  return message === null ? null : { code: "R402", message, reason: "refused" };
+}
+
+function problemWith({ machine, frame }: At, { workflow, input }: Call): string | null {
+  const path = [...frame.path, workflow].join(" > ");
+  if (frame.path.includes(workflow)) return `workflow '${workflow}' is already on the call path: ${path}`;
+  if (frame.path.length >= MAX_FRAMES) return `workflows nest at most ${MAX_FRAMES} deep: ${path}`;
+  const triggers = machine.program.find(workflow)?.workflow.triggers ?? [];
+  if (triggers.length > 0 && !triggers.some(({ kind }) => kind === "invoke")) {
+    return `workflow '${workflow}' has triggers, and none of kind invoke`;
+  }
+  return problemWithCall(machine.program, workflow, input);
+}
+
+export function retryOfInvoke(at: At): Retry {
+  return checkedCall(at).retry;
+}
+
+export function openNested(at: At): void {
+  const { machine, frame, pass } = at;
+  const { workflow, input, timeoutMs } = checkedCall(at);
+  supersedeOrphans(machine, frame, "the invoke step ran its workflow again");
+  pass.child = openFrame(machine, workflow, withDefaults(machine.program.get(workflow).workflow, input), at).id;
+  pass.deadline = timeoutMs === null ? null : machine.after(timeoutMs);
+  note(at, "invoke_started", { workflow, child: pass.child });
+}
+
+/** Goes on with a nested run that was parked. The wait for a person does not count against its timeout. */
+export function continueNested(at: At): void {
+  const { machine, pass } = at;
+  const { workflow, timeoutMs } = checkedCall(at);
+  const child = machine.frame(pass.child);
+  if (!child) throw new Error(`the parked run of workflow '${workflow}' is gone`);
+  child.parked = false;
+  pass.deadline = timeoutMs === null ? null : machine.after(timeoutMs);
+  note(at, "invoke_resumed", { workflow, child: child.id });
+}
+
+export function returnToCaller(at: At, child: Frame, ending: Ending): void {
+  const { machine, pass } = at;
+  const { workflow } = child;
+  pass.deadline = null;
+  note(at, "invoke_returned", { workflow, result: ending.outcome, ended: child.ended !== undefined });
+
+  const fault = faultOf(workflow, ending);
+  if (fault) return failNested(at, fault);
+  if (ending.outcome === "deferred") {
+    amendRecord(at, "approved", { status: "executed", reason: "its nested run queued its own steps" });
+    pass.queued = false;
+    return defer(at, `its nested run of '${workflow}' was deferred`);
+  }
+  const outputs = outputsOf(machine.cells, machine.planOf(child), child.id);
+  dropFrames(machine, child.trail, true);
+  delete pass.child;
+  succeed(at, {
+    result: Object.fromEntries(outputs),
+    steps_executed: outputs.map(([storeAs]) => storeAs),
+    duration: `${machine.state.now - child.startedAt}ms`,
+    evidence_anchors: [],
+  });
+}
+
+function faultOf(workflow: string, ending: Ending): Fault | null {
+  const cause = ending.outcome === "failed" ? ending.failure : ending.cause;
+  if (!cause) return null;
+  const how =
+    ending.outcome === "failed"
+      ? `failed with ${cause.code}: ${cause.message}`
+      : `escalated (${cause.code})${ending.outcome === "deferred" ? " and its handler was deferred" : ""}`;
+  return { code: "R402", message: `invoked workflow '${workflow}' ${how}`, cause };
+}
+
+export function failNested(at: At, fault: Fault): void {
+  const { machine, pass } = at;
+  const child = machine.frame(pass.child);
+  const unwind = child && machine.planOf(child).workflow.rollbackOnFail;
+  dropFrames(machine, pass.trail);
+  delete pass.child;
+  failAttempt(at, fault, { unwind });
+}

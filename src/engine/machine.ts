@@ -1,0 +1,95 @@
+import type { JsonObject } from "../language/json.js";
+import type { Step } from "../language/model.js";
+import type { Request } from "./actions.js";
+import type { Cells } from "./cells.js";
+import type { Plan, Program } from "./program.js";
+import { slot, stepInputs, type Failure, type Fault, type Frame, type Pass } from "./state.js";
+import type { State, TraceEntry, Trail } from "./state.js";
+
+/** The last millisecond of the year 9999, where the standard caps every time. */
+export const END_OF_TIME = 253402300799999;
+
+/** A step in progress. */
+export interface At {
+  machine: Machine;
+  frame: Frame;
+  step: Step;
+  pass: Pass;
+}
+
+/** One transition of one run: the state that it rewrites in place, and what it has to tell the host. */
+export class Machine {
+  /** Places that were given up half way, whose effects the host must undo. */
+  readonly abandoned: Trail[] = [];
+
+  constructor(
+    readonly program: Program,
+    readonly state: State,
+    readonly cells: Cells,
+    readonly trace: TraceEntry[] = [],
+  ) {}
+
+  planOf(frame: Frame): Plan {
+    return this.program.get(frame.workflow);
+  }
+
+  frame(id: number | null | undefined): Frame | undefined {
+    return this.state.frames.find((frame) => frame.id === id);
+  }
+
+  at(frame: Frame, pass: Pass): At {
+    return { machine: this, frame, pass, step: this.planOf(frame).step(pass.step) };
+  }
+
+  /** Every step in progress. */
+  active(): At[] {
+    return this.state.frames.flatMap((frame) => frame.passes.map((pass) => this.at(frame, pass)));
+  }
+
+  /** The step that waits for this action, unless the action has been answered or withdrawn. */
+  awaiting(actionId: number): At | undefined {
+    return this.active().find(({ pass }) => pass.pending?.id === actionId);
+  }
+
+  /** The `invoke` step that is running this frame. */
+  callerOf(frame: Frame): At | undefined {
+    const parent = this.frame(frame.parent);
+    const pass = parent?.passes.find(({ child }) => child === frame.id);
+    return parent && pass && this.at(parent, pass);
+  }
+
+  after(ms: number): number {
+    return Math.min(this.state.now + ms, END_OF_TIME);
+  }
+
+  note(kind: string, frame: number, step: string | null, detail: JsonObject = {}): void {
+    this.trace.push({ at: this.state.now, kind, frame, step, detail });
+  }
+}
+
+export function note({ machine, frame, step }: At, kind: string, detail?: JsonObject): void {
+  machine.note(kind, frame.id, step.storeAs, detail);
+}
+
+export function ask({ machine, pass }: At, request: Request, deadline: number | null = null): void {
+  const { counts } = machine.state;
+  pass.pending = { ...request, id: request.kind === "Unwind" ? -++counts.places : ++counts.actions };
+  pass.deadline = deadline;
+}
+
+export function slotOf({ frame, step }: At): string {
+  return slot(frame.id, step.index);
+}
+
+export function inputsOf(at: At): JsonObject {
+  return stepInputs.get(at.machine.cells, slotOf(at));
+}
+
+export function locate({ frame, step }: At, fault: Fault): Failure {
+  return { ...fault, workflow: frame.workflow, step: step.index, storeAs: step.storeAs };
+}
+
+/** Whether the step really runs beside its group mates. */
+export function isConcurrent(machine: Machine, step: Step): boolean {
+  return step.parallelGroup !== null && machine.state.maxParallel !== 1;
+}

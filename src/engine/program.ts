@@ -1,0 +1,61 @@
+import type { Step, Workflow } from "../language/model.js";
+
+const NEVER_COMPENSATED = new Set(["checkpoint", "rollback", "audit", "persist"]);
+
+/** Whether the step changes the world. A call to an agent may too, which only the registry can say. */
+export function isEffect(step: Step): boolean {
+  return step.capability === "execute" || (step.mutation && !NEVER_COMPENSATED.has(step.capability));
+}
+
+/** A workflow, indexed for the engine. */
+export class Plan {
+  private readonly byStore: Map<string, Step>;
+  /** Steps whose inputs are read after they end: by a recheck, or by a quorum. */
+  private readonly revisited = new Set<number>();
+
+  constructor(readonly workflow: Workflow) {
+    this.byStore = new Map(workflow.steps.map((step) => [step.storeAs, step]));
+    for (const { approval, quorum } of workflow.steps) {
+      const source = approval?.recheck && this.producerOf(approval.recheck.source.root);
+      if (source) this.revisited.add(source.index);
+      for (const reviewer of quorum?.reviewers ?? []) this.revisited.add(reviewer);
+    }
+  }
+
+  step(index: number): Step {
+    const step = this.workflow.steps[index];
+    if (!step) throw new Error(`workflow '${this.workflow.name}' has no step ${index}`);
+    return step;
+  }
+
+  producerOf(store: string): Step | undefined {
+    return this.byStore.get(store);
+  }
+
+  keepsInputsOf(step: Step): boolean {
+    return this.revisited.has(step.index);
+  }
+}
+
+/** The workflows of one catalog version. */
+export class Program {
+  private readonly plans: Map<string, Plan>;
+
+  constructor(workflows: Workflow[]) {
+    this.plans = new Map(workflows.map((workflow) => [workflow.name, new Plan(workflow)]));
+  }
+
+  get names(): string[] {
+    return [...this.plans.keys()];
+  }
+
+  find(name: string): Plan | undefined {
+    return this.plans.get(name);
+  }
+
+  get(name: string): Plan {
+    const plan = this.find(name);
+    if (!plan) throw new Error(`the catalog has no workflow '${name}'`);
+    return plan;
+  }
+}

@@ -1,0 +1,139 @@
+// The last stage of a step: its failure modes, and the loops and escalations that they lead to.
+import { isObject } from "../language/json.js";
+import type { FailureMode, Recovery, Step } from "../language/model.js";
+import { resolveTemplate } from "../language/resolve.js";
+import { latestCheckpoint } from "./checkpoints.js";
+import { deferralsOf, supersede, supersedeOrphans } from "./deferral.js";
+import { abandon, closeFrame, endByGate, stopFlow } from "./frames.js";
+import { ask, locate, note, type At } from "./machine.js";
+import { amendRecord } from "./records.js";
+import { holds, scopeOf } from "./scope.js";
+import { recoveryContexts, slot, stores, type Fault } from "./state.js";
+import { leave } from "./step.js";
+
+export function recover(at: At): void {
+  const { pass, step } = at;
+  const index = step.failureModes.findIndex((mode, index) => fires(at, mode, index));
+  const mode = step.failureModes[index];
+  if (!mode) {
+    if (pass.fault) return failFrame(at, pass.fault);
+    leave(at);
+    if (pass.end) endByGate(at, pass.end);
+    return;
+  }
+  note(at, "failure_mode_fired", { failure_mode: index, action: mode.action });
+  if (mode.action === "rollback") rollBack(at, index);
+  else if (mode.action === "pause_and_checkpoint") ask(at, { kind: "CreateCheckpoint", failureMode: index });
+  else followRecovery(at, index);
+}
+
+function fires(at: At, { onError, when }: FailureMode, index: number): boolean {
+  const { fault } = at.pass;
+  if (fault && onError.includes(fault.code)) return true;
+  return when !== null && holds(at, when, `failure_modes[${index}]`) === true;
+}
+
+/** @param failureMode Null for a gate. */
+export function rollBack(at: At, failureMode: number | null): void {
+  const checkpoint = latestCheckpoint(at);
+  if (checkpoint) ask(at, { kind: "Rollback", checkpointId: checkpoint.id, failureMode });
+  else failRollback(at, "there is no checkpoint to roll back to");
+}
+
+/** F503 goes past the failure modes: none of them can know what state the world is in. */
+export function failRollback(at: At, message: string): void {
+  const { fault } = at.pass;
+  const failure = { code: "F503", message, reason: "rollback_failed", ...(fault && { cause: locate(at, fault) }) };
+  amendRecord(at, "approved", { status: "failed", fault: failure });
+  note(at, "step_failed", { code: failure.code, message });
+  failFrame(at, failure);
+}
+
+export function failFrame(at: At, fault: Fault): void {
+  leave(at);
+  closeFrame(at.machine, at.frame, { outcome: "failed", failure: locate(at, fault) });
+}
+
+export function followRecovery(at: At, index: number): void {
+  const { frame, pass, step } = at;
+  const { recovery, condition } = step.failureModes[index] ?? {};
+  const fired = `failure mode ${index} fired: ${JSON.stringify(condition)}`;
+  const fault = pass.fault ?? { code: "R402", message: fired, reason: "failure_mode" };
+  if (!recovery) return failFrame(at, fault);
+  if (recovery.kind === "escalate") return escalate(at, recovery.handler, fault);
+
+  const counter = `${step.index}.${index}`;
+  const loops = frame.loops[counter] ?? 0;
+  if (loops < recovery.maxLoops) {
+    frame.loops[counter] = loops + 1;
+    note(at, "loop", { failure_mode: index, to: recovery.target, loop: loops + 1 });
+    return loop(at, recovery);
+  }
+  note(at, "recovery_exhausted", { failure_mode: index, loops });
+  const exhausted = {
+    code: "R404",
+    message: `recovery was tried ${loops} times: ${fault.message}`,
+    cause: locate(at, fault),
+  };
+  if (recovery.onExhausted === null) failFrame(at, exhausted);
+  else escalate(at, recovery.onExhausted, exhausted);
+}
+
+function escalate(at: At, handler: number, cause: Fault): void {
+  const { machine, frame } = at;
+  note(at, "escalated", { handler, cause: cause.code });
+  leave(at);
+  stopFlow(machine, frame);
+  const replaced = deferralsOf(machine, frame).filter(({ step }) => step === frame.escalation?.handler);
+  supersede(machine, replaced, "the workflow escalated again");
+  frame.escalation = { handler, cause: locate(at, cause) };
+  frame.work = [handler];
+}
+
+function loop(at: At, { target, inject }: Extract<Recovery, { kind: "loop" }>): void {
+  const { machine, frame, pass, step } = at;
+  const { cells } = machine;
+  const injected = resolveTemplate(inject, scopeOf(at));
+  recoveryContexts.set(cells, frame.id, {
+    ...recoveryContexts.find(cells, frame.id),
+    ...(isObject(injected) && injected),
+  });
+
+  if (pass.queued && pass.record !== undefined) frame.holding[step.index] = pass.record;
+  pass.queued = false;
+  leave(at);
+
+  const steps = machine.planOf(frame).workflow.steps.filter(({ handler }) => !handler);
+  const span = steps.filter(({ index }) => index >= target && index <= step.index);
+  const spanOnly = frame.resumed || leavesMatesAlone(step, span, steps);
+  const again = new Set((spanOnly ? span : steps.filter(({ index }) => index >= target)).map(({ index }) => index));
+
+  // A mate that is still running beside a step from before its group has to start over too.
+  const leavesGroup = span.some(({ parallelGroup }) => parallelGroup !== step.parallelGroup);
+  const stopped = frame.passes.filter((other) => leavesGroup || again.has(other.step));
+  for (const other of stopped) abandon(machine.at(frame, other));
+  for (const index of again) stores.delete(cells, slot(frame.id, index));
+  const superseded = deferralsOf(machine, frame).filter(({ step, reentering }) => again.has(step) && !reentering);
+  supersede(machine, superseded, "a recovery loop ran the step again");
+  supersedeOrphans(machine, frame, "a recovery loop ran its invoke step again");
+
+  if (spanOnly) {
+    const handler = frame.work.filter((index) => index === frame.escalation?.handler);
+    const rest = new Set([...again, ...stopped.map(({ step }) => step), ...frame.work]);
+    frame.work = [...[...rest].filter((index) => !handler.includes(index)).sort((a, b) => a - b), ...handler];
+  } else {
+    frame.work = frame.work.filter((index) => index < target);
+    frame.cursor = target;
+  }
+}
+
+/**
+ * In list order, a loop inside a group would end before the later mates began, and they would run once.
+ * They must not act twice because they really ran alongside, unless the loop changes what they read.
+ */
+function leavesMatesAlone({ parallelGroup, index }: Step, span: Step[], steps: Step[]): boolean {
+  if (parallelGroup === null || span.some((step) => step.parallelGroup !== parallelGroup)) return false;
+  const changed = new Set(["_recovery", ...span.map(({ storeAs }) => storeAs)]);
+  const laterMates = steps.filter((step) => step.index > index && step.parallelGroup === parallelGroup);
+  return !laterMates.some(({ reads }) => reads.some((root) => changed.has(root)));
+}

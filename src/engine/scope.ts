@@ -1,0 +1,48 @@
+// What a step's references and expressions see.
+import { evaluate } from "../language/evaluate.js";
+import { member, type JsonObject } from "../language/json.js";
+import type { Condition } from "../language/model.js";
+import type { Lookup } from "../language/resolve.js";
+import type { Cells } from "./cells.js";
+import { note, type At } from "./machine.js";
+import type { Plan } from "./program.js";
+import { frameInputs, recoveryContexts, slot, stores } from "./state.js";
+
+/** An earlier store, then an input, then `_recovery`. `reader` is the step that reads; none reads from the end. */
+export function lookupIn(cells: Cells, plan: Plan, frame: number, reader = Infinity): Lookup {
+  return (root) => {
+    if (root === "_recovery") return recoveryContexts.find(cells, frame) ?? null;
+    const producer = plan.producerOf(root);
+    const isInput = plan.workflow.inputs.some(({ name }) => name === root);
+    if (producer && (producer.index <= reader || !isInput)) {
+      const store = stores.find(cells, slot(frame, producer.index));
+      if (store || producer.index < reader || !isInput) return store ?? null;
+    }
+    return member(frameInputs.find(cells, frame), root);
+  };
+}
+
+export function scopeOf({ machine, frame, step }: At): Lookup {
+  return lookupIn(machine.cells, machine.planOf(frame), frame.id, step.handler ? Infinity : step.index);
+}
+
+/** Null when the expression errs. Each caller decides which way is safe. */
+export function holds(at: At, condition: Condition, site: string): boolean | null {
+  const result = evaluate(condition.expression, scopeOf(at));
+  if ("value" in result) return result.value;
+  note(at, "expression_error", { site, code: "R405", message: result.error });
+  return null;
+}
+
+/** A frame's stores as `[store_as, output]`, in step order. Steps that were skipped or deferred have none. */
+export function outputsOf(cells: Cells, plan: Plan, frame: number): [string, JsonObject][] {
+  const { steps } = plan.workflow;
+  const outputs = stores.findAll(
+    cells,
+    steps.map(({ index }) => slot(frame, index)),
+  );
+  return steps.flatMap(({ index, storeAs }): [string, JsonObject][] => {
+    const output = outputs[index];
+    return output ? [[storeAs, output]] : [];
+  });
+}

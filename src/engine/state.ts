@@ -1,0 +1,163 @@
+import type { Json, JsonObject } from "../language/json.js";
+import type { Attendance } from "../language/model.js";
+import type { Action } from "./actions.js";
+import { Table } from "./cells.js";
+
+export interface Fault {
+  code: string;
+  message: string;
+  /** A word for programs, such as `rejected` or `timeout`. */
+  reason?: string;
+  /** The failure of the nested run behind this one. */
+  cause?: Failure;
+}
+
+export interface Failure extends Fault {
+  workflow: string;
+  step: number | null;
+  storeAs: string | null;
+}
+
+export interface EndGate {
+  step: number;
+  message: string | null;
+}
+
+/**
+ * The ids of the frames and passes that lead to a place in the run, such as `/3/4/9/`.
+ * One place is inside another when its trail starts with the other's.
+ */
+export type Trail = string;
+
+/** One trip through a step. Retries stay inside it; a recovery loop opens a new one. */
+export interface Pass {
+  step: number;
+  trail: Trail;
+  /** The trail of the nearest branch of a parallel group, which may be this pass. */
+  lane: Trail;
+  pending: Action | null;
+  deadline: number | null;
+  attempt: number;
+  /** From the first attempt until the step has an output or has failed for good. */
+  attempting?: boolean;
+  key?: string;
+  /** The frame that an `invoke` step is running. */
+  child?: number;
+  /** The step's action record, and whether that is a queued action which the step still holds. */
+  record?: number;
+  queued?: boolean;
+  /** Whom the step asked, for a recheck that asks again. */
+  approver?: "human" | "standing_mandate";
+  fault?: Fault;
+  end?: EndGate;
+  /** Group mates that a rollback has stopped. They start over when this pass has left. */
+  stopped?: number[];
+}
+
+/** One running workflow, root or invoked. */
+export interface Frame {
+  id: number;
+  parent: number | null;
+  /** Workflow names, root first. */
+  path: string[];
+  workflow: string;
+  trail: Trail;
+  lane: Trail;
+  startedAt: number;
+  /** Steps to start, in order. When it is empty, normal flow goes on from `cursor`. */
+  work: number[];
+  cursor: number;
+  passes: Pass[];
+  /** By `<step>.<failure mode>`. */
+  loops: Record<string, number>;
+  /** By step: the task that a waiting delegate's next delegation replaces. */
+  delegated: Record<number, string>;
+  /** By step: the queued action that it keeps across a loop. */
+  holding: Record<number, number>;
+  ranAhead: number[];
+  escalation?: { handler: number; cause: Failure };
+  ended?: EndGate;
+  /** Inside an escalation handler, at any depth. */
+  handling: boolean;
+  /** Ended `deferred`, and kept for a resumption. */
+  parked: boolean;
+  resumed: boolean;
+}
+
+export interface Deferral {
+  frame: number;
+  path: string[];
+  trail: Trail;
+  step: number;
+  storeAs: string;
+  reason: string;
+  /** The step's capability, and those deferred in its nested run. */
+  capabilities: string[];
+  record: number | null;
+  /** Set when the step got as far as its approval: see `Question`. */
+  seal: string | null;
+  /** The pass of an `invoke` whose nested run is parked. */
+  kept: Pass | null;
+  /** On the work list of a resumption that has not reached it yet. */
+  reentering: boolean;
+}
+
+export interface Checkpoint {
+  id: string;
+  lane: Trail;
+  valid: boolean;
+  frame: number;
+  step: number;
+}
+
+export type Ending =
+  | { outcome: "failed"; failure: Failure }
+  | { outcome: "escalated"; cause: Failure; ended: EndGate | null }
+  | { outcome: "completed" | "deferred" | "replan_required"; cause: Failure | null; ended: EndGate | null };
+
+export interface State {
+  runId: string;
+  workflow: string;
+  attendance: Attendance;
+  /** Queued actions that a person answers, whatever the attendance. */
+  attend: number[];
+  maxParallel: number | null;
+  now: number;
+  counts: { actions: number; places: number; records: number; checkpoints: number };
+  frames: Frame[];
+  checkpoints: Checkpoint[];
+  deferred: Deferral[];
+  ending: Ending | null;
+}
+
+/** What an approver is shown. The seal is a digest of it together with the step's inputs. */
+export interface Question {
+  shown: Json[];
+  baseline: Json;
+}
+
+export interface TraceEntry {
+  at: number;
+  kind: string;
+  frame: number;
+  /** The step's `store_as`. */
+  step: string | null;
+  detail: JsonObject;
+}
+
+export const ROOT_FRAME = 0;
+
+// By frame.
+export const frameInputs = new Table<JsonObject>("input");
+export const recoveryContexts = new Table<JsonObject>("recovery");
+// By `slot`.
+export const stores = new Table<JsonObject>("store");
+export const stepInputs = new Table<JsonObject>("bound");
+export const questions = new Table<Question>("question");
+export const delegations = new Table<JsonObject>("delegation");
+// By decision id.
+export const usedDecisions = new Table<true>("decision");
+
+export function slot(frame: number, step: number): string {
+  return `${frame}.${step}`;
+}

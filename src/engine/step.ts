@@ -1,0 +1,105 @@
+// The stages of a step, in the standard's order. Each stage either calls the next or asks the host for something.
+import { isObject, member, type JsonObject } from "../language/json.js";
+import { resolveTemplate } from "../language/resolve.js";
+import { seekApproval } from "./approval.js";
+import { attempt } from "./attempt.js";
+import { addCheckpoint, spendCheckpoint } from "./checkpoints.js";
+import { defer, reasonToDefer, takeDeferral } from "./deferral.js";
+import { removePass } from "./frames.js";
+import { passesGates } from "./gates.js";
+import { continueNested, refusalOfInvoke } from "./invoke.js";
+import { ask, isConcurrent, note, slotOf, type At, type Machine } from "./machine.js";
+import { amendRecord, supersedeRecord } from "./records.js";
+import { recover } from "./recovery.js";
+import { holds, scopeOf } from "./scope.js";
+import { questions, stepInputs, stores, type Fault, type Frame, type Pass } from "./state.js";
+
+export function enter(machine: Machine, frame: Frame, index: number): void {
+  const queued = takeDeferral(machine, frame, index);
+  const pass = queued?.kept ?? openPass(machine, frame, index, queued?.record ?? frame.holding[index]);
+  frame.passes.push(pass);
+  const at = machine.at(frame, pass);
+  if (frame.resumed) {
+    stores.delete(machine.cells, slotOf(at));
+    frame.holding = Object.fromEntries(Object.entries(frame.holding).filter(([step]) => Number(step) !== index));
+  }
+
+  const reason = reasonToDefer(at);
+  if (reason) return defer(at, reason);
+  if (pass.child !== undefined) return continueNested(at);
+  note(at, "step_started", { capability: at.step.capability });
+  checkCondition(at);
+}
+
+function openPass(machine: Machine, frame: Frame, index: number, queuedRecord: number | undefined): Pass {
+  const trail = `${frame.trail}${++machine.state.counts.places}/`;
+  const lane = isConcurrent(machine, machine.planOf(frame).step(index)) ? trail : frame.lane;
+  const pass = { step: index, trail, lane, pending: null, deadline: null, attempt: 0 };
+  return queuedRecord === undefined ? pass : { ...pass, record: queuedRecord, queued: true };
+}
+
+function checkCondition(at: At): void {
+  const { condition, skipIfFalse, delayMs } = at.step;
+  if (condition && !holds(at, condition, "condition")) {
+    const message = `its condition is false: ${condition.text}`;
+    return skipIfFalse ? skip(at, message) : fail(at, { code: "R403", message, reason: "gate" });
+  }
+  if (!passesGates(at, "before")) return;
+  if (delayMs === null) return bindInputs(at);
+  const until = at.machine.after(delayMs);
+  note(at, "delay_started", { until });
+  ask(at, { kind: "Sleep", until, reason: "delay" });
+}
+
+export function bindInputs(at: At): void {
+  const { machine, step } = at;
+  const inputs = resolveTemplate(step.bindings, scopeOf(at));
+  stepInputs.set(machine.cells, slotOf(at), isObject(inputs) ? inputs : {});
+  if (!step.approval) return secureCheckpoint(at);
+  // Nobody should be asked to approve a call that is bound to be refused.
+  const refusal = step.capability === "invoke" && refusalOfInvoke(at);
+  if (refusal) return fail(at, refusal);
+  seekApproval(at, step.approval);
+}
+
+export function secureCheckpoint(at: At): void {
+  if (!at.step.requiresCheckpoint || spendCheckpoint(at)) attempt(at);
+  else ask(at, { kind: "CreateCheckpoint", failureMode: null });
+}
+
+export function succeed(at: At, output: JsonObject): void {
+  const { machine, frame, pass, step } = at;
+  if (step.capability === "checkpoint") {
+    const id = member(output, "checkpoint_id");
+    const { runId, counts } = machine.state;
+    addCheckpoint(at, typeof id === "string" ? id : `${runId}:${frame.workflow}:${step.index}:${counts.checkpoints}`);
+  }
+  stores.set(machine.cells, slotOf(at), output);
+  amendRecord(at, "approved", { status: "executed", ...(pass.key && { key: pass.key }) });
+  pass.attempting = pass.queued = false;
+  delete pass.fault;
+  note(at, "step_completed");
+  if (passesGates(at, "after")) recover(at);
+}
+
+export function fail(at: At, fault: Fault): void {
+  at.pass.fault = fault;
+  at.pass.attempting = false;
+  amendRecord(at, "approved", { status: "failed", fault, ...(at.pass.key && { key: at.pass.key }) });
+  note(at, "step_failed", { code: fault.code, message: fault.message });
+  recover(at);
+}
+
+export function skip(at: At, reason: string): void {
+  note(at, "step_skipped", { reason });
+  leave(at);
+}
+
+/** Ends the pass. A queued action that was never put to anyone goes with it. */
+export function leave(at: At): void {
+  const { machine, frame, pass, step } = at;
+  removePass(frame, pass);
+  if (pass.queued && pass.record !== undefined) supersedeRecord(machine, pass.record, "the step did not run");
+  if (step.approval) questions.delete(machine.cells, slotOf(at));
+  if (!machine.planOf(frame).keepsInputsOf(step)) stepInputs.delete(machine.cells, slotOf(at));
+}
