@@ -17,7 +17,7 @@ export interface StandardCapability {
   output: Fields;
 }
 
-const grounded = { evidence_anchors: "array" };
+const grounded = { evidence_anchors: "array<any>" };
 const judged = { ...grounded, confidence: "number" };
 const senders = {
   "accept_from?": "array<string>",
@@ -34,10 +34,10 @@ export const CAPABILITIES: Readonly<Record<string, StandardCapability>> = {
   },
   search: {
     input: { query: "union<string, object>", "scope?": "string", "limit?": "integer" },
-    output: { results: "array", "total_count?": "integer", ...judged },
+    output: { results: "array<any>", "total_count?": "integer", ...judged },
   },
   observe: {
-    input: { target: "string", "aspects?": "array" },
+    input: { target: "string", "aspects?": "array<any>" },
     output: { observation: "object", "timestamp?": "string", ...judged },
   },
   receive: {
@@ -53,11 +53,11 @@ export const CAPABILITIES: Readonly<Record<string, StandardCapability>> = {
   // Understand
   detect: {
     input: { data: "any", pattern: "union<string, object>", "threshold?": "number" },
-    output: { detected: "boolean", "matches?": "array", "locations?": "array", ...judged },
+    output: { detected: "boolean", "matches?": "array<any>", "locations?": "array<any>", ...judged },
   },
   classify: {
-    input: { item: "any", "taxonomy?": "union<string, array>", "multi_label?": "boolean" },
-    output: { labels: "array", "probabilities?": "object", ...judged },
+    input: { item: "any", "taxonomy?": "union<string, array<any>>", "multi_label?": "boolean" },
+    output: { labels: "array<any>", "probabilities?": "object", ...judged },
   },
   measure: {
     input: { target: "any", metric: "string", "unit?": "string" },
@@ -65,55 +65,66 @@ export const CAPABILITIES: Readonly<Record<string, StandardCapability>> = {
   },
   predict: {
     input: { target: "string", "horizon?": "string", "conditions?": "object" },
-    output: { prediction: "any", probability: "number", "alternatives?": "array", ...judged },
+    output: { prediction: "any", probability: "number", "alternatives?": "array<any>", ...judged },
   },
   compare: {
-    input: { options: "array", "criteria?": "array", "weights?": "object" },
-    output: { ranking: "array", "scores?": "object", "recommendation?": "string", "tradeoffs?": "array", ...judged },
+    input: { options: "array<any>", "criteria?": "array<any>", "weights?": "object" },
+    output: {
+      ranking: "array<any>",
+      "scores?": "object",
+      "recommendation?": "string",
+      "tradeoffs?": "array<any>",
+      ...judged,
+    },
   },
   discover: {
     input: { data: "any", "constraints?": "object", "method?": "string" },
-    output: { patterns: "array", "relationships?": "array", "anomalies?": "array", ...judged },
+    output: { patterns: "array<any>", "relationships?": "array<any>", "anomalies?": "array<any>", ...judged },
   },
 
   // Reason
   plan: {
-    input: { goal: "string", "constraints?": "object", "resources?": "array", "context?": "any" },
-    output: { steps: "array", "dependencies?": "object", "risks?": "array", ...judged },
+    input: { goal: "string", "constraints?": "object", "resources?": "array<any>", "context?": "any" },
+    output: { steps: "array<any>", "dependencies?": "object", "risks?": "array<any>", ...judged },
   },
   decompose: {
     input: { problem: "string", "max_depth?": "integer", "strategy?": "string" },
-    output: { subproblems: "array", "structure?": "object", "dependencies?": "array", ...judged },
+    output: { subproblems: "array<any>", "structure?": "object", "dependencies?": "array<any>", ...judged },
   },
   critique: {
-    input: { target: "any", "criteria?": "array", "severity_threshold?": "string", "context?": "any" },
-    output: { issues: "array", "severity?": "object", "suggestions?": "array", ...judged },
+    input: { target: "any", "criteria?": "array<any>", "severity_threshold?": "string", "context?": "any" },
+    output: { issues: "array<any>", "severity?": "object", "suggestions?": "array<any>", ...judged },
   },
   explain: {
     input: { conclusion: "any", "audience?": "string", "depth?": "string", "constraints?": "object" },
-    output: { explanation: "string", "premises?": "array", "chain?": "array", ...judged },
+    output: { explanation: "string", "premises?": "array<any>", "chain?": "array<any>", ...judged },
   },
 
   // Model
   state: {
-    input: { scope: "string", "schema?": "object", "timestamp?": "string", "observations?": "union<object, array>" },
-    output: { state: "object", "entities?": "array", "relationships?": "array", ...judged },
+    input: {
+      scope: "string",
+      "schema?": "object",
+      "timestamp?": "string",
+      "observations?": "union<object, array<any>>",
+    },
+    output: { state: "object", "entities?": "array<any>", "relationships?": "array<any>", ...judged },
   },
   transition: {
-    input: { from_state: "object", "to_state?": "object", "triggers?": "array" },
-    output: { rules: "array", "preconditions?": "array", "effects?": "array", ...judged },
+    input: { from_state: "object", "to_state?": "object", "triggers?": "array<any>" },
+    output: { rules: "array<any>", "preconditions?": "array<any>", "effects?": "array<any>", ...judged },
   },
   attribute: {
-    input: { effect: "any", "candidates?": "array", "context?": "object" },
-    output: { causes: "array", "strengths?": "object", "mechanism?": "string", ...judged },
+    input: { effect: "any", "candidates?": "array<any>", "context?": "object" },
+    output: { causes: "array<any>", "strengths?": "object", "mechanism?": "string", ...judged },
   },
   ground: {
-    input: { claim: "string", "sources?": "array", "required_strength?": "string" },
-    output: { grounded: "boolean", "evidence?": "array", "gaps?": "array", ...judged },
+    input: { claim: "string", "sources?": "array<any>", "required_strength?": "string" },
+    output: { grounded: "boolean", "evidence?": "array<any>", "gaps?": "array<any>", ...judged },
   },
   simulate: {
     input: { scenario: "object", "initial_state?": "object", "steps?": "integer" },
-    output: { outcomes: "array", "trajectory?": "array", "final_state?": "object", ...judged },
+    output: { outcomes: "array<any>", "trajectory?": "array<any>", "final_state?": "object", ...judged },
   },
 
   // Synthesize
@@ -123,13 +134,13 @@ export const CAPABILITIES: Readonly<Record<string, StandardCapability>> = {
   },
   transform: {
     input: { input: "any", "source_format?": "string", target_format: "string", "options?": "object" },
-    output: { output: "union<object, array>", "changes?": "array", ...judged },
+    output: { output: "union<object, array<any>>", "changes?": "array<any>", ...judged },
   },
   integrate: {
-    input: { sources: "array", "strategy?": "string", "conflict_resolution?": "string" },
+    input: { sources: "array<any>", "strategy?": "string", "conflict_resolution?": "string" },
     output: {
-      merged: { "observations?": "array", "meta?": { "world_id?": "string" } },
-      "conflicts?": "array",
+      merged: { "observations?": "array<any>", "meta?": { "world_id?": "string" } },
+      "conflicts?": "array<any>",
       "provenance?": "object",
       ...judged,
     },
@@ -161,8 +172,8 @@ export const CAPABILITIES: Readonly<Record<string, StandardCapability>> = {
 
   // Verify
   verify: {
-    input: { "target?": "any", conditions: "array", "strict?": "boolean" },
-    output: { passed: "boolean", "results?": "array", "violations?": "array", ...judged },
+    input: { "target?": "any", conditions: "array<any>", "strict?": "boolean" },
+    output: { passed: "boolean", "results?": "array<any>", "violations?": "array<any>", ...judged },
   },
   checkpoint: {
     mutation: true,
@@ -176,11 +187,11 @@ export const CAPABILITIES: Readonly<Record<string, StandardCapability>> = {
     output: { restored: "boolean", "previous_state?": "any", "restored_state?": "any", ...grounded },
   },
   constrain: {
-    input: { target: "any", constraints: "array", "action_on_violation?": "string" },
+    input: { target: "any", constraints: "array<any>", "action_on_violation?": "string" },
     output: {
       compliant: "boolean",
-      "violations?": "array",
-      "actions_taken?": "array",
+      "violations?": "array<any>",
+      "actions_taken?": "array<any>",
       "tally?": {
         "passes?": "integer",
         "blocks?": "integer",
@@ -239,11 +250,11 @@ export const CAPABILITIES: Readonly<Record<string, StandardCapability>> = {
   },
   synchronize: {
     risk: "medium",
-    input: { agents: "array", state: "object", "timeout?": "string", ...senders },
+    input: { agents: "array<any>", state: "object", "timeout?": "string", ...senders },
     output: {
       synchronized: "boolean",
       "agreed_state?": "object",
-      "participants?": "array",
+      "participants?": "array<any>",
       "sender?": "string",
       "sender_identity?": "object",
       ...grounded,
@@ -252,15 +263,15 @@ export const CAPABILITIES: Readonly<Record<string, StandardCapability>> = {
   invoke: {
     risk: "medium",
     input: { workflow: "string", "input?": "object", "options?": "object" },
-    output: { result: "object", "steps_executed?": "array", "duration?": "string", ...grounded },
+    output: { result: "object", "steps_executed?": "array<any>", "duration?": "string", ...grounded },
   },
   inquire: {
     input: { ambiguous_input: "any", "context?": "object", "max_questions?": "integer" },
     output: {
-      questions: [{ "question?": "string", "parameter?": "string", "options?": "array" }],
+      questions: [{ "question?": "string", "parameter?": "string", "options?": "array<any>" }],
       ambiguity_analysis: {
-        "missing_parameters?": "array",
-        "conflicting_interpretations?": "array",
+        "missing_parameters?": "array<any>",
+        "conflicting_interpretations?": "array<any>",
         "confidence_without_clarification?": "number",
       },
       ...judged,

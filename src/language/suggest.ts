@@ -1,11 +1,16 @@
 import { distance } from "fastest-levenshtein";
 
+/** Without a bound, a huge catalog with a slip in every step would take quadratic time. */
+const MAX_CANDIDATES = 500;
+
 /** The candidate that `word` most likely misspells, if any is near enough. Case, `-` and `_` do not count. */
 export function closest(word: string, candidates: Iterable<string>): string | undefined {
   const typed = bare(word);
   let best: string | undefined;
   let fewestEdits = Math.max(1, Math.floor(typed.length / 3)) + 1;
+  let tried = 0;
   for (const candidate of candidates) {
+    if (++tried > MAX_CANDIDATES) break;
     const edits = editsBetween(typed, bare(candidate));
     if (edits < fewestEdits) [best, fewestEdits] = [candidate, edits];
   }
@@ -16,6 +21,13 @@ export function closest(word: string, candidates: Iterable<string>): string | un
 export function didYouMean(word: string, candidates: Iterable<string>, otherwise: string): string {
   const nearest = closest(word, candidates);
   return nearest === undefined ? otherwise : `Did you mean "${nearest}"?`;
+}
+
+/** Stricter than `closest`, for names among which a near neighbour may well be meant as written. */
+export function misspells(word: string, name: string): boolean {
+  const [typed, meant] = [bare(word), bare(name)];
+  const longerEnding = typed.startsWith(meant) && typed.length <= meant.length + 3;
+  return longerEnding || editsBetween(typed, meant) <= (name.length > 10 ? 2 : 1);
 }
 
 /** Two swapped letters are one slip of the hand, though Levenshtein counts two. */

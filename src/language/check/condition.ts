@@ -1,0 +1,26 @@
+import type { Condition } from "../model.js";
+import { parseExpression } from "../syntax/expression.js";
+import type { Features } from "./features.js";
+import type { Scope } from "./infer.js";
+import { checkOperands } from "./operands.js";
+import type { Site } from "./site.js";
+
+/** Null when there is no `text`, or it does not parse. */
+export function compileCondition(
+  text: string | undefined,
+  site: Site,
+  scope: Scope,
+  features: Features,
+): Condition | null {
+  if (text === undefined) return null;
+  const parsed = parseExpression(text);
+  if ("code" in parsed) {
+    site.report(parsed.code, parsed.message, parsed.fix, { column: parsed.column });
+    return null;
+  }
+  if ([...parsed.columns.keys()].some((node) => node.kind === "compare" && node.operator === "in")) {
+    features.since11(site, 'The operator "in"');
+  }
+  checkOperands(parsed, scope, site.report.bind(site));
+  return { text, expression: parsed.expression };
+}

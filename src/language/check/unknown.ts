@@ -1,0 +1,72 @@
+import { closest, misspells } from "../suggest.js";
+import type { Site } from "./site.js";
+
+/** invoq's own fields and where they go. To support one, add it to that block in `shapes.ts`. */
+const OWN_FIELDS = new Map([
+  ["x-on-fail", "workflow"],
+  ["x-concurrency", "workflow"],
+  ["x-check-inputs", "workflow"],
+  ["x-for-each", "step"],
+  ["x-approve-unless", "step"],
+  ["x-on-reject", "step"],
+  ["x-forbid-self", "step"],
+]);
+
+/** These are ignored as surely in the wrong block as in the wrong spelling. */
+const APPROVAL_FIELDS = new Map([
+  ["requires_approval", "on a step"],
+  ["approval", "on a step"],
+  ["approver", 'in "approval"'],
+  ["when_unattended", 'in "approval"'],
+  ["recheck", 'in "approval"'],
+  ["min_approvers", 'in "approver"'],
+]);
+
+/** Without one of these, a step would run with fewer safeguards than its author meant. */
+const SAFETY_FIELDS = new Set([
+  ...APPROVAL_FIELDS.keys(),
+  ...["risk", "mutation", "requires_checkpoint", "condition", "skip_if_false", "timeout", "wait", "delay", "handler"],
+  ...["gates", "when", "phase", "failure_modes", "on_error", "role", "shows", "expires", "compare", "on_change"],
+  ...["quorum", "blocking_values", "min_full", "forbidden_inputs", "require_fresh_context", "require_read_only"],
+  ...["require_model_families", "correlate", "source_kind", "accept_from", "fresh_context", "read_only", "attendance"],
+]);
+
+/** Reports a member of a block that is none of the `known` ones. Other vendors' `x-` members pass. */
+export function reportUnknown(member: Site, known: string[]): void {
+  const { key } = member;
+  const nearest = closest(key, known);
+  const ownField = [...OWN_FIELDS].find(([name]) => misspells(key, name));
+  const misplaced = APPROVAL_FIELDS.get(key);
+  const ignored = `"${key}" is not a field here, and is ignored.`;
+
+  if (ownField) {
+    const [name, home] = ownField;
+    if (name === key && home === blockOf(member)) {
+      member.report("INVOQ_NOT_SUPPORTED", `"${key}" is not supported by this version of invoq.`, "Remove it.");
+    } else {
+      const fix = name === key ? `It belongs on a ${home}.` : `Did you mean "${name}"?`;
+      member.report("W604", ignored, fix, { near_miss: name });
+    }
+  } else if (misplaced) {
+    member.report("W604", ignored, `It belongs ${misplaced}.`, { near_miss: key });
+  } else if (!key.startsWith("x-")) {
+    reportStray(member, ignored, nearest, `Remove it, or name it "x-${key}" to keep it as a note.`);
+  }
+}
+
+/** A W604 that names the `nearest` known spelling, and is marked if that is a safety field. */
+export function reportStray(member: Site, message: string, nearest: string | undefined, otherwise: string): void {
+  if (nearest === undefined) member.report("W604", message, otherwise);
+  else
+    member.report(
+      "W604",
+      message,
+      `Did you mean "${nearest}"?`,
+      SAFETY_FIELDS.has(nearest) ? { near_miss: nearest } : {},
+    );
+}
+
+function blockOf({ path }: Site): "workflow" | "step" | null {
+  if (path.length === 2) return "workflow";
+  return path.length === 4 && path[1] === "steps" ? "step" : null;
+}

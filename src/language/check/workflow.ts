@@ -1,0 +1,92 @@
+import { severityOf } from "../codes.js";
+import type { Workflow } from "../model.js";
+import * as shapes from "../shapes.js";
+import { didYouMean } from "../suggest.js";
+import { parseExpression } from "../syntax/expression.js";
+import { IDENT } from "../syntax/reference.js";
+import { warnOfUnplannedApprovals, warnOfUnrepeatableSources } from "./approval.js";
+import { readBlock } from "./block.js";
+import type { Context, Environment } from "./context.js";
+import { Features } from "./features.js";
+import { checkIndependence } from "./independence.js";
+import type { Scope } from "./infer.js";
+import { readInputs } from "./inputs.js";
+import { checkOperands } from "./operands.js";
+import { checkOrder } from "./order.js";
+import { readOutline, type Compiled } from "./outline.js";
+import { Routes } from "./routes.js";
+import { rootOf } from "./scope.js";
+import type { Site } from "./site.js";
+import { compileStep } from "./step.js";
+import { readTriggers, startsUnattended } from "./triggers.js";
+
+/** A workflow, with what the rules that span several workflows need to know of it. */
+export interface CompiledWorkflow {
+  workflow: Workflow;
+  site: Site;
+  steps: Compiled[];
+  context: Context;
+}
+
+export function compileWorkflow(site: Site, environment: Environment): CompiledWorkflow | null {
+  const block = readBlock(site, shapes.workflow, (name) => name === "agents");
+  if (!block) return null;
+  const name = site.key;
+  if (!IDENT.test(name) || name === "catalog") {
+    const fix = 'Use ASCII letters, digits, "_" and "-", start with a letter, and avoid the name "catalog".';
+    site.report("W620", `The workflow name "${name}" may not work with other tools.`, fix);
+  }
+  block.get("description");
+
+  const features = new Features(block, environment.header);
+  const inputs = readInputs(block.at("inputs"), environment.files);
+  const outline = readOutline(block.at("steps"), environment.contracts);
+  const context = { ...environment, features, inputs, outline, routes: new Routes(outline, features) };
+  const compiled = outline.steps.map((draft) => ({ draft, step: compileStep(draft, context) }));
+  const workflow: Workflow = {
+    name,
+    goal: block.get("goal") ?? "",
+    risk: block.get("risk") ?? "low",
+    inputs: Array.from(inputs.values(), ({ input }) => input).sort(byName),
+    steps: compiled.map(({ step }) => step),
+    success: (block.get("success") ?? []).map((text, index) =>
+      compileCriterion(text, block.at("success").at(index), context),
+    ),
+    triggers: readTriggers(block.at("triggers"), context),
+    rollbackOnFail: block.get("x-on-fail") === "rollback",
+  };
+
+  const steps = compiled.map(({ draft, step }) => ({ ...step, block: draft.block }));
+  checkOrder(steps, context);
+  checkIndependence(steps, context);
+  if (workflow.triggers.some(startsUnattended)) warnOfUnplannedApprovals(steps);
+  if (context.host) warnOfUnrepeatableSources(steps);
+  return { workflow, site, steps, context };
+}
+
+export function byName(left: { name: string }, right: { name: string }): number {
+  return left.name < right.name ? -1 : 1;
+}
+
+/** To the standard every criterion is prose, so a fault in one is at most a warning, and only to a host. */
+function compileCriterion(text: string, site: Site, { host, inputs, outline }: Context): Workflow["success"][number] {
+  const parsed = parseExpression(text);
+  if ("code" in parsed) return { text, expression: null };
+
+  const atTheEnd: Scope = ({ root }, report) => {
+    const producer = outline.byStore.get(root);
+    const found = producer ? rootOf(producer, false) : inputs.get(root)?.root;
+    if (found) return found;
+    report(
+      "B202",
+      `"${root}" is neither an input nor a step.`,
+      didYouMean(root, outline.byStore.keys(), "Name one of them."),
+    );
+    return null;
+  };
+  checkOperands(parsed, atTheEnd, (code, message, fix, details) => {
+    if (host && severityOf(code) === "error" && code !== "B204")
+      site.report("INVOQ_FAULTY_SUCCESS", message, fix, details);
+  });
+  return { text, expression: parsed.expression };
+}

@@ -1,0 +1,145 @@
+// Turns YAML's syntax tree into JSON that remembers where each value was written. The library's own conversion
+// forgets positions, and takes quadratic time over aliases and duplicate keys.
+import { isAlias, isMap, isScalar, type Alias, type ParsedNode, type Scalar, type YAMLMap, type YAMLSeq } from "yaml";
+import type { Problem } from "../diagnostic.js";
+import { isObject, type Json } from "../json.js";
+
+export const MAX_DEPTH = 100;
+export const MAX_ALIASED_BYTES = 4 * 1024 * 1024;
+/** What a value costs besides its text, so that a bomb of empty lists counts too. */
+const BYTES_PER_VALUE = 8;
+const MAX_EXACT_INTEGER = 2n ** 53n;
+
+export interface Tree {
+  value: Json;
+  offset: number;
+  /** Where its key is, for the member of a mapping. */
+  keyOffset?: number;
+  children?: Map<string, Tree>;
+  /** With every alias expanded. */
+  bytes: number;
+  depth: number;
+}
+
+export type Fault = Problem & { offset: number };
+
+export class TreeBuilder {
+  readonly faults: Fault[] = [];
+  readonly #anchors = new Map<string, Tree>();
+  #aliasedBytes = 0;
+
+  build(node: ParsedNode | null, level = 0): Tree {
+    if (node === null) return leaf(null, 0);
+    const [offset] = node.range;
+    if (level > MAX_DEPTH) return this.#tooDeep(offset);
+    if (isAlias(node)) return this.#alias(node, level);
+    if (node.tag?.startsWith("!")) {
+      this.#invalid(offset, 'YAML reads a leading "!" as a tag and drops it.', "Put the whole value in quotes.");
+    }
+    const tree = isScalar(node) ? this.#scalar(node) : isMap(node) ? this.#map(node, level) : this.#list(node, level);
+    if (node.anchor) this.#anchors.set(node.anchor, tree);
+    return tree;
+  }
+
+  #alias({ source, range: [offset] }: Alias.Parsed, level: number): Tree {
+    const target = this.#anchors.get(source);
+    if (!target) {
+      return this.#invalid(offset, `No complete anchor &${source} comes before this alias.`, "Define it further up.");
+    }
+    if (level + target.depth > MAX_DEPTH) return this.#tooDeep(offset);
+    this.#aliasedBytes += target.bytes;
+    if (this.#aliasedBytes <= MAX_ALIASED_BYTES) return target;
+    const message = `The aliases of this file expand to more than ${MAX_ALIASED_BYTES / 2 ** 20} MiB.`;
+    return this.#overLimit(offset, message, "Nest fewer aliases, or split the file.");
+  }
+
+  #scalar({ value, source, range: [offset] }: Scalar.Parsed): Tree {
+    const inexact = (): Tree =>
+      this.#invalid(offset, `JSON cannot hold the number ${source} exactly.`, "Put it in quotes to keep it as text.");
+    switch (typeof value) {
+      case "bigint":
+        return value > MAX_EXACT_INTEGER || value < -MAX_EXACT_INTEGER ? inexact() : leaf(Number(value), offset);
+      case "number":
+        return Number.isFinite(value) ? leaf(value, offset) : inexact();
+      case "string":
+        return /\p{Surrogate}/u.test(value)
+          ? this.#invalid(offset, "This text holds half of a surrogate pair.", "Write the character itself.")
+          : leaf(value, offset);
+      case "boolean":
+        return leaf(value, offset);
+      default:
+        return leaf(null, offset);
+    }
+  }
+
+  #list(node: YAMLSeq.Parsed, level: number): Tree {
+    const items = node.items.map((item) => this.build(item, level + 1));
+    const value = items.map((item) => item.value);
+    return branch(value, node.range[0], new Map(items.map((item, index) => [String(index), item])));
+  }
+
+  #map(node: YAMLMap.Parsed, level: number): Tree {
+    const members = new Map<string, Tree>();
+    const merged: Tree[] = [];
+    for (const pair of node.items) {
+      const key = this.build(pair.key, level + 1);
+      const member = pair.value ? this.build(pair.value, level + 1) : leaf(null, key.offset);
+      const name = typeof key.value === "string" ? key.value : JSON.stringify(key.value);
+      if (key.children) {
+        this.#invalid(key.offset, "A key cannot be a list or a mapping.", "If this is text, put it in quotes.");
+      } else if (name === "<<" && isScalar(pair.key) && pair.key.type === "PLAIN") {
+        merged.push(member);
+      } else if (members.has(name)) {
+        this.#invalid(key.offset, `The key "${name}" appears twice in this mapping.`, "Remove or rename one of them.");
+      } else {
+        members.set(name, { ...member, keyOffset: key.offset, bytes: member.bytes + name.length });
+      }
+    }
+    for (const source of merged) this.#merge(source, members);
+    const value = Object.fromEntries(Array.from(members, ([name, member]) => [name, member.value]));
+    return branch(value, node.range[0], members);
+  }
+
+  /** A mapping's own keys win over merged ones, and an earlier source over a later one. */
+  #merge(source: Tree, members: Map<string, Tree>): void {
+    for (const { value, offset, children = [] } of Array.isArray(source.value) ? childrenOf(source) : [source]) {
+      if (isObject(value)) {
+        for (const [name, member] of children) if (!members.has(name)) members.set(name, member);
+      } else if (this.faults.length === 0) {
+        this.#invalid(offset, '"<<" merges mappings only.', "Give it the alias of a mapping, or a list of them.");
+      }
+    }
+  }
+
+  #tooDeep(offset: number): Tree {
+    return this.#overLimit(offset, `Values are nested more than ${MAX_DEPTH} levels deep.`, "Flatten them.");
+  }
+
+  #overLimit(offset: number, message: string, fix: string): Tree {
+    const code = "INVOQ_LIMIT_EXCEEDED";
+    if (this.faults.at(-1)?.code !== code) this.faults.push({ code, message, fix, offset });
+    return leaf(null, offset);
+  }
+
+  #invalid(offset: number, message: string, fix: string): Tree {
+    this.faults.push({ code: "INVOQ_INVALID_YAML", message, fix, offset });
+    return leaf(null, offset);
+  }
+}
+
+function childrenOf(tree: Tree): Iterable<Tree> {
+  return tree.children?.values() ?? [];
+}
+
+function leaf(value: Json, offset: number): Tree {
+  return { value, offset, bytes: BYTES_PER_VALUE + (typeof value === "string" ? value.length : 0), depth: 0 };
+}
+
+function branch(value: Json, offset: number, children: Map<string, Tree>): Tree {
+  const tree = { ...leaf(value, offset), children };
+  for (const child of children.values()) {
+    tree.bytes += child.bytes;
+    tree.depth = Math.max(tree.depth, child.depth + 1);
+  }
+  return tree;
+}

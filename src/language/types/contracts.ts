@@ -1,0 +1,97 @@
+import { CAPABILITIES, type Fields, type StandardCapability } from "../capabilities.js";
+import { own, type JsonObject } from "../json.js";
+import type { Declaration, Risk } from "../model.js";
+import { providerFor } from "../providers.js";
+import { parseType } from "../syntax/annotation.js";
+import { expandRefs } from "./expand.js";
+import { typeOfSchema } from "./fromSchema.js";
+import { ANY, OBJECT, type Field, type ObjectType, type Type } from "./type.js";
+
+const RISKS: Risk[] = ["low", "medium", "high"];
+
+/** What a step can count on from its capability: the standard's facts and the handler's declaration together. */
+export interface Contract {
+  risk: Risk;
+  mutation: boolean;
+  mutationOverridable: boolean;
+  requiresCheckpoint: boolean;
+  requiresApproval: boolean;
+  input: ObjectType;
+  output: Type;
+  requiredOutputs: string[];
+  /** Whether a handler has the last word on that side, rather than the standard. */
+  ownInput: boolean;
+  ownOutput: boolean;
+}
+
+/** Takes anything and promises nothing. */
+export const OPEN_CONTRACT = contractOf(undefined, undefined);
+
+export class Contracts {
+  readonly ids: ReadonlySet<string>;
+  readonly #declarations: readonly Declaration[];
+  readonly #built = new Map<Declaration | string, Contract>();
+
+  constructor(declarations: readonly Declaration[]) {
+    this.#declarations = declarations;
+    this.ids = new Set([...Object.keys(CAPABILITIES), ...declarations.map(({ id }) => id)]);
+  }
+
+  find(id: string, domain: string | null): Contract | undefined {
+    if (!this.ids.has(id)) return undefined;
+    const declaration = providerFor(this.#declarations, id, domain);
+    const contract = this.#built.get(declaration ?? id) ?? contractOf(own(CAPABILITIES, id), declaration);
+    this.#built.set(declaration ?? id, contract);
+    return contract;
+  }
+}
+
+export function higherRisk(left: Risk = "low", right: Risk = "low"): Risk {
+  return RISKS.indexOf(left) >= RISKS.indexOf(right) ? left : right;
+}
+
+function contractOf(standard: StandardCapability | undefined, declared: Declaration | undefined): Contract {
+  const flag = (name: "mutation" | "requiresCheckpoint" | "requiresApproval"): boolean =>
+    standard?.[name] ?? declared?.[name] ?? false;
+  const input = refine(standard?.input, declared?.input);
+  return {
+    risk: higherRisk(standard?.risk, declared?.risk),
+    mutation: flag("mutation"),
+    mutationOverridable: standard?.mutationOverridable === true && !declared?.mutation,
+    requiresCheckpoint: flag("requiresCheckpoint"),
+    requiresApproval: flag("requiresApproval"),
+    input: input.kind === "object" ? input : OBJECT,
+    output: refine(standard?.output, declared?.output),
+    requiredOutputs: Object.keys(standard?.output ?? {}).filter((name) => !name.endsWith("?")),
+    ownInput: !standard || Boolean(declared?.input),
+    ownOutput: !standard || Boolean(declared?.output),
+  };
+}
+
+/** A handler's schema adds fields to the standard's, and sharpens those that both have. */
+function refine(fields: Fields | undefined, schema: JsonObject | null | undefined): Type {
+  const declared = schema ? typeOfHandlerSchema(schema) : ANY;
+  if (!fields) return declared.kind === "any" ? OBJECT : declared;
+  const standard = typeOfFields(fields);
+  if (declared.kind !== "object") return standard;
+  const sharper = [...declared.fields].filter(([name, { type }]) => type.kind !== "any" || !standard.fields.has(name));
+  return { ...declared, fields: new Map([...standard.fields, ...sharper]) };
+}
+
+/** Problems are dropped: a recursive schema is fine for a handler, and is open from where it recurs. */
+function typeOfHandlerSchema(schema: JsonObject): Type {
+  return typeOfSchema(expandRefs(schema, { root: schema, open: () => "it has no files" }).schema);
+}
+
+function typeOfFields(fields: Fields): ObjectType {
+  const entries = Object.entries(fields).map(([name, entry]): [string, Field] => [
+    name.replace("?", ""),
+    { type: typeOfEntry(entry), required: !name.endsWith("?") },
+  ]);
+  return { kind: "object", fields: new Map(entries), rest: null, closed: true };
+}
+
+function typeOfEntry(entry: Fields[string]): Type {
+  if (typeof entry === "string") return parseType(entry) ?? ANY;
+  return Array.isArray(entry) ? { kind: "array", items: typeOfFields(entry[0]) } : typeOfFields(entry);
+}

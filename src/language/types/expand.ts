@@ -1,0 +1,74 @@
+import { isObject, own, type Json, type JsonObject } from "../json.js";
+
+const MAX_VALUES = 100_000;
+const MAX_DEPTH = 200;
+
+/** A document that holds schemas, and the way to the files that it names. */
+export interface SchemaDocument {
+  root: Json;
+  /** A string says why the file cannot be had. */
+  open: (file: string) => SchemaDocument | string;
+}
+
+export interface Expanded {
+  /** An open schema stands in for whatever could not be resolved. */
+  schema: JsonObject;
+  problems: string[];
+}
+
+/** Replaces each `$ref` by its target, with the keywords beside it laid on top. */
+export function expandRefs(schema: JsonObject, home: SchemaDocument): Expanded {
+  const problems = new Set<string>();
+  const inProgress = new Set<JsonObject>([schema]);
+  let budget = MAX_VALUES;
+
+  const giveUp = (problem: string): JsonObject => {
+    problems.add(problem);
+    return {};
+  };
+
+  function expandValue(value: Json, document: SchemaDocument, depth: number): Json {
+    if (--budget < 0 || depth > MAX_DEPTH) return giveUp("it expands past the size limit");
+    if (Array.isArray(value)) return value.map((item) => expandValue(item, document, depth + 1));
+    return isObject(value) ? expandObject(value, document, depth + 1) : value;
+  }
+
+  function expandObject(object: JsonObject, document: SchemaDocument, depth: number): JsonObject {
+    const ref = typeof object.$ref === "string" ? object.$ref : null;
+    const siblings = Object.entries(object)
+      .filter(([key]) => ref === null || key !== "$ref")
+      .map(([key, value]): [string, Json] => [key, expandValue(value, document, depth)]);
+    return { ...(ref === null ? {} : expandRef(ref, document, depth)), ...Object.fromEntries(siblings) };
+  }
+
+  function expandRef(ref: string, from: SchemaDocument, depth: number): JsonObject {
+    const found = dereference(ref, from);
+    if (typeof found === "string") return giveUp(found);
+    if (inProgress.has(found.target)) return giveUp(`"${ref}" leads back to itself`);
+    inProgress.add(found.target);
+    const expanded = expandValue(found.target, found.document, depth);
+    inProgress.delete(found.target);
+    return isObject(expanded) ? expanded : {};
+  }
+
+  return { schema: expandObject(schema, home, 0), problems: [...problems] };
+}
+
+/** The file that `file#/pointer` names, or "" for the document itself. */
+export function fileOf(ref: string): string {
+  return ref.split("#", 1)[0] ?? "";
+}
+
+function dereference(ref: string, from: SchemaDocument): { target: JsonObject; document: SchemaDocument } | string {
+  const file = fileOf(ref);
+  const document = file === "" ? from : from.open(file);
+  if (typeof document === "string") return document;
+  const [start, ...tokens] = ref.slice(file.length + 1).split("/");
+  const target = tokens.reduce(descend, document.root);
+  return start === "" && isObject(target) ? { target, document } : `"${ref}" does not point at a schema`;
+}
+
+function descend(value: Json, token: string): Json {
+  const key = token.replaceAll("~1", "/").replaceAll("~0", "~");
+  return (Array.isArray(value) ? value[Number(key)] : isObject(value) ? own(value, key) : null) ?? null;
+}

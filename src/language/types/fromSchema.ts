@@ -1,0 +1,46 @@
+import { isObject, member, type Json, type JsonObject } from "../json.js";
+import { ANY, typeOfValue, union, type ObjectType, type Type } from "./type.js";
+
+/** The type that a JSON Schema describes. Its `$ref`s must have been expanded. */
+export function typeOfSchema(schema: Json | undefined): Type {
+  if (!isObject(schema)) return ANY;
+  const choices = schema.oneOf ?? schema.anyOf;
+  if (Array.isArray(choices)) return union(choices.map(typeOfSchema));
+
+  const names = typeof schema.type === "string" ? schema.type.split("|").map((name) => name.trim()) : schema.type;
+  if (Array.isArray(names)) return union([...new Set(names)].map((name) => named(name, schema)));
+
+  if (Array.isArray(schema.enum)) return union(schema.enum.map(typeOfValue));
+  if (schema.const !== undefined) return typeOfValue(schema.const);
+  return isObject(schema.properties) ? objectType(schema) : ANY;
+}
+
+function named(name: Json, schema: JsonObject): Type {
+  switch (name) {
+    case "null":
+    case "string":
+    case "number":
+    case "integer":
+    case "boolean":
+      return { kind: name };
+    case "array":
+      return { kind: "array", items: schema.prefixItems ? ANY : typeOfSchema(schema.items) };
+    case "object":
+      return objectType(schema);
+    default:
+      return ANY;
+  }
+}
+
+function objectType(schema: JsonObject): ObjectType {
+  const { properties, additionalProperties: others } = schema;
+  const required = new Set(Array.isArray(schema.required) ? schema.required : []);
+  const fields = new Map(
+    Object.keys(isObject(properties) ? properties : {}).map((name) => [
+      name,
+      { type: typeOfSchema(member(properties, name)), required: required.has(name) },
+    ]),
+  );
+  const rest = others || schema.patternProperties ? typeOfSchema(others) : null;
+  return { kind: "object", fields, rest, closed: rest === null && (fields.size > 0 || others === false) };
+}

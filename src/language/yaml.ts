@@ -1,0 +1,125 @@
+import { readFileSync, statSync } from "node:fs";
+import { isScalar, LineCounter, parseAllDocuments, type Document, type YAMLError } from "yaml";
+import { diagnose, type Diagnostic, type Path, type Position, type Problem } from "./diagnostic.js";
+import type { Json } from "./json.js";
+import { TreeBuilder, type Fault, type Tree } from "./syntax/yamlTree.js";
+
+export const MAX_FILE_BYTES = 4 * 1024 * 1024;
+
+export interface YamlFile {
+  /** Null when the file is empty, or has diagnostics. */
+  value: Json;
+  text: string;
+  /** All of them errors. */
+  diagnostics: Diagnostic[];
+  /**
+   * Where `path` was written, or else the nearest member above it that was. That is a scalar's value, unless
+   * `part` asks for its key, and the key of a list or a mapping.
+   */
+  locate: (path: Path, part?: "key" | "value") => Position;
+}
+
+/** Never throws: a file that cannot be read has a diagnostic. */
+export function readYaml(file: string): YamlFile {
+  let text: string;
+  try {
+    const stats = statSync(file);
+    if (!stats.isFile()) return refuse(file, unreadable(new Error("it is not a file")));
+    if (stats.size > MAX_FILE_BYTES) return refuse(file, TOO_LARGE);
+    text = decode(readFileSync(file));
+  } catch (error) {
+    return refuse(file, unreadable(error));
+  }
+  return parseYaml(text, file);
+}
+
+export function parseYaml(written: string, file: string): YamlFile {
+  const text = written.replace(/^\uFEFF/, "").replaceAll(/\r\n?/g, "\n");
+  const lineCounter = new LineCounter();
+  const { tree, faults } = parse(text, lineCounter);
+
+  const positionAt = (offset: number): Position => {
+    const line = Math.max(1, lineCounter.linePos(offset).line);
+    const start = lineCounter.lineStarts[line - 1] ?? 0;
+    const source = text.slice(start, lineCounter.lineStarts[line]).trimEnd();
+    return { file, line, col: Array.from(text.slice(start, offset)).length + 1, source };
+  };
+  // One slip sets off several complaints about its line; the first names the cause.
+  const byLine = new Map<number, Diagnostic>();
+  for (const fault of faults) {
+    const { line } = lineCounter.linePos(fault.offset);
+    if (!byLine.has(line)) byLine.set(line, diagnose(fault, { path: "", ...positionAt(fault.offset) }));
+  }
+  return {
+    value: tree && faults.length === 0 ? tree.value : null,
+    text,
+    diagnostics: [...byLine.values()],
+    locate: (path, part = "value") => positionAt(tree ? offsetOf(tree, path, part) : 0),
+  };
+}
+
+/** The problem of a file or folder that the system would not read. */
+export function unreadable(error: unknown): Problem {
+  return {
+    code: "INVOQ_UNREADABLE_FILE",
+    message: `Cannot read this path: ${error instanceof Error ? error.message : String(error)}.`,
+    fix: "Check that it exists and may be read, and that a file is saved as UTF-8 or UTF-16.",
+  };
+}
+
+const TOO_LARGE: Problem = {
+  code: "INVOQ_LIMIT_EXCEEDED",
+  message: `This file is larger than ${MAX_FILE_BYTES / 2 ** 20} MiB.`,
+  fix: "Split it into several files.",
+};
+
+function refuse(file: string, problem: Problem): YamlFile {
+  const empty = parseYaml("", file);
+  return { ...empty, diagnostics: [diagnose(problem, { path: "", ...empty.locate([]) })] };
+}
+
+function decode(bytes: Buffer): string {
+  const encoding = { fffe: "utf-16le", feff: "utf-16be" }[bytes.toString("hex", 0, 2)] ?? "utf-8";
+  return new TextDecoder(encoding, { fatal: true }).decode(bytes);
+}
+
+function parse(text: string, lineCounter: LineCounter): { tree?: Tree; faults: Fault[] } {
+  const documents: Document.Parsed[] = parseAllDocuments(text, {
+    lineCounter,
+    schema: "core",
+    resolveKnownTags: false,
+    intAsBigInt: true,
+    uniqueKeys: false,
+    prettyErrors: false,
+  });
+  const errors = documents.flatMap((document) => document.errors);
+  if (errors.length > 0) return { faults: errors.map((error) => explain(error, text)) };
+
+  const [first, second] = documents.filter(({ contents }) => !isScalar(contents) || contents.value !== null);
+  if (second) {
+    const [message, fix] = ["A file holds one YAML document.", 'Remove this "---", or start another file.'];
+    return { faults: [{ code: "INVOQ_INVALID_YAML", message, fix, offset: second.range[0] }] };
+  }
+  const builder = new TreeBuilder();
+  return { tree: builder.build(first?.contents ?? null), faults: builder.faults };
+}
+
+function explain({ code, message, pos: [offset] }: YAMLError, text: string): Fault {
+  const restOfLine = /.*/y;
+  restOfLine.lastIndex = text.lastIndexOf("\n", offset) + 1;
+  const line = restOfLine.exec(text)?.[0] ?? "";
+  let fix = "Check the indentation, quotes and brackets here.";
+  if (line.includes("${")) fix = 'Quote a value that holds a reference, as in "${order.total: number}".';
+  if (code === "TAB_AS_INDENT") fix = "Indent with spaces.";
+  return { code: "INVOQ_INVALID_YAML", message: `${message}.`, fix, offset };
+}
+
+function offsetOf(root: Tree, path: Path, part: "key" | "value"): number {
+  let tree = root;
+  for (const key of path) {
+    const child = tree.children?.get(String(key));
+    if (!child) return tree.keyOffset ?? tree.offset;
+    tree = child;
+  }
+  return part === "key" || tree.children ? (tree.keyOffset ?? tree.offset) : tree.offset;
+}
