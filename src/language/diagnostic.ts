@@ -3,7 +3,7 @@ import { CODE_NAMES, severityOf, type Code, type Severity } from "./codes.js";
 /** Keys and indexes from the root of a document. */
 export type Path = readonly (string | number)[];
 
-/** A place in a file. `line` and `col` count from 1, and `source` is the text of that line. */
+/** A place in a file. `line` and `col` count from 1, and `source` is that line, unless it is very long. */
 export interface Position {
   file: string;
   line: number;

@@ -1,12 +1,15 @@
 // The members of every block of a workflow file. Rules that relate one member to another are in `check/`.
 import { z } from "zod";
-import { canonical } from "./digest.js";
 import { parseDuration } from "./duration.js";
 import { IDENT } from "./syntax/reference.js";
 
+export function areDistinct(items: unknown[]): boolean {
+  return new Set(items.map((item) => JSON.stringify(item))).size === items.length;
+}
+
 // An `error` completes the sentence "This must be ...".
 const distinct = <T extends z.ZodArray>(list: T): T =>
-  list.refine((items) => new Set(items.map(canonical)).size === items.length, { error: "a list without repeats" });
+  list.refine((items) => areDistinct(items), { error: "a list without repeats" });
 
 const risk = z.enum(["low", "medium", "high"]);
 const names = z.array(z.string());

@@ -2,9 +2,11 @@ import { readFileSync, statSync } from "node:fs";
 import { isScalar, LineCounter, parseAllDocuments, type Document, type YAMLError } from "yaml";
 import { diagnose, type Diagnostic, type Path, type Position, type Problem } from "./diagnostic.js";
 import type { Json } from "./json.js";
-import { TreeBuilder, type Fault, type Tree } from "./syntax/yamlTree.js";
+import { TOO_DEEP, TreeBuilder, type Fault, type Tree } from "./syntax/yamlTree.js";
 
 export const MAX_FILE_BYTES = 4 * 1024 * 1024;
+/** A longer line, such as a whole minified file, is not repeated in every diagnostic. */
+const MAX_QUOTED_LINE = 1000;
 
 export interface YamlFile {
   /** Null when the file is empty, or has diagnostics. */
@@ -42,7 +44,9 @@ export function parseYaml(written: string, file: string): YamlFile {
     const line = Math.max(1, lineCounter.linePos(offset).line);
     const start = lineCounter.lineStarts[line - 1] ?? 0;
     const source = text.slice(start, lineCounter.lineStarts[line]).trimEnd();
-    return { file, line, col: Array.from(text.slice(start, offset)).length + 1, source };
+    const surrogatePairs = text.slice(start, offset).match(/[\uD800-\uDBFF]/g)?.length ?? 0;
+    const col = offset - start - surrogatePairs + 1;
+    return { file, line, col, source: source.length > MAX_QUOTED_LINE ? "" : source };
   };
   // One slip sets off several complaints about its line; the first names the cause.
   const byLine = new Map<number, Diagnostic>();
@@ -104,13 +108,20 @@ function parse(text: string, lineCounter: LineCounter): { tree?: Tree; faults: F
   return { tree: builder.build(first?.contents ?? null), faults: builder.faults };
 }
 
+/** What to look for in a line that does not parse, and the fix for it. */
+const LIKELY_CAUSES: [RegExp, string][] = [
+  [/^ *\t/, "Indent with spaces instead of tabs."],
+  [/\u00A0/, "Replace the no-break space in this line with a plain one."],
+  [/\$\{/, 'Quote a value that holds a reference, as in "${order.total: number}".'],
+];
+
 function explain({ code, message, pos: [offset] }: YAMLError, text: string): Fault {
+  if (code === "RESOURCE_EXHAUSTION") return { ...TOO_DEEP, offset };
   const restOfLine = /.*/y;
   restOfLine.lastIndex = text.lastIndexOf("\n", offset) + 1;
   const line = restOfLine.exec(text)?.[0] ?? "";
-  let fix = "Check the indentation, quotes and brackets here.";
-  if (line.includes("${")) fix = 'Quote a value that holds a reference, as in "${order.total: number}".';
-  if (code === "TAB_AS_INDENT") fix = "Indent with spaces.";
+  const fix =
+    LIKELY_CAUSES.find(([sign]) => sign.test(line))?.[1] ?? "Check the indentation, quotes and brackets here.";
   return { code: "INVOQ_INVALID_YAML", message: `${message}.`, fix, offset };
 }
 

@@ -1,6 +1,5 @@
 // The static rules of expressions: which operands each operator takes, and which of them may be null.
-import { canonical } from "../digest.js";
-import { isObject } from "../json.js";
+import { equal, isObject } from "../json.js";
 import type { Expression, Reference } from "../model.js";
 import type { ParsedExpression } from "../syntax/expression.js";
 import { formatPath } from "../syntax/reference.js";
@@ -172,7 +171,7 @@ function clears(guard: Reference, reference: Reference, { nullableAt }: Inferred
   return (
     guard.root === reference.root &&
     guard.path.length >= nullableAt &&
-    canonical(guard.path) === canonical(reference.path.slice(0, guard.path.length))
+    guard.path.every((segment, depth) => equal(segment, reference.path[depth] ?? null))
   );
 }
 

@@ -1,5 +1,4 @@
-import { canonical } from "../digest.js";
-import type { Json } from "../json.js";
+import { equal, type Json } from "../json.js";
 import type { Quorum, Reference } from "../model.js";
 import * as shapes from "../shapes.js";
 import { didYouMean } from "../suggest.js";
@@ -64,21 +63,21 @@ function readVocabulary(block: QuorumBlock): Pick<Quorum, "vocabulary" | "passVa
   const vocabulary = block.get("vocabulary");
   const passValues = block.get("pass_values") ?? [];
   const blockingValues = block.get("blocking_values") ?? [];
-  const [known, passing] = [vocabulary, passValues].map((values) => values && new Set(values.map(canonical)));
+  const has = (values: Json[], value: Json): boolean => values.some((other) => equal(other, value));
 
-  const checkEach = (site: Site, values: Json[], excluded?: Set<string>): void => {
-    for (const [index, value] of values.map(canonical).entries()) {
-      if (known && !known.has(value)) {
-        site
-          .at(index)
-          .report("S303", `${value} is not in the vocabulary.`, 'Add it to "vocabulary", or remove it here.');
-      } else if (excluded?.has(value)) {
-        site.at(index).report("S303", `${value} cannot both pass and block.`, "Remove it from one of the lists.");
+  for (const [name, values] of [
+    ["pass_values", passValues],
+    ["blocking_values", blockingValues],
+  ] as const) {
+    for (const [index, value] of values.entries()) {
+      const site = block.at(name).at(index);
+      if (vocabulary && !has(vocabulary, value)) {
+        site.report("S303", `${JSON.stringify(value)} is not in the vocabulary.`, "Add it there, or remove it here.");
+      } else if (name === "blocking_values" && has(passValues, value)) {
+        site.report("S303", `${JSON.stringify(value)} cannot both pass and block.`, "Remove it from one of the lists.");
       }
     }
-  };
-  checkEach(block.at("pass_values"), passValues);
-  checkEach(block.at("blocking_values"), blockingValues, passing);
+  }
   return { vocabulary: vocabulary ?? [], passValues, blockingValues };
 }
 

@@ -9,7 +9,7 @@ import type { Site } from "./site.js";
 const MAX_DEPTH = 64;
 
 /** Stands in for a reference that is absent or faulty, in a workflow that will therefore never run. */
-export const NO_REFERENCE: Reference = { text: "", root: "", path: [] };
+const NO_REFERENCE: Reference = { text: "", root: "", path: [] };
 
 export interface TypedTemplate {
   template: Template;

@@ -1,4 +1,3 @@
-import { canonical } from "../digest.js";
 import { parseDuration } from "../duration.js";
 import type { Step, Wait } from "../model.js";
 import * as shapes from "../shapes.js";
@@ -58,7 +57,7 @@ function checkCanWait(step: Draft, site: Site): void {
     expectAbsent(site.at("correlate").at("task_id"), "is added by a waiting delegate itself");
   } else if (step.capability === "synchronize") {
     const { value: agents } = bindingOf(step, "agents");
-    if (Array.isArray(agents) && agents.length >= 2 && new Set(agents.map(canonical)).size === agents.length) return;
+    if (Array.isArray(agents) && agents.length >= 2 && shapes.areDistinct(agents)) return;
     site.report("S303", "A synchronize step waits for two or more different agents.", 'Bind "agents" to such a list.');
   } else if (step.capability !== "receive") {
     expectAbsent(site, "fits only receive, delegate and synchronize");

@@ -4,11 +4,23 @@ import { isAlias, isMap, isScalar, type Alias, type ParsedNode, type Scalar, typ
 import type { Problem } from "../diagnostic.js";
 import { isObject, type Json } from "../json.js";
 
-export const MAX_DEPTH = 100;
-export const MAX_ALIASED_BYTES = 4 * 1024 * 1024;
+const MAX_DEPTH = 100;
+const MAX_ALIASED_BYTES = 4 * 1024 * 1024;
 /** What a value costs besides its text, so that a bomb of empty lists counts too. */
 const BYTES_PER_VALUE = 8;
 const MAX_EXACT_INTEGER = 2n ** 53n;
+
+export const TOO_DEEP: Problem = {
+  code: "INVOQ_LIMIT_EXCEEDED",
+  message: `Values are nested more than ${MAX_DEPTH} levels deep.`,
+  fix: "Flatten them.",
+};
+
+const TOO_MANY_ALIASES: Problem = {
+  code: "INVOQ_LIMIT_EXCEEDED",
+  message: `The aliases of this file expand to more than ${MAX_ALIASED_BYTES / 2 ** 20} MiB.`,
+  fix: "Nest fewer aliases, or split the file.",
+};
 
 export interface Tree {
   value: Json;
@@ -31,7 +43,7 @@ export class TreeBuilder {
   build(node: ParsedNode | null, level = 0): Tree {
     if (node === null) return leaf(null, 0);
     const [offset] = node.range;
-    if (level > MAX_DEPTH) return this.#tooDeep(offset);
+    if (level > MAX_DEPTH) return this.#overLimit(offset, TOO_DEEP);
     if (isAlias(node)) return this.#alias(node, level);
     if (node.tag?.startsWith("!")) {
       this.#invalid(offset, 'YAML reads a leading "!" as a tag and drops it.', "Put the whole value in quotes.");
@@ -46,11 +58,9 @@ export class TreeBuilder {
     if (!target) {
       return this.#invalid(offset, `No complete anchor &${source} comes before this alias.`, "Define it further up.");
     }
-    if (level + target.depth > MAX_DEPTH) return this.#tooDeep(offset);
+    if (level + target.depth > MAX_DEPTH) return this.#overLimit(offset, TOO_DEEP);
     this.#aliasedBytes += target.bytes;
-    if (this.#aliasedBytes <= MAX_ALIASED_BYTES) return target;
-    const message = `The aliases of this file expand to more than ${MAX_ALIASED_BYTES / 2 ** 20} MiB.`;
-    return this.#overLimit(offset, message, "Nest fewer aliases, or split the file.");
+    return this.#aliasedBytes > MAX_ALIASED_BYTES ? this.#overLimit(offset, TOO_MANY_ALIASES) : target;
   }
 
   #scalar({ value, source, range: [offset] }: Scalar.Parsed): Tree {
@@ -111,13 +121,8 @@ export class TreeBuilder {
     }
   }
 
-  #tooDeep(offset: number): Tree {
-    return this.#overLimit(offset, `Values are nested more than ${MAX_DEPTH} levels deep.`, "Flatten them.");
-  }
-
-  #overLimit(offset: number, message: string, fix: string): Tree {
-    const code = "INVOQ_LIMIT_EXCEEDED";
-    if (this.faults.at(-1)?.code !== code) this.faults.push({ code, message, fix, offset });
+  #overLimit(offset: number, problem: Problem): Tree {
+    if (this.faults.at(-1)?.code !== problem.code) this.faults.push({ ...problem, offset });
     return leaf(null, offset);
   }
 
