@@ -2,7 +2,7 @@
 import type { Json, JsonObject } from "../language/json.js";
 
 export type Request =
-  | { kind: "InvokeCapability"; key: string; replaces: string | null }
+  | { kind: "InvokeCapability"; key: number; replaces: string | null }
   | { kind: "CreateCheckpoint"; failureMode: number | null }
   | { kind: "Rollback"; checkpointId: string; failureMode: number | null }
   | { kind: "RequestApproval"; approver: "human" | "standing_mandate"; digest: string; seal: string }

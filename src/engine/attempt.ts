@@ -22,9 +22,7 @@ export function attempt(at: At): void {
   const deadline = step.timeoutMs === null ? null : machine.after(step.timeoutMs);
   if (step.wait && step.capability !== "delegate") return awaitEvent(at, step.wait, deadline);
   const replaces = frame.delegated[step.index] ?? null;
-  if (pass.key === undefined || replaces !== null) {
-    pass.key = `${machine.state.runId}:${machine.state.counts.actions + 1}`;
-  }
+  if (pass.key === undefined || replaces !== null) pass.key = machine.state.counts.actions + 1;
   ask(at, { kind: "InvokeCapability", key: pass.key, replaces }, deadline);
 }
 

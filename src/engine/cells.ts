@@ -27,6 +27,11 @@ export class Cells {
     this.require([key]);
     return (this.written.has(key) ? this.written : this.loaded).get(key) ?? null;
   }
+
+  keys(): string[] {
+    if (!this.whole) throw new Error("only a whole record can be listed");
+    return [...new Set([...this.loaded.keys(), ...this.written.keys()])];
+  }
 }
 
 type Id = string | number;
@@ -62,6 +67,13 @@ export class Table<T> {
   range(cells: Cells, from: number, to: number): T[] {
     const ids = Array.from({ length: to - from }, (_, offset) => from + offset);
     return this.findAll(cells, ids).filter((row) => row !== undefined);
+  }
+
+  /** Every row, in no order. Needs the whole record. */
+  all(cells: Cells): T[] {
+    const prefix = this.key("");
+    const texts = cells.keys().map((key) => (key.startsWith(prefix) ? cells.read(key) : null));
+    return texts.filter((text) => text !== null).map((text) => this.decode(text));
   }
 
   set(cells: Cells, id: Id, value: T): void {

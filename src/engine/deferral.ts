@@ -24,7 +24,9 @@ function mustKeepOrder(step: Step): boolean {
 
 /** Why the step cannot run ahead of those deferred before it, or null. */
 export function reasonToDefer({ machine, frame, step }: At): string | null {
-  const earlier = deferralsOf(machine, frame).filter((deferral) => step.handler || deferral.step < step.index);
+  // Wherever a handler is listed, it comes after all other steps.
+  const isEarlier = (index: number): boolean => index < step.index && index !== frame.escalation?.handler;
+  const earlier = deferralsOf(machine, frame).filter((deferral) => step.handler || isEarlier(deferral.step));
   frame.ranAhead = frame.ranAhead.filter((index) => index !== step.index);
   if (earlier.length === 0) return null;
 
@@ -48,7 +50,7 @@ export function reasonToDefer({ machine, frame, step }: At): string | null {
 export function defer(at: At, reason: string, seal: string | null = null): void {
   const { frame, pass, step } = at;
   if (step.approval && seal === null && pass.child === undefined) writeRecord(at, { status: "planned", reason });
-  note(at, "step_deferred", { reason });
+  note(at, "step_deferred", { reason, capability: step.capability });
   removePass(frame, pass);
   delete pass.stopped;
   list(at, { reason, seal, kept: pass.child === undefined ? null : pass, reentering: false });

@@ -142,7 +142,7 @@ export function dropFrames(machine: Machine, trail: Trail, completed = false): v
   const { cells, state } = machine;
   for (const frame of state.frames.filter((frame) => frame.trail.startsWith(trail))) {
     const { workflow } = machine.planOf(frame);
-    if (workflow.rollbackOnFail && !completed) machine.abandoned.push(frame.trail);
+    if (workflow.rollbackOnFail && !completed) machine.abandoned.push(frame);
     stopFlow(machine, frame);
     state.frames = state.frames.filter((other) => other !== frame);
     if (frame.id === ROOT_FRAME) continue;
@@ -160,7 +160,9 @@ export function abandon(at: At): void {
   if (!frame.passes.includes(pass)) return;
   removePass(frame, pass);
   dropFrames(machine, pass.trail);
-  if (pass.attempting && (isEffect(step) || step.capability === "delegate")) machine.abandoned.push(pass.trail);
+  if (pass.attempting && (isEffect(step) || step.capability === "delegate")) {
+    machine.abandoned.push({ trail: pass.trail, handling: frame.handling });
+  }
   amendRecord(at, "approved", { status: "cancelled", reason: "the step was abandoned" });
   if (pass.queued) restoreDeferral(at);
   machine.note("step_abandoned", frame.id, step.storeAs);

@@ -4,7 +4,7 @@ import type { Request } from "./actions.js";
 import type { Cells } from "./cells.js";
 import type { Plan, Program } from "./program.js";
 import { slot, stepInputs, type Failure, type Fault, type Frame, type Pass } from "./state.js";
-import type { State, TraceEntry, Trail } from "./state.js";
+import type { Place, State, TraceEntry } from "./state.js";
 
 /** The last millisecond of the year 9999, where the standard caps every time. */
 export const END_OF_TIME = 253402300799999;
@@ -20,7 +20,7 @@ export interface At {
 /** One transition of one run: the state that it rewrites in place, and what it has to tell the host. */
 export class Machine {
   /** Places that were given up half way, whose effects the host must undo. */
-  readonly abandoned: Trail[] = [];
+  readonly abandoned: Place[] = [];
 
   constructor(
     readonly program: Program,

@@ -1,6 +1,7 @@
 import type { Step, Workflow } from "../language/model.js";
 
-const NEVER_COMPENSATED = new Set(["checkpoint", "rollback", "audit", "persist"]);
+/** These change only the bookkeeping of a run, and have to be idempotent. */
+export const NEVER_COMPENSATED = new Set(["checkpoint", "rollback", "audit", "persist"]);
 
 /** Whether the step changes the world. A call to an agent may too, which only the registry can say. */
 export function isEffect(step: Step): boolean {
@@ -39,22 +40,24 @@ export class Plan {
 
 /** The workflows of one catalog version. */
 export class Program {
+  readonly names: string[];
   private readonly plans: Map<string, Plan>;
 
-  constructor(workflows: Workflow[]) {
-    this.plans = new Map(workflows.map((workflow) => [workflow.name, new Plan(workflow)]));
-  }
-
-  get names(): string[] {
-    return [...this.plans.keys()];
+  /** @param builtIn Workflows that only the host can start: `find` does not see them. */
+  constructor(
+    workflows: Workflow[],
+    private readonly builtIn: Workflow[] = [],
+  ) {
+    this.names = workflows.map(({ name }) => name);
+    this.plans = new Map([...workflows, ...builtIn].map((workflow) => [workflow.name, new Plan(workflow)]));
   }
 
   find(name: string): Plan | undefined {
-    return this.plans.get(name);
+    return this.builtIn.some((workflow) => workflow.name === name) ? undefined : this.plans.get(name);
   }
 
   get(name: string): Plan {
-    const plan = this.find(name);
+    const plan = this.plans.get(name);
     if (!plan) throw new Error(`the catalog has no workflow '${name}'`);
     return plan;
   }

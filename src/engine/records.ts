@@ -12,7 +12,7 @@ export interface ActionRecord {
   reason?: string | undefined;
   fault?: Fault | undefined;
   checkpointId?: string;
-  key?: string;
+  key?: number;
   approval?: { digest: string; decision: string; decisionId: string; approvers: string[]; mandateRef: string | null };
 }
 

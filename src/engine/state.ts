@@ -29,6 +29,12 @@ export interface EndGate {
  */
 export type Trail = string;
 
+export interface Place {
+  trail: Trail;
+  /** Inside an escalation handler. */
+  handling: boolean;
+}
+
 /** One trip through a step. Retries stay inside it; a recovery loop opens a new one. */
 export interface Pass {
   step: number;
@@ -40,7 +46,8 @@ export interface Pass {
   attempt: number;
   /** From the first attempt until the step has an output or has failed for good. */
   attempting?: boolean;
-  key?: string;
+  /** The id of the action whose idempotency key the attempts share. */
+  key?: number;
   /** The frame that an `invoke` step is running. */
   child?: number;
   /** The step's action record, and whether that is a queued action which the step still holds. */

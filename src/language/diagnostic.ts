@@ -63,15 +63,23 @@ export function stopsWorker(diagnostic: Diagnostic): boolean {
   return diagnostic.severity === "error" || diagnostic.location.near_miss !== undefined;
 }
 
-export function formatDiagnostic({ code, severity, message, location, suggestion }: Diagnostic): string {
-  const { file, line, col, source, path } = location;
-  const place = file === undefined ? path : [file, line, col].filter((part) => part !== undefined).join(":");
+export function formatDiagnostic(diagnostic: Diagnostic): string {
+  const { source, col } = diagnostic.location;
   const lines = [
-    `${place ? `${place}: ` : ""}${severity} ${code} ${message}`,
+    headline(diagnostic),
     ...(source && col ? excerpt(source, col) : []),
-    `  fix: ${suggestion}`,
+    `  fix: ${diagnostic.suggestion}`,
   ];
   return lines.map(inert).join("\n");
+}
+
+export function formatInOneLine(diagnostic: Diagnostic): string {
+  return inert(`${headline(diagnostic)} ${diagnostic.suggestion}`);
+}
+
+function headline({ code, severity, message, location: { file, line, col, path } }: Diagnostic): string {
+  const place = file === undefined ? path : [file, line, col].filter((part) => part !== undefined).join(":");
+  return `${place ? `${place}: ` : ""}${severity} ${code} ${message}`;
 }
 
 const EXCERPT_WIDTH = 160;

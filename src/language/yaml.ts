@@ -2,6 +2,7 @@ import { readFileSync, statSync } from "node:fs";
 import { isScalar, LineCounter, parseAllDocuments, type Document, type YAMLError } from "yaml";
 import { diagnose, type Diagnostic, type Path, type Position, type Problem } from "./diagnostic.js";
 import type { Json } from "./json.js";
+import { decodeText } from "./text.js";
 import { TOO_DEEP, TreeBuilder, type Fault, type Tree } from "./syntax/yamlTree.js";
 
 export const MAX_FILE_BYTES = 4 * 1024 * 1024;
@@ -28,7 +29,7 @@ export function readYaml(file: string): YamlFile {
     const stats = statSync(file);
     if (!stats.isFile()) return refuse(file, unreadable(new Error("it is not a file")));
     if (stats.size > MAX_FILE_BYTES) return refuse(file, TOO_LARGE);
-    text = decode(readFileSync(file));
+    text = decodeText(readFileSync(file));
   } catch (error) {
     return refuse(file, unreadable(error));
   }
@@ -80,11 +81,6 @@ const TOO_LARGE: Problem = {
 function refuse(file: string, problem: Problem): YamlFile {
   const empty = parseYaml("", file);
   return { ...empty, diagnostics: [diagnose(problem, { path: "", ...empty.locate([]) })] };
-}
-
-function decode(bytes: Buffer): string {
-  const encoding = { fffe: "utf-16le", feff: "utf-16be" }[bytes.toString("hex", 0, 2)] ?? "utf-8";
-  return new TextDecoder(encoding, { fatal: true }).decode(bytes);
 }
 
 function parse(text: string, lineCounter: LineCounter): { tree?: Tree; faults: Fault[] } {

@@ -107,7 +107,7 @@ export class Executor {
           inputs: inputsOf(at),
           deadline,
           attempt: pass.attempt,
-          idempotency_key: action.key,
+          idempotency_key: `run-1:${action.key}`,
           ...(action.replaces && { replaces: action.replaces }),
         };
       case "Rollback":
@@ -188,7 +188,7 @@ export class Executor {
       code: fault?.code,
       reason_code: standardReason(fault?.reason),
       checkpoint_id: checkpointId,
-      idempotency_key: key,
+      idempotency_key: key && `run-1:${key}`,
       approval: approval && {
         ...approval,
         decision_id: approval.decisionId,

@@ -1,4 +1,5 @@
 import type { Template } from "../model.js";
+import { isStandard } from "../ontology.js";
 import { closest } from "../suggest.js";
 import { fits, formatType, isAmbiguous, overlaps, withoutNull, type Type } from "../types/type.js";
 import { bindingOf, type Draft } from "./outline.js";
@@ -10,8 +11,10 @@ import { reportStray } from "./unknown.js";
 
 export function compileBindings(scope: StepScope): Template {
   const { step, context } = scope;
+  // A handler checks its own input when it runs, so a value of unknown type needs no annotation to reach it.
+  const consumer = isStandard(step.capability) ? "typed" : "untyped";
   const bindings = mapTemplate(step.block.at("input_bindings"), (site) => {
-    const bound = compileTemplate(site, scope.before, "typed");
+    const bound = compileTemplate(site, scope.before, consumer);
     const expected = inputType(site, scope);
     if (expected && !accepts(step, site, expected, bound)) reportMismatch(step, site, expected, bound);
     return bound.template;

@@ -1,0 +1,90 @@
+// What all commands share: the global options, a client that is closed afterwards, and the two kinds of output.
+import { readFileSync } from "node:fs";
+import { InvalidArgumentError, type Command } from "commander";
+import { z } from "zod";
+import { Client } from "../client/client.js";
+import { InvoqError, messageOf } from "../errors.js";
+import { parseDuration } from "../language/duration.js";
+import { decodeText, parseExactly } from "../language/text.js";
+import { inertJson } from "./terminal.js";
+
+const globalOptions = z.object({
+  redis: z.string().optional(),
+  namespace: z.string().optional(),
+  json: z.boolean().default(false),
+});
+
+export function globalsOf(command: Command): z.output<typeof globalOptions> {
+  return globalOptions.parse(command.optsWithGlobals());
+}
+
+export function define(parent: Command, usage: string, description: string, ...examples: string[]): Command {
+  const help = examples.map((example) => `  invoq ${example}`).join("\n");
+  return parent.command(usage).description(description).addHelpText("after", `\nExamples:\n${help}`);
+}
+
+export function withPaging(command: Command): Command {
+  return command
+    .option("--limit <n>", "at most this many (default: 100)", count)
+    .option("--after <id>", "continue after this one");
+}
+
+export function print<Value>(command: Command, value: Value, render: (value: Value) => string): void {
+  console.log(globalsOf(command).json ? inertJson(value, 2) : render(value));
+}
+
+export async function withClient(command: Command, use: (client: Client) => Promise<void>): Promise<void> {
+  const client = new Client(globalsOf(command), "cli");
+  try {
+    await use(client);
+  } finally {
+    await client.close();
+  }
+}
+
+/** Most commands are one call to the client, and a way to show what it returned. */
+export function answer<Value>(
+  command: Command,
+  call: (client: Client) => Promise<Value>,
+  render: (value: Value) => string,
+): Promise<void> {
+  return withClient(command, async (client) => print(command, await call(client), render));
+}
+
+export function count(text: string): number {
+  if (!/^[1-9]\d{0,8}$/.test(text)) throw new InvalidArgumentError("Give a whole number above zero.");
+  return Number(text);
+}
+
+/** On the command line, and only there, a bare number is seconds. */
+export function duration(text: string): string {
+  const spelt = /^\d+(\.\d+)?$/.test(text) ? `${Math.round(Number(text) * 1000)}ms` : text;
+  if (parseDuration(spelt) === null)
+    throw new InvalidArgumentError("Give seconds, or a duration such as 500ms, 30s, 5m or 7d.");
+  return spelt;
+}
+
+export function list(text: string): string[] {
+  return text
+    .split(",")
+    .map((item) => item.trim())
+    .filter(Boolean);
+}
+
+/** JSON itself, `@FILE`, or `-` for standard input. */
+export function readJson(flag: string, source = "{}"): unknown {
+  const fromFile = source === "-" || source.startsWith("@");
+  try {
+    const text = fromFile ? decodeText(readFileSync(source === "-" ? 0 : source.slice(1))) : source;
+    return parseExactly(text);
+  } catch (error) {
+    const fix =
+      error instanceof SyntaxError
+        ? `write JSON such as '{"order": "A-1"}', @FILE, or - for standard input`
+        : "check it";
+    throw new InvoqError(
+      "invalid_input",
+      `${flag} ${fromFile ? `${source} ` : ""}cannot be read (${messageOf(error)}); ${fix}`,
+    );
+  }
+}

@@ -1,0 +1,14 @@
+import { InvoqError } from "../errors.js";
+import type { RunDocument } from "../host/documents.js";
+
+export const EXIT = { done: 0, failed: 1, badInput: 2, parked: 3, noRedis: 4 };
+
+export function exitCodeOf(error: unknown): number {
+  if (!(error instanceof InvoqError) || error.code === "invalid_catalog") return EXIT.failed;
+  return error.code === "unavailable" ? EXIT.noRedis : EXIT.badInput;
+}
+
+/** For a run that has settled. */
+export function exitCodeOfRun({ status, parked }: RunDocument): number {
+  return parked ? EXIT.parked : status === "completed" ? EXIT.done : EXIT.failed;
+}

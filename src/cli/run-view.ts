@@ -1,0 +1,71 @@
+// A run for people: its tree, why it is waiting, and what to type next.
+import type { StepNode } from "../client/tree.js";
+import type { RunDocument } from "../host/documents.js";
+import type { Waiting } from "../host/waiting.js";
+import { columns, indent, inert, inertJson, paint, paintStatus, place, span } from "./terminal.js";
+
+const MARKS = { completed: "✓", failed: "✗", skipped: "–", abandoned: "–", running: "▸", waiting: "…", deferred: "…" };
+const UNDO_NOTES: Record<string, string> = {
+  completed: "undone",
+  restored: "restored from a checkpoint",
+  resolved: "resolved by hand",
+  unavailable: "cannot be undone",
+  held: "undo held",
+  failed: "undo failed",
+};
+
+export function renderRun(run: RunDocument, tree: StepNode[]): string {
+  const { run_id, workflow, status, duration, error, effects, success } = run;
+  const heading = `${paint("bold", inert(workflow))}  ${paintStatus(status)}  ${span(parseInt(duration))}  ${paint("dim", run_id)}`;
+  const effectRows = effects.map((effect) => [paintStatus(effect.status), place(effect.path, effect.step)]);
+  const criteria = success.map(({ status, criterion }) => [status.replace("_", " "), inert(criterion)]);
+  return [
+    [heading, ...(tree.length > 0 ? [columns(rowsOf(tree, ""))] : [])].join("\n"),
+    error && `${paint("red", "Error")} ${error.code}: ${inert(error.message)}`,
+    effects.length > 0 && status !== "completed" && `Effects\n${indent(columns(effectRows))}`,
+    success.length > 0 && status === "completed" && `Success\n${indent(columns(criteria))}`,
+    ...run.waiting_for.map(renderWaiting),
+    run.ended_at && run.rollback_status === "held" && `To undo what stands:\n  invoq runs rollback ${run_id}`,
+  ]
+    .filter(Boolean)
+    .join("\n\n");
+}
+
+function rowsOf(nodes: StepNode[], lead: string): string[][] {
+  return nodes.flatMap((node, index) => {
+    const last = index === nodes.length - 1;
+    const { step, status, capability, workflow, started_at, ended_at, attempts, undo, note } = node;
+    const notes = [
+      ...(["completed", "failed", "deferred"].includes(status) ? [] : [status]),
+      ...(attempts > 1 ? [`${attempts} attempts`] : []),
+      ...(undo ? [UNDO_NOTES[undo] ?? undo] : []),
+      // A nested run's own steps say what went wrong in it.
+      ...(note && !(status === "failed" && node.children.some((child) => child.status === "failed")) ? [note] : []),
+    ];
+    const row = [
+      `${paint("dim", lead + (last ? "└─" : "├─"))} ${paintStatus(status, MARKS[status])} ${inert(step)}`,
+      paint("dim", inert(workflow === null ? (capability ?? "") : `invoke ${workflow}`)),
+      ended_at && status !== "skipped" ? span(Date.parse(ended_at) - Date.parse(started_at)) : "",
+      inert(notes.join("; ")),
+    ];
+    return [row, ...rowsOf(node.children, lead + (last ? "   " : "│  "))];
+  });
+}
+
+function renderWaiting(waiting: Waiting): string {
+  const who = waiting.step === null ? "The run" : `'${inert(waiting.step)}'`;
+  switch (waiting.kind) {
+    case "approval":
+      return `${who} waits for approval:\n  invoq approvals show ${waiting.approval_id}\n  invoq approvals approve ${waiting.approval_id}`;
+    case "event":
+      return `${who} waits for an event of type ${inert(waiting.event_type)} with ${inertJson(waiting.correlate)}:\n  invoq events send TYPE --data JSON`;
+    case "time":
+      return `${who} waits until ${waiting.until}.`;
+    case "agent":
+      return `${who} waits for its agent's result:\n  invoq agent complete ${waiting.call_id} --result JSON`;
+    case "worker":
+      return `${who} waits for a worker${waiting.reason ? `: ${inert(waiting.reason)}` : ""}. To start one:\n  invoq worker`;
+    case "rollback":
+      return `${who} could not be undone:\n  invoq rollbacks retry ${waiting.rollback_id}\n  invoq rollbacks resolve ${waiting.rollback_id} --note TEXT`;
+  }
+}

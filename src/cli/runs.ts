@@ -1,0 +1,75 @@
+import { Option, type Command } from "commander";
+import type { Client } from "../client/client.js";
+import type { RunFilter } from "../client/runs.js";
+import type { Acting } from "../client/shapes.js";
+import type { TraceDocument } from "../client/trace.js";
+import { treeOf } from "../client/tree.js";
+import type { RunDocument, RunSummary } from "../host/documents.js";
+import { STATUSES } from "../host/run.js";
+import { renderCall } from "./agent.js";
+import { answer, define, globalsOf, print, withClient, withPaging } from "./command.js";
+import { EXIT } from "./exit.js";
+import { renderRun } from "./run-view.js";
+import { ago, columns, inert, inertJson, paint, paintStatus, place, table } from "./terminal.js";
+
+export async function printRun(command: Command, client: Client, run: RunDocument): Promise<void> {
+  const trace = globalsOf(command).json ? [] : await client.runs.trace(run.run_id);
+  print(command, run, () => renderRun(run, treeOf(trace)));
+}
+
+export function addRunsCommands(program: Command): void {
+  const runs = program.command("runs").description("Look at runs, and stop or undo them.");
+
+  withPaging(define(runs, "list", "List runs, newest first.", "runs list --status failed"))
+    .addOption(new Option("--status <status>", "only those with this status").choices(STATUSES))
+    .option("--workflow <name>", "only those of this workflow")
+    .action((filter: RunFilter, command: Command) => answer(command, (client) => client.runs.list(filter), renderRuns));
+
+  define(runs, "show <id>", "Show a run as a tree of its steps, or a call to an agent.", "runs show run_k3v9").action(
+    (id: string, _: unknown, command: Command) =>
+      withClient(command, async (client) => {
+        const run = id.startsWith("call_") ? null : await client.runs.show(id);
+        if (run?.agent_id === null) await printRun(command, client, run);
+        else print(command, await client.runs.showCall(id), renderCall);
+      }),
+  );
+
+  define(runs, "trace <id>", "Print everything that happened in a run.", "runs trace run_k3v9 --json").action(
+    (id: string, _: unknown, command: Command) => answer(command, (client) => client.runs.trace(id), renderTrace),
+  );
+
+  define(runs, "cancel <id>", "Stop a run, its nested runs, and whatever they have in flight.", "runs cancel run_k3v9")
+    .option("--as <name>", "who cancels it (default: the system user)")
+    .option("--reason <text>", "why")
+    .action((id: string, options: Acting & { reason?: string }, command: Command) =>
+      withClient(command, async (client) => printRun(command, client, await client.runs.cancel(id, options))),
+    );
+
+  define(runs, "rollback <id>", "Undo what an ended run left standing, and wait for that.", "runs rollback run_k3v9")
+    .option("--as <name>", "who asks for it (default: the system user)")
+    .action((id: string, options: Acting, command: Command) =>
+      withClient(command, async (client) => {
+        const run = await client.runs.rollback(id, options);
+        await printRun(command, client, run);
+        if (run.rollback_status === "failed") process.exitCode = EXIT.failed;
+      }),
+    );
+}
+
+function renderRuns(runs: RunSummary[]): string {
+  const rows = runs.map(({ run_id, workflow, agent_id, status, created_at, id }) => [
+    run_id,
+    inert(agent_id === null ? workflow : `agent ${agent_id}`),
+    paintStatus(status),
+    ago(created_at),
+    inert(id ?? ""),
+  ]);
+  return table(["RUN", "WORKFLOW", "STATUS", "CREATED", "ID"], rows, "No runs.");
+}
+
+export function renderTrace(trace: TraceDocument[]): string {
+  const details = ({ detail }: TraceDocument): string => (Object.keys(detail).length > 0 ? inertJson(detail) : "");
+  return columns(
+    trace.map((entry) => [paint("dim", entry.at), entry.kind, place(entry.frame, entry.step), details(entry)]),
+  );
+}

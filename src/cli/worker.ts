@@ -1,0 +1,40 @@
+import { once } from "node:events";
+import type { Command } from "commander";
+import type { WorkerOptions } from "../runtime/worker.js";
+import { count, define, duration, globalsOf, list } from "./command.js";
+
+export function withProject(command: Command): Command {
+  return command
+    .option("--handlers <file>", "the handlers module (default: workers/handlers.ts)")
+    .option(
+      "--registry <file>",
+      "the agents (default: registry.yaml in the catalog, else .agent/agents/registry.yaml)",
+    );
+}
+
+export function addWorkerCommand(program: Command): void {
+  withProject(
+    define(
+      program,
+      "worker",
+      "Run workflows until SIGINT or SIGTERM.",
+      "worker",
+      "worker --queues default,deploys --grace 20m",
+    ),
+  )
+    .option("--catalog <path>", "a folder of workflow files, or one file (default: catalog)")
+    .option("--concurrency <n>", "steps at once, on each queue (default: 50)", count)
+    .option("--queues <a,b>", "the queues to take steps from (default: default)", list)
+    .option("--lock-duration <duration>", "how long a silent worker keeps its steps (default: 15s)", duration)
+    .option("--grace <duration>", "how long to wait for running steps when told to stop (default: 30s)", duration)
+    .option("--max-parallel <n>", "members of a parallel group at once (default: all)", count)
+    .action(async (options: WorkerOptions, command: Command) => {
+      const { redis, namespace } = globalsOf(command);
+      // Listening starts first: a signal during start-up must not kill a worker that has already taken a job.
+      const told = Promise.race([once(process, "SIGINT"), once(process, "SIGTERM")]);
+      const { createWorker } = await import("../runtime/worker.js");
+      const worker = await createWorker({ ...options, redis, namespace });
+      await told;
+      await worker.close();
+    });
+}

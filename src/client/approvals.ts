@@ -1,0 +1,80 @@
+import { randomUUID } from "node:crypto";
+import { z } from "zod";
+import { approvals, type Approval } from "../host/approvals.js";
+import { vote } from "../host/votes.js";
+import { parse } from "../options.js";
+import { listRows } from "../store/lists.js";
+import type { Store } from "../store/store.js";
+import { resolveWithin, upTo, type Numbered } from "./resolve.js";
+import { actor, paging, remark, type Acting, type Paging } from "./shapes.js";
+
+export interface ApprovalFilter extends Paging {
+  /** Adds those that are blocked behind another, and the closed. */
+  all?: boolean | undefined;
+  role?: string | undefined;
+}
+
+export interface VoteOptions extends Acting {
+  /** The vote counts only if the item still has this digest. */
+  digest?: string | undefined;
+}
+
+const APPROVAL: Numbered = {
+  noun: "approval",
+  list: "approvals list --all",
+  numbers: ({ run }) => upTo(run.counts.approvals),
+};
+
+const filter = z.strictObject({ ...paging, all: z.boolean().default(false), role: z.string().optional() });
+const ballot = { as: actor, digest: z.string().optional() };
+const approving = z.strictObject({ ...ballot, note: remark.optional() });
+const rejecting = z.strictObject({ ...ballot, reason: remark.optional() });
+
+export class Approvals {
+  /** @param door What the audit log says that votes came through. */
+  constructor(
+    private readonly store: Store,
+    private readonly door: string,
+  ) {}
+
+  /** Those that can be decided now, oldest first. With `all`, newest first. */
+  async list(options: ApprovalFilter = {}): Promise<Approval[]> {
+    const { all, role, ...page } = parse(filter, options);
+    const { keys } = this.store;
+    const index = {
+      key: keys.approvals(all ? "all" : "pending", role),
+      wider: keys.approvals("all"),
+      newestFirst: all,
+    };
+    return (await listRows(this.store, approvals, index, page)).map(([, approval]) => approval);
+  }
+
+  async show(id: string): Promise<Approval> {
+    const { runId, number } = await resolveWithin(this.store, id, APPROVAL);
+    return this.store.records.change(runId, ({ cells }) => approvals.get(cells, number));
+  }
+
+  /** The item stays `pending` until it has as many approvers as it needs. */
+  async approve(id: string, options: VoteOptions & { note?: string | undefined } = {}): Promise<Approval> {
+    const { as, digest, note } = parse(approving, options);
+    return this.vote(id, "approved", as, digest, note);
+  }
+
+  async reject(id: string, options: VoteOptions & { reason?: string | undefined } = {}): Promise<Approval> {
+    const { as, digest, reason } = parse(rejecting, options);
+    return this.vote(id, "rejected", as, digest, reason);
+  }
+
+  private async vote(
+    id: string,
+    decision: "approved" | "rejected",
+    by: string,
+    digest?: string,
+    note?: string,
+  ): Promise<Approval> {
+    const { runId, number } = await resolveWithin(this.store, id, APPROVAL);
+    const { approvers } = (await this.store.catalogs.current()).catalog;
+    const cast = { id: randomUUID(), by, decision, note: note ?? null, digest: digest ?? null, via: this.door };
+    return this.store.records.change(runId, (host) => vote(host, number, cast, approvers));
+  }
+}

@@ -1,0 +1,75 @@
+import { z } from "zod";
+import { CALL_WORKFLOW } from "../host/call-workflow.js";
+import { callsOf, type CallDocument } from "../host/effect-documents.js";
+import type { Host } from "../host/host.js";
+import { name, parse, positiveDuration, type Duration } from "../options.js";
+import { enqueue } from "../store/enqueue.js";
+import type { Store } from "../store/store.js";
+import { toJson, toJsonObject } from "../values.js";
+import { callerId } from "./invoke.js";
+import { until, type WaitOptions } from "./until.js";
+
+export interface CallOptions {
+  input?: unknown;
+  /** Makes the call idempotent, as for a workflow. */
+  id?: string | undefined;
+  as?: string | undefined;
+  /** Counted from now. Without it, the agent has the `timeout` of its registry entry, or else 300 seconds. */
+  timeout?: Duration | undefined;
+  /** `notify` leaves a failed call's effects for a person to decide on, unless it timed out. Default: `rollback`. */
+  onFail?: "rollback" | "notify" | undefined;
+  /** Capabilities that the agent must have. */
+  requires?: string[] | undefined;
+}
+
+export interface CallHandle {
+  readonly call_id: string;
+  readonly run_id: string;
+  /** The call once it is `done`. A failed one is done when its rollback has an outcome. */
+  result(options?: WaitOptions): Promise<CallDocument>;
+}
+
+const callOptions = z.strictObject({
+  input: z.unknown().default({}),
+  id: callerId.optional(),
+  as: name.optional(),
+  timeout: positiveDuration.optional(),
+  onFail: z.enum(["rollback", "notify"]).default("rollback"),
+  requires: z.array(name).default([]),
+});
+
+export async function invokeAgent(
+  store: Store,
+  agentId: string,
+  task: string,
+  options: CallOptions,
+): Promise<CallHandle> {
+  const { input, id, as, timeout, onFail, requires } = parse(callOptions, options);
+  const agent = parse(name, agentId, "agent");
+  const description = parse(z.string().min(1, "must not be empty"), task, "task");
+  const constraints = { capabilities: requires, on_fail: onFail };
+  const call = toJsonObject({ agent, description, task: toJson(input, "input"), constraints }, "the call");
+  await store.catalogs.current();
+  const { runId } = await enqueue(store, {
+    workflow: CALL_WORKFLOW.name,
+    input: { call },
+    key: id ?? null,
+    agent,
+    requestedBy: as ?? null,
+    attendance: "auto",
+    rollbackOnFail: false,
+    delayMs: 0,
+    timeoutMs: timeout ?? null,
+  });
+  return {
+    call_id: runId,
+    run_id: runId,
+    result: (waiting) => until(store, runId, ({ endedAt }) => endedAt !== null, onlyCallOf, waiting),
+  };
+}
+
+export function onlyCallOf(host: Host): CallDocument {
+  const [call] = callsOf(host);
+  if (!call) throw new Error(`run ${host.run.id} has no call`);
+  return call;
+}

@@ -1,0 +1,63 @@
+import type { Edition } from "../host/catalog.js";
+import { Store, type StoreOptions } from "../store/store.js";
+import { Approvals } from "./approvals.js";
+import { invokeAgent, type CallHandle, type CallOptions } from "./calls.js";
+import { Inbox } from "./inbox.js";
+import { invoke, type InvokeOptions, type RunHandle } from "./invoke.js";
+import { Rollbacks } from "./rollbacks.js";
+import { Runs } from "./runs.js";
+
+export type ClientOptions = StoreOptions;
+
+export interface Invocation extends InvokeOptions {
+  workflow: string;
+  input?: unknown;
+}
+
+/** All that producers and operators can do. It needs only Redis, and starts no worker. */
+export class Client {
+  readonly runs: Runs;
+  readonly approvals: Approvals;
+  readonly rollbacks: Rollbacks;
+  readonly inbox: Inbox;
+  private readonly store: Store;
+
+  /** @param door What the audit log says that decisions came through. */
+  constructor(options: ClientOptions, door: string) {
+    this.store = new Store(options, "producer");
+    this.runs = new Runs(this.store);
+    this.approvals = new Approvals(this.store, door);
+    this.rollbacks = new Rollbacks(this.store);
+    this.inbox = new Inbox(this.store);
+  }
+
+  /** Resolves once Redis has the run. After a rejection, the same `id` is safe to send again. */
+  invoke(workflow: string, input: unknown = {}, options: InvokeOptions = {}): Promise<RunHandle> {
+    return invoke(this.store, () => this.store.catalogs.current(), workflow, input, options);
+  }
+
+  /** One refusal does not hold up the others. */
+  invokeMany(invocations: readonly Invocation[]): Promise<PromiseSettledResult<RunHandle>[]> {
+    let edition: Promise<Edition> | undefined;
+    const current = (): Promise<Edition> => (edition ??= this.store.catalogs.current());
+    return Promise.allSettled(
+      invocations.map(async ({ workflow, input = {}, ...options }) =>
+        invoke(this.store, current, workflow, input, options),
+      ),
+    );
+  }
+
+  /** Calls an agent from the workers' registry. */
+  invokeAgent(agent: string, task: string, options: CallOptions = {}): Promise<CallHandle> {
+    return invokeAgent(this.store, agent, task, options);
+  }
+
+  /** Calls that are still waiting for a result are rejected. Their runs go on. */
+  close(): Promise<void> {
+    return this.store.close();
+  }
+}
+
+export function createClient(options: ClientOptions = {}): Client {
+  return new Client(options, "library");
+}

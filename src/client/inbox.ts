@@ -1,0 +1,28 @@
+import { z } from "zod";
+import { acknowledge, messages, type InboxMessage } from "../host/inbox.js";
+import { parse } from "../options.js";
+import { listRows } from "../store/lists.js";
+import type { Store } from "../store/store.js";
+import { resolveWithin, upTo, type Numbered } from "./resolve.js";
+import { actor, paging, type Acting, type Paging } from "./shapes.js";
+
+const MESSAGE: Numbered = { noun: "message", list: "inbox list", numbers: ({ run }) => upTo(run.counts.messages) };
+const filter = z.strictObject({ ...paging, all: z.boolean().default(false) });
+
+export class Inbox {
+  constructor(private readonly store: Store) {}
+
+  /** Those that nobody has acknowledged, or `all`; newest first. */
+  async list(options: Paging & { all?: boolean | undefined } = {}): Promise<InboxMessage[]> {
+    const { all, ...page } = parse(filter, options);
+    const { keys } = this.store;
+    const index = { key: keys.inbox(all ? "all" : "open"), wider: keys.inbox("all"), newestFirst: true };
+    return (await listRows(this.store, messages, index, page)).map(([, message]) => message);
+  }
+
+  async ack(id: string, options: Acting = {}): Promise<InboxMessage> {
+    const as = parse(actor, options.as, "as");
+    const { runId, number } = await resolveWithin(this.store, id, MESSAGE);
+    return this.store.records.change(runId, (host) => acknowledge(host, number, as));
+  }
+}

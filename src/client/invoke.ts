@@ -1,0 +1,90 @@
+import { z } from "zod";
+import { problemWithCall } from "../engine/inputs.js";
+import { InvoqError } from "../errors.js";
+import type { Edition } from "../host/catalog.js";
+import { runDocument, type RunDocument } from "../host/documents.js";
+import type { Attendance } from "../language/model.js";
+import { duration, name, parse, positiveDuration, type Duration } from "../options.js";
+import { enqueue, findEarlier } from "../store/enqueue.js";
+import type { Store } from "../store/store.js";
+import { toJsonObject } from "../values.js";
+import { until, type WaitOptions } from "./until.js";
+
+export interface InvokeOptions {
+  /** Makes the call idempotent: the same id with the same input gives the same run. */
+  id?: string | undefined;
+  /** Who asks for the run. Approvers see it. */
+  as?: string | undefined;
+  /** How long to wait before starting. */
+  delay?: Duration | undefined;
+  /** Limits the whole run, time spent waiting for people included. */
+  timeout?: Duration | undefined;
+  /** Default: `auto`. */
+  attendance?: Attendance | undefined;
+  /** Undo every effect unless the run completes. */
+  onFail?: "rollback" | undefined;
+}
+
+export interface RunHandle {
+  readonly run_id: string;
+  /** False when `id` already had a run. */
+  readonly created: boolean;
+  /** The run once it is final, however it ended. */
+  result(options?: WaitOptions): Promise<RunDocument>;
+  /** The same, or the run as soon as it is parked for a person. */
+  settled(options?: WaitOptions): Promise<RunDocument>;
+}
+
+export const callerId = z.string().min(1).max(1000);
+
+const invokeOptions = z.strictObject({
+  id: callerId.optional(),
+  as: name.optional(),
+  delay: duration.default(0),
+  timeout: positiveDuration.optional(),
+  attendance: z.enum(["auto", "attended", "unattended"]).default("auto"),
+  onFail: z.literal("rollback").optional(),
+});
+
+export function handleOf(store: Store, runId: string, created: boolean): RunHandle {
+  return {
+    run_id: runId,
+    created,
+    result: (options) => until(store, runId, ({ endedAt }) => endedAt !== null, runDocument, options),
+    settled: (options) =>
+      until(store, runId, ({ endedAt, parked }) => endedAt !== null || parked, runDocument, options),
+  };
+}
+
+/** @param current Read once for many invocations, and only if one of them gets that far. */
+export async function invoke(
+  store: Store,
+  current: () => Promise<Edition>,
+  workflow: string,
+  input: unknown,
+  options: InvokeOptions,
+): Promise<RunHandle> {
+  const { id, as, delay, timeout, attendance, onFail } = parse(invokeOptions, options);
+  const invocation = {
+    workflow: parse(name, workflow, "workflow"),
+    input: toJsonObject(input, "input"),
+    key: id ?? null,
+    agent: null,
+    requestedBy: as ?? null,
+    attendance,
+    rollbackOnFail: onFail === "rollback",
+    delayMs: delay,
+    timeoutMs: timeout ?? null,
+  };
+  const { version, program } = await current();
+  // With nothing published yet, the first worker checks it.
+  const problem = version === null ? null : problemWithCall(program, invocation.workflow, invocation.input);
+  if (problem === null) {
+    const { runId, created } = await enqueue(store, invocation);
+    return handleOf(store, runId, created);
+  }
+  // What an earlier catalog accepted stays accepted.
+  const earlier = await findEarlier(store, invocation);
+  if (earlier === null) throw new InvoqError("invalid_input", problem);
+  return handleOf(store, earlier, false);
+}

@@ -1,0 +1,64 @@
+import { z } from "zod";
+import { effectDocument, type EffectDocument } from "../host/effect-documents.js";
+import { effects, mayStand } from "../host/effects.js";
+import type { Host } from "../host/host.js";
+import { resolveUndo, retryUndo } from "../host/undo.js";
+import { parse } from "../options.js";
+import { listRows } from "../store/lists.js";
+import type { Store } from "../store/store.js";
+import { resolveRun, resolveWithin, upTo } from "./resolve.js";
+import { actor, paging, remark, type Acting, type Paging } from "./shapes.js";
+
+const ROLLBACK = { noun: "rollback", list: "rollbacks list" };
+const resolving = z.strictObject({ as: actor, note: remark.trim().min(1, "say what was done about it") });
+
+export class Rollbacks {
+  constructor(private readonly store: Store) {}
+
+  /** Those that are pending, held or failed, oldest first. */
+  async list(options: Paging = {}): Promise<EffectDocument[]> {
+    const { rollbacks: key } = this.store.keys;
+    const rows = await listRows(
+      this.store,
+      effects,
+      { key, wider: key, newestFirst: false },
+      parse(z.strictObject(paging), options),
+    );
+    return rows.map(([runId, effect]) => effectDocument(runId, effect));
+  }
+
+  /** Gives a failed or held rollback a new set of attempts. Returns once that is stored. */
+  async retry(id: string, options: Acting = {}): Promise<EffectDocument> {
+    const as = parse(actor, options.as, "as");
+    return this.change(id, (host, number) => retryUndo(host, number, as));
+  }
+
+  /** Says that a person has dealt with the effect. Undos that waited behind it go on. */
+  async resolve(id: string, options: Acting & { note: string }): Promise<EffectDocument> {
+    const { as, note } = parse(resolving, options);
+    return this.change(id, (host, number) => resolveUndo(host, number, as, note));
+  }
+
+  private async change(id: string, change: (host: Host, number: number) => void): Promise<EffectDocument> {
+    const { runId, number } = await this.find(id);
+    const { cells } = await this.store.records.change(runId, (host) => {
+      change(host, number);
+      effects.get(host.cells, number);
+      return host;
+    });
+    return effectDocument(runId, effects.get(cells, number));
+  }
+
+  /** Besides its own id, a rollback goes by that of its call, or of its run if only one there needs a person. */
+  private async find(id: string): Promise<{ runId: string; number: number }> {
+    const { runId, number } = await resolveRun(this.store, id, ROLLBACK);
+    const ofCall = id.startsWith("call_") && number !== null;
+    const numbers = ({ run, cells }: Host): number[] => {
+      if (number !== null && !ofCall) return upTo(run.counts.effects);
+      const log = effects.range(cells, 0, run.counts.effects).filter((effect) => !ofCall || effect.call === number);
+      const open = log.filter((effect) => effect.rollback && effect.rollback.status !== "pending" && mayStand(effect));
+      return (open.length > 0 ? open : log).map((effect) => effect.number);
+    };
+    return resolveWithin(this.store, ofCall ? runId : id, { ...ROLLBACK, numbers });
+  }
+}

@@ -1,0 +1,78 @@
+import { z } from "zod";
+import { runDocument, summaryOf, type RunDocument, type RunSummary } from "../host/documents.js";
+import { callsOf, type CallDocument } from "../host/effect-documents.js";
+import { cancel, rollBackRun } from "../host/lifecycle.js";
+import { STATUSES, type RunStatus } from "../host/run.js";
+import { parse } from "../options.js";
+import { listRuns, readTrace } from "../store/lists.js";
+import type { Store } from "../store/store.js";
+import { handleOf, type RunHandle } from "./invoke.js";
+import { notFound, resolveRun } from "./resolve.js";
+import { actor, paging, remark, type Acting, type Paging } from "./shapes.js";
+import { traceDocuments, type TraceDocument } from "./trace.js";
+import { until, type WaitOptions } from "./until.js";
+
+export interface RunFilter extends Paging {
+  status?: RunStatus | undefined;
+  workflow?: string | undefined;
+}
+
+const filter = z.strictObject({ ...paging, status: z.enum(STATUSES).optional(), workflow: z.string().optional() });
+const cancelling = z.strictObject({ as: actor, reason: remark.optional() });
+
+export class Runs {
+  constructor(private readonly store: Store) {}
+
+  /** Newest first. */
+  async list(options: RunFilter = {}): Promise<RunSummary[]> {
+    const { status, workflow, ...page } = parse(filter, options);
+    const { keys } = this.store;
+    const runs = await listRuns(
+      this.store,
+      { key: keys.runs({ status, workflow }), wider: keys.runs(), newestFirst: true },
+      page,
+    );
+    return runs.map(summaryOf);
+  }
+
+  async show(id: string): Promise<RunDocument> {
+    const { runId } = await resolveRun(this.store, id);
+    return runDocument(await this.store.records.read(runId));
+  }
+
+  /** A call to an agent, made inside a workflow or outside any. */
+  async showCall(id: string): Promise<CallDocument> {
+    const subject = { noun: "call", list: "runs list" };
+    const { runId, number } = await resolveRun(this.store, id, subject);
+    const calls = callsOf(await this.store.records.read(runId));
+    const call = calls.find(({ call_id }) => (number === null ? call_id === runId : call_id.endsWith(`_${number}`)));
+    if (!call) throw notFound(subject, id);
+    return call;
+  }
+
+  /** A way to wait for a run that was started elsewhere. */
+  async handle(id: string): Promise<RunHandle> {
+    return handleOf(this.store, (await resolveRun(this.store, id)).runId, false);
+  }
+
+  async trace(id: string): Promise<TraceDocument[]> {
+    const { runId } = await resolveRun(this.store, id);
+    return traceDocuments(await readTrace(this.store, runId));
+  }
+
+  /** Returns once the cancellation is stored. The run is `compensating` while anything is being undone. */
+  async cancel(id: string, options: Acting & { reason?: string | undefined } = {}): Promise<RunDocument> {
+    const { as, reason } = parse(cancelling, options);
+    const { runId } = await resolveRun(this.store, id);
+    await this.store.records.change(runId, (host) => cancel(host, as, reason ?? null));
+    return runDocument(await this.store.records.read(runId));
+  }
+
+  /** Undoes what an ended run left standing, and returns when that is done or needs a person. */
+  async rollback(id: string, options: Acting & WaitOptions = {}): Promise<RunDocument> {
+    const as = parse(actor, options.as, "as");
+    const { runId } = await resolveRun(this.store, id);
+    await this.store.records.change(runId, (host) => rollBackRun(host, as));
+    return until(this.store, runId, ({ tasks }) => tasks.length === 0, runDocument, options);
+  }
+}

@@ -1,0 +1,30 @@
+// Options that several of the client's methods take.
+import { userInfo } from "node:os";
+import { z } from "zod";
+import { name } from "../options.js";
+
+export interface Paging {
+  /** Default: 100. */
+  limit?: number | undefined;
+  /** The id of the last item of the page before. */
+  after?: string | undefined;
+}
+
+export const paging = { limit: z.int().min(1).max(10_000).default(100), after: z.string().optional() };
+
+export interface Acting {
+  /** Who is doing this. Default: the system user. */
+  as?: string | undefined;
+}
+
+export function systemUser(): string {
+  try {
+    return userInfo().username;
+  } catch {
+    // A container's user may have no name.
+    return `uid ${process.getuid?.() ?? "unknown"}`;
+  }
+}
+
+export const actor = name.default(systemUser);
+export const remark = z.string().max(10_000);

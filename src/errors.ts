@@ -1,0 +1,33 @@
+export type ErrorCode =
+  /** An argument, a file or an option is wrong. */
+  | "invalid_input"
+  /** The catalog, the handlers or the registry did not pass validation. */
+  | "invalid_catalog"
+  | "not_found"
+  /** The request is well formed, but the run's state does not allow it, or its id is taken. */
+  | "conflict"
+  /** This person may not do it. */
+  | "forbidden"
+  /** Redis is out of reach, or takes no writes. */
+  | "unavailable"
+  /** Redis is not set up, or its data not laid out, as this release needs. */
+  | "incompatible";
+
+/** A refusal whose message gives the cause and the fix. */
+export class InvoqError extends Error {
+  override readonly name = "InvoqError";
+
+  constructor(
+    readonly code: ErrorCode,
+    message: string,
+    options?: ErrorOptions,
+  ) {
+    super(message, options);
+  }
+}
+
+export function messageOf(error: unknown): string {
+  if (error instanceof AggregateError && !error.message) return messageOf(error.errors[0]);
+  if (error instanceof Error) return error.message || error.name;
+  return typeof error === "object" && error !== null && "message" in error ? String(error.message) : String(error);
+}

@@ -1,0 +1,94 @@
+// What a handlers module is made of. This file is all that such a module loads of invoq.
+import type { Logger } from "pino";
+import type { z } from "zod";
+import type { MandateRequest } from "./host/assignments.js";
+import type { Json, JsonObject } from "./language/json.js";
+import type { Risk } from "./language/model.js";
+import type { Duration } from "./options.js";
+
+export interface StepContext {
+  runId: string;
+  /** The step's `store_as`. */
+  step: string;
+  /** From 1. */
+  attempt: number;
+  /** The same for a step and its compensation, and across the retries of an idempotent step. */
+  idempotencyKey: string;
+  /** Aborted on a timeout, a cancellation, or when the worker has to let go of the step. */
+  signal: AbortSignal;
+  log: Logger;
+  /** Adds a line to the run's trace, for whoever is watching. */
+  progress: (update: unknown) => Promise<void>;
+  /** Stores what is about to be done, for the compensation. It rejects if the step may no longer act. */
+  recordEffect: (effect: unknown) => Promise<void>;
+}
+
+export interface Compensation<Input, Output> {
+  input: Input;
+  /** Null when it is not known. */
+  output: Output | null;
+  /** What the step gave to `recordEffect`, in order. */
+  effects: Json[];
+  /** Null if the step itself succeeded. */
+  error: { code: string; message: string } | null;
+}
+
+export interface Capability<Input = JsonObject, Output = unknown> {
+  /** A new id, or one of the standard's. */
+  id: string;
+  domain?: string;
+  input?: z.ZodType<Input>;
+  output?: z.ZodType<Output>;
+  risk?: Risk;
+  mutation?: boolean;
+  requiresApproval?: boolean;
+  requiresCheckpoint?: boolean;
+  /** It may be delivered again, with the same `idempotencyKey`. */
+  idempotent?: boolean;
+  /** Which workers take it. */
+  queue?: string;
+  /** How often `compensate` is tried in all, and the first pause, which doubles. Default: 5 and `1s`. */
+  rollbackRetry?: { max?: number; backoff?: Duration };
+  /** Without it, this only declares a capability that other workers serve. */
+  run?(input: Input, ctx: StepContext): Output | Promise<Output>;
+  /** Undoes `run`. It must be safe to repeat, and safe if `run` never got as far as acting. */
+  compensate?(what: Compensation<Input, Output>, ctx: StepContext): unknown;
+}
+
+/** Decides for steps whose approver is `{kind: standing_mandate, mandate_ref: <mandate>}`. */
+export interface Mandate {
+  mandate: string;
+  queue?: string;
+  /** `unavailable`, like a throw, says that the mandate does not cover the step. */
+  decide?(request: MandateRequest, ctx: StepContext): MandateDecision | Promise<MandateDecision>;
+}
+
+export type MandateDecision = "approved" | "rejected" | "unavailable";
+
+export type Handler = Capability<unknown> | Mandate;
+
+/** Only adds types: a plain object works as well. */
+export function defineCapability<Input = JsonObject, Output = unknown>(
+  capability: Capability<Input, Output>,
+): Capability<Input, Output> {
+  return capability;
+}
+
+export function defineMandate(mandate: Mandate): Mandate {
+  return mandate;
+}
+
+/** An error that tells invoq more than that the step failed. */
+export class StepError extends Error {
+  override readonly name = "StepError";
+  /** False says that retrying is pointless. */
+  readonly retry: boolean;
+  /** False says that nothing happened, so nothing needs undoing. */
+  readonly acted: boolean;
+
+  constructor(message: string, options: { retry?: boolean; acted?: boolean; cause?: unknown } = {}) {
+    super(message, options);
+    this.retry = options.retry ?? true;
+    this.acted = options.acted ?? true;
+  }
+}

@@ -1,0 +1,125 @@
+// Nothing acts twice: an execution claims its task before it acts, and a claim found without a result is never
+// tried again, only undone.
+import { note, type At } from "../engine/machine.js";
+import { InvoqError } from "../errors.js";
+import type { Json, JsonObject } from "../language/json.js";
+import { calls } from "./calls.js";
+import { effectInputs, effects, type UndoPolicy } from "./effects.js";
+import type { Host } from "./host.js";
+import { post } from "./inbox.js";
+import { settleUnknown } from "./reports.js";
+import type { WorkTask } from "./run.js";
+import { earliest, findTask, stepOf } from "./tasks.js";
+
+export interface Claim {
+  /** Unique to one execution. */
+  token: string;
+  /** Whether another execution may follow one that was lost. */
+  repeatable: boolean;
+  /** Set when the task is an effect. `input` is what its undo will be given. */
+  effect: { key: string; input: JsonObject; undo: UndoPolicy | null; notifyOnly: boolean } | null;
+  /** Set when the task is a call. */
+  call: { deadline: number; effective: JsonObject; outputSchema: JsonObject | null } | null;
+}
+
+/** The task's job has been delivered again, so whoever had claimed it is lost. */
+export function takeOver(host: Host, taskId: number): void {
+  const task = findTask(host, taskId);
+  if (task?.kind !== "work" || task.claim === undefined) return;
+  if (task.stopping || !task.repeatable) return settleUnknown(host, task);
+  delete task.claim;
+  if (task.effect !== undefined) effects.update(host.cells, task.effect, { repeated: true });
+}
+
+/** Null when the execution must not start. Safe to apply twice. */
+export function claim(host: Host, taskId: number, terms: Claim): { effect: number | null } | null {
+  const task = findTask(host, taskId);
+  const at = task && stepOf(host, task);
+  if (task?.kind !== "work" || !at) return null;
+  if (task.claim === terms.token) return { effect: task.effect ?? null };
+  if (task.claim !== undefined) return null;
+  task.claim = terms.token;
+  task.repeatable = terms.repeatable;
+  if (terms.effect) logEffect(host, task, at, terms.effect);
+  if (terms.call) {
+    const { deadline, ...known } = terms.call;
+    task.deadline = earliest(task.deadline, deadline);
+    task.dueAt = task.deadline === null ? null : task.deadline + 1;
+    if (task.call !== undefined)
+      calls.update(host.cells, task.call, { ...known, state: "running", effect: task.effect ?? null });
+  }
+  return { effect: task.effect ?? null };
+}
+
+function logEffect(host: Host, task: WorkTask, at: At, { input, ...terms }: NonNullable<Claim["effect"]>): void {
+  const { run, cells } = host;
+  const { frame, pass, step } = at;
+  const { [pass.trail]: carried, ...others } = run.undoing.carried;
+  run.undoing.carried = others;
+  task.effect ??= carried;
+  if (task.effect !== undefined) {
+    effects.update(cells, task.effect, { outcome: "in_flight", repeated: true, error: null });
+    return;
+  }
+  const number = (task.effect = run.counts.effects++);
+  run.untold = true;
+  effectInputs.set(cells, number, input);
+  effects.set(cells, number, {
+    ...terms,
+    number,
+    trail: pass.trail,
+    frame: frame.id,
+    path: run.agent === null ? frame.path : [],
+    step: step.storeAs,
+    capability: step.capability,
+    domain: step.domain,
+    handling: frame.handling,
+    queue: task.queue,
+    agent: task.call === undefined ? null : calls.get(cells, task.call).agent,
+    call: task.call ?? null,
+    outcome: "in_flight",
+    repeated: false,
+    reportedBy: null,
+    sideEffects: [],
+    error: null,
+    rollback: null,
+    told: false,
+  });
+}
+
+/**
+ * Stores what an execution is about to do, and refuses if it may no longer act.
+ * @param position How many it has stored before, which makes this safe to apply twice.
+ */
+export function recordSideEffect(host: Host, taskId: number, token: string, position: number, entry: Json): void {
+  const task = findTask(host, taskId);
+  if (task?.kind !== "work" || task.claim !== token || task.stopping) {
+    throw new InvoqError("conflict", "this step has been stopped, and must not act");
+  }
+  if (task.effect === undefined) throw new InvoqError("conflict", NOT_AN_EFFECT);
+  const { sideEffects } = effects.get(host.cells, task.effect);
+  if (task.recorded?.token === token && task.recorded.count > position) return;
+  task.recorded = { token, count: position + 1 };
+  effects.update(host.cells, task.effect, { sideEffects: [...sideEffects, entry] });
+}
+
+export const NOT_AN_EFFECT = "only an effect can record one; declare the capability with mutation: true";
+
+export function noteProgress(host: Host, taskId: number, progress: Json): void {
+  const task = findTask(host, taskId);
+  const at = task && stepOf(host, task);
+  if (at) note(at, "progress", { progress });
+}
+
+/** No worker that took the task could run it. People are told once, and the run waits for one that can. */
+export function markUnserved(host: Host, taskId: number, why: string | null): void {
+  const task = findTask(host, taskId);
+  if (task?.kind !== "work") return;
+  if (why === null) {
+    delete task.unserved;
+  } else if (task.unserved === undefined) {
+    task.unserved = why;
+    const message = `Step '${task.step}' is waiting: ${why}. It goes on when a worker that can run it starts.`;
+    post(host, { kind: "alert", severity: "error", source: "run", message, needs_person: false });
+  }
+}

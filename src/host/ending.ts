@@ -1,0 +1,86 @@
+// A run's status, and what people are told when it parks or ends.
+import type { Ending, Failure } from "../engine/state.js";
+import { ROOT_FRAME } from "../engine/state.js";
+import { summaryOf } from "./documents.js";
+import { effects, nameOf, standingIn } from "./effects.js";
+import type { Host } from "./host.js";
+import { post } from "./inbox.js";
+import { isOver } from "./lifecycle.js";
+import type { RunStatus } from "./run.js";
+import { inProgress } from "./undo.js";
+import { undoFailure } from "./unwind.js";
+
+export function conclude(host: Host): void {
+  const { run } = host;
+  const { ending } = run.engine;
+  const undoing = inProgress(host).length > 0;
+  if (run.endedAt === null) {
+    if (ending && isOver(run) && !undoing) end(host, ending);
+    else carryOn(host, undoing);
+  }
+  if (run.endedAt !== null && run.untold && run.undoing.queue.length === 0) tellWhatStands(host);
+}
+
+function carryOn(host: Host, undoing: boolean): void {
+  const { run } = host;
+  const working = run.tasks.some((task) => task.kind === "work" && task.unserved === undefined);
+  if (run.startedAt === null) run.status = "pending";
+  else if (undoing) run.status = "compensating";
+  else if (working) run.status = "running";
+  else run.status = run.engine.ending ? "deferred" : "waiting";
+
+  const parked = !undoing && !working && run.approvals.some(({ status }) => status === "pending");
+  // One decision can lead straight to the next question, which is news too.
+  const asksAnew = host.notices.some(({ type }) => type === "approval.requested");
+  if (parked && (!run.parked || asksAnew)) host.notices.push({ type: "run.parked", ...summaryOf(run) });
+  run.parked = parked;
+}
+
+function end(host: Host, ending: Ending): void {
+  const { run } = host;
+  const failure = ending.outcome === "failed" ? ending.failure : ending.cause;
+  const [stuck] = run.undoing.stuck;
+  const hidesStuckUndo = stuck !== undefined && failure?.code !== "F503" && ending.outcome !== "completed";
+  run.error = hidesStuckUndo ? stuckFailure(host, stuck, failure) : failure;
+  run.status = hidesStuckUndo ? "failed" : statusOf(ending);
+  run.parked = false;
+  run.endedAt = host.now;
+  host.machine.note("run_closed", ROOT_FRAME, null, { status: run.status });
+  host.notices.push({ type: "run.ended", ...summaryOf(run) });
+}
+
+function statusOf(ending: Ending): RunStatus {
+  return ending.outcome === "failed" && ending.failure.code === "R408" ? "cancelled" : ending.outcome;
+}
+
+function stuckFailure(host: Host, number: number, cause: Failure | null): Failure {
+  const { step, path } = effects.get(host.cells, number);
+  const place = { workflow: path.at(-1) ?? host.run.engine.workflow, step: null, storeAs: step };
+  return {
+    code: "F503",
+    message: undoFailure(host, number),
+    reason: "rollback_failed",
+    ...place,
+    ...(cause && { cause }),
+  };
+}
+
+/** Nothing stays half done in silence. In a run that completed, only what was meant to be undone counts as that. */
+function tellWhatStands(host: Host): void {
+  const { run, cells } = host;
+  run.untold = false;
+  if (run.status === "completed" && !run.undoing.used) return;
+  const left = standingIn(host, "/").filter(
+    ({ told, handling, rollback }) => !told && (rollback !== null || (run.status !== "completed" && !handling)),
+  );
+  if (left.length === 0) return;
+  for (const { number } of left) effects.update(cells, number, { told: true });
+  const names = left
+    .slice(0, 20)
+    .map((effect) => `${nameOf(effect)}${effect.outcome === "succeeded" ? "" : " (outcome unknown)"}`);
+  const advice = left.some(({ undo, rollback }) => undo && !rollback)
+    ? `"invoq runs rollback ${run.id}" undoes what can be undone`
+    : "There is no way to undo this automatically";
+  const message = `Run ${run.id} of '${run.engine.workflow}' ended ${run.status} with effects standing (${left.length}): ${names.join(", ")}. ${advice}.`;
+  post(host, { kind: "alert", severity: "error", source: "run", message, needs_person: true });
+}

@@ -1,0 +1,43 @@
+import type { Cells } from "../engine/cells.js";
+import { setClock } from "../engine/lifecycle.js";
+import { Machine } from "../engine/machine.js";
+import type { TraceEntry } from "../engine/state.js";
+import type { JsonObject } from "../language/json.js";
+import type { Edition } from "./catalog.js";
+import type { Notice } from "./documents.js";
+import type { Run } from "./run.js";
+
+/** One transition of one run. Like the engine it wraps, it does no I/O: it rewrites `run` and lists what to publish. */
+export class Host {
+  readonly trace: TraceEntry[] = [];
+  readonly notices: Notice[] = [];
+  readonly audit: JsonObject[] = [];
+  readonly machine: Machine;
+  /** When the run last changed before this. */
+  readonly changedAt: number;
+
+  /** @param edition The version that the run is on or, until it starts, the current one. */
+  constructor(
+    readonly run: Run,
+    readonly cells: Cells,
+    readonly edition: Edition,
+    now: number,
+  ) {
+    this.changedAt = run.engine.now;
+    setClock(run.engine, now);
+    this.machine = new Machine(edition.program, run.engine, cells, this.trace);
+  }
+
+  get now(): number {
+    return this.run.engine.now;
+  }
+
+  /** Adds an entry to the audit log, which outlives the run. */
+  record(type: string, entry: JsonObject): void {
+    this.audit.push({ type, at: timestamp(this.now), run_id: this.run.id, ...entry });
+  }
+}
+
+export function timestamp(ms: number): string {
+  return new Date(ms).toISOString();
+}

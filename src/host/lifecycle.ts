@@ -1,0 +1,110 @@
+// How a run is made, started, and stopped from outside.
+import type { Cells } from "../engine/cells.js";
+import { problemWithCall } from "../engine/inputs.js";
+import { abort, initialState, start as startEngine } from "../engine/lifecycle.js";
+import { END_OF_TIME } from "../engine/machine.js";
+import { frameInputs, ROOT_FRAME, type Fault } from "../engine/state.js";
+import { InvoqError } from "../errors.js";
+import type { JsonObject } from "../language/json.js";
+import type { Attendance } from "../language/model.js";
+import { standingIn } from "./effects.js";
+import type { Host } from "./host.js";
+import { perform } from "./perform.js";
+import type { Run } from "./run.js";
+import { undoAgain } from "./undo.js";
+
+export interface Invocation {
+  workflow: string;
+  input: JsonObject;
+  key: string | null;
+  agent: string | null;
+  requestedBy: string | null;
+  attendance: Attendance;
+  rollbackOnFail: boolean;
+  delayMs: number;
+  /** Counted from the end of the delay. */
+  timeoutMs: number | null;
+}
+
+export function createRun(id: string, invocation: Invocation, cells: Cells, now: number): Run {
+  const { workflow, input, attendance, delayMs, timeoutMs, key, agent, requestedBy, rollbackOnFail } = invocation;
+  const notBefore = Math.min(now + delayMs, END_OF_TIME);
+  frameInputs.set(cells, ROOT_FRAME, input);
+  return {
+    id,
+    key,
+    agent,
+    requestedBy,
+    rollbackOnFail,
+    version: null,
+    status: "pending",
+    parked: false,
+    error: null,
+    createdAt: now,
+    notBefore,
+    deadline: timeoutMs === null ? null : Math.min(notBefore + timeoutMs, END_OF_TIME),
+    startedAt: null,
+    endedAt: null,
+    engine: initialState({ runId: id, workflow, attendance, maxParallel: null, now }),
+    tasks: [],
+    approvals: [],
+    undoing: { queue: [], stuck: [], heeded: [], held: [], waiters: [], carried: {}, used: false },
+    counts: { tasks: 0, effects: 0, approvals: 0, messages: 0 },
+    openAlerts: 0,
+    untold: false,
+  };
+}
+
+/** The engine is done with the run, though there may be effects left to undo. */
+export function isOver({ engine: { ending } }: Run): boolean {
+  return ending !== null && ending.outcome !== "deferred";
+}
+
+/** Does nothing to a run that has started, or is not due yet. */
+export function start(host: Host, maxParallel: number | null = null): void {
+  const { run, edition } = host;
+  if (run.startedAt !== null || isOver(run) || host.now < run.notBefore) return;
+  run.version = edition.version;
+  run.startedAt = host.now;
+  run.engine.maxParallel = maxParallel;
+  const input = frameInputs.get(host.cells, ROOT_FRAME);
+  const problem = run.agent === null && problemWithCall(edition.program, run.engine.workflow, input);
+  if (problem) abort(host.machine, { code: "R402", message: problem, reason: "refused" });
+  else startEngine(host.machine, input);
+}
+
+export function stop(host: Host, fault: Fault): void {
+  const { run } = host;
+  if (isOver(run)) return;
+  if (run.agent !== null && run.startedAt === null) {
+    // A call has an outcome and an alert even if no worker ever saw it.
+    start(host);
+    for (const at of host.machine.active()) if (at.pass.pending) perform(host, at, at.pass.pending);
+  }
+  abort(host.machine, fault);
+}
+
+export function cancel(host: Host, by: string | null, reason: string | null): void {
+  const { run } = host;
+  if (run.endedAt !== null && run.status !== "cancelled") {
+    throw new InvoqError("conflict", `run ${run.id} has already ended ${run.status}, so it cannot be cancelled`);
+  }
+  if (isOver(run)) return;
+  host.record("run.cancelled", { by, reason });
+  stop(host, { code: "R408", message: reason ?? `cancelled${by === null ? "" : ` by ${by}`}`, reason: "cancelled" });
+}
+
+/** Undoes whatever an ended run left standing. */
+export function rollBackRun(host: Host, by: string | null): void {
+  const { run } = host;
+  if (run.endedAt === null) {
+    throw new InvoqError("conflict", `run ${run.id} is still ${run.status}; cancel it first, or wait for it to end`);
+  }
+  const standing = standingIn(host, "/").filter(
+    ({ handling, rollback }) => !handling && rollback?.status !== "pending",
+  );
+  if (standing.length === 0) return;
+  host.record("run.rolled_back", { by });
+  run.untold = true;
+  for (const effect of standing) undoAgain(host, effect);
+}

@@ -1,0 +1,153 @@
+// What became of an execution, told by its worker, or concluded by the host when no word comes.
+import type { Json } from "../language/json.js";
+import { answerFailure, answerSuccess } from "./answers.js";
+import { announceHandoff, calls, failCall, succeedCall } from "./calls.js";
+import { effectOutputs, effects, nameOf } from "./effects.js";
+import type { Host } from "./host.js";
+import { post } from "./inbox.js";
+import type { CallbackTask, WorkTask } from "./run.js";
+import { findTask, newTask, removeTask, stepOf } from "./tasks.js";
+import { reportUndo, undoAgain } from "./undo.js";
+
+/** How long an undo waits for a handler that was told to stop. */
+export const SETTLE_MS = 5000;
+
+interface Aside {
+  sideEffects?: Json[];
+  handoff?: string;
+}
+
+export interface Success extends Aside {
+  kind: "success";
+  output: Json;
+}
+
+export interface Failure extends Aside {
+  kind: "failure";
+  reason: string;
+  message: string;
+  /** False when another attempt would be pointless. */
+  retry: boolean;
+  /** False when it is certain that nothing happened. */
+  acted: boolean;
+  output?: Json;
+}
+
+/** `accepted`: the agent has taken the call, and its result comes later. */
+export type Outcome = Success | Failure | (Aside & { kind: "accepted"; output: Json });
+
+export interface Report {
+  task: number;
+  token: string;
+  /** As the claim returned it. A late report finds its effect by this, since its task is gone. */
+  effect: number | null;
+  outcome: Outcome;
+}
+
+type Running = WorkTask | CallbackTask;
+
+/** Safe to apply twice. */
+export function report(host: Host, { task: taskId, token, effect, outcome }: Report): void {
+  const task = findTask(host, taskId);
+  if (task?.kind === "undo") reportUndo(host, task, outcome.kind === "failure" ? outcome.message : null);
+  else if (task?.kind !== "work") reportLate(host, effect, token, outcome);
+  else if (task.claim === undefined || task.claim === token) settle(host, task, token, outcome);
+}
+
+export function settleUnknown(host: Host, task: Running, message = "its worker was lost while it was running"): void {
+  settle(host, task, null, { kind: "failure", reason: "outcome_unknown", message, retry: true, acted: true });
+}
+
+export function settle(host: Host, task: Running, token: string | null, told: Outcome): void {
+  const at = stepOf(host, task);
+  removeTask(host, task);
+  if (told.kind === "accepted" && at && !at.step.wait && task.duty === "step") {
+    const { id } = newTask(host, task.step);
+    host.run.tasks.push({ ...task, id, kind: "callback" });
+    if (task.effect !== undefined) addSideEffects(host, task.effect, told);
+    return;
+  }
+  const outcome: Success | Failure = told.kind === "accepted" ? { ...told, kind: "success" } : told;
+  const error = task.stopping ? stopError(task.stopping) : outcome.kind === "failure" ? errorOf(outcome) : null;
+  if (task.effect !== undefined) logOutcome(host, task.effect, token, outcome, error);
+  if (task.call !== undefined) {
+    if (outcome.handoff) announceHandoff(host, task.call, outcome.handoff);
+    if (error) failCall(host, task.call, error);
+  }
+  if (!at) return;
+  if (outcome.kind === "failure") {
+    const agent =
+      task.call === undefined ? "" : `the call to agent '${calls.get(host.cells, task.call).agent}' failed: `;
+    return answerFailure(host, task.duty, at, { ...outcome, message: agent + outcome.message });
+  }
+  answerSuccess(
+    host,
+    task.duty,
+    at,
+    task.call === undefined ? outcome.output : succeedCall(host, at, task.call, outcome.output),
+  );
+}
+
+function errorOf({ reason, message }: Failure): { code: string; message: string } {
+  return { code: reason, message };
+}
+
+function stopError(code: "timeout" | "cancelled"): { code: string; message: string } {
+  return { code, message: code === "timeout" ? "it did not finish before its timeout" : "it was cancelled" };
+}
+
+function addSideEffects({ cells }: Host, number: number, { sideEffects = [] }: Aside): void {
+  if (sideEffects.length === 0) return;
+  effects.update(cells, number, { sideEffects: [...effects.get(cells, number).sideEffects, ...sideEffects] });
+}
+
+const NO_WORD = new Set(["outcome_unknown", "timeout", "cancelled"]);
+
+function logOutcome(
+  host: Host,
+  number: number,
+  token: string | null,
+  told: Success | Failure,
+  error: ReturnType<typeof errorOf> | null,
+): void {
+  const { cells } = host;
+  const untouched = told.kind === "failure" && !told.acted && !effects.get(cells, number).repeated;
+  const outcome =
+    told.kind === "success" ? "succeeded" : untouched ? "none" : NO_WORD.has(told.reason) ? "unknown" : "failed";
+  effects.update(cells, number, { outcome, error, reportedBy: token });
+  addSideEffects(host, number, told);
+  if (told.output !== undefined) effectOutputs.set(cells, number, told.output);
+}
+
+/** The execution outlived the wait for it, so it may have acted after its undo. */
+export function reportLate(host: Host, number: number | null, token: string, outcome: Outcome): void {
+  const effect = number === null ? undefined : effects.get(host.cells, number);
+  if (!effect?.rollback || effect.outcome === "none") return;
+  const failed = outcome.kind === "failure";
+  if (failed && !outcome.acted) return;
+  if (effect.reportedBy === token && (failed || effect.outcome === "succeeded")) return;
+
+  effects.update(host.cells, effect.number, { reportedBy: token, ...(!failed && { outcome: "succeeded" }) });
+  addSideEffects(host, effect.number, outcome);
+  const undoable = effect.undo !== null && effect.rollback.status !== "held";
+  if (undoable) undoAgain(host, effect);
+  if (failed) return;
+  effectOutputs.set(host.cells, effect.number, outcome.output);
+  host.machine.note("late_success", effect.frame, effect.step);
+  post(host, {
+    kind: "alert",
+    severity: "error",
+    source: effect.call === null ? "run" : "agent-invoke",
+    message: `After it had been given up, ${nameOf(effect)} succeeded. ${undoable ? "It is being undone again" : "What it did stands"}.`,
+    needs_person: !undoable,
+  });
+}
+
+/** The engine no longer waits for the task. An effect in flight is given time to stop; anything else just goes. */
+export function withdraw(host: Host, task: Running): void {
+  const stopping = task.deadline !== null && host.now > task.deadline ? "timeout" : "cancelled";
+  task.action = null;
+  task.stopping = stopping;
+  if (task.kind === "work" && task.effect !== undefined) task.dueAt = host.now + SETTLE_MS;
+  else settleUnknown(host, task);
+}

@@ -1,0 +1,119 @@
+// The head of a run's record: the engine's state, and what the host is doing about it.
+import type { Failure, State } from "../engine/state.js";
+
+export const FINAL_STATUSES = ["completed", "failed", "escalated", "replan_required", "cancelled"] as const;
+export const STATUSES = ["pending", "running", "waiting", "deferred", "compensating", ...FINAL_STATUSES] as const;
+export type RunStatus = (typeof STATUSES)[number];
+
+interface TaskBase {
+  id: number;
+  /** The step's `store_as`, and the nested frames above it, outermost first: they are its job's name and parents. */
+  step: string;
+  frames: { id: number; workflow: string }[];
+  /** The engine's action that the task answers. */
+  action: number | null;
+  /** When the host has to look at the task again, whatever becomes of its job. */
+  dueAt: number | null;
+}
+
+/** What a handler is run for: the step itself, or something that the step needs. */
+export type Duty = "step" | "recheck" | "checkpoint" | "restore" | "mandate";
+
+interface Execution {
+  duty: Duty;
+  deadline: number | null;
+  /** The token of the one execution that may act. */
+  claim?: string;
+  repeatable?: boolean;
+  /** How many side effects that execution has recorded. */
+  recorded?: { token: string; count: number };
+  effect?: number;
+  call?: number;
+  /** Withdrawn while it may be acting: the undo waits for its report, until `dueAt`. */
+  stopping?: "timeout" | "cancelled";
+  /** Why the last worker that took it could not run it. */
+  unserved?: string;
+}
+
+export type WorkTask = TaskBase & Execution & { kind: "work"; queue: string };
+/** An agent has accepted a call, and its result comes later. */
+export type CallbackTask = TaskBase & Execution & { kind: "callback" };
+export type UndoTask = TaskBase & { kind: "undo"; queue: string; effect: number; round: number; notBefore: number };
+export type ApprovalTask = TaskBase & { kind: "approval"; approval: number };
+export type EventTask = TaskBase & { kind: "event"; eventType: string; keys: string[]; match: string };
+export type SleepTask = TaskBase & { kind: "sleep" };
+
+/** Something that the run waits for. Each task has one job, which only delivers: the task is the truth. */
+export type Task = WorkTask | CallbackTask | UndoTask | ApprovalTask | EventTask | SleepTask;
+
+/** An item of the approval queue that the run has not used up yet. */
+export interface OpenApproval {
+  number: number;
+  status: "blocked" | "pending" | "approved" | "rejected" | "expired";
+  seal: string | null;
+  /** The queued action of a deferred step, or the action of a step that waits in place. */
+  record: number | null;
+  action: number | null;
+  /** A resumption has been started for its verdict. */
+  offered: boolean;
+}
+
+/** An action that is answered once these effects have been undone. */
+export interface Waiter {
+  action: number;
+  effects: number[];
+}
+
+/** Effects by number, newest first. */
+export interface Undoing {
+  queue: number[];
+  /** In the queue, but failed for good: older effects wait behind them for a person. */
+  stuck: number[];
+  /** Those of the stuck that have made a step, or the run, fail. */
+  heeded: number[];
+  /** Left standing until a person says what to do. */
+  held: number[];
+  waiters: Waiter[];
+  /** By trail: an idempotent effect that failed, and is about to be tried again under the same key. */
+  carried: Record<string, number>;
+  /** Whether anything has ever been queued. */
+  used: boolean;
+}
+
+export interface Run {
+  id: string;
+  /** The caller's own id for it. */
+  key: string | null;
+  /** Set for a call made outside any workflow. */
+  agent: string | null;
+  requestedBy: string | null;
+  /** `--on-fail rollback`, until it has been acted on. */
+  rollbackOnFail: boolean;
+  /** The catalog version, from the start on. */
+  version: string | null;
+
+  status: RunStatus;
+  /** Nothing moves until a person decides. */
+  parked: boolean;
+  error: Failure | null;
+  createdAt: number;
+  notBefore: number;
+  deadline: number | null;
+  startedAt: number | null;
+  endedAt: number | null;
+
+  engine: State;
+  tasks: Task[];
+  approvals: OpenApproval[];
+  undoing: Undoing;
+  counts: { tasks: number; effects: number; approvals: number; messages: number };
+  /** Alerts that need a person and have not been acknowledged. */
+  openAlerts: number;
+  /** Effects may have been left standing that nobody has been told of. */
+  untold: boolean;
+}
+
+/** Retention leaves a run alone while anything about it is open. */
+export function isClosed({ endedAt, tasks, undoing, openAlerts }: Run): boolean {
+  return endedAt !== null && tasks.length + undoing.queue.length + undoing.held.length + openAlerts === 0;
+}

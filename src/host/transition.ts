@@ -1,0 +1,128 @@
+// Every change to a run goes the same way: let time pass, make the change, then bring everything else in line.
+import { answer, dueAt, tick, wakeAt } from "../engine/answer.js";
+import { abort } from "../engine/lifecycle.js";
+import { decide, resumeIfDecided, syncApprovals } from "./approvals.js";
+import { undoableIn } from "./effects.js";
+import { conclude } from "./ending.js";
+import type { Host } from "./host.js";
+import { isOver, stop } from "./lifecycle.js";
+import { perform } from "./perform.js";
+import { settleUnknown, withdraw } from "./reports.js";
+import type { Task } from "./run.js";
+import { earliest, removeTask, stepOf } from "./tasks.js";
+import { undoNext, want } from "./undo.js";
+import { isCleaningUp, releaseWaiter, undoFailure } from "./unwind.js";
+
+export function transition<Result>(host: Host, change: (host: Host) => Result): Result {
+  if ((nextWakeOf(host) ?? Infinity) <= host.now) {
+    passTime(host);
+    reconcile(host);
+  }
+  const result = change(host);
+  reconcile(host);
+  conclude(host);
+  return result;
+}
+
+/** When time alone will change the run. */
+export function nextWakeOf({ run, machine }: Host): number | null {
+  const deadline = run.deadline === null || isOver(run) ? null : run.deadline + 1;
+  return earliest(deadline, wakeAt(machine), ...run.tasks.map(({ dueAt }) => dueAt));
+}
+
+/** When the job of a task that only waits should ring. Null is never. */
+export function ringAt(host: Host, task: Task): number | null {
+  const at = stepOf(host, task);
+  return earliest(task.dueAt, at ? dueAt(at.pass) : null);
+}
+
+function passTime(host: Host): void {
+  const { run, now } = host;
+  if (run.deadline !== null && now > run.deadline) {
+    stop(host, { code: "R401", message: "the run did not finish before its timeout", reason: "timeout" });
+  }
+  for (const task of run.tasks)
+    if (task.dueAt !== null && task.dueAt <= now && run.tasks.includes(task)) lapse(host, task);
+  tick(host.machine);
+}
+
+function lapse(host: Host, task: Task): void {
+  const at = stepOf(host, task);
+  switch (task.kind) {
+    case "approval": {
+      const item = host.run.approvals.find(({ number }) => number === task.approval);
+      if (item) decide(host, item, "expired");
+      return;
+    }
+    case "event":
+      if (at) answer(at, { kind: "LivenessLost" });
+      return;
+    case "work":
+    case "callback":
+      if (task.stopping) settleUnknown(host, task);
+      else if (at)
+        answer(at, { kind: "Error", code: "R401", message: "it did not finish before its timeout", reason: "timeout" });
+      return;
+    case "sleep":
+    case "undo":
+  }
+}
+
+/** Goes round until the tasks, the approval queue and the undoing all agree with the engine. */
+function reconcile(host: Host): void {
+  do {
+    dropStaleTasks(host);
+    syncApprovals(host);
+    undoAbandoned(host);
+  } while (performNext(host) || undoNext(host) || releaseWaiter(host) || failIfStuck(host) || resumeIfDecided(host));
+}
+
+function dropStaleTasks(host: Host): void {
+  const { run } = host;
+  const pending = pendingActions(host);
+  run.undoing.waiters = run.undoing.waiters.filter(({ action }) => pending.has(action));
+  for (const task of run.tasks) {
+    if (task.action === null || pending.has(task.action)) continue;
+    if (task.kind === "work" || task.kind === "callback") withdraw(host, task);
+    else removeTask(host, task);
+  }
+}
+
+function pendingActions({ run }: Host): Set<number | undefined> {
+  return new Set(run.engine.frames.flatMap(({ passes }) => passes.map(({ pending }) => pending?.id)));
+}
+
+function undoAbandoned(host: Host): void {
+  const { machine, run } = host;
+  const failed = isOver(run) && run.engine.ending?.outcome !== "completed";
+  const places = machine.abandoned.splice(0);
+  if (failed && run.rollbackOnFail) {
+    run.rollbackOnFail = false;
+    places.push({ trail: "/", handling: false });
+  }
+  for (const place of places) want(host, undoableIn(host, place));
+}
+
+function performNext(host: Host): boolean {
+  const { run, machine } = host;
+  const taken = new Set([...run.tasks, ...run.approvals, ...run.undoing.waiters].map(({ action }) => action));
+  const onlyUnwinds = isCleaningUp(host);
+  for (const at of machine.active()) {
+    const action = at.pass.pending;
+    if (!action || taken.has(action.id) || (onlyUnwinds && action.kind !== "Unwind")) continue;
+    perform(host, at, action);
+    return true;
+  }
+  return false;
+}
+
+/** An undo has failed for good, and no step was waiting for it that could fail in its turn. */
+function failIfStuck(host: Host): boolean {
+  const { undoing } = host.run;
+  const unheeded = undoing.stuck.find((number) => !undoing.heeded.includes(number));
+  if (unheeded === undefined || undoing.waiters.some(({ effects }) => effects.includes(unheeded))) return false;
+  undoing.heeded.push(unheeded);
+  if (!isOver(host.run))
+    abort(host.machine, { code: "F503", message: undoFailure(host, unheeded), reason: "rollback_failed" });
+  return true;
+}

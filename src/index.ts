@@ -1,0 +1,23 @@
+import type { Worker, WorkerOptions } from "./runtime/worker.js";
+
+export { createClient, type Client, type ClientOptions, type Invocation } from "./client/client.js";
+export type { CallHandle, CallOptions } from "./client/calls.js";
+export type { InvokeOptions, RunHandle } from "./client/invoke.js";
+export type { TraceDocument } from "./client/trace.js";
+export { InvoqError, type ErrorCode } from "./errors.js";
+export { defineCapability, defineMandate, StepError } from "./handlers.js";
+export type { Capability, Compensation, Handler, Mandate, StepContext } from "./handlers.js";
+export type { Approval } from "./host/approvals.js";
+export type { RunDocument, RunError, RunSummary } from "./host/documents.js";
+export type { CallDocument, EffectDocument } from "./host/effect-documents.js";
+export type { InboxMessage } from "./host/inbox.js";
+export type { RunStatus } from "./host/run.js";
+export type { Json, JsonObject } from "./language/json.js";
+export type { Worker, WorkerOptions };
+
+/** Resolves once the worker has checked and published its catalog, and is taking work. */
+export async function createWorker(options?: WorkerOptions): Promise<Worker> {
+  // Loaded here, so that a producer pays nothing for the validator, the agents or BullMQ's worker.
+  const runtime = await import("./runtime/worker.js");
+  return runtime.createWorker(options);
+}

@@ -1,0 +1,70 @@
+// Calls agents, and asks them to roll back.
+import { refusal, type Agent } from "../agents/agent.js";
+import { hint } from "../engine/inputs.js";
+import type { AgentAssignment, UndoAssignment } from "../host/assignments.js";
+import { timestamp } from "../host/host.js";
+import { member } from "../language/json.js";
+import { stricterFlag, tooStrict, type Offer } from "./performer.js";
+
+const CALL_TIMEOUT_MS = 300_000;
+const ROLLBACK_TIMEOUT_MS = 30_000;
+
+export function offerForCall(agents: Map<string, Agent>, assignment: AgentAssignment, now: number): Offer {
+  const { runId, callId, order, safety, key } = assignment;
+  const agent = agents.get(order.agent);
+  if (!agent) {
+    return refusal(
+      "agent_not_found",
+      `the registry has no agent '${order.agent}'; ${hint(order.agent, [...agents.keys()], "it has")}`,
+    );
+  }
+  const { id, timeout, idempotent, read_only, rollback_retry } = agent.entry;
+  const flag = !read_only && stricterFlag({ idempotent }, safety);
+  const refused = flag ? tooStrict(`agent '${id}'`, flag) : agent.refuses(order);
+  if (refused) return refused;
+
+  const ownLimit = timeout ?? (assignment.timed ? Infinity : CALL_TIMEOUT_MS);
+  const deadline = Math.min(assignment.deadline ?? Infinity, now + ownLimit);
+  const { task, input, hints, notifyOnly } = order;
+  const request = {
+    call_id: callId,
+    run_id: runId,
+    agent_id: id,
+    task,
+    input,
+    deadline: timestamp(deadline),
+    ...hints,
+  };
+  const undo = agent.canRollBack ? rollback_retry : null;
+  return {
+    kind: "ready",
+    claim: {
+      repeatable: (safety.idempotent && idempotent) || (read_only && !safety.requiresApproval),
+      effect: safety.effect && !read_only ? { key, input: request, undo, notifyOnly } : null,
+      call: { deadline, effective: agent.effective, outputSchema: null },
+    },
+    deadline,
+    perform: ({ signal, recordEffect }) => agent.call(request, { signal, recordEffect, idempotencyKey: callId }),
+  };
+}
+
+export function offerForRollback(
+  agents: Map<string, Agent>,
+  { effect, input, output }: UndoAssignment,
+  now: number,
+): Offer {
+  const agent = agents.get(effect.agent ?? "");
+  if (!agent) return refusal("agent_not_found", `the registry no longer has the agent '${effect.agent ?? ""}'`);
+  const deadline = now + (agent.entry.timeout ?? ROLLBACK_TIMEOUT_MS);
+  const error = effect.error && { error_code: effect.error.code, error_message: effect.error.message };
+  const request = { ...input, deadline: timestamp(deadline), output, error, side_effects: effect.sideEffects };
+  // Each attempt has a key of its own, or a server that honours keys would replay the failure of the first.
+  const callId = member(input, "call_id");
+  const idempotencyKey = `${typeof callId === "string" ? callId : effect.key}:rollback:${effect.rollback?.attempts.length ?? 0}`;
+  return {
+    kind: "ready",
+    claim: null,
+    deadline,
+    perform: ({ signal, recordEffect }) => agent.rollBack(request, { signal, recordEffect, idempotencyKey }),
+  };
+}

@@ -1,0 +1,49 @@
+// Matches an assignment with what this worker can do, and says on which terms it would do it.
+import type { Logger } from "pino";
+import type { CallOutcome } from "../agents/agent.js";
+import type { Context, Safety } from "../host/assignments.js";
+import type { Claim } from "../host/claims.js";
+import type { Failure } from "../host/reports.js";
+import type { StepContext } from "../handlers.js";
+
+/** What an execution is given beside its assignment. */
+export type Tools = Pick<StepContext, "signal" | "progress" | "recordEffect"> & { log: () => Logger };
+
+export interface Performer {
+  kind: "ready";
+  /** Null for work that may simply be done again. */
+  claim: Omit<Claim, "token"> | null;
+  deadline: number | null;
+  /** Never rejects. */
+  perform: (tools: Tools) => Promise<CallOutcome>;
+}
+
+/** `unserved`: this worker lacks something that another may have. */
+export type Offer = Performer | Failure | { kind: "unserved"; why: string };
+
+export function contextOf({ runId, step, attempt, key }: Context, { log, ...tools }: Tools): StepContext {
+  let logger: Logger | undefined;
+  return {
+    runId,
+    step,
+    attempt,
+    idempotencyKey: key,
+    ...tools,
+    get log() {
+      return (logger ??= log());
+    },
+  };
+}
+
+/** The flag on which this worker is stricter than the version that the run is on, if there is one. */
+export function stricterFlag(own: Partial<Safety>, run: Safety): string | undefined {
+  const raised = (["mutation", "requiresApproval", "requiresCheckpoint"] as const).find(
+    (flag) => own[flag] && !run[flag],
+  );
+  return raised ?? (run.effect && run.idempotent && !own.idempotent ? "idempotent" : undefined);
+}
+
+export function tooStrict(what: string, flag: string): Failure {
+  const message = `this worker's ${what} is stricter about '${flag}' than the catalog version that the run started on; start a new run`;
+  return { kind: "failure", reason: "refused", message, retry: false, acted: false };
+}

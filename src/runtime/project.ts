@@ -1,0 +1,166 @@
+// Reads a catalog together with its handlers, registry and approvers, and checks them against each other.
+import { existsSync, statSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { z } from "zod";
+import { findRegistry, problemWith, readRegistry, type Registered } from "../agents/registry.js";
+import { variablesIn } from "../agents/secrets.js";
+import { InvoqError } from "../errors.js";
+import type { Handler } from "../handlers.js";
+import type { Approver, Catalog, Provider } from "../host/catalog.js";
+import { loadCatalog } from "../language/catalog.js";
+import { formatInOneLine, stopsWorker, type Diagnostic } from "../language/diagnostic.js";
+import type { Declaration, Step } from "../language/model.js";
+import { CAPABILITIES } from "../language/capabilities.js";
+import { own } from "../language/json.js";
+import { isStandard } from "../language/ontology.js";
+import { providerFor } from "../language/providers.js";
+import { name } from "../options.js";
+import { readSettings } from "../settings-file.js";
+import { jsonSchemaOf, loadHandlers, type Handlers } from "./handler-list.js";
+
+export interface ProjectOptions {
+  /** A folder of workflow files, or one file. Default: `catalog`. */
+  catalog?: string | undefined;
+  /** The list, or the module that exports it. Default: `workers/handlers.ts`, if there is one. */
+  handlers?: string | readonly Handler[] | undefined;
+  /** Default: `registry.yaml` in the catalog, else `.agent/agents/registry.yaml`. */
+  registry?: string | undefined;
+}
+
+export interface Project {
+  catalog: Catalog;
+  handlers: Handlers;
+  agents: Registered[];
+  diagnostics: Diagnostic[];
+}
+
+const DEFAULT_HANDLERS = ["ts", "mts", "js", "mjs"].map((extension) => `workers/handlers.${extension}`);
+const BUILT_IN = new Set(["invoke", "delegate", "checkpoint", "rollback", "audit"]);
+
+const approversSchema = z.strictObject({
+  approvers: z.array(z.strictObject({ name, roles: z.array(z.string()).default([]) })),
+});
+
+/**
+ * @param queues Those of a worker, which must be able to run every step that is routed to them.
+ *   Absent when the catalog is only being checked.
+ */
+export async function readProject(options: ProjectOptions, queues?: string[]): Promise<Project> {
+  const path = options.catalog ?? "catalog";
+  const folder = statSync(path, { throwIfNoEntry: false })?.isFile() ? dirname(path) : path;
+  const handlers = await loadHandlers(options.handlers ?? DEFAULT_HANDLERS.find((file) => existsSync(file)) ?? []);
+  const registryFile = findRegistry(options.registry, folder);
+  const registry = registryFile === undefined ? undefined : readRegistry(registryFile);
+  const agents = registry?.agents ?? [];
+  const approvers = readApprovers(folder);
+
+  const offers = offersOf(handlers, agents);
+  const { workflows, diagnostics } = await loadCatalog(path, {
+    declarations: offers,
+    // A broken registry has its own diagnostics, and needs none for each step that names one of its agents.
+    ...((registry ? registry.diagnostics.length === 0 : queues) && { agents: agents.map(({ entry }) => entry.id) }),
+    ...(queues && { serves: (step: Step) => whyUnserved(step, offers, queues) }),
+  });
+
+  const byId = (a: { id: string }, b: { id: string }): number => (a.id < b.id ? -1 : Number(a.id > b.id));
+  const catalog: Catalog = {
+    workflows,
+    providers: offers.map(({ input, output, runnable, ...provider }) => provider).sort(byId),
+    agents: agents.map(({ entry: { id, queue, idempotent } }) => ({ id, queue, idempotent })).sort(byId),
+    mandates: handlers.mandates.map(({ mandate: id, queue }) => ({ id, queue })).sort(byId),
+    approvers: approvers.list,
+  };
+  const aboutAgents = agents.flatMap((agent) => problemsOf(agent, offers, queues ?? []));
+  const all = [...(registry?.diagnostics ?? []), ...aboutAgents, ...approvers.diagnostics, ...diagnostics];
+  return { catalog, handlers, agents, diagnostics: all };
+}
+
+/** Throws unless a worker could start on the project. */
+export function requireValid({ diagnostics }: Project): void {
+  const problems = diagnostics.filter(stopsWorker);
+  if (problems.length > 0) throw new InvoqError("invalid_catalog", problems.map(formatInOneLine).join("\n"));
+}
+
+type Offer = Provider & Declaration & { runnable: boolean };
+
+function offersOf({ capabilities }: Handlers, agents: Registered[]): Offer[] {
+  const handled = capabilities.map((capability): Offer => {
+    const { id, domain, risk, mutation, requiresApproval, requiresCheckpoint, queue, idempotent } = capability;
+    const schemas = {
+      input: jsonSchemaOf(capability.input, "input"),
+      output: jsonSchemaOf(capability.output, "output"),
+    };
+    const flags = { risk, mutation, requiresApproval, requiresCheckpoint, idempotent };
+    return { id, domain, ...flags, ...schemas, queue, agent: null, runnable: capability.run !== undefined };
+  });
+  const served = agents.flatMap(({ entry: { id: agent, serves, queue, idempotent, read_only } }) =>
+    serves.map((id): Offer => {
+      // A handler without `run` may declare what the agent serves. Otherwise an agent that can act is taken to.
+      const declared = handled.find((offer) => offer.id === id && offer.domain === null && !offer.runnable);
+      const flags = {
+        risk: "low",
+        mutation: !read_only && !isStandard(id),
+        requiresApproval: false,
+        requiresCheckpoint: false,
+      } as const;
+      return {
+        id,
+        domain: null,
+        input: null,
+        output: null,
+        ...flags,
+        ...declared,
+        queue,
+        idempotent,
+        agent,
+        runnable: true,
+      };
+    }),
+  );
+  const isServed = ({ id, domain, runnable }: Offer): boolean =>
+    !runnable && domain === null && served.some((offer) => offer.id === id);
+  return [...handled.filter((offer) => !isServed(offer)), ...served];
+}
+
+function problemsOf(agent: Registered, offers: Offer[], queues: string[]): Diagnostic[] {
+  const { id, serves, read_only, queue } = agent.entry;
+  const needed = queues.includes(queue) ? variablesIn(agent.entry) : [];
+  const unset = new Set(needed.filter(({ name, optional }) => !optional && !process.env[name]).map(({ name }) => name));
+  const problems = [...unset].map((name) =>
+    problemWith(agent, `Agent "${id}" needs the environment variable ${name}.`, "Set it for the worker."),
+  );
+  for (const capability of serves) {
+    const [first, second] = offers.filter((offer) => offer.id === capability && offer.domain === null);
+    const acts =
+      first?.mutation === true || own(CAPABILITIES, capability)?.mutation === true || capability === "execute";
+    if (second || BUILT_IN.has(capability)) {
+      problems.push(
+        problemWith(
+          agent,
+          `Agent "${id}" serves "${capability}", which something else serves too.`,
+          "Leave it to one of them.",
+        ),
+      );
+    } else if (!acts && !read_only) {
+      const message = `Agent "${id}" serves "${capability}", which must change nothing and may be run twice.`;
+      problems.push(problemWith(agent, message, "Mark the agent read_only: true, if that is so."));
+    }
+  }
+  return problems;
+}
+
+function whyUnserved({ capability, domain, wait, quorum }: Step, offers: Offer[], queues: string[]): string | null {
+  const offer = providerFor(offers, capability, domain);
+  if (offer?.runnable === false && queues.includes(offer.queue)) {
+    return `"${capability}" is declared without run, on queue "${offer.queue}", which this worker takes`;
+  }
+  if (offer || BUILT_IN.has(capability) || wait || quorum) return null;
+  return `no handler or agent serves "${capability}"${domain === null ? "" : ` in domain "${domain}"`}`;
+}
+
+function readApprovers(folder: string): { list: Approver[] | null; diagnostics: Diagnostic[] } {
+  const file = ["approvers.yaml", "approvers.yml"].map((name) => join(folder, name)).find((path) => existsSync(path));
+  if (file === undefined) return { list: null, diagnostics: [] };
+  const { settings, diagnostics } = readSettings(file, approversSchema, ["approvers", "name", "roles"]);
+  return { list: settings?.approvers ?? [], diagnostics };
+}

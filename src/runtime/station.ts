@@ -1,0 +1,80 @@
+// What all of a worker's processors share.
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Logger } from "pino";
+import type { Agent } from "../agents/agent.js";
+import { Stop } from "../agents/protocol.js";
+import { InvoqError, messageOf } from "../errors.js";
+import type { Catalog } from "../host/catalog.js";
+import type { Host } from "../host/host.js";
+import type { Options } from "../store/records.js";
+import type { Store } from "../store/store.js";
+import type { Handlers } from "./handler-list.js";
+
+const WARN_EVERY_MS = 10_000;
+
+export interface Equipment {
+  store: Store;
+  log: Logger;
+  catalog: Catalog;
+  handlers: Handlers;
+  agents: Map<string, Agent>;
+  maxParallel: number | null;
+}
+
+export class Station {
+  /** By job id. A job that stalled here and came back has two. */
+  private readonly executions = new Map<string, Set<AbortController>>();
+  private readonly warned = new Map<string, number>();
+  /** Set when the grace period is over, and when the worker has closed. */
+  draining = false;
+  closed = false;
+
+  constructor(readonly equipment: Equipment) {}
+
+  get store(): Store {
+    return this.equipment.store;
+  }
+
+  /** Waits out an outage: a worker that holds a result has nothing better to do than to store it. */
+  async change<Result>(runId: string, change: (host: Host) => Result, options?: Options): Promise<Result> {
+    for (let pauseMs = 50; ; pauseMs = Math.min(pauseMs * 2, 1000)) {
+      try {
+        return await this.store.records.change(runId, change, options);
+      } catch (error) {
+        if (this.closed || !(error instanceof InvoqError && error.code === "unavailable")) throw error;
+        this.warn(error);
+        await sleep(pauseMs);
+      }
+    }
+  }
+
+  /** An outage repeats itself a thousand times a second, and is logged once in a while. */
+  readonly warn = (error: unknown): void => {
+    const message = messageOf(error);
+    const kind = message.slice(0, 24);
+    const now = performance.now();
+    if (this.closed || now - (this.warned.get(kind) ?? -Infinity) < WARN_EVERY_MS) return;
+    if (this.warned.size > 100) this.warned.clear();
+    this.warned.set(kind, now);
+    this.equipment.log.warn(message);
+  };
+
+  /** The controller hears of cancellations until `release` is called. */
+  track(jobId: string): { controller: AbortController; release: () => void } {
+    const controller = new AbortController();
+    const controllers = this.executions.get(jobId) ?? new Set();
+    this.executions.set(jobId, controllers.add(controller));
+    const release = (): void => {
+      if (controllers.delete(controller) && controllers.size === 0) this.executions.delete(jobId);
+    };
+    return { controller, release };
+  }
+
+  abort(jobId: string, why: Stop["why"]): void {
+    for (const controller of this.executions.get(jobId) ?? []) controller.abort(new Stop(why));
+  }
+
+  abortAll(why: Stop["why"]): void {
+    for (const jobId of this.executions.keys()) this.abort(jobId, why);
+  }
+}

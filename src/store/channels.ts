@@ -1,0 +1,54 @@
+import { Connection, type RedisTarget } from "./connection.js";
+
+/** Called with a message, or with null after a reconnection, when messages may have been missed. */
+export type Listener = (message: string | null) => void;
+
+/** Any number of listeners on one subscriber connection, which is opened for the first. */
+export class Channels {
+  private connection: Connection | undefined;
+  private readonly listeners = new Map<string, Set<Listener>>();
+
+  constructor(private readonly target: RedisTarget) {}
+
+  /** Resolves, with the way to stop listening, once Redis has the subscription. */
+  async listen(channel: string, listener: Listener): Promise<() => void> {
+    const connection = (this.connection ??= this.open());
+    const listeners = this.listeners.get(channel) ?? new Set();
+    this.listeners.set(channel, listeners.add(listener));
+    const stop = (): void => {
+      if (!listeners.delete(listener) || listeners.size > 0) return;
+      this.listeners.delete(channel);
+      connection.redis.unsubscribe(channel).catch(() => undefined);
+    };
+    try {
+      await connection.ready();
+      await connection.use((redis) => redis.subscribe(channel));
+      return stop;
+    } catch (error) {
+      stop();
+      throw error;
+    }
+  }
+
+  private open(): Connection {
+    const connection = new Connection(this.target, "worker");
+    const { redis } = connection;
+    redis.on("message", (channel: string, message: string) => {
+      for (const listener of this.listeners.get(channel) ?? []) listener(message);
+    });
+    redis.once("ready", () => {
+      // The reply to a ping comes after ioredis has renewed the subscriptions.
+      redis.on("ready", () => setImmediate(() => void redis.ping().then(this.wakeAll, () => undefined)));
+    });
+    return connection;
+  }
+
+  private readonly wakeAll = (): void => {
+    for (const listeners of this.listeners.values()) for (const listener of listeners) listener(null);
+  };
+
+  close(): void {
+    this.connection?.close();
+    this.wakeAll();
+  }
+}

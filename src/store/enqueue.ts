@@ -1,0 +1,67 @@
+import { randomBytes, randomUUID } from "node:crypto";
+import { Cells } from "../engine/cells.js";
+import { InvoqError } from "../errors.js";
+import { NO_EDITION } from "../host/catalog.js";
+import { Host } from "../host/host.js";
+import { createRun, type Invocation } from "../host/lifecycle.js";
+import { digest } from "../language/digest.js";
+import { commit, type Along } from "./commit.js";
+import { runJob } from "./job-shape.js";
+import type { Store } from "./store.js";
+import { NOTHING, writesOf } from "./writes.js";
+
+// Without i, l, o and u, which are misread.
+const ALPHABET = "0123456789abcdefghjkmnpqrstvwxyz";
+
+function newRunId(): string {
+  return `run_${Array.from(randomBytes(16), (byte) => ALPHABET.charAt(byte % 32)).join("")}`;
+}
+
+function fingerprintOf({ workflow, input }: Invocation): string {
+  return digest([workflow, input]).slice(0, 32);
+}
+
+/**
+ * Resolves once Redis has the run. `created` is false when the caller's id already had one.
+ * The store's clock must have been read from Redis.
+ */
+export async function enqueue(store: Store, invocation: Invocation): Promise<{ runId: string; created: boolean }> {
+  const { connection, keys, clock } = store;
+  await store.checkFormat();
+  const runId = newRunId();
+  const cells = new Cells(new Map(), true);
+  const host = new Host(createRun(runId, invocation, cells, clock.now()), cells, NO_EDITION, 0);
+  const { guards, commands } = reservation(store, invocation, runId);
+  const writes = [...writesOf(keys, host, JSON.stringify(host.run), NOTHING), ...commands];
+
+  if (
+    (await commit(connection, { key: keys.run(runId), rev: 0, token: randomUUID(), guards, commands: writes })) ===
+    "refused"
+  ) {
+    const earlier = await findEarlier(store, invocation);
+    // With none, retention has just freed the id.
+    return earlier === null ? enqueue(store, invocation) : { runId: earlier, created: false };
+  }
+  // The run is accepted. If its job cannot be added now, the sweep adds it.
+  await store.jobs.add(runJob(host)).catch(store.warn);
+  return { runId, created: true };
+}
+
+function reservation({ keys }: Store, invocation: Invocation, runId: string): Along {
+  if (invocation.key === null) return { guards: [], commands: [] };
+  const key = keys.dedupe(invocation.key);
+  return {
+    guards: [{ command: ["EXISTS", key], expected: "0" }],
+    commands: [["SET", key, `${runId} ${fingerprintOf(invocation)}`]],
+  };
+}
+
+/** The run that the caller's id stands for. Throws if that run was asked for something else. */
+export async function findEarlier({ connection, keys }: Store, invocation: Invocation): Promise<string | null> {
+  const { key } = invocation;
+  const stored = key === null ? null : await connection.use((redis) => redis.get(keys.dedupe(key)));
+  const [runId, fingerprint] = stored?.split(" ") ?? [];
+  if (runId === undefined || fingerprint === fingerprintOf(invocation)) return runId ?? null;
+  const taken = `the id ${JSON.stringify(key)} belongs to ${runId}`;
+  throw new InvoqError("conflict", `${taken}, which has another workflow or input; use a new id`);
+}

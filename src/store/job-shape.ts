@@ -1,0 +1,107 @@
+// The jobs that a run should have. A run is a job; its steps, nested runs, waits and rollbacks are its children.
+import { z } from "zod";
+import { slotOf } from "../engine/machine.js";
+import { ROOT_FRAME, stepInputs } from "../engine/state.js";
+import { DEFAULT_QUEUE } from "../host/catalog.js";
+import type { Host } from "../host/host.js";
+import type { Run, Task } from "../host/run.js";
+import { stepOf } from "../host/tasks.js";
+import { ringAt } from "../host/transition.js";
+
+/** Children never share a queue with the run above them: draining a queue would delete that run's job. */
+export const QUEUES = {
+  runs: "runs",
+  nested: "nested-runs",
+  approvals: "approvals",
+  waits: "waits",
+  steps: (queue: string): string => (queue === DEFAULT_QUEUE ? "steps" : `steps.${queue}`),
+  rollbacks: (queue: string): string => (queue === DEFAULT_QUEUE ? "rollbacks" : `rollbacks.${queue}`),
+};
+
+/** BullMQ's due times lose precision far ahead, so a longer wait rings early and is put off again. */
+const LONGEST_DELAY_MS = 365 * 86_400_000;
+
+export const frameData = z.object({ run: z.string(), frame: z.int() });
+/** `reads` names the cells that the job will need, to save it a round trip. */
+export const taskData = z.object({ run: z.string(), task: z.int(), reads: z.array(z.string()).optional() });
+
+export interface JobPlace {
+  queue: string;
+  id: string;
+}
+
+export interface JobPlan extends JobPlace {
+  name: string;
+  data: z.infer<typeof frameData> | z.infer<typeof taskData>;
+  delayMs: number;
+  parent: JobPlan | null;
+}
+
+export function jobIdOf(runId: string, task: number): string {
+  return `${runId}-t${task}`;
+}
+
+export function placeOf({ queue, id }: JobPlace): string {
+  return `${queue}/${id}`;
+}
+
+export function parsePlace(place: string): JobPlace {
+  const [queue = "", id = ""] = place.split("/");
+  return { queue, id };
+}
+
+export function delayUntil(time: number | null, now: number): number {
+  return Math.max(0, Math.min((time ?? Infinity) - now, LONGEST_DELAY_MS));
+}
+
+export function runJob({ run, now }: Pick<Host, "run" | "now">): JobPlan {
+  const { id, agent, engine, notBefore } = run;
+  const data = { run: id, frame: ROOT_FRAME };
+  return {
+    queue: QUEUES.runs,
+    id,
+    name: agent ?? engine.workflow,
+    data,
+    delayMs: delayUntil(notBefore, now),
+    parent: null,
+  };
+}
+
+function queueOf(task: Task): string {
+  if (task.kind === "work") return QUEUES.steps(task.queue);
+  if (task.kind === "undo") return QUEUES.rollbacks(task.queue);
+  return task.kind === "approval" ? QUEUES.approvals : QUEUES.waits;
+}
+
+function delayOf(host: Host, task: Task): number {
+  // A wait's first delivery looks for events that came before it.
+  if (task.kind === "work" || task.kind === "event") return 0;
+  return delayUntil(task.kind === "undo" ? task.notBefore : ringAt(host, task), host.now);
+}
+
+export function taskJob(host: Host, task: Task): JobPlan {
+  const run = host.run.id;
+  const parent = task.frames.reduce((parent, { id: frame, workflow: name }): JobPlan => {
+    return { queue: QUEUES.nested, id: `${run}-f${frame}`, name, data: { run, frame }, delayMs: 0, parent };
+  }, runJob(host));
+  const at = task.kind === "work" && stepOf(host, task);
+  const data = { run, task: task.id, ...(at && { reads: [stepInputs.key(slotOf(at))] }) };
+  return {
+    queue: queueOf(task),
+    id: jobIdOf(run, task.id),
+    name: task.step,
+    data,
+    delayMs: delayOf(host, task),
+    parent,
+  };
+}
+
+/** The jobs that a transition has left with nothing to deliver, other than the one that made it. */
+export function retiredJobs(run: Run, before: { tasks: Task[]; status: string | null }, own?: number): JobPlace[] {
+  const gone = before.tasks.filter((was) => was.id !== own && !run.tasks.some(({ id }) => id === was.id));
+  const neverStarted = before.status === "pending" && run.endedAt !== null && run.startedAt === null;
+  return [
+    ...gone.map((task) => ({ queue: queueOf(task), id: jobIdOf(run.id, task.id) })),
+    ...(neverStarted ? [{ queue: QUEUES.runs, id: run.id }] : []),
+  ];
+}

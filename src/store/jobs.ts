@@ -1,0 +1,70 @@
+import type { JobsOptions, Queue } from "bullmq";
+import { messageOf } from "../errors.js";
+import type { Connection } from "./connection.js";
+import type { JobPlace, JobPlan } from "./job-shape.js";
+import type { Keys } from "./keys.js";
+
+/** Adds and removes BullMQ jobs. Adding one that exists does nothing, so any of this may be done twice. */
+export class Jobs {
+  private readonly queues = new Map<string, Queue>();
+  // Loaded on first use: a command that only reads should not pay for it.
+  private bullmq: Promise<typeof import("bullmq")> | undefined;
+
+  constructor(
+    private readonly connection: Connection,
+    private readonly keys: Keys,
+  ) {}
+
+  async use<Result>(name: string, command: (queue: Queue) => Promise<Result>): Promise<Result> {
+    const { Queue } = await (this.bullmq ??= import("bullmq"));
+    return this.connection.use((redis) => {
+      let queue = this.queues.get(name);
+      if (!queue) {
+        const settings = { streams: { events: { maxLen: 1000 } }, skipVersionCheck: true, skipWaitingForReady: true };
+        queue = new Queue(name, { connection: redis, prefix: this.keys.queues, ...settings });
+        // The connection reports its own errors.
+        this.queues.set(
+          name,
+          queue.on("error", () => undefined),
+        );
+      }
+      return command(queue);
+    });
+  }
+
+  /** Adds the jobs above it too, if they are missing. */
+  async add(job: JobPlan): Promise<void> {
+    if ((await this.tryAdd(job)) || !job.parent) return;
+    await this.add(job.parent);
+    // If the parent has gone again, it found nothing left to wait for.
+    await this.tryAdd(job);
+  }
+
+  private async tryAdd(job: JobPlan): Promise<boolean> {
+    try {
+      await this.use(job.queue, (queue) => queue.add(job.name, job.data, this.optionsOf(job)));
+      return true;
+    } catch (error) {
+      if (messageOf(error).startsWith("Missing key for parent job")) return false;
+      throw error;
+    }
+  }
+
+  // A job that is kept after it ends would swallow its own id: adding it again could then hang its parent.
+  private optionsOf({ id, delayMs, parent }: JobPlan): JobsOptions {
+    const child = parent && {
+      parent: { id: parent.id, queue: `${this.keys.queues}:${parent.queue}` },
+      removeDependencyOnFailure: true,
+    };
+    return { jobId: id, delay: delayMs, removeOnComplete: true, removeOnFail: true, ...child };
+  }
+
+  /** False when a worker holds the job. */
+  async remove({ queue, id }: JobPlace): Promise<boolean> {
+    return (await this.use(queue, (jobs) => jobs.remove(id))) === 1;
+  }
+
+  async close(): Promise<void> {
+    await Promise.allSettled([...this.queues.values()].map((queue) => queue.close()));
+  }
+}

@@ -1,0 +1,130 @@
+import { createHash } from "node:crypto";
+import { InvoqError } from "../errors.js";
+import type { RunStatus } from "../host/run.js";
+
+/** The version of this layout, and of all the JSON stored in it. */
+export const FORMAT = 1;
+export const DEFAULT_NAMESPACE = "default";
+
+/** Where everything is in Redis. One hash tag holds a namespace in one slot, so its scripts run on a cluster too. */
+export class Keys {
+  private readonly prefix: string;
+
+  constructor(readonly namespace: string) {
+    if (!/^[\w.-]{1,100}$/.test(namespace)) {
+      const rule = "use up to 100 letters, digits, dots, dashes and underscores";
+      throw new InvoqError("invalid_input", `${JSON.stringify(namespace)} is not a namespace; ${rule}`);
+    }
+    this.prefix = `invoq:{${namespace}}`;
+  }
+
+  private key(...parts: (string | undefined)[]): string {
+    return [this.prefix, ...parts.filter((part) => part !== undefined)].join(":");
+  }
+
+  /** BullMQ's prefix. */
+  get queues(): string {
+    return this.key("q");
+  }
+
+  /** String: the version of this layout. */
+  get format(): string {
+    return this.key("format");
+  }
+
+  /** String: the current catalog version. */
+  get current(): string {
+    return this.key("catalog", "current");
+  }
+
+  /** Sorted set: every version ever published, by when. */
+  get versions(): string {
+    return this.key("catalog", "versions");
+  }
+
+  /** String: one version, as JSON. */
+  catalog(version: string): string {
+    return this.key("catalog", version);
+  }
+
+  /** Hash: `rev`, `token`, `head`, and the cells. */
+  run(id: string): string {
+    return `${this.prefix}:run:${id}`;
+  }
+
+  /** List: a run's trace entries. */
+  trace(id: string): string {
+    return `${this.prefix}:trace:${id}`;
+  }
+
+  /** String: the run that a caller's id stands for, and a digest of what was asked. */
+  dedupe(id: string): string {
+    return this.key("id", hashOf(id));
+  }
+
+  /** Sorted set, all scores 0: every run id, for look-ups by prefix. */
+  get ids(): string {
+    return this.key("ids");
+  }
+
+  /** Sorted set: runs by creation time. */
+  runs({ status, workflow }: { status?: RunStatus; workflow?: string } = {}): string {
+    return this.key("runs", status ?? "all", workflow);
+  }
+
+  /** Sorted sets of runs: by when to check their jobs, by their next deadline, and by when they closed. */
+  get open(): string {
+    return this.key("open");
+  }
+
+  get due(): string {
+    return this.key("due");
+  }
+
+  get closed(): string {
+    return this.key("closed");
+  }
+
+  /** Sorted set: jobs that should be gone, by when to make sure. */
+  get litter(): string {
+    return this.key("litter");
+  }
+
+  /** Sorted sets, by creation time. */
+  approvals(scope: "pending" | "all", role?: string): string {
+    return this.key("approvals", scope, role);
+  }
+
+  inbox(scope: "open" | "all"): string {
+    return this.key("inbox", scope);
+  }
+
+  get rollbacks(): string {
+    return this.key("rollbacks");
+  }
+
+  /** Stream: notices for subscribers. */
+  get feed(): string {
+    return this.key("feed");
+  }
+
+  /** Stream: the audit log. Retention leaves it alone. */
+  get audit(): string {
+    return this.key("audit");
+  }
+
+  /** Channel: a run has ended or parked, or its undoing is over. */
+  settled(id: string): string {
+    return `${this.prefix}:settled:${id}`;
+  }
+
+  /** Channel: the ids of jobs whose executions must stop. */
+  get abort(): string {
+    return this.key("abort");
+  }
+}
+
+/** Users' text of any length, as a part of a key. */
+function hashOf(text: string): string {
+  return createHash("sha256").update(text).digest("base64url").slice(0, 27);
+}

@@ -1,0 +1,169 @@
+// Applies a pure change to a run: read what it needs, commit if nobody else has, then see to the jobs.
+import { randomUUID } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import { Cells, NotLoaded } from "../engine/cells.js";
+import { InvoqError } from "../errors.js";
+import { Host } from "../host/host.js";
+import { transition } from "../host/transition.js";
+import { commit, type Along } from "./commit.js";
+import { retiredJobs, runJob, taskJob } from "./job-shape.js";
+import { heads, read, type Snapshot } from "./snapshot.js";
+import type { Store } from "./store.js";
+import { beforeOf, writesOf, type Before } from "./writes.js";
+
+export interface Options {
+  /** The task whose job is making the change. */
+  own?: number;
+  /** Cells that the change is known to need. */
+  reads?: string[];
+  /** Made in the same commit, and only if the guards hold. Otherwise the change is dropped, and `Refused` thrown. */
+  along?: Along;
+}
+
+export class Refused extends Error {}
+
+/** After this many trips for missing cells, the whole record is cheaper. */
+const MAX_TRIPS = 4;
+const CACHED_RUNS = 1000;
+const CACHED_CELL_BYTES = 2048;
+
+export class Records {
+  /** The latest known revision of runs that are moving. A change tries that first, and the commit checks it. */
+  private readonly recent = new Map<string, Snapshot>();
+  private readonly turns = new Map<string, Promise<unknown>>();
+  private currentVersion: string | null = null;
+
+  constructor(private readonly store: Store) {}
+
+  /** The whole record, to look at. */
+  async read(runId: string): Promise<Host> {
+    return this.hostOf(await this.load(runId, null, "whole"));
+  }
+
+  /** `change` may be called several times, each time on a fresh copy of the run. */
+  change<Result>(runId: string, change: (host: Host) => Result, options: Options = {}): Promise<Result> {
+    // Changes from this process take turns, rather than lose the compare-and-set to each other.
+    const attempt = (): Promise<Result> => this.apply(runId, change, options);
+    const turn = this.turns.get(runId)?.then(attempt, attempt) ?? attempt();
+    this.turns.set(runId, turn);
+    return turn.finally(() => this.turns.get(runId) === turn && this.turns.delete(runId));
+  }
+
+  private async apply<Result>(runId: string, change: (host: Host) => Result, options: Options): Promise<Result> {
+    const wanted = new Set(options.reads);
+    let snapshot = this.recent.get(runId) ?? null;
+    this.recent.delete(runId);
+    let confirmed = false;
+    for (let round = 0; ; round++) {
+      if (!snapshot || round > 0) {
+        const lacking = [...wanted].filter((key) => !snapshot?.cells.has(key));
+        snapshot = await this.load(runId, snapshot, round > MAX_TRIPS && wanted.size > MAX_TRIPS ? "whole" : lacking);
+        confirmed = true;
+      }
+      const host = await this.hostOf(snapshot);
+      const before = beforeOf(host);
+      let result;
+      try {
+        result = transition(host, change);
+      } catch (error) {
+        if (error instanceof NotLoaded) for (const key of error.keys) wanted.add(key);
+        else if (confirmed) throw error;
+        continue;
+      }
+
+      const head = changedHead(host, snapshot);
+      // Only a commit proves that a remembered revision is still the latest.
+      if (head === null && !confirmed) continue;
+      if (head !== null && !(await this.commit(host, snapshot, head, before, options))) {
+        snapshot = null;
+        if (round > 2) await sleep(Math.random() * Math.min(round * 5, 100));
+        continue;
+      }
+      this.remember(host, snapshot);
+      if (head !== null) await this.dispatch(host, before, options.own);
+      return result;
+    }
+  }
+
+  private async load(runId: string, known: Snapshot | null, wanted: string[] | "whole"): Promise<Snapshot> {
+    const { connection, keys, clock } = this.store;
+    await this.store.checkFormat();
+    const { snapshot, now, currentVersion } = await read(connection, keys, runId, known, wanted);
+    clock.sync(now);
+    this.currentVersion = currentVersion;
+    if (snapshot) return snapshot;
+    throw new InvoqError("not_found", `there is no run ${runId}; it may have passed its retention ("invoq runs list")`);
+  }
+
+  private async hostOf({ head, cells, whole }: Snapshot): Promise<Host> {
+    const run = heads.decode(head);
+    const edition = await this.store.catalogs.get(run.version ?? this.currentVersion);
+    return new Host(run, new Cells(cells, whole), edition, this.store.clock.now());
+  }
+
+  /** On success, brings the snapshot up to the new revision. */
+  private async commit(
+    host: Host,
+    snapshot: Snapshot,
+    head: string,
+    before: Before,
+    options: Options,
+  ): Promise<boolean> {
+    const { connection, keys } = this.store;
+    const { guards = [], commands = [] } = options.along ?? {};
+    const outcome = await commit(connection, {
+      key: keys.run(host.run.id),
+      rev: snapshot.rev,
+      token: randomUUID(),
+      guards,
+      commands: [...writesOf(keys, host, head, before, options.own), ...commands],
+    });
+    if (outcome === "refused") throw new Refused();
+    if (outcome === "stale") return false;
+    snapshot.rev++;
+    snapshot.head = head;
+    for (const [key, value] of host.cells.written) snapshot.cells.set(key, value);
+    return true;
+  }
+
+  private remember({ run }: Host, snapshot: Snapshot): void {
+    if (!run.tasks.some(({ kind }) => kind === "work")) return;
+    const small = [...snapshot.cells].filter(([, value]) => (value?.length ?? 0) <= CACHED_CELL_BYTES).slice(-16);
+    this.recent.set(run.id, { ...snapshot, cells: new Map(small), whole: false });
+    for (const oldest of this.recent.keys()) {
+      if (this.recent.size <= CACHED_RUNS) break;
+      this.recent.delete(oldest);
+    }
+  }
+
+  /** The commit stands whatever happens here: the run's own job, or else the sweep, adds what is missing. */
+  private async dispatch(host: Host, before: Before, own?: number): Promise<void> {
+    const { jobs } = this.store;
+    const added = host.run.tasks.filter(({ id }) => !before.tasks.some((was) => was.id === id));
+    try {
+      // Add before removing, or the parent would wake for nothing.
+      await Promise.all(added.map((task) => jobs.add(taskJob(host, task))));
+      await Promise.all(retiredJobs(host.run, before, own).map((job) => jobs.remove(job)));
+    } catch (error) {
+      this.store.warn(error);
+    }
+    this.store.observe?.(host);
+  }
+
+  /** Adds whichever of the run's jobs are missing, and returns when the run last changed. */
+  async repair(runId: string): Promise<number> {
+    const host = await this.change(runId, (host) => host);
+    const { run } = host;
+    if (run.status === "pending") await this.store.jobs.add(runJob(host));
+    await Promise.all(run.tasks.map((task) => this.store.jobs.add(taskJob(host, task))));
+    return host.changedAt;
+  }
+}
+
+/** Null when the transition changed nothing but the clock. */
+function changedHead({ run, cells, trace, audit }: Host, snapshot: Snapshot): string | null {
+  const head = JSON.stringify(run);
+  if (cells.written.size + trace.length + audit.length > 0) return head;
+  const timeless = (json: string): string => json.replace(/"now":\d+/, "");
+  return timeless(head) === timeless(snapshot.head) ? null : head;
+}

@@ -1,0 +1,58 @@
+import { InvoqError } from "../errors.js";
+import type { Host } from "../host/host.js";
+import { Catalogs } from "./catalogs.js";
+import { Channels } from "./channels.js";
+import { Clock } from "./clock.js";
+import { Connection, DEFAULT_REDIS_URL, type RedisTarget, type Role } from "./connection.js";
+import { Jobs } from "./jobs.js";
+import { DEFAULT_NAMESPACE, FORMAT, Keys } from "./keys.js";
+import { Records } from "./records.js";
+
+export interface StoreOptions {
+  /** Default: `REDIS_URL`, else Redis on this machine. */
+  redis?: RedisTarget | undefined;
+  /** Default: `INVOQ_NAMESPACE`, else `default`. Namespaces share nothing. */
+  namespace?: string | undefined;
+}
+
+/** One namespace in one Redis. */
+export class Store {
+  readonly keys: Keys;
+  readonly connection: Connection;
+  readonly clock = new Clock();
+  readonly catalogs: Catalogs;
+  readonly jobs: Jobs;
+  readonly channels: Channels;
+  readonly records = new Records(this);
+  /** Hears of failures that something else will make good. */
+  warn: (error: unknown) => void = () => undefined;
+  /** Hears of each transition that this process has committed. */
+  observe: ((host: Host) => void) | undefined;
+  private formatChecked = false;
+
+  constructor({ redis, namespace }: StoreOptions, role: Role) {
+    const target = redis ?? (process.env.REDIS_URL || DEFAULT_REDIS_URL);
+    this.keys = new Keys(namespace ?? (process.env.INVOQ_NAMESPACE || DEFAULT_NAMESPACE));
+    this.connection = new Connection(target, role);
+    this.catalogs = new Catalogs(this.connection, this.keys, this.clock);
+    this.jobs = new Jobs(this.connection, this.keys);
+    this.channels = new Channels(target);
+  }
+
+  /** Refuses data that a later release wrote. */
+  async checkFormat(): Promise<void> {
+    if (this.formatChecked) return;
+    const format = await this.connection.use((redis) => redis.get(this.keys.format));
+    if (format !== null && format !== String(FORMAT)) {
+      const found = `namespace '${this.keys.namespace}' is stored in format ${format}`;
+      throw new InvoqError("incompatible", `${found}, and this release of invoq reads format ${FORMAT}; upgrade invoq`);
+    }
+    this.formatChecked = true;
+  }
+
+  async close(): Promise<void> {
+    this.connection.close();
+    this.channels.close();
+    await this.jobs.close();
+  }
+}

@@ -1,0 +1,138 @@
+// The Redis commands that store one transition: the record itself, its trace, and every index that follows it.
+import { approvals } from "../host/approvals.js";
+import { effects } from "../host/effects.js";
+import type { Host } from "../host/host.js";
+import { idOf } from "../host/ids.js";
+import { messages } from "../host/inbox.js";
+import { isClosed, type Run, type RunStatus, type Task } from "../host/run.js";
+import { nextWakeOf } from "../host/transition.js";
+import { inBatches } from "./commit.js";
+import { jobIdOf, placeOf, retiredJobs } from "./job-shape.js";
+import { FORMAT, type Keys } from "./keys.js";
+import type { Command } from "./scripts.js";
+
+/** How long after a commit the sweep first makes sure that the run has its jobs. */
+export const FIRST_CHECK_MS = 5000;
+
+/** What a run was before a transition, as far as its indexes and jobs go. */
+export interface Before {
+  /** Null for a new run. */
+  status: RunStatus | null;
+  wakeAt: number | null;
+  closed: boolean;
+  undoing: boolean;
+  tasks: Task[];
+}
+
+export const NOTHING: Before = { status: null, wakeAt: null, closed: false, undoing: false, tasks: [] };
+
+export function beforeOf(host: Host): Before {
+  const { run } = host;
+  const tasks = run.tasks.map((task) => ({ ...task }));
+  return { status: run.status, wakeAt: nextWakeOf(host), closed: isClosed(run), undoing: isUndoing(run), tasks };
+}
+
+function isUndoing({ tasks }: Run): boolean {
+  return tasks.some(({ kind }) => kind === "undo");
+}
+
+/** @param own The task whose job is making the change. */
+export function writesOf(keys: Keys, host: Host, head: string, before: Before, own?: number): Command[] {
+  return [
+    ...record(keys, host, head),
+    ...runIndexes(keys, host, before),
+    ...listIndexes(keys, host),
+    ...announcements(keys, host, before),
+    ...jobUpkeep(keys, host, before, own),
+  ];
+}
+
+function record(keys: Keys, { run, cells, trace }: Host, head: string): Command[] {
+  const set = ["head", head];
+  const deleted = [];
+  for (const [name, value] of cells.written) {
+    if (value === null) deleted.push(name);
+    else set.push(name, value);
+  }
+  const entries = trace.map((entry) => JSON.stringify(entry));
+  const key = keys.run(run.id);
+  return [
+    ...inBatches("HSET", key, set),
+    ...inBatches("HDEL", key, deleted),
+    ...inBatches("RPUSH", keys.trace(run.id), entries),
+  ];
+}
+
+/** The lists that hold the run: with a status, those of that status. */
+export function runLists(keys: Keys, run: Run, status?: RunStatus): string[] {
+  return [keys.runs({ status }), keys.runs({ status, workflow: run.engine.workflow })];
+}
+
+function membership(key: string, member: string, score: number | null): Command {
+  return score === null ? ["ZREM", key, member] : ["ZADD", key, score, member];
+}
+
+function runIndexes(keys: Keys, host: Host, before: Before): Command[] {
+  const { run, now } = host;
+  const { id, status, createdAt } = run;
+  const commands: Command[] = [];
+  if (status !== before.status) {
+    const entered = [...runLists(keys, run, status), ...(before.status ? [] : runLists(keys, run))];
+    const left = before.status ? runLists(keys, run, before.status) : [];
+    commands.push(
+      ...entered.map((key) => membership(key, id, createdAt)),
+      ...left.map((key) => membership(key, id, null)),
+    );
+  }
+  if (!before.status) commands.push(membership(keys.ids, id, 0), ["SET", keys.format, FORMAT, "NX"]);
+
+  const hasJobs = run.endedAt === null || run.tasks.length > 0;
+  commands.push(membership(keys.open, id, hasJobs ? Math.max(now, run.notBefore) + FIRST_CHECK_MS : null));
+  const wakeAt = nextWakeOf(host);
+  if (wakeAt !== before.wakeAt) commands.push(membership(keys.due, id, wakeAt));
+  if (isClosed(run) !== before.closed) commands.push(membership(keys.closed, id, before.closed ? null : now));
+  return commands;
+}
+
+function listIndexes(keys: Keys, { run, cells, now }: Host): Command[] {
+  const commands: Command[] = [];
+  for (const { approval_id: id, status, role, created_at } of approvals.changed(cells)) {
+    const at = Date.parse(created_at);
+    for (const scope of role === null ? [undefined] : [undefined, role]) {
+      commands.push(membership(keys.approvals("all", scope), id, at));
+      commands.push(membership(keys.approvals("pending", scope), id, status === "pending" ? at : null));
+    }
+  }
+  for (const { id, acknowledged, created_at } of messages.changed(cells)) {
+    const at = Date.parse(created_at);
+    commands.push(membership(keys.inbox("all"), id, at), membership(keys.inbox("open"), id, acknowledged ? null : at));
+  }
+  for (const { number, rollback } of run.undoing.used ? effects.changed(cells) : []) {
+    const open = rollback && ["pending", "held", "failed"].includes(rollback.status);
+    const id = idOf("undo", run.id, number);
+    commands.push(open ? ["ZADD", keys.rollbacks, "NX", now, id] : ["ZREM", keys.rollbacks, id]);
+  }
+  return commands;
+}
+
+function announcements(keys: Keys, { run, notices, audit }: Host, before: Before): Command[] {
+  const settled = notices.some(({ type }) => type.startsWith("run.")) || (before.undoing && !isUndoing(run));
+  return [
+    ...notices.map((notice): Command => ["XADD", keys.feed, "*", "notice", JSON.stringify(notice)]),
+    ...audit.map((entry): Command => ["XADD", keys.audit, "*", "entry", JSON.stringify(entry)]),
+    ...(settled ? [["PUBLISH", keys.settled(run.id), run.status] satisfies Command] : []),
+  ];
+}
+
+function jobUpkeep(keys: Keys, { run, now }: Host, before: Before, own?: number): Command[] {
+  const interrupted = before.tasks.filter((was) => {
+    if (was.kind !== "work" || was.id === own || was.stopping) return false;
+    const task = run.tasks.find(({ id }) => id === was.id);
+    return task?.kind !== "work" || task.stopping;
+  });
+  return [
+    ...interrupted.map((task): Command => ["PUBLISH", keys.abort, jobIdOf(run.id, task.id)]),
+    // The committer removes these jobs next. If it dies first, the sweep does.
+    ...retiredJobs(run, before, own).map((job): Command => ["ZADD", keys.litter, now + FIRST_CHECK_MS, placeOf(job)]),
+  ];
+}

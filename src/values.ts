@@ -1,0 +1,69 @@
+// Turns what user code returns into JSON, the same way on every path.
+import { InvoqError } from "./errors.js";
+import { isObject, type Json, type JsonObject } from "./language/json.js";
+
+export const MAX_VALUE_BYTES = 4 * 1024 * 1024;
+const MAX_DEPTH = 100;
+
+/**
+ * A `Date` becomes its ISO string and an `undefined` member is dropped. Whatever else JSON cannot hold is refused.
+ * @param name What the value is, for the message.
+ */
+export function toJson(value: unknown, name: string, maxBytes = MAX_VALUE_BYTES): Json {
+  const above = new Set<unknown>();
+  const path: (string | number)[] = [];
+  // A lower bound, which stops a huge value early.
+  let size = 0;
+  const refuse = (what: string): never => {
+    const place = path.slice(0, 12).map((key) => (typeof key === "number" ? `[${key}]` : `.${key}`));
+    throw new InvoqError("invalid_input", `${name}${place.join("")} is ${what}`);
+  };
+  const tooLarge = (): InvoqError =>
+    new InvoqError(
+      "invalid_input",
+      `${name} is larger than the limit of ${maxBytes} bytes; pass a reference to it instead`,
+    );
+
+  const child = (key: string | number, item: unknown): Json => {
+    path.push(key);
+    const json = convert(item);
+    path.pop();
+    return json;
+  };
+
+  const convert = (item: unknown): Json => {
+    size += typeof item === "string" ? item.length : 1;
+    if (size > maxBytes) throw tooLarge();
+    if (item === null || typeof item === "boolean") return item;
+    if (typeof item === "string")
+      return /\p{Surrogate}/u.test(item) ? refuse("text with half a surrogate pair; cut it between characters") : item;
+    if (typeof item === "number") return Number.isFinite(item) ? item : refuse(`${item}, which JSON cannot hold`);
+    if (typeof item !== "object") return refuse(`${KINDS[typeof item] ?? "undefined"}, which JSON cannot hold`);
+    if (item instanceof Date) return Number.isNaN(item.getTime()) ? refuse("an invalid Date") : item.toISOString();
+    if (above.has(item)) return refuse("a cycle, which JSON cannot hold");
+    if (above.size >= MAX_DEPTH) return refuse(`nested more than ${MAX_DEPTH} deep`);
+    const kind = Object.prototype.toString.call(item).slice("[object ".length, -1);
+    if (kind !== "Object" && kind !== "Array") return refuse(`a ${kind}, which JSON cannot hold`);
+
+    above.add(item);
+    const json = Array.isArray(item)
+      ? Array.from(item, (element: unknown, index) => child(index, element))
+      : Object.fromEntries(
+          Object.entries(item).flatMap(([key, member]) => (member === undefined ? [] : [[key, child(key, member)]])),
+        );
+    above.delete(item);
+    return json;
+  };
+
+  const json = convert(value);
+  if (Buffer.byteLength(JSON.stringify(json)) > maxBytes) throw tooLarge();
+  return json;
+}
+
+const KINDS: Record<string, string> = { bigint: "a BigInt", function: "a function", symbol: "a symbol" };
+
+export function toJsonObject(value: unknown, name: string, maxBytes?: number): JsonObject {
+  const json = toJson(value, name, maxBytes);
+  if (isObject(json)) return json;
+  throw new InvoqError("invalid_input", `${name} must be an object, such as {"order": "A-1"}`);
+}

@@ -1,0 +1,93 @@
+// Each mistake gets one line with the cause and the fix, the right exit code, and leaves nothing behind.
+import { once } from "node:events";
+import { createServer } from "node:net";
+import { expect, test } from "vitest";
+import { step } from "./support/steps.js";
+import { createWorld } from "./support/world.js";
+
+const workflows = { refund: { inputs: { order: { type: "string", required: true } }, steps: [step("pay")] } };
+
+function expectOneLine({ code, stderr }, expectedCode, text) {
+  expect(stderr).toMatch(/^invoq: [^\n]+\n$/);
+  expect(stderr).toContain(text);
+  expect(code).toBe(expectedCode);
+}
+
+test.each([
+  [["run", "refnud"], "did you mean 'refund'?"],
+  [["run", "refund"], "needs the input 'order'"],
+  [["run", "refund", "--input", "{order: 1}"], "--input cannot be read"],
+  [["run", "refund", "--input", "[]"], "input must be an object"],
+  [["run", "refund", "--input", "@missing.json"], "no such file"],
+  [["run", "refund", "--input", '{"order": 12345678901234567890}'], "would be rounded"],
+  [["run", "refund", "--timeout", "soon"], "Give seconds, or a duration"],
+  [["rum", "refund"], "Did you mean"],
+  [["runs", "show", "run_nothing"], "there is no run"],
+  [["approvals", "approve", "\u001b[2J"], 'there is no approval "\\u001b[2J"'],
+  [["runs", "list", "--namespace", "a{b}"], "is not a namespace"],
+  [["runs", "list", "--redis", "localhost"], "is not a URL"],
+])("invoq %j is bad usage", async (args, text) => {
+  const world = await createWorld({ workflows });
+  await world.worker();
+  expectOneLine(await world.cli(...args), 2, text);
+  expect(await world.client.runs.list()).toEqual([]);
+});
+
+test("an unknown agent is a failed call that sent nothing", async () => {
+  const world = await createWorld({ agents: { courier: {} } });
+  await world.worker();
+  expectOneLine(
+    await world.cli("agent", "invoke", "curier", "Book it"),
+    1,
+    "agent_not_found: the registry has no agent 'curier'; did you mean 'courier'?",
+  );
+  expect(world.outside.log).toEqual([]);
+});
+
+test.each([
+  ["catalog/broken.yaml", "w:\n\tgoal: x\n", "broken.yaml:2:1: error INVOQ_INVALID_YAML"],
+  [
+    "catalog/registry.yaml",
+    "agents:\n  - id: a\n    status: available\n    protocol: http\n    entry_point: nowhere\n",
+    "registry.yaml:5:18",
+  ],
+  [
+    "workers/handlers.mjs",
+    "export default [{ id: 'pay', requiresAproval: true }];",
+    "did you mean 'requiresApproval'?",
+  ],
+  ["workers/handlers.mjs", "export default [", "cannot load workers/handlers.mjs"],
+  ["workers/handlers.mjs", "export default [];", '"pay"'],
+])("a worker refuses a broken %s, and publishes nothing", async (file, content, text) => {
+  const world = await createWorld({ workflows });
+  world.write(file, content);
+  expectOneLine(await world.cli("worker"), 1, text);
+  expect(await world.keys()).toEqual([]);
+});
+
+test.each([[["run", "refund"]], [["approvals", "list"]], [["worker"]]])(
+  "invoq %j says when Redis is out of reach",
+  async (args) => {
+    const world = await createWorld({ workflows });
+    const doorman = createServer((socket) => socket.destroy()).listen(0, "127.0.0.1");
+    await once(doorman, "listening");
+    const address = `127.0.0.1:${doorman.address().port}`;
+
+    const outcome = await world.cli(...args, "--redis", `redis://user:hunter2@${address}`);
+    doorman.close();
+    expectOneLine(outcome, 4, `cannot reach Redis at ${address}`);
+    expect(outcome.stderr).not.toContain("hunter2");
+  },
+);
+
+test("--input takes a file as Windows saves it, and standard input", async () => {
+  const world = await createWorld({ workflows });
+  await world.worker();
+  world.write("my order.json", Buffer.from('\ufeff{"order": "Ä-1"}\r\n', "utf16le"));
+  const fromFile = await world.cli("run", "refund", "--input", "@my order.json", "--id", "one", "--json");
+  const piped = world.spawn("run", "refund", "--input", "-", "--id", "one", "--json");
+  piped.stdin.end('{"order": "Ä-1"}');
+
+  expect([fromFile.code, await piped.exited]).toEqual([0, 0]);
+  expect(JSON.parse(piped.stdout).run_id).toBe(fromFile.json.run_id);
+});

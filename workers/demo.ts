@@ -1,0 +1,108 @@
+// npm run demo: two returns, played on a private Redis with two workers, through the real command line.
+import assert from "node:assert/strict";
+import { execFile, spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import { fileURLToPath } from "node:url";
+import { createClient, type RunDocument } from "invoq";
+import { startLocalRedis } from "../src/local-redis/index.js";
+import { Courier } from "./agents/courier.js";
+import { Ledger } from "./shop/ledger.js";
+
+const root = fileURLToPath(new URL("..", import.meta.url));
+const bin = join(root, "dist/cli/main.js");
+const cleanUps: (() => unknown)[] = [];
+
+function say(text: string): void {
+  console.log(`\n# ${text}`);
+}
+
+async function invoq(env: NodeJS.ProcessEnv, expectedExit: number, ...args: string[]): Promise<void> {
+  console.log(`$ invoq ${args.map((arg) => (/[\s"]/.test(arg) ? `'${arg}'` : arg)).join(" ")}`);
+  const command = spawn(process.execPath, [bin, ...args], {
+    cwd: root,
+    env,
+    stdio: ["ignore", "inherit", "inherit"],
+    timeout: 60_000,
+  });
+  await once(command, "close");
+  assert.equal(command.exitCode, expectedExit, `invoq ${args.join(" ")} exited with an unexpected code`);
+}
+
+async function startWorker(env: NodeJS.ProcessEnv): Promise<void> {
+  const worker = execFile(process.execPath, [bin, "worker", "--grace", "2s"], { cwd: root, env });
+  const exited = once(worker, "exit");
+  cleanUps.push(() => (worker.kill() ? exited : undefined));
+  const said = [];
+  for await (const line of worker.stderr ? createInterface(worker.stderr) : []) {
+    if (line.includes("worker ready")) return void worker.stderr?.resume();
+    said.push(line);
+  }
+  throw new Error(`A worker did not start:\n${said.join("\n")}`);
+}
+
+async function play(): Promise<void> {
+  const data = await mkdtemp(join(tmpdir(), "invoq-demo-"));
+  cleanUps.push(() => rm(data, { recursive: true, force: true }));
+  const redis = await startLocalRedis();
+  cleanUps.push(() => redis.stop());
+  const courier = new Courier();
+  const server = courier.serve().listen(0, "127.0.0.1");
+  cleanUps.push(() => server.close());
+  await once(server, "listening");
+  const address = server.address();
+  assert(typeof address === "object" && address);
+
+  const settings = { REDIS_URL: redis.url, INVOQ_NAMESPACE: "demo", LOG_LEVEL: "info", EXAMPLE_DATA: data };
+  const env = { ...process.env, ...settings, COURIER_URL: `http://127.0.0.1:${address.port}` };
+  await Promise.all([startWorker(env), startWorker(env)]);
+  const client = createClient({ redis: redis.url, namespace: "demo" });
+  cleanUps.push(() => client.close());
+  say(`A private Redis (port ${redis.port}), two workers and the courier agent are running.`);
+
+  const approve = async (): Promise<RunDocument> => {
+    const [item] = await client.approvals.list();
+    assert(item, "the refund should be waiting for approval");
+    await invoq(env, 0, "approvals", "approve", item.approval_id, "--as", "dana");
+    const run = await (await client.runs.handle(item.run_id)).result({ signal: AbortSignal.timeout(60_000) });
+    await invoq(env, 0, "runs", "show", run.run_id);
+    return run;
+  };
+  const payouts = new Ledger("payouts", data);
+
+  say("A customer returns a jacket. The nested refund parks for finance, and the letter runs ahead.");
+  await invoq(env, 3, "run", "return_order", "--input", '{"order":"A-1001"}', "--wait");
+  assert.deepEqual(await payouts.entries(), [], "nothing may be paid before the approval");
+  say("Finance approves, and any worker takes the run from there.");
+  await invoq(env, 0, "approvals", "list");
+  assert.equal((await approve()).status, "completed");
+
+  say("Another return. This time the courier reserves a slot and then fails, so the slot and the payout are undone.");
+  await (await client.invoke("return_order", { order: "A-1002" })).settled({ signal: AbortSignal.timeout(60_000) });
+  const failed = await approve();
+  await invoq(env, 0, "inbox", "list");
+
+  assert.deepEqual([failed.status, failed.rollback_status], ["failed", "completed"]);
+  assert.deepEqual(await payouts.entries(), [{ order: "A-1001", cents: 13_390 }]);
+  assert.deepEqual([...courier.bookings.values()], [{ booking: "P-1", order: "A-1001" }]);
+  assert.equal((await new Ledger("mails", data).entries()).length, 1);
+  assert.equal((await client.inbox.list())[0]?.kind, "alert");
+  say("Checked: one payout, one booking and one mail stand, all for the first order. Nothing is left of the second.");
+}
+
+async function cleanUp(): Promise<void> {
+  for (const step of cleanUps.splice(0).reverse()) await step();
+}
+
+for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => void cleanUp().finally(() => process.exit(1)));
+try {
+  await play();
+} catch (error) {
+  console.error(error instanceof Error ? error.message : error);
+  process.exitCode = 1;
+} finally {
+  await cleanUp();
+}

@@ -1,0 +1,64 @@
+import { defineCapability, StepError } from "invoq";
+import { z } from "zod";
+import { Ledger } from "./ledger.js";
+import { ORDERS, type Order } from "./orders.js";
+
+const payouts = new Ledger("payouts");
+const mails = new Ledger("mails");
+
+function orderOf(id: string): Order {
+  const order = ORDERS.get(id);
+  if (!order) throw new StepError(`there is no order ${id}`, { retry: false });
+  return order;
+}
+
+export default [
+  defineCapability({
+    id: "find-order",
+    input: z.object({ order: z.string() }),
+    output: z.object({ customer: z.string(), email: z.string(), postcode: z.string() }),
+    run: ({ order }) => orderOf(order),
+  }),
+
+  defineCapability({
+    id: "price-refund",
+    input: z.object({ order: z.string() }),
+    output: z.object({ cents: z.int(), currency: z.string() }),
+    run({ order }) {
+      const { lines, shippingCents } = orderOf(order);
+      return { cents: lines.reduce((sum, line) => sum + line.cents * line.quantity, shippingCents), currency: "EUR" };
+    },
+  }),
+
+  defineCapability({
+    id: "pay-out",
+    mutation: true,
+    input: z.object({ order: z.string(), cents: z.int().positive() }),
+    output: z.object({ reference: z.string() }),
+    async run(payout, { idempotencyKey }) {
+      await payouts.add(idempotencyKey, payout);
+      return { reference: idempotencyKey };
+    },
+    // By key rather than by output, so that it also works when the worker died before `run` returned.
+    compensate: (_, { idempotencyKey }) => payouts.remove(idempotencyKey),
+  }),
+
+  defineCapability({
+    id: "write-letter",
+    input: z.object({ order: z.string(), customer: z.string() }),
+    output: z.object({ text: z.string() }),
+    run: ({ order, customer }) => ({ text: `Dear ${customer}, we have refunded order ${order}.` }),
+  }),
+
+  // A mail cannot be taken back, so it has no `compensate`, and comes last.
+  defineCapability({
+    id: "send-mail",
+    mutation: true,
+    input: z.object({ to: z.email(), text: z.string() }),
+    output: z.object({ sent: z.boolean() }),
+    async run(mail, { idempotencyKey }) {
+      await mails.add(idempotencyKey, mail);
+      return { sent: true };
+    },
+  }),
+];
