@@ -1,3 +1,4 @@
+import type { Published, PublishOptions } from "./runtime/publish.js";
 import type { Worker, WorkerOptions } from "./runtime/worker.js";
 
 export { createClient, type Client, type ClientOptions, type Invocation } from "./client/client.js";
@@ -13,11 +14,16 @@ export type { CallDocument, EffectDocument } from "./host/effect-documents.js";
 export type { InboxMessage } from "./host/inbox.js";
 export type { RunStatus } from "./host/run.js";
 export type { Json, JsonObject } from "./language/json.js";
-export type { Worker, WorkerOptions };
+export type { Published, PublishOptions, Worker, WorkerOptions };
 
 /** Resolves once the worker has checked and published its catalog, and is taking work. */
 export async function createWorker(options?: WorkerOptions): Promise<Worker> {
   // Loaded here, so that a producer pays nothing for the validator, the agents or BullMQ's worker.
   const runtime = await import("./runtime/worker.js");
   return runtime.createWorker(options);
+}
+
+/** Makes a catalog the current one, even if it is an earlier version. Workers publish a new version themselves. */
+export async function publish(options?: PublishOptions): Promise<Published> {
+  return (await import("./runtime/publish.js")).publish(options);
 }

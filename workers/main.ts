@@ -1,9 +1,19 @@
 // A worker as a program of your own: npx tsx workers/main.ts
 // It finds Redis through REDIS_URL. Start as many as you need.
+import { once } from "node:events";
 import { fileURLToPath } from "node:url";
-import { createWorker } from "invoq";
+import { createWorker, InvoqError } from "invoq";
 import handlers from "./handlers.js";
 
-const worker = await createWorker({ catalog: fileURLToPath(new URL("../catalog", import.meta.url)), handlers });
-
-for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => void worker.close());
+const told = Promise.race([once(process, "SIGINT"), once(process, "SIGTERM")]);
+try {
+  const worker = await createWorker({ catalog: fileURLToPath(new URL("../catalog", import.meta.url)), handlers });
+  await told;
+  await worker.close();
+} catch (error) {
+  if (!(error instanceof InvoqError)) throw error;
+  console.error(error.message);
+  process.exitCode = error.code === "unavailable" ? 4 : 1;
+}
+// A handler that ignored its signal must not go on after its step has been handed back.
+process.exit();

@@ -1,4 +1,5 @@
 // An agent as a worker sees it: whether it may take a call, and what its reply amounts to.
+import { randomUUID } from "node:crypto";
 import { messageOf } from "../errors.js";
 import type { CallOrder } from "../host/calls.js";
 import type { Failure, Outcome } from "../host/reports.js";
@@ -18,7 +19,14 @@ export function refusal(reason: string, message: string): Failure {
 function endpointsOf({ entry }: Registered): Endpoints {
   const headers = Object.fromEntries(Object.entries(entry.headers).map(([name, value]) => [name, expand(value)]));
   const rollback_endpoint = entry.rollback_endpoint && expand(entry.rollback_endpoint);
-  return httpEndpoints({ ...entry, entry_point: expand(entry.entry_point), rollback_endpoint, headers });
+  const health_endpoint = entry.health_endpoint && expand(entry.health_endpoint);
+  return httpEndpoints({
+    ...entry,
+    entry_point: expand(entry.entry_point),
+    rollback_endpoint,
+    health_endpoint,
+    headers,
+  });
 }
 
 export class Agent {
@@ -76,7 +84,17 @@ export class Agent {
   async rollBack(request: JsonObject, control: Control): Promise<Outcome> {
     const { rollBack } = this.endpoints;
     if (!rollBack) return refusal("agent_error", `agent '${this.entry.id}' no longer has a rollback endpoint`);
-    return this.send(rollBack, request, control);
+    const outcome = await this.send(rollBack, this.secrets.restore(request, this.entry), control);
+    return outcome.kind === "accepted"
+      ? refusal("agent_error", "it answered 202, so the rollback is not done yet")
+      : outcome;
+  }
+
+  async isAlive(callId: string, withinMs: number): Promise<boolean> {
+    const { probe } = this.endpoints;
+    const signal = AbortSignal.timeout(Math.min(withinMs, 30_000));
+    const control = { signal, idempotencyKey: randomUUID(), recordEffect: () => Promise.resolve() };
+    return probe !== undefined && (await this.send(probe, { call_id: callId }, control)).kind !== "failure";
   }
 
   private async send(send: Send, request: JsonObject, control: Control): Promise<CallOutcome> {

@@ -9,9 +9,13 @@ import type { HttpEntry } from "./registry.js";
 /** After a timeout, how long the connection stays open to learn whether the agent acted after all. */
 const LINGER_MS = 60_000;
 
-export function httpEndpoints({ entry_point, rollback_endpoint, headers }: HttpEntry): Endpoints {
+export function httpEndpoints({ entry_point, rollback_endpoint, health_endpoint, headers }: HttpEntry): Endpoints {
   const to = (url: string) => (request: JsonObject, control: Control) => post(new URL(url), headers, request, control);
-  return { call: to(entry_point), rollBack: rollback_endpoint ? to(rollback_endpoint) : null };
+  return {
+    call: to(entry_point),
+    rollBack: rollback_endpoint ? to(rollback_endpoint) : null,
+    ...(health_endpoint && { probe: to(health_endpoint) }),
+  };
 }
 
 function post(

@@ -31,4 +31,6 @@ export type Send = (request: JsonObject, control: Control) => Promise<Reply>;
 export interface Endpoints {
   call: Send;
   rollBack: Send | null;
+  /** Asks whether a call is still being worked on. */
+  probe?: Send;
 }

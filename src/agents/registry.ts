@@ -21,6 +21,9 @@ const common = {
   role: z.string().optional(),
   model_family: z.string().optional(),
   rollback_retry: undoPolicy,
+  concurrency: z.int().min(1).optional(),
+  rate_limit: z.strictObject({ max: z.int().min(1), per: positiveDuration }).optional(),
+  output_schema: z.record(z.string(), z.json()).optional(),
 };
 
 const url = z
@@ -35,6 +38,7 @@ const http = z.strictObject({
   protocol: z.literal("http"),
   entry_point: url,
   rollback_endpoint: url.nullish(),
+  health_endpoint: url.optional(),
   headers: z.record(z.string().regex(/^[\w!#$%&'*+.^`|~-]+$/), z.string()).default({}),
 });
 

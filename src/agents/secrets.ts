@@ -1,5 +1,6 @@
-// `${env:NAME}` and `${env:NAME:-default}` in the registry. The values go to the agent, and are blotted out of whatever comes back.
-import { isObject, type Json } from "../language/json.js";
+// `${env:NAME}` and `${env:NAME:-default}` in the registry. The values go to the agent, and whatever comes back has the
+// reference in their place.
+import { isObject, type Json, type JsonObject } from "../language/json.js";
 
 const REFERENCE = /\$\{env:(\w+)(?::-([^}]*))?\}/g;
 /** Blotting out shorter values would garble replies, and hide nothing that could not be guessed. */
@@ -15,32 +16,50 @@ export function expand(text: string): string {
 }
 
 export class Secrets {
-  private readonly forms: string[];
+  /** From each way of writing a value to what stands in for it. */
+  private readonly standIns = new Map<string, string>();
+  private readonly pattern: RegExp | null;
 
   /** @param settings Whatever may refer to the environment. */
   constructor(settings: unknown) {
-    const values = variablesIn(settings)
-      .map(({ name }) => process.env[name] ?? "")
-      .filter(({ length }) => length >= SHORTEST_SECRET);
-    const forms = values.flatMap((value) => [
-      value,
-      encodeURIComponent(value),
-      JSON.stringify(value).slice(1, -1),
-      Buffer.from(value).toString("base64").replaceAll("=", ""),
-    ]);
-    this.forms = [...new Set(forms)].sort((a, b) => b.length - a.length);
+    for (const { name } of variablesIn(settings)) {
+      const value = process.env[name] ?? "";
+      if (value.length < SHORTEST_SECRET) continue;
+      const encoded = [
+        encodeURIComponent(value),
+        JSON.stringify(value).slice(1, -1),
+        Buffer.from(value).toString("base64").replaceAll("=", ""),
+      ];
+      for (const form of encoded) this.standIns.set(form, "[redacted]");
+      this.standIns.set(value, `\${env:${name}}`);
+    }
+    const forms = [...this.standIns.keys()].sort((a, b) => b.length - a.length);
+    this.pattern =
+      forms.length === 0 ? null : new RegExp(forms.map((form) => form.replaceAll(/\W/g, "\\$&")).join("|"), "g");
   }
 
   hideInText(text: string): string {
-    return this.forms.reduce((hidden, form) => hidden.replaceAll(form, "[redacted]"), text);
+    return this.pattern ? text.replaceAll(this.pattern, (form) => this.standIns.get(form) ?? "") : text;
   }
 
   hide(value: Json): Json {
-    if (this.forms.length === 0) return value;
-    if (typeof value === "string") return this.hideInText(value);
-    if (typeof value === "number") return this.forms.includes(String(value)) ? "[redacted]" : value;
-    if (Array.isArray(value)) return value.map((item) => this.hide(item));
-    if (!isObject(value)) return value;
-    return Object.fromEntries(Object.entries(value).map(([key, item]) => [this.hideInText(key), this.hide(item)]));
+    return this.pattern ? mapText(value, (text) => this.hideInText(text)) : value;
   }
+
+  /** Gives an agent back its own words in a rollback request. It gets no value that its own entry does not name. */
+  restore(request: JsonObject, entry: unknown): JsonObject {
+    const own = new Set(variablesIn(entry).map(({ name }) => name));
+    const reveal = (text: string): string =>
+      text.replaceAll(REFERENCE, (reference, name: string) => (own.has(name) ? expand(reference) : reference));
+    const { output = null, side_effects = [] } = request;
+    return { ...request, output: mapText(output, reveal), side_effects: mapText(side_effects, reveal) };
+  }
+}
+
+function mapText(value: Json, change: (text: string) => string): Json {
+  if (typeof value === "string") return change(value);
+  if (typeof value === "number") return change(String(value)) === String(value) ? value : change(String(value));
+  if (Array.isArray(value)) return value.map((item) => mapText(item, change));
+  if (!isObject(value)) return value;
+  return Object.fromEntries(Object.entries(value).map(([key, item]) => [change(key), mapText(item, change)]));
 }

@@ -3,6 +3,7 @@ import { Command, CommanderError } from "commander";
 import { InvoqError, messageOf } from "../errors.js";
 import { addAgentCommands } from "./agent.js";
 import { addApprovalCommands } from "./approvals.js";
+import { addEventCommands } from "./events.js";
 import { EXIT, exitCodeOf } from "./exit.js";
 import { addInboxCommands } from "./inbox.js";
 import { addRollbackCommands } from "./rollbacks.js";
@@ -43,6 +44,7 @@ for (const add of [
   addAgentCommands,
   addRollbackCommands,
   addInboxCommands,
+  addEventCommands,
   addWorkerCommand,
   addValidateCommands,
 ]) {

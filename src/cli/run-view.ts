@@ -20,7 +20,7 @@ export function renderRun(run: RunDocument, tree: StepNode[]): string {
   const effectRows = effects.map((effect) => [paintStatus(effect.status), place(effect.path, effect.step)]);
   const criteria = success.map(({ status, criterion }) => [status.replace("_", " "), inert(criterion)]);
   return [
-    [heading, ...(tree.length > 0 ? [columns(rowsOf(tree, ""))] : [])].join("\n"),
+    [heading, ...(tree.length > 0 ? [columns(rowsOf(tree, "", run.ended_at !== null))] : [])].join("\n"),
     error && `${paint("red", "Error")} ${error.code}: ${inert(error.message)}`,
     effects.length > 0 && status !== "completed" && `Effects\n${indent(columns(effectRows))}`,
     success.length > 0 && status === "completed" && `Success\n${indent(columns(criteria))}`,
@@ -31,8 +31,10 @@ export function renderRun(run: RunDocument, tree: StepNode[]): string {
     .join("\n\n");
 }
 
-function rowsOf(nodes: StepNode[], lead: string): string[][] {
-  return nodes.flatMap((node, index) => {
+function rowsOf(nodes: StepNode[], lead: string, ended: boolean): string[][] {
+  return nodes.flatMap((written, index) => {
+    const node: StepNode =
+      ended && written.status === "deferred" ? { ...written, status: "skipped", note: "the run ended first" } : written;
     const last = index === nodes.length - 1;
     const { step, status, capability, workflow, started_at, ended_at, attempts, undo, note } = node;
     const notes = [
@@ -48,7 +50,7 @@ function rowsOf(nodes: StepNode[], lead: string): string[][] {
       ended_at && status !== "skipped" ? span(Date.parse(ended_at) - Date.parse(started_at)) : "",
       inert(notes.join("; ")),
     ];
-    return [row, ...rowsOf(node.children, lead + (last ? "   " : "│  "))];
+    return [row, ...rowsOf(node.children, lead + (last ? "   " : "│  "), ended)];
   });
 }
 

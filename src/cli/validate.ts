@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { formatDiagnostic, type Diagnostic } from "../language/diagnostic.js";
 import type { ProjectOptions } from "../runtime/project.js";
-import { define, print } from "./command.js";
+import { define, globalsOf, print } from "./command.js";
 import { EXIT } from "./exit.js";
 import { withProject } from "./worker.js";
 
@@ -31,6 +31,18 @@ export function addValidateCommands(program: Command): void {
         if (diagnostics.some(({ severity }) => strict || severity === "error")) process.exitCode = EXIT.failed;
       },
     );
+
+  withProject(
+    define(program, "publish", "Make a catalog the current one, even if it is an earlier version.", "publish"),
+  )
+    .option("--catalog <path>", "a folder of workflow files, or one file (default: catalog)")
+    .action(async (options: ProjectOptions, command: Command) => {
+      const { publish } = await import("../runtime/publish.js");
+      const { redis, namespace } = globalsOf(command);
+      print(command, await publish({ ...options, redis, namespace }), ({ version, replaced }) => {
+        return replaced === version ? `Version ${version} is current already.` : `Version ${version} is now current.`;
+      });
+    });
 }
 
 function summary(diagnostics: Diagnostic[], workflows: number): string {

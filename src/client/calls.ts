@@ -53,13 +53,10 @@ export async function invokeAgent(
   const { runId } = await enqueue(store, {
     workflow: CALL_WORKFLOW.name,
     input: { call },
-    key: id ?? null,
+    key: id,
     agent,
-    requestedBy: as ?? null,
-    attendance: "auto",
-    rollbackOnFail: false,
-    delayMs: 0,
-    timeoutMs: timeout ?? null,
+    requestedBy: as,
+    timeoutMs: timeout,
   });
   return {
     call_id: runId,

@@ -2,6 +2,7 @@ import type { Edition } from "../host/catalog.js";
 import { Store, type StoreOptions } from "../store/store.js";
 import { Approvals } from "./approvals.js";
 import { invokeAgent, type CallHandle, type CallOptions } from "./calls.js";
+import { Events } from "./events.js";
 import { Inbox } from "./inbox.js";
 import { invoke, type InvokeOptions, type RunHandle } from "./invoke.js";
 import { Rollbacks } from "./rollbacks.js";
@@ -20,6 +21,7 @@ export class Client {
   readonly approvals: Approvals;
   readonly rollbacks: Rollbacks;
   readonly inbox: Inbox;
+  readonly events: Events;
   private readonly store: Store;
 
   /** @param door What the audit log says that decisions came through. */
@@ -29,6 +31,7 @@ export class Client {
     this.approvals = new Approvals(this.store, door);
     this.rollbacks = new Rollbacks(this.store);
     this.inbox = new Inbox(this.store);
+    this.events = new Events(this.store);
   }
 
   /** Resolves once Redis has the run. After a rejection, the same `id` is safe to send again. */

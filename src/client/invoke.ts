@@ -42,7 +42,7 @@ const invokeOptions = z.strictObject({
   as: name.optional(),
   delay: duration.default(0),
   timeout: positiveDuration.optional(),
-  attendance: z.enum(["auto", "attended", "unattended"]).default("auto"),
+  attendance: z.enum(["auto", "attended", "unattended"]).optional(),
   onFail: z.literal("rollback").optional(),
 });
 
@@ -68,13 +68,12 @@ export async function invoke(
   const invocation = {
     workflow: parse(name, workflow, "workflow"),
     input: toJsonObject(input, "input"),
-    key: id ?? null,
-    agent: null,
-    requestedBy: as ?? null,
+    key: id,
+    requestedBy: as,
     attendance,
     rollbackOnFail: onFail === "rollback",
     delayMs: delay,
-    timeoutMs: timeout ?? null,
+    timeoutMs: timeout,
   };
   const { version, program } = await current();
   // With nothing published yet, the first worker checks it.

@@ -16,25 +16,36 @@ import { undoAgain } from "./undo.js";
 export interface Invocation {
   workflow: string;
   input: JsonObject;
-  key: string | null;
-  agent: string | null;
-  requestedBy: string | null;
-  attendance: Attendance;
-  rollbackOnFail: boolean;
-  delayMs: number;
+  key?: string | null;
+  agent?: string | null;
+  trigger?: string;
+  requestedBy?: string | null;
+  attendance?: Attendance;
+  rollbackOnFail?: boolean;
+  delayMs?: number;
   /** Counted from the end of the delay. */
-  timeoutMs: number | null;
+  timeoutMs?: number | null;
 }
 
 export function createRun(id: string, invocation: Invocation, cells: Cells, now: number): Run {
-  const { workflow, input, attendance, delayMs, timeoutMs, key, agent, requestedBy, rollbackOnFail } = invocation;
+  const { workflow, input, delayMs = 0, timeoutMs = null } = invocation;
+  const {
+    key = null,
+    agent = null,
+    trigger = null,
+    requestedBy = null,
+    attendance = null,
+    rollbackOnFail = false,
+  } = invocation;
   const notBefore = Math.min(now + delayMs, END_OF_TIME);
   frameInputs.set(cells, ROOT_FRAME, input);
   return {
     id,
     key,
     agent,
+    trigger,
     requestedBy,
+    attendance,
     rollbackOnFail,
     version: null,
     status: "pending",
@@ -45,7 +56,7 @@ export function createRun(id: string, invocation: Invocation, cells: Cells, now:
     deadline: timeoutMs === null ? null : Math.min(notBefore + timeoutMs, END_OF_TIME),
     startedAt: null,
     endedAt: null,
-    engine: initialState({ runId: id, workflow, attendance, maxParallel: null, now }),
+    engine: initialState({ runId: id, workflow, attendance: "auto", maxParallel: null, now }),
     tasks: [],
     approvals: [],
     undoing: { queue: [], stuck: [], heeded: [], held: [], waiters: [], carried: {}, used: false },
@@ -67,6 +78,8 @@ export function start(host: Host, maxParallel: number | null = null): void {
   run.version = edition.version;
   run.startedAt = host.now;
   run.engine.maxParallel = maxParallel;
+  const manual = edition.program.find(run.engine.workflow)?.workflow.triggers.find(({ kind }) => kind === "manual");
+  run.engine.attendance = run.attendance ?? manual?.attendance ?? "auto";
   const input = frameInputs.get(host.cells, ROOT_FRAME);
   const problem = run.agent === null && problemWithCall(edition.program, run.engine.workflow, input);
   if (problem) abort(host.machine, { code: "R402", message: problem, reason: "refused" });

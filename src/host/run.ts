@@ -1,5 +1,6 @@
 // The head of a run's record: the engine's state, and what the host is doing about it.
 import type { Failure, State } from "../engine/state.js";
+import type { Attendance } from "../language/model.js";
 
 export const FINAL_STATUSES = ["completed", "failed", "escalated", "replan_required", "cancelled"] as const;
 export const STATUSES = ["pending", "running", "waiting", "deferred", "compensating", ...FINAL_STATUSES] as const;
@@ -86,7 +87,11 @@ export interface Run {
   key: string | null;
   /** Set for a call made outside any workflow. */
   agent: string | null;
+  /** The schedule trigger that started it. */
+  trigger: string | null;
   requestedBy: string | null;
+  /** As asked for. Null leaves it to the workflow's manual trigger, or else to `auto`. */
+  attendance: Attendance | null;
   /** `--on-fail rollback`, until it has been acted on. */
   rollbackOnFail: boolean;
   /** The catalog version, from the start on. */

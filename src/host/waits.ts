@@ -1,10 +1,10 @@
 // Steps that wait for an event. Each is filed under a digest of what it waits for, so a sender finds it in one look-up.
 import type { ActionOf } from "../engine/actions.js";
 import { answer } from "../engine/answer.js";
-import { note, type At } from "../engine/machine.js";
+import { inputsOf, note, type At } from "../engine/machine.js";
 import { correlationValue, mismatch } from "../engine/wait.js";
 import { digest } from "../language/digest.js";
-import type { JsonObject } from "../language/json.js";
+import { member, type JsonObject } from "../language/json.js";
 import type { Wait } from "../language/model.js";
 import type { Host } from "./host.js";
 import { findTask, stepOf, taskFor } from "./tasks.js";
@@ -23,8 +23,13 @@ export function matchOf(eventType: string, keys: string[], values: JsonObject): 
   return digest([eventType, keys.map((key) => [key, correlationValue(values, key)])]).slice(0, 32);
 }
 
+/** The last probe that may be missed is sent at the end of its interval, and needs time to be answered. */
+function graceOf({ mode, intervalMs }: NonNullable<Wait["liveness"]>): number {
+  return mode === "probe" ? Math.ceil(intervalMs / 2) : 0;
+}
+
 function silentAt({ machine }: Host, { liveness }: Wait): number | null {
-  return liveness && machine.after(liveness.intervalMs * liveness.failureThreshold);
+  return liveness && machine.after(liveness.intervalMs * liveness.failureThreshold + graceOf(liveness));
 }
 
 export function awaitEvent(host: Host, at: At, { correlate }: ActionOf<"AwaitEvent">): void {
@@ -65,4 +70,20 @@ export function keepAlive(host: Host, taskId: number, heartbeat?: Delivery): voi
   if (!task || !waiting) return;
   const asAwaited = heartbeat && { ...heartbeat, event: { ...heartbeat.event, event_type: waiting.wait.eventType } };
   if (!asAwaited || accepts(host, taskId, asAwaited)) task.dueAt = silentAt(host, waiting.wait);
+}
+
+export interface Probe {
+  agent: string;
+  callId: string;
+  intervalMs: number;
+}
+
+/** Whom to ask whether a waiting delegate's task is still being worked on, if its liveness is probed. */
+export function probeOf(host: Host, taskId: number): Probe | null {
+  const waiting = waitOf(host, taskId);
+  if (waiting?.wait.liveness?.mode !== "probe" || waiting.at.step.capability !== "delegate") return null;
+  const agent = member(inputsOf(waiting.at), "agent");
+  const callId = member(waiting.asked.correlate, "task_id");
+  const { intervalMs } = waiting.wait.liveness;
+  return typeof agent === "string" && typeof callId === "string" ? { agent, callId, intervalMs } : null;
 }

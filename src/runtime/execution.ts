@@ -94,13 +94,15 @@ export class Execution {
   private log(outcome: Outcome): void {
     const { log } = this.station.equipment;
     const what = this.assignment.kind === "undo" ? "undo" : "step";
-    if (outcome.kind === "failure") log.warn({ ...this.labels, reason: outcome.reason }, `${what} failed`);
+    const stop: unknown = this.controller.signal.reason;
+    if (outcome.kind === "failure")
+      log.warn({ ...this.labels, reason: stop instanceof Stop ? stop.why : outcome.reason }, `${what} failed`);
     else log.debug(this.labels, `${what} finished`);
   }
 
   private tools(): Tools {
     const { runId } = this.assignment;
-    const { task, token, effect } = this.identity;
+    const { task } = this.identity;
     return {
       signal: this.controller.signal,
       log: () => this.station.equipment.log.child(this.labels),
@@ -113,13 +115,21 @@ export class Execution {
           this.station.warn(error);
         }
       },
-      recordEffect: async (entry) => {
-        if (effect === null) throw new InvoqError("invalid_input", NOT_AN_EFFECT);
-        const json = toJson(entry, "the effect", MAX_NOTE_BYTES);
-        const position = this.recorded++;
-        await this.station.change(runId, (host) => recordSideEffect(host, task, token, position, json));
+      recordEffect: (entry) => {
+        const recorded = this.record(entry);
+        // A handler that forgets to wait for it must not take the worker down.
+        recorded.catch(this.station.warn);
+        return recorded;
       },
     };
+  }
+
+  private async record(entry: unknown): Promise<void> {
+    const { task, token, effect } = this.identity;
+    if (effect === null) throw new InvoqError("invalid_input", NOT_AN_EFFECT);
+    const json = toJson(entry, "the effect", MAX_NOTE_BYTES);
+    const position = this.recorded++;
+    await this.station.change(this.assignment.runId, (host) => recordSideEffect(host, task, token, position, json));
   }
 }
 
@@ -134,7 +144,9 @@ const NEVER_STARTED = {
 /** Null if the promise takes longer than that. */
 export async function within<Value>(ms: number, promise: Promise<Value>): Promise<Value | null> {
   let timer: NodeJS.Timeout | undefined;
-  const timeout = new Promise<null>((resolve) => (timer = setTimeout(resolve, Math.min(ms, LONGEST_TIMER_MS), null)));
+  const timeout = new Promise<null>(
+    (resolve) => (timer = setTimeout(resolve, Math.min(Math.max(ms, 0), LONGEST_TIMER_MS), null)),
+  );
   try {
     return await Promise.race([promise, timeout]);
   } finally {

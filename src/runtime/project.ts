@@ -87,7 +87,8 @@ function offersOf({ capabilities }: Handlers, agents: Registered[]): Offer[] {
   const handled = capabilities.map((capability): Offer => {
     const { id, domain, risk, mutation, requiresApproval, requiresCheckpoint, queue, idempotent } = capability;
     const schemas = {
-      input: jsonSchemaOf(capability.input, "input"),
+      // A rollback handler is also given the snapshot, which no step binds.
+      input: id === "rollback" ? null : jsonSchemaOf(capability.input, "input"),
       output: jsonSchemaOf(capability.output, "output"),
     };
     const flags = { risk, mutation, requiresApproval, requiresCheckpoint, idempotent };

@@ -14,6 +14,8 @@ const WARN_EVERY_MS = 10_000;
 
 export interface Equipment {
   store: Store;
+  /** For word that comes after the worker has closed. */
+  reconnect: () => Store;
   log: Logger;
   catalog: Catalog;
   handlers: Handlers;
@@ -25,7 +27,10 @@ export class Station {
   /** By job id. A job that stalled here and came back has two. */
   private readonly executions = new Map<string, Set<AbortController>>();
   private readonly warned = new Map<string, number>();
-  /** Set when the grace period is over, and when the worker has closed. */
+  /** Executions that a closing worker gives its whole grace period. */
+  readonly worthWaitingFor = new WeakSet<AbortController>();
+  /** A step that has been in several crashes runs apart from others like it, so that only the culprit is in the next. */
+  hasSuspect = false;
   draining = false;
   closed = false;
 
@@ -36,16 +41,18 @@ export class Station {
   }
 
   /** Waits out an outage: a worker that holds a result has nothing better to do than to store it. */
-  async change<Result>(runId: string, change: (host: Host) => Result, options?: Options): Promise<Result> {
-    for (let pauseMs = 50; ; pauseMs = Math.min(pauseMs * 2, 1000)) {
+  async change<Result>(runId: string, change: (host: Host) => Result, options?: Options<Result>): Promise<Result> {
+    for (let pauseMs = 50; !this.closed; pauseMs = Math.min(pauseMs * 2, 1000)) {
       try {
         return await this.store.records.change(runId, change, options);
       } catch (error) {
-        if (this.closed || !(error instanceof InvoqError && error.code === "unavailable")) throw error;
+        if (!(error instanceof InvoqError && error.code === "unavailable")) throw error;
         this.warn(error);
         await sleep(pauseMs);
       }
     }
+    const store = this.equipment.reconnect();
+    return store.records.change(runId, change, options).finally(() => store.close());
   }
 
   /** An outage repeats itself a thousand times a second, and is logged once in a while. */
@@ -74,7 +81,15 @@ export class Station {
     for (const controller of this.executions.get(jobId) ?? []) controller.abort(new Stop(why));
   }
 
-  abortAll(why: Stop["why"]): void {
-    for (const jobId of this.executions.keys()) this.abort(jobId, why);
+  /** Lets go of running work, and takes no more. */
+  drain(which: "unclaimed" | "all"): void {
+    this.draining = true;
+    for (const controller of [...this.executions.values()].flatMap((controllers) => [...controllers])) {
+      if (which === "all" || !this.worthWaitingFor.has(controller)) controller.abort(new Stop("shutdown"));
+    }
+  }
+
+  get active(): number {
+    return this.executions.size;
   }
 }

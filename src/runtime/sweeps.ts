@@ -1,71 +1,77 @@
-// Chores that catch what no job will: deadlines, missing jobs, leftover jobs. Each does a bounded amount a second.
+// Chores that catch what no job will: deadlines, missing jobs, leftover jobs. Each does a bounded amount at a time.
 import { setTimeout as sleep } from "node:timers/promises";
 import { InvoqError } from "../errors.js";
+import { markUnserved } from "../host/claims.js";
+import { postpone, strike, takeDue } from "../store/agenda.js";
 import { parsePlace } from "../store/job-shape.js";
-import { putOff, strike, takeDue } from "../store/schedule.js";
+
+import { HEARTBEAT_MS } from "../store/presence.js";
+import type { Store } from "../store/store.js";
 import { FIRST_CHECK_MS } from "../store/writes.js";
+import type { Presence } from "./presence.js";
 import type { Station } from "./station.js";
+import { syncTriggers } from "./triggers.js";
 
 const LONGEST_UNCHECKED_MS = 3_600_000;
+const BATCH = 50;
 
-export interface Sweep {
-  /** A sorted set, scored by when each member is due. */
-  key: string;
+export interface Chore {
   everyMs: number;
-  batch: number;
-  /** Whether a full batch is followed by the next at once. */
-  urgent: boolean;
-  visit: (member: string) => Promise<unknown>;
+  /** Resolves with true if there is more that should not wait. */
+  work: () => Promise<unknown>;
 }
 
-export function sweepsOf({ store }: Station): Sweep[] {
-  const { keys, records, jobs, clock } = store;
+export function choresOf({ store }: Station, presence: Presence): Chore[] {
+  const { keys } = store;
   return [
-    { key: keys.due, everyMs: 250, batch: 100, urgent: true, visit: (runId) => records.change(runId, () => undefined) },
-    {
-      key: keys.open,
-      everyMs: 1000,
-      batch: 50,
-      urgent: false,
-      async visit(runId) {
-        const idleSince = await records.repair(runId);
-        // The longer a run has been still, the less often it is looked at.
-        const pause = Math.min(Math.max(clock.now() - idleSince, FIRST_CHECK_MS), LONGEST_UNCHECKED_MS);
-        await putOff(store, keys.open, runId, clock.now() + pause);
-      },
-    },
-    {
-      key: keys.litter,
-      everyMs: 1000,
-      batch: 100,
-      urgent: true,
-      async visit(place) {
-        if (await jobs.remove(parsePlace(place))) await strike(store, keys.litter, place);
-      },
-    },
+    { everyMs: 250, work: () => sweep(store, keys.due, (runId) => store.records.change(runId, () => undefined)) },
+    // At a fixed rate, however many runs are parked or queued.
+    { everyMs: 1000, work: () => sweep(store, keys.open, (runId) => repair(store, presence, runId)).then(() => false) },
+    { everyMs: 1000, work: () => sweep(store, keys.litter, (place) => removeLitter(store, place)) },
+    { everyMs: 10_000, work: () => syncTriggers(store) },
+    { everyMs: HEARTBEAT_MS, work: () => presence.beat() },
   ];
 }
 
-export async function keepSweeping(
-  station: Station,
-  { key, everyMs, batch, urgent, visit }: Sweep,
-  stop: AbortSignal,
-): Promise<void> {
-  const { store } = station;
-  const visitOne = (member: string): Promise<unknown> =>
+/** Visits the members of a sorted set whose time has come. True if there may be more. */
+async function sweep(store: Store, key: string, visit: (member: string) => Promise<unknown>): Promise<boolean> {
+  const due = await takeDue(store, key, BATCH, FIRST_CHECK_MS);
+  const visits = due.map((member) =>
     visit(member).catch((error: unknown) => {
       if (error instanceof InvoqError && error.code === "not_found") return strike(store, key, member);
       throw error;
-    });
+    }),
+  );
+  await Promise.all(visits);
+  return due.length === BATCH;
+}
+
+async function repair(store: Store, presence: Presence, runId: string): Promise<void> {
+  const { run, changedAt: stillSince } = await store.records.repair(runId);
+  for (const task of run.tasks) {
+    // A worker that is closing has left the list, and may still be busy with what it has claimed.
+    if (task.kind !== "work" || task.unserved || task.claim || (await presence.isServed(task.queue))) continue;
+    await store.records.change(runId, (host) =>
+      markUnserved(host, task.id, `no running worker takes the queue '${task.queue}'`),
+    );
+  }
+  const now = store.clock.now();
+  // The longer a run has been still, the less often it is looked at.
+  await postpone(
+    store,
+    store.keys.open,
+    runId,
+    now + Math.min(Math.max(now - stillSince, FIRST_CHECK_MS), LONGEST_UNCHECKED_MS),
+  );
+}
+
+async function removeLitter(store: Store, place: string): Promise<void> {
+  if (await store.jobs.remove(parsePlace(place))) await strike(store, store.keys.litter, place);
+}
+
+export async function keepDoing(station: Station, { everyMs, work }: Chore, stop: AbortSignal): Promise<void> {
   while (!stop.aborted) {
-    let full = false;
-    try {
-      const due = await takeDue(store, key, batch, FIRST_CHECK_MS);
-      await Promise.all(due.map(visitOne));
-      full = due.length === batch;
-    } catch (error) {
-      station.warn(error);
-    }
-    if (!(full && urgent)) await sleep(everyMs, undefined, { signal: stop }).catch(() => undefined);
+    const more = await work().catch(station.warn);
+    if (more !== true) await sleep(everyMs, undefined, { signal: stop }).catch(() => undefined);
   }
 }

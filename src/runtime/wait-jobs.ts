@@ -1,15 +1,27 @@
 // The job of a task that only waits: for a person, an event, an agent or the clock. It rings the bell, and the
 // record says whether it is time.
 import type { Job } from "bullmq";
-import { findTask } from "../host/tasks.js";
+import type { Host } from "../host/host.js";
+import { earliest, findTask } from "../host/tasks.js";
 import { ringAt } from "../host/transition.js";
+import { keepAlive, probeOf, type Probe } from "../host/waits.js";
 import { delayUntil, taskData } from "../store/job-shape.js";
+import { takeKeptEvent } from "./event-jobs.js";
 import { putOff } from "./parking.js";
 import type { Station } from "./station.js";
 
 export async function processWait(station: Station, job: Job): Promise<void> {
   const { run, task: own } = taskData.parse(job.data);
-  const host = await station.change(run, (host) => host, { own });
+  const look = (host: Host): { host: Host; probe: Probe | null } => ({ host, probe: probeOf(host, own) });
+  const { host, probe } = await station.change(run, look, { own });
   const task = findTask(host, own);
-  if (task) await putOff(job, delayUntil(ringAt(host, task), host.now));
+  if (!task) return;
+  if (task.kind === "event" && (await takeKeptEvent(station, host, own, task.eventType))) return;
+
+  const agent = probe && station.equipment.agents.get(probe.agent);
+  if (agent && (await agent.isAlive(probe.callId, probe.intervalMs))) {
+    await station.change(run, (host) => keepAlive(host, own));
+  }
+  const nextProbe = agent ? host.now + probe.intervalMs : null;
+  await putOff(job, delayUntil(earliest(ringAt(host, task), nextProbe), station.store.clock.now()));
 }

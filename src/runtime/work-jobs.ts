@@ -15,11 +15,15 @@ import type { Station } from "./station.js";
 
 /** A step that has taken this many workers down with it is not delivered again. */
 export const MAX_DELIVERIES = 5;
+const SUSPECT_AFTER = 3;
 const UNSERVED_RETRY_MS = 1000;
 
 export async function processWork(station: Station, job: Job): Promise<void> {
   const { run, task, reads } = taskData.parse(job.data);
   if (station.draining) return handBack(job);
+  const suspect = job.stalledCounter >= SUSPECT_AFTER;
+  if (suspect && station.hasSuspect) return putOff(job, UNSERVED_RETRY_MS);
+  station.hasSuspect ||= suspect;
   // Listening starts before the record is read, so that no cancellation falls between the two.
   const { controller, release } = station.track(job.id ?? "");
   try {
@@ -48,6 +52,7 @@ export async function processWork(station: Station, job: Job): Promise<void> {
 
     const token = randomUUID();
     const terms = offer.kind === "ready" && offer.claim;
+    if (terms || assignment.kind === "undo") station.worthWaitingFor.add(controller);
     const claimed = terms
       ? await station.change(run, (host) => claim(host, task, { ...terms, token }))
       : { effect: null };
@@ -57,6 +62,7 @@ export async function processWork(station: Station, job: Job): Promise<void> {
     else if ((await execution.run(offer)) === "unfinished") await handBack(job);
   } finally {
     release();
+    if (suspect) station.hasSuspect = false;
   }
 }
 

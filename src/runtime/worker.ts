@@ -10,12 +10,16 @@ import { formatInOneLine } from "../language/diagnostic.js";
 import { duration, parse, positiveDuration, queueName, type Duration } from "../options.js";
 import { versionOf } from "../store/catalogs.js";
 import { QUEUES } from "../store/job-shape.js";
+import { repeatStrategy } from "../store/schedulers.js";
 import { Store, type StoreOptions } from "../store/store.js";
+import { processEvent } from "./event-jobs.js";
 import { within } from "./execution.js";
+import { Presence } from "./presence.js";
 import { readProject, requireValid, type ProjectOptions } from "./project.js";
 import { processRun } from "./run-jobs.js";
 import { Station } from "./station.js";
-import { keepSweeping, sweepsOf } from "./sweeps.js";
+import { choresOf, keepDoing } from "./sweeps.js";
+import { processTick, syncTriggers } from "./triggers.js";
 import { processWait } from "./wait-jobs.js";
 import { processWork } from "./work-jobs.js";
 
@@ -37,7 +41,7 @@ export interface WorkerOptions extends StoreOptions, ProjectOptions {
 export interface Worker {
   /** The version of the catalog that this worker read. */
   readonly version: string;
-  /** Takes no more work, waits for running steps up to the grace period, and hands back the rest. */
+  /** Takes no more work, waits for running effects and calls up to the grace period, and hands back the rest. */
   close(): Promise<void>;
 }
 
@@ -52,6 +56,8 @@ type Settings = z.output<typeof settingsSchema>;
 
 /** What a closing worker keeps back from its grace period, to hand its steps over. */
 const HANDOVER_MS = 500;
+/** A step without effects loses nothing but time when it starts over elsewhere, so it does not hold up a deploy. */
+const REPEATABLE_GRACE_MS = 5000;
 /** Jobs that run no user code take an instant, so they need no more places than this, and no fewer. */
 const BOOKKEEPING_CONCURRENCY = 50;
 
@@ -66,15 +72,28 @@ export async function createWorker(options: WorkerOptions = {}): Promise<Worker>
   const secrets = new Secrets(project.agents.map(({ entry }) => entry));
   const agents = new Map(project.agents.map((agent) => [agent.entry.id, new Agent(agent, secrets)]));
   const store = new Store(options, "worker");
-  const station = new Station({ store, log, catalog, handlers, agents, maxParallel: settings.maxParallel });
+  const station = new Station({
+    store,
+    reconnect: () => new Store(options, "producer"),
+    log,
+    catalog,
+    handlers,
+    agents,
+    maxParallel: settings.maxParallel,
+  });
   store.warn = station.warn;
   try {
     await store.connection.ready();
     await store.checkFormat();
     const current = await store.catalogs.publish(catalog);
+    await syncTriggers(store);
+    const version = versionOf(catalog);
+    if (version !== current) {
+      const advice = `new runs and approvers follow version ${current}; "invoq publish" makes this one current again`;
+      log.warn(`this worker's catalog, ${version}, has been replaced since it was first published: ${advice}`);
+    }
     await store.channels.listen(store.keys.abort, (jobId) => jobId !== null && station.abort(jobId, "cancelled"));
     const running = await startWorking(station, settings);
-    const version = versionOf(catalog);
     log.info({ namespace: store.keys.namespace, queues: settings.queues, version, current }, "worker ready");
     let closing: Promise<void> | undefined;
     return { version, close: () => (closing ??= running.stop()) };
@@ -101,21 +120,26 @@ async function startWorking(station: Station, settings: Settings): Promise<{ sto
       // BullMQ would fail a job without running any of our code, so the record would never hear of it.
       maxStalledCount: Number.MAX_SAFE_INTEGER,
       runRetryDelay: 500,
-      skipVersionCheck: true,
+      settings: { repeatStrategy },
     })
       .on("error", station.warn)
       .on("failed", (_, error) => station.warn(error))
       .on("lockRenewalFailed", (jobIds) => jobIds.forEach((jobId) => station.abort(jobId, "lock_lost")));
 
+  const presence = new Presence(station, settings);
+  await presence.beat();
   const consumers = [
     ...[QUEUES.runs, QUEUES.nested].map((queue) => consume(queue, processRun, BOOKKEEPING_CONCURRENCY)),
     ...[QUEUES.approvals, QUEUES.waits].map((queue) => consume(queue, processWait, BOOKKEEPING_CONCURRENCY)),
+    consume(QUEUES.triggers, processTick, BOOKKEEPING_CONCURRENCY),
+    // One at a time, which keeps the order in which they were sent.
+    consume(QUEUES.events, processEvent, 1),
     ...queues
       .flatMap((queue) => [QUEUES.steps(queue), QUEUES.rollbacks(queue)])
       .map((queue) => consume(queue, processWork, concurrency)),
   ];
   const sweeping = new AbortController();
-  for (const sweep of sweepsOf(station)) void keepSweeping(station, sweep, sweeping.signal);
+  for (const chore of choresOf(station, presence)) void keepDoing(station, chore, sweeping.signal);
   await Promise.all(consumers.map((consumer) => consumer.waitUntilReady()));
 
   return {
@@ -123,9 +147,12 @@ async function startWorking(station: Station, settings: Settings): Promise<{ sto
       sweeping.abort();
       // BullMQ's own graceful close has no time limit, and hangs if Redis is down.
       const idle = Promise.allSettled(consumers.map((consumer) => consumer.pause()));
-      if (!(await within(Math.max(grace - HANDOVER_MS, grace / 2), idle))) {
-        station.draining = true;
-        station.abortAll("shutdown");
+      presence.leave().catch(station.warn);
+      const patience = Math.max(grace - HANDOVER_MS, grace / 2);
+      const done = await within(Math.min(patience, REPEATABLE_GRACE_MS), idle);
+      if (!done) station.drain("unclaimed");
+      if (!done && !(await within(patience - REPEATABLE_GRACE_MS, idle))) {
+        station.drain("all");
         await within(HANDOVER_MS - 100, idle);
       }
       station.closed = true;

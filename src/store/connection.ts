@@ -42,7 +42,7 @@ function open(target: RedisTarget, role: Role): Client {
 }
 
 function checkedUrl(url: string): string {
-  if (URL.canParse(url) && /^rediss?:\/\/./.test(url)) return url;
+  if (URL.canParse(url) && /^rediss?:\/\/./.test(url) && /^(\/\d*)?$/.test(new URL(url).pathname)) return url;
   throw new InvoqError("invalid_input", `the Redis address is not a URL; write it like ${DEFAULT_REDIS_URL}`);
 }
 
@@ -56,6 +56,7 @@ function addressOf(target: RedisTarget): string {
 }
 
 const FIXES: [RegExp, string][] = [
+  [/DB index/, "check the database number at the end of the Redis URL"],
   [/^OOM|OOM command/, "give it more memory, or shorten the retention"],
   [/READONLY/, "point invoq at the primary"],
   [/MISCONF/, "Redis cannot write to its disk, so free some space there"],
@@ -78,7 +79,11 @@ export class Connection {
     this.redis = open(target, role);
     this.address = addressOf(target);
     this.redis.setMaxListeners(0);
-    this.redis.on("error", (error: Error) => (this.lastError = error));
+    this.redis.on("error", (error: Error) => {
+      this.lastError = error;
+      // ioredis would carry on in database 0.
+      if (error.message.includes("DB index")) this.redis.disconnect();
+    });
     this.redis.on("ready", () => (this.lastError = undefined));
   }
 

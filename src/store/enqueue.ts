@@ -7,6 +7,7 @@ import { createRun, type Invocation } from "../host/lifecycle.js";
 import { digest } from "../language/digest.js";
 import { commit, type Along } from "./commit.js";
 import { runJob } from "./job-shape.js";
+import { Refused } from "./records.js";
 import type { Store } from "./store.js";
 import { NOTHING, writesOf } from "./writes.js";
 
@@ -24,14 +25,20 @@ function fingerprintOf({ workflow, input }: Invocation): string {
 /**
  * Resolves once Redis has the run. `created` is false when the caller's id already had one.
  * The store's clock must have been read from Redis.
+ * @param options `alone` throws `Refused` while another run of the same trigger is in progress.
  */
-export async function enqueue(store: Store, invocation: Invocation): Promise<{ runId: string; created: boolean }> {
+export async function enqueue(
+  store: Store,
+  invocation: Invocation,
+  { alone = false } = {},
+): Promise<{ runId: string; created: boolean }> {
   const { connection, keys, clock } = store;
   await store.checkFormat();
   const runId = newRunId();
   const cells = new Cells(new Map(), true);
   const host = new Host(createRun(runId, invocation, cells, clock.now()), cells, NO_EDITION, 0);
   const { guards, commands } = reservation(store, invocation, runId);
+  if (alone) guards.push({ command: ["SCARD", keys.inProgress(invocation.trigger ?? "")], expected: "0" });
   const writes = [...writesOf(keys, host, JSON.stringify(host.run), NOTHING), ...commands];
 
   if (
@@ -39,8 +46,10 @@ export async function enqueue(store: Store, invocation: Invocation): Promise<{ r
     "refused"
   ) {
     const earlier = await findEarlier(store, invocation);
-    // With none, retention has just freed the id.
-    return earlier === null ? enqueue(store, invocation) : { runId: earlier, created: false };
+    if (earlier !== null) return { runId: earlier, created: false };
+    if (alone) throw new Refused();
+    // Retention has just freed the id.
+    return enqueue(store, invocation);
   }
   // The run is accepted. If its job cannot be added now, the sweep adds it.
   await store.jobs.add(runJob(host)).catch(store.warn);
@@ -48,7 +57,7 @@ export async function enqueue(store: Store, invocation: Invocation): Promise<{ r
 }
 
 function reservation({ keys }: Store, invocation: Invocation, runId: string): Along {
-  if (invocation.key === null) return { guards: [], commands: [] };
+  if (!invocation.key) return { guards: [], commands: [] };
   const key = keys.dedupe(invocation.key);
   return {
     guards: [{ command: ["EXISTS", key], expected: "0" }],
@@ -59,7 +68,7 @@ function reservation({ keys }: Store, invocation: Invocation, runId: string): Al
 /** The run that the caller's id stands for. Throws if that run was asked for something else. */
 export async function findEarlier({ connection, keys }: Store, invocation: Invocation): Promise<string | null> {
   const { key } = invocation;
-  const stored = key === null ? null : await connection.use((redis) => redis.get(keys.dedupe(key)));
+  const stored = key ? await connection.use((redis) => redis.get(keys.dedupe(key))) : null;
   const [runId, fingerprint] = stored?.split(" ") ?? [];
   if (runId === undefined || fingerprint === fingerprintOf(invocation)) return runId ?? null;
   const taken = `the id ${JSON.stringify(key)} belongs to ${runId}`;

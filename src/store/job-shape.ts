@@ -14,6 +14,8 @@ export const QUEUES = {
   nested: "nested-runs",
   approvals: "approvals",
   waits: "waits",
+  events: "events",
+  triggers: "triggers",
   steps: (queue: string): string => (queue === DEFAULT_QUEUE ? "steps" : `steps.${queue}`),
   rollbacks: (queue: string): string => (queue === DEFAULT_QUEUE ? "rollbacks" : `rollbacks.${queue}`),
 };
@@ -25,6 +27,15 @@ export const frameData = z.object({ run: z.string(), frame: z.int() });
 /** `reads` names the cells that the job will need, to save it a round trip. */
 export const taskData = z.object({ run: z.string(), task: z.int(), reads: z.array(z.string()).optional() });
 
+export const eventData = z.object({
+  id: z.string(),
+  type: z.string(),
+  event: z.record(z.string(), z.json()),
+  principal: z.string(),
+});
+/** `held` is the due time of a firing that waits for the run before it. */
+export const tickData = z.object({ trigger: z.string(), held: z.number().optional() });
+
 export interface JobPlace {
   queue: string;
   id: string;
@@ -32,7 +43,7 @@ export interface JobPlace {
 
 export interface JobPlan extends JobPlace {
   name: string;
-  data: z.infer<typeof frameData> | z.infer<typeof taskData>;
+  data: z.infer<typeof frameData | typeof taskData | typeof eventData | typeof tickData>;
   delayMs: number;
   parent: JobPlan | null;
 }

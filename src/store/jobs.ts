@@ -3,6 +3,14 @@ import { messageOf } from "../errors.js";
 import type { Connection } from "./connection.js";
 import type { JobPlace, JobPlan } from "./job-shape.js";
 import type { Keys } from "./keys.js";
+import { repeatStrategy } from "./schedulers.js";
+
+/** For events and firings, which have no record behind them that could add their jobs again. */
+export const PERSISTENT_JOB = {
+  attempts: Number.MAX_SAFE_INTEGER,
+  backoff: { type: "fixed", delay: 1000 },
+  removeOnComplete: true,
+} satisfies JobsOptions;
 
 /** Adds and removes BullMQ jobs. Adding one that exists does nothing, so any of this may be done twice. */
 export class Jobs {
@@ -20,8 +28,13 @@ export class Jobs {
     return this.connection.use((redis) => {
       let queue = this.queues.get(name);
       if (!queue) {
-        const settings = { streams: { events: { maxLen: 1000 } }, skipVersionCheck: true, skipWaitingForReady: true };
-        queue = new Queue(name, { connection: redis, prefix: this.keys.queues, ...settings });
+        const tuning = { streams: { events: { maxLen: 1000 } }, skipVersionCheck: true, skipWaitingForReady: true };
+        queue = new Queue(name, {
+          connection: redis,
+          prefix: this.keys.queues,
+          settings: { repeatStrategy },
+          ...tuning,
+        });
         // The connection reports its own errors.
         this.queues.set(
           name,
@@ -51,7 +64,8 @@ export class Jobs {
   }
 
   // A job that is kept after it ends would swallow its own id: adding it again could then hang its parent.
-  private optionsOf({ id, delayMs, parent }: JobPlan): JobsOptions {
+  private optionsOf({ id, delayMs, parent, data }: JobPlan): JobsOptions {
+    if (!("run" in data)) return { jobId: id, delay: delayMs, ...PERSISTENT_JOB };
     const child = parent && {
       parent: { id: parent.id, queue: `${this.keys.queues}:${parent.queue}` },
       removeDependencyOnFailure: true,

@@ -103,6 +103,36 @@ export class Keys {
     return this.key("rollbacks");
   }
 
+  /** Set: the runs of a schedule trigger that are in progress. */
+  inProgress(trigger: string): string {
+    return this.key("in-progress", trigger);
+  }
+
+  /** Stream: the events of one type that no wait has taken. */
+  events(type: string): string {
+    return this.key("events", hashOf(type));
+  }
+
+  /** String: says that an event id has been seen. */
+  eventId(id: string): string {
+    return this.key("event-id", hashOf(id));
+  }
+
+  /** Set: the lists of keys by which waits have correlated events of one type. */
+  correlations(type: string): string {
+    return this.key("correlations", hashOf(type));
+  }
+
+  /** Sorted set: the waits for one type with one set of correlated values, oldest first. */
+  waits(match: string): string {
+    return this.key("waits", match);
+  }
+
+  /** Hash: the workers that have been heard from. */
+  get workers(): string {
+    return this.key("workers");
+  }
+
   /** Stream: notices for subscribers. */
   get feed(): string {
     return this.key("feed");

@@ -11,13 +11,13 @@ import { heads, read, type Snapshot } from "./snapshot.js";
 import type { Store } from "./store.js";
 import { beforeOf, writesOf, type Before } from "./writes.js";
 
-export interface Options {
+export interface Options<Result = unknown> {
   /** The task whose job is making the change. */
-  own?: number;
+  own?: number | undefined;
   /** Cells that the change is known to need. */
   reads?: string[];
   /** Made in the same commit, and only if the guards hold. Otherwise the change is dropped, and `Refused` thrown. */
-  along?: Along;
+  along?: (result: Result) => Along | undefined;
 }
 
 export class Refused extends Error {}
@@ -41,7 +41,7 @@ export class Records {
   }
 
   /** `change` may be called several times, each time on a fresh copy of the run. */
-  change<Result>(runId: string, change: (host: Host) => Result, options: Options = {}): Promise<Result> {
+  change<Result>(runId: string, change: (host: Host) => Result, options: Options<Result> = {}): Promise<Result> {
     // Changes from this process take turns, rather than lose the compare-and-set to each other.
     const attempt = (): Promise<Result> => this.apply(runId, change, options);
     const turn = this.turns.get(runId)?.then(attempt, attempt) ?? attempt();
@@ -49,7 +49,11 @@ export class Records {
     return turn.finally(() => this.turns.get(runId) === turn && this.turns.delete(runId));
   }
 
-  private async apply<Result>(runId: string, change: (host: Host) => Result, options: Options): Promise<Result> {
+  private async apply<Result>(
+    runId: string,
+    change: (host: Host) => Result,
+    options: Options<Result>,
+  ): Promise<Result> {
     const wanted = new Set(options.reads);
     let snapshot = this.recent.get(runId) ?? null;
     this.recent.delete(runId);
@@ -74,7 +78,7 @@ export class Records {
       const head = changedHead(host, snapshot);
       // Only a commit proves that a remembered revision is still the latest.
       if (head === null && !confirmed) continue;
-      if (head !== null && !(await this.commit(host, snapshot, head, before, options))) {
+      if (head !== null && !(await this.commit(host, snapshot, head, before, options.own, options.along?.(result)))) {
         snapshot = null;
         if (round > 2) await sleep(Math.random() * Math.min(round * 5, 100));
         continue;
@@ -107,16 +111,17 @@ export class Records {
     snapshot: Snapshot,
     head: string,
     before: Before,
-    options: Options,
+    own?: number,
+    along?: Along,
   ): Promise<boolean> {
     const { connection, keys } = this.store;
-    const { guards = [], commands = [] } = options.along ?? {};
+    const { guards = [], commands = [] } = along ?? {};
     const outcome = await commit(connection, {
       key: keys.run(host.run.id),
       rev: snapshot.rev,
       token: randomUUID(),
       guards,
-      commands: [...writesOf(keys, host, head, before, options.own), ...commands],
+      commands: [...writesOf(keys, host, head, before, own), ...commands],
     });
     if (outcome === "refused") throw new Refused();
     if (outcome === "stale") return false;
@@ -147,16 +152,15 @@ export class Records {
     } catch (error) {
       this.store.warn(error);
     }
-    this.store.observe?.(host);
   }
 
-  /** Adds whichever of the run's jobs are missing, and returns when the run last changed. */
-  async repair(runId: string): Promise<number> {
+  /** Adds whichever of the run's jobs are missing. */
+  async repair(runId: string): Promise<Host> {
     const host = await this.change(runId, (host) => host);
     const { run } = host;
     if (run.status === "pending") await this.store.jobs.add(runJob(host));
     await Promise.all(run.tasks.map((task) => this.store.jobs.add(taskJob(host, task))));
-    return host.changedAt;
+    return host;
   }
 }
 

@@ -1,5 +1,5 @@
 import { InvoqError } from "../errors.js";
-import type { Host } from "../host/host.js";
+
 import { Catalogs } from "./catalogs.js";
 import { Channels } from "./channels.js";
 import { Clock } from "./clock.js";
@@ -26,8 +26,7 @@ export class Store {
   readonly records = new Records(this);
   /** Hears of failures that something else will make good. */
   warn: (error: unknown) => void = () => undefined;
-  /** Hears of each transition that this process has committed. */
-  observe: ((host: Host) => void) | undefined;
+
   private formatChecked = false;
 
   constructor({ redis, namespace }: StoreOptions, role: Role) {

@@ -7,6 +7,7 @@ import { messages } from "../host/inbox.js";
 import { isClosed, type Run, type RunStatus, type Task } from "../host/run.js";
 import { nextWakeOf } from "../host/transition.js";
 import { inBatches } from "./commit.js";
+import { waitIndexes } from "./events.js";
 import { jobIdOf, placeOf, retiredJobs } from "./job-shape.js";
 import { FORMAT, type Keys } from "./keys.js";
 import type { Command } from "./scripts.js";
@@ -42,6 +43,7 @@ export function writesOf(keys: Keys, host: Host, head: string, before: Before, o
     ...record(keys, host, head),
     ...runIndexes(keys, host, before),
     ...listIndexes(keys, host),
+    ...waitIndexes(keys, host.run.id, before.tasks, host.run.tasks, host.now),
     ...announcements(keys, host, before),
     ...jobUpkeep(keys, host, before, own),
   ];
@@ -85,6 +87,11 @@ function runIndexes(keys: Keys, host: Host, before: Before): Command[] {
     );
   }
   if (!before.status) commands.push(membership(keys.ids, id, 0), ["SET", keys.format, FORMAT, "NX"]);
+
+  if (run.trigger !== null && status !== before.status) {
+    // As the standard has it, a deferred run is not in progress until it is resumed.
+    commands.push([run.endedAt === null && status !== "deferred" ? "SADD" : "SREM", keys.inProgress(run.trigger), id]);
+  }
 
   const hasJobs = run.endedAt === null || run.tasks.length > 0;
   commands.push(membership(keys.open, id, hasJobs ? Math.max(now, run.notBefore) + FIRST_CHECK_MS : null));

@@ -8,6 +8,7 @@ export class Outside {
   /** Every request, in the order it arrived. */
   requests = [];
   url;
+  beforeEach = async () => {};
   private behaviours = new Map();
   private server = createServer((request, response) => void this.serve(request, response));
 
@@ -23,6 +24,7 @@ export class Outside {
     const seen = { name, ...body, headers: request.headers, response, hungUp: false };
     response.on("close", () => (seen.hungUp = !response.writableEnded));
     this.requests.push(seen);
+    await this.beforeEach();
     const reply = (status, json) => response.headersSent || response.writeHead(status).end(JSON.stringify(json));
     try {
       reply(200, (await this.behaviours.get(name)?.(seen)) ?? {});

@@ -105,6 +105,18 @@ export default remoteHandlers(${JSON.stringify(url)}, ${JSON.stringify(all)}, St
     return worker;
   }
 
+  /** A worker that is replaced by a new one in the middle of every step, so that nothing can live on in its memory. */
+  async relay() {
+    let current = this.worker({ grace: "10s" });
+    this.outside.beforeEach = async () => {
+      const old = current;
+      current = old.then((worker) => (void worker.close(), this.worker({ grace: "10s" })));
+      await old;
+    };
+    this.closers.push(async () => (await current).close());
+    await current;
+  }
+
   /** Starts the real command line in the project's folder. */
   spawn(...args) {
     const env = {
@@ -209,9 +221,9 @@ export default remoteHandlers(${JSON.stringify(url)}, ${JSON.stringify(all)}, St
   }
 
   async close() {
-    for (const close of this.closers.reverse()) await close();
-    await this.client.close();
     this.outside.close();
+    while (this.closers.length > 0) await this.closers.pop()();
+    await this.client.close();
     rmSync(this.dir, { recursive: true, force: true });
   }
 }

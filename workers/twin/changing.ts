@@ -68,9 +68,8 @@ export default [
   defineCapability({
     id: "rollback",
     domain: "twin",
-    input: z.object({ checkpoint_id: z.string(), snapshot: snapshot.nullish() }),
+    input: z.object({ checkpoint_id: z.string(), snapshot }),
     run({ checkpoint_id, snapshot }) {
-      if (!snapshot) return { restored: false };
       const { world_id, twin } = snapshot;
       const changes = readTwin(world_id)?.changes ?? [];
       // A change that is not listed was never made, or has been taken back already.

@@ -17,7 +17,7 @@ export function takeDue(store: Store, key: string, limit: number, leaseMs: numbe
 }
 
 /** Does nothing if a commit has taken the member out meanwhile. */
-export async function putOff(store: Store, key: string, member: string, until: number): Promise<void> {
+export async function postpone(store: Store, key: string, member: string, until: number): Promise<void> {
   await store.connection.use((redis) => redis.zadd(key, "XX", until, member));
 }
 

@@ -1,0 +1,62 @@
+import { randomUUID } from "node:crypto";
+import { z } from "zod";
+import { timestamp } from "../host/host.js";
+import { isObject, member, type JsonObject } from "../language/json.js";
+import { name, parse } from "../options.js";
+import { QUEUES } from "../store/job-shape.js";
+import type { Store } from "../store/store.js";
+import { toJsonObject } from "../values.js";
+import { callerId } from "./invoke.js";
+import { actor, type Acting } from "./shapes.js";
+
+export interface EventOptions extends Acting {
+  /** An id that was sent in the last 24 hours is dropped. */
+  id?: string | undefined;
+  /** What `source_kind` in a wait or a trigger is compared with. Default: `api`. */
+  sourceKind?: string | undefined;
+}
+
+const MAX_EVENT_BYTES = 256 * 1024;
+const eventOptions = z.strictObject({
+  id: callerId.default(() => randomUUID()),
+  as: actor,
+  sourceKind: name.optional(),
+});
+
+export class Events {
+  constructor(private readonly store: Store) {}
+
+  /**
+   * Resolves, with the event as workflows will see it, once Redis has it.
+   * `as` is the principal that a wait's `accept_from` is compared with.
+   */
+  async send(eventType: string, data: unknown = {}, options: EventOptions = {}): Promise<JsonObject> {
+    const { id, as, sourceKind } = parse(eventOptions, options);
+    const type = parse(name, eventType, "type");
+    const raw = toJsonObject(data, "data", MAX_EVENT_BYTES);
+    // The data may be a whole canonical event already.
+    const given = (key: string): JsonObject | undefined => [member(raw, key)].find(isObject);
+    const source = { kind: "api", name: as, ...given("source"), ...(sourceKind && { kind: sourceKind }) };
+    const defaults = { timestamp: timestamp(Date.now()), anchors: [] };
+    const event = {
+      ...defaults,
+      ...raw,
+      event_id: id,
+      event_type: type,
+      source,
+      raw: given("raw") ?? raw,
+      canonical: given("canonical") ?? raw,
+    };
+
+    await this.store.checkFormat();
+    await this.store.jobs.add({
+      queue: QUEUES.events,
+      id: `event-${randomUUID()}`,
+      name: type,
+      data: { id, type, event, principal: as },
+      delayMs: 0,
+      parent: null,
+    });
+    return event;
+  }
+}

@@ -1,0 +1,37 @@
+// When a schedule trigger fires.
+import { CronExpressionParser } from "cron-parser";
+import type { Schedule } from "./model.js";
+
+const DAY_MS = 86_400_000;
+
+/** The first fire time later than `after`. */
+export function nextFireTime(schedule: Schedule, after: number): number {
+  if ("everyMs" in schedule) return (Math.floor(after / schedule.everyMs) + 1) * schedule.everyMs;
+
+  // The expression is matched against the clock on the wall, which is written here as if it were UTC.
+  const offsetAt = offsetsOf(schedule.timezone);
+  const from = after + Math.min(offsetAt(after - DAY_MS), offsetAt(after));
+  const wallTimes = CronExpressionParser.parse(schedule.cron, { currentDate: from, tz: "UTC" });
+  for (let earliest = Infinity; ;) {
+    const { instant, skipped } = instantOf(wallTimes.next().getTime(), offsetAt);
+    if (instant <= after) continue;
+    earliest = Math.min(earliest, instant);
+    // A time that the clocks skipped lands among later ones, so one of those may still come first.
+    if (!skipped) return earliest;
+  }
+}
+
+/** A repeated time means its first occurrence, and a skipped one keeps the offset from before the change. */
+function instantOf(wall: number, offsetAt: (instant: number) => number): { instant: number; skipped: boolean } {
+  const offsets = [offsetAt(wall - DAY_MS), offsetAt(wall + DAY_MS)] as const;
+  const fitting = offsets.find((offset) => offsetAt(wall - offset) === offset);
+  return { instant: wall - (fitting ?? offsets[0]), skipped: fitting === undefined };
+}
+
+function offsetsOf(timeZone: string): (instant: number) => number {
+  const format = new Intl.DateTimeFormat("en", { timeZone, timeZoneName: "longOffset" });
+  return (instant) => {
+    const [, sign = "+", hours = "0", minutes = "0"] = /GMT([+-])(\d\d):(\d\d)/.exec(format.format(instant)) ?? [];
+    return Number(`${sign}1`) * (Number(hours) * 60 + Number(minutes)) * 60_000;
+  };
+}

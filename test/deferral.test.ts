@@ -1,0 +1,161 @@
+// What an approval covers: rechecks, mandates, attendance, and values that change. Workers are replaced at every step.
+import { describe, expect, test } from "vitest";
+import { deferred, gated, invoke, step } from "./support/steps.js";
+import { createWorld } from "./support/world.js";
+
+const EFFECT = { mutation: true };
+
+test.each([
+  ["shown", {}],
+  ["not shown", { shows: ["${fixed}"] }],
+])(
+  "A6: when values to act on that are %s have changed, nothing acts and the old vote does not count",
+  async (_, approval) => {
+    const pay = deferred("pay", {
+      approval,
+      input: { checkpoint: "${checkpoint.checkpoint_id}" },
+      requires_checkpoint: true,
+    });
+    const world = await createWorld({
+      workflows: { w: [step("fixed"), step("checkpoint", { input: { scope: "*" } }), pay] },
+      capabilities: { pay: EFFECT, checkpoint: {} },
+    });
+    world.outside.on("checkpoint", () => ({ checkpoint_id: `snapshot-${world.outside.all("checkpoint").length}` }));
+    await world.relay();
+    const run = await world.run("w");
+    const first = await world.approve();
+
+    const second = await world.approval();
+    expect(second).toMatchObject({ supersedes: first.approval_id, votes: [], inputs: { checkpoint: "snapshot-2" } });
+    expect(second.changes).toContainEqual({ path: "inputs.checkpoint", was: "snapshot-1", now: "snapshot-2" });
+    expect((await world.client.approvals.show(first.approval_id)).status).toBe("superseded");
+    expect(world.outside.log).not.toContain("pay");
+
+    await world.approve();
+    expect((await world.result(run)).status).toBe("completed");
+    expect(world.outside.all("pay").map(({ input }) => input)).toEqual([{ checkpoint: "snapshot-2" }]);
+  },
+);
+
+test("the built-in checkpoint keeps its id across a resumption, so an unchanged action is asked for once", async () => {
+  const pay = deferred("pay", { input: { checkpoint: "${checkpoint.checkpoint_id}" }, requires_checkpoint: true });
+  const world = await createWorld({
+    workflows: { w: [step("checkpoint", { input: { scope: "*" } }), pay] },
+    capabilities: { pay: EFFECT },
+  });
+  await world.relay();
+  const run = await world.run("w");
+  await world.approve();
+  expect(await world.settled(run)).toMatchObject({ status: "completed", approvals: [{ status: "approved" }] });
+});
+
+test("A12: an effect that does not read a deferred payout still waits for it, and then runs once", async () => {
+  const world = await createWorld({
+    workflows: { w: [deferred("pay"), step("book"), step("look")] },
+    capabilities: { pay: EFFECT, book: EFFECT },
+  });
+  await world.relay();
+  const run = await world.run("w");
+  expect(world.outside.log).toEqual(["look"]);
+
+  await world.approve();
+  expect((await world.result(run)).status).toBe("completed");
+  expect(world.outside.log).toEqual(["look", "pay", "book"]);
+});
+
+describe.each([gated, deferred])("a recheck (%o)", (gate) => {
+  async function approveAfterChange(on_change, price) {
+    const approval = { recheck: { source: "${quote.price}", on_change } };
+    const world = await createWorld({
+      workflows: {
+        outer: [invoke("inner"), step("after", { input: { of: "${inner.result}" } })],
+        inner: [step("quote", { input: { item: 7 } }), gate("buy", { approval })],
+      },
+      capabilities: { buy: EFFECT },
+    });
+    world.outside.on("quote", { price: 10 });
+    await world.relay();
+    const run = await world.run("outer");
+    world.outside.on("quote", { price });
+    await world.approve();
+    return { world, run: await world.settled(run) };
+  }
+
+  test("runs the source's step again with the same inputs, and goes on if nothing changed", async () => {
+    const { world, run } = await approveAfterChange("stop", 10);
+    expect(run.status).toBe("completed");
+    expect(world.outside.all("quote").map(({ input }) => input)).toEqual([{ item: 7 }, { item: 7 }]);
+  });
+
+  test("asks again, showing the change", async () => {
+    const { world, run } = await approveAfterChange("reask", 12);
+    expect((await world.approval()).shown.at(-1)).toEqual({ recheck: { previous: 10, current: 12 } });
+    expect(world.outside.log).not.toContain("buy");
+    await world.approve();
+    expect((await world.result(run)).status).toBe("completed");
+    expect(world.outside.all("buy")).toHaveLength(1);
+  });
+
+  test.each([
+    ["stop", { status: "failed", error: { reason: "source_changed", cause: { code: "F502" } } }],
+    ["replan", { status: "replan_required" }],
+  ])("with %s ends the whole run", async (onChange, expected) => {
+    const { world, run } = await approveAfterChange(onChange, 12);
+    expect(run).toMatchObject(expected);
+    expect(world.outside.log).toEqual(["quote", "quote"]);
+  });
+});
+
+test.each([
+  [5, { status: "completed", approvals: [] }],
+  [50, { status: "deferred", approvals: [{ status: "pending" }] }],
+  [500, { status: "failed", error: { code: "F502", reason: "rejected" } }],
+])("a standing mandate decides for a payout of %d, or leaves it to a person", async (cents, expected) => {
+  const decide = ({ inputs }) => (inputs.cents < 10 ? "approved" : inputs.cents < 100 ? "unavailable" : "rejected");
+  const pay = deferred("pay", { approver: { kind: "standing_mandate", mandate_ref: "petty-cash" }, input: { cents } });
+  const world = await createWorld({
+    workflows: { w: [step("look"), pay] },
+    handlers: [{ mandate: "petty-cash", decide }],
+  });
+  await world.relay();
+  expect(await world.run("w")).toMatchObject(expected);
+  expect(world.outside.all("pay")).toHaveLength(cents === 5 ? 1 : 0);
+});
+
+test.each([
+  ["auto", "skip", "completed"],
+  ["auto", undefined, "waiting"],
+  ["unattended", undefined, "failed"],
+  ["attended", "skip", "waiting"],
+  ["attended", "defer_to_queue", "waiting"],
+])("with attendance %s and when_unattended %s, the run is %s", async (attendance, when_unattended, status) => {
+  const world = await createWorld({ workflows: { w: [gated("pay", { approval: { when_unattended } })] } });
+  await world.worker();
+  expect((await world.run("w", {}, { attendance })).status).toBe(status);
+  expect(world.outside.log).toEqual([]);
+});
+
+test("a loop over a deferred step supersedes its item, and only the new one can be approved", async () => {
+  const recovery = { goto_step: "quote" };
+  const check = step("check", {
+    failure_modes: [{ condition: "Stale.", when: "${check.stale} == true", action: "request_more_context", recovery }],
+  });
+  const world = await createWorld({
+    workflows: { w: [step("quote"), deferred("buy", { input: { price: "${quote.price}" } }), check] },
+  });
+  world.outside.on("quote", () => ({ price: world.outside.all("quote").length }));
+  world.outside.on("check", () => ({ stale: world.outside.all("check").length === 1 }));
+  await world.relay();
+
+  const run = await world.run("w");
+  expect(run.approvals.map(({ status, shown }) => [status, shown])).toEqual([
+    ["withdrawn", [{ price: 1 }]],
+    ["pending", [{ price: 2 }]],
+  ]);
+  await expect(world.client.approvals.approve(run.approvals[0].approval_id)).rejects.toMatchObject({
+    code: "conflict",
+  });
+  await world.approve();
+  expect((await world.result(run)).status).toBe("completed");
+  expect(world.outside.all("buy").map(({ input }) => input)).toEqual([{ price: 2 }]);
+});
