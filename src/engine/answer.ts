@@ -44,11 +44,9 @@ function deliver(at: At, action: Action, response: Response, deadline: number | 
       }
       if (error) return takeError(at, error, ["R401", "R406"]);
       break;
-    case "RequestApproval": {
-      const late = deadline !== null && at.machine.state.now > deadline;
-      if (approval && response.kind === "Decision") return decide(at, approval, action, response, late);
+    case "RequestApproval":
+      if (approval && response.kind === "Decision") return decide(at, approval, action, response, deadline);
       break;
-    }
     case "RecheckSource":
       if (approval && response.kind === "Current") return compareSource(at, approval, response.value);
       if (error) return failRecheck(at, error);
@@ -68,7 +66,7 @@ function deliver(at: At, action: Action, response: Response, deadline: number | 
       }
       break;
     case "Rollback":
-      if (error) return failRollback(at, error.message);
+      if (error) return failRollback(at, error.message, error.reason);
       if (response.kind !== "RolledBack") break;
       note(at, "rolled_back", { checkpoint_id: action.checkpointId, not_covered: response.notCovered });
       if (action.failureMode !== null) return followRecovery(at, action.failureMode);

@@ -73,7 +73,7 @@ export function expire(at: At, evidence: Evidence = {}): void {
   refuse(at, "expired", "expired", "nobody approved it in time", evidence);
 }
 
-export function decide(at: At, approval: Approval, asked: Request, answer: Decision, late: boolean): void {
+export function decide(at: At, approval: Approval, asked: Request, answer: Decision, expiresAt: number | null): void {
   const { cells, state } = at.machine;
   const reused = usedDecisions.find(cells, answer.id);
   usedDecisions.set(cells, answer.id, true);
@@ -81,8 +81,11 @@ export function decide(at: At, approval: Approval, asked: Request, answer: Decis
   const approvers = unavailable ? [] : [...new Set(answer.approvers)];
   const mandateRef = asked.approver === "human" ? null : approval.approver.mandateRef;
   const { decision, id: decisionId } = answer;
-  const evidence = { approval: { digest: asked.digest, decision, decisionId, approvers, mandateRef } };
+  const evidence = {
+    approval: { digest: asked.digest, decision, decisionId, approvers, mandateRef, decidedAt: state.now, expiresAt },
+  };
 
+  const late = expiresAt !== null && state.now > expiresAt;
   const flaw = flawOf(approval, asked, answer, approvers);
   const valid = decision === "approved" && !reused && !late && !flaw;
   note(at, "approval_decided", { decision_id: decisionId, decision, approvers, valid });

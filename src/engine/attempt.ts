@@ -6,6 +6,7 @@ import { openNested, refusalOfInvoke, retryOfInvoke } from "./invoke.js";
 import { ask, note, type At } from "./machine.js";
 import { isEffect } from "./program.js";
 import { countQuorum } from "./quorum.js";
+import { amendRecord } from "./records.js";
 import type { Fault } from "./state.js";
 import { fail, succeed } from "./step.js";
 import { awaitDelegate, awaitEvent, refusalOfWait } from "./wait.js";
@@ -23,6 +24,7 @@ export function attempt(at: At): void {
   if (step.wait && step.capability !== "delegate") return awaitEvent(at, step.wait, deadline);
   const replaces = frame.delegated[step.index] ?? null;
   if (pass.key === undefined || replaces !== null) pass.key = machine.state.counts.actions + 1;
+  amendRecord(at, "approved", { key: pass.key });
   ask(at, { kind: "InvokeCapability", key: pass.key, replaces }, deadline);
 }
 

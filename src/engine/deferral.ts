@@ -5,7 +5,7 @@ import { dropFrames, removePass } from "./frames.js";
 import { isConcurrent, note, type At, type Machine } from "./machine.js";
 import { isEffect } from "./program.js";
 import { supersedeRecord, writeRecord } from "./records.js";
-import type { Deferral, Frame } from "./state.js";
+import type { Deferral, Frame, Trail } from "./state.js";
 
 const REACHES_OUT = new Set(["invoke", "delegate", "synchronize", "rollback"]);
 
@@ -56,14 +56,17 @@ export function defer(at: At, reason: string, seal: string | null = null): void 
   list(at, { reason, seal, kept: pass.child === undefined ? null : pass, reentering: false });
 }
 
-/** Puts back a queued action that a resumption took up and then abandoned. */
+/** Puts back a queued action that a resumption took up and did not finish with. */
 export function restoreDeferral(at: At): void {
   list(at, { reason: "the resumption did not finish it", seal: null, kept: null, reentering: true });
 }
 
 function list(at: At, entry: Pick<Deferral, "reason" | "seal" | "kept" | "reentering">): void {
   const { machine, frame, pass, step } = at;
-  machine.state.deferred.push({
+  // What a resumption has yet to reach comes later in the workflow, and stays later in the list.
+  const { deferred } = machine.state;
+  const unreached = deferred.findIndex(({ reentering }) => reentering);
+  deferred.splice(unreached < 0 ? deferred.length : unreached, 0, {
     ...entry,
     frame: frame.id,
     path: frame.path,
@@ -93,8 +96,8 @@ export function supersede(machine: Machine, deferrals: Deferral[], why: string):
   }
 }
 
-/** Supersedes what was queued by nested runs of this frame that have since failed. */
-export function supersedeOrphans(machine: Machine, { trail }: Frame, why: string): void {
+/** Supersedes what was queued by nested runs inside the trail that have since failed. */
+export function supersedeOrphans(machine: Machine, trail: Trail, why: string): void {
   const { deferred } = machine.state;
   const orphans = deferred.filter((deferral) => deferral.trail.startsWith(trail) && !machine.frame(deferral.frame));
   supersede(machine, orphans, why);

@@ -26,7 +26,6 @@ export function openFrame(machine: Machine, workflow: string, inputs: JsonObject
     passes: [],
     loops: {},
     delegated: {},
-    holding: {},
     ranAhead: [],
     handling: caller ? caller.frame.handling || caller.step.handler : false,
     parked: false,
@@ -164,7 +163,7 @@ export function abandon(at: At): void {
     machine.abandoned.push({ trail: pass.trail, handling: frame.handling });
   }
   amendRecord(at, "approved", { status: "cancelled", reason: "the step was abandoned" });
-  if (pass.queued) restoreDeferral(at);
+  if (pass.queued && !machine.state.ending) restoreDeferral(at);
   machine.note("step_abandoned", frame.id, step.storeAs);
 }
 
@@ -185,6 +184,25 @@ export function stopSiblings(from: At, scope: Trail): void {
       (index) => machine.planOf(frame).step(index).parallelGroup === step.parallelGroup,
     );
     frame.work = frame.work.filter((index) => !unstarted.includes(index));
-    pass.stopped = [...(pass.stopped ?? []), ...running.map(({ step }) => step), ...unstarted].sort((a, b) => a - b);
+    const stopped = [
+      ...(pass.stopped ?? []),
+      ...running.map(({ step }) => step),
+      ...unstarted,
+      ...takeBackLaterMates(at),
+    ];
+    pass.stopped = [...new Set(stopped)].sort((a, b) => a - b);
   }
+}
+
+/** In list order the later mates would come after the rollback. Those that finished before it have to run again. */
+function takeBackLaterMates({ machine, frame, step }: At): number[] {
+  const later = machine.planOf(frame).workflow.steps.slice(step.index + 1, frame.cursor);
+  const mates = later.filter(({ parallelGroup }) => parallelGroup === step.parallelGroup).map(({ index }) => index);
+  const outputs = stores.findAll(
+    machine.cells,
+    mates.map((index) => slot(frame.id, index)),
+  );
+  const finished = mates.filter((_, position) => outputs[position]);
+  for (const index of finished) stores.delete(machine.cells, slot(frame.id, index));
+  return finished;
 }

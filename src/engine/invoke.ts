@@ -74,9 +74,9 @@ export function retryOfInvoke(at: At): Retry {
 }
 
 export function openNested(at: At): void {
-  const { machine, frame, pass } = at;
+  const { machine, pass } = at;
   const { workflow, input, timeoutMs } = checkedCall(at);
-  supersedeOrphans(machine, frame, "the invoke step ran its workflow again");
+  supersedeOrphans(machine, pass.trail, "the invoke step ran its workflow again");
   pass.child = openFrame(machine, workflow, withDefaults(machine.program.get(workflow).workflow, input), at).id;
   pass.deadline = timeoutMs === null ? null : machine.after(timeoutMs);
   note(at, "invoke_started", { workflow, child: pass.child });

@@ -13,7 +13,15 @@ export interface ActionRecord {
   fault?: Fault | undefined;
   checkpointId?: string;
   key?: number;
-  approval?: { digest: string; decision: string; decisionId: string; approvers: string[]; mandateRef: string | null };
+  approval?: {
+    digest: string;
+    decision: string;
+    decisionId: string;
+    approvers: string[];
+    mandateRef: string | null;
+    decidedAt: number;
+    expiresAt: number | null;
+  };
 }
 
 export const records = new Table<ActionRecord>("record");
@@ -30,13 +38,13 @@ export function writeRecord({ machine, frame, pass }: At, entry: Entry): number 
 /** Amends the step's record, if it has one with this status. */
 export function amendRecord({ machine, pass }: At, status: ActionRecord["status"], changes: Partial<Entry>): void {
   if (pass.record !== undefined && records.get(machine.cells, pass.record).status === status) {
-    records.update(machine.cells, pass.record, changes);
+    records.update(machine.cells, pass.record, { ...changes, at: machine.state.now });
   }
 }
 
 export function supersedeRecord(machine: Machine, number: number, why: string): void {
   if (records.get(machine.cells, number).status === "planned") {
-    records.update(machine.cells, number, { status: "rejected", reason: `superseded: ${why}` });
+    records.update(machine.cells, number, { at: machine.state.now, status: "rejected", reason: `superseded: ${why}` });
   }
 }
 
@@ -44,6 +52,7 @@ export function cancelOpenRecords({ cells, state }: Machine, fault: Fault): void
   for (const { number, status } of records.range(cells, 0, state.counts.records)) {
     if (status === "approved" || status === "planned") {
       records.update(cells, number, {
+        at: state.now,
         status: "cancelled",
         reason: fault.message,
         fault: { code: fault.code, message: fault.message },

@@ -1,14 +1,13 @@
 // The last stage of a step: its failure modes, and the loops and escalations that they lead to.
-import { isObject } from "../language/json.js";
-import type { FailureMode, Recovery, Step } from "../language/model.js";
-import { resolveTemplate } from "../language/resolve.js";
+import type { FailureMode } from "../language/model.js";
 import { latestCheckpoint } from "./checkpoints.js";
-import { deferralsOf, supersede, supersedeOrphans } from "./deferral.js";
-import { abandon, closeFrame, endByGate, stopFlow } from "./frames.js";
+import { deferralsOf, supersede } from "./deferral.js";
+import { closeFrame, endByGate, stopFlow } from "./frames.js";
+import { loop } from "./loop.js";
 import { ask, locate, note, type At } from "./machine.js";
 import { amendRecord } from "./records.js";
-import { holds, scopeOf } from "./scope.js";
-import { recoveryContexts, slot, stores, type Fault } from "./state.js";
+import { holds } from "./scope.js";
+import type { Fault } from "./state.js";
 import { leave } from "./step.js";
 
 export function recover(at: At): void {
@@ -41,9 +40,9 @@ export function rollBack(at: At, failureMode: number | null): void {
 }
 
 /** F503 goes past the failure modes: none of them can know what state the world is in. */
-export function failRollback(at: At, message: string): void {
+export function failRollback(at: At, message: string, reason = "rollback_failed"): void {
   const { fault } = at.pass;
-  const failure = { code: "F503", message, reason: "rollback_failed", ...(fault && { cause: locate(at, fault) }) };
+  const failure = { code: "F503", message, reason, ...(fault && { cause: locate(at, fault) }) };
   amendRecord(at, "approved", { status: "failed", fault: failure });
   note(at, "step_failed", { code: failure.code, message });
   failFrame(at, failure);
@@ -86,54 +85,8 @@ function escalate(at: At, handler: number, cause: Fault): void {
   stopFlow(machine, frame);
   const replaced = deferralsOf(machine, frame).filter(({ step }) => step === frame.escalation?.handler);
   supersede(machine, replaced, "the workflow escalated again");
+  for (const deferral of machine.state.deferred)
+    if (deferral.trail.startsWith(frame.trail)) deferral.reentering = false;
   frame.escalation = { handler, cause: locate(at, cause) };
   frame.work = [handler];
-}
-
-function loop(at: At, { target, inject }: Extract<Recovery, { kind: "loop" }>): void {
-  const { machine, frame, pass, step } = at;
-  const { cells } = machine;
-  const injected = resolveTemplate(inject, scopeOf(at));
-  recoveryContexts.set(cells, frame.id, {
-    ...recoveryContexts.find(cells, frame.id),
-    ...(isObject(injected) && injected),
-  });
-
-  if (pass.queued && pass.record !== undefined) frame.holding[step.index] = pass.record;
-  pass.queued = false;
-  leave(at);
-
-  const steps = machine.planOf(frame).workflow.steps.filter(({ handler }) => !handler);
-  const span = steps.filter(({ index }) => index >= target && index <= step.index);
-  const spanOnly = frame.resumed || leavesMatesAlone(step, span, steps);
-  const again = new Set((spanOnly ? span : steps.filter(({ index }) => index >= target)).map(({ index }) => index));
-
-  // A mate that is still running beside a step from before its group has to start over too.
-  const leavesGroup = span.some(({ parallelGroup }) => parallelGroup !== step.parallelGroup);
-  const stopped = frame.passes.filter((other) => leavesGroup || again.has(other.step));
-  for (const other of stopped) abandon(machine.at(frame, other));
-  for (const index of again) stores.delete(cells, slot(frame.id, index));
-  const superseded = deferralsOf(machine, frame).filter(({ step, reentering }) => again.has(step) && !reentering);
-  supersede(machine, superseded, "a recovery loop ran the step again");
-  supersedeOrphans(machine, frame, "a recovery loop ran its invoke step again");
-
-  if (spanOnly) {
-    const handler = frame.work.filter((index) => index === frame.escalation?.handler);
-    const rest = new Set([...again, ...stopped.map(({ step }) => step), ...frame.work]);
-    frame.work = [...[...rest].filter((index) => !handler.includes(index)).sort((a, b) => a - b), ...handler];
-  } else {
-    frame.work = frame.work.filter((index) => index < target);
-    frame.cursor = target;
-  }
-}
-
-/**
- * In list order, a loop inside a group would end before the later mates began, and they would run once.
- * They must not act twice because they really ran alongside, unless the loop changes what they read.
- */
-function leavesMatesAlone({ parallelGroup, index }: Step, span: Step[], steps: Step[]): boolean {
-  if (parallelGroup === null || span.some((step) => step.parallelGroup !== parallelGroup)) return false;
-  const changed = new Set(["_recovery", ...span.map(({ storeAs }) => storeAs)]);
-  const laterMates = steps.filter((step) => step.index > index && step.parallelGroup === parallelGroup);
-  return !laterMates.some(({ reads }) => reads.some((root) => changed.has(root)));
 }

@@ -19,7 +19,7 @@ export function resume(machine: Machine, attendance: Attendance, attend: number[
   machine.note("run_resumed", ROOT_FRAME, null, { attendance });
 
   const lapsed = invalidateCheckpoints(machine, ROOT_FRAME);
-  supersedeOrphans(machine, root, "its nested run failed");
+  supersedeOrphans(machine, root.trail, "its nested run failed");
   for (const deferral of state.deferred) deferral.reentering = true;
   for (const frame of state.frames) {
     frame.work = workList(machine, frame, lapsed);

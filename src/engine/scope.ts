@@ -1,12 +1,14 @@
 // What a step's references and expressions see.
 import { evaluate } from "../language/evaluate.js";
-import { member, type JsonObject } from "../language/json.js";
-import type { Condition } from "../language/model.js";
-import type { Lookup } from "../language/resolve.js";
+import { isObject, member, type Json, type JsonObject } from "../language/json.js";
+import type { Condition, Template } from "../language/model.js";
+import { resolveTemplate, type Lookup } from "../language/resolve.js";
 import type { Cells } from "./cells.js";
 import { note, type At } from "./machine.js";
 import type { Plan } from "./program.js";
 import { frameInputs, recoveryContexts, slot, stores } from "./state.js";
+
+export const MAX_DEPTH = 100;
 
 /** An earlier store, then an input, then `_recovery`. `reader` is the step that reads; none reads from the end. */
 export function lookupIn(cells: Cells, plan: Plan, frame: number, reader = Infinity): Lookup {
@@ -24,6 +26,18 @@ export function lookupIn(cells: Cells, plan: Plan, frame: number, reader = Infin
 
 export function scopeOf({ machine, frame, step }: At): Lookup {
   return lookupIn(machine.cells, machine.planOf(frame), frame.id, step.handler ? Infinity : step.index);
+}
+
+/** Null when the result nests too deep, as it can when a template wraps values that did not. */
+export function resolveObject(at: At, template: Template): JsonObject | null {
+  const value = resolveTemplate(template, scopeOf(at));
+  if (nestsDeeper(value, MAX_DEPTH)) return null;
+  return isObject(value) ? value : {};
+}
+
+function nestsDeeper(value: Json, levels: number): boolean {
+  if (value === null || typeof value !== "object") return false;
+  return levels === 0 || Object.values(value).some((item) => nestsDeeper(item, levels - 1));
 }
 
 /** Null when the expression errs. Each caller decides which way is safe. */

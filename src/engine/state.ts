@@ -79,8 +79,6 @@ export interface Frame {
   loops: Record<string, number>;
   /** By step: the task that a waiting delegate's next delegation replaces. */
   delegated: Record<number, string>;
-  /** By step: the queued action that it keeps across a loop. */
-  holding: Record<number, number>;
   ranAhead: number[];
   escalation?: { handler: number; cause: Failure };
   ended?: EndGate;

@@ -1,6 +1,5 @@
 // The stages of a step, in the standard's order. Each stage either calls the next or asks the host for something.
-import { isObject, member, type JsonObject } from "../language/json.js";
-import { resolveTemplate } from "../language/resolve.js";
+import { member, type JsonObject } from "../language/json.js";
 import { seekApproval } from "./approval.js";
 import { attempt } from "./attempt.js";
 import { addCheckpoint, spendCheckpoint } from "./checkpoints.js";
@@ -11,18 +10,15 @@ import { continueNested, refusalOfInvoke } from "./invoke.js";
 import { ask, isConcurrent, note, slotOf, type At, type Machine } from "./machine.js";
 import { amendRecord, supersedeRecord } from "./records.js";
 import { recover } from "./recovery.js";
-import { holds, scopeOf } from "./scope.js";
+import { holds, MAX_DEPTH, resolveObject } from "./scope.js";
 import { questions, stepInputs, stores, type Fault, type Frame, type Pass } from "./state.js";
 
 export function enter(machine: Machine, frame: Frame, index: number): void {
   const queued = takeDeferral(machine, frame, index);
-  const pass = queued?.kept ?? openPass(machine, frame, index, queued?.record ?? frame.holding[index]);
+  const pass = queued?.kept ?? openPass(machine, frame, index, queued?.record ?? null);
   frame.passes.push(pass);
   const at = machine.at(frame, pass);
-  if (frame.resumed) {
-    stores.delete(machine.cells, slotOf(at));
-    frame.holding = Object.fromEntries(Object.entries(frame.holding).filter(([step]) => Number(step) !== index));
-  }
+  if (frame.resumed) stores.delete(machine.cells, slotOf(at));
 
   const reason = reasonToDefer(at);
   if (reason) return defer(at, reason);
@@ -31,11 +27,11 @@ export function enter(machine: Machine, frame: Frame, index: number): void {
   checkCondition(at);
 }
 
-function openPass(machine: Machine, frame: Frame, index: number, queuedRecord: number | undefined): Pass {
+function openPass(machine: Machine, frame: Frame, index: number, queuedRecord: number | null): Pass {
   const trail = `${frame.trail}${++machine.state.counts.places}/`;
   const lane = isConcurrent(machine, machine.planOf(frame).step(index)) ? trail : frame.lane;
   const pass = { step: index, trail, lane, pending: null, deadline: null, attempt: 0 };
-  return queuedRecord === undefined ? pass : { ...pass, record: queuedRecord, queued: true };
+  return queuedRecord === null ? pass : { ...pass, record: queuedRecord, queued: true };
 }
 
 function checkCondition(at: At): void {
@@ -53,8 +49,9 @@ function checkCondition(at: At): void {
 
 export function bindInputs(at: At): void {
   const { machine, step } = at;
-  const inputs = resolveTemplate(step.bindings, scopeOf(at));
-  stepInputs.set(machine.cells, slotOf(at), isObject(inputs) ? inputs : {});
+  const inputs = resolveObject(at, step.bindings);
+  if (!inputs) return fail(at, { code: "R402", message: `its inputs nest over ${MAX_DEPTH} deep`, reason: "refused" });
+  stepInputs.set(machine.cells, slotOf(at), inputs);
   if (!step.approval) return secureCheckpoint(at);
   // Nobody should be asked to approve a call that is bound to be refused.
   const refusal = step.capability === "invoke" && refusalOfInvoke(at);
@@ -75,7 +72,7 @@ export function succeed(at: At, output: JsonObject): void {
     addCheckpoint(at, typeof id === "string" ? id : `${runId}:${frame.workflow}:${step.index}:${counts.checkpoints}`);
   }
   stores.set(machine.cells, slotOf(at), output);
-  amendRecord(at, "approved", { status: "executed", ...(pass.key && { key: pass.key }) });
+  amendRecord(at, "approved", { status: "executed" });
   pass.attempting = pass.queued = false;
   delete pass.fault;
   note(at, "step_completed");
@@ -85,13 +82,15 @@ export function succeed(at: At, output: JsonObject): void {
 export function fail(at: At, fault: Fault): void {
   at.pass.fault = fault;
   at.pass.attempting = false;
-  amendRecord(at, "approved", { status: "failed", fault, ...(at.pass.key && { key: at.pass.key }) });
+  amendRecord(at, "approved", { status: "failed", fault });
   note(at, "step_failed", { code: fault.code, message: fault.message });
   recover(at);
 }
 
 export function skip(at: At, reason: string): void {
   note(at, "step_skipped", { reason });
+  // A recheck must not run the step with inputs that it had before a loop, or was refused approval for.
+  stepInputs.delete(at.machine.cells, slotOf(at));
   leave(at);
 }
 

@@ -9,6 +9,7 @@ import { Program } from "../../src/engine/program.js";
 import { records } from "../../src/engine/records.js";
 import { resume } from "../../src/engine/resume.js";
 import { outputsOf } from "../../src/engine/scope.js";
+import { timestamp } from "../../src/host/host.js";
 
 const STANDARD_REASON =
   /^(unsupported_(capability|domain|scope|ttl)|not_recorded|outcome_unknown|key_conflict|destination_not_allowed|over_capacity|secret_in_data|below_minimum_confidence|invalid_confidence|x-[a-z0-9][a-z0-9_.-]{0,61})$/;
@@ -29,7 +30,7 @@ export class Executor {
     this.transition(now, (machine) => start(machine, inputs));
   }
 
-  private machine() {
+  machine() {
     return new Machine(this.program, this.state, new Cells(this.saved, true), this.trace);
   }
 
@@ -134,7 +135,11 @@ export class Executor {
           deadline,
           source_kind: sourceKind,
           accept_from: action.acceptFrom,
-          liveness: liveness && { ...liveness, failure_threshold: liveness.failureThreshold },
+          liveness: liveness && {
+            mode: liveness.mode,
+            interval: liveness.interval,
+            failure_threshold: liveness.failureThreshold,
+          },
           sender_check: null,
           accept_trust_classes: null,
         };
@@ -181,7 +186,7 @@ export class Executor {
       step,
       capability: declared.capability,
       intent: declared.purpose,
-      timestamp: new Date(at).toISOString(),
+      timestamp: timestamp(at),
       actor: "agent",
       status,
       reason,
@@ -190,10 +195,14 @@ export class Executor {
       checkpoint_id: checkpointId,
       idempotency_key: key && `run-1:${key}`,
       approval: approval && {
-        ...approval,
+        digest: approval.digest,
+        decision: approval.decision,
         decision_id: approval.decisionId,
+        approvers: approval.approvers,
         mandate_ref: approval.mandateRef,
         mode: declared.approval.mode,
+        decided_at: timestamp(approval.decidedAt),
+        expires_at: approval.expiresAt === null ? null : timestamp(approval.expiresAt),
       },
     };
   }

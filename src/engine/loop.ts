@@ -1,0 +1,57 @@
+// A recovery loop: which steps start over, and what they lose.
+import type { Recovery, Step } from "../language/model.js";
+import { deferralsOf, restoreDeferral, supersede, supersedeOrphans } from "./deferral.js";
+import { abandon } from "./frames.js";
+import type { At } from "./machine.js";
+import { failFrame } from "./recovery.js";
+import { MAX_DEPTH, resolveObject } from "./scope.js";
+import { recoveryContexts, slot, stores, type Frame } from "./state.js";
+import { leave } from "./step.js";
+
+export function loop(at: At, { target, inject }: Extract<Recovery, { kind: "loop" }>): void {
+  const { machine, frame, pass, step } = at;
+  const { cells } = machine;
+  const injected = resolveObject(at, inject);
+  if (!injected) return failFrame(at, { code: "R402", message: `inject_context nests over ${MAX_DEPTH} deep` });
+  recoveryContexts.set(cells, frame.id, { ...recoveryContexts.find(cells, frame.id), ...injected });
+
+  if (pass.queued) restoreDeferral(at);
+  pass.queued = false;
+  leave(at);
+
+  const reached = machine.planOf(frame).workflow.steps.slice(target, frame.cursor);
+  const span = reached.filter(({ index, handler }) => !handler && index <= step.index);
+  const later = reached.filter(({ index, handler }) => !handler && index > step.index);
+  const staysInGroup = span.every(
+    ({ parallelGroup }) => parallelGroup !== null && parallelGroup === step.parallelGroup,
+  );
+  const affected = frame.resumed ? [] : staysInGroup ? readersOf(span, later) : later;
+  const again = new Set([...span, ...affected].map(({ index }) => index));
+
+  // A mate that is still running beside a step from before its group has to start over too.
+  const stopped = frame.passes.filter((other) => !staysInGroup || again.has(other.step));
+  for (const other of stopped) abandon(machine.at(frame, other));
+  for (const index of again) stores.delete(cells, slot(frame.id, index));
+  const superseded = deferralsOf(machine, frame).filter(({ step, reentering }) => again.has(step) && !reentering);
+  supersede(machine, superseded, "a recovery loop ran the step again");
+  supersedeOrphans(machine, frame.trail, "a recovery loop ran its invoke step again");
+
+  if (frame.resumed || staysInGroup) return addToWork(frame, [...again, ...stopped.map(({ step }) => step)]);
+  frame.work = [];
+  frame.cursor = target;
+}
+
+/**
+ * In list order, a loop inside a group would end before the later mates began, and they would run once.
+ * They must not act twice because they really ran alongside, unless the loop changes what they read.
+ */
+function readersOf(span: Step[], laterMates: Step[]): Step[] {
+  const changed = new Set(["_recovery", ...span.map(({ storeAs }) => storeAs)]);
+  return laterMates.filter(({ reads, storeAs }) => reads.some((root) => changed.has(root)) && changed.add(storeAs));
+}
+
+/** Keeps the list in step order, with a deferred handler last. */
+function addToWork(frame: Frame, steps: number[]): void {
+  const rank = (index: number): number => (index === frame.escalation?.handler ? frame.cursor : index);
+  frame.work = [...new Set([...steps, ...frame.work])].sort((a, b) => rank(a) - rank(b));
+}
