@@ -4,6 +4,7 @@ import { questionOf } from "../engine/approval.js";
 import type { At } from "../engine/machine.js";
 import { isObject, member, type Json } from "../language/json.js";
 import { isStandard } from "../language/ontology.js";
+import { isDecided } from "./approvals.js";
 import { failRestore, finishRollback, markCheckpoint } from "./checkpoints.js";
 import type { Host } from "./host.js";
 import { writeAudit } from "./perform.js";
@@ -37,7 +38,8 @@ function answerMandate(host: Host, at: At, verdict: Json): void {
   const { pending } = at.pass;
   if (pending?.kind !== "RequestApproval") return;
   const mandate = at.step.approval?.approver.mandateRef ?? "";
-  const decision = member(verdict, "decision");
+  // A verdict that was stored while the mandate was being asked comes first. The step is deferred again, to get it.
+  const decision = isDecided(host, at) ? "unavailable" : member(verdict, "decision");
   const note = member(verdict, "note");
   const place = { path: at.frame.path, step: at.step.storeAs, purpose: at.step.purpose, digest: pending.digest };
   host.record("approval.mandate", { ...place, mandate, decision, note, shown: questionOf(at).shown });

@@ -4,6 +4,7 @@ import type { ActionOf } from "../engine/actions.js";
 import { answer, lapse } from "../engine/answer.js";
 import { Table } from "../engine/cells.js";
 import type { At } from "../engine/machine.js";
+import { records } from "../engine/records.js";
 import { resume } from "../engine/resume.js";
 import { questions, slot, stepInputs, type Frame } from "../engine/state.js";
 import { differences, type Difference } from "../language/difference.js";
@@ -145,6 +146,11 @@ function hasVerdict({ status }: OpenApproval): boolean {
   return status !== "blocked" && status !== "pending";
 }
 
+/** Whether people have decided the step's queued action, or let it expire. */
+export function isDecided({ run }: Host, { pass }: At): boolean {
+  return run.approvals.some((item) => item.record === pass.record && hasVerdict(item));
+}
+
 export function askPerson(host: Host, at: At, request: ActionOf<"RequestApproval">): void {
   const record = at.pass.queued ? (at.pass.record ?? null) : null;
   // A no stands whatever the values have become.
@@ -192,17 +198,22 @@ export function syncApprovals(host: Host): void {
     else if (!item) open(host, gated, record);
   }
   if (run.approvals.length === 0) return;
-  for (const { pass } of machine.active()) if (pass.queued) wanted.add(pass.record);
+  // A step that a resumption has taken up keeps its item until something decides it, which may be a mandate.
+  for (const { record, queued } of machine.active().map(({ pass }) => pass)) {
+    if (queued && record !== undefined && records.get(host.cells, record).status === "planned") wanted.add(record);
+  }
   for (const item of run.approvals) {
     const live = item.action === null ? wanted.has(item.record) : machine.awaiting(item.action);
     if (!live) close(host, item, "withdrawn");
   }
 }
 
-/** Resumes a parked run that has verdicts to apply. False when there is nothing to do. */
+/** Resumes a parked run that has verdicts to apply, or no question left that could wake it. False if it stays. */
 export function resumeIfDecided({ machine, run }: Host): boolean {
   const decided = run.approvals.filter(hasVerdict);
-  if (run.engine.ending?.outcome !== "deferred" || decided.every(({ offered }) => offered)) return false;
+  const waitsForPerson = run.approvals.some(({ status }) => status === "pending");
+  if (run.engine.ending?.outcome !== "deferred") return false;
+  if (waitsForPerson && decided.every(({ offered }) => offered)) return false;
   for (const item of decided) item.offered = true;
   const attend = decided.flatMap(({ record }) => record ?? []);
   resume(machine, run.engine.attendance, attend);

@@ -17,6 +17,8 @@ export interface Rollback {
   /** How many of the attempts were made before the current round. A late success or a person starts another. */
   earlier: number;
   round: number;
+  /** The alert about a failed undo has named it: it is that one, or waits behind it. */
+  announced?: boolean;
   note?: string;
 }
 

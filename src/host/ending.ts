@@ -2,11 +2,11 @@
 import type { Ending, Failure } from "../engine/state.js";
 import { ROOT_FRAME } from "../engine/state.js";
 import { summaryOf } from "./documents.js";
-import { effects, nameOf, standingIn } from "./effects.js";
+import { effects, nameOf, standingIn, type Effect } from "./effects.js";
 import type { Host } from "./host.js";
 import { post } from "./inbox.js";
 import { isOver } from "./lifecycle.js";
-import type { RunStatus } from "./run.js";
+import type { Run, RunStatus } from "./run.js";
 import { inProgress } from "./undo.js";
 import { undoFailure } from "./unwind.js";
 
@@ -18,7 +18,7 @@ export function conclude(host: Host): void {
     if (ending && isOver(run) && !undoing) end(host, ending);
     else carryOn(host, undoing);
   }
-  if (run.endedAt !== null && run.untold && run.undoing.queue.length === 0) tellWhatStands(host);
+  if (run.endedAt !== null && run.untold && !undoing) tellWhatStands(host);
 }
 
 function carryOn(host: Host, undoing: boolean): void {
@@ -68,19 +68,27 @@ function stuckFailure(host: Host, number: number, cause: Failure | null): Failur
 /** Nothing stays half done in silence. In a run that completed, only what was meant to be undone counts as that. */
 function tellWhatStands(host: Host): void {
   const { run, cells } = host;
-  run.untold = false;
-  if (run.status === "completed" && !run.undoing.used) return;
-  const left = standingIn(host, "/").filter(
-    ({ told, handling, rollback }) => !told && (rollback !== null || (run.status !== "completed" && !handling)),
-  );
+  const { queue, used } = run.undoing;
+  // What waits behind a failed undo may yet turn out to have no undo of its own.
+  run.untold = queue.length > 0;
+  if (run.status === "completed" && !used) return;
+  const left = standingIn(host, "/").filter(({ number, told, handling, rollback }) => {
+    if (told || (rollback?.announced && queue.includes(number))) return false;
+    return rollback !== null || (run.status !== "completed" && !handling);
+  });
   if (left.length === 0) return;
   for (const { number } of left) effects.update(cells, number, { told: true });
   const names = left
     .slice(0, 20)
     .map((effect) => `${nameOf(effect)}${effect.outcome === "succeeded" ? "" : " (outcome unknown)"}`);
-  const advice = left.some(({ undo, rollback }) => undo && !rollback)
-    ? `"invoq runs rollback ${run.id}" undoes what can be undone`
-    : "There is no way to undo this automatically";
-  const message = `Run ${run.id} of '${run.engine.workflow}' ended ${run.status} with effects standing (${left.length}): ${names.join(", ")}. ${advice}.`;
+  const message = `Run ${run.id} of '${run.engine.workflow}' ended ${run.status} with effects standing (${left.length}): ${names.join(", ")}. ${adviceOn(run, left)}.`;
   post(host, { kind: "alert", severity: "error", source: "run", message, needs_person: true });
+}
+
+function adviceOn({ id, undoing }: Run, left: Effect[]): string {
+  const undoable = left.filter(({ undo }) => undo);
+  if (undoable.some(({ rollback }) => !rollback)) return `"invoq runs rollback ${id}" undoes what can be undone`;
+  return undoable.some(({ number }) => undoing.queue.includes(number))
+    ? `Undoing goes on once the failed undo is retried or resolved ("invoq rollbacks list")`
+    : "There is no way to undo this automatically";
 }

@@ -7,7 +7,7 @@ import type { Host } from "./host.js";
 import { post } from "./inbox.js";
 import type { CallbackTask, WorkTask } from "./run.js";
 import { findTask, newTask, removeTask, stepOf } from "./tasks.js";
-import { reportUndo, undoAgain } from "./undo.js";
+import { isLeftToPerson, reportUndo, undoAgain } from "./undo.js";
 
 /** How long an undo waits for a handler that was told to stop. */
 export const SETTLE_MS = 5000;
@@ -129,7 +129,7 @@ export function reportLate(host: Host, number: number | null, token: string, out
 
   effects.update(host.cells, effect.number, { reportedBy: token, ...(!failed && { outcome: "succeeded" }) });
   addSideEffects(host, effect.number, outcome);
-  const undoable = effect.undo !== null && effect.rollback.status !== "held";
+  const undoable = effect.undo !== null && !isLeftToPerson(effect);
   if (undoable) undoAgain(host, effect);
   if (failed) return;
   effectOutputs.set(host.cells, effect.number, outcome.output);

@@ -10,7 +10,7 @@ import { perform } from "./perform.js";
 import { settleUnknown, withdraw } from "./reports.js";
 import type { Task } from "./run.js";
 import { earliest, removeTask, stepOf } from "./tasks.js";
-import { undoNext, want } from "./undo.js";
+import { isSettling, undoNext, want } from "./undo.js";
 import { isCleaningUp, releaseWaiter, undoFailure } from "./unwind.js";
 
 export function transition<Result>(host: Host, change: (host: Host) => Result): Result {
@@ -106,10 +106,13 @@ function undoAbandoned(host: Host): void {
 function performNext(host: Host): boolean {
   const { run, machine } = host;
   const taken = new Set([...run.tasks, ...run.approvals, ...run.undoing.waiters].map(({ action }) => action));
-  const onlyUnwinds = isCleaningUp(host);
+  const cleaningUp = isCleaningUp(host);
+  const settling = isSettling(run);
   for (const at of machine.active()) {
     const action = at.pass.pending;
-    if (!action || taken.has(action.id) || (onlyUnwinds && action.kind !== "Unwind")) continue;
+    if (!action || taken.has(action.id)) continue;
+    // An attempt has to be over before it is unwound, or its report could overwrite that of the retry.
+    if (action.kind === "Unwind" ? settling : cleaningUp) continue;
     perform(host, at, action);
     return true;
   }

@@ -51,20 +51,26 @@ export function inProgress(host: Host): number[] {
   return host.run.undoing.queue.filter((number) => !isBlocked(host, number));
 }
 
-/** Nothing is undone while a step that was told to stop may still be acting. */
-function isBusy({ tasks }: Run): boolean {
-  return tasks.some((task) => task.kind === "undo" || (task.kind === "work" && task.stopping));
+/** Whether a step that was told to stop may still be acting. Nothing is undone until it is known what it did. */
+export function isSettling({ tasks }: Run): boolean {
+  return tasks.some((task) => task.kind === "work" && task.stopping);
+}
+
+/** `on_fail: notify` leaves a failed call to a person, unless it timed out or a person has asked for its undo. */
+export function isLeftToPerson({ notifyOnly, error, rollback }: Effect): boolean {
+  return notifyOnly && error !== null && error.code !== "timeout" && rollback?.round === 0;
 }
 
 /** Takes up the next effect in the queue. False when there is none to take up now. */
 export function undoNext(host: Host): boolean {
-  const number = isBusy(host.run) ? undefined : host.run.undoing.queue.find((next) => !isBlocked(host, next));
+  const { run } = host;
+  if (isSettling(run) || run.tasks.some(({ kind }) => kind === "undo")) return false;
+  const number = run.undoing.queue.find((next) => !isBlocked(host, next));
   if (number === undefined) return false;
   const effect = effects.get(host.cells, number);
-  const holds = effect.notifyOnly && effect.error && effect.error.code !== "timeout" && effect.rollback?.round === 0;
   if (effect.outcome === "none") finish(host, number, "completed");
   else if (!effect.undo) finish(host, number, "unavailable");
-  else if (holds) finish(host, number, "held");
+  else if (isLeftToPerson(effect)) finish(host, number, "held");
   else addUndoTask(host, effect, host.now);
   return true;
 }
@@ -92,17 +98,27 @@ export function reportUndo(host: Host, task: UndoTask, error: string | null): vo
 function finish(host: Host, number: number, status: Rollback["status"]): void {
   const effect = setRollback(host, number, { status });
   if (effect.outcome !== "none") host.machine.note("undo_finished", effect.frame, effect.step, { status });
-  const announced = effect.call !== null && concludeCall(host, effect.call);
-  if (status === "failed" && !announced) {
-    const message = `${describeFailedUndo(host, effect)}.`;
-    post(host, { kind: "alert", severity: "critical", source: "rollback", message, needs_person: true });
-  }
+  const alerted = effect.call !== null && concludeCall(host, effect.call);
+  if (status !== "failed") return;
+  for (const named of [effect, ...namedBehind(host, effect)]) setRollback(host, named.number, { announced: true });
+  if (alerted) return;
+  const message = `${describeFailedUndo(host, effect)}.`;
+  post(host, { kind: "alert", severity: "critical", source: "rollback", message, needs_person: true });
 }
 
-export function describeFailedUndo({ run, cells }: Host, effect: Effect): string {
+function queuedBehind({ undoing }: Run, effect: Effect): number[] {
+  return undoing.queue.filter((number) => number < effect.number);
+}
+
+function namedBehind({ run, cells }: Host, effect: Effect): Effect[] {
+  return effects.findAll(cells, queuedBehind(run, effect).slice(0, 10)).filter((older) => older !== undefined);
+}
+
+export function describeFailedUndo(host: Host, effect: Effect): string {
+  const { run } = host;
   const { attempts = [] } = effect.rollback ?? {};
-  const behind = run.undoing.queue.filter((number) => number < effect.number);
-  const names = effects.findAll(cells, behind.slice(0, 10)).flatMap((older) => (older ? [nameOf(older)] : []));
+  const behind = queuedBehind(run, effect);
+  const names = namedBehind(host, effect).map(nameOf);
   return [
     `Undoing ${nameOf(effect)} failed ${attempts.length} times: ${attempts.at(-1)?.error ?? ""}`,
     ...(behind.length > 0 ? [`Waiting behind it (${behind.length}): ${names.join(", ")}`] : []),
