@@ -4,6 +4,7 @@ import type { Worker, WorkerOptions } from "./runtime/worker.js";
 export { createClient, type Client, type ClientOptions, type Invocation } from "./client/client.js";
 export type { CallHandle, CallOptions } from "./client/calls.js";
 export type { InvokeOptions, RunHandle } from "./client/invoke.js";
+export type { NoticeOf, SubscribeOptions } from "./client/subscribe.js";
 export type { TraceDocument } from "./client/trace.js";
 export { InvoqError, type ErrorCode } from "./errors.js";
 export { defineCapability, defineMandate, StepError } from "./handlers.js";

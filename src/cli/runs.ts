@@ -38,6 +38,21 @@ export function addRunsCommands(program: Command): void {
     (id: string, _: unknown, command: Command) => answer(command, (client) => client.runs.trace(id), renderTrace),
   );
 
+  define(
+    runs,
+    "export <id>",
+    "Write a run's results, errors, rollbacks and messages under .agent/.",
+    "runs export run_k3v9",
+  )
+    .option("--dir <folder>", "where .agent/ goes (default: here)")
+    .action((id: string, { dir }: { dir?: string }, command: Command) =>
+      answer(
+        command,
+        (client) => client.runs.export(id, dir),
+        (paths) => paths.map(inert).join("\n") || "The call is not done yet.",
+      ),
+    );
+
   define(runs, "cancel <id>", "Stop a run, its nested runs, and whatever they have in flight.", "runs cancel run_k3v9")
     .option("--as <name>", "who cancels it (default: the system user)")
     .option("--reason <text>", "why")

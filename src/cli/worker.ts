@@ -28,6 +28,7 @@ export function addWorkerCommand(program: Command): void {
     .option("--lock-duration <duration>", "how long a silent worker keeps its steps (default: 15s)", duration)
     .option("--grace <duration>", "how long to wait for running steps when told to stop (default: 30s)", duration)
     .option("--max-parallel <n>", "members of a parallel group at once (default: all)", count)
+    .option("--artifacts <folder>", "write results, errors and messages under .agent/ there")
     .action(async (options: WorkerOptions, command: Command) => {
       const { redis, namespace } = globalsOf(command);
       // Listening starts first: a signal during start-up must not kill a worker that has already taken a job.

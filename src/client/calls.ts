@@ -6,6 +6,7 @@ import { name, parse, positiveDuration, type Duration } from "../options.js";
 import { enqueue } from "../store/enqueue.js";
 import type { Store } from "../store/store.js";
 import { toJson, toJsonObject } from "../values.js";
+import { Agents } from "./agents.js";
 import { callerId } from "./invoke.js";
 import { until, type WaitOptions } from "./until.js";
 
@@ -20,6 +21,8 @@ export interface CallOptions {
   onFail?: "rollback" | "notify" | undefined;
   /** Capabilities that the agent must have. */
   requires?: string[] | undefined;
+  /** The id of a handoff to go on from. The request then has it as `handoff`. */
+  handoff?: string | undefined;
 }
 
 export interface CallHandle {
@@ -36,6 +39,7 @@ const callOptions = z.strictObject({
   timeout: positiveDuration.optional(),
   onFail: z.enum(["rollback", "notify"]).default("rollback"),
   requires: z.array(name).default([]),
+  handoff: z.string().optional(),
 });
 
 export async function invokeAgent(
@@ -44,11 +48,12 @@ export async function invokeAgent(
   task: string,
   options: CallOptions,
 ): Promise<CallHandle> {
-  const { input, id, as, timeout, onFail, requires } = parse(callOptions, options);
+  const { input, id, as, timeout, onFail, requires, handoff: handoffId } = parse(callOptions, options);
   const agent = parse(name, agentId, "agent");
   const description = parse(z.string().min(1, "must not be empty"), task, "task");
   const constraints = { capabilities: requires, on_fail: onFail };
-  const call = toJsonObject({ agent, description, task: toJson(input, "input"), constraints }, "the call");
+  const handoff = handoffId === undefined ? undefined : await new Agents(store).handoff(handoffId);
+  const call = toJsonObject({ agent, description, task: toJson(input, "input"), constraints, handoff }, "the call");
   await store.catalogs.current();
   const { runId } = await enqueue(store, {
     workflow: CALL_WORKFLOW.name,

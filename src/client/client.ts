@@ -1,5 +1,7 @@
 import type { Edition } from "../host/catalog.js";
+import type { Subscription } from "../store/feed.js";
 import { Store, type StoreOptions } from "../store/store.js";
+import { Agents } from "./agents.js";
 import { Approvals } from "./approvals.js";
 import { invokeAgent, type CallHandle, type CallOptions } from "./calls.js";
 import { Events } from "./events.js";
@@ -7,6 +9,7 @@ import { Inbox } from "./inbox.js";
 import { invoke, type InvokeOptions, type RunHandle } from "./invoke.js";
 import { Rollbacks } from "./rollbacks.js";
 import { Runs } from "./runs.js";
+import { subscribe, type NoticeOf, type NoticeType, type SubscribeOptions } from "./subscribe.js";
 
 export type ClientOptions = StoreOptions;
 
@@ -22,7 +25,9 @@ export class Client {
   readonly rollbacks: Rollbacks;
   readonly inbox: Inbox;
   readonly events: Events;
+  readonly agents: Agents;
   private readonly store: Store;
+  private readonly subscriptions: Subscription[] = [];
 
   /** @param door What the audit log says that decisions came through. */
   constructor(options: ClientOptions, door: string) {
@@ -32,6 +37,7 @@ export class Client {
     this.rollbacks = new Rollbacks(this.store);
     this.inbox = new Inbox(this.store);
     this.events = new Events(this.store);
+    this.agents = new Agents(this.store);
   }
 
   /** Resolves once Redis has the run. After a rejection, the same `id` is safe to send again. */
@@ -55,9 +61,20 @@ export class Client {
     return invokeAgent(this.store, agent, task, options);
   }
 
+  /** Hands each notice to `handle`, also those from while the group was away. One whose handler throws comes again. */
+  subscribe<Type extends NoticeType = NoticeType>(
+    options: SubscribeOptions<Type>,
+    handle: (notice: NoticeOf<Type>) => unknown,
+  ): Pick<Subscription, "close"> {
+    const subscription = subscribe(this.store, options, handle);
+    this.subscriptions.push(subscription);
+    return subscription;
+  }
+
   /** Calls that are still waiting for a result are rejected. Their runs go on. */
-  close(): Promise<void> {
-    return this.store.close();
+  async close(): Promise<void> {
+    await Promise.all(this.subscriptions.map((subscription) => subscription.close()));
+    await this.store.close();
   }
 }
 

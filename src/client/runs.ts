@@ -60,6 +60,12 @@ export class Runs {
     return traceDocuments(await readTrace(this.store, runId));
   }
 
+  /** Writes the run's files under `.agent/` in `folder`, and returns their paths. */
+  async export(id: string, folder = "."): Promise<string[]> {
+    const { exportRun } = await import("../artifacts.js");
+    return exportRun(this.store, (await resolveRun(this.store, id)).runId, folder);
+  }
+
   /** Returns once the cancellation is stored. The run is `compensating` while anything is being undone. */
   async cancel(id: string, options: Acting & { reason?: string | undefined } = {}): Promise<RunDocument> {
     const { as, reason } = parse(cancelling, options);

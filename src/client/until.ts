@@ -3,6 +3,7 @@ import { InvoqError } from "../errors.js";
 import type { Host } from "../host/host.js";
 import type { Run } from "../host/run.js";
 import type { Store } from "../store/store.js";
+import { LONGEST_TIMER_MS } from "../timing.js";
 
 export interface WaitOptions {
   /** Stops the waiting, not the run. */
@@ -10,7 +11,6 @@ export interface WaitOptions {
 }
 
 const RETRY_MS = 1000;
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 /** Rides out outages of Redis, for as long as the client is open. */
 export async function until<Result>(

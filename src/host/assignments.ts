@@ -51,6 +51,8 @@ export interface HandlerAssignment extends Context {
 export interface AgentAssignment extends Context {
   kind: "agent";
   callId: string;
+  /** The call's number in its run. A recheck has none. */
+  call: number | undefined;
   order: CallOrder;
   /** The caller gave the call a timeout, so it needs no default one. */
   timed: boolean;
@@ -139,7 +141,7 @@ function workOf(host: Host, task: WorkTask, at: At): Assignment {
       const agent = providerOf(host, capability, domain)?.agent;
       if (!agent) return { ...context, kind: "handler", capability, domain, input, safety };
       const order = { agent, task: purpose, input, capabilities: [], notifyOnly: false, direct: false, hints: {} };
-      return { ...context, kind: "agent", callId: key, order, safety, timed: false };
+      return { ...context, kind: "agent", callId: key, call: undefined, order, safety, timed: false };
     }
     case "step": {
       const { capability, domain } = step;
@@ -149,7 +151,7 @@ function workOf(host: Host, task: WorkTask, at: At): Assignment {
       const call = calls.get(cells, task.call);
       const timed = (run.agent === null ? pass.deadline : run.deadline) !== null;
       const order = orderOf(host, at, capability === "delegate" ? null : call.agent);
-      return { ...context, kind: "agent", callId: call.id, order, safety, timed };
+      return { ...context, kind: "agent", callId: call.id, call: call.number, order, safety, timed };
     }
   }
 }

@@ -76,7 +76,7 @@ function textOf(value: Json): string {
 export function openCall(host: Host, at: At, agent: string, queue: string): void {
   const { run, cells } = host;
   const number = keyNumberOf(host, at);
-  addWork(host, at, "step", queue).call = number;
+  Object.assign(addWork(host, at, "step", queue), { call: number, agent });
   calls.set(cells, number, {
     number,
     id: run.agent === null ? idOf("call", run.id, number) : run.id,
@@ -104,6 +104,12 @@ export function succeedCall(host: Host, at: At, number: number, result: Json): J
   if (at.step.capability !== "delegate") return result;
   const reply = isObject(result) ? result : { value: result };
   return { accepted: true, task_id: call.id, agent: call.agent, effective: call.effective, result: reply };
+}
+
+/** What an agent's reply says that it did. */
+export function sideEffectsIn(reply: Json | undefined): Json[] {
+  const listed = member(reply, "side_effects") ?? [];
+  return Array.isArray(listed) ? listed : [listed];
 }
 
 export function announceHandoff(host: Host, number: number, handoff: string): void {

@@ -109,8 +109,10 @@ export function finishRollback(host: Host, at: At, report: JsonObject | null): v
   for (const effect of mark ? standingSince(host, at, mark) : []) {
     const reason = beyondReach(effect, report);
     if (reason) notCovered.push({ item: nameOf(effect), reason });
-    else if (restored && mark?.snapshot) setRollback(host, effect.number, { status: "restored" });
-    else unrestored.push({ item: nameOf(effect), reason: "not_captured" });
+    else if (restored && mark?.snapshot) {
+      setRollback(host, effect.number, { status: "restored" });
+      host.machine.note("undo_finished", effect.frame, effect.step, { status: "restored" });
+    } else unrestored.push({ item: nameOf(effect), reason: "not_captured" });
   }
   if (at.pass.pending?.kind === "Rollback") {
     return answer(at, { kind: "RolledBack", notCovered: [...notCovered, ...unrestored] });

@@ -7,13 +7,13 @@ import type { Host } from "./host.js";
 import { post } from "./inbox.js";
 import { isOver } from "./lifecycle.js";
 import type { Run, RunStatus } from "./run.js";
-import { inProgress } from "./undo.js";
+import { inProgress, isSettling } from "./undo.js";
 import { undoFailure } from "./unwind.js";
 
 export function conclude(host: Host): void {
   const { run } = host;
   const { ending } = run.engine;
-  const undoing = inProgress(host).length > 0;
+  const undoing = inProgress(host).length > 0 || isSettling(run);
   if (run.endedAt === null) {
     if (ending && isOver(run) && !undoing) end(host, ending);
     else carryOn(host, undoing);

@@ -123,8 +123,8 @@ function logOutcome(
 export function reportLate(host: Host, number: number | null, token: string, outcome: Outcome): void {
   const effect = number === null ? undefined : effects.get(host.cells, number);
   if (!effect?.rollback || effect.outcome === "none") return;
-  const failed = outcome.kind === "failure";
-  if (failed && !outcome.acted) return;
+  if (outcome.kind === "failure" && !outcome.acted) return;
+  const failed = outcome.kind !== "success";
   if (effect.reportedBy === token && (failed || effect.outcome === "succeeded")) return;
 
   effects.update(host.cells, effect.number, { reportedBy: token, ...(!failed && { outcome: "succeeded" }) });

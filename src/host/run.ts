@@ -30,6 +30,7 @@ interface Execution {
   recorded?: { token: string; count: number };
   effect?: number;
   call?: number;
+  agent?: string;
   /** Withdrawn while it may be acting: the undo waits for its report, until `dueAt`. */
   stopping?: "timeout" | "cancelled";
   /** Why the last worker that took it could not run it. */

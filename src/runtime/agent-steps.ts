@@ -4,6 +4,7 @@ import { hint } from "../engine/inputs.js";
 import type { AgentAssignment, UndoAssignment } from "../host/assignments.js";
 import { timestamp } from "../host/host.js";
 import { member } from "../language/json.js";
+import { admit, withdraw } from "../store/admission.js";
 import { stricterFlag, tooStrict, type Offer } from "./performer.js";
 
 const CALL_TIMEOUT_MS = 300_000;
@@ -35,15 +36,21 @@ export function offerForCall(agents: Map<string, Agent>, assignment: AgentAssign
     deadline: timestamp(deadline),
     ...hints,
   };
+  const place = { agent: id, runId, call: assignment.call, deadline };
   const undo = agent.canRollBack ? rollback_retry : null;
   return {
     kind: "ready",
     claim: {
       repeatable: (safety.idempotent && idempotent) || (read_only && !safety.requiresApproval),
       effect: safety.effect && !read_only ? { key, input: request, undo, notifyOnly } : null,
-      call: { deadline, effective: agent.effective, outputSchema: null },
+      call: { deadline, effective: agent.effective, outputSchema: agent.entry.output_schema ?? null },
     },
     deadline,
+    async admit(store) {
+      const admission = await admit(store, place, agent.entry);
+      return "status" in admission ? (agent.refuses(order, admission.status) ?? 0) : admission.waitMs;
+    },
+    withdraw: (store) => withdraw(store, place),
     perform: ({ signal, recordEffect }) => agent.call(request, { signal, recordEffect, idempotencyKey: callId }),
   };
 }

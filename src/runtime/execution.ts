@@ -5,12 +5,12 @@ import { InvoqError } from "../errors.js";
 import type { Assignment } from "../host/assignments.js";
 import { NOT_AN_EFFECT, noteProgress, recordSideEffect } from "../host/claims.js";
 import { report, SETTLE_MS, type Outcome, type Report } from "../host/reports.js";
+import { keepHandoff } from "../store/handoffs.js";
+import { LONGEST_TIMER_MS, unlessAborted, within } from "../timing.js";
 import { toJson } from "../values.js";
 import type { Performer, Tools } from "./performer.js";
 import type { Station } from "./station.js";
 
-/** Node fires a longer timer at once. Deadlines beyond it are left to the sweep. */
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 const SETTLE_ON_SHUTDOWN_MS = 300;
 const MAX_NOTE_BYTES = 64 * 1024;
 
@@ -27,10 +27,10 @@ export class Execution {
   /** `unfinished` when the task has to go to another worker. */
   async run({ perform, deadline, claim }: Performer): Promise<"finished" | "unfinished"> {
     const { signal } = this.controller;
-    const stopped = new Promise<null>((resolve) => signal.addEventListener("abort", () => resolve(null)));
+
     const disarm = this.stopAfter(deadline);
     const performed = signal.aborted ? Promise.resolve(NEVER_STARTED) : perform(this.tools());
-    const outcome = await Promise.race([performed, stopped]);
+    const outcome = await unlessAborted(signal, performed);
     disarm();
     if (outcome && !signal.aborted) {
       await this.report(outcome);
@@ -61,13 +61,21 @@ export class Execution {
     return "finished";
   }
 
-  async report({ late, ...outcome }: CallOutcome): Promise<void> {
+  async report({ late, ...told }: CallOutcome): Promise<void> {
     const { task } = this.identity;
+    const outcome = { ...told, handoff: await this.keepHandoff(told) };
     this.log(outcome);
     await this.station.change(this.assignment.runId, (host) => report(host, { ...this.identity, outcome }), {
       own: task,
     });
     void late?.then((answer) => (answer.kind === "success" ? this.report(answer) : undefined)).catch(this.station.warn);
+  }
+
+  private async keepHandoff({ output }: Outcome): Promise<string | undefined> {
+    const { assignment } = this;
+    if (assignment.kind !== "agent" || assignment.call === undefined) return undefined;
+    const from = { agent_id: assignment.order.agent, call_id: assignment.callId, run_id: assignment.runId };
+    return this.station.persist((store) => keepHandoff(store, from, output));
   }
 
   private passTime(): Promise<void> {
@@ -140,16 +148,3 @@ const NEVER_STARTED = {
   retry: true,
   acted: false,
 } as const;
-
-/** Null if the promise takes longer than that. */
-export async function within<Value>(ms: number, promise: Promise<Value>): Promise<Value | null> {
-  let timer: NodeJS.Timeout | undefined;
-  const timeout = new Promise<null>(
-    (resolve) => (timer = setTimeout(resolve, Math.min(Math.max(ms, 0), LONGEST_TIMER_MS), null)),
-  );
-  try {
-    return await Promise.race([promise, timeout]);
-  } finally {
-    clearTimeout(timer);
-  }
-}

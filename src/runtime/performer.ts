@@ -5,6 +5,7 @@ import type { Context, Safety } from "../host/assignments.js";
 import type { Claim } from "../host/claims.js";
 import type { Failure } from "../host/reports.js";
 import type { StepContext } from "../handlers.js";
+import type { Store } from "../store/store.js";
 
 /** What an execution is given beside its assignment. */
 export type Tools = Pick<StepContext, "signal" | "progress" | "recordEffect"> & { log: () => Logger };
@@ -14,6 +15,10 @@ export interface Performer {
   /** Null for work that may simply be done again. */
   claim: Omit<Claim, "token"> | null;
   deadline: number | null;
+  /** Asks whether it may start now. The answer is a refusal, or how long to wait: 0 has taken a place. */
+  admit?: (store: Store) => Promise<Failure | number>;
+  /** Gives up that place, or its turn, if the task has gone meanwhile. */
+  withdraw?: (store: Store) => Promise<void>;
   /** Never rejects. */
   perform: (tools: Tools) => Promise<CallOutcome>;
 }

@@ -29,7 +29,7 @@ export class Station {
   private readonly warned = new Map<string, number>();
   /** Executions that a closing worker gives its whole grace period. */
   readonly worthWaitingFor = new WeakSet<AbortController>();
-  /** A step that has been in several crashes runs apart from others like it, so that only the culprit is in the next. */
+  /** Whether it is running a step that has been in several crashes. */
   hasSuspect = false;
   draining = false;
   closed = false;
@@ -41,10 +41,10 @@ export class Station {
   }
 
   /** Waits out an outage: a worker that holds a result has nothing better to do than to store it. */
-  async change<Result>(runId: string, change: (host: Host) => Result, options?: Options<Result>): Promise<Result> {
+  async persist<Result>(write: (store: Store) => Promise<Result>): Promise<Result> {
     for (let pauseMs = 50; !this.closed; pauseMs = Math.min(pauseMs * 2, 1000)) {
       try {
-        return await this.store.records.change(runId, change, options);
+        return await write(this.store);
       } catch (error) {
         if (!(error instanceof InvoqError && error.code === "unavailable")) throw error;
         this.warn(error);
@@ -52,7 +52,11 @@ export class Station {
       }
     }
     const store = this.equipment.reconnect();
-    return store.records.change(runId, change, options).finally(() => store.close());
+    return write(store).finally(() => store.close());
+  }
+
+  change<Result>(runId: string, change: (host: Host) => Result, options?: Options<Result>): Promise<Result> {
+    return this.persist((store) => store.records.change(runId, change, options));
   }
 
   /** An outage repeats itself a thousand times a second, and is logged once in a while. */

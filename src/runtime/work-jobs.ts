@@ -3,6 +3,7 @@ import { randomUUID } from "node:crypto";
 import type { Job } from "bullmq";
 import { assignmentOf, type Assignment } from "../host/assignments.js";
 import { claim, markUnserved, takeOver } from "../host/claims.js";
+import type { Host } from "../host/host.js";
 import type { Failure } from "../host/reports.js";
 import { findTask } from "../host/tasks.js";
 import { taskData } from "../store/job-shape.js";
@@ -10,61 +11,14 @@ import { offerForCall, offerForRollback } from "./agent-steps.js";
 import { Execution } from "./execution.js";
 import { offerForCompensation, offerForMandate, offerForStep } from "./handler-steps.js";
 import { handBack, putOff } from "./parking.js";
-import type { Offer } from "./performer.js";
+import type { Offer, Performer } from "./performer.js";
 import type { Station } from "./station.js";
 
-/** A step that has taken this many workers down with it is not delivered again. */
-export const MAX_DELIVERIES = 5;
+/** A step that has been in this many crashes runs apart from others like it, so that only the culprit is in the next. */
 const SUSPECT_AFTER = 3;
-const UNSERVED_RETRY_MS = 1000;
-
-export async function processWork(station: Station, job: Job): Promise<void> {
-  const { run, task, reads } = taskData.parse(job.data);
-  if (station.draining) return handBack(job);
-  const suspect = job.stalledCounter >= SUSPECT_AFTER;
-  if (suspect && station.hasSuspect) return putOff(job, UNSERVED_RETRY_MS);
-  station.hasSuspect ||= suspect;
-  // Listening starts before the record is read, so that no cancellation falls between the two.
-  const { controller, release } = station.track(job.id ?? "");
-  try {
-    const { assignment, wasUnserved } = await station.change(
-      run,
-      (host) => {
-        takeOver(host, task);
-        const found = findTask(host, task);
-        return {
-          assignment: assignmentOf(host, task),
-          wasUnserved: found?.kind === "work" && found.unserved !== undefined,
-        };
-      },
-      { reads },
-    );
-    if (!assignment) return;
-    const early = assignment.kind === "undo" ? assignment.notBefore - station.store.clock.now() : 0;
-    if (early > 0) return await putOff(job, early);
-
-    const offer = job.stalledCounter >= MAX_DELIVERIES ? CRASHED : offerFor(station, assignment);
-    if (offer.kind === "unserved") {
-      await station.change(run, (host) => markUnserved(host, task, offer.why));
-      return await putOff(job, UNSERVED_RETRY_MS);
-    }
-    if (wasUnserved) await station.change(run, (host) => markUnserved(host, task, null));
-
-    const token = randomUUID();
-    const terms = offer.kind === "ready" && offer.claim;
-    if (terms || assignment.kind === "undo") station.worthWaitingFor.add(controller);
-    const claimed = terms
-      ? await station.change(run, (host) => claim(host, task, { ...terms, token }))
-      : { effect: null };
-    if (!claimed) return;
-    const execution = new Execution(station, assignment, { task, token, effect: claimed.effect }, controller);
-    if (offer.kind === "failure") await execution.report(offer);
-    else if ((await execution.run(offer)) === "unfinished") await handBack(job);
-  } finally {
-    release();
-    if (suspect) station.hasSuspect = false;
-  }
-}
+/** And one that has been in this many is not delivered again. */
+const MAX_DELIVERIES = 5;
+const TRY_AGAIN_MS = 1000;
 
 const CRASHED: Failure = {
   kind: "failure",
@@ -73,6 +27,65 @@ const CRASHED: Failure = {
   retry: false,
   acted: true,
 };
+
+export async function processWork(station: Station, job: Job): Promise<void> {
+  if (station.draining) return handBack(job);
+  const suspect = job.stalledCounter >= SUSPECT_AFTER;
+  if (suspect && station.hasSuspect) return putOff(job, TRY_AGAIN_MS);
+  station.hasSuspect ||= suspect;
+  // Listening starts before the record is read, so that no cancellation falls between the two.
+  const { controller, release } = station.track(job.id ?? "");
+  try {
+    await work(station, job, controller);
+  } finally {
+    release();
+    if (suspect) station.hasSuspect = false;
+  }
+}
+
+async function work(station: Station, job: Job, controller: AbortController): Promise<void> {
+  const { run, task, reads } = taskData.parse(job.data);
+  const { assignment, wasUnserved } = await station.change(run, (host) => takeUp(host, task), { reads });
+  if (!assignment) return;
+  const early = assignment.kind === "undo" ? assignment.notBefore - station.store.clock.now() : 0;
+  if (early > 0) return putOff(job, early);
+
+  const offer = job.stalledCounter >= MAX_DELIVERIES ? CRASHED : offerFor(station, assignment);
+  if (offer.kind === "unserved") {
+    await station.change(run, (host) => markUnserved(host, task, offer.why));
+    return putOff(job, TRY_AGAIN_MS);
+  }
+  if (wasUnserved) await station.change(run, (host) => markUnserved(host, task, null));
+
+  const token = randomUUID();
+  const execution = (effect: number | null): Execution =>
+    new Execution(station, assignment, { task, token, effect }, controller);
+  if (offer.kind === "failure") return execution(null).report(offer);
+  const admission = offer.admit ? await station.persist(offer.admit) : 0;
+  if (typeof admission !== "number") return execution(null).report(admission);
+  if (admission > 0) return waitForTurn(station, job, offer, admission);
+
+  const terms = offer.claim;
+  if (terms || assignment.kind === "undo") station.worthWaitingFor.add(controller);
+  const claimed = terms
+    ? await station.change(run, (host) => claim(host, task, { ...terms, token }))
+    : { effect: null };
+  if (!claimed) return offer.withdraw && station.persist(offer.withdraw);
+  if ((await execution(claimed.effect).run(offer)) === "unfinished") await handBack(job);
+}
+
+function takeUp(host: Host, taskId: number): { assignment: Assignment | null; wasUnserved: boolean } {
+  takeOver(host, taskId);
+  const task = findTask(host, taskId);
+  return { assignment: assignmentOf(host, taskId), wasUnserved: task?.kind === "work" && task.unserved !== undefined };
+}
+
+/** A call that was cancelled while it joined the line would hold up those behind it. */
+async function waitForTurn(station: Station, job: Job, { withdraw }: Performer, waitMs: number): Promise<void> {
+  const { run, task } = taskData.parse(job.data);
+  if (await station.change(run, (host) => findTask(host, task) !== undefined)) await putOff(job, waitMs);
+  else if (withdraw) await station.persist(withdraw);
+}
 
 function offerFor({ equipment: { handlers, agents }, store }: Station, assignment: Assignment): Offer {
   const now = store.clock.now();

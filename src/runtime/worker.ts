@@ -1,19 +1,25 @@
-import { setTimeout as sleep } from "node:timers/promises";
+import { hostname } from "node:os";
+import { resolve } from "node:path";
+
 import { Worker as QueueWorker, type Job } from "bullmq";
 import { pino, type Logger } from "pino";
 import { z } from "zod";
 import { Agent } from "../agents/agent.js";
 import { Secrets } from "../agents/secrets.js";
+import { exportRun } from "../artifacts.js";
 import { InvoqError } from "../errors.js";
 import { DEFAULT_QUEUE } from "../host/catalog.js";
+import type { Notice } from "../host/documents.js";
 import { formatInOneLine } from "../language/diagnostic.js";
 import { duration, parse, positiveDuration, queueName, type Duration } from "../options.js";
 import { versionOf } from "../store/catalogs.js";
+import { Subscription } from "../store/feed.js";
 import { QUEUES } from "../store/job-shape.js";
 import { repeatStrategy } from "../store/schedulers.js";
 import { Store, type StoreOptions } from "../store/store.js";
+import { within } from "../timing.js";
 import { processEvent } from "./event-jobs.js";
-import { within } from "./execution.js";
+
 import { Presence } from "./presence.js";
 import { readProject, requireValid, type ProjectOptions } from "./project.js";
 import { processRun } from "./run-jobs.js";
@@ -34,6 +40,8 @@ export interface WorkerOptions extends StoreOptions, ProjectOptions {
   grace?: Duration | undefined;
   /** How many members of a parallel group run at once. Default: all. With 1 they run in list order. */
   maxParallel?: number | undefined;
+  /** A folder in which to keep `.agent/` up to date, for every run in the namespace. */
+  artifacts?: string | undefined;
   /** Default: JSON lines on stderr, at the level in `LOG_LEVEL`. */
   logger?: Logger | undefined;
 }
@@ -51,6 +59,7 @@ const settingsSchema = z.object({
   lockDuration: positiveDuration.refine((ms) => ms >= 200, "must be at least 200ms").default(15_000),
   grace: duration.default(30_000),
   maxParallel: z.int().min(1).nullable().default(null),
+  artifacts: z.string().min(1).optional(),
 });
 type Settings = z.output<typeof settingsSchema>;
 
@@ -138,6 +147,7 @@ async function startWorking(station: Station, settings: Settings): Promise<{ sto
       .flatMap((queue) => [QUEUES.steps(queue), QUEUES.rollbacks(queue)])
       .map((queue) => consume(queue, processWork, concurrency)),
   ];
+  const exporter = settings.artifacts === undefined ? null : exportTo(station, settings.artifacts);
   const sweeping = new AbortController();
   for (const chore of choresOf(station, presence)) void keepDoing(station, chore, sweeping.signal);
   await Promise.all(consumers.map((consumer) => consumer.waitUntilReady()));
@@ -156,10 +166,16 @@ async function startWorking(station: Station, settings: Settings): Promise<{ sto
         await within(HANDOVER_MS - 100, idle);
       }
       station.closed = true;
-      await Promise.race([Promise.allSettled(consumers.map((consumer) => consumer.close(true))), sleep(100)]);
+      await within(100, Promise.allSettled([...consumers.map((consumer) => consumer.close(true)), exporter?.close()]));
       await store.close();
     },
   };
+}
+
+/** Workers on one machine that write to one folder share the work. */
+function exportTo({ store, warn }: Station, folder: string): Subscription {
+  const write = ({ run_id }: Notice): Promise<unknown> => exportRun(store, run_id, folder).catch(forgetDeletedRun);
+  return new Subscription(store, `artifacts ${hostname()} ${resolve(folder)}`, write, warn);
 }
 
 /** A job can outlive its run, and then has nothing to do. */

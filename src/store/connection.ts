@@ -61,7 +61,7 @@ const FIXES: [RegExp, string][] = [
   [/READONLY/, "point invoq at the primary"],
   [/MISCONF/, "Redis cannot write to its disk, so free some space there"],
   [/NOAUTH|WRONGPASS|NOPERM/, "check the user and password in the Redis URL"],
-  [/^(LOADING|BUSY|MASTERDOWN|CLUSTERDOWN|TRYAGAIN|NOREPLICAS|UNBLOCKED)/, "try again shortly"],
+  [/^(LOADING|BUSY|MASTERDOWN|CLUSTERDOWN|TRYAGAIN|NOREPLICAS|UNBLOCKED) /, "try again shortly"],
 ];
 
 /** A connection whose failures come out as one clear error. */

@@ -133,6 +133,21 @@ export class Keys {
     return this.key("workers");
   }
 
+  /** Hash: the agents that an operator has taken out of service. */
+  get agentStatuses(): string {
+    return this.key("agent-statuses");
+  }
+
+  /** The calls that wait for an agent, those that hold a place, when each lapses, and when the latest were sent. */
+  limit(agent: string, part: "line" | "running" | "leases" | "starts"): string {
+    return this.key("limit", hashOf(agent), part);
+  }
+
+  /** String: a handoff, or how many there have been. */
+  handoff(id: string): string {
+    return this.key("handoff", id);
+  }
+
   /** Stream: notices for subscribers. */
   get feed(): string {
     return this.key("feed");

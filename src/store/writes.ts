@@ -6,6 +6,7 @@ import { idOf } from "../host/ids.js";
 import { messages } from "../host/inbox.js";
 import { isClosed, type Run, type RunStatus, type Task } from "../host/run.js";
 import { nextWakeOf } from "../host/transition.js";
+import { releases } from "./admission.js";
 import { inBatches } from "./commit.js";
 import { waitIndexes } from "./events.js";
 import { jobIdOf, placeOf, retiredJobs } from "./job-shape.js";
@@ -43,6 +44,7 @@ export function writesOf(keys: Keys, host: Host, head: string, before: Before, o
     ...record(keys, host, head),
     ...runIndexes(keys, host, before),
     ...listIndexes(keys, host),
+    ...releases(keys, host.run.id, before.tasks, host.run.tasks),
     ...waitIndexes(keys, host.run.id, before.tasks, host.run.tasks, host.now),
     ...announcements(keys, host, before),
     ...jobUpkeep(keys, host, before, own),

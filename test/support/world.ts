@@ -2,7 +2,7 @@
 import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -11,7 +11,7 @@ import { createClient, createWorker, StepError } from "invoq";
 import { Redis } from "ioredis";
 import { pino } from "pino";
 import { inject, onTestFinished } from "vitest";
-import { stringify } from "yaml";
+import { parse, stringify } from "yaml";
 import { isStandard } from "../../src/language/ontology.js";
 import { Outside } from "./outside.js";
 import { remoteHandlers } from "./remote-handlers.js";
@@ -103,6 +103,12 @@ export default remoteHandlers(${JSON.stringify(url)}, ${JSON.stringify(all)}, St
     });
     this.closers.push(() => worker.close());
     return worker;
+  }
+
+  /** A JSON or YAML file of the project, or undefined. */
+  read(path) {
+    const file = join(this.dir, path);
+    return existsSync(file) ? parse(readFileSync(file, "utf8")) : undefined;
   }
 
   /** A worker that is replaced by a new one in the middle of every step, so that nothing can live on in its memory. */

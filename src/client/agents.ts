@@ -1,0 +1,132 @@
+import { z } from "zod";
+import { hint } from "../engine/inputs.js";
+import { InvoqError } from "../errors.js";
+import { callBack } from "../host/callbacks.js";
+import { calls, sideEffectsIn, type Call } from "../host/calls.js";
+import { callDocument, type CallDocument } from "../host/effect-documents.js";
+import type { Failure, Success } from "../host/reports.js";
+import { compileSchema } from "../json-schema.js";
+import { digest } from "../language/digest.js";
+import type { Json } from "../language/json.js";
+import { name, parse } from "../options.js";
+import { agentStatuses, setAgentStatus } from "../store/admission.js";
+import { findHandoff, keepHandoff, type Handoff } from "../store/handoffs.js";
+import { listWorkers } from "../store/presence.js";
+import type { Store } from "../store/store.js";
+import { toJson } from "../values.js";
+import { resolveWithin, type Numbered } from "./resolve.js";
+import { remark } from "./shapes.js";
+
+export interface AgentDocument {
+  id: string;
+  /** `unknown`, like the nulls below, when no running worker has the agent in its registry. */
+  status: string;
+  protocol: string | null;
+  capabilities: string[];
+  queue: string;
+  can_roll_back: boolean | null;
+}
+
+const CALL: Numbered = {
+  noun: "call",
+  list: "runs list",
+  numbers: ({ cells }) => calls.all(cells).map(({ number }) => number),
+};
+const failing = z.strictObject({
+  message: remark.default("the agent reported that it failed"),
+  result: z.unknown().optional(),
+});
+
+export class Agents {
+  constructor(private readonly store: Store) {}
+
+  async list(): Promise<AgentDocument[]> {
+    const { store } = this;
+    const [{ catalog }, { alive }, overrides] = await Promise.all([
+      store.catalogs.current(),
+      listWorkers(store),
+      agentStatuses(store),
+    ]);
+    const unknown = { status: "unknown", protocol: null, capabilities: [], can_roll_back: null };
+    const known: AgentDocument[] = [
+      ...catalog.agents.map(({ id, queue }) => ({ id, queue, ...unknown })),
+      ...alive.flatMap(({ agents }) => agents),
+    ];
+    const latest = new Map(known.map((agent) => [agent.id, agent]));
+    return [...latest.values()].map((agent) => ({ ...agent, status: overrides.get(agent.id) ?? agent.status }));
+  }
+
+  /**
+   * Any status but `available` takes the agent out of service on all workers. Its rollbacks are still sent.
+   * `available` lifts that, and cannot overrule the registry.
+   */
+  async status(id: string, status: string): Promise<AgentDocument> {
+    const wanted = parse(name, status, "status");
+    await this.find(id);
+    await setAgentStatus(this.store, id, wanted === "available" ? null : wanted);
+    const agent = await this.find(id);
+    if (wanted !== "available" || agent.status === "available" || agent.status === "unknown") return agent;
+    throw new InvoqError(
+      "conflict",
+      `the registry gives agent '${id}' the status '${agent.status}'; change it there, and restart the workers`,
+    );
+  }
+
+  private async find(id: string): Promise<AgentDocument> {
+    const agents = await this.list();
+    const ids = agents.map((agent) => agent.id);
+    const agent = agents[ids.indexOf(id)];
+    if (!agent) throw new InvoqError("not_found", `there is no agent '${id}'; ${hint(id, ids, "the registry has")}`);
+    return agent;
+  }
+
+  /** Gives the result of a call that its agent accepted with a 202. Safe to send twice. */
+  async complete(callId: string, result: unknown = {}): Promise<CallDocument> {
+    const output = toJson(result, "result");
+    return this.callBack(callId, output, async ({ outputSchema }) => {
+      const flaw = outputSchema && (await compileSchema(outputSchema, "result"))(output);
+      return flaw ? agentError(`its result does not fit output_schema: ${flaw}`, output) : { kind: "success", output };
+    });
+  }
+
+  /** Says that such a call has failed, which rolls it back. `result` may list its `side_effects`. */
+  async fail(callId: string, options: { message?: string | undefined; result?: unknown } = {}): Promise<CallDocument> {
+    const { message, result } = parse(failing, options);
+    const output = toJson(result ?? null, "result");
+    return this.callBack(callId, output, () => agentError(message, output));
+  }
+
+  private async callBack(
+    id: string,
+    reply: Json,
+    judge: (call: Call) => Success | Failure | Promise<Success | Failure>,
+  ): Promise<CallDocument> {
+    const { store } = this;
+    const { runId, number } = await resolveWithin(store, id, CALL);
+    const call = await store.records.change(runId, ({ cells }) => calls.get(cells, number));
+    const from = { agent_id: call.agent, call_id: call.id, run_id: runId };
+    const handoff = call.state === "running" ? await keepHandoff(store, from, reply) : undefined;
+    const outcome = { ...(await judge(call)), sideEffects: sideEffectsIn(reply), handoff };
+
+    const counted = await store.records.change(runId, (host) => callBack(host, number, digest(reply), outcome));
+    const document = await store.records.change(runId, (host) => callDocument(host, calls.get(host.cells, number)));
+    if (counted) return document;
+    const ending =
+      document.status === "success" ? "with another result" : "without this result, and is rolled back if it can be";
+    throw new InvoqError("conflict", `call ${call.id} has already ended ${ending}`);
+  }
+
+  async handoff(id: string): Promise<Handoff> {
+    const handoff = await findHandoff(this.store, id);
+    if (!handoff)
+      throw new InvoqError(
+        "not_found",
+        `there is no handoff ${JSON.stringify(id)}; "invoq inbox list --all" names them, as in H-001`,
+      );
+    return handoff;
+  }
+}
+
+function agentError(message: string, output: Json): Failure {
+  return { kind: "failure", reason: "agent_error", message, retry: true, acted: true, output };
+}

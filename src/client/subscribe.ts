@@ -1,0 +1,40 @@
+import { z } from "zod";
+import { messageOf } from "../errors.js";
+import type { Notice } from "../host/documents.js";
+import { name, parse } from "../options.js";
+import { Subscription, type DeliveredNotice } from "../store/feed.js";
+import type { Store } from "../store/store.js";
+
+export type NoticeType = Notice["type"];
+export type NoticeOf<Type extends NoticeType> = DeliveredNotice & { type: Type };
+
+export interface SubscribeOptions<Type extends NoticeType = NoticeType> {
+  /** Subscribers of one group share its notices. Each group gets all of them, at least once. */
+  group: string;
+  /** Default: all. Notices of other types are passed over for the whole group. */
+  types?: readonly Type[] | undefined;
+  /** Hears of outages, and of what the handler throws. Default: a process warning. */
+  onError?: ((error: unknown) => void) | undefined;
+}
+
+export const NOTICE_TYPES = ["run.ended", "run.parked", "approval.requested", "inbox"] as const satisfies NoticeType[];
+
+const subscribing = z.object({
+  group: name,
+  types: z
+    .array(z.enum(NOTICE_TYPES))
+    .min(1)
+    .default([...NOTICE_TYPES]),
+});
+
+export function subscribe<Type extends NoticeType>(
+  store: Store,
+  options: SubscribeOptions<Type>,
+  handle: (notice: NoticeOf<Type>) => unknown,
+): Subscription {
+  const { group, types } = parse(subscribing, options);
+  const isWanted = (notice: DeliveredNotice): notice is NoticeOf<Type> => types.includes(notice.type);
+  const warn = (error: unknown): void =>
+    process.emitWarning(`subscriber '${group}': ${messageOf(error)}`, "InvoqWarning");
+  return new Subscription(store, group, (notice) => isWanted(notice) && handle(notice), options.onError ?? warn);
+}

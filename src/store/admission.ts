@@ -1,0 +1,128 @@
+// Whether a call may be sent now: the operator's say, and the agent's limits, which hold across all workers.
+import { z } from "zod";
+import type { Task } from "../host/run.js";
+import type { Keys } from "./keys.js";
+import { NOW, Script, type Command } from "./scripts.js";
+import type { Store } from "./store.js";
+
+export interface Limits {
+  concurrency?: number | undefined;
+  rate_limit?: { max: number; per: number } | undefined;
+}
+
+export interface Request {
+  agent: string;
+  runId: string;
+  call: number | undefined;
+  deadline: number;
+}
+
+export type Admission = { status: string } | { waitMs: number };
+
+// Calls are let in in the order they first asked. One that has to wait is told when to ask again: the further back in
+// the line, the later, so a long line costs little. The commit that ends a call gives up its place. The lease is for
+// a worker that asks for a call just as it is cancelled, and then dies.
+const script = new Script(
+  z.union([z.string(), z.number()]),
+  `${NOW}
+local statuses, line, running, leases, starts = KEYS[1], ARGV[1], ARGV[2], ARGV[3], ARGV[4]
+local agent, call, ends = ARGV[5], ARGV[6], ARGV[7]
+local concurrency, max, per = tonumber(ARGV[8]), tonumber(ARGV[9]), tonumber(ARGV[10])
+local status = redis.call('HGET', statuses, agent)
+if status then return status end
+if not concurrency and not max then return 0 end
+
+for _, lapsed in ipairs(redis.call('ZRANGEBYSCORE', leases, '-inf', now, 'LIMIT', 0, 100)) do
+  redis.call('ZREM', leases, lapsed)
+  redis.call('ZREM', line, lapsed)
+  redis.call('SREM', running, lapsed)
+end
+redis.call('SREM', running, call)
+redis.call('ZADD', line, 'NX', time[1] * 1000000 + time[2], call)
+local ahead = redis.call('ZRANK', line, call)
+local wait = 0
+if concurrency and ahead >= concurrency - redis.call('SCARD', running) then
+  wait = 50 + 20 * math.floor(ahead / concurrency)
+end
+if max then
+  redis.call('ZREMRANGEBYSCORE', starts, '-inf', now - per)
+  local excess = ahead + redis.call('ZCARD', starts) - max
+  if excess >= 0 then
+    local oldest = redis.call('ZRANGE', starts, 0, 0, 'WITHSCORES')[2]
+    wait = math.max(wait, 20, (oldest and oldest + per - now or 0) + math.floor(excess / max) * per)
+  end
+end
+if wait > 0 then
+  redis.call('ZADD', leases, now + wait + 60000, call)
+  return wait
+end
+redis.call('ZREM', line, call)
+redis.call('SADD', running, call)
+redis.call('ZADD', leases, ends, call)
+if max then
+  redis.call('ZADD', starts, now, call .. ' ' .. now)
+  redis.call('PEXPIRE', starts, per)
+end
+return 0`,
+);
+
+/** A place is held for this long past the call's deadline, if nothing gives it up. */
+const LEASE_MARGIN_MS = 60_000;
+
+function holderOf(runId: string, call: number | undefined): string {
+  return `${runId} ${call ?? ""}`;
+}
+
+/** A `waitMs` of 0 has taken a place. */
+export async function admit(
+  { connection, keys }: Store,
+  { agent, runId, call, deadline }: Request,
+  { concurrency, rate_limit }: Limits,
+): Promise<Admission> {
+  const places = (["line", "running", "leases", "starts"] as const).map((part) => keys.limit(agent, part));
+  // A recheck has no call of its own that could give a place up again, so it takes none.
+  const limits = call === undefined ? ["", "", ""] : [concurrency ?? "", rate_limit?.max ?? "", rate_limit?.per ?? ""];
+  const args = [...places, agent, holderOf(runId, call), deadline + LEASE_MARGIN_MS, ...limits];
+  const reply = await script.run(connection, keys.agentStatuses, args);
+  return typeof reply === "string" ? { status: reply } : { waitMs: reply };
+}
+
+function callOf(task: Task): { agent: string; call: number } | null {
+  if (task.kind !== "work" && task.kind !== "callback") return null;
+  return task.agent !== undefined && task.call !== undefined ? { agent: task.agent, call: task.call } : null;
+}
+
+/** Gives up the places of the calls that a transition has ended. */
+export function releases(keys: Keys, runId: string, before: Task[], after: Task[]): Command[] {
+  return before.flatMap((was) => {
+    const ended = callOf(was);
+    if (!ended || after.some((task) => callOf(task)?.call === ended.call)) return [];
+    return release(keys, runId, ended);
+  });
+}
+
+function release(keys: Keys, runId: string, { agent, call }: { agent: string; call: number | undefined }): Command[] {
+  const holder = holderOf(runId, call);
+  return [
+    ["ZREM", keys.limit(agent, "line"), holder],
+    ["SREM", keys.limit(agent, "running"), holder],
+    ["ZREM", keys.limit(agent, "leases"), holder],
+  ];
+}
+
+/** For a call that was cancelled while it was asking. */
+export async function withdraw({ connection, keys }: Store, request: Request): Promise<void> {
+  const commands = release(keys, request.runId, request);
+  await connection.use((redis) => Promise.all(commands.map(([name, ...args]) => redis.call(name, args))));
+}
+
+/** Null leaves the agent's status to the registry. */
+export async function setAgentStatus({ connection, keys }: Store, agent: string, status: string | null): Promise<void> {
+  await connection.use((redis) =>
+    status === null ? redis.hdel(keys.agentStatuses, agent) : redis.hset(keys.agentStatuses, agent, status),
+  );
+}
+
+export async function agentStatuses({ connection, keys }: Store): Promise<Map<string, string>> {
+  return new Map(Object.entries(await connection.use((redis) => redis.hgetall(keys.agentStatuses))));
+}

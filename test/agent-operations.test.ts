@@ -1,0 +1,226 @@
+// Later results, limits, service status, served capabilities, handoffs and secrets.
+import { readdirSync, readFileSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { delegate, step } from "./support/steps.js";
+import { until } from "./support/until.js";
+import { createWorld } from "./support/world.js";
+
+const accepting = ({ response }) => void response.writeHead(202).end();
+
+async function acceptedCall(entry = {}, members = {}) {
+  const world = await createWorld({
+    workflows: { w: [delegate("writer", members)], other: [step("look")] },
+    agents: { writer: entry },
+  });
+  world.outside.on("writer", accepting);
+  await world.worker({ concurrency: 1 });
+  const run = await world.client.invoke("w");
+  await world.reaches(run, ({ status }) => status === "waiting");
+  return { world, run, callId: world.outside.requests[0].call_id };
+}
+
+test("after a 202 no worker is held, and agent complete gives the result, once", async () => {
+  const { world, run, callId } = await acceptedCall();
+  expect((await world.run("other")).status).toBe("completed");
+
+  const complete = (result) => world.cli("agent", "complete", callId, "--result", result, "--json");
+  expect(await complete('{"text":"Done."}')).toMatchObject({ code: 0, json: { state: "done", status: "success" } });
+  expect((await run.result()).result.writer.result).toEqual({ text: "Done." });
+  expect([(await complete('{"text":"Done."}')).code, (await complete('{"text":"Other."}')).code]).toEqual([0, 2]);
+});
+
+test("agent fail rolls the call back, and so does a later result that breaks output_schema", async () => {
+  const failed = await acceptedCall();
+  await failed.world.cli(
+    "agent",
+    "fail",
+    failed.callId,
+    "--message",
+    "No ink",
+    "--result",
+    '{"side_effects":["draft"]}',
+  );
+  expect((await failed.run.result()).calls).toMatchObject([
+    { error: { error_message: "No ink" }, rollback_status: "completed" },
+  ]);
+  expect(failed.world.outside.all("undo writer")).toMatchObject([{ side_effects: ["draft"] }]);
+
+  const { world, run, callId } = await acceptedCall({ output_schema: { type: "object", required: ["text"] } });
+  await world.client.agents.complete(callId, { txet: "Done." });
+  expect((await run.result()).calls).toMatchObject([
+    { error: { error_code: "agent_error" }, rollback_status: "completed" },
+  ]);
+});
+
+test("a result that comes after the timeout is refused, and undone again", async () => {
+  const { world, run, callId } = await acceptedCall({ timeout: "2s" });
+  expect((await run.result()).error.code).toBe("R401");
+  await expect(world.client.agents.complete(callId, { text: "Late." })).rejects.toMatchObject({ code: "conflict" });
+  expect((await world.outside.arrival("undo writer", 2)).output).toEqual({ text: "Late." });
+});
+
+test("a waiting delegate takes agent complete as its event", async () => {
+  const { world, run, callId } = await acceptedCall({}, { wait: { event_type: "written" }, timeout: "1h" });
+  await world.client.agents.complete(callId, { text: "Done." });
+  expect((await run.result()).result.writer.result).toMatchObject({ text: "Done.", sender: "writer" });
+});
+
+test("an agent's concurrency holds across workers, and its line holds up no other work", async () => {
+  const world = await createWorld({ workflows: { other: [step("look")] }, agents: { slow: { concurrency: 2 } } });
+  let [inFlight, most] = [0, 0];
+  let open = false;
+  world.outside.on("slow", async () => {
+    most = Math.max(most, ++inFlight);
+    await until(() => open);
+    inFlight--;
+  });
+  await Promise.all([world.worker({ concurrency: 2 }), world.worker({ concurrency: 2 })]);
+  const calls = await Promise.all(Array.from({ length: 12 }, () => world.client.invokeAgent("slow", "Think")));
+  await world.outside.arrival("slow", 2);
+
+  expect((await world.run("other")).status).toBe("completed");
+  for (const { call_id } of calls)
+    if ((await world.client.runs.showCall(call_id)).state === "pending") {
+      await world.client.runs.cancel(call_id);
+      break;
+    }
+  open = true;
+  expect(
+    (await Promise.all(calls.map((call) => call.result()))).filter(({ status }) => status === "success"),
+  ).toHaveLength(11);
+  expect([most, world.outside.all("slow").length]).toEqual([2, 11]);
+  expect(await world.keys("limit:*")).toEqual([]);
+});
+
+test("an agent's rate limit holds across workers", async () => {
+  const world = await createWorld({ agents: { busy: { rate_limit: { max: 2, per: "400ms" } } } });
+  await Promise.all([world.worker(), world.worker()]);
+  const before = Date.now();
+  const arrivals = [];
+  world.outside.on("busy", () => void arrivals.push(Date.now() - before));
+  await Promise.all(Array.from({ length: 6 }, async () => (await world.client.invokeAgent("busy", "Go")).result()));
+  expect(arrivals[2]).toBeGreaterThanOrEqual(400);
+  expect(arrivals[4]).toBeGreaterThanOrEqual(800);
+});
+
+test("agent status takes an agent out of service on every worker, and cannot overrule the registry", async () => {
+  const world = await createWorld({ agents: { courier: {}, retired: { status: "retired" } } });
+  await Promise.all([world.worker(), world.worker()]);
+  const outcome = async () => (await (await world.client.invokeAgent("courier", "Book it")).result()).error?.error_code;
+
+  expect((await world.cli("agent", "status", "courier", "paused")).code).toBe(0);
+  expect(await Promise.all([outcome(), outcome(), outcome()])).toEqual(Array(3).fill("agent_unavailable"));
+  expect((await world.cli("agent", "list", "--json")).json).toMatchObject([
+    { id: "courier", status: "paused" },
+    { status: "retired" },
+  ]);
+  await world.client.agents.status("courier", "available");
+  expect(await outcome()).toBeUndefined();
+  expect(world.outside.log).toEqual(["courier"]);
+  await expect(world.client.agents.status("retired", "available")).rejects.toThrow("change it there");
+  await expect(world.client.agents.status("curier", "paused")).rejects.toThrow("did you mean 'courier'?");
+});
+
+test("an agent that serves a capability is called for its steps, and rolled back like any call", async () => {
+  const world = await createWorld({
+    workflows: {
+      w: {
+        "x-on-fail": "rollback",
+        steps: [step("book", { input: { seat: 7 } }), step("summarise", { input: { of: "${book.ticket}" } })],
+      },
+    },
+    agents: { booker: { serves: ["book"] }, reader: { serves: ["summarise"], read_only: true } },
+  });
+  world.outside.on("booker", { ticket: "T-1" });
+  world.outside.fail("reader");
+  await world.worker();
+
+  expect((await world.run("w")).calls).toMatchObject([
+    { rollback_status: "completed" },
+    { rollback_status: "not_needed" },
+  ]);
+  expect(world.outside.requests).toMatchObject([
+    { name: "booker", task: "Do book.", input: { seat: 7 } },
+    { name: "reader", input: { of: "T-1" } },
+    { name: "undo booker", output: { ticket: "T-1" }, error: null },
+  ]);
+});
+
+test("a handoff is stored, exported and announced, and another agent goes on from it", async () => {
+  const world = await createWorld({ agents: { first: {}, second: {} } });
+  world.outside.on("first", { handoff: { done: ["outline"], handoff_id: "../../escape" } });
+  await world.worker();
+  expect((await world.cli("agent", "invoke", "first", "Start", "--json")).json.handoff).toBe("H-001");
+  expect(world.read(".agent/handoffs/H-001.json")).toMatchObject({ agent_id: "first", context: { done: ["outline"] } });
+  expect(await world.client.inbox.list()).toContainEqual(expect.objectContaining({ kind: "handoff" }));
+
+  expect((await world.cli("agent", "invoke", "second", "Finish", "--handoff", "H-001")).code).toBe(0);
+  expect(world.outside.all("second")).toMatchObject([
+    { task: "Finish", handoff: { handoff_id: "H-001", context: { done: ["outline"] } } },
+  ]);
+  expect((await world.cli("agent", "invoke", "second", "Finish", "--handoff", "H-404")).code).toBe(2);
+});
+
+test("a worker with --artifacts gives each call of a workflow its own folder", async () => {
+  const world = await createWorld({
+    workflows: { w: [delegate("good"), delegate("bad")] },
+    agents: { good: {}, bad: {} },
+  });
+  world.outside.fail("bad");
+  await world.workerProcess("--artifacts", "out");
+  const { run_id, calls } = await world.run("w", {}, { id: "../../escape" });
+
+  expect(await until(() => world.read(`out/.agent/runs/${run_id}/error.json`))).toMatchObject({ error_code: "R402" });
+  expect(world.read(`out/.agent/runs/${run_id}/rollback.json`).not_rolled_back).toMatchObject([{ step: "good" }]);
+  expect(world.read(`out/.agent/runs/${calls[0].call_id}/result.json`).status).toBe("success");
+  expect(world.read(`out/.agent/runs/${calls[1].call_id}/error.json`).error_code).toBe("agent_error");
+  expect((await world.cli("runs", "export", run_id, "--json")).json).toContain(`.agent/runs/${run_id}/result.json`);
+});
+
+test("a secret that the agent echoes is in no key, log, output or file, and its rollback gets its own words back", async () => {
+  const secret = "s3cr3t/t0ken+value";
+  const world = await createWorld({
+    workflows: { w: { "x-on-fail": "rollback", steps: [delegate("echo"), delegate("angry")] } },
+    agents: Object.fromEntries(
+      ["echo", "angry"].map((id) => [id, { headers: { Authorization: "Bearer ${env:TOKEN}" } }]),
+    ),
+  });
+  const echo = ({ headers }) => ({
+    [secret]: headers.authorization,
+    side_effects: [secret],
+    handoff: encodeURIComponent(secret),
+  });
+  world.outside.on("echo", echo);
+  world.outside.fail("angry", `bad token ${secret}`);
+  world.outside.fail("undo angry", `still bad: ${secret}`);
+  world.env = { TOKEN: secret, LOG_LEVEL: "debug" };
+  const worker = await world.workerProcess();
+  const run = await world.run("w");
+  await world.client.rollbacks.resolve(run.waiting_for[0].rollback_id, { note: "Seen." });
+  expect((await world.outside.arrival("undo echo")).side_effects).toEqual([secret]);
+
+  const outputs = await Promise.all(
+    ["show", "trace", "export"].map((verb) => world.cli("runs", verb, run.run_id, "--json")),
+  );
+  const read = {
+    string: ["get"],
+    hash: ["hgetall"],
+    list: ["lrange", 0, -1],
+    set: ["smembers"],
+    zset: ["zrange", 0, -1],
+    stream: ["xrange", "-", "+"],
+    none: ["get"],
+  };
+  const stored = (await world.redis.keys(`${world.prefix}*`)).map(async (key) => {
+    const [command, ...args] = read[await world.redis.type(key)];
+    return [key, await world.redis[command](key, ...args)];
+  });
+  const paths = readdirSync(join(world.dir, ".agent"), { recursive: true }).map((path) =>
+    join(world.dir, ".agent", path),
+  );
+  const files = paths.filter((path) => statSync(path).isFile()).map((path) => readFileSync(path, "utf8"));
+  const everything = JSON.stringify([await Promise.all(stored), worker.stderr, outputs, files]);
+  expect(everything).toContain("bad token ${env:TOKEN}");
+  expect(everything).not.toContain("t0ken");
+});
