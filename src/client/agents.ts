@@ -4,6 +4,7 @@ import { InvoqError } from "../errors.js";
 import { callBack } from "../host/callbacks.js";
 import { calls, sideEffectsIn, type Call } from "../host/calls.js";
 import { callDocument, type CallDocument } from "../host/effect-documents.js";
+import { parseId } from "../host/ids.js";
 import type { Failure, Success } from "../host/reports.js";
 import { compileSchema } from "../json-schema.js";
 import { digest } from "../language/digest.js";
@@ -11,6 +12,7 @@ import type { Json } from "../language/json.js";
 import { name, parse } from "../options.js";
 import { agentStatuses, setAgentStatus } from "../store/admission.js";
 import { findHandoff, keepHandoff, type Handoff } from "../store/handoffs.js";
+import { runsStartingWith } from "../store/lists.js";
 import { listWorkers } from "../store/presence.js";
 import type { Store } from "../store/store.js";
 import { toJson } from "../values.js";
@@ -78,6 +80,14 @@ export class Agents {
     const agent = agents[ids.indexOf(id)];
     if (!agent) throw new InvoqError("not_found", `there is no agent '${id}'; ${hint(id, ids, "the registry has")}`);
     return agent;
+  }
+
+  /** Whether `token` is the `callback_token` that this call was sent with. It opens no other. */
+  async opens(callId: string, token: string): Promise<boolean> {
+    const { runId } = parseId(callId) ?? {};
+    if (runId === undefined || (await runsStartingWith(this.store, runId))[0] !== runId) return false;
+    const { cells } = await this.store.records.read(runId);
+    return calls.all(cells).some(({ id, callbackDigest }) => id === callId && callbackDigest === digest(token));
   }
 
   /** Gives the result of a call that its agent accepted with a 202. Safe to send twice. */

@@ -23,6 +23,8 @@ export interface Call {
   /** What the registry says of the agent, and the schema that a later result must fit. */
   effective: JsonObject;
   outputSchema: JsonObject | null;
+  /** A digest of the token that lets the agent report that result. */
+  callbackDigest: string | null;
   handoff: string | null;
 }
 
@@ -90,6 +92,7 @@ export function openCall(host: Host, at: At, agent: string, queue: string): void
     effect: run.undoing.carried[at.pass.trail] ?? null,
     effective: {},
     outputSchema: null,
+    callbackDigest: null,
     handoff: null,
   });
 }

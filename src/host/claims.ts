@@ -3,7 +3,7 @@
 import { note, type At } from "../engine/machine.js";
 import { InvoqError } from "../errors.js";
 import type { Json, JsonObject } from "../language/json.js";
-import { calls } from "./calls.js";
+import { calls, type Call } from "./calls.js";
 import { effectInputs, effects, type UndoPolicy } from "./effects.js";
 import type { Host } from "./host.js";
 import { post } from "./inbox.js";
@@ -19,7 +19,8 @@ export interface Claim {
   /** Set when the task is an effect. `input` is what its undo will be given. */
   effect: { key: string; input: JsonObject; undo: UndoPolicy | null; notifyOnly: boolean } | null;
   /** Set when the task is a call. */
-  call: { deadline: number; effective: JsonObject; outputSchema: JsonObject | null } | null;
+  call:
+    ({ deadline: number } & Pick<Call, "effective" | "outputSchema"> & Partial<Pick<Call, "callbackDigest">>) | null;
 }
 
 /** The task's job has been delivered again, so whoever had claimed it is lost. */

@@ -1,8 +1,10 @@
 // Calls agents, and asks them to roll back.
+import { randomBytes } from "node:crypto";
 import { refusal, type Agent } from "../agents/agent.js";
 import { hint } from "../engine/inputs.js";
 import type { AgentAssignment, UndoAssignment } from "../host/assignments.js";
 import { timestamp } from "../host/host.js";
+import { digest } from "../language/digest.js";
 import { member } from "../language/json.js";
 import { admit, withdraw } from "../store/admission.js";
 import { stricterFlag, tooStrict, type Offer } from "./performer.js";
@@ -36,6 +38,8 @@ export function offerForCall(agents: Map<string, Agent>, assignment: AgentAssign
     deadline: timestamp(deadline),
     ...hints,
   };
+  // Sent, but never stored.
+  const callback = agent.entry.protocol === "http" ? { callback_token: randomBytes(24).toString("base64url") } : null;
   const place = { agent: id, runId, call: assignment.call, deadline };
   const undo = agent.canRollBack ? rollback_retry : null;
   return {
@@ -43,7 +47,12 @@ export function offerForCall(agents: Map<string, Agent>, assignment: AgentAssign
     claim: {
       repeatable: (safety.idempotent && idempotent) || (read_only && !safety.requiresApproval),
       effect: safety.effect && !read_only ? { key, input: request, undo, notifyOnly } : null,
-      call: { deadline, effective: agent.effective, outputSchema: agent.entry.output_schema ?? null },
+      call: {
+        deadline,
+        effective: agent.effective,
+        outputSchema: agent.entry.output_schema ?? null,
+        callbackDigest: callback && digest(callback.callback_token),
+      },
     },
     deadline,
     async admit(store) {
@@ -51,7 +60,8 @@ export function offerForCall(agents: Map<string, Agent>, assignment: AgentAssign
       return "status" in admission ? (agent.refuses(order, admission.status) ?? 0) : admission.waitMs;
     },
     withdraw: (store) => withdraw(store, place),
-    perform: ({ signal, recordEffect }) => agent.call(request, { signal, recordEffect, idempotencyKey: callId }),
+    perform: ({ signal, recordEffect }) =>
+      agent.call({ ...request, ...callback }, { signal, recordEffect, idempotencyKey: callId }),
   };
 }
 

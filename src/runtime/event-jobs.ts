@@ -4,6 +4,7 @@ import { InvoqError } from "../errors.js";
 import type { Host } from "../host/host.js";
 import { accepts, deliverEvent, HEARTBEAT, keepAlive } from "../host/waits.js";
 import { member } from "../language/json.js";
+import type { Along } from "../store/commit.js";
 import { enqueue } from "../store/enqueue.js";
 import { consuming, keepEvent, keptEvents, waitsFor, type KeptEvent, type WaitingTask } from "../store/events.js";
 import { eventData } from "../store/job-shape.js";
@@ -53,7 +54,7 @@ async function offer(
 ): Promise<"taken" | "declined" | "gone"> {
   const { event, principal } = kept;
   try {
-    const along = (taken: boolean) => (taken ? consuming(station.store.keys, kept) : undefined);
+    const along = (taken: boolean): Along | undefined => (taken ? consuming(station.store.keys, kept) : undefined);
     const taken = await station.change(runId, (host) => deliverEvent(host, task, { event, principal }), { along, own });
     return taken ? "taken" : "declined";
   } catch (error) {

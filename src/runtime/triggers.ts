@@ -57,8 +57,10 @@ export async function processTick({ store, equipment: { log } }: Station, job: J
     await enqueue(store, invocation, { alone: overlap !== "allow_all" });
   } catch (error) {
     if (!(error instanceof Refused)) throw error;
-    if (overlap === "skip")
-      return log.info({ workflow }, "skipped a scheduled run, since the last one is still in progress");
+    if (overlap === "skip") {
+      log.info({ workflow }, "skipped a scheduled run, since the last one is still in progress");
+      return;
+    }
     if (held !== undefined) return putOff(job, BUFFER_CHECK_MS);
 
     const data = { trigger: id, held: due };
