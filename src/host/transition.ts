@@ -68,13 +68,16 @@ function lapse(host: Host, task: Task): void {
   }
 }
 
-/** Goes round until the tasks, the approval queue and the undoing all agree with the engine. */
+/**
+ * Goes round until the tasks, the approval queue and the undoing all agree with the engine.
+ * An undo is chosen only after whatever may fail the run, since that can put newer effects in the queue.
+ */
 function reconcile(host: Host): void {
   do {
     dropStaleTasks(host);
     syncApprovals(host);
     undoAbandoned(host);
-  } while (performNext(host) || undoNext(host) || releaseWaiter(host) || failIfStuck(host) || resumeIfDecided(host));
+  } while (performNext(host) || releaseWaiter(host) || failIfStuck(host) || undoNext(host) || resumeIfDecided(host));
 }
 
 function dropStaleTasks(host: Host): void {

@@ -32,6 +32,15 @@ describe("order", () => {
     expect(alertsOn(world, "a")).toHaveLength(1);
   });
 
+  test("when two mates fail, the run's failure is known before the second one's undo is chosen", () => {
+    const world = new World(inGroup(effect("a"), effect("b"), effect("c")), { rollbackOnFail: true });
+    const [a, b, c] = ["a", "b", "c"].map((name) => world.take(name));
+    c.report(success());
+    b.report(failure());
+    a.report(failure());
+    expect(undoAll(world)).toEqual(["b", "c", "a"]);
+  });
+
   test("nothing is undone while a mate that was told to stop may still be acting", () => {
     const world = new World([effect("a"), ...inGroup(effect("slow"), step("check"))], { rollbackOnFail: true });
     const slow = world.finish("a").take("slow");
