@@ -5,3 +5,12 @@ agents:
     entry_point: ${env:COURIER_URL:-http://127.0.0.1:8700}/book
     rollback_endpoint: ${env:COURIER_URL:-http://127.0.0.1:8700}/cancel
     capabilities: [book_pickup]
+
+  - id: scribe
+    description: Writes its task to a file in .agent/notes. With the input {"fail":true} it then fails, and is rolled back.
+    status: available
+    protocol: cli
+    entry_point: [node, --import, tsx, ../workers/agents/scribe.ts, write, "${env:SCRIBE_FOLDER:-../.agent/notes}"]
+    rollback_endpoint:
+      [node, --import, tsx, ../workers/agents/scribe.ts, erase, "${env:SCRIBE_FOLDER:-../.agent/notes}"]
+    capabilities: [write_note]

@@ -1,6 +1,7 @@
-import type { z } from "zod";
-import { diagnose, type Diagnostic } from "./language/diagnostic.js";
-import { closest } from "./language/suggest.js";
+import { z } from "zod";
+import { diagnose, type Diagnostic, type Path } from "./language/diagnostic.js";
+import { isObject, own, type Json } from "./language/json.js";
+import { closest, didYouMean } from "./language/suggest.js";
 import { readYaml, type YamlFile } from "./language/yaml.js";
 
 export interface SettingsFile<Settings> extends Pick<YamlFile, "locate"> {
@@ -20,35 +21,94 @@ export function readSettings<Settings>(
 ): SettingsFile<Settings> {
   const { value, diagnostics, locate } = readYaml(file);
   if (diagnostics.length > 0) return { diagnostics, locate };
-  const result = schema.safeParse(value ?? {}, { reportInput: true });
+  const result = schema.safeParse(value ?? {}, { error: inPlainWords });
   if (result.success) return { settings: result.data, diagnostics, locate };
 
-  const report = (path: (string | number)[], message: string, fix: string, part?: "key"): Diagnostic =>
-    diagnose(
-      { code: "INVOQ_INVALID_SETTING", message, fix },
-      { path: path.map((key) => `/${key}`).join(""), ...locate(path, part) },
+  const problems = result.error.issues
+    .flatMap((issue) => faultsOf(issue, value, members))
+    .map(({ path, part, message, fix }) =>
+      diagnose(
+        { code: "INVOQ_INVALID_SETTING", message, fix },
+        { path: path.map((key) => `/${key}`).join(""), ...locate(path, part) },
+      ),
     );
-  const problems = result.error.issues.flatMap((issue) => {
-    const path = issue.path.filter((key) => typeof key !== "symbol");
-    const member = path.findLast((key) => typeof key === "string") ?? "the file";
-    if (issue.code !== "unrecognized_keys") {
-      if (issue.input === undefined) return report(path, `"${member}" is missing.`, "Add it.");
-      return report(path, `${member}: ${issue.message}.`, "Correct this value.");
-    }
-    return issue.keys.map((key) => {
-      const nearest = closest(
-        key,
-        members.filter((known) => known !== key),
-      );
-      return report(
-        [...path, key],
-        `"${key}" means nothing here.`,
-        nearest ? `Did you mean "${nearest}"?` : `Remove it, or name it "x-${key}".`,
-        "key",
-      );
-    });
-  });
   return { diagnostics: problems, locate };
+}
+
+interface Fault {
+  path: Path;
+  part?: "key";
+  message: string;
+  fix: string;
+}
+
+export function pathOf(issue: z.core.$ZodIssue): Path {
+  return issue.path.filter((key) => typeof key !== "symbol");
+}
+
+function faultsOf(issue: z.core.$ZodIssue, file: Json, members: string[]): Fault[] {
+  const path = pathOf(issue);
+  if (issue.code === "unrecognized_keys") {
+    return issue.keys.map((key) => {
+      const nearest = closest(key, members);
+      const fix = nearest && nearest !== key ? `Did you mean "${nearest}"?` : `Remove it, or name it "x-${key}".`;
+      return { path: [...path, key], part: "key", message: `"${key}" means nothing here.`, fix };
+    });
+  }
+  const subject = subjectOf(path);
+  const written = path.reduce<Json | undefined>(childOf, file);
+  if (written === undefined) return [{ path, message: `${subject} is missing.`, fix: "Add it." }];
+  return [{ path, message: `${subject}: ${issue.message}.`, fix: fixFor(issue, written) }];
+}
+
+function childOf(value: Json | undefined, key: string | number): Json | undefined {
+  if (Array.isArray(value)) return value[Number(key)];
+  return isObject(value) ? own(value, String(key)) : undefined;
+}
+
+function subjectOf(path: Path): string {
+  const last = path.at(-1);
+  if (last === undefined) return "The file";
+  return typeof last === "string" ? `"${last}"` : `Item ${last + 1} of ${subjectOf(path.slice(0, -1))}`;
+}
+
+function fixFor(issue: z.core.$ZodIssue, written: Json): string {
+  const otherwise = "Correct this value.";
+  if (written === null) return "Give it a value.";
+  if (issue.code === "invalid_type" && issue.expected === "string" && !Array.isArray(written))
+    return "Put it in quotes.";
+  return typeof written === "string" ? didYouMean(written, choicesOf(issue), otherwise) : otherwise;
+}
+
+const choicesSchema = z.object({ values: z.array(z.string()), options: z.array(z.string()) }).partial();
+
+/** What an enum, or the member that tells a union's options apart, may be. */
+function choicesOf(issue: unknown): string[] {
+  const { values, options } = choicesSchema.safeParse(issue).data ?? {};
+  return values ?? options ?? [];
+}
+
+const KINDS: Record<string, string> = {
+  string: "text",
+  number: "a number",
+  int: "a whole number",
+  boolean: "true or false",
+  array: "a list, such as [a, b]",
+  tuple: "a list, such as [a, b]",
+  object: "a mapping of names to values",
+  record: "a mapping of names to values",
+};
+
+/** For the rules that have no message of their own. */
+function inPlainWords(issue: z.core.$ZodRawIssue): string | undefined {
+  const choices = choicesOf(issue);
+  if (choices.length > 0) return `must be one of ${choices.join(", ")}`;
+  if (issue.code === "invalid_type") return `must be ${KINDS[issue.expected] ?? issue.expected}`;
+  if (issue.code === "invalid_key") return issue.issues[0]?.message;
+  if (issue.code === "too_small" && issue.origin === "number") return `must be at least ${issue.minimum}`;
+  if (issue.code === "too_big")
+    return `must be at most ${issue.maximum}${issue.origin === "string" ? " characters long" : ""}`;
+  return undefined;
 }
 
 /** As in workflows, members named `x-…` are the author's own. */

@@ -1,13 +1,17 @@
-// An agent as a worker sees it: whether it may take a call, and what its reply amounts to.
+// An agent as a worker sees it: whether it may take a call, and how the call went.
 import { randomUUID } from "node:crypto";
 import { messageOf } from "../errors.js";
 import type { CallOrder } from "../host/calls.js";
 import type { Failure, Outcome } from "../host/reports.js";
-import { member, type Json, type JsonObject } from "../language/json.js";
-import { httpEndpoints } from "./http.js";
-import type { Control, Endpoints, Reply, Send } from "./protocol.js";
-import type { AgentEntry, Registered } from "./registry.js";
-import { expand, type Secrets } from "./secrets.js";
+import type { Check } from "../json-schema.js";
+import { member, type JsonObject } from "../language/json.js";
+import { toJson } from "../values.js";
+import type { AgentEntry } from "./entry.js";
+import { heedErrorField, heedSchema, outcomeOf } from "./outcome.js";
+import type { Control, Endpoints, Reply } from "./protocol.js";
+import type { Secrets } from "./secrets.js";
+
+export { asideOf } from "./outcome.js";
 
 /** `late` is what the agent said after all, if it answers once the call has been given up. */
 export type CallOutcome = Outcome & { late?: Promise<Outcome> };
@@ -16,33 +20,16 @@ export function refusal(reason: string, message: string): Failure {
   return { kind: "failure", reason, message, retry: false, acted: false };
 }
 
-function endpointsOf({ entry }: Registered): Endpoints {
-  const headers = Object.fromEntries(Object.entries(entry.headers).map(([name, value]) => [name, expand(value)]));
-  const rollback_endpoint = entry.rollback_endpoint && expand(entry.rollback_endpoint);
-  const health_endpoint = entry.health_endpoint && expand(entry.health_endpoint);
-  return httpEndpoints({
-    ...entry,
-    entry_point: expand(entry.entry_point),
-    rollback_endpoint,
-    health_endpoint,
-    headers,
-  });
-}
-
 export class Agent {
-  readonly entry: AgentEntry;
-  private readonly endpoints: Endpoints;
-
   constructor(
-    registered: Registered,
+    readonly entry: AgentEntry,
+    private readonly endpoints: () => Promise<Endpoints>,
+    private readonly checkOutput: Check | null,
     private readonly secrets: Secrets,
-  ) {
-    this.entry = registered.entry;
-    this.endpoints = endpointsOf(registered);
-  }
+  ) {}
 
   get canRollBack(): boolean {
-    return this.endpoints.rollBack !== null;
+    return Boolean(this.entry.rollback_endpoint);
   }
 
   /** What the registry vouches for. An agent is sent its task and nothing else, so its context is always fresh. */
@@ -52,13 +39,16 @@ export class Agent {
   }
 
   /** Why the call must not be sent, or null. */
-  refuses({ capabilities, hints }: CallOrder, status = this.entry.status): Failure | null {
+  refuses({ capabilities, hints, direct }: CallOrder, status = this.entry.status): Failure | null {
     const { id, read_only, serves } = this.entry;
     if (status !== "available") {
       return {
         ...refusal("agent_unavailable", `agent '${id}' has the status '${status}', not 'available'`),
         retry: true,
       };
+    }
+    if (direct && !this.entry.direct) {
+      return refusal("agent_unavailable", `agent '${id}' has direct: false, so only workflows may call it`);
     }
     const offered = [...this.entry.capabilities, ...serves];
     const missing = capabilities.filter((needed) => !offered.includes(needed));
@@ -77,73 +67,42 @@ export class Agent {
     return null;
   }
 
-  call(request: JsonObject, control: Control): Promise<CallOutcome> {
-    return this.send(this.endpoints.call, request, control);
+  async call(request: JsonObject, control: Control): Promise<CallOutcome> {
+    const judge = (reply: Reply): Outcome =>
+      outcomeOf(heedSchema(heedErrorField(reply, this.entry.error_field), this.checkOutput), this.secrets);
+    const reply = await this.send("call", request, control);
+    const late = reply.kind === "lost" ? reply.late?.then(judge) : undefined;
+    return { ...judge(reply), ...(late && { late }) };
   }
 
   async rollBack(request: JsonObject, control: Control): Promise<Outcome> {
-    const { rollBack } = this.endpoints;
-    if (!rollBack) return refusal("agent_error", `agent '${this.entry.id}' no longer has a rollback endpoint`);
-    const outcome = await this.send(rollBack, this.secrets.restore(request, this.entry), control);
-    return outcome.kind === "accepted"
-      ? refusal("agent_error", "it answered 202, so the rollback is not done yet")
-      : outcome;
+    if (!this.canRollBack) return refusal("agent_error", `agent '${this.entry.id}' no longer has a rollback endpoint`);
+    const reply = await this.send("rollBack", this.secrets.restore(request, this.entry), control);
+    if (reply.kind === "accepted") return refusal("agent_error", "it answered 202, so the rollback is not done yet");
+    // Nobody needs the result of a rollback.
+    if (reply.kind === "unusable") return { kind: "success", output: null };
+    return outcomeOf(heedErrorField(reply, this.entry.error_field), this.secrets);
   }
 
   async isAlive(callId: string, withinMs: number): Promise<boolean> {
-    const { probe } = this.endpoints;
     const signal = AbortSignal.timeout(Math.min(withinMs, 30_000));
     const control = { signal, idempotencyKey: randomUUID(), recordEffect: () => Promise.resolve() };
-    return probe !== undefined && (await this.send(probe, { call_id: callId }, control)).kind !== "failure";
+    const { kind } = await this.send("probe", { call_id: callId }, control);
+    return kind === "ok" || kind === "accepted" || kind === "unusable";
   }
 
-  private async send(send: Send, request: JsonObject, control: Control): Promise<CallOutcome> {
-    let reply: Reply;
+  private async send(endpoint: keyof Endpoints, request: JsonObject, control: Control): Promise<Reply> {
+    const recordEffect = (effect: unknown): Promise<void> =>
+      control.recordEffect(this.secrets.hide(toJson(effect, "the effect")));
+    let sent = false;
     try {
-      reply = await send(request, control);
+      const send = (await this.endpoints())[endpoint];
+      if (!send) return { kind: "refused", message: "it has no such endpoint" };
+      control.signal.throwIfAborted();
+      sent = true;
+      return await send(request, { ...control, recordEffect });
     } catch (error) {
-      reply = { kind: "lost", message: messageOf(error) };
-    }
-    const late = reply.kind === "lost" ? reply.late?.then((answer) => this.outcomeOf(answer)) : undefined;
-    return { ...this.outcomeOf(reply), ...(late && { late }) };
-  }
-
-  private outcomeOf(reply: Reply): Outcome {
-    const body = "body" in reply && reply.body !== undefined ? this.secrets.hide(reply.body) : undefined;
-    const failure = (reason: string, message: string): Failure => {
-      const said = this.secrets.hideInText(message);
-      return {
-        kind: "failure",
-        reason,
-        message: said,
-        retry: true,
-        acted: reason !== "unreachable",
-        output: body,
-        ...asideOf(body),
-      };
-    };
-    switch (reply.kind) {
-      case "ok":
-      case "accepted":
-        return { kind: reply.kind === "ok" ? "success" : "accepted", output: body ?? null, ...asideOf(body) };
-      case "error":
-        return failure("agent_error", `${reply.message}${explanationIn(body)}`);
-      case "unreachable":
-        return failure("unreachable", `it could not be reached (${reply.message})`);
-      case "lost":
-        return failure("outcome_unknown", `no answer came (${reply.message})`);
+      return { kind: sent ? "lost" : "unreachable", message: messageOf(error) };
     }
   }
-}
-
-export function asideOf(body: Json | undefined): { sideEffects: Json[] } {
-  const listed = member(body, "side_effects") ?? [];
-  return { sideEffects: Array.isArray(listed) ? listed : [listed] };
-}
-
-function explanationIn(body: Json | undefined): string {
-  const error = member(body, "error");
-  const texts = [error, member(error, "message"), member(body, "message"), member(body, "text")];
-  const said = texts.find((text) => typeof text === "string");
-  return said ? `: ${Array.from(said.slice(0, 1000).replaceAll(/\s+/g, " ").trim()).slice(0, 300).join("")}` : "";
 }

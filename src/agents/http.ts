@@ -1,16 +1,28 @@
-import { request as httpRequest } from "node:http";
-import { request as httpsRequest } from "node:https";
+// An agent behind a URL: the request is POSTed, and the status says how it went.
+import type { IncomingMessage } from "node:http";
+import { buffer } from "node:stream/consumers";
 import { messageOf } from "../errors.js";
 import type { JsonObject } from "../language/json.js";
-import { parseBody, readBounded, UnusableReply } from "./body.js";
-import { Stop, type Control, type Endpoints, type Reply } from "./protocol.js";
-import type { HttpEntry } from "./registry.js";
+import { signatureHeaders } from "../webhook-signature.js";
+import { bounded, parseBody, replyOf } from "./body.js";
+import type { ReachBy } from "./entry.js";
+import { Exchange } from "./exchange.js";
+import { Stop, type Endpoints, type Reply, type Send } from "./protocol.js";
 
 /** After a timeout, how long the connection stays open to learn whether the agent acted after all. */
 const LINGER_MS = 60_000;
 
-export function httpEndpoints({ entry_point, rollback_endpoint, health_endpoint, headers }: HttpEntry): Endpoints {
-  const to = (url: string) => (request: JsonObject, control: Control) => post(new URL(url), headers, request, control);
+export function httpEndpoints(reach: ReachBy<"http">): Endpoints {
+  const { entry_point, rollback_endpoint, health_endpoint } = reach;
+  const to =
+    (url: string): Send =>
+    async (request, { signal, idempotencyKey }) => {
+      try {
+        return await replyTo(post(url, reach, request, idempotencyKey), signal);
+      } catch (error) {
+        return { kind: "unreachable", message: messageOf(error) };
+      }
+    };
   return {
     call: to(entry_point),
     rollBack: rollback_endpoint ? to(rollback_endpoint) : null,
@@ -18,53 +30,43 @@ export function httpEndpoints({ entry_point, rollback_endpoint, health_endpoint,
   };
 }
 
-function post(
-  url: URL,
-  headers: Record<string, string>,
-  body: JsonObject,
-  { signal, idempotencyKey }: Control,
-): Promise<Reply> {
-  const secure = url.protocol === "https:";
-  const payload = JSON.stringify(body);
-  // A connection of its own: on a pooled one, a stale socket looks the same as an agent that acted and hung up.
-  const request = (secure ? httpsRequest : httpRequest)(url, {
-    method: "POST",
-    agent: false,
-    headers: { ...headers, "content-type": "application/json", "idempotency-key": JSON.stringify(idempotencyKey) },
-  });
-  let connected = false;
-  request.on("socket", (socket) => socket.once(secure ? "secureConnect" : "connect", () => (connected = true)));
+function post(url: string, reach: ReachBy<"http">, request: JsonObject, key: string): Exchange {
+  const body = JSON.stringify(request);
+  const headers = {
+    ...reach.headers,
+    "content-type": "application/json",
+    "idempotency-key": JSON.stringify(key),
+    ...(reach.signing_secret && signatureHeaders(reach.signing_secret, key, body)),
+  };
+  return new Exchange(new URL(url), { method: "POST", headers }, body);
+}
 
-  const reply = new Promise<Reply>((resolve) => {
-    const broke = (error: unknown): void => {
-      const kind = error instanceof UnusableReply ? "error" : connected ? "lost" : "unreachable";
-      resolve({ kind, message: messageOf(error) });
-    };
-    request.on("error", broke).on("response", (response) => {
-      readBounded(response)
-        .then((bytes) => resolve(replyOf(response.statusCode ?? 0, bytes)))
-        .catch(broke);
-    });
-    request.end(payload);
-  });
+/** Never rejects. */
+function replyTo(exchange: Exchange, signal: AbortSignal): Promise<Reply> {
+  const { request, response } = exchange;
+  const reply = response.then(read).catch((error: unknown): Reply => ({
+    kind: exchange.connected ? "lost" : "unreachable",
+    message: messageOf(error),
+  }));
 
   return new Promise((resolve) => {
     const stop = (): void => {
       const reason: unknown = signal.reason;
-      if (!connected || !(reason instanceof Stop && reason.why === "timeout")) return void request.destroy();
+      if (!exchange.connected || !(reason instanceof Stop && reason.why === "timeout")) return void request.destroy();
       request.socket?.unref();
       const timer = setTimeout(() => request.destroy(), LINGER_MS).unref();
       resolve({ kind: "lost", message: reason.message, late: reply.finally(() => clearTimeout(timer)) });
     };
-    if (signal.aborted) stop();
     signal.addEventListener("abort", stop);
     void reply.then(resolve).finally(() => signal.removeEventListener("abort", stop));
   });
 }
 
-function replyOf(status: number, bytes: Buffer): Reply {
-  const body = parseBody(bytes);
-  if (status >= 200 && status < 300) return { kind: status === 202 ? "accepted" : "ok", body };
+async function read(response: IncomingMessage): Promise<Reply> {
+  const status = response.statusCode ?? 0;
   const redirect = status >= 300 && status < 400 ? ", and redirects are not followed" : "";
-  return { kind: "error", message: `it answered HTTP ${status}${redirect}`, body };
+  const failure = status >= 200 && status < 300 ? null : `it answered HTTP ${status}${redirect}`;
+  const reply = await replyOf(failure, async () => parseBody(await buffer(bounded(response))));
+  // The result comes later, so this body is at most a receipt.
+  return status === 202 ? { kind: "accepted", body: reply.kind === "ok" ? reply.body : {} } : reply;
 }

@@ -1,4 +1,5 @@
 // What every way of reaching an agent has in common. A protocol moves one request and one reply, and judges neither.
+import type { Path } from "../language/diagnostic.js";
 import type { Json, JsonObject } from "../language/json.js";
 
 export interface Control {
@@ -18,14 +19,24 @@ export class Stop extends Error {
 export type Reply =
   /** `accepted`: the result comes later. */
   | { kind: "ok" | "accepted"; body: Json }
-  /** The agent answered that it failed, or answered something unusable. */
-  | { kind: "error"; message: string; body?: Json }
-  /** It is certain that the request never reached the agent. */
-  | { kind: "unreachable"; message: string }
+  /** The agent answered that it succeeded, with a body that cannot be used. */
+  | { kind: "unusable"; message: string }
+  /** The agent answered that it failed, or broke the protocol. `retry` and `acted` are as in `StepError`. */
+  | (Trouble & { kind: "error"; retry?: boolean; acted?: boolean })
+  /** It is certain that the request never reached the agent. `refused`: it could never be sent as it is. */
+  | (Trouble & { kind: "unreachable" | "refused" })
   /** The request may have arrived, and no answer did. `late` is the answer, should one still come. */
-  | { kind: "lost"; message: string; late?: Promise<Reply> };
+  | (Trouble & { kind: "lost"; late?: Promise<Reply> });
 
-/** Never rejects. Once the signal is aborted it settles promptly, having stopped all that it can. */
+interface Trouble {
+  /** Uncut, since a secret is only recognised whole. */
+  message: string;
+  body?: Json;
+  /** The end of what a program wrote there. */
+  stderr?: string;
+}
+
+/** Never rejects. Once the signal is aborted it settles as soon as it has stopped all that it can. */
 export type Send = (request: JsonObject, control: Control) => Promise<Reply>;
 
 export interface Endpoints {
@@ -33,4 +44,15 @@ export interface Endpoints {
   rollBack: Send | null;
   /** Asks whether a call is still being worked on. */
   probe?: Send;
+}
+
+/** A fault in an entry that only shows when a worker prepares to use it. */
+export class BadSetting extends Error {
+  constructor(
+    readonly path: Path,
+    message: string,
+    readonly fix: string,
+  ) {
+    super(message);
+  }
 }

@@ -5,13 +5,27 @@ import { isObject, type Json, type JsonObject } from "../language/json.js";
 const REFERENCE = /\$\{env:(\w+)(?::-([^}]*))?\}/g;
 /** Blotting out shorter values would garble replies, and hide nothing that could not be guessed. */
 const SHORTEST_SECRET = 4;
+const REDACTED = "[redacted]";
 
 export function variablesIn(settings: unknown): { name: string; optional: boolean }[] {
   const references = JSON.stringify(settings).matchAll(REFERENCE);
   return Array.from(references, ([text, name = ""]) => ({ name, optional: text.includes(":-") }));
 }
 
-export function expand(text: string): string {
+export function hasReference(text: string): boolean {
+  return text.search(REFERENCE) >= 0;
+}
+
+/** Whether it has something like `${ENV:NAME}` or `${env.NAME}`, which would reach the agent as it is. */
+export function hasMistypedReference(text: string): boolean {
+  return /\$\{\s*env\b/i.test(text.replaceAll(REFERENCE, ""));
+}
+
+export function expandAll(settings: Json): Json {
+  return mapText(settings, expand);
+}
+
+function expand(text: string): string {
   return text.replaceAll(REFERENCE, (_, name: string, fallback?: string) => process.env[name] || (fallback ?? ""));
 }
 
@@ -24,13 +38,14 @@ export class Secrets {
   constructor(settings: unknown) {
     for (const { name } of variablesIn(settings)) {
       const value = process.env[name] ?? "";
-      if (value.length < SHORTEST_SECRET) continue;
+      if (value.trim().length < SHORTEST_SECRET) continue;
       const encoded = [
+        value.trim(),
         encodeURIComponent(value),
         JSON.stringify(value).slice(1, -1),
         Buffer.from(value).toString("base64").replaceAll("=", ""),
       ];
-      for (const form of encoded) this.standIns.set(form, "[redacted]");
+      for (const form of encoded) this.standIns.set(form, REDACTED);
       this.standIns.set(value, `\${env:${name}}`);
     }
     const forms = [...this.standIns.keys()].sort((a, b) => b.length - a.length);
@@ -40,6 +55,13 @@ export class Secrets {
 
   hideInText(text: string): string {
     return this.pattern ? text.replaceAll(this.pattern, (form) => this.standIns.get(form) ?? "") : text;
+  }
+
+  /** For text whose start was cut off, perhaps in the middle of a value. */
+  hideInTail(text: string): string {
+    const remnants = [...this.standIns.keys()].map((form) => overlap(form, text));
+    const remnant = Math.max(0, ...remnants);
+    return remnant < SHORTEST_SECRET ? this.hideInText(text) : REDACTED + this.hideInText(text.slice(remnant));
   }
 
   hide(value: Json): Json {
@@ -54,6 +76,13 @@ export class Secrets {
     const { output = null, side_effects = [] } = request;
     return { ...request, output: mapText(output, reveal), side_effects: mapText(side_effects, reveal) };
   }
+}
+
+/** The length of the longest end of `before` that `after` starts with. */
+function overlap(before: string, after: string): number {
+  let length = Math.min(before.length, after.length);
+  while (!before.endsWith(after.slice(0, length))) length--;
+  return length;
 }
 
 function mapText(value: Json, change: (text: string) => string): Json {

@@ -2,8 +2,9 @@
 import { existsSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { z } from "zod";
+import type { Agent } from "../agents/agent.js";
+import { loadAgents } from "../agents/load.js";
 import { findRegistry, problemWith, readRegistry, type Registered } from "../agents/registry.js";
-import { variablesIn } from "../agents/secrets.js";
 import { InvoqError } from "../errors.js";
 import type { Handler } from "../handlers.js";
 import type { Approver, Catalog, Provider } from "../host/catalog.js";
@@ -30,7 +31,7 @@ export interface ProjectOptions {
 export interface Project {
   catalog: Catalog;
   handlers: Handlers;
-  agents: Registered[];
+  agents: Map<string, Agent>;
   diagnostics: Diagnostic[];
 }
 
@@ -70,9 +71,10 @@ export async function readProject(options: ProjectOptions, queues?: string[]): P
     mandates: handlers.mandates.map(({ mandate: id, queue }) => ({ id, queue })).sort(byId),
     approvers: approvers.list,
   };
-  const aboutAgents = agents.flatMap((agent) => problemsOf(agent, offers, queues ?? []));
+  const loaded = await loadAgents(agents, queues ?? []);
+  const aboutAgents = [...loaded.diagnostics, ...agents.flatMap((agent) => problemsOf(agent, offers))];
   const all = [...(registry?.diagnostics ?? []), ...aboutAgents, ...approvers.diagnostics, ...diagnostics];
-  return { catalog, handlers, agents, diagnostics: all };
+  return { catalog, handlers, agents: loaded.agents, diagnostics: all };
 }
 
 /** Throws unless a worker could start on the project. */
@@ -123,13 +125,9 @@ function offersOf({ capabilities }: Handlers, agents: Registered[]): Offer[] {
   return [...handled.filter((offer) => !isServed(offer)), ...served];
 }
 
-function problemsOf(agent: Registered, offers: Offer[], queues: string[]): Diagnostic[] {
-  const { id, serves, read_only, queue } = agent.entry;
-  const needed = queues.includes(queue) ? variablesIn(agent.entry) : [];
-  const unset = new Set(needed.filter(({ name, optional }) => !optional && !process.env[name]).map(({ name }) => name));
-  const problems = [...unset].map((name) =>
-    problemWith(agent, `Agent "${id}" needs the environment variable ${name}.`, "Set it for the worker."),
-  );
+function problemsOf(agent: Registered, offers: Offer[]): Diagnostic[] {
+  const { id, serves, read_only } = agent.entry;
+  const problems: Diagnostic[] = [];
   for (const capability of serves) {
     const [first, second] = offers.filter((offer) => offer.id === capability && offer.domain === null);
     const acts =

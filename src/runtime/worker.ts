@@ -4,8 +4,6 @@ import { resolve } from "node:path";
 import { Worker as QueueWorker, type Job } from "bullmq";
 import { pino, type Logger } from "pino";
 import { z } from "zod";
-import { Agent } from "../agents/agent.js";
-import { Secrets } from "../agents/secrets.js";
 import { exportRun } from "../artifacts.js";
 import { InvoqError } from "../errors.js";
 import { DEFAULT_QUEUE } from "../host/catalog.js";
@@ -77,9 +75,7 @@ export async function createWorker(options: WorkerOptions = {}): Promise<Worker>
   const log = options.logger ?? pino({ level: process.env.LOG_LEVEL ?? "info" }, process.stderr);
   for (const diagnostic of project.diagnostics) log.warn(formatInOneLine(diagnostic));
 
-  const { catalog, handlers } = project;
-  const secrets = new Secrets(project.agents.map(({ entry }) => entry));
-  const agents = new Map(project.agents.map((agent) => [agent.entry.id, new Agent(agent, secrets)]));
+  const { catalog, handlers, agents } = project;
   const store = new Store(options, "worker");
   const station = new Station({
     store,

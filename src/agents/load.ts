@@ -1,0 +1,85 @@
+// Turns the registry's entries into agents, and finds what would keep a worker from calling them.
+import { messageOf } from "../errors.js";
+import { compileSchema, type Check } from "../json-schema.js";
+import type { Diagnostic } from "../language/diagnostic.js";
+import { pathOf } from "../settings-file.js";
+import { toJson } from "../values.js";
+import { Agent } from "./agent.js";
+import { cliEndpoints } from "./cli.js";
+import { reachSchema, type Reach } from "./entry.js";
+import { functionEndpoints } from "./function.js";
+import { httpEndpoints } from "./http.js";
+import { BadSetting, type Endpoints } from "./protocol.js";
+import { problemWith, type Registered } from "./registry.js";
+import { expandAll, Secrets, variablesIn } from "./secrets.js";
+
+/** @param queues The agents on these are prepared now. Any other may need variables and files that only its own workers have. */
+export async function loadAgents(
+  registry: Registered[],
+  queues: string[],
+): Promise<{ agents: Map<string, Agent>; diagnostics: Diagnostic[] }> {
+  const secrets = new Secrets(registry.map(({ entry }) => entry));
+  const agents = new Map<string, Agent>();
+  const diagnostics: Diagnostic[] = [];
+  for (const registered of registry) {
+    const { entry } = registered;
+    const report = (error: unknown): null => {
+      for (const fault of error instanceof AggregateError ? error.errors : [error]) {
+        if (!(fault instanceof BadSetting)) throw fault;
+        const message = `Agent "${entry.id}" ${secrets.hideInText(fault.message)}.`;
+        diagnostics.push(problemWith(registered, message, fault.fix, fault.path));
+      }
+      return null;
+    };
+    let prepared: Promise<Endpoints> | undefined;
+    const endpoints = (): Promise<Endpoints> => (prepared ??= prepare(registered));
+    if (queues.includes(entry.queue)) await endpoints().catch(report);
+    agents.set(entry.id, new Agent(entry, endpoints, await outputCheckOf(registered).catch(report), secrets));
+  }
+  return { agents, diagnostics };
+}
+
+async function prepare(registered: Registered): Promise<Endpoints> {
+  const reach = reachOf(registered);
+  switch (reach.protocol) {
+    case "http":
+      return httpEndpoints(reach);
+    case "cli":
+      return cliEndpoints(reach, registered.folder);
+    case "function":
+      return functionEndpoints(reach, registered.folder);
+    case "mcp":
+      // The SDK is large, and most workers have no use for it.
+      return (await import("./mcp.js")).mcpEndpoints(reach, registered.folder);
+  }
+}
+
+/** Expands `${env:…}`, and checks what comes of it. */
+function reachOf({ entry }: Registered): Reach {
+  const written = reachSchema.parse(entry);
+  const unset = Object.entries(written).flatMap(([member, value]) =>
+    variablesIn(value ?? null)
+      .filter(({ name, optional }) => !optional && !process.env[name])
+      .map(({ name }) => new BadSetting([member], `needs the environment variable ${name}`, "Set it for the worker.")),
+  );
+  if (unset.length > 0) throw new AggregateError(unset);
+
+  const expanded = reachSchema.safeParse(expandAll(toJson(written, "the entry")));
+  if (expanded.success) return expanded.data;
+  throw new AggregateError(
+    expanded.error.issues.map((issue) => {
+      const path = pathOf(issue);
+      const message = `has a faulty "${path.join(".")}" once its variables are filled in: it ${issue.message}`;
+      return new BadSetting(path, message, "Check their values in the worker's environment.");
+    }),
+  );
+}
+
+async function outputCheckOf({ entry: { output_schema } }: Registered): Promise<Check | null> {
+  try {
+    return output_schema ? await compileSchema(output_schema, "reply") : null;
+  } catch (error) {
+    const message = `has a faulty "output_schema": ${messageOf(error)}`;
+    throw new BadSetting(["output_schema"], message, "Write it as JSON Schema 2020-12.");
+  }
+}
