@@ -1,7 +1,7 @@
 import type { Command } from "commander";
-import type { ApprovalFilter, VoteOptions } from "../client/approvals.js";
+import type { ApprovalDetail, ApprovalFilter, VoteOptions } from "../client/approvals.js";
 import type { Approval } from "../host/approvals.js";
-import { equal } from "../language/json.js";
+import { equal, own } from "../language/json.js";
 import { answer, define, withPaging } from "./command.js";
 import { ago, fields, indent, inert, inertJson, paint, paintStatus, place, span, table } from "./terminal.js";
 
@@ -66,10 +66,13 @@ function renderList(items: Approval[]): string {
   );
 }
 
-function renderApproval(item: Approval): string {
+function renderApproval(item: ApprovalDetail): string {
   const { approval_id: id, shown, sources, inputs, votes, changes, digest } = item;
   const value = (label: string, json: unknown): string =>
     `${paint("bold", inert(label))}\n${indent(inertJson(json, 2))}`;
+  const actedOn = Object.entries(inputs ?? {}).map(([name, json]) => {
+    return `${inert(name)}: ${inertJson(json, 2)}  ${paint("dim", `from ${inert(own(item.input_sources, name) ?? "")}`)}`;
+  });
   const changed = changes.map(({ path, was, now }) => `${inert(path)}: ${inertJson(was)} → ${inertJson(now)}`);
   const cast = votes.map(
     ({ by, decision, at, note }) =>
@@ -83,12 +86,13 @@ function renderApproval(item: Approval): string {
       ["Run", item.run_id],
       ["Asked", `${ago(item.created_at)}${item.requested_by === null ? "" : ` by ${inert(item.requested_by)}`}`],
       ["Role", item.role && inert(item.role)],
-      ["Votes", tally(item)],
+      ["Votes", `${tally(item)}${item.forbid_self ? ", not counting the requester" : ""}`],
+      ["Holds up", inert(item.waiting_behind.join(", "))],
       ["Expires", timeLeft(item)],
       ["Digest", digest],
     ]),
-    ...shown.map((json, index) => value(sources[index] ?? "", json)),
-    inputs && !equal(shown, [inputs]) && value("the step's inputs", inputs),
+    ...shown.map((json, index) => !equal(json, inputs) && value(sources[index] ?? "", json)),
+    inputs && `${paint("bold", "It will act on")}\n${indent(actedOn.join("\n") || "nothing")}`,
     changed.length > 0 && `${paint("yellow", `Changed since ${item.supersedes ?? ""}`)}\n${indent(changed.join("\n"))}`,
     cast.join("\n"),
     item.status === "pending" &&

@@ -3,8 +3,10 @@ import { Command, CommanderError } from "commander";
 import { InvoqError, messageOf } from "../errors.js";
 import { addAgentCommands } from "./agent.js";
 import { addApprovalCommands } from "./approvals.js";
+import { addAuditCommands } from "./audit.js";
 import { addEventCommands } from "./events.js";
 import { EXIT, exitCodeOf } from "./exit.js";
+import { addFleetCommands } from "./fleet.js";
 import { addInboxCommands } from "./inbox.js";
 import { addRollbackCommands } from "./rollbacks.js";
 import { addRunCommand } from "./run.js";
@@ -45,7 +47,9 @@ for (const add of [
   addRollbackCommands,
   addInboxCommands,
   addEventCommands,
+  addAuditCommands,
   addWorkerCommand,
+  addFleetCommands,
   addValidateCommands,
 ]) {
   add(program);

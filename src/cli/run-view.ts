@@ -1,4 +1,5 @@
 // A run for people: its tree, why it is waiting, and what to type next.
+import type { TraceDocument } from "../client/trace.js";
 import type { StepNode } from "../client/tree.js";
 import type { RunDocument } from "../host/documents.js";
 import type { Waiting } from "../host/waiting.js";
@@ -20,15 +21,22 @@ export function renderRun(run: RunDocument, tree: StepNode[]): string {
   const effectRows = effects.map((effect) => [paintStatus(effect.status), place(effect.path, effect.step)]);
   const criteria = success.map(({ status, criterion }) => [status.replace("_", " "), inert(criterion)]);
   return [
-    [heading, ...(tree.length > 0 ? [columns(rowsOf(tree, "", run.ended_at !== null))] : [])].join("\n"),
+    [heading, ...(tree.length > 0 ? [renderTree(tree, run.ended_at !== null)] : [])].join("\n"),
     error && `${paint("red", "Error")} ${error.code}: ${inert(error.message)}`,
     effects.length > 0 && status !== "completed" && `Effects\n${indent(columns(effectRows))}`,
     success.length > 0 && status === "completed" && `Success\n${indent(columns(criteria))}`,
     ...run.waiting_for.map(renderWaiting),
     run.ended_at && run.rollback_status === "held" && `To undo what stands:\n  invoq runs rollback ${run_id}`,
+    status === "failed" &&
+      run.waiting_for.length === 0 &&
+      `To go on from the step that failed:\n  invoq runs retry ${run_id}`,
   ]
     .filter(Boolean)
     .join("\n\n");
+}
+
+export function renderTree(tree: StepNode[], ended: boolean): string {
+  return columns(rowsOf(tree, "", ended));
 }
 
 function rowsOf(nodes: StepNode[], lead: string, ended: boolean): string[][] {
@@ -70,4 +78,11 @@ function renderWaiting(waiting: Waiting): string {
     case "rollback":
       return `${who} could not be undone:\n  invoq rollbacks retry ${waiting.rollback_id}\n  invoq rollbacks resolve ${waiting.rollback_id} --note TEXT`;
   }
+}
+
+export function renderTrace(trace: TraceDocument[]): string {
+  const details = ({ detail }: TraceDocument): string => (Object.keys(detail).length > 0 ? inertJson(detail) : "");
+  return columns(
+    trace.map((entry) => [paint("dim", entry.at), entry.kind, place(entry.frame, entry.step), details(entry)]),
+  );
 }

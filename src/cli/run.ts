@@ -1,9 +1,9 @@
 import { Option, type Command } from "commander";
-import type { InvokeOptions } from "../client/invoke.js";
+import type { Client } from "../client/client.js";
+import type { InvokeOptions, RunHandle } from "../client/invoke.js";
 import { systemUser } from "../client/shapes.js";
 import { define, duration, print, readJson, withClient } from "./command.js";
-import { exitCodeOfRun } from "./exit.js";
-import { printRun } from "./runs.js";
+import { follow } from "./live.js";
 
 export function addRunCommand(program: Command): void {
   define(
@@ -30,17 +30,16 @@ export function addRunCommand(program: Command): void {
         const inputs = readJson("--input", input);
         return withClient(command, async (client) => {
           const run = await client.invoke(workflow, inputs, { as: systemUser(), ...options });
-          if (wait) {
-            const settled = await run.settled();
-            await printRun(command, client, settled);
-            process.exitCode = exitCodeOfRun(settled);
-          } else {
-            print(command, await client.runs.show(run.run_id), ({ run_id, status }) => {
-              const said = run.created ? "Enqueued" : `That id already has a run, which is ${status}:`;
-              return `${said} ${run_id}\nFollow it: invoq runs show ${run_id}`;
-            });
-          }
+          await announce(command, client, run, wait);
         });
       },
     );
+}
+
+export async function announce(command: Command, client: Client, run: RunHandle, wait = false): Promise<void> {
+  if (wait) return follow(command, client, run.run_id, "settled");
+  print(command, await client.runs.show(run.run_id), ({ run_id, status }) => {
+    const said = run.created ? "Enqueued" : `That has a run already, which is ${status}:`;
+    return `${said} ${run_id}\nFollow it: invoq runs watch ${run_id}`;
+  });
 }

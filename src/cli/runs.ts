@@ -2,17 +2,19 @@ import { Option, type Command } from "commander";
 import type { Client } from "../client/client.js";
 import type { RunFilter } from "../client/runs.js";
 import type { Acting } from "../client/shapes.js";
-import type { TraceDocument } from "../client/trace.js";
+
 import { treeOf } from "../client/tree.js";
 import type { RunDocument, RunSummary } from "../host/documents.js";
 import { STATUSES } from "../host/run.js";
 import { renderCall } from "./agent.js";
 import { answer, define, globalsOf, print, withClient, withPaging } from "./command.js";
 import { EXIT } from "./exit.js";
-import { renderRun } from "./run-view.js";
-import { ago, columns, inert, inertJson, paint, paintStatus, place, table } from "./terminal.js";
+import { follow } from "./live.js";
+import { renderRun, renderTrace } from "./run-view.js";
+import { announce } from "./run.js";
+import { ago, inert, paintStatus, table } from "./terminal.js";
 
-export async function printRun(command: Command, client: Client, run: RunDocument): Promise<void> {
+async function printRun(command: Command, client: Client, run: RunDocument): Promise<void> {
   const trace = globalsOf(command).json ? [] : await client.runs.trace(run.run_id);
   print(command, run, () => renderRun(run, treeOf(trace)));
 }
@@ -37,6 +39,22 @@ export function addRunsCommands(program: Command): void {
   define(runs, "trace <id>", "Print everything that happened in a run.", "runs trace run_k3v9 --json").action(
     (id: string, _: unknown, command: Command) => answer(command, (client) => client.runs.trace(id), renderTrace),
   );
+
+  define(runs, "watch <id>", "Follow a run until it ends.", "runs watch run_k3v9").action(
+    (id: string, _: unknown, command: Command) => withClient(command, (client) => follow(command, client, id, "ended")),
+  );
+
+  define(
+    runs,
+    "retry <id>",
+    "Start a new run from the step that failed, reusing what still stands.",
+    "runs retry run_k3v9 --wait",
+  )
+    .option("--as <name>", "who asks for it (default: the system user)")
+    .option("--wait", "wait until it ends, or parks for a person")
+    .action((id: string, { wait, ...options }: Acting & { wait?: boolean }, command: Command) =>
+      withClient(command, async (client) => announce(command, client, await client.runs.retry(id, options), wait)),
+    );
 
   define(
     runs,
@@ -80,11 +98,4 @@ function renderRuns(runs: RunSummary[]): string {
     inert(id ?? ""),
   ]);
   return table(["RUN", "WORKFLOW", "STATUS", "CREATED", "ID"], rows, "No runs.");
-}
-
-export function renderTrace(trace: TraceDocument[]): string {
-  const details = ({ detail }: TraceDocument): string => (Object.keys(detail).length > 0 ? inertJson(detail) : "");
-  return columns(
-    trace.map((entry) => [paint("dim", entry.at), entry.kind, place(entry.frame, entry.step), details(entry)]),
-  );
 }

@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { z } from "zod";
 import { approvals, type Approval } from "../host/approvals.js";
+import { waitingBehind } from "../host/behind.js";
 import { vote } from "../host/votes.js";
 import { parse } from "../options.js";
 import { listRows } from "../store/lists.js";
@@ -12,6 +13,11 @@ export interface ApprovalFilter extends Paging {
   /** Adds those that are blocked behind another, and the closed. */
   all?: boolean | undefined;
   role?: string | undefined;
+}
+
+export interface ApprovalDetail extends Approval {
+  /** The steps that cannot run until it is decided. */
+  waiting_behind: string[];
 }
 
 export interface VoteOptions extends Acting {
@@ -49,9 +55,12 @@ export class Approvals {
     return (await listRows(this.store, approvals, index, page)).map(([, approval]) => approval);
   }
 
-  async show(id: string): Promise<Approval> {
+  async show(id: string): Promise<ApprovalDetail> {
     const { runId, number } = await resolveWithin(this.store, id, APPROVAL);
-    return this.store.records.change(runId, ({ cells }) => approvals.get(cells, number));
+    return this.store.records.change(runId, (host) => ({
+      ...approvals.get(host.cells, number),
+      waiting_behind: waitingBehind(host, number),
+    }));
   }
 
   /** The item stays `pending` until it has as many approvers as it needs. */

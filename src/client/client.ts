@@ -1,15 +1,20 @@
 import type { Edition } from "../host/catalog.js";
 import type { Subscription } from "../store/feed.js";
+import { listWorkers, type WorkerInfo } from "../store/presence.js";
+import type { Finding } from "../store/server-facts.js";
 import { Store, type StoreOptions } from "../store/store.js";
 import { Agents } from "./agents.js";
 import { Approvals } from "./approvals.js";
+import { Audit } from "./audit.js";
 import { invokeAgent, type CallHandle, type CallOptions } from "./calls.js";
+import { examine } from "./doctor.js";
 import { Events } from "./events.js";
 import { Inbox } from "./inbox.js";
 import { invoke, type InvokeOptions, type RunHandle } from "./invoke.js";
 import { Rollbacks } from "./rollbacks.js";
 import { Runs } from "./runs.js";
 import { subscribe, type NoticeOf, type NoticeType, type SubscribeOptions } from "./subscribe.js";
+import { workflowsOf, type WorkflowDocument } from "./workflows.js";
 
 export type ClientOptions = StoreOptions;
 
@@ -26,6 +31,7 @@ export class Client {
   readonly inbox: Inbox;
   readonly events: Events;
   readonly agents: Agents;
+  readonly audit: Audit;
   private readonly store: Store;
   private readonly subscriptions: Subscription[] = [];
 
@@ -38,6 +44,7 @@ export class Client {
     this.inbox = new Inbox(this.store);
     this.events = new Events(this.store);
     this.agents = new Agents(this.store);
+    this.audit = new Audit(this.store);
   }
 
   /** Resolves once Redis has the run. After a rejection, the same `id` is safe to send again. */
@@ -59,6 +66,21 @@ export class Client {
   /** Calls an agent from the workers' registry. */
   invokeAgent(agent: string, task: string, options: CallOptions = {}): Promise<CallHandle> {
     return invokeAgent(this.store, agent, task, options);
+  }
+
+  /** Those that are alive. */
+  async workers(): Promise<WorkerInfo[]> {
+    return (await listWorkers(this.store)).alive;
+  }
+
+  /** Those of the current catalog. */
+  async workflows(): Promise<WorkflowDocument[]> {
+    return workflowsOf(await this.store.catalogs.current());
+  }
+
+  /** Checks Redis, the workers and the runs. */
+  doctor(): Promise<Finding[]> {
+    return examine(this.store);
   }
 
   /** Hands each notice to `handle`, also those from while the group was away. One whose handler throws comes again. */

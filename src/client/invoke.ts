@@ -1,8 +1,9 @@
 import { z } from "zod";
-import { problemWithCall } from "../engine/inputs.js";
+
 import { InvoqError } from "../errors.js";
 import type { Edition } from "../host/catalog.js";
 import { runDocument, type RunDocument } from "../host/documents.js";
+import { problemWithRun } from "../host/lifecycle.js";
 import type { Attendance } from "../language/model.js";
 import { duration, name, parse, positiveDuration, type Duration } from "../options.js";
 import { enqueue, findEarlier } from "../store/enqueue.js";
@@ -75,9 +76,10 @@ export async function invoke(
     delayMs: delay,
     timeoutMs: timeout,
   };
-  const { version, program } = await current();
+  const edition = await current();
   // With nothing published yet, the first worker checks it.
-  const problem = version === null ? null : problemWithCall(program, invocation.workflow, invocation.input);
+  const problem =
+    edition.version === null ? null : problemWithRun(edition, invocation.workflow, invocation.input, as ?? null);
   if (problem === null) {
     const { runId, created } = await enqueue(store, invocation);
     return handleOf(store, runId, created);

@@ -8,9 +8,11 @@ import { listRuns, readTrace } from "../store/lists.js";
 import type { Store } from "../store/store.js";
 import { handleOf, type RunHandle } from "./invoke.js";
 import { notFound, resolveRun } from "./resolve.js";
+import { retry } from "./retry.js";
 import { actor, paging, remark, type Acting, type Paging } from "./shapes.js";
 import { traceDocuments, type TraceDocument } from "./trace.js";
 import { until, type WaitOptions } from "./until.js";
+import { watch, type WatchOptions } from "./watch.js";
 
 export interface RunFilter extends Paging {
   status?: RunStatus | undefined;
@@ -58,6 +60,20 @@ export class Runs {
   async trace(id: string): Promise<TraceDocument[]> {
     const { runId } = await resolveRun(this.store, id);
     return traceDocuments(await readTrace(this.store, runId));
+  }
+
+  /** Calls back with the trace so far whenever it has grown, from `from` on, and resolves when the run has ended. */
+  async watch(
+    id: string,
+    onProgress: (trace: TraceDocument[], from: number) => void,
+    options: WatchOptions = {},
+  ): Promise<RunDocument> {
+    return watch(this.store, (await resolveRun(this.store, id)).runId, onProgress, options);
+  }
+
+  /** A new run from the step that failed. It reuses the outputs that still stand, and no approval. */
+  async retry(id: string, options: Acting = {}): Promise<RunHandle> {
+    return retry(this.store, (await resolveRun(this.store, id)).runId, parse(actor, options.as, "as"));
   }
 
   /** Writes the run's files under `.agent/` in `folder`, and returns their paths. */

@@ -34,7 +34,9 @@ function changesOf({ kind, at, detail }: TraceDocument, node: StepNode): Partial
         attempts: node.status === "deferred" ? Math.max(node.attempts, 1) : node.attempts + 1,
       };
     case "step_completed":
-      return { status: "completed", ended_at: at, note: node.note?.startsWith("approved") ? node.note : null };
+      return { status: "completed", ended_at: at, note: /^(approved|reused)/.test(node.note ?? "") ? node.note : null };
+    case "step_reused":
+      return { note: "reused from the run before" };
     case "step_skipped":
       return { status: "skipped", ended_at: at, note: text(detail.reason) };
     case "step_deferred":

@@ -6,6 +6,8 @@ import { returnToCaller } from "./invoke.js";
 import type { At, Machine } from "./machine.js";
 import { isEffect } from "./program.js";
 import { amendRecord } from "./records.js";
+import { routeOf, salvaged } from "./reuse.js";
+import { outputsOf } from "./scope.js";
 import { frameInputs, questions, recoveryContexts, ROOT_FRAME, slot, stepInputs, stores } from "./state.js";
 import type { EndGate, Ending, Frame, Pass, Trail } from "./state.js";
 import { enter } from "./step.js";
@@ -18,6 +20,7 @@ export function openFrame(machine: Machine, workflow: string, inputs: JsonObject
     parent: caller?.frame.id ?? null,
     path: [...(caller?.frame.path ?? []), workflow],
     workflow,
+    route: caller ? routeOf(caller) : "",
     trail: caller ? `${caller.pass.trail}${id}/` : "/",
     lane: caller?.pass.lane ?? "/",
     startedAt: state.now,
@@ -140,11 +143,15 @@ export function endRun(machine: Machine, ending: Ending): void {
 export function dropFrames(machine: Machine, trail: Trail, completed = false): void {
   const { cells, state } = machine;
   for (const frame of state.frames.filter((frame) => frame.trail.startsWith(trail))) {
+    // Dropping a frame drops those inside it.
+    if (!state.frames.includes(frame)) continue;
     const { workflow } = machine.planOf(frame);
     if (workflow.rollbackOnFail && !completed) machine.abandoned.push(frame);
     stopFlow(machine, frame);
     state.frames = state.frames.filter((other) => other !== frame);
     if (frame.id === ROOT_FRAME) continue;
+    if (!completed)
+      salvaged.set(cells, frame.route, Object.fromEntries(outputsOf(cells, machine.planOf(frame), frame.id)));
     frameInputs.delete(cells, frame.id);
     recoveryContexts.delete(cells, frame.id);
     for (const { index } of workflow.steps) {

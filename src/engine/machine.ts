@@ -4,7 +4,7 @@ import type { Request } from "./actions.js";
 import type { Cells } from "./cells.js";
 import type { Plan, Program } from "./program.js";
 import { slot, stepInputs, type Failure, type Fault, type Frame, type Pass } from "./state.js";
-import type { Place, State, TraceEntry } from "./state.js";
+import type { Place, State, TraceEntry, Trail } from "./state.js";
 
 /** The last millisecond of the year 9999, where the standard caps every time. */
 export const END_OF_TIME = 253402300799999;
@@ -21,6 +21,8 @@ export interface At {
 export class Machine {
   /** Places that were given up half way, whose effects the host must undo. */
   readonly abandoned: Place[] = [];
+  /** Steps that took their output from another run, whose effects are now this run's. */
+  readonly reused: { route: string; trail: Trail; frame: number }[] = [];
 
   constructor(
     readonly program: Program,

@@ -8,6 +8,13 @@ export function isEffect(step: Step): boolean {
   return step.capability === "execute" || (step.mutation && !NEVER_COMPENSATED.has(step.capability));
 }
 
+/** The workflow that an `invoke` names in so many words, or else nothing. */
+function targetOf({ capability, workflowId, bindings }: Step): string {
+  if (capability !== "invoke" || workflowId !== null) return workflowId ?? "";
+  const bound = bindings.kind === "map" ? bindings.entries.find(([key]) => key === "workflow")?.[1] : undefined;
+  return bound?.kind === "literal" && typeof bound.value === "string" ? bound.value : "";
+}
+
 /** A workflow, indexed for the engine. */
 export class Plan {
   private readonly byStore: Map<string, Step>;
@@ -54,6 +61,14 @@ export class Program {
 
   find(name: string): Plan | undefined {
     return this.builtIn.some((workflow) => workflow.name === name) ? undefined : this.plans.get(name);
+  }
+
+  /** Whether the workflow, or one that it invokes by name, has a step that its requester may not approve. */
+  forbidsSelf(name: string): boolean {
+    return (
+      this.find(name)?.workflow.steps.some((step) => step.approval?.forbidSelf || this.forbidsSelf(targetOf(step))) ??
+      false
+    );
   }
 
   get(name: string): Plan {

@@ -68,6 +68,8 @@ export interface Frame {
   /** Workflow names, root first. */
   path: string[];
   workflow: string;
+  /** That of its `invoke` step, and empty for the root: see `reuse.ts`. */
+  route: string;
   trail: Trail;
   lane: Trail;
   startedAt: number;
@@ -127,6 +129,8 @@ export interface State {
   /** Queued actions that a person answers, whatever the attendance. */
   attend: number[];
   maxParallel: number | null;
+  /** The run has outputs of another to reuse. */
+  reusing?: boolean;
   now: number;
   counts: { actions: number; places: number; records: number; checkpoints: number };
   frames: Frame[];

@@ -10,6 +10,7 @@ import { continueNested, refusalOfInvoke } from "./invoke.js";
 import { ask, isConcurrent, note, slotOf, type At, type Machine } from "./machine.js";
 import { amendRecord, supersedeRecord } from "./records.js";
 import { recover } from "./recovery.js";
+import { markReused, reusableOutput } from "./reuse.js";
 import { holds, MAX_DEPTH, resolveObject } from "./scope.js";
 import { questions, stepInputs, stores, type Fault, type Frame, type Pass } from "./state.js";
 
@@ -41,7 +42,7 @@ function checkCondition(at: At): void {
     return skipIfFalse ? skip(at, message) : fail(at, { code: "R403", message, reason: "gate" });
   }
   if (!passesGates(at, "before")) return;
-  if (delayMs === null) return bindInputs(at);
+  if (delayMs === null || reusableOutput(at)) return bindInputs(at);
   const until = at.machine.after(delayMs);
   note(at, "delay_started", { until });
   ask(at, { kind: "Sleep", until, reason: "delay" });
@@ -52,6 +53,12 @@ export function bindInputs(at: At): void {
   const inputs = resolveObject(at, step.bindings);
   if (!inputs) return fail(at, { code: "R402", message: `its inputs nest over ${MAX_DEPTH} deep`, reason: "refused" });
   stepInputs.set(machine.cells, slotOf(at), inputs);
+  const earlier = reusableOutput(at);
+  if (earlier) {
+    markReused(at);
+    if (at.pass.record !== undefined) supersedeRecord(machine, at.pass.record, "its output was reused");
+    return succeed(at, earlier);
+  }
   if (!step.approval) return secureCheckpoint(at);
   // Nobody should be asked to approve a call that is bound to be refused.
   const refusal = step.capability === "invoke" && refusalOfInvoke(at);

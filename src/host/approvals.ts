@@ -11,6 +11,7 @@ import { differences, type Difference } from "../language/difference.js";
 import { digest } from "../language/digest.js";
 import type { Json, JsonObject } from "../language/json.js";
 import type { Step } from "../language/model.js";
+import { originOf } from "../language/origin.js";
 import { timestamp, type Host } from "./host.js";
 import { idOf } from "./ids.js";
 import type { OpenApproval } from "./run.js";
@@ -40,11 +41,15 @@ export interface Approval {
   sources: string[];
   /** What the step will act on. A vote covers these too. */
   inputs: JsonObject | null;
+  /** Where each of those came from. */
+  input_sources: Record<string, string>;
   digest: string | null;
   status: OpenApproval["status"] | "superseded" | "withdrawn";
   min_approvers: number;
   role: string | null;
   requested_by: string | null;
+  /** Whoever asked for the run may not approve. */
+  forbid_self: boolean;
   votes: Vote[];
   /** The item that this one replaces, and what is different now. */
   supersedes: string | null;
@@ -73,11 +78,15 @@ function open(host: Host, { frame, step }: Gated, record: number | null): OpenAp
     shown: [],
     sources: [],
     inputs: null,
+    input_sources: Object.fromEntries(
+      step.bindings.kind === "map" ? step.bindings.entries.map(([name, bound]) => [name, originOf(bound)]) : [],
+    ),
     digest: null,
     status: "blocked",
     min_approvers: step.approval?.approver.minApprovers ?? 1,
     role: step.approval?.approver.role ?? null,
     requested_by: run.requestedBy,
+    forbid_self: step.approval?.forbidSelf ?? false,
     votes: [],
     supersedes: null,
     changes: [],

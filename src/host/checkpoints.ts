@@ -6,7 +6,7 @@ import { inputsOf, type At } from "../engine/machine.js";
 import type { Trail } from "../engine/state.js";
 import { isObject, member, type Json, type JsonObject } from "../language/json.js";
 import { nameOf, standingIn, type Effect } from "./effects.js";
-import { timestamp, type Host } from "./host.js";
+import type { Host } from "./host.js";
 import { post } from "./inbox.js";
 import { addWork, providerOf } from "./routes.js";
 import { setRollback } from "./undo.js";
@@ -41,7 +41,7 @@ export function markCheckpoint(host: Host, at: At, snapshot: JsonObject | null):
   const id = typeof named === "string" ? named : checkpointIdOf(host, at);
   marks.set(host.cells, id, { effects: host.run.counts.effects, lane: at.pass.lane, domain: at.step.domain, snapshot });
   if (at.pass.pending?.kind === "CreateCheckpoint") return answer(at, { kind: "Checkpoint", checkpointId: id });
-  const value = { timestamp: timestamp(host.now), evidence_anchors: [], ...snapshot, checkpoint_id: id };
+  const value = { evidence_anchors: [], ...snapshot, checkpoint_id: id };
   answer(at, { kind: "Output", value });
 }
 
@@ -91,9 +91,10 @@ export function restoreInput(host: Host, at: At): JsonObject {
 }
 
 /** Why no snapshot can take the effect back, if that is so. */
-function beyondReach({ capability, agent, step }: Effect, report: JsonObject | null): string | null {
+function beyondReach({ capability, agent, step, inherited }: Effect, report: JsonObject | null): string | null {
   if (capability === "send") return "transmitted";
   if (agent !== null) return "delegated";
+  if (inherited) return "outside_scope";
   const listed = member(report, "not_covered");
   return Array.isArray(listed) && listed.some((entry) => member(entry, "item") === step) ? "outside_scope" : null;
 }

@@ -1,6 +1,7 @@
 // Nothing acts twice: an execution claims its task before it acts, and a claim found without a result is never
 // tried again, only undone.
 import { note, type At } from "../engine/machine.js";
+import { routeOf } from "../engine/reuse.js";
 import { InvoqError } from "../errors.js";
 import type { Json, JsonObject } from "../language/json.js";
 import { calls, type Call } from "./calls.js";
@@ -72,6 +73,7 @@ function logEffect(host: Host, task: WorkTask, at: At, { input, ...terms }: NonN
     frame: frame.id,
     path: run.agent === null ? frame.path : [],
     step: step.storeAs,
+    route: routeOf(at),
     capability: step.capability,
     domain: step.domain,
     handling: frame.handling,

@@ -53,6 +53,8 @@ export interface RunDocument extends RunSummary {
   approvals: Approval[];
   calls: CallDocument[];
   catalog_version: string | null;
+  /** The run that this one retries. */
+  retry_of: string | null;
 }
 
 export type Notice =
@@ -105,5 +107,6 @@ export function runDocument(host: Host): RunDocument {
     approvals: approvals.range(cells, 0, run.counts.approvals),
     calls: callsOf(host),
     catalog_version: run.version,
+    retry_of: run.retryOf?.run ?? null,
   };
 }

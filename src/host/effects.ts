@@ -28,6 +28,9 @@ export interface Effect {
   frame: number;
   path: string[];
   step: string;
+  route: string;
+  /** Taken over from the run that this one retries. */
+  inherited?: boolean;
   capability: string;
   domain: string | null;
   /** Part of an escalation handler, which a failing run does not undo. */

@@ -7,8 +7,10 @@ import { frameInputs, ROOT_FRAME, type Fault } from "../engine/state.js";
 import { InvoqError } from "../errors.js";
 import type { JsonObject } from "../language/json.js";
 import type { Attendance } from "../language/model.js";
+import type { Edition } from "./catalog.js";
 import { standingIn } from "./effects.js";
 import type { Host } from "./host.js";
+import { inherit, type Inheritance } from "./inheritance.js";
 import { perform } from "./perform.js";
 import type { Run } from "./run.js";
 import { undoAgain } from "./undo.js";
@@ -25,10 +27,11 @@ export interface Invocation {
   delayMs?: number;
   /** Counted from the end of the delay. */
   timeoutMs?: number | null;
+  inherits?: Inheritance;
 }
 
 export function createRun(id: string, invocation: Invocation, cells: Cells, now: number): Run {
-  const { workflow, input, delayMs = 0, timeoutMs = null } = invocation;
+  const { workflow, input, inherits, delayMs = 0, timeoutMs = null } = invocation;
   const {
     key = null,
     agent = null,
@@ -56,7 +59,13 @@ export function createRun(id: string, invocation: Invocation, cells: Cells, now:
     deadline: timeoutMs === null ? null : Math.min(notBefore + timeoutMs, END_OF_TIME),
     startedAt: null,
     endedAt: null,
-    engine: initialState({ runId: id, workflow, attendance: "auto", maxParallel: null, now }),
+    engine: {
+      ...initialState({ runId: id, workflow, attendance: "auto", maxParallel: null, now }),
+      ...(inherits && { reusing: true }),
+    },
+    ...(inherits && {
+      retryOf: { run: inherits.from, requesters: inherits.requesters, unadopted: inherit(cells, inherits) },
+    }),
     tasks: [],
     approvals: [],
     undoing: { queue: [], stuck: [], heeded: [], held: [], waiters: [], carried: {}, used: false },
@@ -71,6 +80,18 @@ export function isOver({ engine: { ending } }: Run): boolean {
   return ending !== null && ending.outcome !== "deferred";
 }
 
+/** Why a run of this workflow would be refused, or null. */
+export function problemWithRun(
+  { program }: Edition,
+  workflow: string,
+  input: JsonObject,
+  requestedBy: string | null,
+): string | null {
+  const problem = problemWithCall(program, workflow, input);
+  if (problem || requestedBy !== null || !program.forbidsSelf(workflow)) return problem;
+  return `workflow '${workflow}' has a step that its requester may not approve; say who asks for it, with "as"`;
+}
+
 /** Does nothing to a run that has started, or is not due yet. */
 export function start(host: Host, maxParallel: number | null = null): void {
   const { run, edition } = host;
@@ -81,7 +102,7 @@ export function start(host: Host, maxParallel: number | null = null): void {
   const manual = edition.program.find(run.engine.workflow)?.workflow.triggers.find(({ kind }) => kind === "manual");
   run.engine.attendance = run.attendance ?? manual?.attendance ?? "auto";
   const input = frameInputs.get(host.cells, ROOT_FRAME);
-  const problem = run.agent === null && problemWithCall(edition.program, run.engine.workflow, input);
+  const problem = run.agent === null && problemWithRun(edition, run.engine.workflow, input, run.requestedBy);
   if (problem) abort(host.machine, { code: "R402", message: problem, reason: "refused" });
   else startEngine(host.machine, input);
 }
@@ -112,6 +133,12 @@ export function rollBackRun(host: Host, by: string | null): void {
   const { run } = host;
   if (run.endedAt === null) {
     throw new InvoqError("conflict", `run ${run.id} is still ${run.status}; cancel it first, or wait for it to end`);
+  }
+  if (run.retried) {
+    throw new InvoqError(
+      "conflict",
+      `run ${run.id} has been retried, and the new run has taken over its effects; roll that one back`,
+    );
   }
   const standing = standingIn(host, "/").filter(
     ({ handling, rollback }) => !handling && rollback?.status !== "pending",

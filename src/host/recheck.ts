@@ -23,7 +23,7 @@ export function recheck(host: Host, at: At): void {
   // An input, or the store of a step that was skipped, cannot have changed.
   if (!source || !sourceInputsOf(host, at, source)) return answerRecheck(at);
   const provider = providerOf(host, source.capability, source.domain);
-  if (provider && !source.mutation && source.capability !== "execute" && !source.wait && !source.quorum) {
+  if (provider && !source.mutation && !source.approval && !source.wait && !source.quorum) {
     addWork(host, at, "recheck", provider.queue);
     return;
   }

@@ -93,8 +93,12 @@ export interface Run {
   requestedBy: string | null;
   /** As asked for. Null leaves it to the workflow's manual trigger, or else to `auto`. */
   attendance: Attendance | null;
-  /** `--on-fail rollback`, until it has been acted on. */
+  /** `--on-fail rollback`, and whether that has been acted on. */
   rollbackOnFail: boolean;
+  rolledBack?: boolean;
+  /** Set for a run that retries another. `unadopted` has the routes of the effects that it has yet to take over. */
+  retryOf?: { run: string; requesters: string[]; unadopted: (string | null)[] };
+  retried?: boolean;
   /** The catalog version, from the start on. */
   version: string | null;
 

@@ -5,6 +5,7 @@ import { decide, resumeIfDecided, syncApprovals } from "./approvals.js";
 import { undoableIn } from "./effects.js";
 import { conclude } from "./ending.js";
 import type { Host } from "./host.js";
+import { adoptEffects } from "./inheritance.js";
 import { isOver, stop } from "./lifecycle.js";
 import { perform } from "./perform.js";
 import { settleUnknown, withdraw } from "./reports.js";
@@ -76,6 +77,7 @@ function reconcile(host: Host): void {
   do {
     dropStaleTasks(host);
     syncApprovals(host);
+    adoptEffects(host);
     undoAbandoned(host);
   } while (performNext(host) || releaseWaiter(host) || failIfStuck(host) || undoNext(host) || resumeIfDecided(host));
 }
@@ -99,8 +101,8 @@ function undoAbandoned(host: Host): void {
   const { machine, run } = host;
   const failed = isOver(run) && run.engine.ending?.outcome !== "completed";
   const places = machine.abandoned.splice(0);
-  if (failed && run.rollbackOnFail) {
-    run.rollbackOnFail = false;
+  if (failed && run.rollbackOnFail && !run.rolledBack) {
+    run.rolledBack = true;
     places.push({ trail: "/", handling: false });
   }
   for (const place of places) want(host, undoableIn(host, place));

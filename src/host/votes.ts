@@ -2,6 +2,7 @@ import { InvoqError } from "../errors.js";
 import { approvals, auditApproval, decide, type Approval, type Vote } from "./approvals.js";
 import type { Approver } from "./catalog.js";
 import { timestamp, type Host } from "./host.js";
+import type { Run } from "./run.js";
 
 export interface Ballot extends Omit<Vote, "at"> {
   /** Makes the vote conditional on what the voter read. */
@@ -27,6 +28,7 @@ export function vote(host: Host, number: number, ballot: Ballot, approvers: Appr
   const item = host.run.approvals.find((open) => open.number === number && open.status === "pending");
   if (!item) throw new InvoqError("conflict", whyClosed(approval));
   checkVoter(approval, ballot.by, approvers);
+  if (approval.forbid_self && ballot.decision === "approved") checkNotRequester(host.run, ballot.by);
   const { digest, ...cast } = ballot;
   if (digest !== null && digest.toLowerCase() !== approval.digest) {
     const fix = `read it again with "invoq approvals show ${approval.approval_id}"`;
@@ -67,5 +69,17 @@ function checkVoter({ approval_id: id, role }: Approval, name: string, approvers
       "forbidden",
       `approval ${id} needs the role '${role}', which approvers.yaml does not give ${name}`,
     );
+  }
+}
+
+function checkNotRequester({ requestedBy, retryOf }: Run, name: string): void {
+  if (requestedBy === null) {
+    throw new InvoqError(
+      "forbidden",
+      `the requester may not approve this step, and the run names none; reject it, and start one with "as"`,
+    );
+  }
+  if ([requestedBy, ...(retryOf?.requesters ?? [])].some((requester) => personOf(requester) === personOf(name))) {
+    throw new InvoqError("forbidden", `${name} asked for this run, so someone else has to approve this step`);
   }
 }

@@ -77,6 +77,8 @@ export interface Approval {
   expiresMs: number | null;
   /** Null when not declared, which attendance `auto` tells apart from `fail`. */
   whenUnattended: "fail" | "skip" | "defer_to_queue" | null;
+  /** `x-forbid-self`. */
+  forbidSelf: boolean;
 }
 
 export interface Wait {

@@ -150,6 +150,7 @@ export const step = z.object({
   quorum: quorum.optional(),
   parallel_group: z.string().optional(),
   join: z.literal("all_complete").optional(),
+  "x-forbid-self": z.boolean().optional(),
 });
 
 export const schedule = z.object({

@@ -17,7 +17,7 @@ const BUFFER_CHECK_MS = 500;
 type ScheduleTrigger = Extract<Trigger, { kind: "schedule" }> & Scheduled;
 
 export function invocationBy(workflow: string, { attendance }: Trigger, key: string): Invocation {
-  return { workflow, input: {}, key, attendance: attendance ?? "auto" };
+  return { workflow, input: {}, key, attendance: attendance ?? "auto", requestedBy: "the schedule" };
 }
 
 /** The id stands for when a workflow fires, so editing anything else leaves its scheduler alone. */

@@ -16,6 +16,7 @@ export const QUEUES = {
   waits: "waits",
   events: "events",
   triggers: "triggers",
+  webhooks: "webhooks",
   steps: (queue: string): string => (queue === DEFAULT_QUEUE ? "steps" : `steps.${queue}`),
   rollbacks: (queue: string): string => (queue === DEFAULT_QUEUE ? "rollbacks" : `rollbacks.${queue}`),
 };

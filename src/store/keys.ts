@@ -163,6 +163,11 @@ export class Keys {
     return `${this.prefix}:settled:${id}`;
   }
 
+  /** Channel: a run's trace has grown. */
+  progress(id: string): string {
+    return `${this.prefix}:progress:${id}`;
+  }
+
   /** Channel: the ids of jobs whose executions must stop. */
   get abort(): string {
     return this.key("abort");

@@ -124,11 +124,12 @@ function listIndexes(keys: Keys, { run, cells, now }: Host): Command[] {
   return commands;
 }
 
-function announcements(keys: Keys, { run, notices, audit }: Host, before: Before): Command[] {
+function announcements(keys: Keys, { run, notices, audit, trace }: Host, before: Before): Command[] {
   const settled = notices.some(({ type }) => type.startsWith("run.")) || (before.undoing && !isUndoing(run));
   return [
     ...notices.map((notice): Command => ["XADD", keys.feed, "*", "notice", JSON.stringify(notice)]),
     ...audit.map((entry): Command => ["XADD", keys.audit, "*", "entry", JSON.stringify(entry)]),
+    ...(trace.length > 0 ? [["PUBLISH", keys.progress(run.id), ""] satisfies Command] : []),
     ...(settled ? [["PUBLISH", keys.settled(run.id), run.status] satisfies Command] : []),
   ];
 }

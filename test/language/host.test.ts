@@ -152,6 +152,5 @@ describe("near-misses", () => {
 
   test("a field of invoq's that is not implemented is refused", () => {
     expect(check(onWorkflow("x-check-inputs")).codes).toBe("INVOQ_NOT_SUPPORTED");
-    expect(check(onStep("x-forbid-self")).codes).toBe("INVOQ_NOT_SUPPORTED");
   });
 });

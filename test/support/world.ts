@@ -105,6 +105,13 @@ export default remoteHandlers(${JSON.stringify(url)}, ${JSON.stringify(all)}, St
     return worker;
   }
 
+  /** A client with connections of its own. */
+  anotherClient() {
+    const client = createClient(this.connection);
+    this.closers.push(() => client.close());
+    return client;
+  }
+
   /** A JSON or YAML file of the project, or undefined. */
   read(path) {
     const file = join(this.dir, path);

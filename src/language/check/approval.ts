@@ -9,14 +9,18 @@ import type { StepScope } from "./scope.js";
 import type { Site } from "./site.js";
 import { compileReference } from "./template.js";
 
+const GATED_FIELDS = ["x-forbid-self"] as const;
 const NEWER_APPROVER_MEMBERS = ["sender_check", "accept_trust_classes"];
 
 /** A step that requires approval and has no block is put to one human, with every default. */
 export function compileApproval(site: Site, required: boolean, scope: StepScope): Approval | null {
   const { features } = scope.context;
   features.needs(site, "approval@1");
-  if (site.present && !required && scope.step.contract !== OPEN_CONTRACT) {
-    site.report(
+  const onlyForGated = [site, ...GATED_FIELDS.map((name) => scope.step.block.at(name))];
+  for (const member of onlyForGated.filter(
+    ({ present }) => present && !required && scope.step.contract !== OPEN_CONTRACT,
+  )) {
+    member.report(
       "S303",
       "This step does not require approval, so nobody would be asked.",
       'Add "requires_approval: true".',
@@ -34,6 +38,7 @@ export function compileApproval(site: Site, required: boolean, scope: StepScope)
     recheck: compileRecheck(site.at("recheck"), scope),
     expiresMs: parseDuration(block?.get("expires") ?? ""),
     whenUnattended: block?.get("when_unattended") ?? null,
+    forbidSelf: scope.step.block.get("x-forbid-self") ?? false,
   };
   return required ? approval : null;
 }
@@ -67,6 +72,7 @@ function obstacleToRepeating(step: Compiled): string | null {
   if (step.capability === "invoke") return "it comes from a nested run";
   if (step.wait) return "it comes from a wait";
   if (step.quorum) return "it comes from a quorum";
+  if (step.approval && !step.mutation && step.capability !== "execute") return "its step needs an approval of its own";
   const mayAct =
     step.capability === "execute" || (step.capability === "delegate" && bindingOf(step, "read_only").value !== true);
   return step.mutation || mayAct ? "its step may change the world" : null;

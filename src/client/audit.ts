@@ -1,0 +1,24 @@
+import { z } from "zod";
+import { duration, parse, type Duration } from "../options.js";
+import { readAudit, type AuditEntry } from "../store/audit.js";
+import type { Store } from "../store/store.js";
+
+export interface AuditFilter {
+  since?: Duration | undefined;
+  /** A run's id, or the start of it. The run itself may be long gone. */
+  run?: string | undefined;
+}
+
+const filter = z.strictObject({ since: duration.default(Infinity), run: z.string().default("") });
+
+export class Audit {
+  constructor(private readonly store: Store) {}
+
+  /** Oldest first. */
+  async *export(options: AuditFilter = {}): AsyncGenerator<AuditEntry> {
+    const { since, run } = parse(filter, options);
+    for await (const entry of readAudit(this.store, Date.now() - since)) {
+      if (typeof entry.run_id === "string" && entry.run_id.startsWith(run)) yield entry;
+    }
+  }
+}

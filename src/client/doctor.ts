@@ -1,0 +1,108 @@
+// Looks for whatever would keep runs from ending, and says how to fix it. It changes nothing.
+import { DEFAULT_QUEUE, type Edition } from "../host/catalog.js";
+import type { Run } from "../host/run.js";
+import { QUEUES } from "../store/job-shape.js";
+import { listRuns } from "../store/lists.js";
+import { listWorkers, type WorkerInfo } from "../store/presence.js";
+import { checkRedis, ok, type Finding } from "../store/server-facts.js";
+import type { Store } from "../store/store.js";
+import { Rollbacks } from "./rollbacks.js";
+
+const SAMPLE = 100;
+const STILL_FOR_MS = 3_600_000;
+
+export async function examine(store: Store): Promise<Finding[]> {
+  const [redis, { alive }, edition] = await Promise.all([
+    checkRedis(store),
+    listWorkers(store),
+    store.catalogs.current(),
+  ]);
+  const served = new Set(alive.flatMap(({ queues }) => queues));
+  const later = await Promise.all([stuckRuns(store, served), openRollbacks(store), failedWebhooks(store)]);
+  return [...redis, ...fleetFindings(edition, alive, served), ...later.flat()];
+}
+
+function fleetFindings({ version, catalog }: Edition, alive: WorkerInfo[], served: Set<string>): Finding[] {
+  if (alive.length === 0) {
+    return [
+      { check: "workers", severity: "error", message: "no worker is running", fix: 'Start one with "invoq worker".' },
+    ];
+  }
+  const needed = new Set([...catalog.providers, ...catalog.agents, ...catalog.mandates].map(({ queue }) => queue));
+  const unserved = [...needed].filter((queue) => !served.has(queue));
+  const findings = unserved.map((queue): Finding => {
+    return {
+      check: "queues",
+      severity: "error",
+      message: `no worker takes the queue '${queue}'`,
+      fix: startWorkerOn(queue),
+    };
+  });
+  if (!alive.some(({ catalog_version }) => catalog_version === version)) {
+    const fix = 'Deploy workers that have it, or make theirs current with "invoq publish".';
+    findings.push({
+      check: "catalog",
+      severity: "warning",
+      message: `no worker has the current catalog, ${version ?? ""}`,
+      fix,
+    });
+  }
+  return [ok("workers", `${alive.length} running, on ${[...served].join(", ")}`), ...findings];
+}
+
+function startWorkerOn(queue: string): string {
+  return `Start a worker that can run it: "invoq worker${queue === DEFAULT_QUEUE ? "" : ` --queues ${queue}`}".`;
+}
+
+/** Looks at the oldest runs that are on their way, which is where stuck ones end up. */
+async function stuckRuns(store: Store, served: Set<string>): Promise<Finding[]> {
+  const { keys, clock } = store;
+  const oldest = (["pending", "running", "waiting", "compensating"] as const).map((status) => {
+    return listRuns(store, { key: keys.runs({ status }), wider: keys.runs(), newestFirst: false }, { limit: SAMPLE });
+  });
+  const findings = (await Promise.all(oldest)).flat().flatMap((run) => whyStuck(run, served, clock.now()) ?? []);
+  return findings.length === 0 ? [ok("runs", "none is stuck")] : findings.slice(0, 20);
+}
+
+function whyStuck(run: Run, served: Set<string>, now: number): Finding | null {
+  const stuck = (severity: Finding["severity"], why: string, fix: string): Finding => {
+    return { check: "runs", severity, message: `${run.id} (${run.engine.workflow}) ${why}`, fix };
+  };
+  if (run.status === "pending" && served.size === 0 && run.notBefore <= now) {
+    return stuck("error", "waits for a worker to start it", startWorkerOn(DEFAULT_QUEUE));
+  }
+  for (const task of run.tasks) {
+    if (task.kind !== "work" && task.kind !== "undo") continue;
+    const why = served.has(task.queue)
+      ? task.kind === "work" && task.unserved
+      : `no worker takes the queue '${task.queue}'`;
+    if (why) return stuck("error", `is stuck at '${task.step}': ${why}`, startWorkerOn(task.queue));
+  }
+  if (run.status === "waiting" || now - Math.max(run.engine.now, run.notBefore) < STILL_FOR_MS) return null;
+  return stuck(
+    "warning",
+    "has not moved for over an hour",
+    `See "invoq runs show ${run.id}". Add workers, or give the step a timeout.`,
+  );
+}
+
+async function openRollbacks(store: Store): Promise<Finding[]> {
+  const waiting = (await new Rollbacks(store).list()).filter(({ rollback_status }) => rollback_status !== "pending");
+  if (waiting.length === 0) return [ok("rollbacks", "none waits for a person")];
+  return waiting.slice(0, 20).map(({ rollback_id: id, rollback_status: status, step }) => ({
+    check: "rollbacks",
+    severity: status === "failed" ? "error" : "warning",
+    message: `the rollback of '${step}' ${status === "failed" ? "has failed" : "is held"}`,
+    fix: `Run "invoq rollbacks retry ${id}", or "invoq rollbacks resolve ${id} --note TEXT".`,
+  }));
+}
+
+async function failedWebhooks({ jobs }: Store): Promise<Finding[]> {
+  const failed = await jobs.use(QUEUES.webhooks, (queue) => queue.getFailed(0, 4));
+  return failed.map(({ name, failedReason }) => ({
+    check: "webhooks",
+    severity: "warning",
+    message: `a notice was never delivered to '${name}': ${failedReason}`,
+    fix: "Check its url in the registry. The inbox and the approval queue have what it missed.",
+  }));
+}

@@ -1,0 +1,107 @@
+// Starts a new run from where another went wrong.
+import { salvaged } from "../engine/reuse.js";
+import { outputsOf } from "../engine/scope.js";
+import { frameInputs, ROOT_FRAME, type Failure } from "../engine/state.js";
+import { InvoqError } from "../errors.js";
+import { effectInputs, effectOutputs, effects, mayStand, nameOf, type Effect } from "../host/effects.js";
+import type { Host } from "../host/host.js";
+import { idOf } from "../host/ids.js";
+import type { Inheritance } from "../host/inheritance.js";
+import { isObject, member, type Json, type JsonObject } from "../language/json.js";
+import { enqueue } from "../store/enqueue.js";
+import { readTrace } from "../store/lists.js";
+import type { Store } from "../store/store.js";
+import { handleOf, type RunHandle } from "./invoke.js";
+import { traceDocuments } from "./trace.js";
+import { treeOf, type StepNode } from "./tree.js";
+
+/** These say where a run stands, and every run has to find that out for itself. */
+const NEVER_REUSED = new Set<string | null>(["checkpoint", "rollback"]);
+
+/** A run is retried once: asking again gives the same new run. */
+export async function retry(store: Store, runId: string, by: string): Promise<RunHandle> {
+  const tree = treeOf(traceDocuments(await readTrace(store, runId)));
+  const invocation = await store.records.change(runId, (host) => {
+    const { run, cells } = host;
+    checkRetriable(host);
+    const inherits = inheritanceOf(host, tree);
+    if (!run.retried) host.record("run.retried", { by });
+    run.retried = true;
+    const input = frameInputs.get(cells, ROOT_FRAME);
+    const timeoutMs = run.deadline === null ? null : run.deadline - run.notBefore;
+    const asked = { attendance: run.attendance ?? undefined, rollbackOnFail: run.rollbackOnFail, timeoutMs };
+    return { workflow: run.engine.workflow, input, key: `retry:${runId}`, requestedBy: by, inherits, ...asked };
+  });
+  const { runId: next, created } = await enqueue(store, invocation);
+  return handleOf(store, next, created);
+}
+
+function checkRetriable({ run }: Host): void {
+  const refuse = (why: string): never => {
+    throw new InvoqError("conflict", `run ${run.id} cannot be retried: ${why}`);
+  };
+  if (run.agent !== null) refuse(`it is a call, so use "invoq agent invoke" again`);
+  if (run.endedAt === null || run.status === "completed") refuse(`it is ${run.status}`);
+  if (run.undoing.queue.length + run.undoing.held.length > 0)
+    refuse(`it has an open rollback; see "invoq rollbacks list"`);
+}
+
+/** The routes of the step that failed, and of each `invoke` above it. */
+function routesOf(failure: Failure | null | undefined, above = ""): string[] {
+  if (!failure?.storeAs) return [];
+  const route = above + failure.storeAs;
+  const nested = failure.cause && failure.cause.workflow !== failure.workflow;
+  return [route, ...routesOf(failure.cause, nested ? `${route}/` : above)];
+}
+
+/**
+ * A step whose effect stands is never run again. Any other is, from the first step that failed or was undone on:
+ * what came after that saw a world which is no more.
+ */
+function inheritanceOf(host: Host, tree: StepNode[]): Inheritance {
+  const { run, cells, edition } = host;
+  const log = effects
+    .range(cells, 0, run.counts.effects)
+    .filter(({ handling, outcome }) => !handling && outcome !== "none");
+  const failed = new Set(routesOf(run.error));
+  const outputs = new Map<string, JsonObject>();
+  let stale = false;
+
+  const visit = (nodes: StepNode[], stores: Json, above: string): void => {
+    for (const { step, capability, workflow, children, status } of nodes) {
+      const route = above + step;
+      const output = member(stores, step);
+      const latest = log.findLast((effect) => effect.route === route);
+      if (workflow !== null)
+        visit(children, member(output, "result") ?? salvaged.find(cells, route) ?? null, `${route}/`);
+      stale ||= status === "failed" || failed.has(route) || (latest !== undefined && !mayStand(latest));
+      const holds = latest ? mayStand(latest) : !stale && workflow === null && !NEVER_REUSED.has(capability);
+      if (holds && isObject(output)) outputs.set(route, output);
+    }
+  };
+  const plan = run.startedAt === null ? undefined : edition.program.find(run.engine.workflow);
+  visit(tree, Object.fromEntries(plan ? outputsOf(cells, plan, ROOT_FRAME) : []), "");
+
+  const standing = log.filter(mayStand);
+  const inTheWay = standing.find(({ route }) => !outputs.has(route));
+  if (inTheWay) throw new InvoqError("conflict", whyNot(host, inTheWay));
+  return {
+    from: run.id,
+    requesters: [...(run.retryOf?.requesters ?? []), ...(run.requestedBy === null ? [] : [run.requestedBy])],
+    outputs: [...outputs],
+    bequests: standing.map((effect) => {
+      return {
+        effect,
+        input: effectInputs.get(cells, effect.number),
+        output: effectOutputs.find(cells, effect.number) ?? null,
+      };
+    }),
+  };
+}
+
+function whyNot({ run }: Host, effect: Effect): string {
+  const fix = effect.rollback
+    ? `make sure that it left nothing behind, and run "invoq rollbacks resolve ${idOf("undo", run.id, effect.number)} --note TEXT"`
+    : `run "invoq runs rollback ${run.id}"`;
+  return `run ${run.id} cannot be retried, since ${nameOf(effect)} might act twice; first ${fix}`;
+}

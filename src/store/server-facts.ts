@@ -1,0 +1,63 @@
+// What Redis says of itself, as far as invoq's promises depend on it.
+import type { Store } from "./store.js";
+
+export interface Finding {
+  check: string;
+  severity: "ok" | "warning" | "error";
+  message: string;
+  fix: string | null;
+}
+
+export function ok(check: string, message: string): Finding {
+  return { check, severity: "ok", message, fix: null };
+}
+
+export async function checkRedis({ connection }: Store): Promise<Finding[]> {
+  const info = await connection.use((redis) => redis.info());
+  const fact = (name: string): string => new RegExp(`^${name}:(.*?)\\r?$`, "m").exec(info)?.[1] ?? "unknown";
+  // Hosted services often bar CONFIG.
+  const setting = await connection.use((redis) => redis.config("GET", "appendfsync")).catch(() => []);
+  const fsync = /always|everysec|no/.exec(JSON.stringify(setting))?.[0] ?? "unknown";
+  return [
+    versionFinding(fact("redis_version")),
+    persistenceFinding(fact("aof_enabled") === "1", fsync),
+    evictionFinding(fact("maxmemory_policy"), fact("maxmemory")),
+  ];
+}
+
+function versionFinding(version: string): Finding {
+  const [major = 0, minor = 0] = version.split(".").map(Number);
+  if (major > 6 || (major === 6 && minor >= 2)) return ok("version", `Redis ${version}`);
+  return {
+    check: "version",
+    severity: "error",
+    message: `Redis ${version} is too old`,
+    fix: "Use Redis 6.2 or later, or Valkey.",
+  };
+}
+
+function persistenceFinding(appendOnly: boolean, fsync: string): Finding {
+  const check = "persistence";
+  const fix = 'Set "appendonly yes" and "appendfsync always" in redis.conf.';
+  if (!appendOnly) {
+    return {
+      check,
+      severity: "warning",
+      message: "AOF is off: a restart of Redis loses accepted runs, and can repeat effects",
+      fix,
+    };
+  }
+  if (fsync === "no")
+    return { check, severity: "warning", message: "appendfsync is no: a power cut can lose many seconds", fix };
+  return ok(
+    check,
+    `AOF is on, with appendfsync ${fsync}${fsync === "everysec" ? ": a power cut can lose the last second or two" : ""}`,
+  );
+}
+
+function evictionFinding(policy: string, limit: string): Finding {
+  const check = "eviction";
+  if (policy === "noeviction" || policy === "unknown") return ok(check, `maxmemory-policy is ${policy}`);
+  const message = `maxmemory-policy is ${policy}, so Redis may drop invoq's keys${limit === "0" ? " once it is given a memory limit" : ""}`;
+  return { check, severity: "error", message, fix: 'Set "maxmemory-policy noeviction" in redis.conf.' };
+}

@@ -1,0 +1,80 @@
+import { expect, test } from "vitest";
+import { gated, invoke, step, UNDOABLE } from "./support/steps.js";
+import { createWorld } from "./support/world.js";
+
+async function failedAt(name, project, options = {}) {
+  const world = await createWorld(project);
+  world.outside.fail(name);
+  await world.worker();
+  let run = await world.run("w", {}, options);
+  while (run.parked) run = await world.approve().then(() => world.settled(run));
+  const before = world.outside.log.length;
+  return { world, run, since: () => world.outside.log.slice(before) };
+}
+
+test("a retry starts at the failed step, inside a nested run too, and repeats nothing that stands", async () => {
+  const { world, run, since } = await failedAt("book", {
+    workflows: {
+      w: [step("find"), invoke("inner"), step("tell")],
+      inner: [gated("pay"), step("book", { input: { paid: "${pay.ref}" } })],
+    },
+    capabilities: { pay: UNDOABLE },
+  });
+  world.outside.on("book", {});
+  const { code, json } = await world.cli("runs", "retry", run.run_id, "--wait", "--json");
+
+  expect([code, since()]).toEqual([0, ["book", "tell"]]);
+  expect(json).toMatchObject({
+    retry_of: run.run_id,
+    steps_executed: ["find", "inner", "tell"],
+    effects: [{ step: "pay", status: "stands" }],
+  });
+  expect(await world.client.runs.retry(run.run_id)).toMatchObject({ run_id: json.run_id, created: false });
+  await expect(world.client.runs.rollback(run.run_id)).rejects.toThrow("has been retried");
+  await expect(world.client.runs.retry(json.run_id)).rejects.toThrow("it is completed");
+});
+
+test("what was undone is redone, with what came after it, and under a new approval", async () => {
+  const { world, run, since } = await failedAt(
+    "check",
+    {
+      workflows: {
+        w: [step("find"), gated("pay", { "x-forbid-self": true }), step("look"), step("mail"), step("check")],
+      },
+      capabilities: { pay: UNDOABLE, mail: { mutation: true } },
+    },
+    { onFail: "rollback", as: "ann" },
+  );
+  world.outside.on("check", {});
+  const again = await world.client.runs.retry(run.run_id, { as: "bob" });
+  expect(await again.settled()).toMatchObject({ parked: true, approvals: [{ status: "pending", votes: [] }] });
+  for (const requester of ["ann", "bob"])
+    await expect(world.approve("pay", requester)).rejects.toMatchObject({ code: "forbidden" });
+
+  await world.approve();
+  expect((await again.result()).status).toBe("completed");
+  expect(since()).toEqual(["pay", "look", "check"]);
+});
+
+test("the new run answers for the effects that it reused", async () => {
+  const { world, run, since } = await failedAt("check", {
+    workflows: { w: [step("pay"), step("check")] },
+    capabilities: { pay: UNDOABLE },
+  });
+  const again = await (await world.client.runs.retry(run.run_id)).result();
+  await world.client.runs.rollback(again.run_id);
+  expect(since()).toEqual(["check", "undo pay"]);
+  expect(world.outside.all("undo pay")[0].key).toBe(world.outside.all("pay")[0].key);
+});
+
+test("a step that failed and may have acted is not run again until a person has resolved it", async () => {
+  const { world, run, since } = await failedAt("mail", {
+    workflows: { w: [step("mail")] },
+    capabilities: { mail: { mutation: true } },
+  });
+  await expect(world.client.runs.retry(run.run_id)).rejects.toThrow("might act twice");
+  await world.client.rollbacks.resolve(run.effects[0].rollback_id, { note: "It never went out." });
+  world.outside.on("mail", {});
+  expect((await (await world.client.runs.retry(run.run_id)).result()).status).toBe("completed");
+  expect(since()).toEqual(["mail"]);
+});
