@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { messageOf } from "../errors.js";
-import type { Notice } from "../host/documents.js";
+import { NOTICE_TYPES, type Notice } from "../host/documents.js";
 import { name, parse } from "../options.js";
 import { Subscription, type DeliveredNotice } from "../store/feed.js";
 import type { Store } from "../store/store.js";
@@ -16,8 +16,6 @@ export interface SubscribeOptions<Type extends NoticeType = NoticeType> {
   /** Hears of outages, and of what the handler throws. Default: a process warning. */
   onError?: ((error: unknown) => void) | undefined;
 }
-
-export const NOTICE_TYPES = ["run.ended", "run.parked", "approval.requested", "inbox"] as const satisfies NoticeType[];
 
 const subscribing = z.object({
   group: name,

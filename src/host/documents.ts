@@ -57,6 +57,8 @@ export interface RunDocument extends RunSummary {
   retry_of: string | null;
 }
 
+export const NOTICE_TYPES = ["run.ended", "run.parked", "approval.requested", "inbox"] as const;
+
 export type Notice =
   | ({ type: "run.ended" | "run.parked" } & RunSummary)
   | { type: "approval.requested"; run_id: string; approval: Approval }

@@ -42,6 +42,8 @@ export class Execution {
     const lettingGo = why === "lock_lost" || why === "shutdown";
     if (this.assignment.kind === "undo") {
       if (lettingGo) return "unfinished";
+      // Two attempts should not overlap.
+      await within(SETTLE_MS, performed);
       await this.report({ ...NEVER_STARTED, message: "it did not finish before its timeout" });
       return "finished";
     }

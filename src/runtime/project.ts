@@ -18,6 +18,7 @@ import { providerFor } from "../language/providers.js";
 import { name } from "../options.js";
 import { readSettings } from "../settings-file.js";
 import { jsonSchemaOf, loadHandlers, type Handlers } from "./handler-list.js";
+import { readWebhooks, type Webhook } from "./webhook-settings.js";
 
 export interface ProjectOptions {
   /** A folder of workflow files, or one file. Default: `catalog`. */
@@ -32,6 +33,7 @@ export interface Project {
   catalog: Catalog;
   handlers: Handlers;
   agents: Map<string, Agent>;
+  webhooks: Webhook[];
   diagnostics: Diagnostic[];
 }
 
@@ -73,8 +75,16 @@ export async function readProject(options: ProjectOptions, queues?: string[]): P
   };
   const loaded = await loadAgents(agents, queues ?? []);
   const aboutAgents = [...loaded.diagnostics, ...agents.flatMap((agent) => problemsOf(agent, offers))];
-  const all = [...(registry?.diagnostics ?? []), ...aboutAgents, ...approvers.diagnostics, ...diagnostics];
-  return { catalog, handlers, agents: loaded.agents, diagnostics: all };
+  const hooks =
+    registryFile && registry?.diagnostics.length === 0 ? readWebhooks(registryFile, queues !== undefined) : null;
+  const all = [
+    ...(registry?.diagnostics ?? []),
+    ...aboutAgents,
+    ...(hooks?.diagnostics ?? []),
+    ...approvers.diagnostics,
+    ...diagnostics,
+  ];
+  return { catalog, handlers, agents: loaded.agents, webhooks: hooks?.webhooks ?? [], diagnostics: all };
 }
 
 /** Throws unless a worker could start on the project. */

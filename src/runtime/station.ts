@@ -9,6 +9,7 @@ import type { Host } from "../host/host.js";
 import type { Options } from "../store/records.js";
 import type { Store } from "../store/store.js";
 import type { Handlers } from "./handler-list.js";
+import type { Webhook } from "./webhook-settings.js";
 
 const WARN_EVERY_MS = 10_000;
 
@@ -20,6 +21,7 @@ export interface Equipment {
   catalog: Catalog;
   handlers: Handlers;
   agents: Map<string, Agent>;
+  webhooks: Webhook[];
   maxParallel: number | null;
 }
 

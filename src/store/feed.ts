@@ -35,6 +35,8 @@ export class Subscription {
     private readonly group: string,
     private readonly handle: (notice: DeliveredNotice) => unknown,
     private readonly onError: (error: unknown) => void,
+    /** Where the group starts, if it is new. */
+    private readonly sinceMs = 0,
   ) {
     this.blocking = new Connection(store.connection.target, "worker");
     this.done = this.run();
@@ -63,10 +65,9 @@ export class Subscription {
     }
   }
 
-  /** A new group starts at the oldest notice that is kept. */
   private async join(): Promise<void> {
     await this.blocking
-      .use((redis) => redis.xgroup("CREATE", this.store.keys.feed, this.group, "0", "MKSTREAM"))
+      .use((redis) => redis.xgroup("CREATE", this.store.keys.feed, this.group, `${this.sinceMs}-0`, "MKSTREAM"))
       .catch((error: unknown) => {
         if (!messageOf(error).startsWith("BUSYGROUP")) throw error;
       });

@@ -37,6 +37,8 @@ export const eventData = z.object({
 /** `held` is the due time of a firing that waits for the run before it. */
 export const tickData = z.object({ trigger: z.string(), held: z.number().optional() });
 
+export const webhookData = z.object({ body: z.string() });
+
 export interface JobPlace {
   queue: string;
   id: string;

@@ -20,8 +20,8 @@ export class Outside {
 
   private async serve(request, response) {
     const name = decodeURIComponent(request.url.slice(1));
-    const body = JSON.parse((await text(request).catch(() => "")) || "{}");
-    const seen = { name, ...body, headers: request.headers, response, hungUp: false };
+    const raw = await text(request).catch(() => "");
+    const seen = { name, ...JSON.parse(raw || "{}"), raw, headers: request.headers, response, hungUp: false };
     response.on("close", () => (seen.hungUp = !response.writableEnded));
     this.requests.push(seen);
     await this.beforeEach();

@@ -1,0 +1,107 @@
+// The BullMQ workers and background chores of one invoq worker, and how they stop.
+import { hostname } from "node:os";
+import { resolve } from "node:path";
+import { Worker as Consumer, type Job } from "bullmq";
+import { exportRun } from "../artifacts.js";
+import { InvoqError } from "../errors.js";
+import type { Notice } from "../host/documents.js";
+import { Subscription } from "../store/feed.js";
+import { QUEUES } from "../store/job-shape.js";
+import { repeatStrategy } from "../store/schedulers.js";
+import { within } from "../timing.js";
+import { processEvent } from "./event-jobs.js";
+import { Presence } from "./presence.js";
+import { processRun } from "./run-jobs.js";
+import type { Settings } from "./settings.js";
+import type { Station } from "./station.js";
+import { choresOf, keepDoing } from "./sweeps.js";
+import { processTick } from "./triggers.js";
+import { processWait } from "./wait-jobs.js";
+import { feedWebhook, processWebhook } from "./webhooks.js";
+import { processWork } from "./work-jobs.js";
+
+/** What a closing worker keeps back from its grace period, to hand its steps over. */
+const HANDOVER_MS = 500;
+/** A step without effects loses nothing but time when it starts over elsewhere, so it does not hold up a deploy. */
+const REPEATABLE_GRACE_MS = 5000;
+/** For jobs that run no user code. */
+const BOOKKEEPING_CONCURRENCY = 50;
+
+type Processor = (station: Station, job: Job) => Promise<void>;
+
+function queuesOf({ equipment }: Station, { queues, concurrency }: Settings): [string, Processor, number?][] {
+  const work = queues.flatMap((queue) => [QUEUES.steps(queue), QUEUES.rollbacks(queue)]);
+  return [
+    [QUEUES.runs, processRun],
+    [QUEUES.nested, processRun],
+    [QUEUES.approvals, processWait],
+    [QUEUES.waits, processWait],
+    [QUEUES.triggers, processTick],
+    // One at a time, which keeps the order in which they were sent.
+    [QUEUES.events, processEvent, 1],
+    ...work.map((queue): [string, Processor, number] => [queue, processWork, concurrency]),
+    ...(equipment.webhooks.length > 0 ? [[QUEUES.webhooks, processWebhook] satisfies [string, Processor]] : []),
+  ];
+}
+
+/** Resolves, with the way to stop, once work is being taken. */
+export async function startConsuming(station: Station, settings: Settings): Promise<() => Promise<void>> {
+  const { store } = station;
+  const { lockDuration, grace, artifacts } = settings;
+  const presence = new Presence(station, settings);
+  await presence.beat();
+  const subscriptions = [
+    ...station.equipment.webhooks.map((hook) => feedWebhook(station, hook)),
+    ...(artifacts === undefined ? [] : [exportTo(station, artifacts)]),
+  ];
+  const consumers = queuesOf(station, settings).map(([queue, process, concurrency = BOOKKEEPING_CONCURRENCY]) =>
+    new Consumer(queue, (job) => process(station, job).catch(forgetDeletedRun), {
+      connection: store.connection.redis,
+      prefix: store.keys.queues,
+      concurrency,
+      lockDuration,
+      stalledInterval: Math.round(lockDuration / 4),
+      // BullMQ would fail a job without running any of our code, so the record would never hear of it.
+      maxStalledCount: Number.MAX_SAFE_INTEGER,
+      runRetryDelay: 500,
+      settings: { repeatStrategy },
+    })
+      .on("error", station.warn)
+      .on("failed", (_, error) => station.warn(error))
+      .on("lockRenewalFailed", (jobIds) => jobIds.forEach((jobId) => station.abort(jobId, "lock_lost"))),
+  );
+  const chores = new AbortController();
+  for (const chore of choresOf(station, presence)) void keepDoing(station, chore, chores.signal);
+  await Promise.all(consumers.map((consumer) => consumer.waitUntilReady()));
+
+  return async () => {
+    chores.abort();
+    presence.leave().catch(station.warn);
+    await drain(station, consumers, grace);
+    station.closed = true;
+    const closing = [...consumers.map((consumer) => consumer.close(true)), ...subscriptions.map((one) => one.close())];
+    await within(100, Promise.allSettled(closing));
+  };
+}
+
+/** BullMQ's own graceful close has no time limit, and hangs if Redis is down. */
+async function drain(station: Station, consumers: Consumer[], graceMs: number): Promise<void> {
+  const idle = Promise.allSettled(consumers.map((consumer) => consumer.pause()));
+  const patience = Math.max(graceMs - HANDOVER_MS, graceMs / 2);
+  if (await within(Math.min(patience, REPEATABLE_GRACE_MS), idle)) return;
+  station.drain("unclaimed");
+  if (await within(patience - REPEATABLE_GRACE_MS, idle)) return;
+  station.drain("all");
+  await within(HANDOVER_MS - 100, idle);
+}
+
+/** Workers on one machine that write to one folder share the work. */
+function exportTo({ store, warn }: Station, folder: string): Subscription {
+  const write = ({ run_id }: Notice): Promise<unknown> => exportRun(store, run_id, folder).catch(forgetDeletedRun);
+  return new Subscription(store, `artifacts ${hostname()} ${resolve(folder)}`, write, warn);
+}
+
+/** A job can outlive its run, and then has nothing to do. */
+function forgetDeletedRun(error: unknown): void {
+  if (!(error instanceof InvoqError && error.code === "not_found")) throw error;
+}

@@ -1,0 +1,34 @@
+import type { Logger } from "pino";
+import { z } from "zod";
+import { DEFAULT_QUEUE } from "../host/catalog.js";
+import { duration, positiveDuration, queueName, type Duration } from "../options.js";
+import type { StoreOptions } from "../store/store.js";
+import type { ProjectOptions } from "./project.js";
+
+export interface WorkerOptions extends StoreOptions, ProjectOptions {
+  /** How many steps run at once, on each queue. Rollbacks have as many places again. Default: 50. */
+  concurrency?: number | undefined;
+  /** Default: `["default"]`. */
+  queues?: string[] | undefined;
+  /** How long a silent worker keeps its steps. Default: `15s`. */
+  lockDuration?: Duration | undefined;
+  /** How long `close` waits for running steps. Default: `30s`. */
+  grace?: Duration | undefined;
+  /** How many members of a parallel group run at once. Default: all. With 1 they run in list order. */
+  maxParallel?: number | undefined;
+  /** A folder in which to keep `.agent/` up to date, for every run in the namespace. */
+  artifacts?: string | undefined;
+  /** Default: JSON lines on stderr, at the level in `LOG_LEVEL`. */
+  logger?: Logger | undefined;
+}
+
+export const settingsSchema = z.object({
+  concurrency: z.int().min(1).default(50),
+  queues: z.array(queueName).min(1).default([DEFAULT_QUEUE]),
+  lockDuration: positiveDuration.refine((ms) => ms >= 200, "must be at least 200ms").default(15_000),
+  grace: duration.default(30_000),
+  maxParallel: z.int().min(1).nullable().default(null),
+  artifacts: z.string().min(1).optional(),
+});
+
+export type Settings = z.output<typeof settingsSchema>;

@@ -1,0 +1,72 @@
+// Sends notices to webhooks. A notice is stored by the commit that it tells of, and only then becomes a job.
+import type { Job } from "bullmq";
+import { messageOf } from "../errors.js";
+import { digest } from "../language/digest.js";
+import { Subscription, type DeliveredNotice } from "../store/feed.js";
+import { QUEUES, webhookData } from "../store/job-shape.js";
+import { signatureHeaders } from "../webhook-signature.js";
+import { putOff } from "./parking.js";
+import { slackMessage } from "./slack.js";
+import type { Station } from "./station.js";
+import type { Webhook } from "./webhook-settings.js";
+
+/** With pauses that triple from a second up to six hours, these span about a day. */
+const ATTEMPTS = 14;
+const LONGEST_PAUSE_MS = 6 * 3_600_000;
+const TIMEOUT_MS = 15_000;
+const KEEP_FAILED = { age: 7 * 86_400, count: 1000 };
+
+/** A webhook that is new hears of what happens from now on. One that is known catches up. */
+export function feedWebhook({ store, warn }: Station, hook: Webhook): Subscription {
+  const enqueue = async (notice: DeliveredNotice): Promise<void> => {
+    if (!hook.types.includes(notice.type)) return;
+    const { type, notice_id, ...data } = notice;
+    const timestamp = new Date(parseInt(notice_id)).toISOString();
+    const body = JSON.stringify(hook.format === "slack" ? slackMessage(notice) : { type, timestamp, data });
+    const jobId = `msg_${digest([store.keys.namespace, hook.id, notice_id]).slice(0, 24)}`;
+    const options = { jobId, removeOnComplete: true, removeOnFail: KEEP_FAILED };
+    await store.jobs.use(QUEUES.webhooks, (queue) => queue.add(hook.id, { body }, options));
+  };
+  return new Subscription(store, `webhook ${hook.id}`, enqueue, warn, store.clock.now());
+}
+
+export async function processWebhook({ equipment: { webhooks, log } }: Station, job: Job): Promise<void> {
+  const hook = webhooks.find(({ id }) => id === job.name);
+  const failure = hook
+    ? await post(hook, job.id ?? "", webhookData.parse(job.data).body)
+    : { why: "no worker has it any more" };
+  if (!failure) return;
+  const { why, final = false, notBeforeMs = 0 } = failure;
+  if (final || job.attemptsStarted >= ATTEMPTS) throw new Error(why);
+  log.warn({ webhook: job.name, attempt: job.attemptsStarted }, `a webhook failed, and will be tried again: ${why}`);
+  const pause = 1000 * 3 ** (job.attemptsStarted - 1) * (0.8 + Math.random() * 0.4);
+  await putOff(job, Math.round(Math.min(Math.max(pause, notBeforeMs), LONGEST_PAUSE_MS)));
+}
+
+interface Failure {
+  /** Never has the URL, which may be a secret itself. */
+  why: string;
+  final?: boolean;
+  notBeforeMs?: number;
+}
+
+async function post({ url, secret }: Webhook, id: string, body: string): Promise<Failure | null> {
+  const headers = { "content-type": "application/json", ...(secret && signatureHeaders(secret, id, body)) };
+  try {
+    const response = await fetch(url, {
+      method: "POST",
+      headers,
+      body,
+      redirect: "manual",
+      signal: AbortSignal.timeout(TIMEOUT_MS),
+    });
+    await response.body?.cancel();
+    if (response.ok) return null;
+    const notBeforeMs = Number(response.headers.get("retry-after")) * 1000 || 0;
+    return { why: `it answered HTTP ${response.status}`, final: response.status === 410, notBeforeMs };
+  } catch (error) {
+    return {
+      why: `no answer came (${/\bE[A-Z]{4,}\b/.exec(messageOf(error instanceof Error && error.cause))?.[0] ?? "timeout or broken connection"})`,
+    };
+  }
+}
