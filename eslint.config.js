@@ -32,12 +32,16 @@ function layerRules([layer, allowed]) {
 }
 
 const nodeGlobals = Object.fromEntries(Object.getOwnPropertyNames(globalThis).map((name) => [name, "readonly"]));
+const browserGlobals = Object.fromEntries(
+  ["document", "history", "location", "sessionStorage", "window", "Element"].map((name) => [name, "readonly"]),
+);
 
 export default defineConfig(
   globalIgnores(["dist/", "coverage/", ".agent/", ".invoq/"]),
   js.configs.recommended,
   tseslint.configs.recommended,
   { languageOptions: { globals: nodeGlobals } },
+  { files: ["src/server/console/*.js"], languageOptions: { globals: browserGlobals } },
   {
     files: ["src/**/*.ts", "workers/**/*.ts"],
     extends: [tseslint.configs.strictTypeChecked],

@@ -4,6 +4,7 @@ import { InvoqError, messageOf } from "../errors.js";
 import { addAgentCommands } from "./agent.js";
 import { addApprovalCommands } from "./approvals.js";
 import { addAuditCommands } from "./audit.js";
+import { addDevCommand } from "./dev.js";
 import { addEventCommands } from "./events.js";
 import { EXIT, exitCodeOf } from "./exit.js";
 import { addFleetCommands } from "./fleet.js";
@@ -11,7 +12,9 @@ import { addInboxCommands } from "./inbox.js";
 import { addRollbackCommands } from "./rollbacks.js";
 import { addRunCommand } from "./run.js";
 import { addRunsCommands } from "./runs.js";
+import { addServeCommand } from "./serve.js";
 import { inert } from "./terminal.js";
+import { addTokenCommands } from "./tokens.js";
 import { addValidateCommands } from "./validate.js";
 import { addWorkerCommand } from "./worker.js";
 
@@ -49,6 +52,9 @@ for (const add of [
   addEventCommands,
   addAuditCommands,
   addWorkerCommand,
+  addDevCommand,
+  addServeCommand,
+  addTokenCommands,
   addFleetCommands,
   addValidateCommands,
 ]) {

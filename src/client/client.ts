@@ -14,6 +14,7 @@ import { invoke, type InvokeOptions, type RunHandle } from "./invoke.js";
 import { Rollbacks } from "./rollbacks.js";
 import { Runs } from "./runs.js";
 import { subscribe, type NoticeOf, type NoticeType, type SubscribeOptions } from "./subscribe.js";
+import { Tokens } from "./tokens.js";
 import { workflowsOf, type WorkflowDocument } from "./workflows.js";
 
 export type ClientOptions = StoreOptions;
@@ -31,6 +32,7 @@ export class Client {
   readonly inbox: Inbox;
   readonly events: Events;
   readonly agents: Agents;
+  readonly tokens: Tokens;
   readonly audit: Audit;
   private readonly store: Store;
   private readonly subscriptions: Subscription[] = [];
@@ -44,6 +46,7 @@ export class Client {
     this.inbox = new Inbox(this.store);
     this.events = new Events(this.store);
     this.agents = new Agents(this.store);
+    this.tokens = new Tokens(this.store);
     this.audit = new Audit(this.store);
   }
 

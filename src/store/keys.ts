@@ -148,6 +148,11 @@ export class Keys {
     return this.key("handoff", id);
   }
 
+  /** Hash: the HTTP API's tokens, by the hash of their secret. */
+  get tokens(): string {
+    return this.key("tokens");
+  }
+
   /** Stream: notices for subscribers. */
   get feed(): string {
     return this.key("feed");

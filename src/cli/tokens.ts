@@ -1,0 +1,54 @@
+import type { Command } from "commander";
+import type { Grant } from "../client/tokens.js";
+import type { Token } from "../store/tokens.js";
+import { answer, define, list } from "./command.js";
+import { ago, inert, table } from "./terminal.js";
+
+export function addTokenCommands(program: Command): void {
+  const tokens = program.command("tokens").description("Say who may use the HTTP API and the console.");
+
+  define(
+    tokens,
+    "create <name>",
+    "Make a token for a person or a program, and print it once.",
+    "tokens create shop --rights enqueue",
+    "tokens create dana --rights approve,operate --roles finance",
+  )
+    .requiredOption("--rights <a,b>", "any of enqueue, approve and operate", list)
+    .option("--roles <a,b>", "the roles whose approvals it may decide, or * for all", list)
+    .action((name: string, grant: Grant, command: Command) =>
+      answer(
+        command,
+        (client) => client.tokens.create(name, grant),
+        ({ id, name, token }) => {
+          // Only the secret goes to stdout, so that a script can capture it.
+          console.error(`Created ${id} for ${inert(name)}. Keep the token now; it cannot be shown again.`);
+          return token;
+        },
+      ),
+    );
+
+  define(tokens, "list", "List the tokens, without their secrets.", "tokens list").action(
+    (_: unknown, command: Command) => answer(command, (client) => client.tokens.list(), renderTokens),
+  );
+
+  define(tokens, "revoke <id>", "Refuse a token from its next request on.", "tokens revoke tok_3f9a").action(
+    (id: string, _: unknown, command: Command) =>
+      answer(
+        command,
+        (client) => client.tokens.revoke(id),
+        ({ id, name }) => `Revoked ${id} of ${inert(name)}.`,
+      ),
+  );
+}
+
+function renderTokens(tokens: Token[]): string {
+  const rows = tokens.map(({ id, name, rights, roles, created_at }) => [
+    id,
+    inert(name),
+    rights.join(","),
+    inert(roles.join(",")),
+    ago(created_at),
+  ]);
+  return table(["TOKEN", "NAME", "RIGHTS", "ROLES", "CREATED"], rows, "No tokens.");
+}

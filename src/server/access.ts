@@ -1,0 +1,50 @@
+// Who is calling, and what they may see and do.
+import type { HonoRequest } from "hono";
+import type { Client } from "../client/client.js";
+import { EVERY_ROLE } from "../client/tokens.js";
+import { InvoqError } from "../errors.js";
+import type { Approval } from "../host/approvals.js";
+import type { RunSummary } from "../host/documents.js";
+import type { Right, Token } from "../store/tokens.js";
+import { Refusal } from "./refusal.js";
+
+export type Principal = Pick<Token, "name" | "rights" | "roles">;
+
+export interface Access {
+  /** Any one of them will do. */
+  rights: readonly Right[];
+  /** So will the `callback_token` of the call in the path. */
+  callback?: boolean;
+}
+
+export async function admit(
+  client: Client,
+  { rights, callback }: Access,
+  request: HonoRequest<string>,
+): Promise<Principal> {
+  const [, secret] = /^Bearer +(\S+)$/i.exec(request.header("Authorization") ?? "") ?? [];
+  if (secret === undefined) {
+    throw new Refusal(401, "unauthorized", `send "Authorization: Bearer TOKEN"; "invoq tokens create" makes a token`);
+  }
+  const token = await client.tokens.identify(secret);
+  if (token) {
+    if (rights.some((right) => token.rights.includes(right))) return token;
+    throw new InvoqError("forbidden", `this needs the right '${rights.join("' or '")}', which the token lacks`);
+  }
+  const callId = callback ? request.param("id") : undefined;
+  if (callId && (await client.agents.opens(callId, secret))) return { name: callId, rights: [], roles: [] };
+  const known = callback ? "is not this call's callback_token, nor any other that is known" : "is unknown or revoked";
+  throw new Refusal(401, "unauthorized", `the token ${known}`);
+}
+
+export function maySeeRun({ name, rights }: Principal, { requested_by }: RunSummary): boolean {
+  return rights.includes("operate") || requested_by === name;
+}
+
+export function hasRoleFor({ roles }: Principal, { role }: Approval): boolean {
+  return role === null || roles.includes(role) || roles.includes(EVERY_ROLE);
+}
+
+export function maySeeApproval(caller: Principal, approval: Approval): boolean {
+  return caller.rights.includes("operate") || hasRoleFor(caller, approval);
+}

@@ -1,0 +1,70 @@
+import { Hono } from "hono";
+import type { Logger } from "pino";
+import type { Client } from "../client/client.js";
+import { RIGHTS } from "../store/tokens.js";
+import { consoleFiles, SECURITY_HEADERS } from "./assets.js";
+import { openApiDocument } from "./openapi.js";
+import { Refusal, refusalOf } from "./refusal.js";
+import { answer, route, type Route } from "./route.js";
+import { approvalRoutes } from "./routes/approvals.js";
+import { callRoutes } from "./routes/calls.js";
+import { eventRoutes } from "./routes/events.js";
+import { inboxRoutes } from "./routes/inbox.js";
+import { rollbackRoutes } from "./routes/rollbacks.js";
+import { runRoutes } from "./routes/runs.js";
+
+const ROUTES: Route[] = [
+  ...runRoutes,
+  ...approvalRoutes,
+  ...eventRoutes,
+  ...callRoutes,
+  ...inboxRoutes,
+  ...rollbackRoutes,
+  route("GET", "/v1/me", {
+    name: "showPrincipal",
+    summary: "The name, rights and roles of the token.",
+    rights: RIGHTS,
+    handle: ({ caller }) => caller,
+  }),
+  route("GET", "/v1/openapi.json", {
+    name: "describeApi",
+    summary: "This document.",
+    rights: RIGHTS,
+    handle: () => openApiDocument(ROUTES),
+  }),
+];
+
+export function createApp(client: Client, log: Logger): Hono {
+  const app = new Hono();
+  app.use((context, next) => {
+    for (const [name, value] of Object.entries(SECURITY_HEADERS)) context.header(name, value);
+    return next();
+  });
+
+  // Open to anyone: neither says anything about what is stored.
+  for (const { path, type, text } of consoleFiles()) {
+    app.get(path, (context) => context.body(text, 200, { "Content-Type": type }));
+  }
+  app.get("/health", async (context) => {
+    await client.runs.list({ limit: 1 });
+    return context.json({ status: "ok" });
+  });
+
+  for (const route of ROUTES) {
+    app.on(route.method, route.path, async (context) => context.json(await answer(route, client, context)));
+  }
+
+  app.notFound(({ req: { method, path } }) => {
+    throw new Refusal(404, "not_found", `there is no route ${method} ${path}; /v1/openapi.json lists them`);
+  });
+  app.onError((error, context) => {
+    const { status, code, message } = refusalOf(error);
+    const { method, path } = context.req;
+    if (status === 500) log.error({ err: error, method, path }, "a request failed");
+    if (status === 503) log.warn({ method, path }, error.message);
+    if (status === 503) context.header("Retry-After", "1");
+    if (status === 401) context.header("WWW-Authenticate", "Bearer");
+    return context.json({ error: { code, message } }, status);
+  });
+  return app;
+}

@@ -1,0 +1,34 @@
+// The console's files, and the headers that keep a browser from running anything else.
+import { readdirSync, readFileSync } from "node:fs";
+import { extname } from "node:path";
+
+const FOLDER = new URL("console/", import.meta.url);
+const TYPES: Record<string, string> = {
+  ".html": "text/html",
+  ".css": "text/css",
+  ".js": "text/javascript",
+  ".svg": "image/svg+xml",
+};
+
+export const SECURITY_HEADERS = {
+  "Content-Security-Policy": [
+    "default-src 'none'",
+    ...["script", "style", "img", "connect"].map((kind) => `${kind}-src 'self'`),
+    ...["base-uri", "form-action", "frame-ancestors", "trusted-types"].map((directive) => `${directive} 'none'`),
+    // With no policy allowed, no string can become markup, even by a mistake in the console's own code.
+    "require-trusted-types-for 'script'",
+  ].join("; "),
+  "Cache-Control": "no-store",
+  "Cross-Origin-Opener-Policy": "same-origin",
+  "Referrer-Policy": "no-referrer",
+  "X-Content-Type-Options": "nosniff",
+};
+
+export function consoleFiles(): { path: string; type: string; text: string }[] {
+  return readdirSync(FOLDER).flatMap((name) => {
+    const type = TYPES[extname(name)];
+    if (type === undefined) return [];
+    const path = name === "index.html" ? "/" : `/console/${name}`;
+    return { path, type: `${type}; charset=utf-8`, text: readFileSync(new URL(name, FOLDER), "utf8") };
+  });
+}

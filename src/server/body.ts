@@ -1,0 +1,36 @@
+import { InvoqError, messageOf } from "../errors.js";
+import { decodeText, parseExactly } from "../language/text.js";
+import { MAX_VALUE_BYTES } from "../values.js";
+import { Refusal } from "./refusal.js";
+
+/** The largest value, and room for the members around it. */
+export const MAX_BODY_BYTES = MAX_VALUE_BYTES + 64 * 1024;
+
+/** JSON, whatever the `Content-Type`. No body stands for `{}`. */
+export async function readBody(request: Request): Promise<unknown> {
+  try {
+    const bytes = await readBytes(request);
+    return bytes.length === 0 ? {} : parseExactly(decodeText(bytes));
+  } catch (error) {
+    if (error instanceof Refusal) throw error;
+    throw new InvoqError("invalid_input", `the body cannot be read as JSON: ${messageOf(error)}`);
+  }
+}
+
+async function readBytes({ body, headers }: Request): Promise<Buffer> {
+  checkSize(Number(headers.get("Content-Length")));
+  const chunks: Uint8Array[] = [];
+  let size = 0;
+  // Cancelling the stream would close the connection before the refusal is sent.
+  const stream: AsyncIterable<Uint8Array> | [] = body?.values({ preventCancel: true }) ?? [];
+  for await (const chunk of stream) {
+    checkSize((size += chunk.length));
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks);
+}
+
+function checkSize(bytes: number): void {
+  if (bytes <= MAX_BODY_BYTES) return;
+  throw new Refusal(413, "too_large", `the body is over ${MAX_BODY_BYTES} bytes; pass a reference to the data instead`);
+}

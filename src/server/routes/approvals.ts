@@ -1,0 +1,64 @@
+import { z } from "zod";
+import type { Client } from "../../client/client.js";
+import { remark } from "../../client/shapes.js";
+import { InvoqError } from "../../errors.js";
+import type { Approval } from "../../host/approvals.js";
+import { name } from "../../options.js";
+import { hasRoleFor, maySeeApproval, type Principal } from "../access.js";
+import { flag, pageOf, paging } from "../paging.js";
+import { route } from "../route.js";
+
+const digest = z.string().optional().describe("The vote counts only if the item still has this digest.");
+
+export const approvalRoutes = [
+  route("GET", "/v1/approvals", {
+    name: "listApprovals",
+    summary: "List what can be decided now, oldest first; with `all`, the blocked and closed too, newest first.",
+    rights: ["approve", "operate"],
+    query: z.strictObject({ ...paging, all: flag, role: name.optional() }),
+    async handle({ client, caller, query }) {
+      const { items, next } = pageOf(await client.approvals.list(query), query.limit, (item) => item.approval_id);
+      return { items: items.filter((item) => maySeeApproval(caller, item)), next };
+    },
+  }),
+
+  route("GET", "/v1/approvals/:id", {
+    name: "showApproval",
+    summary: "An approval, with the values that a vote covers.",
+    rights: ["approve", "operate"],
+    async handle({ client, caller, id }) {
+      const approval = await client.approvals.show(id);
+      if (!maySeeApproval(caller, approval)) throw lacksRole(approval);
+      return approval;
+    },
+  }),
+
+  route("POST", "/v1/approvals/:id/approve", {
+    name: "approve",
+    summary: "Approve a step, as the token's principal.",
+    rights: ["approve"],
+    body: z.strictObject({ digest, note: remark.optional() }),
+    handle: async ({ client, caller, id, body }) =>
+      client.approvals.approve(await decidable(client, caller, id), { ...body, as: caller.name }),
+  }),
+
+  route("POST", "/v1/approvals/:id/reject", {
+    name: "reject",
+    summary: "Reject a step, as the token's principal.",
+    rights: ["approve"],
+    body: z.strictObject({ digest, reason: remark.optional() }),
+    handle: async ({ client, caller, id, body }) =>
+      client.approvals.reject(await decidable(client, caller, id), { ...body, as: caller.name }),
+  }),
+];
+
+/** Gives the whole id, so that the vote goes to the item that was checked. */
+async function decidable(client: Client, caller: Principal, id: string): Promise<string> {
+  const approval = await client.approvals.show(id);
+  if (!hasRoleFor(caller, approval)) throw lacksRole(approval);
+  return approval.approval_id;
+}
+
+function lacksRole({ approval_id, role }: Approval): InvoqError {
+  return new InvoqError("forbidden", `approval ${approval_id} needs the role '${role ?? ""}', which the token lacks`);
+}

@@ -1,0 +1,25 @@
+import { z } from "zod";
+import { name } from "../../options.js";
+import { callerIdOf, idempotency } from "../idempotency.js";
+import { route } from "../route.js";
+
+export const eventRoutes = [
+  route("POST", "/v1/events", {
+    name: "sendEvent",
+    summary: "Send an event to waiting steps and triggers, as the token's principal.",
+    rights: ["enqueue"],
+    headers: idempotency,
+    body: z.strictObject({
+      type: name,
+      data: z.unknown().optional().meta({ type: "object", additionalProperties: true }),
+      source_kind: name.optional().describe("What `source_kind` in a wait or a trigger is compared with."),
+    }),
+    statuses: { 202: "Redis has the event." },
+    async handle({ client, caller, headers, body: { type, data, source_kind }, setStatus }) {
+      const options = { as: caller.name, id: callerIdOf(caller, headers), sourceKind: source_kind };
+      const event = await client.events.send(type, data, options);
+      setStatus(202);
+      return event;
+    },
+  }),
+];

@@ -1,0 +1,99 @@
+import { z } from "zod";
+import type { Client } from "../../client/client.js";
+import { notFound, RUN } from "../../client/resolve.js";
+import { remark } from "../../client/shapes.js";
+import { treeOf } from "../../client/tree.js";
+import { InvoqError } from "../../errors.js";
+import type { RunDocument } from "../../host/documents.js";
+import { STATUSES } from "../../host/run.js";
+import { name } from "../../options.js";
+import { maySeeRun, type Principal } from "../access.js";
+import { callerIdOf, idempotency } from "../idempotency.js";
+import { pageOf, paging } from "../paging.js";
+import { Refusal } from "../refusal.js";
+import { route } from "../route.js";
+
+const OWNER_OR_OPERATOR = ["enqueue", "operate"] as const;
+
+const invocation = z.strictObject({
+  workflow: name,
+  input: z.unknown().optional().meta({ type: "object", additionalProperties: true }),
+  delay: z.string().optional().describe("How long to wait before starting, such as `30s`."),
+  timeout: z.string().optional().describe("Limits the whole run, such as `7d`."),
+  attendance: z.enum(["auto", "attended", "unattended"]).optional(),
+  on_fail: z.literal("rollback").optional().describe("Undo every effect unless the run completes."),
+});
+
+export const runRoutes = [
+  route("POST", "/v1/runs", {
+    name: "enqueueRun",
+    summary: "Start a run, as the token's principal.",
+    rights: ["enqueue"],
+    headers: idempotency,
+    body: invocation,
+    statuses: { 201: "Redis has the run.", 200: "The key had a run already." },
+    async handle({ client, caller, headers, body: { workflow, input, on_fail, ...timing }, setStatus }) {
+      const options = { ...timing, onFail: on_fail, as: caller.name, id: callerIdOf(caller, headers) };
+      const { run_id, created } = await client.invoke(workflow, input, options).catch(refuseReusedKey);
+      setStatus(created ? 201 : 200);
+      return { run_id, created };
+    },
+  }),
+
+  route("GET", "/v1/runs", {
+    name: "listRuns",
+    summary: "List runs, newest first.",
+    rights: ["operate"],
+    query: z.strictObject({ ...paging, status: z.enum(STATUSES).optional(), workflow: name.optional() }),
+    handle: async ({ client, query }) => pageOf(await client.runs.list(query), query.limit, (run) => run.run_id),
+  }),
+
+  route("GET", "/v1/runs/:id", {
+    name: "showRun",
+    summary: "A run, with its result.",
+    rights: OWNER_OR_OPERATOR,
+    handle: ({ client, caller, id }) => visibleRun(client, caller, id),
+  }),
+
+  route("GET", "/v1/runs/:id/trace", {
+    name: "showTrace",
+    summary: "Everything that has happened in a run, in order.",
+    rights: OWNER_OR_OPERATOR,
+    async handle({ client, caller, id }) {
+      const { run_id } = await visibleRun(client, caller, id);
+      return { items: await client.runs.trace(run_id) };
+    },
+  }),
+
+  route("GET", "/v1/runs/:id/tree", {
+    name: "showTree",
+    summary: "A run's steps and nested runs, as a tree.",
+    rights: OWNER_OR_OPERATOR,
+    async handle({ client, caller, id }) {
+      const { run_id } = await visibleRun(client, caller, id);
+      return { items: treeOf(await client.runs.trace(run_id)) };
+    },
+  }),
+
+  route("POST", "/v1/runs/:id/cancel", {
+    name: "cancelRun",
+    summary: "Stop a run, its nested runs, and whatever they have in flight.",
+    rights: OWNER_OR_OPERATOR,
+    body: z.strictObject({ reason: remark.optional() }),
+    async handle({ client, caller, id, body }) {
+      const { run_id } = await visibleRun(client, caller, id);
+      return client.runs.cancel(run_id, { ...body, as: caller.name });
+    },
+  }),
+];
+
+async function visibleRun(client: Client, caller: Principal, id: string): Promise<RunDocument> {
+  const run = await client.runs.show(id);
+  if (!maySeeRun(caller, run)) throw notFound(RUN, id);
+  return run;
+}
+
+/** To an `Idempotency-Key` client, a 409 would mean "send it again". */
+function refuseReusedKey(error: unknown): never {
+  throw error instanceof InvoqError && error.code === "conflict" ? new Refusal(422, error.code, error.message) : error;
+}

@@ -1,0 +1,37 @@
+import { pino } from "pino";
+import { expect, onTestFinished } from "vitest";
+import { startServer } from "../../src/server/server.js";
+import { createWorld } from "../support/world.js";
+
+export const RIGHTS = ["enqueue", "approve", "operate"];
+export const silent = pino({ level: "silent" });
+
+/** A caller of the API. Objects are sent as JSON, and anything else as it is. */
+export function callerOf(url, token?) {
+  async function send(method, path, body?, headers = {}) {
+    const response = await fetch(url + path, {
+      method,
+      headers: { ...(token && { Authorization: `Bearer ${token}` }), ...headers },
+      body: body?.constructor === Object ? JSON.stringify(body) : body,
+      duplex: "half",
+    });
+    return { status: response.status, headers: response.headers, body: await response.json() };
+  }
+  return { token, send, get: (path) => send("GET", path), post: (...request) => send("POST", ...request) };
+}
+
+/** A world with a server, and `as` to call it with a new token. */
+export async function createServedWorld(project = {}) {
+  const world = await createWorld(project);
+  const server = await startServer({ ...world.connection, port: 0, logger: silent });
+  onTestFinished(() => server.close());
+  async function as(name, rights = RIGHTS, roles = []) {
+    const { token } = await world.client.tokens.create(name, { rights, roles });
+    return callerOf(server.url, token);
+  }
+  return { world, url: server.url, as };
+}
+
+export function refusal(status, code, message = /./) {
+  return { status, body: { error: { code, message: expect.stringMatching(message) } } };
+}
