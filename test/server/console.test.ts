@@ -71,6 +71,18 @@ describe.skipIf(skipped)("the console, in Chromium", () => {
     expect(await world.client.approvals.list()).toMatchObject([{ inputs: { order: "A-2" } }]);
   });
 
+  test("an item says what waits behind it and where its inputs came from, and its requester is not offered Approve", async () => {
+    const pay = gated("pay", { input: { order: "${order}" }, "x-forbid-self": true });
+    const { world, page, signIn } = await createConsole({
+      workflows: { w: { ...PAYING, steps: [pay, step("mail")] } },
+    });
+    await world.run("w", { order: "A-1" }, { as: "dana" });
+    await signIn("dana");
+    const card = page.getByRole("article");
+    expect(await card.innerText()).toMatch(/Holds up\s+mail.*from \$\{order\}.*someone else has to approve/s);
+    expect(await card.getByRole("button").allInnerTexts()).toEqual(["Reject"]);
+  });
+
   test("A11: escapes, HTML and a right-to-left override are shown as inert text", async () => {
     const { world, page, signIn } = await createConsole({ workflows: { w: PAYING } });
     const html = `<img src=x onerror="document.title='run'"><b>bold</b>`;

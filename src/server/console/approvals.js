@@ -2,6 +2,8 @@ import { get, post } from "./api.js";
 import { h } from "./dom.js";
 import { action, badge, empty, facts, noteField, pager, place, rows, runLink, titled, value, when } from "./parts.js";
 
+const PAGE_SIZE = 25;
+
 export function approvalsPage({ me, query }) {
   // An item that has been decided keeps its place, so that no other slides under a finger on its way to Approve.
   const seen = new Map();
@@ -9,11 +11,15 @@ export function approvalsPage({ me, query }) {
   const choices = { Waiting: {}, ...Object.fromEntries(roles), History: { all: "true" } };
 
   return async () => {
-    const { items, next } = await firstPageWithItems(query);
+    const { items, next } = await firstPageWithItems({ limit: PAGE_SIZE, ...query });
     const listed = new Set(items.map((item) => item.approval_id));
     const left = [...seen.values()].filter((item) => item.status === "pending" && !listed.has(item.approval_id));
-    const closed = await Promise.all(left.map(reread));
-    for (const item of [...closed, ...items]) seen.set(item.approval_id, item);
+    // Only an item that is read by itself says what waits behind it.
+    const complete = (item) => (item.status === "pending" && !seen.has(item.approval_id) ? reread(item) : item);
+    for (const item of await Promise.all([...left.map(reread), ...items.map(complete)])) {
+      const { waiting_behind } = seen.get(item.approval_id) ?? item;
+      seen.set(item.approval_id, { ...item, waiting_behind });
+    }
     const cards = [...seen.values()].map((item) => card(me, item));
     return [
       titled("Approvals", "approvals", query, choices),
@@ -57,7 +63,7 @@ function card(me, item) {
       Role: item.role,
       Approvals: `${approvals} of ${item.min_approvers}${item.forbid_self ? ", not the requester" : ""}`,
       Expires: item.expires_at && (pending ? when(item.expires_at) : "–"),
-      "Holds up": item.waiting_behind?.join(", "),
+      "Holds up": item.waiting_behind?.map(withoutRoot).join(", "),
       Run: me.rights.includes("operate") ? runLink(run_id) : h("code", {}, run_id),
     }),
     status === "blocked"
@@ -67,14 +73,18 @@ function card(me, item) {
   );
 }
 
+function withoutRoot(path) {
+  return place(...path.split(" > ").slice(1)) || path;
+}
+
 function values({ shown, sources, inputs, input_sources = {}, capability, changes }) {
   const section = (title, pairs, kind) =>
     pairs.length > 0 && h("section", { class: kind }, h("h3", {}, title), rows(pairs));
-  const sourceOf = (name) => Object.hasOwn(input_sources ?? {}, name) && h("small", {}, input_sources[name]);
+  const sourceOf = (name) => Object.hasOwn(input_sources, name) && h("small", {}, " from ", input_sources[name]);
   const onlyInputs = JSON.stringify(shown) === JSON.stringify([inputs]);
   const changed = changes.map(({ path, was, now }) => [path, value({ was, now })]);
   const labelled = onlyInputs ? [] : shown.map((json, index) => [sources[index], value(json)]);
-  const given = Object.entries(inputs ?? {}).map(([name, json]) => [[name, sourceOf(name)], value(json)]);
+  const given = Object.entries(inputs ?? {}).map(([name, json]) => [name, [value(json), sourceOf(name)]]);
   return h(
     "div",
     { class: "values" },

@@ -92,7 +92,11 @@ function step(node, { start, end, ended }) {
     "div",
     { class: "step" },
     h("div", {}, h("strong", {}, node.step), " ", badge(status), h("small", {}, remarks.filter(Boolean).join(" · "))),
-    h("svg", { class: toneOf(status), "aria-hidden": "true" }, h("rect", { ...bar, height: "100%", rx: 3 })),
+    h(
+      "svg",
+      { class: toneOf(status), "aria-hidden": "true" },
+      status !== "skipped" && h("rect", { ...bar, height: "100%", rx: 3 }),
+    ),
     h("span", { class: "muted" }, status !== "skipped" && span(to - from)),
   );
 }
