@@ -36,3 +36,6 @@ export const undoPolicy = z
   .strictObject({ max: z.int().min(1).max(100).default(5), backoff: duration.default(1000) })
   .prefault({})
   .transform(({ max, backoff }) => ({ max, backoffMs: backoff }));
+
+/** By shape, since whoever threw it may use another copy of invoq. */
+export const stepError = z.object({ name: z.literal("StepError"), retry: z.boolean(), acted: z.boolean() });

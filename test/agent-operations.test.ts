@@ -224,3 +224,45 @@ test("a secret that the agent echoes is in no key, log, output or file, and its 
   expect(everything).toContain("bad token ${env:TOKEN}");
   expect(everything).not.toContain("t0ken");
 });
+
+test("a waiting delegate's call stays open after its 202, and fails like any other", async () => {
+  const members = { wait: { event_type: "written" }, timeout: "1h", constraints: { on_fail: "notify" } };
+  const { world, run, callId } = await acceptedCall({}, members);
+  expect((await world.client.runs.showCall(callId)).state).toBe("running");
+  await world.client.agents.fail(callId, { result: { side_effects: ["draft"] } });
+
+  expect((await run.result()).calls).toMatchObject([
+    { status: "failed", rollback_status: "held", rollback: { not_rolled_back: ["draft"] } },
+  ]);
+  expect(await world.client.inbox.list()).toMatchObject([{ source: "agent-invoke", needs_person: true }]);
+});
+
+test("only a call over http can be completed from outside", async () => {
+  const world = await createWorld({
+    agents: { local: { protocol: "function", entry_point: "./hang.mjs#call", rollback_endpoint: null } },
+  });
+  world.write(
+    "catalog/hang.mjs",
+    "export const call = (_, { signal }) => new Promise((done) => (signal.onabort = done));",
+  );
+  await world.worker();
+  const { call_id } = await world.client.invokeAgent("local", "Think");
+  await until(async () => (await world.client.runs.showCall(call_id)).state === "running");
+  await expect(world.client.agents.complete(call_id)).rejects.toThrow("was not sent over http");
+});
+
+test("one agent's variables leave another's replies alone", async () => {
+  const world = await createWorld({ agents: { staged: { headers: { Stage: "${env:STAGE}" } }, shop: {} } });
+  world.env = { STAGE: "prod" };
+  world.outside.on("shop", { product: "prod_123" });
+  await world.workerProcess();
+  expect((await (await world.client.invokeAgent("shop", "Look")).result()).result).toEqual({ product: "prod_123" });
+});
+
+test("a worker refuses a slip in the constraints that invoq reads", async () => {
+  const world = await createWorld({
+    workflows: { w: [delegate("a", { constraints: { on_fail: "notfy", capabilites: [] } })] },
+    agents: { a: {} },
+  });
+  await expect(world.worker()).rejects.toThrow(/(?=.*"capabilities"\?)(?=.*notify)/s);
+});

@@ -10,7 +10,7 @@ const receive = ({ wait, ...members } = {}) =>
     ...members,
   });
 const awaiting = (members?, before = []) => ({ w: { inputs: ["order"], steps: [...before, receive(members)] } });
-const isWaiting = ({ waiting_for }) => waiting_for[0]?.kind === "event";
+const isWaiting = ({ waiting_for }) => waiting_for.some(({ kind }) => kind === "event");
 const delivered = (world) =>
   until(async () => (await world.keys("q:events:event-*")).length === 0, "the events to be delivered");
 
@@ -163,4 +163,14 @@ test.each([
   world.outside.on("bob", { reviewer_id: "bob", pinned: "c1", value });
   await world.relay();
   expect(await world.run("w", { change: "c1" })).toMatchObject(expected);
+});
+
+test("an event that is in time counts, though no worker runs until after the deadline", async () => {
+  const world = await createWorld({ workflows: awaiting({ timeout: "3s" }) });
+  const worker = await world.worker();
+  const run = await world.client.invoke("w", { order: "A" });
+  await world.reaches(run, isWaiting);
+  await worker.close();
+  await world.client.events.send("paid", { order: "A" });
+  expect((await run.result()).status).toBe("completed");
 });

@@ -324,3 +324,13 @@ test.each([
   expect(statuses(await world.run("w"))).toEqual({ a: "undone", write: status });
   expect(await world.client.inbox.list()).toHaveLength(alerts);
 });
+
+test("a compensation that says retrying is pointless fails at once", async () => {
+  const world = await createWorld({ workflows: { w: [step("pay")] }, capabilities: undoable("pay") });
+  world.outside.fail("pay");
+  world.outside.fail("undo pay", "too late", { retry: false });
+  await world.worker();
+  expect((await world.run("w")).effects).toMatchObject([
+    { rollback_status: "failed", attempts: [{ error: "too late" }] },
+  ]);
+});

@@ -11,8 +11,6 @@ import { heedErrorField, heedSchema, outcomeOf } from "./outcome.js";
 import type { Control, Endpoints, Reply } from "./protocol.js";
 import type { Secrets } from "./secrets.js";
 
-export { asideOf } from "./outcome.js";
-
 /** `late` is what the agent said after all, if it answers once the call has been given up. */
 export type CallOutcome = Outcome & { late?: Promise<Outcome> };
 
@@ -78,7 +76,8 @@ export class Agent {
   async rollBack(request: JsonObject, control: Control): Promise<Outcome> {
     if (!this.canRollBack) return refusal("agent_error", `agent '${this.entry.id}' no longer has a rollback endpoint`);
     const reply = await this.send("rollBack", this.secrets.restore(request, this.entry), control);
-    if (reply.kind === "accepted") return refusal("agent_error", "it answered 202, so the rollback is not done yet");
+    if (reply.kind === "accepted")
+      return { ...refusal("agent_error", "it answered 202, so the rollback is not done yet"), retry: true };
     // Nobody needs the result of a rollback.
     if (reply.kind === "unusable") return { kind: "success", output: null };
     return outcomeOf(heedErrorField(reply, this.entry.error_field), this.secrets);

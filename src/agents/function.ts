@@ -1,18 +1,15 @@
 // An agent that is a function in the worker's own process.
 import { resolve } from "node:path";
-import { z } from "zod";
 import { messageOf } from "../errors.js";
 import { importModule } from "../import-module.js";
 import { own, type JsonObject } from "../language/json.js";
 import { didYouMean } from "../language/suggest.js";
+import { stepError } from "../options.js";
 import { bodyOf, replyOf } from "./body.js";
 import type { ReachBy } from "./entry.js";
 import { BadSetting, type Control, type Endpoints, type Reply, type Send } from "./protocol.js";
 
 type AgentFunction = (request: JsonObject, control: Control) => unknown;
-
-// By shape, since the agent may use another copy of invoq.
-const stepError = z.object({ name: z.literal("StepError"), retry: z.boolean(), acted: z.boolean() });
 
 export async function functionEndpoints(reach: ReachBy<"function">, folder: string): Promise<Endpoints> {
   const { entry_point, rollback_endpoint } = reach;

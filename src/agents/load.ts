@@ -18,11 +18,12 @@ export async function loadAgents(
   registry: Registered[],
   queues: string[],
 ): Promise<{ agents: Map<string, Agent>; diagnostics: Diagnostic[] }> {
-  const secrets = new Secrets(registry.map(({ entry }) => entry));
   const agents = new Map<string, Agent>();
   const diagnostics: Diagnostic[] = [];
   for (const registered of registry) {
     const { entry } = registered;
+    // Its own only: an agent knows no others, and its rollback must get back all that was hidden.
+    const secrets = new Secrets(entry);
     const report = (error: unknown): null => {
       for (const fault of error instanceof AggregateError ? error.errors : [error]) {
         if (!(fault instanceof BadSetting)) throw fault;

@@ -1,4 +1,5 @@
 // What a reply amounts to, whichever protocol brought it.
+import { sideEffectsIn } from "../host/calls.js";
 import type { Failure, Outcome } from "../host/reports.js";
 import type { Check } from "../json-schema.js";
 import { member, type Json } from "../language/json.js";
@@ -29,12 +30,16 @@ export function outcomeOf(reply: Reply, secrets: Secrets): Outcome {
   const failure = (reason: string, message: string, { retry = true, acted = true } = {}): Failure => {
     const said = start(secrets.hideInText(message), MESSAGE_CHARACTERS) + explanationIn(body);
     const whole = stderr ? `${said}; stderr: ${stderr}` : said;
-    return { kind: "failure", reason, message: whole, retry, acted, output: body, ...asideOf(body) };
+    return { kind: "failure", reason, message: whole, retry, acted, output: body, sideEffects: sideEffectsIn(body) };
   };
   switch (reply.kind) {
     case "ok":
     case "accepted":
-      return { kind: reply.kind === "ok" ? "success" : "accepted", output: body ?? null, ...asideOf(body) };
+      return {
+        kind: reply.kind === "ok" ? "success" : "accepted",
+        output: body ?? null,
+        sideEffects: sideEffectsIn(body),
+      };
     case "unusable":
       return failure("agent_error", reply.message, { retry: false });
     case "error":
@@ -46,11 +51,6 @@ export function outcomeOf(reply: Reply, secrets: Secrets): Outcome {
     case "lost":
       return failure("outcome_unknown", `no answer came (${reply.message})`);
   }
-}
-
-export function asideOf(body: Json | undefined): { sideEffects: Json[] } {
-  const listed = member(body, "side_effects") ?? [];
-  return { sideEffects: Array.isArray(listed) ? listed : [listed] };
 }
 
 function explanationIn(body: Json | undefined): string {

@@ -44,6 +44,7 @@ export class Secrets {
         encodeURIComponent(value),
         JSON.stringify(value).slice(1, -1),
         Buffer.from(value).toString("base64").replaceAll("=", ""),
+        ...inBase64(value),
       ];
       for (const form of encoded) this.standIns.set(form, REDACTED);
       this.standIns.set(value, `\${env:${name}}`);
@@ -76,6 +77,14 @@ export class Secrets {
     const { output = null, side_effects = [] } = request;
     return { ...request, output: mapText(output, reveal), side_effects: mapText(side_effects, reveal) };
   }
+}
+
+/** As part of something longer, a value can start at three offsets. These are the characters that depend on it alone. */
+function inBase64(value: string): string[] {
+  const bytes = Buffer.from(value);
+  return [0, 1, 2]
+    .map((skip) => bytes.subarray(skip, skip + 3 * Math.floor((bytes.length - skip) / 3)).toString("base64"))
+    .filter(({ length }) => length >= 8);
 }
 
 /** The length of the longest end of `before` that `after` starts with. */

@@ -3,6 +3,8 @@ import { z } from "zod";
 import { timestamp } from "../host/host.js";
 import { isObject, member, type JsonObject } from "../language/json.js";
 import { name, parse } from "../options.js";
+import { deliver } from "../store/delivery.js";
+import { keepEvent } from "../store/events.js";
 import { QUEUES } from "../store/job-shape.js";
 import type { Store } from "../store/store.js";
 import { toJsonObject } from "../values.js";
@@ -10,7 +12,7 @@ import { callerId } from "./invoke.js";
 import { actor, type Acting } from "./shapes.js";
 
 export interface EventOptions extends Acting {
-  /** An id that was sent in the last 24 hours is dropped. */
+  /** One whose type and id were sent in the last 24 hours is dropped. */
   id?: string | undefined;
   /** What `source_kind` in a wait or a trigger is compared with. Default: `api`. */
   sourceKind?: string | undefined;
@@ -48,15 +50,21 @@ export class Events {
       canonical: given("canonical") ?? raw,
     };
 
-    await this.store.checkFormat();
-    await this.store.jobs.add({
+    const { store } = this;
+    const token = `event-${randomUUID()}`;
+    await store.checkFormat();
+    await store.jobs.add({
       queue: QUEUES.events,
-      id: `event-${randomUUID()}`,
+      id: token,
       name: type,
       data: { id, type, event, principal: as },
       delayMs: 0,
       parent: null,
     });
+    // The event is accepted. If this fails, its job makes it good.
+    await keepEvent(store, id, type, token, { event, principal: as })
+      .then((kept) => kept && deliver(store, kept))
+      .catch(store.warn);
     return event;
   }
 }

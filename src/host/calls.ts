@@ -104,7 +104,11 @@ export function succeedCall(host: Host, at: At, number: number, result: Json): J
     const message = `Agent '${call.agent}' finished call ${call.id}.`;
     post(host, { ...about(call), kind: "result", severity: "info", message, needs_person: false });
   }
-  if (at.step.capability !== "delegate") return result;
+  return at.step.capability === "delegate" ? delegationOf(call, result) : result;
+}
+
+/** The output of a `delegate` step. */
+export function delegationOf(call: Call, result: Json): Json {
   const reply = isObject(result) ? result : { value: result };
   return { accepted: true, task_id: call.id, agent: call.agent, effective: call.effective, result: reply };
 }

@@ -1,13 +1,15 @@
 // What became of an execution, told by its worker, or concluded by the host when no word comes.
+import type { At } from "../engine/machine.js";
 import type { Json } from "../language/json.js";
 import { answerFailure, answerSuccess } from "./answers.js";
-import { announceHandoff, calls, failCall, succeedCall } from "./calls.js";
+import { announceHandoff, calls, delegationOf, failCall, succeedCall } from "./calls.js";
 import { effectOutputs, effects, nameOf } from "./effects.js";
 import type { Host } from "./host.js";
 import { post } from "./inbox.js";
 import type { CallbackTask, WorkTask } from "./run.js";
 import { findTask, newTask, removeTask, stepOf } from "./tasks.js";
 import { isLeftToPerson, reportUndo, undoAgain } from "./undo.js";
+import { awaitEvent } from "./waits.js";
 
 /** How long an undo waits for a handler that was told to stop. */
 export const SETTLE_MS = 5000;
@@ -49,7 +51,7 @@ type Running = WorkTask | CallbackTask;
 /** Safe to apply twice. */
 export function report(host: Host, { task: taskId, token, effect, outcome }: Report): void {
   const task = findTask(host, taskId);
-  if (task?.kind === "undo") reportUndo(host, task, outcome.kind === "failure" ? outcome.message : null);
+  if (task?.kind === "undo") reportUndo(host, task, outcome.kind === "failure" ? outcome : null);
   else if (task?.kind !== "work") reportLate(host, effect, token, outcome);
   else if (task.claim === undefined || task.claim === token) settle(host, task, token, outcome);
 }
@@ -61,12 +63,7 @@ export function settleUnknown(host: Host, task: Running, message = "its worker w
 export function settle(host: Host, task: Running, token: string | null, told: Outcome): void {
   const at = stepOf(host, task);
   removeTask(host, task);
-  if (told.kind === "accepted" && at && !at.step.wait && task.duty === "step") {
-    const { id } = newTask(host, task.step);
-    host.run.tasks.push({ ...task, id, kind: "callback" });
-    if (task.effect !== undefined) addSideEffects(host, task.effect, told);
-    return;
-  }
+  if (told.kind === "accepted" && at && task.duty === "step") return awaitCallback(host, task, at, told);
   const outcome: Success | Failure = told.kind === "accepted" ? { ...told, kind: "success" } : told;
   const error = task.stopping ? stopError(task.stopping) : outcome.kind === "failure" ? errorOf(outcome) : null;
   if (task.effect !== undefined) logOutcome(host, task.effect, token, outcome, error);
@@ -80,12 +77,22 @@ export function settle(host: Host, task: Running, token: string | null, told: Ou
       task.call === undefined ? "" : `the call to agent '${calls.get(host.cells, task.call).agent}' failed: `;
     return answerFailure(host, task.duty, at, { ...outcome, message: agent + outcome.message });
   }
-  answerSuccess(
-    host,
-    task.duty,
-    at,
-    task.call === undefined ? outcome.output : succeedCall(host, at, task.call, outcome.output),
-  );
+  const output = task.call === undefined ? outcome.output : succeedCall(host, at, task.call, outcome.output);
+  // A waiting delegate has had its answer, and goes on with its event.
+  if (at.pass.pending?.kind !== "AwaitEvent") answerSuccess(host, task.duty, at, output);
+}
+
+/** The call stays open, and keeps its place with the agent, until its result comes or its step gives up. */
+function awaitCallback(host: Host, task: Running, at: At, accepted: Aside & { output: Json }): void {
+  const callback: CallbackTask = { ...task, id: newTask(host, task.step).id, kind: "callback" };
+  host.run.tasks.push(callback);
+  if (task.effect !== undefined) addSideEffects(host, task.effect, accepted);
+  if (!at.step.wait || task.call === undefined) return;
+  answerSuccess(host, task.duty, at, delegationOf(calls.get(host.cells, task.call), accepted.output));
+  const { pending } = at.pass;
+  if (pending?.kind !== "AwaitEvent") return;
+  callback.action = pending.id;
+  awaitEvent(host, at, pending);
 }
 
 function errorOf({ reason, message }: Failure): { code: string; message: string } {

@@ -56,6 +56,9 @@ function lapse(host: Host, task: Task): void {
       return;
     }
     case "event":
+      // An agent that has gone silent has timed out.
+      for (const open of host.run.tasks)
+        if (open.kind === "callback" && open.action === task.action) open.deadline = host.now - 1;
       if (at) answer(at, { kind: "LivenessLost" });
       return;
     case "work":

@@ -80,8 +80,9 @@ function addUndoTask(host: Host, { number, step, queue, rollback }: Effect, notB
   host.run.tasks.push({ ...newTask(host, step), kind: "undo", queue, effect: number, round, notBefore });
 }
 
-/** @param error Null when the attempt undid the effect. */
-export function reportUndo(host: Host, task: UndoTask, error: string | null): void {
+/** @param failure Null when the attempt undid the effect. */
+export function reportUndo(host: Host, task: UndoTask, failure: { message: string; retry: boolean } | null): void {
+  const error = failure?.message ?? null;
   removeTask(host, task);
   const attempts = [...(effects.get(host.cells, task.effect).rollback?.attempts ?? []), { at: host.now, error }];
   const effect = setRollback(host, task.effect, { attempts });
@@ -91,7 +92,7 @@ export function reportUndo(host: Host, task: UndoTask, error: string | null): vo
 
   const made = attempts.length - rollback.earlier;
   host.machine.note("undo_attempt_failed", effect.frame, effect.step, { attempt: made, message: error });
-  if (!undo || made >= undo.max) return finish(host, number, "failed");
+  if (!undo || made >= undo.max || !failure?.retry) return finish(host, number, "failed");
   addUndoTask(host, effect, host.now + Math.min(undo.backoffMs * 2 ** (made - 1), MAX_BACKOFF_MS));
 }
 

@@ -6,7 +6,9 @@ import { correlationValue, mismatch } from "../engine/wait.js";
 import { digest } from "../language/digest.js";
 import { member, type JsonObject } from "../language/json.js";
 import type { Wait } from "../language/model.js";
+import { sideEffectsIn } from "./calls.js";
 import type { Host } from "./host.js";
+import { settle } from "./reports.js";
 import { findTask, stepOf, taskFor } from "./tasks.js";
 
 /** An event of the awaited type plus this suffix says that its source is alive. */
@@ -59,7 +61,14 @@ export function accepts(host: Host, taskId: number, { event, principal }: Delive
 export function deliverEvent(host: Host, taskId: number, delivery: Delivery): boolean {
   const taken = accepts(host, taskId, delivery);
   const waiting = waitOf(host, taskId);
-  if (waiting) answer(waiting.at, { kind: "Event", ...delivery });
+  if (!waiting) return false;
+  // For a delegate whose agent answered 202, the event is the call's result.
+  const open = host.run.tasks
+    .filter((task) => task.kind === "callback")
+    .find(({ action }) => action === waiting.asked.id);
+  if (taken && open)
+    settle(host, open, null, { kind: "success", output: delivery.event, sideEffects: sideEffectsIn(delivery.event) });
+  answer(waiting.at, { kind: "Event", ...delivery });
   return taken;
 }
 

@@ -36,6 +36,8 @@ export const retry = z.object({
 
 export const invokeOptions = z.object({ timeout, retry: z.union([retryCount, retry]).nullish() });
 
+export const onFail = z.enum(["rollback", "notify"]).optional();
+
 export const gate = z.object({
   when: expression,
   action: z.enum(["warn", "skip", "stop", "rollback", "end"]),

@@ -37,8 +37,7 @@ function queuesOf({ equipment }: Station, { queues, concurrency }: Settings): [s
     [QUEUES.approvals, processWait],
     [QUEUES.waits, processWait],
     [QUEUES.triggers, processTick],
-    // One at a time, which keeps the order in which they were sent.
-    [QUEUES.events, processEvent, 1],
+    [QUEUES.events, processEvent],
     ...work.map((queue): [string, Processor, number] => [queue, processWork, concurrency]),
     ...(equipment.webhooks.length > 0 ? [[QUEUES.webhooks, processWebhook] satisfies [string, Processor]] : []),
   ];

@@ -6,15 +6,12 @@ import type { HandlerAssignment, MandateAssignment, UndoAssignment } from "../ho
 import type { Failure, Outcome } from "../host/reports.js";
 import type { Json } from "../language/json.js";
 import { providerFor } from "../language/providers.js";
-import { describeIssues } from "../options.js";
+import { describeIssues, stepError } from "../options.js";
 import { toJson, toJsonObject } from "../values.js";
 import type { CheckedCapability, Handlers } from "./handler-list.js";
 import { contextOf, stricterFlag, tooStrict, type Offer } from "./performer.js";
 
 const COMPENSATE_TIMEOUT_MS = 5 * 60_000;
-
-// By shape, since the handlers may use another copy of invoq.
-const stepError = z.object({ name: z.literal("StepError"), retry: z.boolean(), acted: z.boolean() });
 
 function failureOf(error: unknown): Failure {
   const { retry = true, acted = true } = stepError.safeParse(error).data ?? {};

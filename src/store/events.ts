@@ -52,7 +52,11 @@ export async function keepEvent(
   token: string,
   delivery: Delivery,
 ): Promise<KeptEvent | null> {
-  const entry = await keep.run(connection, keys.eventId(id), [keys.events(type), token, JSON.stringify(delivery)]);
+  const entry = await keep.run(connection, keys.eventId(type, id), [
+    keys.events(type),
+    token,
+    JSON.stringify(delivery),
+  ]);
   return entry === null ? null : { ...delivery, type, entry };
 }
 

@@ -114,8 +114,8 @@ export class Keys {
   }
 
   /** String: says that an event id has been seen. */
-  eventId(id: string): string {
-    return this.key("event-id", hashOf(id));
+  eventId(type: string, id: string): string {
+    return this.key("event-id", hashOf(JSON.stringify([type, id])));
   }
 
   /** Set: the lists of keys by which waits have correlated events of one type. */

@@ -2,7 +2,7 @@
 import { parseDuration } from "../duration.js";
 import { isObject } from "../json.js";
 import * as shapes from "../shapes.js";
-import { didYouMean } from "../suggest.js";
+import { didYouMean, misspells } from "../suggest.js";
 import { expectAbsent, readBlock } from "./block.js";
 import type { Context } from "./context.js";
 import { refuseIdentityMember } from "./features.js";
@@ -12,6 +12,7 @@ import type { Site } from "./site.js";
 const NEWER_INPUTS = new Set(["delegate.continues", "audit.require_record", "persist.scope", "recall.scope"]);
 const IDENTITY_INPUTS = ["sender_check", "accept_trust_classes", "always_ask_trust_classes"];
 const DELEGATION_INPUTS = ["fresh_context", "model_family", "role", "read_only"];
+const CONSTRAINTS = ["capabilities", "on_fail"];
 const MEMORY_SCOPES = ["run", "session", "user", "project", "global"];
 
 /** Whether version 1.2 added this input. */
@@ -54,6 +55,7 @@ export function checkModelFamily(site: Site): void {
 function checkDelegate(step: Draft, { features, host }: Context): void {
   for (const name of DELEGATION_INPUTS) features.needs(bindingOf(step, name), "delegation@1");
   checkModelFamily(bindingOf(step, "model_family"));
+  if (host) checkConstraints(bindingOf(step, "constraints"));
   if (!step.block.at("wait").present) expectAbsent(bindingOf(step, "accept_from"), 'needs a "wait" on a delegate step');
 
   const site = bindingOf(step, "agent");
@@ -62,6 +64,18 @@ function checkDelegate(step: Draft, { features, host }: Context): void {
     const fix = didYouMean(agent, host.agents, "Add it to the registry.");
     site.report("INVOQ_UNKNOWN_AGENT", `The registry has no agent "${agent}".`, fix);
   }
+}
+
+/** The standard leaves `constraints` open. invoq reads two of them, and must not miss either for a slip. */
+function checkConstraints(site: Site): void {
+  if (!isObject(site.value)) return;
+  for (const member of site.members().filter(({ key }) => !CONSTRAINTS.includes(key))) {
+    const meant = CONSTRAINTS.find((name) => misspells(member.key, name));
+    if (meant)
+      member.report("W604", `invoq does not read "${member.key}".`, `Did you mean "${meant}"?`, { near_miss: meant });
+  }
+  const onFail = site.at("on_fail");
+  if (!isComputed(onFail)) onFail.read(shapes.onFail);
 }
 
 function checkSenders(step: Draft, { features }: Context): void {
