@@ -1,6 +1,6 @@
 // A run for people: its tree, why it is waiting, and what to type next.
 import type { TraceDocument } from "../client/trace.js";
-import type { StepNode } from "../client/tree.js";
+import { progressLine, type StepNode } from "../client/tree.js";
 import type { RunDocument } from "../host/documents.js";
 import type { Waiting } from "../host/waiting.js";
 import { columns, indent, inert, inertJson, paint, paintStatus, place, span } from "./terminal.js";
@@ -69,6 +69,10 @@ function renderWaiting(waiting: Waiting): string {
       return `${who} waits for approval:\n  invoq approvals show ${waiting.approval_id}\n  invoq approvals approve ${waiting.approval_id}`;
     case "event":
       return `${who} waits for an event of type ${inert(waiting.event_type)} with ${inertJson(waiting.correlate)}:\n  invoq events send TYPE --data JSON`;
+    case "place":
+      return `${who} waits for one of ${waiting.limit} places${waiting.key === null ? "" : ` for the key ${inertJson(waiting.key)}`}.`;
+    case "items":
+      return `${who}: ${progressLine(waiting)}${waiting.parked > 0 ? "\n  invoq approvals list" : ""}`;
     case "time":
       return `${who} waits until ${waiting.until}.`;
     case "agent":

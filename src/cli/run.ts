@@ -2,6 +2,7 @@ import { Option, type Command } from "commander";
 import type { Client } from "../client/client.js";
 import type { InvokeOptions, RunHandle } from "../client/invoke.js";
 import { systemUser } from "../client/shapes.js";
+import { InvoqError } from "../errors.js";
 import { define, duration, print, readJson, withClient } from "./command.js";
 import { follow } from "./live.js";
 
@@ -15,6 +16,7 @@ export function addRunCommand(program: Command): void {
   )
     .option("--input <json>", "its inputs: JSON, @FILE, or - for standard input")
     .option("--id <key>", "the same id with the same input gives the same run")
+    .option("--dedupe-for <duration>", "keep the id taken for this long, even past retention", duration)
     .option("--as <name>", "who asks for it (default: the system user)")
     .option("--wait", "wait until it ends, or parks for a person")
     .option("--timeout <duration>", "limit the run, not the wait", duration)
@@ -38,7 +40,13 @@ export function addRunCommand(program: Command): void {
 
 export async function announce(command: Command, client: Client, run: RunHandle, wait = false): Promise<void> {
   if (wait) return follow(command, client, run.run_id, "settled");
-  print(command, await client.runs.show(run.run_id), ({ run_id, status }) => {
+  // An id can outlive its run.
+  const gone = (error: unknown): { run_id: string; status: string } => {
+    if (error instanceof InvoqError && error.code === "not_found")
+      return { run_id: run.run_id, status: "no longer kept" };
+    throw error;
+  };
+  print(command, await client.runs.show(run.run_id).catch(gone), ({ run_id, status }) => {
     const said = run.created ? "Enqueued" : `That has a run already, which is ${status}:`;
     return `${said} ${run_id}\nFollow it: invoq runs watch ${run_id}`;
   });

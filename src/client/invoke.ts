@@ -14,6 +14,8 @@ import { until, type WaitOptions } from "./until.js";
 export interface InvokeOptions {
   /** Makes the call idempotent: the same id with the same input gives the same run. */
   id?: string | undefined;
+  /** How long `id` stays taken at least, even if the run is no longer kept. */
+  dedupeFor?: Duration | undefined;
   /** Who asks for the run. Approvers see it. */
   as?: string | undefined;
   /** How long to wait before starting. */
@@ -40,6 +42,7 @@ export const callerId = z.string().min(1).max(1000);
 
 const invokeOptions = z.strictObject({
   id: callerId.optional(),
+  dedupeFor: positiveDuration.optional(),
   as: name.optional(),
   delay: duration.default(0),
   timeout: positiveDuration.optional(),
@@ -65,11 +68,12 @@ export async function invoke(
   input: unknown,
   options: InvokeOptions,
 ): Promise<RunHandle> {
-  const { id, as, delay, timeout, attendance, onFail } = parse(invokeOptions, options);
+  const { id, dedupeFor, as, delay, timeout, attendance, onFail } = parse(invokeOptions, options);
   const invocation = {
     workflow: parse(name, workflow, "workflow"),
     input: toJsonObject(input, "input"),
     key: id,
+    dedupeForMs: dedupeFor,
     requestedBy: as,
     attendance,
     rollbackOnFail: onFail === "rollback",

@@ -41,6 +41,7 @@ function checkRetriable({ run }: Host): void {
     throw new InvoqError("conflict", `run ${run.id} cannot be retried: ${why}`);
   };
   if (run.agent !== null) refuse(`it is a call, so use "invoq agent invoke" again`);
+  if (run.item) refuse(`it is an item of ${run.item.run}, so start its workflow anew with "invoq run"`);
   if (run.endedAt === null || run.status === "completed") refuse(`it is ${run.status}`);
   if (run.undoing.queue.length + run.undoing.held.length > 0)
     refuse(`it has an open rollback; see "invoq rollbacks list"`);

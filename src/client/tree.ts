@@ -24,6 +24,15 @@ function text(value: Json | undefined): string {
   return typeof value === "string" ? value : JSON.stringify(value ?? null);
 }
 
+/** Such as `497 of 500 items completed, 2 failed, 1 parked`. */
+export function progressLine(tally: Record<string, Json | undefined>): string {
+  const others = ["failed", "cancelled", "active", "parked", "queued", "limited"].filter((standing) => tally[standing]);
+  return [
+    `${text(tally.completed)} of ${text(tally.total)} items completed`,
+    ...others.map((standing) => `${text(tally[standing])} ${standing}`),
+  ].join(", ");
+}
+
 /** What an entry changes about its step. */
 function changesOf({ kind, at, detail }: TraceDocument, node: StepNode): Partial<StepNode> {
   switch (kind) {
@@ -34,7 +43,11 @@ function changesOf({ kind, at, detail }: TraceDocument, node: StepNode): Partial
         attempts: node.status === "deferred" ? Math.max(node.attempts, 1) : node.attempts + 1,
       };
     case "step_completed":
-      return { status: "completed", ended_at: at, note: /^(approved|reused)/.test(node.note ?? "") ? node.note : null };
+      return {
+        status: "completed",
+        ended_at: at,
+        note: /^(approved|reused|\d+ (of \d+ )?items)/.test(node.note ?? "") ? node.note : null,
+      };
     case "step_reused":
       return { note: "reused from the run before" };
     case "step_skipped":
@@ -62,6 +75,12 @@ function changesOf({ kind, at, detail }: TraceDocument, node: StepNode): Partial
     case "delay_finished":
     case "invoke_resumed":
       return { status: "running", note: null };
+    case "items_started":
+      return { note: `${text(detail.total)} items of ${text(detail.workflow)}` };
+    case "items_finished":
+      return { note: progressLine(detail) };
+    case "approval_waived":
+      return { note: `approved without asking, since ${text(detail.unless)}` };
     case "progress":
       return { note: text(detail.progress) };
     case "undo_finished":

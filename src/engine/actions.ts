@@ -1,5 +1,6 @@
-// What the engine asks of its host, and what the host answers. The names are the standard's, except for `Unwind`.
+// What the engine asks of its host, and what the host answers. The names are the standard's, except for the last two.
 import type { Json, JsonObject } from "../language/json.js";
+import type { Failure } from "./state.js";
 
 export type Request =
   | { kind: "InvokeCapability"; key: number; replaces: string | null }
@@ -10,7 +11,9 @@ export type Request =
   | { kind: "AwaitEvent"; correlate: JsonObject; acceptFrom: string[] | null; dropped: Record<string, number> }
   | { kind: "Sleep"; until: number; reason: "delay" | "backoff" }
   /** An attempt that may have acted has failed. The host undoes it before the step is retried or recovered. */
-  | { kind: "Unwind"; retrying: boolean };
+  | { kind: "Unwind"; retrying: boolean }
+  /** One run of the step's workflow for each of its items. */
+  | { kind: "FanOut" };
 
 /** The standard's actions count up from 1. An `Unwind` has a negative id, so that it uses none of theirs. */
 export type Action = Request & { id: number };
@@ -32,6 +35,7 @@ export interface HostError {
   reason?: string;
   /** Another attempt would be pointless. */
   final?: boolean;
+  cause?: Failure;
 }
 
 export type Response =

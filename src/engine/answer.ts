@@ -32,6 +32,7 @@ function deliver(at: At, action: Action, response: Response, deadline: number | 
   const { fault } = at.pass;
   const error = response.kind === "Error" ? response : null;
   switch (action.kind) {
+    case "FanOut":
     case "InvokeCapability":
       if (response.kind === "Output") return takeOutput(at, response.value, deadline);
       if (error?.code === "F503") return failRollback(at, error.message);

@@ -8,7 +8,7 @@ import { defer } from "./deferral.js";
 import { closeFrame } from "./frames.js";
 import { ask, inputsOf, note, slotOf, type At } from "./machine.js";
 import { amendRecord, writeRecord, type ActionRecord } from "./records.js";
-import { scopeOf } from "./scope.js";
+import { holds, scopeOf } from "./scope.js";
 import { questions, usedDecisions, type Question } from "./state.js";
 import { fail, leave, secureCheckpoint, skip } from "./step.js";
 
@@ -18,14 +18,30 @@ type Evidence = Pick<ActionRecord, "approval">;
 export function seekApproval(at: At, approval: Approval): void {
   const { state } = at.machine;
   const { queued, record } = at.pass;
+  const decided = record !== undefined && state.attend.includes(record);
+  // What people have decided stands. An error means ask.
+  if (approval.unless && !decided && holds(at, approval.unless, "x-approve-unless"))
+    return waive(at, approval.unless.text);
   const baseline = approval.recheck ? resolveReference(approval.recheck.source, scopeOf(at)) : null;
   questions.set(at.machine.cells, slotOf(at), { shown: shownValues(at, approval), baseline });
 
-  const decidedByPerson = state.attendance === "attended" || (record !== undefined && state.attend.includes(record));
-  if (queued && decidedByPerson) return request(at, approval, "human");
+  if (queued && (decided || state.attendance === "attended")) return request(at, approval, "human");
   if (approval.approver.kind === "standing_mandate") return request(at, approval, "standing_mandate");
   if (isAttended(at, approval)) return request(at, approval, "human");
   followUnattendedPlan(at, approval, "nobody attends this run");
+}
+
+function waive(at: At, unless: string): void {
+  note(at, "approval_waived", { unless });
+  at.machine.waivers.push({
+    path: at.frame.path,
+    step: at.step.storeAs,
+    purpose: at.step.purpose,
+    unless,
+    inputs: inputsOf(at),
+  });
+  writeRecord(at, { status: "approved", reason: `waived, since ${unless}` });
+  secureCheckpoint(at);
 }
 
 function isAttended({ machine }: At, approval: Approval): boolean {
@@ -98,7 +114,9 @@ export function decide(at: At, approval: Approval, asked: Request, answer: Decis
   if (reused) return refuse(at, "rejected", "invalid_decision", `decision ${decisionId} was used before`, evidence);
   if (decision !== "approved") {
     const message = `rejected by ${approvers.join(", ") || "the approver"}${answer.note ? `: ${answer.note}` : ""}`;
-    return refuse(at, "rejected", "rejected", message, evidence);
+    if (!approval.skipOnReject) return refuse(at, "rejected", "rejected", message, evidence);
+    writeRecord(at, { status: "rejected", reason: message, ...evidence });
+    return skip(at, message);
   }
   if (late) return expire(at, evidence);
   if (flaw) return refuse(at, "rejected", "invalid_decision", flaw, evidence);

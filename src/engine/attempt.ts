@@ -38,8 +38,12 @@ export function takeOutput(at: At, output: Json, deadline: number | null): void 
   else succeed(at, output);
 }
 
-export function takeError(at: At, { code, message, reason, final }: HostError, kept: string[]): void {
-  failAttempt(at, { code: kept.includes(code) ? code : "R402", message, ...(reason && { reason }) }, { final });
+export function takeError(at: At, { code, message, reason, final, cause }: HostError, kept: string[]): void {
+  failAttempt(
+    at,
+    { code: kept.includes(code) ? code : "R402", message, ...(reason && { reason }), ...(cause && { cause }) },
+    { final },
+  );
 }
 
 export function timeOut(at: At): void {

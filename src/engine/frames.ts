@@ -9,7 +9,7 @@ import { amendRecord } from "./records.js";
 import { routeOf, salvaged } from "./reuse.js";
 import { outputsOf } from "./scope.js";
 import { frameInputs, questions, recoveryContexts, ROOT_FRAME, slot, stepInputs, stores } from "./state.js";
-import type { EndGate, Ending, Frame, Pass, Trail } from "./state.js";
+import type { EndGate, Ending, Fault, Frame, Pass, Trail } from "./state.js";
 import { enter } from "./step.js";
 
 export function openFrame(machine: Machine, workflow: string, inputs: JsonObject, caller?: At): Frame {
@@ -18,7 +18,7 @@ export function openFrame(machine: Machine, workflow: string, inputs: JsonObject
   const frame: Frame = {
     id,
     parent: caller?.frame.id ?? null,
-    path: [...(caller?.frame.path ?? []), workflow],
+    path: [...(caller?.frame.path ?? state.above ?? []), workflow],
     workflow,
     route: caller ? routeOf(caller) : "",
     trail: caller ? `${caller.pass.trail}${id}/` : "/",
@@ -31,6 +31,7 @@ export function openFrame(machine: Machine, workflow: string, inputs: JsonObject
     delegated: {},
     ranAhead: [],
     handling: caller ? caller.frame.handling || caller.step.handler : false,
+    admitted: machine.program.get(workflow).workflow.limits.length === 0 && (caller !== undefined || !state.above),
     parked: false,
     resumed: false,
   };
@@ -39,9 +40,22 @@ export function openFrame(machine: Machine, workflow: string, inputs: JsonObject
   return frame;
 }
 
+export function admit(machine: Machine, frame: Frame): void {
+  frame.admitted = true;
+  drive(machine);
+}
+
+export function refuseFrame(machine: Machine, frame: Frame, fault: Fault): void {
+  closeFrame(machine, frame, {
+    outcome: "failed",
+    failure: { ...fault, workflow: frame.workflow, step: null, storeAs: null },
+  });
+  drive(machine);
+}
+
 /** Runs every frame as far as it can go without the host. */
 export function drive(machine: Machine): void {
-  while (machine.state.frames.some((frame) => !frame.parked && advance(machine, frame)));
+  while (machine.state.frames.some((frame) => frame.admitted && !frame.parked && advance(machine, frame)));
 }
 
 function advance(machine: Machine, frame: Frame): boolean {

@@ -1,7 +1,7 @@
 import { own, type JsonObject } from "../language/json.js";
 import type { Workflow } from "../language/model.js";
 import { closest } from "../language/suggest.js";
-import type { Program } from "./program.js";
+import type { Plan, Program } from "./program.js";
 
 /** Why the workflow cannot start with these inputs, or null. Only names are checked. */
 export function problemWithInputs({ name, inputs }: Workflow, given: JsonObject): string | null {
@@ -14,9 +14,17 @@ export function problemWithInputs({ name, inputs }: Workflow, given: JsonObject)
   return missing ? `workflow '${name}' needs the input '${missing.name}'; pass it` : null;
 }
 
-export function problemWithCall(program: Program, name: string, given: JsonObject): string | null {
+function problemWithValues({ workflow, checkValues }: Plan, given: JsonObject): string | null {
+  if (!workflow.checkInputs) return null;
+  if (!checkValues) throw new Error(`the input schemas of workflow '${workflow.name}' have not been compiled`);
+  const flaw = checkValues(given);
+  return flaw && `workflow '${workflow.name}' checks its inputs, and ${flaw}`;
+}
+
+/** @param values Whether to check them too, where the workflow asks for that. */
+export function problemWithCall(program: Program, name: string, given: JsonObject, values = true): string | null {
   const plan = program.find(name);
-  if (plan) return problemWithInputs(plan.workflow, given);
+  if (plan) return problemWithInputs(plan.workflow, given) ?? (values ? problemWithValues(plan, given) : null);
   return `the catalog has no workflow '${name}'; ${hint(name, program.names, "it has")}`;
 }
 

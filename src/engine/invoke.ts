@@ -1,23 +1,28 @@
 // The `invoke` step: a workflow run as a frame of its caller's run.
 import { parseDuration } from "../language/duration.js";
-import { isObject, member, type JsonObject } from "../language/json.js";
+import { isObject, member, type Json, type JsonObject } from "../language/json.js";
 import type { Retry } from "../language/model.js";
 import { failAttempt } from "./attempt.js";
 import { defer, supersedeOrphans } from "./deferral.js";
 import { dropFrames, openFrame } from "./frames.js";
 import { problemWithCall, withDefaults } from "./inputs.js";
-import { inputsOf, note, type At } from "./machine.js";
+import { ask, inputsOf, note, type At } from "./machine.js";
 import { amendRecord } from "./records.js";
 import { outputsOf } from "./scope.js";
 import type { Ending, Fault, Frame } from "./state.js";
 import { succeed } from "./step.js";
 
+/** Where the items of an `x-for-each` are among its step's inputs, so that an approval covers them. */
+export const ITEMS = "x-for-each";
+const MAX_ITEMS = 100_000;
 const MAX_FRAMES = 4;
 const BACKOFFS = ["none", "linear", "exponential"] as const;
 
 interface Call {
   workflow: string;
   input: JsonObject;
+  /** Set for an `x-for-each`. */
+  items?: Json[];
   timeoutMs: number | null;
   retry: Retry;
 }
@@ -31,6 +36,11 @@ function callOf(at: At): Call | string {
   const input = member(inputs, "input") ?? {};
   if (!isObject(input)) return `the input for workflow '${workflow}' is not an object`;
 
+  const items = member(inputs, ITEMS);
+  if (step.forEach && !Array.isArray(items)) return "the items of its x-for-each are not a list";
+  if (Array.isArray(items) && items.length > MAX_ITEMS)
+    return `x-for-each takes at most ${MAX_ITEMS} items, and is given ${items.length}`;
+
   const options = member(inputs, "options");
   const timeout = member(options, "timeout");
   const timeoutMs = typeof timeout === "string" ? parseDuration(timeout) : null;
@@ -43,10 +53,16 @@ function callOf(at: At): Call | string {
     return "options.retry is neither a count from 0 to 1000 nor {max, backoff}";
   }
   const limit = Math.min(timeoutMs ?? Infinity, step.timeoutMs ?? Infinity);
-  return { workflow, input, timeoutMs: limit === Infinity ? null : limit, retry: { max, backoff } };
+  return {
+    workflow,
+    input,
+    ...(step.forEach && Array.isArray(items) && { items }),
+    timeoutMs: limit === Infinity ? null : limit,
+    retry: { max, backoff },
+  };
 }
 
-function checkedCall(at: At): Call {
+export function callOfStep(at: At): Call {
   const call = callOf(at);
   if (typeof call === "string") throw new Error(`an invoke was started although ${call}`);
   return call;
@@ -58,7 +74,7 @@ export function refusalOfInvoke(at: At): Fault | null {
   return message === null ? null : { code: "R402", message, reason: "refused" };
 }
 
-function problemWith({ machine, frame }: At, { workflow, input }: Call): string | null {
+function problemWith({ machine, frame, step }: At, { workflow, input }: Call): string | null {
   const path = [...frame.path, workflow].join(" > ");
   if (frame.path.includes(workflow)) return `workflow '${workflow}' is already on the call path: ${path}`;
   if (frame.path.length >= MAX_FRAMES) return `workflows nest at most ${MAX_FRAMES} deep: ${path}`;
@@ -66,16 +82,19 @@ function problemWith({ machine, frame }: At, { workflow, input }: Call): string 
   if (triggers.length > 0 && !triggers.some(({ kind }) => kind === "invoke")) {
     return `workflow '${workflow}' has triggers, and none of kind invoke`;
   }
+  // The values of an item are checked by its own run, which fails alone.
+  if (step.forEach) return problemWithCall(machine.program, workflow, { ...input, [step.forEach.as]: null }, false);
   return problemWithCall(machine.program, workflow, input);
 }
 
 export function retryOfInvoke(at: At): Retry {
-  return checkedCall(at).retry;
+  return callOfStep(at).retry;
 }
 
 export function openNested(at: At): void {
   const { machine, pass } = at;
-  const { workflow, input, timeoutMs } = checkedCall(at);
+  const { workflow, input, timeoutMs } = callOfStep(at);
+  if (at.step.forEach) return ask(at, { kind: "FanOut" }, timeoutMs === null ? null : machine.after(timeoutMs));
   supersedeOrphans(machine, pass.trail, "the invoke step ran its workflow again");
   pass.child = openFrame(machine, workflow, withDefaults(machine.program.get(workflow).workflow, input), at).id;
   pass.deadline = timeoutMs === null ? null : machine.after(timeoutMs);
@@ -85,7 +104,7 @@ export function openNested(at: At): void {
 /** Goes on with a nested run that was parked. The wait for a person does not count against its timeout. */
 export function continueNested(at: At): void {
   const { machine, pass } = at;
-  const { workflow, timeoutMs } = checkedCall(at);
+  const { workflow, timeoutMs } = callOfStep(at);
   const child = machine.frame(pass.child);
   if (!child) throw new Error(`the parked run of workflow '${workflow}' is gone`);
   child.parked = false;

@@ -24,6 +24,9 @@ export class Machine {
   /** Steps that took their output from another run, whose effects are now this run's. */
   readonly reused: { route: string; trail: Trail; frame: number }[] = [];
 
+  /** Approvals that `x-approve-unless` made unnecessary, for the audit log. */
+  readonly waivers: JsonObject[] = [];
+
   constructor(
     readonly program: Program,
     readonly state: State,

@@ -1,4 +1,7 @@
+import { InvoqError, messageOf } from "../errors.js";
+import { compileSchema, type Check } from "../json-schema.js";
 import type { Step, Workflow } from "../language/model.js";
+import { plainSchema } from "../language/plainSchema.js";
 
 /** These change only the bookkeeping of a run, and have to be idempotent. */
 export const NEVER_COMPENSATED = new Set(["checkpoint", "rollback", "audit", "persist"]);
@@ -17,6 +20,8 @@ function targetOf({ capability, workflowId, bindings }: Step): string {
 
 /** A workflow, indexed for the engine. */
 export class Plan {
+  /** For `x-check-inputs`, once the program is prepared. */
+  checkValues: Check | undefined;
   private readonly byStore: Map<string, Step>;
   /** Steps whose inputs are read after they end: by a recheck, or by a quorum. */
   private readonly revisited = new Set<number>();
@@ -57,6 +62,23 @@ export class Program {
   ) {
     this.names = workflows.map(({ name }) => name);
     this.plans = new Map([...workflows, ...builtIn].map((workflow) => [workflow.name, new Plan(workflow)]));
+  }
+
+  /** Compiles the schemas that `x-check-inputs` needs. Throws if one is faulty. */
+  async prepare(): Promise<void> {
+    for (const plan of this.plans.values()) {
+      const { name, checkInputs, inputs } = plan.workflow;
+      if (!checkInputs) continue;
+      const properties = Object.fromEntries(
+        inputs.map((input) => [input.name, plainSchema({ nullable: !input.required, ...input.schema })]),
+      );
+      plan.checkValues = await compileSchema({ properties }, "input").catch((error: unknown) => {
+        throw new InvoqError(
+          "invalid_catalog",
+          `workflow '${name}' has x-check-inputs and a faulty input schema: ${messageOf(error)}`,
+        );
+      });
+    }
   }
 
   find(name: string): Plan | undefined {

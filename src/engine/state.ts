@@ -86,6 +86,8 @@ export interface Frame {
   ended?: EndGate;
   /** Inside an escalation handler, at any depth. */
   handling: boolean;
+  /** False while it waits for the host to give it its places. */
+  admitted: boolean;
   /** Ended `deferred`, and kept for a resumption. */
   parked: boolean;
   resumed: boolean;
@@ -131,6 +133,8 @@ export interface State {
   maxParallel: number | null;
   /** The run has outputs of another to reuse. */
   reusing?: boolean;
+  /** For an item of an `x-for-each`: the workflows above it, root first. */
+  above?: string[];
   now: number;
   counts: { actions: number; places: number; records: number; checkpoints: number };
   frames: Frame[];

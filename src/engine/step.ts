@@ -1,17 +1,18 @@
 // The stages of a step, in the standard's order. Each stage either calls the next or asks the host for something.
 import { member, type JsonObject } from "../language/json.js";
+import { resolveTemplate } from "../language/resolve.js";
 import { seekApproval } from "./approval.js";
 import { attempt } from "./attempt.js";
 import { addCheckpoint, spendCheckpoint } from "./checkpoints.js";
 import { defer, reasonToDefer, takeDeferral } from "./deferral.js";
 import { removePass } from "./frames.js";
 import { passesGates } from "./gates.js";
-import { continueNested, refusalOfInvoke } from "./invoke.js";
+import { continueNested, ITEMS, refusalOfInvoke } from "./invoke.js";
 import { ask, isConcurrent, note, slotOf, type At, type Machine } from "./machine.js";
 import { amendRecord, supersedeRecord } from "./records.js";
 import { recover } from "./recovery.js";
 import { markReused, reusableOutput } from "./reuse.js";
-import { holds, MAX_DEPTH, resolveObject } from "./scope.js";
+import { holds, MAX_DEPTH, resolveObject, scopeOf } from "./scope.js";
 import { questions, stepInputs, stores, type Fault, type Frame, type Pass } from "./state.js";
 
 export function enter(machine: Machine, frame: Frame, index: number): void {
@@ -52,7 +53,8 @@ export function bindInputs(at: At): void {
   const { machine, step } = at;
   const inputs = resolveObject(at, step.bindings);
   if (!inputs) return fail(at, { code: "R402", message: `its inputs nest over ${MAX_DEPTH} deep`, reason: "refused" });
-  stepInputs.set(machine.cells, slotOf(at), inputs);
+  const items = step.forEach && { [ITEMS]: resolveTemplate(step.forEach.items, scopeOf(at)) };
+  stepInputs.set(machine.cells, slotOf(at), { ...inputs, ...items });
   const earlier = reusableOutput(at);
   if (earlier) {
     markReused(at);

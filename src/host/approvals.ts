@@ -14,7 +14,8 @@ import type { Step } from "../language/model.js";
 import { originOf } from "../language/origin.js";
 import { timestamp, type Host } from "./host.js";
 import { idOf } from "./ids.js";
-import type { OpenApproval } from "./run.js";
+import { hasTurn } from "./places.js";
+import type { OpenApproval, Run } from "./run.js";
 import { newTask } from "./tasks.js";
 
 export interface Vote {
@@ -175,7 +176,23 @@ export function askPerson(host: Host, at: At, request: ActionOf<"RequestApproval
 export function decide(host: Host, item: OpenApproval, verdict: "approved" | "rejected" | "expired"): void {
   item.status = verdict;
   dequeue(host, item, verdict);
+  const at = item.action === null ? undefined : host.machine.awaiting(item.action);
+  // It was decided in time, however long an item of an `x-for-each` now waits for its turn.
+  if (at) at.pass.deadline = null;
+}
+
+/** Gives one step that waits in place its verdict. False when there is none to give. */
+export function applyVerdict(host: Host): boolean {
+  const { approvals: open } = host.run;
+  const item = open.find((item) => hasVerdict(item) && item.action !== null && host.machine.awaiting(item.action));
+  if (!item || !hasTurn(host.run)) return false;
   apply(host, item);
+  return true;
+}
+
+/** Whether a verdict has yet to take effect. */
+export function hasNews({ approvals }: Run): boolean {
+  return approvals.some((item) => hasVerdict(item) && !item.offered);
 }
 
 function apply(host: Host, item: OpenApproval): void {
@@ -221,7 +238,7 @@ export function syncApprovals(host: Host): void {
 export function resumeIfDecided({ machine, run }: Host): boolean {
   const decided = run.approvals.filter(hasVerdict);
   const waitsForPerson = run.approvals.some(({ status }) => status === "pending");
-  if (run.engine.ending?.outcome !== "deferred") return false;
+  if (run.engine.ending?.outcome !== "deferred" || !hasTurn(run)) return false;
   if (waitsForPerson && decided.every(({ offered }) => offered)) return false;
   for (const item of decided) item.offered = true;
   const attend = decided.flatMap(({ record }) => record ?? []);

@@ -12,6 +12,8 @@ export const CALL_WORKFLOW: Workflow = {
   success: [],
   triggers: [],
   rollbackOnFail: false,
+  limits: [],
+  checkInputs: false,
   steps: [
     {
       index: 0,
@@ -37,6 +39,7 @@ export const CALL_WORKFLOW: Workflow = {
       handler: false,
       parallelGroup: null,
       workflowId: null,
+      forEach: null,
       wait: null,
       quorum: null,
     },

@@ -91,10 +91,10 @@ export function restoreInput(host: Host, at: At): JsonObject {
 }
 
 /** Why no snapshot can take the effect back, if that is so. */
-function beyondReach({ capability, agent, step, inherited }: Effect, report: JsonObject | null): string | null {
+function beyondReach({ capability, agent, step, inherited, items }: Effect, report: JsonObject | null): string | null {
   if (capability === "send") return "transmitted";
   if (agent !== null) return "delegated";
-  if (inherited) return "outside_scope";
+  if (inherited || items) return "outside_scope";
   const listed = member(report, "not_covered");
   return Array.isArray(listed) && listed.some((entry) => member(entry, "item") === step) ? "outside_scope" : null;
 }

@@ -30,6 +30,8 @@ export interface RunSummary {
   workflow: string;
   /** Set for a call made outside any workflow. */
   agent_id: string | null;
+  /** Set for an item of an `x-for-each`. */
+  parent: { run_id: string; index: number } | null;
   status: RunStatus;
   error: RunError | null;
   requested_by: string | null;
@@ -75,6 +77,7 @@ export function summaryOf(run: Run): RunSummary {
     id: run.key,
     workflow: run.engine.workflow,
     agent_id: run.agent,
+    parent: run.item ? { run_id: run.item.run, index: run.item.index } : null,
     status: run.status,
     error: run.error && errorOf(run.error),
     requested_by: run.requestedBy,

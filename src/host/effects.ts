@@ -39,6 +39,8 @@ export interface Effect {
   key: string;
   agent: string | null;
   call: number | null;
+  /** Set for an `x-for-each` step, whose effects are those of its items. */
+  items?: { run: string; task: number; count: number; concurrency: number } | undefined;
   /** Null when there is no way to undo it. */
   undo: UndoPolicy | null;
   /** `on_fail: notify`: if it fails, a person decides whether to undo it. */

@@ -1,11 +1,14 @@
 // A run's status, and what people are told when it parks or ends.
 import type { Ending, Failure } from "../engine/state.js";
 import { ROOT_FRAME } from "../engine/state.js";
+import { hasNews } from "./approvals.js";
 import { summaryOf } from "./documents.js";
 import { effects, nameOf, standingIn, type Effect } from "./effects.js";
+import { hasActed, isFanBusy } from "./fans.js";
 import type { Host } from "./host.js";
 import { post } from "./inbox.js";
 import { isOver } from "./lifecycle.js";
+import { hasTurn, releasePlaces } from "./places.js";
 import type { Run, RunStatus } from "./run.js";
 import { inProgress, isSettling } from "./undo.js";
 import { undoFailure } from "./unwind.js";
@@ -18,18 +21,24 @@ export function conclude(host: Host): void {
     if (ending && isOver(run) && !undoing) end(host, ending);
     else carryOn(host, undoing);
   }
+  if (run.item ?? run.tickets.length > 0) releasePlaces(host, undoing);
   if (run.endedAt !== null && run.untold && !undoing) tellWhatStands(host);
 }
 
 function carryOn(host: Host, undoing: boolean): void {
   const { run } = host;
-  const working = run.tasks.some((task) => task.kind === "work" && task.unserved === undefined);
+  const working = run.tasks.some((task) =>
+    task.kind === "fan" ? isFanBusy(task) : task.kind === "work" && task.unserved === undefined,
+  );
   if (run.startedAt === null) run.status = "pending";
   else if (undoing) run.status = "compensating";
   else if (working) run.status = "running";
   else run.status = run.engine.ending ? "deferred" : "waiting";
 
-  const parked = !undoing && !working && run.approvals.some(({ status }) => status === "pending");
+  const asks =
+    run.approvals.some(({ status }) => status === "pending") ||
+    run.tasks.some((task) => task.kind === "fan" && task.tally.parked > 0);
+  const parked = asks && !undoing && !working && (hasTurn(run) || !hasNews(run));
   // One decision can lead straight to the next question, which is news too.
   const asksAnew = host.notices.some(({ type }) => type === "approval.requested");
   if (parked && (!run.parked || asksAnew)) host.notices.push({ type: "run.parked", ...summaryOf(run) });
@@ -45,6 +54,7 @@ function end(host: Host, ending: Ending): void {
   run.status = hidesStuckUndo ? "failed" : statusOf(ending);
   run.parked = false;
   run.endedAt = host.now;
+  if (run.item) run.item.acted = hasActed(host);
   host.machine.note("run_closed", ROOT_FRAME, null, { status: run.status });
   host.notices.push({ type: "run.ended", ...summaryOf(run) });
 }

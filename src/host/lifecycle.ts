@@ -12,7 +12,7 @@ import { standingIn } from "./effects.js";
 import type { Host } from "./host.js";
 import { inherit, type Inheritance } from "./inheritance.js";
 import { perform } from "./perform.js";
-import type { Run } from "./run.js";
+import type { Item, Run } from "./run.js";
 import { undoAgain } from "./undo.js";
 
 export interface Invocation {
@@ -28,10 +28,12 @@ export interface Invocation {
   /** Counted from the end of the delay. */
   timeoutMs?: number | null;
   inherits?: Inheritance;
+  item?: Item;
+  dedupeForMs?: number;
 }
 
 export function createRun(id: string, invocation: Invocation, cells: Cells, now: number): Run {
-  const { workflow, input, inherits, delayMs = 0, timeoutMs = null } = invocation;
+  const { workflow, input, inherits, item, dedupeForMs, delayMs = 0, timeoutMs = null } = invocation;
   const {
     key = null,
     agent = null,
@@ -62,11 +64,15 @@ export function createRun(id: string, invocation: Invocation, cells: Cells, now:
     engine: {
       ...initialState({ runId: id, workflow, attendance: "auto", maxParallel: null, now }),
       ...(inherits && { reusing: true }),
+      ...(item && { above: item.above }),
     },
     ...(inherits && {
       retryOf: { run: inherits.from, requesters: inherits.requesters, unadopted: inherit(cells, inherits) },
     }),
+    ...(item && { item }),
+    ...(dedupeForMs && { dedupeUntil: Math.min(now + dedupeForMs, END_OF_TIME) }),
     tasks: [],
+    tickets: [],
     approvals: [],
     undoing: { queue: [], stuck: [], heeded: [], held: [], waiters: [], carried: {}, used: false },
     counts: { tasks: 0, effects: 0, approvals: 0, messages: 0 },
@@ -144,7 +150,7 @@ export function rollBackRun(host: Host, by: string | null): void {
     ({ handling, rollback }) => !handling && rollback?.status !== "pending",
   );
   if (standing.length === 0) return;
-  host.record("run.rolled_back", { by });
+  if (by !== null) host.record("run.rolled_back", { by });
   run.untold = true;
   for (const effect of standing) undoAgain(host, effect);
 }

@@ -7,6 +7,7 @@ import { askPerson } from "./approvals.js";
 import { openCall, orderOf } from "./calls.js";
 import { DEFAULT_QUEUE } from "./catalog.js";
 import { rollBack, takeCheckpoint } from "./checkpoints.js";
+import { fanOut } from "./fans.js";
 import { timestamp, type Host } from "./host.js";
 import { recheck } from "./recheck.js";
 import { addWork, delegateOf, providerOf } from "./routes.js";
@@ -26,6 +27,9 @@ export function perform(host: Host, at: At, action: Action): void {
       return unwind(host, at, action);
     case "RequestApproval":
       return action.approver === "human" ? askPerson(host, at, action) : askMandate(host, at, action.id, action.digest);
+    case "FanOut":
+      if (at.step.forEach) fanOut(host, at, at.step.forEach);
+      return;
     case "RecheckSource":
       return recheck(host, at);
     case "AwaitEvent":

@@ -17,6 +17,8 @@ export const SETTLE_MS = 5000;
 interface Aside {
   sideEffects?: Json[];
   handoff?: string;
+  /** Of an undo: see `reportUndo`. */
+  partly?: boolean;
 }
 
 export interface Success extends Aside {
@@ -51,7 +53,7 @@ type Running = WorkTask | CallbackTask;
 /** Safe to apply twice. */
 export function report(host: Host, { task: taskId, token, effect, outcome }: Report): void {
   const task = findTask(host, taskId);
-  if (task?.kind === "undo") reportUndo(host, task, outcome.kind === "failure" ? outcome : null);
+  if (task?.kind === "undo") reportUndo(host, task, outcome.kind === "failure" ? outcome : null, outcome.partly);
   else if (task?.kind !== "work") reportLate(host, effect, token, outcome);
   else if (task.claim === undefined || task.claim === token) settle(host, task, token, outcome);
 }

@@ -1,6 +1,8 @@
 // The head of a run's record: the engine's state, and what the host is doing about it.
 import type { Failure, State } from "../engine/state.js";
+import type { Json } from "../language/json.js";
 import type { Attendance } from "../language/model.js";
+import type { Tally } from "./fans.js";
 
 export const FINAL_STATUSES = ["completed", "failed", "escalated", "replan_required", "cancelled"] as const;
 export const STATUSES = ["pending", "running", "waiting", "deferred", "compensating", ...FINAL_STATUSES] as const;
@@ -45,8 +47,25 @@ export type ApprovalTask = TaskBase & { kind: "approval"; approval: number };
 export type EventTask = TaskBase & { kind: "event"; eventType: string; keys: string[]; match: string };
 export type SleepTask = TaskBase & { kind: "sleep" };
 
+/** Waits for the ticket that has the same id. */
+export type PlaceTask = TaskBase & { kind: "place" };
+/** An `x-for-each` step. Items up to `created` exist, and those up to `reserved` may. */
+export type FanTask = TaskBase & {
+  kind: "fan";
+  effect: number;
+  total: number;
+  reserved: number;
+  created: number;
+  tally: Tally;
+  startedAt: number;
+  stopping?: true;
+};
+/** Cancels the items of a fan. */
+export type HaltTask = TaskBase & { kind: "halt"; fan: number };
+
 /** Something that the run waits for. Each task has one job, which only delivers: the task is the truth. */
-export type Task = WorkTask | CallbackTask | UndoTask | ApprovalTask | EventTask | SleepTask;
+export type Task =
+  WorkTask | CallbackTask | UndoTask | ApprovalTask | EventTask | SleepTask | PlaceTask | FanTask | HaltTask;
 
 /** An item of the approval queue that the run has not used up yet. */
 export interface OpenApproval {
@@ -58,6 +77,29 @@ export interface OpenApproval {
   action: number | null;
   /** A resumption has been started for its verdict. */
   offered: boolean;
+}
+
+/** A frame's spot in the line for a place. */
+export interface Ticket {
+  id: number;
+  frame: number;
+  line: string;
+  limit: number;
+  key: Json;
+  granted: boolean;
+}
+
+/** What makes a run an item of another's `x-for-each`. */
+export interface Item {
+  run: string;
+  task: number;
+  index: number;
+  concurrency: number;
+  stopOnError: boolean;
+  above: string[];
+  requesters: string[];
+  /** It ended with effects standing. */
+  acted?: boolean;
 }
 
 /** An action that is answered once these effects have been undone. */
@@ -99,6 +141,9 @@ export interface Run {
   /** Set for a run that retries another. `unadopted` has the routes of the effects that it has yet to take over. */
   retryOf?: { run: string; requesters: string[]; unadopted: (string | null)[] };
   retried?: boolean;
+  item?: Item;
+  /** How long `key` stays taken, if that is longer than the run is kept. */
+  dedupeUntil?: number;
   /** The catalog version, from the start on. */
   version: string | null;
 
@@ -114,6 +159,7 @@ export interface Run {
 
   engine: State;
   tasks: Task[];
+  tickets: Ticket[];
   approvals: OpenApproval[];
   undoing: Undoing;
   counts: { tasks: number; effects: number; approvals: number; messages: number };

@@ -1,13 +1,15 @@
 // Every change to a run goes the same way: let time pass, make the change, then bring everything else in line.
 import { answer, dueAt, tick, wakeAt } from "../engine/answer.js";
 import { abort } from "../engine/lifecycle.js";
-import { decide, resumeIfDecided, syncApprovals } from "./approvals.js";
+import { applyVerdict, decide, resumeIfDecided, syncApprovals } from "./approvals.js";
 import { undoableIn } from "./effects.js";
 import { conclude } from "./ending.js";
+import { stopFan } from "./fans.js";
 import type { Host } from "./host.js";
 import { adoptEffects } from "./inheritance.js";
 import { isOver, stop } from "./lifecycle.js";
 import { perform } from "./perform.js";
+import { admitNext } from "./places.js";
 import { settleUnknown, withdraw } from "./reports.js";
 import type { Task } from "./run.js";
 import { earliest, removeTask, stepOf } from "./tasks.js";
@@ -22,6 +24,7 @@ export function transition<Result>(host: Host, change: (host: Host) => Result): 
   const result = change(host);
   reconcile(host);
   conclude(host);
+  for (const waiver of host.machine.waivers) host.record("approval.waived", waiver);
   return result;
 }
 
@@ -67,8 +70,7 @@ function lapse(host: Host, task: Task): void {
       else if (at)
         answer(at, { kind: "Error", code: "R401", message: "it did not finish before its timeout", reason: "timeout" });
       return;
-    case "sleep":
-    case "undo":
+    default:
   }
 }
 
@@ -82,7 +84,15 @@ function reconcile(host: Host): void {
     syncApprovals(host);
     adoptEffects(host);
     undoAbandoned(host);
-  } while (performNext(host) || releaseWaiter(host) || failIfStuck(host) || undoNext(host) || resumeIfDecided(host));
+  } while (
+    admitNext(host) ||
+    applyVerdict(host) ||
+    performNext(host) ||
+    releaseWaiter(host) ||
+    failIfStuck(host) ||
+    undoNext(host) ||
+    resumeIfDecided(host)
+  );
 }
 
 function dropStaleTasks(host: Host): void {
@@ -92,7 +102,10 @@ function dropStaleTasks(host: Host): void {
   for (const task of run.tasks) {
     if (task.action === null || pending.has(task.action)) continue;
     if (task.kind === "work" || task.kind === "callback") withdraw(host, task);
-    else removeTask(host, task);
+    else if (task.kind === "fan") {
+      task.action = null;
+      stopFan(host, task);
+    } else removeTask(host, task);
   }
 }
 

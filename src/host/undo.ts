@@ -53,7 +53,7 @@ export function inProgress(host: Host): number[] {
 
 /** Whether a step that was told to stop may still be acting. Nothing is undone until it is known what it did. */
 export function isSettling({ tasks }: Run): boolean {
-  return tasks.some((task) => task.kind === "work" && task.stopping);
+  return tasks.some((task) => (task.kind === "work" ? task.stopping : task.kind === "fan" && task.action === null));
 }
 
 /** `on_fail: notify` leaves a failed call to a person, unless it timed out or a person has asked for its undo. */
@@ -80,15 +80,23 @@ function addUndoTask(host: Host, { number, step, queue, rollback }: Effect, notB
   host.run.tasks.push({ ...newTask(host, step), kind: "undo", queue, effect: number, round, notBefore });
 }
 
-/** @param failure Null when the attempt undid the effect. */
-export function reportUndo(host: Host, task: UndoTask, failure: { message: string; retry: boolean } | null): void {
+/**
+ * @param failure Null when the attempt undid the effect.
+ * @param partly It did all that it could, and some of the effect has no undo.
+ */
+export function reportUndo(
+  host: Host,
+  task: UndoTask,
+  failure: { message: string; retry: boolean } | null,
+  partly = false,
+): void {
   const error = failure?.message ?? null;
   removeTask(host, task);
   const attempts = [...(effects.get(host.cells, task.effect).rollback?.attempts ?? []), { at: host.now, error }];
   const effect = setRollback(host, task.effect, { attempts });
   const { rollback, undo, number } = effect;
   if (rollback?.round !== task.round) return;
-  if (error === null) return finish(host, number, "completed");
+  if (error === null) return finish(host, number, partly ? "unavailable" : "completed");
 
   const made = attempts.length - rollback.earlier;
   host.machine.note("undo_attempt_failed", effect.frame, effect.step, { attempt: made, message: error });

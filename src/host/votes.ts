@@ -1,6 +1,7 @@
 import { InvoqError } from "../errors.js";
 import { approvals, auditApproval, decide, type Approval, type Vote } from "./approvals.js";
 import type { Approver } from "./catalog.js";
+import { requestersOf } from "./fans.js";
 import { timestamp, type Host } from "./host.js";
 import type { Run } from "./run.js";
 
@@ -72,14 +73,15 @@ function checkVoter({ approval_id: id, role }: Approval, name: string, approvers
   }
 }
 
-function checkNotRequester({ requestedBy, retryOf }: Run, name: string): void {
+function checkNotRequester(run: Run, name: string): void {
+  const { requestedBy } = run;
   if (requestedBy === null) {
     throw new InvoqError(
       "forbidden",
       `the requester may not approve this step, and the run names none; reject it, and start one with "as"`,
     );
   }
-  if ([requestedBy, ...(retryOf?.requesters ?? [])].some((requester) => personOf(requester) === personOf(name))) {
+  if ([requestedBy, ...requestersOf(run)].some((requester) => personOf(requester) === personOf(name))) {
     throw new InvoqError("forbidden", `${name} asked for this run, so someone else has to approve this step`);
   }
 }

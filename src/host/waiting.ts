@@ -1,7 +1,8 @@
 // Says what a run is waiting for.
-import type { JsonObject } from "../language/json.js";
+import type { Json, JsonObject } from "../language/json.js";
 import { calls } from "./calls.js";
 import { effects } from "./effects.js";
+import type { Tally } from "./fans.js";
 import { timestamp, type Host } from "./host.js";
 import { idOf } from "./ids.js";
 import type { Task } from "./run.js";
@@ -12,6 +13,9 @@ export type Waiting = { step: string | null } & (
   | { kind: "event"; event_type: string; correlate: JsonObject }
   | { kind: "time"; until: string }
   | { kind: "agent"; call_id: string }
+  /** `x-concurrency`, or an item's turn. `step` is the workflow's name. */
+  | { kind: "place"; limit: number; key: Json }
+  | ({ kind: "items"; total: number } & Tally)
   /** `reason` says what the workers on that queue lack. */
   | { kind: "worker"; queue: string | null; reason: string | null }
   /** A rollback has failed, and a person has to retry or resolve it. */
@@ -50,6 +54,13 @@ function waitOf(host: Host, task: Task): Waiting | null {
       return task.call === undefined ? null : { kind: "agent", step, call_id: calls.get(host.cells, task.call).id };
     case "work":
       return task.unserved === undefined ? null : { kind: "worker", step, queue: task.queue, reason: task.unserved };
+    case "place": {
+      const { limit = 0, key = null } = host.run.tickets.find(({ id }) => id === task.id) ?? {};
+      return { kind: "place", step, limit, key };
+    }
+    case "fan":
+      return { kind: "items", step, total: task.total, ...task.tally };
+    case "halt":
     case "undo":
       return null;
   }

@@ -79,6 +79,10 @@ export interface Approval {
   whenUnattended: "fail" | "skip" | "defer_to_queue" | null;
   /** `x-forbid-self`. */
   forbidSelf: boolean;
+  /** `x-approve-unless`. */
+  unless: Condition | null;
+  /** `x-on-reject: skip`. */
+  skipOnReject: boolean;
 }
 
 export interface Wait {
@@ -102,6 +106,20 @@ export interface Quorum {
   requireFreshContext: boolean;
   requireReadOnly: boolean;
   requireModelFamilies: string[];
+}
+
+/** `x-for-each`. */
+export interface ForEach {
+  items: Template;
+  as: string;
+  concurrency: number;
+  onError: "stop" | "continue";
+}
+
+/** One entry of `x-concurrency`. */
+export interface Limit {
+  limit: number;
+  key: Template | null;
 }
 
 export interface Step {
@@ -138,6 +156,7 @@ export interface Step {
   /** Null on a handler. */
   parallelGroup: string | null;
   workflowId: string | null;
+  forEach: ForEach | null;
   wait: Wait | null;
   quorum: Quorum | null;
 }
@@ -173,6 +192,9 @@ export interface Workflow {
   triggers: Trigger[];
   /** `x-on-fail: rollback`. */
   rollbackOnFail: boolean;
+  limits: Limit[];
+  /** `x-check-inputs`. */
+  checkInputs: boolean;
 }
 
 /** What a handler, or an agent that `serves`, declares of a capability. A flag can only raise the ontology's. */

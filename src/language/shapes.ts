@@ -122,6 +122,15 @@ export const quorum = z.object({
   require_distinct_identities: z.boolean().optional(),
 });
 
+export const forEach = z.object({
+  items: z.union([reference, z.array(z.unknown())]),
+  as: z.string(),
+  concurrency: count.max(10_000).optional(),
+  on_error: z.enum(["stop", "continue"]).optional(),
+});
+
+export const limit = z.object({ limit: count.max(10_000), key: z.string().optional() });
+
 export const step = z.object({
   capability: z.string(),
   purpose: z.string().min(1, { error: "a sentence on what the step is for" }),
@@ -153,6 +162,9 @@ export const step = z.object({
   parallel_group: z.string().optional(),
   join: z.literal("all_complete").optional(),
   "x-forbid-self": z.boolean().optional(),
+  "x-approve-unless": expression.optional(),
+  "x-on-reject": z.literal("skip").optional(),
+  "x-for-each": forEach.optional(),
 });
 
 export const schedule = z.object({
@@ -196,6 +208,8 @@ export const workflow = z.object({
   workflow_extensions: extensions.optional(),
   triggers: z.array(trigger).optional(),
   "x-on-fail": z.literal("rollback").optional(),
+  "x-concurrency": z.array(limit).optional(),
+  "x-check-inputs": z.boolean().optional(),
   // The standard knows these names, and gives them no effect.
   domain: z.unknown().optional(),
   profile: z.unknown().optional(),

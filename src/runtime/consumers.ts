@@ -10,6 +10,7 @@ import { QUEUES } from "../store/job-shape.js";
 import { repeatStrategy } from "../store/schedulers.js";
 import { within } from "../timing.js";
 import { processEvent } from "./event-jobs.js";
+import { processFan } from "./fan-jobs.js";
 import { Presence } from "./presence.js";
 import { processRun } from "./run-jobs.js";
 import type { Settings } from "./settings.js";
@@ -34,6 +35,7 @@ function queuesOf({ equipment }: Station, { queues, concurrency }: Settings): [s
   return [
     [QUEUES.runs, processRun],
     [QUEUES.nested, processRun],
+    [QUEUES.fans, processFan],
     [QUEUES.approvals, processWait],
     [QUEUES.waits, processWait],
     [QUEUES.triggers, processTick],
@@ -70,7 +72,7 @@ export async function startConsuming(station: Station, settings: Settings): Prom
       .on("lockRenewalFailed", (jobIds) => jobIds.forEach((jobId) => station.abort(jobId, "lock_lost"))),
   );
   const chores = new AbortController();
-  for (const chore of choresOf(station, presence)) void keepDoing(station, chore, chores.signal);
+  for (const chore of choresOf(station, presence, settings.retention)) void keepDoing(station, chore, chores.signal);
   await Promise.all(consumers.map((consumer) => consumer.waitUntilReady()));
 
   return async () => {

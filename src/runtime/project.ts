@@ -5,6 +5,7 @@ import { z } from "zod";
 import type { Agent } from "../agents/agent.js";
 import { loadAgents } from "../agents/load.js";
 import { findRegistry, problemWith, readRegistry, type Registered } from "../agents/registry.js";
+import { Program } from "../engine/program.js";
 import { InvoqError } from "../errors.js";
 import type { Handler } from "../handlers.js";
 import type { Approver, Catalog, Provider } from "../host/catalog.js";
@@ -73,6 +74,7 @@ export async function readProject(options: ProjectOptions, queues?: string[]): P
     mandates: handlers.mandates.map(({ mandate: id, queue }) => ({ id, queue })).sort(byId),
     approvers: approvers.list,
   };
+  if (!diagnostics.some(({ severity }) => severity === "error")) await new Program(workflows).prepare();
   const loaded = await loadAgents(agents, queues ?? []);
   const aboutAgents = [...loaded.diagnostics, ...agents.flatMap((agent) => problemsOf(agent, offers))];
   const hooks =

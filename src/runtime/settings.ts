@@ -14,6 +14,8 @@ export interface WorkerOptions extends StoreOptions, ProjectOptions {
   lockDuration?: Duration | undefined;
   /** How long `close` waits for running steps. Default: `30s`. */
   grace?: Duration | undefined;
+  /** How long a run is kept once nothing about it is open. Default: `7d`. */
+  retention?: Duration | undefined;
   /** How many members of a parallel group run at once. Default: all. With 1 they run in list order. */
   maxParallel?: number | undefined;
   /** A folder in which to keep `.agent/` up to date, for every run in the namespace. */
@@ -27,6 +29,7 @@ export const settingsSchema = z.object({
   queues: z.array(queueName).min(1).default([DEFAULT_QUEUE]),
   lockDuration: positiveDuration.refine((ms) => ms >= 200, "must be at least 200ms").default(15_000),
   grace: duration.default(30_000),
+  retention: positiveDuration.default(7 * 86_400_000),
   maxParallel: z.int().min(1).nullable().default(null),
   artifacts: z.string().min(1).optional(),
 });

@@ -5,8 +5,11 @@ import { markUnserved } from "../host/claims.js";
 import { postpone, strike, takeDue } from "../store/agenda.js";
 import { parsePlace } from "../store/job-shape.js";
 
+import { serveLine } from "../store/lines.js";
 import { HEARTBEAT_MS } from "../store/presence.js";
+import { deleteRun, trimFeed } from "../store/retention.js";
 import type { Store } from "../store/store.js";
+import { syncTally } from "../store/tallies.js";
 import { FIRST_CHECK_MS } from "../store/writes.js";
 import type { Presence } from "./presence.js";
 import type { Station } from "./station.js";
@@ -21,21 +24,30 @@ export interface Chore {
   work: () => Promise<unknown>;
 }
 
-export function choresOf({ store }: Station, presence: Presence): Chore[] {
+export function choresOf({ store }: Station, presence: Presence, retentionMs: number): Chore[] {
   const { keys } = store;
   return [
     { everyMs: 250, work: () => sweep(store, keys.due, (runId) => store.records.change(runId, () => undefined)) },
     // At a fixed rate, however many runs are parked or queued.
     { everyMs: 1000, work: () => sweep(store, keys.open, (runId) => repair(store, presence, runId)).then(() => false) },
     { everyMs: 1000, work: () => sweep(store, keys.litter, (place) => removeLitter(store, place)) },
+    { everyMs: 250, work: () => sweep(store, keys.lines, (line) => serveLine(store, line)) },
+    { everyMs: 250, work: () => sweep(store, keys.tallies, (line) => syncTally(store, line)) },
+    { everyMs: 1000, work: () => sweep(store, keys.closed, (runId) => retire(store, runId), retentionMs) },
+    { everyMs: Math.min(retentionMs, 60_000), work: () => trimFeed(store, store.clock.now() - retentionMs) },
     { everyMs: 10_000, work: () => syncTriggers(store) },
     { everyMs: HEARTBEAT_MS, work: () => presence.beat() },
   ];
 }
 
 /** Visits the members of a sorted set whose time has come. True if there may be more. */
-async function sweep(store: Store, key: string, visit: (member: string) => Promise<unknown>): Promise<boolean> {
-  const due = await takeDue(store, key, BATCH, FIRST_CHECK_MS);
+async function sweep(
+  store: Store,
+  key: string,
+  visit: (member: string) => Promise<unknown>,
+  ageMs = 0,
+): Promise<boolean> {
+  const due = await takeDue(store, key, BATCH, FIRST_CHECK_MS, ageMs);
   const visits = due.map((member) =>
     visit(member).catch((error: unknown) => {
       if (error instanceof InvoqError && error.code === "not_found") return strike(store, key, member);
@@ -63,6 +75,11 @@ async function repair(store: Store, presence: Presence, runId: string): Promise<
     runId,
     now + Math.min(Math.max(now - stillSince, FIRST_CHECK_MS), LONGEST_UNCHECKED_MS),
   );
+}
+
+/** A run that an open item keeps is given its retention anew. */
+async function retire(store: Store, runId: string): Promise<void> {
+  if (!(await deleteRun(store, runId))) await postpone(store, store.keys.closed, runId, store.clock.now());
 }
 
 async function removeLitter(store: Store, place: string): Promise<void> {

@@ -9,6 +9,7 @@ import { findTask } from "../host/tasks.js";
 import { taskData } from "../store/job-shape.js";
 import { offerForCall, offerForRollback } from "./agent-steps.js";
 import { Execution } from "./execution.js";
+import { undoItems } from "./fan-undo.js";
 import { offerForCompensation, offerForMandate, offerForStep } from "./handler-steps.js";
 import { handBack, putOff } from "./parking.js";
 import type { Offer, Performer } from "./performer.js";
@@ -50,6 +51,12 @@ async function work(station: Station, job: Job, controller: AbortController): Pr
   const early = assignment.kind === "undo" ? assignment.notBefore - station.store.clock.now() : 0;
   if (early > 0) return putOff(job, early);
 
+  const token = randomUUID();
+  const execution = (effect: number | null): Execution =>
+    new Execution(station, assignment, { task, token, effect }, controller);
+  const items = assignment.kind === "undo" && assignment.effect.items;
+  if (items) return execution(null).report(await undoItems(station, job, items));
+
   const offer = job.stalledCounter >= MAX_DELIVERIES ? CRASHED : offerFor(station, assignment);
   if (offer.kind === "unserved") {
     await station.change(run, (host) => markUnserved(host, task, offer.why));
@@ -57,9 +64,6 @@ async function work(station: Station, job: Job, controller: AbortController): Pr
   }
   if (wasUnserved) await station.change(run, (host) => markUnserved(host, task, null));
 
-  const token = randomUUID();
-  const execution = (effect: number | null): Execution =>
-    new Execution(station, assignment, { task, token, effect }, controller);
   if (offer.kind === "failure") return execution(null).report(offer);
   const admission = offer.admit ? await station.persist(offer.admit) : 0;
   if (typeof admission !== "number") return execution(null).report(admission);

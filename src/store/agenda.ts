@@ -7,13 +7,14 @@ import type { Store } from "./store.js";
 const take = new Script(
   z.array(z.string()),
   `${NOW}
-local due = redis.call('ZRANGEBYSCORE', KEYS[1], '-inf', now, 'LIMIT', 0, ARGV[1])
-for _, member in ipairs(due) do redis.call('ZADD', KEYS[1], now + ARGV[2], member) end
+local due = redis.call('ZRANGEBYSCORE', KEYS[1], '-inf', now - ARGV[3], 'LIMIT', 0, ARGV[1])
+for _, member in ipairs(due) do redis.call('ZADD', KEYS[1], now - ARGV[3] + ARGV[2], member) end
 return due`,
 );
 
-export function takeDue(store: Store, key: string, limit: number, leaseMs: number): Promise<string[]> {
-  return take.run(store.connection, key, [limit, leaseMs]);
+/** @param ageMs How long past its score a member is due. */
+export function takeDue(store: Store, key: string, limit: number, leaseMs: number, ageMs = 0): Promise<string[]> {
+  return take.run(store.connection, key, [limit, leaseMs, ageMs]);
 }
 
 /** Does nothing if a commit has taken the member out meanwhile. */

@@ -71,6 +71,7 @@ export class Catalogs {
       );
     }
     const edition = new Edition(version, catalogs.decode(stored));
+    await edition.program.prepare();
     if (this.editions.size >= CACHED_EDITIONS) this.editions.clear();
     this.editions.set(version, edition);
     return edition;

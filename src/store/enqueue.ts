@@ -1,12 +1,15 @@
 import { randomBytes, randomUUID } from "node:crypto";
 import { Cells } from "../engine/cells.js";
 import { InvoqError } from "../errors.js";
-import { NO_EDITION } from "../host/catalog.js";
+import { NO_EDITION, type Edition } from "../host/catalog.js";
+import type { Batch } from "../host/fans.js";
 import { Host } from "../host/host.js";
-import { createRun, type Invocation } from "../host/lifecycle.js";
+import { createRun, start, type Invocation } from "../host/lifecycle.js";
+import { transition } from "../host/transition.js";
 import { digest } from "../language/digest.js";
 import { commit, type Along } from "./commit.js";
 import { runJob } from "./job-shape.js";
+import { serveLine } from "./lines.js";
 import { Refused } from "./records.js";
 import type { Store } from "./store.js";
 import { NOTHING, writesOf } from "./writes.js";
@@ -54,6 +57,30 @@ export async function enqueue(
   // The run is accepted. If its job cannot be added now, the sweep adds it.
   await store.jobs.add(runJob(host)).catch(store.warn);
   return { runId, created: true };
+}
+
+/** Makes and starts the items of an `x-for-each`, which join their lines in this order. Safe to do twice. */
+export async function createItems(
+  store: Store,
+  edition: Edition,
+  items: Batch["items"],
+  maxParallel: number | null,
+): Promise<void> {
+  const { connection, keys, clock, jobs } = store;
+  const hosts = items.map(({ id, invocation }) => {
+    const cells = new Cells(new Map(), true);
+    const host = new Host(createRun(id, invocation, cells, clock.now()), cells, edition, 0);
+    transition(host, () => start(host, maxParallel));
+    return host;
+  });
+  const changes = hosts.map((host) => {
+    const commands = writesOf(keys, host, JSON.stringify(host.run), NOTHING);
+    return commit(connection, { key: keys.run(host.run.id), rev: 0, token: randomUUID(), guards: [], commands });
+  });
+  await Promise.all(changes);
+  await Promise.all(hosts.map((host) => jobs.add(runJob(host))));
+  const lines = new Set(hosts.flatMap(({ run }) => run.tickets.map(({ line }) => line)));
+  await Promise.all([...lines].map((line) => serveLine(store, line)));
 }
 
 function reservation({ keys }: Store, invocation: Invocation, runId: string): Along {

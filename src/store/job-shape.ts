@@ -12,6 +12,7 @@ import { ringAt } from "../host/transition.js";
 export const QUEUES = {
   runs: "runs",
   nested: "nested-runs",
+  fans: "for-each",
   approvals: "approvals",
   waits: "waits",
   events: "events",
@@ -69,7 +70,16 @@ export function delayUntil(time: number | null, now: number): number {
 }
 
 export function runJob({ run, now }: Pick<Host, "run" | "now">): JobPlan {
-  const { id, agent, engine, notBefore } = run;
+  const { id, agent, engine, notBefore, item, endedAt } = run;
+  const parent = item &&
+    endedAt === null && {
+      queue: QUEUES.fans,
+      id: jobIdOf(item.run, item.task),
+      name: engine.workflow,
+      data: { run: item.run, task: item.task },
+      delayMs: 0,
+      parent: null,
+    };
   const data = { run: id, frame: ROOT_FRAME };
   return {
     queue: QUEUES.runs,
@@ -77,19 +87,20 @@ export function runJob({ run, now }: Pick<Host, "run" | "now">): JobPlan {
     name: agent ?? engine.workflow,
     data,
     delayMs: delayUntil(notBefore, now),
-    parent: null,
+    parent: parent || null,
   };
 }
 
 function queueOf(task: Task): string {
   if (task.kind === "work") return QUEUES.steps(task.queue);
   if (task.kind === "undo") return QUEUES.rollbacks(task.queue);
+  if (task.kind === "fan" || task.kind === "halt") return QUEUES.fans;
   return task.kind === "approval" ? QUEUES.approvals : QUEUES.waits;
 }
 
 function delayOf(host: Host, task: Task): number {
   // A wait's first delivery looks for events that came before it.
-  if (task.kind === "work" || task.kind === "event") return 0;
+  if (["work", "event", "fan", "halt"].includes(task.kind)) return 0;
   return delayUntil(task.kind === "undo" ? task.notBefore : ringAt(host, task), host.now);
 }
 
@@ -112,7 +123,10 @@ export function taskJob(host: Host, task: Task): JobPlan {
 
 /** The jobs that a transition has left with nothing to deliver, other than the one that made it. */
 export function retiredJobs(run: Run, before: { tasks: Task[]; status: string | null }, own?: number): JobPlace[] {
-  const gone = before.tasks.filter((was) => was.id !== own && !run.tasks.some(({ id }) => id === was.id));
+  // Removing a fan's job would take its items' jobs with it.
+  const gone = before.tasks.filter(
+    (was) => was.id !== own && was.kind !== "fan" && !run.tasks.some(({ id }) => id === was.id),
+  );
   const neverStarted = before.status === "pending" && run.endedAt !== null && run.startedAt === null;
   return [
     ...gone.map((task) => ({ queue: queueOf(task), id: jobIdOf(run.id, task.id) })),

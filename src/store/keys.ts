@@ -153,6 +153,28 @@ export class Keys {
     return this.key("tokens");
   }
 
+  /** A list of tickets, the set of those that hold a place, and the sorted set of lines that have moved. */
+  line(name: string): string {
+    return this.key("line", name);
+  }
+
+  holders(line: string): string {
+    return this.key("holders", line);
+  }
+
+  get lines(): string {
+    return this.key("lines");
+  }
+
+  /** A hash of how one step's items stand, and the sorted set of those that have changed. */
+  tally(line: string): string {
+    return this.key("tally", line);
+  }
+
+  get tallies(): string {
+    return this.key("tallies");
+  }
+
   /** Stream: notices for subscribers. */
   get feed(): string {
     return this.key("feed");

@@ -4,11 +4,14 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Cells, NotLoaded } from "../engine/cells.js";
 import { InvoqError } from "../errors.js";
 import { Host } from "../host/host.js";
+import { fanLineOf } from "../host/places.js";
 import { transition } from "../host/transition.js";
 import { commit, type Along } from "./commit.js";
 import { retiredJobs, runJob, taskJob } from "./job-shape.js";
+import { linesMoved, serveLine } from "./lines.js";
 import { heads, read, type Snapshot } from "./snapshot.js";
 import type { Store } from "./store.js";
+import { syncTally } from "./tallies.js";
 import { beforeOf, writesOf, type Before } from "./writes.js";
 
 export interface Options<Result = unknown> {
@@ -18,6 +21,12 @@ export interface Options<Result = unknown> {
   reads?: string[];
   /** Made in the same commit, and only if the guards hold. Otherwise the change is dropped, and `Refused` thrown. */
   along?: (result: Result) => Along | undefined;
+}
+
+interface Applied<Result> {
+  result: Result;
+  host: Host;
+  before: Before;
 }
 
 export class Refused extends Error {}
@@ -37,23 +46,33 @@ export class Records {
 
   /** The whole record, to look at. */
   async read(runId: string): Promise<Host> {
-    return this.hostOf(await this.load(runId, null, "whole"));
+    return (await this.readRevision(runId)).host;
+  }
+
+  async readRevision(runId: string): Promise<{ host: Host; rev: number }> {
+    const snapshot = await this.load(runId, null, "whole");
+    return { host: await this.hostOf(snapshot), rev: snapshot.rev };
   }
 
   /** `change` may be called several times, each time on a fresh copy of the run. */
-  change<Result>(runId: string, change: (host: Host) => Result, options: Options<Result> = {}): Promise<Result> {
+  async change<Result>(runId: string, change: (host: Host) => Result, options: Options<Result> = {}): Promise<Result> {
     // Changes from this process take turns, rather than lose the compare-and-set to each other.
-    const attempt = (): Promise<Result> => this.apply(runId, change, options);
+    const attempt = (): Promise<Applied<Result>> => this.apply(runId, change, options);
     const turn = this.turns.get(runId)?.then(attempt, attempt) ?? attempt();
     this.turns.set(runId, turn);
-    return turn.finally(() => this.turns.get(runId) === turn && this.turns.delete(runId));
+    const { result, host, before } = await turn.finally(
+      () => this.turns.get(runId) === turn && this.turns.delete(runId),
+    );
+    // Only now that its turn is over, since this may lead back to the same run.
+    if (host.run.item ?? before.tickets.length + host.run.tickets.length > 0) await followUp(this.store, host, before);
+    return result;
   }
 
   private async apply<Result>(
     runId: string,
     change: (host: Host) => Result,
     options: Options<Result>,
-  ): Promise<Result> {
+  ): Promise<Applied<Result>> {
     const wanted = new Set(options.reads);
     let snapshot = this.recent.get(runId) ?? null;
     this.recent.delete(runId);
@@ -85,7 +104,7 @@ export class Records {
       }
       this.remember(host, snapshot);
       if (head !== null) await this.dispatch(host, before, options.own);
-      return result;
+      return { result, host, before };
     }
   }
 
@@ -158,7 +177,7 @@ export class Records {
   async repair(runId: string): Promise<Host> {
     const host = await this.change(runId, (host) => host);
     const { run } = host;
-    if (run.status === "pending") await this.store.jobs.add(runJob(host));
+    if (run.status === "pending" || (run.item && run.endedAt === null)) await this.store.jobs.add(runJob(host));
     await Promise.all(run.tasks.map((task) => this.store.jobs.add(taskJob(host, task))));
     return host;
   }
@@ -170,4 +189,13 @@ function changedHead({ run, cells, trace, audit }: Host, snapshot: Snapshot): st
   if (cells.written.size + trace.length + audit.length > 0) return head;
   const timeless = (json: string): string => json.replace(/"now":\d+/, "");
   return timeless(head) === timeless(snapshot.head) ? null : head;
+}
+
+/** What a change means for other runs. The commit has put it on an agenda, so the sweep does whatever fails here. */
+async function followUp(store: Store, { run }: Host, before: Before): Promise<void> {
+  const lines = linesMoved(before.tickets, run.tickets).map((line) => serveLine(store, line));
+  // Whoever has just decided an item must not find its step still parked.
+  const unparked =
+    run.item && before.standing === "parked" && !run.parked ? [syncTally(store, fanLineOf(run.item))] : [];
+  await Promise.all([...lines, ...unparked]).catch(store.warn);
 }

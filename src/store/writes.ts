@@ -1,17 +1,20 @@
 // The Redis commands that store one transition: the record itself, its trace, and every index that follows it.
 import { approvals } from "../host/approvals.js";
 import { effects } from "../host/effects.js";
+import { standingOf, type Standing } from "../host/fans.js";
 import type { Host } from "../host/host.js";
 import { idOf } from "../host/ids.js";
 import { messages } from "../host/inbox.js";
-import { isClosed, type Run, type RunStatus, type Task } from "../host/run.js";
+import { isClosed, type Run, type RunStatus, type Task, type Ticket } from "../host/run.js";
 import { nextWakeOf } from "../host/transition.js";
 import { releases } from "./admission.js";
 import { inBatches } from "./commit.js";
 import { waitIndexes } from "./events.js";
 import { jobIdOf, placeOf, retiredJobs } from "./job-shape.js";
 import { FORMAT, type Keys } from "./keys.js";
+import { lineWrites } from "./lines.js";
 import type { Command } from "./scripts.js";
+import { tallyWrites } from "./tallies.js";
 
 /** How long after a commit the sweep first makes sure that the run has its jobs. */
 export const FIRST_CHECK_MS = 5000;
@@ -23,15 +26,33 @@ export interface Before {
   wakeAt: number | null;
   closed: boolean;
   undoing: boolean;
+  standing: Standing | null;
   tasks: Task[];
+  tickets: Ticket[];
 }
 
-export const NOTHING: Before = { status: null, wakeAt: null, closed: false, undoing: false, tasks: [] };
+export const NOTHING: Before = {
+  status: null,
+  wakeAt: null,
+  closed: false,
+  undoing: false,
+  standing: null,
+  tasks: [],
+  tickets: [],
+};
 
 export function beforeOf(host: Host): Before {
   const { run } = host;
   const tasks = run.tasks.map((task) => ({ ...task }));
-  return { status: run.status, wakeAt: nextWakeOf(host), closed: isClosed(run), undoing: isUndoing(run), tasks };
+  return {
+    status: run.status,
+    wakeAt: nextWakeOf(host),
+    closed: isClosed(run),
+    undoing: isUndoing(run),
+    standing: standingOf(run),
+    tasks,
+    tickets: run.tickets.map((ticket) => ({ ...ticket })),
+  };
 }
 
 function isUndoing({ tasks }: Run): boolean {
@@ -46,6 +67,8 @@ export function writesOf(keys: Keys, host: Host, head: string, before: Before, o
     ...listIndexes(keys, host),
     ...releases(keys, host.run.id, before.tasks, host.run.tasks),
     ...waitIndexes(keys, host.run.id, before.tasks, host.run.tasks, host.now),
+    ...lineWrites(keys, host.run.id, before.tickets, host.run.tickets, host.now),
+    ...tallyWrites(keys, host, before.standing),
     ...announcements(keys, host, before),
     ...jobUpkeep(keys, host, before, own),
   ];
@@ -99,7 +122,9 @@ function runIndexes(keys: Keys, host: Host, before: Before): Command[] {
   commands.push(membership(keys.open, id, hasJobs ? Math.max(now, run.notBefore) + FIRST_CHECK_MS : null));
   const wakeAt = nextWakeOf(host);
   if (wakeAt !== before.wakeAt) commands.push(membership(keys.due, id, wakeAt));
-  if (isClosed(run) !== before.closed) commands.push(membership(keys.closed, id, before.closed ? null : now));
+  // An item goes with the run that it belongs to.
+  if (isClosed(run) !== before.closed && !run.item)
+    commands.push(membership(keys.closed, id, before.closed ? null : now));
   return commands;
 }
 

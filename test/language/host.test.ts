@@ -149,8 +149,4 @@ describe("near-misses", () => {
   test("a harmless unknown field does not", () => {
     expect(check(onStep("notes")).diagnostics.map(stopsWorker)).toEqual([false]);
   });
-
-  test("a field of invoq's that is not implemented is refused", () => {
-    expect(check(onWorkflow("x-check-inputs")).codes).toBe("INVOQ_NOT_SUPPORTED");
-  });
 });

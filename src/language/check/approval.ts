@@ -3,13 +3,14 @@ import type { Approval } from "../model.js";
 import * as shapes from "../shapes.js";
 import { OPEN_CONTRACT } from "../types/contracts.js";
 import { expectAbsent, expectPresent, readBlock } from "./block.js";
+import { compileCondition } from "./condition.js";
 import type { Features } from "./features.js";
 import { bindingOf, type Compiled } from "./outline.js";
 import type { StepScope } from "./scope.js";
 import type { Site } from "./site.js";
 import { compileReference } from "./template.js";
 
-const GATED_FIELDS = ["x-forbid-self"] as const;
+const GATED_FIELDS = ["x-forbid-self", "x-approve-unless", "x-on-reject"] as const;
 const NEWER_APPROVER_MEMBERS = ["sender_check", "accept_trust_classes"];
 
 /** A step that requires approval and has no block is put to one human, with every default. */
@@ -39,6 +40,15 @@ export function compileApproval(site: Site, required: boolean, scope: StepScope)
     expiresMs: parseDuration(block?.get("expires") ?? ""),
     whenUnattended: block?.get("when_unattended") ?? null,
     forbidSelf: scope.step.block.get("x-forbid-self") ?? false,
+    // A null operand makes it err, and an error means ask, which is the point.
+    unless: compileCondition(
+      scope.step.block.get("x-approve-unless"),
+      scope.step.block.at("x-approve-unless"),
+      scope.before,
+      features,
+      ["W610", "B204"],
+    ),
+    skipOnReject: scope.step.block.get("x-on-reject") === "skip",
   };
   return required ? approval : null;
 }

@@ -86,20 +86,27 @@ function checkCall({ step, to, site }: Call): void {
     );
   }
 
+  const declared = to.context.inputs;
+  const item = step.forEach?.as;
+  if (item && !declared.has(item)) {
+    const fix = didYouMean(item, declared.keys(), `Declare it in the inputs of "${name}".`);
+    step.block.at("x-for-each").at("as").report("S303", `"${name}" has no input "${item}".`, fix);
+  }
   const input = bindingOf(step, "input");
   if (!isObject(input.value)) return;
-  const declared = to.context.inputs;
   for (const member of input.members().filter(({ key }) => !declared.has(key))) {
     const fix = didYouMean(member.key, declared.keys(), `Remove it, or declare it in the inputs of "${name}".`);
     member.report("S303", `"${name}" has no input "${member.key}".`, fix);
   }
-  for (const member of requiredInputs(to.workflow).map((key) => input.at(key))) {
+  for (const member of requiredInputs(to.workflow)
+    .filter((key) => key !== item)
+    .map((key) => input.at(key))) {
     if (!member.present) member.report("S304", `"${name}" requires the input "${member.key}".`, 'Add it to "input".');
   }
 }
 
 function requiredInputs({ inputs }: Workflow): string[] {
-  return inputs.filter(({ required }) => required).map(({ name }) => name);
+  return inputs.filter((input) => input.required && !("default" in input)).map(({ name }) => name);
 }
 
 function waitsItself({ wait, delayMs }: Step): boolean {

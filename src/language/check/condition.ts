@@ -1,3 +1,4 @@
+import type { Code } from "../codes.js";
 import type { Condition } from "../model.js";
 import { parseExpression } from "../syntax/expression.js";
 import type { Features } from "./features.js";
@@ -11,6 +12,7 @@ export function compileCondition(
   site: Site,
   scope: Scope,
   features: Features,
+  spared: Code[] = [],
 ): Condition | null {
   if (text === undefined) return null;
   const parsed = parseExpression(text);
@@ -21,6 +23,8 @@ export function compileCondition(
   if ([...parsed.columns.keys()].some((node) => node.kind === "compare" && node.operator === "in")) {
     features.since11(site, 'The operator "in"');
   }
-  checkOperands(parsed, scope, site.report.bind(site));
+  checkOperands(parsed, scope, (code, ...problem) => {
+    if (!spared.includes(code)) site.report(code, ...problem);
+  });
   return { text, expression: parsed.expression };
 }

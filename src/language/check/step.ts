@@ -9,6 +9,7 @@ import { compileFailureMode } from "./failureModes.js";
 import { compileGates } from "./gates.js";
 import { expandSchema } from "./inputs.js";
 import type { Draft } from "./outline.js";
+import { compileForEach } from "./ownFields.js";
 import { compileQuorum } from "./quorum.js";
 import { effectiveFlags } from "./safety.js";
 import { StepScope } from "./scope.js";
@@ -39,6 +40,7 @@ export function compileStep(draft: Draft, context: Context): Step {
     ...flags,
     purpose: block.get("purpose") ?? "",
     workflowId: capability === "invoke" ? workflowId : null,
+    forEach: compileForEach(block.at("x-for-each"), scope),
     requiredOutputs: contract.requiredOutputs,
     condition: compileCondition(block.get("condition"), block.at("condition"), scope.before, features),
     skipIfFalse: block.get("skip_if_false") ?? true,

@@ -1,7 +1,7 @@
 import { closest, misspells } from "../suggest.js";
 import type { Site } from "./site.js";
 
-/** invoq's own fields and where they go. To support one, add it to that block in `shapes.ts`. */
+/** invoq's own fields and where they go. */
 const OWN_FIELDS = new Map([
   ["x-on-fail", "workflow"],
   ["x-concurrency", "workflow"],
@@ -29,24 +29,21 @@ const SAFETY_FIELDS = new Set([
   ...["gates", "when", "phase", "failure_modes", "on_error", "role", "shows", "expires", "compare", "on_change"],
   ...["quorum", "blocking_values", "min_full", "forbidden_inputs", "require_fresh_context", "require_read_only"],
   ...["require_model_families", "correlate", "source_kind", "accept_from", "fresh_context", "read_only", "attendance"],
+  ...["key", "concurrency"],
 ]);
 
 /** Reports a member of a block that is none of the `known` ones. Other vendors' `x-` members pass. */
 export function reportUnknown(member: Site, known: string[]): void {
   const { key } = member;
   const nearest = closest(key, known);
-  const ownField = [...OWN_FIELDS].find(([name]) => misspells(key, name));
+  const ownField = [...OWN_FIELDS].find(([name]) => misspells(key, name) && name !== `x-${nearest}`);
   const misplaced = APPROVAL_FIELDS.get(key);
   const ignored = `"${key}" is not a field here, and is ignored.`;
 
   if (ownField) {
     const [name, home] = ownField;
-    if (name === key && home === blockOf(member)) {
-      member.report("INVOQ_NOT_SUPPORTED", `"${key}" is not supported by this version of invoq.`, "Remove it.");
-    } else {
-      const fix = name === key ? `It belongs on a ${home}.` : `Did you mean "${name}"?`;
-      member.report("W604", ignored, fix, { near_miss: name });
-    }
+    const fix = name === key ? `It belongs on a ${home}.` : `Did you mean "${name}"?`;
+    member.report("W604", ignored, fix, { near_miss: name });
   } else if (misplaced) {
     member.report("W604", ignored, `It belongs ${misplaced}.`, { near_miss: key });
   } else if (!key.startsWith("x-")) {
@@ -64,9 +61,4 @@ export function reportStray(member: Site, message: string, nearest: string | und
       `Did you mean "${nearest}"?`,
       SAFETY_FIELDS.has(nearest) ? { near_miss: nearest } : {},
     );
-}
-
-function blockOf({ path }: Site): "workflow" | "step" | null {
-  if (path.length === 2) return "workflow";
-  return path.length === 4 && path[1] === "steps" ? "step" : null;
 }

@@ -14,6 +14,7 @@ import { readInputs } from "./inputs.js";
 import { checkOperands } from "./operands.js";
 import { checkOrder } from "./order.js";
 import { readOutline, type Compiled } from "./outline.js";
+import { compileLimits } from "./ownFields.js";
 import { Routes } from "./routes.js";
 import { rootOf } from "./scope.js";
 import type { Site } from "./site.js";
@@ -54,6 +55,8 @@ export function compileWorkflow(site: Site, environment: Environment): CompiledW
     ),
     triggers: readTriggers(block.at("triggers"), context),
     rollbackOnFail: block.get("x-on-fail") === "rollback",
+    limits: compileLimits(block.at("x-concurrency"), context),
+    checkInputs: block.get("x-check-inputs") ?? false,
   };
 
   const steps = compiled.map(({ draft, step }) => ({ ...step, block: draft.block }));

@@ -1,0 +1,60 @@
+// invoq's `x-` fields for limits and fan-out.
+import { isObject } from "../json.js";
+import type { ForEach, Limit } from "../model.js";
+import * as shapes from "../shapes.js";
+import { didYouMean } from "../suggest.js";
+import { formatType, overlaps, typeOfValue, withoutNull } from "../types/type.js";
+import { expectAbsent, readBlock } from "./block.js";
+import type { Context } from "./context.js";
+import type { Scope } from "./infer.js";
+import { bindingOf } from "./outline.js";
+import type { StepScope } from "./scope.js";
+import type { Site } from "./site.js";
+import { compileTemplate } from "./template.js";
+
+const DEFAULT_CONCURRENCY = 10;
+
+export function compileForEach(site: Site, scope: StepScope): ForEach | null {
+  const { step } = scope;
+  if (step.capability !== "invoke") expectAbsent(site, "belongs on an invoke step");
+  const block = step.capability === "invoke" ? readBlock(site, shapes.forEach) : null;
+  if (!block) return null;
+
+  const { template: items, type } = compileTemplate(block.at("items"), scope.before, "untyped");
+  if (block.at("items").present && !overlaps(withoutNull(type), typeOfValue([]))) {
+    block.at("items").report("B203", `"items" must be a list, but is ${formatType(type)}.`, "Refer to a list.");
+  }
+  const as = block.get("as") ?? "";
+  const input = bindingOf(step, "input");
+  if (isObject(input.value)) expectAbsent(input.at(as), "is the input that each item is passed as");
+  return {
+    items,
+    as,
+    concurrency: block.get("concurrency") ?? DEFAULT_CONCURRENCY,
+    onError: block.get("on_error") ?? "stop",
+  };
+}
+
+/** A place is taken before any step runs, so a key can read inputs only. */
+export function compileLimits(site: Site, { inputs }: Context): Limit[] {
+  const inputsOnly: Scope = ({ root }, report) => {
+    const found = inputs.get(root)?.root;
+    if (!found)
+      report(
+        "B202",
+        `"${root}" is not an input, and a key can read nothing else.`,
+        didYouMean(root, inputs.keys(), "Declare it as one."),
+      );
+    return found ?? null;
+  };
+  return site.items().flatMap((item) => {
+    const block = readBlock(item, shapes.limit);
+    const key =
+      block?.get("key") === undefined ? null : compileTemplate(item.at("key"), inputsOnly, "untyped").template;
+    if (key?.kind === "literal")
+      item
+        .at("key")
+        .report("S303", "This key is the same for every run.", 'Refer to an input, as in "${customer}", or remove it.');
+    return block ? [{ limit: block.get("limit") ?? 1, key }] : [];
+  });
+}

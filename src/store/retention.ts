@@ -1,0 +1,72 @@
+// Deletes a run that has been closed for long enough, with everything that points to it.
+import { randomUUID } from "node:crypto";
+import { InvoqError } from "../errors.js";
+import { approvals } from "../host/approvals.js";
+import { effects } from "../host/effects.js";
+import { itemIdOf } from "../host/fans.js";
+import type { Host } from "../host/host.js";
+import { messages } from "../host/inbox.js";
+import { isClosed } from "../host/run.js";
+import { commit } from "./commit.js";
+import type { Keys } from "./keys.js";
+import type { Command } from "./scripts.js";
+import type { Store } from "./store.js";
+import { runLists } from "./writes.js";
+
+const BATCH = 100;
+
+/** False if something about the run, or one of its items, is still open. */
+export async function deleteRun(store: Store, runId: string): Promise<boolean> {
+  const { host, rev } = await store.records.readRevision(runId);
+  if (!isClosed(host.run)) return false;
+  const items = effects
+    .range(host.cells, 0, host.run.counts.effects)
+    .flatMap(({ items }) =>
+      items?.run === runId ? Array.from({ length: items.count }, (_, index) => itemIdOf(runId, items.task, index)) : [],
+    );
+  let kept = false;
+  for (let from = 0; from < items.length; from += BATCH) {
+    const deleted = await Promise.all(items.slice(from, from + BATCH).map((id) => deleteRun(store, id).catch(isGone)));
+    kept ||= deleted.includes(false);
+  }
+  if (kept) return false;
+  const change = {
+    key: store.keys.run(runId),
+    rev,
+    token: randomUUID(),
+    guards: [],
+    commands: erasures(store.keys, host),
+  };
+  return (await commit(store.connection, change)) === "committed";
+}
+
+function isGone(error: unknown): true {
+  if (error instanceof InvoqError && error.code === "not_found") return true;
+  throw error;
+}
+
+function erasures(keys: Keys, { run, cells }: Host): Command[] {
+  const indexes = [
+    keys.ids,
+    keys.closed,
+    keys.open,
+    keys.due,
+    ...runLists(keys, run),
+    ...runLists(keys, run, run.status),
+  ];
+  const commands = indexes.map((index): Command => ["ZREM", index, run.id]);
+  for (const { approval_id: id, role } of approvals.range(cells, 0, run.counts.approvals)) {
+    commands.push(["ZREM", keys.approvals("all"), id], ["ZREM", keys.approvals("all", role ?? undefined), id]);
+  }
+  for (const { id } of messages.range(cells, 0, run.counts.messages)) {
+    commands.push(["ZREM", keys.inbox("all"), id], ["ZREM", keys.inbox("open"), id]);
+  }
+  // A time in the past deletes it.
+  if (run.key !== null) commands.push(["PEXPIREAT", keys.dedupe(run.key), run.dedupeUntil ?? 1]);
+  return [...commands, ["UNLINK", keys.run(run.id), keys.trace(run.id)]];
+}
+
+/** Notices go when their runs would, whether or not every subscriber has had them. */
+export async function trimFeed({ connection, keys }: Store, before: number): Promise<void> {
+  await connection.use((redis) => redis.xtrim(keys.feed, "MINID", Math.max(0, before)));
+}

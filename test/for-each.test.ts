@@ -1,0 +1,187 @@
+import { expect, test } from "vitest";
+import { deferred, gated, invoke, step, UNDOABLE } from "./support/steps.js";
+import { until } from "./support/until.js";
+import { createWorld } from "./support/world.js";
+
+const work = step("work", { input: { n: "${n}" } });
+const upTo = (count) => Array.from({ length: count }, (_, n) => n);
+const numbersOf = (world, name) => world.outside.all(name).map(({ input }) => input.n);
+
+function fan({ each = {}, steps = [work], item = {}, outer = {}, after = [], members = {} } = {}) {
+  const forEach = invoke("item", { "x-for-each": { items: "${list}", as: "n", ...each }, ...members });
+  return {
+    w: { inputs: { list: { type: "array" } }, steps: [forEach, ...after], ...outer },
+    item: { inputs: { n: { type: "integer" } }, steps, ...item },
+  };
+}
+
+async function start(workflows, list, capabilities = {}, script?) {
+  const world = await createWorld({ workflows, capabilities });
+  script?.(world.outside);
+  await world.worker();
+  return { world, run: await world.client.invoke("w", { list }) };
+}
+
+const failing = (bad) => (outside) =>
+  outside.on("work", ({ input }) => (input.n === bad ? Promise.reject(new Error("no")) : input));
+
+test("each item is a run of its own and a child job of the step, and only so many are active", async () => {
+  let release;
+  const { world, run } = await start(
+    fan({ each: { concurrency: 2 } }),
+    upTo(5),
+    {},
+    (outside) => (release = outside.hold("work")),
+  );
+  await world.reaches(run, ({ waiting_for: [items] }) => items?.active === 2 && items.queued === 3);
+  expect((await world.cli("runs", "show", run.run_id)).stdout).toContain("0 of 5 items completed, 2 active, 3 queued");
+  expect(numbersOf(world, "work").sort()).toEqual([0, 1]);
+
+  const items = await world.client.runs.list({ workflow: "item" });
+  const [stepJob] = await world.queue("for-each").getJobs(["waiting-children"]);
+  expect(stepJob.parent.id).toBe(run.run_id);
+  expect((await stepJob.getDependencies()).unprocessed.map((key) => key.split(":").at(-1)).sort()).toEqual(
+    items.map(({ run_id }) => run_id).sort(),
+  );
+
+  world.outside.on("work", ({ input }) => input);
+  release({ n: "early" });
+  const expected = ["early", "early", 2, 3, 4].map((n) => ({
+    status: "completed",
+    result: { work: { n } },
+    error: null,
+  }));
+  expect((await run.result()).result.item.result.items).toEqual(expected);
+  await until(
+    async () => (await world.keys()).filter((key) => /^(line|holders|tally):|^q:.*run_/.test(key)).length === 0,
+  );
+});
+
+test("many items leave the step's own record small", async () => {
+  const handlers = [{ id: "work", run: ({ n }) => (n === 299 ? new Promise(() => {}) : {}) }];
+  const world = await createWorld({ workflows: fan({ each: { concurrency: 50 } }), handlers });
+  await world.worker();
+  const run = await world.client.invoke("w", { list: upTo(300) });
+  await world.reaches(run, ({ waiting_for: [items] }) => items?.completed === 299);
+  const key = `${world.prefix}:run:${run.run_id}`;
+  expect(await world.redis.hlen(key)).toBeLessThan(12);
+  expect(await world.redis.hstrlen(key, "head")).toBeLessThan(2000);
+});
+
+test.each([
+  [[], { status: "completed", result: { item: { result: { items: [] } } } }],
+  [null, { error: { code: "R402", message: expect.stringContaining("not a list") } }],
+])("the list %j ends the step at once", async (list, expected) => {
+  const { run } = await start(fan(), list);
+  expect(await run.result()).toMatchObject(expected);
+});
+
+test("by default a failed item stops the step, and no later item starts", async () => {
+  const { world, run } = await start(fan({ each: { concurrency: 1 } }), upTo(6), {}, failing(2));
+  expect((await run.result()).error).toMatchObject({
+    code: "R402",
+    message: expect.stringContaining("item 2"),
+    cause: { step: "work" },
+  });
+  expect(numbersOf(world, "work")).toEqual([0, 1, 2]);
+  expect(await world.client.runs.list({ status: "cancelled" })).toHaveLength(3);
+  expect(await world.client.inbox.list()).toEqual([]);
+});
+
+test("with on_error: continue, the rest go on", async () => {
+  const { run } = await start(fan({ each: { on_error: "continue" } }), upTo(3), {}, failing(1));
+  const { items, completed, failed } = (await run.result()).result.item.result;
+  expect([completed, failed, ...items.map(({ error }) => error?.message)]).toEqual([2, 1, undefined, "no", undefined]);
+});
+
+test.each([gated, deferred])(
+  "a parked item frees its place, is decided alone, and then waits for its turn (%o)",
+  async (gate) => {
+    const pay = gate("work", { input: { n: "${n}" }, "x-approve-unless": "${n} == 1" });
+    let release;
+    const { world, run } = await start(
+      fan({ each: { concurrency: 1, on_error: "continue" }, steps: [pay] }),
+      upTo(3),
+      {},
+      (outside) => (release = outside.hold("work")),
+    );
+    await world.outside.arrival("work");
+    expect(await world.approve()).toMatchObject({ path: ["w", "item"], shown: [{ n: 0 }] });
+    await world.reaches(run, ({ waiting_for: [items] }) => items.queued === 2);
+    expect(numbersOf(world, "work")).toEqual([1]);
+
+    release({});
+    expect(await run.settled()).toMatchObject({ parked: true, waiting_for: [{ completed: 2, parked: 1 }] });
+    await world.reject();
+    expect((await run.settled()).result.item.result.items.map(({ error }) => error?.reason)).toEqual([
+      undefined,
+      undefined,
+      "rejected",
+    ]);
+  },
+);
+
+test("cancelling reaches every item, and compensation goes through them, last first", async () => {
+  const workflows = fan({ each: { concurrency: 1 }, outer: { "x-on-fail": "rollback" } });
+  const slowThird = (outside) => outside.on("work", ({ input }) => (input.n === 2 ? new Promise(() => {}) : {}));
+  const { world, run } = await start(workflows, upTo(5), { work: UNDOABLE }, slowThird);
+  await world.outside.arrival("work", 3);
+  await world.client.runs.cancel(run.run_id);
+
+  expect(await run.result()).toMatchObject({ status: "cancelled", rollback_status: "completed" });
+  expect([numbersOf(world, "work"), numbersOf(world, "undo work")]).toEqual([
+    [0, 1, 2],
+    [2, 1, 0],
+  ]);
+  expect(await world.client.inbox.list()).toEqual([]);
+});
+
+test.each([
+  ["has no undo", { mutation: true }, "unavailable", "R402"],
+  ["cannot be undone", UNDOABLE, "failed", "F503"],
+])("an item's effect that %s is not passed over in silence", async (_, flags, rollback_status, code) => {
+  const workflows = fan({ outer: { "x-on-fail": "rollback" }, after: [step("check")] });
+  const { world, run } = await start(workflows, upTo(2), { work: flags }, (outside) =>
+    ["check", "undo work"].forEach((name) => outside.fail(name)),
+  );
+  expect(await run.result()).toMatchObject({
+    rollback_status,
+    error: { code },
+    effects: [{ step: "item", status: "stands" }],
+  });
+  expect(await world.client.inbox.list()).toContainEqual(
+    expect.objectContaining({ run_id: run.run_id, needs_person: true }),
+  );
+});
+
+test("the depth limit counts the workflows above an item", async () => {
+  const deeper = { item: { inputs: { n: {} }, steps: [invoke("c")] }, c: [invoke("d")], d: [invoke("e")], e: [] };
+  const { run } = await start({ ...fan(), ...deeper }, [1]);
+  expect((await run.result()).error.message).toContain("at most 4 deep: w > item > c > d > e");
+});
+
+test("results that are too large together fail the step clearly, and no item runs again", async () => {
+  const large = (outside) => outside.on("work", { text: "x".repeat(1_500_000) });
+  const { world, run } = await start(fan({ members: { retry: { max: 2 } } }), upTo(3), {}, large);
+  expect((await run.result()).error.message).toContain("larger than the limit of 4194304 bytes");
+  expect(world.outside.log).toHaveLength(3);
+});
+
+test("retention takes a run with its items, and leaves what is parked or needs a person", async () => {
+  const world = await createWorld({
+    workflows: { ...fan(), parked: [gated("look")], left: [step("pay"), step("check")] },
+    capabilities: { pay: { mutation: true } },
+  });
+  world.outside.fail("check");
+  await world.worker({ retention: "500ms" });
+  const kept = [await world.run("parked"), await world.run("left")];
+  const [short, long] = [{ id: "short" }, { id: "long", dedupeFor: "1h" }];
+  const gone = [await world.run("w", { list: upTo(3) }, short), await world.run("w", { list: [] }, long)];
+  await until(async () => (await world.client.runs.list()).length === 2);
+
+  expect(await world.keys("run:*")).toEqual(kept.map(({ run_id }) => `run:${run_id}`).sort());
+  expect(await world.client.invoke("w", { list: [] }, long)).toMatchObject({ run_id: gone[1].run_id, created: false });
+  expect((await world.client.invoke("w", { list: [] }, short)).created).toBe(true);
+  await world.client.inbox.ack((await world.client.inbox.list())[0].id);
+  await until(async () => (await world.client.runs.list()).length === 1);
+});
