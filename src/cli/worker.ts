@@ -1,7 +1,7 @@
-import { once } from "node:events";
 import type { Command } from "commander";
 import type { WorkerOptions } from "../runtime/worker.js";
 import { count, define, duration, globalsOf, list } from "./command.js";
+import { toldToStop } from "./serve.js";
 
 export function withProject(command: Command): Command {
   return command
@@ -33,7 +33,7 @@ export function addWorkerCommand(program: Command): void {
     .action(async (options: WorkerOptions, command: Command) => {
       const { redis, namespace } = globalsOf(command);
       // Listening starts first: a signal during start-up must not kill a worker that has already taken a job.
-      const told = Promise.race([once(process, "SIGINT"), once(process, "SIGTERM")]);
+      const told = toldToStop();
       const { createWorker } = await import("../runtime/worker.js");
       const worker = await createWorker({ ...options, redis, namespace });
       await told;

@@ -36,7 +36,7 @@ const SAFETY_FIELDS = new Set([
 export function reportUnknown(member: Site, known: string[]): void {
   const { key } = member;
   const nearest = closest(key, known);
-  const ownField = [...OWN_FIELDS].find(([name]) => misspells(key, name) && name !== `x-${nearest}`);
+  const ownField = [...OWN_FIELDS].find(([name]) => misspells(key, name) && name.slice("x-".length) !== nearest);
   const misplaced = APPROVAL_FIELDS.get(key);
   const ignored = `"${key}" is not a field here, and is ignored.`;
 
