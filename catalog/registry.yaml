@@ -14,3 +14,20 @@ agents:
     rollback_endpoint:
       [node, --import, tsx, ../workers/agents/scribe.ts, erase, "${env:SCRIBE_FOLDER:-../.agent/notes}"]
     capabilities: [write_note]
+
+  - id: drafter
+    description: Reads a customer's message, and drafts a refund and a reply.
+    status: available
+    protocol: function
+    entry_point: ../workers/agents/drafter.ts#draft
+    read_only: true
+
+  - id: deployer
+    description: Puts a version of a service live. Its rollback brings back the version before.
+    status: available
+    protocol: cli
+    direct: false # or "invoq agent invoke" would get round the approvers in deploy.yaml
+    cwd: ..
+    entry_point: [node, --import, tsx, workers/agents/deployer.ts, release]
+    rollback_endpoint: [node, --import, tsx, workers/agents/deployer.ts, withdraw]
+    env: { EXAMPLE_DATA: "${env:EXAMPLE_DATA:-.invoq/example}" }

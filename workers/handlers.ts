@@ -1,5 +1,7 @@
 // The handlers behind the example catalog. `invoq worker` loads this file unless told otherwise.
+import deploy from "./deploy/handlers.js";
+import invoices from "./invoices/handlers.js";
 import shop from "./shop/handlers.js";
 import twin from "./twin/handlers.js";
 
-export default [...shop, ...twin];
+export default [...shop, ...deploy, ...invoices, ...twin];
