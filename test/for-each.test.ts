@@ -154,6 +154,63 @@ test.each([
   );
 });
 
+test("from the moment a run is cancelled its items take no vote and start no effect, though no worker runs", async () => {
+  const workflows = fan({ steps: [gated("work", { input: { n: "${n}" } })] });
+  const world = await createWorld({ workflows, capabilities: { work: { mutation: true } } });
+  const worker = await world.worker();
+  const run = await world.client.invoke("w", { list: upTo(4) });
+  await world.reaches(run, ({ waiting_for: [items] }) => items?.parked === 4);
+  await worker.close();
+  for (let votes = 0; votes < 3; votes++) await world.approve();
+  await world.client.runs.cancel(run.run_id);
+  await expect(world.approve()).rejects.toThrow("is being withdrawn");
+
+  // With the job that cancels the items held back, only the bar stands between them and their effects.
+  await world.queue("for-each").pause();
+  await world.worker();
+  await until(async () => (await world.client.runs.list({ status: "cancelled" })).length > 0);
+  await world.queue("for-each").resume();
+  expect((await run.result()).status).toBe("cancelled");
+  expect([world.outside.log, await world.client.inbox.list()]).toEqual([[], []]);
+
+  const voted = [];
+  for await (const entry of world.client.audit.export({ run: run.run_id }))
+    if (entry.type === "approval.vote") voted.push(entry.item_of);
+  expect(voted).toEqual(Array(3).fill([run.run_id]));
+});
+
+test("a retry takes over the items, which are kept for as long as it may have to undo them", async () => {
+  const world = await createWorld({
+    workflows: { ...fan({ after: [step("check"), gated("look")] }), brief: [] },
+    capabilities: { work: UNDOABLE },
+  });
+  world.outside.fail("check");
+  await world.worker({ retention: "200ms" });
+  const first = await world.run("w", { list: upTo(2) });
+  world.outside.on("check", {});
+  const retry = await world.client.runs.retry(first.run_id);
+  await retry.settled();
+  await world.client.inbox.ack((await world.client.inbox.list())[0].id);
+  await world.client.invoke("brief");
+  await until(async () => (await world.client.runs.list({ workflow: "brief" })).length === 0);
+
+  await world.reject();
+  await retry.result();
+  await world.client.runs.rollback(retry.run_id);
+  await world.outside.arrival("undo work", 2);
+  expect([numbersOf(world, "work").sort(), numbersOf(world, "undo work").sort()]).toEqual([upTo(2), upTo(2)]);
+});
+
+test("a retry does not reuse an item that has been rolled back", async () => {
+  const { world, run } = await start(fan({ after: [step("check")] }), upTo(2), { work: UNDOABLE }, (outside) =>
+    outside.fail("check"),
+  );
+  await run.result();
+  const [item] = await world.client.runs.list({ workflow: "item" });
+  await world.client.runs.rollback(item.run_id);
+  await expect(world.client.runs.retry(run.run_id)).rejects.toThrow("would run all its items again");
+});
+
 test("the depth limit counts the workflows above an item", async () => {
   const deeper = { item: { inputs: { n: {} }, steps: [invoke("c")] }, c: [invoke("d")], d: [invoke("e")], e: [] };
   const { run } = await start({ ...fan(), ...deeper }, [1]);

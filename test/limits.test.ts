@@ -29,7 +29,7 @@ test("a run waits for its key's place without a worker, first come first served,
   runs.push(await world.client.invoke("w", { of: "b", tag: "b" }));
   await world.outside.arrival("work", 2);
   runs.push(await world.client.invoke("w", { of: "c", tag: "c" }));
-  expect((await world.reaches(runs.at(-1), waitsForPlace)).waiting_for).toMatchObject([{ limit: 2, key: null }]);
+  await world.reaches(runs.at(-1), ({ waiting_for: [place] }) => place?.limit === 2 && place.key === null);
 
   await world.client.runs.cancel(runs[2].run_id);
   release({});
@@ -69,6 +69,61 @@ test("a run that would wait for a place that it holds itself fails clearly", asy
   await world.worker();
   expect((await world.run("w")).error.message).toContain("a deferred part of this same run holds");
   expect((await world.run("self", { of: "self" })).error.message).toContain("already on the call path");
+});
+
+test("deferred parts of one run share a workflow while it has places for them all", async () => {
+  const both = ["one", "two"].map((store_as) => invoke("inner", { store_as, parallel_group: "g" }));
+  const world = await createWorld({ workflows: { w: both, inner: limited([{ limit: 2 }], [deferred("pay")]) } });
+  await world.worker();
+  const run = await world.client.invoke("w");
+  await world.reaches(run, ({ status, approvals }) => status === "deferred" && approvals.length === 2);
+  for (const { approval_id } of await world.client.approvals.list())
+    await world.client.approvals.approve(approval_id, { as: "dana" });
+  expect((await run.result()).status).toBe("completed");
+});
+
+test("items that would wait for a place that their own caller holds fail clearly", async () => {
+  const items = invoke("inner", { "x-for-each": { items: [1], as: "of" }, parallel_group: "g" });
+  const w = [invoke("inner", { store_as: "first", parallel_group: "g" }), items];
+  const world = await createWorld({ workflows: { w, inner: limited([{ limit: 1 }], [deferred("pay")]) } });
+  await world.worker();
+  expect((await (await world.client.invoke("w")).result()).error.message).toContain(
+    "a deferred part of this same run holds",
+  );
+});
+
+test.each([gated, deferred])(
+  "an item that waits for a parked item's place lets that one have the turn (%o)",
+  async (gate) => {
+    const world = await createWorld({
+      workflows: {
+        w: [invoke("item", { "x-for-each": { items: [0, 1], as: "n", concurrency: 1 } })],
+        item: { inputs: ["n"], steps: [invoke("inner")] },
+        inner: limited([{ limit: 1 }], [gate("pay")]),
+      },
+    });
+    await world.worker();
+    const run = await world.run("w");
+    expect(run.waiting_for).toMatchObject([{ parked: 1, limited: 1 }]);
+    await world.approve();
+    await world.approve();
+    expect((await world.result(run)).status).toBe("completed");
+    expect(world.outside.log).toEqual(["pay", "pay"]);
+  },
+);
+
+test("a run whose undo has failed keeps its place until a person resolves it", async () => {
+  const w = limited([{ limit: 1 }], [step("work"), step("check")], { "x-on-fail": "rollback" });
+  const world = await createWorld({ workflows: { w }, capabilities: { work: UNDOABLE } });
+  for (const name of ["check", "undo work"]) world.outside.fail(name);
+  await world.worker();
+  const first = await world.run("w");
+  world.outside.on("check", {});
+  const second = await world.client.invoke("w");
+  await world.reaches(second, waitsForPlace);
+  expect(await world.redis.llen(`${world.prefix}:${(await world.keys("line:*"))[0]}`)).toBe(2);
+  await world.client.rollbacks.resolve(first.effects[0].rollback_id, { note: "Put back by hand." });
+  expect((await second.result()).status).toBe("completed");
 });
 
 test.each([
@@ -134,6 +189,7 @@ test.each([
   ],
   [{ w: limited([{ limit: 0 }]) }, "S303"],
   [{ w: limited({ limit: 1 }) }, "S303"],
+  [{ w: limited([{ limit: 3 }, { limit: 1 }]) }, "counts the same runs"],
   [{ w: limited([{ limit: 1, key: "${work.id}" }]) }, "is not an input"],
   [{ w: limited([{ limit: 1, key: "of" }]) }, "the same for every run"],
   [{ w: [step("a", { "x-approve-unless": "true" })] }, "does not require approval"],

@@ -133,5 +133,8 @@ test("A10: a worker refuses a misspelt safety field, which validate only warns o
 
   const { code, json } = await world.cli("validate", "--json");
   expect([code, ...json.map(({ code }) => code)]).toEqual([0, "W604", "W604"]);
-  expect((await world.cli("validate", "--strict")).code).toBe(1);
+  expect(await world.cli("validate", "--strict")).toMatchObject({
+    code: 1,
+    stdout: expect.stringContaining("A worker will not start"),
+  });
 });

@@ -18,12 +18,16 @@ const UNDO_NOTES: Record<string, string> = {
 export function renderRun(run: RunDocument, tree: StepNode[]): string {
   const { run_id, workflow, status, duration, error, effects, success } = run;
   const heading = `${paint("bold", inert(workflow))}  ${paintStatus(status)}  ${span(parseInt(duration))}  ${paint("dim", run_id)}`;
-  const effectRows = effects.map((effect) => [paintStatus(effect.status), place(effect.path, effect.step)]);
+  // What is under way has no outcome yet, which is not the same as one that was lost.
+  const settled = effects.filter(
+    (effect) => run.ended_at !== null || effect.status !== "unknown" || effect.rollback_status,
+  );
+  const effectRows = settled.map((effect) => [paintStatus(effect.status), place(effect.path, effect.step)]);
   const criteria = success.map(({ status, criterion }) => [status.replace("_", " "), inert(criterion)]);
   return [
     [heading, ...(tree.length > 0 ? [renderTree(tree, run.ended_at !== null)] : [])].join("\n"),
     error && `${paint("red", "Error")} ${error.code}: ${inert(error.message)}`,
-    effects.length > 0 && status !== "completed" && `Effects\n${indent(columns(effectRows))}`,
+    settled.length > 0 && status !== "completed" && `Effects\n${indent(columns(effectRows))}`,
     success.length > 0 && status === "completed" && `Success\n${indent(columns(criteria))}`,
     ...run.waiting_for.map(renderWaiting),
     run.ended_at && run.rollback_status === "held" && `To undo what stands:\n  invoq runs rollback ${run_id}`,

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { formatDiagnostic, type Diagnostic } from "../language/diagnostic.js";
+import { formatDiagnostic, stopsWorker, type Diagnostic } from "../language/diagnostic.js";
 import type { ProjectOptions } from "../runtime/project.js";
 import { define, globalsOf, print } from "./command.js";
 import { EXIT } from "./exit.js";
@@ -49,5 +49,9 @@ function summary(diagnostics: Diagnostic[], workflows: number): string {
   const plural = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;
   const errors = diagnostics.filter(({ severity }) => severity === "error").length;
   const found = `${plural(errors, "error")}, ${plural(diagnostics.length - errors, "warning")}.`;
-  return errors > 0 ? found : `${plural(workflows, "workflow")}: ${found}`;
+  if (errors > 0) return found;
+  const refusal = diagnostics.some(stopsWorker)
+    ? " A worker will not start until the safety fields above are put right."
+    : "";
+  return `${plural(workflows, "workflow")}: ${found}${refusal}`;
 }

@@ -1,10 +1,14 @@
 import { randomUUID } from "node:crypto";
 import { z } from "zod";
+import { InvoqError } from "../errors.js";
 import { approvals, type Approval } from "../host/approvals.js";
 import { waitingBehind } from "../host/behind.js";
+import { STEP_STOPPED } from "../host/fans.js";
 import { vote } from "../host/votes.js";
 import { parse } from "../options.js";
+import { unlessStopped } from "../store/lines.js";
 import { listRows } from "../store/lists.js";
+import { Refused } from "../store/records.js";
 import type { Store } from "../store/store.js";
 import { resolveWithin, upTo, type Numbered } from "./resolve.js";
 import { actor, paging, remark, type Acting, type Paging } from "./shapes.js";
@@ -84,6 +88,14 @@ export class Approvals {
     const { runId, number } = await resolveWithin(this.store, id, APPROVAL);
     const { approvers } = (await this.store.catalogs.current()).catalog;
     const cast = { id: randomUUID(), by, decision, note: note ?? null, digest: digest ?? null, via: this.door };
-    return this.store.records.change(runId, (host) => vote(host, number, cast, approvers));
+    const { records, keys } = this.store;
+    try {
+      return await records.change(runId, (host) => vote(host, number, cast, approvers), {
+        along: (_, run) => unlessStopped(keys, run),
+      });
+    } catch (error) {
+      if (!(error instanceof Refused)) throw error;
+      throw new InvoqError("conflict", `approval ${id} is being withdrawn, since ${STEP_STOPPED.message}`);
+    }
   }
 }

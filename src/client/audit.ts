@@ -5,7 +5,7 @@ import type { Store } from "../store/store.js";
 
 export interface AuditFilter {
   since?: Duration | undefined;
-  /** A run's id, or the start of it. The run itself may be long gone. */
+  /** A run's id, or the start of it. Its items count too, and the run itself may be long gone. */
   run?: string | undefined;
 }
 
@@ -18,7 +18,7 @@ export class Audit {
   async *export(options: AuditFilter = {}): AsyncGenerator<AuditEntry> {
     const { since, run } = parse(filter, options);
     for await (const entry of readAudit(this.store, Date.now() - since)) {
-      if (typeof entry.run_id === "string" && entry.run_id.startsWith(run)) yield entry;
+      if ([entry.run_id, entry.item_of].flat().some((id) => typeof id === "string" && id.startsWith(run))) yield entry;
     }
   }
 }

@@ -4,9 +4,10 @@ import { outputsOf } from "../engine/scope.js";
 import { frameInputs, ROOT_FRAME, type Failure } from "../engine/state.js";
 import { InvoqError } from "../errors.js";
 import { effectInputs, effectOutputs, effects, mayStand, nameOf, type Effect } from "../host/effects.js";
+import { itemIdsOf } from "../host/fans.js";
 import type { Host } from "../host/host.js";
 import { idOf } from "../host/ids.js";
-import type { Inheritance } from "../host/inheritance.js";
+import { retryKeyOf, type Inheritance } from "../host/inheritance.js";
 import { isObject, member, type Json, type JsonObject } from "../language/json.js";
 import { enqueue } from "../store/enqueue.js";
 import { readTrace } from "../store/lists.js";
@@ -20,6 +21,7 @@ const NEVER_REUSED = new Set<string | null>(["checkpoint", "rollback"]);
 
 /** A run is retried once: asking again gives the same new run. */
 export async function retry(store: Store, runId: string, by: string): Promise<RunHandle> {
+  await checkItems(store, await store.records.read(runId));
   const tree = treeOf(traceDocuments(await readTrace(store, runId)));
   const invocation = await store.records.change(runId, (host) => {
     const { run, cells } = host;
@@ -30,10 +32,22 @@ export async function retry(store: Store, runId: string, by: string): Promise<Ru
     const input = frameInputs.get(cells, ROOT_FRAME);
     const timeoutMs = run.deadline === null ? null : run.deadline - run.notBefore;
     const asked = { attendance: run.attendance ?? undefined, rollbackOnFail: run.rollbackOnFail, timeoutMs };
-    return { workflow: run.engine.workflow, input, key: `retry:${runId}`, requestedBy: by, inherits, ...asked };
+    return { workflow: run.engine.workflow, input, key: retryKeyOf(runId), requestedBy: by, inherits, ...asked };
   });
   const { runId: next, created } = await enqueue(store, invocation);
   return handleOf(store, next, created);
+}
+
+/** The output of an `x-for-each` is reused whole, so none of its items may have been rolled back. */
+async function checkItems(store: Store, host: Host): Promise<void> {
+  const { run, cells } = host;
+  if (run.retried) return;
+  checkRetriable(host);
+  for (const effect of effects.range(cells, 0, run.counts.effects).filter(mayStand)) {
+    for (const id of itemIdsOf(effect)) {
+      if ((await store.records.read(id)).run.item?.recalled) throw new InvoqError("conflict", whyNot(host, effect));
+    }
+  }
 }
 
 function checkRetriable({ run }: Host): void {
@@ -104,5 +118,6 @@ function whyNot({ run }: Host, effect: Effect): string {
   const fix = effect.rollback
     ? `make sure that it left nothing behind, and run "invoq rollbacks resolve ${idOf("undo", run.id, effect.number)} --note TEXT"`
     : `run "invoq runs rollback ${run.id}"`;
-  return `run ${run.id} cannot be retried, since ${nameOf(effect)} might act twice; first ${fix}`;
+  const why = effect.items ? "would run all its items again, those that have acted too" : "might act twice";
+  return `run ${run.id} cannot be retried, since ${nameOf(effect)} ${why}; first ${fix}`;
 }

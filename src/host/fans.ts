@@ -5,16 +5,16 @@ import { Table } from "../engine/cells.js";
 import { callOfStep } from "../engine/invoke.js";
 import { note, type At } from "../engine/machine.js";
 import { routeOf } from "../engine/reuse.js";
-import type { Failure } from "../engine/state.js";
+import type { Failure, Fault } from "../engine/state.js";
 import { digest } from "../language/digest.js";
 import type { Json, JsonObject } from "../language/json.js";
 import type { ForEach } from "../language/model.js";
 import { DEFAULT_QUEUE } from "./catalog.js";
-import { effectInputs, effects, mayStand } from "./effects.js";
+import { effectInputs, effects, mayStand, type Effect } from "./effects.js";
 import type { Host } from "./host.js";
 import type { Invocation } from "./lifecycle.js";
-import { fanLineOf } from "./places.js";
-import type { FanTask, Item, Run } from "./run.js";
+import { fanLineOf, isHeldUp, ownPlaceFault } from "./places.js";
+import { fansAbove, type FanTask, type Item, type Run } from "./run.js";
 import { findTask, newTask, removeTask, stepOf, taskFor } from "./tasks.js";
 
 /** `queued` waits for its turn among the items, and `limited` for a place of its workflow's own. */
@@ -34,12 +34,20 @@ export const EMPTY_TALLY: Tally = {
   acted: 0,
 };
 
-export function standingOf({ item, endedAt, status, parked, tickets }: Run): Standing | null {
+export const STEP_STOPPED: Fault = {
+  code: "R408",
+  message: "the step that it is an item of was stopped",
+  reason: "cancelled",
+};
+
+export function standingOf(run: Run): Standing | null {
+  const { item, endedAt, status, parked, tickets } = run;
   if (!item) return null;
   if (endedAt !== null) return status === "completed" || status === "cancelled" ? status : "failed";
   const waiting = tickets.find(({ granted, frame }) => !granted && frame === 0);
   if (waiting) return waiting.line === fanLineOf(item) ? "queued" : "limited";
-  return parked ? "parked" : "active";
+  if (parked) return "parked";
+  return isHeldUp(run) ? "limited" : "active";
 }
 
 export function hasActed({ run, cells }: Host): boolean {
@@ -49,6 +57,10 @@ export function hasActed({ run, cells }: Host): boolean {
 /** The same whoever asks, so an item is made once. */
 export function itemIdOf(runId: string, task: number, index: number): string {
   return `run_${digest([runId, task, index]).slice(0, 20)}`;
+}
+
+export function itemIdsOf({ items }: Effect): string[] {
+  return items ? Array.from({ length: items.count }, (_, index) => itemIdOf(items.run, items.task, index)) : [];
 }
 
 /** What the items are made from. It outlives the step, which may be stopped while a batch is being made. */
@@ -145,7 +157,7 @@ export function nextBatch(host: Host, taskId: number, created: number, size: num
   const inherited = { workflow, requestedBy: run.requestedBy, attendance: run.engine.attendance };
   const items = values.slice(fan.created, fan.reserved).map((value, offset) => {
     const index = fan.created + offset;
-    const item = { ...terms, run: run.id, task: taskId, index, requesters: requestersOf(run) };
+    const item = { ...terms, run: run.id, task: taskId, index, within: fansAbove(run), requesters: requestersOf(run) };
     return {
       id: itemIdOf(run.id, taskId, index),
       invocation: { ...inherited, input: { ...input, [as]: value }, item },
@@ -175,6 +187,23 @@ export function stopFan(host: Host, fan: FanTask): void {
 
 export function isFanBusy({ tally, created, total, stopping }: FanTask): boolean {
   return stopping === true || created < total || tally.queued + tally.active > 0 || tally.parked + tally.limited === 0;
+}
+
+/** Fails a step whose items wait for places while a deferred part of this run holds one. False if there is none. */
+export function refuseBlockedFan(host: Host): boolean {
+  const { run, machine } = host;
+  for (const fan of run.tasks) {
+    if (fan.kind !== "fan" || fan.tally.limited === 0 || fan.tally.queued + fan.tally.active + fan.tally.parked > 0)
+      continue;
+    const at = stepOf(host, fan);
+    if (!at) continue;
+    const { workflow } = callOfStep(at);
+    const holders = run.tickets.flatMap(({ frame, granted }) => (granted ? (machine.frame(frame) ?? []) : []));
+    if (!holders.some((frame) => frame.parked && frame.workflow === workflow)) continue;
+    answer(at, { kind: "Error", ...ownPlaceFault(workflow), final: true });
+    return true;
+  }
+  return false;
 }
 
 /** How the items ended. Without `items`, their results together are too large. */

@@ -5,7 +5,7 @@ import type { TraceEntry } from "../engine/state.js";
 import type { JsonObject } from "../language/json.js";
 import type { Edition } from "./catalog.js";
 import type { Notice } from "./documents.js";
-import type { Run } from "./run.js";
+import { fansAbove, type Run } from "./run.js";
 
 /** One transition of one run. Like the engine it wraps, it does no I/O: it rewrites `run` and lists what to publish. */
 export class Host {
@@ -34,7 +34,9 @@ export class Host {
 
   /** Adds an entry to the audit log, which outlives the run. */
   record(type: string, entry: JsonObject): void {
-    this.audit.push({ type, at: timestamp(this.now), run_id: this.run.id, ...entry });
+    const { id, item } = this.run;
+    const origin = item && { item_of: fansAbove(this.run).map(({ run }) => run), item_index: item.index };
+    this.audit.push({ type, at: timestamp(this.now), run_id: id, ...origin, ...entry });
   }
 }
 

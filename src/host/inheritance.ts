@@ -22,6 +22,11 @@ export interface Inheritance {
   bequests: Bequest[];
 }
 
+/** The id under which a run's retry is enqueued, so that there is only one. */
+export function retryKeyOf(runId: string): string {
+  return `retry:${runId}`;
+}
+
 const bequests = new Table<Bequest>("bequest");
 
 /** Returns the routes of the effects, which the run adopts as it reaches them. */

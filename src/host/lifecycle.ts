@@ -152,5 +152,6 @@ export function rollBackRun(host: Host, by: string | null): void {
   if (standing.length === 0) return;
   if (by !== null) host.record("run.rolled_back", { by });
   run.untold = true;
+  if (run.item) run.item.recalled = true;
   for (const effect of standing) undoAgain(host, effect);
 }

@@ -2,7 +2,7 @@
 // A run joins its lines one after another, keyed ones first, so that waiting for one key delays no other.
 import { admit, refuseFrame } from "../engine/frames.js";
 import { lookupIn } from "../engine/scope.js";
-import { ROOT_FRAME, type Frame } from "../engine/state.js";
+import { ROOT_FRAME, type Fault, type Frame } from "../engine/state.js";
 import { digest } from "../language/digest.js";
 import type { Json } from "../language/json.js";
 import { resolveTemplate } from "../language/resolve.js";
@@ -12,6 +12,9 @@ import type { Item, Run, Ticket } from "./run.js";
 import { newTask } from "./tasks.js";
 
 type Line = Pick<Ticket, "line" | "limit" | "key">;
+
+/** A free place comes at once, and an item that gave up its turn for that would go to the back of the line. */
+const KEEP_TURN_MS = 1000;
 
 export function fanLineOf({ run, task }: Pick<Item, "run" | "task">): string {
   return `${run}-t${task}`;
@@ -42,7 +45,8 @@ function ticketFor({ tickets }: Run, frame: number, { line }: Line): Ticket | un
 function join(host: Host, frame: Frame, line: Line): void {
   const task = newTask(host, frame.workflow, frame);
   host.run.tickets.push({ ...line, id: task.id, frame: frame.id, granted: false });
-  host.run.tasks.push({ ...task, kind: "place" });
+  const dueAt = host.run.item && frame.id !== ROOT_FRAME ? host.now + KEEP_TURN_MS : null;
+  host.run.tasks.push({ ...task, kind: "place", dueAt });
 }
 
 /** Lets in one frame that has all its places, or has it join its next line. False when there is nothing to do. */
@@ -50,8 +54,9 @@ export function admitNext(host: Host): boolean {
   const { run, machine } = host;
   for (const frame of run.engine.frames.filter(({ admitted }) => !admitted)) {
     const lacking = linesOf(host, frame).find((line) => !ticketFor(run, frame.id, line)?.granted);
+    if (!lacking && !hasTurn(run)) continue;
     if (!lacking) admit(machine, frame);
-    else if (isHeldByParkedPart(host, lacking)) refuseOwnPlace(host, frame);
+    else if (isHeldByParkedPart(host, lacking)) refuseFrame(machine, frame, ownPlaceFault(frame.workflow));
     else if (!ticketFor(run, frame.id, lacking)) join(host, frame, lacking);
     else continue;
     return true;
@@ -60,13 +65,16 @@ export function admitNext(host: Host): boolean {
 }
 
 /** A deferred nested run goes on only when the whole run has parked, which it never would while it waits behind it. */
-function isHeldByParkedPart({ run, machine }: Host, { line }: Line): boolean {
-  return run.tickets.some((ticket) => ticket.line === line && ticket.granted && machine.frame(ticket.frame)?.parked);
+function isHeldByParkedPart({ run, machine }: Host, { line, limit }: Line): boolean {
+  const held = run.tickets.filter(
+    (ticket) => ticket.line === line && ticket.granted && machine.frame(ticket.frame)?.parked,
+  );
+  return held.length >= limit;
 }
 
-function refuseOwnPlace({ machine }: Host, frame: Frame): void {
-  const message = `workflow '${frame.workflow}' would wait for ever for a place that a deferred part of this same run holds; let its gated step wait in place, or use x-for-each`;
-  refuseFrame(machine, frame, { code: "R402", message, reason: "refused" });
+export function ownPlaceFault(workflow: string): Fault {
+  const message = `workflow '${workflow}' would wait for ever for a place that a deferred part of this same run holds; let its gated step wait in place, or start all its runs from one x-for-each`;
+  return { code: "R402", message, reason: "refused" };
 }
 
 /** False when the run no longer has the ticket. Safe to apply twice. */
@@ -83,19 +91,28 @@ export function hasTurn({ item, tickets }: Run): boolean {
   return !item || tickets.some(({ line, granted }) => line === fanLineOf(item) && granted);
 }
 
-/** @param undoing A place is held until any undoing has ended. */
+/** All that the run can do is wait for a nested run's place. Its holder may be another item, in need of a turn. */
+export function isHeldUp({ tickets, tasks, approvals }: Run): boolean {
+  return (
+    tickets.some(({ granted, frame }) => !granted && frame !== ROOT_FRAME) &&
+    tasks.every(({ kind, dueAt }) => kind === "approval" || (kind === "place" && dueAt === null)) &&
+    approvals.every(({ status, action }) => status === "pending" || action === null)
+  );
+}
+
+/** @param undoing A place is held until any undoing has ended, which a failed undo has not. */
 export function releasePlaces(host: Host, undoing: boolean): void {
   const { run, machine } = host;
   const turn = run.item && turnOf(run.item);
+  const needsTurn = !run.parked && !isHeldUp(run) && run.endedAt === null;
   const keeps = ({ frame, line, granted }: Ticket): boolean => {
-    if (line === turn?.line && run.parked) return false;
-    return machine.frame(frame) !== undefined || (granted && undoing && run.endedAt === null);
+    if (line === turn?.line && !needsTurn) return false;
+    return machine.frame(frame) !== undefined || (granted && (undoing || run.undoing.stuck.length > 0));
   };
   const released = new Set(run.tickets.filter((ticket) => !keeps(ticket)).map(({ id }) => id));
   run.tickets = run.tickets.filter(({ id }) => !released.has(id));
   if (released.size > 0) run.tasks = run.tasks.filter(({ id }) => !released.has(id));
 
   const root = machine.frame(ROOT_FRAME);
-  if (turn && root?.admitted && !run.parked && !isOver(run) && !ticketFor(run, ROOT_FRAME, turn))
-    join(host, root, turn);
+  if (turn && root?.admitted && needsTurn && !isOver(run) && !ticketFor(run, ROOT_FRAME, turn)) join(host, root, turn);
 }

@@ -47,7 +47,7 @@ export type ApprovalTask = TaskBase & { kind: "approval"; approval: number };
 export type EventTask = TaskBase & { kind: "event"; eventType: string; keys: string[]; match: string };
 export type SleepTask = TaskBase & { kind: "sleep" };
 
-/** Waits for the ticket that has the same id. */
+/** Waits for the ticket that has the same id. Until `dueAt`, an item keeps its turn meanwhile. */
 export type PlaceTask = TaskBase & { kind: "place" };
 /** An `x-for-each` step. Items up to `created` exist, and those up to `reserved` may. */
 export type FanTask = TaskBase & {
@@ -97,9 +97,13 @@ export interface Item {
   concurrency: number;
   stopOnError: boolean;
   above: string[];
+  /** The steps above its own that its parent is an item of in turn, outermost first. */
+  within: { run: string; task: number }[];
   requesters: string[];
   /** It ended with effects standing. */
   acted?: boolean;
+  /** It has been rolled back since, so its result no longer holds. */
+  recalled?: boolean;
 }
 
 /** An action that is answered once these effects have been undone. */
@@ -167,6 +171,11 @@ export interface Run {
   openAlerts: number;
   /** Effects may have been left standing that nobody has been told of. */
   untold: boolean;
+}
+
+/** The `x-for-each` steps that the run is part of, outermost first. */
+export function fansAbove({ item }: Run): Item["within"] {
+  return item ? [...item.within, { run: item.run, task: item.task }] : [];
 }
 
 /** Retention leaves a run alone while anything about it is open. */

@@ -4,7 +4,7 @@ import { abort } from "../engine/lifecycle.js";
 import { applyVerdict, decide, resumeIfDecided, syncApprovals } from "./approvals.js";
 import { undoableIn } from "./effects.js";
 import { conclude } from "./ending.js";
-import { stopFan } from "./fans.js";
+import { refuseBlockedFan, stopFan } from "./fans.js";
 import type { Host } from "./host.js";
 import { adoptEffects } from "./inheritance.js";
 import { isOver, stop } from "./lifecycle.js";
@@ -64,6 +64,9 @@ function lapse(host: Host, task: Task): void {
         if (open.kind === "callback" && open.action === task.action) open.deadline = host.now - 1;
       if (at) answer(at, { kind: "LivenessLost" });
       return;
+    case "place":
+      task.dueAt = null;
+      return;
     case "work":
     case "callback":
       if (task.stopping) settleUnknown(host, task);
@@ -86,6 +89,7 @@ function reconcile(host: Host): void {
     undoAbandoned(host);
   } while (
     admitNext(host) ||
+    refuseBlockedFan(host) ||
     applyVerdict(host) ||
     performNext(host) ||
     releaseWaiter(host) ||

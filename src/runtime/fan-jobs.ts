@@ -3,7 +3,7 @@ import type { Job } from "bullmq";
 import { outputsOf } from "../engine/scope.js";
 import { ROOT_FRAME } from "../engine/state.js";
 import { summaryOf } from "../host/documents.js";
-import { fanOf, itemIdOf, joinFan, nextBatch, type Joined, type Tally } from "../host/fans.js";
+import { fanOf, itemIdOf, joinFan, nextBatch, STEP_STOPPED, type Joined, type Tally } from "../host/fans.js";
 import type { Host } from "../host/host.js";
 import { stop } from "../host/lifecycle.js";
 import { fanLineOf } from "../host/places.js";
@@ -13,7 +13,6 @@ import type { Json } from "../language/json.js";
 import type { Along } from "../store/commit.js";
 import { createItems } from "../store/enqueue.js";
 import { taskData } from "../store/job-shape.js";
-import { closing } from "../store/lines.js";
 import { readTally, syncTally } from "../store/tallies.js";
 import { MAX_VALUE_BYTES, toJson } from "../values.js";
 import { putOff, waitForChildren } from "./parking.js";
@@ -99,16 +98,12 @@ function outcomeOf({ run, cells, edition }: Host): Json {
 }
 
 async function halt(station: Station, job: Job, runId: string, { id: own, fan: fanId }: HaltTask): Promise<void> {
-  const { store } = station;
   const fan = await station.change(runId, (host) => fanOf(host, fanId));
   if (!fan) return;
-  const [name, ...args] = closing(store.keys, fanLineOf({ run: runId, task: fanId }));
-  await store.connection.use((redis) => redis.call(name, args));
   if (fan.created < fan.reserved) return putOff(job, LOOK_AGAIN_MS);
 
-  const stopped = { code: "R408", message: "the step that it is an item of was stopped", reason: "cancelled" };
   for (const ids of batchesOf(runId, fanId, fan.created)) {
-    await Promise.all(ids.map((id) => station.change(id, (host) => stop(host, stopped))));
+    await Promise.all(ids.map((id) => station.change(id, (host) => stop(host, STEP_STOPPED))));
   }
   await station.change(runId, ({ run }) => (run.tasks = run.tasks.filter(({ id }) => id !== own)), { own });
 }

@@ -61,7 +61,7 @@ function rollBackItem(host: Host, ask: boolean): "busy" | "undone" | "stands" | 
   return "undone";
 }
 
-/** The items of a step that a retry took over go when the run that made them does. */
+/** An item that was deleted by hand cannot be undone. */
 function standsIfGone(error: unknown): "stands" {
   if (error instanceof InvoqError && error.code === "not_found") return "stands";
   throw error;

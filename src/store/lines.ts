@@ -1,14 +1,15 @@
 // The lines of `x-concurrency` and `x-for-each`. A line is a list of tickets in the order they were committed; whoever
 // is within the limit from its head has a place. The commit that ends a run takes its tickets out, so none leaks.
 import { z } from "zod";
-import { grant } from "../host/places.js";
-import type { Ticket } from "../host/run.js";
+import { fanLineOf, grant } from "../host/places.js";
+import { fansAbove, type Run, type Task, type Ticket } from "../host/run.js";
 import { InvoqError } from "../errors.js";
+import type { Along } from "./commit.js";
 import type { Keys } from "./keys.js";
 import { Script, type Command } from "./scripts.js";
 import type { Store } from "./store.js";
 
-/** In the set of a line's holders, says that nobody else is to be let in. */
+/** In the set of a line's holders, says that nobody else is to be let in, and that no item may start an effect. */
 const CLOSED = "closed";
 /** The committer serves a line at once. This is when the sweep does, in case it died. */
 export const FOLLOW_UP_MS = 1000;
@@ -45,6 +46,24 @@ export function lineWrites(keys: Keys, runId: string, before: Ticket[], after: T
 
 export function closing(keys: Keys, line: string): Command {
   return ["SADD", keys.holders(line), CLOSED];
+}
+
+/** Items are cancelled later, by a job. This bars them from the commit that stops their step. */
+export function closings(keys: Keys, runId: string, before: Task[], after: Task[]): Command[] {
+  const stopping = (tasks: Task[]): number[] =>
+    tasks.flatMap((task) => (task.kind === "fan" && task.stopping ? task.id : []));
+  return stopping(after)
+    .filter((task) => !stopping(before).includes(task))
+    .map((task) => closing(keys, fanLineOf({ run: runId, task })));
+}
+
+/** Has a commit refused if the run is an item of a step that has been stopped. */
+export function unlessStopped(keys: Keys, run: Run): Along {
+  const lines = fansAbove(run).map(fanLineOf);
+  return {
+    guards: lines.map((line) => ({ command: ["SISMEMBER", keys.holders(line), CLOSED], expected: "0" })),
+    commands: [],
+  };
 }
 
 // Each ticket carries the limit of its own catalog version. A line leaves the agenda only when nobody is owed a place.

@@ -5,6 +5,7 @@ import { Cells, NotLoaded } from "../engine/cells.js";
 import { InvoqError } from "../errors.js";
 import { Host } from "../host/host.js";
 import { fanLineOf } from "../host/places.js";
+import type { Run } from "../host/run.js";
 import { transition } from "../host/transition.js";
 import { commit, type Along } from "./commit.js";
 import { retiredJobs, runJob, taskJob } from "./job-shape.js";
@@ -20,7 +21,7 @@ export interface Options<Result = unknown> {
   /** Cells that the change is known to need. */
   reads?: string[];
   /** Made in the same commit, and only if the guards hold. Otherwise the change is dropped, and `Refused` thrown. */
-  along?: (result: Result) => Along | undefined;
+  along?: (result: Result, run: Run) => Along | undefined;
 }
 
 interface Applied<Result> {
@@ -97,7 +98,10 @@ export class Records {
       const head = changedHead(host, snapshot);
       // Only a commit proves that a remembered revision is still the latest.
       if (head === null && !confirmed) continue;
-      if (head !== null && !(await this.commit(host, snapshot, head, before, options.own, options.along?.(result)))) {
+      if (
+        head !== null &&
+        !(await this.commit(host, snapshot, head, before, options.own, options.along?.(result, host.run)))
+      ) {
         snapshot = null;
         if (round > 2) await sleep(Math.random() * Math.min(round * 5, 100));
         continue;

@@ -3,9 +3,10 @@ import { randomUUID } from "node:crypto";
 import { InvoqError } from "../errors.js";
 import { approvals } from "../host/approvals.js";
 import { effects } from "../host/effects.js";
-import { itemIdOf } from "../host/fans.js";
+import { itemIdsOf } from "../host/fans.js";
 import type { Host } from "../host/host.js";
 import { messages } from "../host/inbox.js";
+import { retryKeyOf } from "../host/inheritance.js";
 import { isClosed } from "../host/run.js";
 import { commit } from "./commit.js";
 import type { Keys } from "./keys.js";
@@ -19,11 +20,12 @@ const BATCH = 100;
 export async function deleteRun(store: Store, runId: string): Promise<boolean> {
   const { host, rev } = await store.records.readRevision(runId);
   if (!isClosed(host.run)) return false;
-  const items = effects
-    .range(host.cells, 0, host.run.counts.effects)
-    .flatMap(({ items }) =>
-      items?.run === runId ? Array.from({ length: items.count }, (_, index) => itemIdOf(runId, items.task, index)) : [],
-    );
+  const fans = effects.range(host.cells, 0, host.run.counts.effects).filter(({ items }) => items);
+  // A retry has taken the items over, and may yet have to undo them.
+  const successor = store.keys.dedupe(retryKeyOf(runId));
+  if (host.run.retried && fans.length > 0 && (await store.connection.use((redis) => redis.exists(successor))))
+    return false;
+  const items = fans.filter(({ items }) => items?.run === runId).flatMap(itemIdsOf);
   let kept = false;
   for (let from = 0; from < items.length; from += BATCH) {
     const deleted = await Promise.all(items.slice(from, from + BATCH).map((id) => deleteRun(store, id).catch(isGone)));

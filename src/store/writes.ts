@@ -12,7 +12,7 @@ import { inBatches } from "./commit.js";
 import { waitIndexes } from "./events.js";
 import { jobIdOf, placeOf, retiredJobs } from "./job-shape.js";
 import { FORMAT, type Keys } from "./keys.js";
-import { lineWrites } from "./lines.js";
+import { closings, lineWrites } from "./lines.js";
 import type { Command } from "./scripts.js";
 import { tallyWrites } from "./tallies.js";
 
@@ -68,6 +68,7 @@ export function writesOf(keys: Keys, host: Host, head: string, before: Before, o
     ...releases(keys, host.run.id, before.tasks, host.run.tasks),
     ...waitIndexes(keys, host.run.id, before.tasks, host.run.tasks, host.now),
     ...lineWrites(keys, host.run.id, before.tickets, host.run.tickets, host.now),
+    ...closings(keys, host.run.id, before.tasks, host.run.tasks),
     ...tallyWrites(keys, host, before.standing),
     ...announcements(keys, host, before),
     ...jobUpkeep(keys, host, before, own),

@@ -47,6 +47,7 @@ export function compileLimits(site: Site, { inputs }: Context): Limit[] {
       );
     return found ?? null;
   };
+  const seen = new Set<unknown>();
   return site.items().flatMap((item) => {
     const block = readBlock(item, shapes.limit);
     const key =
@@ -55,6 +56,9 @@ export function compileLimits(site: Site, { inputs }: Context): Limit[] {
       item
         .at("key")
         .report("S303", "This key is the same for every run.", 'Refer to an input, as in "${customer}", or remove it.');
+    if (block && seen.has(block.get("key")))
+      item.report("S303", "An earlier limit counts the same runs.", "Keep the lower one.");
+    seen.add(block?.get("key"));
     return block ? [{ limit: block.get("limit") ?? 1, key }] : [];
   });
 }

@@ -20,6 +20,7 @@ const invocation = z.strictObject({
   input: z.unknown().optional().meta({ type: "object", additionalProperties: true }),
   delay: z.string().optional().describe("How long to wait before starting, such as `30s`."),
   timeout: z.string().optional().describe("Limits the whole run, such as `7d`."),
+  dedupe_for: z.string().optional().describe("Keeps the `Idempotency-Key` taken past retention, such as `90d`."),
   attendance: z.enum(["auto", "attended", "unattended"]).optional(),
   on_fail: z.literal("rollback").optional().describe("Undo every effect unless the run completes."),
 });
@@ -32,8 +33,14 @@ export const runRoutes = [
     headers: idempotency,
     body: invocation,
     statuses: { 201: "Redis has the run.", 200: "The key had a run already." },
-    async handle({ client, caller, headers, body: { workflow, input, on_fail, ...timing }, setStatus }) {
-      const options = { ...timing, onFail: on_fail, as: caller.name, id: callerIdOf(caller, headers) };
+    async handle({ client, caller, headers, body: { workflow, input, on_fail, dedupe_for, ...timing }, setStatus }) {
+      const options = {
+        ...timing,
+        onFail: on_fail,
+        dedupeFor: dedupe_for,
+        as: caller.name,
+        id: callerIdOf(caller, headers),
+      };
       const { run_id, created } = await client.invoke(workflow, input, options).catch(refuseReusedKey);
       setStatus(created ? 201 : 200);
       return { run_id, created };
