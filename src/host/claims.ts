@@ -53,6 +53,14 @@ export function claim(host: Host, taskId: number, terms: Claim): { effect: numbe
   return { effect: task.effect ?? null };
 }
 
+/** The execution was interrupted before it started, so another may have the task. */
+export function giveBack(host: Host, taskId: number, token: string): boolean {
+  const task = findTask(host, taskId);
+  if (task?.kind !== "work" || task.claim !== token || task.stopping) return false;
+  delete task.claim;
+  return true;
+}
+
 function logEffect(host: Host, task: WorkTask, at: At, { input, ...terms }: NonNullable<Claim["effect"]>): void {
   const { run, cells } = host;
   const { frame, pass, step } = at;

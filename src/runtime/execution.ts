@@ -3,7 +3,7 @@ import type { CallOutcome } from "../agents/agent.js";
 import { Stop } from "../agents/protocol.js";
 import { InvoqError } from "../errors.js";
 import type { Assignment } from "../host/assignments.js";
-import { NOT_AN_EFFECT, noteProgress, recordSideEffect } from "../host/claims.js";
+import { giveBack, NOT_AN_EFFECT, noteProgress, recordSideEffect } from "../host/claims.js";
 import { report, SETTLE_MS, type Outcome, type Report } from "../host/reports.js";
 import { keepHandoff } from "../store/handoffs.js";
 import { LONGEST_TIMER_MS, unlessAborted, within } from "../timing.js";
@@ -52,6 +52,7 @@ export class Execution {
 
     // An effect: what became of it still matters.
     const settled = await within(why === "shutdown" ? SETTLE_ON_SHUTDOWN_MS : SETTLE_MS + 10, performed);
+    if (settled === NEVER_STARTED && lettingGo && (await this.giveBack())) return "unfinished";
     if (settled?.kind === "failure" && lettingGo && claim?.repeatable) return "unfinished";
     if (settled) {
       await this.report(settled);
@@ -78,6 +79,11 @@ export class Execution {
     if (assignment.kind !== "agent" || assignment.call === undefined) return undefined;
     const from = { agent_id: assignment.order.agent, call_id: assignment.callId, run_id: assignment.runId };
     return this.station.persist((store) => keepHandoff(store, from, output));
+  }
+
+  private giveBack(): Promise<boolean> {
+    const { task, token } = this.identity;
+    return this.station.change(this.assignment.runId, (host) => giveBack(host, task, token));
   }
 
   private passTime(): Promise<void> {

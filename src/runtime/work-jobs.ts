@@ -2,16 +2,13 @@
 import { randomUUID } from "node:crypto";
 import type { Job } from "bullmq";
 import { assignmentOf, type Assignment } from "../host/assignments.js";
-import { claim, markUnserved, takeOver, type Claim } from "../host/claims.js";
-import { STEP_STOPPED } from "../host/fans.js";
+import { markUnserved, takeOver } from "../host/claims.js";
 import type { Host } from "../host/host.js";
-import { stop } from "../host/lifecycle.js";
 import type { Failure } from "../host/reports.js";
 import { findTask } from "../host/tasks.js";
 import { taskData } from "../store/job-shape.js";
-import { unlessStopped } from "../store/lines.js";
-import { Refused } from "../store/records.js";
 import { offerForCall, offerForRollback } from "./agent-steps.js";
+import { takeClaim } from "./claiming.js";
 import { Execution } from "./execution.js";
 import { undoItems } from "./fan-undo.js";
 import { offerForCompensation, offerForMandate, offerForStep } from "./handler-steps.js";
@@ -75,27 +72,9 @@ async function work(station: Station, job: Job, controller: AbortController): Pr
 
   const terms = offer.claim;
   if (terms || assignment.kind === "undo") station.worthWaitingFor.add(controller);
-  const claimed = terms ? await claimUnlessStopped(station, run, task, { ...terms, token }) : { effect: null };
+  const claimed = terms ? await takeClaim(station, run, task, { ...terms, token }) : { effect: null };
   if (!claimed) return offer.withdraw && station.persist(offer.withdraw);
   if ((await execution(claimed.effect).run(offer)) === "unfinished") await handBack(job);
-}
-
-async function claimUnlessStopped(
-  station: Station,
-  runId: string,
-  task: number,
-  terms: Claim,
-): Promise<ReturnType<typeof claim>> {
-  const { keys } = station.store;
-  try {
-    return await station.change(runId, (host) => claim(host, task, terms), {
-      along: (_, run) => unlessStopped(keys, run),
-    });
-  } catch (error) {
-    if (!(error instanceof Refused)) throw error;
-    await station.change(runId, (host) => stop(host, STEP_STOPPED), { own: task });
-    return null;
-  }
 }
 
 function takeUp(host: Host, taskId: number): { assignment: Assignment | null; wasUnserved: boolean } {

@@ -78,7 +78,8 @@ export class Connection {
   ) {
     this.redis = open(target, role);
     this.address = addressOf(target);
-    this.redis.setMaxListeners(0);
+    // Not 0, which BullMQ would raise to a real limit.
+    this.redis.setMaxListeners(Infinity);
     this.redis.on("error", (error: Error) => {
       this.lastError = error;
       // ioredis would carry on in database 0.

@@ -49,14 +49,23 @@ export async function enqueue(
     "refused"
   ) {
     const earlier = await findEarlier(store, invocation);
-    if (earlier !== null) return { runId: earlier, created: false };
+    if (earlier !== null) {
+      // The first attempt may have ended at the wait for replicas.
+      if (store.replicas.wanted > 0) await store.replicas.confirmed(earlier);
+      return { runId: earlier, created: false };
+    }
     if (alone) throw new Refused();
     // Retention has just freed the id.
     return enqueue(store, invocation);
   }
   // The run is accepted. If its job cannot be added now, the sweep adds it.
   await store.jobs.add(runJob(host)).catch(store.warn);
-  return { runId, created: true };
+  return { runId: await replicated(store, runId), created: true };
+}
+
+async function replicated({ replicas }: Store, runId: string): Promise<string> {
+  if (replicas.wanted === 0 || (await replicas.confirmed(runId))) return runId;
+  throw new InvoqError("unavailable", `a failover of Redis has lost run ${runId}; send it again with the same id`);
 }
 
 /** Makes and starts the items of an `x-for-each`, which join their lines in this order. Safe to do twice. */

@@ -32,6 +32,11 @@ export class Keys {
     return this.key("format");
   }
 
+  /** String, short-lived: written only so that WAIT has a write to wait for. */
+  get fence(): string {
+    return this.key("fence");
+  }
+
   /** String: the current catalog version. */
   get current(): string {
     return this.key("catalog", "current");

@@ -1,5 +1,6 @@
+import { z } from "zod";
 import { InvoqError } from "../errors.js";
-
+import { parse } from "../options.js";
 import { Catalogs } from "./catalogs.js";
 import { Channels } from "./channels.js";
 import { Clock } from "./clock.js";
@@ -7,13 +8,18 @@ import { Connection, DEFAULT_REDIS_URL, type RedisTarget, type Role } from "./co
 import { Jobs } from "./jobs.js";
 import { DEFAULT_NAMESPACE, FORMAT, Keys } from "./keys.js";
 import { Records } from "./records.js";
+import { Replicas } from "./replicas.js";
 
 export interface StoreOptions {
   /** Default: `REDIS_URL`, else Redis on this machine. */
   redis?: RedisTarget | undefined;
   /** Default: `INVOQ_NAMESPACE`, else `default`. Namespaces share nothing. */
   namespace?: string | undefined;
+  /** How many replicas must have a run before it is acknowledged, and a claim before its effect starts. Default: `INVOQ_REPLICAS`, else 0. */
+  replicas?: number | undefined;
 }
+
+const replicaCount = z.coerce.number().int().min(0);
 
 /** One namespace in one Redis. */
 export class Store {
@@ -23,15 +29,18 @@ export class Store {
   readonly catalogs: Catalogs;
   readonly jobs: Jobs;
   readonly channels: Channels;
+  readonly replicas: Replicas;
   readonly records = new Records(this);
   /** Hears of failures that something else will make good. */
   warn: (error: unknown) => void = () => undefined;
 
   private formatChecked = false;
 
-  constructor({ redis, namespace }: StoreOptions, role: Role) {
+  constructor({ redis, namespace, replicas }: StoreOptions, role: Role) {
     const target = redis ?? (process.env.REDIS_URL || DEFAULT_REDIS_URL);
     this.keys = new Keys(namespace ?? (process.env.INVOQ_NAMESPACE || DEFAULT_NAMESPACE));
+    const wanted = parse(replicaCount, replicas ?? process.env.INVOQ_REPLICAS ?? 0, "replicas (INVOQ_REPLICAS)");
+    this.replicas = new Replicas(wanted, target, this.keys);
     this.connection = new Connection(target, role);
     this.catalogs = new Catalogs(this.connection, this.keys, this.clock);
     this.jobs = new Jobs(this.connection, this.keys);
@@ -52,6 +61,7 @@ export class Store {
   async close(): Promise<void> {
     this.connection.close();
     this.channels.close();
+    this.replicas.close();
     await this.jobs.close();
   }
 }

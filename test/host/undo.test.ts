@@ -1,4 +1,5 @@
 import { describe, expect, test } from "vitest";
+import { giveBack } from "../../src/host/claims.js";
 import { cancel } from "../../src/host/lifecycle.js";
 import { resolveUndo } from "../../src/host/undo.js";
 import { checkpoint, effect, inGroup } from "../engine/harness.js";
@@ -17,6 +18,15 @@ function undoAll(world) {
 
 const failForGood = (world, name) => world.fail(`undo ${name}`).fail(`undo ${name}`);
 const alertsOn = (world, name) => world.alerts.filter(({ message }) => message.includes(`> ${name}'`));
+
+test("an effect whose claim is given back before it starts goes to the next worker, with nothing to undo", () => {
+  const world = new World([effect("pay")]);
+  world.take("pay");
+  const [{ id, claim }] = world.run.tasks;
+  expect(["another", claim].map((token) => world.change((host) => giveBack(host, id, token)))).toEqual([false, true]);
+  world.finish("pay");
+  expect([world.run.status, world.effects]).toMatchObject(["completed", [{ outcome: "succeeded", rollback: null }]]);
+});
 
 describe("order", () => {
   test("a failed run undoes its effects newest first, nested ones included", () => {

@@ -1,0 +1,32 @@
+// Takes the claim that an execution needs before it may act.
+import { claim, type Claim } from "../host/claims.js";
+import { STEP_STOPPED } from "../host/fans.js";
+import { stop } from "../host/lifecycle.js";
+import { unlessStopped } from "../store/lines.js";
+import { Refused } from "../store/records.js";
+import type { Station } from "./station.js";
+
+type Claimed = ReturnType<typeof claim>;
+
+/** Null when the execution must not start. A claim that a failover has lost is made again. */
+export async function takeClaim(station: Station, runId: string, task: number, terms: Claim): Promise<Claimed> {
+  for (;;) {
+    const claimed = await claimUnlessStopped(station, runId, task, terms);
+    if (!claimed || station.store.replicas.wanted === 0) return claimed;
+    const run = await station.persist((store) => store.replicas.confirmed(runId));
+    if (run?.tasks.some((held) => held.kind === "work" && held.claim === terms.token)) return claimed;
+  }
+}
+
+async function claimUnlessStopped(station: Station, runId: string, task: number, terms: Claim): Promise<Claimed> {
+  const { keys } = station.store;
+  try {
+    return await station.change(runId, (host) => claim(host, task, terms), {
+      along: (_, run) => unlessStopped(keys, run),
+    });
+  } catch (error) {
+    if (!(error instanceof Refused)) throw error;
+    await station.change(runId, (host) => stop(host, STEP_STOPPED), { own: task });
+    return null;
+  }
+}

@@ -1,0 +1,131 @@
+// Redis as it is run in production: replicated, behind Sentinel, as a cluster, with users and with TLS.
+import { execFileSync } from "node:child_process";
+import { join } from "node:path";
+import { createClient } from "invoq";
+import { expect, onTestFinished, test } from "vitest";
+import { freePort } from "../src/local-redis/ports.js";
+import { scratchFolder, startCluster, startRedis, startReplica, startSentinelGroup } from "./support/servers.js";
+import { gated, invoke, step, UNDOABLE } from "./support/steps.js";
+import { until } from "./support/until.js";
+import { createWorld } from "./support/world.js";
+
+const paying = {
+  workflows: { w: { inputs: ["n"], steps: [step("pay", { input: { n: "${n}" } })] } },
+  capabilities: { pay: UNDOABLE },
+};
+
+function clientOf(world, options) {
+  const client = createClient({ ...world.connection, ...options });
+  onTestFinished(() => client.close());
+  return client;
+}
+
+/** Uses every kind of job, and most kinds of key. */
+async function tour(redis, options = {}) {
+  const workflows = {
+    w: {
+      "x-on-fail": "rollback",
+      steps: [invoke("item", { "x-for-each": { items: [1, 2], as: "n" } }), gated("look"), step("check")],
+    },
+    item: { inputs: ["n"], "x-concurrency": [{ limit: 1 }], steps: [invoke("inner")] },
+    inner: [step("pay")],
+  };
+  const world = await createWorld({ workflows, capabilities: { pay: UNDOABLE } }, redis);
+  world.outside.fail("check");
+  await world.worker(options);
+  const run = await world.run("w", {}, { id: "tour" });
+  await world.approve();
+  expect(await world.result(run)).toMatchObject({ status: "failed", rollback_status: "completed" });
+  expect(world.outside.log).toEqual(["pay", "pay", "look", "check", "undo pay", "undo pay"]);
+}
+
+test("with replicas: 1, no run is acknowledged and no effect starts until a replica has it", async () => {
+  const primary = await startRedis();
+  const world = await createWorld(paying, primary.url);
+  const client = clientOf(world, { replicas: 1 });
+  await world.worker({ replicas: 1 });
+  const send = () => client.invoke("w", { n: 1 }, { id: "once" });
+  await expect(send()).rejects.toMatchObject({
+    code: "unavailable",
+    message: expect.stringContaining("0 of 1 replicas"),
+  });
+  await until(async () => (await client.runs.show((await client.runs.list())[0].run_id)).effects.length === 1);
+  await expect(send()).rejects.toThrow("0 of 1 replicas");
+  expect(world.outside.log).toEqual([]);
+
+  await startReplica(primary);
+  const run = await until(() => send().catch(() => null));
+  expect([run.created, (await run.result()).status, world.outside.log]).toEqual([false, "completed", ["pay"]]);
+});
+
+test(
+  "a Sentinel failover under load loses no acknowledged run, and starts no effect twice",
+  { timeout: 90_000 },
+  async () => {
+    const { primary, target } = await startSentinelGroup();
+    const world = await createWorld(paying, target);
+    const client = clientOf(world, { replicas: 1 });
+    await Promise.all([1, 2].map(() => world.worker({ replicas: 1, lockDuration: "2s" })));
+    const send = (n) => until(() => client.invoke("w", { n }, { id: `n${n}` }).catch(() => null), "Redis", 60_000);
+    const sending = Promise.all(
+      [0, 1, 2, 3].map(async (lane) => {
+        const runs = [];
+        for (let n = lane; n < 100; n += 4) runs.push([n, await send(n)]);
+        return runs;
+      }),
+    );
+    await world.outside.arrival("pay", 10);
+    await primary.kill();
+
+    const ended = await Promise.all((await sending).flat().map(async ([n, run]) => ({ n, ...(await run.result()) })));
+    const [paid, undone] = ["pay", "undo pay"].map((name) => world.outside.all(name).map(({ input }) => input.n));
+    expect(new Set(paid).size).toBe(paid.length);
+    for (const { n, status, error } of ended) {
+      if (status === "completed") expect([paid.includes(n), undone.includes(n)]).toEqual([true, false]);
+      else expect([error.reason, undone.includes(n)]).toEqual([expect.not.stringMatching("cancelled"), true]);
+    }
+  },
+);
+
+test("a namespace runs on a cluster, in the slot of one primary", async () => {
+  const { nodes, target } = await startCluster();
+  await tour(target);
+  const sizes = await Promise.all(nodes.map(({ admin }) => admin.dbsize()));
+  expect(sizes.filter((size) => size > 0)).toHaveLength(1);
+});
+
+test("an ACL user needs only invoq's keys and channels, and no dangerous command but INFO", async () => {
+  const { admin, port } = await startRedis();
+  await admin.call(
+    "ACL",
+    "SETUSER",
+    "invoq",
+    "on",
+    ">p@ss/word",
+    "~invoq:*",
+    "&invoq:*",
+    "+@all",
+    "-@dangerous",
+    "+info",
+  );
+  await admin.call("ACL", "SETUSER", "default", "resetpass", ">other");
+  await tour(`redis://invoq:${encodeURIComponent("p@ss/word")}@127.0.0.1:${port}`);
+
+  const stranger = await createWorld({}, `redis://invoq:guess@127.0.0.1:${port}`);
+  await expect(stranger.client.runs.list()).rejects.toThrow("check the user and password");
+});
+
+test("a rediss:// URL works once its certificate is trusted, and not before", async () => {
+  const [key, cert] = ["key.pem", "cert.pem"].map((name) => join(scratchFolder(), name));
+  const subject = "-subj /CN=test -addext subjectAltName=IP:127.0.0.1";
+  const request = `req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 1 ${subject}`;
+  execFileSync("openssl", [...request.split(" "), "-keyout", key, "-out", cert], { stdio: "ignore" });
+  const port = await freePort();
+  await startRedis(`--tls-port ${port} --tls-cert-file ${cert} --tls-key-file ${key} --tls-auth-clients no`);
+  const world = await createWorld(paying, `rediss://127.0.0.1:${port}`);
+  expect(await world.cli("runs", "list")).toMatchObject({ code: 4, stderr: expect.stringContaining("certificate") });
+
+  world.env.NODE_EXTRA_CA_CERTS = cert;
+  await world.workerProcess();
+  expect((await world.cli("run", "w", "--wait", "--json")).json.status).toBe("completed");
+});
