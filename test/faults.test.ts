@@ -1,0 +1,167 @@
+// One fault at a time, each at a chosen moment. test/chaos throws them at random.
+import { pathToFileURL } from "node:url";
+import { expect, test } from "vitest";
+import { startProxy } from "./support/proxy.js";
+import { startRedis } from "./support/servers.js";
+import { gated, step, UNDOABLE } from "./support/steps.js";
+import { until } from "./support/until.js";
+import { createWorld } from "./support/world.js";
+
+const paying = { workflows: { w: [step("pay"), step("tell")] }, capabilities: { pay: UNDOABLE } };
+const QUICK = ["--lock-duration", "1s"];
+const CLAIM = /"claim":"/;
+const RESULT = /"outcome":"succeeded"/;
+const NEXT_JOB = /:q:steps[^]*tell/;
+
+test.each([
+  ["before", "the claim", CLAIM, ["pay", "tell"]],
+  ["after", "the claim", CLAIM, ["undo pay"]],
+  ["before", "the result is stored", RESULT, ["pay", "undo pay"]],
+  ["after", "the result is stored", RESULT, ["pay", "tell"]],
+  ["before", "the next job is added", NEXT_JOB, ["pay", "tell"]],
+  ["after", "the next job is added", NEXT_JOB, ["pay", "tell"]],
+])("C1: a worker is killed %s %s", async (when, _, pattern, log) => {
+  const world = await createWorld(paying);
+  const proxy = await startProxy(world.redisUrl);
+  const doomed = await world.workerProcess(...QUICK, "--redis", proxy.url);
+  const killed = proxy.cut(when, pattern, () => doomed.kill());
+  const run = await world.client.invoke("w");
+  await killed;
+  await world.worker({ lockDuration: "2s" });
+  const { error } = await run.result();
+  expect([world.outside.log, error?.reason]).toEqual([log, log.includes("tell") ? undefined : "outcome_unknown"]);
+});
+
+test("C2: a worker that wakes after its step has moved on is told to stop, and changes nothing", async () => {
+  const world = await createWorld({ workflows: { w: [step("look")] } });
+  world.outside.hold("look");
+  const sleeper = await world.workerProcess(...QUICK);
+  const run = await world.client.invoke("w");
+  const first = await world.outside.arrival("look");
+  sleeper.signal("SIGSTOP");
+  world.outside.on("look", { by: "the second" });
+  await world.worker({ lockDuration: "2s" });
+  const ended = await run.result();
+
+  sleeper.signal("SIGCONT");
+  await until(() => first.hungUp);
+  expect(await sleeper.kill("SIGTERM")).toBe(0);
+  expect(await world.client.runs.show(run.run_id)).toEqual(ended);
+  expect(ended.result).toEqual({ look: { by: "the second" } });
+});
+
+test("C3: an enqueue, a vote, a claim and a result whose replies are lost each count once", async () => {
+  const shared = await createWorld();
+  const proxy = await startProxy(shared.redisUrl);
+  const world = await createWorld({ ...paying, workflows: { w: [gated("pay"), step("tell")] } }, proxy.url);
+  await world.worker();
+  const send = () => world.client.invoke("w", {}, { id: "once" });
+  await Promise.all([proxy.cut("after", /"key":"once"/), expect(send()).rejects.toThrow("cannot reach Redis")]);
+  const run = await send();
+  const { approval_id } = await world.approval();
+
+  const cuts = proxy
+    .cut("after", /approval\.vote/)
+    .then(() => proxy.cut("after", CLAIM))
+    .then(() => proxy.cut("after", RESULT));
+  await expect(world.client.approvals.approve(approval_id, { as: "dana" })).rejects.toThrow("cannot reach Redis");
+  await cuts;
+  expect([run.created, (await run.result()).status, world.outside.log]).toEqual([false, "completed", ["pay", "tell"]]);
+  expect((await world.client.approvals.show(approval_id)).votes).toHaveLength(1);
+  expect(await world.client.runs.list()).toHaveLength(1);
+});
+
+test("C4: a step's job that an operator drains is added again", async () => {
+  const world = await createWorld(paying);
+  const steps = world.queue("steps");
+  await steps.pause();
+  await world.worker();
+  const run = await world.client.invoke("w");
+  const [job] = await until(async () => (await steps.getJobs(["waiting"])).length > 0 && steps.getJobs(["waiting"]));
+  await steps.drain();
+  await steps.resume();
+  expect([job.name, (await run.result()).status, world.outside.log]).toEqual(["pay", "completed", ["pay", "tell"]]);
+});
+
+test(
+  "C5: a step that kills its worker fails after five deliveries, and other runs go on",
+  { timeout: 60_000 },
+  async () => {
+    const world = await createWorld({ workflows: { poison: [step("crash")], w: [step("look")] } });
+    world.outside.hold("crash");
+    const poison = await world.client.invoke("poison");
+    for (let delivery = 1; delivery <= 5; delivery++) {
+      const worker = await world.workerProcess(...QUICK);
+      await world.outside.arrival("crash", delivery);
+      if (delivery === 4) expect((await world.run("w")).status).toBe("completed");
+      await worker.kill();
+    }
+    await world.worker({ lockDuration: "1s" });
+    expect((await poison.result()).error.reason).toBe("worker_crashed");
+    expect(world.outside.all("crash")).toHaveLength(5);
+  },
+);
+
+test("C6: with Redis gone and a step under way, SIGTERM still ends the worker", async () => {
+  const redis = await startRedis();
+  const world = await createWorld(paying, redis.url);
+  world.outside.hold("pay");
+  const worker = await world.workerProcess("--grace", "1s");
+  await world.client.invoke("w");
+  await world.outside.arrival("pay");
+  await redis.kill();
+  expect(await worker.kill("SIGTERM")).toBe(0);
+});
+
+test("C7: on SIGTERM a short step commits, and a long one without effects is handed back", async () => {
+  const world = await createWorld({
+    workflows: { short: [step("pay")], long: [step("look")] },
+    capabilities: { pay: UNDOABLE },
+  });
+  const [finishShort] = ["pay", "look"].map((name) => world.outside.hold(name));
+  // With this lock, only a step that is handed back can move on while the test lasts.
+  const worker = await world.workerProcess("--grace", "4s", "--lock-duration", "10m");
+  const [short, long] = await Promise.all(["short", "long"].map((name) => world.client.invoke(name)));
+  await Promise.all(["pay", "look"].map((name) => world.outside.arrival(name)));
+  const exited = worker.kill("SIGTERM");
+  await until(async () => (await world.client.workers()).length === 0);
+  finishShort({});
+  expect([await exited, (await short.result()).status]).toEqual([0, "completed"]);
+
+  world.outside.on("look", {});
+  await world.worker();
+  expect((await long.result()).status).toBe("completed");
+  expect(world.outside.log.sort()).toEqual(["look", "look", "pay"]);
+});
+
+test.each([
+  ["out of memory", "give it more memory", "CONFIG SET maxmemory 1", "CONFIG SET maxmemory 0"],
+  ["read-only", "point invoq at the primary", "REPLICAOF 127.0.0.1 PORT", "REPLICAOF NO ONE"],
+])("C8: while Redis is %s, an enqueue fails clearly and leaves nothing", async (_, fix, harm, heal) => {
+  const redis = await startRedis();
+  const world = await createWorld(paying, redis.url);
+  // As its own replica it takes no writes, and never gets other data.
+  const command = (text) => redis.admin.call(...text.replace("PORT", redis.port).split(" "));
+  await world.worker();
+  await command(harm);
+  const send = () => world.client.invoke("w", {}, { id: "once" });
+  await expect(send()).rejects.toMatchObject({ code: "unavailable", message: expect.stringContaining(fix) });
+  expect([...(await world.keys("run:*")), ...(await world.keys("id:*"))]).toEqual([]);
+
+  await command(heal);
+  const run = await send();
+  expect([run.created, (await run.result()).status]).toEqual([true, "completed"]);
+});
+
+test.each([10, -10])("T4: a worker whose clock is off by %i minutes lets nothing lapse early", async (minutes) => {
+  const pay = gated("pay", { approval: { approver: { kind: "human" }, expires: "5m" } });
+  const world = await createWorld({
+    workflows: { w: [step("look", { timeout: "5m" }), pay, step("tell", { delay: "100ms" })] },
+  });
+  const skew = world.write("skew.mjs", `const { now } = Date; Date.now = () => now() + ${minutes * 60_000};`);
+  world.env.NODE_OPTIONS = `--import ${pathToFileURL(skew).href}`;
+  await world.workerProcess();
+  const run = await world.run("w", {}, { timeout: "5m" });
+  await world.approve();
+  expect((await world.result(run)).status).toBe("completed");
+});

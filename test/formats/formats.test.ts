@@ -1,0 +1,60 @@
+// What a release stored opens in every later one. A released format's data set is never saved again.
+import { readFileSync, writeFileSync } from "node:fs";
+import { expect, test } from "vitest";
+import { FORMAT } from "../../src/store/keys.js";
+import { deferred, invoke, step, UNDOABLE } from "../support/steps.js";
+import { createWorld } from "../support/world.js";
+import { load, save } from "./dataset.js";
+
+const fileOf = (format) => new URL(`${format}.jsonl`, import.meta.url);
+
+const project = {
+  workflows: {
+    finished: [step("pay")],
+    mid_step: [step("pay"), step("look")],
+    mid_effect: [step("ship")],
+    parked: [invoke("item", { "x-for-each": { items: [1, 2], as: "n" } })],
+    item: { inputs: ["n"], "x-concurrency": [{ limit: 1 }], steps: [invoke("asking")] },
+    asking: [deferred("refund")],
+    mid_rollback: { "x-on-fail": "rollback", steps: [step("book"), step("check")] },
+  },
+  capabilities: { pay: UNDOABLE, ship: UNDOABLE, book: UNDOABLE },
+};
+
+test.runIf(process.env.SAVE_FORMAT)("saves a data set of the current format", async () => {
+  const world = await createWorld(project);
+  const held = ["look", "ship", "undo book"];
+  for (const name of held) world.outside.hold(name);
+  world.outside.fail("check");
+  world.outside.on("pay", { receipt: "R-1" });
+  const worker = await world.workerProcess();
+  for (const name of ["finished", "parked"]) await world.run(name, {}, { id: name, as: "shop" });
+  for (const name of ["mid_step", "mid_effect", "mid_rollback"]) await world.client.invoke(name, {}, { id: name });
+  for (const name of held) await world.outside.arrival(name);
+  await worker.kill();
+  writeFileSync(fileOf(FORMAT), await save(world));
+  expect(await world.client.runs.list()).toHaveLength(7);
+});
+
+test("runs that were stored in format 1 go on to their ends", async () => {
+  const world = await createWorld(project);
+  await load(world, readFileSync(fileOf(1), "utf8"));
+  await world.worker({ lockDuration: "2s", retention: "36500d" });
+  await world.approve();
+  await world.approve();
+
+  const end = async (name) => (await world.client.invoke(name, {}, { id: name })).result();
+  expect(await end("finished")).toMatchObject({ status: "completed", result: { pay: { receipt: "R-1" } } });
+  expect(await end("mid_step")).toMatchObject({ status: "completed", steps_executed: ["pay", "look"] });
+  expect(await end("mid_effect")).toMatchObject({ error: { reason: "outcome_unknown" }, rollback_status: "completed" });
+  expect(await end("parked")).toMatchObject({ result: { item: { result: { completed: 2 } } } });
+  expect(await end("mid_rollback")).toMatchObject({ status: "failed", rollback_status: "completed" });
+  expect(world.outside.log.sort()).toEqual(["look", "refund", "refund", "undo book", "undo ship"]);
+});
+
+test("a worker and a client refuse a later format", async () => {
+  const world = await createWorld(project);
+  await world.redis.set(`${world.prefix}:format`, FORMAT + 1);
+  await expect(world.worker()).rejects.toThrow("upgrade invoq");
+  await expect(world.client.invoke("finished")).rejects.toThrow("upgrade invoq");
+});

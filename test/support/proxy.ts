@@ -1,0 +1,37 @@
+// Stands between a client and Redis on loopback, to make something happen at one exact command.
+import { once } from "node:events";
+import { connect, createServer } from "node:net";
+import { onTestFinished } from "vitest";
+
+export async function startProxy(redisUrl) {
+  const sockets = new Set();
+  let trap;
+  const server = createServer((client) => {
+    const redis = connect(Number(new URL(redisUrl).port), "127.0.0.1");
+    const cut = () => (client.destroy(), redis.end());
+    let onReply;
+    client.on("data", (chunk) => {
+      if (onReply) return;
+      if (trap?.pattern.test(chunk.toString("latin1"))) {
+        const { when, sprung } = trap;
+        trap = undefined;
+        onReply = () => (sprung(), cut());
+        if (when === "before") return onReply();
+      }
+      redis.write(chunk);
+    });
+    redis.on("data", (chunk) => (onReply ? onReply() : client.write(chunk)));
+    for (const socket of [client, redis]) sockets.add(socket.on("error", cut).on("close", cut));
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => {
+    server.close();
+    for (const socket of sockets) socket.destroy();
+  });
+  return {
+    url: `redis://127.0.0.1:${server.address().port}`,
+    /** Cuts the connection `before` Redis gets the next command that matches, or `after`, and before its reply. */
+    cut: (when, pattern, first = () => {}) =>
+      new Promise((resolve) => (trap = { when, pattern, sprung: () => resolve(first()) })),
+  };
+}
