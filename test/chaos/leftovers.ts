@@ -1,0 +1,36 @@
+// Closes what waits for a person, lets retention remove every run, and lists what is still in Redis.
+import { Redis } from "ioredis";
+import { until } from "../support/until.js";
+
+/** What a namespace holds when it has no runs. */
+const PERMANENT = /^(format|catalog:.*|workers|feed|audit|q:[^:]+:(meta|id|events|marker|stalled-check))$/;
+
+export async function openMessages(client) {
+  const messages = [];
+  for (;;) {
+    const page = await client.inbox.list({ limit: 1000, after: messages.at(-1)?.id });
+    if (page.length === 0) return messages;
+    messages.push(...page);
+  }
+}
+
+export async function leftovers({ client, redis, workers, ledger }) {
+  for (const { rollback_id, rollback_status } of await client.rollbacks.list({ limit: 10_000 })) {
+    if (rollback_status === "failed") await client.rollbacks.resolve(rollback_id, { note: "Undone by hand." });
+  }
+  for (const { id, needs_person } of await openMessages(client)) if (needs_person) await client.inbox.ack(id);
+  await workers[0].restart("--retention", "1ms");
+
+  const admin = new Redis(redis.url);
+  let left;
+  const isClean = async () => {
+    const keys = (await admin.keys("*")).map((key) => key.replace("invoq:{default}:", ""));
+    left = keys.filter((key) => !PERMANENT.test(key)).sort();
+    return left.length === 0;
+  };
+  await until(isClean, "retention", 20_000 + ledger.all.length * 10).catch((error) => {
+    if (!left) throw error;
+  });
+  admin.disconnect();
+  return left;
+}

@@ -1,0 +1,30 @@
+// All that a seed decides: the runs, and the faults between them. The timing of real processes is not repeatable.
+import { createHash } from "node:crypto";
+import { KINDS } from "./project.js";
+
+/** Numbers in [0, 1). */
+function randomOf(seed) {
+  let drawn = 0;
+  return () => createHash("sha256").update(`${seed} ${drawn++}`).digest().readUInt32BE() / 2 ** 32;
+}
+
+export function planOf({ seed, runs, workerKills, redisKills }) {
+  const random = randomOf(seed);
+  const between = (low, high) => low + Math.floor(random() * (high - low));
+  const kinds = Object.keys(KINDS);
+  const plan = Array.from({ length: runs }, (_, n) => {
+    const kind = kinds[between(0, kinds.length)];
+    return { tag: `${kind}-${n}`, kind, workMs: between(10, 100), faults: [] };
+  });
+
+  // Pauses and cuts fall on both sides of the lock duration.
+  const some = Math.ceil(workerKills / 2);
+  const counts = { kill: workerKills, pause: some, cut: some, redis: redisKills };
+  for (const [kind, count] of Object.entries(counts)) {
+    for (let n = 0; n < count; n++) {
+      const fault = { kind, pick: random(), lastsMs: between(0, kind === "redis" ? 3000 : 6000) };
+      plan[Math.floor(((n + random()) / count) * runs)].faults.push(fault);
+    }
+  }
+  return plan;
+}

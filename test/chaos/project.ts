@@ -1,0 +1,96 @@
+// The mixed load: its workflows, handlers and agents, and what each kind of run does when nothing goes wrong.
+import { mkdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { stringify } from "yaml";
+import { catalogOf, deferred, delegate, gated, invoke, step, UNDOABLE } from "../support/steps.js";
+
+export const LIMIT = 3;
+export const CAPABILITIES = {
+  look: {},
+  refuse: {},
+  charge: UNDOABLE,
+  ship: UNDOABLE,
+  pay: UNDOABLE,
+  reserve: { ...UNDOABLE, idempotent: true },
+};
+export const AGENTS = ["courier", "flaky", "stubborn"];
+export const FAILING = ["refuse", "flaky", "stubborn", "undo stubborn"];
+export const GATED = "pay";
+
+const input = { tag: "${tag}" };
+const act = (capability, members = {}) => step(capability, { input, ...members });
+const call = (agent) => delegate(agent, { task: input });
+const together = { parallel_group: "together" };
+const each = invoke("item", { "x-for-each": { items: "${items}", as: "tag", concurrency: 2 } });
+const items = (name) => [0, 1, 2].map((n) => `${name}/${n}`);
+
+/** `does` is all that the ledger should see of effects and undos. A kind without `steps` is a direct call. */
+export const KINDS = {
+  nested: {
+    steps: [act("look"), invoke("middle", { input }), call("courier")],
+    ends: "completed",
+    does: ["reserve", "charge", "courier"],
+  },
+  parallel: {
+    steps: [act("ship", together), act("reserve", together), invoke("item", { input, ...together }), act("look")],
+    ends: "completed",
+    does: ["ship", "reserve", "charge"],
+  },
+  fanned: { steps: [each], ends: "completed", does: items("charge") },
+  limited: {
+    steps: [act("charge"), act("ship")],
+    members: { "x-concurrency": [{ limit: LIMIT }] },
+    ends: "completed",
+    does: ["charge", "ship"],
+  },
+  approved: { steps: [act("charge"), deferred(GATED, { input })], ends: "completed", does: ["charge", GATED] },
+  rejected: { steps: [act("charge"), gated(GATED, { input })], ends: "failed", does: ["charge", "undo charge"] },
+  delegated: {
+    steps: [act("charge"), call("flaky")],
+    ends: "failed",
+    does: ["charge", "flaky", "undo flaky", "undo charge"],
+  },
+  compensated: {
+    steps: [each, act("ship"), act("refuse")],
+    ends: "failed",
+    does: [...items("charge"), "ship", "undo ship", ...items("undo charge")],
+  },
+  courier: { ends: "completed", does: ["courier"] },
+  flaky: { ends: "failed", does: ["flaky", "undo flaky"] },
+  stubborn: { ends: "failed", does: ["stubborn", "undo stubborn"] },
+};
+
+export async function start(client, { kind, tag }) {
+  if (KINDS[kind].steps) return client.invoke(kind, { tag, items: items(tag) }, { id: tag });
+  return client.invokeAgent(kind, "Act.", { input: { tag }, id: tag });
+}
+
+export function writeProject(dir, ledgerUrl) {
+  const inner = { inputs: ["tag"], "x-on-fail": "rollback" };
+  const outer = { ...inner, inputs: { tag: { type: "string" }, items: { type: "array" } } };
+  const workflows = {
+    item: { ...inner, steps: [act("charge")] },
+    middle: { ...inner, steps: [act("reserve"), invoke("item", { input })] },
+  };
+  for (const [kind, { steps, members }] of Object.entries(KINDS)) {
+    if (steps) workflows[kind] = { ...outer, steps, ...members };
+  }
+  const agents = AGENTS.map((id) => ({
+    id,
+    status: "available",
+    protocol: "http",
+    entry_point: `${ledgerUrl}/${id}`,
+    rollback_endpoint: `${ledgerUrl}/undo%20${id}`,
+    rollback_retry: { max: 2, backoff: "10ms" },
+    headers: { "x-pid": "${env:WORKER_PID}" },
+  }));
+  for (const folder of ["catalog", "workers"]) mkdirSync(join(dir, folder));
+  writeFileSync(join(dir, "catalog/workflows.yaml"), stringify(catalogOf(workflows), { aliasDuplicateObjects: false }));
+  writeFileSync(join(dir, "catalog/registry.yaml"), stringify({ agents }));
+  writeFileSync(
+    join(dir, "workers/handlers.mjs"),
+    `import { StepError } from ${JSON.stringify(new URL("../../dist/handlers.js", import.meta.url))};
+import { remoteHandlers } from ${JSON.stringify(new URL("../support/remote-handlers.js", import.meta.url))};
+export default remoteHandlers(${JSON.stringify(ledgerUrl)}, ${JSON.stringify(CAPABILITIES)}, StepError);`,
+  );
+}

@@ -1,0 +1,59 @@
+// One place in the fleet: a real `invoq worker` process, with a link to Redis of its own.
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { fileURLToPath } from "node:url";
+import { until } from "../support/until.js";
+
+export const CONCURRENCY = 8;
+const BIN = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
+const PRELOAD = new URL("preload.js", import.meta.url).href;
+const EXIT_REDIS_UNREACHABLE = 4;
+
+export class Worker {
+  /** What each process said last, if it ended without being killed. */
+  crashes = [];
+  private child;
+
+  constructor(
+    private dir,
+    public link,
+  ) {
+    process.on("exit", () => this.signal("SIGKILL"));
+  }
+
+  get pid() {
+    return this.child.pid;
+  }
+
+  /** Like a supervisor, it tries again while Redis is down. */
+  async start(...args) {
+    const settings = ["--redis", this.link.url, "--lock-duration", "3s", "--concurrency", String(CONCURRENCY)];
+    const child = (this.child = spawn(process.execPath, ["--import", PRELOAD, BIN, "worker", ...settings, ...args], {
+      cwd: this.dir,
+      env: { PATH: process.env.PATH, LOG_LEVEL: "info" },
+      stdio: ["pipe", "ignore", "pipe"],
+    }));
+    let [log, ready, ended] = ["", false, false];
+    child.stderr.setEncoding("utf8").on("data", (text) => {
+      ready ||= (log + text).includes("worker ready");
+      log = (log + text).slice(-2000);
+    });
+    child.on("close", (code, signal) => {
+      ended = true;
+      if (ready && signal !== "SIGKILL") this.crashes.push(`worker ${child.pid} ended with ${code ?? signal}: ${log}`);
+    });
+    await until(() => ready || ended, "a worker to start", 60_000);
+    if (ready) return;
+    if (child.exitCode !== EXIT_REDIS_UNREACHABLE) throw new Error(`A worker did not start: ${log}`);
+    await this.start(...args);
+  }
+
+  signal(name) {
+    return this.child?.kill(name);
+  }
+
+  async restart(...args) {
+    if (this.signal("SIGKILL")) await once(this.child, "close");
+    await this.start(...args);
+  }
+}
