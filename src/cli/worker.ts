@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import type { WorkerOptions } from "../runtime/worker.js";
 import { count, define, duration, globalsOf, list } from "./command.js";
-import { toldToStop } from "./serve.js";
+import { port, toldToStop } from "./serve.js";
 
 export function withProject(command: Command): Command {
   return command
@@ -30,6 +30,9 @@ export function addWorkerCommand(program: Command): void {
     .option("--retention <duration>", "how long ended runs are kept (default: 7d)", duration)
     .option("--max-parallel <n>", "members of a parallel group at once (default: all)", count)
     .option("--artifacts <folder>", "write results, errors and messages under .agent/ there")
+    .option("--allow-eviction", "start even though Redis's maxmemory-policy may drop keys")
+    .option("--health-port <n>", "serve /livez, /readyz and /metrics on this port", port)
+    .option("--health-host <address>", "the address to serve them on (default: 127.0.0.1)")
     .action(async (options: WorkerOptions, command: Command) => {
       const { redis, namespace } = globalsOf(command);
       // Listening starts first: a signal during start-up must not kill a worker that has already taken a job.

@@ -11,6 +11,7 @@ import { repeatStrategy } from "../store/schedulers.js";
 import { within } from "../timing.js";
 import { processEvent } from "./event-jobs.js";
 import { processFan } from "./fan-jobs.js";
+import { labelsOfJob } from "./log-labels.js";
 import { Presence } from "./presence.js";
 import { processRun } from "./run-jobs.js";
 import type { Settings } from "./settings.js";
@@ -46,7 +47,11 @@ function queuesOf({ equipment }: Station, { queues, concurrency }: Settings): [s
 }
 
 /** Resolves, with the way to stop, once work is being taken. */
-export async function startConsuming(station: Station, settings: Settings): Promise<() => Promise<void>> {
+export async function startConsuming(
+  station: Station,
+  settings: Settings,
+  barsInfo: boolean,
+): Promise<() => Promise<void>> {
   const { store } = station;
   const { lockDuration, grace, artifacts } = settings;
   const presence = new Presence(station, settings);
@@ -65,10 +70,12 @@ export async function startConsuming(station: Station, settings: Settings): Prom
       // BullMQ would fail a job without running any of our code, so the record would never hear of it.
       maxStalledCount: Number.MAX_SAFE_INTEGER,
       runRetryDelay: 500,
+      // Only where it must: without the version, BullMQ rounds its waits for delayed jobs up to whole seconds.
+      skipVersionCheck: barsInfo,
       settings: { repeatStrategy },
     })
       .on("error", station.warn)
-      .on("failed", (_, error) => station.warn(error))
+      .on("failed", (job, error) => station.warnAbout(labelsOfJob(job), error))
       .on("lockRenewalFailed", (jobIds) => jobIds.forEach((jobId) => station.abort(jobId, "lock_lost"))),
   );
   const chores = new AbortController();
@@ -76,6 +83,7 @@ export async function startConsuming(station: Station, settings: Settings): Prom
   await Promise.all(consumers.map((consumer) => consumer.waitUntilReady()));
 
   return async () => {
+    station.phase = "stopping";
     chores.abort();
     presence.leave().catch(station.warn);
     await drain(station, consumers, grace);

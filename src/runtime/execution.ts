@@ -8,14 +8,17 @@ import { report, SETTLE_MS, type Outcome, type Report } from "../host/reports.js
 import { keepHandoff } from "../store/handoffs.js";
 import { LONGEST_TIMER_MS, unlessAborted, within } from "../timing.js";
 import { toJson } from "../values.js";
+import { labelsOf } from "./log-labels.js";
 import type { Performer, Tools } from "./performer.js";
-import type { Station } from "./station.js";
+import type { Ending, Station } from "./station.js";
 
 const SETTLE_ON_SHUTDOWN_MS = 300;
 const MAX_NOTE_BYTES = 64 * 1024;
 
 export class Execution {
   private recorded = 0;
+  private startedAt: number | null = null;
+  private counted = false;
 
   constructor(
     private readonly station: Station,
@@ -27,7 +30,7 @@ export class Execution {
   /** `unfinished` when the task has to go to another worker. */
   async run({ perform, deadline, claim }: Performer): Promise<"finished" | "unfinished"> {
     const { signal } = this.controller;
-
+    this.startedAt = performance.now();
     const disarm = this.stopAfter(deadline);
     const performed = signal.aborted ? Promise.resolve(NEVER_STARTED) : perform(this.tools());
     const outcome = await unlessAborted(signal, performed);
@@ -39,6 +42,7 @@ export class Execution {
 
     const reason: unknown = signal.reason;
     const why = reason instanceof Stop ? reason.why : "cancelled";
+    this.note(why, why);
     const lettingGo = why === "lock_lost" || why === "shutdown";
     if (this.assignment.kind === "undo") {
       if (lettingGo) return "unfinished";
@@ -58,7 +62,7 @@ export class Execution {
       await this.report(settled);
       return "finished";
     }
-    void performed.then((late) => this.report(late)).catch(this.station.warn);
+    void performed.then((late) => this.report(late)).catch(this.warn);
     if (lettingGo) return "unfinished";
     await this.passTime();
     return "finished";
@@ -67,11 +71,11 @@ export class Execution {
   async report({ late, ...told }: CallOutcome): Promise<void> {
     const { task } = this.identity;
     const outcome = { ...told, handoff: await this.keepHandoff(told) };
-    this.log(outcome);
+    this.note(outcome.kind, outcome.kind === "failure" ? outcome.reason : undefined);
     await this.station.change(this.assignment.runId, (host) => report(host, { ...this.identity, outcome }), {
       own: task,
     });
-    void late?.then((answer) => (answer.kind === "success" ? this.report(answer) : undefined)).catch(this.station.warn);
+    void late?.then((answer) => (answer.kind === "success" ? this.report(answer) : undefined)).catch(this.warn);
   }
 
   private async keepHandoff({ output }: Outcome): Promise<string | undefined> {
@@ -102,18 +106,21 @@ export class Execution {
     return () => clearTimeout(timer);
   }
 
-  private get labels(): { run_id: string; step: string; attempt: number } {
-    const { runId, step, attempt } = this.assignment;
-    return { run_id: runId, step, attempt };
-  }
+  private readonly warn = (error: unknown): void => this.station.warnAbout(labelsOf(this.assignment), error);
 
-  private log(outcome: Outcome): void {
-    const { log } = this.station.equipment;
-    const what = this.assignment.kind === "undo" ? "undo" : "step";
-    const stop: unknown = this.controller.signal.reason;
-    if (outcome.kind === "failure")
-      log.warn({ ...this.labels, reason: stop instanceof Stop ? stop.why : outcome.reason }, `${what} failed`);
-    else log.debug(this.labels, `${what} finished`);
+  /** Logs no message or output: either may quote a payload. */
+  private note(outcome: Ending["outcome"], reason?: string): void {
+    const { station, assignment, startedAt } = this;
+    const durationMs = startedAt === null ? null : performance.now() - startedAt;
+    // A step that was stopped may still answer, and is not counted again.
+    if (!this.counted) station.observe({ assignment, outcome, durationMs });
+    this.counted = true;
+
+    const { log } = station.equipment;
+    const what = assignment.kind === "undo" ? "undo" : "step";
+    const line = { ...labelsOf(assignment), reason, duration_ms: durationMs && Math.round(durationMs) };
+    if (outcome === "success" || outcome === "accepted") log.debug(line, `${what} finished`);
+    else log.warn(line, `${what} ${outcome === "failure" ? "failed" : "stopped"}`);
   }
 
   private tools(): Tools {
@@ -121,20 +128,20 @@ export class Execution {
     const { task } = this.identity;
     return {
       signal: this.controller.signal,
-      log: () => this.station.equipment.log.child(this.labels),
+      log: () => this.station.equipment.log.child(labelsOf(this.assignment)),
       // Handlers seldom wait for this, so it must not reject.
       progress: async (update) => {
         try {
           const json = toJson(update ?? null, "progress", MAX_NOTE_BYTES);
           await this.station.change(runId, (host) => noteProgress(host, task, json));
         } catch (error) {
-          this.station.warn(error);
+          this.warn(error);
         }
       },
       recordEffect: (entry) => {
         const recorded = this.record(entry);
         // A handler that forgets to wait for it must not take the worker down.
-        recorded.catch(this.station.warn);
+        recorded.catch(this.warn);
         return recorded;
       },
     };

@@ -1,7 +1,7 @@
 import type { Logger } from "pino";
 import { z } from "zod";
 import { DEFAULT_QUEUE } from "../host/catalog.js";
-import { duration, positiveDuration, queueName, type Duration } from "../options.js";
+import { duration, name, positiveDuration, queueName, type Duration } from "../options.js";
 import type { StoreOptions } from "../store/store.js";
 import type { ProjectOptions } from "./project.js";
 
@@ -20,6 +20,12 @@ export interface WorkerOptions extends StoreOptions, ProjectOptions {
   maxParallel?: number | undefined;
   /** A folder in which to keep `.agent/` up to date, for every run in the namespace. */
   artifacts?: string | undefined;
+  /** Start even though Redis's `maxmemory-policy` may drop keys, and runs with them. Default: false. */
+  allowEviction?: boolean | undefined;
+  /** Serves `/livez`, `/readyz` and `/metrics` there. With 0, on any free port. Default: none. */
+  healthPort?: number | undefined;
+  /** Default: `127.0.0.1`. */
+  healthHost?: string | undefined;
   /** Default: JSON lines on stderr, at the level in `LOG_LEVEL`. */
   logger?: Logger | undefined;
 }
@@ -32,6 +38,10 @@ export const settingsSchema = z.object({
   retention: positiveDuration.default(7 * 86_400_000),
   maxParallel: z.int().min(1).nullable().default(null),
   artifacts: z.string().min(1).optional(),
+  allowEviction: z.boolean().default(false),
+  healthPort: z.int().min(0).max(65_535).optional(),
+  // An empty host would mean every interface.
+  healthHost: name.default("127.0.0.1"),
 });
 
 export type Settings = z.output<typeof settingsSchema>;

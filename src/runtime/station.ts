@@ -4,11 +4,14 @@ import type { Logger } from "pino";
 import type { Agent } from "../agents/agent.js";
 import { Stop } from "../agents/protocol.js";
 import { InvoqError, messageOf } from "../errors.js";
+import type { Assignment } from "../host/assignments.js";
 import type { Catalog } from "../host/catalog.js";
 import type { Host } from "../host/host.js";
+import type { Outcome } from "../host/reports.js";
 import type { Options } from "../store/records.js";
 import type { Store } from "../store/store.js";
 import type { Handlers } from "./handler-list.js";
+import type { Labels } from "./log-labels.js";
 import type { Webhook } from "./webhook-settings.js";
 
 const WARN_EVERY_MS = 10_000;
@@ -25,6 +28,14 @@ export interface Equipment {
   maxParallel: number | null;
 }
 
+/** How an execution ended on this worker. */
+export interface Ending {
+  assignment: Assignment;
+  outcome: Outcome["kind"] | Stop["why"];
+  /** Null if it never started. */
+  durationMs: number | null;
+}
+
 export class Station {
   /** By job id. A job that stalled here and came back has two. */
   private readonly executions = new Map<string, Set<AbortController>>();
@@ -33,8 +44,11 @@ export class Station {
   readonly worthWaitingFor = new WeakSet<AbortController>();
   /** Whether it is running a step that has been in several crashes. */
   hasSuspect = false;
+  phase: "starting" | "working" | "stopping" = "starting";
   draining = false;
   closed = false;
+  /** Hears once of each execution. */
+  observe: (ending: Ending) => void = () => undefined;
 
   constructor(readonly equipment: Equipment) {}
 
@@ -61,16 +75,18 @@ export class Station {
     return this.persist((store) => store.records.change(runId, change, options));
   }
 
+  readonly warn = (error: unknown): void => this.warnAbout({}, error);
+
   /** An outage repeats itself a thousand times a second, and is logged once in a while. */
-  readonly warn = (error: unknown): void => {
+  warnAbout(labels: Partial<Labels>, error: unknown): void {
     const message = messageOf(error);
     const kind = message.slice(0, 24);
     const now = performance.now();
     if (this.closed || now - (this.warned.get(kind) ?? -Infinity) < WARN_EVERY_MS) return;
     if (this.warned.size > 100) this.warned.clear();
     this.warned.set(kind, now);
-    this.equipment.log.warn(message);
-  };
+    this.equipment.log.warn(labels, message);
+  }
 
   /** The controller hears of cancellations until `release` is called. */
   track(jobId: string): { controller: AbortController; release: () => void } {

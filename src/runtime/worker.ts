@@ -4,7 +4,9 @@ import { parse } from "../options.js";
 import { versionOf } from "../store/catalogs.js";
 import { Store } from "../store/store.js";
 import { startConsuming } from "./consumers.js";
+import type { Health } from "./health.js";
 import { readProject, requireValid } from "./project.js";
+import { vetRedis } from "./redis-check.js";
 import { settingsSchema, type WorkerOptions } from "./settings.js";
 import { Station } from "./station.js";
 import { syncTriggers } from "./triggers.js";
@@ -14,6 +16,8 @@ export type { WorkerOptions };
 export interface Worker {
   /** The version of the catalog that this worker read. */
   readonly version: string;
+  /** Where `healthPort` is served, if it was given. */
+  readonly healthUrl: string | undefined;
   /** Takes no more work, waits for running effects and calls up to the grace period, and hands back the rest. */
   close(): Promise<void>;
 }
@@ -36,9 +40,20 @@ export async function createWorker(options: WorkerOptions = {}): Promise<Worker>
     maxParallel: settings.maxParallel,
   });
   store.warn = station.warn;
+  let health: Health | undefined;
+  const release = async (): Promise<void> => {
+    await health?.close();
+    await store.close();
+  };
   try {
+    // First, so that a taken port stops the worker before it has published or taken anything.
+    if (settings.healthPort !== undefined) {
+      const { serveHealth } = await import("./health.js");
+      health = await serveHealth(station, settings.healthPort, settings);
+    }
     await store.connection.ready();
     await store.checkFormat();
+    const { barsInfo } = await vetRedis(store, log, settings);
     const current = await store.catalogs.publish(catalog);
     await syncTriggers(store);
     const version = versionOf(catalog);
@@ -47,12 +62,17 @@ export async function createWorker(options: WorkerOptions = {}): Promise<Worker>
       log.warn(`this worker's catalog, ${version}, has been replaced since it was first published: ${advice}`);
     }
     await store.channels.listen(store.keys.abort, (jobId) => jobId !== null && station.abort(jobId, "cancelled"));
-    const stop = await startConsuming(station, settings);
-    log.info({ namespace: store.keys.namespace, queues: settings.queues, version, current }, "worker ready");
+    const stop = await startConsuming(station, settings, barsInfo);
+    station.phase = "working";
+    const healthUrl = health?.url;
+    log.info(
+      { namespace: store.keys.namespace, queues: settings.queues, version, current, health: healthUrl },
+      "worker ready",
+    );
     let closing: Promise<void> | undefined;
-    return { version, close: () => (closing ??= stop().then(() => store.close())) };
+    return { version, healthUrl, close: () => (closing ??= stop().then(release)) };
   } catch (error) {
-    await store.close();
+    await release();
     throw error;
   }
 }

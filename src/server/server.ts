@@ -1,11 +1,12 @@
 import { once } from "node:events";
-import { createServer, type Server as HttpServer } from "node:http";
+import { createServer } from "node:http";
 import { getRequestListener } from "@hono/node-server";
 import { pino, type Logger } from "pino";
 import { z } from "zod";
 import { Client, type ClientOptions } from "../client/client.js";
 import { InvoqError, messageOf } from "../errors.js";
 import { name, parse } from "../options.js";
+import { urlOf } from "../server-url.js";
 import { within } from "../timing.js";
 import { createApp } from "./app.js";
 
@@ -51,10 +52,4 @@ export async function startServer(options: ServerOptions = {}): Promise<Server> 
       await client.close();
     },
   };
-}
-
-function urlOf(http: HttpServer): string {
-  const bound = http.address();
-  if (bound === null || typeof bound === "string") throw new Error("a TCP server has no port");
-  return `http://${bound.family === "IPv6" ? `[${bound.address}]` : bound.address}:${bound.port}`;
 }

@@ -1,4 +1,5 @@
 // What Redis says of itself, as far as invoq's promises depend on it.
+import { messageOf } from "../errors.js";
 import type { Store } from "./store.js";
 
 export interface Finding {
@@ -12,8 +13,21 @@ export function ok(check: string, message: string): Finding {
   return { check, severity: "ok", message, fix: null };
 }
 
+export const INFO_BARRED: Finding = {
+  check: "settings",
+  severity: "warning",
+  message: "Redis bars INFO, so its version, persistence and eviction policy are unchecked",
+  fix: 'Allow INFO, or make sure of "appendonly yes" and "maxmemory-policy noeviction" yourself.',
+};
+
+function nullIfBarred(error: unknown): null {
+  if (/NOPERM|unknown command/.test(messageOf(error))) return null;
+  throw error;
+}
+
 export async function checkRedis({ connection }: Store): Promise<Finding[]> {
-  const info = await connection.use((redis) => redis.info());
+  const info = await connection.use((redis) => redis.info().catch(nullIfBarred));
+  if (info === null) return [INFO_BARRED];
   const fact = (name: string): string => new RegExp(`^${name}:(.*?)\\r?$`, "m").exec(info)?.[1] ?? "unknown";
   // Hosted services often bar CONFIG.
   const setting = await connection.use((redis) => redis.config("GET", "appendfsync")).catch(() => []);
