@@ -1,3 +1,14 @@
+# The example catalog, whole: docker compose up --scale worker=3
+x-invoq: &invoq
+  build: .
+  init: true
+  restart: unless-stopped
+  environment:
+    REDIS_URL: redis://redis:6379
+    COURIER_URL: http://courier:8700
+  depends_on:
+    redis: { condition: service_healthy }
+
 services:
   redis:
     image: redis:7-alpine
@@ -14,5 +25,29 @@ services:
       retries: 30
     restart: unless-stopped
 
+  worker:
+    <<: *invoq
+    command: worker --grace 30s
+    # Longer than --grace, or Docker kills a worker that is still finishing its steps.
+    stop_grace_period: 35s
+    # What the example's handlers take for the outside world. A worker itself keeps nothing.
+    volumes:
+      - example-data:/app/.invoq
+
+  server:
+    <<: *invoq
+    command: serve --host 0.0.0.0
+    ports:
+      - "127.0.0.1:7470:7470"
+
+  courier:
+    build: .
+    init: true
+    restart: unless-stopped
+    entrypoint: node --import tsx workers/agents/courier.ts
+    environment:
+      HOST: 0.0.0.0
+
 volumes:
   redis-data:
+  example-data:

@@ -153,6 +153,29 @@ test.each([
   expect([run.created, (await run.result()).status]).toEqual([true, "completed"]);
 });
 
+test("C10: once retention has passed, keys and memory are back near the start", async () => {
+  const redis = await startRedis("--appendonly no");
+  const handlers = [{ id: "fetch", run: () => ({ text: "x".repeat(100_000) }) }];
+  const world = await createWorld({ workflows: { w: [step("fetch")], parked: [gated("look")] }, handlers }, redis.url);
+  await world.worker({ retention: "500ms" });
+  const parked = await world.run("parked");
+  const usage = async () => {
+    const keys = await world.keys();
+    const sizes = await Promise.all(
+      keys.map((key) => redis.admin.memory("USAGE", `${world.prefix}:${key}`, "SAMPLES", 0)),
+    );
+    return { keys: keys.length, bytes: sizes.reduce((sum, size) => sum + size, 0) };
+  };
+  const before = await usage();
+  await world.client.invokeMany(Array(300).fill({ workflow: "w" }));
+  await until(async () => (await world.client.runs.list()).length === 1);
+
+  const after = await usage();
+  expect(after.keys - before.keys).toBeLessThan(10);
+  expect(after.bytes - before.bytes).toBeLessThan(500_000);
+  expect(await world.client.runs.show(parked.run_id)).toMatchObject({ parked: true });
+});
+
 test.each([10, -10])("T4: a worker whose clock is off by %i minutes lets nothing lapse early", async (minutes) => {
   const pay = gated("pay", { approval: { approver: { kind: "human" }, expires: "5m" } });
   const world = await createWorld({
