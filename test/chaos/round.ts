@@ -34,11 +34,14 @@ async function setStage(plan) {
 function summarise(accounts, faults) {
   const count = (kind) => faults.filter((fault) => fault.kind === kind).length;
   const touched = accounts.filter((account) => isTouched(account, faults));
+  const tookMs = ({ result }) => (result ? Date.parse(result.ended_at) - Date.parse(result.created_at) : 0);
+  const slowest = accounts.reduce((a, b) => (tookMs(b) > tookMs(a) ? b : a));
   return [
     `${accounts.length} runs, ${accounts.flatMap(({ entries }) => entries).length} entries in the ledger`,
     `${count("kill")} worker kills, ${count("pause")} pauses, ${count("cut")} cuts, ${count("redis")} Redis kills`,
     `${touched.length} runs touched, ${accounts.flatMap(unknownsOf).length} effects outcome_unknown`,
-  ].join("; ");
+    `the slowest run, ${slowest.tag}, took ${Math.round(tookMs(slowest) / 1000)} s`,
+  ].join("\n");
 }
 
 export async function playRound(plan) {
