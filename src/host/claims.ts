@@ -1,11 +1,10 @@
 // Nothing acts twice: an execution claims its task before it acts, and a claim found without a result is never
 // tried again, only undone.
 import { note, type At } from "../engine/machine.js";
-import { routeOf } from "../engine/reuse.js";
 import { InvoqError } from "../errors.js";
 import type { Json, JsonObject } from "../language/json.js";
 import { calls, type Call } from "./calls.js";
-import { effectInputs, effects, type UndoPolicy } from "./effects.js";
+import { beginEffect, effects, type UndoPolicy } from "./effects.js";
 import type { Host } from "./host.js";
 import { post } from "./inbox.js";
 import { settleUnknown } from "./reports.js";
@@ -71,30 +70,14 @@ function logEffect(host: Host, task: WorkTask, at: At, { input, ...terms }: NonN
     effects.update(cells, task.effect, { outcome: "in_flight", repeated: true, error: null });
     return;
   }
-  const number = (task.effect = run.counts.effects++);
-  run.untold = true;
-  effectInputs.set(cells, number, input);
-  effects.set(cells, number, {
+  task.effect = beginEffect(host, at, input, {
     ...terms,
-    number,
-    trail: pass.trail,
-    frame: frame.id,
     path: run.agent === null ? frame.path : [],
-    step: step.storeAs,
-    route: routeOf(at),
-    capability: step.capability,
     domain: step.domain,
     handling: frame.handling,
     queue: task.queue,
     agent: task.call === undefined ? null : calls.get(cells, task.call).agent,
     call: task.call ?? null,
-    outcome: "in_flight",
-    repeated: false,
-    reportedBy: null,
-    sideEffects: [],
-    error: null,
-    rollback: null,
-    told: false,
   });
 }
 

@@ -4,13 +4,12 @@ import { answer } from "../engine/answer.js";
 import { Table } from "../engine/cells.js";
 import { callOfStep } from "../engine/invoke.js";
 import { note, type At } from "../engine/machine.js";
-import { routeOf } from "../engine/reuse.js";
 import type { Failure, Fault } from "../engine/state.js";
 import { digest } from "../language/digest.js";
 import type { Json, JsonObject } from "../language/json.js";
 import type { ForEach } from "../language/model.js";
 import { DEFAULT_QUEUE } from "./catalog.js";
-import { effectInputs, effects, mayStand, type Effect } from "./effects.js";
+import { beginEffect, effects, mayStand, type Effect } from "./effects.js";
 import type { Host } from "./host.js";
 import type { Invocation } from "./lifecycle.js";
 import { fanLineOf, isHeldUp, ownPlaceFault } from "./places.js";
@@ -73,14 +72,31 @@ const orders = new Table<
 
 export function fanOut(host: Host, at: At, { as, concurrency, onError }: ForEach): void {
   const { run, cells } = host;
-  const { frame, step, pass } = at;
+  const { frame, step } = at;
   const { workflow, input, items: values = [] } = callOfStep(at);
   const total = values.length;
   note(at, "items_started", { workflow, total });
   if (total === 0) return answer(at, { kind: "Output", value: outputOf([], 0) });
 
-  const effect = run.counts.effects++;
   const task = taskFor(host, at);
+  const effect = beginEffect(
+    host,
+    at,
+    {},
+    {
+      path: frame.path,
+      domain: null,
+      handling: frame.handling || step.handler,
+      queue: DEFAULT_QUEUE,
+      key: fanLineOf({ run: run.id, task: task.id }),
+      agent: null,
+      call: null,
+      items: { run: run.id, task: task.id, count: 0, concurrency },
+      // Each item's undos have attempts of their own.
+      undo: { max: 1, backoffMs: 0 },
+      notifyOnly: false,
+    },
+  );
   run.tasks.push({
     ...task,
     kind: "fan",
@@ -99,34 +115,6 @@ export function fanOut(host: Host, at: At, { as, concurrency, onError }: ForEach
     concurrency,
     stopOnError: onError === "stop",
     above: frame.path,
-  });
-  run.untold = true;
-  effectInputs.set(cells, effect, {});
-  effects.set(cells, effect, {
-    number: effect,
-    trail: pass.trail,
-    frame: frame.id,
-    path: frame.path,
-    step: step.storeAs,
-    route: routeOf(at),
-    capability: step.capability,
-    domain: null,
-    handling: frame.handling || step.handler,
-    queue: DEFAULT_QUEUE,
-    key: fanLineOf({ run: run.id, task: task.id }),
-    agent: null,
-    call: null,
-    items: { run: run.id, task: task.id, count: 0, concurrency },
-    // Each item's undos have attempts of their own.
-    undo: { max: 1, backoffMs: 0 },
-    notifyOnly: false,
-    outcome: "in_flight",
-    repeated: false,
-    reportedBy: null,
-    sideEffects: [],
-    error: null,
-    rollback: null,
-    told: false,
   });
 }
 
