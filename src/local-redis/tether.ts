@@ -9,11 +9,12 @@ export interface TetheredServer {
 
 // Runs a server until stdin closes, then removes its scratch folder. The kernel closes that pipe however this
 // process ends, even by SIGKILL, so no exit hook or signal handler is needed. CONT wakes a paused server to exit.
+// Redis ignores the request while it writes its first AOF, so it is asked until it has gone.
 const TETHER = `
 scratch=$1; shift
 exec 3<&0
 "$@" & server=$!
-{ read -r _ <&3; kill "$server"; kill -CONT "$server"; } >/dev/null 2>&1 & watcher=$!
+{ read -r _ <&3; while kill "$server"; do kill -CONT "$server"; command -p sleep 1; done; } >/dev/null 2>&1 & watcher=$!
 exec >/dev/null 2>&1
 wait "$server"
 kill "$watcher"
