@@ -1,15 +1,29 @@
 // Turns what user code returns into JSON, the same way on every path.
+import { z } from "zod";
 import { InvoqError } from "./errors.js";
 import { isObject, type Json, type JsonObject } from "./language/json.js";
+import { parse } from "./options.js";
 
-export const MAX_VALUE_BYTES = 4 * 1024 * 1024;
-const MAX_DEPTH = 100;
+const MIB = 1024 * 1024;
+// Four values make one step's inputs, and a string of V8's or Redis's holds at most 512 MiB.
+const limitSetting = z.coerce
+  .number()
+  .int()
+  .min(1024)
+  .max(64 * MIB);
+let limit: number | undefined;
+
+export function maxValueBytes(): number {
+  return (limit ??= parse(limitSetting, process.env.INVOQ_MAX_VALUE_BYTES || 4 * MIB, "INVOQ_MAX_VALUE_BYTES"));
+}
+
+export const MAX_DEPTH = 100;
 
 /**
  * A `Date` becomes its ISO string and an `undefined` member is dropped. Whatever else JSON cannot hold is refused.
  * @param name What the value is, for the message.
  */
-export function toJson(value: unknown, name: string, maxBytes = MAX_VALUE_BYTES): Json {
+export function toJson(value: unknown, name: string, maxBytes = maxValueBytes()): Json {
   const above = new Set<unknown>();
   const path: (string | number)[] = [];
   // A lower bound, which stops a huge value early.

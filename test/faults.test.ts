@@ -1,6 +1,7 @@
 // One fault at a time, each at a chosen moment. test/chaos throws them at random.
 import { pathToFileURL } from "node:url";
 import { expect, test } from "vitest";
+import { recordLog } from "./support/log.js";
 import { startProxy } from "./support/proxy.js";
 import { startRedis } from "./support/servers.js";
 import { gated, step, UNDOABLE } from "./support/steps.js";
@@ -48,6 +49,23 @@ test("C2: a worker that wakes after its step has moved on is told to stop, and c
   expect(await sleeper.kill("SIGTERM")).toBe(0);
   expect(await world.client.runs.show(run.run_id)).toEqual(ended);
   expect(ended.result).toEqual({ look: { by: "the second" } });
+});
+
+test("C2: a delayed job that is added after its task has gone is removed again", async () => {
+  const world = await createWorld({ workflows: { w: [gated("pay")] } });
+  const proxy = await startProxy(world.redisUrl);
+  let held = false;
+  proxy.before(/:q:approvals:[^]*run_/, async () => {
+    await world.client.runs.cancel((await world.approval()).run_id);
+    // As the sweep would, having found no such job.
+    await world.redis.del(`${world.prefix}:litter`);
+    held = true;
+  });
+  await world.worker({ redis: proxy.url });
+  await world.client.invoke("w");
+
+  await until(async () => held && (await world.keys("q:*:run_*")).length === 0, "every job to be removed");
+  expect(await world.redis.xlen(`${world.prefix}:q:approvals:events`)).toBeGreaterThan(0);
 });
 
 test("C3: an enqueue, a vote, a claim and a result whose replies are lost each count once", async () => {
@@ -151,6 +169,30 @@ test.each([
   await command(heal);
   const run = await send();
   expect([run.created, (await run.result()).status]).toEqual([true, "completed"]);
+});
+
+test("C8: a worker that Redis keeps refusing backs off, and says so in a few lines", async () => {
+  const redis = await startRedis();
+  const world = await createWorld(paying, redis.url);
+  const { logger, lines } = recordLog("warn");
+  const release = world.outside.hold("pay");
+  await world.worker({ logger });
+  const runs = await Promise.all([1, 2, 3, 4, 5].map(() => world.client.invoke("w")));
+  await world.outside.arrival("pay", 5);
+
+  await redis.admin.config("SET", "maxmemory", 1);
+  const since = performance.now();
+  release({});
+  const refusals = async () => Number(/errorstat_OOM:count=(\d+)/.exec(await redis.admin.info("errorstats"))?.[1] ?? 0);
+  const count = await until(async () => (await refusals()) >= 50 && refusals());
+  // A worker that spun would be refused thousands of times a second. A slow machine only lowers this.
+  expect((count / (performance.now() - since)) * 1000).toBeLessThan(200);
+  expect(lines.length).toBeLessThan(10);
+  expect(lines.map(({ msg }) => msg)).toContainEqual(expect.stringContaining("give it more memory"));
+
+  await redis.admin.config("SET", "maxmemory", 0);
+  for (const run of runs) expect((await run.result()).status).toBe("completed");
+  expect(world.outside.all("pay")).toHaveLength(5);
 });
 
 test("C10: once retention has passed, keys and memory are back near the start", async () => {

@@ -125,6 +125,22 @@ test("doctor finds a Redis that could lose data, a queue that nobody takes and t
   ]);
 });
 
+test("doctor names a run that has waited over an hour for a place", async () => {
+  const world = await createWorld({ workflows: { w: { "x-concurrency": [{ limit: 1 }], steps: [gated("pay")] } } });
+  const worker = await world.worker();
+  await world.run("w");
+  const behind = await world.client.invoke("w");
+  await world.reaches(behind, ({ waiting_for }) => waiting_for[0]?.kind === "place");
+  await worker.close();
+  const aboutRuns = async () => (await world.client.doctor()).filter(({ check }) => check === "runs");
+  expect(await aboutRuns()).toMatchObject([{ severity: "ok" }]);
+
+  const key = `${world.prefix}:run:${behind.run_id}`;
+  const twoHoursBack = (head) => head.replaceAll(/\b1\d{12}\b/g, (ms) => String(Number(ms) - 7_200_000));
+  await world.redis.hset(key, "head", twoHoursBack(await world.redis.hget(key, "head")));
+  expect(await aboutRuns()).toMatchObject([{ message: expect.stringContaining("over an hour for a place") }]);
+});
+
 test("every command's help has an example", async () => {
   const world = await createWorld();
   const { buildProgram } = await import("../src/cli/program.js");

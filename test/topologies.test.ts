@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { createClient } from "invoq";
 import { expect, onTestFinished, test } from "vitest";
 import { freePort } from "../src/local-redis/ports.js";
+import { startProxy } from "./support/proxy.js";
 import { scratchFolder, startCluster, startRedis, startReplica, startSentinelGroup } from "./support/servers.js";
 import { gated, invoke, step, UNDOABLE } from "./support/steps.js";
 import { until } from "./support/until.js";
@@ -56,6 +57,20 @@ test("with replicas: 1, no run is acknowledged and no effect starts until a repl
   await startReplica(primary);
   const run = await until(() => send().catch(() => null));
   expect([run.created, (await run.result()).status, world.outside.log]).toEqual([false, "completed", ["pay"]]);
+});
+
+test("with replicas, an id that is sent again never stands for a run that has been lost meanwhile", async () => {
+  const primary = await startRedis();
+  await startReplica(primary);
+  const proxy = await startProxy(primary.url);
+  const client = clientOf(await createWorld(paying, proxy.url), { replicas: 1 });
+  const send = () => client.invoke("w", { n: 1 }, { id: "once" });
+  const lost = await send();
+
+  // As a failover to a replica that lacked it would.
+  proxy.before(/:fence/, () => primary.admin.flushall());
+  const { run_id, created } = await send();
+  expect([created, run_id === lost.run_id, (await client.runs.show(run_id)).status]).toEqual([true, false, "pending"]);
 });
 
 test(

@@ -3,13 +3,13 @@ import type { Readable } from "node:stream";
 import { messageOf } from "../errors.js";
 import type { Json } from "../language/json.js";
 import { parseExactly } from "../language/text.js";
-import { MAX_VALUE_BYTES, toJson } from "../values.js";
+import { maxValueBytes, toJson } from "../values.js";
 import type { Reply } from "./protocol.js";
 
 export class UnusableReply extends Error {}
 
 /** A stream that is huge or endless is cut off, by destroying it. */
-export async function* bounded(stream: Readable, maxBytes = MAX_VALUE_BYTES): AsyncGenerator<Buffer> {
+export async function* bounded(stream: Readable, maxBytes = maxValueBytes()): AsyncGenerator<Buffer> {
   let size = 0;
   for await (const chunk of stream) {
     if (!Buffer.isBuffer(chunk)) continue;

@@ -12,11 +12,15 @@ export function cliEndpoints({ entry_point, rollback_endpoint, cwd, env }: Reach
   const exposed = [entry_point, rollback_endpoint ?? []].some(takesTaskAmongFlags);
   const to =
     (argv: string[]): Send =>
-    async (request, { signal }) => {
+    async (request, { signal, traceParent }) => {
       const task = taskOf(request);
       if (exposed && task.startsWith("-")) return { kind: "refused", message: WOULD_BE_A_FLAG };
       const words = argv.map((word) => (word === TASK ? task : word));
-      return Program.start(words, { folder, cwd, env }, signal).then(
+      const tracing = Object.entries(traceParent ?? {}).map(([name, value]): [string, string] => [
+        name.toUpperCase(),
+        value,
+      ]);
+      return Program.start(words, { folder, cwd, env: { ...Object.fromEntries(tracing), ...env } }, signal).then(
         (program) => ask(program, request, signal),
         (error: unknown) => ({ kind: "unreachable", message: messageOf(error) }),
       );

@@ -7,7 +7,7 @@ import { signatureHeaders } from "../webhook-signature.js";
 import { bounded, parseBody, replyOf } from "./body.js";
 import type { ReachBy } from "./entry.js";
 import { Exchange } from "./exchange.js";
-import { Stop, type Endpoints, type Reply, type Send } from "./protocol.js";
+import { Stop, type Control, type Endpoints, type Reply, type Send } from "./protocol.js";
 
 /** After a timeout, how long the connection stays open to learn whether the agent acted after all. */
 const LINGER_MS = 60_000;
@@ -16,9 +16,9 @@ export function httpEndpoints(reach: ReachBy<"http">): Endpoints {
   const { entry_point, rollback_endpoint, health_endpoint } = reach;
   const to =
     (url: string): Send =>
-    async (request, { signal, idempotencyKey }) => {
+    async (request, control) => {
       try {
-        return await replyTo(post(url, reach, request, idempotencyKey), signal);
+        return await replyTo(post(url, reach, request, control), control.signal);
       } catch (error) {
         return { kind: "unreachable", message: messageOf(error) };
       }
@@ -30,10 +30,16 @@ export function httpEndpoints(reach: ReachBy<"http">): Endpoints {
   };
 }
 
-function post(url: string, reach: ReachBy<"http">, request: JsonObject, key: string): Exchange {
+function post(
+  url: string,
+  reach: ReachBy<"http">,
+  request: JsonObject,
+  { idempotencyKey: key, traceParent }: Control,
+): Exchange {
   const body = JSON.stringify(request);
   const headers = {
     ...reach.headers,
+    ...traceParent,
     "content-type": "application/json",
     "idempotency-key": JSON.stringify(key),
     ...(reach.signing_secret && signatureHeaders(reach.signing_secret, key, body)),

@@ -2,11 +2,11 @@
 // notices when no answer can come any more.
 import type { Readable } from "node:stream";
 import type { Transport } from "@modelcontextprotocol/client";
-import { MAX_VALUE_BYTES } from "../values.js";
+import { maxValueBytes } from "../values.js";
 import { bounded, strictDecoder } from "./body.js";
 
 /** A result often comes twice, as text and as structure, and among notifications. */
-const MAX_STREAM_BYTES = 4 * MAX_VALUE_BYTES;
+const VALUES_PER_STREAM = 4;
 
 export interface Link {
   readonly transport: Transport;
@@ -18,7 +18,7 @@ export interface Link {
 
 export async function* vetted(stream: Readable): AsyncGenerator<Buffer> {
   const decode = strictDecoder();
-  for await (const chunk of bounded(stream, MAX_STREAM_BYTES)) {
+  for await (const chunk of bounded(stream, VALUES_PER_STREAM * maxValueBytes())) {
     decode(chunk, { stream: true });
     yield chunk;
   }

@@ -36,10 +36,10 @@ export function mcpEndpoints(reach: ReachBy<"mcp">, folder: string): Endpoints {
   const { server, entry_point, rollback_endpoint, headers, cwd, env } = reach;
   const to =
     (name: string): Send =>
-    async (request, { signal, idempotencyKey }) => {
+    async (request, { signal, idempotencyKey, traceParent }) => {
       const args = reach.arguments === "input" ? (member(request, "input") ?? {}) : request;
       if (!isObject(args)) return { kind: "refused", message: "its tool takes an object as the input" };
-      const call = { name, arguments: args, _meta: { "invoq/idempotency-key": idempotencyKey } };
+      const call = { name, arguments: args, _meta: { "invoq/idempotency-key": idempotencyKey, ...traceParent } };
       if (typeof server === "string") return callOver(new HttpLink(server, headers, signal), call, "auto");
 
       const link = (): StdioLink => new StdioLink(server, { folder, cwd, env }, signal);

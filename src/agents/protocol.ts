@@ -1,4 +1,5 @@
 // What every way of reaching an agent has in common. A protocol moves one request and one reply, and judges neither.
+import type { TraceParent } from "../host/spans.js";
 import type { Path } from "../language/diagnostic.js";
 import type { Json, JsonObject } from "../language/json.js";
 
@@ -7,6 +8,7 @@ export interface Control {
   signal: AbortSignal;
   /** The same whenever the same request is sent again. */
   idempotencyKey: string;
+  traceParent?: TraceParent | null;
   recordEffect: (effect: unknown) => Promise<void>;
 }
 

@@ -10,7 +10,7 @@ import { idOf } from "../host/ids.js";
 import { retryKeyOf, type Inheritance } from "../host/inheritance.js";
 import { isObject, member, type Json, type JsonObject } from "../language/json.js";
 import { enqueue } from "../store/enqueue.js";
-import { readTrace } from "../store/lists.js";
+import { readItems, readTrace } from "../store/lists.js";
 import type { Store } from "../store/store.js";
 import { handleOf, type RunHandle } from "./invoke.js";
 import { traceDocuments } from "./trace.js";
@@ -44,8 +44,8 @@ async function checkItems(store: Store, host: Host): Promise<void> {
   if (run.retried) return;
   checkRetriable(host);
   for (const effect of effects.range(cells, 0, run.counts.effects).filter(mayStand)) {
-    for (const id of itemIdsOf(effect)) {
-      if ((await store.records.read(id)).run.item?.recalled) throw new InvoqError("conflict", whyNot(host, effect));
+    for await (const items of readItems(store, itemIdsOf(effect))) {
+      if (items.some(({ run }) => run.item?.recalled)) throw new InvoqError("conflict", whyNot(host, effect));
     }
   }
 }

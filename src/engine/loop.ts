@@ -4,7 +4,7 @@ import { deferralsOf, restoreDeferral, supersede, supersedeOrphans } from "./def
 import { abandon } from "./frames.js";
 import type { At } from "./machine.js";
 import { failFrame } from "./recovery.js";
-import { MAX_DEPTH, resolveObject } from "./scope.js";
+import { resolveObject } from "./scope.js";
 import { recoveryContexts, slot, stores, type Frame } from "./state.js";
 import { leave } from "./step.js";
 
@@ -12,7 +12,7 @@ export function loop(at: At, { target, inject }: Extract<Recovery, { kind: "loop
   const { machine, frame, pass, step } = at;
   const { cells } = machine;
   const injected = resolveObject(at, inject);
-  if (!injected) return failFrame(at, { code: "R402", message: `inject_context nests over ${MAX_DEPTH} deep` });
+  if (typeof injected === "string") return failFrame(at, { code: "R402", message: `inject_context is ${injected}` });
   recoveryContexts.set(cells, frame.id, { ...recoveryContexts.find(cells, frame.id), ...injected });
 
   if (pass.queued) restoreDeferral(at);

@@ -3,12 +3,13 @@ import { evaluate } from "../language/evaluate.js";
 import { isObject, member, type Json, type JsonObject } from "../language/json.js";
 import type { Condition, Template } from "../language/model.js";
 import { resolveTemplate, type Lookup } from "../language/resolve.js";
+import { MAX_DEPTH, maxValueBytes } from "../values.js";
 import type { Cells } from "./cells.js";
 import { note, type At } from "./machine.js";
 import type { Plan } from "./program.js";
 import { frameInputs, recoveryContexts, slot, stores } from "./state.js";
 
-export const MAX_DEPTH = 100;
+const VALUES_PER_TEMPLATE = 4;
 
 /** An earlier store, then an input, then `_recovery`. `reader` is the step that reads; none reads from the end. */
 export function lookupIn(cells: Cells, plan: Plan, frame: number, reader = Infinity): Lookup {
@@ -28,16 +29,19 @@ export function scopeOf({ machine, frame, step }: At): Lookup {
   return lookupIn(machine.cells, machine.planOf(frame), frame.id, step.handler ? Infinity : step.index);
 }
 
-/** Null when the result nests too deep, as it can when a template wraps values that did not. */
-export function resolveObject(at: At, template: Template): JsonObject | null {
+/** The object, or else what is wrong with it: a template can join and wrap values that were each within the limits. */
+export function resolveObject(at: At, template: Template): JsonObject | string {
   const value = resolveTemplate(template, scopeOf(at));
-  if (nestsDeeper(value, MAX_DEPTH)) return null;
-  return isObject(value) ? value : {};
-}
-
-function nestsDeeper(value: Json, levels: number): boolean {
-  if (value === null || typeof value !== "object") return false;
-  return levels === 0 || Object.values(value).some((item) => nestsDeeper(item, levels - 1));
+  const most = VALUES_PER_TEMPLATE * maxValueBytes();
+  let size = 0;
+  const excess = (item: Json, depth: number): string | null => {
+    size += typeof item === "string" ? item.length : 1;
+    if (size > most) return `larger than the limit of ${most} bytes; pass references instead`;
+    if (item === null || typeof item !== "object") return null;
+    if (depth === MAX_DEPTH) return `nested over ${MAX_DEPTH} deep`;
+    return Object.values(item).reduce<string | null>((found, child) => found ?? excess(child, depth + 1), null);
+  };
+  return excess(value, 0) ?? (isObject(value) ? value : {});
 }
 
 /** Null when the expression errs. Each caller decides which way is safe. */

@@ -12,7 +12,7 @@ import { ask, isConcurrent, note, slotOf, type At, type Machine } from "./machin
 import { amendRecord, supersedeRecord } from "./records.js";
 import { recover } from "./recovery.js";
 import { markReused, reusableOutput } from "./reuse.js";
-import { holds, MAX_DEPTH, resolveObject, scopeOf } from "./scope.js";
+import { holds, resolveObject, scopeOf } from "./scope.js";
 import { questions, stepInputs, stores, type Fault, type Frame, type Pass } from "./state.js";
 
 export function enter(machine: Machine, frame: Frame, index: number): void {
@@ -52,7 +52,8 @@ function checkCondition(at: At): void {
 export function bindInputs(at: At): void {
   const { machine, step } = at;
   const inputs = resolveObject(at, step.bindings);
-  if (!inputs) return fail(at, { code: "R402", message: `its inputs nest over ${MAX_DEPTH} deep`, reason: "refused" });
+  if (typeof inputs === "string")
+    return fail(at, { code: "R402", message: `its inputs are ${inputs}`, reason: "refused" });
   const items = step.forEach && { [ITEMS]: resolveTemplate(step.forEach.items, scopeOf(at)) };
   stepInputs.set(machine.cells, slotOf(at), { ...inputs, ...items });
   const earlier = reusableOutput(at);

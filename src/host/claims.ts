@@ -54,10 +54,15 @@ export function claim(host: Host, taskId: number, terms: Claim): { effect: numbe
 
 /** The execution was interrupted before it started, so another may have the task. */
 export function giveBack(host: Host, taskId: number, token: string): boolean {
+  const task = heldTask(host, taskId, token);
+  delete task?.claim;
+  return task !== undefined;
+}
+
+/** The task, while the execution with this token may act for it. */
+function heldTask(host: Host, taskId: number, token: string): WorkTask | undefined {
   const task = findTask(host, taskId);
-  if (task?.kind !== "work" || task.claim !== token || task.stopping) return false;
-  delete task.claim;
-  return true;
+  return task?.kind === "work" && task.claim === token && !task.stopping ? task : undefined;
 }
 
 function logEffect(host: Host, task: WorkTask, at: At, { input, ...terms }: NonNullable<Claim["effect"]>): void {
@@ -86,10 +91,8 @@ function logEffect(host: Host, task: WorkTask, at: At, { input, ...terms }: NonN
  * @param position How many it has stored before, which makes this safe to apply twice.
  */
 export function recordSideEffect(host: Host, taskId: number, token: string, position: number, entry: Json): void {
-  const task = findTask(host, taskId);
-  if (task?.kind !== "work" || task.claim !== token || task.stopping) {
-    throw new InvoqError("conflict", "this step has been stopped, and must not act");
-  }
+  const task = heldTask(host, taskId, token);
+  if (!task) throw new InvoqError("conflict", "this step has been stopped, and must not act");
   if (task.effect === undefined) throw new InvoqError("conflict", NOT_AN_EFFECT);
   const { sideEffects } = effects.get(host.cells, task.effect);
   if (task.recorded?.token === token && task.recorded.count > position) return;

@@ -13,6 +13,7 @@ import type { Host } from "./host.js";
 import { inherit, type Inheritance } from "./inheritance.js";
 import { perform } from "./perform.js";
 import type { Item, Run } from "./run.js";
+import type { TraceParent } from "./spans.js";
 import { undoAgain } from "./undo.js";
 
 export interface Invocation {
@@ -30,10 +31,11 @@ export interface Invocation {
   inherits?: Inheritance;
   item?: Item;
   dedupeForMs?: number;
+  traceParent?: TraceParent | null;
 }
 
 export function createRun(id: string, invocation: Invocation, cells: Cells, now: number): Run {
-  const { workflow, input, inherits, item, dedupeForMs, delayMs = 0, timeoutMs = null } = invocation;
+  const { workflow, input, inherits, item, traceParent, dedupeForMs, delayMs = 0, timeoutMs = null } = invocation;
   const {
     key = null,
     agent = null,
@@ -70,6 +72,7 @@ export function createRun(id: string, invocation: Invocation, cells: Cells, now:
       retryOf: { run: inherits.from, requesters: inherits.requesters, unadopted: inherit(cells, inherits) },
     }),
     ...(item && { item }),
+    ...(traceParent && { traceParent }),
     ...(dedupeForMs && { dedupeUntil: Math.min(now + dedupeForMs, END_OF_TIME) }),
     tasks: [],
     tickets: [],

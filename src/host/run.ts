@@ -3,6 +3,7 @@ import type { Failure, State } from "../engine/state.js";
 import type { Json } from "../language/json.js";
 import type { Attendance } from "../language/model.js";
 import type { Tally } from "./fans.js";
+import type { TraceParent } from "./spans.js";
 
 export const FINAL_STATUSES = ["completed", "failed", "escalated", "replan_required", "cancelled"] as const;
 export const STATUSES = ["pending", "running", "waiting", "deferred", "compensating", ...FINAL_STATUSES] as const;
@@ -146,6 +147,8 @@ export interface Run {
   retryOf?: { run: string; requesters: string[]; unadopted: (string | null)[] };
   retried?: boolean;
   item?: Item;
+  /** The span of whatever asked for the run. */
+  traceParent?: TraceParent;
   /** How long `key` stays taken, if that is longer than the run is kept. */
   dedupeUntil?: number;
   /** The catalog version, from the start on. */

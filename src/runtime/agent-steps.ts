@@ -60,8 +60,8 @@ export function offerForCall(agents: Map<string, Agent>, assignment: AgentAssign
       return "status" in admission ? (agent.refuses(order, admission.status) ?? 0) : admission.waitMs;
     },
     withdraw: (store) => withdraw(store, place),
-    perform: ({ signal, recordEffect }) =>
-      agent.call({ ...request, ...callback }, { signal, recordEffect, idempotencyKey: callId }),
+    perform: ({ signal, recordEffect, traceParent }) =>
+      agent.call({ ...request, ...callback }, { signal, recordEffect, traceParent, idempotencyKey: callId }),
   };
 }
 
@@ -82,6 +82,7 @@ export function offerForRollback(
     kind: "ready",
     claim: null,
     deadline,
-    perform: ({ signal, recordEffect }) => agent.rollBack(request, { signal, recordEffect, idempotencyKey }),
+    perform: ({ signal, recordEffect, traceParent }) =>
+      agent.rollBack(request, { signal, recordEffect, traceParent, idempotencyKey }),
   };
 }

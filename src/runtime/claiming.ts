@@ -13,7 +13,7 @@ export async function takeClaim(station: Station, runId: string, task: number, t
   for (;;) {
     const claimed = await claimUnlessStopped(station, runId, task, terms);
     if (!claimed || station.store.replicas.wanted === 0) return claimed;
-    const run = await station.persist((store) => store.replicas.confirmed(runId));
+    const run = await station.persist((store) => store.replicas.readRun(runId));
     if (run?.tasks.some((held) => held.kind === "work" && held.claim === terms.token)) return claimed;
   }
 }

@@ -5,11 +5,13 @@ import { InvoqError } from "../errors.js";
 import type { Assignment } from "../host/assignments.js";
 import { giveBack, NOT_AN_EFFECT, noteProgress, recordSideEffect } from "../host/claims.js";
 import { report, SETTLE_MS, type Outcome, type Report } from "../host/reports.js";
+import type { TraceParent } from "../host/spans.js";
 import { keepHandoff } from "../store/handoffs.js";
 import { LONGEST_TIMER_MS, unlessAborted, within } from "../timing.js";
 import { toJson } from "../values.js";
 import { labelsOf } from "./log-labels.js";
 import type { Performer, Tools } from "./performer.js";
+import { traced } from "./spans.js";
 import type { Ending, Station } from "./station.js";
 
 const SETTLE_ON_SHUTDOWN_MS = 300;
@@ -28,11 +30,13 @@ export class Execution {
   ) {}
 
   /** `unfinished` when the task has to go to another worker. */
-  async run({ perform, deadline, claim }: Performer): Promise<"finished" | "unfinished"> {
+  async run({ perform, deadline, claim }: Performer, parent: TraceParent | null): Promise<"finished" | "unfinished"> {
     const { signal } = this.controller;
     this.startedAt = performance.now();
     const disarm = this.stopAfter(deadline);
-    const performed = signal.aborted ? Promise.resolve(NEVER_STARTED) : perform(this.tools());
+    const performed = signal.aborted
+      ? Promise.resolve(NEVER_STARTED)
+      : traced(this.assignment, parent, (own) => perform(this.tools(own)));
     const outcome = await unlessAborted(signal, performed);
     disarm();
     if (outcome && !signal.aborted) {
@@ -123,11 +127,12 @@ export class Execution {
     else log.warn(line, `${what} ${outcome === "failure" ? "failed" : "stopped"}`);
   }
 
-  private tools(): Tools {
+  private tools(traceParent: TraceParent | null): Tools {
     const { runId } = this.assignment;
     const { task } = this.identity;
     return {
       signal: this.controller.signal,
+      traceParent,
       log: () => this.station.equipment.log.child(labelsOf(this.assignment)),
       // Handlers seldom wait for this, so it must not reject.
       progress: async (update) => {

@@ -13,9 +13,11 @@ import type { Json } from "../language/json.js";
 import type { Along } from "../store/commit.js";
 import { createItems } from "../store/enqueue.js";
 import { taskData } from "../store/job-shape.js";
+import { readItems } from "../store/lists.js";
 import { readTally, syncTally } from "../store/tallies.js";
-import { MAX_VALUE_BYTES, toJson } from "../values.js";
+import { maxValueBytes, toJson } from "../values.js";
 import { putOff, waitForChildren } from "./parking.js";
+import { ancestryOf } from "./spans.js";
 import type { Station } from "./station.js";
 
 const BATCH = 100;
@@ -42,18 +44,21 @@ export async function processFan(station: Station, job: Job): Promise<void> {
   const joined = await gather(station, run, fan, tally);
   const { keys } = station.store;
   const along = (): Along => ({ guards: [], commands: [["DEL", keys.tally(line), keys.holders(line)]] });
-  await station.change(run, (host) => joinFan(host, id, joined, MAX_VALUE_BYTES), { own: id, along });
+  await station.change(run, (host) => joinFan(host, id, joined, maxValueBytes()), { own: id, along });
 }
 
 async function makeItems(station: Station, runId: string, task: number): Promise<void> {
   for (let created = 0; ;) {
     const known = created;
-    const { batch, host } = await station.change(runId, (host) => ({
+    const { batch, ancestry, host } = await station.change(runId, (host) => ({
       batch: nextBatch(host, task, known, BATCH),
+      ancestry: ancestryOf(host, task),
       host,
     }));
+    for (const span of ancestry.opened) span.end();
     if (!batch) return;
-    await station.persist((store) => createItems(store, host.edition, batch.items, host.run.engine.maxParallel));
+    for (const { invocation } of batch.items) invocation.traceParent = ancestry.parent;
+    await station.persist((store) => createItems(store, host, batch.items));
     created = batch.from + batch.items.length;
   }
 }
@@ -67,8 +72,8 @@ function* batchesOf(runId: string, task: number, count: number): Generator<strin
 async function gather({ store }: Station, runId: string, fan: FanTask, tally: Tally): Promise<Joined> {
   const joined: Joined = { tally, items: [], firstFailure: null };
   let bytes = 0;
-  for (const ids of batchesOf(runId, fan.id, fan.created)) {
-    for (const host of await Promise.all(ids.map((id) => store.records.read(id)))) {
+  for await (const hosts of readItems(store, [...batchesOf(runId, fan.id, fan.created)].flat())) {
+    for (const host of hosts) {
       const { id, item, error, status } = host.run;
       // An item that was cancelled because another had failed is no cause.
       const isCause = status !== "completed" && (status !== "cancelled" || tally.failed === 0);
@@ -84,7 +89,7 @@ async function gather({ store }: Station, runId: string, fan: FanTask, tally: Ta
       if (!joined.items) continue;
       const outcome = outcomeOf(host);
       bytes += Buffer.byteLength(JSON.stringify(outcome));
-      if (bytes > MAX_VALUE_BYTES) joined.items = null;
+      if (bytes > maxValueBytes()) joined.items = null;
       else joined.items.push(outcome);
     }
   }

@@ -5,10 +5,14 @@ import type { Context, Safety } from "../host/assignments.js";
 import type { Claim } from "../host/claims.js";
 import type { Failure } from "../host/reports.js";
 import type { StepContext } from "../handlers.js";
+import type { TraceParent } from "../host/spans.js";
 import type { Store } from "../store/store.js";
 
 /** What an execution is given beside its assignment. */
-export type Tools = Pick<StepContext, "signal" | "progress" | "recordEffect"> & { log: () => Logger };
+export type Tools = Pick<StepContext, "signal" | "progress" | "recordEffect"> & {
+  log: () => Logger;
+  traceParent: TraceParent | null;
+};
 
 export interface Performer {
   kind: "ready";
@@ -26,7 +30,7 @@ export interface Performer {
 /** `unserved`: this worker lacks something that another may have. */
 export type Offer = Performer | Failure | { kind: "unserved"; why: string };
 
-export function contextOf({ runId, step, attempt, key }: Context, { log, ...tools }: Tools): StepContext {
+export function contextOf({ runId, step, attempt, key }: Context, { log, traceParent, ...tools }: Tools): StepContext {
   let logger: Logger | undefined;
   return {
     runId,

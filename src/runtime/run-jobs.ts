@@ -5,7 +5,7 @@ import type { Job } from "bullmq";
 import { ROOT_FRAME } from "../engine/state.js";
 import type { Host } from "../host/host.js";
 import { start } from "../host/lifecycle.js";
-import { delayUntil, frameData, taskJob } from "../store/job-shape.js";
+import { delayUntil, frameData } from "../store/job-shape.js";
 import { putOff, waitForChildren } from "./parking.js";
 import type { Station } from "./station.js";
 
@@ -28,7 +28,7 @@ export async function processRun(station: Station, job: Job): Promise<void> {
     }
     const tasks = run.tasks.filter(({ frames }) => frame === ROOT_FRAME || frames.some(({ id }) => id === frame));
     if (tasks.length === 0) return;
-    if (!starting) await Promise.all(tasks.map((task) => store.jobs.add(taskJob(host, task))));
+    if (!starting) await store.records.addJobs(host, tasks);
     await waitForChildren(job);
     if (round > 2) await sleep(100);
   }

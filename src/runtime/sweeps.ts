@@ -7,7 +7,7 @@ import { parsePlace } from "../store/job-shape.js";
 
 import { serveLine } from "../store/lines.js";
 import { HEARTBEAT_MS } from "../store/presence.js";
-import { deleteRun, trimFeed } from "../store/retention.js";
+import { deleteRun, deleteUnusedCatalogs, trimFeed } from "../store/retention.js";
 import type { Store } from "../store/store.js";
 import { syncTally } from "../store/tallies.js";
 import { FIRST_CHECK_MS } from "../store/writes.js";
@@ -35,6 +35,7 @@ export function choresOf({ store }: Station, presence: Presence, retentionMs: nu
     { everyMs: 250, work: () => sweep(store, keys.tallies, (line) => syncTally(store, line)) },
     { everyMs: 1000, work: () => sweep(store, keys.closed, (runId) => retire(store, runId), retentionMs) },
     { everyMs: Math.min(retentionMs, 60_000), work: () => trimFeed(store, store.clock.now() - retentionMs) },
+    { everyMs: Math.min(retentionMs, 60_000), work: () => deleteUnusedCatalogs(store, retentionMs) },
     { everyMs: 10_000, work: () => syncTriggers(store) },
     { everyMs: HEARTBEAT_MS, work: () => presence.beat() },
   ];

@@ -14,6 +14,7 @@ import { undoItems } from "./fan-undo.js";
 import { offerForCompensation, offerForMandate, offerForStep } from "./handler-steps.js";
 import { handBack, putOff } from "./parking.js";
 import type { Offer, Performer } from "./performer.js";
+import { ancestryOf, type Ancestry } from "./spans.js";
 import type { Station } from "./station.js";
 
 /** A step that has been in this many crashes runs apart from others like it, so that only the culprit is in the next. */
@@ -47,7 +48,8 @@ export async function processWork(station: Station, job: Job): Promise<void> {
 
 async function work(station: Station, job: Job, controller: AbortController): Promise<void> {
   const { run, task, reads } = taskData.parse(job.data);
-  const { assignment, wasUnserved } = await station.change(run, (host) => takeUp(host, task), { reads });
+  const { assignment, wasUnserved, ancestry } = await station.change(run, (host) => takeUp(host, task), { reads });
+  for (const span of ancestry.opened) span.end();
   if (!assignment) return;
   const early = assignment.kind === "undo" ? assignment.notBefore - station.store.clock.now() : 0;
   if (early > 0) return putOff(job, early);
@@ -74,13 +76,20 @@ async function work(station: Station, job: Job, controller: AbortController): Pr
   if (terms || assignment.kind === "undo") station.worthWaitingFor.add(controller);
   const claimed = terms ? await takeClaim(station, run, task, { ...terms, token }) : { effect: null };
   if (!claimed) return offer.withdraw && station.persist(offer.withdraw);
-  if ((await execution(claimed.effect).run(offer)) === "unfinished") await handBack(job);
+  if ((await execution(claimed.effect).run(offer, ancestry.parent)) === "unfinished") await handBack(job);
 }
 
-function takeUp(host: Host, taskId: number): { assignment: Assignment | null; wasUnserved: boolean } {
+function takeUp(
+  host: Host,
+  taskId: number,
+): { assignment: Assignment | null; wasUnserved: boolean; ancestry: Ancestry } {
   takeOver(host, taskId);
   const task = findTask(host, taskId);
-  return { assignment: assignmentOf(host, taskId), wasUnserved: task?.kind === "work" && task.unserved !== undefined };
+  return {
+    assignment: assignmentOf(host, taskId),
+    wasUnserved: task?.kind === "work" && task.unserved !== undefined,
+    ancestry: ancestryOf(host, taskId),
+  };
 }
 
 /** A call that was cancelled while it joined the line would hold up those behind it. */

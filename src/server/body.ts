@@ -1,10 +1,12 @@
 import { InvoqError, messageOf } from "../errors.js";
 import { decodeText, parseExactly } from "../language/text.js";
-import { MAX_VALUE_BYTES } from "../values.js";
+import { maxValueBytes } from "../values.js";
 import { Refusal } from "./refusal.js";
 
 /** The largest value, and room for the members around it. */
-export const MAX_BODY_BYTES = MAX_VALUE_BYTES + 64 * 1024;
+export function maxBodyBytes(): number {
+  return maxValueBytes() + 64 * 1024;
+}
 
 /** JSON, whatever the `Content-Type`. No body stands for `{}`. */
 export async function readBody(request: Request): Promise<unknown> {
@@ -31,6 +33,6 @@ async function readBytes({ body, headers }: Request): Promise<Buffer> {
 }
 
 function checkSize(bytes: number): void {
-  if (bytes <= MAX_BODY_BYTES) return;
-  throw new Refusal(413, "too_large", `the body is over ${MAX_BODY_BYTES} bytes; pass a reference to the data instead`);
+  if (bytes <= maxBodyBytes()) return;
+  throw new Refusal(413, "too_large", `the body is over ${maxBodyBytes()} bytes; pass a reference to the data instead`);
 }

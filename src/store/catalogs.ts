@@ -17,12 +17,16 @@ const catalogs = new Table<Catalog>("catalog");
 const publish = new Script(
   z.string(),
   `${NOW}
-local current, versions, body, version = KEYS[1], ARGV[1], ARGV[2], ARGV[3]
+local current, versions, body, version, replaced = KEYS[1], ARGV[1], ARGV[2], ARGV[3], ARGV[7]
 redis.call('SET', body, ARGV[4])
 redis.call('SET', ARGV[6], ${FORMAT}, 'NX')
 local unseen = redis.call('ZADD', versions, 'NX', now, version) == 1
-if unseen or ARGV[5] == 'force' or redis.call('EXISTS', current) == 0 then redis.call('SET', current, version) end
-return redis.call('GET', current)`,
+local was = redis.call('GET', current)
+  local is = (unseen or ARGV[5] == 'force' or not was) and version or was
+  redis.call('SET', current, is)
+  redis.call('ZADD', replaced, 'NX', now, version, now, was or version)
+  redis.call('ZREM', replaced, is)
+  return is`,
 );
 
 const readCurrent = new Script(z.tuple([z.number(), text]), `${NOW} return { now, redis.call('GET', KEYS[1]) }`);
@@ -50,7 +54,7 @@ export class Catalogs {
       JSON.stringify(catalog),
       force ? "force" : "",
     ];
-    return publish.run(this.connection, this.keys.current, [...args, this.keys.format]);
+    return publish.run(this.connection, this.keys.current, [...args, this.keys.format, this.keys.replaced]);
   }
 
   async current(): Promise<Edition> {

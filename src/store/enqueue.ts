@@ -1,12 +1,14 @@
+// Makes new runs: those that callers ask for, and the items of an `x-for-each`.
 import { randomBytes, randomUUID } from "node:crypto";
+import { SpanKind } from "@opentelemetry/api";
 import { Cells } from "../engine/cells.js";
 import { InvoqError } from "../errors.js";
 import { NO_EDITION, type Edition } from "../host/catalog.js";
-import type { Batch } from "../host/fans.js";
 import { Host } from "../host/host.js";
 import { createRun, start, type Invocation } from "../host/lifecycle.js";
 import { transition } from "../host/transition.js";
 import { digest } from "../language/digest.js";
+import { asParent, inSpan, isTracing, startSpan } from "../tracing.js";
 import { commit, type Along } from "./commit.js";
 import { runJob } from "./job-shape.js";
 import { serveLine } from "./lines.js";
@@ -25,69 +27,68 @@ function fingerprintOf({ workflow, input }: Invocation): string {
   return digest([workflow, input]).slice(0, 32);
 }
 
+function newHost({ clock }: Store, id: string, invocation: Invocation, edition: Edition): Host {
+  const cells = new Cells(new Map(), true);
+  return new Host(createRun(id, invocation, cells, clock.now()), cells, edition, 0);
+}
+
+function commitNew({ connection, keys }: Store, host: Host, along?: Along): ReturnType<typeof commit> {
+  const { guards = [], commands = [] } = along ?? {};
+  const writes = [...writesOf(keys, host, JSON.stringify(host.run), NOTHING), ...commands];
+  return commit(connection, { key: keys.run(host.run.id), rev: 0, token: randomUUID(), guards, commands: writes });
+}
+
+export interface Enqueued {
+  runId: string;
+  /** False when the caller's id already had a run. */
+  created: boolean;
+}
+
 /**
- * Resolves once Redis has the run. `created` is false when the caller's id already had one.
- * The store's clock must have been read from Redis.
+ * Resolves once Redis has the run. The store's clock must have been read from Redis.
  * @param options `alone` throws `Refused` while another run of the same trigger is in progress.
  */
-export async function enqueue(
-  store: Store,
-  invocation: Invocation,
-  { alone = false } = {},
-): Promise<{ runId: string; created: boolean }> {
-  const { connection, keys, clock } = store;
+export function enqueue(store: Store, invocation: Invocation, { alone = false } = {}): Promise<Enqueued> {
+  if (!isTracing()) return accept(store, invocation, alone);
+  const span = startSpan(`invoke ${invocation.agent ?? invocation.workflow}`, { kind: SpanKind.PRODUCER });
+  return inSpan(span, async () => {
+    const enqueued = await accept(store, { ...invocation, traceParent: asParent(span) }, alone);
+    span.setAttribute("invoq.run_id", enqueued.runId);
+    return enqueued;
+  });
+}
+
+async function accept(store: Store, invocation: Invocation, alone: boolean): Promise<Enqueued> {
+  const { keys, replicas } = store;
   await store.checkFormat();
   const runId = newRunId();
-  const cells = new Cells(new Map(), true);
-  const host = new Host(createRun(runId, invocation, cells, clock.now()), cells, NO_EDITION, 0);
-  const { guards, commands } = reservation(store, invocation, runId);
-  if (alone) guards.push({ command: ["SCARD", keys.inProgress(invocation.trigger ?? "")], expected: "0" });
-  const writes = [...writesOf(keys, host, JSON.stringify(host.run), NOTHING), ...commands];
+  const host = newHost(store, runId, invocation, NO_EDITION);
+  const along = reservation(store, invocation, runId);
+  if (alone) along.guards.push({ command: ["SCARD", keys.inProgress(invocation.trigger ?? "")], expected: "0" });
 
-  if (
-    (await commit(connection, { key: keys.run(runId), rev: 0, token: randomUUID(), guards, commands: writes })) ===
-    "refused"
-  ) {
+  if ((await commitNew(store, host, along)) === "refused") {
     const earlier = await findEarlier(store, invocation);
-    if (earlier !== null) {
-      // The first attempt may have ended at the wait for replicas.
-      if (store.replicas.wanted > 0) await store.replicas.confirmed(earlier);
-      return { runId: earlier, created: false };
-    }
+    if (earlier !== null) return { runId: earlier, created: false };
     if (alone) throw new Refused();
-    // Retention has just freed the id.
-    return enqueue(store, invocation);
+    // Retention has just freed the id, or a failover has lost it.
+    return accept(store, invocation, alone);
   }
   // The run is accepted. If its job cannot be added now, the sweep adds it.
   await store.jobs.add(runJob(host)).catch(store.warn);
-  return { runId: await replicated(store, runId), created: true };
-}
-
-async function replicated({ replicas }: Store, runId: string): Promise<string> {
-  if (replicas.wanted === 0 || (await replicas.confirmed(runId))) return runId;
+  if (replicas.wanted === 0 || (await replicas.readRun(runId))) return { runId, created: true };
   throw new InvoqError("unavailable", `a failover of Redis has lost run ${runId}; send it again with the same id`);
 }
 
 /** Makes and starts the items of an `x-for-each`, which join their lines in this order. Safe to do twice. */
 export async function createItems(
   store: Store,
-  edition: Edition,
-  items: Batch["items"],
-  maxParallel: number | null,
+  { edition, run: parent }: Host,
+  items: { id: string; invocation: Invocation }[],
 ): Promise<void> {
-  const { connection, keys, clock, jobs } = store;
-  const hosts = items.map(({ id, invocation }) => {
-    const cells = new Cells(new Map(), true);
-    const host = new Host(createRun(id, invocation, cells, clock.now()), cells, edition, 0);
-    transition(host, () => start(host, maxParallel));
-    return host;
-  });
-  const changes = hosts.map((host) => {
-    const commands = writesOf(keys, host, JSON.stringify(host.run), NOTHING);
-    return commit(connection, { key: keys.run(host.run.id), rev: 0, token: randomUUID(), guards: [], commands });
-  });
-  await Promise.all(changes);
-  await Promise.all(hosts.map((host) => jobs.add(runJob(host))));
+  const hosts = items.map(({ id, invocation }) => newHost(store, id, invocation, edition));
+  for (const host of hosts) transition(host, () => start(host, parent.engine.maxParallel));
+  await Promise.all(hosts.map((host) => commitNew(store, host)));
+  await Promise.all(hosts.map((host) => store.jobs.add(runJob(host))));
   const lines = new Set(hosts.flatMap(({ run }) => run.tickets.map(({ line }) => line)));
   await Promise.all([...lines].map((line) => serveLine(store, line)));
 }
@@ -102,11 +103,14 @@ function reservation({ keys }: Store, invocation: Invocation, runId: string): Al
 }
 
 /** The run that the caller's id stands for. Throws if that run was asked for something else. */
-export async function findEarlier({ connection, keys }: Store, invocation: Invocation): Promise<string | null> {
-  const { key } = invocation;
-  const stored = key ? await connection.use((redis) => redis.get(keys.dedupe(key))) : null;
+export async function findEarlier(store: Store, invocation: Invocation): Promise<string | null> {
+  const { connection, keys, replicas } = store;
+  if (!invocation.key) return null;
+  const key = keys.dedupe(invocation.key);
+  // An id is written with its run. The first sending may have ended at the wait for replicas.
+  const stored = await (replicas.wanted > 0 ? replicas.read(["get", key]) : connection.use((redis) => redis.get(key)));
   const [runId, fingerprint] = stored?.split(" ") ?? [];
   if (runId === undefined || fingerprint === fingerprintOf(invocation)) return runId ?? null;
-  const taken = `the id ${JSON.stringify(key)} belongs to ${runId}`;
+  const taken = `the id ${JSON.stringify(invocation.key)} belongs to ${runId}`;
   throw new InvoqError("conflict", `${taken}, which has another workflow or input; use a new id`);
 }

@@ -47,6 +47,11 @@ export class Keys {
     return this.key("catalog", "versions");
   }
 
+  /** Sorted set: the stored versions that are not current, by when they last were. */
+  get replaced(): string {
+    return this.key("catalog", "replaced");
+  }
+
   /** String: one version, as JSON. */
   catalog(version: string): string {
     return this.key("catalog", version);

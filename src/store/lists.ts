@@ -3,10 +3,11 @@ import { z } from "zod";
 import type { TraceEntry } from "../engine/state.js";
 import { Table } from "../engine/cells.js";
 import { InvoqError } from "../errors.js";
+import type { Host } from "../host/host.js";
 import { parseId } from "../host/ids.js";
 import type { Run } from "../host/run.js";
 import { Script } from "./scripts.js";
-import { heads } from "./snapshot.js";
+import { readHead } from "./snapshot.js";
 import type { Store } from "./store.js";
 
 export interface Page {
@@ -50,8 +51,8 @@ async function field(store: Store, runId: string, name: string): Promise<string 
 }
 
 export async function listRuns(store: Store, index: Index, paging: Page): Promise<Run[]> {
-  const found = await Promise.all((await idsOn(store, index, paging)).map((id) => field(store, id, "head")));
-  return found.filter((head) => head !== null).map((head) => heads.decode(head));
+  const found = await Promise.all((await idsOn(store, index, paging)).map((id) => readHead(store, id)));
+  return found.filter((run) => run !== null);
 }
 
 /** Approvals, messages or effects, each read from the record of its run. */
@@ -80,4 +81,13 @@ const traceEntries = new Table<TraceEntry>("trace");
 export async function readTrace(store: Store, runId: string, from = 0): Promise<TraceEntry[]> {
   const entries = await store.connection.use((redis) => redis.lrange(store.keys.trace(runId), from, -1));
   return entries.map((entry) => traceEntries.decode(entry));
+}
+
+const ITEMS_AT_ONCE = 100;
+
+/** The whole records of an `x-for-each`'s items, in order, a few at a time. */
+export async function* readItems({ records }: Store, ids: string[]): AsyncGenerator<Host[]> {
+  for (let from = 0; from < ids.length; from += ITEMS_AT_ONCE) {
+    yield Promise.all(ids.slice(from, from + ITEMS_AT_ONCE).map((id) => records.read(id)));
+  }
 }

@@ -5,12 +5,12 @@ import { Cells, NotLoaded } from "../engine/cells.js";
 import { InvoqError } from "../errors.js";
 import { Host } from "../host/host.js";
 import { fanLineOf } from "../host/places.js";
-import type { Run } from "../host/run.js";
+import type { Run, Task } from "../host/run.js";
 import { transition } from "../host/transition.js";
 import { commit, type Along } from "./commit.js";
-import { retiredJobs, runJob, taskJob } from "./job-shape.js";
+import { jobIdOf, retiredJobs, runJob, taskJob } from "./job-shape.js";
 import { linesMoved, serveLine } from "./lines.js";
-import { heads, read, type Snapshot } from "./snapshot.js";
+import { heads, read, readHead, type Snapshot } from "./snapshot.js";
 import type { Store } from "./store.js";
 import { syncTally } from "./tallies.js";
 import { beforeOf, writesOf, type Before } from "./writes.js";
@@ -170,11 +170,26 @@ export class Records {
     const added = host.run.tasks.filter(({ id }) => !before.tasks.some((was) => was.id === id));
     try {
       // Add before removing, or the parent would wake for nothing.
-      await Promise.all(added.map((task) => jobs.add(taskJob(host, task))));
+      await this.addJobs(host, added);
       await Promise.all(retiredJobs(host.run, before, own).map((job) => jobs.remove(job)));
     } catch (error) {
       this.store.warn(error);
     }
+  }
+
+  /**
+   * A task may have come and gone while this process stood still. Its job would find that out when it is delivered,
+   * but a delayed one could sleep for a year first, so the record is read again for those.
+   */
+  async addJobs(host: Host, tasks: Task[]): Promise<void> {
+    const { jobs } = this.store;
+    const plans = tasks.map((task) => taskJob(host, task));
+    await Promise.all(plans.map((plan) => jobs.add(plan)));
+    const delayed = plans.filter(({ delayMs }) => delayMs > 0);
+    if (delayed.length === 0) return;
+    const run = await readHead(this.store, host.run.id);
+    const wanted = new Set(run?.tasks.map(({ id }) => jobIdOf(run.id, id)));
+    await Promise.all(delayed.filter(({ id }) => !wanted.has(id)).map((plan) => jobs.remove(plan)));
   }
 
   /** Adds whichever of the run's jobs are missing. */
@@ -182,7 +197,7 @@ export class Records {
     const host = await this.change(runId, (host) => host);
     const { run } = host;
     if (run.status === "pending" || (run.item && run.endedAt === null)) await this.store.jobs.add(runJob(host));
-    await Promise.all(run.tasks.map((task) => this.store.jobs.add(taskJob(host, task))));
+    await this.addJobs(host, run.tasks);
     return host;
   }
 }

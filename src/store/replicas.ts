@@ -4,14 +4,14 @@ import { InvoqError } from "../errors.js";
 import type { Run } from "../host/run.js";
 import { Connection, type RedisTarget } from "./connection.js";
 import type { Keys } from "./keys.js";
-import { text } from "./scripts.js";
+import { text, type Command } from "./scripts.js";
 import { heads } from "./snapshot.js";
 
 const WAIT_MS = 2000;
 
 interface Round {
-  runIds: string[];
-  heads: Promise<(string | null)[]>;
+  reads: Command[];
+  replies: Promise<(string | null)[]>;
 }
 
 export class Replicas {
@@ -26,30 +26,34 @@ export class Replicas {
     private readonly keys: Keys,
   ) {}
 
-  /** The run as enough replicas have it. Null if a failover has lost it. Callers share a WAIT where they can. */
-  async confirmed(runId: string): Promise<Run | null> {
+  /** A value as enough replicas have it. Null if a failover has lost it. Callers share a WAIT where they can. */
+  async read(command: Command): Promise<string | null> {
     const round = (this.next ??= this.newRound());
-    const index = round.runIds.push(runId) - 1;
-    const head = (await round.heads)[index];
-    return head ? heads.decode(head) : null;
+    const index = round.reads.push(command) - 1;
+    return (await round.replies)[index] ?? null;
+  }
+
+  async readRun(runId: string): Promise<Run | null> {
+    const head = await this.read(["hget", this.keys.run(runId), "head"]);
+    return head === null ? null : heads.decode(head);
   }
 
   private newRound(): Round {
-    const runIds: string[] = [];
-    const read = this.underWay.then(() => {
+    const reads: Command[] = [];
+    const replies = this.underWay.then(() => {
       this.next = undefined;
-      return this.readAndWait(runIds);
+      return this.readAndWait(reads);
     });
-    this.underWay = read.catch(() => undefined);
-    return { runIds, heads: read };
+    this.underWay = replies.catch(() => undefined);
+    return { reads, replies };
   }
 
   // WAIT covers only what precedes this connection's own last write. One pipeline keeps it all on one server.
-  private async readAndWait(runIds: string[]): Promise<(string | null)[]> {
+  private async readAndWait(reads: Command[]): Promise<(string | null)[]> {
     const connection = (this.connection ??= new Connection(this.target, "producer"));
     const replies = await connection.use(async (redis) => {
       const pipeline = redis.pipeline();
-      for (const id of runIds) pipeline.hget(this.keys.run(id), "head");
+      for (const [name, ...args] of reads) pipeline.call(name, args);
       const results = await pipeline.set(this.keys.fence, "", "PX", WAIT_MS).wait(this.wanted, WAIT_MS).exec();
       return (results ?? []).map(([error, reply]) => {
         if (error) throw error;
@@ -57,7 +61,7 @@ export class Replicas {
       });
     });
     const answered = z.number().parse(replies.at(-1));
-    if (answered >= this.wanted) return z.array(text).parse(replies.slice(0, runIds.length));
+    if (answered >= this.wanted) return z.array(text).parse(replies.slice(0, reads.length));
     const shortfall = `${answered} of ${this.wanted} replicas of Redis at ${connection.address} have confirmed the write`;
     throw new InvoqError(
       "unavailable",

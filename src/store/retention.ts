@@ -1,5 +1,6 @@
 // Deletes a run that has been closed for long enough, with everything that points to it.
 import { randomUUID } from "node:crypto";
+import { z } from "zod";
 import { InvoqError } from "../errors.js";
 import { approvals } from "../host/approvals.js";
 import { effects } from "../host/effects.js";
@@ -10,7 +11,7 @@ import { retryKeyOf } from "../host/inheritance.js";
 import { isClosed } from "../host/run.js";
 import { commit } from "./commit.js";
 import type { Keys } from "./keys.js";
-import type { Command } from "./scripts.js";
+import { NOW, Script, type Command } from "./scripts.js";
 import type { Store } from "./store.js";
 import { runLists } from "./writes.js";
 
@@ -71,4 +72,23 @@ function erasures(keys: Keys, { run, cells }: Host): Command[] {
 /** Notices go when their runs would, whether or not every subscriber has had them. */
 export async function trimFeed({ connection, keys }: Store, before: number): Promise<void> {
   await connection.use((redis) => redis.xtrim(keys.feed, "MINID", Math.max(0, before)));
+}
+
+// A run starts on the version that is current, so none that was made after a version was replaced can be on it.
+const dropCatalogs = new Script(
+  z.number(),
+  `${NOW}
+  local replaced, runs, prefix = KEYS[1], ARGV[1], ARGV[2]
+  local oldest = redis.call('ZRANGE', runs, 0, 0, 'WITHSCORES')[2] or now
+  local unused = redis.call('ZRANGEBYSCORE', replaced, '-inf', oldest - ARGV[3], 'LIMIT', 0, ${BATCH})
+  for _, version in ipairs(unused) do
+    redis.call('UNLINK', prefix .. version)
+    redis.call('ZREM', replaced, version)
+  end
+  return #unused`,
+);
+
+/** Their names stay, so that an old worker which restarts is still known to be old. */
+export async function deleteUnusedCatalogs({ connection, keys }: Store, retentionMs: number): Promise<void> {
+  await dropCatalogs.run(connection, keys.replaced, [keys.runs(), keys.catalog(""), retentionMs]);
 }

@@ -5,6 +5,7 @@ import type { Run } from "../host/run.js";
 import type { Connection } from "./connection.js";
 import type { Keys } from "./keys.js";
 import { NOW, Script, text } from "./scripts.js";
+import type { Store } from "./store.js";
 
 export const heads = new Table<Run>("head");
 
@@ -61,4 +62,10 @@ export async function read(
     else snapshot.cells.set(name, value);
   }
   return { snapshot, now, currentVersion };
+}
+
+/** Null when there is no such run. */
+export async function readHead({ connection, keys }: Store, runId: string): Promise<Run | null> {
+  const head = await connection.use((redis) => redis.hget(keys.run(runId), "head"));
+  return head === null ? null : heads.decode(head);
 }

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { InvoqError } from "../errors.js";
 import { parse } from "../options.js";
+import { maxValueBytes } from "../values.js";
 import { Catalogs } from "./catalogs.js";
 import { Channels } from "./channels.js";
 import { Clock } from "./clock.js";
@@ -37,6 +38,8 @@ export class Store {
   private formatChecked = false;
 
   constructor({ redis, namespace, replicas }: StoreOptions, role: Role) {
+    // A faulty setting stops the process here, rather than fail its steps.
+    maxValueBytes();
     const target = redis ?? (process.env.REDIS_URL || DEFAULT_REDIS_URL);
     this.keys = new Keys(namespace ?? (process.env.INVOQ_NAMESPACE || DEFAULT_NAMESPACE));
     const wanted = parse(replicaCount, replicas ?? process.env.INVOQ_REPLICAS ?? 0, "replicas (INVOQ_REPLICAS)");

@@ -89,7 +89,7 @@ describe("loops", () => {
     const steps = [step("grow", loopTo("grow", { max_loops: 200, inject_context: { all: "${_recovery}" } }))];
     const run = start(steps);
     while (!run.end) run.fail("grow");
-    expect(run.end).toMatchObject({ code: "R402", message: "inject_context nests over 100 deep" });
+    expect(run.end).toMatchObject({ code: "R402", message: "inject_context is nested over 100 deep" });
   });
 
   test("an approval does not carry over a loop", () => {

@@ -2,7 +2,7 @@ import { pino } from "pino";
 import { expect, onTestFinished, test } from "vitest";
 import { startLocalRedis } from "../../src/local-redis/index.js";
 import { createApp } from "../../src/server/app.js";
-import { MAX_BODY_BYTES } from "../../src/server/body.js";
+import { maxBodyBytes } from "../../src/server/body.js";
 import { startServer } from "../../src/server/server.js";
 import { gated, invoke, step } from "../support/steps.js";
 import { until } from "../support/until.js";
@@ -92,7 +92,7 @@ test("a malformed request gets a 4xx with the cause, and starts nothing", async 
 test("a body over the limit is refused, whether or not it declares its length", async () => {
   const { as } = await createServedWorld();
   const shop = await as("shop");
-  const large = JSON.stringify({ workflow: "w", input: { text: "x".repeat(MAX_BODY_BYTES) } });
+  const large = JSON.stringify({ workflow: "w", input: { text: "x".repeat(maxBodyBytes()) } });
   for (const body of [large, new Blob([large]).stream()]) {
     expect(await shop.post("/v1/runs", body)).toMatchObject(refusal(413, "too_large"));
   }

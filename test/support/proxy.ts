@@ -6,12 +6,19 @@ import { onTestFinished } from "vitest";
 export async function startProxy(redisUrl) {
   const sockets = new Set();
   let trap;
+  let hook;
   const server = createServer((client) => {
     const redis = connect(Number(new URL(redisUrl).port), "127.0.0.1");
     const cut = () => (client.destroy(), redis.end());
     let onReply;
     client.on("data", (chunk) => {
       if (onReply) return;
+      if (hook?.pattern.test(chunk.toString("latin1"))) {
+        const { action } = hook;
+        hook = undefined;
+        client.pause();
+        return void action().then(() => (redis.write(chunk), client.resume()));
+      }
       if (trap?.pattern.test(chunk.toString("latin1"))) {
         const { when, sprung } = trap;
         trap = undefined;
@@ -30,6 +37,8 @@ export async function startProxy(redisUrl) {
   });
   return {
     url: `redis://127.0.0.1:${server.address().port}`,
+    /** Holds the next command that matches back until `action` is done. */
+    before: (pattern, action) => void (hook = { pattern, action }),
     /** Cuts the connection `before` Redis gets the next command that matches, or `after`, and before its reply. */
     cut: (when, pattern, first = () => {}) =>
       new Promise((resolve) => (trap = { when, pattern, sprung: () => resolve(first()) })),

@@ -1,0 +1,56 @@
+// The spans that a worker makes. A run outlives any process, so its span only marks its start, and is kept in its
+// record for its steps to hang from.
+import { SpanKind, SpanStatusCode, type Span } from "@opentelemetry/api";
+import type { CallOutcome } from "../agents/agent.js";
+import { ROOT_FRAME } from "../engine/state.js";
+import type { Assignment } from "../host/assignments.js";
+import type { Host } from "../host/host.js";
+import { frameSpans, type TraceParent } from "../host/spans.js";
+import { findTask } from "../host/tasks.js";
+import { asParent, inSpan, isTracing, startSpan } from "../tracing.js";
+
+export interface Ancestry {
+  parent: TraceParent | null;
+  /** To be ended once the change is stored. Those of a change that is made again are never exported. */
+  opened: Span[];
+}
+
+/** The span above a task. A run or nested run on the way that has none yet is given one. */
+export function ancestryOf(host: Host, taskId: number): Ancestry {
+  const { run, cells, machine } = host;
+  const ancestry: Ancestry = { parent: run.traceParent ?? null, opened: [] };
+  const task = isTracing() && run.agent === null && findTask(host, taskId);
+  if (!task) return ancestry;
+
+  for (const { id, workflow } of [{ id: ROOT_FRAME, workflow: run.engine.workflow }, ...task.frames]) {
+    let own = frameSpans.find(cells, id) ?? null;
+    if (!own) {
+      const attributes = { "invoq.run_id": run.id, "invoq.workflow": workflow };
+      const startTime = new Date(machine.frame(id)?.startedAt ?? host.now);
+      const span = startSpan(`run ${workflow}`, { kind: SpanKind.CONSUMER, attributes, startTime }, ancestry.parent);
+      ancestry.opened.push(span);
+      own = asParent(span);
+      if (own) frameSpans.set(cells, id, own);
+    }
+    ancestry.parent = own;
+  }
+  return ancestry;
+}
+
+/** Without an SDK, an agent is still told of the producer's span. */
+export function traced(
+  { kind, runId, step, attempt }: Assignment,
+  parent: TraceParent | null,
+  perform: (own: TraceParent | null) => Promise<CallOutcome>,
+): Promise<CallOutcome> {
+  if (!isTracing()) return perform(parent);
+  const attributes = { "invoq.run_id": runId, "invoq.step": step, "invoq.attempt": attempt };
+  const options = { kind: kind === "agent" ? SpanKind.CLIENT : SpanKind.INTERNAL, attributes };
+  const span = startSpan(`${kind === "undo" ? "undo" : "step"} ${step}`, options, parent);
+  return inSpan(span, async () => {
+    const outcome = await perform(asParent(span));
+    // Not its message, which may quote a payload.
+    if (outcome.kind === "failure") span.setStatus({ code: SpanStatusCode.ERROR, message: outcome.reason });
+    return outcome;
+  });
+}

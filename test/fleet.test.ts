@@ -1,0 +1,74 @@
+// Workers that differ, and come and go.
+import { expect, test } from "vitest";
+import { gated, step } from "./support/steps.js";
+import { until } from "./support/until.js";
+import { createWorld } from "./support/world.js";
+
+const OLD = { workflows: { w: [gated("look")] }, capabilities: { look: {}, tell: {} } };
+const NEW = { ...OLD, workflows: { w: [step("look"), step("tell")] } };
+
+const currentOf = async (world) => (await world.client.workflows())[0].version;
+
+test("workers with different handlers share a run through their queues", async () => {
+  const world = await createWorld({ workflows: { w: [step("look"), step("render"), step("tell")] } });
+  const serving = (own) => (id) => ({
+    id,
+    queue: id === "render" ? "gpu" : "default",
+    ...((id === "render") === (own === "gpu") && { run: () => ({ by: own }) }),
+  });
+  const ids = ["look", "render", "tell"];
+  const workers = await Promise.all(
+    ["default", "gpu"].map((queue) => world.worker({ queues: [queue], handlers: ids.map(serving(queue)) })),
+  );
+
+  expect(workers[0].version).toBe(workers[1].version);
+  expect((await world.run("w")).result).toEqual({
+    look: { by: "default" },
+    render: { by: "gpu" },
+    tell: { by: "default" },
+  });
+});
+
+test("in a rolling deploy either worker runs either version, and only publish goes back", async () => {
+  const world = await createWorld(OLD);
+  const old = await world.worker();
+  const early = await world.run("w");
+
+  world.define(NEW);
+  const fresh = await world.worker();
+  expect(await world.run("w")).toMatchObject({ catalog_version: fresh.version, steps_executed: ["look", "tell"] });
+  await old.close();
+  await world.approve();
+  expect(await world.result(early)).toMatchObject({ catalog_version: old.version, steps_executed: ["look"] });
+
+  world.define(OLD);
+  await world.worker();
+  await fresh.close();
+  expect(await world.run("w")).toMatchObject({ catalog_version: fresh.version, steps_executed: ["look", "tell"] });
+
+  expect((await world.cli("publish", "--json")).json).toMatchObject({ version: old.version, replaced: fresh.version });
+  expect(await currentOf(world)).toBe(old.version);
+});
+
+test("retention deletes a catalog version once no run can be on it, and it stays an old one", async () => {
+  const world = await createWorld(OLD);
+  const old = await world.worker();
+  const parked = await world.run("w");
+  await old.close();
+  const isStored = async () => (await world.keys(`catalog:${old.version}`)).length > 0;
+
+  world.define(NEW);
+  const fresh = await world.worker({ retention: "50ms" });
+  await world.client.invoke("w");
+  await until(async () => (await world.client.runs.list()).length === 1, "retention to pass");
+  expect(await isStored()).toBe(true);
+
+  await world.approve();
+  await until(async () => !(await isStored()));
+  await expect(world.client.runs.show(parked.run_id)).rejects.toMatchObject({ code: "not_found" });
+  expect(await world.keys(`catalog:${fresh.version}`)).toHaveLength(1);
+
+  world.define(OLD);
+  await world.worker();
+  expect(await currentOf(world)).toBe(fresh.version);
+});
