@@ -1,0 +1,26 @@
+// A worker's memory as the steps go by, and what a finished run keeps in Redis.
+import { compare } from "./compare.js";
+import { staged } from "./stage.js";
+
+const WAVE = 2000;
+const WAVES = 10;
+
+export async function memory(settings) {
+  const measure = (workflow) =>
+    staged(settings, async (stage) => {
+      const worker = await stage.worker();
+      const before = await stage.info("used_memory");
+      const sizes = [];
+      while (sizes.length < WAVES) {
+        await stage.run(workflow, WAVE);
+        sizes.push((await worker.status()).rssMb);
+      }
+      return {
+        "MB after 20,000 steps": sizes[0],
+        "after 100,000": sizes[4],
+        "after 200,000": sizes.at(-1),
+        "Redis bytes/run": ((await stage.info("used_memory")) - before) / (WAVE * WAVES),
+      };
+    });
+  await compare(settings, { "child jobs": measure("job"), inline: measure("inline") });
+}

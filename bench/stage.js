@@ -1,0 +1,103 @@
+// A private Redis on loopback, and worker processes, for one measurement.
+import { fork } from "node:child_process";
+import { once } from "node:events";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { createClient } from "invoq";
+import { Redis } from "ioredis";
+import { findRedisBinary, spawnRedis } from "../dist/local-redis/index.js";
+import { checkResult, WORKFLOWS } from "./workloads.js";
+
+const BATCH = 100;
+const PATIENCE_MS = 600_000;
+
+/** A case for `compare`, which has a new stage each time. */
+export function staged({ appendfsync }, measure) {
+  return async () => {
+    const args = ["--save", "", "--appendfsync", appendfsync, "--auto-aof-rewrite-percentage", "0"];
+    const stage = new Stage(await spawnRedis(await findRedisBinary(), { args }));
+    try {
+      return await measure(stage);
+    } finally {
+      await stage.close();
+    }
+  };
+}
+
+export async function until(condition) {
+  const deadline = Date.now() + PATIENCE_MS;
+  while (!(await condition())) {
+    if (Date.now() > deadline) throw new Error(`gave up waiting for ${condition}`);
+    await sleep(10);
+  }
+}
+
+class Stage {
+  #server;
+  #workers = [];
+  #folder = mkdtempSync(join(tmpdir(), "invoq-bench-"));
+
+  constructor(server) {
+    this.#server = server;
+    this.redis = new Redis(server.url, { maxRetriesPerRequest: null });
+    this.client = createClient({ redis: server.url, namespace: "bench" });
+    writeFileSync(join(this.#folder, "workflows.yaml"), JSON.stringify(WORKFLOWS));
+  }
+
+  /** @param options Those of `createWorker`, or else `baseline` with the name of one. */
+  async worker(options = {}) {
+    const place = { redis: this.#server.url, namespace: "bench", catalog: this.#folder };
+    const child = fork(new URL("worker.js", import.meta.url), [
+      JSON.stringify({ ...place, concurrency: 100, ...options }),
+    ]);
+    const exited = once(child, "exit");
+    const died = exited.then(() => Promise.reject(new Error("a worker has died")));
+    const reply = async () => (await Promise.race([once(child, "message"), died]))[0];
+    const worker = {
+      /** How many steps it has started, and its memory. */
+      status: () => (child.send("status"), reply()),
+      stop: (signal = "SIGTERM") => (child.kill(signal), exited),
+    };
+    this.#workers.push(worker);
+    await reply();
+    return worker;
+  }
+
+  async enqueue(workflow, count, onAccepted = () => {}) {
+    for (let sent = 0; sent < count; sent += BATCH) {
+      const batch = Array(Math.min(BATCH, count - sent)).fill({ workflow });
+      for (const { value, reason } of await this.client.invokeMany(batch)) {
+        if (reason) throw reason;
+        onAccepted(value);
+      }
+    }
+  }
+
+  /** Enqueues the runs, and fetches and checks every result. */
+  async run(workflow, count) {
+    const results = [];
+    await this.enqueue(workflow, count, (run) => results.push(run.result().then(checkResult)));
+    await Promise.all(results);
+  }
+
+  /** Without reading them, which would count towards the traffic. */
+  countRuns(status) {
+    return this.redis.zcard(`invoq:{bench}:runs:${status}`);
+  }
+
+  /** The sum of these figures of Redis's INFO. */
+  async info(...names) {
+    const text = await this.redis.info();
+    return names.reduce((sum, name) => sum + Number(new RegExp(`^${name}:([\\d.]+)`, "m").exec(text)[1]), 0);
+  }
+
+  async close() {
+    await Promise.all(this.#workers.map((worker) => worker.stop()));
+    await this.client.close();
+    this.redis.disconnect();
+    await this.#server.stop();
+    rmSync(this.#folder, { recursive: true });
+  }
+}

@@ -1,0 +1,59 @@
+// Ten steps a run: throughput with 2,000 runs at once, then the time of one run on an idle system.
+import { setTimeout as sleep } from "node:timers/promises";
+import { baselineProducer } from "./baselines.js";
+import { compare, median, printRatio, secondsFor } from "./compare.js";
+import { staged } from "./stage.js";
+import { STEPS } from "./workloads.js";
+
+const RUNS = 2000;
+
+/** @param run Carries this many runs to their ends. */
+export async function throughputOf(stage, worker, run) {
+  const usage = async () => {
+    const redisUs = 1e6 * (await stage.info("used_cpu_user", "used_cpu_sys"));
+    return { ...(await worker.status()), redisUs };
+  };
+  await run(RUNS / 2);
+  const before = await usage();
+  const seconds = await secondsFor(() => run(RUNS));
+  const after = await usage();
+  const steps = RUNS * STEPS;
+  if (after.started - before.started !== steps) throw new Error("steps were skipped or repeated");
+  return {
+    "steps/s": steps / seconds,
+    "worker µs/step": (after.cpuUs - before.cpuUs) / steps,
+    "Redis µs/step": (after.redisUs - before.redisUs) / steps,
+  };
+}
+
+async function measure(stage, worker, run) {
+  const throughput = await throughputOf(stage, worker, run);
+  const times = [];
+  for (let n = 0; n < 101; n++) {
+    await sleep(5);
+    times.push(1000 * (await secondsFor(() => run(1))));
+  }
+  return { ...throughput, "one run, ms": median(times) };
+}
+
+export async function steps(settings) {
+  const baseline = (name) =>
+    staged(settings, async (stage) => {
+      const { run, close } = await baselineProducer(stage.redis);
+      return measure(stage, await stage.worker({ baseline: name }), run).finally(close);
+    });
+  const invoq = (workflow) =>
+    staged(settings, async (stage) => measure(stage, await stage.worker(), (count) => stage.run(workflow, count)));
+
+  const medians = await compare(settings, {
+    "BullMQ chain": baseline("chain"),
+    "child jobs": invoq("job"),
+    effects: invoq("effect"),
+    "BullMQ inproc": baseline("inproc"),
+    inline: invoq("inline"),
+  });
+  printRatio(medians, "steps/s", "child jobs", "BullMQ chain");
+  printRatio(medians, "steps/s", "effects", "child jobs");
+  printRatio(medians, "steps/s", "inline", "BullMQ inproc");
+  printRatio(medians, "one run, ms", "child jobs", "BullMQ chain");
+}

@@ -1,0 +1,47 @@
+// The workflows that are measured. Each step is told its number, and returns it among 100 bytes.
+import assert from "node:assert/strict";
+import { setTimeout as sleep } from "node:timers/promises";
+
+export const STEPS = 10;
+export const counters = { started: 0 };
+
+export function work({ n }) {
+  counters.started++;
+  return { n, text: "x".repeat(83) };
+}
+
+export const HANDLERS = [
+  { id: "job", run: work },
+  { id: "effect", mutation: true, run: work },
+  { id: "inline", inline: true, run: work },
+  { id: "io", run: (input) => sleep(50, work(input)) },
+  { id: "endless", run: (input) => (work(input), new Promise(() => {})) },
+  { id: "load", queue: "loading", run: ({ bytes }) => ({ text: "x".repeat(bytes) }) },
+];
+
+function stepsOf(capability, count = STEPS) {
+  return Array.from({ length: count }, (_, n) => {
+    return { capability, purpose: "Measure.", store_as: `s${n}`, input_bindings: { n } };
+  });
+}
+
+const load = (bytes) => ({ capability: "load", purpose: "Load.", store_as: "loaded", input_bindings: { bytes } });
+
+export const WORKFLOWS = Object.fromEntries(
+  Object.entries({
+    job: stepsOf("job"),
+    effect: stepsOf("effect"),
+    inline: stepsOf("inline"),
+    io: stepsOf("io"),
+    endless: stepsOf("endless", 1),
+    gated: [{ ...stepsOf("job")[0], requires_approval: true }],
+    short: [load(0), ...stepsOf("job")],
+    long: [load(0), ...stepsOf("job", 1000)],
+    heavy: [load(2 ** 20), ...stepsOf("job")],
+  }).map(([name, steps]) => [name, { goal: "Measure.", risk: "low", spec_version: "1.1", steps }]),
+);
+
+export function checkResult({ workflow, status, result }) {
+  const numbers = WORKFLOWS[workflow].steps.map(({ input_bindings }) => input_bindings.n);
+  assert.deepEqual([status, Object.values(result).map(({ n }) => n)], ["completed", numbers]);
+}
