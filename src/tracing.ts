@@ -1,5 +1,5 @@
 // OpenTelemetry, through its API alone. Nothing here does any work until the application has registered an SDK.
-import { context, propagation, ROOT_CONTEXT, SpanStatusCode, trace } from "@opentelemetry/api";
+import { context, propagation, ROOT_CONTEXT, trace } from "@opentelemetry/api";
 import type { Context, Span, SpanOptions } from "@opentelemetry/api";
 import type { TraceParent } from "./host/spans.js";
 
@@ -24,14 +24,17 @@ export function asParent(span: Span): TraceParent | null {
   return traceparent ? { traceparent, ...(tracestate && { tracestate }) } : null;
 }
 
-/** Makes the span the active one while `work` lasts, and then ends it. */
-export async function inSpan<Result>(span: Span, work: () => Promise<Result>): Promise<Result> {
-  try {
-    return await context.with(trace.setSpan(ROOT_CONTEXT, span), work);
-  } catch (error) {
-    span.setStatus({ code: SpanStatusCode.ERROR });
-    throw error;
-  } finally {
-    span.end();
-  }
+export function withActive<Result>(span: Span, work: () => Result): Result {
+  return context.with(trace.setSpan(ROOT_CONTEXT, span), work);
+}
+
+/** For a process that is about to exit, and so gives the SDK no chance to export its last batch. */
+export async function flushSpans(): Promise<void> {
+  await callMethod(callMethod(trace.getTracerProvider(), "getDelegate"), "forceFlush");
+}
+
+/** By name, since the API has no type for an SDK's provider. */
+function callMethod(target: unknown, name: string): unknown {
+  const method: unknown = target instanceof Object ? Reflect.get(target, name) : undefined;
+  return typeof method === "function" ? Reflect.apply(method, target, []) : undefined;
 }

@@ -7,7 +7,7 @@ import { parse } from "./options.js";
 const MIB = 1024 * 1024;
 // Four values make one step's inputs, and a string of V8's or Redis's holds at most 512 MiB.
 const limitSetting = z.coerce
-  .number()
+  .number({ error: "give a number of bytes, from 1024 to 67108864" })
   .int()
   .min(1024)
   .max(64 * MIB);

@@ -152,6 +152,18 @@ test("C7: on SIGTERM a short step commits, and a long one without effects is han
   expect(world.outside.log.sort()).toEqual(["look", "look", "pay"]);
 });
 
+test("C7: an effect that the end of the grace period cuts short has an unknown outcome, and is undone", async () => {
+  const world = await createWorld(paying);
+  world.outside.hold("pay");
+  const worker = await world.worker({ grace: "2s" });
+  const run = await world.client.invoke("w");
+  await world.outside.arrival("pay");
+  await worker.close();
+
+  await world.worker({ lockDuration: "2s" });
+  expect([(await run.result()).error.reason, world.outside.log]).toEqual(["outcome_unknown", ["pay", "undo pay"]]);
+});
+
 test.each([
   ["out of memory", "give it more memory", "CONFIG SET maxmemory 1", "CONFIG SET maxmemory 0"],
   ["read-only", "point invoq at the primary", "REPLICAOF 127.0.0.1 PORT", "REPLICAOF NO ONE"],

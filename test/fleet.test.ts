@@ -1,6 +1,6 @@
 // Workers that differ, and come and go.
 import { expect, test } from "vitest";
-import { gated, step } from "./support/steps.js";
+import { gated, step, UNDOABLE } from "./support/steps.js";
 import { until } from "./support/until.js";
 import { createWorld } from "./support/world.js";
 
@@ -48,6 +48,43 @@ test("in a rolling deploy either worker runs either version, and only publish go
 
   expect((await world.cli("publish", "--json")).json).toMatchObject({ version: old.version, replaced: fresh.version });
   expect(await currentOf(world)).toBe(old.version);
+});
+
+test("a call to an agent that only newer workers have waits for one of them", async () => {
+  const world = await createWorld({ ...OLD, agents: { first: {} } });
+  await world.worker();
+  world.define({ ...OLD, agents: { first: {}, second: {} } });
+  await (await world.worker()).close();
+  const call = await world.client.invokeAgent("second", "Act.");
+  await world.reaches(call, ({ waiting_for }) => waiting_for[0]?.reason?.includes("agent 'second'"));
+
+  await world.worker();
+  expect((await call.result()).status).toBe("success");
+});
+
+test("an undo waits for a worker that has its compensate, uses up no attempt, and fails in the end", async () => {
+  const paying = {
+    workflows: { w: { "x-on-fail": "rollback", steps: [step("pay"), gated("look")] } },
+    capabilities: { pay: UNDOABLE },
+  };
+  const world = await createWorld(paying);
+  const able = await world.worker();
+  const [patient, forlorn] = await Promise.all([world.run("w"), world.run("w")]);
+  await able.close();
+  world.define(OLD);
+  await world.worker();
+  for (const run of [patient, forlorn]) {
+    await world.client.runs.cancel(run.run_id);
+    await world.reaches(run, ({ waiting_for }) => waiting_for[0]?.reason?.includes("compensate for 'pay'"));
+  }
+
+  // BullMQ's count of the job's deliveries.
+  const [job] = await world.keys(`q:rollbacks:${forlorn.run_id}-t[0-9]`);
+  await world.redis.hset(`${world.prefix}:${job}`, "ats", 600);
+  expect((await world.result(forlorn)).rollback_status).toBe("failed");
+  world.define(paying);
+  await world.worker();
+  expect((await world.result(patient)).effects).toMatchObject([{ status: "undone", attempts: [{ error: null }] }]);
 });
 
 test("retention deletes a catalog version once no run can be on it, and it stays an old one", async () => {

@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { createClient } from "invoq";
 import { expect, onTestFinished, test } from "vitest";
 import { freePort } from "../src/local-redis/ports.js";
+import { recordLog } from "./support/log.js";
 import { startProxy } from "./support/proxy.js";
 import { scratchFolder, startCluster, startRedis, startReplica, startSentinelGroup } from "./support/servers.js";
 import { gated, invoke, step, UNDOABLE } from "./support/steps.js";
@@ -57,6 +58,19 @@ test("with replicas: 1, no run is acknowledged and no effect starts until a repl
   await startReplica(primary);
   const run = await until(() => send().catch(() => null));
   expect([run.created, (await run.result()).status, world.outside.log]).toEqual([false, "completed", ["pay"]]);
+});
+
+test("a worker that lacks its replicas says so, and when it stops, hands back the effect that it never started", async () => {
+  const world = await createWorld(paying, (await startRedis()).url);
+  const { logger, lines } = recordLog("warn");
+  const worker = await world.worker({ replicas: 1, logger, grace: "2s" });
+  expect(lines).toMatchObject([{ check: "replicas" }]);
+  const run = await world.client.invoke("w", { n: 1 });
+  await world.reaches(run, ({ effects }) => effects.length === 1);
+
+  await worker.close();
+  await world.worker();
+  expect([(await run.result()).status, world.outside.log]).toEqual(["completed", ["pay"]]);
 });
 
 test("with replicas, an id that is sent again never stands for a run that has been lost meanwhile", async () => {

@@ -1,3 +1,4 @@
+import { createRequire } from "node:module";
 import { SpanStatusCode, trace } from "@opentelemetry/api";
 import { InMemorySpanExporter, NodeTracerProvider, SimpleSpanProcessor } from "@opentelemetry/sdk-trace-node";
 import { beforeEach, describe, expect, test } from "vitest";
@@ -15,6 +16,15 @@ test("without an SDK, nothing about spans is stored or sent", async () => {
 
   expect(world.outside.all("courier")[0].headers).not.toHaveProperty("traceparent");
   expect(JSON.stringify(await world.redis.hgetall(`${world.prefix}:run:${run_id}`))).not.toMatch(/traceparent/i);
+});
+
+test("a command exports its last batch of spans before it exits", async () => {
+  const world = await createWorld();
+  const sdk = createRequire(import.meta.url).resolve("@opentelemetry/sdk-trace-node");
+  const setUp = `const { BatchSpanProcessor, ConsoleSpanExporter, NodeTracerProvider } = require(${JSON.stringify(sdk)});
+    new NodeTracerProvider({ spanProcessors: [new BatchSpanProcessor(new ConsoleSpanExporter())] }).register();`;
+  world.env.NODE_OPTIONS = `--require ${JSON.stringify(world.write("telemetry.cjs", setUp))}`;
+  expect((await world.cli("run", "w")).stdout).toContain("name: 'invoke w'");
 });
 
 describe("with an SDK", () => {
@@ -82,6 +92,17 @@ describe("with an SDK", () => {
       ...below.map((path) => `invoke w > run w > ${path}`),
     ]);
     expect(named("step check").status).toEqual({ code: SpanStatusCode.ERROR, message: "handler_error" });
+  });
+
+  test("a step that times out has a failed span, though its handler never returns", async () => {
+    const handlers = [{ id: "hang", run: () => new Promise(() => {}) }];
+    const world = await createWorld({ workflows: { w: [step("hang", { timeout: "1s" })] }, handlers });
+    await world.worker();
+    await world.run("w");
+    expect((await until(() => named("step hang"))).status).toEqual({
+      code: SpanStatusCode.ERROR,
+      message: expect.stringMatching(/timeout|cancelled/),
+    });
   });
 
   test("a worker without an SDK passes the producer's span on, to programs and MCP tools too", async () => {

@@ -1,9 +1,13 @@
 #!/usr/bin/env node
 import { CommanderError } from "commander";
 import { InvoqError, messageOf } from "../errors.js";
+import { within } from "../timing.js";
+import { flushSpans } from "../tracing.js";
 import { EXIT, exitCodeOf } from "./exit.js";
 import { buildProgram } from "./program.js";
 import { inert } from "./terminal.js";
+
+const FLUSH_MS = 3000;
 
 const program = buildProgram();
 
@@ -23,5 +27,9 @@ try {
     process.exitCode = exitCodeOf(error);
   }
 }
+await within(
+  FLUSH_MS,
+  flushSpans().catch(() => undefined),
+);
 // Users' handlers may have left timers or sockets open.
 process.stdout.write("", () => process.stderr.write("", () => process.exit()));

@@ -73,9 +73,7 @@ function whyStuck(run: Run, served: Set<string>, now: number): Finding | null {
   }
   for (const task of run.tasks) {
     if (task.kind !== "work" && task.kind !== "undo") continue;
-    const why = served.has(task.queue)
-      ? task.kind === "work" && task.unserved
-      : `no worker takes the queue '${task.queue}'`;
+    const why = served.has(task.queue) ? task.unserved : `no worker takes the queue '${task.queue}'`;
     if (why) return stuck("error", `is stuck at '${task.step}': ${why}`, startWorkerOn(task.queue));
   }
   if (now - Math.max(run.engine.now, run.notBefore) < STILL_FOR_MS) return null;

@@ -54,6 +54,8 @@ export interface AgentAssignment extends Context {
   /** The call's number in its run. A recheck has none. */
   call: number | undefined;
   order: CallOrder;
+  /** The run's catalog version has the agent, so some worker's registry had it. */
+  listed: boolean;
   /** The caller gave the call a timeout, so it needs no default one. */
   timed: boolean;
   safety: Safety;
@@ -141,7 +143,7 @@ function workOf(host: Host, task: WorkTask, at: At): Assignment {
       const agent = providerOf(host, capability, domain)?.agent;
       if (!agent) return { ...context, kind: "handler", capability, domain, input, safety };
       const order = { agent, task: purpose, input, capabilities: [], notifyOnly: false, direct: false, hints: {} };
-      return { ...context, kind: "agent", callId: key, call: undefined, order, safety, timed: false };
+      return { ...context, kind: "agent", callId: key, call: undefined, order, listed: true, safety, timed: false };
     }
     case "step": {
       const { capability, domain } = step;
@@ -151,7 +153,8 @@ function workOf(host: Host, task: WorkTask, at: At): Assignment {
       const call = calls.get(cells, task.call);
       const timed = (run.agent === null ? pass.deadline : run.deadline) !== null;
       const order = orderOf(host, at, capability === "delegate" ? null : call.agent);
-      return { ...context, kind: "agent", callId: call.id, call: call.number, order, safety, timed };
+      const listed = host.edition.catalog.agents.some(({ id }) => id === order.agent);
+      return { ...context, kind: "agent", callId: call.id, call: call.number, order, listed, safety, timed };
     }
   }
 }

@@ -111,12 +111,12 @@ export function noteProgress(host: Host, taskId: number, progress: Json): void {
 /** No worker that took the task could run it. People are told once, and the run waits for one that can. */
 export function markUnserved(host: Host, taskId: number, why: string | null): void {
   const task = findTask(host, taskId);
-  if (task?.kind !== "work") return;
+  if (task?.kind !== "work" && task?.kind !== "undo") return;
   if (why === null) {
     delete task.unserved;
   } else if (task.unserved === undefined) {
     task.unserved = why;
-    const message = `Step '${task.step}' is waiting: ${why}. It goes on when a worker that can run it starts.`;
+    const message = `${task.kind === "undo" ? "The undo of step" : "Step"} '${task.step}' is waiting: ${why}. It goes on when a worker that can run it starts.`;
     post(host, { kind: "alert", severity: "error", source: "run", message, needs_person: false });
   }
 }

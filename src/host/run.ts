@@ -36,14 +36,18 @@ interface Execution {
   agent?: string;
   /** Withdrawn while it may be acting: the undo waits for its report, until `dueAt`. */
   stopping?: "timeout" | "cancelled";
+}
+
+interface Queued {
+  queue: string;
   /** Why the last worker that took it could not run it. */
   unserved?: string;
 }
 
-export type WorkTask = TaskBase & Execution & { kind: "work"; queue: string };
+export type WorkTask = TaskBase & Execution & Queued & { kind: "work" };
 /** An agent has accepted a call, and its result comes later. */
 export type CallbackTask = TaskBase & Execution & { kind: "callback" };
-export type UndoTask = TaskBase & { kind: "undo"; queue: string; effect: number; round: number; notBefore: number };
+export type UndoTask = TaskBase & Queued & { kind: "undo"; effect: number; round: number; notBefore: number };
 export type ApprovalTask = TaskBase & { kind: "approval"; approval: number };
 export type EventTask = TaskBase & { kind: "event"; eventType: string; keys: string[]; match: string };
 export type SleepTask = TaskBase & { kind: "sleep" };

@@ -53,6 +53,7 @@ function waitOf(host: Host, task: Task): Waiting | null {
     case "callback":
       return task.call === undefined ? null : { kind: "agent", step, call_id: calls.get(host.cells, task.call).id };
     case "work":
+    case "undo":
       return task.unserved === undefined ? null : { kind: "worker", step, queue: task.queue, reason: task.unserved };
     case "place": {
       const { limit = 0, key = null } = host.run.tickets.find(({ id }) => id === task.id) ?? {};
@@ -61,7 +62,6 @@ function waitOf(host: Host, task: Task): Waiting | null {
     case "fan":
       return { kind: "items", step, total: task.total, ...task.tally };
     case "halt":
-    case "undo":
       return null;
   }
 }

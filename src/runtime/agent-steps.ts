@@ -12,10 +12,15 @@ import { stricterFlag, tooStrict, type Offer } from "./performer.js";
 const CALL_TIMEOUT_MS = 300_000;
 const ROLLBACK_TIMEOUT_MS = 30_000;
 
+function lacking(agent: string): Offer {
+  return { kind: "unserved", why: `no running worker has the agent '${agent}' in its registry` };
+}
+
 export function offerForCall(agents: Map<string, Agent>, assignment: AgentAssignment, now: number): Offer {
   const { runId, callId, order, safety, key } = assignment;
   const agent = agents.get(order.agent);
   if (!agent) {
+    if (assignment.listed) return lacking(order.agent);
     return refusal(
       "agent_not_found",
       `the registry has no agent '${order.agent}'; ${hint(order.agent, [...agents.keys()], "it has")}`,
@@ -71,7 +76,7 @@ export function offerForRollback(
   now: number,
 ): Offer {
   const agent = agents.get(effect.agent ?? "");
-  if (!agent) return refusal("agent_not_found", `the registry no longer has the agent '${effect.agent ?? ""}'`);
+  if (!agent) return lacking(effect.agent ?? "");
   const deadline = now + (agent.entry.timeout ?? ROLLBACK_TIMEOUT_MS);
   const error = effect.error && { error_code: effect.error.code, error_message: effect.error.message };
   const request = { ...input, deadline: timestamp(deadline), output, error, side_effects: effect.sideEffects };

@@ -4,16 +4,28 @@ import { STEP_STOPPED } from "../host/fans.js";
 import { stop } from "../host/lifecycle.js";
 import { unlessStopped } from "../store/lines.js";
 import { Refused } from "../store/records.js";
+import { unlessAborted } from "../timing.js";
 import type { Station } from "./station.js";
 
 type Claimed = ReturnType<typeof claim>;
 
-/** Null when the execution must not start. A claim that a failover has lost is made again. */
-export async function takeClaim(station: Station, runId: string, task: number, terms: Claim): Promise<Claimed> {
+/**
+ * Null when the execution must not start. A claim that a failover has lost is made again.
+ * @param signal Ends the wait for replicas. An execution that has been stopped does not start, but gives its claim back.
+ */
+export async function takeClaim(
+  station: Station,
+  runId: string,
+  task: number,
+  terms: Claim,
+  signal: AbortSignal,
+): Promise<Claimed> {
   for (;;) {
     const claimed = await claimUnlessStopped(station, runId, task, terms);
     if (!claimed || station.store.replicas.wanted === 0) return claimed;
-    const run = await station.persist((store) => store.replicas.readRun(runId));
+    const confirmed = station.persist(async ({ replicas }) => (signal.aborted ? null : replicas.readRun(runId)));
+    const run = await unlessAborted(signal, confirmed);
+    if (signal.aborted) return claimed;
     if (run?.tasks.some((held) => held.kind === "work" && held.claim === terms.token)) return claimed;
   }
 }

@@ -1,6 +1,6 @@
 // One go at an assignment, from its start to its report, whatever interrupts it.
 import type { CallOutcome } from "../agents/agent.js";
-import { Stop } from "../agents/protocol.js";
+import { Stop, whyStopped } from "../agents/protocol.js";
 import { InvoqError } from "../errors.js";
 import type { Assignment } from "../host/assignments.js";
 import { giveBack, NOT_AN_EFFECT, noteProgress, recordSideEffect } from "../host/claims.js";
@@ -36,7 +36,7 @@ export class Execution {
     const disarm = this.stopAfter(deadline);
     const performed = signal.aborted
       ? Promise.resolve(NEVER_STARTED)
-      : traced(this.assignment, parent, (own) => perform(this.tools(own)));
+      : traced(this.assignment, parent, signal, (own) => perform(this.tools(own)));
     const outcome = await unlessAborted(signal, performed);
     disarm();
     if (outcome && !signal.aborted) {
@@ -44,8 +44,7 @@ export class Execution {
       return "finished";
     }
 
-    const reason: unknown = signal.reason;
-    const why = reason instanceof Stop ? reason.why : "cancelled";
+    const why = whyStopped(signal);
     this.note(why, why);
     const lettingGo = why === "lock_lost" || why === "shutdown";
     if (this.assignment.kind === "undo") {
@@ -63,7 +62,9 @@ export class Execution {
     if (settled === NEVER_STARTED && lettingGo && (await this.giveBack())) return "unfinished";
     if (settled?.kind === "failure" && lettingGo && claim?.repeatable) return "unfinished";
     if (settled) {
-      await this.report(settled);
+      // A handler that throws because its worker let go has not failed: nobody knows how far it got.
+      const cutShort = lettingGo && settled.kind === "failure" && settled.acted && settled.reason === "handler_error";
+      await this.report(cutShort ? { ...settled, reason: "outcome_unknown" } : settled);
       return "finished";
     }
     void performed.then((late) => this.report(late)).catch(this.warn);

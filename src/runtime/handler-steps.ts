@@ -66,7 +66,7 @@ export function offerForCompensation({ capabilities }: Handlers, assignment: Und
   const { effect, input, output } = assignment;
   const handler = providerFor(capabilities, effect.capability, effect.domain);
   const compensate = handler?.compensate;
-  if (!compensate) return failureOf(`this worker has no compensate for '${effect.capability}'`);
+  if (!compensate) return { kind: "unserved", why: `no running worker has a compensate for '${effect.capability}'` };
   return {
     kind: "ready",
     claim: null,

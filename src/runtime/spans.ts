@@ -2,12 +2,14 @@
 // record for its steps to hang from.
 import { SpanKind, SpanStatusCode, type Span } from "@opentelemetry/api";
 import type { CallOutcome } from "../agents/agent.js";
+import { whyStopped } from "../agents/protocol.js";
 import { ROOT_FRAME } from "../engine/state.js";
 import type { Assignment } from "../host/assignments.js";
 import type { Host } from "../host/host.js";
 import { frameSpans, type TraceParent } from "../host/spans.js";
 import { findTask } from "../host/tasks.js";
-import { asParent, inSpan, isTracing, startSpan } from "../tracing.js";
+import { unlessAborted } from "../timing.js";
+import { asParent, isTracing, startSpan, withActive } from "../tracing.js";
 
 export interface Ancestry {
   parent: TraceParent | null;
@@ -41,16 +43,20 @@ export function ancestryOf(host: Host, taskId: number): Ancestry {
 export function traced(
   { kind, runId, step, attempt }: Assignment,
   parent: TraceParent | null,
+  signal: AbortSignal,
   perform: (own: TraceParent | null) => Promise<CallOutcome>,
 ): Promise<CallOutcome> {
   if (!isTracing()) return perform(parent);
   const attributes = { "invoq.run_id": runId, "invoq.step": step, "invoq.attempt": attempt };
   const options = { kind: kind === "agent" ? SpanKind.CLIENT : SpanKind.INTERNAL, attributes };
   const span = startSpan(`${kind === "undo" ? "undo" : "step"} ${step}`, options, parent);
-  return inSpan(span, async () => {
-    const outcome = await perform(asParent(span));
-    // Not its message, which may quote a payload.
-    if (outcome.kind === "failure") span.setStatus({ code: SpanStatusCode.ERROR, message: outcome.reason });
-    return outcome;
+  // The span ends when the step is stopped, since its handler may never return.
+  const performed = withActive(span, () => perform(asParent(span)));
+  void unlessAborted(signal, performed).then((outcome) => {
+    // Not a failure's message, which may quote a payload.
+    const reason = outcome ? outcome.kind === "failure" && outcome.reason : whyStopped(signal);
+    if (reason) span.setStatus({ code: SpanStatusCode.ERROR, message: reason });
+    span.end();
   });
+  return performed;
 }

@@ -1,6 +1,7 @@
 // The job of a step, a call or an undo: check the record, claim, act, report.
 import { randomUUID } from "node:crypto";
 import type { Job } from "bullmq";
+import { refusal } from "../agents/agent.js";
 import { assignmentOf, type Assignment } from "../host/assignments.js";
 import { markUnserved, takeOver } from "../host/claims.js";
 import type { Host } from "../host/host.js";
@@ -22,6 +23,8 @@ const SUSPECT_AFTER = 3;
 /** And one that has been in this many is not delivered again. */
 const MAX_DELIVERIES = 5;
 const TRY_AGAIN_MS = 1000;
+/** Long enough for a deploy. Then the undo fails, since only a failed one can be resolved by a person. */
+const MAX_UNSERVED_UNDO_DELIVERIES = 600;
 
 const CRASHED: Failure = {
   kind: "failure",
@@ -62,6 +65,9 @@ async function work(station: Station, job: Job, controller: AbortController): Pr
 
   const offer = job.stalledCounter >= MAX_DELIVERIES ? CRASHED : offerFor(station, assignment);
   if (offer.kind === "unserved") {
+    if (assignment.kind === "undo" && job.attemptsStarted > MAX_UNSERVED_UNDO_DELIVERIES) {
+      return execution(null).report(refusal("refused", offer.why));
+    }
     await station.change(run, (host) => markUnserved(host, task, offer.why));
     return putOff(job, TRY_AGAIN_MS);
   }
@@ -74,7 +80,9 @@ async function work(station: Station, job: Job, controller: AbortController): Pr
 
   const terms = offer.claim;
   if (terms || assignment.kind === "undo") station.worthWaitingFor.add(controller);
-  const claimed = terms ? await takeClaim(station, run, task, { ...terms, token }) : { effect: null };
+  const claimed = terms
+    ? await takeClaim(station, run, task, { ...terms, token }, controller.signal)
+    : { effect: null };
   if (!claimed) return offer.withdraw && station.persist(offer.withdraw);
   if ((await execution(claimed.effect).run(offer, ancestry.parent)) === "unfinished") await handBack(job);
 }
@@ -87,7 +95,7 @@ function takeUp(
   const task = findTask(host, taskId);
   return {
     assignment: assignmentOf(host, taskId),
-    wasUnserved: task?.kind === "work" && task.unserved !== undefined,
+    wasUnserved: task !== undefined && "unserved" in task,
     ancestry: ancestryOf(host, taskId),
   };
 }

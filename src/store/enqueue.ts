@@ -1,6 +1,6 @@
 // Makes new runs: those that callers ask for, and the items of an `x-for-each`.
 import { randomBytes, randomUUID } from "node:crypto";
-import { SpanKind } from "@opentelemetry/api";
+import { SpanKind, SpanStatusCode } from "@opentelemetry/api";
 import { Cells } from "../engine/cells.js";
 import { InvoqError } from "../errors.js";
 import { NO_EDITION, type Edition } from "../host/catalog.js";
@@ -8,7 +8,7 @@ import { Host } from "../host/host.js";
 import { createRun, start, type Invocation } from "../host/lifecycle.js";
 import { transition } from "../host/transition.js";
 import { digest } from "../language/digest.js";
-import { asParent, inSpan, isTracing, startSpan } from "../tracing.js";
+import { asParent, isTracing, startSpan } from "../tracing.js";
 import { commit, type Along } from "./commit.js";
 import { runJob } from "./job-shape.js";
 import { serveLine } from "./lines.js";
@@ -48,14 +48,19 @@ export interface Enqueued {
  * Resolves once Redis has the run. The store's clock must have been read from Redis.
  * @param options `alone` throws `Refused` while another run of the same trigger is in progress.
  */
-export function enqueue(store: Store, invocation: Invocation, { alone = false } = {}): Promise<Enqueued> {
+export async function enqueue(store: Store, invocation: Invocation, { alone = false } = {}): Promise<Enqueued> {
   if (!isTracing()) return accept(store, invocation, alone);
   const span = startSpan(`invoke ${invocation.agent ?? invocation.workflow}`, { kind: SpanKind.PRODUCER });
-  return inSpan(span, async () => {
+  try {
     const enqueued = await accept(store, { ...invocation, traceParent: asParent(span) }, alone);
     span.setAttribute("invoq.run_id", enqueued.runId);
     return enqueued;
-  });
+  } catch (error) {
+    span.setStatus({ code: SpanStatusCode.ERROR });
+    throw error;
+  } finally {
+    span.end();
+  }
 }
 
 async function accept(store: Store, invocation: Invocation, alone: boolean): Promise<Enqueued> {

@@ -65,7 +65,7 @@ export class Replicas {
     const shortfall = `${answered} of ${this.wanted} replicas of Redis at ${connection.address} have confirmed the write`;
     throw new InvoqError(
       "unavailable",
-      `${shortfall}, which may still take effect; check the replicas, then send it again with the same id`,
+      `${shortfall}, which may still take effect; check the replicas. An effect waits for them, and an enqueue is safe to send again with the same id`,
     );
   }
 

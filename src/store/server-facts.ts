@@ -25,7 +25,7 @@ function nullIfBarred(error: unknown): null {
   throw error;
 }
 
-export async function checkRedis({ connection }: Store): Promise<Finding[]> {
+export async function checkRedis({ connection, replicas }: Store): Promise<Finding[]> {
   const info = await connection.use((redis) => redis.info().catch(nullIfBarred));
   if (info === null) return [INFO_BARRED];
   const fact = (name: string): string => new RegExp(`^${name}:(.*?)\\r?$`, "m").exec(info)?.[1] ?? "unknown";
@@ -36,6 +36,7 @@ export async function checkRedis({ connection }: Store): Promise<Finding[]> {
     versionFinding(fact("redis_version")),
     persistenceFinding(fact("aof_enabled") === "1", fsync),
     evictionFinding(fact("maxmemory_policy"), fact("maxmemory")),
+    ...(replicas.wanted > 0 ? [replicaFinding(Number(fact("connected_slaves")), replicas.wanted)] : []),
   ];
 }
 
@@ -74,4 +75,15 @@ function evictionFinding(policy: string, limit: string): Finding {
   if (policy === "noeviction" || policy === "unknown") return ok(check, `maxmemory-policy is ${policy}`);
   const message = `maxmemory-policy is ${policy}, so Redis may drop invoq's keys${limit === "0" ? " once it is given a memory limit" : ""}`;
   return { check, severity: "error", message, fix: 'Set "maxmemory-policy noeviction" in redis.conf.' };
+}
+
+function replicaFinding(connected: number, wanted: number): Finding {
+  const [check, message] = ["replicas", `${connected} of the ${wanted} replicas that invoq waits for are connected`];
+  if (connected >= wanted) return ok(check, message);
+  return {
+    check,
+    severity: "warning",
+    message: `${message}, so no effect can start`,
+    fix: "Connect more, or lower INVOQ_REPLICAS.",
+  };
 }

@@ -45,15 +45,18 @@ function unapproved({ entries, approvedAt = Infinity }) {
   return entries.filter(({ name, at }) => name === GATED && at < approvedAt).map(() => `${GATED} ran unapproved`);
 }
 
-function leftInSilence(account, alerted) {
+function leftInSilence(account, alerts) {
   const { entries, result, runId } = account;
-  if (!result || result.status === "completed" || alerted.has(runId)) return [];
+  if (!result || result.status === "completed") return [];
+  // To its run, all that a list's items do is the effect of the step 'item'.
+  const isNamed = ({ name, what }) =>
+    alerts.some(({ run_id, message }) => run_id === runId && message.includes(`${what === name ? name : "item"}'`));
   const isUndone = (effect) =>
     entries
       .slice(entries.indexOf(effect))
       .some(({ name, undoes }) => undoes === effect.what && !FAILING.includes(name));
   return effectsOf(account)
-    .filter((effect) => !effect.refused && !isUndone(effect))
+    .filter((effect) => !effect.refused && !isUndone(effect) && !isNamed(effect))
     .map(({ what }) => `${what} stands, and nobody was told`);
 }
 
@@ -61,8 +64,12 @@ function leftInSilence(account, alerted) {
 function unexpected(account, faults) {
   const { kind, entries, result } = account;
   if (!result || (result.status !== "completed" && isTouched(account, faults))) return [];
-  const done = distinct(entries.filter(({ isEffect, undoes }) => isEffect || undoes).map(({ what }) => what));
-  const [found, wanted] = [`${result.status} [${done}]`, `${KINDS[kind].ends} [${distinct(KINDS[kind].does)}]`];
+  const done = entries.filter(({ isEffect, undoes }) => isEffect || undoes).map(({ what }) => what);
+  // Items, and the members of a parallel group, have no order among themselves.
+  const inOrder = (all) =>
+    kind === "parallel" ? "any order" : [...new Set(all.map((what) => what.split("/")[0]))].join(" then ");
+  const describe = (status, all) => `${status} [${distinct(all)}], ${inOrder(all)}`;
+  const [found, wanted] = [describe(result.status, done), describe(KINDS[kind].ends, KINDS[kind].does)];
   return found === wanted ? [] : [`${found}, not ${wanted}: ${result.error?.message}`];
 }
 
@@ -97,15 +104,15 @@ function overLimit(accounts) {
     .map(({ tag }) => `${tag} started beside ${LIMIT} others`);
 }
 
-/** @param alerted The ids of the runs that have an alert which needs a person. */
-export function judge(accounts, faults, alerted) {
+/** @param alerts Those that need a person. */
+export function judge(accounts, faults, alerts) {
   const every = (check, more?) =>
     accounts.flatMap((account) => check(account, more).map((text) => `${account.tag} ${account.runId}: ${text}`));
   return {
     "every accepted run ended": every(unended),
     "no effect started twice": every(startedTwice),
     "no effect ran unapproved": every(unapproved),
-    "every effect of a failed run was undone or alerted": every(leftInSilence, alerted),
+    "every effect of a failed run was undone or alerted": every(leftInSilence, alerts),
     "runs that no fault touched reached their expected outcome": every(unexpected, faults),
     "outcome_unknown only for effects in flight at a fault": [
       ...every(unknownWithoutFault, faults),

@@ -51,7 +51,7 @@ export async function playRound(plan) {
   await runLoad(stage, faults);
 
   const alerts = (await openMessages(client)).filter(({ needs_person }) => needs_person);
-  const verdicts = () => judge(ledger.all, faults.log, new Set(alerts.map(({ run_id }) => run_id)));
+  const verdicts = () => judge(ledger.all, faults.log, alerts);
   const patience = Date.now() + LATE_UNDO_MS;
   await until(() => Object.values(verdicts()).flat().length === 0 || Date.now() > patience);
   const left = await leftovers(stage);
