@@ -47,6 +47,8 @@ export interface Capability<Input = JsonObject, Output = unknown> {
   idempotent?: boolean;
   /** Which workers take it. */
   queue?: string;
+  /** It runs inside the job that reached it, with no job of its own. For cheap steps. */
+  inline?: boolean;
   /** How often `compensate` is tried in all, and the first pause, which doubles. Default: 5 and `1s`. */
   rollbackRetry?: { max?: number; backoff?: Duration };
   /** Without it, this only declares a capability that other workers serve. */

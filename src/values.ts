@@ -18,6 +18,8 @@ export function maxValueBytes(): number {
 }
 
 export const MAX_DEPTH = 100;
+/** The longest number or date, with the punctuation around it. */
+const MOST_BYTES_PER_UNIT = 40;
 
 /**
  * A `Date` becomes its ISO string and an `undefined` member is dropped. Whatever else JSON cannot hold is refused.
@@ -40,13 +42,14 @@ export function toJson(value: unknown, name: string, maxBytes = maxValueBytes())
 
   const child = (key: string | number, item: unknown): Json => {
     path.push(key);
+    if (typeof key === "string") size += key.length;
     const json = convert(item);
     path.pop();
     return json;
   };
 
   const convert = (item: unknown): Json => {
-    size += typeof item === "string" ? item.length : 1;
+    size += typeof item === "string" ? item.length + 1 : 1;
     if (size > maxBytes) throw tooLarge();
     if (item === null || typeof item === "boolean") return item;
     if (typeof item === "string")
@@ -63,14 +66,16 @@ export function toJson(value: unknown, name: string, maxBytes = maxValueBytes())
     const json = Array.isArray(item)
       ? Array.from(item, (element: unknown, index) => child(index, element))
       : Object.fromEntries(
-          Object.entries(item).flatMap(([key, member]) => (member === undefined ? [] : [[key, child(key, member)]])),
+          Object.entries(item)
+            .filter(([, member]) => member !== undefined)
+            .map(([key, member]) => [key, child(key, member)]),
         );
     above.delete(item);
     return json;
   };
 
   const json = convert(value);
-  if (Buffer.byteLength(JSON.stringify(json)) > maxBytes) throw tooLarge();
+  if (size * MOST_BYTES_PER_UNIT > maxBytes && Buffer.byteLength(JSON.stringify(json)) > maxBytes) throw tooLarge();
   return json;
 }
 

@@ -1,6 +1,8 @@
 // One fault at a time, each at a chosen moment. test/chaos throws them at random.
+import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { pathToFileURL } from "node:url";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { recordLog } from "./support/log.js";
 import { startProxy } from "./support/proxy.js";
 import { startRedis } from "./support/servers.js";
@@ -129,6 +131,18 @@ test("C6: with Redis gone and a step under way, SIGTERM still ends the worker", 
   await world.outside.arrival("pay");
   await redis.kill();
   expect(await worker.kill("SIGTERM")).toBe(0);
+});
+
+test("C6: a program that closes its worker while Redis is gone can end", async () => {
+  const redis = await startRedis();
+  const world = await createWorld(paying, redis.url);
+  const program = `import { createWorker } from ${JSON.stringify(new URL("../dist/index.js", import.meta.url))};
+    const worker = await createWorker({ redis: "${redis.url}", grace: "200ms" });
+    process.kill(${redis.pid}, "SIGKILL");
+    await worker.close();`;
+  const child = spawn(process.execPath, [world.write("main.mjs", program)], { cwd: world.dir, stdio: "ignore" });
+  onTestFinished(() => void child.kill("SIGKILL"));
+  expect(await once(child, "exit")).toEqual([0, null]);
 });
 
 test("C7: on SIGTERM a short step commits, and a long one without effects is handed back", async () => {

@@ -87,6 +87,23 @@ test("an undo waits for a worker that has its compensate, uses up no attempt, an
   expect((await world.result(patient)).effects).toMatchObject([{ status: "undone", attempts: [{ error: null }] }]);
 });
 
+test("behind a backlog, runs that have begun are finished before more are begun", async () => {
+  const order = [];
+  const world = await createWorld({
+    workflows: { w: [step("look"), step("tell")] },
+    handlers: ["look", "tell"].map((id) => ({ id, run: () => void order.push(id) })),
+  });
+  const steps = world.queue("steps");
+  await steps.pause();
+  await world.worker({ concurrency: 1 });
+  const runs = await world.client.invokeMany(Array(10).fill({ workflow: "w" }));
+  await until(async () => (await steps.count()) === 10);
+  await steps.resume();
+  await Promise.all(runs.map(({ value }) => value.result()));
+  // A run that takes over a second gives up its turn, so not all need be in pairs.
+  expect(order.indexOf("tell")).toBeLessThan(order.lastIndexOf("look"));
+});
+
 test("retention deletes a catalog version once no run can be on it, and it stays an old one", async () => {
   const world = await createWorld(OLD);
   const old = await world.worker();

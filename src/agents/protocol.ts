@@ -18,10 +18,6 @@ export class Stop extends Error {
   }
 }
 
-export function whyStopped({ reason }: { reason: unknown }): Stop["why"] {
-  return reason instanceof Stop ? reason.why : "cancelled";
-}
-
 export type Reply =
   /** `accepted`: the result comes later. */
   | { kind: "ok" | "accepted"; body: Json }

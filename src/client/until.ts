@@ -2,6 +2,7 @@
 import { InvoqError } from "../errors.js";
 import type { Host } from "../host/host.js";
 import type { Run } from "../host/run.js";
+import { readHead } from "../store/snapshot.js";
 import type { Store } from "../store/store.js";
 import { LONGEST_TIMER_MS } from "../timing.js";
 
@@ -11,6 +12,8 @@ export interface WaitOptions {
 }
 
 const RETRY_MS = 1000;
+/** How long after a deadline to look, to be sure that it has passed. */
+const LATE_MS = 50;
 
 /** Rides out outages of Redis, for as long as the client is open. */
 export async function until<Result>(
@@ -37,11 +40,12 @@ export async function until<Result>(
       let lookAgainInMs = Infinity;
       try {
         stopListening ??= await store.channels.listen(store.keys.settled(runId), hear);
-        // Without news the head will do. This way of reading it also lets a timeout pass that no worker is there to see.
+        // Without news the head will do.
         const whole = announced ? await store.records.read(runId) : undefined;
-        const { run, now } = whole ?? (await store.records.change(runId, (host) => host));
+        const run = whole?.run ?? (await peek(store, runId));
         if (isReady(run)) return look(whole ?? (await store.records.read(runId)));
-        if (run.deadline !== null && run.deadline >= now) lookAgainInMs = run.deadline - now + 50;
+        const left = (run.deadline ?? -Infinity) - run.engine.now;
+        if (left >= 0) lookAgainInMs = left + LATE_MS;
       } catch (error) {
         if (store.connection.isClosed || !(error instanceof InvoqError && error.code === "unavailable")) throw error;
         lookAgainInMs = RETRY_MS;
@@ -57,4 +61,11 @@ export async function until<Result>(
     signal?.removeEventListener("abort", hear);
     stopListening?.();
   }
+}
+
+async function peek(store: Store, runId: string): Promise<Run> {
+  await store.checkFormat();
+  const run = await readHead(store, runId);
+  // A change lets a timeout pass that no worker is there to see, and says so if there is no such run.
+  return run?.deadline === null ? run : (await store.records.change(runId, (host) => host)).run;
 }

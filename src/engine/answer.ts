@@ -112,10 +112,8 @@ export function dueAt({ pending, deadline }: Pass): number {
   return deadline === null || deadline >= END_OF_TIME ? Infinity : deadline + 1;
 }
 
-export function wakeAt({ state }: Machine): number {
-  return state.frames
-    .flatMap(({ passes }) => passes)
-    .reduce((earliest, pass) => Math.min(earliest, dueAt(pass)), Infinity);
+export function wakeAt(machine: Machine): number {
+  return machine.active().reduce((earliest, { pass }) => Math.min(earliest, dueAt(pass)), Infinity);
 }
 
 /** Lapses all that is due, and says whether anything was. */

@@ -18,7 +18,7 @@ export interface Start {
 
 export function initialState(start: Start): State {
   const counts = { actions: 0, places: 0, records: 0, checkpoints: 0 };
-  return { ...start, attend: [], counts, frames: [], checkpoints: [], deferred: [], ending: null };
+  return { attend: [], ...start, counts, frames: [], checkpoints: [], deferred: [], ending: null };
 }
 
 /** The inputs must have passed `problemWithCall`. */

@@ -48,7 +48,9 @@ export class Machine {
 
   /** Every step in progress. */
   active(): At[] {
-    return this.state.frames.flatMap((frame) => frame.passes.map((pass) => this.at(frame, pass)));
+    const active = [];
+    for (const frame of this.state.frames) for (const pass of frame.passes) active.push(this.at(frame, pass));
+    return active;
   }
 
   /** The step that waits for this action, unless the action has been answered or withdrawn. */
@@ -78,7 +80,7 @@ export function note({ machine, frame, step }: At, kind: string, detail?: JsonOb
 
 export function ask({ machine, pass }: At, request: Request, deadline: number | null = null): void {
   const { counts } = machine.state;
-  pass.pending = { ...request, id: request.kind === "Unwind" ? -++counts.places : ++counts.actions };
+  pass.pending = { id: request.kind === "Unwind" ? -++counts.places : ++counts.actions, ...request };
   pass.deadline = deadline;
 }
 

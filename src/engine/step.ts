@@ -55,7 +55,7 @@ export function bindInputs(at: At): void {
   if (typeof inputs === "string")
     return fail(at, { code: "R402", message: `its inputs are ${inputs}`, reason: "refused" });
   const items = step.forEach && { [ITEMS]: resolveTemplate(step.forEach.items, scopeOf(at)) };
-  stepInputs.set(machine.cells, slotOf(at), { ...inputs, ...items });
+  stepInputs.set(machine.cells, slotOf(at), items ? { ...inputs, ...items } : inputs);
   const earlier = reusableOutput(at);
   if (earlier) {
     markReused(at);

@@ -213,6 +213,7 @@ function apply(host: Host, item: OpenApproval): void {
 /** Gives each deferred gated step an item, and withdraws the items that no step waits for any more. */
 export function syncApprovals(host: Host): void {
   const { machine, run } = host;
+  if (run.engine.deferred.length + run.approvals.length === 0) return;
   const wanted = new Set<number | null | undefined>();
   for (const { frame: id, step: index, record, seal } of run.engine.deferred) {
     const frame = machine.frame(id);

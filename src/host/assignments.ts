@@ -89,7 +89,7 @@ export function assignmentOf(host: Host, taskId: number): Assignment | null {
     const context = { runId: run.id, step: effect.step, attempt, key: effect.key, deadline: null };
     const input = effectInputs.get(cells, task.effect);
     const output = effectOutputs.find(cells, task.effect) ?? null;
-    return { ...context, kind: "undo", effect, input, output, notBefore: task.notBefore };
+    return { kind: "undo", ...context, effect, input, output, notBefore: task.notBefore };
   }
   const at = task && stepOf(host, task);
   return task?.kind === "work" && at ? workOf(host, task, at) : null;
@@ -114,7 +114,7 @@ function workOf(host: Host, task: WorkTask, at: At): Assignment {
       effect: false,
       idempotent: true,
     };
-    return { ...context, kind: "handler", capability, domain, input, safety };
+    return { kind: "handler", ...context, capability, domain, input, safety };
   };
 
   switch (task.duty) {
@@ -129,7 +129,7 @@ function workOf(host: Host, task: WorkTask, at: At): Assignment {
         requestedBy: run.requestedBy,
       };
       const request = { ...about, shown: questionOf(at).shown, inputs: inputsOf(at) };
-      return { ...context, kind: "mandate", mandate: step.approval?.approver.mandateRef ?? "", request };
+      return { kind: "mandate", ...context, mandate: step.approval?.approver.mandateRef ?? "", request };
     }
     case "checkpoint":
       return builtIn("checkpoint", step.domain, { scope: "*", label: checkpointIdOf(host, at) });
@@ -141,20 +141,20 @@ function workOf(host: Host, task: WorkTask, at: At): Assignment {
       const input = sourceInputsOf(host, at, source) ?? {};
       const safety = safetyOf(source, true);
       const agent = providerOf(host, capability, domain)?.agent;
-      if (!agent) return { ...context, kind: "handler", capability, domain, input, safety };
+      if (!agent) return { kind: "handler", ...context, capability, domain, input, safety };
       const order = { agent, task: purpose, input, capabilities: [], notifyOnly: false, direct: false, hints: {} };
-      return { ...context, kind: "agent", callId: key, call: undefined, order, listed: true, safety, timed: false };
+      return { kind: "agent", ...context, callId: key, call: undefined, order, listed: true, safety, timed: false };
     }
     case "step": {
       const { capability, domain } = step;
       const safety = safetyOf(step, isIdempotent(host, at));
       if (task.call === undefined)
-        return { ...context, kind: "handler", capability, domain, input: inputsOf(at), safety };
+        return { kind: "handler", ...context, capability, domain, input: inputsOf(at), safety };
       const call = calls.get(cells, task.call);
       const timed = (run.agent === null ? pass.deadline : run.deadline) !== null;
       const order = orderOf(host, at, capability === "delegate" ? null : call.agent);
       const listed = host.edition.catalog.agents.some(({ id }) => id === order.agent);
-      return { ...context, kind: "agent", callId: call.id, call: call.number, order, listed, safety, timed };
+      return { kind: "agent", ...context, callId: call.id, call: call.number, order, listed, safety, timed };
     }
   }
 }

@@ -78,7 +78,7 @@ function textOf(value: Json): string {
 export function openCall(host: Host, at: At, agent: string, queue: string): void {
   const { run, cells } = host;
   const number = keyNumberOf(host, at);
-  Object.assign(addWork(host, at, "step", queue), { call: number, agent });
+  Object.assign(addWork(host, at, "step", { queue }), { call: number, agent });
   calls.set(cells, number, {
     number,
     id: run.agent === null ? idOf("call", run.id, number) : run.id,

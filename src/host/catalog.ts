@@ -8,6 +8,7 @@ export const DEFAULT_QUEUE = "default";
 export interface Provider extends Omit<Declaration, "input" | "output"> {
   queue: string;
   idempotent: boolean;
+  inline: boolean;
   /** Set when an agent `serves` it, rather than a handler. */
   agent: string | null;
 }

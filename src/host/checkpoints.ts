@@ -32,7 +32,7 @@ export function checkpointIdOf({ run }: Host, { frame, step, pass }: At): string
 
 export function takeCheckpoint(host: Host, at: At): void {
   const provider = providerOf(host, "checkpoint", at.step.domain);
-  if (provider) addWork(host, at, at.pass.pending?.kind === "CreateCheckpoint" ? "checkpoint" : "step", provider.queue);
+  if (provider) addWork(host, at, at.pass.pending?.kind === "CreateCheckpoint" ? "checkpoint" : "step", provider);
   else markCheckpoint(host, at, null);
 }
 
@@ -75,7 +75,7 @@ export function rollBack(host: Host, at: At, action: number): void {
 /** The effects have been compensated; what remains is the handler's own restore. */
 export function restoreCheckpoint(host: Host, at: At): void {
   const provider = providerOf(host, "rollback", restoreDomain(host, at));
-  if (provider) addWork(host, at, "restore", provider.queue);
+  if (provider) addWork(host, at, "restore", provider);
   else finishRollback(host, at, null);
 }
 

@@ -23,17 +23,20 @@ export interface Claim {
     ({ deadline: number } & Pick<Call, "effective" | "outputSchema"> & Partial<Pick<Call, "callbackDigest">>) | null;
 }
 
-/** The task's job has been delivered again, so whoever had claimed it is lost. */
-export function takeOver(host: Host, taskId: number): void {
+/** The task's job has been delivered again, so whoever else had claimed it is lost. */
+export function takeOver(host: Host, taskId: number, token?: string): void {
   const task = findTask(host, taskId);
-  if (task?.kind !== "work" || task.claim === undefined) return;
+  if (task?.kind !== "work" || task.claim === undefined || task.claim === token) return;
   if (task.stopping || !task.repeatable) return settleUnknown(host, task);
   delete task.claim;
   if (task.effect !== undefined) effects.update(host.cells, task.effect, { repeated: true });
 }
 
-/** Null when the execution must not start. Safe to apply twice. */
-export function claim(host: Host, taskId: number, terms: Claim): { effect: number | null } | null {
+/** Null when the execution must not start. */
+export type Claimed = { effect: number | null } | null;
+
+/** Safe to apply twice. */
+export function claim(host: Host, taskId: number, terms: Claim): Claimed {
   const task = findTask(host, taskId);
   const at = task && stepOf(host, task);
   if (task?.kind !== "work" || !at) return null;
@@ -76,8 +79,8 @@ function logEffect(host: Host, task: WorkTask, at: At, { input, ...terms }: NonN
     return;
   }
   task.effect = beginEffect(host, at, input, {
-    ...terms,
     path: run.agent === null ? frame.path : [],
+    ...terms,
     domain: step.domain,
     handling: frame.handling,
     queue: task.queue,

@@ -77,8 +77,8 @@ export function beginEffect({ run, cells }: Host, at: At, input: JsonObject, ter
   run.untold = true;
   effectInputs.set(cells, number, input);
   effects.set(cells, number, {
-    ...terms,
     number,
+    ...terms,
     trail: at.pass.trail,
     frame: at.frame.id,
     step: at.step.storeAs,

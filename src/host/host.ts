@@ -15,6 +15,8 @@ export class Host {
   readonly machine: Machine;
   /** When the run last changed before this. */
   readonly changedAt: number;
+  /** Tasks with a higher id are this transition's. */
+  readonly tasksBefore: number;
 
   /** @param edition The version that the run is on or, until it starts, the current one. */
   constructor(
@@ -24,6 +26,7 @@ export class Host {
     now: number,
   ) {
     this.changedAt = run.engine.now;
+    this.tasksBefore = run.counts.tasks;
     setClock(run.engine, now);
     this.machine = new Machine(edition.program, run.engine, cells, this.trace);
   }

@@ -48,7 +48,7 @@ function invokeCapability(host: Host, at: At, action: number): void {
   }
   const provider = providerOf(host, capability, domain);
   if (provider?.agent) openCall(host, at, provider.agent, provider.queue);
-  else if (provider) addWork(host, at, "step", provider.queue);
+  else if (provider) addWork(host, at, "step", provider);
   else if (capability === "audit") answer(at, { kind: "Output", value: writeAudit(host, at) });
   else {
     const known = host.edition.catalog.providers.some(({ id }) => id === capability);
@@ -68,6 +68,6 @@ export function writeAudit(host: Host, at: At): JsonObject {
 
 function askMandate(host: Host, at: At, action: number, digest: string): void {
   const mandate = host.edition.catalog.mandates.find(({ id }) => id === at.step.approval?.approver.mandateRef);
-  if (mandate) addWork(host, at, "mandate", mandate.queue);
+  if (mandate) addWork(host, at, "mandate", mandate);
   else answer(at, { kind: "Decision", id: `mandate-${action}`, decision: "unavailable", approvers: [], digest });
 }

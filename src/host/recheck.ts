@@ -24,7 +24,7 @@ export function recheck(host: Host, at: At): void {
   if (!source || !sourceInputsOf(host, at, source)) return answerRecheck(at);
   const provider = providerOf(host, source.capability, source.domain);
   if (provider && !source.mutation && !source.approval && !source.wait && !source.quorum) {
-    addWork(host, at, "recheck", provider.queue);
+    addWork(host, at, "recheck", provider);
     return;
   }
   const message = `step '${source.storeAs}' cannot be run again just to read it`;

@@ -32,9 +32,15 @@ export function keyNumberOf(host: Host, at: At): number {
   return shared ? pending.key : (pending?.id ?? 0);
 }
 
-export function addWork(host: Host, at: At, duty: Duty, queue: string): WorkTask {
+export function addWork(
+  host: Host,
+  at: At,
+  duty: Duty,
+  { queue, inline }: { queue: string; inline?: boolean },
+): WorkTask {
   const deadline = earliest(at.pass.deadline, host.run.deadline);
-  const task: WorkTask = { ...taskFor(host, at), kind: "work", duty, queue, deadline };
+  const task: WorkTask = { kind: "work", ...taskFor(host, at), duty, queue, deadline };
+  if (inline) task.inline = true;
   host.run.tasks.push(task);
   return task;
 }

@@ -44,7 +44,13 @@ interface Queued {
   unserved?: string;
 }
 
-export type WorkTask = TaskBase & Execution & Queued & { kind: "work" };
+/** The delivery of a job that runs an inline step: where the job is, and the token of its lock. */
+export interface Carrier {
+  place: string;
+  token: string;
+}
+
+export type WorkTask = TaskBase & Execution & Queued & { kind: "work"; inline?: true; carrier?: Carrier };
 /** An agent has accepted a call, and its result comes later. */
 export type CallbackTask = TaskBase & Execution & { kind: "callback" };
 export type UndoTask = TaskBase & Queued & { kind: "undo"; effect: number; round: number; notBefore: number };
@@ -68,7 +74,7 @@ export type FanTask = TaskBase & {
 /** Cancels the items of a fan. */
 export type HaltTask = TaskBase & { kind: "halt"; fan: number };
 
-/** Something that the run waits for. Each task has one job, which only delivers: the task is the truth. */
+/** Something that the run waits for. Each task has one job, or a carrier, which only delivers: the task is the truth. */
 export type Task =
   WorkTask | CallbackTask | UndoTask | ApprovalTask | EventTask | SleepTask | PlaceTask | FanTask | HaltTask;
 

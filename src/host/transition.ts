@@ -100,8 +100,9 @@ function reconcile(host: Host): void {
 }
 
 function dropStaleTasks(host: Host): void {
-  const { run } = host;
-  const pending = pendingActions(host);
+  const { run, machine } = host;
+  if (run.tasks.length + run.undoing.waiters.length === 0) return;
+  const pending = new Set(machine.active().map(({ pass }) => pass.pending?.id));
   run.undoing.waiters = run.undoing.waiters.filter(({ action }) => pending.has(action));
   for (const task of run.tasks) {
     if (task.action === null || pending.has(task.action)) continue;
@@ -111,10 +112,6 @@ function dropStaleTasks(host: Host): void {
       stopFan(host, task);
     } else removeTask(host, task);
   }
-}
-
-function pendingActions({ run }: Host): Set<number | undefined> {
-  return new Set(run.engine.frames.flatMap(({ passes }) => passes.map(({ pending }) => pending?.id)));
 }
 
 function undoAbandoned(host: Host): void {

@@ -65,7 +65,7 @@ export function offerForCall(agents: Map<string, Agent>, assignment: AgentAssign
       return "status" in admission ? (agent.refuses(order, admission.status) ?? 0) : admission.waitMs;
     },
     withdraw: (store) => withdraw(store, place),
-    perform: ({ signal, recordEffect, traceParent }) =>
+    perform: ({ brake: { signal }, recordEffect, traceParent }) =>
       agent.call({ ...request, ...callback }, { signal, recordEffect, traceParent, idempotencyKey: callId }),
   };
 }
@@ -87,7 +87,7 @@ export function offerForRollback(
     kind: "ready",
     claim: null,
     deadline,
-    perform: ({ signal, recordEffect, traceParent }) =>
+    perform: ({ brake: { signal }, recordEffect, traceParent }) =>
       agent.rollBack(request, { signal, recordEffect, traceParent, idempotencyKey }),
   };
 }

@@ -34,7 +34,8 @@ type Processor = (station: Station, job: Job) => Promise<void>;
 function queuesOf({ equipment }: Station, { queues, concurrency }: Settings): [string, Processor, number?][] {
   const work = queues.flatMap((queue) => [QUEUES.steps(queue), QUEUES.rollbacks(queue)]);
   return [
-    [QUEUES.runs, processRun],
+    // A run's own job runs the inline steps that it begins with.
+    [QUEUES.runs, processRun, concurrency],
     [QUEUES.nested, processRun],
     [QUEUES.fans, processFan],
     [QUEUES.approvals, processWait],
@@ -76,7 +77,7 @@ export async function startConsuming(
     })
       .on("error", station.warn)
       .on("failed", (job, error) => station.warnAbout(labelsOfJob(job), error))
-      .on("lockRenewalFailed", (jobIds) => jobIds.forEach((jobId) => station.abort(jobId, "lock_lost"))),
+      .on("lockRenewalFailed", (jobIds) => station.abort("lock_lost", ({ jobId }) => jobIds.includes(jobId))),
   );
   const chores = new AbortController();
   for (const chore of choresOf(station, presence, settings.retention)) void keepDoing(station, chore, chores.signal);

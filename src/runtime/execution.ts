@@ -1,14 +1,15 @@
 // One go at an assignment, from its start to its report, whatever interrupts it.
 import type { CallOutcome } from "../agents/agent.js";
-import { Stop, whyStopped } from "../agents/protocol.js";
 import { InvoqError } from "../errors.js";
-import type { Assignment } from "../host/assignments.js";
+import type { AgentAssignment, Assignment } from "../host/assignments.js";
 import { giveBack, NOT_AN_EFFECT, noteProgress, recordSideEffect } from "../host/claims.js";
+import type { Host } from "../host/host.js";
 import { report, SETTLE_MS, type Outcome, type Report } from "../host/reports.js";
 import type { TraceParent } from "../host/spans.js";
 import { keepHandoff } from "../store/handoffs.js";
-import { LONGEST_TIMER_MS, unlessAborted, within } from "../timing.js";
+import { LONGEST_TIMER_MS, within } from "../timing.js";
 import { toJson } from "../values.js";
+import type { Brake } from "./brake.js";
 import { labelsOf } from "./log-labels.js";
 import type { Performer, Tools } from "./performer.js";
 import { traced } from "./spans.js";
@@ -26,25 +27,24 @@ export class Execution {
     private readonly station: Station,
     private readonly assignment: Assignment,
     private readonly identity: Omit<Report, "outcome">,
-    private readonly controller: AbortController,
+    private readonly brake: Brake,
+    /** Stores the report of an execution that nothing has stopped, and goes on from there. */
+    private readonly advance: (change: (host: Host) => void) => Promise<void>,
   ) {}
 
   /** `unfinished` when the task has to go to another worker. */
   async run({ perform, deadline, claim }: Performer, parent: TraceParent | null): Promise<"finished" | "unfinished"> {
-    const { signal } = this.controller;
+    const { brake } = this;
     this.startedAt = performance.now();
     const disarm = this.stopAfter(deadline);
-    const performed = signal.aborted
+    const performed = brake.why
       ? Promise.resolve(NEVER_STARTED)
-      : traced(this.assignment, parent, signal, (own) => perform(this.tools(own)));
-    const outcome = await unlessAborted(signal, performed);
+      : traced(this.assignment, parent, brake, (own) => perform(this.tools(own)));
+    const outcome = await brake.unlessPulled(performed);
     disarm();
-    if (outcome && !signal.aborted) {
-      await this.report(outcome);
-      return "finished";
-    }
+    if (outcome && !brake.why) return this.conclude(outcome);
 
-    const why = whyStopped(signal);
+    const why = brake.why ?? "cancelled";
     this.note(why, why);
     const lettingGo = why === "lock_lost" || why === "shutdown";
     if (this.assignment.kind === "undo") {
@@ -73,19 +73,23 @@ export class Execution {
     return "finished";
   }
 
-  async report({ late, ...told }: CallOutcome): Promise<void> {
-    const { task } = this.identity;
-    const outcome = { ...told, handoff: await this.keepHandoff(told) };
+  async conclude(outcome: CallOutcome): Promise<"finished"> {
+    await this.report(outcome, this.advance);
+    return "finished";
+  }
+
+  private async report({ late, ...outcome }: CallOutcome, store = this.store): Promise<void> {
+    if (this.assignment.kind === "agent") outcome.handoff = await this.keepHandoff(this.assignment, outcome);
     this.note(outcome.kind, outcome.kind === "failure" ? outcome.reason : undefined);
-    await this.station.change(this.assignment.runId, (host) => report(host, { ...this.identity, outcome }), {
-      own: task,
-    });
+    await store((host) => report(host, { outcome, ...this.identity }));
     void late?.then((answer) => (answer.kind === "success" ? this.report(answer) : undefined)).catch(this.warn);
   }
 
-  private async keepHandoff({ output }: Outcome): Promise<string | undefined> {
-    const { assignment } = this;
-    if (assignment.kind !== "agent" || assignment.call === undefined) return undefined;
+  private readonly store = (change: (host: Host) => void): Promise<void> =>
+    this.station.change(this.assignment.runId, change, { own: this.identity.task });
+
+  private async keepHandoff(assignment: AgentAssignment, { output }: Outcome): Promise<string | undefined> {
+    if (assignment.call === undefined) return undefined;
     const from = { agent_id: assignment.order.agent, call_id: assignment.callId, run_id: assignment.runId };
     return this.station.persist((store) => keepHandoff(store, from, output));
   }
@@ -96,7 +100,7 @@ export class Execution {
   }
 
   private passTime(): Promise<void> {
-    return this.station.change(this.assignment.runId, () => undefined, { own: this.identity.task });
+    return this.store(() => undefined);
   }
 
   /** Timers fire a little early at times, and the record must agree that the deadline has passed. */
@@ -104,7 +108,7 @@ export class Execution {
     let timer: NodeJS.Timeout | undefined;
     const check = (): void => {
       const left = (deadline ?? Infinity) + 2 - this.station.store.clock.now();
-      if (left <= 0) this.controller.abort(new Stop("timeout"));
+      if (left <= 0) this.brake.pull("timeout");
       else if (left < LONGEST_TIMER_MS) timer = setTimeout(check, left);
     };
     check();
@@ -123,8 +127,10 @@ export class Execution {
 
     const { log } = station.equipment;
     const what = assignment.kind === "undo" ? "undo" : "step";
+    const succeeded = outcome === "success" || outcome === "accepted";
+    if (succeeded && !log.isLevelEnabled("debug")) return;
     const line = { ...labelsOf(assignment), reason, duration_ms: durationMs && Math.round(durationMs) };
-    if (outcome === "success" || outcome === "accepted") log.debug(line, `${what} finished`);
+    if (succeeded) log.debug(line, `${what} finished`);
     else log.warn(line, `${what} ${outcome === "failure" ? "failed" : "stopped"}`);
   }
 
@@ -132,7 +138,7 @@ export class Execution {
     const { runId } = this.assignment;
     const { task } = this.identity;
     return {
-      signal: this.controller.signal,
+      brake: this.brake,
       traceParent,
       log: () => this.station.equipment.log.child(labelsOf(this.assignment)),
       // Handlers seldom wait for this, so it must not reject.

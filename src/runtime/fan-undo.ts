@@ -7,7 +7,7 @@ import { hasActed, itemIdOf } from "../host/fans.js";
 import type { Host } from "../host/host.js";
 import { acknowledge, messages } from "../host/inbox.js";
 import { rollBackRun } from "../host/lifecycle.js";
-import type { Outcome } from "../host/reports.js";
+import type { Failure, Success } from "../host/reports.js";
 import { undoFailure } from "../host/unwind.js";
 import { putOff } from "./parking.js";
 import type { Station } from "./station.js";
@@ -21,7 +21,11 @@ const progress = z.object({
   standing: z.int().default(0),
 });
 
-export async function undoItems(station: Station, job: Job, items: NonNullable<Effect["items"]>): Promise<Outcome> {
+export async function undoItems(
+  station: Station,
+  job: Job,
+  items: NonNullable<Effect["items"]>,
+): Promise<Success | Failure> {
   const data = z.looseObject({}).parse(job.data);
   const saved = progress.parse(data);
   let { left = items.count, asked, standing } = saved;

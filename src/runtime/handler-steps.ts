@@ -9,7 +9,8 @@ import { providerFor } from "../language/providers.js";
 import { describeIssues, stepError } from "../options.js";
 import { toJson, toJsonObject } from "../values.js";
 import type { CheckedCapability, Handlers } from "./handler-list.js";
-import { contextOf, stricterFlag, tooStrict, type Offer } from "./performer.js";
+import { stricterFlag, tooStrict, type Offer } from "./performer.js";
+import { HandlerContext } from "./step-context.js";
 
 const COMPENSATE_TIMEOUT_MS = 5 * 60_000;
 
@@ -32,7 +33,7 @@ export function offerForStep({ capabilities }: Handlers, assignment: HandlerAssi
   const handler = providerFor(capabilities, capability, domain);
   const run = handler?.run;
   if (!run) return { kind: "unserved", why: `no running worker has a handler for '${capability}'` };
-  const flag = stricterFlag({ ...handler, mutation: handler.mutation && !NEVER_COMPENSATED.has(capability) }, safety);
+  const flag = stricterFlag(NEVER_COMPENSATED.has(capability) ? { ...handler, mutation: false } : handler, safety);
   if (flag) return tooStrict(`handler for '${capability}'`, flag);
 
   const undo = handler.compensate ? handler.rollbackRetry : null;
@@ -42,18 +43,19 @@ export function offerForStep({ capabilities }: Handlers, assignment: HandlerAssi
     kind: "ready",
     claim: safety.effect || safety.requiresApproval ? { repeatable, effect, call: null } : null,
     deadline,
-    perform: (tools) => runStep(handler, input, (parsed) => run(parsed, contextOf(assignment, tools))),
+    perform: (tools) => runStep(handler, input, (parsed) => run(parsed, new HandlerContext(assignment, tools))),
   };
 }
 
 async function runStep(handler: CheckedCapability, input: Json, run: (input: unknown) => unknown): Promise<Outcome> {
   let stage: "input" | "run" | "output" = "input";
   try {
-    const parsed = await checked(handler.input, input, "input");
+    const parsed = handler.input ? await checked(handler.input, input, "input") : input;
     stage = "run";
-    const returned = await run(parsed);
+    const returned = (await run(parsed)) ?? {};
     stage = "output";
-    return { kind: "success", output: toJsonObject(await checked(handler.output, returned ?? {}, "output"), "output") };
+    const output = handler.output ? await checked(handler.output, returned, "output") : returned;
+    return { kind: "success", output: toJsonObject(output, "output") };
   } catch (error) {
     // The same input would be refused again, and an effect that has succeeded must not be repeated for its output.
     return stage === "run"
@@ -79,7 +81,7 @@ export function offerForCompensation({ capabilities }: Handlers, assignment: Und
           effects: effect.sideEffects,
           error: effect.error,
         };
-        await compensate(what, contextOf(assignment, tools));
+        await compensate(what, new HandlerContext(assignment, tools));
         return { kind: "success", output: null };
       } catch (error) {
         return failureOf(error);
@@ -101,7 +103,7 @@ export function offerForMandate({ mandates }: Handlers, assignment: MandateAssig
       try {
         const decision = await checked(
           verdict,
-          await decide(assignment.request, contextOf(assignment, tools)),
+          await decide(assignment.request, new HandlerContext(assignment, tools)),
           "decision",
         );
         return { kind: "success", output: toJson({ decision }, "decision") };

@@ -1,15 +1,17 @@
 // Matches an assignment with what this worker can do, and says on which terms it would do it.
 import type { Logger } from "pino";
 import type { CallOutcome } from "../agents/agent.js";
-import type { Context, Safety } from "../host/assignments.js";
+import type { Safety } from "../host/assignments.js";
 import type { Claim } from "../host/claims.js";
-import type { Failure } from "../host/reports.js";
+import type { Failure, Success } from "../host/reports.js";
 import type { StepContext } from "../handlers.js";
 import type { TraceParent } from "../host/spans.js";
 import type { Store } from "../store/store.js";
+import type { Brake } from "./brake.js";
 
 /** What an execution is given beside its assignment. */
-export type Tools = Pick<StepContext, "signal" | "progress" | "recordEffect"> & {
+export type Tools = Pick<StepContext, "progress" | "recordEffect"> & {
+  brake: Brake;
   log: () => Logger;
   traceParent: TraceParent | null;
 };
@@ -27,22 +29,8 @@ export interface Performer {
   perform: (tools: Tools) => Promise<CallOutcome>;
 }
 
-/** `unserved`: this worker lacks something that another may have. */
-export type Offer = Performer | Failure | { kind: "unserved"; why: string };
-
-export function contextOf({ runId, step, attempt, key }: Context, { log, traceParent, ...tools }: Tools): StepContext {
-  let logger: Logger | undefined;
-  return {
-    runId,
-    step,
-    attempt,
-    idempotencyKey: key,
-    ...tools,
-    get log() {
-      return (logger ??= log());
-    },
-  };
-}
+/** An outcome needs no execution. `unserved`: this worker lacks something that another may have. */
+export type Offer = Performer | Success | Failure | { kind: "unserved"; why: string };
 
 /** The flag on which this worker is stricter than the version that the run is on, if there is one. */
 export function stricterFlag(own: Partial<Safety>, run: Safety): string | undefined {

@@ -99,14 +99,14 @@ type Offer = Provider & Declaration & { runnable: boolean };
 
 function offersOf({ capabilities }: Handlers, agents: Registered[]): Offer[] {
   const handled = capabilities.map((capability): Offer => {
-    const { id, domain, risk, mutation, requiresApproval, requiresCheckpoint, queue, idempotent } = capability;
+    const { id, domain, risk, mutation, requiresApproval, requiresCheckpoint, queue, idempotent, inline } = capability;
     const schemas = {
       // A rollback handler is also given the snapshot, which no step binds.
       input: id === "rollback" ? null : jsonSchemaOf(capability.input, "input"),
       output: jsonSchemaOf(capability.output, "output"),
     };
     const flags = { risk, mutation, requiresApproval, requiresCheckpoint, idempotent };
-    return { id, domain, ...flags, ...schemas, queue, agent: null, runnable: capability.run !== undefined };
+    return { id, domain, ...flags, ...schemas, queue, inline, agent: null, runnable: capability.run !== undefined };
   });
   const served = agents.flatMap(({ entry: { id: agent, serves, queue, idempotent, read_only } }) =>
     serves.map((id): Offer => {
@@ -127,6 +127,7 @@ function offersOf({ capabilities }: Handlers, agents: Registered[]): Offer[] {
         ...declared,
         queue,
         idempotent,
+        inline: false,
         agent,
         runnable: true,
       };

@@ -2,34 +2,60 @@
 // only when it has no children: then either the run is over, or a job has gone missing and is added again.
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Job } from "bullmq";
-import { ROOT_FRAME } from "../engine/state.js";
+import { frameInputs, ROOT_FRAME } from "../engine/state.js";
 import type { Host } from "../host/host.js";
+import { carrierOf } from "../host/inline.js";
 import { start } from "../host/lifecycle.js";
+import { isClosed, type Task } from "../host/run.js";
+import { restoreJobs } from "../store/dispatch.js";
 import { delayUntil, frameData } from "../store/job-shape.js";
 import { putOff, waitForChildren } from "./parking.js";
 import type { Station } from "./station.js";
+import { Turn } from "./turn.js";
 
 export async function processRun(station: Station, job: Job): Promise<void> {
-  const { store, catalog, maxParallel } = station.equipment;
+  const { store, catalog } = station.equipment;
   const { run: runId, frame } = frameData.parse(job.data);
-  const look = (host: Host): { host: Host; starting: boolean } => {
-    const starting = host.run.status === "pending" && host.edition.version !== null;
-    if (starting) start(host, maxParallel);
-    return { host, starting };
-  };
+  const isBelow = (task: Task): boolean =>
+    frame === ROOT_FRAME || (!carrierOf(task) && task.frames.some(({ id }) => id === frame));
+  const known = store.recent.peek(runId);
+  if (known && isClosed(known.run)) return void store.recent.take(runId);
 
   for (let round = 0; ; round++) {
-    const { host, starting } = await station.change(runId, look);
+    const { host, started, leftNothing } = await startIfPending(station, job, runId);
     const { run, now } = host;
     if (run.status === "pending") {
       // Redis has no catalog only if it has lost its data since this worker started.
       if (host.edition.version === null) await store.catalogs.publish(catalog);
       return putOff(job, delayUntil(run.notBefore, now));
     }
-    const tasks = run.tasks.filter(({ frames }) => frame === ROOT_FRAME || frames.some(({ id }) => id === frame));
-    if (tasks.length === 0) return;
-    if (!starting) await store.records.addJobs(host, tasks);
+    const tasks = run.tasks.filter(isBelow);
+    if (leftNothing || tasks.length === 0) return void store.recent.take(runId);
+    if (!started) await restoreJobs(store, host, tasks);
     await waitForChildren(job);
     if (round > 2) await sleep(100);
+  }
+}
+
+/** With the inline steps that the run begins with. `started` says that every task has just been given its job. */
+async function startIfPending(
+  station: Station,
+  job: Job,
+  runId: string,
+): Promise<{ host: Host; started: boolean; leftNothing: boolean }> {
+  const look = (host: Host): { host: Host; started: boolean } => {
+    const started = host.run.status === "pending" && host.edition.version !== null;
+    if (started) start(host, station.equipment.maxParallel);
+    return { host, started };
+  };
+  const isNew = !job.parent && job.attemptsStarted === 1;
+  if (isNew) await station.backlog.roomForRun();
+  const turn = new Turn(station, job, runId, null);
+  try {
+    const { host, started } = await turn.advance(look, isNew ? [frameInputs.key(ROOT_FRAME)] : []);
+    await turn.carryOn();
+    return { host, started, leftNothing: turn.leftNothing };
+  } finally {
+    turn.end();
   }
 }

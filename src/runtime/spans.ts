@@ -2,14 +2,13 @@
 // record for its steps to hang from.
 import { SpanKind, SpanStatusCode, type Span } from "@opentelemetry/api";
 import type { CallOutcome } from "../agents/agent.js";
-import { whyStopped } from "../agents/protocol.js";
 import { ROOT_FRAME } from "../engine/state.js";
 import type { Assignment } from "../host/assignments.js";
 import type { Host } from "../host/host.js";
 import { frameSpans, type TraceParent } from "../host/spans.js";
 import { findTask } from "../host/tasks.js";
-import { unlessAborted } from "../timing.js";
 import { asParent, isTracing, startSpan, withActive } from "../tracing.js";
+import type { Brake } from "./brake.js";
 
 export interface Ancestry {
   parent: TraceParent | null;
@@ -43,7 +42,7 @@ export function ancestryOf(host: Host, taskId: number): Ancestry {
 export function traced(
   { kind, runId, step, attempt }: Assignment,
   parent: TraceParent | null,
-  signal: AbortSignal,
+  brake: Brake,
   perform: (own: TraceParent | null) => Promise<CallOutcome>,
 ): Promise<CallOutcome> {
   if (!isTracing()) return perform(parent);
@@ -52,9 +51,9 @@ export function traced(
   const span = startSpan(`${kind === "undo" ? "undo" : "step"} ${step}`, options, parent);
   // The span ends when the step is stopped, since its handler may never return.
   const performed = withActive(span, () => perform(asParent(span)));
-  void unlessAborted(signal, performed).then((outcome) => {
+  void brake.unlessPulled(performed).then((outcome) => {
     // Not a failure's message, which may quote a payload.
-    const reason = outcome ? outcome.kind === "failure" && outcome.reason : whyStopped(signal);
+    const reason = outcome ? outcome.kind === "failure" && outcome.reason : brake.why;
     if (reason) span.setStatus({ code: SpanStatusCode.ERROR, message: reason });
     span.end();
   });

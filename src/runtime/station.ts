@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
 import type { Agent } from "../agents/agent.js";
-import { Stop } from "../agents/protocol.js";
+import type { Stop } from "../agents/protocol.js";
 import { InvoqError, messageOf } from "../errors.js";
 import type { Assignment } from "../host/assignments.js";
 import type { Catalog } from "../host/catalog.js";
@@ -10,6 +10,8 @@ import type { Host } from "../host/host.js";
 import type { Outcome } from "../host/reports.js";
 import type { Options } from "../store/records.js";
 import type { Store } from "../store/store.js";
+import { Backlog } from "./backlog.js";
+import type { Brake } from "./brake.js";
 import type { Handlers } from "./handler-list.js";
 import type { Labels } from "./log-labels.js";
 import type { Webhook } from "./webhook-settings.js";
@@ -25,6 +27,8 @@ export interface Equipment {
   handlers: Handlers;
   agents: Map<string, Agent>;
   webhooks: Webhook[];
+  /** Those that it takes steps from. */
+  queues: string[];
   maxParallel: number | null;
 }
 
@@ -36,12 +40,20 @@ export interface Ending {
   durationMs: number | null;
 }
 
+/** A job that a worker has in hand, and the task that it is at, if any. */
+export interface Hand {
+  jobId: string;
+  runId: string;
+  task: number | null;
+  brake: Brake;
+  /** A closing worker gives it its whole grace period. */
+  worthWaitingFor: boolean;
+}
+
 export class Station {
-  /** By job id. A job that stalled here and came back has two. */
-  private readonly executions = new Map<string, Set<AbortController>>();
+  readonly hands = new Set<Hand>();
   private readonly warned = new Map<string, number>();
-  /** Executions that a closing worker gives its whole grace period. */
-  readonly worthWaitingFor = new WeakSet<AbortController>();
+
   /** Whether it is running a step that has been in several crashes. */
   hasSuspect = false;
   phase: "starting" | "working" | "stopping" = "starting";
@@ -50,7 +62,11 @@ export class Station {
   /** Hears once of each execution. */
   observe: (ending: Ending) => void = () => undefined;
 
-  constructor(readonly equipment: Equipment) {}
+  readonly backlog: Backlog;
+
+  constructor(readonly equipment: Equipment) {
+    this.backlog = new Backlog(equipment.store, equipment.queues);
+  }
 
   get store(): Store {
     return this.equipment.store;
@@ -88,30 +104,24 @@ export class Station {
     this.equipment.log.warn(labels, message);
   }
 
-  /** The controller hears of cancellations until `release` is called. */
-  track(jobId: string): { controller: AbortController; release: () => void } {
-    const controller = new AbortController();
-    const controllers = this.executions.get(jobId) ?? new Set();
-    this.executions.set(jobId, controllers.add(controller));
-    const release = (): void => {
-      if (controllers.delete(controller) && controllers.size === 0) this.executions.delete(jobId);
-    };
-    return { controller, release };
+  abort(why: Stop["why"], applies: (hand: Hand) => boolean): void {
+    for (const hand of this.hands) if (applies(hand)) hand.brake.pull(why);
   }
 
-  abort(jobId: string, why: Stop["why"]): void {
-    for (const controller of this.executions.get(jobId) ?? []) controller.abort(new Stop(why));
-  }
+  /** Somebody else has withdrawn a task. @param message Its run and its id. */
+  readonly hearWithdrawal = (message: string | null): void => {
+    const [runId = "", task] = message?.split(" ") ?? [];
+    this.store.recent.take(runId);
+    this.abort("cancelled", (hand) => hand.runId === runId && hand.task === Number(task));
+  };
 
   /** Lets go of running work, and takes no more. */
   drain(which: "unclaimed" | "all"): void {
     this.draining = true;
-    for (const controller of [...this.executions.values()].flatMap((controllers) => [...controllers])) {
-      if (which === "all" || !this.worthWaitingFor.has(controller)) controller.abort(new Stop("shutdown"));
-    }
+    this.abort("shutdown", ({ worthWaitingFor }) => which === "all" || !worthWaitingFor);
   }
 
   get active(): number {
-    return this.executions.size;
+    return [...this.hands].filter(({ task }) => task !== null).length;
   }
 }

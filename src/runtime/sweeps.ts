@@ -3,6 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { InvoqError } from "../errors.js";
 import { markUnserved } from "../host/claims.js";
 import { postpone, strike, takeDue } from "../store/agenda.js";
+import { repair } from "../store/dispatch.js";
 import { parsePlace } from "../store/job-shape.js";
 
 import { serveLine } from "../store/lines.js";
@@ -29,7 +30,7 @@ export function choresOf({ store }: Station, presence: Presence, retentionMs: nu
   return [
     { everyMs: 250, work: () => sweep(store, keys.due, (runId) => store.records.change(runId, () => undefined)) },
     // At a fixed rate, however many runs are parked or queued.
-    { everyMs: 1000, work: () => sweep(store, keys.open, (runId) => repair(store, presence, runId)).then(() => false) },
+    { everyMs: 1000, work: () => sweep(store, keys.open, (runId) => check(store, presence, runId)).then(() => false) },
     { everyMs: 1000, work: () => sweep(store, keys.litter, (place) => removeLitter(store, place)) },
     { everyMs: 250, work: () => sweep(store, keys.lines, (line) => serveLine(store, line)) },
     { everyMs: 250, work: () => sweep(store, keys.tallies, (line) => syncTally(store, line)) },
@@ -59,11 +60,12 @@ async function sweep(
   return due.length === BATCH;
 }
 
-async function repair(store: Store, presence: Presence, runId: string): Promise<void> {
-  const { run, changedAt: stillSince } = await store.records.repair(runId);
+async function check(store: Store, presence: Presence, runId: string): Promise<void> {
+  const { run, changedAt: stillSince } = await repair(store, runId);
   for (const task of run.tasks) {
     // A worker that is closing has left the list, and may still be busy with what it has claimed.
-    if (task.kind !== "work" || task.unserved || task.claim || (await presence.isServed(task.queue))) continue;
+    if (task.kind !== "work" || task.unserved || task.claim || task.carrier || (await presence.isServed(task.queue)))
+      continue;
     await store.records.change(runId, (host) =>
       markUnserved(host, task.id, `no running worker takes the queue '${task.queue}'`),
     );

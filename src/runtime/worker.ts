@@ -37,6 +37,7 @@ export async function createWorker(options: WorkerOptions = {}): Promise<Worker>
     reconnect: () => new Store(options, "producer"),
     log,
     ...equipment,
+    queues: settings.queues,
     maxParallel: settings.maxParallel,
   });
   store.warn = station.warn;
@@ -61,7 +62,7 @@ export async function createWorker(options: WorkerOptions = {}): Promise<Worker>
       const advice = `new runs and approvers follow version ${current}; "invoq publish" makes this one current again`;
       log.warn(`this worker's catalog, ${version}, has been replaced since it was first published: ${advice}`);
     }
-    await store.channels.listen(store.keys.abort, (jobId) => jobId !== null && station.abort(jobId, "cancelled"));
+    await store.channels.listen(store.keys.abort, station.hearWithdrawal);
     const stop = await startConsuming(station, settings, barsInfo);
     station.phase = "working";
     const healthUrl = health?.url;

@@ -8,6 +8,7 @@ import type { Store } from "./store.js";
 /** The index does not tell failed rollbacks from pending ones, so the oldest are read: that is where they end up. */
 const ROLLBACKS_READ = 1000;
 
+const FRONT_OF_QUEUE = 100;
 const BOOKKEEPING = Object.values(QUEUES).filter((queue) => typeof queue === "string");
 const JOB_STATES = ["waiting", "active", "delayed"] as const;
 
@@ -25,8 +26,8 @@ export async function takeCensus(store: Store, queues: string[]): Promise<Census
   const work = queues.flatMap((queue) => [QUEUES.steps(queue), QUEUES.rollbacks(queue)]);
   const [jobs, oldestWaitingMs, runs, rollbacks, pendingApprovals] = await Promise.all([
     Promise.all([...BOOKKEEPING, ...work].map((queue) => countJobs(store, queue))),
-    // Other jobs sleep and wake, so their age says nothing of a backlog.
-    Promise.all(work.map((queue) => oldestWait(store, queue))),
+
+    Promise.all([QUEUES.runs, ...work].map((queue) => oldestWait(store, queue))),
     Promise.all(STATUSES.map((status) => countRuns(store, status))),
     countRollbacks(store),
     sizeOf(store, store.keys.approvals("pending")),
@@ -44,9 +45,12 @@ async function countJobs(store: Store, queue: string): Promise<Census["jobs"]> {
 }
 
 async function oldestWait(store: Store, queue: string): Promise<Census["oldestWaitingMs"][number]> {
-  const [next] = await store.jobs.use(queue, (jobs) => jobs.getWaiting(0, 0));
+  // Runs that keep their turn go ahead of the job that has waited longest.
+  const front = await store.jobs.use(queue, (jobs) => jobs.getWaiting(0, FRONT_OF_QUEUE - 1));
+  // A run's job sleeps and wakes, so only the age of a new one says anything of a backlog.
+  const due = front.filter(({ attemptsStarted }) => queue !== QUEUES.runs || attemptsStarted === 0);
   // BullMQ stamps a job by the wall clock of whoever added it.
-  return [{ queue }, next ? Math.max(0, Date.now() - next.timestamp - (next.opts.delay ?? 0)) : 0];
+  return [{ queue }, Math.max(0, ...due.map(({ timestamp, opts }) => Date.now() - timestamp - (opts.delay ?? 0)))];
 }
 
 async function countRuns(store: Store, status: RunStatus): Promise<Census["runs"][number]> {

@@ -17,40 +17,37 @@ export interface Along {
 
 export interface Commit extends Along {
   key: string;
-  /** The revision that the change was made from; 0 for a new run. */
-  rev: number;
-  /** Unique to this commit. */
-  token: string;
+  /** The revision that the change was made from; empty for a new run. */
+  from: string;
+  /** The one that its commands store. Unique rather than counted, so that no replica can seem to be at the same one. */
+  to: string;
 }
 
 // Redis never rolls a script back, so every check comes before the first write. When memory is short it refuses
-// that write, the HSET, and with it the whole commit.
+// that write, and with it the whole commit.
 const script = new Script(
   z.enum(["committed", "stale", "refused"]),
   `
-local stored = redis.call('HMGET', KEYS[1], 'rev', 'token')
-if stored[2] == ARGV[2] then return 'committed' end -- sent again after its reply was lost
-if (stored[1] or '0') ~= ARGV[1] then return 'stale' end
-local at = 4
-local function next()
-  local last = at + ARGV[at]
-  local reply = redis.call(unpack(ARGV, at + 1, last))
-  at = last + 1
-  return reply
-end
-for _ = 1, ARGV[3] do
-  local expected = ARGV[at]
-  at = at + 1
-  if tostring(next()) ~= expected then return 'refused' end
-end
-redis.call('HSET', KEYS[1], 'rev', ARGV[1] + 1, 'token', ARGV[2])
-while at <= #ARGV do next() end
-return 'committed'`,
+  local stored = redis.call('HGET', KEYS[1], 'rev') or ''
+  if stored == ARGV[2] then return 'committed' end -- sent again after its reply was lost
+  if stored ~= ARGV[1] then return 'stale' end
+
+  local at, guards = 4, tonumber(ARGV[3])
+  while at <= #ARGV do
+    local last = at + ARGV[at]
+    local reply = redis.call(unpack(ARGV, at + 1, last))
+    at = last + 1
+    if guards > 0 then
+      if tostring(reply) ~= ARGV[at] then return 'refused' end
+      at, guards = at + 1, guards - 1
+    end
+  end
+  return 'committed'`,
 );
 
 export function commit(connection: Connection, change: Commit): Promise<"committed" | "stale" | "refused"> {
-  const args: Argument[] = [change.rev, change.token, change.guards.length];
-  for (const { expected, command } of change.guards) args.push(expected, command.length, ...command);
+  const args: Argument[] = [change.from, change.to, change.guards.length];
+  for (const { command, expected } of change.guards) args.push(command.length, ...command, expected);
   for (const command of change.commands) args.push(command.length, ...command);
   return script.run(connection, change.key, args);
 }

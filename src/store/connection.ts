@@ -1,11 +1,11 @@
-import { Cluster, Redis, type ClusterNode, type ClusterOptions, type RedisOptions } from "ioredis";
+import type { ClusterNode, ClusterOptions, RedisOptions } from "ioredis";
 import { InvoqError, messageOf } from "../errors.js";
+import { closeClient, ClusterClient, NodeClient, type Client } from "./clients.js";
 
 export const DEFAULT_REDIS_URL = "redis://127.0.0.1:6379";
 
 /** A URL; ioredis options, for Sentinel or TLS; or the nodes of a cluster with its ioredis options. */
 export type RedisTarget = string | RedisOptions | ({ cluster: ClusterNode[] } & ClusterOptions);
-export type Client = Redis | Cluster;
 
 /** A producer has a caller who wants an answer. A worker has all the time in the world. */
 export type Role = "producer" | "worker";
@@ -30,14 +30,15 @@ const RECONNECT = {
 };
 
 function open(target: RedisTarget, role: Role): Client {
-  if (typeof target === "string") return new Redis(checkedUrl(target), { ...RECONNECT, ...PATIENCE[role] });
-  if (!("cluster" in target)) return new Redis({ ...RECONNECT, ...target, ...PATIENCE[role] });
+  if (typeof target === "string") return new NodeClient(checkedUrl(target), { ...RECONNECT, ...PATIENCE[role] });
+  if (!("cluster" in target))
+    return new NodeClient({ ...RECONNECT, ...target, ...PATIENCE[role], replyMapping: "legacy" });
   const { cluster, redisOptions, ...options } = target;
   const { enableOfflineQueue, ...patience } = PATIENCE[role];
-  return new Cluster(cluster, {
+  return new ClusterClient(cluster, {
     enableOfflineQueue,
     ...options,
-    redisOptions: { ...redisOptions, ...patience },
+    redisOptions: { ...redisOptions, ...patience, replyMapping: "legacy" },
   });
 }
 
@@ -130,7 +131,7 @@ export class Connection {
 
   close(): void {
     this.isClosed = true;
-    this.redis.disconnect();
+    closeClient(this.redis);
   }
 }
 

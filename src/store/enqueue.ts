@@ -1,5 +1,5 @@
 // Makes new runs: those that callers ask for, and the items of an `x-for-each`.
-import { randomBytes, randomUUID } from "node:crypto";
+import { randomInt } from "node:crypto";
 import { SpanKind, SpanStatusCode } from "@opentelemetry/api";
 import { Cells } from "../engine/cells.js";
 import { InvoqError } from "../errors.js";
@@ -14,13 +14,14 @@ import { runJob } from "./job-shape.js";
 import { serveLine } from "./lines.js";
 import { Refused } from "./records.js";
 import type { Store } from "./store.js";
+import { uniqueToken } from "./unique.js";
 import { NOTHING, writesOf } from "./writes.js";
 
 // Without i, l, o and u, which are misread.
 const ALPHABET = "0123456789abcdefghjkmnpqrstvwxyz";
 
 function newRunId(): string {
-  return `run_${Array.from(randomBytes(16), (byte) => ALPHABET.charAt(byte % 32)).join("")}`;
+  return `run_${Array.from({ length: 16 }, () => ALPHABET.charAt(randomInt(32))).join("")}`;
 }
 
 function fingerprintOf({ workflow, input }: Invocation): string {
@@ -34,8 +35,9 @@ function newHost({ clock }: Store, id: string, invocation: Invocation, edition: 
 
 function commitNew({ connection, keys }: Store, host: Host, along?: Along): ReturnType<typeof commit> {
   const { guards = [], commands = [] } = along ?? {};
-  const writes = [...writesOf(keys, host, JSON.stringify(host.run), NOTHING), ...commands];
-  return commit(connection, { key: keys.run(host.run.id), rev: 0, token: randomUUID(), guards, commands: writes });
+  const rev = uniqueToken();
+  const writes = [...writesOf(keys, host, { rev, head: JSON.stringify(host.run) }, NOTHING), ...commands];
+  return commit(connection, { key: keys.run(host.run.id), from: "", to: rev, guards, commands: writes });
 }
 
 export interface Enqueued {

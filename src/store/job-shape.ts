@@ -4,6 +4,7 @@ import { slotOf } from "../engine/machine.js";
 import { ROOT_FRAME, stepInputs } from "../engine/state.js";
 import { DEFAULT_QUEUE } from "../host/catalog.js";
 import type { Host } from "../host/host.js";
+import { carrierOf } from "../host/inline.js";
 import type { Run, Task } from "../host/run.js";
 import { stepOf } from "../host/tasks.js";
 import { ringAt } from "../host/transition.js";
@@ -26,8 +27,14 @@ export const QUEUES = {
 const LONGEST_DELAY_MS = 365 * 86_400_000;
 
 export const frameData = z.object({ run: z.string(), frame: z.int() });
-/** `reads` names the cells that the job will need, to save it a round trip. */
-export const taskData = z.object({ run: z.string(), task: z.int(), reads: z.array(z.string()).optional() });
+/** `reads` names the cells that the job will need, to save it a round trip. `since` is when its run's turn began. */
+export const taskData = z.object({
+  run: z.string(),
+  task: z.int(),
+  reads: z.array(z.string()).optional(),
+  since: z.number().optional(),
+});
+export type TaskData = z.output<typeof taskData>;
 
 export const eventData = z.object({
   id: z.string(),
@@ -104,13 +111,13 @@ function delayOf(host: Host, task: Task): number {
   return delayUntil(task.kind === "undo" ? task.notBefore : ringAt(host, task), host.now);
 }
 
-export function taskJob(host: Host, task: Task): JobPlan {
+export function taskJob(host: Host, task: Task, since?: number): JobPlan {
   const run = host.run.id;
   const parent = task.frames.reduce((parent, { id: frame, workflow: name }): JobPlan => {
     return { queue: QUEUES.nested, id: `${run}-f${frame}`, name, data: { run, frame }, delayMs: 0, parent };
   }, runJob(host));
   const at = task.kind === "work" && stepOf(host, task);
-  const data = { run, task: task.id, ...(at && { reads: [stepInputs.key(slotOf(at))] }) };
+  const data = { run, task: task.id, ...(at && { reads: [stepInputs.key(slotOf(at))], since }) };
   return {
     queue: queueOf(task),
     id: jobIdOf(run, task.id),
@@ -125,7 +132,7 @@ export function taskJob(host: Host, task: Task): JobPlan {
 export function retiredJobs(run: Run, before: { tasks: Task[]; status: string | null }, own?: number): JobPlace[] {
   // Removing a fan's job would take its items' jobs with it.
   const gone = before.tasks.filter(
-    (was) => was.id !== own && was.kind !== "fan" && !run.tasks.some(({ id }) => id === was.id),
+    (was) => was.id !== own && was.kind !== "fan" && !carrierOf(was) && !run.tasks.some(({ id }) => id === was.id),
   );
   const neverStarted = before.status === "pending" && run.endedAt !== null && run.startedAt === null;
   return [

@@ -70,7 +70,13 @@ export class Jobs {
       parent: { id: parent.id, queue: `${this.keys.queues}:${parent.queue}` },
       removeDependencyOnFailure: true,
     };
-    return { jobId: id, delay: delayMs, removeOnComplete: true, removeOnFail: true, ...child };
+    const lifo = "since" in data && data.since !== undefined;
+    return { jobId: id, delay: delayMs, lifo, removeOnComplete: true, removeOnFail: true, ...child };
+  }
+
+  /** Whether the delivery with this token still has the job's lock. */
+  async isHeld({ queue, id }: JobPlace, token: string): Promise<boolean> {
+    return (await this.connection.use((redis) => redis.get(`${this.keys.queues}:${queue}:${id}:lock`))) === token;
   }
 
   /** False when a worker holds the job. */

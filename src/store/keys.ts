@@ -57,7 +57,7 @@ export class Keys {
     return this.key("catalog", version);
   }
 
-  /** Hash: `rev`, `token`, `head`, and the cells. */
+  /** Hash: `rev`, `head`, and the cells. */
   run(id: string): string {
     return `${this.prefix}:run:${id}`;
   }
@@ -205,7 +205,7 @@ export class Keys {
     return `${this.prefix}:progress:${id}`;
   }
 
-  /** Channel: the ids of jobs whose executions must stop. */
+  /** Channel: the run and the id of each task whose execution must stop. */
   get abort(): string {
     return this.key("abort");
   }

@@ -27,6 +27,7 @@ export function linesMoved(before: Ticket[], after: Ticket[]): string[] {
 
 export function lineWrites(keys: Keys, runId: string, before: Ticket[], after: Ticket[], now: number): Command[] {
   const commands: Command[] = [];
+  if (before.length + after.length === 0) return commands;
   for (const was of before.filter(({ id }) => !after.some((ticket) => ticket.id === id))) {
     commands.push(
       ["LREM", keys.line(was.line), 1, memberOf(runId, was)],

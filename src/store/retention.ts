@@ -1,5 +1,4 @@
 // Deletes a run that has been closed for long enough, with everything that points to it.
-import { randomUUID } from "node:crypto";
 import { z } from "zod";
 import { InvoqError } from "../errors.js";
 import { approvals } from "../host/approvals.js";
@@ -12,14 +11,17 @@ import { isClosed } from "../host/run.js";
 import { commit } from "./commit.js";
 import type { Keys } from "./keys.js";
 import { NOW, Script, type Command } from "./scripts.js";
+import { readWhole } from "./snapshot.js";
 import type { Store } from "./store.js";
+import { uniqueToken } from "./unique.js";
 import { runLists } from "./writes.js";
 
 const BATCH = 100;
 
 /** False if something about the run, or one of its items, is still open. */
 export async function deleteRun(store: Store, runId: string): Promise<boolean> {
-  const { host, rev } = await store.records.readRevision(runId);
+  const snapshot = await readWhole(store, runId);
+  const host = await store.records.hostOf(snapshot);
   if (!isClosed(host.run)) return false;
   const fans = effects.range(host.cells, 0, host.run.counts.effects).filter(({ items }) => items);
   // A retry has taken the items over, and may yet have to undo them.
@@ -35,8 +37,8 @@ export async function deleteRun(store: Store, runId: string): Promise<boolean> {
   if (kept) return false;
   const change = {
     key: store.keys.run(runId),
-    rev,
-    token: randomUUID(),
+    from: snapshot.rev,
+    to: uniqueToken(),
     guards: [],
     commands: erasures(store.keys, host),
   };

@@ -1,9 +1,8 @@
 // Reads a run's record, or as much of it as a transition has asked for.
 import { z } from "zod";
 import { Table } from "../engine/cells.js";
+import { InvoqError } from "../errors.js";
 import type { Run } from "../host/run.js";
-import type { Connection } from "./connection.js";
-import type { Keys } from "./keys.js";
 import { NOW, Script, text } from "./scripts.js";
 import type { Store } from "./store.js";
 
@@ -11,61 +10,55 @@ export const heads = new Table<Run>("head");
 
 /** A record at one revision. */
 export interface Snapshot {
-  rev: number;
+  rev: string;
   head: string;
   cells: Map<string, string | null>;
   whole: boolean;
+  /** The catalog version that was current when it was read, for a run that has yet to start. */
+  current: string | null;
 }
 
-export interface Reading {
-  /** Null when there is no such run. */
-  snapshot: Snapshot | null;
-  now: number;
-  currentVersion: string | null;
-}
-
-// A reader that holds the latest revision is sent only the cells that it lacks.
+// A reader that holds the latest revision is not sent the head again.
 const script = new Script(
-  z.tuple([z.number(), text, text, z.array(text)]),
+  z.tuple([z.number(), text, z.array(text)]),
   `${NOW}
-local rev = redis.call('HGET', KEYS[1], 'rev')
-local fields = {}
-if rev and ARGV[3] == 'whole' then
-  fields = redis.call('HGETALL', KEYS[1])
-elseif rev then
-  if rev ~= ARGV[2] then fields = { 'head', redis.call('HGET', KEYS[1], 'head') } end
-  for at = 4, #ARGV do
-    fields[#fields + 1] = ARGV[at]
-    fields[#fields + 1] = redis.call('HGET', KEYS[1], ARGV[at])
+  local fields = {}
+  for from = 3, #ARGV, 1000 do
+    for _, value in ipairs(redis.call('HMGET', KEYS[1], unpack(ARGV, from, math.min(from + 999, #ARGV)))) do
+      fields[#fields + 1] = value
+    end
   end
-end
-return { now, redis.call('GET', ARGV[1]), rev, fields }`,
+  if fields[1] == ARGV[2] then fields[2] = '' end
+  return { now, redis.call('GET', ARGV[1]), fields }`,
 );
 
-export async function read(
-  connection: Connection,
-  keys: Keys,
-  runId: string,
-  known: Snapshot | null,
-  wanted: string[] | "whole",
-): Promise<Reading> {
-  const whole = wanted === "whole";
-  const args = [keys.current, known?.rev ?? 0, ...(whole ? ["whole"] : ["some", ...wanted])];
-  const [now, currentVersion, rev, fields] = await script.run(connection, keys.run(runId), args);
-  if (rev === null) return { snapshot: null, now, currentVersion };
+/** The head and these cells, with those that `known` has if it is still the latest. It sets the store's clock. */
+export async function readCells(store: Store, runId: string, wanted: string[], known?: Snapshot): Promise<Snapshot> {
+  const { connection, keys, clock } = store;
+  await store.checkFormat();
+  const args = [keys.current, known?.rev ?? "", "rev", "head", ...wanted];
+  const [now, current, [rev, head, ...values]] = await script.run(connection, keys.run(runId), args);
+  clock.sync(now);
+  if (!rev) throw noSuchRun(runId);
 
-  const same = !whole && known?.rev === Number(rev);
-  const snapshot: Snapshot = same ? known : { rev: Number(rev), head: "", cells: new Map(), whole };
-  for (let at = 0; at < fields.length; at += 2) {
-    const [name, value = null] = [fields[at] ?? "", fields[at + 1]];
-    if (name === "head") snapshot.head = value ?? "";
-    else snapshot.cells.set(name, value);
-  }
-  return { snapshot, now, currentVersion };
+  const snapshot = known?.rev === rev ? known : { rev, head: head ?? "", cells: new Map(), whole: false, current };
+  wanted.forEach((key, index) => snapshot.cells.set(key, values[index] ?? null));
+  return snapshot;
+}
+
+export async function readWhole(store: Store, runId: string): Promise<Snapshot> {
+  await store.checkFormat();
+  const { rev, head, ...cells } = await store.connection.use((redis) => redis.hgetall(store.keys.run(runId)));
+  if (!rev || !head) throw noSuchRun(runId);
+  return { rev, head, cells: new Map(Object.entries(cells)), whole: true, current: null };
 }
 
 /** Null when there is no such run. */
 export async function readHead({ connection, keys }: Store, runId: string): Promise<Run | null> {
   const head = await connection.use((redis) => redis.hget(keys.run(runId), "head"));
   return head === null ? null : heads.decode(head);
+}
+
+function noSuchRun(runId: string): InvoqError {
+  return new InvoqError("not_found", `there is no run ${runId}; it may have passed its retention ("invoq runs list")`);
 }

@@ -8,6 +8,7 @@ import { Clock } from "./clock.js";
 import { Connection, DEFAULT_REDIS_URL, type RedisTarget, type Role } from "./connection.js";
 import { Jobs } from "./jobs.js";
 import { DEFAULT_NAMESPACE, FORMAT, Keys } from "./keys.js";
+import { Recent } from "./recent.js";
 import { Records } from "./records.js";
 import { Replicas } from "./replicas.js";
 
@@ -31,6 +32,7 @@ export class Store {
   readonly jobs: Jobs;
   readonly channels: Channels;
   readonly replicas: Replicas;
+  readonly recent = new Recent(this.clock);
   readonly records = new Records(this);
   /** Hears of failures that something else will make good. */
   warn: (error: unknown) => void = () => undefined;

@@ -10,10 +10,11 @@ import { nextWakeOf } from "../host/transition.js";
 import { releases } from "./admission.js";
 import { inBatches } from "./commit.js";
 import { waitIndexes } from "./events.js";
-import { jobIdOf, placeOf, retiredJobs } from "./job-shape.js";
+import { placeOf, retiredJobs } from "./job-shape.js";
 import { FORMAT, type Keys } from "./keys.js";
 import { closings, lineWrites } from "./lines.js";
 import type { Command } from "./scripts.js";
+import type { Snapshot } from "./snapshot.js";
 import { tallyWrites } from "./tallies.js";
 
 /** How long after a commit the sweep first makes sure that the run has its jobs. */
@@ -59,29 +60,39 @@ function isUndoing({ tasks }: Run): boolean {
   return tasks.some(({ kind }) => kind === "undo");
 }
 
+type Stored = Pick<Snapshot, "rev" | "head">;
+
 /** @param own The task whose job is making the change. */
-export function writesOf(keys: Keys, host: Host, head: string, before: Before, own?: number): Command[] {
+export function writesOf(keys: Keys, host: Host, stored: Stored, before: Before, own?: number): Command[] {
   return [
-    ...record(keys, host, head),
+    ...record(keys, host, stored),
     ...runIndexes(keys, host, before),
     ...listIndexes(keys, host),
-    ...releases(keys, host.run.id, before.tasks, host.run.tasks),
-    ...waitIndexes(keys, host.run.id, before.tasks, host.run.tasks, host.now),
+    ...(before.tasks.every(isPlainWork) && host.run.tasks.every(isPlainWork) ? [] : taskIndexes(keys, host, before)),
     ...lineWrites(keys, host.run.id, before.tickets, host.run.tickets, host.now),
-    ...closings(keys, host.run.id, before.tasks, host.run.tasks),
+
     ...tallyWrites(keys, host, before.standing),
     ...announcements(keys, host, before),
     ...jobUpkeep(keys, host, before, own),
   ];
 }
 
-function record(keys: Keys, { run, cells, trace }: Host, head: string): Command[] {
-  const set = ["head", head];
-  const deleted = [];
-  for (const [name, value] of cells.written) {
-    if (value === null) deleted.push(name);
-    else set.push(name, value);
-  }
+function isPlainWork(task: Task): boolean {
+  return task.kind === "work" && task.call === undefined;
+}
+
+function taskIndexes(keys: Keys, { run: { id, tasks }, now }: Host, before: Before): Command[] {
+  return [
+    ...releases(keys, id, before.tasks, tasks),
+    ...waitIndexes(keys, id, before.tasks, tasks, now),
+    ...closings(keys, id, before.tasks, tasks),
+  ];
+}
+
+function record(keys: Keys, { run, cells, trace }: Host, { rev, head }: Stored): Command[] {
+  const set = ["rev", rev, "head", head];
+  const deleted: string[] = [];
+  cells.written.forEach((value, name) => (value === null ? deleted.push(name) : set.push(name, value)));
   const entries = trace.map((entry) => JSON.stringify(entry));
   const key = keys.run(run.id);
   return [
@@ -120,7 +131,11 @@ function runIndexes(keys: Keys, host: Host, before: Before): Command[] {
   }
 
   const hasJobs = run.endedAt === null || run.tasks.length > 0;
-  commands.push(membership(keys.open, id, hasJobs ? Math.max(now, run.notBefore) + FIRST_CHECK_MS : null));
+  // Once a second is enough for a run that is moving.
+  const isFresh =
+    status === before.status && run.endedAt === null && Math.floor(now / 1000) === Math.floor(host.changedAt / 1000);
+  if (!isFresh)
+    commands.push(membership(keys.open, id, hasJobs ? Math.max(now, run.notBefore) + FIRST_CHECK_MS : null));
   const wakeAt = nextWakeOf(host);
   if (wakeAt !== before.wakeAt) commands.push(membership(keys.due, id, wakeAt));
   // An item goes with the run that it belongs to.
@@ -131,6 +146,7 @@ function runIndexes(keys: Keys, host: Host, before: Before): Command[] {
 
 function listIndexes(keys: Keys, { run, cells, now }: Host): Command[] {
   const commands: Command[] = [];
+  if (run.counts.approvals + run.counts.messages === 0 && !run.undoing.used) return commands;
   for (const { approval_id: id, status, role, created_at } of approvals.changed(cells)) {
     const at = Date.parse(created_at);
     for (const scope of role === null ? [undefined] : [undefined, role]) {
@@ -167,7 +183,7 @@ function jobUpkeep(keys: Keys, { run, now }: Host, before: Before, own?: number)
     return task?.kind !== "work" || task.stopping;
   });
   return [
-    ...interrupted.map((task): Command => ["PUBLISH", keys.abort, jobIdOf(run.id, task.id)]),
+    ...interrupted.map((task): Command => ["PUBLISH", keys.abort, `${run.id} ${task.id}`]),
     // The committer removes these jobs next. If it dies first, the sweep does.
     ...retiredJobs(run, before, own).map((job): Command => ["ZADD", keys.litter, now + FIRST_CHECK_MS, placeOf(job)]),
   ];

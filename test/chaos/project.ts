@@ -6,10 +6,11 @@ import { catalogOf, deferred, delegate, gated, invoke, step, UNDOABLE } from "..
 
 export const LIMIT = 3;
 export const CAPABILITIES = {
-  look: {},
+  look: { inline: true },
   refuse: {},
   charge: UNDOABLE,
-  ship: UNDOABLE,
+  ship: { ...UNDOABLE, inline: true },
+  stamp: { ...UNDOABLE, inline: true },
   pay: UNDOABLE,
   reserve: { ...UNDOABLE, idempotent: true },
 };
@@ -36,6 +37,7 @@ export const KINDS = {
     ends: "completed",
     does: ["ship", "reserve", "charge"],
   },
+  inline: { steps: [act("stamp"), act("look"), act("ship")], ends: "completed", does: ["stamp", "ship"] },
   fanned: { steps: [each], ends: "completed", does: items("charge") },
   limited: {
     steps: [act("charge"), act("ship")],

@@ -1,0 +1,73 @@
+// What a worker decides about a task before it acts: whether it can, on which terms, and its claim.
+import { NotLoaded } from "../engine/cells.js";
+import { assignmentOf, type Assignment } from "../host/assignments.js";
+import { claim, type Claimed } from "../host/claims.js";
+import type { Host } from "../host/host.js";
+import { findTask } from "../host/tasks.js";
+import { uniqueToken } from "../store/unique.js";
+import { isTracing } from "../tracing.js";
+import { offerForCall, offerForRollback } from "./agent-steps.js";
+import { offerForCompensation, offerForMandate, offerForStep } from "./handler-steps.js";
+import type { Offer } from "./performer.js";
+import { ancestryOf, type Ancestry } from "./spans.js";
+import type { Station } from "./station.js";
+
+export interface Taken {
+  task: number;
+  /** Unique to this execution. */
+  token: string;
+  assignment: Assignment;
+  offer: Offer;
+  wasUnserved: boolean;
+  ancestry?: Ancestry;
+  /** Absent if the claim has yet to be made. */
+  claimed?: Claimed;
+}
+
+/** Changes nothing. Null when the task no longer wants a worker. */
+export function consider(station: Station, host: Host, task: number, token: string): Taken | null {
+  const assignment = assignmentOf(host, task);
+  if (!assignment) return null;
+  const wasUnserved = "unserved" in (findTask(host, task) ?? {});
+  return { task, token, assignment, offer: offerFor(station, assignment), wasUnserved };
+}
+
+/** Makes the claim in the same commit, unless something has to be asked before it or waited for after it. */
+export function takeUp({ store }: Station, host: Host, taken: Taken): Taken {
+  const { task, token, offer } = taken;
+  if (offer.kind !== "ready") return taken;
+  taken.ancestry = ancestryOf(host, task);
+  if (!offer.claim) taken.claimed = { effect: null };
+  else if (!offer.admit && !host.run.item && store.replicas.wanted === 0) {
+    taken.claimed = claim(host, task, { token, ...offer.claim });
+  }
+  return taken;
+}
+
+/** A step that this worker has just added, and that may be done twice anyway, need not ask Redis again. */
+export function takeUpFromMemory(station: Station, runId: string, task: number): Taken | null {
+  const host = isTracing() ? undefined : station.store.recent.peek(runId);
+  try {
+    const taken = host && consider(station, host, task, uniqueToken());
+    const isPlain = taken?.assignment.kind === "handler" && taken.offer.kind === "ready" && !taken.offer.claim;
+    return host && isPlain ? takeUp(station, host, taken) : null;
+  } catch (error) {
+    if (error instanceof NotLoaded) return null;
+    throw error;
+  }
+}
+
+function offerFor({ equipment: { handlers, agents }, store }: Station, assignment: Assignment): Offer {
+  switch (assignment.kind) {
+    case "handler":
+      return offerForStep(handlers, assignment);
+    case "mandate":
+      return offerForMandate(handlers, assignment);
+    case "agent":
+      return offerForCall(agents, assignment, store.clock.now());
+    case "undo":
+      return assignment.effect.agent === null
+        ? offerForCompensation(handlers, assignment, store.clock.now())
+        : offerForRollback(agents, assignment, store.clock.now());
+  }
+}

@@ -1,0 +1,110 @@
+// One delivery of a job: the step that it has in hand, and the inline steps that it goes on to.
+import type { Job } from "bullmq";
+import type { Host } from "../host/host.js";
+import { carrierOf, reachedInline, setDown } from "../host/inline.js";
+import { placeOf } from "../store/job-shape.js";
+import type { Carrier } from "../host/run.js";
+import { uniqueToken } from "../store/unique.js";
+import { Brake } from "./brake.js";
+import { takeClaim } from "./claiming.js";
+import { Execution } from "./execution.js";
+import type { Hand, Station } from "./station.js";
+import { consider, takeUp, type Taken } from "./taking-up.js";
+
+/** A run goes on ahead of those that wait for this long. Then its next step queues behind them, as a job. */
+const TURN_MS = 1000;
+
+export class Turn implements Hand {
+  brake = new Brake();
+  worthWaitingFor = false;
+  /** Whether its last commit left the run with no task. */
+  leftNothing = false;
+  private next: Taken | null = null;
+  private readonly carrier: Carrier;
+
+  /** It hears of cancellations from now on, until `end`. */
+  constructor(
+    private readonly station: Station,
+    private readonly job: Job,
+    readonly runId: string,
+    public task: number | null,
+    private readonly since = station.store.clock.now(),
+  ) {
+    this.carrier = { place: placeOf({ queue: job.queueName, id: this.jobId }), token: job.token ?? "" };
+    station.hands.add(this);
+  }
+
+  get jobId(): string {
+    return this.job.id ?? "";
+  }
+
+  end(): void {
+    this.station.hands.delete(this);
+  }
+
+  /** Makes a change that moves the run on. If that reaches an inline step, the same commit takes it up. */
+  async advance<Result>(change: (host: Host) => Result, reads?: string[]): Promise<Result> {
+    const { station, since, task: own } = this;
+    const isOver = station.store.clock.now() - since > TURN_MS || station.phase === "stopping";
+    const token = uniqueToken();
+    const after = (host: Host): void => {
+      this.leftNothing = host.run.tasks.length === 0;
+      this.next = this.pick(host, token, isOver || this.brake.why !== null);
+      this.task = this.next?.task ?? null;
+    };
+    // What stops the next step must not abort the signal of one that has finished.
+    if (!this.brake.why) this.brake = new Brake();
+    const turnSince = isOver || own === null ? undefined : since;
+    return station.change(this.runId, change, {
+      own: own ?? undefined,
+      reads,
+      after,
+      turnSince,
+      forgets: own !== null,
+    });
+  }
+
+  private pick(host: Host, token: string, isOver: boolean): Taken | null {
+    const { station, carrier } = this;
+    // It has one already if the reply to this very commit was lost.
+    const carried = host.run.tasks
+      .filter((task) => task.kind === "work")
+      .filter((task) => carrierOf(task)?.token === carrier.token);
+    for (const task of carried.length > 0 || isOver ? carried : reachedInline(host)) {
+      const taken = station.equipment.queues.includes(task.queue) && consider(station, host, task.id, token);
+      if (!taken || taken.offer.kind === "unserved") continue;
+      task.carrier = carrier;
+      return takeUp(station, host, taken);
+    }
+    return null;
+  }
+
+  /** `unfinished` when the task has to go to another worker. */
+  async perform({ task, token, assignment, offer, ancestry, claimed }: Taken): Promise<"finished" | "unfinished"> {
+    const { station, runId, brake } = this;
+    for (const span of ancestry?.opened ?? []) span.end();
+    const execution = (effect: number | null): Execution =>
+      new Execution(station, assignment, { task, token, effect }, brake, (change) => this.advance(change));
+    if (offer.kind === "unserved") return "unfinished";
+    if (offer.kind !== "ready") return execution(null).conclude(offer);
+
+    this.worthWaitingFor = offer.claim !== null || assignment.kind === "undo";
+    if (claimed === undefined && offer.claim) {
+      claimed = await takeClaim(station, runId, task, { token, ...offer.claim }, brake);
+    }
+    if (claimed) return execution(claimed.effect).run(offer, ancestry?.parent ?? null);
+    if (offer.withdraw) await station.persist(offer.withdraw);
+    return "finished";
+  }
+
+  /** Runs the inline steps that follow, one after another. */
+  async carryOn(): Promise<void> {
+    for (let taken = this.next; taken; taken = this.next) {
+      this.next = null;
+      this.leftNothing = false;
+      if ((await this.perform(taken)) === "unfinished") {
+        await this.station.change(this.runId, (host) => setDown(host, this.carrier.token));
+      }
+    }
+  }
+}

@@ -1,0 +1,59 @@
+// Brings a run's jobs in line with its record.
+import type { Host } from "../host/host.js";
+import { carrierOf, setDown } from "../host/inline.js";
+import type { Task } from "../host/run.js";
+import { jobIdOf, parsePlace, retiredJobs, runJob, taskJob } from "./job-shape.js";
+import type { Options } from "./records.js";
+import { readHead } from "./snapshot.js";
+import type { Store } from "./store.js";
+import type { Before } from "./writes.js";
+
+/** After a commit, which stands whatever happens here: the run's own job, or else the sweep, adds what is missing. */
+export async function dispatch(store: Store, host: Host, before: Before, options: Options<never>): Promise<void> {
+  const hadJob = ({ id }: Task): boolean => before.tasks.some((was) => was.id === id && !carrierOf(was));
+  const added = host.run.tasks.filter((task) => !carrierOf(task) && !hadJob(task));
+  try {
+    // Add before removing, or the parent would wake for nothing.
+    if (added.length > 0) await addJobs(store, host, added, options.turnSince);
+    const retired = retiredJobs(host.run, before, options.own);
+    if (retired.length > 0) await Promise.all(retired.map((job) => store.jobs.remove(job)));
+  } catch (error) {
+    store.warn(error);
+  }
+}
+
+/**
+ * A task may have come and gone while this process stood still. Its job would find that out when it is delivered,
+ * but a delayed one could sleep for a year first, so the record is read again for those.
+ */
+async function addJobs(store: Store, host: Host, tasks: Task[], turnSince?: number): Promise<void> {
+  const plans = tasks.map((task) => taskJob(host, task, turnSince));
+  await Promise.all(plans.map((plan) => store.jobs.add(plan)));
+  const delayed = plans.filter(({ delayMs }) => delayMs > 0);
+  if (delayed.length === 0) return;
+  const run = await readHead(store, host.run.id);
+  const wanted = new Set(run?.tasks.map(({ id }) => jobIdOf(run.id, id)));
+  await Promise.all(delayed.filter(({ id }) => !wanted.has(id)).map((plan) => store.jobs.remove(plan)));
+}
+
+/** Adds whichever jobs of these tasks are missing. An inline step whose carrier is lost gets one of its own. */
+export async function restoreJobs(store: Store, host: Host, tasks: Task[]): Promise<void> {
+  await addJobs(
+    store,
+    host,
+    tasks.filter((task) => !carrierOf(task)),
+  );
+  for (const { place, token } of tasks.flatMap((task) => carrierOf(task) ?? [])) {
+    if (await store.jobs.isHeld(parsePlace(place), token)) continue;
+    await store.records.change(host.run.id, (latest) => setDown(latest, token));
+  }
+}
+
+/** The same for all the jobs of a run. */
+export async function repair(store: Store, runId: string): Promise<Host> {
+  const host = await store.records.change(runId, (host) => host);
+  const { run } = host;
+  if (run.status === "pending" || (run.item && run.endedAt === null)) await store.jobs.add(runJob(host));
+  await restoreJobs(store, host, run.tasks);
+  return host;
+}

@@ -1,0 +1,69 @@
+// What a step sends to Redis. Counts belong here, and times in the benchmark.
+import { expect, test } from "vitest";
+import { startRedis } from "./support/servers.js";
+import { step } from "./support/steps.js";
+import { until } from "./support/until.js";
+import { createWorld } from "./support/world.js";
+
+const LARGE = 2 ** 20;
+const run = ({ bytes = 90 }) => ({ text: "x".repeat(bytes) });
+const handlers = [
+  { id: "job", run },
+  { id: "effect", mutation: true, run },
+  { id: "inline", inline: true, run },
+  { id: "inline-effect", inline: true, mutation: true, run },
+];
+const stepsOf = (id, count) => Array.from({ length: count }, (_, n) => step(id, { store_as: `s${n}` }));
+
+/** What is sent about one run, for each of its steps. The write of a large output itself is left out. */
+async function trafficOf(steps) {
+  const redis = await startRedis("--appendonly no");
+  const world = await createWorld({ workflows: { w: steps }, handlers }, redis.url);
+  await world.worker();
+  const monitor = await redis.admin.monitor();
+  const sent = [];
+  let ended = false;
+  monitor.on("monitor", (_, args, source) => {
+    const text = args.join(" ");
+    ended ||= text.includes("run_closed");
+    // A script's text is sent once for each connection.
+    if (source !== "lua" && text.includes("run_"))
+      sent.push(args[0] === "eval" ? text.length - args[1].length : text.length);
+  });
+  await world.client.invoke("w");
+  await until(() => ended);
+  monitor.disconnect();
+  const bytes = sent.filter((size) => size < LARGE).reduce((sum, size) => sum + size);
+  return { requests: sent.length / steps.length, bytes: bytes / steps.length };
+}
+
+test.each([
+  ["job", 3, 4500],
+  ["effect", 4, 7500],
+  ["inline", 1, 2600],
+  ["inline-effect", 1, 3600],
+])("a step of kind %s takes %i requests, and under %i bytes, however long its run", async (id, requests, bytes) => {
+  const traffic = await trafficOf(stepsOf(id, 300));
+  // The rest is for the run itself, and for the turn that it gives up once a second.
+  expect(Math.round(traffic.requests)).toBe(requests);
+  expect(traffic.bytes).toBeLessThan(bytes);
+});
+
+test("a step neither reads nor sends a large earlier output", async () => {
+  const after = (bytes) => trafficOf([step("job", { input: { bytes } }), ...stepsOf("job", 100)]);
+  const [small, large] = [await after(90), await after(LARGE)];
+  expect([Math.round(large.requests), Math.round(large.bytes / small.bytes)]).toEqual([3, 1]);
+});
+
+test("any number of waits for results share one connection", async () => {
+  const redis = await startRedis();
+  const world = await createWorld({ workflows: { w: stepsOf("job", 1) }, handlers }, redis.url);
+  const runs = await world.client.invokeMany(Array(200).fill({ workflow: "w" }));
+  const results = Promise.all(runs.map(({ value }) => value.result()));
+  const subscribers = async () => (await redis.admin.client("LIST", "TYPE", "pubsub")).trim().split("\n");
+  await until(async () => (await subscribers()).join().includes("sub=200"));
+  expect(await subscribers()).toHaveLength(1);
+
+  await world.worker();
+  expect(new Set((await results).map(({ status }) => status))).toEqual(new Set(["completed"]));
+});
