@@ -55,7 +55,9 @@ export class Records {
   async change<Result>(runId: string, change: (host: Host) => Result, options: Options<Result> = {}): Promise<Result> {
     const apply = (): Promise<Applied<Result>> => this.apply(runId, change, options);
     const applying = this.underWay.get(runId)?.then(apply) ?? apply();
-    const leave = (): void => void (this.underWay.get(runId) === over && this.underWay.delete(runId));
+    const leave = (): void => {
+      if (this.underWay.get(runId) === over) this.underWay.delete(runId);
+    };
     const over = applying.then(leave, leave);
     this.underWay.set(runId, over);
     const { result, host, before } = await applying;
