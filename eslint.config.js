@@ -7,8 +7,9 @@ const pureLayers = ["host", "engine", "language"];
 /** The folders of src/ that each layer may import. Files directly in src/ are open to all of them. */
 const mayImport = {
   cli: ["server", "local-redis", "client", "runtime", "store", "agents", ...pureLayers],
-  server: ["client", "runtime", "store", "agents", ...pureLayers],
-  client: ["store", "agents", ...pureLayers],
+  testing: ["client", "runtime", "store", "agents", ...pureLayers],
+  server: ["client", "store", ...pureLayers],
+  client: ["store", ...pureLayers],
   runtime: ["store", "agents", ...pureLayers],
   store: pureLayers,
   agents: pureLayers,
@@ -43,7 +44,7 @@ export default defineConfig(
   { languageOptions: { globals: nodeGlobals } },
   { files: ["src/server/console/*.js"], languageOptions: { globals: browserGlobals } },
   {
-    files: ["src/**/*.ts", "workers/**/*.ts"],
+    files: ["src/**/*.ts", "workers/**/*.ts", "templates/**/*.ts"],
     extends: [tseslint.configs.strictTypeChecked],
     languageOptions: { parserOptions: { projectService: true, tsconfigRootDir: import.meta.dirname } },
     rules: {

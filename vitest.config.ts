@@ -6,7 +6,10 @@ const unitTests = "test/{language,engine,host}/**/*.test.ts";
 
 export default defineConfig({
   resolve: {
-    alias: { invoq: fileURLToPath(new URL("src/index.ts", import.meta.url)) },
+    alias: {
+      "invoq/testing": fileURLToPath(new URL("src/testing/index.ts", import.meta.url)),
+      invoq: fileURLToPath(new URL("src/index.ts", import.meta.url)),
+    },
   },
   test: {
     // Most of a test is waiting, so even a two-core machine has room for two.

@@ -5,6 +5,7 @@ import { staged, until } from "./stage.js";
 import { STEPS } from "./workloads.js";
 
 const RUNS_PER_WORKER = 200;
+const WARM_UP_RUNS_PER_WORKER = 500;
 
 /** Steps that wait 50 ms, ten at a time on each worker. */
 export async function fleet(settings) {
@@ -12,7 +13,7 @@ export async function fleet(settings) {
     staged(settings, async (stage) => {
       await Promise.all(Array.from({ length: size }, () => stage.worker({ concurrency: 10 })));
       const runs = size * RUNS_PER_WORKER;
-      await stage.run("io", runs / 4);
+      await stage.run("job", WARM_UP_RUNS_PER_WORKER * size);
       return { "steps/s": (runs * STEPS) / (await secondsFor(() => stage.run("io", runs))) };
     });
   printRatio(await compare(settings, { "one worker": of(1), four: of(4) }), "steps/s", "four", "one worker");

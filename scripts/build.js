@@ -1,17 +1,54 @@
 import { spawnSync } from "node:child_process";
-import { chmodSync, cpSync, rmSync } from "node:fs";
+import { createHash } from "node:crypto";
+import {
+  chmodSync,
+  cpSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
 import { createRequire } from "node:module";
 import { join } from "node:path";
-import { bundleBin } from "./bundle-bin.js";
+import { bundleBin, bundleMcp } from "./bundle.js";
+import { addCommonJs, keepPublicTypes } from "./entries.js";
 
+/** A digest of what `dist` was built from, so that nothing is built twice. */
+const STAMP = "dist/.stamp";
 const tsc = createRequire(import.meta.url).resolve("typescript/bin/tsc");
 
 process.chdir(join(import.meta.dirname, ".."));
-rmSync("dist", { recursive: true, force: true });
+const filesIn = (folder) =>
+  readdirSync(folder, { recursive: true })
+    .map((file) => join(folder, file))
+    .sort();
+const sources = [
+  ...filesIn("src"),
+  ...filesIn("scripts"),
+  ...readdirSync(".").filter((file) => file.endsWith(".json")),
+];
+const stamp = sources
+  .filter((file) => statSync(file).isFile())
+  .reduce((hash, file) => hash.update(file).update(readFileSync(file)), createHash("sha256"))
+  .digest("hex");
+if (existsSync(STAMP) && readFileSync(STAMP, "utf8") === stamp) process.exit();
 
+rmSync("dist", { recursive: true, force: true });
 const { status } = spawnSync(process.execPath, [tsc, "-p", "tsconfig.build.json"], { stdio: "inherit" });
 if (status !== 0) process.exit(status ?? 1);
 
 cpSync("src/server/console", "dist/server/console", { recursive: true });
-await bundleBin();
+
+const { fileSchemas } = await import("../dist/runtime/file-schemas.js");
+mkdirSync("dist/schemas");
+for (const [name, schema] of fileSchemas()) writeFileSync(`dist/schemas/${name}`, JSON.stringify(schema));
+rmSync("dist/runtime/file-schemas.js");
+
+addCommonJs(keepPublicTypes());
+await Promise.all([bundleBin(), bundleMcp()]);
+for (const part of ["http", "link", "stdio"]) rmSync(`dist/agents/mcp-${part}.js`);
 chmodSync("dist/cli/main.js", 0o755);
+writeFileSync(STAMP, stamp);

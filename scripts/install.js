@@ -21,7 +21,7 @@ const required = Object.entries(packages).filter(([folder, entry]) => folder && 
 if (!required.every(isInstalled)) {
   console.error("Installing dependencies with npm ci.");
   // Through the shell, because npm is a batch file on Windows.
-  const { status } = spawnSync("npm ci --include=dev --no-audit --no-fund", {
+  const { status } = spawnSync("npm ci --include=dev --ignore-scripts --no-audit --no-fund", {
     cwd: root,
     shell: true,
     stdio: "inherit",

@@ -31,3 +31,13 @@ export function messageOf(error: unknown): string {
   if (error instanceof Error) return error.message || error.name;
   return typeof error === "object" && error !== null && "message" in error ? String(error.message) : String(error);
 }
+
+/** Undefined if what it is about does not exist, as when a run has passed its retention. */
+export async function unlessGone<Value>(promise: Promise<Value>): Promise<Value | undefined> {
+  try {
+    return await promise;
+  } catch (error) {
+    if (error instanceof InvoqError && error.code === "not_found") return undefined;
+    throw error;
+  }
+}

@@ -1,11 +1,12 @@
 import type { Published, PublishOptions } from "./runtime/publish.js";
 import type { Worker, WorkerOptions } from "./runtime/worker.js";
 
-export { createClient, type Client, type ClientOptions, type Invocation } from "./client/client.js";
+export { createClient, type Client, type ClientOptions } from "./client/client.js";
 export type { CallHandle, CallOptions } from "./client/calls.js";
 export type { InvokeOptions, RunHandle } from "./client/invoke.js";
 export type { NoticeOf, SubscribeOptions } from "./client/subscribe.js";
 export type { TraceDocument } from "./client/trace.js";
+export type { Invocation, RunOf, WorkflowName, Workflows } from "./client/typed.js";
 export { InvoqError, type ErrorCode } from "./errors.js";
 export { defineCapability, defineMandate, StepError } from "./handlers.js";
 export type { Capability, Compensation, Handler, Mandate, StepContext } from "./handlers.js";

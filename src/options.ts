@@ -39,3 +39,8 @@ export const undoPolicy = z
 
 /** By shape, since whoever threw it may use another copy of invoq. */
 export const stepError = z.object({ name: z.literal("StepError"), retry: z.boolean(), acted: z.boolean() });
+
+export const callable = z.custom<(...args: unknown[]) => unknown>(
+  (value) => typeof value === "function",
+  "must be a function",
+);

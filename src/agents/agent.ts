@@ -26,6 +26,11 @@ export class Agent {
     private readonly secrets: Secrets,
   ) {}
 
+  /** The same agent, with these in place of its own endpoints. */
+  playedBy(endpoints: Endpoints): Agent {
+    return new Agent(this.entry, () => Promise.resolve(endpoints), this.checkOutput, this.secrets);
+  }
+
   get canRollBack(): boolean {
     return Boolean(this.entry.rollback_endpoint);
   }

@@ -27,7 +27,7 @@ async function load(member: string, address: string, folder: string): Promise<Se
     throw new BadSetting([member], message, "Mend it, or its path, which starts from the registry's folder.");
   });
   const exported = own(exports, name);
-  if (isFunction(exported)) return (request, control) => run(exported, request, control);
+  if (isFunction(exported)) return (request, control) => callFunction(exported, request, control);
   const functions = Object.keys(exports).filter((key) => isFunction(exports[key]));
   const fix = didYouMean(name, functions, "Export one under that name.");
   throw new BadSetting([member], `needs a function "${name}", which ${file} does not export`, fix);
@@ -38,7 +38,7 @@ function isFunction(value: unknown): value is AgentFunction {
 }
 
 /** A function cannot be killed, so this waits even for one that ignores its signal: what it did last still matters. */
-async function run(agent: AgentFunction, request: JsonObject, control: Control): Promise<Reply> {
+export async function callFunction(agent: AgentFunction, request: JsonObject, control: Control): Promise<Reply> {
   try {
     const returned = await agent(structuredClone(request), control);
     return await replyOf(null, () => bodyOf(returned === undefined ? {} : returned));

@@ -6,6 +6,7 @@ import { Client } from "../client/client.js";
 import { InvoqError, messageOf } from "../errors.js";
 import { parseDuration } from "../language/duration.js";
 import { decodeText, parseExactly } from "../language/text.js";
+import { runningDev } from "./dev-folder.js";
 import { inertJson } from "./terminal.js";
 
 const globalOptions = z.object({
@@ -14,8 +15,18 @@ const globalOptions = z.object({
   json: z.boolean().default(false),
 });
 
-export function globalsOf(command: Command): z.output<typeof globalOptions> {
+type Globals = z.output<typeof globalOptions>;
+
+export function flagsOf(command: Command): Globals {
   return globalOptions.parse(command.optsWithGlobals());
+}
+
+/** A command that is told of no Redis uses that of `invoq dev`, while that runs in this folder. */
+export function globalsOf(command: Command): Globals {
+  const flags = flagsOf(command);
+  const dev = flags.redis === undefined && !process.env.REDIS_URL ? runningDev() : undefined;
+  if (!dev?.redis) return flags;
+  return { ...flags, redis: dev.redis, namespace: flags.namespace ?? (process.env.INVOQ_NAMESPACE || dev.namespace) };
 }
 
 export function define(parent: Command, usage: string, description: string, ...examples: string[]): Command {
@@ -30,7 +41,7 @@ export function withPaging(command: Command): Command {
 }
 
 export function print<Value>(command: Command, value: Value, render: (value: Value) => string): void {
-  console.log(globalsOf(command).json ? inertJson(value, 2) : render(value));
+  console.log(flagsOf(command).json ? inertJson(value, 2) : render(value));
 }
 
 export async function withClient(command: Command, use: (client: Client) => Promise<void>): Promise<void> {

@@ -1,18 +1,18 @@
-import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Command } from "commander";
 import { Client } from "../client/client.js";
 import { systemUser } from "../client/shapes.js";
 import { EVERY_ROLE } from "../client/tokens.js";
 import { InvoqError } from "../errors.js";
-import type { ProjectOptions } from "../runtime/project.js";
 import { RIGHTS } from "../store/tokens.js";
-import { define, globalsOf, print } from "./command.js";
-import { port, toldToStop, withPort } from "./serve.js";
+import { define, flagsOf, print } from "./command.js";
+import { announceDev, claimDevFolder, DEV_FOLDER } from "./dev-folder.js";
+import type { DevProject } from "./dev-reload.js";
+import { port, withCatalog, withPort } from "./options.js";
+import { toldToStop } from "./serve.js";
 import { fields } from "./terminal.js";
-import { withProject } from "./worker.js";
 
-interface DevOptions extends ProjectOptions {
+interface DevOptions extends DevProject {
   port?: number;
   redisPort?: number;
   as?: string;
@@ -25,16 +25,13 @@ interface Addresses {
 
 type OnStop = (stop: () => unknown) => void;
 
-const FOLDER = ".invoq";
-
 export function addDevCommand(program: Command): void {
-  const description = `Run a private Redis, a worker and the console, with their data in ${FOLDER}/.`;
-  withPort(withProject(define(program, "dev", description, "dev", "dev --redis-port 6379 --as dana")))
-    .option("--catalog <path>", "a folder of workflow files, or one file (default: catalog)")
+  const description = `Run a private Redis, the console, and a worker that reloads on edits, with their data in ${DEV_FOLDER}/.`;
+  withPort(withCatalog(define(program, "dev", description, "dev", "dev --redis-port 6379 --as dana")))
     .option("--redis-port <n>", "the port of the private Redis (default: a free one)", port)
     .option("--as <name>", "whom the link signs in (default: the system user)")
     .action(async (options: DevOptions, command: Command) => {
-      const { redis, namespace } = globalsOf(command);
+      const { redis, namespace } = flagsOf(command);
       if (redis !== undefined) {
         throw new InvoqError(
           "invalid_input",
@@ -54,20 +51,20 @@ export function addDevCommand(program: Command): void {
 
 async function start(options: DevOptions, namespace: string | undefined, onStop: OnStop): Promise<Addresses> {
   const { port, redisPort, as = systemUser(), ...project } = options;
-  const [{ startLocalRedis }, { createWorker }, { startServer }] = await Promise.all([
+  const [{ startLocalRedis }, { keepWorking }, { startServer }] = await Promise.all([
     import("../local-redis/index.js"),
-    import("../runtime/worker.js"),
+    import("./dev-reload.js"),
     import("../server/server.js"),
   ]);
-  onStop(claimFolder());
-  const redis = await startLocalRedis({ dir: join(FOLDER, "redis"), port: redisPort });
+  onStop(claimDevFolder());
+  const redis = await startLocalRedis({ dir: join(DEV_FOLDER, "redis"), port: redisPort });
   onStop(() => redis.stop());
   const connection = { redis: redis.url, namespace };
 
   const server = await startServer({ ...connection, port });
   onStop(() => server.close());
-  const worker = await createWorker({ ...connection, ...project, grace: "5s" });
-  onStop(() => worker.close());
+  onStop(await keepWorking(project, connection));
+  announceDev({ redis: redis.url, namespace: namespace ?? process.env.INVOQ_NAMESPACE });
 
   const client = new Client(connection, "cli");
   onStop(() => client.close());
@@ -83,27 +80,5 @@ function render(addresses: Addresses): string {
     ["Console", addresses.console],
     ["Redis", addresses.redis],
   ]);
-  return `${lines}\n\nIn another terminal:\n  export REDIS_URL=${addresses.redis}\n  invoq run WORKFLOW --wait`;
-}
-
-/** Two Redis servers on one folder would ruin each other's files. Returns the way to let go of it. */
-function claimFolder(): () => void {
-  const file = join(FOLDER, "dev.pid");
-  mkdirSync(FOLDER, { recursive: true, mode: 0o700 });
-  writeFileSync(join(FOLDER, ".gitignore"), "*\n");
-  const holder = Number(readFileSync(file, { encoding: "utf8", flag: "a+" }));
-  if (holder > 0 && holder !== process.pid && isAlive(holder)) {
-    const fix = `stop it, or remove ${file} if that is some other program`;
-    throw new InvoqError("conflict", `invoq dev already runs in this folder, as process ${holder}; ${fix}`);
-  }
-  writeFileSync(file, String(process.pid));
-  return () => rmSync(file, { force: true });
-}
-
-function isAlive(pid: number): boolean {
-  try {
-    return process.kill(pid, 0);
-  } catch {
-    return false;
-  }
+  return `${lines}\n\nOther invoq commands in this folder use this Redis. For anything else:\n  export REDIS_URL=${addresses.redis}\n`;
 }

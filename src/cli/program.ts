@@ -6,19 +6,21 @@ import { addDevCommand } from "./dev.js";
 import { addEventCommands } from "./events.js";
 import { addFleetCommands } from "./fleet.js";
 import { addInboxCommands } from "./inbox.js";
+import { addInitCommand } from "./init.js";
 import { addRollbackCommands } from "./rollbacks.js";
 import { addRunCommand } from "./run.js";
 import { addRunsCommands } from "./runs.js";
 import { addServeCommand } from "./serve.js";
 import { inert } from "./terminal.js";
 import { addTokenCommands } from "./tokens.js";
+import { addTypesCommand } from "./types.js";
 import { addValidateCommands } from "./validate.js";
 import { addWorkerCommand } from "./worker.js";
 
 export function buildProgram(): Command {
   const program = new Command("invoq")
     .description("A durable, queue-backed worker for agent workflows.")
-    .option("--redis <url>", "where Redis is (default: REDIS_URL, else this machine)")
+    .option("--redis <url>", "where Redis is (default: REDIS_URL, else that of invoq dev here, else this machine)")
     .option("--namespace <name>", "which namespace to use (default: INVOQ_NAMESPACE, else default)")
     .option("--json", "print one JSON value")
     .configureHelp({ showGlobalOptions: true })
@@ -41,6 +43,7 @@ export function buildProgram(): Command {
     );
 
   for (const add of [
+    addInitCommand,
     addRunCommand,
     addRunsCommands,
     addApprovalCommands,
@@ -55,6 +58,7 @@ export function buildProgram(): Command {
     addTokenCommands,
     addFleetCommands,
     addValidateCommands,
+    addTypesCommand,
   ]) {
     add(program);
   }

@@ -2,7 +2,7 @@ import { Option, type Command } from "commander";
 import type { Client } from "../client/client.js";
 import type { InvokeOptions, RunHandle } from "../client/invoke.js";
 import { systemUser } from "../client/shapes.js";
-import { InvoqError } from "../errors.js";
+import { unlessGone } from "../errors.js";
 import { define, duration, print, readJson, withClient } from "./command.js";
 import { follow } from "./live.js";
 
@@ -41,12 +41,8 @@ export function addRunCommand(program: Command): void {
 export async function announce(command: Command, client: Client, run: RunHandle, wait = false): Promise<void> {
   if (wait) return follow(command, client, run.run_id, "settled");
   // An id can outlive its run.
-  const gone = (error: unknown): { run_id: string; status: string } => {
-    if (error instanceof InvoqError && error.code === "not_found")
-      return { run_id: run.run_id, status: "no longer kept" };
-    throw error;
-  };
-  print(command, await client.runs.show(run.run_id).catch(gone), ({ run_id, status }) => {
+  const kept = await unlessGone(client.runs.show(run.run_id));
+  print(command, kept ?? { run_id: run.run_id, status: "no longer kept" }, ({ run_id, status }) => {
     const said = run.created ? "Enqueued" : `That has a run already, which is ${status}:`;
     return `${said} ${run_id}\nFollow it: invoq runs watch ${run_id}`;
   });

@@ -1,16 +1,8 @@
 import { once } from "node:events";
-import { InvalidArgumentError, type Command } from "commander";
+import { type Command } from "commander";
 import type { ServerOptions } from "../server/server.js";
 import { define, globalsOf, print } from "./command.js";
-
-export function port(text: string): number {
-  if (/^\d{1,5}$/.test(text) && Number(text) <= 65_535) return Number(text);
-  throw new InvalidArgumentError("Give a port up to 65535, or 0 for any free one.");
-}
-
-export function withPort(command: Command): Command {
-  return command.option("--port <n>", "the port of the API and the console (default: 7470)", port);
-}
+import { withPort } from "./options.js";
 
 export function toldToStop(): Promise<unknown> {
   return Promise.race([once(process, "SIGINT"), once(process, "SIGTERM")]);

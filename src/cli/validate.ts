@@ -3,7 +3,7 @@ import { formatDiagnostic, stopsWorker, type Diagnostic } from "../language/diag
 import type { ProjectOptions } from "../runtime/project.js";
 import { define, globalsOf, print } from "./command.js";
 import { EXIT } from "./exit.js";
-import { withProject } from "./worker.js";
+import { withCatalog, withProject } from "./options.js";
 
 export function addValidateCommands(program: Command): void {
   withProject(
@@ -32,17 +32,15 @@ export function addValidateCommands(program: Command): void {
       },
     );
 
-  withProject(
+  withCatalog(
     define(program, "publish", "Make a catalog the current one, even if it is an earlier version.", "publish"),
-  )
-    .option("--catalog <path>", "a folder of workflow files, or one file (default: catalog)")
-    .action(async (options: ProjectOptions, command: Command) => {
-      const { publish } = await import("../runtime/publish.js");
-      const { redis, namespace } = globalsOf(command);
-      print(command, await publish({ ...options, redis, namespace }), ({ version, replaced }) => {
-        return replaced === version ? `Version ${version} is current already.` : `Version ${version} is now current.`;
-      });
+  ).action(async (options: ProjectOptions, command: Command) => {
+    const { publish } = await import("../runtime/publish.js");
+    const { redis, namespace } = globalsOf(command);
+    print(command, await publish({ ...options, redis, namespace }), ({ version, replaced }) => {
+      return replaced === version ? `Version ${version} is current already.` : `Version ${version} is now current.`;
     });
+  });
 }
 
 function summary(diagnostics: Diagnostic[], workflows: number): string {

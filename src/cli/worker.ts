@@ -1,19 +1,11 @@
 import type { Command } from "commander";
 import type { WorkerOptions } from "../runtime/worker.js";
 import { count, define, duration, globalsOf, list } from "./command.js";
-import { port, toldToStop } from "./serve.js";
-
-export function withProject(command: Command): Command {
-  return command
-    .option("--handlers <file>", "the handlers module (default: workers/handlers.ts)")
-    .option(
-      "--registry <file>",
-      "the agents (default: registry.yaml in the catalog, else .agent/agents/registry.yaml)",
-    );
-}
+import { port, withCatalog } from "./options.js";
+import { toldToStop } from "./serve.js";
 
 export function addWorkerCommand(program: Command): void {
-  withProject(
+  withCatalog(
     define(
       program,
       "worker",
@@ -22,7 +14,6 @@ export function addWorkerCommand(program: Command): void {
       "worker --queues default,deploys --grace 20m",
     ),
   )
-    .option("--catalog <path>", "a folder of workflow files, or one file (default: catalog)")
     .option("--concurrency <n>", "steps at once, on each queue (default: 50)", count)
     .option("--queues <a,b>", "the queues to take steps from (default: default)", list)
     .option("--lock-duration <duration>", "how long a silent worker keeps its steps (default: 15s)", duration)

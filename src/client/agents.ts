@@ -1,23 +1,18 @@
-import { z } from "zod";
 import { hint } from "../engine/inputs.js";
 import { InvoqError } from "../errors.js";
 import { callBack } from "../host/callbacks.js";
-import { calls, sideEffectsIn, type Call } from "../host/calls.js";
+import { calls } from "../host/calls.js";
 import { callDocument, type CallDocument } from "../host/effect-documents.js";
 import { parseId } from "../host/ids.js";
-import type { Failure, Success } from "../host/reports.js";
-import { compileSchema } from "../json-schema.js";
 import { digest } from "../language/digest.js";
-import type { Json } from "../language/json.js";
 import { name, parse } from "../options.js";
 import { agentStatuses, setAgentStatus } from "../store/admission.js";
 import { findHandoff, keepHandoff, type Handoff } from "../store/handoffs.js";
 import { runsStartingWith } from "../store/lists.js";
 import { listWorkers } from "../store/presence.js";
 import type { Store } from "../store/store.js";
-import { toJson } from "../values.js";
+import { completion, failure, lateCallError, type FailOptions, type Reported } from "./call-reports.js";
 import { resolveWithin, type Numbered } from "./resolve.js";
-import { remark } from "./shapes.js";
 
 export interface AgentDocument {
   id: string;
@@ -34,11 +29,6 @@ const CALL: Numbered = {
   list: "runs list",
   numbers: ({ cells }) => calls.all(cells).map(({ number }) => number),
 };
-const failing = z.strictObject({
-  message: remark.default("the agent reported that it failed"),
-  result: z.unknown().optional(),
-});
-
 export class Agents {
   constructor(private readonly store: Store) {}
 
@@ -92,38 +82,26 @@ export class Agents {
 
   /** Gives the result of a call that its agent accepted with a 202. Safe to send twice. */
   async complete(callId: string, result: unknown = {}): Promise<CallDocument> {
-    const output = toJson(result, "result");
-    return this.callBack(callId, output, async ({ outputSchema }) => {
-      const flaw = outputSchema && (await compileSchema(outputSchema, "result"))(output);
-      return flaw ? agentError(`its result does not fit output_schema: ${flaw}`, output) : { kind: "success", output };
-    });
+    return this.callBack(callId, completion(result));
   }
 
   /** Says that such a call has failed, which rolls it back. `result` may list its `side_effects`. */
-  async fail(callId: string, options: { message?: string | undefined; result?: unknown } = {}): Promise<CallDocument> {
-    const { message, result } = parse(failing, options);
-    const output = toJson(result ?? null, "result");
-    return this.callBack(callId, output, () => agentError(message, output));
+  async fail(callId: string, options: FailOptions = {}): Promise<CallDocument> {
+    return this.callBack(callId, failure(options));
   }
 
-  private async callBack(
-    id: string,
-    reply: Json,
-    judge: (call: Call) => Success | Failure | Promise<Success | Failure>,
-  ): Promise<CallDocument> {
+  private async callBack(id: string, { reply, judge }: Reported): Promise<CallDocument> {
     const { store } = this;
     const { runId, number } = await resolveWithin(store, id, CALL);
     const call = await store.records.change(runId, ({ cells }) => calls.get(cells, number));
     const from = { agent_id: call.agent, call_id: call.id, run_id: runId };
     const handoff = call.state === "running" ? await keepHandoff(store, from, reply) : undefined;
-    const outcome = { ...(await judge(call)), sideEffects: sideEffectsIn(reply), handoff };
+    const outcome = { ...(await judge(call)), handoff };
 
     const counted = await store.records.change(runId, (host) => callBack(host, number, digest(reply), outcome));
     const document = await store.records.change(runId, (host) => callDocument(host, calls.get(host.cells, number)));
     if (counted) return document;
-    const ending =
-      document.status === "success" ? "with another result" : "without this result, and is rolled back if it can be";
-    throw new InvoqError("conflict", `call ${call.id} has already ended ${ending}`);
+    throw lateCallError(document);
   }
 
   async handoff(id: string): Promise<Handoff> {
@@ -135,8 +113,4 @@ export class Agents {
       );
     return handoff;
   }
-}
-
-function agentError(message: string, output: Json): Failure {
-  return { kind: "failure", reason: "agent_error", message, retry: true, acted: true, output };
 }

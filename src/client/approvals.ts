@@ -4,7 +4,7 @@ import { InvoqError } from "../errors.js";
 import { approvals, type Approval } from "../host/approvals.js";
 import { waitingBehind } from "../host/behind.js";
 import { STEP_STOPPED } from "../host/fans.js";
-import { vote } from "../host/votes.js";
+import { vote, type Ballot } from "../host/votes.js";
 import { parse } from "../options.js";
 import { unlessStopped } from "../store/lines.js";
 import { listRows } from "../store/lists.js";
@@ -36,9 +36,19 @@ const APPROVAL: Numbered = {
 };
 
 const filter = z.strictObject({ ...paging, all: z.boolean().default(false), role: z.string().optional() });
-const ballot = { as: actor, digest: z.string().optional() };
-const approving = z.strictObject({ ...ballot, note: remark.optional() });
-const rejecting = z.strictObject({ ...ballot, reason: remark.optional() });
+const voting = { as: actor, digest: z.string().optional() };
+const approving = z.strictObject({ ...voting, note: remark.optional() });
+const rejecting = z.strictObject({ ...voting, reason: remark.optional() });
+
+export function approvalBallot(options: unknown, via: string): Ballot {
+  const { as: by, digest = null, note = null } = parse(approving, options);
+  return { id: randomUUID(), by, decision: "approved", note, digest, via };
+}
+
+export function rejectionBallot(options: unknown, via: string): Ballot {
+  const { as: by, digest = null, reason: note = null } = parse(rejecting, options);
+  return { id: randomUUID(), by, decision: "rejected", note, digest, via };
+}
 
 export class Approvals {
   /** @param door What the audit log says that votes came through. */
@@ -69,28 +79,20 @@ export class Approvals {
 
   /** The item stays `pending` until it has as many approvers as it needs. */
   async approve(id: string, options: VoteOptions & { note?: string | undefined } = {}): Promise<Approval> {
-    const { as, digest, note } = parse(approving, options);
-    return this.vote(id, "approved", as, digest, note);
+    return this.vote(id, approvalBallot(options, this.door));
   }
 
   async reject(id: string, options: VoteOptions & { reason?: string | undefined } = {}): Promise<Approval> {
-    const { as, digest, reason } = parse(rejecting, options);
-    return this.vote(id, "rejected", as, digest, reason);
+    return this.vote(id, rejectionBallot(options, this.door));
   }
 
-  private async vote(
-    id: string,
-    decision: "approved" | "rejected",
-    by: string,
-    digest?: string,
-    note?: string,
-  ): Promise<Approval> {
+  private async vote(id: string, ballot: Ballot): Promise<Approval> {
     const { runId, number } = await resolveWithin(this.store, id, APPROVAL);
     const { approvers } = (await this.store.catalogs.current()).catalog;
-    const cast = { id: randomUUID(), by, decision, note: note ?? null, digest: digest ?? null, via: this.door };
+
     const { records, keys } = this.store;
     try {
-      return await records.change(runId, (host) => vote(host, number, cast, approvers), {
+      return await records.change(runId, (host) => vote(host, number, ballot, approvers), {
         along: (_, run) => unlessStopped(keys, run),
       });
     } catch (error) {

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { CALL_WORKFLOW } from "../host/call-workflow.js";
 import { callsOf, type CallDocument } from "../host/effect-documents.js";
 import type { Host } from "../host/host.js";
+import { hasEnded } from "../host/run.js";
 import { name, parse, positiveDuration, type Duration } from "../options.js";
 import { enqueue } from "../store/enqueue.js";
 import type { Store } from "../store/store.js";
@@ -66,7 +67,7 @@ export async function invokeAgent(
   return {
     call_id: runId,
     run_id: runId,
-    result: (waiting) => until(store, runId, ({ endedAt }) => endedAt !== null, onlyCallOf, waiting),
+    result: (waiting) => until(store, runId, hasEnded, onlyCallOf, waiting),
   };
 }
 

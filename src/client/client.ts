@@ -10,19 +10,15 @@ import { invokeAgent, type CallHandle, type CallOptions } from "./calls.js";
 import { examine } from "./doctor.js";
 import { Events } from "./events.js";
 import { Inbox } from "./inbox.js";
-import { invoke, type InvokeOptions, type RunHandle } from "./invoke.js";
+import { invocationOf, invoke, type InvokeOptions, type RunHandle } from "./invoke.js";
 import { Rollbacks } from "./rollbacks.js";
 import { Runs } from "./runs.js";
 import { subscribe, type NoticeOf, type NoticeType, type SubscribeOptions } from "./subscribe.js";
 import { Tokens } from "./tokens.js";
+import type { Invocation, InvokeArguments, RunOf, WorkflowName } from "./typed.js";
 import { workflowsOf, type WorkflowDocument } from "./workflows.js";
 
 export type ClientOptions = StoreOptions;
-
-export interface Invocation extends InvokeOptions {
-  workflow: string;
-  input?: unknown;
-}
 
 /** All that producers and operators can do. It needs only Redis, and starts no worker. */
 export class Client {
@@ -51,17 +47,21 @@ export class Client {
   }
 
   /** Resolves once Redis has the run. After a rejection, the same `id` is safe to send again. */
-  invoke(workflow: string, input: unknown = {}, options: InvokeOptions = {}): Promise<RunHandle> {
-    return invoke(this.store, () => this.store.catalogs.current(), workflow, input, options);
+  invoke<Name extends WorkflowName>(workflow: Name, ...rest: InvokeArguments<Name>): Promise<RunHandle<RunOf<Name>>>;
+  async invoke(workflow: string, input: unknown = {}, options: InvokeOptions = {}): Promise<RunHandle> {
+    return invoke(this.store, () => this.store.catalogs.current(), invocationOf(workflow, input, options));
   }
 
   /** One refusal does not hold up the others. */
+  invokeMany<const Each extends Invocation>(
+    invocations: readonly Each[],
+  ): Promise<PromiseSettledResult<RunHandle<RunOf<Each["workflow"]>>>[]>;
   invokeMany(invocations: readonly Invocation[]): Promise<PromiseSettledResult<RunHandle>[]> {
     let edition: Promise<Edition> | undefined;
     const current = (): Promise<Edition> => (edition ??= this.store.catalogs.current());
     return Promise.allSettled(
       invocations.map(async ({ workflow, input = {}, ...options }) =>
-        invoke(this.store, current, workflow, input, options),
+        invoke(this.store, current, invocationOf(workflow, input, options)),
       ),
     );
   }

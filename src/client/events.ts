@@ -5,7 +5,7 @@ import { isObject, member, type JsonObject } from "../language/json.js";
 import { name, parse } from "../options.js";
 import { deliver } from "../store/delivery.js";
 import { keepEvent } from "../store/events.js";
-import { QUEUES } from "../store/job-shape.js";
+import { QUEUES, type EventData } from "../store/job-shape.js";
 import type { Store } from "../store/store.js";
 import { toJsonObject } from "../values.js";
 import { callerId } from "./invoke.js";
@@ -25,6 +25,27 @@ const eventOptions = z.strictObject({
   sourceKind: name.optional(),
 });
 
+export function eventOf(eventType: string, data: unknown, options: EventOptions, now: number): EventData {
+  const { id, as, sourceKind } = parse(eventOptions, options);
+  const type = parse(name, eventType, "type");
+  const raw = toJsonObject(data, "data", MAX_EVENT_BYTES);
+  // The data may be a whole canonical event already.
+  const given = (key: string): JsonObject | undefined => [member(raw, key)].find(isObject);
+  const source = { kind: "api", name: as, ...given("source"), ...(sourceKind && { kind: sourceKind }) };
+  const defaults = { timestamp: timestamp(now), anchors: [] };
+  const event = {
+    ...defaults,
+    ...raw,
+    event_id: id,
+    event_type: type,
+    source,
+    raw: given("raw") ?? raw,
+    canonical: given("canonical") ?? raw,
+  };
+
+  return { id, type, event, principal: as };
+}
+
 export class Events {
   constructor(private readonly store: Store) {}
 
@@ -32,24 +53,9 @@ export class Events {
    * Resolves, with the event as workflows will see it, once Redis has it.
    * `as` is the principal that a wait's `accept_from` is compared with.
    */
-  async send(eventType: string, data: unknown = {}, options: EventOptions = {}): Promise<JsonObject> {
-    const { id, as, sourceKind } = parse(eventOptions, options);
-    const type = parse(name, eventType, "type");
-    const raw = toJsonObject(data, "data", MAX_EVENT_BYTES);
-    // The data may be a whole canonical event already.
-    const given = (key: string): JsonObject | undefined => [member(raw, key)].find(isObject);
-    const source = { kind: "api", name: as, ...given("source"), ...(sourceKind && { kind: sourceKind }) };
-    const defaults = { timestamp: timestamp(Date.now()), anchors: [] };
-    const event = {
-      ...defaults,
-      ...raw,
-      event_id: id,
-      event_type: type,
-      source,
-      raw: given("raw") ?? raw,
-      canonical: given("canonical") ?? raw,
-    };
-
+  async send(eventType: string, given: unknown = {}, options: EventOptions = {}): Promise<JsonObject> {
+    const data = eventOf(eventType, given, options, Date.now());
+    const { id, type, ...delivery } = data;
     const { store } = this;
     const token = `event-${randomUUID()}`;
     await store.checkFormat();
@@ -57,14 +63,14 @@ export class Events {
       queue: QUEUES.events,
       id: token,
       name: type,
-      data: { id, type, event, principal: as },
+      data,
       delayMs: 0,
       parent: null,
     });
     // The event is accepted. If this fails, its job makes it good.
-    await keepEvent(store, id, type, token, { event, principal: as })
+    await keepEvent(store, id, type, token, delivery)
       .then((kept) => kept && deliver(store, kept))
       .catch(store.warn);
-    return event;
+    return delivery.event;
   }
 }

@@ -3,7 +3,8 @@ import { z } from "zod";
 import { InvoqError } from "../errors.js";
 import type { Edition } from "../host/catalog.js";
 import { runDocument, type RunDocument } from "../host/documents.js";
-import { problemWithRun } from "../host/lifecycle.js";
+import { problemWithRun, type Invocation } from "../host/lifecycle.js";
+import { hasEnded, hasSettled } from "../host/run.js";
 import type { Attendance } from "../language/model.js";
 import { duration, name, parse, positiveDuration, type Duration } from "../options.js";
 import { enqueue, findEarlier } from "../store/enqueue.js";
@@ -28,14 +29,14 @@ export interface InvokeOptions {
   onFail?: "rollback" | undefined;
 }
 
-export interface RunHandle {
+export interface RunHandle<Run = RunDocument> {
   readonly run_id: string;
   /** False when `id` already had a run. */
   readonly created: boolean;
   /** The run once it is final, however it ended. */
-  result(options?: WaitOptions): Promise<RunDocument>;
+  result(options?: WaitOptions): Promise<Run>;
   /** The same, or the run as soon as it is parked for a person. */
-  settled(options?: WaitOptions): Promise<RunDocument>;
+  settled(options?: WaitOptions): Promise<Run>;
 }
 
 export const callerId = z.string().min(1).max(1000);
@@ -54,22 +55,14 @@ export function handleOf(store: Store, runId: string, created: boolean): RunHand
   return {
     run_id: runId,
     created,
-    result: (options) => until(store, runId, ({ endedAt }) => endedAt !== null, runDocument, options),
-    settled: (options) =>
-      until(store, runId, ({ endedAt, parked }) => endedAt !== null || parked, runDocument, options),
+    result: (options) => until(store, runId, hasEnded, runDocument, options),
+    settled: (options) => until(store, runId, hasSettled, runDocument, options),
   };
 }
 
-/** @param current Read once for many invocations, and only if one of them gets that far. */
-export async function invoke(
-  store: Store,
-  current: () => Promise<Edition>,
-  workflow: string,
-  input: unknown,
-  options: InvokeOptions,
-): Promise<RunHandle> {
+export function invocationOf(workflow: string, input: unknown, options: InvokeOptions): Invocation {
   const { id, dedupeFor, as, delay, timeout, attendance, onFail } = parse(invokeOptions, options);
-  const invocation = {
+  return {
     workflow: parse(name, workflow, "workflow"),
     input: toJsonObject(input, "input"),
     key: id,
@@ -80,10 +73,17 @@ export async function invoke(
     delayMs: delay,
     timeoutMs: timeout,
   };
+}
+
+/** @param current Read once for many invocations. */
+export async function invoke(
+  store: Store,
+  current: () => Promise<Edition>,
+  invocation: Invocation,
+): Promise<RunHandle> {
   const edition = await current();
   // With nothing published yet, the first worker checks it.
-  const problem =
-    edition.version === null ? null : problemWithRun(edition, invocation.workflow, invocation.input, as ?? null);
+  const problem = edition.version === null ? null : problemWithRun(edition, invocation);
   if (problem === null) {
     const { runId, created } = await enqueue(store, invocation);
     return handleOf(store, runId, created);

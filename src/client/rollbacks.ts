@@ -10,7 +10,7 @@ import { resolveRun, resolveWithin, upTo } from "./resolve.js";
 import { actor, paging, remark, type Acting, type Paging } from "./shapes.js";
 
 const ROLLBACK = { noun: "rollback", list: "rollbacks list" };
-const resolving = z.strictObject({ as: actor, note: remark.trim().min(1, "say what was done about it") });
+export const resolving = z.strictObject({ as: actor, note: remark.trim().min(1, "say what was done about it") });
 
 export class Rollbacks {
   constructor(private readonly store: Store) {}

@@ -20,7 +20,7 @@ export interface RunFilter extends Paging {
 }
 
 const filter = z.strictObject({ ...paging, status: z.enum(STATUSES).optional(), workflow: z.string().optional() });
-const cancelling = z.strictObject({ as: actor, reason: remark.optional() });
+export const cancelling = z.strictObject({ as: actor, reason: remark.optional() });
 
 export class Runs {
   constructor(private readonly store: Store) {}

@@ -1,4 +1,4 @@
-import type { Run } from "../host/run.js";
+import { hasEnded, hasSettled } from "../host/run.js";
 import { readTrace } from "../store/lists.js";
 import type { Store } from "../store/store.js";
 import { traceDocuments, type TraceDocument } from "./trace.js";
@@ -36,7 +36,7 @@ export async function watch(
   const stopListening = await store.channels.listen(store.keys.progress(runId), read);
   try {
     read();
-    const isOver = ({ endedAt, parked }: Run): boolean => endedAt !== null || (parked && options.until === "settled");
+    const isOver = options.until === "settled" ? hasSettled : hasEnded;
     const run = await until(store, runId, isOver, runDocument, options);
     read();
     await reading;

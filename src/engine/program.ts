@@ -2,6 +2,7 @@ import { InvoqError, messageOf } from "../errors.js";
 import { compileSchema, type Check } from "../json-schema.js";
 import type { Step, Workflow } from "../language/model.js";
 import { plainSchema } from "../language/plainSchema.js";
+import { targetOf } from "../language/target.js";
 
 /** These change only the bookkeeping of a run, and have to be idempotent. */
 export const NEVER_COMPENSATED = new Set(["checkpoint", "rollback", "audit", "persist"]);
@@ -9,13 +10,6 @@ export const NEVER_COMPENSATED = new Set(["checkpoint", "rollback", "audit", "pe
 /** Whether the step changes the world. A call to an agent may too, which only the registry can say. */
 export function isEffect(step: Step): boolean {
   return step.capability === "execute" || (step.mutation && !NEVER_COMPENSATED.has(step.capability));
-}
-
-/** The workflow that an `invoke` names in so many words, or else nothing. */
-function targetOf({ capability, workflowId, bindings }: Step): string {
-  if (capability !== "invoke" || workflowId !== null) return workflowId ?? "";
-  const bound = bindings.kind === "map" ? bindings.entries.find(([key]) => key === "workflow")?.[1] : undefined;
-  return bound?.kind === "literal" && typeof bound.value === "string" ? bound.value : "";
 }
 
 /** A workflow, indexed for the engine. */

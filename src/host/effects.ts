@@ -99,6 +99,10 @@ export function isUndone({ rollback }: Effect): boolean {
   return rollback?.status === "completed" || rollback?.status === "restored" || rollback?.status === "resolved";
 }
 
+export function isOpenRollback({ rollback }: Effect): boolean {
+  return rollback?.status === "pending" || rollback?.status === "held" || rollback?.status === "failed";
+}
+
 export function mayStand(effect: Effect): boolean {
   return effect.outcome !== "none" && !isUndone(effect);
 }

@@ -8,6 +8,7 @@ import type { Failure, Fault } from "../engine/state.js";
 import { digest } from "../language/digest.js";
 import type { Json, JsonObject } from "../language/json.js";
 import type { ForEach } from "../language/model.js";
+import { maxValueBytes } from "../values.js";
 import { DEFAULT_QUEUE } from "./catalog.js";
 import { beginEffect, effects, mayStand, type Effect } from "./effects.js";
 import type { Host } from "./host.js";
@@ -173,6 +174,10 @@ export function stopFan(host: Host, fan: FanTask): void {
   host.run.tasks.push({ ...newTask(host, fan.step), kind: "halt", fan: fan.id });
 }
 
+export function haveEnded({ completed, failed, cancelled }: Tally, count: number): boolean {
+  return completed + failed + cancelled >= count;
+}
+
 export function isFanBusy({ tally, created, total, stopping }: FanTask): boolean {
   return stopping === true || created < total || tally.queued + tally.active > 0 || tally.parked + tally.limited === 0;
 }
@@ -202,7 +207,7 @@ export interface Joined {
 }
 
 /** Safe to apply twice. */
-export function joinFan(host: Host, taskId: number, { tally, items, firstFailure }: Joined, limitBytes: number): void {
+export function joinFan(host: Host, taskId: number, { tally, items, firstFailure }: Joined): void {
   const { run, cells } = host;
   const fan = fanOf(host, taskId);
   if (!fan) return;
@@ -225,7 +230,7 @@ export function joinFan(host: Host, taskId: number, { tally, items, firstFailure
     answer(at, { kind: "Error", code: "R402", message, cause: error });
   } else if (items) answer(at, { kind: "Output", value: outputOf(items, host.now - fan.startedAt, tally) });
   else {
-    const message = `the results of its ${fan.total} items are together larger than the limit of ${limitBytes} bytes. Every item has run; have '${workflow}' return less`;
+    const message = `the results of its ${fan.total} items are together larger than the limit of ${maxValueBytes()} bytes. Every item has run; have '${workflow}' return less`;
     answer(at, { kind: "Error", code: "R402", message, reason: "invalid_output", final: true });
   }
 }

@@ -35,6 +35,13 @@ export class Host {
     return this.run.engine.now;
   }
 
+  /** Null when the transition has changed nothing but the clock. */
+  headIfChanged(before: string): string | null {
+    const head = JSON.stringify(this.run);
+    if (this.cells.written.size + this.trace.length + this.audit.length > 0) return head;
+    return head.replace(`"now":${this.now}`, `"now":${this.changedAt}`) === before ? null : head;
+  }
+
   /** Adds an entry to the audit log, which outlives the run. */
   record(type: string, entry: JsonObject): void {
     const { id, item } = this.run;

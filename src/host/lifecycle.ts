@@ -92,9 +92,7 @@ export function isOver({ engine: { ending } }: Run): boolean {
 /** Why a run of this workflow would be refused, or null. */
 export function problemWithRun(
   { program }: Edition,
-  workflow: string,
-  input: JsonObject,
-  requestedBy: string | null,
+  { workflow, input, requestedBy = null }: Invocation,
 ): string | null {
   const problem = problemWithCall(program, workflow, input);
   if (problem || requestedBy !== null || !program.forbidsSelf(workflow)) return problem;
@@ -111,7 +109,9 @@ export function start(host: Host, maxParallel: number | null = null): void {
   const manual = edition.program.find(run.engine.workflow)?.workflow.triggers.find(({ kind }) => kind === "manual");
   run.engine.attendance = run.attendance ?? manual?.attendance ?? "auto";
   const input = frameInputs.get(host.cells, ROOT_FRAME);
-  const problem = run.agent === null && problemWithRun(edition, run.engine.workflow, input, run.requestedBy);
+  const problem =
+    run.agent === null &&
+    problemWithRun(edition, { workflow: run.engine.workflow, input, requestedBy: run.requestedBy });
   if (problem) abort(host.machine, { code: "R402", message: problem, reason: "refused" });
   else startEngine(host.machine, input);
 }

@@ -1,4 +1,5 @@
 // The head of a run's record: the engine's state, and what the host is doing about it.
+import { Table } from "../engine/cells.js";
 import type { Failure, State } from "../engine/state.js";
 import type { Json } from "../language/json.js";
 import type { Attendance } from "../language/model.js";
@@ -184,6 +185,17 @@ export interface Run {
   openAlerts: number;
   /** Effects may have been left standing that nobody has been told of. */
   untold: boolean;
+}
+
+export const heads = new Table<Run>("head");
+
+export function hasEnded({ endedAt }: Run): boolean {
+  return endedAt !== null;
+}
+
+/** It has ended, or nothing moves until a person decides. */
+export function hasSettled(run: Run): boolean {
+  return hasEnded(run) || run.parked;
 }
 
 /** The `x-for-each` steps that the run is part of, outermost first. */

@@ -20,7 +20,7 @@ export function taskFor(host: Host, { step, frame, pass }: At): Placed {
 }
 
 export function removeTask({ run }: Host, task: Task): void {
-  run.tasks = run.tasks.filter((other) => other !== task);
+  run.tasks = run.tasks.filter(({ id }) => id !== task.id);
 }
 
 export function findTask({ run }: Host, id: number): Task | undefined {

@@ -3,7 +3,7 @@ import { hostname } from "node:os";
 import { resolve } from "node:path";
 import { Worker as Consumer, type Job } from "bullmq";
 import { exportRun } from "../artifacts.js";
-import { InvoqError } from "../errors.js";
+import { unlessGone } from "../errors.js";
 import type { Notice } from "../host/documents.js";
 import { Subscription } from "../store/feed.js";
 import { QUEUES } from "../store/job-shape.js";
@@ -62,7 +62,7 @@ export async function startConsuming(
     ...(artifacts === undefined ? [] : [exportTo(station, artifacts)]),
   ];
   const consumers = queuesOf(station, settings).map(([queue, process, concurrency = BOOKKEEPING_CONCURRENCY]) =>
-    new Consumer(queue, (job) => process(station, job).catch(forgetDeletedRun), {
+    new Consumer(queue, (job) => unlessGone(process(station, job)), {
       connection: store.connection.redis,
       prefix: store.keys.queues,
       concurrency,
@@ -75,7 +75,7 @@ export async function startConsuming(
       skipVersionCheck: barsInfo,
       settings: { repeatStrategy },
     })
-      .on("error", station.warn)
+      .on("error", (error) => isAboutStrayChild(error) || station.warn(error))
       .on("failed", (job, error) => station.warnAbout(labelsOfJob(job), error))
       .on("lockRenewalFailed", (jobIds) => station.abort("lock_lost", ({ jobId }) => jobIds.includes(jobId))),
   );
@@ -107,11 +107,11 @@ async function drain(station: Station, consumers: Consumer[], graceMs: number): 
 
 /** Workers on one machine that write to one folder share the work. */
 function exportTo({ store, warn }: Station, folder: string): Subscription {
-  const write = ({ run_id }: Notice): Promise<unknown> => exportRun(store, run_id, folder).catch(forgetDeletedRun);
+  const write = ({ run_id }: Notice): Promise<unknown> => unlessGone(exportRun(store, run_id, folder));
   return new Subscription(store, `artifacts ${hostname()} ${resolve(folder)}`, write, warn);
 }
 
-/** A job can outlive its run, and then has nothing to do. */
-function forgetDeletedRun(error: unknown): void {
-  if (!(error instanceof InvoqError && error.code === "not_found")) throw error;
+/** The sweep has added a step's job again just as its run ended. Both jobs find that out at their next delivery. */
+function isAboutStrayChild({ message }: Error): boolean {
+  return message.includes("has pending dependencies");
 }

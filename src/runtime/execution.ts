@@ -6,6 +6,7 @@ import { giveBack, NOT_AN_EFFECT, noteProgress, recordSideEffect } from "../host
 import type { Host } from "../host/host.js";
 import { report, SETTLE_MS, type Outcome, type Report } from "../host/reports.js";
 import type { TraceParent } from "../host/spans.js";
+import type { Json } from "../language/json.js";
 import { keepHandoff } from "../store/handoffs.js";
 import { LONGEST_TIMER_MS, within } from "../timing.js";
 import { toJson } from "../values.js";
@@ -51,7 +52,7 @@ export class Execution {
       if (lettingGo) return "unfinished";
       // Two attempts should not overlap.
       await within(SETTLE_MS, performed);
-      await this.report({ ...NEVER_STARTED, message: "it did not finish before its timeout" });
+      await this.report(TIMED_OUT);
       return "finished";
     }
     if (!lettingGo) await this.passTime();
@@ -144,7 +145,7 @@ export class Execution {
       // Handlers seldom wait for this, so it must not reject.
       progress: async (update) => {
         try {
-          const json = toJson(update ?? null, "progress", MAX_NOTE_BYTES);
+          const json = toNote(update ?? null, "progress");
           await this.station.change(runId, (host) => noteProgress(host, task, json));
         } catch (error) {
           this.warn(error);
@@ -162,7 +163,7 @@ export class Execution {
   private async record(entry: unknown): Promise<void> {
     const { task, token, effect } = this.identity;
     if (effect === null) throw new InvoqError("invalid_input", NOT_AN_EFFECT);
-    const json = toJson(entry, "the effect", MAX_NOTE_BYTES);
+    const json = toNote(entry, "the effect");
     const position = this.recorded++;
     await this.station.change(this.assignment.runId, (host) => recordSideEffect(host, task, token, position, json));
   }
@@ -175,3 +176,10 @@ const NEVER_STARTED = {
   retry: true,
   acted: false,
 } as const;
+
+export const TIMED_OUT = { ...NEVER_STARTED, message: "it did not finish before its timeout" };
+
+/** What a handler says on the side, of its progress or its effects. */
+export function toNote(value: unknown, name: string): Json {
+  return toJson(value, name, MAX_NOTE_BYTES);
+}

@@ -5,13 +5,9 @@ import { DEFAULT_QUEUE } from "../host/catalog.js";
 import { importModule } from "../import-module.js";
 import { isObject, type JsonObject } from "../language/json.js";
 import { closest } from "../language/suggest.js";
-import { describeIssues, name, queueName, undoPolicy } from "../options.js";
+import { callable, describeIssues, name, queueName, undoPolicy } from "../options.js";
 import { toJson } from "../values.js";
 
-const callable = z.custom<(...args: unknown[]) => unknown>(
-  (value) => typeof value === "function",
-  "must be a function",
-);
 // By shape, since the handlers may use another copy of zod.
 const schema = z.custom<z.ZodType>(
   (value) => value instanceof Object && "safeParseAsync" in value,

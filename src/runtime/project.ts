@@ -35,13 +35,15 @@ export interface Project {
   handlers: Handlers;
   agents: Map<string, Agent>;
   webhooks: Webhook[];
+  /** What the handlers and agents say of each capability, with its schemas. */
+  declarations: Declaration[];
   diagnostics: Diagnostic[];
 }
 
 const DEFAULT_HANDLERS = ["ts", "mts", "js", "mjs"].map((extension) => `workers/handlers.${extension}`);
 const BUILT_IN = new Set(["invoke", "delegate", "checkpoint", "rollback", "audit"]);
 
-const approversSchema = z.strictObject({
+export const approversSchema = z.strictObject({
   approvers: z.array(z.strictObject({ name, roles: z.array(z.string()).default([]) })),
 });
 
@@ -58,25 +60,25 @@ export async function readProject(options: ProjectOptions, queues?: string[]): P
   const agents = registry?.agents ?? [];
   const approvers = readApprovers(folder);
 
-  const offers = offersOf(handlers, agents);
+  const servings = servingsOf(handlers, agents);
   const { workflows, diagnostics } = await loadCatalog(path, {
-    declarations: offers,
+    declarations: servings,
     // A broken registry has its own diagnostics, and needs none for each step that names one of its agents.
     ...((registry ? registry.diagnostics.length === 0 : queues) && { agents: agents.map(({ entry }) => entry.id) }),
-    ...(queues && { serves: (step: Step) => whyUnserved(step, offers, queues) }),
+    ...(queues && { serves: (step: Step) => whyUnserved(step, servings, queues) }),
   });
 
   const byId = (a: { id: string }, b: { id: string }): number => (a.id < b.id ? -1 : Number(a.id > b.id));
   const catalog: Catalog = {
     workflows,
-    providers: offers.map(({ input, output, runnable, ...provider }) => provider).sort(byId),
+    providers: servings.map(({ input, output, runnable, ...provider }) => provider).sort(byId),
     agents: agents.map(({ entry: { id, queue, idempotent } }) => ({ id, queue, idempotent })).sort(byId),
     mandates: handlers.mandates.map(({ mandate: id, queue }) => ({ id, queue })).sort(byId),
     approvers: approvers.list,
   };
   if (!diagnostics.some(({ severity }) => severity === "error")) await new Program(workflows).prepare();
   const loaded = await loadAgents(agents, queues ?? []);
-  const aboutAgents = [...loaded.diagnostics, ...agents.flatMap((agent) => problemsOf(agent, offers))];
+  const aboutAgents = [...loaded.diagnostics, ...agents.flatMap((agent) => problemsOf(agent, servings))];
   const hooks =
     registryFile && registry?.diagnostics.length === 0 ? readWebhooks(registryFile, queues !== undefined) : null;
   const all = [
@@ -86,7 +88,14 @@ export async function readProject(options: ProjectOptions, queues?: string[]): P
     ...approvers.diagnostics,
     ...diagnostics,
   ];
-  return { catalog, handlers, agents: loaded.agents, webhooks: hooks?.webhooks ?? [], diagnostics: all };
+  return {
+    catalog,
+    handlers,
+    agents: loaded.agents,
+    webhooks: hooks?.webhooks ?? [],
+    declarations: servings,
+    diagnostics: all,
+  };
 }
 
 /** Throws unless a worker could start on the project. */
@@ -95,10 +104,10 @@ export function requireValid({ diagnostics }: Project): void {
   if (problems.length > 0) throw new InvoqError("invalid_catalog", problems.map(formatInOneLine).join("\n"));
 }
 
-type Offer = Provider & Declaration & { runnable: boolean };
+type Serving = Provider & Declaration & { runnable: boolean };
 
-function offersOf({ capabilities }: Handlers, agents: Registered[]): Offer[] {
-  const handled = capabilities.map((capability): Offer => {
+function servingsOf({ capabilities }: Handlers, agents: Registered[]): Serving[] {
+  const handled = capabilities.map((capability): Serving => {
     const { id, domain, risk, mutation, requiresApproval, requiresCheckpoint, queue, idempotent, inline } = capability;
     const schemas = {
       // A rollback handler is also given the snapshot, which no step binds.
@@ -109,9 +118,9 @@ function offersOf({ capabilities }: Handlers, agents: Registered[]): Offer[] {
     return { id, domain, ...flags, ...schemas, queue, inline, agent: null, runnable: capability.run !== undefined };
   });
   const served = agents.flatMap(({ entry: { id: agent, serves, queue, idempotent, read_only } }) =>
-    serves.map((id): Offer => {
+    serves.map((id): Serving => {
       // A handler without `run` may declare what the agent serves. Otherwise an agent that can act is taken to.
-      const declared = handled.find((offer) => offer.id === id && offer.domain === null && !offer.runnable);
+      const declared = handled.find((serving) => serving.id === id && serving.domain === null && !serving.runnable);
       const flags = {
         risk: "low",
         mutation: !read_only && !isStandard(id),
@@ -133,16 +142,16 @@ function offersOf({ capabilities }: Handlers, agents: Registered[]): Offer[] {
       };
     }),
   );
-  const isServed = ({ id, domain, runnable }: Offer): boolean =>
-    !runnable && domain === null && served.some((offer) => offer.id === id);
-  return [...handled.filter((offer) => !isServed(offer)), ...served];
+  const isServed = ({ id, domain, runnable }: Serving): boolean =>
+    !runnable && domain === null && served.some((serving) => serving.id === id);
+  return [...handled.filter((serving) => !isServed(serving)), ...served];
 }
 
-function problemsOf(agent: Registered, offers: Offer[]): Diagnostic[] {
+function problemsOf(agent: Registered, servings: Serving[]): Diagnostic[] {
   const { id, serves, read_only } = agent.entry;
   const problems: Diagnostic[] = [];
   for (const capability of serves) {
-    const [first, second] = offers.filter((offer) => offer.id === capability && offer.domain === null);
+    const [first, second] = servings.filter((serving) => serving.id === capability && serving.domain === null);
     const acts =
       first?.mutation === true || own(CAPABILITIES, capability)?.mutation === true || capability === "execute";
     if (second || BUILT_IN.has(capability)) {
@@ -161,12 +170,12 @@ function problemsOf(agent: Registered, offers: Offer[]): Diagnostic[] {
   return problems;
 }
 
-function whyUnserved({ capability, domain, wait, quorum }: Step, offers: Offer[], queues: string[]): string | null {
-  const offer = providerFor(offers, capability, domain);
-  if (offer?.runnable === false && queues.includes(offer.queue)) {
-    return `"${capability}" is declared without run, on queue "${offer.queue}", which this worker takes`;
+function whyUnserved({ capability, domain, wait, quorum }: Step, servings: Serving[], queues: string[]): string | null {
+  const serving = providerFor(servings, capability, domain);
+  if (serving?.runnable === false && queues.includes(serving.queue)) {
+    return `"${capability}" is declared without run, on queue "${serving.queue}", which this worker takes`;
   }
-  if (offer || BUILT_IN.has(capability) || wait || quorum) return null;
+  if (serving || BUILT_IN.has(capability) || wait || quorum) return null;
   return `no handler or agent serves "${capability}"${domain === null ? "" : ` in domain "${domain}"`}`;
 }
 

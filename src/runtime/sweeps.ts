@@ -1,6 +1,6 @@
 // Chores that catch what no job will: deadlines, missing jobs, leftover jobs. Each does a bounded amount at a time.
 import { setTimeout as sleep } from "node:timers/promises";
-import { InvoqError } from "../errors.js";
+import { unlessGone } from "../errors.js";
 import { markUnserved } from "../host/claims.js";
 import { postpone, strike, takeDue } from "../store/agenda.js";
 import { repair } from "../store/dispatch.js";
@@ -50,12 +50,9 @@ async function sweep(
   ageMs = 0,
 ): Promise<boolean> {
   const due = await takeDue(store, key, BATCH, FIRST_CHECK_MS, ageMs);
-  const visits = due.map((member) =>
-    visit(member).catch((error: unknown) => {
-      if (error instanceof InvoqError && error.code === "not_found") return strike(store, key, member);
-      throw error;
-    }),
-  );
+  const visits = due.map(async (member) => {
+    if (!(await unlessGone(visit(member).then(() => true)))) await strike(store, key, member);
+  });
   await Promise.all(visits);
   return due.length === BATCH;
 }

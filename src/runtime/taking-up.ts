@@ -6,8 +6,7 @@ import type { Host } from "../host/host.js";
 import { findTask } from "../host/tasks.js";
 import { uniqueToken } from "../store/unique.js";
 import { isTracing } from "../tracing.js";
-import { offerForCall, offerForRollback } from "./agent-steps.js";
-import { offerForCompensation, offerForMandate, offerForStep } from "./handler-steps.js";
+import { offerFor } from "./offers.js";
 import type { Offer } from "./performer.js";
 import { ancestryOf, type Ancestry } from "./spans.js";
 import type { Station } from "./station.js";
@@ -29,7 +28,13 @@ export function consider(station: Station, host: Host, task: number, token: stri
   const assignment = assignmentOf(host, task);
   if (!assignment) return null;
   const wasUnserved = "unserved" in (findTask(host, task) ?? {});
-  return { task, token, assignment, offer: offerFor(station, assignment), wasUnserved };
+  return {
+    task,
+    token,
+    assignment,
+    offer: offerFor(station.equipment, assignment, station.store.clock.now()),
+    wasUnserved,
+  };
 }
 
 /** Makes the claim in the same commit, unless something has to be asked before it or waited for after it. */
@@ -54,20 +59,5 @@ export function takeUpFromMemory(station: Station, runId: string, task: number):
   } catch (error) {
     if (error instanceof NotLoaded) return null;
     throw error;
-  }
-}
-
-function offerFor({ equipment: { handlers, agents }, store }: Station, assignment: Assignment): Offer {
-  switch (assignment.kind) {
-    case "handler":
-      return offerForStep(handlers, assignment);
-    case "mandate":
-      return offerForMandate(handlers, assignment);
-    case "agent":
-      return offerForCall(agents, assignment, store.clock.now());
-    case "undo":
-      return assignment.effect.agent === null
-        ? offerForCompensation(handlers, assignment, store.clock.now())
-        : offerForRollback(agents, assignment, store.clock.now());
   }
 }

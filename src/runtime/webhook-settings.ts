@@ -7,7 +7,7 @@ import { name } from "../options.js";
 import { readSettings } from "../settings-file.js";
 import { isSigningSecret } from "../webhook-signature.js";
 
-const written = z.strictObject({
+export const webhookEntry = z.strictObject({
   id: name,
   url: z.string(),
   secret: z.string().optional(),
@@ -17,7 +17,9 @@ const written = z.strictObject({
 
 const fileSchema = z.object({
   webhooks: z
-    .array(written.refine(({ secret, format }) => secret !== undefined || format === "slack", { path: ["secret"] }))
+    .array(
+      webhookEntry.refine(({ secret, format }) => secret !== undefined || format === "slack", { path: ["secret"] }),
+    )
     .refine((hooks) => new Set(hooks.map(({ id }) => id)).size === hooks.length, "each must have an id of its own")
     .default([]),
 });
@@ -27,11 +29,11 @@ const expanded = z.object({
   secret: z.string().refine(isSigningSecret, "is not whsec_ followed by 24 to 64 bytes in base64").optional(),
 });
 
-export type Webhook = z.output<typeof written>;
+export type Webhook = z.output<typeof webhookEntry>;
 
 /** @param expand Only a worker needs the variables that they name. */
 export function readWebhooks(file: string, expand: boolean): { webhooks: Webhook[]; diagnostics: Diagnostic[] } {
-  const { settings, diagnostics, locate } = readSettings(file, fileSchema, Object.keys(written.shape));
+  const { settings, diagnostics, locate } = readSettings(file, fileSchema, Object.keys(webhookEntry.shape));
   if (!expand) return { webhooks: [], diagnostics };
   const webhooks = (settings?.webhooks ?? []).map((hook, index) => {
     const { url, secret } = hook;

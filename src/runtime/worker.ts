@@ -29,7 +29,7 @@ export async function createWorker(options: WorkerOptions = {}): Promise<Worker>
   const log = options.logger ?? pino({ level: process.env.LOG_LEVEL ?? "info" }, process.stderr);
   for (const diagnostic of project.diagnostics) log.warn(formatInOneLine(diagnostic));
 
-  const { diagnostics, ...equipment } = project;
+  const { diagnostics, declarations, ...equipment } = project;
   const { catalog } = project;
   const store = new Store(options, "worker");
   const station = new Station({

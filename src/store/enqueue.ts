@@ -1,32 +1,20 @@
 // Makes new runs: those that callers ask for, and the items of an `x-for-each`.
-import { randomInt } from "node:crypto";
 import { SpanKind, SpanStatusCode } from "@opentelemetry/api";
 import { Cells } from "../engine/cells.js";
 import { InvoqError } from "../errors.js";
 import { NO_EDITION, type Edition } from "../host/catalog.js";
 import { Host } from "../host/host.js";
 import { createRun, start, type Invocation } from "../host/lifecycle.js";
+import { reservationOf, runReserved } from "../host/reservations.js";
 import { transition } from "../host/transition.js";
-import { digest } from "../language/digest.js";
 import { asParent, isTracing, startSpan } from "../tracing.js";
 import { commit, type Along } from "./commit.js";
 import { runJob } from "./job-shape.js";
 import { serveLine } from "./lines.js";
 import { Refused } from "./records.js";
 import type { Store } from "./store.js";
-import { uniqueToken } from "./unique.js";
+import { newRunId, uniqueToken } from "./unique.js";
 import { NOTHING, writesOf } from "./writes.js";
-
-// Without i, l, o and u, which are misread.
-const ALPHABET = "0123456789abcdefghjkmnpqrstvwxyz";
-
-function newRunId(): string {
-  return `run_${Array.from({ length: 16 }, () => ALPHABET.charAt(randomInt(32))).join("")}`;
-}
-
-function fingerprintOf({ workflow, input }: Invocation): string {
-  return digest([workflow, input]).slice(0, 32);
-}
 
 function newHost({ clock }: Store, id: string, invocation: Invocation, edition: Edition): Host {
   const cells = new Cells(new Map(), true);
@@ -105,7 +93,7 @@ function reservation({ keys }: Store, invocation: Invocation, runId: string): Al
   const key = keys.dedupe(invocation.key);
   return {
     guards: [{ command: ["EXISTS", key], expected: "0" }],
-    commands: [["SET", key, `${runId} ${fingerprintOf(invocation)}`]],
+    commands: [["SET", key, reservationOf(runId, invocation)]],
   };
 }
 
@@ -116,8 +104,6 @@ export async function findEarlier(store: Store, invocation: Invocation): Promise
   const key = keys.dedupe(invocation.key);
   // An id is written with its run. The first sending may have ended at the wait for replicas.
   const stored = await (replicas.wanted > 0 ? replicas.read(["get", key]) : connection.use((redis) => redis.get(key)));
-  const [runId, fingerprint] = stored?.split(" ") ?? [];
-  if (runId === undefined || fingerprint === fingerprintOf(invocation)) return runId ?? null;
-  const taken = `the id ${JSON.stringify(invocation.key)} belongs to ${runId}`;
-  throw new InvoqError("conflict", `${taken}, which has another workflow or input; use a new id`);
+
+  return stored === null ? null : runReserved(stored, invocation);
 }

@@ -11,7 +11,7 @@ import { Script, text, type Command } from "./scripts.js";
 import type { Store } from "./store.js";
 
 export const KEPT_PER_TYPE = 1000;
-const KEPT_FOR_MS = 24 * 3_600_000;
+export const KEPT_FOR_MS = 24 * 3_600_000;
 const PAGE = 50;
 
 export interface KeptEvent extends Delivery {

@@ -42,6 +42,7 @@ export const eventData = z.object({
   event: z.record(z.string(), z.json()),
   principal: z.string(),
 });
+export type EventData = z.output<typeof eventData>;
 /** `held` is the due time of a firing that waits for the run before it. */
 export const tickData = z.object({ trigger: z.string(), held: z.number().optional() });
 

@@ -3,7 +3,7 @@
 import { z } from "zod";
 import { fanLineOf, grant } from "../host/places.js";
 import { fansAbove, type Run, type Task, type Ticket } from "../host/run.js";
-import { InvoqError } from "../errors.js";
+import { unlessGone } from "../errors.js";
 import type { Along } from "./commit.js";
 import type { Keys } from "./keys.js";
 import { Script, type Command } from "./scripts.js";
@@ -91,13 +91,9 @@ export async function serveLine(store: Store, line: string): Promise<void> {
   const { connection, keys, records } = store;
   const tell = async (member: string): Promise<void> => {
     const [, runId, id] = ticket.parse(member.split(" "));
-    await records
-      .change(runId, (host) => grant(host, id))
-      .catch(async (error: unknown) => {
-        if (!(error instanceof InvoqError && error.code === "not_found")) throw error;
-        // Somebody has deleted the run by hand.
-        await connection.use((redis) => redis.lrem(keys.line(line), 1, member));
-      });
+    const granted = await unlessGone(records.change(runId, (host) => grant(host, id)));
+    // Somebody has deleted the run by hand.
+    if (granted === undefined) await connection.use((redis) => redis.lrem(keys.line(line), 1, member));
   };
   for (;;) {
     const members = await owed.run(connection, keys.line(line), [keys.holders(line), keys.lines, line]);

@@ -3,12 +3,12 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Cells, NotLoaded } from "../engine/cells.js";
 import { Host } from "../host/host.js";
 import { fanLineOf } from "../host/places.js";
-import type { Run } from "../host/run.js";
+import { heads, type Run } from "../host/run.js";
 import { transition } from "../host/transition.js";
 import { commit, type Along } from "./commit.js";
 import { dispatch } from "./dispatch.js";
 import { linesMoved, serveLine } from "./lines.js";
-import { heads, readCells, readWhole, type Snapshot } from "./snapshot.js";
+import { readCells, readWhole, type Snapshot } from "./snapshot.js";
 import type { Store } from "./store.js";
 import { syncTally } from "./tallies.js";
 import { uniqueToken } from "./unique.js";
@@ -108,7 +108,7 @@ export class Records {
         continue;
       }
 
-      const head = changedHead(host, snapshot);
+      const head = host.headIfChanged(snapshot.head);
       // Only a commit proves that a remembered revision is still the latest.
       if (head === null && !confirmed) continue;
       if (head !== null && !(await this.commit({ result, host, before }, snapshot, head, options))) {
@@ -147,13 +147,6 @@ export class Records {
     host.cells.written.forEach((value, key) => snapshot.cells.set(key, value));
     return true;
   }
-}
-
-/** Null when the transition changed nothing but the clock. */
-function changedHead({ run, cells, trace, audit, changedAt }: Host, snapshot: Snapshot): string | null {
-  const head = JSON.stringify(run);
-  if (cells.written.size + trace.length + audit.length > 0) return head;
-  return head.replace(`"now":${run.engine.now}`, `"now":${changedAt}`) === snapshot.head ? null : head;
 }
 
 /** What a change means for other runs. The commit has put it on an agenda, so the sweep does whatever fails here. */

@@ -1,11 +1,10 @@
 // Redis replicates in the background, so a failover can lose what it has acknowledged. This waits for the replicas.
 import { z } from "zod";
 import { InvoqError } from "../errors.js";
-import type { Run } from "../host/run.js";
+import { heads, type Run } from "../host/run.js";
 import { Connection, type RedisTarget } from "./connection.js";
 import type { Keys } from "./keys.js";
 import { text, type Command } from "./scripts.js";
-import { heads } from "./snapshot.js";
 
 const WAIT_MS = 2000;
 

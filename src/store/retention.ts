@@ -1,6 +1,6 @@
 // Deletes a run that has been closed for long enough, with everything that points to it.
 import { z } from "zod";
-import { InvoqError } from "../errors.js";
+import { unlessGone } from "../errors.js";
 import { approvals } from "../host/approvals.js";
 import { effects } from "../host/effects.js";
 import { itemIdsOf } from "../host/fans.js";
@@ -31,7 +31,7 @@ export async function deleteRun(store: Store, runId: string): Promise<boolean> {
   const items = fans.filter(({ items }) => items?.run === runId).flatMap(itemIdsOf);
   let kept = false;
   for (let from = 0; from < items.length; from += BATCH) {
-    const deleted = await Promise.all(items.slice(from, from + BATCH).map((id) => deleteRun(store, id).catch(isGone)));
+    const deleted = await Promise.all(items.slice(from, from + BATCH).map((id) => unlessGone(deleteRun(store, id))));
     kept ||= deleted.includes(false);
   }
   if (kept) return false;
@@ -43,11 +43,6 @@ export async function deleteRun(store: Store, runId: string): Promise<boolean> {
     commands: erasures(store.keys, host),
   };
   return (await commit(store.connection, change)) === "committed";
-}
-
-function isGone(error: unknown): true {
-  if (error instanceof InvoqError && error.code === "not_found") return true;
-  throw error;
 }
 
 function erasures(keys: Keys, { run, cells }: Host): Command[] {

@@ -1,12 +1,9 @@
 // Reads a run's record, or as much of it as a transition has asked for.
 import { z } from "zod";
-import { Table } from "../engine/cells.js";
 import { InvoqError } from "../errors.js";
-import type { Run } from "../host/run.js";
+import { heads, type Run } from "../host/run.js";
 import { NOW, Script, text } from "./scripts.js";
 import type { Store } from "./store.js";
-
-export const heads = new Table<Run>("head");
 
 /** A record at one revision. */
 export interface Snapshot {

@@ -1,6 +1,6 @@
 // The Redis commands that store one transition: the record itself, its trace, and every index that follows it.
 import { approvals } from "../host/approvals.js";
-import { effects } from "../host/effects.js";
+import { effects, isOpenRollback } from "../host/effects.js";
 import { standingOf, type Standing } from "../host/fans.js";
 import type { Host } from "../host/host.js";
 import { idOf } from "../host/ids.js";
@@ -158,10 +158,9 @@ function listIndexes(keys: Keys, { run, cells, now }: Host): Command[] {
     const at = Date.parse(created_at);
     commands.push(membership(keys.inbox("all"), id, at), membership(keys.inbox("open"), id, acknowledged ? null : at));
   }
-  for (const { number, rollback } of run.undoing.used ? effects.changed(cells) : []) {
-    const open = rollback && ["pending", "held", "failed"].includes(rollback.status);
-    const id = idOf("undo", run.id, number);
-    commands.push(open ? ["ZADD", keys.rollbacks, "NX", now, id] : ["ZREM", keys.rollbacks, id]);
+  for (const effect of run.undoing.used ? effects.changed(cells) : []) {
+    const id = idOf("undo", run.id, effect.number);
+    commands.push(isOpenRollback(effect) ? ["ZADD", keys.rollbacks, "NX", now, id] : ["ZREM", keys.rollbacks, id]);
   }
   return commands;
 }

@@ -1,0 +1,59 @@
+// The two files of the package that have other packages inside them.
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { dirname, join, posix, relative, resolve, sep } from "node:path";
+import { build } from "esbuild";
+
+const { dependencies } = JSON.parse(readFileSync(new URL("../package.json", import.meta.url), "utf8"));
+
+/** Opening a few hundred small modules is most of the time that a short command takes. */
+export function bundleBin() {
+  // What a command loads on demand stays in the library's files, and both must throw the same `InvoqError`.
+  return bundle(
+    "dist/cli/main.js",
+    ({ kind }, target) => kind === "dynamic-import" || target === resolve("dist/errors.js"),
+  );
+}
+
+/** The part of the MCP SDK that is used is under a tenth of what installing it would cost every producer. */
+export function bundleMcp() {
+  const isOwn = ({ path, resolveDir }) => path.startsWith(".") && resolveDir === resolve("dist/agents");
+  const isInstalled = ({ path }) => Object.keys(dependencies).some((name) => `${path}/`.startsWith(`${name}/`));
+  return bundle("dist/agents/mcp.js", (request, target) =>
+    isOwn(request) ? !/mcp[\w-]*\.js$/.test(target) : isInstalled(request),
+  );
+}
+
+async function bundle(file, staysOutside) {
+  const setup = ({ onResolve }) =>
+    onResolve({ filter: /./ }, (request) => {
+      const { kind, path, resolveDir } = request;
+      const target = resolve(resolveDir, path);
+      if (kind === "entry-point" || !staysOutside(request, target)) return undefined;
+      const fromFile = `./${relative(dirname(file), target).replaceAll(sep, posix.sep)}`;
+      return { path: path.startsWith(".") ? fromFile : path, external: true };
+    });
+  const { metafile } = await build({
+    entryPoints: [file],
+    outfile: file,
+    allowOverwrite: true,
+    bundle: true,
+    platform: "node",
+    format: "esm",
+    // ioredis is CommonJS, and requires Node's own modules.
+    banner: {
+      js: 'import { createRequire as requireFrom } from "node:module"; const require = requireFrom(import.meta.url);',
+    },
+    plugins: [{ name: "outside", setup }],
+    metafile: true,
+  });
+  const packages = Object.keys(metafile.inputs).flatMap(
+    (input) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(input) ?? [],
+  );
+  writeFileSync(`${file}.LICENSES.txt`, [...new Set(packages)].map(licenceOf).join("\n\n"));
+}
+
+function licenceOf(folder) {
+  const file = readdirSync(folder).find((name) => /^licen[cs]e/i.test(name));
+  if (!file) throw new Error(`${folder} has no licence file, so it cannot be bundled.`);
+  return `${folder.split("node_modules/").at(-1)}\n\n${readFileSync(join(folder, file), "utf8")}`;
+}

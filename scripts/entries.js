@@ -1,0 +1,26 @@
+// The package's two entries, for ESM and for CommonJS.
+import { cpSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+
+const ENTRIES = ["index", join("testing", "index")];
+
+/** Removes the declarations that no entry leads to, and returns the others. */
+export function keepPublicTypes() {
+  const reached = new Set(ENTRIES.map((entry) => `${entry}.d.ts`));
+  for (const file of reached) {
+    const imports = readFileSync(join("dist", file), "utf8").matchAll(/"(\.[./\w-]+)\.js"/g);
+    for (const [, path] of imports) reached.add(join(dirname(file), `${path}.d.ts`));
+  }
+  for (const file of readdirSync("dist", { recursive: true })) {
+    if (file.endsWith(".d.ts") && !reached.has(file)) rmSync(join("dist", file));
+  }
+  return reached;
+}
+
+/** Node requires the very same modules, so there is one copy of the code. TypeScript needs the types twice. */
+export function addCommonJs(declarations) {
+  for (const file of declarations) cpSync(join("dist", file), join("dist/cjs", file));
+  writeFileSync("dist/cjs/package.json", '{ "type": "commonjs" }\n');
+  writeFileSync("dist/cjs/index.js", 'module.exports = require("../index.js");\n');
+  writeFileSync("dist/cjs/testing/index.js", 'module.exports = require("../../testing/index.js");\n');
+}

@@ -1,0 +1,54 @@
+// What an agent that answered 202 says later.
+import { z } from "zod";
+import { InvoqError } from "../errors.js";
+import { sideEffectsIn, type Call } from "../host/calls.js";
+import type { CallDocument } from "../host/effect-documents.js";
+import type { Failure, Success } from "../host/reports.js";
+import { compileSchema } from "../json-schema.js";
+import type { Json } from "../language/json.js";
+import { parse } from "../options.js";
+import { toJson } from "../values.js";
+import { remark } from "./shapes.js";
+
+export interface Reported {
+  reply: Json;
+  judge: (call: Call) => Promise<Success | Failure>;
+}
+
+export interface FailOptions {
+  message?: string | undefined;
+  result?: unknown;
+}
+
+const failing = z.strictObject({
+  message: remark.default("the agent reported that it failed"),
+  result: z.unknown().optional(),
+});
+
+export function completion(result: unknown): Reported {
+  const reply = toJson(result, "result");
+  return {
+    reply,
+    async judge({ outputSchema }) {
+      const flaw = outputSchema && (await compileSchema(outputSchema, "result"))(reply);
+      if (flaw) return agentError(`its result does not fit output_schema: ${flaw}`, reply);
+      return { kind: "success", output: reply, sideEffects: sideEffectsIn(reply) };
+    },
+  };
+}
+
+export function failure(options: FailOptions): Reported {
+  const { message, result } = parse(failing, options);
+  const reply = toJson(result ?? null, "result");
+  return { reply, judge: () => Promise.resolve(agentError(message, reply)) };
+}
+
+function agentError(message: string, output: Json): Failure {
+  const sideEffects = sideEffectsIn(output);
+  return { kind: "failure", reason: "agent_error", message, retry: true, acted: true, output, sideEffects };
+}
+
+export function lateCallError({ call_id, status }: CallDocument): InvoqError {
+  const ending = status === "success" ? "with another result" : "without this result, and is rolled back if it can be";
+  return new InvoqError("conflict", `call ${call_id} has already ended ${ending}`);
+}

@@ -1,0 +1,119 @@
+// A catalog's inputs and results as TypeScript, for `client.invoke`.
+import type { Json } from "../json.js";
+import type { Declaration, Input, Step, Workflow } from "../model.js";
+import { targetOf } from "../target.js";
+import { Contracts } from "./contracts.js";
+import { typeOfSchema } from "./fromSchema.js";
+import type { Type } from "./type.js";
+
+/** A name, whether it may be absent, and its type. */
+type Member = [string, boolean, string];
+
+export function declarationsOf(workflows: Workflow[], capabilities: Declaration[]): string {
+  const contracts = new Contracts(capabilities);
+  const names = new Set(workflows.map(({ name }) => name));
+  const members = workflows.map(({ name, inputs, steps }): Member => {
+    const results = steps.map((step): Member => [
+      step.storeAs,
+      mayBeAbsent(step, steps),
+      outputOf(step, contracts, names),
+    ]);
+    return [
+      name,
+      false,
+      objectOf([
+        ["input", false, objectOf(inputs.map(inputOf))],
+        ["result", false, objectOf(results)],
+      ]),
+    ];
+  });
+  const workflowsBody = members.length > 0 ? objectOf(members) : "{}";
+  return `${HEADING}\nimport type { Json, RunError, RunStatus } from "invoq";\n\ndeclare module "invoq" {\n${indent(`interface Workflows ${workflowsBody}`)}\n}\n`;
+}
+
+export const HEADING = '// Written by "invoq types". Run that again rather than edit this.';
+
+function inputOf({ name, required, schema, ...rest }: Input): Member {
+  const literal = (value: Json): string => JSON.stringify(value);
+  const type =
+    Array.isArray(schema.enum) && schema.enum.length > 0
+      ? schema.enum.map(literal).join(" | ")
+      : spell(typeOfSchema(schema), "unknown");
+  return [name, !required || "default" in rest, schema.nullable === true ? `${type} | null` : type];
+}
+
+/** In a run that has completed. */
+function mayBeAbsent(step: Step, steps: Step[]): boolean {
+  const { index, handler, condition, skipIfFalse, gates, approval, parallelGroup } = step;
+  const endsBefore = (other: Step): boolean =>
+    other.gates.some(({ action, phase }) => {
+      if (action !== "end") return false;
+      return other.index === index
+        ? phase === "before"
+        : other.index < index || (parallelGroup !== null && other.parallelGroup === parallelGroup);
+    });
+  return (
+    handler ||
+    (condition !== null && skipIfFalse) ||
+    gates.some(({ action, phase }) => action === "skip" && phase === "before") ||
+    (approval !== null && (approval.skipOnReject || approval.whenUnattended === "skip")) ||
+    steps.some(endsBefore)
+  );
+}
+
+function outputOf(step: Step, contracts: Contracts, workflows: Set<string>): string {
+  if (step.capability !== "invoke")
+    return spell(contracts.find(step.capability, step.domain)?.output ?? { kind: "any" }, "Json");
+  const target = targetOf(step);
+  const nested = workflows.has(target) ? `Workflows[${JSON.stringify(target)}]["result"]` : "Record<string, Json>";
+  const item = `{ status: RunStatus; result: Partial<${nested}>; error: RunError | null }`;
+  const result = step.forEach ? `{ items: Array<${item}>; total: number; completed: number; failed: number }` : nested;
+  return objectOf([
+    ["result", false, result],
+    ["steps_executed", false, "string[]"],
+    ["duration", false, "string"],
+    ["evidence_anchors", false, "string[]"],
+  ]);
+}
+
+/** @param anything What stands for a value of which nothing is known. */
+function spell(type: Type, anything: string): string {
+  switch (type.kind) {
+    case "any":
+      return anything;
+    case "integer":
+      return "number";
+    case "array":
+      return `Array<${spell(type.items, anything)}>`;
+    case "union":
+      return type.members.map((member) => spell(member, anything)).join(" | ");
+    case "object": {
+      const fields = Array.from(type.fields, ([name, field]): Member => [
+        name,
+        !field.required,
+        spell(field.type, anything),
+      ]);
+      if (type.closed) return objectOf(fields);
+      // A value of an interface fits no index signature.
+      const others = type.rest
+        ? `Record<string, ${spell(type.rest, anything)}>`
+        : anything === "Json"
+          ? "Record<string, Json>"
+          : "object";
+      return fields.length > 0 ? `${objectOf(fields)} & ${others}` : others;
+    }
+    default:
+      return type.kind;
+  }
+}
+
+function objectOf(members: Member[]): string {
+  if (members.length === 0) return "Record<string, never>";
+  const keyOf = (name: string): string => (/^[a-z_$][\w$]*$/i.test(name) ? name : JSON.stringify(name));
+  const lines = members.map(([name, optional, type]) => `${keyOf(name)}${optional ? "?" : ""}: ${type};`);
+  return `{\n${indent(lines.join("\n"))}\n}`;
+}
+
+function indent(text: string): string {
+  return `  ${text.replaceAll("\n", "\n  ")}`;
+}

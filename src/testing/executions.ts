@@ -1,0 +1,111 @@
+// Runs handlers and agents on the terms that a worker would, and reports what became of them.
+import { pino } from "pino";
+import { assignmentOf, type Assignment } from "../host/assignments.js";
+import { claim, markUnserved, noteProgress, recordSideEffect } from "../host/claims.js";
+import type { Host } from "../host/host.js";
+import { report, type Outcome } from "../host/reports.js";
+import { findTask } from "../host/tasks.js";
+import { Brake } from "../runtime/brake.js";
+import { TIMED_OUT, toNote } from "../runtime/execution.js";
+import { labelsOf } from "../runtime/log-labels.js";
+import { offerFor } from "../runtime/offers.js";
+import type { Performer, Tools } from "../runtime/performer.js";
+import type { Project } from "../runtime/project.js";
+import type { Memory } from "./memory.js";
+
+interface Running {
+  assignment: Assignment;
+  task: number;
+  deadline: number | null;
+  brake: Brake;
+  tell: (outcome: Outcome) => void;
+}
+
+export class Executions {
+  /** By token. One that has been stopped stays until it returns. */
+  readonly running = new Map<string, Running>();
+  private readonly log = pino({ level: process.env.LOG_LEVEL ?? "silent" }, process.stderr);
+
+  /** @param stir Hears when an execution has changed something. */
+  constructor(
+    private readonly memory: Memory,
+    private readonly project: Pick<Project, "handlers" | "agents">,
+    private readonly stir: () => void,
+  ) {}
+
+  /** The times at which one runs out. */
+  get deadlines(): number[] {
+    return [...this.running.values()].flatMap(({ deadline, brake }) =>
+      deadline === null || brake.why ? [] : deadline + 1,
+    );
+  }
+
+  startDue({ run }: Host): void {
+    for (const task of run.tasks) {
+      const isDue = task.kind === "work" || (task.kind === "undo" && task.notBefore <= this.memory.now);
+      const token = `${run.id} ${task.id}`;
+      if (isDue && !this.running.has(token)) this.start(run.id, task.id, token);
+    }
+  }
+
+  stopUnwanted(): void {
+    for (const { assignment, task, deadline, brake, tell } of this.running.values()) {
+      if (brake.why) continue;
+      const wanted = findTask(this.memory.read(assignment.runId), task);
+      if (deadline !== null && this.memory.now > deadline) {
+        brake.pull("timeout");
+        if (assignment.kind === "undo") tell(TIMED_OUT);
+      } else if (!wanted || "stopping" in wanted) brake.pull("cancelled");
+    }
+  }
+
+  private start(runId: string, task: number, token: string): void {
+    const { memory } = this;
+    const assignment = assignmentOf(memory.read(runId), task);
+    if (!assignment || (assignment.kind === "undo" && assignment.effect.items)) return;
+    const offer = offerFor(this.project, assignment, memory.now);
+    if (offer.kind === "unserved") {
+      memory.change(runId, (host) => markUnserved(host, task, offer.why));
+      return;
+    }
+
+    const terms = offer.kind === "ready" && offer.claim;
+    const claimed = terms ? memory.change(runId, (host) => claim(host, task, { token, ...terms })) : { effect: null };
+    if (!claimed) return;
+    const tell = (outcome: Outcome): void =>
+      memory.change(runId, (host) => report(host, { task, token, ...claimed, outcome }));
+    if (offer.kind !== "ready") return tell(offer);
+    const running = { assignment, task, deadline: offer.deadline, brake: new Brake(), tell };
+    this.running.set(token, running);
+    void this.perform(offer, running, token);
+  }
+
+  private async perform(offer: Performer, running: Running, token: string): Promise<void> {
+    // Users' code never runs in the middle of a round.
+    await Promise.resolve();
+    const { late, ...outcome } = await offer.perform(this.toolsFor(running, token));
+    running.tell(outcome);
+    this.stir();
+    const answer = await late;
+    if (answer?.kind === "success") running.tell(answer);
+    this.running.delete(token);
+    this.stir();
+  }
+
+  private toolsFor({ assignment, task, brake }: Running, token: string): Tools {
+    const change = async (change: (host: Host) => void): Promise<void> => {
+      await Promise.resolve();
+      this.memory.change(assignment.runId, change);
+    };
+    let recorded = 0;
+    return {
+      brake,
+      traceParent: null,
+      log: () => this.log.child(labelsOf(assignment)),
+      progress: (update) =>
+        change((host) => noteProgress(host, task, toNote(update ?? null, "progress"))).catch(() => undefined),
+      recordEffect: (entry) =>
+        change((host) => recordSideEffect(host, task, token, recorded++, toNote(entry, "the effect"))),
+    };
+  }
+}

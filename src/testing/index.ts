@@ -1,0 +1,47 @@
+// `invoq/testing`: a project's workflows in memory, on the real engine, with a clock that the test moves.
+import { z } from "zod";
+import { Edition } from "../host/catalog.js";
+import { parse } from "../options.js";
+import { readProject, requireValid, type ProjectOptions } from "../runtime/project.js";
+import { versionOf } from "../store/catalogs.js";
+import { kitOf, type TestKit } from "./kit.js";
+import { Memory } from "./memory.js";
+import { castVotes, checkSteps, scriptAgents, scripts, type AgentScript, type ApprovalScript } from "./scripts.js";
+import { Simulation } from "./simulation.js";
+
+export type { AgentScript, ApprovalScript, TestKit };
+
+export interface TestKitOptions extends ProjectOptions {
+  /** By id. An agent without a script refuses every call, unless its protocol is `function`. */
+  agents?: Record<string, AgentScript> | undefined;
+  /** By the step's `store_as`. A step without a script waits, for `approvals.approve` or `reject`. */
+  approvals?: Record<string, ApprovalScript> | undefined;
+  /** Where the clock starts. Default: the present. */
+  now?: Date | undefined;
+  /** As for a worker. */
+  maxParallel?: number | undefined;
+}
+
+const anything = z.unknown().optional();
+const kitOptions = z.strictObject({
+  ...scripts,
+  now: z.date().default(() => new Date()),
+  maxParallel: z.int().min(1).nullable().default(null),
+  catalog: anything,
+  handlers: anything,
+  registry: anything,
+});
+
+/** Checks the project as a worker would. It opens no connection and sets no timer, so there is nothing to close. */
+export async function createTestKit(options: TestKitOptions = {}): Promise<TestKit> {
+  const { agents, approvals, now, maxParallel } = parse(kitOptions, options);
+  const project = await readProject(options);
+  requireValid(project);
+  checkSteps(project.catalog.workflows, approvals);
+  const edition = new Edition(versionOf(project.catalog), project.catalog);
+  await edition.program.prepare();
+
+  const memory = new Memory(edition, now.getTime());
+  const cast = { handlers: project.handlers, agents: scriptAgents(project.agents, agents) };
+  return kitOf(memory, new Simulation(memory, cast, (host) => castVotes(memory, approvals, host), maxParallel));
+}

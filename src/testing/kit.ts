@@ -1,0 +1,202 @@
+// The client's methods, over runs in memory.
+import { z } from "zod";
+import { completion, failure, lateCallError, type Reported } from "../client/call-reports.js";
+import { approvalBallot, rejectionBallot } from "../client/approvals.js";
+import type { Client } from "../client/client.js";
+import { eventOf } from "../client/events.js";
+import { invocationOf, type InvokeOptions, type RunHandle } from "../client/invoke.js";
+import { resolving } from "../client/rollbacks.js";
+import { cancelling } from "../client/runs.js";
+import { actor } from "../client/shapes.js";
+import { traceDocuments } from "../client/trace.js";
+import type { InvokeArguments, RunOf, WorkflowName } from "../client/typed.js";
+import { InvoqError } from "../errors.js";
+import { approvals, type Approval } from "../host/approvals.js";
+import { callBack } from "../host/callbacks.js";
+import { calls } from "../host/calls.js";
+import { runDocument } from "../host/documents.js";
+import { callDocument, effectDocument, type CallDocument, type EffectDocument } from "../host/effect-documents.js";
+import { effects, isOpenRollback } from "../host/effects.js";
+import type { Host } from "../host/host.js";
+import { parseId } from "../host/ids.js";
+import { messages, type InboxMessage } from "../host/inbox.js";
+import { cancel, problemWithRun, rollBackRun, type Invocation } from "../host/lifecycle.js";
+import { reservationOf, runReserved } from "../host/reservations.js";
+import { hasEnded, hasSettled } from "../host/run.js";
+import { resolveUndo, retryUndo } from "../host/undo.js";
+import { vote, type Ballot } from "../host/votes.js";
+import { digest } from "../language/digest.js";
+import { duration, parse, type Duration } from "../options.js";
+import { newRunId } from "../store/unique.js";
+import type { Memory } from "./memory.js";
+import type { Simulation } from "./simulation.js";
+
+export interface TestClock {
+  now(): Date;
+  /** Resolves once all that is due up to then has happened, in order. `0s` lets the runs get as far as they can now. */
+  advance(by: Duration): Promise<void>;
+  set(to: Date): Promise<void>;
+  /** For a handler or an agent's script that is to take this long. */
+  sleep(time: Duration): Promise<void>;
+}
+
+/** Ids are given whole, and lists have no pages. Waiting for a run moves the clock as far as it takes. */
+export interface TestKit extends Pick<Client, "invoke"> {
+  clock: TestClock;
+  runs: Pick<Client["runs"], "show" | "trace" | "cancel" | "rollback">;
+  approvals: Pick<Client["approvals"], "approve" | "reject"> & { list(): Promise<Approval[]> };
+  rollbacks: Pick<Client["rollbacks"], "retry" | "resolve"> & { list(): Promise<EffectDocument[]> };
+  inbox: { list(): Promise<InboxMessage[]> };
+  events: Pick<Client["events"], "send">;
+  agents: Pick<Client["agents"], "complete" | "fail">;
+}
+
+export function kitOf(memory: Memory, simulation: Simulation): TestKit {
+  const reservations = new Map<string, string>();
+
+  /** Like a request to Redis, it answers in a while, and refuses by rejecting. */
+  async function act<Result>(action: () => Result | Promise<Result>): Promise<Result> {
+    try {
+      return await action();
+    } finally {
+      simulation.stir();
+    }
+  }
+
+  function changeRow<Result>(
+    id: string,
+    has: (host: Host, number: number) => unknown,
+    change: (host: Host, number: number) => Result,
+  ): Result {
+    const { runId = id, number = null } = parseId(id) ?? {};
+    return memory.change(runId, (host) => {
+      if (number !== null && has(host, number)) return change(host, number);
+      throw new InvoqError("not_found", `there is no ${JSON.stringify(id)}; give the whole id`);
+    });
+  }
+
+  function invoke<Name extends WorkflowName>(
+    workflow: Name,
+    ...rest: InvokeArguments<Name>
+  ): Promise<RunHandle<RunOf<Name>>>;
+  function invoke(workflow: string, input: unknown = {}, options: InvokeOptions = {}): Promise<RunHandle> {
+    return act(() => accept(invocationOf(workflow, input, options)));
+  }
+
+  function accept(invocation: Invocation): RunHandle {
+    const problem = problemWithRun(memory.edition, invocation);
+    if (problem !== null) throw new InvoqError("invalid_input", problem);
+    const { key } = invocation;
+    const earlier = key ? reservations.get(key) : undefined;
+    const runId = earlier ? runReserved(earlier, invocation) : newRunId();
+    if (!earlier) memory.create(runId, invocation);
+    if (key) reservations.set(key, reservationOf(runId, invocation));
+    const when = (isReady: typeof hasEnded) => async () => runDocument(await simulation.until(runId, isReady));
+    return { run_id: runId, created: !earlier, result: when(hasEnded), settled: when(hasSettled) };
+  }
+
+  const cast = (id: string, ballot: Ballot): Approval =>
+    changeRow(
+      id,
+      ({ cells }, number) => approvals.find(cells, number),
+      (host, number) => vote(host, number, ballot, memory.edition.catalog.approvers),
+    );
+
+  const changeRollback = (id: string, change: (host: Host, number: number) => void): EffectDocument =>
+    changeRow(
+      id,
+      ({ cells }, number) => effects.find(cells, number),
+      (host, number) => {
+        change(host, number);
+        return effectDocument(host.run.id, effects.get(host.cells, number));
+      },
+    );
+
+  async function reportCall(id: string, { reply, judge }: Reported): Promise<CallDocument> {
+    const withCall = <Result>(change: (host: Host, number: number) => Result): Result =>
+      changeRow(id, ({ cells }, number) => calls.find(cells, number), change);
+    const outcome = await judge(withCall(({ cells }, number) => calls.get(cells, number)));
+    const counted = withCall((host, number) => callBack(host, number, digest(reply), outcome));
+    const document = withCall((host, number) => callDocument(host, calls.get(host.cells, number)));
+    if (counted) return document;
+    throw lateCallError(document);
+  }
+
+  const show: TestKit["runs"]["show"] = (id) => act(() => runDocument(memory.read(id)));
+  return {
+    invoke,
+    clock: clockOf(memory, simulation),
+    runs: {
+      show,
+      trace: (id) => act(() => traceDocuments(memory.trace(id))),
+      async cancel(id, options = {}) {
+        const { as, reason = null } = parse(cancelling, options);
+        await act(() => memory.change(id, (host) => cancel(host, as, reason)));
+        return show(id);
+      },
+      async rollback(id, { as } = {}) {
+        memory.change(id, (host) => rollBackRun(host, parse(actor, as, "as")));
+        return runDocument(await simulation.until(id, ({ tasks }) => tasks.length === 0));
+      },
+    },
+    approvals: {
+      list: () =>
+        act(() =>
+          memory.hosts.flatMap(({ cells }) => approvals.all(cells)).filter(({ status }) => status === "pending"),
+        ),
+      approve: (id, options = {}) => act(() => cast(id, approvalBallot(options, "library"))),
+      reject: (id, options = {}) => act(() => cast(id, rejectionBallot(options, "library"))),
+    },
+    rollbacks: {
+      list: () =>
+        act(() =>
+          memory.hosts.flatMap(({ run, cells }) =>
+            effects
+              .all(cells)
+              .filter(isOpenRollback)
+              .map((effect) => effectDocument(run.id, effect)),
+          ),
+        ),
+      retry: (id, { as } = {}) =>
+        act(() => changeRollback(id, (host, number) => retryUndo(host, number, parse(actor, as, "as")))),
+      resolve: (id, options) =>
+        act(() => {
+          const { as, note } = parse(resolving, options);
+          return changeRollback(id, (host, number) => resolveUndo(host, number, as, note));
+        }),
+    },
+    inbox: {
+      list: () =>
+        act(() =>
+          memory.hosts
+            .flatMap(({ cells }) => messages.all(cells))
+            .filter(({ acknowledged }) => !acknowledged)
+            .reverse(),
+        ),
+    },
+    events: {
+      send: (eventType, data = {}, options = {}) =>
+        act(() => {
+          const sent = eventOf(eventType, data, options, memory.now);
+          simulation.events.send(sent);
+          return sent.event;
+        }),
+    },
+    agents: {
+      complete: (id, result = {}) => act(() => reportCall(id, completion(result))),
+      fail: (id, options = {}) => act(() => reportCall(id, failure(options))),
+    },
+  };
+}
+
+function clockOf(memory: Memory, simulation: Simulation): TestClock {
+  return {
+    now: () => new Date(memory.now),
+    advance: async (by) => simulation.advanceTo(memory.now + parse(duration, by)),
+    sleep: async (time) => simulation.sleep(parse(duration, time)),
+    async set(to) {
+      const future = z.date().min(memory.now, "the clock cannot go back; give createTestKit an earlier `now`");
+      await simulation.advanceTo(parse(future, to).getTime());
+    },
+  };
+}

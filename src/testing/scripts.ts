@@ -1,0 +1,109 @@
+// Agents and approvers that a test plays.
+import { z } from "zod";
+import type { Agent } from "../agents/agent.js";
+import { callFunction } from "../agents/function.js";
+import type { Control, Endpoints, Send } from "../agents/protocol.js";
+import { hint } from "../engine/inputs.js";
+import { InvoqError } from "../errors.js";
+import { approvals } from "../host/approvals.js";
+import type { Host } from "../host/host.js";
+import { vote } from "../host/votes.js";
+import { own, type JsonObject } from "../language/json.js";
+import type { Workflow } from "../language/model.js";
+import { callable, name } from "../options.js";
+import { unlessAborted } from "../timing.js";
+import type { Memory } from "./memory.js";
+
+/** What it returns is the reply, and what it throws is a failure. */
+type Play = (request: JsonObject, control: Pick<Control, "signal" | "recordEffect">) => unknown;
+
+export interface AgentScript {
+  call: Play;
+  /** Default: it succeeds. It is asked only if the registry gives the agent a `rollback_endpoint`. */
+  rollback?: Play;
+  /** `call` only accepts, as with a 202. The result comes by `agents.complete` or `agents.fail`. */
+  later?: boolean;
+}
+
+/** Who votes, as soon as the step asks. */
+export type ApprovalScript = { approve: string | string[] } | { reject: string; reason?: string };
+
+export const scripts = {
+  agents: z
+    .record(
+      z.string(),
+      z.strictObject({ call: callable, rollback: callable.optional(), later: z.boolean().optional() }),
+    )
+    .default({}),
+  approvals: z
+    .record(
+      z.string(),
+      z.union([
+        z.strictObject({ approve: z.union([name, z.array(name)]) }),
+        z.strictObject({ reject: name, reason: z.string().optional() }),
+      ]),
+    )
+    .default({}),
+};
+
+/** No test reaches a real agent, other than a function in its own process. */
+export function scriptAgents(registry: Map<string, Agent>, played: Record<string, AgentScript>): Map<string, Agent> {
+  const unknown = Object.keys(played).find((id) => !registry.has(id));
+  if (unknown !== undefined) {
+    throw new InvoqError(
+      "invalid_input",
+      `agents: the registry has no agent '${unknown}'; ${hint(unknown, [...registry.keys()], "it has")}`,
+    );
+  }
+  return new Map(
+    Array.from(registry, ([id, agent]) => {
+      const script = own(played, id);
+      return [id, !script && agent.entry.protocol === "function" ? agent : agent.playedBy(endpointsOf(id, script))];
+    }),
+  );
+}
+
+function endpointsOf(id: string, script: AgentScript | undefined): Endpoints {
+  if (!script) {
+    const message = `the test has no script for it; give createTestKit agents: { ${JSON.stringify(id)}: { call } }`;
+    return { call: () => Promise.resolve({ kind: "refused", message }), rollBack: null };
+  }
+  return { call: remote(script.call, script.later), rollBack: remote(script.rollback ?? (() => ({}))) };
+}
+
+/** Like an agent behind a URL, it is given up at once when it is stopped, and may still answer. */
+function remote(play: Play, later = false): Send {
+  return async (request, control) => {
+    const late = callFunction(play, request, control);
+    const reply = await unlessAborted(control.signal, late);
+    if (!reply) return { kind: "lost", message: "it was stopped", late };
+    return later && reply.kind === "ok" ? { ...reply, kind: "accepted" } : reply;
+  };
+}
+
+export function checkSteps(workflows: Workflow[], played: Record<string, ApprovalScript>): void {
+  const gated = workflows.flatMap(({ steps }) => steps.flatMap(({ approval, storeAs }) => (approval ? storeAs : [])));
+  const unknown = Object.keys(played).find((step) => !gated.includes(step));
+  if (unknown === undefined) return;
+  throw new InvoqError(
+    "invalid_input",
+    `approvals: no gated step is stored as '${unknown}'; ${hint(unknown, gated, "the catalog has")}`,
+  );
+}
+
+/** By the step's `store_as`. A vote that is met again counts once, so this may be done over and over. */
+export function castVotes(memory: Memory, played: Record<string, ApprovalScript>, { run, cells }: Host): void {
+  for (const { number } of run.approvals.filter(({ status }) => status === "pending")) {
+    const script = own(played, approvals.get(cells, number).step);
+    if (!script) continue;
+    const verdict =
+      "approve" in script
+        ? ({ decision: "approved", note: null } as const)
+        : ({ decision: "rejected", note: script.reason ?? null } as const);
+    for (const by of "approve" in script ? [script.approve].flat() : [script.reject]) {
+      const ballot = { id: `script ${by}`, by, digest: null, via: "library", ...verdict };
+      const { status } = memory.change(run.id, (host) => vote(host, number, ballot, memory.edition.catalog.approvers));
+      if (status !== "pending") break;
+    }
+  }
+}

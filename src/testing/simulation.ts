@@ -1,0 +1,146 @@
+// Does in memory what workers, queues and the clock do together. It goes round until nothing changes any more.
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { InvoqError } from "../errors.js";
+import type { Host } from "../host/host.js";
+import { start } from "../host/lifecycle.js";
+import { grant } from "../host/places.js";
+import type { Run } from "../host/run.js";
+import { earliest } from "../host/tasks.js";
+import { nextWakeOf } from "../host/transition.js";
+import { waitingFor } from "../host/waiting.js";
+import type { Project } from "../runtime/project.js";
+import { Events } from "./events.js";
+import { Executions } from "./executions.js";
+import { Fans } from "./fans.js";
+import type { Memory } from "./memory.js";
+
+export class Simulation {
+  readonly events: Events;
+  private readonly executions: Executions;
+  private readonly fans: Fans;
+  /** Every ticket that has been seen, as `run id`, in the order in which they joined their lines. */
+  private readonly tickets = new Map<string, number>();
+  private sleepers: { until: number; wake: () => void }[] = [];
+  private watchers: (() => void)[] = [];
+  private failure: { error: unknown } | undefined;
+
+  /** @param decide Casts the scripted votes on a run. */
+  constructor(
+    private readonly memory: Memory,
+    project: Pick<Project, "handlers" | "agents">,
+    private readonly decide: (host: Host) => void,
+    private readonly maxParallel: number | null,
+  ) {
+    this.executions = new Executions(memory, project, this.stir);
+    this.events = new Events(memory);
+    this.fans = new Fans(memory);
+  }
+
+  /** Does all that takes no time. What goes wrong is thrown at whoever waits next. */
+  readonly stir = (): void => {
+    try {
+      while (this.goRound());
+    } catch (error) {
+      this.failure ??= { error };
+    }
+    for (const watcher of this.watchers.splice(0)) watcher();
+  };
+
+  /** The earlier duties come first, so that nothing starts which is about to be stopped. */
+  private goRound(): boolean {
+    const { memory, executions } = this;
+    const open = memory.hosts.filter(({ run }) => run.endedAt === null || run.tasks.length > 0);
+    const { revision } = memory;
+    const forEach = (duty: (host: Host) => void) => (): void => open.forEach(duty);
+    const duties = [
+      forEach((host) => this.passTime(host)),
+      () => executions.stopUnwanted(),
+      forEach((host) => this.fans.tend(host)),
+      forEach((host) => this.events.deliver(host)),
+      forEach(this.decide),
+      () => this.grantPlaces(open),
+      forEach((host) => executions.startDue(host)),
+    ];
+    return duties.some((duty) => (duty(), memory.revision !== revision));
+  }
+
+  private passTime(host: Host): void {
+    if ((dueTimeOf(host) ?? Infinity) > this.memory.now) return;
+    this.memory.change(host.run.id, (latest) => start(latest, this.maxParallel));
+  }
+
+  private grantPlaces(open: Host[]): void {
+    const all = open.flatMap(({ run }) =>
+      run.tickets.map((ticket) => ({ run, ticket, key: `${run.id} ${ticket.id}` })),
+    );
+    for (const { key } of all) if (!this.tickets.has(key)) this.tickets.set(key, this.tickets.size);
+    const ahead = new Map<string, number>();
+    const orderOf = ({ key }: { key: string }): number => this.tickets.get(key) ?? 0;
+    for (const { run, ticket } of all.sort((a, b) => orderOf(a) - orderOf(b))) {
+      const position = ahead.get(ticket.line) ?? 0;
+      ahead.set(ticket.line, position + 1);
+      if (position < ticket.limit && !ticket.granted) this.memory.change(run.id, (host) => grant(host, ticket.id));
+    }
+  }
+
+  sleep(ms: number): Promise<void> {
+    return new Promise((wake) => {
+      this.sleepers.push({ until: this.memory.now + ms, wake });
+      this.stir();
+    });
+  }
+
+  /** Resolves when every handler and agent has returned, or sleeps. */
+  private async idle(): Promise<void> {
+    for (this.stir(); ;) {
+      await nextTurn();
+      if (this.failure) throw this.failure.error;
+      if (this.executions.running.size <= this.sleepers.length) return;
+      await new Promise<void>((resolve) => this.watchers.push(resolve));
+    }
+  }
+
+  /** Moves the clock to the next time at which something is due. False if there is none up to `limit`. */
+  private skipAhead(limit: number): boolean {
+    const { memory, sleepers } = this;
+    const undos = memory.hosts.flatMap(({ run }) =>
+      run.tasks.flatMap((task) => (task.kind === "undo" ? task.notBefore : [])),
+    );
+    const times = [
+      ...memory.hosts.map(dueTimeOf),
+      ...undos,
+      ...this.executions.deadlines,
+      ...sleepers.map(({ until }) => until),
+    ];
+    const next = earliest(...times.filter((time) => time !== null && time > memory.now));
+    const woken = sleepers.filter(({ until }) => until <= memory.now);
+    if (woken.length > 0) {
+      this.sleepers = sleepers.filter((sleeper) => !woken.includes(sleeper));
+      for (const { wake } of woken) wake();
+    } else if (next !== null && next <= limit) memory.now = next;
+    else return false;
+    return true;
+  }
+
+  async advanceTo(time: number): Promise<void> {
+    do await this.idle();
+    while (this.skipAhead(time));
+    this.memory.now = Math.max(this.memory.now, time);
+  }
+
+  /** Skips as much time as it takes. Throws if no amount would do. */
+  async until(runId: string, isReady: (run: Run) => boolean): Promise<Host> {
+    for (;;) {
+      await this.idle();
+      const host = this.memory.read(runId);
+      if (isReady(host.run)) return host;
+      if (this.skipAhead(Infinity)) continue;
+      const waits = JSON.stringify(waitingFor(host));
+      throw new InvoqError("conflict", `run ${runId} would wait for ever, for ${waits}; give it that first`);
+    }
+  }
+}
+
+function dueTimeOf(host: Host): number | null {
+  return host.run.status === "pending" ? host.run.notBefore : nextWakeOf(host);
+}

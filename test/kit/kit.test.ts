@@ -1,0 +1,72 @@
+// What only the test kit has: its clock and its scripts.
+import { join } from "node:path";
+import { createTestKit } from "invoq/testing";
+import { expect, test } from "vitest";
+import { delegate, gated, step } from "../support/steps.js";
+import { createWorld } from "../support/world.js";
+
+const HOUR = 3_600_000;
+const now = new Date("2030-01-01T00:00:00Z");
+
+async function kitFor(steps, options = {}, project = {}) {
+  const handlers = ["look", "pay"].map((id) => ({ id, run: () => ({}) }));
+  const world = await createWorld({ workflows: { w: steps }, handlers, agents: { courier: {} }, ...project });
+  const kit = await createTestKit({ catalog: join(world.dir, "catalog"), handlers, now, ...options });
+  return {
+    kit,
+    world,
+    hours: () => (kit.clock.now() - now) / HOUR,
+    result: async () => (await kit.invoke("w")).result(),
+  };
+}
+
+test("the clock moves only when it is told to, or when a test waits for a run", async () => {
+  const { kit, hours } = await kitFor([step("look", { delay: "1d" }), step("pay", { delay: "1d" })]);
+  const run = await kit.invoke("w", {}, { delay: "1h" });
+  const done = async () => (await kit.runs.show(run.run_id)).steps_executed;
+  await kit.clock.advance("24h");
+  expect([hours(), await done()]).toEqual([24, []]);
+  await kit.clock.set(new Date("2030-01-02T01:00:00Z"));
+  expect(await done()).toEqual(["look"]);
+  expect([(await run.result()).duration, hours()]).toEqual([`${48 * HOUR}ms`, 49]);
+  await expect(kit.clock.set(now)).rejects.toThrow("cannot go back");
+});
+
+test("a slow agent times out and is rolled back, and again when it succeeds after all", async () => {
+  const undone = [];
+  const courier = { call: () => kit.clock.sleep("2h"), rollback: () => void undone.push(Math.round(hours())) };
+  const { kit, hours, result } = await kitFor([delegate("courier", { timeout: "1h" })], { agents: { courier } });
+  expect((await result()).error.reason).toBe("timeout");
+  await kit.clock.advance("2h");
+  expect(undone).toEqual([1, 2]);
+});
+
+test("an agent without a script is never reached", async () => {
+  const { world, result } = await kitFor([delegate("courier")]);
+  expect([(await result()).error.message, world.outside.log]).toEqual([expect.stringContaining("no script"), []]);
+});
+
+test("scripted approvers vote, by the same rules as anyone", async () => {
+  const steps = [gated("look", { approver: { min_approvers: 2 } }), gated("pay")];
+  const approvals = { look: { approve: ["dana", "eli"] }, pay: { reject: "eli", reason: "Too much." } };
+  const { result } = await kitFor(steps, { approvals });
+  expect(await result()).toMatchObject({ steps_executed: ["look"], error: { message: "rejected by eli: Too much." } });
+
+  const strict = await kitFor(steps, { approvals }, { approvers: [{ name: "dana" }] });
+  await expect(strict.result()).rejects.toThrow("eli is not in approvers.yaml");
+});
+
+test("waiting for a run that nothing can move says what it waits for", async () => {
+  const { result } = await kitFor([gated("pay")]);
+  await expect(result()).rejects.toThrow(/would wait for ever.*approval.*pay/);
+});
+
+test.each([
+  [{ agents: { curier: { call() {} } } }, "did you mean 'courier'?"],
+  [{ agents: { courier: () => {} } }, "agents.courier"],
+  [{ approvals: { pya: { approve: "dana" } } }, "did you mean 'pay'?"],
+  [{ approval: {} }, "approval"],
+  [{ handlers: [] }, 'no capability "pay"'],
+])("a mistake in the options is named: %j", async (options, message) => {
+  await expect(kitFor([gated("pay")], options)).rejects.toThrow(message);
+});

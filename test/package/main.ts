@@ -1,0 +1,97 @@
+// npm run check-package: packs invoq, installs the tarball in an empty folder, and uses it there as the docs say.
+import assert from "node:assert/strict";
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { Reader } from "./reader.js";
+import { shellIn } from "./shell.js";
+
+const ROOT = fileURLToPath(new URL("../..", import.meta.url));
+const scratch = mkdtempSync(join(tmpdir(), "invoq-package-"));
+process.on("exit", () => rmSync(scratch, { recursive: true, force: true, maxRetries: 3 }));
+const app = join(scratch, "shop");
+mkdirSync(app);
+const [inCheckout, inApp] = [shellIn(ROOT), shellIn(app)];
+const write = (file, text) => writeFileSync(join(app, file), text);
+
+async function pack() {
+  const [{ filename, files }] = JSON.parse(
+    await inCheckout(`npm pack --ignore-scripts --json --pack-destination "${scratch}"`),
+  );
+  const strays = files.filter(
+    ({ path }) => !/^(dist|templates|docs)\/|^(package\.json|README\.md|LICENSE)$/.test(path),
+  );
+  assert.deepEqual(strays, []);
+  return join(scratch, filename);
+}
+
+async function checkTypes() {
+  const good = `import { createClient } from "invoq";
+    import { createTestKit } from "invoq/testing";
+    export async function main() {
+      const client = createClient();
+      const run = await (await client.invoke("refund", { order: "A-1" }, { id: "a" })).result();
+      const cents: number = run.status === "completed" ? run.result.price.cents : 0;
+      await client.invokeMany([{ workflow: "refund", input: { order: "A-2" } }]);
+      await (await createTestKit()).invoke("refund", { order: "A-3" });`;
+  const bad = [
+    'client.invoke("refnud", { order: "A-1" })',
+    'client.invoke("refund", { order: 1 })',
+    'client.invoke("refund", { order: "A-1", postcod: "1" })',
+    'client.invoke("refund")',
+    'client.invokeMany([{ workflow: "refund", input: {} }])',
+    '(await createTestKit()).invoke("refund", {})',
+    "run.result.price?.euros",
+    "run.result.prize",
+    "run.result.price.cents",
+  ];
+  const program = `${good}\n${bad.map((line) => `// @ts-expect-error\n${line};`).join("\n")}\nreturn cents; }`;
+  // Each is compiled alone, as in a project of its kind.
+  const compile = async (extension) => {
+    write(`typed.${extension}`, program);
+    await inApp(`npx invoq types --out declared.d.${extension}`);
+    await inApp(
+      `"${ROOT}node_modules/.bin/tsc" --noEmit --strict --skipLibCheck --module node16 typed.${extension} declared.d.${extension}`,
+    );
+  };
+  await Promise.all(["mts", "cts"].map(compile));
+}
+
+async function checkCommonJs() {
+  write(
+    "app.cjs",
+    `const { createClient, InvoqError } = require("invoq");
+    require("invoq/testing").createTestKit.call;
+    const client = createClient();
+    client.invoke("nothing").catch((error) => console.log(error instanceof InvoqError, error.code)).finally(() => client.close());`,
+  );
+  assert.equal(await inApp("node app.cjs"), "true invalid_input\n");
+}
+
+async function checkConsole(url) {
+  for (const path of ["/", "/console/main.js", "/console/style.css"])
+    assert.equal((await fetch(url + path)).status, 200);
+}
+
+function checkDependencies() {
+  const { devDependencies } = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8"));
+  // tsx needs esbuild.
+  const installed = Object.keys(devDependencies).filter(
+    (name) => name !== "esbuild" && existsSync(join(app, "node_modules", name)),
+  );
+  assert.deepEqual(installed, []);
+}
+
+const tarball = await pack();
+const reader = new Reader(app, tarball);
+try {
+  const linting = inCheckout(`npx publint run --strict "${tarball}" && npx attw --quiet "${tarball}"`);
+  await Promise.all([linting, reader.follow(join(ROOT, "README.md"))]);
+  await reader.follow(join(ROOT, "docs/tutorial.md"));
+  checkDependencies();
+  await Promise.all([checkTypes(), checkCommonJs(), checkConsole(reader.consoleUrl)]);
+} finally {
+  await reader.stop();
+}
+console.log(`The package works, in ${Math.round(process.uptime())} s.`);
