@@ -76,7 +76,7 @@ export async function startConsuming(
       settings: { repeatStrategy },
     })
       .on("error", (error) => isAboutStrayChild(error) || station.warn(error))
-      .on("failed", (job, error) => station.warnAbout(labelsOfJob(job), error))
+      .on("failed", (job, error) => isAboutStrayChild(error) || station.warnAbout(labelsOfJob(job), error))
       .on("lockRenewalFailed", (jobIds) => station.abort("lock_lost", ({ jobId }) => jobIds.includes(jobId))),
   );
   const chores = new AbortController();
