@@ -47,6 +47,6 @@ export async function queued(settings) {
       await ended(warmUp);
       return { "steps/s": (measured * STEPS) / (await secondsFor(() => ended(warmUp + measured))) };
     });
-  const medians = await compare(settings, { none: before(0), "100,000": before(BACKLOG) });
-  printRatio(medians, "steps/s", "100,000", "none");
+  const medians = await compare(settings, { "no more": before(0), "100,000 more": before(BACKLOG) });
+  printRatio(medians, "steps/s", "100,000 more", "no more");
 }

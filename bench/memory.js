@@ -13,12 +13,12 @@ export async function memory(settings) {
       const sizes = [];
       while (sizes.length < WAVES) {
         await stage.run(workflow, WAVE);
-        sizes.push((await worker.status()).rssMb);
+        sizes.push((await worker.status()).peakMb);
       }
       return {
-        "MB after 20,000 steps": sizes[0],
-        "after 100,000": sizes[4],
-        "after 200,000": sizes.at(-1),
+        "peak MB by 20,000 steps": sizes[0],
+        "by 100,000": sizes[4],
+        "by 200,000": sizes.at(-1),
         "Redis bytes/run": ((await stage.info("used_memory")) - before) / (WAVE * WAVES),
       };
     });

@@ -70,6 +70,32 @@ test("C2: a delayed job that is added after its task has gone is removed again",
   expect(await world.redis.xlen(`${world.prefix}:q:approvals:events`)).toBeGreaterThan(0);
 });
 
+test("a step does not start after a cancellation that overtook the reply to the commit which added it", async () => {
+  const world = await createWorld({ workflows: { w: [step("look"), step("tell")], other: [step("check")] } });
+  const proxy = await startProxy(world.redisUrl);
+  await world.worker({ redis: proxy.url });
+  await world.run("other");
+  world.outside.hold("check");
+  const other = await world.client.invoke("other");
+  const witness = await world.outside.arrival("check", 2);
+  const release = world.outside.hold("look");
+  const run = await world.client.invoke("w");
+  await world.outside.arrival("look");
+
+  let overtaken = false;
+  proxy.beforeReply(/step_completed/, async () => {
+    await world.reaches(run, ({ steps_executed }) => steps_executed.length === 1);
+    await world.client.runs.cancel(run.run_id);
+    // The worker hears of the two in order.
+    await world.client.runs.cancel(other.run_id);
+    await until(() => witness.hungUp);
+    overtaken = true;
+  });
+  release({});
+  await until(async () => overtaken && (await world.keys("q:*:run_*")).length === 0, "every job to be removed");
+  expect(world.outside.log).not.toContain("tell");
+});
+
 test("C3: an enqueue, a vote, a claim and a result whose replies are lost each count once", async () => {
   const shared = await createWorld();
   const proxy = await startProxy(shared.redisUrl);

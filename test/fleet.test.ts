@@ -104,6 +104,23 @@ test("behind a backlog, runs that have begun are finished before more are begun"
   expect(order.indexOf("tell")).toBeLessThan(order.lastIndexOf("look"));
 });
 
+test("a queue that the steps of another feed is served in order", async () => {
+  const order = [];
+  const world = await createWorld({
+    workflows: { w: { inputs: ["n"], steps: [step("look"), step("render", { input: { n: "${n}" } })] } },
+    handlers: [{ id: "render", queue: "gpu", run: ({ n }) => void order.push(n) }],
+  });
+  await world.worker();
+  const runs = [];
+  for (const n of [1, 2, 3]) {
+    runs.push(await world.client.invoke("w", { n }));
+    await until(async () => (await world.queue("steps.gpu").count()) === n);
+  }
+  await world.worker({ queues: ["gpu"], concurrency: 1 });
+  await Promise.all(runs.map((run) => run.result()));
+  expect(order).toEqual([1, 2, 3]);
+});
+
 test("retention deletes a catalog version once no run can be on it, and it stays an old one", async () => {
   const world = await createWorld(OLD);
   const old = await world.worker();

@@ -1,6 +1,8 @@
 // Steps that run inside the job that reached them keep every promise.
 import { setTimeout as sleep } from "node:timers/promises";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
+import { restoreJobs } from "../src/store/dispatch.js";
+import { Store } from "../src/store/store.js";
 import { startProxy } from "./support/proxy.js";
 import { gated, invoke, step, UNDOABLE } from "./support/steps.js";
 import { until } from "./support/until.js";
@@ -128,6 +130,27 @@ test("the sweep leaves a slow inline effect alone while its worker lives", async
   }
   release({});
   expect([(await run.result()).status, await stepJobs(world)]).toEqual(["completed", []]);
+});
+
+test("a sweep that lags behind a run sets down no later inline step", async () => {
+  const world = await createWorld({
+    workflows: { w: [step("first"), step("look"), step("second"), step("pay")] },
+    capabilities,
+  });
+  const [finishLook, finishPay] = ["look", "pay"].map((name) => world.outside.hold(name));
+  await world.worker({ concurrency: 1 });
+  const run = await world.client.invoke("w");
+  await world.outside.arrival("look");
+  const store = new Store(world.connection, "producer");
+  onTestFinished(() => store.close());
+  const stale = await store.records.read(run.run_id);
+
+  finishLook({});
+  await world.outside.arrival("pay");
+  await restoreJobs(store, stale, stale.run.tasks);
+  expect(await stepJobs(world)).not.toContain("pay");
+  finishPay({});
+  expect((await run.result()).status).toBe("completed");
 });
 
 test("the commit that ends one inline step and claims the next counts once, though its reply is lost", async () => {

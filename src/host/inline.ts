@@ -14,6 +14,6 @@ export function reachedInline({ run, tasksBefore }: Host): WorkTask[] {
   );
 }
 
-export function setDown({ run }: Host, token: string): void {
-  for (const task of run.tasks) if (task.kind === "work" && task.carrier?.token === token) delete task.carrier;
+export function setDown({ run }: Host, carrier: string): void {
+  for (const task of run.tasks) if (task.kind === "work" && task.carrier?.id === carrier) delete task.carrier;
 }

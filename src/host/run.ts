@@ -45,10 +45,12 @@ interface Queued {
   unserved?: string;
 }
 
-/** The delivery of a job that runs an inline step: where the job is, and the token of its lock. */
+/** The delivery of a job that runs an inline step. */
 export interface Carrier {
+  id: string;
+  /** Where the job is, and the token of its lock, which BullMQ may pass on to other deliveries. */
   place: string;
-  token: string;
+  lock: string;
 }
 
 export type WorkTask = TaskBase & Execution & Queued & { kind: "work"; inline?: true; carrier?: Carrier };

@@ -108,10 +108,10 @@ export class Station {
     for (const hand of this.hands) if (applies(hand)) hand.brake.pull(why);
   }
 
-  /** Somebody else has withdrawn a task. @param message Its run and its id. */
+  /** Somebody else has withdrawn a task. @param message Its run and its id, or null if such word may have been missed. */
   readonly hearWithdrawal = (message: string | null): void => {
-    const [runId = "", task] = message?.split(" ") ?? [];
-    this.store.recent.take(runId);
+    const [runId = null, task] = message?.split(" ") ?? [];
+    this.store.recent.doubt(runId);
     this.abort("cancelled", (hand) => hand.runId === runId && hand.task === Number(task));
   };
 

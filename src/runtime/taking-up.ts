@@ -1,5 +1,6 @@
 // What a worker decides about a task before it acts: whether it can, on which terms, and its claim.
 import { NotLoaded } from "../engine/cells.js";
+import { NEVER_COMPENSATED } from "../engine/program.js";
 import { assignmentOf, type Assignment } from "../host/assignments.js";
 import { claim, type Claimed } from "../host/claims.js";
 import type { Host } from "../host/host.js";
@@ -49,15 +50,23 @@ export function takeUp({ store }: Station, host: Host, taken: Taken): Taken {
   return taken;
 }
 
-/** A step that this worker has just added, and that may be done twice anyway, need not ask Redis again. */
+/** A step that this worker has just added, and that changes nothing, need not ask Redis again. */
 export function takeUpFromMemory(station: Station, runId: string, task: number): Taken | null {
   const host = isTracing() ? undefined : station.store.recent.peek(runId);
   try {
     const taken = host && consider(station, host, task, uniqueToken());
-    const isPlain = taken?.assignment.kind === "handler" && taken.offer.kind === "ready" && !taken.offer.claim;
-    return host && isPlain ? takeUp(station, host, taken) : null;
+    return host && taken && changesNothing(taken) ? takeUp(station, host, taken) : null;
   } catch (error) {
     if (error instanceof NotLoaded) return null;
     throw error;
   }
+}
+
+function changesNothing({ assignment, offer }: Taken): boolean {
+  return (
+    assignment.kind === "handler" &&
+    !NEVER_COMPENSATED.has(assignment.capability) &&
+    offer.kind === "ready" &&
+    !offer.claim
+  );
 }

@@ -2,8 +2,8 @@
 import type { Job } from "bullmq";
 import type { Host } from "../host/host.js";
 import { carrierOf, reachedInline, setDown } from "../host/inline.js";
-import { placeOf } from "../store/job-shape.js";
-import type { Carrier } from "../host/run.js";
+import { placeOf, QUEUES } from "../store/job-shape.js";
+import type { Carrier, WorkTask } from "../host/run.js";
 import { uniqueToken } from "../store/unique.js";
 import { Brake } from "./brake.js";
 import { takeClaim } from "./claiming.js";
@@ -30,7 +30,11 @@ export class Turn implements Hand {
     public task: number | null,
     private readonly since = station.store.clock.now(),
   ) {
-    this.carrier = { place: placeOf({ queue: job.queueName, id: this.jobId }), token: job.token ?? "" };
+    this.carrier = {
+      id: uniqueToken(),
+      place: placeOf({ queue: job.queueName, id: this.jobId }),
+      lock: job.token ?? "",
+    };
     station.hands.add(this);
   }
 
@@ -54,12 +58,12 @@ export class Turn implements Hand {
     };
     // What stops the next step must not abort the signal of one that has finished.
     if (!this.brake.why) this.brake = new Brake();
-    const turnSince = isOver || own === null ? undefined : since;
+    const turn = isOver ? undefined : { queue: this.job.queueName, since };
     return station.change(this.runId, change, {
       own: own ?? undefined,
       reads,
       after,
-      turnSince,
+      turn,
       forgets: own !== null,
     });
   }
@@ -69,14 +73,20 @@ export class Turn implements Hand {
     // It has one already if the reply to this very commit was lost.
     const carried = host.run.tasks
       .filter((task) => task.kind === "work")
-      .filter((task) => carrierOf(task)?.token === carrier.token);
+      .filter((task) => carrierOf(task)?.id === carrier.id);
     for (const task of carried.length > 0 || isOver ? carried : reachedInline(host)) {
-      const taken = station.equipment.queues.includes(task.queue) && consider(station, host, task.id, token);
+      const taken = this.hasRoomFor(task) && consider(station, host, task.id, token);
       if (!taken || taken.offer.kind === "unserved") continue;
       task.carrier = carrier;
       return takeUp(station, host, taken);
     }
     return null;
+  }
+
+  /** A step's job holds one place of its own queue. A run's job has places apart, for any queue that the worker takes. */
+  private hasRoomFor({ queue }: WorkTask): boolean {
+    const own = this.job.queueName;
+    return own === QUEUES.runs ? this.station.equipment.queues.includes(queue) : own === QUEUES.steps(queue);
   }
 
   /** `unfinished` when the task has to go to another worker. */
@@ -103,7 +113,7 @@ export class Turn implements Hand {
       this.next = null;
       this.leftNothing = false;
       if ((await this.perform(taken)) === "unfinished") {
-        await this.station.change(this.runId, (host) => setDown(host, this.carrier.token));
+        await this.station.change(this.runId, (host) => setDown(host, this.carrier.id));
       }
     }
   }

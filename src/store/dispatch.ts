@@ -2,7 +2,7 @@
 import type { Host } from "../host/host.js";
 import { carrierOf, setDown } from "../host/inline.js";
 import type { Task } from "../host/run.js";
-import { jobIdOf, parsePlace, retiredJobs, runJob, taskJob } from "./job-shape.js";
+import { jobIdOf, parsePlace, QUEUES, retiredJobs, runJob, taskJob } from "./job-shape.js";
 import type { Options } from "./records.js";
 import { readHead } from "./snapshot.js";
 import type { Store } from "./store.js";
@@ -14,7 +14,7 @@ export async function dispatch(store: Store, host: Host, before: Before, options
   const added = host.run.tasks.filter((task) => !carrierOf(task) && !hadJob(task));
   try {
     // Add before removing, or the parent would wake for nothing.
-    if (added.length > 0) await addJobs(store, host, added, options.turnSince);
+    if (added.length > 0) await addJobs(store, host, added, options.turn);
     const retired = retiredJobs(host.run, before, options.own);
     if (retired.length > 0) await Promise.all(retired.map((job) => store.jobs.remove(job)));
   } catch (error) {
@@ -26,8 +26,10 @@ export async function dispatch(store: Store, host: Host, before: Before, options
  * A task may have come and gone while this process stood still. Its job would find that out when it is delivered,
  * but a delayed one could sleep for a year first, so the record is read again for those.
  */
-async function addJobs(store: Store, host: Host, tasks: Task[], turnSince?: number): Promise<void> {
-  const plans = tasks.map((task) => taskJob(host, task, turnSince));
+async function addJobs(store: Store, host: Host, tasks: Task[], turn?: Options["turn"]): Promise<void> {
+  // Only into the place that the ending job frees. Any more, and the queue would become a stack.
+  const next = turn && tasks.find((task) => task.kind === "work" && QUEUES.steps(task.queue) === turn.queue);
+  const plans = tasks.map((task) => taskJob(host, task, task === next ? turn?.since : undefined));
   await Promise.all(plans.map((plan) => store.jobs.add(plan)));
   const delayed = plans.filter(({ delayMs }) => delayMs > 0);
   if (delayed.length === 0) return;
@@ -36,16 +38,19 @@ async function addJobs(store: Store, host: Host, tasks: Task[], turnSince?: numb
   await Promise.all(delayed.filter(({ id }) => !wanted.has(id)).map((plan) => store.jobs.remove(plan)));
 }
 
-/** Adds whichever jobs of these tasks are missing. An inline step whose carrier is lost gets one of its own. */
-export async function restoreJobs(store: Store, host: Host, tasks: Task[]): Promise<void> {
+/**
+ * Adds whichever jobs of these tasks are missing. An inline step whose carrier is lost gets one of its own.
+ * @param own The place of the job that asks, which carries nothing at the moment.
+ */
+export async function restoreJobs(store: Store, host: Host, tasks: Task[], own?: string): Promise<void> {
   await addJobs(
     store,
     host,
     tasks.filter((task) => !carrierOf(task)),
   );
-  for (const { place, token } of tasks.flatMap((task) => carrierOf(task) ?? [])) {
-    if (await store.jobs.isHeld(parsePlace(place), token)) continue;
-    await store.records.change(host.run.id, (latest) => setDown(latest, token));
+  for (const { id, place, lock } of tasks.flatMap((task) => carrierOf(task) ?? [])) {
+    if (place !== own && (await store.jobs.isHeld(parsePlace(place), lock))) continue;
+    await store.records.change(host.run.id, (latest) => setDown(latest, id));
   }
 }
 

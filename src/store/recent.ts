@@ -23,6 +23,9 @@ export class Recent {
   // V8 holds on to a Map's deleted values until its next full collection, so each is in a box that can be emptied.
   private readonly runs = new Map<string, { kept?: Kept }>();
 
+  /** How often it has heard of one. */
+  withdrawals = 0;
+
   constructor(private readonly clock: Clock) {}
 
   keep({ run, edition }: Host, snapshot: Snapshot, reusable: boolean): void {
@@ -43,6 +46,13 @@ export class Recent {
     box.kept = undefined;
     this.runs.delete(runId);
     return kept;
+  }
+
+  /** A task of this run has been withdrawn. Null is any run. */
+  doubt(runId: string | null): void {
+    this.withdrawals++;
+    if (runId === null) this.runs.clear();
+    else this.take(runId);
   }
 
   /** The run as it was a moment ago, only to look at. */

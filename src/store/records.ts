@@ -25,8 +25,8 @@ export interface Options<Result = unknown> {
   along?: (result: Result, run: Run) => Along | undefined;
   /** The caller keeps nothing of the run that the change is given, other than what never changes. */
   forgets?: boolean;
-  /** When the run's turn began, if it keeps that turn: its next steps then go to the front of their queues. */
-  turnSince?: number | undefined;
+  /** Set if the run keeps its turn: its next step on this queue then goes to the front. */
+  turn?: { queue: string; since: number } | undefined;
 }
 
 interface Applied<Result> {
@@ -84,6 +84,7 @@ export class Records {
     const { store } = this;
     const wanted = new Set(options.reads);
     const kept = store.recent.take(runId);
+    const { withdrawals } = store.recent;
     let snapshot = kept?.snapshot;
     let confirmed = false;
     for (let round = 0; ; round++) {
@@ -116,7 +117,9 @@ export class Records {
         if (round > 2) await sleep(Math.random() * Math.min(round * 5, 100));
         continue;
       }
-      if (options.own !== undefined || host.run.tasks.some(({ kind }) => kind === "work"))
+      const isMoving = options.own !== undefined || host.run.tasks.some(({ kind }) => kind === "work");
+      // Word of a later change can overtake the reply to this one.
+      if (isMoving && withdrawals === store.recent.withdrawals)
         store.recent.keep(host, snapshot, options.forgets ?? false);
       if (head !== null) await dispatch(store, host, before, options);
       return { result, host, before };

@@ -7,6 +7,7 @@ export async function startProxy(redisUrl) {
   const sockets = new Set();
   let trap;
   let hook;
+  let delay;
   const server = createServer((client) => {
     const redis = connect(Number(new URL(redisUrl).port), "127.0.0.1");
     const cut = () => (client.destroy(), redis.end());
@@ -25,6 +26,12 @@ export async function startProxy(redisUrl) {
         onReply = () => (sprung(), cut());
         if (when === "before") return onReply();
       }
+      if (delay?.pattern.test(chunk.toString("latin1"))) {
+        const { action } = delay;
+        delay = undefined;
+        redis.pause();
+        void action().then(() => redis.resume());
+      }
       redis.write(chunk);
     });
     redis.on("data", (chunk) => (onReply ? onReply() : client.write(chunk)));
@@ -39,6 +46,8 @@ export async function startProxy(redisUrl) {
     url: `redis://127.0.0.1:${server.address().port}`,
     /** Holds the next command that matches back until `action` is done. */
     before: (pattern, action) => void (hook = { pattern, action }),
+    /** Lets it through, and holds its reply back instead. */
+    beforeReply: (pattern, action) => void (delay = { pattern, action }),
     /** Cuts the connection `before` Redis gets the next command that matches, or `after`, and before its reply. */
     cut: (when, pattern, first = () => {}) =>
       new Promise((resolve) => (trap = { when, pattern, sprung: () => resolve(first()) })),
