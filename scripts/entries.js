@@ -17,10 +17,18 @@ export function keepPublicTypes() {
   return reached;
 }
 
-/** Node requires the very same modules, so there is one copy of the code. TypeScript needs the types twice. */
+/**
+ * Node requires the very same modules, so there is one copy of the code. There is one of the types too, which has to be
+ * CommonJS for both kinds of module to import it: what `invoq types` declares must reach both.
+ */
 export function addCommonJs(declarations) {
-  for (const file of declarations) cpSync(join("dist", file), join("dist/cjs", file));
+  for (const file of declarations) {
+    cpSync(join("dist", file), join("dist/cjs", file));
+    rmSync(join("dist", file));
+  }
   writeFileSync("dist/cjs/package.json", '{ "type": "commonjs" }\n');
   writeFileSync("dist/cjs/index.js", 'module.exports = require("../index.js");\n');
   writeFileSync("dist/cjs/testing/index.js", 'module.exports = require("../../testing/index.js");\n');
+  writeFileSync("dist/index.d.ts", 'export * from "./cjs/index.js";\n');
+  writeFileSync("dist/testing/index.d.ts", 'export * from "../cjs/testing/index.js";\n');
 }

@@ -69,6 +69,19 @@ export type MandateDecision = "approved" | "rejected" | "unavailable";
 
 export type Handler = Capability<unknown> | Mandate;
 
+/** What an agent is sent. A rollback's request also has `output`, `error` and `side_effects`. */
+export type AgentRequest<Input = JsonObject> = JsonObject & {
+  call_id: string;
+  run_id: string;
+  agent_id: string;
+  task: string;
+  input: Input;
+  deadline: string;
+};
+
+/** The second argument of a `function` agent. */
+export type AgentContext = Pick<StepContext, "signal" | "idempotencyKey" | "recordEffect">;
+
 /** Only adds types: a plain object works as well. */
 export function defineCapability<Input = JsonObject, Output = unknown>(
   capability: Capability<Input, Output>,

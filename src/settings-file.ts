@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { diagnose, type Diagnostic, type Path } from "./language/diagnostic.js";
-import { isObject, own, type Json } from "./language/json.js";
+import { childOf, type Json } from "./language/json.js";
 import { closest, didYouMean } from "./language/suggest.js";
 import { readYaml, type YamlFile } from "./language/yaml.js";
 
@@ -59,11 +59,6 @@ function faultsOf(issue: z.core.$ZodIssue, file: Json, members: string[]): Fault
   const written = path.reduce<Json | undefined>(childOf, file);
   if (written === undefined) return [{ path, message: `${subject} is missing.`, fix: "Add it." }];
   return [{ path, message: `${subject}: ${issue.message}.`, fix: fixFor(issue, written) }];
-}
-
-function childOf(value: Json | undefined, key: string | number): Json | undefined {
-  if (Array.isArray(value)) return value[Number(key)];
-  return isObject(value) ? own(value, String(key)) : undefined;
 }
 
 function subjectOf(path: Path): string {

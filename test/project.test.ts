@@ -44,7 +44,7 @@ test("types says which results a completed run is sure to have, and replaces onl
   const world = await createWorld({ workflows: { w: { inputs, steps } } });
   for (let round = 0; round < 2; round++) expect(await world.cli("types")).toMatchObject({ code: 0, stderr: "" });
   expect(textOf(world, "workflows.d.ts").replaceAll(/\s+/g, " ")).toContain(
-    'w: { input: { n: string; size?: "s" | "m"; }; result: { look?: Record<string, Json>; pay: Record<string, Json>; "a-b"?: Record<string, Json>; }; };',
+    'w: { input: { n: string; size?: "s" | "m" | undefined; }; result: { look?: Record<string, Json>; pay: Record<string, Json>; "a-b"?: Record<string, Json>; }; };',
   );
 
   world.write("mine.d.ts", "// Mine.");
@@ -95,6 +95,12 @@ test(
     expect(await edit(catalog("w: ["), "not reloaded")).toEqual({ seen: { n: 2 } });
     expect(dev.stderr).toContain("workflows.yaml:1");
     expect(await edit(catalog(original))).toEqual({ look: { n: 2 } });
+    // One that never finishes loading, and one whose worker dies.
+    const handlers = (text) => () => world.write("workers/handlers.mjs", text);
+    await edit(handlers('console.error("hanging"); await new Promise(() => {});'), "hanging");
+    expect(await edit(() => answering(3))).toEqual({ look: { n: 3 } });
+    process.kill((await world.cli("workers", "--json")).json.at(-1).pid, "SIGKILL");
+    await until(() => dev.stderr.includes("the worker has ended"));
     expect(await dev.kill("SIGINT")).toBe(0);
   },
 );

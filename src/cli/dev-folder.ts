@@ -46,3 +46,11 @@ export function claimDevFolder(): () => void {
   announceDev({});
   return () => rmSync(FILE, { force: true });
 }
+
+/** Returns the id of the last start's token, which is still good if that process was killed. */
+export function swapDevToken(id: string): string {
+  const file = join(DEV_FOLDER, "token-id");
+  const earlier = readFileSync(file, { encoding: "utf8", flag: "a+" });
+  writeFileSync(file, id);
+  return earlier;
+}

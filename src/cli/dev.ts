@@ -3,10 +3,10 @@ import type { Command } from "commander";
 import { Client } from "../client/client.js";
 import { systemUser } from "../client/shapes.js";
 import { EVERY_ROLE } from "../client/tokens.js";
-import { InvoqError } from "../errors.js";
+import { InvoqError, unlessGone } from "../errors.js";
 import { RIGHTS } from "../store/tokens.js";
 import { define, flagsOf, print } from "./command.js";
-import { announceDev, claimDevFolder, DEV_FOLDER } from "./dev-folder.js";
+import { announceDev, claimDevFolder, DEV_FOLDER, swapDevToken } from "./dev-folder.js";
 import type { DevProject } from "./dev-reload.js";
 import { port, withCatalog, withPort } from "./options.js";
 import { toldToStop } from "./serve.js";
@@ -69,8 +69,10 @@ async function start(options: DevOptions, namespace: string | undefined, onStop:
   const client = new Client(connection, "cli");
   onStop(() => client.close());
   const { id, token } = await client.tokens.create(as, { rights: RIGHTS, roles: [EVERY_ROLE] });
-  // It may have been revoked by hand.
-  onStop(() => client.tokens.revoke(id).catch(() => undefined));
+  // It may have been revoked already.
+  const revoke = (token: string): Promise<unknown> => unlessGone(client.tokens.revoke(token));
+  await revoke(swapDevToken(id));
+  onStop(() => revoke(id).catch(() => undefined));
   // A browser never sends the fragment, so the token reaches no log.
   return { console: `${server.url}/#token=${token}`, redis: redis.url };
 }

@@ -72,7 +72,7 @@ export class Agents {
     return agent;
   }
 
-  /** Whether `token` is the `callback_token` that this call was sent with. It opens no other. */
+  /** @internal Whether `token` is the `callback_token` that this call was sent with. It opens no other. */
   async opens(callId: string, token: string): Promise<boolean> {
     const { runId } = parseId(callId) ?? {};
     if (runId === undefined || (await runsStartingWith(this.store, runId))[0] !== runId) return false;

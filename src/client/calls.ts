@@ -71,7 +71,7 @@ export async function invokeAgent(
   };
 }
 
-export function onlyCallOf(host: Host): CallDocument {
+function onlyCallOf(host: Host): CallDocument {
   const [call] = callsOf(host);
   if (!call) throw new Error(`run ${host.run.id} has no call`);
   return call;

@@ -53,9 +53,9 @@ export class Client {
   }
 
   /** One refusal does not hold up the others. */
-  invokeMany<const Each extends Invocation>(
-    invocations: readonly Each[],
-  ): Promise<PromiseSettledResult<RunHandle<RunOf<Each["workflow"]>>>[]>;
+  invokeMany<Name extends WorkflowName>(
+    invocations: readonly (Invocation & { workflow: Name })[],
+  ): Promise<PromiseSettledResult<RunHandle<RunOf<Name>>>[]>;
   invokeMany(invocations: readonly Invocation[]): Promise<PromiseSettledResult<RunHandle>[]> {
     let edition: Promise<Edition> | undefined;
     const current = (): Promise<Edition> => (edition ??= this.store.catalogs.current());

@@ -50,7 +50,7 @@ export class Tokens {
     return [...tokens.values()].sort((a, b) => a.created_at.localeCompare(b.created_at));
   }
 
-  /** Null unless the secret is that of a token which has not been revoked. */
+  /** @internal Null unless the secret is that of a token which has not been revoked. */
   identify(secret: string): Promise<Token | null> {
     return findToken(this.store, secret);
   }

@@ -4,7 +4,7 @@ import { closest } from "../language/suggest.js";
 import type { Plan, Program } from "./program.js";
 
 /** Why the workflow cannot start with these inputs, or null. Only names are checked. */
-export function problemWithInputs({ name, inputs }: Workflow, given: JsonObject): string | null {
+function problemWithInputs({ name, inputs }: Workflow, given: JsonObject): string | null {
   const declared = inputs.map((input) => input.name);
   const unknown = Object.keys(given).find((key) => !declared.includes(key));
   if (unknown !== undefined) {

@@ -1,7 +1,7 @@
 import { InvoqError, messageOf } from "../errors.js";
 import { compileSchema, type Check } from "../json-schema.js";
 import type { Step, Workflow } from "../language/model.js";
-import { plainSchema } from "../language/plainSchema.js";
+import { plainSchema } from "../language/plain-schema.js";
 import { targetOf } from "../language/target.js";
 
 /** These change only the bookkeeping of a run, and have to be idempotent. */

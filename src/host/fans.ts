@@ -18,8 +18,7 @@ import { fansAbove, type FanTask, type Item, type Run } from "./run.js";
 import { findTask, newTask, removeTask, stepOf, taskFor } from "./tasks.js";
 
 /** `queued` waits for its turn among the items, and `limited` for a place of its workflow's own. */
-export const STANDINGS = ["queued", "limited", "active", "parked", "completed", "failed", "cancelled"] as const;
-export type Standing = (typeof STANDINGS)[number];
+export type Standing = "queued" | "limited" | "active" | "parked" | "completed" | "failed" | "cancelled";
 /** `acted` counts the items that ended with effects standing. */
 export type Tally = Record<Standing | "acted", number>;
 

@@ -6,7 +6,7 @@ import type { Attendance } from "../language/model.js";
 import type { Tally } from "./fans.js";
 import type { TraceParent } from "./spans.js";
 
-export const FINAL_STATUSES = ["completed", "failed", "escalated", "replan_required", "cancelled"] as const;
+const FINAL_STATUSES = ["completed", "failed", "escalated", "replan_required", "cancelled"] as const;
 export const STATUSES = ["pending", "running", "waiting", "deferred", "compensating", ...FINAL_STATUSES] as const;
 export type RunStatus = (typeof STATUSES)[number];
 

@@ -40,7 +40,7 @@ export function undoAgain(host: Host, { number, rollback }: Effect): void {
 }
 
 /** Older effects wait behind an undo that has failed, to keep the order. What itself failed never waits. */
-export function isBlocked({ run, cells }: Host, number: number): boolean {
+function isBlocked({ run, cells }: Host, number: number): boolean {
   const { stuck } = run.undoing;
   if (stuck.includes(number)) return true;
   return stuck.some((newer) => newer > number) && effects.get(cells, number).outcome === "succeeded";

@@ -11,7 +11,7 @@ export interface Ballot extends Omit<Vote, "at"> {
 }
 
 /** `Dana` and `dana ` are one person. */
-export function personOf(name: string): string {
+function personOf(name: string): string {
   return name
     .normalize("NFKC")
     .replaceAll(/\p{Cf}/gu, "")

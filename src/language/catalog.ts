@@ -1,13 +1,13 @@
 import { readdir, realpath, stat } from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
 import { checkSources, type Checked, type Source } from "./check/sources.js";
-import type { Host } from "./check/context.js";
+import type { HostKnowledge } from "./check/context.js";
 import { diagnose, type Diagnostic } from "./diagnostic.js";
 import type { Json } from "./json.js";
-import { NO_FILES, SchemaFolder } from "./schemaFiles.js";
+import { NO_FILES, SchemaFolder } from "./schema-files.js";
 import { readYaml, unreadable } from "./yaml.js";
 
-export type { Checked, Host };
+export type { Checked, HostKnowledge };
 
 const YAML_FILE = /\.ya?ml$/i;
 const SETTINGS_FILE = /^(?:registry|approvers)\.ya?ml$/i;
@@ -15,7 +15,7 @@ const VERSION_HEADER = /^\s*#\s*Standard version:\s*(\S*)/;
 const PREAMBLE = /^\s*(?:#|%|---|$)/;
 
 /** Reads and checks a folder of workflow files, or one file. Whatever is wrong comes back as a diagnostic. */
-export async function loadCatalog(path: string, host?: Host): Promise<Checked> {
+export async function loadCatalog(path: string, host?: HostKnowledge): Promise<Checked> {
   const unread: Diagnostic[] = [];
   const sources: Source[] = [];
   try {
@@ -36,7 +36,7 @@ export async function loadCatalog(path: string, host?: Host): Promise<Checked> {
 }
 
 /** Checks a catalog that is already data. `header` stands for the comment `# Standard version:`. */
-export function checkCatalog(data: Json, { header, host }: { header: string | null; host?: Host }): Checked {
+export function checkCatalog(data: Json, { header, host }: { header: string | null; host?: HostKnowledge }): Checked {
   return checkSources([{ data, header, files: NO_FILES }], host);
 }
 

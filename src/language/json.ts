@@ -17,6 +17,12 @@ export function member(value: Json | undefined, key: string): Json {
   return isObject(value) ? (own(value, key) ?? null) : null;
 }
 
+/** An item of a list, or an own member of an object. */
+export function childOf(value: Json | undefined, key: string | number): Json | undefined {
+  if (Array.isArray(value)) return value[Number(key)];
+  return isObject(value) ? own(value, String(key)) : undefined;
+}
+
 export function equal(left: Json, right: Json): boolean {
   if (Array.isArray(left) && Array.isArray(right)) {
     return left.length === right.length && left.every((item, index) => equal(item, right[index] ?? null));

@@ -1,9 +1,10 @@
 import { readFileSync, statSync } from "node:fs";
 import { isScalar, LineCounter, parseAllDocuments, type Document, type YAMLError } from "yaml";
+import { messageOf } from "../errors.js";
 import { diagnose, type Diagnostic, type Path, type Position, type Problem } from "./diagnostic.js";
 import type { Json } from "./json.js";
 import { decodeText } from "./text.js";
-import { TOO_DEEP, TreeBuilder, type Fault, type Tree } from "./syntax/yamlTree.js";
+import { TOO_DEEP, TreeBuilder, type Fault, type Tree } from "./syntax/yaml-tree.js";
 
 export const MAX_FILE_BYTES = 4 * 1024 * 1024;
 /** A longer line, such as a whole minified file, is not repeated in every diagnostic. */
@@ -67,7 +68,7 @@ export function parseYaml(written: string, file: string): YamlFile {
 export function unreadable(error: unknown): Problem {
   return {
     code: "INVOQ_UNREADABLE_FILE",
-    message: `Cannot read this path: ${error instanceof Error ? error.message : String(error)}.`,
+    message: `Cannot read this path: ${messageOf(error)}.`,
     fix: "Check that it exists and may be read, and that a file is saved as UTF-8 or UTF-16.",
   };
 }

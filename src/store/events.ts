@@ -10,7 +10,7 @@ import type { Keys } from "./keys.js";
 import { Script, text, type Command } from "./scripts.js";
 import type { Store } from "./store.js";
 
-export const KEPT_PER_TYPE = 1000;
+const KEPT_PER_TYPE = 1000;
 export const KEPT_FOR_MS = 24 * 3_600_000;
 const PAGE = 50;
 

@@ -12,7 +12,7 @@ import type { Store } from "./store.js";
 /** In the set of a line's holders, says that nobody else is to be let in, and that no item may start an effect. */
 const CLOSED = "closed";
 /** The committer serves a line at once. This is when the sweep does, in case it died. */
-export const FOLLOW_UP_MS = 1000;
+const FOLLOW_UP_MS = 1000;
 
 function memberOf(runId: string, { id, limit }: Ticket): string {
   return `${limit} ${runId} ${id}`;

@@ -1,5 +1,7 @@
 // Runs handlers and agents on the terms that a worker would, and reports what became of them.
+import { AsyncLocalStorage } from "node:async_hooks";
 import { pino } from "pino";
+import { InvoqError } from "../errors.js";
 import { assignmentOf, type Assignment } from "../host/assignments.js";
 import { claim, markUnserved, noteProgress, recordSideEffect } from "../host/claims.js";
 import type { Host } from "../host/host.js";
@@ -14,6 +16,8 @@ import type { Project } from "../runtime/project.js";
 import type { Memory } from "./memory.js";
 
 interface Running {
+  /** The times until which it is in `clock.sleep`, and the way to wake it from each. */
+  sleeps: { until: number; wake: () => void }[];
   assignment: Assignment;
   task: number;
   deadline: number | null;
@@ -24,6 +28,7 @@ interface Running {
 export class Executions {
   /** By token. One that has been stopped stays until it returns. */
   readonly running = new Map<string, Running>();
+  private readonly current = new AsyncLocalStorage<Running>();
   private readonly log = pino({ level: process.env.LOG_LEVEL ?? "silent" }, process.stderr);
 
   /** @param stir Hears when an execution has changed something. */
@@ -33,11 +38,38 @@ export class Executions {
     private readonly stir: () => void,
   ) {}
 
-  /** The times at which one runs out. */
-  get deadlines(): number[] {
-    return [...this.running.values()].flatMap(({ deadline, brake }) =>
-      deadline === null || brake.why ? [] : deadline + 1,
-    );
+  /** The times at which one runs out, or wakes. */
+  get times(): number[] {
+    return [...this.running.values()].flatMap(({ deadline, brake, sleeps }) => [
+      ...(deadline === null || brake.why ? [] : [deadline + 1]),
+      ...sleeps.map(({ until }) => until),
+    ]);
+  }
+
+  /** The steps that are at work rather than asleep. */
+  get awake(): string[] {
+    return [...this.running.values()].flatMap(({ sleeps, assignment }) => (sleeps.length > 0 ? [] : assignment.step));
+  }
+
+  sleep(ms: number): Promise<void> {
+    const running = this.current.getStore();
+    if (!running)
+      throw new InvoqError("invalid_input", "clock.sleep is for handlers and scripts; in a test, use clock.advance");
+    return new Promise((wake) => {
+      running.sleeps.push({ until: this.memory.now + ms, wake });
+      this.stir();
+    });
+  }
+
+  /** False if none was due. */
+  wakeDue(): boolean {
+    const isDue = ({ until }: Running["sleeps"][number]): boolean => until <= this.memory.now;
+    const woken = [...this.running.values()].filter(({ sleeps }) => sleeps.some(isDue));
+    for (const running of woken) {
+      for (const { wake } of running.sleeps.filter(isDue)) wake();
+      running.sleeps = running.sleeps.filter((sleep) => !isDue(sleep));
+    }
+    return woken.length > 0;
   }
 
   startDue({ run }: Host): void {
@@ -75,9 +107,9 @@ export class Executions {
     const tell = (outcome: Outcome): void =>
       memory.change(runId, (host) => report(host, { task, token, ...claimed, outcome }));
     if (offer.kind !== "ready") return tell(offer);
-    const running = { assignment, task, deadline: offer.deadline, brake: new Brake(), tell };
+    const running = { assignment, task, deadline: offer.deadline, brake: new Brake(), tell, sleeps: [] };
     this.running.set(token, running);
-    void this.perform(offer, running, token);
+    void this.current.run(running, () => this.perform(offer, running, token));
   }
 
   private async perform(offer: Performer, running: Running, token: string): Promise<void> {

@@ -4,12 +4,12 @@ import { Edition } from "../host/catalog.js";
 import { parse } from "../options.js";
 import { readProject, requireValid, type ProjectOptions } from "../runtime/project.js";
 import { versionOf } from "../store/catalogs.js";
-import { kitOf, type TestKit } from "./kit.js";
+import { kitOf, type TestClock, type TestKit } from "./kit.js";
 import { Memory } from "./memory.js";
 import { castVotes, checkSteps, scriptAgents, scripts, type AgentScript, type ApprovalScript } from "./scripts.js";
 import { Simulation } from "./simulation.js";
 
-export type { AgentScript, ApprovalScript, TestKit };
+export type { AgentScript, ApprovalScript, TestClock, TestKit };
 
 export interface TestKitOptions extends ProjectOptions {
   /** By id. An agent without a script refuses every call, unless its protocol is `function`. */
@@ -32,7 +32,7 @@ const kitOptions = z.strictObject({
   registry: anything,
 });
 
-/** Checks the project as a worker would. It opens no connection and sets no timer, so there is nothing to close. */
+/** Checks the project as a worker would. It opens no connection, so there is nothing to close. */
 export async function createTestKit(options: TestKitOptions = {}): Promise<TestKit> {
   const { agents, approvals, now, maxParallel } = parse(kitOptions, options);
   const project = await readProject(options);

@@ -10,6 +10,7 @@ import { cancelling } from "../client/runs.js";
 import { actor } from "../client/shapes.js";
 import { traceDocuments } from "../client/trace.js";
 import type { InvokeArguments, RunOf, WorkflowName } from "../client/typed.js";
+import type { WaitOptions } from "../client/until.js";
 import { InvoqError } from "../errors.js";
 import { approvals, type Approval } from "../host/approvals.js";
 import { callBack } from "../host/callbacks.js";
@@ -91,7 +92,10 @@ export function kitOf(memory: Memory, simulation: Simulation): TestKit {
     const runId = earlier ? runReserved(earlier, invocation) : newRunId();
     if (!earlier) memory.create(runId, invocation);
     if (key) reservations.set(key, reservationOf(runId, invocation));
-    const when = (isReady: typeof hasEnded) => async () => runDocument(await simulation.until(runId, isReady));
+    const when =
+      (isReady: typeof hasEnded) =>
+      async ({ signal }: WaitOptions = {}) =>
+        runDocument(await simulation.until(runId, isReady, signal));
     return { run_id: runId, created: !earlier, result: when(hasEnded), settled: when(hasSettled) };
   }
 
@@ -134,9 +138,9 @@ export function kitOf(memory: Memory, simulation: Simulation): TestKit {
         await act(() => memory.change(id, (host) => cancel(host, as, reason)));
         return show(id);
       },
-      async rollback(id, { as } = {}) {
+      async rollback(id, { as, signal } = {}) {
         memory.change(id, (host) => rollBackRun(host, parse(actor, as, "as")));
-        return runDocument(await simulation.until(id, ({ tasks }) => tasks.length === 0));
+        return runDocument(await simulation.until(id, ({ tasks }) => tasks.length === 0, signal));
       },
     },
     approvals: {
@@ -193,7 +197,7 @@ function clockOf(memory: Memory, simulation: Simulation): TestClock {
   return {
     now: () => new Date(memory.now),
     advance: async (by) => simulation.advanceTo(memory.now + parse(duration, by)),
-    sleep: async (time) => simulation.sleep(parse(duration, time)),
+    sleep: async (time) => simulation.executions.sleep(parse(duration, time)),
     async set(to) {
       const future = z.date().min(memory.now, "the clock cannot go back; give createTestKit an earlier `now`");
       await simulation.advanceTo(parse(future, to).getTime());

@@ -2,25 +2,24 @@
 import { z } from "zod";
 import type { Agent } from "../agents/agent.js";
 import { callFunction } from "../agents/function.js";
-import type { Control, Endpoints, Send } from "../agents/protocol.js";
+import type { Endpoints, Send } from "../agents/protocol.js";
 import { hint } from "../engine/inputs.js";
 import { InvoqError } from "../errors.js";
+import type { AgentContext, AgentRequest } from "../handlers.js";
 import { approvals } from "../host/approvals.js";
 import type { Host } from "../host/host.js";
 import { vote } from "../host/votes.js";
-import { own, type JsonObject } from "../language/json.js";
+import { own } from "../language/json.js";
 import type { Workflow } from "../language/model.js";
 import { callable, name } from "../options.js";
 import { unlessAborted } from "../timing.js";
 import type { Memory } from "./memory.js";
 
-/** What it returns is the reply, and what it throws is a failure. */
-type Play = (request: JsonObject, control: Pick<Control, "signal" | "recordEffect">) => unknown;
-
 export interface AgentScript {
-  call: Play;
+  /** What it returns is the reply, and what it throws is a failure. */
+  call(request: AgentRequest, ctx: AgentContext): unknown;
   /** Default: it succeeds. It is asked only if the registry gives the agent a `rollback_endpoint`. */
-  rollback?: Play;
+  rollback?(request: AgentRequest, ctx: AgentContext): unknown;
   /** `call` only accepts, as with a 202. The result comes by `agents.complete` or `agents.fail`. */
   later?: boolean;
 }
@@ -28,13 +27,11 @@ export interface AgentScript {
 /** Who votes, as soon as the step asks. */
 export type ApprovalScript = { approve: string | string[] } | { reject: string; reason?: string };
 
+const agentScript = z.strictObject({ call: callable, rollback: callable.optional(), later: z.boolean().optional() });
+type Played = z.output<typeof agentScript>;
+
 export const scripts = {
-  agents: z
-    .record(
-      z.string(),
-      z.strictObject({ call: callable, rollback: callable.optional(), later: z.boolean().optional() }),
-    )
-    .default({}),
+  agents: z.record(z.string(), agentScript).default({}),
   approvals: z
     .record(
       z.string(),
@@ -47,7 +44,7 @@ export const scripts = {
 };
 
 /** No test reaches a real agent, other than a function in its own process. */
-export function scriptAgents(registry: Map<string, Agent>, played: Record<string, AgentScript>): Map<string, Agent> {
+export function scriptAgents(registry: Map<string, Agent>, played: Record<string, Played>): Map<string, Agent> {
   const unknown = Object.keys(played).find((id) => !registry.has(id));
   if (unknown !== undefined) {
     throw new InvoqError(
@@ -58,12 +55,14 @@ export function scriptAgents(registry: Map<string, Agent>, played: Record<string
   return new Map(
     Array.from(registry, ([id, agent]) => {
       const script = own(played, id);
+      if (script?.later && agent.entry.protocol !== "http")
+        throw new InvoqError("invalid_input", `agents.${id}.later: only an http agent can report later; remove it`);
       return [id, !script && agent.entry.protocol === "function" ? agent : agent.playedBy(endpointsOf(id, script))];
     }),
   );
 }
 
-function endpointsOf(id: string, script: AgentScript | undefined): Endpoints {
+function endpointsOf(id: string, script: Played | undefined): Endpoints {
   if (!script) {
     const message = `the test has no script for it; give createTestKit agents: { ${JSON.stringify(id)}: { call } }`;
     return { call: () => Promise.resolve({ kind: "refused", message }), rollBack: null };
@@ -72,7 +71,7 @@ function endpointsOf(id: string, script: AgentScript | undefined): Endpoints {
 }
 
 /** Like an agent behind a URL, it is given up at once when it is stopped, and may still answer. */
-function remote(play: Play, later = false): Send {
+function remote(play: Played["call"], later = false): Send {
   return async (request, control) => {
     const late = callFunction(play, request, control);
     const reply = await unlessAborted(control.signal, late);

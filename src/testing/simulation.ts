@@ -9,18 +9,20 @@ import { earliest } from "../host/tasks.js";
 import { nextWakeOf } from "../host/transition.js";
 import { waitingFor } from "../host/waiting.js";
 import type { Project } from "../runtime/project.js";
+import { unlessAborted } from "../timing.js";
 import { Events } from "./events.js";
 import { Executions } from "./executions.js";
 import { Fans } from "./fans.js";
 import type { Memory } from "./memory.js";
 
+const HINT_AFTER_MS = 3000;
+
 export class Simulation {
   readonly events: Events;
-  private readonly executions: Executions;
+  readonly executions: Executions;
   private readonly fans: Fans;
   /** Every ticket that has been seen, as `run id`, in the order in which they joined their lines. */
   private readonly tickets = new Map<string, number>();
-  private sleepers: { until: number; wake: () => void }[] = [];
   private watchers: (() => void)[] = [];
   private failure: { error: unknown } | undefined;
 
@@ -83,42 +85,31 @@ export class Simulation {
     }
   }
 
-  sleep(ms: number): Promise<void> {
-    return new Promise((wake) => {
-      this.sleepers.push({ until: this.memory.now + ms, wake });
-      this.stir();
-    });
-  }
-
   /** Resolves when every handler and agent has returned, or sleeps. */
   private async idle(): Promise<void> {
     for (this.stir(); ;) {
       await nextTurn();
       if (this.failure) throw this.failure.error;
-      if (this.executions.running.size <= this.sleepers.length) return;
+      const [step] = this.executions.awake;
+      if (step === undefined) return;
+      const hint = `the clock stands still until step '${step}' returns; to have it take time, let it await clock.sleep`;
+      const timer = setTimeout(() => process.emitWarning(hint, "InvoqWarning"), HINT_AFTER_MS);
       await new Promise<void>((resolve) => this.watchers.push(resolve));
+      clearTimeout(timer);
     }
   }
 
   /** Moves the clock to the next time at which something is due. False if there is none up to `limit`. */
   private skipAhead(limit: number): boolean {
-    const { memory, sleepers } = this;
+    const { memory, executions } = this;
+    if (executions.wakeDue()) return true;
     const undos = memory.hosts.flatMap(({ run }) =>
       run.tasks.flatMap((task) => (task.kind === "undo" ? task.notBefore : [])),
     );
-    const times = [
-      ...memory.hosts.map(dueTimeOf),
-      ...undos,
-      ...this.executions.deadlines,
-      ...sleepers.map(({ until }) => until),
-    ];
+    const times = [...memory.hosts.map(dueTimeOf), ...undos, ...executions.times];
     const next = earliest(...times.filter((time) => time !== null && time > memory.now));
-    const woken = sleepers.filter(({ until }) => until <= memory.now);
-    if (woken.length > 0) {
-      this.sleepers = sleepers.filter((sleeper) => !woken.includes(sleeper));
-      for (const { wake } of woken) wake();
-    } else if (next !== null && next <= limit) memory.now = next;
-    else return false;
+    if (next === null || next > limit) return false;
+    memory.now = next;
     return true;
   }
 
@@ -129,9 +120,10 @@ export class Simulation {
   }
 
   /** Skips as much time as it takes. Throws if no amount would do. */
-  async until(runId: string, isReady: (run: Run) => boolean): Promise<Host> {
+  async until(runId: string, isReady: (run: Run) => boolean, signal?: AbortSignal): Promise<Host> {
     for (;;) {
-      await this.idle();
+      await (signal ? unlessAborted(signal, this.idle()) : this.idle());
+      signal?.throwIfAborted();
       const host = this.memory.read(runId);
       if (isReady(host.run)) return host;
       if (this.skipAhead(Infinity)) continue;

@@ -11,7 +11,7 @@ import { canonical, digest } from "../../src/language/digest.js";
 import { evaluate } from "../../src/language/evaluate.js";
 import { member, own, type Json } from "../../src/language/json.js";
 import { parseExpression } from "../../src/language/syntax/expression.js";
-import { typeOfSchema } from "../../src/language/types/fromSchema.js";
+import { typeOfSchema } from "../../src/language/types/from-schema.js";
 
 export interface Case {
   name: string;

@@ -1,5 +1,6 @@
 // What only the test kit has: its clock and its scripts.
 import { join } from "node:path";
+import { setTimeout } from "node:timers/promises";
 import { createTestKit } from "invoq/testing";
 import { expect, test } from "vitest";
 import { delegate, gated, step } from "../support/steps.js";
@@ -39,6 +40,17 @@ test("a slow agent times out and is rolled back, and again when it succeeds afte
   expect((await result()).error.reason).toBe("timeout");
   await kit.clock.advance("2h");
   expect(undone).toEqual([1, 2]);
+});
+
+test("one step's sleep does not rush another, which takes real time", async () => {
+  const handlers = [
+    { id: "look", run: () => Promise.race([{}, kit.clock.sleep("1h")]) },
+    { id: "pay", run: () => setTimeout(20, {}) },
+  ];
+  const { kit, result } = await kitFor([step("look"), step("pay", { timeout: "2s" })], { handlers });
+  expect((await result()).status).toBe("completed");
+  await expect(kit.clock.sleep("1s")).rejects.toThrow("use clock.advance");
+  await expect((await kit.invoke("w")).result({ signal: AbortSignal.abort() })).rejects.toThrow("aborted");
 });
 
 test("an agent without a script is never reached", async () => {

@@ -32,14 +32,17 @@ async function checkTypes() {
     export async function main() {
       const client = createClient();
       const run = await (await client.invoke("refund", { order: "A-1" }, { id: "a" })).result();
-      const cents: number = run.status === "completed" ? run.result.price.cents : 0;
-      await client.invokeMany([{ workflow: "refund", input: { order: "A-2" } }]);
-      await (await createTestKit()).invoke("refund", { order: "A-3" });`;
+      const cents: number = run.status === "completed" ? run.result.price.cents + run.result.pickup.task_id.length : 0;
+      await client.invokeMany([{ workflow: "refund", input: { order: "A-2" } }, { workflow: "gift", input: { item: "mug", to: "Ada" } }]);
+      const kit = await createTestKit({ agents: { courier: { call: ({ call_id, input }) => [call_id.length, input.postcode] } } });
+      await kit.invoke("refund", { order: "A-3" });`;
   const bad = [
     'client.invoke("refnud", { order: "A-1" })',
     'client.invoke("refund", { order: 1 })',
     'client.invoke("refund", { order: "A-1", postcod: "1" })',
     'client.invoke("refund")',
+    'client.invokeMany([{ workflow: "refund", input: { order: "A-1", postcod: "1" } }])',
+    'client.invokeMany([{ workflow: "refund", input: { order: "A-1" }, idd: "a" }])',
     'client.invokeMany([{ workflow: "refund", input: {} }])',
     '(await createTestKit()).invoke("refund", {})',
     "run.result.price?.euros",
@@ -47,15 +50,11 @@ async function checkTypes() {
     "run.result.price.cents",
   ];
   const program = `${good}\n${bad.map((line) => `// @ts-expect-error\n${line};`).join("\n")}\nreturn cents; }`;
-  // Each is compiled alone, as in a project of its kind.
-  const compile = async (extension) => {
-    write(`typed.${extension}`, program);
-    await inApp(`npx invoq types --out declared.d.${extension}`);
-    await inApp(
-      `"${ROOT}node_modules/.bin/tsc" --noEmit --strict --skipLibCheck --module node16 typed.${extension} declared.d.${extension}`,
-    );
-  };
-  await Promise.all(["mts", "cts"].map(compile));
+
+  for (const extension of ["mts", "cts"]) write(`typed.${extension}`, program);
+  await inApp(
+    `"${ROOT}node_modules/.bin/tsc" --noEmit --strict --skipLibCheck --module node16 typed.mts typed.cts workflows.d.ts`,
+  );
 }
 
 async function checkCommonJs() {

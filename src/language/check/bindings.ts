@@ -5,7 +5,7 @@ import { fits, formatType, isAmbiguous, overlaps, withoutNull, type Type } from 
 import { bindingOf, type Draft } from "./outline.js";
 import type { StepScope } from "./scope.js";
 import type { Site } from "./site.js";
-import { checkStandardInputs, isNewerInput } from "./standardInputs.js";
+import { checkStandardInputs, isNewerInput } from "./standard-inputs.js";
 import { compileTemplate, mapTemplate, referencesIn, type TypedTemplate } from "./template.js";
 import { reportStray } from "./unknown.js";
 

@@ -6,7 +6,7 @@ import { didYouMean } from "../suggest.js";
 import { cycleEdges, reachable } from "./graph.js";
 import { bindingOf, type Compiled } from "./outline.js";
 import type { Site } from "./site.js";
-import { warnOfStaleCheckpoints } from "./staleCheckpoints.js";
+import { warnOfStaleCheckpoints } from "./stale-checkpoints.js";
 import type { CompiledWorkflow } from "./workflow.js";
 
 type Catalog = ReadonlyMap<string, CompiledWorkflow>;

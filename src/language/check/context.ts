@@ -1,5 +1,5 @@
 import type { Declaration, Step } from "../model.js";
-import type { SchemaFiles } from "../schemaFiles.js";
+import type { SchemaFiles } from "../schema-files.js";
 import type { Contracts } from "../types/contracts.js";
 import type { Features } from "./features.js";
 import type { DeclaredInput } from "./inputs.js";
@@ -7,7 +7,7 @@ import type { Outline } from "./outline.js";
 import type { Routes } from "./routes.js";
 
 /** What the program that will run a catalog knows beyond the standard. */
-export interface Host {
+export interface HostKnowledge {
   declarations: Declaration[];
   /** The ids in the registry. Absent when there is no registry. */
   agents?: string[];
@@ -17,7 +17,7 @@ export interface Host {
 
 /** What is known before a workflow is read. */
 export interface Environment {
-  host: Host | undefined;
+  host: HostKnowledge | undefined;
   contracts: Contracts;
   files: SchemaFiles;
   /** The version that the file's header names. */

@@ -1,9 +1,9 @@
 import { isObject, type JsonObject } from "../json.js";
 import type { Input } from "../model.js";
-import type { SchemaFiles } from "../schemaFiles.js";
+import type { SchemaFiles } from "../schema-files.js";
 import * as shapes from "../shapes.js";
 import { expandRefs } from "../types/expand.js";
-import { typeOfSchema } from "../types/fromSchema.js";
+import { typeOfSchema } from "../types/from-schema.js";
 import type { Root } from "./infer.js";
 import type { Site } from "./site.js";
 

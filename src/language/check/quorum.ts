@@ -7,7 +7,7 @@ import { refuseIdentityMember } from "./features.js";
 import { bindingOf, runsBefore, type Draft } from "./outline.js";
 import type { StepScope } from "./scope.js";
 import type { Site } from "./site.js";
-import { checkModelFamily } from "./standardInputs.js";
+import { checkModelFamily } from "./standard-inputs.js";
 import { compileReference } from "./template.js";
 
 type QuorumBlock = BlockOf<typeof shapes.quorum>;

@@ -1,11 +1,11 @@
 import { diagnose, type Diagnostic, type Position } from "../diagnostic.js";
 import { isObject, type Json } from "../json.js";
 import type { Workflow } from "../model.js";
-import type { SchemaFiles } from "../schemaFiles.js";
+import type { SchemaFiles } from "../schema-files.js";
 import { Contracts } from "../types/contracts.js";
 import type { YamlFile } from "../yaml.js";
 import { checkCalls } from "./calls.js";
-import type { Host } from "./context.js";
+import type { HostKnowledge } from "./context.js";
 import { versionProblem } from "./features.js";
 import { locationOf } from "./locate.js";
 import { Site } from "./site.js";
@@ -28,7 +28,7 @@ export interface Checked {
   diagnostics: Diagnostic[];
 }
 
-export function checkSources(sources: Source[], host: Host | undefined): Checked {
+export function checkSources(sources: Source[], host: HostKnowledge | undefined): Checked {
   const contracts = new Contracts(host?.declarations ?? []);
   const documents = sources.map((source) => ({ source, ...open(source) }));
   const catalog = new Map<string, CompiledWorkflow>();

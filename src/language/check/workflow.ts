@@ -14,7 +14,7 @@ import { readInputs } from "./inputs.js";
 import { checkOperands } from "./operands.js";
 import { checkOrder } from "./order.js";
 import { readOutline, type Compiled } from "./outline.js";
-import { compileLimits } from "./ownFields.js";
+import { compileLimits } from "./own-fields.js";
 import { Routes } from "./routes.js";
 import { rootOf } from "./scope.js";
 import type { Site } from "./site.js";

@@ -1,4 +1,5 @@
 import { CronExpressionParser } from "cron-parser";
+import { messageOf } from "../../errors.js";
 
 const FIELDS = ["minute", "hour", "dayOfMonth", "month", "dayOfWeek"] as const;
 
@@ -18,7 +19,7 @@ export function parseCron(text: string): { cron: string } | { error: string } {
     CronExpressionParser.parse(cron, { currentDate: 0, tz: "UTC" }).next();
     return { cron };
   } catch (error) {
-    return { error: error instanceof Error ? error.message : String(error) };
+    return { error: messageOf(error) };
   }
 }
 

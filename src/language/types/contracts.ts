@@ -4,7 +4,7 @@ import type { Declaration, Risk } from "../model.js";
 import { providerFor } from "../providers.js";
 import { parseType } from "../syntax/annotation.js";
 import { expandRefs } from "./expand.js";
-import { typeOfSchema } from "./fromSchema.js";
+import { typeOfSchema } from "./from-schema.js";
 import { ANY, OBJECT, type Field, type ObjectType, type Type } from "./type.js";
 
 const RISKS: Risk[] = ["low", "medium", "high"];

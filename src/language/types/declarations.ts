@@ -3,7 +3,7 @@ import type { Json } from "../json.js";
 import type { Declaration, Input, Step, Workflow } from "../model.js";
 import { targetOf } from "../target.js";
 import { Contracts } from "./contracts.js";
-import { typeOfSchema } from "./fromSchema.js";
+import { typeOfSchema } from "./from-schema.js";
 import type { Type } from "./type.js";
 
 /** A name, whether it may be absent, and its type. */
@@ -33,13 +33,21 @@ export function declarationsOf(workflows: Workflow[], capabilities: Declaration[
 
 export const HEADING = '// Written by "invoq types". Run that again rather than edit this.';
 
+const DELEGATION =
+  "{ accepted: true; task_id: string; agent: string; effective: Record<string, Json>; result: Record<string, Json> }";
+
 function inputOf({ name, required, schema, ...rest }: Input): Member {
   const literal = (value: Json): string => JSON.stringify(value);
   const type =
     Array.isArray(schema.enum) && schema.enum.length > 0
       ? schema.enum.map(literal).join(" | ")
       : spell(typeOfSchema(schema), "unknown");
-  return [name, !required || "default" in rest, schema.nullable === true ? `${type} | null` : type];
+  const optional = !required || "default" in rest;
+  return [
+    name,
+    optional,
+    [type, schema.nullable === true && "null", optional && "undefined"].filter(Boolean).join(" | "),
+  ];
 }
 
 /** In a run that has completed. */
@@ -62,6 +70,7 @@ function mayBeAbsent(step: Step, steps: Step[]): boolean {
 }
 
 function outputOf(step: Step, contracts: Contracts, workflows: Set<string>): string {
+  if (step.capability === "delegate") return DELEGATION;
   if (step.capability !== "invoke")
     return spell(contracts.find(step.capability, step.domain)?.output ?? { kind: "any" }, "Json");
   const target = targetOf(step);
@@ -76,7 +85,7 @@ function outputOf(step: Step, contracts: Contracts, workflows: Set<string>): str
   ]);
 }
 
-/** @param anything What stands for a value of which nothing is known. */
+/** @param anything What stands for a value of which nothing is known: `Json` in a result, `unknown` in an input. */
 function spell(type: Type, anything: string): string {
   switch (type.kind) {
     case "any":
@@ -84,7 +93,7 @@ function spell(type: Type, anything: string): string {
     case "integer":
       return "number";
     case "array":
-      return `Array<${spell(type.items, anything)}>`;
+      return `${anything === "Json" ? "Array" : "ReadonlyArray"}<${spell(type.items, anything)}>`;
     case "union":
       return type.members.map((member) => spell(member, anything)).join(" | ");
     case "object": {

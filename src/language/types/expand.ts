@@ -1,4 +1,4 @@
-import { isObject, own, type Json, type JsonObject } from "../json.js";
+import { childOf, isObject, type Json, type JsonObject } from "../json.js";
 
 const MAX_VALUES = 100_000;
 const MAX_DEPTH = 200;
@@ -70,5 +70,5 @@ function dereference(ref: string, from: SchemaDocument): { target: JsonObject; d
 
 function descend(value: Json, token: string): Json {
   const key = token.replaceAll("~1", "/").replaceAll("~0", "~");
-  return (Array.isArray(value) ? value[Number(key)] : isObject(value) ? own(value, key) : null) ?? null;
+  return childOf(value, key) ?? null;
 }
