@@ -81,12 +81,12 @@ export class Agents {
   }
 
   /** Gives the result of a call that its agent accepted with a 202. Safe to send twice. */
-  async complete(callId: string, result: unknown = {}): Promise<CallDocument> {
+  async complete(callId: string, result?: unknown): Promise<CallDocument> {
     return this.callBack(callId, completion(result));
   }
 
   /** Says that such a call has failed, which rolls it back. `result` may list its `side_effects`. */
-  async fail(callId: string, options: FailOptions = {}): Promise<CallDocument> {
+  async fail(callId: string, options?: FailOptions): Promise<CallDocument> {
     return this.callBack(callId, failure(options));
   }
 

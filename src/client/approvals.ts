@@ -40,12 +40,12 @@ const voting = { as: actor, digest: z.string().optional() };
 const approving = z.strictObject({ ...voting, note: remark.optional() });
 const rejecting = z.strictObject({ ...voting, reason: remark.optional() });
 
-export function approvalBallot(options: unknown, via: string): Ballot {
+export function approvalBallot(via: string, options: unknown = {}): Ballot {
   const { as: by, digest = null, note = null } = parse(approving, options);
   return { id: randomUUID(), by, decision: "approved", note, digest, via };
 }
 
-export function rejectionBallot(options: unknown, via: string): Ballot {
+export function rejectionBallot(via: string, options: unknown = {}): Ballot {
   const { as: by, digest = null, reason: note = null } = parse(rejecting, options);
   return { id: randomUUID(), by, decision: "rejected", note, digest, via };
 }
@@ -79,11 +79,11 @@ export class Approvals {
 
   /** The item stays `pending` until it has as many approvers as it needs. */
   async approve(id: string, options: VoteOptions & { note?: string | undefined } = {}): Promise<Approval> {
-    return this.vote(id, approvalBallot(options, this.door));
+    return this.vote(id, approvalBallot(this.door, options));
   }
 
   async reject(id: string, options: VoteOptions & { reason?: string | undefined } = {}): Promise<Approval> {
-    return this.vote(id, rejectionBallot(options, this.door));
+    return this.vote(id, rejectionBallot(this.door, options));
   }
 
   private async vote(id: string, ballot: Ballot): Promise<Approval> {

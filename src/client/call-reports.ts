@@ -25,7 +25,7 @@ const failing = z.strictObject({
   result: z.unknown().optional(),
 });
 
-export function completion(result: unknown): Reported {
+export function completion(result: unknown = {}): Reported {
   const reply = toJson(result, "result");
   return {
     reply,
@@ -37,7 +37,7 @@ export function completion(result: unknown): Reported {
   };
 }
 
-export function failure(options: FailOptions): Reported {
+export function failure(options: FailOptions = {}): Reported {
   const { message, result } = parse(failing, options);
   const reply = toJson(result ?? null, "result");
   return { reply, judge: () => Promise.resolve(agentError(message, reply)) };

@@ -25,7 +25,7 @@ const eventOptions = z.strictObject({
   sourceKind: name.optional(),
 });
 
-export function eventOf(eventType: string, data: unknown, options: EventOptions, now: number): EventData {
+export function eventOf(now: number, eventType: string, data: unknown = {}, options: EventOptions = {}): EventData {
   const { id, as, sourceKind } = parse(eventOptions, options);
   const type = parse(name, eventType, "type");
   const raw = toJsonObject(data, "data", MAX_EVENT_BYTES);
@@ -53,8 +53,8 @@ export class Events {
    * Resolves, with the event as workflows will see it, once Redis has it.
    * `as` is the principal that a wait's `accept_from` is compared with.
    */
-  async send(eventType: string, given: unknown = {}, options: EventOptions = {}): Promise<JsonObject> {
-    const data = eventOf(eventType, given, options, Date.now());
+  async send(eventType: string, given?: unknown, options?: EventOptions): Promise<JsonObject> {
+    const data = eventOf(Date.now(), eventType, given, options);
     const { id, type, ...delivery } = data;
     const { store } = this;
     const token = `event-${randomUUID()}`;

@@ -148,8 +148,8 @@ export function kitOf(memory: Memory, simulation: Simulation): TestKit {
         act(() =>
           memory.hosts.flatMap(({ cells }) => approvals.all(cells)).filter(({ status }) => status === "pending"),
         ),
-      approve: (id, options = {}) => act(() => cast(id, approvalBallot(options, "library"))),
-      reject: (id, options = {}) => act(() => cast(id, rejectionBallot(options, "library"))),
+      approve: (id, options) => act(() => cast(id, approvalBallot("library", options))),
+      reject: (id, options) => act(() => cast(id, rejectionBallot("library", options))),
     },
     rollbacks: {
       list: () =>
@@ -161,8 +161,8 @@ export function kitOf(memory: Memory, simulation: Simulation): TestKit {
               .map((effect) => effectDocument(run.id, effect)),
           ),
         ),
-      retry: (id, { as } = {}) =>
-        act(() => changeRollback(id, (host, number) => retryUndo(host, number, parse(actor, as, "as")))),
+      retry: (id, options) =>
+        act(() => changeRollback(id, (host, number) => retryUndo(host, number, parse(actor, options?.as, "as")))),
       resolve: (id, options) =>
         act(() => {
           const { as, note } = parse(resolving, options);
@@ -179,16 +179,16 @@ export function kitOf(memory: Memory, simulation: Simulation): TestKit {
         ),
     },
     events: {
-      send: (eventType, data = {}, options = {}) =>
+      send: (eventType, data, options) =>
         act(() => {
-          const sent = eventOf(eventType, data, options, memory.now);
+          const sent = eventOf(memory.now, eventType, data, options);
           simulation.events.send(sent);
           return sent.event;
         }),
     },
     agents: {
-      complete: (id, result = {}) => act(() => reportCall(id, completion(result))),
-      fail: (id, options = {}) => act(() => reportCall(id, failure(options))),
+      complete: (id, result) => act(() => reportCall(id, completion(result))),
+      fail: (id, options) => act(() => reportCall(id, failure(options))),
     },
   };
 }

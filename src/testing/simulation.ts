@@ -63,7 +63,10 @@ export class Simulation {
       () => this.grantPlaces(open),
       forEach((host) => executions.startDue(host)),
     ];
-    return duties.some((duty) => (duty(), memory.revision !== revision));
+    return duties.some((duty) => {
+      duty();
+      return memory.revision !== revision;
+    });
   }
 
   private passTime(host: Host): void {
