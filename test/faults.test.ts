@@ -3,6 +3,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { pathToFileURL } from "node:url";
 import { expect, onTestFinished, test } from "vitest";
+import { counterpart, NODE } from "./agents/support.js";
 import { recordLog } from "./support/log.js";
 import { startProxy } from "./support/proxy.js";
 import { startRedis } from "./support/servers.js";
@@ -190,6 +191,25 @@ test("C7: on SIGTERM a short step commits, and a long one without effects is han
   await world.worker();
   expect((await long.result()).status).toBe("completed");
   expect(world.outside.log.sort()).toEqual(["look", "look", "pay"]);
+});
+
+test("C7: a call that its worker lets go of before it is sent goes to another worker", async () => {
+  // It never answers the first request, so the tool is never called.
+  const world = await createWorld();
+  const mute = `fetch("${world.outside.url}/started"); setInterval(() => {}, 1000)`;
+  const agentWith = (...server) => ({
+    agents: { tool: { protocol: "mcp", entry_point: "act", rollback_endpoint: "undo", server: [NODE, ...server] } },
+  });
+  world.define(agentWith("-e", mute));
+  const worker = await world.worker({ grace: "2s" });
+  const call = await world.client.invokeAgent("tool", "Act.");
+  await world.outside.arrival("started");
+  world.define(agentWith(counterpart("mcp-stdio.js"), world.outside.url));
+  await worker.close();
+
+  await world.worker({ lockDuration: "2s" });
+  // On a slow machine the worker may be gone before it knows, and the outcome is then unknown.
+  expect([undefined, "outcome_unknown"]).toContain((await call.result()).error?.error_code);
 });
 
 test("C7: an effect that the end of the grace period cuts short has an unknown outcome, and is undone", async () => {

@@ -4,7 +4,7 @@ import { InvoqError } from "../errors.js";
 import type { AgentAssignment, Assignment } from "../host/assignments.js";
 import { giveBack, NOT_AN_EFFECT, noteProgress, recordSideEffect } from "../host/claims.js";
 import type { Host } from "../host/host.js";
-import { report, SETTLE_MS, type Outcome, type Report } from "../host/reports.js";
+import { report, SETTLE_MS, type Failure, type Outcome, type Report } from "../host/reports.js";
 import type { TraceParent } from "../host/spans.js";
 import type { Json } from "../language/json.js";
 import { keepHandoff } from "../store/handoffs.js";
@@ -38,7 +38,7 @@ export class Execution {
     const { brake } = this;
     this.startedAt = performance.now();
     const disarm = this.stopAfter(deadline);
-    const performed = brake.why
+    const performed: Promise<CallOutcome> = brake.why
       ? Promise.resolve(NEVER_STARTED)
       : traced(this.assignment, parent, brake, (own) => perform(this.tools(own)));
     const outcome = await brake.unlessPulled(performed);
@@ -60,7 +60,8 @@ export class Execution {
 
     // An effect: what became of it still matters.
     const settled = await within(why === "shutdown" ? SETTLE_ON_SHUTDOWN_MS : SETTLE_MS + 10, performed);
-    if (settled === NEVER_STARTED && lettingGo && (await this.giveBack())) return "unfinished";
+    const neverLeft = (settled?.kind === "failure" && settled.reason === "unreachable") || settled === NEVER_STARTED;
+    if (neverLeft && lettingGo && (await this.giveBack())) return "unfinished";
     if (settled?.kind === "failure" && lettingGo && claim?.repeatable) return "unfinished";
     if (settled) {
       // A handler that throws because its worker let go has not failed: nobody knows how far it got.
@@ -169,13 +170,13 @@ export class Execution {
   }
 }
 
-const NEVER_STARTED = {
+const NEVER_STARTED: Failure = {
   kind: "failure",
   reason: "cancelled",
   message: "it was stopped before it started",
   retry: true,
   acted: false,
-} as const;
+};
 
 export const TIMED_OUT = { ...NEVER_STARTED, message: "it did not finish before its timeout" };
 

@@ -90,7 +90,8 @@ export class Simulation {
 
   /** Resolves when every handler and agent has returned, or sleeps. */
   private async idle(): Promise<void> {
-    for (this.stir(); ;) {
+    this.stir();
+    for (;;) {
       await nextTurn();
       if (this.failure) throw this.failure.error;
       const [step] = this.executions.awake;
