@@ -40,7 +40,7 @@ export class Reader {
     const seen = this.dev?.stderr.length;
     mkdirSync(dirname(join(this.folder, file)), { recursive: true });
     writeFileSync(join(this.folder, file), text);
-    if (this.dev)
+    if (this.dev && !file.includes(".test."))
       await until(() => this.dev.stderr.slice(seen).includes("invoq: reloaded"), `dev to reload ${file}`, 60_000);
   }
 
