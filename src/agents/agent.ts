@@ -2,7 +2,7 @@
 import { randomUUID } from "node:crypto";
 import { messageOf } from "../errors.js";
 import type { CallOrder } from "../host/calls.js";
-import type { Failure, Outcome } from "../host/reports.js";
+import type { Failed, Outcome } from "../host/reports.js";
 import type { Check } from "../json-schema.js";
 import { member, type JsonObject } from "../language/json.js";
 import { toJson } from "../values.js";
@@ -14,7 +14,7 @@ import type { Secrets } from "./secrets.js";
 /** `late` is what the agent said after all, if it answers once the call has been given up. */
 export type CallOutcome = Outcome & { late?: Promise<Outcome> };
 
-export function refusal(reason: string, message: string): Failure {
+export function refusal(reason: string, message: string): Failed {
   return { kind: "failure", reason, message, retry: false, acted: false };
 }
 
@@ -42,7 +42,7 @@ export class Agent {
   }
 
   /** Why the call must not be sent, or null. */
-  refuses({ capabilities, hints, direct }: CallOrder, status = this.entry.status): Failure | null {
+  refuses({ capabilities, hints, direct }: CallOrder, status = this.entry.status): Failed | null {
     const { id, read_only, serves } = this.entry;
     if (status !== "available") {
       return {

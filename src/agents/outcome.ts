@@ -1,6 +1,6 @@
 // What a reply amounts to, whichever protocol brought it.
 import { sideEffectsIn } from "../host/calls.js";
-import type { Failure, Outcome } from "../host/reports.js";
+import type { Failed, Outcome } from "../host/reports.js";
 import type { Check } from "../json-schema.js";
 import { member, type Json } from "../language/json.js";
 import type { Reply } from "./protocol.js";
@@ -27,7 +27,7 @@ export function heedSchema(reply: Reply, check: Check | null): Reply {
 export function outcomeOf(reply: Reply, secrets: Secrets): Outcome {
   const body = "body" in reply && reply.body !== undefined ? secrets.hide(reply.body) : undefined;
   const stderr = "stderr" in reply ? end(secrets.hideInTail(reply.stderr ?? ""), EXCERPT_CHARACTERS) : "";
-  const failure = (reason: string, message: string, { retry = true, acted = true } = {}): Failure => {
+  const failure = (reason: string, message: string, { retry = true, acted = true } = {}): Failed => {
     const said = start(secrets.hideInText(message), MESSAGE_CHARACTERS) + explanationIn(body);
     const whole = stderr ? `${said}; stderr: ${stderr}` : said;
     return { kind: "failure", reason, message: whole, retry, acted, output: body, sideEffects: sideEffectsIn(body) };

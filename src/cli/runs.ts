@@ -2,7 +2,6 @@ import { Option, type Command } from "commander";
 import type { Client } from "../client/client.js";
 import type { RunFilter } from "../client/runs.js";
 import type { Acting } from "../client/shapes.js";
-
 import { treeOf } from "../client/tree.js";
 import type { RunDocument, RunSummary } from "../host/documents.js";
 import { STATUSES } from "../host/run.js";

@@ -3,7 +3,7 @@ import { z } from "zod";
 import { InvoqError } from "../errors.js";
 import { sideEffectsIn, type Call } from "../host/calls.js";
 import type { CallDocument } from "../host/effect-documents.js";
-import type { Failure, Success } from "../host/reports.js";
+import type { Failed, Succeeded } from "../host/reports.js";
 import { compileSchema } from "../json-schema.js";
 import type { Json } from "../language/json.js";
 import { parse } from "../options.js";
@@ -12,7 +12,7 @@ import { remark } from "./shapes.js";
 
 export interface Reported {
   reply: Json;
-  judge: (call: Call) => Promise<Success | Failure>;
+  judge: (call: Call) => Promise<Succeeded | Failed>;
 }
 
 export interface FailOptions {
@@ -43,7 +43,7 @@ export function failure(options: FailOptions = {}): Reported {
   return { reply, judge: () => Promise.resolve(agentError(message, reply)) };
 }
 
-function agentError(message: string, output: Json): Failure {
+function agentError(message: string, output: Json): Failed {
   const sideEffects = sideEffectsIn(output);
   return { kind: "failure", reason: "agent_error", message, retry: true, acted: true, output, sideEffects };
 }

@@ -1,5 +1,4 @@
 import { z } from "zod";
-
 import { InvoqError } from "../errors.js";
 import type { Edition } from "../host/catalog.js";
 import { runDocument, type RunDocument } from "../host/documents.js";

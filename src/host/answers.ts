@@ -9,7 +9,7 @@ import { failRestore, finishRollback, markCheckpoint } from "./checkpoints.js";
 import type { Host } from "./host.js";
 import { writeAudit } from "./perform.js";
 import { answerRecheck, sourceStepOf } from "./recheck.js";
-import type { Failure } from "./reports.js";
+import type { Failed } from "./reports.js";
 import type { Duty } from "./run.js";
 
 export function answerSuccess(host: Host, duty: Duty, at: At, output: Json): void {
@@ -28,7 +28,7 @@ function withAnchors(capability: string, output: Json): Json {
   return lacks ? { ...output, evidence_anchors: [] } : output;
 }
 
-export function answerFailure(host: Host, duty: Duty, at: At, { reason, message, retry }: Failure): void {
+export function answerFailure(host: Host, duty: Duty, at: At, { reason, message, retry }: Failed): void {
   if (duty === "mandate") return answerMandate(host, at, { decision: "unavailable", note: message });
   if (duty === "restore") return failRestore(host, at, message);
   answer(at, { kind: "Error", code: reason === "timeout" ? "R401" : "R402", message, reason, final: !retry });

@@ -3,12 +3,12 @@ import { InvoqError } from "../errors.js";
 import { equal, isObject } from "../language/json.js";
 import { calls, type Call } from "./calls.js";
 import type { Host } from "./host.js";
-import { reportLate, settle, type Failure, type Success } from "./reports.js";
+import { reportLate, settle, type Failed, type Succeeded } from "./reports.js";
 import { stepOf } from "./tasks.js";
 import { deliverEvent } from "./waits.js";
 
 /** False when the result came too late to count. What the agent did is then undone again. */
-export function callBack(host: Host, number: number, token: string, outcome: Success | Failure): boolean {
+export function callBack(host: Host, number: number, token: string, outcome: Succeeded | Failed): boolean {
   const { tasks } = host.run;
   const call = calls.get(host.cells, number);
   if (call.callbackDigest === null) {
@@ -40,7 +40,7 @@ export function callBack(host: Host, number: number, token: string, outcome: Suc
   return task.stopping === undefined;
 }
 
-function repeats({ status, result, error }: Call, outcome: Success | Failure): boolean {
+function repeats({ status, result, error }: Call, outcome: Succeeded | Failed): boolean {
   return outcome.kind === "success"
     ? status === "success" && equal(result, outcome.output)
     : error?.message === outcome.message;

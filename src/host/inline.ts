@@ -14,6 +14,10 @@ export function reachedInline({ run, tasksBefore }: Host): WorkTask[] {
   );
 }
 
-export function setDown({ run }: Host, carrier: string): void {
-  for (const task of run.tasks) if (task.kind === "work" && task.carrier?.id === carrier) delete task.carrier;
+export function carriedBy({ run }: Host, carrier: string): WorkTask[] {
+  return run.tasks.filter((task): task is WorkTask => carrierOf(task)?.id === carrier);
+}
+
+export function setDown(host: Host, carrier: string): void {
+  for (const task of carriedBy(host, carrier)) delete task.carrier;
 }

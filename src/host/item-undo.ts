@@ -4,7 +4,7 @@ import { hasActed, itemIdOf } from "./fans.js";
 import type { Host } from "./host.js";
 import { acknowledge, messages } from "./inbox.js";
 import { rollBackRun } from "./lifecycle.js";
-import type { Failure, Success } from "./reports.js";
+import type { Failed, Succeeded } from "./reports.js";
 import { undoFailure } from "./unwind.js";
 
 export type Items = NonNullable<Effect["items"]>;
@@ -45,7 +45,7 @@ export function rollBackItem(host: Host, { asked }: Progress): ItemState {
 }
 
 /** @param states Those of `itemsToUndo`. */
-export function progressAfter(items: Items, before: Progress, states: ItemState[]): Progress | Success | Failure {
+export function progressAfter(items: Items, before: Progress, states: ItemState[]): Progress | Succeeded | Failed {
   if (states.includes("busy")) return { ...before, asked: true };
   const stuck = states.find((state) => typeof state === "object");
   if (stuck) return { kind: "failure", reason: "rollback_failed", message: stuck.why, retry: false, acted: true };

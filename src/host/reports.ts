@@ -21,12 +21,12 @@ interface Aside {
   partly?: boolean;
 }
 
-export interface Success extends Aside {
+export interface Succeeded extends Aside {
   kind: "success";
   output: Json;
 }
 
-export interface Failure extends Aside {
+export interface Failed extends Aside {
   kind: "failure";
   reason: string;
   message: string;
@@ -38,7 +38,7 @@ export interface Failure extends Aside {
 }
 
 /** `accepted`: the agent has taken the call, and its result comes later. */
-export type Outcome = Success | Failure | (Aside & { kind: "accepted"; output: Json });
+export type Outcome = Succeeded | Failed | (Aside & { kind: "accepted"; output: Json });
 
 export interface Report {
   task: number;
@@ -66,7 +66,7 @@ export function settle(host: Host, task: Running, token: string | null, told: Ou
   const at = stepOf(host, task);
   removeTask(host, task);
   if (told.kind === "accepted" && at && task.duty === "step") return awaitCallback(host, task, at, told);
-  const outcome: Success | Failure = told.kind === "accepted" ? { ...told, kind: "success" } : told;
+  const outcome: Succeeded | Failed = told.kind === "accepted" ? { ...told, kind: "success" } : told;
   const error = task.stopping ? stopError(task.stopping) : outcome.kind === "failure" ? errorOf(outcome) : null;
   if (task.effect !== undefined) logOutcome(host, task.effect, token, outcome, error);
   if (task.call !== undefined) {
@@ -97,7 +97,7 @@ function awaitCallback(host: Host, task: Running, at: At, accepted: Aside & { ou
   awaitEvent(host, at, pending);
 }
 
-function errorOf({ reason, message }: Failure): { code: string; message: string } {
+function errorOf({ reason, message }: Failed): { code: string; message: string } {
   return { code: reason, message };
 }
 
@@ -116,7 +116,7 @@ function logOutcome(
   host: Host,
   number: number,
   token: string | null,
-  told: Success | Failure,
+  told: Succeeded | Failed,
   error: ReturnType<typeof errorOf> | null,
 ): void {
   const { cells } = host;

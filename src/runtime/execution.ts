@@ -4,7 +4,7 @@ import { InvoqError } from "../errors.js";
 import type { AgentAssignment, Assignment } from "../host/assignments.js";
 import { giveBack, NOT_AN_EFFECT, noteProgress, recordSideEffect } from "../host/claims.js";
 import type { Host } from "../host/host.js";
-import { report, SETTLE_MS, type Failure, type Outcome, type Report } from "../host/reports.js";
+import { report, SETTLE_MS, type Failed, type Outcome, type Report } from "../host/reports.js";
 import type { TraceParent } from "../host/spans.js";
 import type { Json } from "../language/json.js";
 import { keepHandoff } from "../store/handoffs.js";
@@ -170,7 +170,7 @@ export class Execution {
   }
 }
 
-const NEVER_STARTED: Failure = {
+const NEVER_STARTED: Failed = {
   kind: "failure",
   reason: "cancelled",
   message: "it was stopped before it started",

@@ -3,7 +3,7 @@ import type { Job } from "bullmq";
 import { z } from "zod";
 import { unlessGone } from "../errors.js";
 import { itemsToUndo, NO_PROGRESS, progressAfter, rollBackItem, type Items } from "../host/item-undo.js";
-import type { Failure, Success } from "../host/reports.js";
+import type { Failed, Succeeded } from "../host/reports.js";
 import { putOff } from "./parking.js";
 import type { Station } from "./station.js";
 
@@ -13,7 +13,7 @@ const jobData = z.looseObject({
   progress: z.object({ done: z.int(), standing: z.int(), asked: z.boolean() }).default(NO_PROGRESS),
 });
 
-export async function undoItems(station: Station, job: Job, items: Items): Promise<Success | Failure> {
+export async function undoItems(station: Station, job: Job, items: Items): Promise<Succeeded | Failed> {
   const data = jobData.parse(job.data);
   for (;;) {
     const { progress } = data;

@@ -3,7 +3,7 @@ import { z } from "zod";
 import { NEVER_COMPENSATED } from "../engine/program.js";
 import { InvoqError, messageOf } from "../errors.js";
 import type { HandlerAssignment, MandateAssignment, UndoAssignment } from "../host/assignments.js";
-import type { Failure, Outcome } from "../host/reports.js";
+import type { Failed, Outcome } from "../host/reports.js";
 import type { Json } from "../language/json.js";
 import { providerFor } from "../language/providers.js";
 import { describeIssues, stepError } from "../options.js";
@@ -14,7 +14,7 @@ import { HandlerContext } from "./step-context.js";
 
 const COMPENSATE_TIMEOUT_MS = 5 * 60_000;
 
-function failureOf(error: unknown): Failure {
+function failureOf(error: unknown): Failed {
   const { retry = true, acted = true } = stepError.safeParse(error).data ?? {};
   const message = messageOf(error)
     .slice(0, 4000)

@@ -3,7 +3,7 @@ import type { Logger } from "pino";
 import type { CallOutcome } from "../agents/agent.js";
 import type { Safety } from "../host/assignments.js";
 import type { Claim } from "../host/claims.js";
-import type { Failure, Success } from "../host/reports.js";
+import type { Failed, Succeeded } from "../host/reports.js";
 import type { StepContext } from "../handlers.js";
 import type { TraceParent } from "../host/spans.js";
 import type { Store } from "../store/store.js";
@@ -22,7 +22,7 @@ export interface Performer {
   claim: Omit<Claim, "token"> | null;
   deadline: number | null;
   /** Asks whether it may start now. The answer is a refusal, or how long to wait: 0 has taken a place. */
-  admit?: (store: Store) => Promise<Failure | number>;
+  admit?: (store: Store) => Promise<Failed | number>;
   /** Gives up that place, or its turn, if the task has gone meanwhile. */
   withdraw?: (store: Store) => Promise<void>;
   /** Never rejects. */
@@ -30,7 +30,7 @@ export interface Performer {
 }
 
 /** An outcome needs no execution. `unserved`: this worker lacks something that another may have. */
-export type Offer = Performer | Success | Failure | { kind: "unserved"; why: string };
+export type Offer = Performer | Succeeded | Failed | { kind: "unserved"; why: string };
 
 /** The flag on which this worker is stricter than the version that the run is on, if there is one. */
 export function stricterFlag(own: Partial<Safety>, run: Safety): string | undefined {
@@ -40,7 +40,7 @@ export function stricterFlag(own: Partial<Safety>, run: Safety): string | undefi
   return raised ?? (run.effect && run.idempotent && !own.idempotent ? "idempotent" : undefined);
 }
 
-export function tooStrict(what: string, flag: string): Failure {
+export function tooStrict(what: string, flag: string): Failed {
   const message = `this worker's ${what} is stricter about '${flag}' than the catalog version that the run started on; start a new run`;
   return { kind: "failure", reason: "refused", message, retry: false, acted: false };
 }

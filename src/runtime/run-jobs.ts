@@ -8,7 +8,7 @@ import { carrierOf } from "../host/inline.js";
 import { start } from "../host/lifecycle.js";
 import { isClosed, type Task } from "../host/run.js";
 import { restoreJobs } from "../store/dispatch.js";
-import { delayUntil, frameData, placeOf } from "../store/job-shape.js";
+import { delayUntil, frameData, placeOfJob } from "../store/job-shape.js";
 import { putOff, waitForChildren } from "./parking.js";
 import type { Station } from "./station.js";
 import { Turn } from "./turn.js";
@@ -31,7 +31,7 @@ export async function processRun(station: Station, job: Job): Promise<void> {
     }
     const tasks = run.tasks.filter(isBelow);
     if (leftNothing || tasks.length === 0) return void store.recent.take(runId);
-    if (!started) await restoreJobs(store, host, tasks, placeOf({ queue: job.queueName, id: job.id ?? "" }));
+    if (!started) await restoreJobs(store, host, tasks, placeOfJob(job));
     await waitForChildren(job);
     if (round > 2) await sleep(100);
   }

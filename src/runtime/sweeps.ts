@@ -5,7 +5,6 @@ import { markUnserved } from "../host/claims.js";
 import { postpone, strike, takeDue } from "../store/agenda.js";
 import { repair } from "../store/dispatch.js";
 import { parsePlace } from "../store/job-shape.js";
-
 import { serveLine } from "../store/lines.js";
 import { HEARTBEAT_MS } from "../store/presence.js";
 import { deleteRun, deleteUnusedCatalogs, trimFeed } from "../store/retention.js";

@@ -1,8 +1,8 @@
 // One delivery of a job: the step that it has in hand, and the inline steps that it goes on to.
 import type { Job } from "bullmq";
 import type { Host } from "../host/host.js";
-import { carrierOf, reachedInline, setDown } from "../host/inline.js";
-import { placeOf, QUEUES } from "../store/job-shape.js";
+import { carriedBy, reachedInline, setDown } from "../host/inline.js";
+import { placeOfJob, QUEUES } from "../store/job-shape.js";
 import type { Carrier, WorkTask } from "../host/run.js";
 import { uniqueToken } from "../store/unique.js";
 import { Brake } from "./brake.js";
@@ -30,11 +30,7 @@ export class Turn implements Hand {
     public task: number | null,
     private readonly since = station.store.clock.now(),
   ) {
-    this.carrier = {
-      id: uniqueToken(),
-      place: placeOf({ queue: job.queueName, id: this.jobId }),
-      lock: job.token ?? "",
-    };
+    this.carrier = { id: uniqueToken(), place: placeOfJob(job), lock: job.token ?? "" };
     station.hands.add(this);
   }
 
@@ -71,9 +67,7 @@ export class Turn implements Hand {
   private pick(host: Host, token: string, isOver: boolean): Taken | null {
     const { station, carrier } = this;
     // It has one already if the reply to this very commit was lost.
-    const carried = host.run.tasks
-      .filter((task) => task.kind === "work")
-      .filter((task) => carrierOf(task)?.id === carrier.id);
+    const carried = carriedBy(host, carrier.id);
     for (const task of carried.length > 0 || isOver ? carried : reachedInline(host)) {
       const taken = this.hasRoomFor(task) && consider(station, host, task.id, token);
       if (!taken || taken.offer.kind === "unserved") continue;

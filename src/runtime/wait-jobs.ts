@@ -7,7 +7,6 @@ import { ringAt } from "../host/transition.js";
 import { keepAlive, probeOf, type Probe } from "../host/waits.js";
 import { takeKeptEvent } from "../store/delivery.js";
 import { delayUntil, taskData } from "../store/job-shape.js";
-
 import { putOff } from "./parking.js";
 import type { Station } from "./station.js";
 

@@ -43,14 +43,14 @@ export async function processWebhook({ equipment: { webhooks, log } }: Station, 
   await putOff(job, Math.round(Math.min(Math.max(pause, notBeforeMs), LONGEST_PAUSE_MS)));
 }
 
-interface Failure {
+interface Undelivered {
   /** Never has the URL, which may be a secret itself. */
   why: string;
   final?: boolean;
   notBeforeMs?: number;
 }
 
-async function post({ url, secret }: Webhook, id: string, body: string): Promise<Failure | null> {
+async function post({ url, secret }: Webhook, id: string, body: string): Promise<Undelivered | null> {
   const headers = { "content-type": "application/json", ...(secret && signatureHeaders(secret, id, body)) };
   try {
     const response = await fetch(url, {

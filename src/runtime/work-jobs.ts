@@ -3,7 +3,7 @@ import type { Job } from "bullmq";
 import { refusal } from "../agents/agent.js";
 import { markUnserved, takeOver } from "../host/claims.js";
 import type { Host } from "../host/host.js";
-import type { Failure } from "../host/reports.js";
+import type { Failed } from "../host/reports.js";
 import { findTask } from "../host/tasks.js";
 import { repair } from "../store/dispatch.js";
 import { taskData, type TaskData } from "../store/job-shape.js";
@@ -23,7 +23,7 @@ const TRY_AGAIN_MS = 1000;
 /** Long enough for a deploy. Then the undo fails, since only a failed one can be resolved by a person. */
 const MAX_UNSERVED_UNDO_DELIVERIES = 600;
 
-const CRASHED: Failure = {
+const CRASHED: Failed = {
   kind: "failure",
   reason: "worker_crashed",
   message: `it was delivered ${MAX_DELIVERIES} times, and its worker was lost each time`,

@@ -1,4 +1,5 @@
 // The jobs that a run should have. A run is a job; its steps, nested runs, waits and rollbacks are its children.
+import type { Job } from "bullmq";
 import { z } from "zod";
 import { slotOf } from "../engine/machine.js";
 import { ROOT_FRAME, stepInputs } from "../engine/state.js";
@@ -66,6 +67,10 @@ export function jobIdOf(runId: string, task: number): string {
 
 export function placeOf({ queue, id }: JobPlace): string {
   return `${queue}/${id}`;
+}
+
+export function placeOfJob({ queueName, id = "" }: Job): string {
+  return placeOf({ queue: queueName, id });
 }
 
 export function parsePlace(place: string): JobPlace {

@@ -23,7 +23,7 @@ export class Recent {
   // V8 holds on to a Map's deleted values until its next full collection, so each is in a box that can be emptied.
   private readonly runs = new Map<string, { kept?: Kept }>();
 
-  /** How often it has heard of one. */
+  /** How often it has been told to `doubt`, so that a change can tell whether that happened meanwhile. */
   withdrawals = 0;
 
   constructor(private readonly clock: Clock) {}

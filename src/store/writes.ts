@@ -70,7 +70,6 @@ export function writesOf(keys: Keys, host: Host, stored: Stored, before: Before,
     ...listIndexes(keys, host),
     ...(before.tasks.every(isPlainWork) && host.run.tasks.every(isPlainWork) ? [] : taskIndexes(keys, host, before)),
     ...lineWrites(keys, host.run.id, before.tickets, host.run.tickets, host.now),
-
     ...tallyWrites(keys, host, before.standing),
     ...announcements(keys, host, before),
     ...jobUpkeep(keys, host, before, own),
