@@ -4,11 +4,13 @@ import { staged } from "./stage.js";
 
 const WAVE = 2000;
 const WAVES = 10;
+/** The more room V8 has, the more garbage it lets gather. */
+const SMALL_HEAP = "--max-old-space-size=256";
 
 export async function memory(settings) {
-  const measure = (workflow) =>
+  const measure = (workflow, ...flags) =>
     staged(settings, async (stage) => {
-      const worker = await stage.worker();
+      const worker = await stage.worker({ flags });
       const before = await stage.info("used_memory");
       const sizes = [];
       while (sizes.length < WAVES) {
@@ -22,5 +24,10 @@ export async function memory(settings) {
         "Redis bytes/run": ((await stage.info("used_memory")) - before) / (WAVE * WAVES),
       };
     });
-  await compare(settings, { "child jobs": measure("job"), inline: measure("inline") });
+  await compare(settings, {
+    "child jobs": measure("job"),
+    inline: measure("inline"),
+    "child jobs, small heap": measure("job", SMALL_HEAP),
+    "inline, small heap": measure("inline", SMALL_HEAP),
+  });
 }

@@ -46,12 +46,13 @@ class Stage {
     writeFileSync(join(this.#folder, "workflows.yaml"), JSON.stringify(WORKFLOWS));
   }
 
-  /** @param options Those of `createWorker`, or else `baseline` with the name of one. */
-  async worker(options = {}) {
+  /** @param options Those of `createWorker`, or else `baseline` with the name of one. `flags` are for Node. */
+  async worker({ flags = [], ...options } = {}) {
     const place = { redis: this.#server.url, namespace: "bench", catalog: this.#folder };
-    const child = fork(new URL("worker.js", import.meta.url), [
-      JSON.stringify({ ...place, concurrency: 100, ...options }),
-    ]);
+    const settings = JSON.stringify({ ...place, concurrency: 100, ...options });
+    const child = fork(new URL("worker.js", import.meta.url), [settings], {
+      execArgv: [...process.execArgv, ...flags],
+    });
     const exited = once(child, "exit");
     const died = exited.then(() => Promise.reject(new Error("a worker has died")));
     const reply = async () => (await Promise.race([once(child, "message"), died]))[0];

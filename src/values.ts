@@ -53,7 +53,7 @@ export function toJson(value: unknown, name: string, maxBytes = maxValueBytes())
     if (size > maxBytes) throw tooLarge();
     if (item === null || typeof item === "boolean") return item;
     if (typeof item === "string")
-      return /\p{Surrogate}/u.test(item) ? refuse("text with half a surrogate pair; cut it between characters") : item;
+      return item.isWellFormed() ? item : refuse("text with half a surrogate pair; cut it between characters");
     if (typeof item === "number") return Number.isFinite(item) ? item : refuse(`${item}, which JSON cannot hold`);
     if (typeof item !== "object") return refuse(`${KINDS[typeof item] ?? "undefined"}, which JSON cannot hold`);
     if (item instanceof Date) return Number.isNaN(item.getTime()) ? refuse("an invalid Date") : item.toISOString();

@@ -16,9 +16,7 @@ const COMPENSATE_TIMEOUT_MS = 5 * 60_000;
 
 function failureOf(error: unknown): Failed {
   const { retry = true, acted = true } = stepError.safeParse(error).data ?? {};
-  const message = messageOf(error)
-    .slice(0, 4000)
-    .replaceAll(/\p{Surrogate}/gu, "\uFFFD");
+  const message = messageOf(error).slice(0, 4000).toWellFormed();
   return { kind: "failure", reason: "handler_error", message, retry, acted };
 }
 

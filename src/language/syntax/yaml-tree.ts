@@ -72,9 +72,9 @@ export class TreeBuilder {
       case "number":
         return Number.isFinite(value) ? leaf(value, offset) : inexact();
       case "string":
-        return /\p{Surrogate}/u.test(value)
-          ? this.#invalid(offset, "This text holds half of a surrogate pair.", "Write the character itself.")
-          : leaf(value, offset);
+        return value.isWellFormed()
+          ? leaf(value, offset)
+          : this.#invalid(offset, "This text holds half of a surrogate pair.", "Write the character itself.");
       case "boolean":
         return leaf(value, offset);
       default:
