@@ -5,7 +5,10 @@ import { fileURLToPath } from "node:url";
 import { Ajv } from "ajv";
 import { expect, test } from "vitest";
 import { parse } from "yaml";
+import { z } from "zod";
+import { declarationsOf } from "../src/language/types/declarations.js";
 import { fileSchemas } from "../src/runtime/file-schemas.js";
+import { readProject } from "../src/runtime/project.js";
 import { step } from "./support/steps.js";
 import { until } from "./support/until.js";
 import { createWorld } from "./support/world.js";
@@ -55,6 +58,18 @@ test("types says which results a completed run is sure to have, and replaces onl
   expect(textOf(world, "mine.d.ts")).toBe("// Mine.");
 });
 
+test.each([
+  [z.enum(["paid", 'a "b"']), '"paid" | "a \\"b\\""'],
+  [z.union([z.literal("a"), z.literal("b"), z.int()]).nullable(), '"a" | "b" | number | null'],
+  [z.union([z.literal("a"), z.string()]), "string"],
+  [z.array(z.literal("a")), 'Array<"a">'],
+])("types keeps the strings that a schema allows: %#", async (state, spelled) => {
+  const world = await createWorld({ workflows: { w: [step("look")] } });
+  const handlers = [{ id: "look", output: z.object({ state }), run: () => ({}) }];
+  const { catalog, declarations } = await readProject({ catalog: join(world.dir, "catalog"), handlers });
+  expect(declarationsOf(catalog.workflows, declarations)).toContain(`state: ${spelled};`);
+});
+
 test("the editors' schemas take the example files, and refuse a wrong value", () => {
   const ajv = new Ajv({ strict: false, validateFormats: false });
   for (const [name, schema] of fileSchemas()) ajv.addSchema(schema, name);
@@ -88,6 +103,12 @@ test(
       await until(() => dev.stderr.slice(seen).includes(said), said);
       return (await world.cli("run", "w", "--wait", "--json")).json.result;
     };
+
+    const logging = 'export default [{ id: "look", run: (_, ctx) => ctx.log.info({ n: [1] }, "a\\u001b[2Jb") }];';
+    await edit(() => world.write("workers/handlers.mjs", logging));
+    await until(() =>
+      /^[\d:]{8} info {2}a\\u001b\[2Jb {2}run_id=run_\w+ step=look attempt=1 n=\[1\]$/m.test(dev.stderr),
+    );
 
     expect(await edit(() => answering(2))).toEqual({ look: { n: 2 } });
     const catalog = (text) => () => world.write("catalog/workflows.yaml", text);

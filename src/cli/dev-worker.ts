@@ -3,6 +3,7 @@ import { z } from "zod";
 import { messageOf } from "../errors.js";
 import { publish } from "../runtime/publish.js";
 import { createWorker, type Worker } from "../runtime/worker.js";
+import { devLogger } from "./dev-log.js";
 
 const options = z.record(z.string(), z.string()).parse(JSON.parse(process.argv[2] ?? "{}"));
 let worker: Worker | undefined;
@@ -19,7 +20,7 @@ if (!process.connected) await stop();
 
 let problem = null;
 try {
-  worker = await createWorker({ ...options, grace: "5s" });
+  worker = await createWorker({ ...options, grace: "5s", logger: devLogger() });
   // An edit may go back to a version that Redis has seen.
   if (process.connected) await publish(options);
 } catch (error) {

@@ -90,6 +90,8 @@ function spell(type: Type, anything: string): string {
   switch (type.kind) {
     case "any":
       return anything;
+    case "string":
+      return type.values?.map((value) => JSON.stringify(value)).join(" | ") ?? "string";
     case "integer":
       return "number";
     case "array":

@@ -1,9 +1,16 @@
 import { isObject, member, type Json, type JsonObject } from "../json.js";
-import { ANY, typeOfValue, union, type ObjectType, type Type } from "./type.js";
+import { alternatives, ANY, typeOfValue, union, type ObjectType, type Type } from "./type.js";
 
 /** The type that a JSON Schema describes. Its `$ref`s must have been expanded. */
 export function typeOfSchema(schema: Json | undefined): Type {
   if (!isObject(schema)) return ANY;
+  const type = shapeOf(schema);
+  const values = [schema.enum ?? schema.const].flat().filter((value) => typeof value === "string");
+  if (values.length === 0) return type;
+  return union(alternatives(type).map((one) => (one.kind === "string" ? { kind: "string", values } : one)));
+}
+
+function shapeOf(schema: JsonObject): Type {
   const choices = schema.oneOf ?? schema.anyOf;
   if (Array.isArray(choices)) return union(choices.map(typeOfSchema));
 

@@ -15,7 +15,9 @@ export interface ObjectType {
 }
 
 export type Type =
-  | { kind: "any" | "null" | "string" | "number" | "integer" | "boolean" }
+  | { kind: "any" | "null" | "number" | "integer" | "boolean" }
+  /** `values` is for TypeScript. The standard's checks know only the kind. */
+  | { kind: "string"; values?: string[] }
   | { kind: "array"; items: Type }
   | { kind: "union"; members: Type[] }
   | ObjectType;
@@ -25,7 +27,7 @@ export const NULL: Type = { kind: "null" };
 export const OBJECT: ObjectType = { kind: "object", fields: new Map(), rest: null, closed: false };
 
 export function union(types: Type[]): Type {
-  const members = types.flatMap(alternatives);
+  const members = mergeStrings(types.flatMap(alternatives));
   if (members.some(({ kind }) => kind === "any")) return ANY;
   const distinct = members.filter(
     (member, index) =>
@@ -34,6 +36,12 @@ export function union(types: Type[]): Type {
       members.findIndex(({ kind }) => kind === member.kind) === index,
   );
   return distinct.length > 1 ? { kind: "union", members: distinct } : (distinct[0] ?? ANY);
+}
+
+function mergeStrings(members: Type[]): Type[] {
+  const lists = members.flatMap((member) => (member.kind === "string" ? [member.values] : []));
+  const values = lists.every((list) => list !== undefined) ? [...new Set(lists.flat())] : undefined;
+  return members.map((member) => (member.kind === "string" ? { kind: "string", values } : member));
 }
 
 export function alternatives(type: Type): Type[] {
