@@ -1,26 +1,22 @@
 // One go at an assignment, from its start to its report, whatever interrupts it.
 import type { CallOutcome } from "../agents/agent.js";
-import { InvoqError } from "../errors.js";
 import type { AgentAssignment, Assignment } from "../host/assignments.js";
-import { giveBack, NOT_AN_EFFECT, noteProgress, recordSideEffect } from "../host/claims.js";
+import { giveBack } from "../host/claims.js";
 import type { Host } from "../host/host.js";
 import { report, SETTLE_MS, type Failed, type Outcome, type Report } from "../host/reports.js";
 import type { TraceParent } from "../host/spans.js";
-import type { Json } from "../language/json.js";
 import { keepHandoff } from "../store/handoffs.js";
 import { LONGEST_TIMER_MS, within } from "../timing.js";
-import { toJson } from "../values.js";
 import type { Brake } from "./brake.js";
 import { labelsOf } from "./log-labels.js";
-import type { Performer, Tools } from "./performer.js";
+import type { Performer } from "./performer.js";
 import { traced } from "./spans.js";
 import type { Ending, Station } from "./station.js";
+import { toolsOf, type Tools } from "./tools.js";
 
 const SETTLE_ON_SHUTDOWN_MS = 300;
-const MAX_NOTE_BYTES = 64 * 1024;
 
 export class Execution {
-  private recorded = 0;
   private startedAt: number | null = null;
   private counted = false;
 
@@ -137,36 +133,9 @@ export class Execution {
   }
 
   private tools(traceParent: TraceParent | null): Tools {
-    const { runId } = this.assignment;
-    const { task } = this.identity;
-    return {
-      brake: this.brake,
-      traceParent,
-      log: () => this.station.equipment.log.child(labelsOf(this.assignment)),
-      // Handlers seldom wait for this, so it must not reject.
-      progress: async (update) => {
-        try {
-          const json = toNote(update ?? null, "progress");
-          await this.station.change(runId, (host) => noteProgress(host, task, json));
-        } catch (error) {
-          this.warn(error);
-        }
-      },
-      recordEffect: (entry) => {
-        const recorded = this.record(entry);
-        // A handler that forgets to wait for it must not take the worker down.
-        recorded.catch(this.warn);
-        return recorded;
-      },
-    };
-  }
-
-  private async record(entry: unknown): Promise<void> {
-    const { task, token, effect } = this.identity;
-    if (effect === null) throw new InvoqError("invalid_input", NOT_AN_EFFECT);
-    const json = toNote(entry, "the effect");
-    const position = this.recorded++;
-    await this.station.change(this.assignment.runId, (host) => recordSideEffect(host, task, token, position, json));
+    const { station, assignment, identity, brake, warn } = this;
+    const change = (change: (host: Host) => void): Promise<void> => station.change(assignment.runId, change);
+    return toolsOf({ assignment, identity, brake, log: station.equipment.log, change, warn }, traceParent);
   }
 }
 
@@ -179,8 +148,3 @@ const NEVER_STARTED: Failed = {
 };
 
 export const TIMED_OUT = { ...NEVER_STARTED, message: "it did not finish before its timeout" };
-
-/** What a handler says on the side, of its progress or its effects. */
-export function toNote(value: unknown, name: string): Json {
-  return toJson(value, name, MAX_NOTE_BYTES);
-}

@@ -1,20 +1,10 @@
 // Matches an assignment with what this worker can do, and says on which terms it would do it.
-import type { Logger } from "pino";
 import type { CallOutcome } from "../agents/agent.js";
 import type { Safety } from "../host/assignments.js";
 import type { Claim } from "../host/claims.js";
 import type { Failed, Succeeded } from "../host/reports.js";
-import type { StepContext } from "../handlers.js";
-import type { TraceParent } from "../host/spans.js";
 import type { Store } from "../store/store.js";
-import type { Brake } from "./brake.js";
-
-/** What an execution is given beside its assignment. */
-export type Tools = Pick<StepContext, "progress" | "recordEffect"> & {
-  brake: Brake;
-  log: () => Logger;
-  traceParent: TraceParent | null;
-};
+import type { Tools } from "./tools.js";
 
 export interface Performer {
   kind: "ready";

@@ -1,7 +1,7 @@
 import type { Logger } from "pino";
 import type { StepContext } from "../handlers.js";
 import type { Context } from "../host/assignments.js";
-import type { Tools } from "./performer.js";
+import type { Tools } from "./tools.js";
 
 /** The signal and the logger are made on first use. Getters in an object literal would double the time spent in GC. */
 export class HandlerContext implements StepContext {

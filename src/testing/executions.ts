@@ -1,25 +1,26 @@
 // Runs handlers and agents on the terms that a worker would, and reports what became of them.
 import { AsyncLocalStorage } from "node:async_hooks";
 import { pino } from "pino";
-import { InvoqError } from "../errors.js";
+import { InvoqError, messageOf } from "../errors.js";
 import { assignmentOf, type Assignment } from "../host/assignments.js";
-import { claim, markUnserved, noteProgress, recordSideEffect } from "../host/claims.js";
+import { claim, markUnserved } from "../host/claims.js";
 import type { Host } from "../host/host.js";
-import { report, type Outcome } from "../host/reports.js";
+import { report, type Outcome, type Report } from "../host/reports.js";
 import { findTask } from "../host/tasks.js";
 import { Brake } from "../runtime/brake.js";
-import { TIMED_OUT, toNote } from "../runtime/execution.js";
+import { TIMED_OUT } from "../runtime/execution.js";
 import { labelsOf } from "../runtime/log-labels.js";
 import { offerFor } from "../runtime/offers.js";
-import type { Performer, Tools } from "../runtime/performer.js";
+import type { Performer } from "../runtime/performer.js";
 import type { Project } from "../runtime/project.js";
+import { toolsOf, type Tools } from "../runtime/tools.js";
 import type { Memory } from "./memory.js";
 
 interface Running {
   /** The times until which it is in `clock.sleep`, and the way to wake it from each. */
   sleeps: { until: number; wake: () => void }[];
   assignment: Assignment;
-  task: number;
+  identity: Omit<Report, "outcome">;
   deadline: number | null;
   brake: Brake;
   tell: (outcome: Outcome) => void;
@@ -81,9 +82,9 @@ export class Executions {
   }
 
   stopUnwanted(): void {
-    for (const { assignment, task, deadline, brake, tell } of this.running.values()) {
+    for (const { assignment, identity, deadline, brake, tell } of this.running.values()) {
       if (brake.why) continue;
-      const wanted = findTask(this.memory.read(assignment.runId), task);
+      const wanted = findTask(this.memory.read(assignment.runId), identity.task);
       if (deadline !== null && this.memory.now > deadline) {
         brake.pull("timeout");
         if (assignment.kind === "undo") tell(TIMED_OUT);
@@ -104,40 +105,32 @@ export class Executions {
     const terms = offer.kind === "ready" && offer.claim;
     const claimed = terms ? memory.change(runId, (host) => claim(host, task, { token, ...terms })) : { effect: null };
     if (!claimed) return;
-    const tell = (outcome: Outcome): void =>
-      memory.change(runId, (host) => report(host, { task, token, ...claimed, outcome }));
+    const identity = { task, token, ...claimed };
+    const tell = (outcome: Outcome): void => memory.change(runId, (host) => report(host, { outcome, ...identity }));
     if (offer.kind !== "ready") return tell(offer);
-    const running = { assignment, task, deadline: offer.deadline, brake: new Brake(), tell, sleeps: [] };
+    const running = { assignment, identity, deadline: offer.deadline, brake: new Brake(), tell, sleeps: [] };
     this.running.set(token, running);
-    void this.current.run(running, () => this.perform(offer, running, token));
+    void this.current.run(running, () => this.perform(offer, running));
   }
 
-  private async perform(offer: Performer, running: Running, token: string): Promise<void> {
+  private async perform(offer: Performer, running: Running): Promise<void> {
     // Users' code never runs in the middle of a round.
     await Promise.resolve();
-    const { late, ...outcome } = await offer.perform(this.toolsFor(running, token));
+    const { late, ...outcome } = await offer.perform(this.toolsFor(running));
     running.tell(outcome);
     this.stir();
     const answer = await late;
     if (answer?.kind === "success") running.tell(answer);
-    this.running.delete(token);
+    this.running.delete(running.identity.token);
     this.stir();
   }
 
-  private toolsFor({ assignment, task, brake }: Running, token: string): Tools {
+  private toolsFor({ assignment, identity, brake }: Running): Tools {
     const change = async (change: (host: Host) => void): Promise<void> => {
       await Promise.resolve();
       this.memory.change(assignment.runId, change);
     };
-    let recorded = 0;
-    return {
-      brake,
-      traceParent: null,
-      log: () => this.log.child(labelsOf(assignment)),
-      progress: (update) =>
-        change((host) => noteProgress(host, task, toNote(update ?? null, "progress"))).catch(() => undefined),
-      recordEffect: (entry) =>
-        change((host) => recordSideEffect(host, task, token, recorded++, toNote(entry, "the effect"))),
-    };
+    const warn = (error: unknown): void => this.log.warn(labelsOf(assignment), messageOf(error));
+    return toolsOf({ assignment, identity, brake, log: this.log, change, warn }, null);
   }
 }

@@ -149,6 +149,18 @@ describe.each(Object.keys(STAGES))("%s", (stage) => {
     ]);
   });
 
+  test("a step that is no effect cannot record one, and is not failed by a note that it does not wait for", async () => {
+    let refusal;
+    const look = async (_, ctx) => {
+      void ctx.recordEffect("forgotten");
+      void ctx.progress(Symbol("no JSON"));
+      refusal = await ctx.recordEffect("awaited").catch((error) => error);
+    };
+    const { result } = await setUp({ w: [step("look")] }, { look });
+    expect((await result()).status).toBe("completed");
+    expect(refusal).toMatchObject({ code: "invalid_input", message: expect.stringContaining("mutation: true") });
+  });
+
   test("a rollback to a checkpoint and a loop run the steps again", async () => {
     let tries = 0;
     const retrying = onError("rollback", { goto_step: "pay", max_loops: 1 });
