@@ -71,8 +71,9 @@ export class Agent {
   }
 
   async call(request: JsonObject, control: Control): Promise<CallOutcome> {
+    const secrets = this.secrets.and(member(request, "callback_token"));
     const judge = (reply: Reply): Outcome =>
-      outcomeOf(heedSchema(heedErrorField(reply, this.entry.error_field), this.checkOutput), this.secrets);
+      outcomeOf(heedSchema(heedErrorField(reply, this.entry.error_field), this.checkOutput), secrets);
     const reply = await this.send("call", request, control);
     const late = reply.kind === "lost" ? reply.late?.then(judge) : undefined;
     return { ...judge(reply), ...(late && { late }) };
@@ -80,7 +81,7 @@ export class Agent {
 
   async rollBack(request: JsonObject, control: Control): Promise<Outcome> {
     if (!this.canRollBack) return refusal("agent_error", `agent '${this.entry.id}' no longer has a rollback endpoint`);
-    const reply = await this.send("rollBack", this.secrets.restore(request, this.entry), control);
+    const reply = await this.send("rollBack", this.secrets.restore(request), control);
     if (reply.kind === "accepted")
       return { ...refusal("agent_error", "it answered 202, so the rollback is not done yet"), retry: true };
     // Nobody needs the result of a rollback.

@@ -34,8 +34,15 @@ export class Secrets {
   private readonly standIns = new Map<string, string>();
   private readonly pattern: RegExp | null;
 
-  /** @param settings Whatever may refer to the environment. */
-  constructor(settings: unknown) {
+  /**
+   * @param settings Whatever may refer to the environment.
+   * @param token One more secret, which is never put back.
+   */
+  constructor(
+    private readonly settings: unknown,
+    token?: string,
+  ) {
+    if (token) this.standIns.set(token, REDACTED);
     for (const { name } of variablesIn(settings)) {
       const value = process.env[name] ?? "";
       if (value.trim().length < SHORTEST_SECRET) continue;
@@ -54,6 +61,10 @@ export class Secrets {
       forms.length === 0 ? null : new RegExp(forms.map((form) => form.replaceAll(/\W/g, "\\$&")).join("|"), "g");
   }
 
+  and(token: Json): Secrets {
+    return typeof token === "string" ? new Secrets(this.settings, token) : this;
+  }
+
   hideInText(text: string): string {
     return this.pattern ? text.replaceAll(this.pattern, (form) => this.standIns.get(form) ?? "") : text;
   }
@@ -69,12 +80,12 @@ export class Secrets {
     return this.pattern ? mapText(value, (text) => this.hideInText(text)) : value;
   }
 
-  /** Gives an agent back its own words in a rollback request. It gets no value that its own entry does not name. */
-  restore(request: JsonObject, entry: unknown): JsonObject {
-    const own = new Set(variablesIn(entry).map(({ name }) => name));
+  /** Gives an agent back its own words in a rollback request. A reference that the caller wrote stays text. */
+  restore({ output = null, side_effects = [], ...request }: JsonObject): JsonObject {
+    const asked = JSON.stringify([request.task, request.input]);
+    const hidden = [...this.standIns].filter(([, standIn]) => standIn !== REDACTED && !asked.includes(standIn));
     const reveal = (text: string): string =>
-      text.replaceAll(REFERENCE, (reference, name: string) => (own.has(name) ? expand(reference) : reference));
-    const { output = null, side_effects = [] } = request;
+      hidden.reduce((revealed, [value, standIn]) => revealed.replaceAll(standIn, () => value), text);
     return { ...request, output: mapText(output, reveal), side_effects: mapText(side_effects, reveal) };
   }
 }

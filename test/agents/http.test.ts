@@ -28,6 +28,21 @@ test("a signed request passes the Standard Webhooks library's check, and no othe
   expect(() => new Webhook(secret).verify("{}", headers)).toThrow("No matching signature");
 });
 
+test("a rollback gets back the secret that its agent echoed, but none that a caller has named", async () => {
+  setEnv({ TOKEN: "t0k$&en", OTHER: "not its own" });
+  const { outside, agent } = await setUp({ headers: { Authorization: "Bearer ${env:TOKEN}" } });
+  const output = { to: "${env:TOKEN} ${env:OTHER}" };
+  await agent.rollBack({ output });
+  await agent.rollBack({ output, input: output });
+  expect(outside.requests.map((request) => request.output.to)).toEqual(["t0k$&en ${env:OTHER}", output.to]);
+});
+
+test("a callback token that the agent echoes is not stored", async () => {
+  const { outside, agent } = await setUp();
+  outside.on("act", ({ callback_token }) => ({ callback_token }));
+  expect((await agent.call({ callback_token: "s3cret" })).output).toEqual({ callback_token: "[redacted]" });
+});
+
 test("202 accepts a call, but does not finish a rollback", async () => {
   const { outside, agent } = await setUp({ output_schema: { required: ["booking"] } });
   outside.on("act", ({ response }) => void response.writeHead(202).end('{"ticket": 1}'));
