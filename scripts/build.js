@@ -47,7 +47,7 @@ mkdirSync("dist/schemas");
 for (const [name, schema] of fileSchemas()) writeFileSync(`dist/schemas/${name}`, JSON.stringify(schema));
 rmSync("dist/runtime/file-schemas.js");
 
-addCommonJs(keepPublicTypes());
+await addCommonJs(keepPublicTypes());
 await Promise.all([bundleBin(), bundleMcp()]);
 for (const part of ["http", "link", "stdio"]) rmSync(`dist/agents/mcp-${part}.js`);
 chmodSync("dist/cli/main.js", 0o755);

@@ -66,6 +66,13 @@ async function checkCommonJs() {
     client.invoke("nothing").catch((error) => console.log(error instanceof InvoqError, error.code)).finally(() => client.close());`,
   );
   assert.equal(await inApp("node app.cjs"), "true invalid_input\n");
+
+  for (const entry of ["invoq", "invoq/testing"]) {
+    const namesIn = (module) =>
+      `import(${module}).then(({ default: _, 'module.exports': __, ...names }) => console.log(Object.keys(names)))`;
+    const [byName, byPath] = [`'${entry}'`, `require.resolve('${entry}')`];
+    assert.equal(await inApp(`node -e "${namesIn(byPath)}"`), await inApp(`node -e "${namesIn(byName)}"`));
+  }
 }
 
 async function checkConsole(url) {
