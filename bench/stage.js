@@ -13,11 +13,15 @@ import { checkResult, WORKFLOWS } from "./workloads.js";
 const BATCH = 100;
 const PATIENCE_MS = 600_000;
 
+export async function openStage({ appendfsync }) {
+  const args = ["--save", "", "--appendfsync", appendfsync, "--auto-aof-rewrite-percentage", "0"];
+  return new Stage(await spawnRedis(await findRedisBinary(), { args }));
+}
+
 /** A case for `compare`, which has a new stage each time. */
-export function staged({ appendfsync }, measure) {
+export function staged(settings, measure) {
   return async () => {
-    const args = ["--save", "", "--appendfsync", appendfsync, "--auto-aof-rewrite-percentage", "0"];
-    const stage = new Stage(await spawnRedis(await findRedisBinary(), { args }));
+    const stage = await openStage(settings);
     try {
       return await measure(stage);
     } finally {

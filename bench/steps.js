@@ -7,16 +7,17 @@ import { STEPS } from "./workloads.js";
 
 const RUNS = 2000;
 
+export async function usageOf(stage, worker) {
+  const redisUs = 1e6 * (await stage.info("used_cpu_user", "used_cpu_sys"));
+  return { ...(await worker.status()), redisUs };
+}
+
 /** @param run Carries this many runs to their ends. */
 export async function throughputOf(stage, worker, run) {
-  const usage = async () => {
-    const redisUs = 1e6 * (await stage.info("used_cpu_user", "used_cpu_sys"));
-    return { ...(await worker.status()), redisUs };
-  };
   await run(RUNS / 2);
-  const before = await usage();
+  const before = await usageOf(stage, worker);
   const seconds = await secondsFor(() => run(RUNS));
-  const after = await usage();
+  const after = await usageOf(stage, worker);
   const steps = RUNS * STEPS;
   if (after.started - before.started !== steps) throw new Error("steps were skipped or repeated");
   return {
