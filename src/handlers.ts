@@ -39,6 +39,8 @@ export interface Capability<Input = JsonObject, Output = unknown> {
   domain?: string;
   input?: z.ZodType<Input>;
   output?: z.ZodType<Output>;
+  /** For whoever reads the code. */
+  description?: string;
   risk?: Risk;
   mutation?: boolean;
   requiresApproval?: boolean;

@@ -2,6 +2,7 @@
 import { z } from "zod";
 import { InvoqError } from "./errors.js";
 import { parseDuration } from "./language/duration.js";
+import { hint } from "./language/suggest.js";
 
 /** Such as `30s`, `5m`, `7d` or `PT1H`. A bare number is refused: nobody could tell its unit. */
 export type Duration = string;
@@ -15,6 +16,18 @@ export const duration = z.unknown().transform((text, context) => {
 export const positiveDuration = duration.refine((ms) => ms > 0, "must be above zero");
 
 export const name = z.string().trim().min(1, "must not be empty").max(500);
+
+/** A misspelt option must not pass for an absent one. */
+export function optionsOf<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Shape, z.core.$strict> {
+  const refusalOf = (key: string): string =>
+    `there is no option '${key}'; ${hint(key, Object.keys(shape), "there are")}`;
+  return z.strictObject(shape, {
+    error: (issue) => (issue.code === "unrecognized_keys" ? issue.keys.map(refusalOf).join(" ") : undefined),
+  });
+}
+
+/** For an option that whoever uses it checks. */
+export const passedOn = z.unknown().optional();
 
 export function describeIssues({ issues }: z.ZodError, subject = ""): string {
   const describe = ({ path, message }: z.core.$ZodIssue): string => {

@@ -266,3 +266,31 @@ test("a worker refuses a slip in the constraints that invoq reads", async () => 
   });
   await expect(world.worker()).rejects.toThrow(/(?=.*"capabilities"\?)(?=.*notify)/s);
 });
+
+test.each([
+  ["an error", 500],
+  ["a 202", 202],
+])("an agent that answers with %s after its rollback is rolled back again", async (_, status) => {
+  const world = await createWorld({ agents: { courier: { timeout: "1s" } } });
+  world.outside.hold("courier");
+  await world.worker();
+  const call = await world.client.invokeAgent("courier", "Book.");
+  expect(await call.result()).toMatchObject({ error: { error_code: "timeout" }, rollback_status: "completed" });
+
+  (await world.outside.arrival("courier")).response.writeHead(status).end('{"side_effects": ["booked"]}');
+  expect((await world.outside.arrival("undo courier", 2)).side_effects).toEqual(["booked"]);
+});
+
+test("a handoff that comes with a 202 is announced, and a failure that comes too late is rolled back again", async () => {
+  const world = await createWorld({ agents: { writer: {} } });
+  world.outside.on("writer", ({ response }) => void response.writeHead(202).end('{"handoff": {"summary": "Go on."}}'));
+  await world.worker();
+  const { call_id } = await world.client.invokeAgent("writer", "Write.");
+  await until(async () => (await world.client.inbox.list()).some(({ kind }) => kind === "handoff"));
+  await world.client.runs.cancel(call_id);
+  await world.result({ run_id: call_id });
+
+  const failing = world.client.agents.fail(call_id, { result: { side_effects: ["draft"] } });
+  await expect(failing).rejects.toMatchObject({ code: "conflict" });
+  expect((await world.outside.arrival("undo writer", 2)).side_effects).toEqual(["draft"]);
+});

@@ -1,9 +1,12 @@
 // Each mistake gets one line with the cause and the fix, the right exit code, and leaves nothing behind.
+import { spawnSync } from "node:child_process";
 import { once } from "node:events";
+import { closeSync, existsSync, openSync } from "node:fs";
 import { createServer } from "node:net";
-import { expect, test } from "vitest";
-import { step } from "./support/steps.js";
-import { createWorld } from "./support/world.js";
+import { createClient, publish } from "invoq";
+import { expect, onTestFinished, test } from "vitest";
+import { delegate, gated, step } from "./support/steps.js";
+import { BIN, createWorld } from "./support/world.js";
 
 const workflows = { refund: { inputs: { order: { type: "string", required: true } }, steps: [step("pay")] } };
 
@@ -90,4 +93,49 @@ test("--input takes a file as Windows saves it, and standard input", async () =>
 
   expect([fromFile.code, await piped.exited]).toEqual([0, 0]);
   expect(JSON.parse(piped.stdout).run_id).toBe(fromFile.json.run_id);
+});
+
+test("a misspelt option is refused, rather than taken for an absent one", async () => {
+  const world = await createWorld({ workflows });
+  const nearest = (name) => `did you mean '${name}'?`;
+  await expect(world.worker({ replica: 1 })).rejects.toThrow(nearest("replicas"));
+  await expect(publish({ ...world.connection, catalogue: "." })).rejects.toThrow(nearest("catalog"));
+  await expect(world.client.invoke("refund", {}, { on_fail: "rollback" })).rejects.toThrow(nearest("onFail"));
+  expect(() => world.client.subscribe({ group: "g", type: ["inbox"] }, () => {})).toThrow(nearest("types"));
+  expect(() => createClient({ url: world.redisUrl })).toThrow("there is no option 'url'; there are redis, namespace");
+});
+
+test("an id stands only for its own kind, and any start of it will do", async () => {
+  const world = await createWorld({ workflows: { w: [delegate("courier"), gated("pay")] }, agents: { courier: {} } });
+  await world.worker();
+  const { run_id, calls } = await world.run("w");
+  const stem = run_id.slice("run_".length);
+  const { approvals, rollbacks, runs, audit } = world.client;
+  for (const refused of [
+    () => approvals.approve(`msg_${stem}_0`),
+    () => rollbacks.retry(`apr_${stem}_0`),
+    () => runs.showCall(`undo_${stem}_0`),
+  ])
+    await expect(refused()).rejects.toMatchObject({ code: "not_found" });
+
+  expect(await runs.showCall(`call_${stem.slice(0, 6)}`)).toEqual(calls[0]);
+  expect((await audit.export({ run: stem }).next()).value).toMatchObject({ type: "approval.requested", run_id });
+});
+
+test("a compensate that would never be called is pointed out", async () => {
+  const world = await createWorld({
+    workflows: { w: [step("pay"), step("pay", { store_as: "again", mutation: true })] },
+    capabilities: { pay: { compensate: true } },
+  });
+  const { json } = await world.cli("validate", "--json");
+  expect(json).toMatchObject([{ code: "INVOQ_UNUSED_COMPENSATE", location: { step: 0 } }]);
+});
+
+test.runIf(existsSync("/dev/full"))("output that cannot be written fails the command", async () => {
+  const { dir } = await createWorld({ workflows });
+  const full = openSync("/dev/full", "w");
+  onTestFinished(() => closeSync(full));
+  const options = { cwd: dir, stdio: ["ignore", full, "pipe"], encoding: "utf8" };
+  const { status: code, stderr } = spawnSync(process.execPath, [BIN, "validate"], options);
+  expectOneLine({ code, stderr }, 1, "the output is incomplete");
 });

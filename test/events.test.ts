@@ -174,3 +174,13 @@ test("an event that is in time counts, though no worker runs until after the dea
   await world.client.events.send("paid", { order: "A" });
   expect((await run.result()).status).toBe("completed");
 });
+
+test("a waiting run that was deleted by hand keeps no event from the next", async () => {
+  const world = await createWorld({ workflows: awaiting() });
+  await world.worker();
+  const waiting = async () => world.reaches(await world.client.invoke("w", { order: "A" }), isWaiting);
+  const [deleted, next] = [await waiting(), await waiting()];
+  await world.redis.del(`${world.prefix}:run:${deleted.run_id}`);
+  await world.client.events.send("paid", { order: "A" });
+  expect((await world.result(next)).status).toBe("completed");
+});

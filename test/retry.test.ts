@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { gated, invoke, step, UNDOABLE } from "./support/steps.js";
+import { until } from "./support/until.js";
 import { createWorld } from "./support/world.js";
 
 async function failedAt(name, project, options = {}) {
@@ -30,7 +31,8 @@ test("a retry starts at the failed step, inside a nested run too, and repeats no
     effects: [{ step: "pay", status: "stands" }],
   });
   expect(await world.client.runs.retry(run.run_id)).toMatchObject({ run_id: json.run_id, created: false });
-  await expect(world.client.runs.rollback(run.run_id)).rejects.toThrow("has been retried");
+  await expect(world.client.runs.rollback(run.run_id)).rejects.toThrow(`${json.run_id} has taken over`);
+  expect(await world.client.runs.show(run.run_id)).toMatchObject({ retried_by: json.run_id });
   await expect(world.client.runs.retry(json.run_id)).rejects.toThrow("it is completed");
 });
 
@@ -77,4 +79,27 @@ test("a step that failed and may have acted is not run again until a person has 
   world.outside.on("mail", {});
   expect((await (await world.client.runs.retry(run.run_id)).result()).status).toBe("completed");
   expect(since()).toEqual(["mail"]);
+});
+
+test("a run that outlives its retry cannot be retried again, and takes the retry's id with it", async () => {
+  const world = await createWorld({
+    workflows: { w: [step("pay"), step("check"), step("ship")] },
+    capabilities: { pay: UNDOABLE, ship: UNDOABLE },
+  });
+  world.outside.fail("check");
+  await world.worker({ retention: "100ms" });
+  const { run_id } = await world.run("w");
+  world.outside.on("check", {});
+  const retry = await world.client.runs.retry(run_id);
+  await until(async () => (await world.client.runs.list()).length === 1);
+
+  expect(await world.client.runs.retry(run_id)).toMatchObject({ run_id: retry.run_id, created: false });
+  expect(await world.client.runs.list()).toHaveLength(1);
+  expect(world.outside.all("ship")).toHaveLength(1);
+  const { stdout } = await world.cli("runs", "show", run_id);
+  expect([stdout.includes(`runs show ${retry.run_id}`), /runs (retry|rollback)/.test(stdout)]).toEqual([true, false]);
+
+  await world.client.inbox.ack((await world.client.inbox.list())[0].id);
+  await until(async () => (await world.client.runs.list()).length === 0);
+  expect(await world.keys("*retry*")).toEqual([]);
 });

@@ -53,3 +53,12 @@ test("a notice whose handler throws comes again, and holds up no other", async (
   await until(() => heard.length === 3);
   expect([heard, errors]).toEqual([[first.run_id, second.run_id, first.run_id], ["not now"]]);
 });
+
+test("a handler can close its client, which then opens no connection to wait on", async () => {
+  const world = await createWorld({ workflows: { w: [] } });
+  await world.worker();
+  const client = world.anotherClient();
+  const run = await client.invoke("w");
+  await new Promise((resolve) => client.subscribe({ group: "once", onError() {} }, () => client.close().then(resolve)));
+  await expect(run.result()).rejects.toThrow("this client has been closed");
+});

@@ -73,6 +73,18 @@ test("a worker that lacks its replicas says so, and when it stops, hands back th
   expect([(await run.result()).status, world.outside.log]).toEqual(["completed", ["pay"]]);
 });
 
+test("a worker that stops also hands back an approved step that is no effect, if it never started", async () => {
+  const world = await createWorld({ workflows: { w: [gated("look")] } }, (await startRedis()).url);
+  const worker = await world.worker({ replicas: 1 });
+  const run = await world.run("w");
+  await world.approve();
+  await until(async () => (await world.redis.hget(`${world.prefix}:run:${run.run_id}`, "head")).includes('"claim"'));
+
+  await worker.close();
+  await world.worker();
+  expect([(await world.result(run)).status, world.outside.log]).toEqual(["completed", ["look"]]);
+});
+
 test("with replicas, an id that is sent again never stands for a run that has been lost meanwhile", async () => {
   const primary = await startRedis();
   await startReplica(primary);

@@ -12,7 +12,7 @@ import type { Control, Endpoints, Reply } from "./protocol.js";
 import type { Secrets } from "./secrets.js";
 
 /** `late` is what the agent said after all, if it answers once the call has been given up. */
-export type CallOutcome = Outcome & { late?: Promise<Outcome> };
+export type CallOutcome = Outcome & { late?: Promise<Outcome | null> };
 
 export function refusal(reason: string, message: string): Failed {
   return { kind: "failure", reason, message, retry: false, acted: false };
@@ -75,7 +75,8 @@ export class Agent {
     const judge = (reply: Reply): Outcome =>
       outcomeOf(heedSchema(heedErrorField(reply, this.entry.error_field), this.checkOutput), secrets);
     const reply = await this.send("call", request, control);
-    const late = reply.kind === "lost" ? reply.late?.then(judge) : undefined;
+    const late =
+      reply.kind === "lost" ? reply.late?.then((answer) => (answer.kind === "lost" ? null : judge(answer))) : undefined;
     return { ...judge(reply), ...(late && { late }) };
   }
 

@@ -11,8 +11,12 @@ const FLUSH_MS = 3000;
 
 const program = buildProgram();
 
-// A reader such as `head` may close the pipe early.
-process.stdout.on("error", () => process.exit());
+process.stdout.on("error", ({ code, message }: NodeJS.ErrnoException) => {
+  // A reader such as `head` may close the pipe early.
+  if (code === "EPIPE") process.exit();
+  console.error(`invoq: the output is incomplete (${message}); send it somewhere else`);
+  process.exit(EXIT.failed);
+});
 
 try {
   await program.parseAsync();

@@ -7,6 +7,7 @@ import { addEventCommands } from "./events.js";
 import { addFleetCommands } from "./fleet.js";
 import { addInboxCommands } from "./inbox.js";
 import { addInitCommand } from "./init.js";
+import { addPublishCommand } from "./publish.js";
 import { addRollbackCommands } from "./rollbacks.js";
 import { addRunCommand } from "./run.js";
 import { addRunsCommands } from "./runs.js";
@@ -14,7 +15,7 @@ import { addServeCommand } from "./serve.js";
 import { inert } from "./terminal.js";
 import { addTokenCommands } from "./tokens.js";
 import { addTypesCommand } from "./types.js";
-import { addValidateCommands } from "./validate.js";
+import { addValidateCommand } from "./validate.js";
 import { addWorkerCommand } from "./worker.js";
 
 export function buildProgram(): Command {
@@ -57,7 +58,8 @@ export function buildProgram(): Command {
     addServeCommand,
     addTokenCommands,
     addFleetCommands,
-    addValidateCommands,
+    addValidateCommand,
+    addPublishCommand,
     addTypesCommand,
   ]) {
     add(program);

@@ -30,13 +30,27 @@ export function renderRun(run: RunDocument, tree: StepNode[]): string {
     settled.length > 0 && status !== "completed" && `Effects\n${indent(columns(effectRows))}`,
     success.length > 0 && status === "completed" && `Success\n${indent(columns(criteria))}`,
     ...run.waiting_for.map(renderWaiting),
-    run.ended_at && run.rollback_status === "held" && `To undo what stands:\n  invoq runs rollback ${run_id}`,
-    status === "failed" &&
-      run.waiting_for.length === 0 &&
-      `To go on from the step that failed:\n  invoq runs retry ${run_id}`,
+    ...adviceOn(run),
   ]
     .filter(Boolean)
     .join("\n\n");
+}
+
+function adviceOn({
+  run_id,
+  status,
+  parent,
+  ended_at,
+  rollback_status,
+  waiting_for,
+  retried_by,
+}: RunDocument): string[] {
+  if (retried_by) return [`It has been retried:\n  invoq runs show ${retried_by}`];
+  const canRetry = status === "failed" && parent === null && waiting_for.length === 0;
+  return [
+    ...(ended_at && rollback_status === "held" ? [`To undo what stands:\n  invoq runs rollback ${run_id}`] : []),
+    ...(canRetry ? [`To go on from the step that failed:\n  invoq runs retry ${run_id}`] : []),
+  ];
 }
 
 export function renderTree(tree: StepNode[], ended: boolean): string {

@@ -1,11 +1,11 @@
 import type { Command } from "commander";
 import { formatDiagnostic, stopsWorker, type Diagnostic } from "../language/diagnostic.js";
 import type { ProjectOptions } from "../runtime/project.js";
-import { define, globalsOf, print } from "./command.js";
+import { define, print } from "./command.js";
 import { EXIT } from "./exit.js";
-import { withCatalog, withProject } from "./options.js";
+import { withProject } from "./options.js";
 
-export function addValidateCommands(program: Command): void {
+export function addValidateCommand(program: Command): void {
   withProject(
     define(
       program,
@@ -31,16 +31,6 @@ export function addValidateCommands(program: Command): void {
         if (diagnostics.some(({ severity }) => strict || severity === "error")) process.exitCode = EXIT.failed;
       },
     );
-
-  withCatalog(
-    define(program, "publish", "Make a catalog the current one, even if it is an earlier version.", "publish"),
-  ).action(async (options: ProjectOptions, command: Command) => {
-    const { publish } = await import("../runtime/publish.js");
-    const { redis, namespace } = globalsOf(command);
-    print(command, await publish({ ...options, redis, namespace }), ({ version, replaced }) => {
-      return replaced === version ? `Version ${version} is current already.` : `Version ${version} is now current.`;
-    });
-  });
 }
 
 function summary(diagnostics: Diagnostic[], workflows: number): string {

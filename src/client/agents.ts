@@ -1,4 +1,4 @@
-import { hint } from "../engine/inputs.js";
+import { hint } from "../language/suggest.js";
 import { InvoqError } from "../errors.js";
 import { callBack } from "../host/callbacks.js";
 import { calls } from "../host/calls.js";
@@ -6,13 +6,13 @@ import { callDocument, type CallDocument } from "../host/effect-documents.js";
 import { parseId } from "../host/ids.js";
 import { digest } from "../language/digest.js";
 import { name, parse } from "../options.js";
-import { agentStatuses, setAgentStatus } from "../store/admission.js";
+import { agentStatuses, setAgentStatus } from "../store/agent-statuses.js";
 import { findHandoff, keepHandoff, type Handoff } from "../store/handoffs.js";
 import { runsStartingWith } from "../store/lists.js";
 import { listWorkers } from "../store/presence.js";
 import type { Store } from "../store/store.js";
 import { completion, failure, lateCallError, type FailOptions, type Reported } from "./call-reports.js";
-import { resolveWithin, type Numbered } from "./resolve.js";
+import { CALL, resolveWithin } from "./resolve.js";
 
 export interface AgentDocument {
   id: string;
@@ -24,11 +24,6 @@ export interface AgentDocument {
   can_roll_back: boolean | null;
 }
 
-const CALL: Numbered = {
-  noun: "call",
-  list: "runs list",
-  numbers: ({ cells }) => calls.all(cells).map(({ number }) => number),
-};
 export class Agents {
   constructor(private readonly store: Store) {}
 

@@ -5,7 +5,7 @@ import { approvals, type Approval } from "../host/approvals.js";
 import { waitingBehind } from "../host/behind.js";
 import { STEP_STOPPED } from "../host/fans.js";
 import { vote, type Ballot } from "../host/votes.js";
-import { parse } from "../options.js";
+import { optionsOf, parse } from "../options.js";
 import { unlessStopped } from "../store/lines.js";
 import { listRows } from "../store/lists.js";
 import { Refused } from "../store/records.js";
@@ -32,13 +32,14 @@ export interface VoteOptions extends Acting {
 const APPROVAL: Numbered = {
   noun: "approval",
   list: "approvals list --all",
+  kinds: ["apr"],
   numbers: ({ run }) => upTo(run.counts.approvals),
 };
 
-const filter = z.strictObject({ ...paging, all: z.boolean().default(false), role: z.string().optional() });
+const filter = optionsOf({ ...paging, all: z.boolean().default(false), role: z.string().optional() });
 const voting = { as: actor, digest: z.string().optional() };
-const approving = z.strictObject({ ...voting, note: remark.optional() });
-const rejecting = z.strictObject({ ...voting, reason: remark.optional() });
+const approving = optionsOf({ ...voting, note: remark.optional() });
+const rejecting = optionsOf({ ...voting, reason: remark.optional() });
 
 export function approvalBallot(via: string, options: unknown = {}): Ballot {
   const { as: by, digest = null, note = null } = parse(approving, options);

@@ -1,5 +1,6 @@
 import { z } from "zod";
-import { duration, parse, type Duration } from "../options.js";
+import { parseId } from "../host/ids.js";
+import { duration, optionsOf, parse, type Duration } from "../options.js";
 import { readAudit, type AuditEntry } from "../store/audit.js";
 import type { Store } from "../store/store.js";
 
@@ -9,7 +10,7 @@ export interface AuditFilter {
   run?: string | undefined;
 }
 
-const filter = z.strictObject({ since: duration.default(Infinity), run: z.string().default("") });
+const filter = optionsOf({ since: duration.default(Infinity), run: z.string().default("") });
 
 export class Audit {
   constructor(private readonly store: Store) {}
@@ -17,8 +18,10 @@ export class Audit {
   /** Oldest first. */
   async *export(options: AuditFilter = {}): AsyncGenerator<AuditEntry> {
     const { since, run } = parse(filter, options);
+    const start = parseId(run)?.runId ?? run;
     for await (const entry of readAudit(this.store, Date.now() - since)) {
-      if ([entry.run_id, entry.item_of].flat().some((id) => typeof id === "string" && id.startsWith(run))) yield entry;
+      if ([entry.run_id, entry.item_of].flat().some((id) => typeof id === "string" && id.startsWith(start)))
+        yield entry;
     }
   }
 }

@@ -6,7 +6,7 @@ import type { CallDocument } from "../host/effect-documents.js";
 import type { Failed, Succeeded } from "../host/reports.js";
 import { compileSchema } from "../json-schema.js";
 import type { Json } from "../language/json.js";
-import { parse } from "../options.js";
+import { optionsOf, parse } from "../options.js";
 import { toJson } from "../values.js";
 import { remark } from "./shapes.js";
 
@@ -20,7 +20,7 @@ export interface FailOptions {
   result?: unknown;
 }
 
-const failing = z.strictObject({
+const failing = optionsOf({
   message: remark.default("the agent reported that it failed"),
   result: z.unknown().optional(),
 });

@@ -3,7 +3,7 @@ import { CALL_WORKFLOW } from "../host/call-workflow.js";
 import { callsOf, type CallDocument } from "../host/effect-documents.js";
 import type { Host } from "../host/host.js";
 import { hasEnded } from "../host/run.js";
-import { name, parse, positiveDuration, type Duration } from "../options.js";
+import { name, optionsOf, parse, positiveDuration, type Duration } from "../options.js";
 import { enqueue } from "../store/enqueue.js";
 import type { Store } from "../store/store.js";
 import { toJson, toJsonObject } from "../values.js";
@@ -33,7 +33,7 @@ export interface CallHandle {
   result(options?: WaitOptions): Promise<CallDocument>;
 }
 
-const callOptions = z.strictObject({
+const callOptions = optionsOf({
   input: z.unknown().default({}),
   id: callerId.optional(),
   as: name.optional(),

@@ -1,8 +1,9 @@
 import type { Edition } from "../host/catalog.js";
+import { optionsOf, parse } from "../options.js";
 import type { Subscription } from "../store/feed.js";
 import { listWorkers, type WorkerInfo } from "../store/presence.js";
 import type { Finding } from "../store/server-facts.js";
-import { Store, type StoreOptions } from "../store/store.js";
+import { Store, storeOptions, type StoreOptions } from "../store/store.js";
 import { Agents } from "./agents.js";
 import { Approvals } from "./approvals.js";
 import { Audit } from "./audit.js";
@@ -104,5 +105,6 @@ export class Client {
 }
 
 export function createClient(options: ClientOptions = {}): Client {
+  parse(optionsOf(storeOptions), options);
   return new Client(options, "library");
 }

@@ -7,6 +7,7 @@ import { listWorkers, type WorkerInfo } from "../store/presence.js";
 import { checkRedis, ok, type Finding } from "../store/server-facts.js";
 import type { Store } from "../store/store.js";
 import { Rollbacks } from "./rollbacks.js";
+import { LONGEST_PAGE } from "./shapes.js";
 
 const SAMPLE = 100;
 const STILL_FOR_MS = 3_600_000;
@@ -91,7 +92,8 @@ function whyStuck(run: Run, served: Set<string>, now: number): Finding | null {
 }
 
 async function openRollbacks(store: Store): Promise<Finding[]> {
-  const waiting = (await new Rollbacks(store).list()).filter(({ rollback_status }) => rollback_status !== "pending");
+  const open = await new Rollbacks(store).list({ limit: LONGEST_PAGE });
+  const waiting = open.filter(({ rollback_status }) => rollback_status !== "pending");
   if (waiting.length === 0) return [ok("rollbacks", "none waits for a person")];
   return waiting.slice(0, 20).map(({ rollback_id: id, rollback_status: status, step }) => ({
     check: "rollbacks",

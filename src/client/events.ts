@@ -1,8 +1,7 @@
 import { randomUUID } from "node:crypto";
-import { z } from "zod";
 import { timestamp } from "../host/host.js";
 import { isObject, member, type JsonObject } from "../language/json.js";
-import { name, parse } from "../options.js";
+import { name, optionsOf, parse } from "../options.js";
 import { deliver } from "../store/delivery.js";
 import { keepEvent } from "../store/events.js";
 import { QUEUES, type EventData } from "../store/job-shape.js";
@@ -19,7 +18,7 @@ export interface EventOptions extends Acting {
 }
 
 const MAX_EVENT_BYTES = 256 * 1024;
-const eventOptions = z.strictObject({
+const eventOptions = optionsOf({
   id: callerId.default(() => randomUUID()),
   as: actor,
   sourceKind: name.optional(),

@@ -1,13 +1,18 @@
 import { z } from "zod";
 import { acknowledge, messages, type InboxMessage } from "../host/inbox.js";
-import { parse } from "../options.js";
+import { optionsOf, parse } from "../options.js";
 import { listRows } from "../store/lists.js";
 import type { Store } from "../store/store.js";
 import { resolveWithin, upTo, type Numbered } from "./resolve.js";
 import { actor, paging, type Acting, type Paging } from "./shapes.js";
 
-const MESSAGE: Numbered = { noun: "message", list: "inbox list", numbers: ({ run }) => upTo(run.counts.messages) };
-const filter = z.strictObject({ ...paging, all: z.boolean().default(false) });
+const MESSAGE: Numbered = {
+  noun: "message",
+  list: "inbox list",
+  kinds: ["msg"],
+  numbers: ({ run }) => upTo(run.counts.messages),
+};
+const filter = optionsOf({ ...paging, all: z.boolean().default(false) });
 
 export class Inbox {
   constructor(private readonly store: Store) {}

@@ -5,7 +5,7 @@ import { runDocument, type RunDocument } from "../host/documents.js";
 import { problemWithRun, type Invocation } from "../host/lifecycle.js";
 import { hasEnded, hasSettled } from "../host/run.js";
 import type { Attendance } from "../language/model.js";
-import { duration, name, parse, positiveDuration, type Duration } from "../options.js";
+import { duration, name, optionsOf, parse, positiveDuration, type Duration } from "../options.js";
 import { enqueue, findEarlier } from "../store/enqueue.js";
 import type { Store } from "../store/store.js";
 import { toJsonObject } from "../values.js";
@@ -40,7 +40,7 @@ export interface RunHandle<Run = RunDocument> {
 
 export const callerId = z.string().min(1).max(1000);
 
-const invokeOptions = z.strictObject({
+const invokeOptions = optionsOf({
   id: callerId.optional(),
   dedupeFor: positiveDuration.optional(),
   as: name.optional(),

@@ -12,6 +12,7 @@ import { isObject, member, type Json, type JsonObject } from "../language/json.j
 import { enqueue } from "../store/enqueue.js";
 import { readItems, readTrace } from "../store/lists.js";
 import type { Store } from "../store/store.js";
+import { newRunId } from "../store/unique.js";
 import { handleOf, type RunHandle } from "./invoke.js";
 import { traceDocuments } from "./trace.js";
 import { treeOf, type StepNode } from "./tree.js";
@@ -23,25 +24,27 @@ const NEVER_REUSED = new Set<string | null>(["checkpoint", "rollback"]);
 export async function retry(store: Store, runId: string, by: string): Promise<RunHandle> {
   await checkItems(store, await store.records.read(runId));
   const tree = treeOf(traceDocuments(await readTrace(store, runId)));
-  const invocation = await store.records.change(runId, (host) => {
+  const freshId = newRunId();
+  const { next, invocation } = await store.records.change(runId, (host) => {
     const { run, cells } = host;
     checkRetriable(host);
     const inherits = inheritanceOf(host, tree);
-    if (!run.retried) host.record("run.retried", { by });
-    run.retried = true;
+    if (!run.retriedBy) host.record("run.retried", { by });
+    run.retriedBy ??= freshId;
     const input = frameInputs.get(cells, ROOT_FRAME);
     const timeoutMs = run.deadline === null ? null : run.deadline - run.notBefore;
     const asked = { attendance: run.attendance ?? undefined, rollbackOnFail: run.rollbackOnFail, timeoutMs };
-    return { workflow: run.engine.workflow, input, key: retryKeyOf(runId), requestedBy: by, inherits, ...asked };
+    const what = { workflow: run.engine.workflow, input, key: retryKeyOf(runId), requestedBy: by, inherits };
+    return { next: run.retriedBy, invocation: { ...what, ...asked } };
   });
-  const { runId: next, created } = await enqueue(store, invocation);
+  const { created } = await enqueue(store, invocation, { runId: next });
   return handleOf(store, next, created);
 }
 
 /** The output of an `x-for-each` is reused whole, so none of its items may have been rolled back. */
 async function checkItems(store: Store, host: Host): Promise<void> {
   const { run, cells } = host;
-  if (run.retried) return;
+  if (run.retriedBy) return;
   checkRetriable(host);
   for (const effect of effects.range(cells, 0, run.counts.effects).filter(mayStand)) {
     for await (const items of readItems(store, itemIdsOf(effect))) {

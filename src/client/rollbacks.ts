@@ -1,16 +1,15 @@
-import { z } from "zod";
 import { effectDocument, type EffectDocument } from "../host/effect-documents.js";
 import { effects, mayStand } from "../host/effects.js";
 import type { Host } from "../host/host.js";
 import { resolveUndo, retryUndo } from "../host/undo.js";
-import { parse } from "../options.js";
+import { optionsOf, parse } from "../options.js";
 import { listRows } from "../store/lists.js";
 import type { Store } from "../store/store.js";
 import { resolveRun, resolveWithin, upTo } from "./resolve.js";
 import { actor, paging, remark, type Acting, type Paging } from "./shapes.js";
 
 const ROLLBACK = { noun: "rollback", list: "rollbacks list" };
-export const resolving = z.strictObject({ as: actor, note: remark.trim().min(1, "say what was done about it") });
+export const resolving = optionsOf({ as: actor, note: remark.trim().min(1, "say what was done about it") });
 
 export class Rollbacks {
   constructor(private readonly store: Store) {}
@@ -22,7 +21,7 @@ export class Rollbacks {
       this.store,
       effects,
       { key, wider: key, newestFirst: false },
-      parse(z.strictObject(paging), options),
+      parse(optionsOf(paging), options),
     );
     return rows.map(([runId, effect]) => effectDocument(runId, effect));
   }
@@ -59,6 +58,6 @@ export class Rollbacks {
       const open = log.filter((effect) => effect.rollback && effect.rollback.status !== "pending" && mayStand(effect));
       return (open.length > 0 ? open : log).map((effect) => effect.number);
     };
-    return resolveWithin(this.store, ofCall ? runId : id, { ...ROLLBACK, numbers });
+    return resolveWithin(this.store, ofCall ? runId : id, { ...ROLLBACK, kinds: ["undo", "call"], numbers });
   }
 }

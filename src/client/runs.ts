@@ -1,13 +1,14 @@
 import { z } from "zod";
 import { runDocument, summaryOf, type RunDocument, type RunSummary } from "../host/documents.js";
 import { callsOf, type CallDocument } from "../host/effect-documents.js";
+import { mayBe } from "../host/ids.js";
 import { cancel, rollBackRun } from "../host/lifecycle.js";
 import { STATUSES, type RunStatus } from "../host/run.js";
-import { parse } from "../options.js";
+import { optionsOf, parse } from "../options.js";
 import { listRuns, readTrace } from "../store/lists.js";
 import type { Store } from "../store/store.js";
 import { handleOf, type RunHandle } from "./invoke.js";
-import { notFound, resolveRun } from "./resolve.js";
+import { CALL, resolveRun, theOnly } from "./resolve.js";
 import { retry } from "./retry.js";
 import { actor, paging, remark, type Acting, type Paging } from "./shapes.js";
 import { traceDocuments, type TraceDocument } from "./trace.js";
@@ -19,8 +20,8 @@ export interface RunFilter extends Paging {
   workflow?: string | undefined;
 }
 
-const filter = z.strictObject({ ...paging, status: z.enum(STATUSES).optional(), workflow: z.string().optional() });
-export const cancelling = z.strictObject({ as: actor, reason: remark.optional() });
+const filter = optionsOf({ ...paging, status: z.enum(STATUSES).optional(), workflow: z.string().optional() });
+export const cancelling = optionsOf({ as: actor, reason: remark.optional() });
 
 export class Runs {
   constructor(private readonly store: Store) {}
@@ -44,12 +45,10 @@ export class Runs {
 
   /** A call to an agent, made inside a workflow or outside any. */
   async showCall(id: string): Promise<CallDocument> {
-    const subject = { noun: "call", list: "runs list" };
-    const { runId, number } = await resolveRun(this.store, id, subject);
-    const calls = callsOf(await this.store.records.read(runId));
-    const call = calls.find(({ call_id }) => (number === null ? call_id === runId : call_id.endsWith(`_${number}`)));
-    if (!call) throw notFound(subject, id);
-    return call;
+    const { runId, number } = await resolveRun(this.store, id, CALL);
+    const calls = mayBe(CALL.kinds, id) ? callsOf(await this.store.records.read(runId)) : [];
+    const matching = calls.filter(({ call_id }) => number === null || call_id.endsWith(`_${number}`));
+    return theOnly(matching, CALL, id);
   }
 
   /** A way to wait for a run that was started elsewhere. */

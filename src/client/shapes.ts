@@ -10,7 +10,8 @@ export interface Paging {
   after?: string | undefined;
 }
 
-export const paging = { limit: z.int().min(1).max(10_000).default(100), after: z.string().optional() };
+export const LONGEST_PAGE = 10_000;
+export const paging = { limit: z.int().min(1).max(LONGEST_PAGE).default(100), after: z.string().optional() };
 
 export interface Acting {
   /** Who is doing this. Default: the system user. */

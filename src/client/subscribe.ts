@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { messageOf } from "../errors.js";
 import { NOTICE_TYPES, type Notice } from "../host/documents.js";
-import { name, parse } from "../options.js";
+import { callable, name, optionsOf, parse } from "../options.js";
 import { Subscription, type DeliveredNotice } from "../store/feed.js";
 import type { Store } from "../store/store.js";
 
@@ -17,7 +17,8 @@ export interface SubscribeOptions<Type extends NoticeType = NoticeType> {
   onError?: ((error: unknown) => void) | undefined;
 }
 
-const subscribing = z.object({
+const subscribing = optionsOf({
+  onError: callable.optional(),
   group: name,
   types: z
     .array(z.enum(NOTICE_TYPES))

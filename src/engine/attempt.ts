@@ -4,10 +4,10 @@ import type { Retry } from "../language/model.js";
 import type { HostError } from "./actions.js";
 import { openNested, refusalOfInvoke, retryOfInvoke } from "./invoke.js";
 import { ask, note, type At } from "./machine.js";
-import { isEffect } from "./program.js";
+import { mayAct } from "./program.js";
 import { countQuorum } from "./quorum.js";
 import { amendRecord } from "./records.js";
-import type { Fault } from "./state.js";
+import { TOO_SLOW, type Fault } from "./state.js";
 import { fail, succeed } from "./step.js";
 import { awaitDelegate, awaitEvent, refusalOfWait } from "./wait.js";
 
@@ -47,7 +47,7 @@ export function takeError(at: At, { code, message, reason, final, cause }: HostE
 }
 
 export function timeOut(at: At): void {
-  failAttempt(at, { code: "R401", message: "it did not finish before its timeout", reason: "timeout" });
+  failAttempt(at, { code: "R401", message: TOO_SLOW, reason: "timeout" });
 }
 
 function retryOf(at: At): Retry {
@@ -58,7 +58,7 @@ function retryOf(at: At): Retry {
 export function failAttempt(at: At, fault: Fault, options: { final?: boolean; unwind?: boolean } = {}): void {
   const { pass, step } = at;
   const retrying = !options.final && pass.attempt <= retryOf(at).max;
-  const mayHaveActed = isEffect(step) || step.capability === "delegate" || (step.capability === "invoke" && retrying);
+  const mayHaveActed = mayAct(step) || (step.capability === "invoke" && retrying);
   pass.fault = fault;
   if (mayHaveActed || options.unwind) ask(at, { kind: "Unwind", retrying });
   else retryOrFail(at, fault, retrying);

@@ -4,7 +4,7 @@ import { joinLanes } from "./checkpoints.js";
 import { deferralsOf, restoreDeferral, supersede } from "./deferral.js";
 import { returnToCaller } from "./invoke.js";
 import type { At, Machine } from "./machine.js";
-import { isEffect } from "./program.js";
+import { mayAct } from "./program.js";
 import { amendRecord } from "./records.js";
 import { routeOf, salvaged } from "./reuse.js";
 import { outputsOf } from "./scope.js";
@@ -180,7 +180,7 @@ export function abandon(at: At): void {
   if (!frame.passes.includes(pass)) return;
   removePass(frame, pass);
   dropFrames(machine, pass.trail);
-  if (pass.attempting && (isEffect(step) || step.capability === "delegate")) {
+  if (pass.attempting && mayAct(step)) {
     machine.abandoned.push({ trail: pass.trail, handling: frame.handling });
   }
   amendRecord(at, "approved", { status: "cancelled", reason: "the step was abandoned" });

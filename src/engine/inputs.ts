@@ -1,6 +1,6 @@
 import { own, type JsonObject } from "../language/json.js";
 import type { Workflow } from "../language/model.js";
-import { closest } from "../language/suggest.js";
+import { hint } from "../language/suggest.js";
 import type { Plan, Program } from "./program.js";
 
 /** Why the workflow cannot start with these inputs, or null. Only names are checked. */
@@ -26,12 +26,6 @@ export function problemWithCall(program: Program, name: string, given: JsonObjec
   const plan = program.find(name);
   if (plan) return problemWithInputs(plan.workflow, given) ?? (values ? problemWithValues(plan, given) : null);
   return `the catalog has no workflow '${name}'; ${hint(name, program.names, "it has")}`;
-}
-
-export function hint(word: string, known: string[], lead: string): string {
-  const nearest = closest(word, known);
-  if (nearest) return `did you mean '${nearest}'?`;
-  return `${lead} ${known.slice(0, 12).join(", ") || "none"}${known.length > 12 ? ", …" : ""}`;
 }
 
 export function withDefaults({ inputs }: Workflow, given: JsonObject): JsonObject {

@@ -12,6 +12,11 @@ export function isEffect(step: Step): boolean {
   return step.capability === "execute" || (step.mutation && !NEVER_COMPENSATED.has(step.capability));
 }
 
+/** A `delegate` is an effect too, unless its agent turns out to be read-only. */
+export function mayAct(step: Step): boolean {
+  return isEffect(step) || step.capability === "delegate";
+}
+
 /** A workflow, indexed for the engine. */
 export class Plan {
   /** For `x-check-inputs`, once the program is prepared. */

@@ -18,6 +18,8 @@ export interface Failure extends Fault {
   storeAs: string | null;
 }
 
+export const TOO_SLOW = "it did not finish before its timeout";
+
 export interface EndGate {
   step: number;
   message: string | null;

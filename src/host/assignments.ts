@@ -1,7 +1,7 @@
 // What a worker needs in order to carry out a task.
 import { questionOf } from "../engine/approval.js";
 import { inputsOf, type At } from "../engine/machine.js";
-import { isEffect } from "../engine/program.js";
+import { mayAct } from "../engine/program.js";
 import type { Json, JsonObject } from "../language/json.js";
 import type { Step } from "../language/model.js";
 import { calls, orderOf, type CallOrder } from "./calls.js";
@@ -160,7 +160,6 @@ function workOf(host: Host, task: WorkTask, at: At): Assignment {
 }
 
 function safetyOf(step: Step, idempotent: boolean): Safety {
-  const { mutation, requiresCheckpoint, approval, capability } = step;
-  const effect = isEffect(step) || capability === "delegate";
-  return { mutation, requiresCheckpoint, requiresApproval: approval !== null, effect, idempotent };
+  const { mutation, requiresCheckpoint, approval } = step;
+  return { mutation, requiresCheckpoint, requiresApproval: approval !== null, effect: mayAct(step), idempotent };
 }

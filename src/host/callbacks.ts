@@ -21,7 +21,7 @@ export function callBack(host: Host, number: number, token: string, outcome: Suc
     .find((task) => task.call === number);
   if (!task) {
     if (repeats(call, outcome)) return true;
-    if (outcome.kind === "success") reportLate(host, call.effect, token, outcome);
+    reportLate(host, call.effect, token, outcome);
     return false;
   }
 

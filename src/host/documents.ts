@@ -57,6 +57,8 @@ export interface RunDocument extends RunSummary {
   catalog_version: string | null;
   /** The run that this one retries. */
   retry_of: string | null;
+  /** The run that retries this one, and answers for its effects. */
+  retried_by: string | null;
 }
 
 export const NOTICE_TYPES = ["run.ended", "run.parked", "approval.requested", "inbox"] as const;
@@ -113,5 +115,6 @@ export function runDocument(host: Host): RunDocument {
     calls: callsOf(host),
     catalog_version: run.version,
     retry_of: run.retryOf?.run ?? null,
+    retried_by: run.retriedBy ?? null,
   };
 }

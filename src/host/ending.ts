@@ -21,7 +21,7 @@ export function conclude(host: Host): void {
     if (ending && isOver(run) && !undoing) end(host, ending);
     else carryOn(host, undoing);
   }
-  if (run.item ?? run.tickets.length > 0) releasePlaces(host, undoing);
+  if (run.item !== undefined || run.tickets.length > 0) releasePlaces(host, undoing);
   if (run.endedAt !== null && run.untold && !undoing) tellWhatStands(host);
 }
 

@@ -39,6 +39,7 @@ export class Host {
   headIfChanged(before: string): string | null {
     const head = JSON.stringify(this.run);
     if (this.cells.written.size + this.trace.length + this.audit.length > 0) return head;
+    // `engine.now` is the first member of that name.
     return head.replace(`"now":${this.now}`, `"now":${this.changedAt}`) === before ? null : head;
   }
 

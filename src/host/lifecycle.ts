@@ -143,10 +143,11 @@ export function rollBackRun(host: Host, by: string | null): void {
   if (run.endedAt === null) {
     throw new InvoqError("conflict", `run ${run.id} is still ${run.status}; cancel it first, or wait for it to end`);
   }
-  if (run.retried) {
+  if (run.retriedBy) {
+    const fix = `roll that one back, after "invoq runs retry ${run.id}" if it was never enqueued`;
     throw new InvoqError(
       "conflict",
-      `run ${run.id} has been retried, and the new run has taken over its effects; roll that one back`,
+      `run ${run.id} has been retried, and ${run.retriedBy} has taken over its effects; ${fix}`,
     );
   }
   const standing = standingIn(host, "/").filter(

@@ -20,6 +20,11 @@ export function fanLineOf({ run, task }: Pick<Item, "run" | "task">): string {
   return `${run}-t${task}`;
 }
 
+export function parseFanLine(line: string): Pick<Item, "run" | "task"> {
+  const [run = "", task] = line.split("-t");
+  return { run, task: Number(task) };
+}
+
 function linesOf({ cells, machine, run }: Host, frame: Frame): Line[] {
   const plan = machine.planOf(frame);
   const own = plan.workflow.limits.map(({ limit, key: template }): Line & { keyed: boolean } => {

@@ -1,5 +1,6 @@
 // What became of an execution, told by its worker, or concluded by the host when no word comes.
 import type { At } from "../engine/machine.js";
+import { TOO_SLOW } from "../engine/state.js";
 import type { Json } from "../language/json.js";
 import { answerFailure, answerSuccess } from "./answers.js";
 import { announceHandoff, calls, delegationOf, failCall, succeedCall } from "./calls.js";
@@ -65,14 +66,12 @@ export function settleUnknown(host: Host, task: Running, message = "its worker w
 export function settle(host: Host, task: Running, token: string | null, told: Outcome): void {
   const at = stepOf(host, task);
   removeTask(host, task);
+  if (task.call !== undefined && told.handoff) announceHandoff(host, task.call, told.handoff);
   if (told.kind === "accepted" && at && task.duty === "step") return awaitCallback(host, task, at, told);
   const outcome: Succeeded | Failed = told.kind === "accepted" ? { ...told, kind: "success" } : told;
   const error = task.stopping ? stopError(task.stopping) : outcome.kind === "failure" ? errorOf(outcome) : null;
   if (task.effect !== undefined) logOutcome(host, task.effect, token, outcome, error);
-  if (task.call !== undefined) {
-    if (outcome.handoff) announceHandoff(host, task.call, outcome.handoff);
-    if (error) failCall(host, task.call, error);
-  }
+  if (task.call !== undefined && error) failCall(host, task.call, error);
   if (!at) return;
   if (outcome.kind === "failure") {
     const agent =
@@ -102,7 +101,7 @@ function errorOf({ reason, message }: Failed): { code: string; message: string }
 }
 
 function stopError(code: "timeout" | "cancelled"): { code: string; message: string } {
-  return { code, message: code === "timeout" ? "it did not finish before its timeout" : "it was cancelled" };
+  return { code, message: code === "timeout" ? TOO_SLOW : "it was cancelled" };
 }
 
 function addSideEffects({ cells }: Host, number: number, { sideEffects = [] }: Aside): void {
@@ -134,9 +133,12 @@ export function reportLate(host: Host, number: number | null, token: string, out
   if (!effect?.rollback || effect.outcome === "none") return;
   if (outcome.kind === "failure" && !outcome.acted) return;
   const failed = outcome.kind !== "success";
-  if (effect.reportedBy === token && (failed || effect.outcome === "succeeded")) return;
+  // Any answer is news after none, since an agent can act and still answer with an error.
+  const answered = effect.outcome === "unknown" && !(outcome.kind === "failure" && NO_WORD.has(outcome.reason));
+  if (effect.reportedBy === token && !answered && (failed || effect.outcome === "succeeded")) return;
 
-  effects.update(host.cells, effect.number, { reportedBy: token, ...(!failed && { outcome: "succeeded" }) });
+  const known = !failed ? "succeeded" : answered ? "failed" : effect.outcome;
+  effects.update(host.cells, effect.number, { reportedBy: token, outcome: known });
   addSideEffects(host, effect.number, outcome);
   const undoable = effect.undo !== null && !isLeftToPerson(effect);
   if (undoable) undoAgain(host, effect);

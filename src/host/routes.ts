@@ -1,6 +1,6 @@
 // Who serves a step, according to the catalog version that the run is on.
 import { inputsOf, type At } from "../engine/machine.js";
-import { isEffect } from "../engine/program.js";
+import { mayAct } from "../engine/program.js";
 import { member } from "../language/json.js";
 import { providerFor } from "../language/providers.js";
 import type { AgentRoute, Provider } from "./catalog.js";
@@ -27,7 +27,7 @@ export function isIdempotent(host: Host, at: At): boolean {
  */
 export function keyNumberOf(host: Host, at: At): number {
   const { pending } = at.pass;
-  const acts = isEffect(at.step) || at.step.capability === "delegate";
+  const acts = mayAct(at.step);
   const shared = pending?.kind === "InvokeCapability" && (!acts || isIdempotent(host, at));
   return shared ? pending.key : (pending?.id ?? 0);
 }

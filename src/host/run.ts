@@ -158,7 +158,8 @@ export interface Run {
   rolledBack?: boolean;
   /** Set for a run that retries another. `unadopted` has the routes of the effects that it has yet to take over. */
   retryOf?: { run: string; requesters: string[]; unadopted: (string | null)[] };
-  retried?: boolean;
+  /** Chosen before that run is made, so it may not exist yet. */
+  retriedBy?: string;
   item?: Item;
   /** The span of whatever asked for the run. */
   traceParent?: TraceParent;

@@ -1,6 +1,7 @@
 // Every change to a run goes the same way: let time pass, make the change, then bring everything else in line.
 import { answer, dueAt, tick, wakeAt } from "../engine/answer.js";
 import { abort } from "../engine/lifecycle.js";
+import { TOO_SLOW } from "../engine/state.js";
 import { applyVerdict, decide, resumeIfDecided, syncApprovals } from "./approvals.js";
 import { undoableIn } from "./effects.js";
 import { conclude } from "./ending.js";
@@ -70,8 +71,7 @@ function lapse(host: Host, task: Task): void {
     case "work":
     case "callback":
       if (task.stopping) settleUnknown(host, task);
-      else if (at)
-        answer(at, { kind: "Error", code: "R401", message: "it did not finish before its timeout", reason: "timeout" });
+      else if (at) answer(at, { kind: "Error", code: "R401", message: TOO_SLOW, reason: "timeout" });
       return;
     default:
   }

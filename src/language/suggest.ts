@@ -23,6 +23,13 @@ export function didYouMean(word: string, candidates: Iterable<string>, otherwise
   return nearest === undefined ? otherwise : `Did you mean "${nearest}"?`;
 }
 
+/** The same for the end of an error message, which otherwise lists what is known after `lead`. */
+export function hint(word: string, known: string[], lead: string): string {
+  const nearest = closest(word, known);
+  if (nearest) return `did you mean '${nearest}'?`;
+  return `${lead} ${known.slice(0, 12).join(", ") || "none"}${known.length > 12 ? ", …" : ""}`;
+}
+
 /** Stricter than `closest`, for names among which a near neighbour may well be meant as written. */
 export function misspells(word: string, name: string): boolean {
   const [typed, meant] = [bare(word), bare(name)];

@@ -1,7 +1,7 @@
 // Calls agents, and asks them to roll back.
 import { randomBytes } from "node:crypto";
 import { refusal, type Agent } from "../agents/agent.js";
-import { hint } from "../engine/inputs.js";
+import { hint } from "../language/suggest.js";
 import type { AgentAssignment, UndoAssignment } from "../host/assignments.js";
 import { timestamp } from "../host/host.js";
 import { digest } from "../language/digest.js";

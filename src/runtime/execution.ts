@@ -1,5 +1,6 @@
 // One go at an assignment, from its start to its report, whatever interrupts it.
 import type { CallOutcome } from "../agents/agent.js";
+import { TOO_SLOW } from "../engine/state.js";
 import type { AgentAssignment, Assignment } from "../host/assignments.js";
 import { giveBack } from "../host/claims.js";
 import type { Host } from "../host/host.js";
@@ -34,9 +35,10 @@ export class Execution {
     const { brake } = this;
     this.startedAt = performance.now();
     const disarm = this.stopAfter(deadline);
-    const performed: Promise<CallOutcome> = brake.why
-      ? Promise.resolve(NEVER_STARTED)
-      : traced(this.assignment, parent, brake, (own) => perform(this.tools(own)));
+    const starts = !brake.why;
+    const performed: Promise<CallOutcome> = starts
+      ? traced(this.assignment, parent, brake, (own) => perform(this.tools(own)))
+      : Promise.resolve(NEVER_STARTED);
     const outcome = await brake.unlessPulled(performed);
     disarm();
     if (outcome && !brake.why) return this.conclude(outcome);
@@ -51,12 +53,13 @@ export class Execution {
       await this.report(TIMED_OUT);
       return "finished";
     }
+    if (lettingGo && claim && !starts && (await this.giveBack())) return "unfinished";
     if (!lettingGo) await this.passTime();
     if (this.identity.effect === null) return lettingGo ? "unfinished" : "finished";
 
     // An effect: what became of it still matters.
     const settled = await within(why === "shutdown" ? SETTLE_ON_SHUTDOWN_MS : SETTLE_MS + 10, performed);
-    const neverLeft = (settled?.kind === "failure" && settled.reason === "unreachable") || settled === NEVER_STARTED;
+    const neverLeft = settled?.kind === "failure" && settled.reason === "unreachable";
     if (neverLeft && lettingGo && (await this.giveBack())) return "unfinished";
     if (settled?.kind === "failure" && lettingGo && claim?.repeatable) return "unfinished";
     if (settled) {
@@ -76,14 +79,14 @@ export class Execution {
     return "finished";
   }
 
-  private async report({ late, ...outcome }: CallOutcome, store = this.store): Promise<void> {
+  private async report({ late, ...outcome }: CallOutcome, commit = this.commit): Promise<void> {
     if (this.assignment.kind === "agent") outcome.handoff = await this.keepHandoff(this.assignment, outcome);
     this.note(outcome.kind, outcome.kind === "failure" ? outcome.reason : undefined);
-    await store((host) => report(host, { outcome, ...this.identity }));
-    void late?.then((answer) => (answer.kind === "success" ? this.report(answer) : undefined)).catch(this.warn);
+    await commit((host) => report(host, { outcome, ...this.identity }));
+    void late?.then((answer) => (answer ? this.report(answer) : undefined)).catch(this.warn);
   }
 
-  private readonly store = (change: (host: Host) => void): Promise<void> =>
+  private readonly commit = (change: (host: Host) => void): Promise<void> =>
     this.station.change(this.assignment.runId, change, { own: this.identity.task });
 
   private async keepHandoff(assignment: AgentAssignment, { output }: Outcome): Promise<string | undefined> {
@@ -98,7 +101,7 @@ export class Execution {
   }
 
   private passTime(): Promise<void> {
-    return this.store(() => undefined);
+    return this.commit(() => undefined);
   }
 
   /** Timers fire a little early at times, and the record must agree that the deadline has passed. */
@@ -147,4 +150,4 @@ const NEVER_STARTED: Failed = {
   acted: false,
 };
 
-export const TIMED_OUT = { ...NEVER_STARTED, message: "it did not finish before its timeout" };
+export const TIMED_OUT: Failed = { kind: "failure", reason: "timeout", message: TOO_SLOW, retry: true, acted: true };

@@ -10,7 +10,7 @@ import type { Along } from "../store/commit.js";
 import { createItems } from "../store/enqueue.js";
 import { taskData } from "../store/job-shape.js";
 import { readItems } from "../store/lists.js";
-import { readTally, syncTally } from "../store/tallies.js";
+import { droppingTally, readTally, syncTally } from "../store/tallies.js";
 import { putOff, waitForChildren } from "./parking.js";
 import { ancestryOf } from "./spans.js";
 import type { Station } from "./station.js";
@@ -39,8 +39,7 @@ export async function processFan(station: Station, job: Job): Promise<void> {
   const results = new ItemResults(tally);
   for await (const items of readItems(station.store, [...batchesOf(run, id, fan.created)].flat()))
     for (const item of items) results.add(item);
-  const { keys } = station.store;
-  const along = (): Along => ({ guards: [], commands: [["DEL", keys.tally(line), keys.holders(line)]] });
+  const along = (): Along => droppingTally(station.store.keys, line);
   await station.change(run, (host) => joinFan(host, id, results), { own: id, along });
 }
 

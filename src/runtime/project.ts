@@ -5,7 +5,7 @@ import { z } from "zod";
 import type { Agent } from "../agents/agent.js";
 import { loadAgents } from "../agents/load.js";
 import { findRegistry, problemWith, readRegistry, type Registered } from "../agents/registry.js";
-import { Program } from "../engine/program.js";
+import { isEffect, Program } from "../engine/program.js";
 import { InvoqError } from "../errors.js";
 import type { Handler } from "../handlers.js";
 import type { Approver, Catalog, Provider } from "../host/catalog.js";
@@ -16,7 +16,7 @@ import { CAPABILITIES } from "../language/capabilities.js";
 import { own } from "../language/json.js";
 import { isStandard } from "../language/ontology.js";
 import { providerFor } from "../language/providers.js";
-import { name } from "../options.js";
+import { name, passedOn } from "../options.js";
 import { readSettings } from "../settings-file.js";
 import { jsonSchemaOf, loadHandlers, type Handlers } from "./handler-list.js";
 import { readWebhooks, type Webhook } from "./webhook-settings.js";
@@ -29,6 +29,8 @@ export interface ProjectOptions {
   /** Default: `registry.yaml` in the catalog, else `.agent/agents/registry.yaml`. */
   registry?: string | undefined;
 }
+
+export const projectOptions = { catalog: passedOn, handlers: passedOn, registry: passedOn };
 
 export interface Project {
   catalog: Catalog;
@@ -63,6 +65,8 @@ export async function readProject(options: ProjectOptions, queues?: string[]): P
   const servings = servingsOf(handlers, agents);
   const { workflows, diagnostics } = await loadCatalog(path, {
     declarations: servings,
+    wastesUndo: (step) =>
+      !isEffect(step) && providerFor(handlers.capabilities, step.capability, step.domain)?.compensate !== undefined,
     // A broken registry has its own diagnostics, and needs none for each step that names one of its agents.
     ...((registry ? registry.diagnostics.length === 0 : queues) && { agents: agents.map(({ entry }) => entry.id) }),
     ...(queues && { serves: (step: Step) => whyUnserved(step, servings, queues) }),

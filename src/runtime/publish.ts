@@ -1,5 +1,7 @@
+import { parse } from "../options.js";
 import { Store, type StoreOptions } from "../store/store.js";
 import { readProject, requireValid, type ProjectOptions } from "./project.js";
+import { settingsSchema } from "./settings.js";
 import { syncTriggers } from "./triggers.js";
 
 export type PublishOptions = StoreOptions & ProjectOptions;
@@ -12,6 +14,8 @@ export interface Published {
 }
 
 export async function publish(options: PublishOptions = {}): Promise<Published> {
+  // A worker's options will do.
+  parse(settingsSchema, options);
   const project = await readProject(options);
   requireValid(project);
   const store = new Store(options, "producer");

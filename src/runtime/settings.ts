@@ -1,9 +1,9 @@
 import type { Logger } from "pino";
 import { z } from "zod";
 import { DEFAULT_QUEUE } from "../host/catalog.js";
-import { duration, name, positiveDuration, queueName, type Duration } from "../options.js";
-import type { StoreOptions } from "../store/store.js";
-import type { ProjectOptions } from "./project.js";
+import { duration, name, optionsOf, passedOn, positiveDuration, queueName, type Duration } from "../options.js";
+import { storeOptions, type StoreOptions } from "../store/store.js";
+import { projectOptions, type ProjectOptions } from "./project.js";
 
 export interface WorkerOptions extends StoreOptions, ProjectOptions {
   /** How many steps run at once, on each queue. Rollbacks have as many places again. Default: 50. */
@@ -30,7 +30,10 @@ export interface WorkerOptions extends StoreOptions, ProjectOptions {
   logger?: Logger | undefined;
 }
 
-export const settingsSchema = z.object({
+export const settingsSchema = optionsOf({
+  ...storeOptions,
+  ...projectOptions,
+  logger: passedOn,
   concurrency: z.int().min(1).default(50),
   queues: z.array(queueName).min(1).default([DEFAULT_QUEUE]),
   lockDuration: positiveDuration.refine((ms) => ms >= 200, "must be at least 200ms").default(15_000),

@@ -96,7 +96,8 @@ export class Station {
   /** An outage repeats itself a thousand times a second, and is logged once in a while. */
   warnAbout(labels: Partial<Labels>, error: unknown): void {
     const message = messageOf(error);
-    const kind = message.slice(0, 24);
+    const isOutage = error instanceof InvoqError && error.code === "unavailable";
+    const kind = message.slice(0, 24) + (isOutage ? "" : (labels.run_id ?? ""));
     const now = performance.now();
     if (this.closed || now - (this.warned.get(kind) ?? -Infinity) < WARN_EVERY_MS) return;
     if (this.warned.size > 100) this.warned.clear();

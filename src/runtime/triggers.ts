@@ -17,7 +17,7 @@ const BUFFER_CHECK_MS = 500;
 type ScheduleTrigger = Extract<Trigger, { kind: "schedule" }> & Scheduled;
 
 export function invocationBy(workflow: string, { attendance }: Trigger, key: string): Invocation {
-  return { workflow, input: {}, key, attendance: attendance ?? "auto", requestedBy: "the schedule" };
+  return { workflow, input: {}, key, attendance: attendance ?? "auto" };
 }
 
 /** The id stands for when a workflow fires, so editing anything else leaves its scheduler alone. */
@@ -51,16 +51,18 @@ export async function processTick({ store, equipment: { log } }: Station, job: J
     overlap === "buffer_one" &&
     held === undefined &&
     (await store.jobs.use(QUEUES.triggers, (queue) => queue.getJob(heldId)));
-  if (behindHeld) return;
-  const invocation = { ...invocationBy(workflow, trigger, `${id}:${new Date(due).toISOString()}`), trigger: id };
+  const skip = (): void => log.info({ workflow }, "skipped a scheduled run, since the last one is still in progress");
+  if (behindHeld) return skip();
+  const invocation = {
+    ...invocationBy(workflow, trigger, `${id}:${new Date(due).toISOString()}`),
+    requestedBy: "the schedule",
+    trigger: id,
+  };
   try {
     await enqueue(store, invocation, { alone: overlap !== "allow_all" });
   } catch (error) {
     if (!(error instanceof Refused)) throw error;
-    if (overlap === "skip") {
-      log.info({ workflow }, "skipped a scheduled run, since the last one is still in progress");
-      return;
-    }
+    if (overlap === "skip") return skip();
     if (held !== undefined) return putOff(job, BUFFER_CHECK_MS);
 
     const data = { trigger: id, held: due };

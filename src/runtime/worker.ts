@@ -1,10 +1,10 @@
 import { pino } from "pino";
 import { formatInOneLine } from "../language/diagnostic.js";
+import type { Listening } from "../listen.js";
 import { parse } from "../options.js";
 import { versionOf } from "../store/catalogs.js";
 import { Store } from "../store/store.js";
 import { startConsuming } from "./consumers.js";
-import type { Health } from "./health.js";
 import { readProject, requireValid } from "./project.js";
 import { vetRedis } from "./redis-check.js";
 import { settingsSchema, type WorkerOptions } from "./settings.js";
@@ -41,9 +41,9 @@ export async function createWorker(options: WorkerOptions = {}): Promise<Worker>
     maxParallel: settings.maxParallel,
   });
   store.warn = station.warn;
-  let health: Health | undefined;
+  let health: Listening | undefined;
   const release = async (): Promise<void> => {
-    await health?.close();
+    await health?.close(0);
     await store.close();
   };
   try {

@@ -1,13 +1,8 @@
-import { once } from "node:events";
-import { createServer } from "node:http";
-import { getRequestListener } from "@hono/node-server";
 import { pino, type Logger } from "pino";
 import { z } from "zod";
 import { Client, type ClientOptions } from "../client/client.js";
-import { InvoqError, messageOf } from "../errors.js";
+import { listen } from "../listen.js";
 import { name, parse } from "../options.js";
-import { urlOf } from "../server-url.js";
-import { within } from "../timing.js";
 import { createApp } from "./app.js";
 
 export interface ServerOptions extends ClientOptions {
@@ -34,22 +29,11 @@ export async function startServer(options: ServerOptions = {}): Promise<Server> 
   const { port, host } = parse(settings, options);
   const log = options.logger ?? pino({ level: process.env.LOG_LEVEL ?? "info" }, process.stderr);
   const client = new Client(options, "http");
-  // Handlers may share this process, and expect Node's own Request and Response.
-  const listener = getRequestListener(createApp(client, log).fetch, { overrideGlobalObjects: false });
-  const http = createServer((request, response) => void listener(request, response));
   try {
-    await once(http.listen(port, host), "listening");
-  } catch (cause) {
+    const http = await listen(createApp(client, log).fetch, { port, host, flags: "--port" });
+    return { url: http.url, close: () => http.close(GRACE_MS).then(() => client.close()) };
+  } catch (error) {
     await client.close();
-    const message = `cannot listen on port ${port} of ${host} (${messageOf(cause)}); choose another with --port`;
-    throw new InvoqError("invalid_input", message, { cause });
+    throw error;
   }
-  return {
-    url: urlOf(http),
-    async close() {
-      await within(GRACE_MS, once(http.close(), "close"));
-      http.closeAllConnections();
-      await client.close();
-    },
-  };
 }

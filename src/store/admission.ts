@@ -115,14 +115,3 @@ export async function withdraw({ connection, keys }: Store, request: Request): P
   const commands = release(keys, request.runId, request);
   await connection.use((redis) => Promise.all(commands.map(([name, ...args]) => redis.call(name, args))));
 }
-
-/** Null leaves the agent's status to the registry. */
-export async function setAgentStatus({ connection, keys }: Store, agent: string, status: string | null): Promise<void> {
-  await connection.use((redis) =>
-    status === null ? redis.hdel(keys.agentStatuses, agent) : redis.hset(keys.agentStatuses, agent, status),
-  );
-}
-
-export async function agentStatuses({ connection, keys }: Store): Promise<Map<string, string>> {
-  return new Map(Object.entries(await connection.use((redis) => redis.hgetall(keys.agentStatuses))));
-}

@@ -1,3 +1,4 @@
+import { InvoqError } from "../errors.js";
 import { Connection, type RedisTarget } from "./connection.js";
 
 /** Called with a message, or with null after a reconnection, when messages may have been missed. */
@@ -6,12 +7,14 @@ export type Listener = (message: string | null) => void;
 /** Any number of listeners on one subscriber connection, which is opened for the first. */
 export class Channels {
   private connection: Connection | undefined;
+  private closed = false;
   private readonly listeners = new Map<string, Set<Listener>>();
 
   constructor(private readonly target: RedisTarget) {}
 
   /** Resolves, with the way to stop listening, once Redis has the subscription. */
   async listen(channel: string, listener: Listener): Promise<() => void> {
+    if (this.closed) throw new InvoqError("unavailable", "this client has been closed; create another");
     const connection = (this.connection ??= this.open());
     const listeners = this.listeners.get(channel) ?? new Set();
     this.listeners.set(channel, listeners.add(listener));
@@ -48,6 +51,7 @@ export class Channels {
   };
 
   close(): void {
+    this.closed = true;
     this.connection?.close();
     this.wakeAll();
   }

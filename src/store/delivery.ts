@@ -1,5 +1,6 @@
 // Hands an event to the one wait that consumes it. The sender tries first, so that an event which is in time counts
 // even while no worker runs. The event's job then does the same, in case the sender died.
+import { unlessGone } from "../errors.js";
 import { accepts, deliverEvent, HEARTBEAT, keepAlive } from "../host/waits.js";
 import type { Host } from "../host/host.js";
 import type { Along } from "./commit.js";
@@ -11,7 +12,7 @@ export async function deliver(store: Store, kept: KeptEvent): Promise<void> {
   const { type, event } = kept;
   if (type.endsWith(HEARTBEAT)) {
     for await (const { runId, task } of waitsFor(store, type.slice(0, -HEARTBEAT.length), event)) {
-      await store.records.change(runId, (host) => keepAlive(host, task, kept));
+      await unlessGone(store.records.change(runId, (host) => keepAlive(host, task, kept)));
     }
   }
   for await (const wait of waitsFor(store, type, event)) if ((await offer(store, wait, kept)) !== "declined") return;
@@ -26,11 +27,12 @@ async function offer(
   const { event, principal } = kept;
   try {
     const along = (taken: boolean): Along | undefined => (taken ? consuming(store.keys, kept) : undefined);
-    const taken = await store.records.change(runId, (host) => deliverEvent(host, task, { event, principal }), {
+    const taking = store.records.change(runId, (host) => deliverEvent(host, task, { event, principal }), {
       along,
       own,
     });
-    return taken ? "taken" : "declined";
+    // A run that was deleted by hand must not keep the event from the others.
+    return (await unlessGone(taking)) ? "taken" : "declined";
   } catch (error) {
     if (error instanceof Refused) return "gone";
     throw error;

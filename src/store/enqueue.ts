@@ -34,15 +34,19 @@ export interface Enqueued {
   created: boolean;
 }
 
-/**
- * Resolves once Redis has the run. The store's clock must have been read from Redis.
- * @param options `alone` throws `Refused` while another run of the same trigger is in progress.
- */
-export async function enqueue(store: Store, invocation: Invocation, { alone = false } = {}): Promise<Enqueued> {
-  if (!isTracing()) return accept(store, invocation, alone);
+interface Terms {
+  /** Throws `Refused` while another run of the same trigger is in progress. */
+  alone?: boolean;
+  /** Default: a new one. */
+  runId?: string;
+}
+
+/** Resolves once Redis has the run. The store's clock must have been read from Redis. */
+export async function enqueue(store: Store, invocation: Invocation, terms: Terms = {}): Promise<Enqueued> {
+  if (!isTracing()) return accept(store, invocation, terms);
   const span = startSpan(`invoke ${invocation.agent ?? invocation.workflow}`, { kind: SpanKind.PRODUCER });
   try {
-    const enqueued = await accept(store, { ...invocation, traceParent: asParent(span) }, alone);
+    const enqueued = await accept(store, { ...invocation, traceParent: asParent(span) }, terms);
     span.setAttribute("invoq.run_id", enqueued.runId);
     return enqueued;
   } catch (error) {
@@ -53,24 +57,27 @@ export async function enqueue(store: Store, invocation: Invocation, { alone = fa
   }
 }
 
-async function accept(store: Store, invocation: Invocation, alone: boolean): Promise<Enqueued> {
+async function accept(store: Store, invocation: Invocation, terms: Terms): Promise<Enqueued> {
   const { keys, replicas } = store;
   await store.checkFormat();
-  const runId = newRunId();
+  const { alone, runId = newRunId() } = terms;
   const host = newHost(store, runId, invocation, NO_EDITION);
   const along = reservation(store, invocation, runId);
   if (alone) along.guards.push({ command: ["SCARD", keys.inProgress(invocation.trigger ?? "")], expected: "0" });
 
-  if ((await commitNew(store, host, along)) === "refused") {
+  const outcome = await commitNew(store, host, along);
+  if (outcome === "refused") {
     const earlier = await findEarlier(store, invocation);
     if (earlier !== null) return { runId: earlier, created: false };
     if (alone) throw new Refused();
     // Retention has just freed the id, or a failover has lost it.
-    return accept(store, invocation, alone);
+    return accept(store, invocation, terms);
   }
+  // Under a new id, what is there already can only be this very commit, whose reply was lost.
+  const created = outcome === "committed" || terms.runId === undefined;
   // The run is accepted. If its job cannot be added now, the sweep adds it.
-  await store.jobs.add(runJob(host)).catch(store.warn);
-  if (replicas.wanted === 0 || (await replicas.readRun(runId))) return { runId, created: true };
+  if (created) await store.jobs.add(runJob(host)).catch(store.warn);
+  if (replicas.wanted === 0 || (await replicas.readRun(runId))) return { runId, created };
   throw new InvoqError("unavailable", `a failover of Redis has lost run ${runId}; send it again with the same id`);
 }
 

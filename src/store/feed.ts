@@ -5,7 +5,7 @@ import { z } from "zod";
 import { Table } from "../engine/cells.js";
 import { messageOf } from "../errors.js";
 import type { Notice } from "../host/documents.js";
-import { unlessAborted } from "../timing.js";
+import { unlessAborted, within } from "../timing.js";
 import { Connection } from "./connection.js";
 import type { Store } from "./store.js";
 
@@ -42,11 +42,11 @@ export class Subscription {
     this.done = this.run();
   }
 
-  /** Lets the notice in hand finish. Those that come later wait for the group. */
+  /** Gives the notice in hand a while to finish: its handler may be the caller. Later ones wait for the group. */
   async close(): Promise<void> {
     this.stop.abort();
     this.blocking.close();
-    await this.done;
+    await within(REDELIVER_AFTER_MS, this.done);
   }
 
   private async run(): Promise<void> {

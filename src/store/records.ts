@@ -62,7 +62,8 @@ export class Records {
     this.underWay.set(runId, over);
     const { result, host, before } = await applying;
     // Only now that others may change the run, since this may lead back to it.
-    if (host.run.item ?? before.tickets.length + host.run.tickets.length > 0) await followUp(this.store, host, before);
+    if (host.run.item !== undefined || before.tickets.length + host.run.tickets.length > 0)
+      await followUp(this.store, host, before);
     return result;
   }
 

@@ -11,7 +11,7 @@ import { isClosed } from "../host/run.js";
 import { commit } from "./commit.js";
 import type { Keys } from "./keys.js";
 import { NOW, Script, type Command } from "./scripts.js";
-import { readWhole } from "./snapshot.js";
+import { readHead, readWhole } from "./snapshot.js";
 import type { Store } from "./store.js";
 import { uniqueToken } from "./unique.js";
 import { runLists } from "./writes.js";
@@ -25,9 +25,8 @@ export async function deleteRun(store: Store, runId: string): Promise<boolean> {
   if (!isClosed(host.run)) return false;
   const fans = effects.range(host.cells, 0, host.run.counts.effects).filter(({ items }) => items);
   // A retry has taken the items over, and may yet have to undo them.
-  const successor = store.keys.dedupe(retryKeyOf(runId));
-  if (host.run.retried && fans.length > 0 && (await store.connection.use((redis) => redis.exists(successor))))
-    return false;
+  const { retriedBy } = host.run;
+  if (retriedBy && fans.length > 0 && (await readHead(store, retriedBy))) return false;
   const items = fans.filter(({ items }) => items?.run === runId).flatMap(itemIdsOf);
   let kept = false;
   for (let from = 0; from < items.length; from += BATCH) {
@@ -61,8 +60,10 @@ function erasures(keys: Keys, { run, cells }: Host): Command[] {
   for (const { id } of messages.range(cells, 0, run.counts.messages)) {
     commands.push(["ZREM", keys.inbox("all"), id], ["ZREM", keys.inbox("open"), id]);
   }
+  // A retry's id goes with the run that was retried, which could otherwise be retried again.
+  if (run.retriedBy) commands.push(["DEL", keys.dedupe(retryKeyOf(run.id))]);
   // A time in the past deletes it.
-  if (run.key !== null) commands.push(["PEXPIREAT", keys.dedupe(run.key), run.dedupeUntil ?? 1]);
+  if (run.key !== null && !run.retryOf) commands.push(["PEXPIREAT", keys.dedupe(run.key), run.dedupeUntil ?? 1]);
   return [...commands, ["UNLINK", keys.run(run.id), keys.trace(run.id)]];
 }
 

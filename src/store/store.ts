@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { InvoqError } from "../errors.js";
-import { parse } from "../options.js";
+import { parse, passedOn } from "../options.js";
 import { maxValueBytes } from "../values.js";
 import { Catalogs } from "./catalogs.js";
 import { Channels } from "./channels.js";
@@ -20,6 +20,8 @@ export interface StoreOptions {
   /** How many replicas must have a run before it is acknowledged, and a claim before its effect starts. Default: `INVOQ_REPLICAS`, else 0. */
   replicas?: number | undefined;
 }
+
+export const storeOptions = { redis: passedOn, namespace: passedOn, replicas: passedOn };
 
 const replicaCount = z.coerce.number().int().min(0);
 

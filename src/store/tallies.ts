@@ -2,7 +2,8 @@
 import { z } from "zod";
 import { EMPTY_TALLY, noteTally, standingOf, type Standing, type Tally } from "../host/fans.js";
 import type { Host } from "../host/host.js";
-import { fanLineOf } from "../host/places.js";
+import { fanLineOf, parseFanLine } from "../host/places.js";
+import type { Along } from "./commit.js";
 import type { Keys } from "./keys.js";
 import { closing } from "./lines.js";
 import { NOW, Script, type Command } from "./scripts.js";
@@ -24,6 +25,11 @@ export function tallyWrites(keys: Keys, { run, now }: Host, was: Standing | null
   ];
 }
 
+/** For the commit that ends the step. */
+export function droppingTally(keys: Keys, line: string): Along {
+  return { guards: [], commands: [["DEL", keys.tally(line), keys.holders(line)]] };
+}
+
 const counts = z.record(z.string(), z.coerce.number());
 
 export async function readTally({ connection, keys }: Store, line: string): Promise<Tally> {
@@ -40,8 +46,8 @@ return due and tonumber(due) > now + 1000 and redis.call('ZREM', KEYS[1], ARGV[1
 
 /** Brings the step's own record up to date. */
 export async function syncTally(store: Store, line: string): Promise<void> {
-  const [runId = "", task] = line.split("-t");
+  const { run, task } = parseFanLine(line);
   const tally = await readTally(store, line);
-  await store.records.change(runId, (host) => noteTally(host, Number(task), tally));
+  await store.records.change(run, (host) => noteTally(host, task, tally));
   await settle.run(store.connection, store.keys.tallies, [line]);
 }

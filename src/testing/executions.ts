@@ -120,7 +120,7 @@ export class Executions {
     running.tell(outcome);
     this.stir();
     const answer = await late;
-    if (answer?.kind === "success") running.tell(answer);
+    if (answer) running.tell(answer);
     this.running.delete(running.identity.token);
     this.stir();
   }

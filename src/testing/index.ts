@@ -1,8 +1,8 @@
 // `invoq/testing`: a project's workflows in memory, on the real engine, with a clock that the test moves.
 import { z } from "zod";
 import { Edition } from "../host/catalog.js";
-import { parse } from "../options.js";
-import { readProject, requireValid, type ProjectOptions } from "../runtime/project.js";
+import { optionsOf, parse } from "../options.js";
+import { projectOptions, readProject, requireValid, type ProjectOptions } from "../runtime/project.js";
 import { versionOf } from "../store/catalogs.js";
 import { kitOf, type TestClock, type TestKit } from "./kit.js";
 import { Memory } from "./memory.js";
@@ -22,14 +22,11 @@ export interface TestKitOptions extends ProjectOptions {
   maxParallel?: number | undefined;
 }
 
-const anything = z.unknown().optional();
-const kitOptions = z.strictObject({
+const kitOptions = optionsOf({
   ...scripts,
   now: z.date().default(() => new Date()),
   maxParallel: z.int().min(1).nullable().default(null),
-  catalog: anything,
-  handlers: anything,
-  registry: anything,
+  ...projectOptions,
 });
 
 /** Checks the project as a worker would. It opens no connection, so there is nothing to close. */

@@ -19,7 +19,7 @@ import { runDocument } from "../host/documents.js";
 import { callDocument, effectDocument, type CallDocument, type EffectDocument } from "../host/effect-documents.js";
 import { effects, isOpenRollback } from "../host/effects.js";
 import type { Host } from "../host/host.js";
-import { parseId } from "../host/ids.js";
+import { mayBe, parseId, type Kind } from "../host/ids.js";
 import { messages, type InboxMessage } from "../host/inbox.js";
 import { cancel, problemWithRun, rollBackRun, type Invocation } from "../host/lifecycle.js";
 import { reservationOf, runReserved } from "../host/reservations.js";
@@ -65,13 +65,14 @@ export function kitOf(memory: Memory, simulation: Simulation): TestKit {
   }
 
   function changeRow<Result>(
+    kind: Kind,
     id: string,
     has: (host: Host, number: number) => unknown,
     change: (host: Host, number: number) => Result,
   ): Result {
     const { runId = id, number = null } = parseId(id) ?? {};
     return memory.change(runId, (host) => {
-      if (number !== null && has(host, number)) return change(host, number);
+      if (number !== null && mayBe([kind], id) && has(host, number)) return change(host, number);
       throw new InvoqError("not_found", `there is no ${JSON.stringify(id)}; give the whole id`);
     });
   }
@@ -101,6 +102,7 @@ export function kitOf(memory: Memory, simulation: Simulation): TestKit {
 
   const cast = (id: string, ballot: Ballot): Approval =>
     changeRow(
+      "apr",
       id,
       ({ cells }, number) => approvals.find(cells, number),
       (host, number) => vote(host, number, ballot, memory.edition.catalog.approvers),
@@ -108,6 +110,7 @@ export function kitOf(memory: Memory, simulation: Simulation): TestKit {
 
   const changeRollback = (id: string, change: (host: Host, number: number) => void): EffectDocument =>
     changeRow(
+      "undo",
       id,
       ({ cells }, number) => effects.find(cells, number),
       (host, number) => {
@@ -118,7 +121,7 @@ export function kitOf(memory: Memory, simulation: Simulation): TestKit {
 
   async function reportCall(id: string, { reply, judge }: Reported): Promise<CallDocument> {
     const withCall = <Result>(change: (host: Host, number: number) => Result): Result =>
-      changeRow(id, ({ cells }, number) => calls.find(cells, number), change);
+      changeRow("call", id, ({ cells }, number) => calls.find(cells, number), change);
     const outcome = await judge(withCall(({ cells }, number) => calls.get(cells, number)));
     const counted = withCall((host, number) => callBack(host, number, digest(reply), outcome));
     const document = withCall((host, number) => callDocument(host, calls.get(host.cells, number)));

@@ -3,7 +3,7 @@ import { z } from "zod";
 import type { Agent } from "../agents/agent.js";
 import { callFunction } from "../agents/function.js";
 import type { Endpoints, Send } from "../agents/protocol.js";
-import { hint } from "../engine/inputs.js";
+import { hint } from "../language/suggest.js";
 import { InvoqError } from "../errors.js";
 import type { AgentContext, AgentRequest } from "../handlers.js";
 import { approvals } from "../host/approvals.js";

@@ -13,6 +13,8 @@ export interface HostKnowledge {
   agents?: string[];
   /** Why nothing could run this step, or null. */
   serves?: (step: Step) => string | null;
+  /** Whether its handler has a `compensate` that would never be called for it. */
+  wastesUndo?: (step: Step) => boolean;
 }
 
 /** What is known before a workflow is read. */

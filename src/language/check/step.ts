@@ -4,7 +4,7 @@ import { fileOf } from "../types/expand.js";
 import { compileApproval } from "./approval.js";
 import { compileBindings } from "./bindings.js";
 import { compileCondition } from "./condition.js";
-import type { Context } from "./context.js";
+import type { Context, HostKnowledge } from "./context.js";
 import { compileFailureMode } from "./failure-modes.js";
 import { compileGates } from "./gates.js";
 import { expandSchema } from "./inputs.js";
@@ -55,12 +55,20 @@ export function compileStep(draft: Draft, context: Context): Step {
     reads: [...scope.reads].sort(),
   };
 
-  const unserved = contract === OPEN_CONTRACT ? null : host?.serves?.(step);
+  if (host && contract !== OPEN_CONTRACT) checkWithHost(step, block.at("capability"), host);
+  return step;
+}
+
+function checkWithHost(step: Step, site: Site, host: HostKnowledge): void {
+  const unserved = host.serves?.(step);
   if (unserved) {
     const fix = "Add a handler or an agent that serves it, or take its queue.";
-    block.at("capability").report("INVOQ_UNSERVED_STEP", `Nothing can run this step: ${unserved}`, fix);
+    site.report("INVOQ_UNSERVED_STEP", `Nothing can run this step: ${unserved}`, fix);
   }
-  return step;
+  if (host.wastesUndo?.(step)) {
+    const message = `"${step.capability}" has a compensate, but this step is no effect: it is never undone, and may run twice.`;
+    site.report("INVOQ_UNUSED_COMPENSATE", message, "Give the handler mutation: true, or remove its compensate.");
+  }
 }
 
 function checkDomain({ block, domain }: Draft): void {
