@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { z } from "zod";
-import { InvoqError, messageOf } from "./errors.js";
+import { framesOf, InvoqError, messageOf } from "./errors.js";
 
 const moduleSchema = z.looseObject({ __esModule: z.boolean().optional() });
 let typeScriptEnabled: Promise<unknown> | undefined;
@@ -17,9 +17,9 @@ export async function importModule(file: string): Promise<Record<string, unknown
     const inner = moduleSchema.safeParse(exports.default).data;
     return inner && ("default" in inner || inner.__esModule) ? inner : { ...inner, ...exports };
   } catch (error) {
-    throw new InvoqError("invalid_catalog", `cannot load ${file}: ${messageOf(error).replaceAll(/\s*\n\s*/g, " ")}`, {
-      cause: error,
-    });
+    const frame = framesOf(error).find((frame) => !frame.includes("node_modules"));
+    const why = `${messageOf(error).replaceAll(/\s*\n\s*/g, " ")}${frame ? `, at ${frame}` : ""}`;
+    throw new InvoqError("invalid_catalog", `cannot load ${file}: ${why}`, { cause: error });
   }
 }
 

@@ -59,6 +59,7 @@ test.each([
     "export default [{ id: 'pay', requiresAproval: true }];",
     "did you mean 'requiresApproval'?",
   ],
+  ["workers/handlers.mjs", "\n\nnull.run;", "handlers.mjs:3:"],
   ["workers/handlers.mjs", "export default [", "cannot load workers/handlers.mjs"],
   ["workers/handlers.mjs", "export default [];", '"pay"'],
 ])("a worker refuses a broken %s, and publishes nothing", async (file, content, text) => {

@@ -1,3 +1,4 @@
+import { execSync } from "node:child_process";
 import { expect, test } from "vitest";
 import { delegate, step } from "./support/steps.js";
 import { until } from "./support/until.js";
@@ -183,4 +184,15 @@ test("a waiting run that was deleted by hand keeps no event from the next", asyn
   await world.redis.del(`${world.prefix}:run:${deleted.run_id}`);
   await world.client.events.send("paid", { order: "A" });
   expect((await world.result(next)).status).toBe("completed");
+});
+
+test("the command that runs show suggests sends the event, and later steps read its fields", async () => {
+  const look = step("look", { input: { order: "${receive.data[0].order: string}" } });
+  const world = await createWorld({ workflows: { w: { inputs: ["order"], steps: [receive(), look] } } });
+  await world.worker();
+  const order = `it's "$(A)"`;
+  const run = await world.reaches(await world.client.invoke("w", { order }), isWaiting);
+  const [, words] = /invoq (events send .*)/.exec((await world.cli("runs", "show", run.run_id)).stdout);
+  await world.cli(...execSync(`printf '%s\\n' ${words}`, { encoding: "utf8" }).trimEnd().split("\n"));
+  expect((await world.outside.arrival("look")).input).toEqual({ order });
 });

@@ -55,3 +55,15 @@ test("a step that is stopped and never answers is logged too", async () => {
   const line = await until(() => lines.find(({ msg }) => msg === "step stopped"));
   expect(line).toMatchObject({ run_id, step: "slow", attempt: 1, reason: "cancelled" });
 });
+
+test("a handler's throw is logged with where it came from, but without its message", async () => {
+  function parseCard() {
+    throw new Error(`no such card\n    at ${SECRET}:1:1`);
+  }
+  const world = await createWorld({ workflows: { w: [step("look")] }, handlers: [{ id: "look", run: parseCard }] });
+  const { logger, lines } = recordLog("warn");
+  await world.worker({ logger });
+  await world.run("w");
+  expect(lines.at(-1).stack).toEqual([expect.stringMatching(/parseCard .*logs\.test\.ts:\d+/)]);
+  expect(JSON.stringify(lines)).not.toContain(SECRET);
+});

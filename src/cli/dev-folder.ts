@@ -47,10 +47,13 @@ export function claimDevFolder(): () => void {
   return () => rmSync(FILE, { force: true });
 }
 
-/** Returns the id of the last start's token, which is still good if that process was killed. */
-export function swapDevToken(id: string): string {
-  const file = join(DEV_FOLDER, "token-id");
-  const earlier = readFileSync(file, { encoding: "utf8", flag: "a+" });
-  writeFileSync(file, id);
-  return earlier;
+/** What one start leaves for the next. */
+type Keepsake = "token-id" | "redis-port";
+
+export function recall(name: Keepsake): string {
+  return readFileSync(join(DEV_FOLDER, name), { encoding: "utf8", flag: "a+" });
+}
+
+export function remember(name: Keepsake, value: string): void {
+  writeFileSync(join(DEV_FOLDER, name), value);
 }

@@ -3,10 +3,11 @@ import type { Command } from "commander";
 import { Client } from "../client/client.js";
 import { systemUser } from "../client/shapes.js";
 import { EVERY_ROLE } from "../client/tokens.js";
-import { InvoqError, unlessGone } from "../errors.js";
+import { InvoqError, messageOf, unlessGone } from "../errors.js";
+import { freePort } from "../local-redis/ports.js";
 import { RIGHTS } from "../store/tokens.js";
 import { define, flagsOf, print } from "./command.js";
-import { announceDev, claimDevFolder, DEV_FOLDER, swapDevToken } from "./dev-folder.js";
+import { announceDev, claimDevFolder, DEV_FOLDER, recall, remember } from "./dev-folder.js";
 import type { DevProject } from "./dev-reload.js";
 import { port, withCatalog, withPort } from "./options.js";
 import { toldToStop } from "./serve.js";
@@ -28,7 +29,7 @@ type OnStop = (stop: () => unknown) => void;
 export function addDevCommand(program: Command): void {
   const description = `Run a private Redis, the console, and a worker that reloads on edits, with their data in ${DEV_FOLDER}/.`;
   withPort(withCatalog(define(program, "dev", description, "dev", "dev --redis-port 6379 --as dana")))
-    .option("--redis-port <n>", "the port of the private Redis (default: a free one)", port)
+    .option("--redis-port <n>", "the port of the private Redis (default: the last one, or else a free one)", port)
     .option("--as <name>", "whom the link signs in (default: the system user)")
     .action(async (options: DevOptions, command: Command) => {
       const { redis, namespace } = flagsOf(command);
@@ -57,8 +58,9 @@ async function start(options: DevOptions, namespace: string | undefined, onStop:
     import("../server/server.js"),
   ]);
   onStop(claimDevFolder());
-  const redis = await startLocalRedis({ dir: join(DEV_FOLDER, "redis"), port: redisPort });
+  const redis = await startLocalRedis({ dir: join(DEV_FOLDER, "redis"), port: await portFor(redisPort) });
   onStop(() => redis.stop());
+  remember("redis-port", String(redis.port));
   const connection = { redis: redis.url, namespace };
 
   const server = await startServer({ ...connection, port });
@@ -71,10 +73,20 @@ async function start(options: DevOptions, namespace: string | undefined, onStop:
   const { id, token } = await client.tokens.create(as, { rights: RIGHTS, roles: [EVERY_ROLE] });
   // It may have been revoked already.
   const revoke = (token: string): Promise<unknown> => unlessGone(client.tokens.revoke(token));
-  await revoke(swapDevToken(id));
+  // The last start's is still good if that process was killed.
+  await revoke(recall("token-id"));
+  remember("token-id", id);
   onStop(() => revoke(id).catch(() => undefined));
   // A browser never sends the fragment, so the token reaches no log.
   return { console: `${server.url}/#token=${token}`, redis: redis.url };
+}
+
+/** Unless one is asked for, the same as last time, so that an exported REDIS_URL goes on working. */
+async function portFor(wanted: number | undefined): Promise<number> {
+  if (wanted === undefined) return freePort(Number(recall("redis-port"))).catch(() => freePort());
+  return freePort(wanted).catch((error: unknown) => {
+    throw new InvoqError("invalid_input", `--redis-port: ${messageOf(error)}`);
+  });
 }
 
 function render(addresses: Addresses): string {

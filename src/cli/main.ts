@@ -11,12 +11,13 @@ const FLUSH_MS = 3000;
 
 const program = buildProgram();
 
-process.stdout.on("error", ({ code, message }: NodeJS.ErrnoException) => {
+function stopWriting({ code, message }: NodeJS.ErrnoException): never {
   // A reader such as `head` may close the pipe early.
   if (code === "EPIPE") process.exit();
   console.error(`invoq: the output is incomplete (${message}); send it somewhere else`);
   process.exit(EXIT.failed);
-});
+}
+process.stdout.on("error", stopWriting);
 
 try {
   await program.parseAsync();
@@ -36,4 +37,4 @@ await within(
   flushSpans().catch(() => undefined),
 );
 // Users' handlers may have left timers or sockets open.
-process.stdout.write("", () => process.stderr.write("", () => process.exit()));
+process.stdout.write("", (error) => (error ? stopWriting(error) : process.stderr.write("", () => process.exit())));

@@ -3,7 +3,7 @@ import type { TraceDocument } from "../client/trace.js";
 import { progressLine, type StepNode } from "../client/tree.js";
 import type { RunDocument } from "../host/documents.js";
 import type { Waiting } from "../host/waiting.js";
-import { columns, indent, inert, inertJson, paint, paintStatus, place, span } from "./terminal.js";
+import { columns, indent, inert, inertJson, paint, paintStatus, place, shellWord, span } from "./terminal.js";
 
 const MARKS = { completed: "✓", failed: "✗", skipped: "–", abandoned: "–", running: "▸", waiting: "…", deferred: "…" };
 const UNDO_NOTES: Record<string, string> = {
@@ -86,7 +86,7 @@ function renderWaiting(waiting: Waiting): string {
     case "approval":
       return `${who} waits for approval:\n  invoq approvals show ${waiting.approval_id}\n  invoq approvals approve ${waiting.approval_id}`;
     case "event":
-      return `${who} waits for an event of type ${inert(waiting.event_type)} with ${inertJson(waiting.correlate)}:\n  invoq events send TYPE --data JSON`;
+      return `${who} waits for an event:\n  invoq events send ${shellWord(inert(waiting.event_type))} --data ${shellWord(inertJson(waiting.correlate))}`;
     case "place":
       return `${who} waits for one of ${waiting.limit} places${waiting.key === null ? "" : ` for the key ${inertJson(waiting.key)}`}.`;
     case "items":

@@ -22,6 +22,11 @@ export function inertJson(value: unknown, indent?: number): string {
   );
 }
 
+/** For a command that is printed to be pasted. */
+export function shellWord(text: string): string {
+  return /^\w[\w.-]*$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
+}
+
 export function paint(style: Style, text: string): string {
   return process.stdout.isTTY && process.stdout.hasColors() ? styleText(style, text) : text;
 }

@@ -36,6 +36,8 @@ export interface Failed extends Aside {
   /** False when it is certain that nothing happened. */
   acted: boolean;
   output?: Json;
+  /** For the log only. */
+  stack?: string[] | undefined;
 }
 
 /** `accepted`: the agent has taken the call, and its result comes later. */

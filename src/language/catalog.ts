@@ -1,8 +1,9 @@
+import { existsSync } from "node:fs";
 import { readdir, realpath, stat } from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
 import { checkSources, type Checked, type Source } from "./check/sources.js";
 import type { HostKnowledge } from "./check/context.js";
-import { diagnose, type Diagnostic } from "./diagnostic.js";
+import { diagnose, type Diagnostic, type Problem } from "./diagnostic.js";
 import type { Json } from "./json.js";
 import { NO_FILES, SchemaFolder } from "./schema-files.js";
 import { readYaml, unreadable } from "./yaml.js";
@@ -13,6 +14,12 @@ const YAML_FILE = /\.ya?ml$/i;
 const SETTINGS_FILE = /^(?:registry|approvers)\.ya?ml$/i;
 const VERSION_HEADER = /^\s*#\s*Standard version:\s*(\S*)/;
 const PREAMBLE = /^\s*(?:#|%|---|$)/;
+
+const NO_CATALOG: Problem = {
+  code: "INVOQ_UNREADABLE_FILE",
+  message: "There is no such folder or file.",
+  fix: 'Run this in the folder that holds the catalog, give its path, or start a project with "invoq init".',
+};
 
 /** Reads and checks a folder of workflow files, or one file. Whatever is wrong comes back as a diagnostic. */
 export async function loadCatalog(path: string, host?: HostKnowledge): Promise<Checked> {
@@ -29,7 +36,7 @@ export async function loadCatalog(path: string, host?: HostKnowledge): Promise<C
       sources.push({ data: value, ...headerOf(text), files: schemas.seenFrom(relative(root, dirname(file))), locate });
     }
   } catch (error) {
-    unread.push(diagnose(unreadable(error), { path: "", file: path, line: 1, col: 1 }));
+    unread.push(diagnose(existsSync(path) ? unreadable(error) : NO_CATALOG, { path: "", file: path, line: 1, col: 1 }));
   }
   const { workflows, diagnostics } = checkSources(sources, host);
   return { workflows, diagnostics: [...unread, ...diagnostics] };

@@ -74,7 +74,8 @@ export function formatDiagnostic(diagnostic: Diagnostic): string {
 }
 
 export function formatInOneLine(diagnostic: Diagnostic): string {
-  return inert(`${headline(diagnostic)} ${diagnostic.suggestion}`);
+  const gravity = diagnostic.location.near_miss === undefined ? "" : " A worker does not start without this safeguard.";
+  return inert(`${headline(diagnostic)} ${diagnostic.suggestion}${gravity}`);
 }
 
 function headline({ code, severity, message, location: { file, line, col, path } }: Diagnostic): string {

@@ -44,7 +44,7 @@ export class Execution {
     if (outcome && !brake.why) return this.conclude(outcome);
 
     const why = brake.why ?? "cancelled";
-    this.note(why, why);
+    this.note(why, { reason: why });
     const lettingGo = why === "lock_lost" || why === "shutdown";
     if (this.assignment.kind === "undo") {
       if (lettingGo) return "unfinished";
@@ -81,7 +81,7 @@ export class Execution {
 
   private async report({ late, ...outcome }: CallOutcome, commit = this.commit): Promise<void> {
     if (this.assignment.kind === "agent") outcome.handoff = await this.keepHandoff(this.assignment, outcome);
-    this.note(outcome.kind, outcome.kind === "failure" ? outcome.reason : undefined);
+    this.note(outcome.kind, outcome.kind === "failure" ? outcome : {});
     await commit((host) => report(host, { outcome, ...this.identity }));
     void late?.then((answer) => (answer ? this.report(answer) : undefined)).catch(this.warn);
   }
@@ -119,7 +119,7 @@ export class Execution {
   private readonly warn = (error: unknown): void => this.station.warnAbout(labelsOf(this.assignment), error);
 
   /** Logs no message or output: either may quote a payload. */
-  private note(outcome: Ending["outcome"], reason?: string): void {
+  private note(outcome: Ending["outcome"], { reason, stack }: Partial<Failed>): void {
     const { station, assignment, startedAt } = this;
     const durationMs = startedAt === null ? null : performance.now() - startedAt;
     // A step that was stopped may still answer, and is not counted again.
@@ -130,7 +130,7 @@ export class Execution {
     const what = assignment.kind === "undo" ? "undo" : "step";
     const succeeded = outcome === "success" || outcome === "accepted";
     if (succeeded && !log.isLevelEnabled("debug")) return;
-    const line = { ...labelsOf(assignment), reason, duration_ms: durationMs && Math.round(durationMs) };
+    const line = { ...labelsOf(assignment), reason, duration_ms: durationMs && Math.round(durationMs), stack };
     if (succeeded) log.debug(line, `${what} finished`);
     else log.warn(line, `${what} ${outcome === "failure" ? "failed" : "stopped"}`);
   }

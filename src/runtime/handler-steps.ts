@@ -1,7 +1,7 @@
 // Runs users' handlers: steps, their compensations, and mandates.
 import { z } from "zod";
 import { NEVER_COMPENSATED } from "../engine/program.js";
-import { InvoqError, messageOf } from "../errors.js";
+import { framesOf, InvoqError, messageOf } from "../errors.js";
 import type { HandlerAssignment, MandateAssignment, UndoAssignment } from "../host/assignments.js";
 import type { Failed, Outcome } from "../host/reports.js";
 import type { Json } from "../language/json.js";
@@ -17,7 +17,7 @@ const COMPENSATE_TIMEOUT_MS = 5 * 60_000;
 function failureOf(error: unknown): Failed {
   const { retry = true, acted = true } = stepError.safeParse(error).data ?? {};
   const message = messageOf(error).slice(0, 4000).toWellFormed();
-  return { kind: "failure", reason: "handler_error", message, retry, acted };
+  return { kind: "failure", reason: "handler_error", message, retry, acted, stack: framesOf(error) };
 }
 
 async function checked(schema: z.ZodType | undefined, value: unknown, name: string): Promise<unknown> {
@@ -58,7 +58,7 @@ async function runStep(handler: CheckedCapability, input: Json, run: (input: unk
     // The same input would be refused again, and an effect that has succeeded must not be repeated for its output.
     return stage === "run"
       ? failureOf(error)
-      : { ...failureOf(error), reason: `invalid_${stage}`, retry: false, acted: stage === "output" };
+      : { ...failureOf(error), reason: `invalid_${stage}`, retry: false, acted: stage === "output", stack: undefined };
   }
 }
 

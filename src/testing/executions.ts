@@ -117,6 +117,10 @@ export class Executions {
     // Users' code never runs in the middle of a round.
     await Promise.resolve();
     const { late, ...outcome } = await offer.perform(this.toolsFor(running));
+    if (outcome.kind === "failure") {
+      const { reason, message, stack } = outcome;
+      this.log.warn({ ...labelsOf(running.assignment), reason, stack }, message);
+    }
     running.tell(outcome);
     this.stir();
     const answer = await late;

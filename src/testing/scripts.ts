@@ -35,10 +35,13 @@ export const scripts = {
   approvals: z
     .record(
       z.string(),
-      z.union([
-        z.strictObject({ approve: z.union([name, z.array(name)]) }),
-        z.strictObject({ reject: name, reason: z.string().optional() }),
-      ]),
+      z.union(
+        [
+          z.strictObject({ approve: z.union([name, z.array(name)]) }),
+          z.strictObject({ reject: name, reason: z.string().optional() }),
+        ],
+        "write { approve: NAME }, { approve: [NAMES] } or { reject: NAME, reason }",
+      ),
     )
     .default({}),
 };

@@ -150,3 +150,27 @@ describe("near-misses", () => {
     expect(check(onStep("notes")).diagnostics.map(stopsWorker)).toEqual([false]);
   });
 });
+
+describe("slips that the standard lets pass", () => {
+  const host = { declarations: [] };
+
+  test.each([
+    [{ type: "string", requird: true }, 'Did you mean "required"?'],
+    [{ type: "strng" }, 'Did you mean "string"?'],
+  ])("in an input: %j", (order, suggestion) => {
+    const main = workflow([], { inputs: { order, fine: { type: "array", items: {}, deprecated: true } } });
+    expect(check(main, { host }).diagnostics).toMatchObject([{ code: "INVOQ_MISSPELT_INPUT", suggestion }]);
+  });
+
+  test("in the name of a nested result", () => {
+    const reading = (store) => [
+      step("invoke", { workflow_id: "inner" }),
+      step("explain", { bind: { conclusion: `\${invoke.result.${store}: string}` } }),
+    ];
+    const options = { host, others: { inner: workflow([step("observe")]) } };
+    expect(check(reading("observe"), options).codes).toBe("");
+    expect(check(reading("obsreve"), options).diagnostics).toMatchObject([
+      { code: "INVOQ_UNKNOWN_RESULT", suggestion: 'Did you mean "observe"?', location: { step: 1 } },
+    ]);
+  });
+});

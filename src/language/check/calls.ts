@@ -26,6 +26,7 @@ export function checkCalls(catalog: Catalog): void {
   );
   const calls = [...outgoing.values()].flat();
   calls.forEach(checkCall);
+  calls.forEach(warnOfUnknownResults);
   for (const { from, to, site } of cycleEdges(workflows, (workflow) => outgoing.get(workflow) ?? [])) {
     const cycle = from === to ? "itself" : `"${to.workflow.name}", which leads back to it`;
     site.report("V105", `"${from.workflow.name}" invokes ${cycle}.`, "To repeat steps, use a recovery loop.");
@@ -102,6 +103,17 @@ function checkCall({ step, to, site }: Call): void {
     .filter((key) => key !== item)
     .map((key) => input.at(key))) {
     if (!member.present) member.report("S304", `"${name}" requires the input "${member.key}".`, 'Add it to "input".');
+  }
+}
+
+/** To the standard a nested result is anything, so a slip in its name would quietly give null. */
+function warnOfUnknownResults({ from: { context }, to, step }: Call): void {
+  if (!context.host || step.forEach) return;
+  const stores = to.steps.map(({ storeAs }) => storeAs);
+  for (const { store, report } of context.outline.byStore.get(step.storeAs)?.resultsRead ?? []) {
+    if (stores.includes(store)) continue;
+    const fix = didYouMean(store, stores, 'Name the "store_as" of one of its steps.');
+    report("INVOQ_UNKNOWN_RESULT", `"${to.workflow.name}" stores nothing as "${store}", so this is always null.`, fix);
   }
 }
 

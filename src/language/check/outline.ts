@@ -5,7 +5,7 @@ import * as shapes from "../shapes.js";
 import { didYouMean } from "../suggest.js";
 import { OPEN_CONTRACT, type Contract, type Contracts } from "../types/contracts.js";
 import { readBlock, type BlockOf } from "./block.js";
-import type { Site } from "./site.js";
+import type { Report, Site } from "./site.js";
 
 /** A name that is absent or faulty is "". */
 export interface Draft extends Pick<Step, "index" | "capability" | "domain" | "storeAs" | "handler" | "parallelGroup"> {
@@ -14,6 +14,8 @@ export interface Draft extends Pick<Step, "index" | "capability" | "domain" | "s
   contract: Contract;
   /** Its store may be null for later steps. */
   skippable: boolean;
+  /** Of an `invoke` step: what others read of its `result`, to be checked once its target is known. */
+  resultsRead: { store: string; report: Report }[];
 }
 
 /** A compiled step that still knows where it was written. */
@@ -87,6 +89,7 @@ function readDraft(site: Site, index: number, contracts: Contracts): Draft | nul
     handler,
     parallelGroup: handler ? null : group,
     skippable: isSkippable(block),
+    resultsRead: [],
   };
 }
 

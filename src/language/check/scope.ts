@@ -1,5 +1,6 @@
 import type { Reference } from "../model.js";
 import { didYouMean } from "../suggest.js";
+import { outputTypeOf } from "../types/contracts.js";
 import { ANY } from "../types/type.js";
 import type { Context } from "./context.js";
 import type { Root, Scope } from "./infer.js";
@@ -88,13 +89,16 @@ export class StepScope {
   }
 }
 
-export function rootOf({ contract }: Draft, mayBeNull: boolean): Root {
-  return { type: contract.output, mayBeNull, origin: contract.ownOutput ? "handler" : "standard" };
+export function rootOf({ capability, block, contract }: Draft, mayBeNull: boolean): Root {
+  const type = outputTypeOf({ capability, waits: block.at("wait").present }, contract);
+  return { type, mayBeNull, origin: contract.ownOutput ? "handler" : "standard" };
 }
 
 function storeOf(producer: Draft, mayBeNull: boolean, { path }: Reference, report: Report): Root {
   if (producer.capability === "persist" && path[0] === "timestamp") {
     report("W603", 'The "timestamp" of a persist step is deprecated.', 'Read "stored_at" from a recall step.');
   }
+  if (producer.capability === "invoke" && path[0] === "result" && typeof path[1] === "string")
+    producer.resultsRead.push({ store: path[1], report });
   return rootOf(producer, mayBeNull);
 }

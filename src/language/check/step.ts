@@ -63,7 +63,7 @@ function checkWithHost(step: Step, site: Site, host: HostKnowledge): void {
   const unserved = host.serves?.(step);
   if (unserved) {
     const fix = "Add a handler or an agent that serves it, or take its queue.";
-    site.report("INVOQ_UNSERVED_STEP", `Nothing can run this step: ${unserved}`, fix);
+    site.report("INVOQ_UNSERVED_STEP", `Nothing can run this step: ${unserved}.`, fix);
   }
   if (host.wastesUndo?.(step)) {
     const message = `"${step.capability}" has a compensate, but this step is no effect: it is never undone, and may run twice.`;

@@ -10,7 +10,7 @@ import type { Context, Environment } from "./context.js";
 import { Features } from "./features.js";
 import { checkIndependence } from "./independence.js";
 import type { Scope } from "./infer.js";
-import { readInputs } from "./inputs.js";
+import { readInputs, warnOfMisspeltInputs } from "./inputs.js";
 import { checkOperands } from "./operands.js";
 import { checkOrder } from "./order.js";
 import { readOutline, type Compiled } from "./outline.js";
@@ -63,7 +63,10 @@ export function compileWorkflow(site: Site, environment: Environment): CompiledW
   checkOrder(steps, context);
   checkIndependence(steps, context);
   if (workflow.triggers.some(startsUnattended)) warnOfUnplannedApprovals(steps);
-  if (context.host) warnOfUnrepeatableSources(steps);
+  if (context.host) {
+    warnOfUnrepeatableSources(steps);
+    warnOfMisspeltInputs(block.at("inputs"));
+  }
   return { workflow, site, steps, context };
 }
 

@@ -46,6 +46,15 @@ export class Contracts {
   }
 }
 
+/** A `receive` that waits gives the whole event, though the standard's schema lists only its sender. */
+export function outputTypeOf(step: { capability: string; waits: boolean }, { output }: Contract): Type {
+  if (step.capability !== "receive" || !step.waits || output.kind !== "object") return output;
+  const data = output.fields.get("data");
+  if (data?.type.kind !== "array" || data.type.items.kind !== "object") return output;
+  const events: Type = { kind: "array", items: { ...data.type.items, rest: ANY, closed: false } };
+  return { ...output, fields: new Map([...output.fields, ["data", { ...data, type: events }]]) };
+}
+
 export function higherRisk(left: Risk = "low", right: Risk = "low"): Risk {
   return RISKS.indexOf(left) >= RISKS.indexOf(right) ? left : right;
 }

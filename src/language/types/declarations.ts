@@ -2,7 +2,7 @@
 import type { Json } from "../json.js";
 import type { Declaration, Input, Step, Workflow } from "../model.js";
 import { targetOf } from "../target.js";
-import { Contracts } from "./contracts.js";
+import { Contracts, outputTypeOf } from "./contracts.js";
 import { typeOfSchema } from "./from-schema.js";
 import type { Type } from "./type.js";
 
@@ -71,8 +71,10 @@ function mayBeAbsent(step: Step, steps: Step[]): boolean {
 
 function outputOf(step: Step, contracts: Contracts, workflows: Set<string>): string {
   if (step.capability === "delegate") return DELEGATION;
-  if (step.capability !== "invoke")
-    return spell(contracts.find(step.capability, step.domain)?.output ?? { kind: "any" }, "Json");
+  if (step.capability !== "invoke") {
+    const contract = contracts.find(step.capability, step.domain);
+    return contract ? spell(outputTypeOf({ ...step, waits: step.wait !== null }, contract), "Json") : "Json";
+  }
   const target = targetOf(step);
   const nested = workflows.has(target) ? `Workflows[${JSON.stringify(target)}]["result"]` : "Record<string, Json>";
   const item = `{ status: RunStatus; result: Partial<${nested}>; error: RunError | null }`;
