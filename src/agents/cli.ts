@@ -4,7 +4,7 @@ import { messageOf } from "../errors.js";
 import { member, type JsonObject } from "../language/json.js";
 import { bounded, parseBody, replyOf } from "./body.js";
 import { TASK, type ReachBy } from "./entry.js";
-import { Program } from "./program.js";
+import { Subprocess } from "./subprocess.js";
 import type { Endpoints, Reply, Send } from "./protocol.js";
 
 export function cliEndpoints({ entry_point, rollback_endpoint, cwd, env }: ReachBy<"cli">, folder: string): Endpoints {
@@ -20,7 +20,7 @@ export function cliEndpoints({ entry_point, rollback_endpoint, cwd, env }: Reach
         name.toUpperCase(),
         value,
       ]);
-      return Program.start(words, { folder, cwd, env: { ...Object.fromEntries(tracing), ...env } }, signal).then(
+      return Subprocess.start(words, { folder, cwd, env: { ...Object.fromEntries(tracing), ...env } }, signal).then(
         (program) => ask(program, request, signal),
         (error: unknown) => ({ kind: "unreachable", message: messageOf(error) }),
       );
@@ -39,7 +39,7 @@ function taskOf(request: JsonObject): string {
   return typeof task === "string" ? task : "";
 }
 
-async function ask(program: Program, request: JsonObject, signal: AbortSignal): Promise<Reply> {
+async function ask(program: Subprocess, request: JsonObject, signal: AbortSignal): Promise<Reply> {
   program.stdin.end(`${JSON.stringify(request)}\n`);
   const output = buffer(bounded(program.stdout));
   const overflow = await output.then(() => null, messageOf);

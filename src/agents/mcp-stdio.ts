@@ -2,7 +2,7 @@
 import { ReadBuffer, serializeMessage, type JSONRPCMessage, type Transport } from "@modelcontextprotocol/client";
 import { within } from "../timing.js";
 import { vetted, type Link } from "./mcp-link.js";
-import { Program, type Surroundings } from "./program.js";
+import { Subprocess, type Surroundings } from "./subprocess.js";
 
 /** How long a server has to exit by itself once its stdin is closed. */
 const FAREWELL_MS = 1000;
@@ -15,8 +15,8 @@ export class StdioLink implements Link, Transport {
   /** The server exited before its first message. */
   quitUnanswered = false;
   private readonly broken = new AbortController();
-  private program: Promise<Program> | undefined;
-  private running: Program | undefined;
+  private program: Promise<Subprocess> | undefined;
+  private running: Subprocess | undefined;
 
   constructor(
     private readonly argv: string[],
@@ -36,7 +36,7 @@ export class StdioLink implements Link, Transport {
   }
 
   async start(): Promise<void> {
-    this.running = await (this.program = Program.start(this.argv, this.surroundings, this.signal));
+    this.running = await (this.program = Subprocess.start(this.argv, this.surroundings, this.signal));
     void this.listen(this.running)
       .catch((error: unknown) => this.broken.abort(error))
       .finally(() => this.onclose?.());
@@ -55,7 +55,7 @@ export class StdioLink implements Link, Transport {
     await Promise.all([program.stop(), program.ended]);
   }
 
-  private async listen(program: Program): Promise<never> {
+  private async listen(program: Subprocess): Promise<never> {
     const lines = new ReadBuffer({ maxBufferSize: Infinity });
     let answered = false;
     for await (const chunk of vetted(program.stdout)) {

@@ -17,7 +17,7 @@ export interface Start {
 }
 
 export function initialState(start: Start): State {
-  const counts = { actions: 0, places: 0, records: 0, checkpoints: 0 };
+  const counts = { actions: 0, regions: 0, records: 0, checkpoints: 0 };
   return { attend: [], ...start, counts, frames: [], checkpoints: [], deferred: [], ending: null };
 }
 

@@ -4,7 +4,7 @@ import type { Request } from "./actions.js";
 import type { Cells } from "./cells.js";
 import type { Plan, Program } from "./program.js";
 import { slot, stepInputs, type Failure, type Fault, type Frame, type Pass } from "./state.js";
-import type { Place, State, TraceEntry, Trail } from "./state.js";
+import type { Region, State, TraceEntry, Trail } from "./state.js";
 
 /** The last millisecond of the year 9999, where the standard caps every time. */
 export const END_OF_TIME = 253402300799999;
@@ -20,7 +20,7 @@ export interface At {
 /** One transition of one run: the state that it rewrites in place, and what it has to tell the host. */
 export class Machine {
   /** Places that were given up half way, whose effects the host must undo. */
-  readonly abandoned: Place[] = [];
+  readonly abandoned: Region[] = [];
   /** Steps that took their output from another run, whose effects are now this run's. */
   readonly reused: { route: string; trail: Trail; frame: number }[] = [];
 
@@ -80,7 +80,7 @@ export function note({ machine, frame, step }: At, kind: string, detail?: JsonOb
 
 export function ask({ machine, pass }: At, request: Request, deadline: number | null = null): void {
   const { counts } = machine.state;
-  pass.pending = { id: request.kind === "Unwind" ? -++counts.places : ++counts.actions, ...request };
+  pass.pending = { id: request.kind === "Unwind" ? -++counts.regions : ++counts.actions, ...request };
   pass.deadline = deadline;
 }
 

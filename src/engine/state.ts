@@ -26,12 +26,12 @@ export interface EndGate {
 }
 
 /**
- * The ids of the frames and passes that lead to a place in the run, such as `/3/4/9/`.
- * One place is inside another when its trail starts with the other's.
+ * The ids of the frames and passes that lead to a region of the run, such as `/3/4/9/`.
+ * One region is inside another when its trail starts with the other's.
  */
 export type Trail = string;
 
-export interface Place {
+export interface Region {
   trail: Trail;
   /** Inside an escalation handler. */
   handling: boolean;
@@ -138,7 +138,7 @@ export interface State {
   /** For an item of an `x-for-each`: the workflows above it, root first. */
   above?: string[];
   now: number;
-  counts: { actions: number; places: number; records: number; checkpoints: number };
+  counts: { actions: number; regions: number; records: number; checkpoints: number };
   frames: Frame[];
   checkpoints: Checkpoint[];
   deferred: Deferral[];

@@ -30,7 +30,7 @@ export function enter(machine: Machine, frame: Frame, index: number): void {
 }
 
 function openPass(machine: Machine, frame: Frame, index: number, queuedRecord: number | null): Pass {
-  const trail = `${frame.trail}${++machine.state.counts.places}/`;
+  const trail = `${frame.trail}${++machine.state.counts.regions}/`;
   const lane = isConcurrent(machine, machine.planOf(frame).step(index)) ? trail : frame.lane;
   const pass = { step: index, trail, lane, pending: null, deadline: null, attempt: 0 };
   return queuedRecord === null ? pass : { ...pass, record: queuedRecord, queued: true };

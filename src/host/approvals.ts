@@ -14,7 +14,7 @@ import type { Step } from "../language/model.js";
 import { originOf } from "../language/origin.js";
 import { timestamp, type Host } from "./host.js";
 import { idOf } from "./ids.js";
-import { hasTurn } from "./places.js";
+import { hasItemTurn } from "./places.js";
 import type { OpenApproval, Run } from "./run.js";
 import { newTask } from "./tasks.js";
 
@@ -185,7 +185,7 @@ export function decide(host: Host, item: OpenApproval, verdict: "approved" | "re
 export function applyVerdict(host: Host): boolean {
   const { approvals: open } = host.run;
   const item = open.find((item) => hasVerdict(item) && item.action !== null && host.machine.awaiting(item.action));
-  if (!item || !hasTurn(host.run)) return false;
+  if (!item || !hasItemTurn(host.run)) return false;
   apply(host, item);
   return true;
 }
@@ -239,7 +239,7 @@ export function syncApprovals(host: Host): void {
 export function resumeIfDecided({ machine, run }: Host): boolean {
   const decided = run.approvals.filter(hasVerdict);
   const waitsForPerson = run.approvals.some(({ status }) => status === "pending");
-  if (run.engine.ending?.outcome !== "deferred" || !hasTurn(run)) return false;
+  if (run.engine.ending?.outcome !== "deferred" || !hasItemTurn(run)) return false;
   if (waitsForPerson && decided.every(({ offered }) => offered)) return false;
   for (const item of decided) item.offered = true;
   const attend = decided.flatMap(({ record }) => record ?? []);

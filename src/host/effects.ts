@@ -2,7 +2,7 @@
 import { Table } from "../engine/cells.js";
 import type { At } from "../engine/machine.js";
 import { routeOf } from "../engine/reuse.js";
-import type { Place, Trail } from "../engine/state.js";
+import type { Region, Trail } from "../engine/state.js";
 import type { Json, JsonObject } from "../language/json.js";
 import type { Host } from "./host.js";
 
@@ -112,9 +112,9 @@ export function standingIn({ run, cells }: Host, trail: Trail, from = 0): Effect
   return effects.range(cells, from, run.counts.effects).filter((it) => it.trail.startsWith(trail) && mayStand(it));
 }
 
-/** What a place that has failed must undo: all that it left standing, but not the work of its escalation handlers. */
-export function undoableIn(host: Host, place: Place): Effect[] {
-  return standingIn(host, place.trail).filter(({ handling }) => place.handling || !handling);
+/** What a region that has failed must undo: all that it left standing, but not the work of its escalation handlers. */
+export function undoableIn(host: Host, region: Region): Effect[] {
+  return standingIn(host, region.trail).filter(({ handling }) => region.handling || !handling);
 }
 
 export function nameOf({ path, step, agent }: Effect): string {

@@ -8,7 +8,7 @@ import { hasActed, isFanBusy } from "./fans.js";
 import type { Host } from "./host.js";
 import { post } from "./inbox.js";
 import { isOver } from "./lifecycle.js";
-import { hasTurn, releasePlaces } from "./places.js";
+import { hasItemTurn, releasePlaces } from "./places.js";
 import type { Run, RunStatus } from "./run.js";
 import { inProgress, isSettling } from "./undo.js";
 import { undoFailure } from "./unwind.js";
@@ -38,7 +38,7 @@ function carryOn(host: Host, undoing: boolean): void {
   const asks =
     run.approvals.some(({ status }) => status === "pending") ||
     run.tasks.some((task) => task.kind === "fan" && task.tally.parked > 0);
-  const parked = asks && !undoing && !working && (hasTurn(run) || !hasNews(run));
+  const parked = asks && !undoing && !working && (hasItemTurn(run) || !hasNews(run));
   // One decision can lead straight to the next question, which is news too.
   const asksAnew = host.notices.some(({ type }) => type === "approval.requested");
   if (parked && (!run.parked || asksAnew)) host.notices.push({ type: "run.parked", ...summaryOf(run) });

@@ -43,15 +43,15 @@ export function adoptEffects(host: Host): void {
   const { unadopted } = run.retryOf;
   for (const [index, route] of unadopted.entries()) {
     // What the run never got as far as is still its to answer for.
-    const place = reached.find((step) => step.route === route) ?? (isOver(run) && { trail: "/", frame: ROOT_FRAME });
-    if (route === null || !place) continue;
+    const region = reached.find((step) => step.route === route) ?? (isOver(run) && { trail: "/", frame: ROOT_FRAME });
+    if (route === null || !region) continue;
     unadopted[index] = null;
     const { effect, input, output } = bequests.get(cells, index);
     const number = run.counts.effects++;
     const anew = {
       number,
-      trail: place.trail,
-      frame: place.frame,
+      trail: region.trail,
+      frame: region.frame,
       call: null,
       rollback: null,
       told: false,

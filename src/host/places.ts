@@ -59,7 +59,7 @@ export function admitNext(host: Host): boolean {
   const { run, machine } = host;
   for (const frame of run.engine.frames.filter(({ admitted }) => !admitted)) {
     const lacking = linesOf(host, frame).find((line) => !ticketFor(run, frame.id, line)?.granted);
-    if (!lacking && !hasTurn(run)) continue;
+    if (!lacking && !hasItemTurn(run)) continue;
     if (!lacking) admit(machine, frame);
     else if (isHeldByParkedPart(host, lacking)) refuseFrame(machine, frame, ownPlaceFault(frame.workflow));
     else if (!ticketFor(run, frame.id, lacking)) join(host, frame, lacking);
@@ -92,7 +92,7 @@ export function grant({ run }: Host, id: number): boolean {
 }
 
 /** An item that parks gives up its turn, and needs another before a decision can take effect. */
-export function hasTurn({ item, tickets }: Run): boolean {
+export function hasItemTurn({ item, tickets }: Run): boolean {
   return !item || tickets.some(({ line, granted }) => line === fanLineOf(item) && granted);
 }
 

@@ -49,7 +49,7 @@ interface Queued {
 export interface Carrier {
   id: string;
   /** Where the job is, and the token of its lock, which BullMQ may pass on to other deliveries. */
-  place: string;
+  address: string;
   lock: string;
 }
 

@@ -45,7 +45,7 @@ export function offerForCall(agents: Map<string, Agent>, assignment: AgentAssign
   };
   // Sent, but never stored.
   const callback = agent.entry.protocol === "http" ? { callback_token: randomBytes(24).toString("base64url") } : null;
-  const place = { agent: id, runId, call: assignment.call, deadline };
+  const applicant = { agent: id, runId, call: assignment.call, deadline };
   const undo = agent.canRollBack ? rollback_retry : null;
   return {
     kind: "ready",
@@ -61,10 +61,10 @@ export function offerForCall(agents: Map<string, Agent>, assignment: AgentAssign
     },
     deadline,
     async admit(store) {
-      const admission = await admit(store, place, agent.entry);
+      const admission = await admit(store, applicant, agent.entry);
       return "status" in admission ? (agent.refuses(order, admission.status) ?? 0) : admission.waitMs;
     },
-    withdraw: (store) => withdraw(store, place),
+    withdraw: (store) => withdraw(store, applicant),
     perform: ({ brake: { signal }, recordEffect, traceParent }) =>
       agent.call({ ...request, ...callback }, { signal, recordEffect, traceParent, idempotencyKey: callId }),
   };

@@ -12,7 +12,7 @@ import type { Brake } from "./brake.js";
 import { labelsOf } from "./log-labels.js";
 import type { Performer } from "./performer.js";
 import { traced } from "./spans.js";
-import type { Ending, Station } from "./station.js";
+import type { ExecutionEnd, Station } from "./station.js";
 import { toolsOf, type Tools } from "./tools.js";
 
 const SETTLE_ON_SHUTDOWN_MS = 300;
@@ -119,7 +119,7 @@ export class Execution {
   private readonly warn = (error: unknown): void => this.station.warnAbout(labelsOf(this.assignment), error);
 
   /** Logs no message or output: either may quote a payload. */
-  private note(outcome: Ending["outcome"], { reason, stack }: Partial<Failed>): void {
+  private note(outcome: ExecutionEnd["outcome"], { reason, stack }: Partial<Failed>): void {
     const { station, assignment, startedAt } = this;
     const durationMs = startedAt === null ? null : performance.now() - startedAt;
     // A step that was stopped may still answer, and is not counted again.

@@ -4,7 +4,7 @@ import type { Assignment } from "../host/assignments.js";
 import { DEFAULT_QUEUE } from "../host/catalog.js";
 import { takeCensus, type Census } from "../store/census.js";
 import { within } from "../timing.js";
-import type { Ending, Station } from "./station.js";
+import type { ExecutionEnd, Station } from "./station.js";
 
 export const CONTENT_TYPE = Registry.PROMETHEUS_CONTENT_TYPE;
 
@@ -40,7 +40,7 @@ export class Metrics {
     this.queues = [...new Set([DEFAULT_QUEUE, ...taken, ...named])];
   }
 
-  readonly observe = ({ assignment, outcome, durationMs }: Ending): void => {
+  readonly observe = ({ assignment, outcome, durationMs }: ExecutionEnd): void => {
     const labels = { kind: assignment.kind, name: this.nameOf(assignment) };
     this.outcomes.inc({ ...labels, outcome });
     if (durationMs !== null) this.durations.observe(labels, durationMs / 1000);

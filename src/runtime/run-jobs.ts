@@ -8,10 +8,10 @@ import { carrierOf } from "../host/inline.js";
 import { start } from "../host/lifecycle.js";
 import { isClosed, type Task } from "../host/run.js";
 import { restoreJobs } from "../store/dispatch.js";
-import { delayUntil, frameData, placeOfJob } from "../store/job-shape.js";
+import { delayUntil, frameData, addressOfJob } from "../store/job-shape.js";
 import { putOff, waitForChildren } from "./parking.js";
 import type { Station } from "./station.js";
-import { Turn } from "./turn.js";
+import { JobDelivery } from "./job-delivery.js";
 
 export async function processRun(station: Station, job: Job): Promise<void> {
   const { store, catalog } = station.equipment;
@@ -31,7 +31,7 @@ export async function processRun(station: Station, job: Job): Promise<void> {
     }
     const tasks = run.tasks.filter(isBelow);
     if (leftNothing || tasks.length === 0) return void store.recent.take(runId);
-    if (!started) await restoreJobs(store, host, tasks, placeOfJob(job));
+    if (!started) await restoreJobs(store, host, tasks, addressOfJob(job));
     await waitForChildren(job);
     if (round > 2) await sleep(100);
   }
@@ -50,12 +50,12 @@ async function startIfPending(
   };
   const isNew = !job.parent && job.attemptsStarted === 1;
   if (isNew) await station.backlog.roomForRun();
-  const turn = new Turn(station, job, runId, null);
+  const delivery = new JobDelivery(station, job, runId, null);
   try {
-    const { host, started } = await turn.advance(look, isNew ? [frameInputs.key(ROOT_FRAME)] : []);
-    await turn.carryOn();
-    return { host, started, leftNothing: turn.leftNothing };
+    const { host, started } = await delivery.advance(look, isNew ? [frameInputs.key(ROOT_FRAME)] : []);
+    await delivery.carryOn();
+    return { host, started, leftNothing: delivery.leftNothing };
   } finally {
-    turn.end();
+    delivery.end();
   }
 }

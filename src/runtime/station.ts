@@ -33,7 +33,7 @@ export interface Equipment {
 }
 
 /** How an execution ended on this worker. */
-export interface Ending {
+export interface ExecutionEnd {
   assignment: Assignment;
   outcome: Outcome["kind"] | Stop["why"];
   /** Null if it never started. */
@@ -60,7 +60,7 @@ export class Station {
   draining = false;
   closed = false;
   /** Hears once of each execution. */
-  observe: (ending: Ending) => void = () => undefined;
+  observe: (ending: ExecutionEnd) => void = () => undefined;
 
   readonly backlog: Backlog;
 

@@ -4,7 +4,7 @@ import { unlessGone } from "../errors.js";
 import { markUnserved } from "../host/claims.js";
 import { postpone, strike, takeDue } from "../store/agenda.js";
 import { repair } from "../store/dispatch.js";
-import { parsePlace } from "../store/job-shape.js";
+import { parseAddress } from "../store/job-shape.js";
 import { serveLine } from "../store/lines.js";
 import { HEARTBEAT_MS } from "../store/presence.js";
 import { deleteRun, deleteUnusedCatalogs, trimFeed } from "../store/retention.js";
@@ -30,7 +30,7 @@ export function choresOf({ store }: Station, presence: Presence, retentionMs: nu
     { everyMs: 250, work: () => sweep(store, keys.due, (runId) => store.records.change(runId, () => undefined)) },
     // At a fixed rate, however many runs are parked or queued.
     { everyMs: 1000, work: () => sweep(store, keys.open, (runId) => check(store, presence, runId)).then(() => false) },
-    { everyMs: 1000, work: () => sweep(store, keys.litter, (place) => removeLitter(store, place)) },
+    { everyMs: 1000, work: () => sweep(store, keys.litter, (address) => removeLitter(store, address)) },
     { everyMs: 250, work: () => sweep(store, keys.lines, (line) => serveLine(store, line)) },
     { everyMs: 250, work: () => sweep(store, keys.tallies, (line) => syncTally(store, line)) },
     { everyMs: 1000, work: () => sweep(store, keys.closed, (runId) => retire(store, runId), retentionMs) },
@@ -81,8 +81,8 @@ async function retire(store: Store, runId: string): Promise<void> {
   if (!(await deleteRun(store, runId))) await postpone(store, store.keys.closed, runId, store.clock.now());
 }
 
-async function removeLitter(store: Store, place: string): Promise<void> {
-  if (await store.jobs.remove(parsePlace(place))) await strike(store, store.keys.litter, place);
+async function removeLitter(store: Store, address: string): Promise<void> {
+  if (await store.jobs.remove(parseAddress(address))) await strike(store, store.keys.litter, address);
 }
 
 export async function keepDoing(station: Station, { everyMs, work }: Chore, stop: AbortSignal): Promise<void> {

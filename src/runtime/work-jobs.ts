@@ -13,7 +13,7 @@ import { handBack, putOff } from "./parking.js";
 import type { Offer, Performer } from "./performer.js";
 import type { Station } from "./station.js";
 import { consider, takeUp, takeUpFromMemory, type Taken } from "./taking-up.js";
-import { Turn } from "./turn.js";
+import { JobDelivery } from "./job-delivery.js";
 
 /** A step that has been in this many crashes runs apart from others like it, so that only the culprit is in the next. */
 const SUSPECT_AFTER = 3;
@@ -38,17 +38,17 @@ export async function processWork(station: Station, job: Job): Promise<void> {
   const data = taskData.parse(job.data);
   station.hasSuspect ||= suspect;
   // Listening starts before the record is read, so that no cancellation falls between the two.
-  const turn = new Turn(station, job, data.run, data.task, data.since);
+  const delivery = new JobDelivery(station, job, data.run, data.task, data.since);
   try {
-    await work(station, job, turn, data);
-    await turn.carryOn();
+    await work(station, job, delivery, data);
+    await delivery.carryOn();
   } finally {
-    turn.end();
+    delivery.end();
     if (suspect) station.hasSuspect = false;
   }
 }
 
-async function work(station: Station, job: Job, turn: Turn, data: TaskData): Promise<void> {
+async function work(station: Station, job: Job, delivery: JobDelivery, data: TaskData): Promise<void> {
   const isFirst = job.attemptsStarted === 1;
   const taken =
     (isFirst && takeUpFromMemory(station, data.run, data.task)) || (await takeUpInRedis(station, job, data));
@@ -58,7 +58,7 @@ async function work(station: Station, job: Job, turn: Turn, data: TaskData): Pro
     return;
   }
   const offer = await clearToStart(station, job, data, taken);
-  if (offer && (await turn.perform({ ...taken, offer })) === "unfinished") await handBack(job);
+  if (offer && (await delivery.perform({ ...taken, offer })) === "unfinished") await handBack(job);
 }
 
 function takeUpInRedis(station: Station, job: Job, { run, task, reads }: TaskData): Promise<Taken | null> {

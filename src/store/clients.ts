@@ -1,19 +1,19 @@
 // ioredis's two clients, as invoq needs them.
 import { Cluster, Redis } from "ioredis";
 
-export type Client = Redis | Cluster;
+export type RedisClient = Redis | Cluster;
 
 const BATCH_BYTES = 16 * 1024;
-const closed = new WeakSet<Client>();
+const closed = new WeakSet<RedisClient>();
 
 /** For good, and with the copies that BullMQ has made of it. */
-export function closeClient(client: Client): void {
+export function closeClient(client: RedisClient): void {
   closed.add(client);
   client.disconnect();
 }
 
 /** BullMQ reconnects a paused worker's copy, even once that worker is closed. That would keep the process alive. */
-function tiedTo<Copy extends Client>(original: Client, copy: Copy): Copy {
+function tiedTo<Copy extends RedisClient>(original: RedisClient, copy: Copy): Copy {
   copy.on("error", () => undefined);
   for (const event of ["connecting", "reconnecting"]) copy.on(event, () => closed.has(original) && copy.disconnect());
   return copy;

@@ -1,6 +1,6 @@
 import type { ClusterNode, ClusterOptions, RedisOptions } from "ioredis";
 import { InvoqError, messageOf } from "../errors.js";
-import { closeClient, ClusterClient, NodeClient, type Client } from "./clients.js";
+import { closeClient, ClusterClient, NodeClient, type RedisClient } from "./clients.js";
 
 export const DEFAULT_REDIS_URL = "redis://127.0.0.1:6379";
 
@@ -29,7 +29,7 @@ const RECONNECT = {
   reconnectOnError: ({ message }: Error): boolean => message.startsWith("READONLY"),
 };
 
-function open(target: RedisTarget, role: Role): Client {
+function open(target: RedisTarget, role: Role): RedisClient {
   if (typeof target === "string") return new NodeClient(checkedUrl(target), { ...RECONNECT, ...PATIENCE[role] });
   if (!("cluster" in target))
     return new NodeClient({ ...RECONNECT, ...target, ...PATIENCE[role], replyMapping: "legacy" });
@@ -67,7 +67,7 @@ const FIXES: [RegExp, string][] = [
 
 /** A connection whose failures come out as one clear error. */
 export class Connection {
-  readonly redis: Client;
+  readonly redis: RedisClient;
   readonly address: string;
   private lastError: Error | undefined;
   private connecting: Promise<unknown> | undefined;
@@ -111,7 +111,7 @@ export class Connection {
     if (this.redis.status !== "ready") throw this.unavailable(this.lastError ?? new Error("no answer"));
   }
 
-  async use<Result>(command: (redis: Client) => Promise<Result>): Promise<Result> {
+  async use<Result>(command: (redis: RedisClient) => Promise<Result>): Promise<Result> {
     if (this.role === "producer" || this.isClosed) await this.ready();
     try {
       return await command(this.redis);

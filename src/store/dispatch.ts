@@ -2,7 +2,7 @@
 import type { Host } from "../host/host.js";
 import { carrierOf, setDown } from "../host/inline.js";
 import type { Task } from "../host/run.js";
-import { jobIdOf, parsePlace, QUEUES, retiredJobs, runJob, taskJob } from "./job-shape.js";
+import { jobIdOf, parseAddress, QUEUES, retiredJobs, runJob, taskJob } from "./job-shape.js";
 import type { Options } from "./records.js";
 import { readHead } from "./snapshot.js";
 import type { Store } from "./store.js";
@@ -40,7 +40,7 @@ async function addJobs(store: Store, host: Host, tasks: Task[], turn?: Options["
 
 /**
  * Adds whichever jobs of these tasks are missing. An inline step whose carrier is lost gets one of its own.
- * @param own The place of the job that asks, which carries nothing at the moment.
+ * @param own The address of the job that asks, which carries nothing at the moment.
  */
 export async function restoreJobs(store: Store, host: Host, tasks: Task[], own?: string): Promise<void> {
   await addJobs(
@@ -48,8 +48,8 @@ export async function restoreJobs(store: Store, host: Host, tasks: Task[], own?:
     host,
     tasks.filter((task) => !carrierOf(task)),
   );
-  for (const { id, place, lock } of tasks.flatMap((task) => carrierOf(task) ?? [])) {
-    if (place !== own && (await store.jobs.isHeld(parsePlace(place), lock))) continue;
+  for (const { id, address, lock } of tasks.flatMap((task) => carrierOf(task) ?? [])) {
+    if (address !== own && (await store.jobs.isHeld(parseAddress(address), lock))) continue;
     await store.records.change(host.run.id, (latest) => setDown(latest, id));
   }
 }

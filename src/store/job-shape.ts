@@ -49,12 +49,12 @@ export const tickData = z.object({ trigger: z.string(), held: z.number().optiona
 
 export const webhookData = z.object({ body: z.string() });
 
-export interface JobPlace {
+export interface JobAddress {
   queue: string;
   id: string;
 }
 
-export interface JobPlan extends JobPlace {
+export interface JobPlan extends JobAddress {
   name: string;
   data: z.infer<typeof frameData | typeof taskData | typeof eventData | typeof tickData>;
   delayMs: number;
@@ -65,16 +65,16 @@ export function jobIdOf(runId: string, task: number): string {
   return `${runId}-t${task}`;
 }
 
-export function placeOf({ queue, id }: JobPlace): string {
+export function addressOf({ queue, id }: JobAddress): string {
   return `${queue}/${id}`;
 }
 
-export function placeOfJob({ queueName, id = "" }: Job): string {
-  return placeOf({ queue: queueName, id });
+export function addressOfJob({ queueName, id = "" }: Job): string {
+  return addressOf({ queue: queueName, id });
 }
 
-export function parsePlace(place: string): JobPlace {
-  const [queue = "", id = ""] = place.split("/");
+export function parseAddress(address: string): JobAddress {
+  const [queue = "", id = ""] = address.split("/");
   return { queue, id };
 }
 
@@ -135,7 +135,7 @@ export function taskJob(host: Host, task: Task, since?: number): JobPlan {
 }
 
 /** The jobs that a transition has left with nothing to deliver, other than the one that made it. */
-export function retiredJobs(run: Run, before: { tasks: Task[]; status: string | null }, own?: number): JobPlace[] {
+export function retiredJobs(run: Run, before: { tasks: Task[]; status: string | null }, own?: number): JobAddress[] {
   // Removing a fan's job would take its items' jobs with it.
   const gone = before.tasks.filter(
     (was) => was.id !== own && was.kind !== "fan" && !carrierOf(was) && !run.tasks.some(({ id }) => id === was.id),

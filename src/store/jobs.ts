@@ -1,7 +1,7 @@
 import type { JobsOptions, Queue } from "bullmq";
 import { messageOf } from "../errors.js";
 import type { Connection } from "./connection.js";
-import type { JobPlace, JobPlan } from "./job-shape.js";
+import type { JobAddress, JobPlan } from "./job-shape.js";
 import type { Keys } from "./keys.js";
 import { repeatStrategy } from "./schedulers.js";
 
@@ -75,12 +75,12 @@ export class Jobs {
   }
 
   /** Whether the delivery with this token still has the job's lock. */
-  async isHeld({ queue, id }: JobPlace, token: string): Promise<boolean> {
+  async isHeld({ queue, id }: JobAddress, token: string): Promise<boolean> {
     return (await this.connection.use((redis) => redis.get(`${this.keys.queues}:${queue}:${id}:lock`))) === token;
   }
 
   /** False when a worker holds the job. */
-  async remove({ queue, id }: JobPlace): Promise<boolean> {
+  async remove({ queue, id }: JobAddress): Promise<boolean> {
     return (await this.use(queue, (jobs) => jobs.remove(id))) === 1;
   }
 

@@ -10,7 +10,7 @@ import { nextWakeOf } from "../host/transition.js";
 import { releases } from "./admission.js";
 import { inBatches } from "./commit.js";
 import { waitIndexes } from "./events.js";
-import { placeOf, retiredJobs } from "./job-shape.js";
+import { addressOf, retiredJobs } from "./job-shape.js";
 import { FORMAT, type Keys } from "./keys.js";
 import { closings, lineWrites } from "./lines.js";
 import type { Command } from "./scripts.js";
@@ -183,6 +183,6 @@ function jobUpkeep(keys: Keys, { run, now }: Host, before: Before, own?: number)
   return [
     ...interrupted.map((task): Command => ["PUBLISH", keys.abort, `${run.id} ${task.id}`]),
     // The committer removes these jobs next. If it dies first, the sweep does.
-    ...retiredJobs(run, before, own).map((job): Command => ["ZADD", keys.litter, now + FIRST_CHECK_MS, placeOf(job)]),
+    ...retiredJobs(run, before, own).map((job): Command => ["ZADD", keys.litter, now + FIRST_CHECK_MS, addressOf(job)]),
   ];
 }

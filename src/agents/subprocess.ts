@@ -33,7 +33,7 @@ export interface Exit {
   stopped: boolean;
 }
 
-export class Program {
+export class Subprocess {
   readonly stdin: Writable;
   readonly stdout = new Readable({ read: () => undefined });
   /** The end of what it has written there. */
@@ -43,7 +43,11 @@ export class Program {
   private killing: Promise<void> | undefined;
 
   /** Rejects only if the program never ran. It is stopped when the signal is aborted. */
-  static async start(argv: string[], { folder, cwd = ".", env }: Surroundings, signal: AbortSignal): Promise<Program> {
+  static async start(
+    argv: string[],
+    { folder, cwd = ".", env }: Surroundings,
+    signal: AbortSignal,
+  ): Promise<Subprocess> {
     const [name = "", ...args] = argv;
     const workingFolder = resolve(folder, cwd);
     // `spawn` would blame the program.
@@ -57,7 +61,7 @@ export class Program {
       const child = spawn(name.includes("/") ? resolve(folder, name) : name, args, options);
       if (child.pid === undefined) throw (await once(child, "error"))[0];
       watchdog.guard(child.pid);
-      return new Program(child, child.pid, watchdog, signal);
+      return new Subprocess(child, child.pid, watchdog, signal);
     } catch (error) {
       watchdog.dismiss();
       throw error;

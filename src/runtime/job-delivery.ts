@@ -2,7 +2,7 @@
 import type { Job } from "bullmq";
 import type { Host } from "../host/host.js";
 import { carriedBy, reachedInline, setDown } from "../host/inline.js";
-import { placeOfJob, QUEUES } from "../store/job-shape.js";
+import { addressOfJob, QUEUES } from "../store/job-shape.js";
 import type { Carrier, WorkTask } from "../host/run.js";
 import { uniqueToken } from "../store/unique.js";
 import { Brake } from "./brake.js";
@@ -14,7 +14,7 @@ import { consider, takeUp, type Taken } from "./taking-up.js";
 /** A run goes on ahead of those that wait for this long. Then its next step queues behind them, as a job. */
 const TURN_MS = 1000;
 
-export class Turn implements Hand {
+export class JobDelivery implements Hand {
   brake = new Brake();
   worthWaitingFor = false;
   /** Whether its last commit left the run with no task. */
@@ -30,7 +30,7 @@ export class Turn implements Hand {
     public task: number | null,
     private readonly since = station.store.clock.now(),
   ) {
-    this.carrier = { id: uniqueToken(), place: placeOfJob(job), lock: job.token ?? "" };
+    this.carrier = { id: uniqueToken(), address: addressOfJob(job), lock: job.token ?? "" };
     station.hands.add(this);
   }
 
