@@ -67,11 +67,12 @@ export interface Mandate {
   decide?(request: MandateRequest, ctx: StepContext): MandateDecision | Promise<MandateDecision>;
 }
 
+export type { MandateRequest };
 export type MandateDecision = "approved" | "rejected" | "unavailable";
 
 export type Handler = Capability<unknown> | Mandate;
 
-/** What an agent is sent. A rollback's request also has `output`, `error` and `side_effects`. */
+/** What an agent is sent. */
 export type AgentRequest<Input = JsonObject> = JsonObject & {
   call_id: string;
   run_id: string;
@@ -79,6 +80,13 @@ export type AgentRequest<Input = JsonObject> = JsonObject & {
   task: string;
   input: Input;
   deadline: string;
+};
+
+/** What undoes a call. `output` is null when it is not known, and `error` if the call itself succeeded. */
+export type RollbackRequest<Input = JsonObject, SideEffect = Json> = AgentRequest<Input> & {
+  output: Json;
+  error: { error_code: string; error_message: string } | null;
+  side_effects: SideEffect[];
 };
 
 /** The second argument of a `function` agent. */

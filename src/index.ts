@@ -2,13 +2,15 @@ import type { Published, PublishOptions } from "./runtime/publish.js";
 import type { Worker, WorkerOptions } from "./runtime/worker.js";
 
 export { createClient, type Client, type ClientOptions } from "./client/client.js";
+export type { AgentDocument } from "./client/agents.js";
 export type { ApprovalDetail } from "./client/approvals.js";
 export type { CallHandle, CallOptions } from "./client/calls.js";
 export type { InvokeOptions, RunHandle } from "./client/invoke.js";
-export type { NoticeOf, SubscribeOptions } from "./client/subscribe.js";
+export type { NoticeOf, NoticeType, SubscribeOptions, Subscriber } from "./client/subscribe.js";
 export type { TraceDocument } from "./client/trace.js";
 export type { Invocation, RunOf, WorkflowName, Workflows } from "./client/typed.js";
 export type { WaitOptions } from "./client/until.js";
+export type { WorkflowDocument } from "./client/workflows.js";
 export { InvoqError, type ErrorCode } from "./errors.js";
 export { defineCapability, defineMandate, StepError } from "./handlers.js";
 export type {
@@ -18,13 +20,17 @@ export type {
   Compensation,
   Handler,
   Mandate,
+  MandateDecision,
+  MandateRequest,
+  RollbackRequest,
   StepContext,
 } from "./handlers.js";
 export type { Approval } from "./host/approvals.js";
 export type { RunDocument, RunError, RunSummary } from "./host/documents.js";
-export type { CallDocument, EffectDocument } from "./host/effect-documents.js";
+export type { CallDocument, EffectDocument, RollbackStatus } from "./host/effect-documents.js";
 export type { InboxMessage } from "./host/inbox.js";
 export type { RunStatus } from "./host/run.js";
+export type { Waiting } from "./host/waiting.js";
 export type { Json, JsonObject } from "./language/json.js";
 export type { Duration } from "./options.js";
 export type { Published, PublishOptions, Worker, WorkerOptions };

@@ -7,7 +7,7 @@ import { createWorld } from "./support/world.js";
 const OLD = { workflows: { w: [gated("look")] }, capabilities: { look: {}, tell: {} } };
 const NEW = { ...OLD, workflows: { w: [step("look"), step("tell")] } };
 
-const currentOf = async (world) => (await world.client.workflows())[0].version;
+const currentOf = async (world) => (await world.client.workflows())[0].catalog_version;
 
 test("workers with different handlers share a run through their queues", async () => {
   const world = await createWorld({ workflows: { w: [step("look"), step("render"), step("tell")] } });

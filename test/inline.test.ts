@@ -26,7 +26,7 @@ test("inline steps have no job, whether the run's job reached them or a step's, 
       await world.worker();
       const run = await world.run("w");
       await until(async () => (await world.keys("q:*:run_*")).length === 0, "every job to be removed");
-      const trace = (await world.client.runs.trace(run.run_id)).map(({ kind, frame, step }) => [kind, frame, step]);
+      const trace = (await world.client.runs.trace(run.run_id)).map(({ kind, path, step }) => [kind, path, step]);
       return { jobs: await stepJobs(world), seen: [run.status, run.effects.length, world.outside.log, trace] };
     }),
   );

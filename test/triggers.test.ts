@@ -88,6 +88,7 @@ test("an event of the right type and source starts one run, with the trigger's a
   const world = await createWorld({ workflows: { w: { triggers: [trigger], inputs, steps } } });
   world.write("catalog/schemas/event_schema.yaml", "event: { type: object }");
   await world.worker();
+  expect((await world.client.workflows())[0].triggers).toMatchObject([trigger]);
 
   await world.client.events.send("alarm", { room: "hall" });
   for (const id of ["a", "a", "b"]) await world.client.events.send("alarm", { room: id }, { id, sourceKind: "sensor" });

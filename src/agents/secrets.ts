@@ -82,7 +82,7 @@ export class Secrets {
 
   /** Gives an agent back its own words in a rollback request. A reference that the caller wrote stays text. */
   restore({ output = null, side_effects = [], ...request }: JsonObject): JsonObject {
-    const asked = JSON.stringify([request.task, request.input]);
+    const asked = JSON.stringify({ ...request, error: null });
     const hidden = [...this.standIns].filter(([, standIn]) => standIn !== REDACTED && !asked.includes(standIn));
     const reveal = (text: string): string =>
       hidden.reduce((revealed, [value, standIn]) => revealed.replaceAll(standIn, () => value), text);

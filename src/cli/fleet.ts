@@ -1,6 +1,5 @@
 import type { Command } from "commander";
-import type { WorkflowDocument } from "../client/workflows.js";
-import type { Trigger } from "../language/model.js";
+import type { TriggerDocument, WorkflowDocument } from "../client/workflows.js";
 import type { WorkerInfo } from "../store/presence.js";
 import type { Finding } from "../store/server-facts.js";
 import { answer, define, print, withClient } from "./command.js";
@@ -48,11 +47,11 @@ function renderWorkers(workers: WorkerInfo[]): string {
   );
 }
 
-function renderTrigger(trigger: Trigger): string {
-  if (trigger.kind === "event") return `on ${trigger.eventType}`;
+function renderTrigger(trigger: TriggerDocument): string {
+  if (trigger.kind === "event") return `on ${trigger.event.event_type}`;
   if (trigger.kind !== "schedule") return trigger.kind;
   const { schedule } = trigger;
-  return "cron" in schedule ? `${schedule.cron} ${schedule.timezone}` : `every ${span(schedule.everyMs)}`;
+  return "cron" in schedule ? `${schedule.cron} ${schedule.timezone}` : `every ${span(parseInt(schedule.every))}`;
 }
 
 function renderWorkflows(workflows: WorkflowDocument[]): string {
@@ -60,7 +59,7 @@ function renderWorkflows(workflows: WorkflowDocument[]): string {
     const names = inputs.map((input) => (input.required ? input.name : `${input.name}?`));
     return [name, names.join(", "), triggers.map(renderTrigger).join(", "), goal.trim()].map(inert);
   });
-  const version = workflows[0] ? `\n\nCatalog version ${workflows[0].version}` : "";
+  const version = workflows[0] ? `\n\nCatalog version ${workflows[0].catalog_version}` : "";
   return (
     table(
       ["WORKFLOW", "INPUTS", "TRIGGERS", "GOAL"],

@@ -105,6 +105,6 @@ function renderWaiting(waiting: Waiting): string {
 export function renderTrace(trace: TraceDocument[]): string {
   const details = ({ detail }: TraceDocument): string => (Object.keys(detail).length > 0 ? inertJson(detail) : "");
   return columns(
-    trace.map((entry) => [paint("dim", entry.at), entry.kind, place(entry.frame, entry.step), details(entry)]),
+    trace.map((entry) => [paint("dim", entry.at), entry.kind, place(entry.path, entry.step), details(entry)]),
   );
 }

@@ -42,8 +42,8 @@ export async function announce(command: Command, client: Client, run: RunHandle,
   if (wait) return follow(command, client, run.run_id, "settled");
   // An id can outlive its run.
   const kept = await unlessGone(client.runs.show(run.run_id));
-  print(command, kept ?? { run_id: run.run_id, status: "no longer kept" }, ({ run_id, status }) => {
-    const said = run.created ? "Enqueued" : `That has a run already, which is ${status}:`;
+  print(command, { ...(kept ?? { run_id: run.run_id, status: null }), created: run.created }, ({ run_id, status }) => {
+    const said = run.created ? "Enqueued" : `That has a run already, which is ${status ?? "no longer kept"}:`;
     return `${said} ${run_id}\nFollow it: invoq runs watch ${run_id}`;
   });
 }

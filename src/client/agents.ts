@@ -25,6 +25,7 @@ export interface AgentDocument {
 }
 
 export class Agents {
+  /** @internal */
   constructor(private readonly store: Store) {}
 
   async list(): Promise<AgentDocument[]> {

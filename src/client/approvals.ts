@@ -53,6 +53,7 @@ export function rejectionBallot(via: string, options: unknown = {}): Ballot {
 
 export class Approvals {
   /** @param door What the audit log says that votes came through. */
+  /** @internal */
   constructor(
     private readonly store: Store,
     private readonly door: string,

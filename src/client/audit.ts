@@ -13,6 +13,7 @@ export interface AuditFilter {
 const filter = optionsOf({ since: duration.default(Infinity), run: z.string().default("") });
 
 export class Audit {
+  /** @internal */
   constructor(private readonly store: Store) {}
 
   /** Oldest first. */

@@ -1,6 +1,5 @@
 import type { Edition } from "../host/catalog.js";
 import { optionsOf, parse } from "../options.js";
-import type { Subscription } from "../store/feed.js";
 import { listWorkers, type WorkerInfo } from "../store/presence.js";
 import type { Finding } from "../store/server-facts.js";
 import { Store, storeOptions, type StoreOptions } from "../store/store.js";
@@ -14,7 +13,7 @@ import { Inbox } from "./inbox.js";
 import { invocationOf, invoke, type InvokeOptions, type RunHandle } from "./invoke.js";
 import { Rollbacks } from "./rollbacks.js";
 import { Runs } from "./runs.js";
-import { subscribe, type NoticeOf, type NoticeType, type SubscribeOptions } from "./subscribe.js";
+import { subscribe, type NoticeOf, type NoticeType, type SubscribeOptions, type Subscriber } from "./subscribe.js";
 import { Tokens } from "./tokens.js";
 import type { Invocation, InvokeArguments, RunOf, WorkflowName } from "./typed.js";
 import { workflowsOf, type WorkflowDocument } from "./workflows.js";
@@ -32,9 +31,12 @@ export class Client {
   readonly tokens: Tokens;
   readonly audit: Audit;
   private readonly store: Store;
-  private readonly subscriptions: Subscription[] = [];
+  private readonly subscriptions: Subscriber[] = [];
 
-  /** @param door What the audit log says that decisions came through. */
+  /**
+   * @internal
+   * @param door What the audit log says that decisions came through.
+   */
   constructor(options: ClientOptions, door: string) {
     this.store = new Store(options, "producer");
     this.runs = new Runs(this.store);
@@ -91,7 +93,7 @@ export class Client {
   subscribe<Type extends NoticeType = NoticeType>(
     options: SubscribeOptions<Type>,
     handle: (notice: NoticeOf<Type>) => unknown,
-  ): Pick<Subscription, "close"> {
+  ): Subscriber {
     const subscription = subscribe(this.store, options, handle);
     this.subscriptions.push(subscription);
     return subscription;

@@ -46,6 +46,7 @@ export function eventOf(now: number, eventType: string, data: unknown = {}, opti
 }
 
 export class Events {
+  /** @internal */
   constructor(private readonly store: Store) {}
 
   /**

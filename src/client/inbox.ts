@@ -15,6 +15,7 @@ const MESSAGE: Numbered = {
 const filter = optionsOf({ ...paging, all: z.boolean().default(false) });
 
 export class Inbox {
+  /** @internal */
   constructor(private readonly store: Store) {}
 
   /** Those that nobody has acknowledged, or `all`; newest first. */

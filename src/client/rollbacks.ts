@@ -12,6 +12,7 @@ const ROLLBACK = { noun: "rollback", list: "rollbacks list" };
 export const resolving = optionsOf({ as: actor, note: remark.trim().min(1, "say what was done about it") });
 
 export class Rollbacks {
+  /** @internal */
   constructor(private readonly store: Store) {}
 
   /** Those that are pending, held or failed, oldest first. */

@@ -24,6 +24,7 @@ const filter = optionsOf({ ...paging, status: z.enum(STATUSES).optional(), workf
 export const cancelling = optionsOf({ as: actor, reason: remark.optional() });
 
 export class Runs {
+  /** @internal */
   constructor(private readonly store: Store) {}
 
   /** Newest first. */

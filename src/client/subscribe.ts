@@ -6,7 +6,7 @@ import { Subscription, type DeliveredNotice } from "../store/feed.js";
 import type { Store } from "../store/store.js";
 
 export type NoticeType = Notice["type"];
-export type NoticeOf<Type extends NoticeType> = DeliveredNotice & { type: Type };
+export type NoticeOf<Type extends NoticeType = NoticeType> = DeliveredNotice & { type: Type };
 
 export interface SubscribeOptions<Type extends NoticeType = NoticeType> {
   /** Subscribers of one group share its notices. Each group gets all of them, at least once. */
@@ -15,6 +15,11 @@ export interface SubscribeOptions<Type extends NoticeType = NoticeType> {
   types?: readonly Type[] | undefined;
   /** Hears of outages, and of what the handler throws. Default: a process warning. */
   onError?: ((error: unknown) => void) | undefined;
+}
+
+export interface Subscriber {
+  /** Gives the notice in hand five seconds to finish. Later ones wait for the group. */
+  close(): Promise<void>;
 }
 
 const subscribing = optionsOf({
@@ -30,7 +35,7 @@ export function subscribe<Type extends NoticeType>(
   store: Store,
   options: SubscribeOptions<Type>,
   handle: (notice: NoticeOf<Type>) => unknown,
-): Subscription {
+): Subscriber {
   const { group, types } = parse(subscribing, options);
   const isWanted = (notice: DeliveredNotice): notice is NoticeOf<Type> => types.includes(notice.type);
   const warn = (error: unknown): void =>

@@ -4,12 +4,11 @@ import { InvoqError } from "../errors.js";
 import { timestamp } from "../host/host.js";
 import { name, parse } from "../options.js";
 import type { Store } from "../store/store.js";
-import { dropToken, findToken, keepToken, RIGHTS, tokensByHash, type Token } from "../store/tokens.js";
+import { dropToken, findToken, keepToken, RIGHTS, tokensByHash, type Right, type Token } from "../store/tokens.js";
 import { notFound } from "./resolve.js";
 
 export interface Grant {
-  /** Any of `enqueue`, `approve` and `operate`. */
-  rights: readonly string[];
+  rights: readonly Right[];
   /** The approvals that it may decide, besides those that name no role. `*` stands for every role. */
   roles?: readonly string[] | undefined;
 }
@@ -29,6 +28,7 @@ const grant = z
   });
 
 export class Tokens {
+  /** @internal */
   constructor(private readonly store: Store) {}
 
   /** `token` is the secret. It is returned only here, and cannot be read again. */

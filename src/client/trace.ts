@@ -5,9 +5,10 @@ import type { JsonObject } from "../language/json.js";
 export interface TraceDocument {
   seq: number;
   at: string;
+  /** For people: which kinds there are, and their `detail`, may change. */
   kind: string;
   /** Workflow names, root first. */
-  frame: string[];
+  path: string[];
   /** Tells apart two runs of one workflow. An `invoke_started` entry gives it as `child`. */
   frame_id: number;
   /** The step's `store_as`. */
@@ -22,6 +23,6 @@ export function traceDocuments(entries: TraceEntry[]): TraceDocument[] {
     if (typeof workflow === "string" && kind === "run_started") paths.set(ROOT_FRAME, [workflow]);
     const path = paths.get(frame) ?? [];
     if (typeof workflow === "string" && typeof child === "number") paths.set(child, [...path, workflow]);
-    return { seq, at: timestamp(at), kind, frame: path, frame_id: frame, step, detail };
+    return { seq, at: timestamp(at), kind, path, frame_id: frame, step, detail };
   });
 }

@@ -19,6 +19,7 @@ import type { OpenApproval, Run } from "./run.js";
 import { newTask } from "./tasks.js";
 
 export interface Vote {
+  /** Tells a vote that is sent again from a new one. */
   id: string;
   by: string;
   decision: "approved" | "rejected";

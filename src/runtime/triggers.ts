@@ -13,6 +13,7 @@ import { putOff } from "./parking.js";
 import type { Station } from "./station.js";
 
 const BUFFER_CHECK_MS = 500;
+const SKIPPED = "skipped a scheduled run, since the last one is still in progress";
 
 type ScheduleTrigger = Extract<Trigger, { kind: "schedule" }> & Scheduled;
 
@@ -51,8 +52,10 @@ export async function processTick({ store, equipment: { log } }: Station, job: J
     overlap === "buffer_one" &&
     held === undefined &&
     (await store.jobs.use(QUEUES.triggers, (queue) => queue.getJob(heldId)));
-  const skip = (): void => log.info({ workflow }, "skipped a scheduled run, since the last one is still in progress");
-  if (behindHeld) return skip();
+  if (behindHeld) {
+    log.info({ workflow }, SKIPPED);
+    return;
+  }
   const invocation = {
     ...invocationBy(workflow, trigger, `${id}:${new Date(due).toISOString()}`),
     requestedBy: "the schedule",
@@ -62,7 +65,10 @@ export async function processTick({ store, equipment: { log } }: Station, job: J
     await enqueue(store, invocation, { alone: overlap !== "allow_all" });
   } catch (error) {
     if (!(error instanceof Refused)) throw error;
-    if (overlap === "skip") return skip();
+    if (overlap === "skip") {
+      log.info({ workflow }, SKIPPED);
+      return;
+    }
     if (held !== undefined) return putOff(job, BUFFER_CHECK_MS);
 
     const data = { trigger: id, held: due };

@@ -34,7 +34,8 @@ test("a rollback gets back the secret that its agent echoed, but none that a cal
   const output = { to: "${env:TOKEN} ${env:OTHER}" };
   await agent.rollBack({ output });
   await agent.rollBack({ output, input: output });
-  expect(outside.requests.map((request) => request.output.to)).toEqual(["t0k$&en ${env:OTHER}", output.to]);
+  await agent.rollBack({ output, handoff: output });
+  expect(outside.requests.map((request) => request.output.to)).toEqual(["t0k$&en ${env:OTHER}", output.to, output.to]);
 });
 
 test("a callback token that the agent echoes is not stored", async () => {

@@ -64,7 +64,8 @@ test("dev prints a link that is signed in, keeps its folder to itself, and keeps
   expect(before.command.stderr).not.toContain(before.api.token);
   expect(await opensWithin(Number(new URL(before.redis).port), 0)).toBe(false);
 
-  const { command, url, api } = await dev();
+  const { command, url, redis, api } = await dev();
+  expect(redis).toBe(before.redis);
   expect((await callerOf(url, before.api.token).get("/v1/me")).status).toBe(401);
   const { body } = await api.post(`/v1/approvals/${parked.json.approvals[0].approval_id}/approve`);
   expect(body.votes).toMatchObject([{ by: "dana", via: "http" }]);

@@ -3,7 +3,7 @@ import type { YamlFile } from "../yaml.js";
 import type { Finding, Site } from "./site.js";
 
 /** These are about the presence of a member, rather than about its value. */
-const AT_THE_KEY = new Set(["W604", "V106", "W616", "INVOQ_NOT_SUPPORTED"]);
+const AT_THE_KEY = new Set(["W604", "V106", "W616"]);
 
 export function locationOf(finding: Finding, document: Site, locate: YamlFile["locate"] | undefined): Location {
   const { path } = finding.site;

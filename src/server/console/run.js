@@ -114,7 +114,7 @@ function entries(trace) {
   const left = trace.length - TRACE_ENTRIES;
   const items = trace
     .slice(-TRACE_ENTRIES)
-    .map(({ seq, at, kind, frame, step, detail }) =>
+    .map(({ seq, at, kind, path, step, detail }) =>
       h(
         "li",
         { "data-key": seq },
@@ -124,7 +124,7 @@ function entries(trace) {
           {},
           h("strong", {}, kind.replaceAll("_", " ")),
           " ",
-          place(...frame, step),
+          place(...path, step),
           h("small", {}, JSON.stringify(detail)),
         ),
       ),
