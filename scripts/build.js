@@ -11,14 +11,14 @@ import {
   statSync,
   writeFileSync,
 } from "node:fs";
-import { createRequire } from "node:module";
 import { join } from "node:path";
+import { fileURLToPath } from "node:url";
 import { bundleBin, bundleMcp } from "./bundle.js";
 import { addCommonJs, keepPublicTypes } from "./entries.js";
 
 /** A digest of what `dist` was built from, so that nothing is built twice. */
 const STAMP = "dist/.stamp";
-const tsc = createRequire(import.meta.url).resolve("typescript/bin/tsc");
+const tsc = fileURLToPath(new URL("bin/tsc", import.meta.resolve("typescript/package.json")));
 
 process.chdir(join(import.meta.dirname, ".."));
 const filesIn = (folder) =>

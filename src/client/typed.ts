@@ -3,7 +3,7 @@ import type { RunDocument } from "../host/documents.js";
 import type { InvokeOptions } from "./invoke.js";
 
 /** By name: `{ input, result }`. The file that `invoq types` writes adds them. */
-// eslint-disable-next-line @typescript-eslint/no-empty-object-type -- filled in by declaration merging
+// oxlint-disable-next-line typescript/no-empty-object-type -- filled in by declaration merging
 export interface Workflows {}
 
 type Declared = keyof Workflows;

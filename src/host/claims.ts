@@ -20,7 +20,8 @@ export interface Claim {
   effect: { key: string; input: JsonObject; undo: UndoPolicy | null; notifyOnly: boolean } | null;
   /** Set when the task is a call. */
   call:
-    ({ deadline: number } & Pick<Call, "effective" | "outputSchema"> & Partial<Pick<Call, "callbackDigest">>) | null;
+    | ({ deadline: number } & Pick<Call, "effective" | "outputSchema"> & Partial<Pick<Call, "callbackDigest">>)
+    | null;
 }
 
 /** The task's job has been delivered again, so whoever else had claimed it is lost. */

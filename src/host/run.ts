@@ -79,7 +79,15 @@ export type HaltTask = TaskBase & { kind: "halt"; fan: number };
 
 /** Something that the run waits for. Each task has one job, or a carrier, which only delivers: the task is the truth. */
 export type Task =
-  WorkTask | CallbackTask | UndoTask | ApprovalTask | EventTask | SleepTask | PlaceTask | FanTask | HaltTask;
+  | WorkTask
+  | CallbackTask
+  | UndoTask
+  | ApprovalTask
+  | EventTask
+  | SleepTask
+  | PlaceTask
+  | FanTask
+  | HaltTask;
 
 /** An item of the approval queue that the run has not used up yet. */
 export interface OpenApproval {

@@ -1,0 +1,123 @@
+import { defineConfig } from "oxlint";
+
+const pureLayers = ["host", "engine", "language"];
+
+/** The folders of src/ that each layer may import. Files directly in src/ are open to all of them. */
+const mayImport = {
+  cli: ["server", "local-redis", "client", "runtime", "store", "agents", ...pureLayers],
+  testing: ["client", "runtime", "store", "agents", ...pureLayers],
+  server: ["client", "store", ...pureLayers],
+  client: ["store", ...pureLayers],
+  runtime: ["store", "agents", ...pureLayers],
+  store: pureLayers,
+  agents: pureLayers,
+  host: ["engine", "language"],
+  engine: ["language"],
+  language: [],
+};
+
+function restrictImports(layer, patterns) {
+  return { files: [`src/${layer}/**`], rules: { "no-restricted-imports": ["error", { patterns }] } };
+}
+
+function layerRules([layer, allowed]) {
+  const forbidden = [...Object.keys(mayImport), "local-redis"].filter((other) => ![layer, ...allowed].includes(other));
+  const upwards = {
+    regex: `^invoq$|^(\\.\\./)+(${forbidden.join("|")})/`,
+    message: `Layers that ${layer} may import: ${allowed.join(", ") || "none"}.`,
+  };
+  const redis = { regex: "^(ioredis|bullmq)(/|$)", message: `The ${layer} layer is pure: it knows nothing of Redis.` };
+  return restrictImports(layer, pureLayers.includes(layer) ? [upwards, redis] : [upwards]);
+}
+
+const errors = (names) => Object.fromEntries(names.map((name) => [name, "error"]));
+
+const everywhere = {
+  ...errors([
+    "no-array-constructor",
+    "no-case-declarations",
+    "no-empty",
+    "no-fallthrough",
+    "no-prototype-builtins",
+    "no-regex-spaces",
+    "no-unexpected-multiline",
+    "no-useless-assignment",
+    "no-var",
+    "prefer-const",
+    "prefer-rest-params",
+    "prefer-spread",
+    "preserve-caught-error",
+    "typescript/ban-ts-comment",
+    "typescript/no-empty-object-type",
+    "typescript/no-explicit-any",
+    "typescript/no-namespace",
+    "typescript/no-require-imports",
+    "typescript/no-unnecessary-type-constraint",
+    "typescript/no-unsafe-function-type",
+  ]),
+  "no-unused-vars": ["error", { ignoreRestSiblings: true }],
+};
+
+const onlyTextAndNumbers = { allowAny: false, allowBoolean: false, allowNullish: false, allowRegExp: false };
+const strictTypes = {
+  ...errors(
+    [
+      "no-deprecated",
+      "no-dynamic-delete",
+      "no-extraneous-class",
+      "no-generated-empty-object-type",
+      "no-invalid-void-type",
+      "no-misused-promises",
+      "no-non-null-assertion",
+      "no-unnecessary-boolean-literal-compare",
+      "no-unnecessary-condition",
+      "no-unnecessary-template-expression",
+      "no-unnecessary-type-arguments",
+      "no-unnecessary-type-conversion",
+      "no-unnecessary-type-parameters",
+      "no-unsafe-argument",
+      "no-unsafe-assignment",
+      "no-unsafe-call",
+      "no-unsafe-class-instance-assignment",
+      "no-unsafe-member-access",
+      "no-unsafe-return",
+      "only-throw-error",
+      "prefer-promise-reject-errors",
+      "prefer-return-this-type",
+      "related-getter-setter-pairs",
+      "require-await",
+      "unified-signatures",
+      "use-unknown-in-catch-callback-variable",
+    ].map((name) => `typescript/${name}`),
+  ),
+  "no-useless-constructor": "error",
+  "typescript/consistent-type-assertions": ["error", { assertionStyle: "never" }],
+  "typescript/explicit-function-return-type": ["error", { allowExpressions: true }],
+  "typescript/no-confusing-void-expression": [
+    "error",
+    { ignoreArrowShorthand: true, ignoreVoidReturningFunctions: true },
+  ],
+  "typescript/restrict-plus-operands": ["error", { ...onlyTextAndNumbers, allowNumberAndString: false }],
+  "typescript/restrict-template-expressions": ["error", onlyTextAndNumbers],
+  "typescript/return-await": ["error", "error-handling-correctness-only"],
+  "typescript/switch-exhaustiveness-check": ["error", { considerDefaultExhaustiveForUnions: true }],
+};
+
+export default defineConfig({
+  plugins: ["typescript", "oxc"],
+  categories: { correctness: "error" },
+  rules: everywhere,
+  overrides: [
+    // The compiler finds undefined names in TypeScript.
+    { files: ["**/*.js", "**/*.mjs"], env: { node: true }, rules: { "no-undef": "error" } },
+    { files: ["src/server/console/*.js"], env: { browser: true } },
+    { files: ["{src,workers,templates}/**/*.ts"], rules: strictTypes },
+    ...Object.entries(mayImport).map(layerRules),
+    restrictImports("local-redis", [
+      {
+        group: ["*", "../**", "!node:*", "!node:*/*", "!./*", "!ioredis"],
+        message: "local-redis stands alone: Node's built-ins and ioredis only.",
+      },
+    ]),
+  ],
+});
