@@ -1,5 +1,6 @@
 // The commands for looking after a running system.
 import { expect, onTestFinished, test } from "vitest";
+import manifest from "../package.json" with { type: "json" };
 import { startLocalRedis } from "../src/local-redis/index.js";
 import { gated, invoke, step } from "./support/steps.js";
 import { until } from "./support/until.js";
@@ -156,4 +157,9 @@ test("every command's help has an example", async () => {
       .map((command) => command.name()),
   ).toEqual([]);
   expect((await world.cli("approvals", "approve", "--help")).stdout).toContain("invoq approvals approve apr_");
+});
+
+test("--version names the release", async () => {
+  const world = await createWorld();
+  expect(await world.cli("--version")).toMatchObject({ code: 0, stdout: `${manifest.version}\n` });
 });

@@ -1,12 +1,12 @@
-import { constants, copyFileSync, lstatSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { constants, copyFileSync, lstatSync, mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { Command } from "commander";
 import { z } from "zod";
 import { InvoqError, messageOf } from "../errors.js";
 import { define, print } from "./command.js";
+import { manifest, PACKAGE } from "./package.js";
 import { indent, inert } from "./terminal.js";
 
-const PACKAGE = new URL("../../", import.meta.url);
 const FILES = [
   "catalog/refund.yaml",
   "catalog/registry.yaml",
@@ -14,8 +14,6 @@ const FILES = [
   "workers/courier.ts",
   "test/refund.test.mjs",
 ];
-
-const manifest = z.object({ version: z.string(), dependencies: z.object({ zod: z.string() }) });
 
 export function addInitCommand(program: Command): void {
   const description = "Write a small working project. It overwrites nothing.";
@@ -44,7 +42,7 @@ function writeProject(folder: string): string[] {
 }
 
 function newManifest(): string {
-  const { version, dependencies } = manifest.parse(JSON.parse(readFileSync(new URL("package.json", PACKAGE), "utf8")));
+  const { version, dependencies } = manifest;
   const own = { private: true, type: "module", scripts: { test: "node --test" } };
   return `${JSON.stringify({ ...own, dependencies: { invoq: `^${version}`, ...dependencies } }, null, 2)}\n`;
 }

@@ -7,6 +7,7 @@ import { addEventCommands } from "./events.js";
 import { addFleetCommands } from "./fleet.js";
 import { addInboxCommands } from "./inbox.js";
 import { addInitCommand } from "./init.js";
+import { manifest } from "./package.js";
 import { addPublishCommand } from "./publish.js";
 import { addRollbackCommands } from "./rollbacks.js";
 import { addRunCommand } from "./run.js";
@@ -24,6 +25,7 @@ export function buildProgram(): Command {
     .option("--redis <url>", "where Redis is (default: REDIS_URL, else that of invoq dev here, else this machine)")
     .option("--namespace <name>", "which namespace to use (default: INVOQ_NAMESPACE, else default)")
     .option("--json", "print one JSON value")
+    .version(manifest.version, "--version", "print invoq's version")
     .configureHelp({ showGlobalOptions: true })
     .configureOutput({
       outputError: (text, write) =>
