@@ -14,6 +14,11 @@ export default defineConfig({
   test: {
     // Most of a test is waiting, so even a two-core machine has room for two.
     maxWorkers: Math.max(2, availableParallelism() - 1),
+    // Loading the source anew for each file would take a tenth of the time. A test puts back what it changes.
+    isolate: false,
+    unstubEnvs: true,
+    // Tests stay on loopback, and reading these certificates slows the start of every process that they spawn.
+    env: { NODE_EXTRA_CA_CERTS: "" },
     testTimeout: 30_000,
     hookTimeout: 30_000,
     projects: [

@@ -4,14 +4,12 @@ import { mkdir, mkdtemp, readdir, rm, symlink, writeFile } from "node:fs/promise
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Redis } from "ioredis";
-import { afterEach, describe, expect, inject, onTestFinished, test, vi } from "vitest";
+import { describe, expect, inject, onTestFinished, test, vi } from "vitest";
 import { findRedisBinary, spawnRedis, startLocalRedis, type LocalRedis } from "../src/local-redis/index.js";
 import { opensWithin } from "../src/local-redis/ports.js";
 
 // A machine whose only Redis comes from Docker has no binary, and skips the tests that need one.
 const binary = await findRedisBinary().catch(() => "");
-
-afterEach(() => vi.unstubAllEnvs());
 
 async function emptyFolder() {
   const folder = await mkdtemp(join(tmpdir(), "invoq test "));

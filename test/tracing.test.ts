@@ -1,7 +1,7 @@
 import { createRequire } from "node:module";
-import { SpanStatusCode, trace } from "@opentelemetry/api";
+import { context, propagation, SpanStatusCode, trace } from "@opentelemetry/api";
 import { InMemorySpanExporter, NodeTracerProvider, SimpleSpanProcessor } from "@opentelemetry/sdk-trace-node";
-import { beforeEach, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, beforeEach, describe, expect, test } from "vitest";
 import { counterpart, NODE } from "./agents/support.js";
 import { delegate, gated, invoke, step, UNDOABLE } from "./support/steps.js";
 import { until } from "./support/until.js";
@@ -30,12 +30,9 @@ test("a command exports its last batch of spans before it exits", async () => {
 describe("with an SDK", () => {
   const exporter = new InMemorySpanExporter();
   const provider = new NodeTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] });
-  let registered = false;
-  beforeEach(() => {
-    if (!registered) provider.register();
-    registered = true;
-    exporter.reset();
-  });
+  beforeAll(() => provider.register());
+  beforeEach(() => exporter.reset());
+  afterAll(() => [context, propagation, trace].forEach((api) => api.disable()));
 
   const spans = () => exporter.getFinishedSpans();
   const named = (name) => spans().find((span) => span.name === name);

@@ -1,7 +1,7 @@
 // The digital twin example, on the repository's own catalog and handlers.
 import { existsSync, readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
-import { afterEach, expect, test, vi } from "vitest";
+import { expect, test, vi } from "vitest";
 import handlers from "../workers/handlers.js";
 import { pathOf, readTwin, writeTwin } from "../workers/twin/twin-file.js";
 import { worldIdOf } from "../workers/twin/world.js";
@@ -26,8 +26,6 @@ const STALE_STATE = {
     at: "2026-03-01T22:00:00Z",
   })),
 };
-
-afterEach(() => vi.unstubAllEnvs());
 
 async function createWarehouse() {
   const world = await createWorld();

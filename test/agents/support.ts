@@ -75,7 +75,6 @@ export async function startOutside() {
 
 export function setEnv(variables) {
   for (const [name, value] of Object.entries(variables)) vi.stubEnv(name, value);
-  onTestFinished(() => void vi.unstubAllEnvs());
 }
 
 /** The address of a server that has just closed. */
