@@ -12,8 +12,8 @@ export default defineConfig({
     },
   },
   test: {
-    // Most of a test is waiting, so even a two-core machine has room for two.
-    maxWorkers: Math.max(2, availableParallelism() - 1),
+    // Much of a test is waiting, so even a two-core machine has room for three.
+    maxWorkers: Math.max(3, availableParallelism() - 1),
     // Loading the source anew for each file would take a tenth of the time. A test puts back what it changes.
     isolate: false,
     unstubEnvs: true,
