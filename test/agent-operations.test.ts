@@ -277,8 +277,47 @@ test.each([
   const call = await world.client.invokeAgent("courier", "Book.");
   expect(await call.result()).toMatchObject({ error: { error_code: "timeout" }, rollback_status: "completed" });
 
-  (await world.outside.arrival("courier")).response.writeHead(status).end('{"side_effects": ["booked"]}');
-  expect((await world.outside.arrival("undo courier", 2)).side_effects).toEqual(["booked"]);
+  (await world.outside.arrival("courier")).response.writeHead(status).end('{"side_effects": ["booked"], "slot": 7}');
+  expect(await world.outside.arrival("undo courier", 2)).toMatchObject({
+    side_effects: ["booked"],
+    output: { slot: 7 },
+  });
+});
+
+test.each([
+  [200, "stands"],
+  [202, "unknown"],
+  [500, "unknown"],
+])("a %i that comes after a person has resolved a call with no undo asks for them again", async (code, status) => {
+  const world = await createWorld({ agents: { courier: { timeout: "1s", rollback_endpoint: undefined } } });
+  world.outside.hold("courier");
+  await world.worker();
+  const { run_id, call_id } = await (await world.client.invokeAgent("courier", "Book.")).result();
+  await world.client.rollbacks.resolve(call_id, { note: "Nothing was booked." });
+  for (const { id } of await world.client.inbox.list()) await world.client.inbox.ack(id);
+
+  (await world.outside.arrival("courier")).response.writeHead(code).end('{"side_effects": ["booked"]}');
+  const alert = await until(async () => (await world.client.inbox.list())[0]);
+  expect(alert).toMatchObject({ needs_person: true, message: expect.stringContaining("After it had been given up") });
+  expect((await world.client.runs.show(run_id)).effects).toMatchObject([
+    { status, rollback_status: "unavailable", side_effects: ["booked"] },
+  ]);
+});
+
+test("a failure that comes after a person has resolved a held call holds it again", async () => {
+  const world = await createWorld({ agents: { writer: {} } });
+  world.outside.on("writer", ({ response }) => void response.writeHead(202).end('{"handoff": {"summary": "Go on."}}'));
+  await world.worker();
+  const { call_id } = await world.client.invokeAgent("writer", "Write.", { onFail: "notify" });
+  await until(async () => (await world.client.inbox.list()).some(({ kind }) => kind === "handoff"));
+  await world.client.runs.cancel(call_id);
+  await until(async () => (await world.client.runs.showCall(call_id)).rollback_status === "held");
+  await world.client.rollbacks.resolve(call_id, { note: "There is no draft." });
+
+  await world.client.agents.fail(call_id, { result: { side_effects: ["draft"] } }).catch(() => {});
+  expect((await world.client.inbox.list())[0].message).toContain("answered. What it did may stand");
+  expect(await world.client.rollbacks.list()).toMatchObject([{ rollback_status: "held", side_effects: ["draft"] }]);
+  expect(world.outside.all("undo writer")).toEqual([]);
 });
 
 test("a handoff that comes with a 202 is announced, and a failure that comes too late is rolled back again", async () => {

@@ -4,12 +4,12 @@ import { TOO_SLOW } from "../engine/state.js";
 import type { Json } from "../language/json.js";
 import { answerFailure, answerSuccess } from "./answers.js";
 import { announceHandoff, calls, delegationOf, failCall, succeedCall } from "./calls.js";
-import { effectOutputs, effects, nameOf } from "./effects.js";
+import { effectOutputs, effects, isUndone, nameOf, type Effect } from "./effects.js";
 import type { Host } from "./host.js";
 import { post } from "./inbox.js";
 import type { CallbackTask, WorkTask } from "./run.js";
 import { findTask, newTask, removeTask, stepOf } from "./tasks.js";
-import { isLeftToPerson, reportUndo, undoAgain } from "./undo.js";
+import { isLeftToPerson, reportUndo, setRollback, undoAgain } from "./undo.js";
 import { awaitEvent } from "./waits.js";
 
 /** How long an undo waits for a handler that was told to stop. */
@@ -142,17 +142,27 @@ export function reportLate(host: Host, number: number | null, token: string, out
   const known = !failed ? "succeeded" : answered ? "failed" : effect.outcome;
   effects.update(host.cells, effect.number, { reportedBy: token, outcome: known });
   addSideEffects(host, effect.number, outcome);
-  const undoable = effect.undo !== null && !isLeftToPerson(effect);
-  if (undoable) undoAgain(host, effect);
-  if (failed) return;
-  effectOutputs.set(host.cells, effect.number, outcome.output);
-  host.machine.note("late_success", effect.frame, effect.step);
+  if (outcome.output !== undefined && !(failed && known === "succeeded"))
+    effectOutputs.set(host.cells, effect.number, outcome.output);
+  if (!failed) host.machine.note("late_success", effect.frame, effect.step);
+
+  if (effect.undo !== null && !isLeftToPerson(effect)) {
+    undoAgain(host, effect);
+    if (!failed) alertLate(host, effect, "succeeded. It is being undone again", false);
+  } else if (!failed || answered || outcome.sideEffects?.length) {
+    // Whoever dealt with it did not know of this.
+    if (isUndone(effect)) setRollback(host, effect.number, { status: effect.undo ? "held" : "unavailable" });
+    alertLate(host, effect, failed ? "answered. What it did may stand" : "succeeded. What it did stands", true);
+  }
+}
+
+function alertLate(host: Host, effect: Effect, news: string, needsPerson: boolean): void {
   post(host, {
     kind: "alert",
     severity: "error",
     source: effect.call === null ? "run" : "agent-invoke",
-    message: `After it had been given up, ${nameOf(effect)} succeeded. ${undoable ? "It is being undone again" : "What it did stands"}.`,
-    needs_person: !undoable,
+    message: `After it had been given up, ${nameOf(effect)} ${news}.`,
+    needs_person: needsPerson,
   });
 }
 
