@@ -32,7 +32,10 @@ test("a retry starts at the failed step, inside a nested run too, and repeats no
   });
   expect(await world.client.runs.retry(run.run_id)).toMatchObject({ run_id: json.run_id, created: false });
   await expect(world.client.runs.rollback(run.run_id)).rejects.toThrow(`${json.run_id} has taken over`);
-  expect(await world.client.runs.show(run.run_id)).toMatchObject({ retried_by: json.run_id });
+  expect(await world.client.runs.show(run.run_id)).toMatchObject({
+    retried_by: json.run_id,
+    rollback_status: run.rollback_status,
+  });
   await expect(world.client.runs.retry(json.run_id)).rejects.toThrow("it is completed");
 });
 
