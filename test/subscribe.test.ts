@@ -62,3 +62,22 @@ test("a handler can close its client, which then opens no connection to wait on"
   await new Promise((resolve) => client.subscribe({ group: "once", onError() {} }, () => client.close().then(resolve)));
   await expect(run.result()).rejects.toThrow("this client has been closed");
 });
+
+test("a subscriber that is closed while its handler hangs leaves its notices to the group", async () => {
+  const world = await createWorld({ workflows: { w: [] } });
+  await world.worker();
+  const { run_id } = await world.run("w");
+  const heard = [];
+  let letGo;
+  const stuck = world.client.subscribe({ group: "g" }, (notice) => {
+    heard.push(notice.run_id);
+    return new Promise((resolve) => (letGo = resolve));
+  });
+  await until(() => heard.length === 1);
+  await stuck.close();
+
+  world.client.subscribe({ group: "g" }, (notice) => heard.push(notice.run_id));
+  await until(() => heard.length === 2);
+  expect(heard).toEqual([run_id, run_id]);
+  letGo();
+});

@@ -18,7 +18,7 @@ export interface SubscribeOptions<Type extends NoticeType = NoticeType> {
 }
 
 export interface Subscriber {
-  /** Gives the notice in hand five seconds to finish. Later ones wait for the group. */
+  /** Gives the notice in hand five seconds to finish, so a handler should not await this. The rest go to the group. */
   close(): Promise<void>;
 }
 

@@ -29,6 +29,7 @@ export class Subscription {
   private readonly stop = new AbortController();
   private readonly done: Promise<void>;
   private claimFrom = "0";
+  private renewal: NodeJS.Timeout | undefined;
 
   constructor(
     private readonly store: Store,
@@ -47,6 +48,7 @@ export class Subscription {
     this.stop.abort();
     this.blocking.close();
     await within(REDELIVER_AFTER_MS, this.done);
+    clearInterval(this.renewal);
   }
 
   private async run(): Promise<void> {
@@ -99,7 +101,7 @@ export class Subscription {
         .use((redis) => redis.call("xclaim", [keys.feed, this.group, this.consumer, 0, ...ids, "JUSTID"]))
         .catch(this.onError);
     };
-    const renewal = setInterval(renew, REDELIVER_AFTER_MS / 3);
+    this.renewal = setInterval(renew, REDELIVER_AFTER_MS / 3);
     for (let entry = waiting[0]; entry && !this.stop.signal.aborted; waiting.shift(), entry = waiting[0]) {
       const [id, fields] = entry;
       try {
@@ -109,6 +111,6 @@ export class Subscription {
         this.onError(error);
       }
     }
-    clearInterval(renewal);
+    clearInterval(this.renewal);
   }
 }
