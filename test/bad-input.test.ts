@@ -104,6 +104,17 @@ test("a misspelt option is refused, rather than taken for an absent one", async 
   await expect(world.client.invoke("refund", {}, { on_fail: "rollback" })).rejects.toThrow(nearest("onFail"));
   expect(() => world.client.subscribe({ group: "g", type: ["inbox"] }, () => {})).toThrow(nearest("types"));
   expect(() => createClient({ url: world.redisUrl })).toThrow("there is no option 'url'; there are redis, namespace");
+
+  const { runs, rollbacks, inbox } = world.client;
+  for (const [part, method] of [
+    [runs, "retry"],
+    [runs, "rollback"],
+    [rollbacks, "retry"],
+    [inbox, "ack"],
+  ])
+    await expect(part[method]("run_1", { by: "dana" })).rejects.toThrow("there is no option 'by'");
+  const run = await world.client.invoke("refund", { order: "A-1" });
+  await expect(runs.watch(run.run_id, () => {}, { untill: "settled" })).rejects.toThrow(nearest("until"));
 });
 
 test("an id stands only for its own kind, and any start of it will do", async () => {

@@ -4,7 +4,7 @@ import { optionsOf, parse } from "../options.js";
 import { listRows } from "../store/lists.js";
 import type { Store } from "../store/store.js";
 import { resolveWithin, upTo, type Numbered } from "./resolve.js";
-import { actor, paging, type Acting, type Paging } from "./shapes.js";
+import { acting, paging, type Acting, type Paging } from "./shapes.js";
 
 const MESSAGE: Numbered = {
   noun: "message",
@@ -27,7 +27,7 @@ export class Inbox {
   }
 
   async ack(id: string, options: Acting = {}): Promise<InboxMessage> {
-    const as = parse(actor, options.as, "as");
+    const { as } = parse(acting, options);
     const { runId, number } = await resolveWithin(this.store, id, MESSAGE);
     return this.store.records.change(runId, (host) => acknowledge(host, number, as));
   }

@@ -6,7 +6,7 @@ import { optionsOf, parse } from "../options.js";
 import { listRows } from "../store/lists.js";
 import type { Store } from "../store/store.js";
 import { resolveRun, resolveWithin, upTo } from "./resolve.js";
-import { actor, paging, remark, type Acting, type Paging } from "./shapes.js";
+import { acting, actor, paging, remark, type Acting, type Paging } from "./shapes.js";
 
 const ROLLBACK = { noun: "rollback", list: "rollbacks list" };
 export const resolving = optionsOf({ as: actor, note: remark.trim().min(1, "say what was done about it") });
@@ -29,7 +29,7 @@ export class Rollbacks {
 
   /** Gives a failed or held rollback a new set of attempts. Returns once that is stored. */
   async retry(id: string, options: Acting = {}): Promise<EffectDocument> {
-    const as = parse(actor, options.as, "as");
+    const { as } = parse(acting, options);
     return this.change(id, (host, number) => retryUndo(host, number, as));
   }
 

@@ -10,9 +10,9 @@ import type { Store } from "../store/store.js";
 import { handleOf, type RunHandle } from "./invoke.js";
 import { CALL, resolveRun, theOnly } from "./resolve.js";
 import { retry } from "./retry.js";
-import { actor, paging, remark, type Acting, type Paging } from "./shapes.js";
+import { acting, actor, paging, remark, type Acting, type Paging } from "./shapes.js";
 import { traceDocuments, type TraceDocument } from "./trace.js";
-import { until, type WaitOptions } from "./until.js";
+import { until, waiting, type WaitOptions } from "./until.js";
 import { watch, type WatchOptions } from "./watch.js";
 
 export interface RunFilter extends Paging {
@@ -22,6 +22,7 @@ export interface RunFilter extends Paging {
 
 const filter = optionsOf({ ...paging, status: z.enum(STATUSES).optional(), workflow: z.string().optional() });
 export const cancelling = optionsOf({ as: actor, reason: remark.optional() });
+export const rollingBack = optionsOf({ as: actor, ...waiting });
 
 export class Runs {
   /** @internal */
@@ -73,7 +74,8 @@ export class Runs {
 
   /** A new run from the step that failed. It reuses the outputs that still stand, and no approval. */
   async retry(id: string, options: Acting = {}): Promise<RunHandle> {
-    return retry(this.store, (await resolveRun(this.store, id)).runId, parse(actor, options.as, "as"));
+    const { as } = parse(acting, options);
+    return retry(this.store, (await resolveRun(this.store, id)).runId, as);
   }
 
   /** Writes the run's files under `.agent/` in `folder`, and returns their paths. */
@@ -92,9 +94,9 @@ export class Runs {
 
   /** Undoes what an ended run left standing, and returns when that is done or needs a person. */
   async rollback(id: string, options: Acting & WaitOptions = {}): Promise<RunDocument> {
-    const as = parse(actor, options.as, "as");
+    const { as, signal } = parse(rollingBack, options);
     const { runId } = await resolveRun(this.store, id);
     await this.store.records.change(runId, (host) => rollBackRun(host, as));
-    return until(this.store, runId, ({ tasks }) => tasks.length === 0, runDocument, options);
+    return until(this.store, runId, ({ tasks }) => tasks.length === 0, runDocument, { signal });
   }
 }

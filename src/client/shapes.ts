@@ -1,7 +1,7 @@
 // Options that several of the client's methods take.
 import { userInfo } from "node:os";
 import { z } from "zod";
-import { name } from "../options.js";
+import { name, optionsOf } from "../options.js";
 
 export interface Paging {
   /** Default: 100. */
@@ -28,4 +28,5 @@ export function systemUser(): string {
 }
 
 export const actor = name.default(systemUser);
+export const acting = optionsOf({ as: actor });
 export const remark = z.string().max(10_000);

@@ -1,7 +1,9 @@
 // Waits for a run without polling: Redis announces when it has settled, and only then is it read.
+import { z } from "zod";
 import { InvoqError } from "../errors.js";
 import type { Host } from "../host/host.js";
 import type { Run } from "../host/run.js";
+import { optionsOf, parse } from "../options.js";
 import { readHead } from "../store/snapshot.js";
 import type { Store } from "../store/store.js";
 import { LONGEST_TIMER_MS } from "../timing.js";
@@ -10,6 +12,9 @@ export interface WaitOptions {
   /** Stops the waiting, not the run. */
   signal?: AbortSignal | undefined;
 }
+
+export const waiting = { signal: z.instanceof(AbortSignal).optional() };
+export const waitOptions = optionsOf(waiting);
 
 const RETRY_MS = 1000;
 /** How long after a deadline to look, to be sure that it has passed. */
@@ -21,8 +26,9 @@ export async function until<Result>(
   runId: string,
   isReady: (run: Run) => boolean,
   look: (host: Host) => Result,
-  { signal }: WaitOptions = {},
+  options: WaitOptions = {},
 ): Promise<Result> {
+  const { signal } = parse(waitOptions, options);
   let news = 0;
   let wake = (): void => undefined;
   const hear = (): void => {

@@ -1,8 +1,10 @@
+import { z } from "zod";
 import { hasEnded, hasSettled } from "../host/run.js";
+import { optionsOf, parse } from "../options.js";
 import { readTrace } from "../store/lists.js";
 import type { Store } from "../store/store.js";
 import { traceDocuments, type TraceDocument } from "./trace.js";
-import { until, type WaitOptions } from "./until.js";
+import { until, waiting, type WaitOptions } from "./until.js";
 import { runDocument, type RunDocument } from "../host/documents.js";
 import type { TraceEntry } from "../engine/state.js";
 
@@ -11,6 +13,8 @@ export interface WatchOptions extends WaitOptions {
   until?: "ended" | "settled" | undefined;
 }
 
+const watching = optionsOf({ ...waiting, until: z.enum(["ended", "settled"]).optional() });
+
 /** @param onProgress Gets the trace so far, and how much of it is not new. */
 export async function watch(
   store: Store,
@@ -18,6 +22,7 @@ export async function watch(
   onProgress: (trace: TraceDocument[], from: number) => void,
   options: WatchOptions,
 ): Promise<RunDocument> {
+  const { signal, until: end } = parse(watching, options);
   const entries: TraceEntry[] = [];
   const catchUp = async (): Promise<void> => {
     const from = entries.length;
@@ -36,8 +41,8 @@ export async function watch(
   const stopListening = await store.channels.listen(store.keys.progress(runId), read);
   try {
     read();
-    const isOver = options.until === "settled" ? hasSettled : hasEnded;
-    const run = await until(store, runId, isOver, runDocument, options);
+    const isOver = end === "settled" ? hasSettled : hasEnded;
+    const run = await until(store, runId, isOver, runDocument, { signal });
     read();
     await reading;
     return run;

@@ -6,11 +6,11 @@ import type { Client } from "../client/client.js";
 import { eventOf } from "../client/events.js";
 import { invocationOf, type InvokeOptions, type RunHandle } from "../client/invoke.js";
 import { resolving } from "../client/rollbacks.js";
-import { cancelling } from "../client/runs.js";
-import { actor } from "../client/shapes.js";
+import { cancelling, rollingBack } from "../client/runs.js";
+import { acting } from "../client/shapes.js";
 import { traceDocuments } from "../client/trace.js";
 import type { InvokeArguments, RunOf, WorkflowName } from "../client/typed.js";
-import type { WaitOptions } from "../client/until.js";
+import { waitOptions, type WaitOptions } from "../client/until.js";
 import { InvoqError } from "../errors.js";
 import { approvals, type Approval } from "../host/approvals.js";
 import { callBack } from "../host/callbacks.js";
@@ -95,8 +95,8 @@ export function kitOf(memory: Memory, simulation: Simulation): TestKit {
     if (key) reservations.set(key, reservationOf(runId, invocation));
     const when =
       (isReady: typeof hasEnded) =>
-      async ({ signal }: WaitOptions = {}) =>
-        runDocument(await simulation.until(runId, isReady, signal));
+      async (options: WaitOptions = {}) =>
+        runDocument(await simulation.until(runId, isReady, parse(waitOptions, options).signal));
     return { run_id: runId, created: !earlier, result: when(hasEnded), settled: when(hasSettled) };
   }
 
@@ -141,8 +141,9 @@ export function kitOf(memory: Memory, simulation: Simulation): TestKit {
         await act(() => memory.change(id, (host) => cancel(host, as, reason)));
         return show(id);
       },
-      async rollback(id, { as, signal } = {}) {
-        memory.change(id, (host) => rollBackRun(host, parse(actor, as, "as")));
+      async rollback(id, options = {}) {
+        const { as, signal } = parse(rollingBack, options);
+        memory.change(id, (host) => rollBackRun(host, as));
         return runDocument(await simulation.until(id, ({ tasks }) => tasks.length === 0, signal));
       },
     },
@@ -164,8 +165,8 @@ export function kitOf(memory: Memory, simulation: Simulation): TestKit {
               .map((effect) => effectDocument(run.id, effect)),
           ),
         ),
-      retry: (id, options) =>
-        act(() => changeRollback(id, (host, number) => retryUndo(host, number, parse(actor, options?.as, "as")))),
+      retry: (id, options = {}) =>
+        act(() => changeRollback(id, (host, number) => retryUndo(host, number, parse(acting, options).as))),
       resolve: (id, options) =>
         act(() => {
           const { as, note } = parse(resolving, options);

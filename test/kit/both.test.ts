@@ -83,6 +83,8 @@ describe.each(Object.keys(STAGES))("%s", (stage) => {
     const first = await invoq.invoke("w", { n: 1 }, { id: "a" });
     expect(await invoq.invoke("w", { n: 1 }, { id: "a" })).toMatchObject({ run_id: first.run_id, created: false });
     await expect(invoq.invoke("w", { n: 2 }, { id: "a" })).rejects.toMatchObject({ code: "conflict" });
+    await expect(first.result({ timeout: "1s" })).rejects.toThrow("there is no option 'timeout'");
+    await expect(invoq.runs.rollback(first.run_id, { by: "dana" })).rejects.toThrow("there is no option 'by'");
   });
 
   test("a deferred step needs its approvers, and a rejection undoes what came before", async () => {
