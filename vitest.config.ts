@@ -16,7 +16,7 @@ export default defineConfig({
     maxWorkers: Math.max(3, availableParallelism() - 1),
     // Loading the source anew for each file would take a tenth of the time. A test puts back what it changes.
     isolate: false,
-    unstubEnvs: true,
+    setupFiles: "test/support/each-test.ts",
     // Tests stay on loopback, and reading these certificates slows the start of every process that they spawn.
     env: { NODE_EXTRA_CA_CERTS: "" },
     testTimeout: 30_000,

@@ -283,6 +283,7 @@ test("C10: once retention has passed, keys and memory are back near the start", 
   const before = await usage();
   await world.client.invokeMany(Array(300).fill({ workflow: "w" }));
   await until(async () => (await world.client.runs.list()).length === 1);
+  await until(async () => (await world.keys("q:*:run_*")).every((key) => key.includes(parked.run_id)));
 
   const after = await usage();
   expect(after.keys - before.keys).toBeLessThan(10);
