@@ -315,7 +315,7 @@ test("a failure that comes after a person has resolved a held call holds it agai
   await world.client.rollbacks.resolve(call_id, { note: "There is no draft." });
 
   await world.client.agents.fail(call_id, { result: { side_effects: ["draft"] } }).catch(() => {});
-  expect((await world.client.inbox.list())[0].message).toContain("answered. What it did may stand");
+  expect((await world.client.inbox.list())[0].message).toContain("still at work. What it did may stand");
   expect(await world.client.rollbacks.list()).toMatchObject([{ rollback_status: "held", side_effects: ["draft"] }]);
   expect(world.outside.all("undo writer")).toEqual([]);
 });

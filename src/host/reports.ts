@@ -61,6 +61,11 @@ export function report(host: Host, { task: taskId, token, effect, outcome }: Rep
   else if (task.claim === undefined || task.claim === token) settle(host, task, token, outcome);
 }
 
+/** A repeatable effect that is broken off runs again. If its task has ended meanwhile, it may have outlived an undo. */
+export function reportBrokenOff(host: Host, { task, token, effect, outcome }: Report): void {
+  if (findTask(host, task)?.kind !== "work") reportLate(host, effect, token, outcome);
+}
+
 export function settleUnknown(host: Host, task: Running, message = "its worker was lost while it was running"): void {
   settle(host, task, null, { kind: "failure", reason: "outcome_unknown", message, retry: true, acted: true });
 }
@@ -149,10 +154,15 @@ export function reportLate(host: Host, number: number | null, token: string, out
   if (effect.undo !== null && !isLeftToPerson(effect)) {
     undoAgain(host, effect);
     if (!failed) alertLate(host, effect, "succeeded. It is being undone again", false);
-  } else if (!failed || answered || outcome.sideEffects?.length) {
+  } else if (!failed || isUndone(effect) || outcome.sideEffects?.length) {
     // Whoever dealt with it did not know of this.
     if (isUndone(effect)) setRollback(host, effect.number, { status: effect.undo ? "held" : "unavailable" });
-    alertLate(host, effect, failed ? "answered. What it did may stand" : "succeeded. What it did stands", true);
+    alertLate(
+      host,
+      effect,
+      failed ? "was still at work. What it did may stand" : "succeeded. What it did stands",
+      true,
+    );
   }
 }
 

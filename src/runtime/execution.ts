@@ -4,7 +4,7 @@ import { TOO_SLOW } from "../engine/state.js";
 import type { AgentAssignment, Assignment } from "../host/assignments.js";
 import { giveBack } from "../host/claims.js";
 import type { Host } from "../host/host.js";
-import { report, SETTLE_MS, type Failed, type Outcome, type Report } from "../host/reports.js";
+import { report, reportBrokenOff, SETTLE_MS, type Failed, type Outcome, type Report } from "../host/reports.js";
 import type { TraceParent } from "../host/spans.js";
 import { keepHandoff } from "../store/handoffs.js";
 import { LONGEST_TIMER_MS, within } from "../timing.js";
@@ -61,7 +61,10 @@ export class Execution {
     const settled = await within(why === "shutdown" ? SETTLE_ON_SHUTDOWN_MS : SETTLE_MS + 10, performed);
     const neverLeft = settled?.kind === "failure" && settled.reason === "unreachable";
     if (neverLeft && lettingGo && (await this.giveBack())) return "unfinished";
-    if (settled?.kind === "failure" && lettingGo && claim?.repeatable) return "unfinished";
+    if (settled?.kind === "failure" && lettingGo && claim?.repeatable) {
+      await this.commit((host) => reportBrokenOff(host, { outcome: settled, ...this.identity }));
+      return "unfinished";
+    }
     if (settled) {
       // A handler that throws because its worker let go has not failed: nobody knows how far it got.
       const cutShort = lettingGo && settled.kind === "failure" && settled.acted && settled.reason === "handler_error";
