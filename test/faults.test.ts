@@ -54,6 +54,38 @@ test("C2: a worker that wakes after its step has moved on is told to stop, and c
   expect(ended.result).toEqual({ look: { by: "the second" } });
 });
 
+test("C2: a worker that hears of its claim only after its lock has lapsed leaves the effect to the next delivery", async () => {
+  const world = await createWorld(paying);
+  const proxy = await startProxy(world.redisUrl);
+  const isLocked = async () => (await world.keys("q:steps:*:lock")).length > 0;
+  proxy.beforeReply(CLAIM, () => until(async () => !(await isLocked())));
+  world.outside.on("pay", async () => ({ locked: await isLocked() }));
+  await world.worker({ redis: proxy.url, lockDuration: "2s" });
+
+  const { result } = await world.run("w");
+  expect([result.pay, world.outside.log]).toEqual([{ locked: true }, ["pay", "tell"]]);
+});
+
+test("C2: an idempotent effect that a waking worker breaks off after its undo is undone again", async () => {
+  const world = await createWorld({
+    workflows: { w: { "x-on-fail": "rollback", steps: [step("book"), step("check")] } },
+    capabilities: { book: { ...UNDOABLE, idempotent: true } },
+  });
+  world.outside.hold("book");
+  world.outside.fail("check", "no");
+  const sleeper = await world.workerProcess(...QUICK);
+  const run = await world.client.invoke("w");
+  await world.outside.arrival("book");
+  sleeper.signal("SIGSTOP");
+  world.outside.on("book", {});
+  await world.worker({ lockDuration: "2s" });
+  expect((await run.result()).rollback_status).toBe("completed");
+
+  sleeper.signal("SIGCONT");
+  await world.outside.arrival("undo book", 2);
+  expect(world.outside.log).toEqual(["book", "book", "check", "undo book", "undo book"]);
+});
+
 test("C2: a delayed job that is added after its task has gone is removed again", async () => {
   const world = await createWorld({ workflows: { w: [gated("pay")] } });
   const proxy = await startProxy(world.redisUrl);

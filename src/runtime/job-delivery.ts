@@ -96,9 +96,22 @@ export class JobDelivery implements Hand {
     if (claimed === undefined && offer.claim) {
       claimed = await takeClaim(station, runId, task, { token, ...offer.claim }, brake);
     }
+    if (claimed && offer.claim && this.mayHaveLostLock) await this.renewLock();
     if (claimed) return execution(claimed.effect).run(offer, ancestry?.parent ?? null);
     if (offer.withdraw) await station.persist(offer.withdraw);
     return "finished";
+  }
+
+  /** After a pause or an outage, the job may be another worker's by now, and its effect undone before it starts. */
+  private get mayHaveLostLock(): boolean {
+    return Date.now() - (this.job.processedOn ?? 0) > this.station.equipment.lockMs / 2;
+  }
+
+  private async renewLock(): Promise<void> {
+    const { station, job, brake, carrier } = this;
+    const renew = (): Promise<number> => job.extendLock(carrier.lock, station.equipment.lockMs);
+    const renewed = await brake.unlessPulled(station.persist(({ connection }) => connection.use(renew)));
+    if (renewed === 0) brake.pull("lock_lost");
   }
 
   /** Runs the inline steps that follow, one after another. */

@@ -30,6 +30,7 @@ export interface Equipment {
   /** Those that it takes steps from. */
   queues: string[];
   maxParallel: number | null;
+  lockMs: number;
 }
 
 /** How an execution ended on this worker. */

@@ -39,6 +39,7 @@ export async function createWorker(options: WorkerOptions = {}): Promise<Worker>
     ...equipment,
     queues: settings.queues,
     maxParallel: settings.maxParallel,
+    lockMs: settings.lockDuration,
   });
   store.warn = station.warn;
   let health: Listening | undefined;

@@ -5,6 +5,9 @@ import { CONCURRENCY } from "./worker.js";
 /** The ledger sees neither a claim nor a commit. This allows for them, and for a worker's pause before it reconnects. */
 const SLACK_MS = 1000;
 
+/** How far around an effect a violation names its worker's faults. */
+const NEAR_MS = 10_000;
+
 const overlaps = (fault, from, to) => from <= fault.to + SLACK_MS && fault.from <= to + SLACK_MS;
 const wasHit = ({ pid, at, answeredAt }, faults) =>
   faults.some((fault) => fault.pids.includes(pid) && overlaps(fault, at, answeredAt));
@@ -75,15 +78,18 @@ function unexpected(account, faults) {
 
 function unknownWithoutFault(account, faults) {
   const { entries, sentAt } = account;
-  const wasInFlight = (effect) => {
+  return unknownsOf(account).flatMap((effect) => {
     const undo = entries.find(({ undoes }) => undoes === effect);
     const sent = entries.find(({ what, at }) => what === effect && at <= undo.at);
     // One that was claimed but not yet sent left no entry.
-    return sent ? wasHit(sent, faults) : faults.some((fault) => overlaps(fault, sentAt, undo.at));
-  };
-  return unknownsOf(account)
-    .filter((effect) => !wasInFlight(effect))
-    .map((effect) => `${effect} is outcome_unknown, but was in flight at no fault`);
+    if (sent ? wasHit(sent, faults) : faults.some((fault) => overlaps(fault, sentAt, undo.at))) return [];
+    return [`${effect} is outcome_unknown, but was in flight at no fault${sent ? faultsAround(sent, faults) : ""}`];
+  });
+}
+
+function faultsAround({ pid, at }, faults) {
+  const near = faults.filter(({ pids, from, to }) => pids.includes(pid) && from < at + NEAR_MS && at < to + NEAR_MS);
+  return near.map(({ kind, from, to }) => `; its worker had a ${kind} from ${from - at} to ${to - at} ms`).join("");
 }
 
 function tooManyUnknown(accounts, faults) {
