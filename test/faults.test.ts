@@ -66,6 +66,31 @@ test("C2: a worker that hears of its claim only after its lock has lapsed leaves
   expect([result.pay, world.outside.log]).toEqual([{ locked: true }, ["pay", "tell"]]);
 });
 
+test.each([
+  ["step", "steps", UNDOABLE],
+  ["run", "runs", { ...UNDOABLE, inline: true }],
+])("C2: a worker that has lost a %s's job leaves the effect of its new holder alone", async (_, queue, pay) => {
+  const world = await createWorld({ ...paying, capabilities: { pay } });
+  const release = world.outside.hold("pay");
+  const proxy = await startProxy(world.redisUrl);
+  const laggard = await world.worker({ redis: proxy.url, lockDuration: "1s", grace: "10s" });
+  await world.queue(queue).pause();
+  const run = await world.client.invoke("w");
+  await until(async () => (await world.queue(queue).getJobCountByTypes("waiting", "paused")) > 0);
+  let overtaken = false;
+  proxy.before(new RegExp(`:run:${run.run_id}`), async () => {
+    await world.worker({ lockDuration: "2s" });
+    await world.outside.arrival("pay");
+    overtaken = true;
+  });
+  await world.queue(queue).resume();
+  await until(() => overtaken);
+
+  await laggard.close();
+  release({});
+  expect([(await run.result()).status, world.outside.log]).toEqual(["completed", ["pay", "tell"]]);
+});
+
 test("C2: an idempotent effect that a waking worker breaks off after its undo is undone again", async () => {
   const world = await createWorld({
     workflows: { w: { "x-on-fail": "rollback", steps: [step("book"), step("check")] } },

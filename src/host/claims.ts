@@ -24,13 +24,17 @@ export interface Claim {
     | null;
 }
 
-/** The task's job has been delivered again, so whoever else had claimed it is lost. */
-export function takeOver(host: Host, taskId: number, token?: string): void {
+/** The task's job has been delivered again, so whoever else had claimed it is lost. False if nobody had. */
+export function takeOver(host: Host, taskId: number, token?: string): boolean {
   const task = findTask(host, taskId);
-  if (task?.kind !== "work" || task.claim === undefined || task.claim === token) return;
-  if (task.stopping || !task.repeatable) return settleUnknown(host, task);
-  delete task.claim;
-  if (task.effect !== undefined) effects.update(host.cells, task.effect, { repeated: true });
+  if (task?.kind !== "work" || task.claim === undefined || task.claim === token) return false;
+  if (task.stopping || !task.repeatable) {
+    settleUnknown(host, task);
+  } else {
+    delete task.claim;
+    if (task.effect !== undefined) effects.update(host.cells, task.effect, { repeated: true });
+  }
+  return true;
 }
 
 /** Null when the execution must not start. */

@@ -5,8 +5,10 @@ import { markUnserved, takeOver } from "../host/claims.js";
 import type { Host } from "../host/host.js";
 import type { Failed } from "../host/reports.js";
 import { findTask } from "../host/tasks.js";
+import type { Along } from "../store/commit.js";
 import { repair } from "../store/dispatch.js";
 import { taskData, type TaskData } from "../store/job-shape.js";
+import { Refused } from "../store/records.js";
 import { uniqueToken } from "../store/unique.js";
 import { undoItems } from "./fan-undo.js";
 import { handBack, putOff } from "./parking.js";
@@ -61,15 +63,24 @@ async function work(station: Station, job: Job, delivery: JobDelivery, data: Tas
   if (offer && (await delivery.perform({ ...taken, offer })) === "unfinished") await handBack(job);
 }
 
-function takeUpInRedis(station: Station, job: Job, { run, task, reads }: TaskData): Promise<Taken | null> {
+async function takeUpInRedis(station: Station, job: Job, { run, task, reads }: TaskData): Promise<Taken | null> {
   const token = uniqueToken();
+  let tookOver = false;
   const change = (host: Host): Taken | null => {
-    takeOver(host, task, token);
+    tookOver = takeOver(host, task, token);
     const taken = consider(station, host, task, token);
     if (taken && job.stalledCounter >= MAX_DELIVERIES) return { ...taken, offer: CRASHED };
     return taken && takeUp(station, host, taken);
   };
-  return station.change(run, change, { reads, forgets: true });
+  // After a pause or an outage it may be this delivery that is the lost one.
+  const along = (): Along | undefined =>
+    tookOver ? station.store.jobs.whileHeld({ queue: job.queueName, id: job.id ?? "" }, job.token ?? "") : undefined;
+  try {
+    return await station.change(run, change, { reads, along, forgets: true });
+  } catch (error) {
+    if (error instanceof Refused) return null;
+    throw error;
+  }
 }
 
 /** Puts the job off while something stands in its way. Null if its task has gone meanwhile. */

@@ -1,7 +1,7 @@
 // Brings a run's jobs in line with its record.
 import type { Host } from "../host/host.js";
 import { carrierOf, setDown } from "../host/inline.js";
-import type { Task } from "../host/run.js";
+import type { Carrier, Task } from "../host/run.js";
 import { jobIdOf, parseAddress, QUEUES, retiredJobs, runJob, taskJob } from "./job-shape.js";
 import type { Options } from "./records.js";
 import { readHead } from "./snapshot.js";
@@ -40,16 +40,17 @@ async function addJobs(store: Store, host: Host, tasks: Task[], turn?: Options["
 
 /**
  * Adds whichever jobs of these tasks are missing. An inline step whose carrier is lost gets one of its own.
- * @param own The address of the job that asks, which carries nothing at the moment.
+ * @param own The delivery that asks, which carries nothing at the moment.
  */
-export async function restoreJobs(store: Store, host: Host, tasks: Task[], own?: string): Promise<void> {
+export async function restoreJobs(store: Store, host: Host, tasks: Task[], own?: Omit<Carrier, "id">): Promise<void> {
   await addJobs(
     store,
     host,
     tasks.filter((task) => !carrierOf(task)),
   );
   for (const { id, address, lock } of tasks.flatMap((task) => carrierOf(task) ?? [])) {
-    if (address !== own && (await store.jobs.isHeld(parseAddress(address), lock))) continue;
+    const isOwn = address === own?.address && lock === own.lock;
+    if (!isOwn && (await store.jobs.isHeld(parseAddress(address), lock))) continue;
     await store.records.change(host.run.id, (latest) => setDown(latest, id));
   }
 }

@@ -1,5 +1,6 @@
 import type { JobsOptions, Queue } from "bullmq";
 import { messageOf } from "../errors.js";
+import type { Along } from "./commit.js";
 import type { Connection } from "./connection.js";
 import type { JobAddress, JobPlan } from "./job-shape.js";
 import type { Keys } from "./keys.js";
@@ -75,8 +76,17 @@ export class Jobs {
   }
 
   /** Whether the delivery with this token still has the job's lock. */
-  async isHeld({ queue, id }: JobAddress, token: string): Promise<boolean> {
-    return (await this.connection.use((redis) => redis.get(`${this.keys.queues}:${queue}:${id}:lock`))) === token;
+  async isHeld(job: JobAddress, token: string): Promise<boolean> {
+    return (await this.connection.use((redis) => redis.get(this.lockOf(job)))) === token;
+  }
+
+  /** The same, as a condition of a commit. */
+  whileHeld(job: JobAddress, token: string): Along {
+    return { guards: [{ command: ["GET", this.lockOf(job)], expected: token }], commands: [] };
+  }
+
+  private lockOf({ queue, id }: JobAddress): string {
+    return `${this.keys.queues}:${queue}:${id}:lock`;
   }
 
   /** False when a worker holds the job. */
