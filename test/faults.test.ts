@@ -187,24 +187,20 @@ test("C4: a step's job that an operator drains is added again", async () => {
   expect([job.name, (await run.result()).status, world.outside.log]).toEqual(["pay", "completed", ["pay", "tell"]]);
 });
 
-test(
-  "C5: a step that kills its worker fails after five deliveries, and other runs go on",
-  { timeout: 60_000 },
-  async () => {
-    const world = await createWorld({ workflows: { poison: [step("crash")], w: [step("look")] } });
-    world.outside.hold("crash");
-    const poison = await world.client.invoke("poison");
-    for (let delivery = 1; delivery <= 5; delivery++) {
-      const worker = await world.workerProcess(...QUICK);
-      await world.outside.arrival("crash", delivery);
-      if (delivery === 4) expect((await world.run("w")).status).toBe("completed");
-      await worker.kill();
-    }
-    await world.worker({ lockDuration: "1s" });
-    expect((await poison.result()).error.reason).toBe("worker_crashed");
-    expect(world.outside.all("crash")).toHaveLength(5);
-  },
-);
+test("C5: a step that kills its worker fails after five deliveries, and other runs go on", async () => {
+  const world = await createWorld({ workflows: { poison: [step("crash")], w: [step("look")] } });
+  world.outside.hold("crash");
+  const poison = await world.client.invoke("poison");
+  for (let delivery = 1; delivery <= 5; delivery++) {
+    const worker = await world.workerProcess(...QUICK);
+    await world.outside.arrival("crash", delivery);
+    if (delivery === 4) expect((await world.run("w")).status).toBe("completed");
+    await worker.kill();
+  }
+  await world.worker({ lockDuration: "1s" });
+  expect((await poison.result()).error.reason).toBe("worker_crashed");
+  expect(world.outside.all("crash")).toHaveLength(5);
+});
 
 test("C6: with Redis gone and a step under way, SIGTERM still ends the worker", async () => {
   const redis = await startRedis();

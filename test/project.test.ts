@@ -85,43 +85,37 @@ test("the editors' schemas take the example files, and refuse a wrong value", ()
   expect(errorsIn("approvers.json", { approvers: [{ roles: [] }] })).toContain("name");
 });
 
-test(
-  "dev is found by other commands, follows edits there and back, and outlasts a faulty one",
-  { timeout: 90_000 },
-  async () => {
-    const world = await createWorld({ workflows: { w: [step("look")] } });
-    world.env = { REDIS_URL: "", INVOQ_NAMESPACE: "" };
-    const answering = (n) =>
-      world.write("workers/handlers.mjs", `export default [{ id: "look", run: () => ({ n: ${n} }) }];`);
-    const original = textOf(world, "catalog/workflows.yaml");
-    answering(1);
-    const dev = world.spawn("dev", "--port", "0", "--namespace", "mine");
-    await until(() => dev.stdout.includes("Console") || dev.ended);
-    const edit = async (change, said = "invoq: reloaded") => {
-      const seen = dev.stderr.length;
-      change();
-      await until(() => dev.stderr.slice(seen).includes(said), said);
-      return (await world.cli("run", "w", "--wait", "--json")).json.result;
-    };
+test("dev is found by other commands, follows edits there and back, and outlasts a faulty one", async () => {
+  const world = await createWorld({ workflows: { w: [step("look")] } });
+  world.env = { REDIS_URL: "", INVOQ_NAMESPACE: "" };
+  const answering = (n) =>
+    world.write("workers/handlers.mjs", `export default [{ id: "look", run: () => ({ n: ${n} }) }];`);
+  const original = textOf(world, "catalog/workflows.yaml");
+  answering(1);
+  const dev = world.spawn("dev", "--port", "0", "--namespace", "mine");
+  await until(() => dev.stdout.includes("Console") || dev.ended);
+  const edit = async (change, said = "invoq: reloaded") => {
+    const seen = dev.stderr.length;
+    change();
+    await until(() => dev.stderr.slice(seen).includes(said), said);
+    return (await world.cli("run", "w", "--wait", "--json")).json.result;
+  };
 
-    const logging = 'export default [{ id: "look", run: (_, ctx) => ctx.log.info({ n: [1] }, "a\\u001b[2Jb") }];';
-    await edit(() => world.write("workers/handlers.mjs", logging));
-    await until(() =>
-      /^[\d:]{8} info {2}a\\u001b\[2Jb {2}run_id=run_\w+ step=look attempt=1 n=\[1\]$/m.test(dev.stderr),
-    );
+  const logging = 'export default [{ id: "look", run: (_, ctx) => ctx.log.info({ n: [1] }, "a\\u001b[2Jb") }];';
+  await edit(() => world.write("workers/handlers.mjs", logging));
+  await until(() => /^[\d:]{8} info {2}a\\u001b\[2Jb {2}run_id=run_\w+ step=look attempt=1 n=\[1\]$/m.test(dev.stderr));
 
-    expect(await edit(() => answering(2))).toEqual({ look: { n: 2 } });
-    const catalog = (text) => () => world.write("catalog/workflows.yaml", text);
-    expect(await edit(catalog(original.replace("store_as: look", "store_as: seen")))).toEqual({ seen: { n: 2 } });
-    expect(await edit(catalog("w: ["), "not reloaded")).toEqual({ seen: { n: 2 } });
-    expect(dev.stderr).toContain("workflows.yaml:1");
-    expect(await edit(catalog(original))).toEqual({ look: { n: 2 } });
-    // One that never finishes loading, and one whose worker dies.
-    const handlers = (text) => () => world.write("workers/handlers.mjs", text);
-    await edit(handlers('console.error("hanging"); await new Promise(() => {});'), "hanging");
-    expect(await edit(() => answering(3))).toEqual({ look: { n: 3 } });
-    process.kill((await world.cli("workers", "--json")).json.at(-1).pid, "SIGKILL");
-    await until(() => dev.stderr.includes("the worker has ended"));
-    expect(await dev.kill("SIGINT")).toBe(0);
-  },
-);
+  expect(await edit(() => answering(2))).toEqual({ look: { n: 2 } });
+  const catalog = (text) => () => world.write("catalog/workflows.yaml", text);
+  expect(await edit(catalog(original.replace("store_as: look", "store_as: seen")))).toEqual({ seen: { n: 2 } });
+  expect(await edit(catalog("w: ["), "not reloaded")).toEqual({ seen: { n: 2 } });
+  expect(dev.stderr).toContain("workflows.yaml:1");
+  expect(await edit(catalog(original))).toEqual({ look: { n: 2 } });
+  // One that never finishes loading, and one whose worker dies.
+  const handlers = (text) => () => world.write("workers/handlers.mjs", text);
+  await edit(handlers('console.error("hanging"); await new Promise(() => {});'), "hanging");
+  expect(await edit(() => answering(3))).toEqual({ look: { n: 3 } });
+  process.kill((await world.cli("workers", "--json")).json.at(-1).pid, "SIGKILL");
+  await until(() => dev.stderr.includes("the worker has ended"));
+  expect(await dev.kill("SIGINT")).toBe(0);
+});

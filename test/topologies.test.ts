@@ -99,34 +99,30 @@ test("with replicas, an id that is sent again never stands for a run that has be
   expect([created, run_id === lost.run_id, (await client.runs.show(run_id)).status]).toEqual([true, false, "pending"]);
 });
 
-test(
-  "a Sentinel failover under load loses no acknowledged run, and starts no effect twice",
-  { timeout: 90_000 },
-  async () => {
-    const { primary, target } = await startSentinelGroup();
-    const world = await createWorld(paying, target);
-    const client = clientOf(world, { replicas: 1 });
-    await Promise.all([1, 2].map(() => world.worker({ replicas: 1, lockDuration: "2s" })));
-    const send = (n) => until(() => client.invoke("w", { n }, { id: `n${n}` }).catch(() => null), "Redis", 60_000);
-    const sending = Promise.all(
-      [0, 1, 2, 3].map(async (lane) => {
-        const runs = [];
-        for (let n = lane; n < 100; n += 4) runs.push([n, await send(n)]);
-        return runs;
-      }),
-    );
-    await world.outside.arrival("pay", 10);
-    await primary.kill();
+test("a Sentinel failover under load loses no acknowledged run, and starts no effect twice", async () => {
+  const { primary, target } = await startSentinelGroup();
+  const world = await createWorld(paying, target);
+  const client = clientOf(world, { replicas: 1 });
+  await Promise.all([1, 2].map(() => world.worker({ replicas: 1, lockDuration: "2s" })));
+  const send = (n) => until(() => client.invoke("w", { n }, { id: `n${n}` }).catch(() => null), "Redis", 60_000);
+  const sending = Promise.all(
+    [0, 1, 2, 3].map(async (lane) => {
+      const runs = [];
+      for (let n = lane; n < 100; n += 4) runs.push([n, await send(n)]);
+      return runs;
+    }),
+  );
+  await world.outside.arrival("pay", 10);
+  await primary.kill();
 
-    const ended = await Promise.all((await sending).flat().map(async ([n, run]) => ({ n, ...(await run.result()) })));
-    const [paid, undone] = ["pay", "undo pay"].map((name) => world.outside.all(name).map(({ input }) => input.n));
-    expect(new Set(paid).size).toBe(paid.length);
-    for (const { n, status, error } of ended) {
-      if (status === "completed") expect([paid.includes(n), undone.includes(n)]).toEqual([true, false]);
-      else expect([error.reason, undone.includes(n)]).toEqual([expect.not.stringMatching("cancelled"), true]);
-    }
-  },
-);
+  const ended = await Promise.all((await sending).flat().map(async ([n, run]) => ({ n, ...(await run.result()) })));
+  const [paid, undone] = ["pay", "undo pay"].map((name) => world.outside.all(name).map(({ input }) => input.n));
+  expect(new Set(paid).size).toBe(paid.length);
+  for (const { n, status, error } of ended) {
+    if (status === "completed") expect([paid.includes(n), undone.includes(n)]).toEqual([true, false]);
+    else expect([error.reason, undone.includes(n)]).toEqual([expect.not.stringMatching("cancelled"), true]);
+  }
+});
 
 test("a namespace runs on a cluster, in the slot of one primary", async () => {
   const { nodes, target } = await startCluster();

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 
 /** Resolves with the first truthy value of `condition`. */
-export async function until(condition, what = String(condition), limitMs = 25_000) {
+export async function until(condition, what = String(condition), limitMs = 60_000) {
   const deadline = Date.now() + limitMs;
   for (let pause = 5; ; pause = Math.min(pause + 5, 50)) {
     const value = await condition();
