@@ -49,7 +49,7 @@ test("A2: of 20 processes that approve at once one wins, the rest are told who, 
   );
   expect((await world.result(run)).status).toBe("completed");
   expect(world.outside.log).toEqual(["pay"]);
-}, 90_000);
+});
 
 test("a deferred nested run defers its invoke step and what depends on it, while independent steps run ahead", async () => {
   const world = await createWorld({

@@ -64,7 +64,7 @@ test("500 invoices are chased five at a time and one per customer, through failu
   expect(headline).toBe("Sent 494 of 500 reminders.");
   expect(failures.map(numberIn).sort()).toEqual(["R-7", ...cutOff.map(({ input }) => numberIn(input.text))].sort());
   expect(world.outside.all("send-mail").at(-1).input).toEqual(summary);
-}, 90_000);
+});
 
 test("a night without invoices sends nothing, a run by hand waits for it, and the next night runs again", async () => {
   const { world, startWorker, ledger } = await createExample("invoices.yaml");

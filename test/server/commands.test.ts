@@ -71,4 +71,4 @@ test("dev prints a link that is signed in, keeps its folder to itself, and keeps
   expect(body.votes).toMatchObject([{ by: "dana", via: "http" }]);
   await until(async () => (await api.get(`/v1/runs/${body.run_id}`)).body.status === "completed");
   expect(await command.kill("SIGTERM")).toBe(0);
-}, 60_000);
+});
