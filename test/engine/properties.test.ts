@@ -90,7 +90,7 @@ test("every run ends, and one that completes leaves nothing queued or half done"
     expect(run.statuses).not.toContain("planned");
     if (!run.end.ended) expectEveryStepDone(run, game.catalog.main);
   });
-  fc.assert(ends, search(150));
+  fc.assert(ends, search(250));
   expect(
     INTERESTING.filter((state) => !reached.has(state)),
     "states that no run reached",

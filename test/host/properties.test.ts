@@ -44,7 +44,7 @@ test("whatever workers and people do, a run ends, acts once and only as approved
     const events = world.trace.map(({ kind }) => kind);
     for (const kind of [world.run.status, ...undos, ...approvals, ...events, ...simulation.seen]) reached.add(kind);
   });
-  fc.assert(keepsItsPromises, search(150));
+  fc.assert(keepsItsPromises, search(250));
 
   expect(
     INTERESTING.filter((state) => !reached.has(state)),
