@@ -314,7 +314,8 @@ test("a failure that comes after a person has resolved a held call holds it agai
   await until(async () => (await world.client.runs.showCall(call_id)).rollback_status === "held");
   await world.client.rollbacks.resolve(call_id, { note: "There is no draft." });
 
-  await world.client.agents.fail(call_id, { result: { side_effects: ["draft"] } }).catch(() => {});
+  const failing = world.client.agents.fail(call_id, { result: { side_effects: ["draft"] } });
+  await expect(failing).rejects.toMatchObject({ code: "conflict" });
   expect((await world.client.inbox.list())[0].message).toContain("still at work. What it did may stand");
   expect(await world.client.rollbacks.list()).toMatchObject([{ rollback_status: "held", side_effects: ["draft"] }]);
   expect(world.outside.all("undo writer")).toEqual([]);
