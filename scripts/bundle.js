@@ -8,10 +8,9 @@ const { dependencies } = JSON.parse(readFileSync(new URL("../package.json", impo
 /** Opening a few hundred small modules is most of the time that a short command takes. */
 export function bundleBin() {
   // What a command loads on demand stays in the library's files, and both must throw the same `InvoqError`.
-  return bundle(
-    "dist/cli/main.js",
-    ({ kind }, target) => kind === "dynamic-import" || target === resolve("dist/errors.js"),
-  );
+  // package.js finds the package by its own place in it.
+  const shared = [resolve("dist/errors.js"), resolve("dist/package.js")];
+  return bundle("dist/cli/main.js", ({ kind }, target) => kind === "dynamic-import" || shared.includes(target));
 }
 
 /** The part of the MCP SDK that is used is under a tenth of what installing it would cost every producer. */

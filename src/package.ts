@@ -2,7 +2,7 @@
 import { readFileSync } from "node:fs";
 import { z } from "zod";
 
-export const PACKAGE = new URL("../../", import.meta.url);
+export const PACKAGE = new URL("../", import.meta.url);
 
 export const manifest = z
   .object({ version: z.string(), dependencies: z.object({ zod: z.string() }) })

@@ -2,7 +2,7 @@
 import { randomUUID } from "node:crypto";
 import { messageOf } from "../errors.js";
 import type { CallOrder } from "../host/calls.js";
-import type { Failed, Outcome } from "../host/reports.js";
+import type { Failed, Outcome } from "../host/outcomes.js";
 import type { Check } from "../json-schema.js";
 import { member, type JsonObject } from "../language/json.js";
 import { toJson } from "../values.js";

@@ -1,5 +1,4 @@
 // An agent that is a tool of an MCP server. Each request has a connection of its own, and a server over stdio a process.
-import { createRequire } from "node:module";
 import {
   Client,
   isInputRequiredResult,
@@ -13,6 +12,7 @@ import { z } from "zod";
 import { messageOf } from "../errors.js";
 import { isObject, member, type Json, type JsonObject } from "../language/json.js";
 import { didYouMean } from "../language/suggest.js";
+import { manifest } from "../package.js";
 import { LONGEST_TIMER_MS, unlessAborted } from "../timing.js";
 import { bodyOf, parseText, replyOf, UnusableReply } from "./body.js";
 import type { ReachBy } from "./entry.js";
@@ -20,8 +20,6 @@ import { HttpLink, NeverConnected } from "./mcp-http.js";
 import type { Link } from "./mcp-link.js";
 import { StdioLink } from "./mcp-stdio.js";
 import type { Endpoints, Reply, Send } from "./protocol.js";
-
-const { version } = z.object({ version: z.string() }).parse(createRequire(import.meta.url)("../../package.json"));
 
 /** Some servers of the older era meet the question which era they speak with silence. */
 const STDIO_PROBE_MS = 10_000;
@@ -56,7 +54,7 @@ async function callOver(link: Link, call: ToolCall, era: "auto" | "legacy"): Pro
   // The SDK would give up after a minute. The call's own deadline comes through the signal.
   const options = { signal, timeout: LONGEST_TIMER_MS };
   const probe = link instanceof StdioLink ? { timeoutMs: STDIO_PROBE_MS } : {};
-  const client = new Client({ name: "invoq", version }, { versionNegotiation: { mode: era, probe } });
+  const client = new Client({ name: "invoq", version: manifest.version }, { versionNegotiation: { mode: era, probe } });
   let sent = false;
   try {
     // The SDK's first question does not heed the signal.

@@ -1,6 +1,6 @@
 // What a reply amounts to, whichever protocol brought it.
 import { sideEffectsIn } from "../host/calls.js";
-import type { Failed, Outcome } from "../host/reports.js";
+import type { Failed, Outcome } from "../host/outcomes.js";
 import type { Check } from "../json-schema.js";
 import { member, type Json } from "../language/json.js";
 import type { Reply } from "./protocol.js";

@@ -4,7 +4,7 @@ import type { Command } from "commander";
 import { z } from "zod";
 import { InvoqError, messageOf } from "../errors.js";
 import { define, print } from "./command.js";
-import { manifest, PACKAGE } from "./package.js";
+import { manifest, PACKAGE } from "../package.js";
 import { indent, inert } from "./terminal.js";
 
 const FILES = [

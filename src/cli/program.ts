@@ -7,7 +7,7 @@ import { addEventCommands } from "./events.js";
 import { addFleetCommands } from "./fleet.js";
 import { addInboxCommands } from "./inbox.js";
 import { addInitCommand } from "./init.js";
-import { manifest } from "./package.js";
+import { manifest } from "../package.js";
 import { addPublishCommand } from "./publish.js";
 import { addRollbackCommands } from "./rollbacks.js";
 import { addRunCommand } from "./run.js";

@@ -3,7 +3,7 @@ import { z } from "zod";
 import { InvoqError } from "../errors.js";
 import { sideEffectsIn, type Call } from "../host/calls.js";
 import type { CallDocument } from "../host/effect-documents.js";
-import type { Failed, Succeeded } from "../host/reports.js";
+import type { Failed, Succeeded } from "../host/outcomes.js";
 import { compileSchema } from "../json-schema.js";
 import type { Json } from "../language/json.js";
 import { optionsOf, parse } from "../options.js";

@@ -9,7 +9,7 @@ import type { Store } from "../store/store.js";
 import { toJson, toJsonObject } from "../values.js";
 import { Agents } from "./agents.js";
 import { callerId } from "./invoke.js";
-import { until, type WaitOptions } from "./until.js";
+import { signalOf, until, type WaitOptions } from "./until.js";
 
 export interface CallOptions {
   input?: unknown;
@@ -67,7 +67,7 @@ export async function invokeAgent(
   return {
     call_id: runId,
     run_id: runId,
-    result: (waiting) => until(store, runId, hasEnded, onlyCallOf, waiting),
+    result: async (waiting) => until(store, runId, hasEnded, onlyCallOf, signalOf(waiting)),
   };
 }
 

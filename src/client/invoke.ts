@@ -9,7 +9,7 @@ import { duration, name, optionsOf, parse, positiveDuration, type Duration } fro
 import { enqueue, findEarlier } from "../store/enqueue.js";
 import type { Store } from "../store/store.js";
 import { toJsonObject } from "../values.js";
-import { until, type WaitOptions } from "./until.js";
+import { signalOf, until, type WaitOptions } from "./until.js";
 
 export interface InvokeOptions {
   /** Makes the call idempotent: the same id with the same input gives the same run. */
@@ -54,8 +54,8 @@ export function handleOf(store: Store, runId: string, created: boolean): RunHand
   return {
     run_id: runId,
     created,
-    result: (options) => until(store, runId, hasEnded, runDocument, options),
-    settled: (options) => until(store, runId, hasSettled, runDocument, options),
+    result: async (options) => until(store, runId, hasEnded, runDocument, signalOf(options)),
+    settled: async (options) => until(store, runId, hasSettled, runDocument, signalOf(options)),
   };
 }
 

@@ -97,6 +97,6 @@ export class Runs {
     const { as, signal } = parse(rollingBack, options);
     const { runId } = await resolveRun(this.store, id);
     await this.store.records.change(runId, (host) => rollBackRun(host, as));
-    return until(this.store, runId, ({ tasks }) => tasks.length === 0, runDocument, { signal });
+    return until(this.store, runId, ({ tasks }) => tasks.length === 0, runDocument, signal);
   }
 }

@@ -14,7 +14,11 @@ export interface WaitOptions {
 }
 
 export const waiting = { signal: z.instanceof(AbortSignal).optional() };
-export const waitOptions = optionsOf(waiting);
+const waitOptions = optionsOf(waiting);
+
+export function signalOf(options: WaitOptions = {}): AbortSignal | undefined {
+  return parse(waitOptions, options).signal;
+}
 
 const RETRY_MS = 1000;
 /** How long after a deadline to look, to be sure that it has passed. */
@@ -26,9 +30,8 @@ export async function until<Result>(
   runId: string,
   isReady: (run: Run) => boolean,
   look: (host: Host) => Result,
-  options: WaitOptions = {},
+  signal: AbortSignal | undefined,
 ): Promise<Result> {
-  const { signal } = parse(waitOptions, options);
   let news = 0;
   let wake = (): void => undefined;
   const hear = (): void => {

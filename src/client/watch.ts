@@ -42,7 +42,7 @@ export async function watch(
   try {
     read();
     const isOver = end === "settled" ? hasSettled : hasEnded;
-    const run = await until(store, runId, isOver, runDocument, { signal });
+    const run = await until(store, runId, isOver, runDocument, signal);
     read();
     await reading;
     return run;

@@ -9,7 +9,7 @@ import { failRestore, finishRollback, markCheckpoint } from "./checkpoints.js";
 import type { Host } from "./host.js";
 import { writeAudit } from "./perform.js";
 import { answerRecheck, sourceStepOf } from "./recheck.js";
-import type { Failed } from "./reports.js";
+import type { Failed } from "./outcomes.js";
 import type { Duty } from "./run.js";
 
 export function answerSuccess(host: Host, duty: Duty, at: At, output: Json): void {

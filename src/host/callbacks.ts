@@ -3,7 +3,9 @@ import { InvoqError } from "../errors.js";
 import { equal, isObject } from "../language/json.js";
 import { calls, type Call } from "./calls.js";
 import type { Host } from "./host.js";
-import { reportLate, settle, type Failed, type Succeeded } from "./reports.js";
+import { reportLate } from "./late-reports.js";
+import type { Failed, Succeeded } from "./outcomes.js";
+import { settle } from "./reports.js";
 import { stepOf } from "./tasks.js";
 import { deliverEvent } from "./waits.js";
 

@@ -4,7 +4,7 @@ import { note, type At } from "../engine/machine.js";
 import { InvoqError } from "../errors.js";
 import type { Json, JsonObject } from "../language/json.js";
 import { calls, type Call } from "./calls.js";
-import { beginEffect, effects, type UndoPolicy } from "./effects.js";
+import { addSideEffects, beginEffect, effects, type UndoPolicy } from "./effects.js";
 import type { Host } from "./host.js";
 import { post } from "./inbox.js";
 import { settleUnknown } from "./reports.js";
@@ -102,10 +102,9 @@ export function recordSideEffect(host: Host, taskId: number, token: string, posi
   const task = heldTask(host, taskId, token);
   if (!task) throw new InvoqError("conflict", "this step has been stopped, and must not act");
   if (task.effect === undefined) throw new InvoqError("conflict", NOT_AN_EFFECT);
-  const { sideEffects } = effects.get(host.cells, task.effect);
   if (task.recorded?.token === token && task.recorded.count > position) return;
   task.recorded = { token, count: position + 1 };
-  effects.update(host.cells, task.effect, { sideEffects: [...sideEffects, entry] });
+  addSideEffects(host.cells, task.effect, [entry]);
 }
 
 export const NOT_AN_EFFECT = "only an effect can record one; declare the capability with mutation: true";

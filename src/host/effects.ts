@@ -1,5 +1,5 @@
 // The effect log: everything that a run has begun to do to the world, nested runs included, in the order it began.
-import { Table } from "../engine/cells.js";
+import { Table, type Cells } from "../engine/cells.js";
 import type { At } from "../engine/machine.js";
 import { routeOf } from "../engine/reuse.js";
 import type { Region, Trail } from "../engine/state.js";
@@ -119,4 +119,9 @@ export function undoableIn(host: Host, region: Region): Effect[] {
 
 export function nameOf({ path, step, agent }: Effect): string {
   return path.length === 0 ? `the call to agent '${agent ?? ""}'` : `step '${[...path, step].join(" > ")}'`;
+}
+
+export function addSideEffects(cells: Cells, number: number, added: Json[] = []): void {
+  if (added.length === 0) return;
+  effects.update(cells, number, { sideEffects: [...effects.get(cells, number).sideEffects, ...added] });
 }

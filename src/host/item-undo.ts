@@ -4,7 +4,7 @@ import { hasActed, itemIdOf } from "./fans.js";
 import type { Host } from "./host.js";
 import { acknowledge, messages } from "./inbox.js";
 import { rollBackRun } from "./lifecycle.js";
-import type { Failed, Succeeded } from "./reports.js";
+import type { Failed, Succeeded } from "./outcomes.js";
 import { undoFailure } from "./unwind.js";
 
 export type Items = NonNullable<Effect["items"]>;

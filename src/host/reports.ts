@@ -1,47 +1,19 @@
 // What became of an execution, told by its worker, or concluded by the host when no word comes.
 import type { At } from "../engine/machine.js";
 import { TOO_SLOW } from "../engine/state.js";
-import type { Json } from "../language/json.js";
 import { answerFailure, answerSuccess } from "./answers.js";
 import { announceHandoff, calls, delegationOf, failCall, succeedCall } from "./calls.js";
-import { effectOutputs, effects, isUndone, nameOf, type Effect } from "./effects.js";
+import { addSideEffects, effectOutputs, effects } from "./effects.js";
 import type { Host } from "./host.js";
-import { post } from "./inbox.js";
+import { reportLate } from "./late-reports.js";
+import { isUnknown, type Accepted, type Failed, type Outcome, type Succeeded } from "./outcomes.js";
 import type { CallbackTask, WorkTask } from "./run.js";
 import { findTask, newTask, removeTask, stepOf } from "./tasks.js";
-import { isLeftToPerson, reportUndo, setRollback, undoAgain } from "./undo.js";
+import { reportUndo } from "./undo.js";
 import { awaitEvent } from "./waits.js";
 
 /** How long an undo waits for a handler that was told to stop. */
 export const SETTLE_MS = 5000;
-
-interface Aside {
-  sideEffects?: Json[];
-  handoff?: string;
-  /** Of an undo: see `reportUndo`. */
-  partly?: boolean;
-}
-
-export interface Succeeded extends Aside {
-  kind: "success";
-  output: Json;
-}
-
-export interface Failed extends Aside {
-  kind: "failure";
-  reason: string;
-  message: string;
-  /** False when another attempt would be pointless. */
-  retry: boolean;
-  /** False when it is certain that nothing happened. */
-  acted: boolean;
-  output?: Json;
-  /** For the log only. */
-  stack?: string[] | undefined;
-}
-
-/** `accepted`: the agent has taken the call, and its result comes later. */
-export type Outcome = Succeeded | Failed | (Aside & { kind: "accepted"; output: Json });
 
 export interface Report {
   task: number;
@@ -62,8 +34,8 @@ export function report(host: Host, { task: taskId, token, effect, outcome }: Rep
 }
 
 /** A repeatable effect that is broken off runs again. If its task has ended meanwhile, it may have outlived an undo. */
-export function reportBrokenOff(host: Host, { task, token, effect, outcome }: Report): void {
-  if (findTask(host, task)?.kind !== "work") reportLate(host, effect, token, outcome);
+export function reportBrokenOff(host: Host, told: Report): void {
+  if (!findTask(host, told.task)) report(host, told);
 }
 
 export function settleUnknown(host: Host, task: Running, message = "its worker was lost while it was running"): void {
@@ -91,10 +63,10 @@ export function settle(host: Host, task: Running, token: string | null, told: Ou
 }
 
 /** The call stays open, and keeps its place with the agent, until its result comes or its step gives up. */
-function awaitCallback(host: Host, task: Running, at: At, accepted: Aside & { output: Json }): void {
+function awaitCallback(host: Host, task: Running, at: At, accepted: Accepted): void {
   const callback: CallbackTask = { ...task, id: newTask(host, task.step).id, kind: "callback" };
   host.run.tasks.push(callback);
-  if (task.effect !== undefined) addSideEffects(host, task.effect, accepted);
+  if (task.effect !== undefined) addSideEffects(host.cells, task.effect, accepted.sideEffects);
   if (!at.step.wait || task.call === undefined) return;
   answerSuccess(host, task.duty, at, delegationOf(calls.get(host.cells, task.call), accepted.output));
   const { pending } = at.pass;
@@ -111,13 +83,6 @@ function stopError(code: "timeout" | "cancelled"): { code: string; message: stri
   return { code, message: code === "timeout" ? TOO_SLOW : "it was cancelled" };
 }
 
-function addSideEffects({ cells }: Host, number: number, { sideEffects = [] }: Aside): void {
-  if (sideEffects.length === 0) return;
-  effects.update(cells, number, { sideEffects: [...effects.get(cells, number).sideEffects, ...sideEffects] });
-}
-
-const NO_WORD = new Set(["outcome_unknown", "timeout", "cancelled"]);
-
 function logOutcome(
   host: Host,
   number: number,
@@ -127,53 +92,10 @@ function logOutcome(
 ): void {
   const { cells } = host;
   const untouched = told.kind === "failure" && !told.acted && !effects.get(cells, number).repeated;
-  const outcome =
-    told.kind === "success" ? "succeeded" : untouched ? "none" : NO_WORD.has(told.reason) ? "unknown" : "failed";
+  const outcome = told.kind === "success" ? "succeeded" : untouched ? "none" : isUnknown(told) ? "unknown" : "failed";
   effects.update(cells, number, { outcome, error, reportedBy: token });
-  addSideEffects(host, number, told);
+  addSideEffects(cells, number, told.sideEffects);
   if (told.output !== undefined) effectOutputs.set(cells, number, told.output);
-}
-
-/** The execution outlived the wait for it, so it may have acted after its undo. */
-export function reportLate(host: Host, number: number | null, token: string, outcome: Outcome): void {
-  const effect = number === null ? undefined : effects.get(host.cells, number);
-  if (!effect?.rollback || effect.outcome === "none") return;
-  if (outcome.kind === "failure" && !outcome.acted) return;
-  const failed = outcome.kind !== "success";
-  // Any answer is news after none, since an agent can act and still answer with an error.
-  const answered = effect.outcome === "unknown" && !(outcome.kind === "failure" && NO_WORD.has(outcome.reason));
-  if (effect.reportedBy === token && !answered && (failed || effect.outcome === "succeeded")) return;
-
-  const known = !failed ? "succeeded" : answered ? "failed" : effect.outcome;
-  effects.update(host.cells, effect.number, { reportedBy: token, outcome: known });
-  addSideEffects(host, effect.number, outcome);
-  if (outcome.output !== undefined && !(failed && known === "succeeded"))
-    effectOutputs.set(host.cells, effect.number, outcome.output);
-  if (!failed) host.machine.note("late_success", effect.frame, effect.step);
-
-  if (effect.undo !== null && !isLeftToPerson(effect)) {
-    undoAgain(host, effect);
-    if (!failed) alertLate(host, effect, "succeeded. It is being undone again", false);
-  } else if (!failed || isUndone(effect) || outcome.sideEffects?.length) {
-    // Whoever dealt with it did not know of this.
-    if (isUndone(effect)) setRollback(host, effect.number, { status: effect.undo ? "held" : "unavailable" });
-    alertLate(
-      host,
-      effect,
-      failed ? "was still at work. What it did may stand" : "succeeded. What it did stands",
-      true,
-    );
-  }
-}
-
-function alertLate(host: Host, effect: Effect, news: string, needsPerson: boolean): void {
-  post(host, {
-    kind: "alert",
-    severity: "error",
-    source: effect.call === null ? "run" : "agent-invoke",
-    message: `After it had been given up, ${nameOf(effect)} ${news}.`,
-    needs_person: needsPerson,
-  });
 }
 
 /** The engine no longer waits for the task. An effect in flight is given time to stop; anything else just goes. */

@@ -45,12 +45,16 @@ interface Queued {
   unserved?: string;
 }
 
-/** The delivery of a job that runs an inline step. */
-export interface Carrier {
-  id: string;
-  /** Where the job is, and the token of its lock, which BullMQ may pass on to other deliveries. */
+/** Whoever was given a job: where the job is, and the token of its lock. */
+export interface Holder {
   address: string;
   lock: string;
+}
+
+/** The delivery of a job that runs an inline step. */
+export interface Carrier extends Holder {
+  /** Of its own, since BullMQ may pass a lock's token on to other deliveries. */
+  id: string;
 }
 
 export type WorkTask = TaskBase & Execution & Queued & { kind: "work"; inline?: true; carrier?: Carrier };

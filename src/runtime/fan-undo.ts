@@ -3,7 +3,7 @@ import type { Job } from "bullmq";
 import { z } from "zod";
 import { unlessGone } from "../errors.js";
 import { itemsToUndo, NO_PROGRESS, progressAfter, rollBackItem, type Items } from "../host/item-undo.js";
-import type { Failed, Succeeded } from "../host/reports.js";
+import type { Failed, Succeeded } from "../host/outcomes.js";
 import { putOff } from "./parking.js";
 import type { Station } from "./station.js";
 

@@ -3,7 +3,7 @@ import { z } from "zod";
 import { NEVER_COMPENSATED } from "../engine/program.js";
 import { framesOf, InvoqError, messageOf } from "../errors.js";
 import type { HandlerAssignment, MandateAssignment, UndoAssignment } from "../host/assignments.js";
-import type { Failed, Outcome } from "../host/reports.js";
+import type { Failed, Outcome } from "../host/outcomes.js";
 import type { Json } from "../language/json.js";
 import { providerFor } from "../language/providers.js";
 import { describeIssues, stepError } from "../options.js";

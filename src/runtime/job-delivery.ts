@@ -2,7 +2,7 @@
 import type { Job } from "bullmq";
 import type { Host } from "../host/host.js";
 import { carriedBy, reachedInline, setDown } from "../host/inline.js";
-import { addressOfJob, QUEUES } from "../store/job-shape.js";
+import { holderOf, QUEUES } from "../store/job-shape.js";
 import type { Carrier, WorkTask } from "../host/run.js";
 import { uniqueToken } from "../store/unique.js";
 import { Brake } from "./brake.js";
@@ -30,7 +30,7 @@ export class JobDelivery implements Hand {
     public task: number | null,
     private readonly since = station.store.clock.now(),
   ) {
-    this.carrier = { id: uniqueToken(), address: addressOfJob(job), lock: job.token ?? "" };
+    this.carrier = { id: uniqueToken(), ...holderOf(job) };
     station.hands.add(this);
   }
 

@@ -2,7 +2,7 @@
 import type { CallOutcome } from "../agents/agent.js";
 import type { Safety } from "../host/assignments.js";
 import type { Claim } from "../host/claims.js";
-import type { Failed, Succeeded } from "../host/reports.js";
+import type { Failed, Succeeded } from "../host/outcomes.js";
 import type { Store } from "../store/store.js";
 import type { Tools } from "./tools.js";
 

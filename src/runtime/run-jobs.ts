@@ -8,7 +8,7 @@ import { carrierOf } from "../host/inline.js";
 import { start } from "../host/lifecycle.js";
 import { isClosed, type Task } from "../host/run.js";
 import { restoreJobs } from "../store/dispatch.js";
-import { delayUntil, frameData, addressOfJob, parseAddress } from "../store/job-shape.js";
+import { delayUntil, frameData, holderOf } from "../store/job-shape.js";
 import { putOff, waitForChildren } from "./parking.js";
 import type { Station } from "./station.js";
 import { JobDelivery } from "./job-delivery.js";
@@ -21,7 +21,7 @@ export async function processRun(station: Station, job: Job): Promise<void> {
   const known = store.recent.peek(runId);
   if (known && isClosed(known.run)) return void store.recent.take(runId);
 
-  const own = { address: addressOfJob(job), lock: job.token ?? "" };
+  const own = holderOf(job);
   for (let round = 0; ; round++) {
     const { host, started, leftNothing } = await startIfPending(station, job, runId);
     const { run, now } = host;
@@ -36,7 +36,7 @@ export async function processRun(station: Station, job: Job): Promise<void> {
     await waitForChildren(job);
     if (round < 3) continue;
     // Without children, BullMQ does not say that the job has gone to another worker.
-    if (!(await store.jobs.isHeld(parseAddress(own.address), own.lock))) return;
+    if (!(await store.jobs.isHeldBy(own))) return;
     await sleep(100);
   }
 }

@@ -7,7 +7,7 @@ import { InvoqError, messageOf } from "../errors.js";
 import type { Assignment } from "../host/assignments.js";
 import type { Catalog } from "../host/catalog.js";
 import type { Host } from "../host/host.js";
-import type { Outcome } from "../host/reports.js";
+import type { Outcome } from "../host/outcomes.js";
 import type { Options } from "../store/records.js";
 import type { Store } from "../store/store.js";
 import { Backlog } from "./backlog.js";

@@ -3,11 +3,11 @@ import type { Job } from "bullmq";
 import { refusal } from "../agents/agent.js";
 import { markUnserved, takeOver } from "../host/claims.js";
 import type { Host } from "../host/host.js";
-import type { Failed } from "../host/reports.js";
+import type { Failed } from "../host/outcomes.js";
 import { findTask } from "../host/tasks.js";
 import type { Along } from "../store/commit.js";
 import { repair } from "../store/dispatch.js";
-import { taskData, type TaskData } from "../store/job-shape.js";
+import { holderOf, taskData, type TaskData } from "../store/job-shape.js";
 import { Refused } from "../store/records.js";
 import { uniqueToken } from "../store/unique.js";
 import { undoItems } from "./fan-undo.js";
@@ -73,8 +73,7 @@ async function takeUpInRedis(station: Station, job: Job, { run, task, reads }: T
     return taken && takeUp(station, host, taken);
   };
   // After a pause or an outage it may be this delivery that is the lost one.
-  const along = (): Along | undefined =>
-    tookOver ? station.store.jobs.whileHeld({ queue: job.queueName, id: job.id ?? "" }, job.token ?? "") : undefined;
+  const along = (): Along | undefined => (tookOver ? station.store.jobs.whileHeldBy(holderOf(job)) : undefined);
   try {
     return await station.change(run, change, { reads, along, forgets: true });
   } catch (error) {

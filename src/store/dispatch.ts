@@ -1,8 +1,8 @@
 // Brings a run's jobs in line with its record.
 import type { Host } from "../host/host.js";
 import { carrierOf, setDown } from "../host/inline.js";
-import type { Carrier, Task } from "../host/run.js";
-import { jobIdOf, parseAddress, QUEUES, retiredJobs, runJob, taskJob } from "./job-shape.js";
+import type { Holder, Task } from "../host/run.js";
+import { jobIdOf, QUEUES, retiredJobs, runJob, taskJob } from "./job-shape.js";
 import type { Options } from "./records.js";
 import { readHead } from "./snapshot.js";
 import type { Store } from "./store.js";
@@ -42,16 +42,16 @@ async function addJobs(store: Store, host: Host, tasks: Task[], turn?: Options["
  * Adds whichever jobs of these tasks are missing. An inline step whose carrier is lost gets one of its own.
  * @param own The delivery that asks, which carries nothing at the moment.
  */
-export async function restoreJobs(store: Store, host: Host, tasks: Task[], own?: Omit<Carrier, "id">): Promise<void> {
+export async function restoreJobs(store: Store, host: Host, tasks: Task[], own?: Holder): Promise<void> {
   await addJobs(
     store,
     host,
     tasks.filter((task) => !carrierOf(task)),
   );
-  for (const { id, address, lock } of tasks.flatMap((task) => carrierOf(task) ?? [])) {
-    const isOwn = address === own?.address && lock === own.lock;
-    if (!isOwn && (await store.jobs.isHeld(parseAddress(address), lock))) continue;
-    await store.records.change(host.run.id, (latest) => setDown(latest, id));
+  for (const carrier of tasks.flatMap((task) => carrierOf(task) ?? [])) {
+    const isOwn = carrier.address === own?.address && carrier.lock === own.lock;
+    if (!isOwn && (await store.jobs.isHeldBy(carrier))) continue;
+    await store.records.change(host.run.id, (latest) => setDown(latest, carrier.id));
   }
 }
 

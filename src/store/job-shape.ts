@@ -6,7 +6,7 @@ import { ROOT_FRAME, stepInputs } from "../engine/state.js";
 import { DEFAULT_QUEUE } from "../host/catalog.js";
 import type { Host } from "../host/host.js";
 import { carrierOf } from "../host/inline.js";
-import type { Run, Task } from "../host/run.js";
+import type { Holder, Run, Task } from "../host/run.js";
 import { stepOf } from "../host/tasks.js";
 import { ringAt } from "../host/transition.js";
 
@@ -69,8 +69,8 @@ export function addressOf({ queue, id }: JobAddress): string {
   return `${queue}/${id}`;
 }
 
-export function addressOfJob({ queueName, id = "" }: Job): string {
-  return addressOf({ queue: queueName, id });
+export function holderOf({ queueName, id = "", token = "" }: Job): Holder {
+  return { address: addressOf({ queue: queueName, id }), lock: token };
 }
 
 export function parseAddress(address: string): JobAddress {

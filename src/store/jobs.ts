@@ -1,8 +1,9 @@
 import type { JobsOptions, Queue } from "bullmq";
 import { messageOf } from "../errors.js";
+import type { Holder } from "../host/run.js";
 import type { Along } from "./commit.js";
 import type { Connection } from "./connection.js";
-import type { JobAddress, JobPlan } from "./job-shape.js";
+import { parseAddress, type JobAddress, type JobPlan } from "./job-shape.js";
 import type { Keys } from "./keys.js";
 import { repeatStrategy } from "./schedulers.js";
 
@@ -75,17 +76,18 @@ export class Jobs {
     return { jobId: id, delay: delayMs, lifo, removeOnComplete: true, removeOnFail: true, ...child };
   }
 
-  /** Whether the delivery with this token still has the job's lock. */
-  async isHeld(job: JobAddress, token: string): Promise<boolean> {
-    return (await this.connection.use((redis) => redis.get(this.lockOf(job)))) === token;
+  /** Whether it still has the job's lock. */
+  async isHeldBy({ address, lock }: Holder): Promise<boolean> {
+    return (await this.connection.use((redis) => redis.get(this.lockOf(address)))) === lock;
   }
 
   /** The same, as a condition of a commit. */
-  whileHeld(job: JobAddress, token: string): Along {
-    return { guards: [{ command: ["GET", this.lockOf(job)], expected: token }], commands: [] };
+  whileHeldBy({ address, lock }: Holder): Along {
+    return { guards: [{ command: ["GET", this.lockOf(address)], expected: lock }], commands: [] };
   }
 
-  private lockOf({ queue, id }: JobAddress): string {
+  private lockOf(address: string): string {
+    const { queue, id } = parseAddress(address);
     return `${this.keys.queues}:${queue}:${id}:lock`;
   }
 

@@ -10,7 +10,7 @@ import { cancelling, rollingBack } from "../client/runs.js";
 import { acting } from "../client/shapes.js";
 import { traceDocuments } from "../client/trace.js";
 import type { InvokeArguments, RunOf, WorkflowName } from "../client/typed.js";
-import { waitOptions, type WaitOptions } from "../client/until.js";
+import { signalOf, type WaitOptions } from "../client/until.js";
 import { InvoqError } from "../errors.js";
 import { approvals, type Approval } from "../host/approvals.js";
 import { callBack } from "../host/callbacks.js";
@@ -93,10 +93,8 @@ export function kitOf(memory: Memory, simulation: Simulation): TestKit {
     const runId = earlier ? runReserved(earlier, invocation) : newRunId();
     if (!earlier) memory.create(runId, invocation);
     if (key) reservations.set(key, reservationOf(runId, invocation));
-    const when =
-      (isReady: typeof hasEnded) =>
-      async (options: WaitOptions = {}) =>
-        runDocument(await simulation.until(runId, isReady, parse(waitOptions, options).signal));
+    const when = (isReady: typeof hasEnded) => async (options?: WaitOptions) =>
+      runDocument(await simulation.until(runId, isReady, signalOf(options)));
     return { run_id: runId, created: !earlier, result: when(hasEnded), settled: when(hasSettled) };
   }
 
