@@ -1,5 +1,12 @@
-// A namespace as plain Redis commands, which any version of Redis can play back.
+// A namespace as plain Redis commands, which any version of Redis can play back. What a release stored opens in every
+// later one, so a released format's data sets are never saved again.
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { FORMAT } from "../../src/store/keys.js";
+
 const NAMESPACE = "NAMESPACE";
+const DAY_MS = 86_400_000;
+
+const fileOf = (format, name) => new URL(`${format}/${name}.jsonl`, import.meta.url);
 
 const READERS = {
   string: async (redis, key) => [["SET", key, await redis.get(key)]],
@@ -10,18 +17,22 @@ const READERS = {
   stream: async (redis, key) => (await redis.xrange(key, "-", "+")).map(([id, fields]) => ["XADD", key, id, ...fields]),
 };
 
-/** One command a line. It leaves out what would have expired, and what only says who was alive. */
-export async function save(world) {
+/** One command a line. It leaves out what would soon have expired, and what only says who was alive. */
+export async function save(world, dataset) {
   const { redis, prefix, namespace } = world;
   const commands = [];
   for (const name of await world.keys()) {
     const key = `${prefix}:${name}`;
-    if (/^worker|:events$/.test(name) || (await redis.pttl(key)) !== -1) continue;
+    const ttl = await redis.pttl(key);
+    if (/^worker|:events$/.test(name) || (ttl !== -1 && ttl <= DAY_MS)) continue;
     commands.push(...(await READERS[await redis.type(key)](redis, key)));
   }
-  return commands.map((command) => `${JSON.stringify(command).replaceAll(namespace, NAMESPACE)}\n`).join("");
+  const lines = commands.map((command) => `${JSON.stringify(command).replaceAll(namespace, NAMESPACE)}\n`);
+  mkdirSync(new URL(".", fileOf(FORMAT, dataset)), { recursive: true });
+  writeFileSync(fileOf(FORMAT, dataset), lines.join(""));
 }
 
-export async function load({ redis, namespace }, text) {
+export async function load({ redis, namespace }, format, dataset) {
+  const text = readFileSync(fileOf(format, dataset), "utf8");
   for (const line of text.replaceAll(NAMESPACE, namespace).trim().split("\n")) await redis.call(...JSON.parse(line));
 }

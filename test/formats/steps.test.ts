@@ -1,12 +1,9 @@
-// What a release stored opens in every later one. A released format's data set is never saved again.
-import { readFileSync, writeFileSync } from "node:fs";
+// Stored runs that were finished, mid-step, parked and mid-rollback.
 import { expect, test } from "vitest";
 import { FORMAT } from "../../src/store/keys.js";
 import { deferred, invoke, step, UNDOABLE } from "../support/steps.js";
 import { createWorld } from "../support/world.js";
 import { load, save } from "./dataset.js";
-
-const fileOf = (format) => new URL(`${format}.jsonl`, import.meta.url);
 
 const project = {
   workflows: {
@@ -32,13 +29,13 @@ test.runIf(process.env.SAVE_FORMAT)("saves a data set of the current format", as
   for (const name of ["mid_step", "mid_effect", "mid_rollback"]) await world.client.invoke(name, {}, { id: name });
   for (const name of held) await world.outside.arrival(name);
   await worker.kill();
-  writeFileSync(fileOf(FORMAT), await save(world));
+  await save(world, "steps");
   expect(await world.client.runs.list()).toHaveLength(7);
 });
 
 test("runs that were stored in format 1 go on to their ends", async () => {
   const world = await createWorld(project);
-  await load(world, readFileSync(fileOf(1), "utf8"));
+  await load(world, 1, "steps");
   await world.worker({ lockDuration: "2s", retention: "36500d" });
   await world.approve();
   await world.approve();
@@ -50,6 +47,17 @@ test("runs that were stored in format 1 go on to their ends", async () => {
   expect(await end("parked")).toMatchObject({ result: { item: { result: { completed: 2 } } } });
   expect(await end("mid_rollback")).toMatchObject({ status: "failed", rollback_status: "completed" });
   expect(world.outside.log.sort()).toEqual(["look", "refund", "refund", "undo book", "undo ship"]);
+});
+
+test("the audit log and the traces of format 1 can be read", async () => {
+  const world = await createWorld(project);
+  await load(world, 1, "steps");
+
+  const audited = [];
+  for await (const entry of world.client.audit.export()) audited.push(entry);
+  expect(audited).toMatchObject([{ type: "approval.requested", step: "refund" }]);
+  const { run_id } = await world.client.invoke("finished", {}, { id: "finished" });
+  expect(await world.client.runs.trace(run_id)).toContainEqual(expect.objectContaining({ step: "pay" }));
 });
 
 test("a worker and a client refuse a later format", async () => {
