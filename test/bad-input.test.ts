@@ -4,7 +4,7 @@ import { once } from "node:events";
 import { closeSync, existsSync, openSync } from "node:fs";
 import { createServer } from "node:net";
 import { createClient, publish } from "invoq";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { delegate, gated, step } from "./support/steps.js";
 import { BIN, createWorld } from "./support/world.js";
 
@@ -67,6 +67,23 @@ test.each([
   world.write(file, content);
   expectOneLine(await world.cli("worker"), 1, text);
   expect(await world.keys()).toEqual([]);
+});
+
+test.each([
+  [{ lockDuration: "0s" }, {}, "lockDuration: must be from 200ms to 1d"],
+  [{ lockDuration: "200d" }, {}, "lockDuration: must be from 200ms to 1d"],
+  [{ queues: [] }, {}, "queues: name at least one queue"],
+  [{}, { INVOQ_REPLICAS: "x" }, "replicas (INVOQ_REPLICAS): give a whole number, from 0 up"],
+  [{}, { INVOQ_REPLICAS: "-1" }, "replicas (INVOQ_REPLICAS): give a whole number, from 0 up"],
+  [
+    { logger: undefined },
+    { LOG_LEVEL: "loud" },
+    "LOG_LEVEL: give one of trace, debug, info, warn, error, fatal, silent",
+  ],
+])("a worker refuses the options %j with the variables %j", async (options, variables, message) => {
+  const world = await createWorld({ workflows });
+  for (const [name, value] of Object.entries(variables)) vi.stubEnv(name, value);
+  await expect(world.worker(options)).rejects.toMatchObject({ code: "invalid_input", message });
 });
 
 test.each([[["run", "refund"]], [["approvals", "list"]], [["worker"]]])(

@@ -2,6 +2,7 @@
 import { pino, type Logger } from "pino";
 import { z } from "zod";
 import type { Json } from "../language/json.js";
+import { logLevel } from "../log-level.js";
 import { inert, inertJson } from "./terminal.js";
 
 const entry = z.record(z.string(), z.json());
@@ -9,7 +10,7 @@ const entry = z.record(z.string(), z.json());
 export function devLogger(): Logger {
   const formatters = { level: (level: string) => ({ level }) };
   const write = (json: string): void => console.error(lineOf(entry.parse(JSON.parse(json))));
-  return pino({ level: process.env.LOG_LEVEL ?? "info", base: null, timestamp: false, formatters }, { write });
+  return pino({ level: logLevel(), base: null, timestamp: false, formatters }, { write });
 }
 
 function lineOf({ level = "", msg = "", ...labels }: Record<string, Json>): string {

@@ -10,7 +10,7 @@ export interface WorkerOptions extends StoreOptions, ProjectOptions {
   concurrency?: number | undefined;
   /** Default: `["default"]`. */
   queues?: string[] | undefined;
-  /** How long a silent worker keeps its steps. Default: `15s`. */
+  /** How long a silent worker keeps its steps, from `200ms` to `1d`. Default: `15s`. */
   lockDuration?: Duration | undefined;
   /** How long `close` waits for running steps. Default: `30s`. */
   grace?: Duration | undefined;
@@ -30,15 +30,17 @@ export interface WorkerOptions extends StoreOptions, ProjectOptions {
   logger?: Logger | undefined;
 }
 
+const DAY_MS = 86_400_000;
+
 export const settingsSchema = optionsOf({
   ...storeOptions,
   ...projectOptions,
   logger: passedOn,
   concurrency: z.int().min(1).default(50),
-  queues: z.array(queueName).min(1).default([DEFAULT_QUEUE]),
-  lockDuration: positiveDuration.refine((ms) => ms >= 200, "must be at least 200ms").default(15_000),
+  queues: z.array(queueName).min(1, "name at least one queue").default([DEFAULT_QUEUE]),
+  lockDuration: duration.refine((ms) => ms >= 200 && ms <= DAY_MS, "must be from 200ms to 1d").default(15_000),
   grace: duration.default(30_000),
-  retention: positiveDuration.default(7 * 86_400_000),
+  retention: positiveDuration.default(7 * DAY_MS),
   maxParallel: z.int().min(1).nullable().default(null),
   artifacts: z.string().min(1).optional(),
   allowEviction: z.boolean().default(false),

@@ -1,6 +1,7 @@
 import { pino } from "pino";
 import { formatInOneLine } from "../language/diagnostic.js";
 import type { Listening } from "../listen.js";
+import { logLevel } from "../log-level.js";
 import { parse } from "../options.js";
 import { versionOf } from "../store/catalogs.js";
 import { Store } from "../store/store.js";
@@ -26,7 +27,7 @@ export async function createWorker(options: WorkerOptions = {}): Promise<Worker>
   const settings = parse(settingsSchema, options);
   const project = await readProject(options, settings.queues);
   requireValid(project);
-  const log = options.logger ?? pino({ level: process.env.LOG_LEVEL ?? "info" }, process.stderr);
+  const log = options.logger ?? pino({ level: logLevel() }, process.stderr);
   for (const diagnostic of project.diagnostics) log.warn(formatInOneLine(diagnostic));
 
   const { diagnostics, declarations, ...equipment } = project;

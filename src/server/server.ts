@@ -2,6 +2,7 @@ import { pino, type Logger } from "pino";
 import { z } from "zod";
 import { Client, type ClientOptions } from "../client/client.js";
 import { listen } from "../listen.js";
+import { logLevel } from "../log-level.js";
 import { name, parse } from "../options.js";
 import { createApp } from "./app.js";
 
@@ -27,7 +28,7 @@ const settings = z.object({ port: z.int().min(0).max(65_535).default(7470), host
 /** Starts whether or not Redis answers: until it does, requests get a 503. */
 export async function startServer(options: ServerOptions = {}): Promise<Server> {
   const { port, host } = parse(settings, options);
-  const log = options.logger ?? pino({ level: process.env.LOG_LEVEL ?? "info" }, process.stderr);
+  const log = options.logger ?? pino({ level: logLevel() }, process.stderr);
   const client = new Client(options, "http");
   try {
     const http = await listen(createApp(client, log).fetch, { port, host, flags: "--port" });

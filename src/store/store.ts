@@ -23,7 +23,7 @@ export interface StoreOptions {
 
 export const storeOptions = { redis: passedOn, namespace: passedOn, replicas: passedOn };
 
-const replicaCount = z.coerce.number().int().min(0);
+const replicaCount = z.coerce.number({ error: "give a whole number, from 0 up" }).int().min(0);
 
 /** One namespace in one Redis. */
 export class Store {

@@ -8,6 +8,7 @@ import type { Host } from "../host/host.js";
 import type { Outcome } from "../host/outcomes.js";
 import { report, type Report } from "../host/reports.js";
 import { findTask } from "../host/tasks.js";
+import { logLevel } from "../log-level.js";
 import { Brake } from "../runtime/brake.js";
 import { TIMED_OUT } from "../runtime/execution.js";
 import { labelsOf } from "../runtime/log-labels.js";
@@ -31,7 +32,7 @@ export class Executions {
   /** By token. One that has been stopped stays until it returns. */
   readonly running = new Map<string, Running>();
   private readonly current = new AsyncLocalStorage<Running>();
-  private readonly log = pino({ level: process.env.LOG_LEVEL ?? "silent" }, process.stderr);
+  private readonly log = pino({ level: logLevel("silent") }, process.stderr);
 
   /** @param stir Hears when an execution has changed something. */
   constructor(

@@ -19,6 +19,7 @@ import { catalogOf } from "./steps.js";
 import { until } from "./until.js";
 
 export const BIN = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
+const { LOG_LEVEL = "silent" } = process.env;
 const BUILT_IN = ["invoke", "delegate", "checkpoint", "rollback", "audit"];
 
 /**
@@ -97,7 +98,7 @@ export default remoteHandlers(${JSON.stringify(url)}, ${JSON.stringify(all)}, St
       ...this.connection,
       catalog: join(this.dir, "catalog"),
       handlers: [...remoteHandlers(this.outside.url, remote, StepError), ...local],
-      logger: pino({ level: process.env.LOG_LEVEL ?? "silent" }),
+      logger: pino({ level: LOG_LEVEL }),
       grace: "200ms",
       ...options,
     });
