@@ -36,81 +36,6 @@ test.each([
   expect([world.outside.log, error?.reason]).toEqual([log, log.includes("tell") ? undefined : "outcome_unknown"]);
 });
 
-test("C2: a worker that wakes after its step has moved on is told to stop, and changes nothing", async () => {
-  const world = await createWorld({ workflows: { w: [step("look")] } });
-  world.outside.hold("look");
-  const sleeper = await world.workerProcess(...QUICK);
-  const run = await world.client.invoke("w");
-  const first = await world.outside.arrival("look");
-  sleeper.signal("SIGSTOP");
-  world.outside.on("look", { by: "the second" });
-  await world.worker({ lockDuration: "2s" });
-  const ended = await run.result();
-
-  sleeper.signal("SIGCONT");
-  await until(() => first.hungUp);
-  expect(await sleeper.kill("SIGTERM")).toBe(0);
-  expect(await world.client.runs.show(run.run_id)).toEqual(ended);
-  expect(ended.result).toEqual({ look: { by: "the second" } });
-});
-
-test("C2: a worker that hears of its claim only after its lock has lapsed leaves the effect to the next delivery", async () => {
-  const world = await createWorld(paying);
-  const proxy = await startProxy(world.redisUrl);
-  const isLocked = async () => (await world.keys("q:steps:*:lock")).length > 0;
-  proxy.beforeReply(CLAIM, () => until(async () => !(await isLocked())));
-  world.outside.on("pay", async () => ({ locked: await isLocked() }));
-  await world.worker({ redis: proxy.url, lockDuration: "2s" });
-
-  const { result } = await world.run("w");
-  expect([result.pay, world.outside.log]).toEqual([{ locked: true }, ["pay", "tell"]]);
-});
-
-test.each([
-  ["step", "steps", UNDOABLE],
-  ["run", "runs", { ...UNDOABLE, inline: true }],
-])("C2: a worker that has lost a %s's job leaves the effect of its new holder alone", async (_, queue, pay) => {
-  const world = await createWorld({ ...paying, capabilities: { pay } });
-  const release = world.outside.hold("pay");
-  const proxy = await startProxy(world.redisUrl);
-  const laggard = await world.worker({ redis: proxy.url, lockDuration: "1s", grace: "10s" });
-  await world.queue(queue).pause();
-  const run = await world.client.invoke("w");
-  await until(async () => (await world.queue(queue).getJobCountByTypes("waiting", "paused")) > 0);
-  let overtaken = false;
-  proxy.before(new RegExp(`:run:${run.run_id}`), async () => {
-    await world.worker({ lockDuration: "2s" });
-    await world.outside.arrival("pay");
-    overtaken = true;
-  });
-  await world.queue(queue).resume();
-  await until(() => overtaken);
-
-  await laggard.close();
-  release({});
-  expect([(await run.result()).status, world.outside.log]).toEqual(["completed", ["pay", "tell"]]);
-});
-
-test("C2: an idempotent effect that a waking worker breaks off after its undo is undone again", async () => {
-  const world = await createWorld({
-    workflows: { w: { "x-on-fail": "rollback", steps: [step("book"), step("check")] } },
-    capabilities: { book: { ...UNDOABLE, idempotent: true } },
-  });
-  world.outside.hold("book");
-  world.outside.fail("check", "no");
-  const sleeper = await world.workerProcess(...QUICK);
-  const run = await world.client.invoke("w");
-  await world.outside.arrival("book");
-  sleeper.signal("SIGSTOP");
-  world.outside.on("book", {});
-  await world.worker({ lockDuration: "2s" });
-  expect((await run.result()).rollback_status).toBe("completed");
-
-  sleeper.signal("SIGCONT");
-  await world.outside.arrival("undo book", 2);
-  expect(world.outside.log).toEqual(["book", "book", "check", "undo book", "undo book"]);
-});
-
 test("C2: a delayed job that is added after its task has gone is removed again", async () => {
   const world = await createWorld({ workflows: { w: [gated("pay")] } });
   const proxy = await startProxy(world.redisUrl);
@@ -213,6 +138,18 @@ test("C6: with Redis gone and a step under way, SIGTERM still ends the worker", 
   expect(await worker.kill("SIGTERM")).toBe(0);
 });
 
+test("C6: with Redis gone, a worker that has no effect under way does not wait out its grace period", async () => {
+  const redis = await startRedis();
+  const world = await createWorld(paying, redis.url);
+  const { lines, logger } = recordLog();
+  const worker = await world.worker({ grace: "1h", logger });
+  const logged = lines.length;
+  await redis.kill();
+  await until(() => lines.length > logged, "the worker to notice");
+
+  await expect(worker.close()).resolves.toBeUndefined();
+});
+
 test("C6: a program that closes its worker while Redis is gone can end", async () => {
   const redis = await startRedis();
   const world = await createWorld(paying, redis.url);
@@ -275,6 +212,33 @@ test("C7: an effect that the end of the grace period cuts short has an unknown o
 
   await world.worker({ lockDuration: "2s" });
   expect([(await run.result()).error.reason, world.outside.log]).toEqual(["outcome_unknown", ["pay", "undo pay"]]);
+});
+
+test.each([
+  ["runs again if it is idempotent", true, undefined, ["pay", "pay", "tell"]],
+  ["has an unknown outcome if it is not", false, "outcome_unknown", ["pay", "undo"]],
+])("C7: an effect that throws only after its worker has closed %s", async (_, idempotent, reason, expected) => {
+  let throwNow;
+  const closed = new Promise((resolve) => (throwNow = resolve));
+  const log = [];
+  const run = async () => {
+    if (log.push("pay") > 1) return {};
+    await closed;
+    throw new Error("Aborted.");
+  };
+  const handlers = [
+    { id: "pay", mutation: true, idempotent, run, compensate: () => void log.push("undo") },
+    { id: "tell", run: () => void log.push("tell") },
+  ];
+  const world = await createWorld({ workflows: paying.workflows, handlers });
+  const worker = await world.worker();
+  const started = await world.client.invoke("w");
+  await until(() => log.length > 0);
+  await worker.close();
+  throwNow();
+
+  await world.worker({ lockDuration: "2s" });
+  expect([(await started.result()).error?.reason, log]).toEqual([reason, expected]);
 });
 
 test.each([

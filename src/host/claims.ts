@@ -3,6 +3,7 @@
 import { note, type At } from "../engine/machine.js";
 import { InvoqError } from "../errors.js";
 import type { Json, JsonObject } from "../language/json.js";
+import { assignmentOf, type Assignment } from "./assignments.js";
 import { calls, type Call } from "./calls.js";
 import { addSideEffects, beginEffect, effects, type UndoPolicy } from "./effects.js";
 import type { Host } from "./host.js";
@@ -24,17 +25,21 @@ export interface Claim {
     | null;
 }
 
-/** The task's job has been delivered again, so whoever else had claimed it is lost. False if nobody had. */
-export function takeOver(host: Host, taskId: number, token?: string): boolean {
+/**
+ * The task's job has been delivered again, so whoever else had claimed it is lost.
+ * @returns What that execution was doing, if there was one and its step still waited for it.
+ */
+export function takeOver(host: Host, taskId: number, token?: string): Assignment | null {
   const task = findTask(host, taskId);
-  if (task?.kind !== "work" || task.claim === undefined || task.claim === token) return false;
+  if (task?.kind !== "work" || task.claim === undefined || task.claim === token) return null;
+  const lost = assignmentOf(host, taskId);
   if (task.stopping || !task.repeatable) {
     settleUnknown(host, task);
   } else {
     delete task.claim;
     if (task.effect !== undefined) effects.update(host.cells, task.effect, { repeated: true });
   }
-  return true;
+  return lost;
 }
 
 /** Null when the execution must not start. */

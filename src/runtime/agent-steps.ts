@@ -60,8 +60,8 @@ export function offerForCall(agents: Map<string, Agent>, assignment: AgentAssign
       },
     },
     deadline,
-    async admit(store) {
-      const admission = await admit(store, applicant, agent.entry);
+    async admit(store, asker) {
+      const admission = await admit(store, applicant, agent.entry, asker);
       return "status" in admission ? (agent.refuses(order, admission.status) ?? 0) : admission.waitMs;
     },
     withdraw: (store) => withdraw(store, applicant),

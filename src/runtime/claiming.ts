@@ -2,24 +2,26 @@
 import { claim, type Claim, type Claimed } from "../host/claims.js";
 import { STEP_STOPPED } from "../host/fans.js";
 import { stop } from "../host/lifecycle.js";
+import type { Holder, Run } from "../host/run.js";
+import type { Along } from "../store/commit.js";
 import { unlessStopped } from "../store/lines.js";
 import { Refused } from "../store/records.js";
 import type { Brake } from "./brake.js";
 import type { Station } from "./station.js";
 
-/**
- * Null when the execution must not start. A claim that a failover has lost is made again.
- * @param brake Ends the wait for replicas. An execution that has been stopped does not start, but gives its claim back.
- */
-export async function takeClaim(
-  station: Station,
-  runId: string,
-  task: number,
-  terms: Claim,
-  brake: Brake,
-): Promise<Claimed> {
+interface Claimant {
+  runId: string;
+  task: number;
+  holder: Holder;
+  /** Ends the wait for replicas. An execution that has been stopped does not start, but gives its claim back. */
+  brake: Brake;
+}
+
+/** Null when the execution must not start. A claim that a failover has lost is made again. */
+export async function takeClaim(station: Station, claimant: Claimant, terms: Claim): Promise<Claimed> {
+  const { runId, brake } = claimant;
   for (;;) {
-    const claimed = await claimUnlessStopped(station, runId, task, terms);
+    const claimed = await claimIfAllowed(station, claimant, terms);
     if (!claimed || station.store.replicas.wanted === 0) return claimed;
     const confirmed = station.persist(async ({ replicas }) => (brake.why ? null : replicas.readRun(runId)));
     const run = await brake.unlessPulled(confirmed);
@@ -28,15 +30,23 @@ export async function takeClaim(
   }
 }
 
-async function claimUnlessStopped(station: Station, runId: string, task: number, terms: Claim): Promise<Claimed> {
-  const { keys } = station.store;
+/** It is not allowed once the job has been lost, nor in an item whose step has stopped. */
+async function claimIfAllowed(station: Station, claimant: Claimant, terms: Claim): Promise<Claimed> {
+  const { runId, task, holder, brake } = claimant;
+  const { keys, jobs } = station.store;
+  const along = (_: Claimed, run: Run): Along => ({
+    guards: [...jobs.whileHeldBy(holder).guards, ...unlessStopped(keys, run).guards],
+    commands: [],
+  });
   try {
-    return await station.change(runId, (host) => claim(host, task, terms), {
-      along: (_, run) => unlessStopped(keys, run),
-    });
+    return await station.change(runId, (host) => claim(host, task, terms), { along });
   } catch (error) {
     if (!(error instanceof Refused)) throw error;
-    await station.change(runId, (host) => stop(host, STEP_STOPPED), { own: task });
-    return null;
   }
+  if (await station.persist(({ jobs }) => jobs.isHeldBy(holder))) {
+    await station.change(runId, (host) => stop(host, STEP_STOPPED), { own: task });
+  } else {
+    brake.pull("lock_lost");
+  }
+  return null;
 }

@@ -100,7 +100,10 @@ async function drain(station: Station, consumers: Consumer[], graceMs: number): 
   const patience = Math.max(graceMs - HANDOVER_MS, graceMs / 2);
   if (await within(Math.min(patience, REPEATABLE_GRACE_MS), idle)) return;
   station.drain("unclaimed");
-  if (await within(patience - REPEATABLE_GRACE_MS, idle)) return;
+  const left = patience - REPEATABLE_GRACE_MS;
+  // Without Redis, even a worker that has nothing to lose never falls idle.
+  const hasMuchToLose = [...station.hands].some(({ worthWaitingFor }) => worthWaitingFor);
+  if (await within(hasMuchToLose ? left : Math.min(left, REPEATABLE_GRACE_MS), idle)) return;
   station.drain("all");
   await within(HANDOVER_MS - 100, idle);
 }

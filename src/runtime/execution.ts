@@ -18,6 +18,9 @@ import { toolsOf, type Tools } from "./tools.js";
 
 const SETTLE_ON_SHUTDOWN_MS = 300;
 
+/** `unfinished` when the task has to go to another worker. */
+export type Ending = "finished" | "unfinished";
+
 export class Execution {
   private startedAt: number | null = null;
   private counted = false;
@@ -31,8 +34,7 @@ export class Execution {
     private readonly advance: (change: (host: Host) => void) => Promise<void>,
   ) {}
 
-  /** `unfinished` when the task has to go to another worker. */
-  async run({ perform, deadline, claim }: Performer, parent: TraceParent | null): Promise<"finished" | "unfinished"> {
+  async run({ perform, deadline, claim }: Performer, parent: TraceParent | null): Promise<Ending> {
     const { brake } = this;
     this.startedAt = performance.now();
     const disarm = this.stopAfter(deadline);
@@ -59,27 +61,31 @@ export class Execution {
     if (this.identity.effect === null) return lettingGo ? "unfinished" : "finished";
 
     // An effect: what became of it still matters.
+    const settle = (told: CallOutcome): Promise<Ending> =>
+      lettingGo && told.kind === "failure" ? this.breakOff(told, claim?.repeatable) : this.conclude(told, this.commit);
     const settled = await within(why === "shutdown" ? SETTLE_ON_SHUTDOWN_MS : SETTLE_MS + 10, performed);
-    const neverLeft = settled?.kind === "failure" && settled.reason === "unreachable";
-    if (neverLeft && lettingGo && (await this.giveBack())) return "unfinished";
-    if (settled?.kind === "failure" && lettingGo && claim?.repeatable) {
-      await this.commit((host) => reportBrokenOff(host, { outcome: settled, ...this.identity }));
-      return "unfinished";
-    }
-    if (settled) {
-      // A handler that throws because its worker let go has not failed: nobody knows how far it got.
-      const cutShort = lettingGo && settled.kind === "failure" && settled.acted && settled.reason === "handler_error";
-      await this.report(cutShort ? { ...settled, reason: "outcome_unknown" } : settled);
-      return "finished";
-    }
-    void performed.then((late) => this.report(late)).catch(this.warn);
+    if (settled) return settle(settled);
+    void performed.then(settle).catch(this.warn);
     if (lettingGo) return "unfinished";
     await this.passTime();
     return "finished";
   }
 
-  async conclude(outcome: CallOutcome): Promise<"finished"> {
-    await this.report(outcome, this.advance);
+  async conclude(outcome: CallOutcome, commit = this.advance): Promise<"finished"> {
+    await this.report(outcome, commit);
+    return "finished";
+  }
+
+  /** An effect that fails because its worker let go has not failed by itself. */
+  private async breakOff(outcome: CallOutcome & Failed, repeatable = false): Promise<Ending> {
+    if (outcome.reason === "unreachable" && (await this.giveBack())) return "unfinished";
+    if (repeatable) {
+      await this.commit((host) => reportBrokenOff(host, { outcome, ...this.identity }));
+      return "unfinished";
+    }
+    // Nobody knows how far a handler got.
+    const cutShort = outcome.acted && outcome.reason === "handler_error";
+    await this.report(cutShort ? { ...outcome, reason: "outcome_unknown" } : outcome);
     return "finished";
   }
 

@@ -7,7 +7,7 @@ import type { Carrier, WorkTask } from "../host/run.js";
 import { uniqueToken } from "../store/unique.js";
 import { Brake } from "./brake.js";
 import { takeClaim } from "./claiming.js";
-import { Execution } from "./execution.js";
+import { Execution, type Ending } from "./execution.js";
 import type { Hand, Station } from "./station.js";
 import { consider, takeUp, type Taken } from "./taking-up.js";
 
@@ -83,8 +83,7 @@ export class JobDelivery implements Hand {
     return own === QUEUES.runs ? this.station.equipment.queues.includes(queue) : own === QUEUES.steps(queue);
   }
 
-  /** `unfinished` when the task has to go to another worker. */
-  async perform({ task, token, assignment, offer, ancestry, claimed }: Taken): Promise<"finished" | "unfinished"> {
+  async perform({ task, token, assignment, offer, ancestry, claimed }: Taken): Promise<Ending> {
     const { station, runId, brake } = this;
     for (const span of ancestry?.opened ?? []) span.end();
     const execution = (effect: number | null): Execution =>
@@ -94,12 +93,12 @@ export class JobDelivery implements Hand {
 
     this.worthWaitingFor = offer.claim !== null || assignment.kind === "undo";
     if (claimed === undefined && offer.claim) {
-      claimed = await takeClaim(station, runId, task, { token, ...offer.claim }, brake);
+      claimed = await takeClaim(station, { runId, task, holder: this.carrier, brake }, { token, ...offer.claim });
     }
     if (claimed && offer.claim && this.mayHaveLostLock) await this.renewLock();
     if (claimed) return execution(claimed.effect).run(offer, ancestry?.parent ?? null);
     if (offer.withdraw) await station.persist(offer.withdraw);
-    return "finished";
+    return brake.why === "lock_lost" ? "unfinished" : "finished";
   }
 
   /** After a pause or an outage, the job may be another worker's by now, and its effect undone before it starts. */
@@ -109,9 +108,13 @@ export class JobDelivery implements Hand {
 
   private async renewLock(): Promise<void> {
     const { station, job, brake, carrier } = this;
-    const renew = (): Promise<number> => job.extendLock(carrier.lock, station.equipment.lockMs);
+    const { lockMs } = station.equipment;
+    const renew = (): Promise<number> => job.extendLock(carrier.lock, lockMs);
+    const askedAt = Date.now();
     const renewed = await brake.unlessPulled(station.persist(({ connection }) => connection.use(renew)));
     if (renewed === 0) brake.pull("lock_lost");
+    // An answer that is as old as a lock says nothing.
+    if (!brake.why && Date.now() - askedAt >= lockMs) await this.renewLock();
   }
 
   /** Runs the inline steps that follow, one after another. */

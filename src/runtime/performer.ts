@@ -3,6 +3,7 @@ import type { CallOutcome } from "../agents/agent.js";
 import type { Safety } from "../host/assignments.js";
 import type { Claim } from "../host/claims.js";
 import type { Failed, Succeeded } from "../host/outcomes.js";
+import type { Holder } from "../host/run.js";
 import type { Store } from "../store/store.js";
 import type { Tools } from "./tools.js";
 
@@ -12,7 +13,7 @@ export interface Performer {
   claim: Omit<Claim, "token"> | null;
   deadline: number | null;
   /** Asks whether it may start now. The answer is a refusal, or how long to wait: 0 has taken a place. */
-  admit?: (store: Store) => Promise<Failed | number>;
+  admit?: (store: Store, asker: Holder) => Promise<Failed | number>;
   /** Gives up that place, or its turn, if the task has gone meanwhile. */
   withdraw?: (store: Store) => Promise<void>;
   /** Never rejects. */

@@ -13,7 +13,7 @@ import type { Store } from "../store/store.js";
 import { Backlog } from "./backlog.js";
 import type { Brake } from "./brake.js";
 import type { Handlers } from "./handler-list.js";
-import type { Labels } from "./log-labels.js";
+import { labelsOf, type Labels } from "./log-labels.js";
 import type { Webhook } from "./webhook-settings.js";
 
 const WARN_EVERY_MS = 10_000;
@@ -33,11 +33,11 @@ export interface Equipment {
   lockMs: number;
 }
 
-/** How an execution ended on this worker. */
+/** How an execution ended, as this worker saw it. */
 export interface ExecutionEnd {
   assignment: Assignment;
-  outcome: Outcome["kind"] | Stop["why"];
-  /** Null if it never started. */
+  outcome: Outcome["kind"] | Stop["why"] | "worker_lost";
+  /** Null if it never started here. */
   durationMs: number | null;
 }
 
@@ -104,6 +104,12 @@ export class Station {
     if (this.warned.size > 100) this.warned.clear();
     this.warned.set(kind, now);
     this.equipment.log.warn(labels, message);
+  }
+
+  /** A worker that is lost cannot say so itself. */
+  noteTakeover(assignment: Assignment): void {
+    this.observe({ assignment, outcome: "worker_lost", durationMs: null });
+    this.equipment.log.warn({ ...labelsOf(assignment), reason: "worker_lost" }, "step taken over");
   }
 
   abort(why: Stop["why"], applies: (hand: Hand) => boolean): void {

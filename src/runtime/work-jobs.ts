@@ -1,6 +1,7 @@
 // The job of a step, a call or an undo: check the record, claim, act, report.
 import type { Job } from "bullmq";
 import { refusal } from "../agents/agent.js";
+import type { Assignment } from "../host/assignments.js";
 import { markUnserved, takeOver } from "../host/claims.js";
 import type { Host } from "../host/host.js";
 import type { Failed } from "../host/outcomes.js";
@@ -65,17 +66,18 @@ async function work(station: Station, job: Job, delivery: JobDelivery, data: Tas
 
 async function takeUpInRedis(station: Station, job: Job, { run, task, reads }: TaskData): Promise<Taken | null> {
   const token = uniqueToken();
-  let tookOver = false;
-  const change = (host: Host): Taken | null => {
-    tookOver = takeOver(host, task, token);
+  const change = (host: Host): { lost: Assignment | null; taken: Taken | null } => {
+    const lost = takeOver(host, task, token);
     const taken = consider(station, host, task, token);
-    if (taken && job.stalledCounter >= MAX_DELIVERIES) return { ...taken, offer: CRASHED };
-    return taken && takeUp(station, host, taken);
+    if (taken && job.stalledCounter >= MAX_DELIVERIES) return { lost, taken: { ...taken, offer: CRASHED } };
+    return { lost, taken: taken && takeUp(station, host, taken) };
   };
   // After a pause or an outage it may be this delivery that is the lost one.
-  const along = (): Along | undefined => (tookOver ? station.store.jobs.whileHeldBy(holderOf(job)) : undefined);
+  const along = (): Along => station.store.jobs.whileHeldBy(holderOf(job));
   try {
-    return await station.change(run, change, { reads, along, forgets: true });
+    const { lost, taken } = await station.change(run, change, { reads, along, forgets: true });
+    if (lost) station.noteTakeover(lost);
+    return taken;
   } catch (error) {
     if (error instanceof Refused) return null;
     throw error;
@@ -109,7 +111,7 @@ async function askToBeAdmitted(
   offer: Performer,
   admit: NonNullable<Performer["admit"]>,
 ): Promise<Offer | null> {
-  const admission = await station.persist(admit);
+  const admission = await station.persist((store) => admit(store, holderOf(job)));
   if (typeof admission !== "number") return admission;
   if (admission === 0) return offer;
   if (await station.change(run, (host) => findTask(host, task) !== undefined)) return putOff(job, admission);

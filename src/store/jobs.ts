@@ -77,16 +77,16 @@ export class Jobs {
   }
 
   /** Whether it still has the job's lock. */
-  async isHeldBy({ address, lock }: Holder): Promise<boolean> {
-    return (await this.connection.use((redis) => redis.get(this.lockOf(address)))) === lock;
+  async isHeldBy(holder: Holder): Promise<boolean> {
+    return (await this.connection.use((redis) => redis.get(this.lockKeyOf(holder)))) === holder.lock;
   }
 
   /** The same, as a condition of a commit. */
-  whileHeldBy({ address, lock }: Holder): Along {
-    return { guards: [{ command: ["GET", this.lockOf(address)], expected: lock }], commands: [] };
+  whileHeldBy(holder: Holder): Along {
+    return { guards: [{ command: ["GET", this.lockKeyOf(holder)], expected: holder.lock }], commands: [] };
   }
 
-  private lockOf(address: string): string {
+  lockKeyOf({ address }: Holder): string {
     const { queue, id } = parseAddress(address);
     return `${this.keys.queues}:${queue}:${id}:lock`;
   }
