@@ -138,7 +138,7 @@ test("C6: with Redis gone and a step under way, SIGTERM still ends the worker", 
   expect(await worker.kill("SIGTERM")).toBe(0);
 });
 
-test("C6: with Redis gone, a worker that has no effect under way does not wait out its grace period", async () => {
+test("C6: with Redis gone, an idle worker does not wait out its grace period", async () => {
   const redis = await startRedis();
   const world = await createWorld(paying, redis.url);
   const { lines, logger } = recordLog();

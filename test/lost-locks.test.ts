@@ -11,8 +11,8 @@ const QUICK = ["--lock-duration", "1s"];
 const CLAIM = /"claim":"/;
 const RENEWAL = /:lock\r\n\$\d+\r\n[^\r]*:stalled\r\n/;
 
-const isLocked = async (world) => (await world.keys("q:steps:*:lock")).length > 0;
-const lockLapses = (world) => until(async () => !(await isLocked(world)), "the lock to lapse");
+const isLocked = async (world, queue = "steps") => (await world.keys(`q:${queue}:*:lock`)).length > 0;
+const lockLapses = (world, queue?) => until(async () => !(await isLocked(world, queue)), "the lock to lapse");
 
 test("C2: a worker that wakes after its step has moved on is told to stop, and changes nothing", async () => {
   const world = await createWorld({ workflows: { w: [step("look")] } });
@@ -91,16 +91,35 @@ test("C2: an idempotent effect that a waking worker breaks off after its undo is
 test("C2: a worker that hears of its lock's renewal only after that has lapsed too starts nothing", async () => {
   const world = await createWorld(paying);
   const proxy = await startProxy(world.redisUrl);
+  let renewed = false;
   proxy.beforeReply(CLAIM, async () => {
     const halfLock = Date.now() + 1000;
     await until(() => Date.now() > halfLock);
-    proxy.beforeReply(RENEWAL, () => lockLapses(world));
+    proxy.beforeReply(RENEWAL, () => ((renewed = true), lockLapses(world)));
   });
   world.outside.on("pay", async () => ({ locked: await isLocked(world) }));
   await world.worker({ redis: proxy.url, lockDuration: "2s" });
 
   const { result } = await world.run("w");
-  expect([result.pay, world.outside.log]).toEqual([{ locked: true }, ["pay", "tell"]]);
+  expect([renewed, result.pay, world.outside.log]).toEqual([true, { locked: true }, ["pay", "tell"]]);
+});
+
+test("C2: a worker that hears what to undo only after its lock has lapsed leaves that to the next delivery", async () => {
+  const world = await createWorld(paying);
+  const proxy = await startProxy(world.redisUrl);
+  const locks = [];
+  world.outside.fail("pay");
+  world.outside.on("undo pay", async () => void locks.push(await isLocked(world, "rollbacks")));
+  await world.worker({ redis: proxy.url, lockDuration: "2s" });
+  const rollbacks = world.queue("rollbacks");
+  await rollbacks.pause();
+  const run = await world.client.invoke("w");
+  await until(async () => (await rollbacks.getJobCountByTypes("waiting", "paused")) > 0);
+  let delayed = false;
+  proxy.beforeReply(new RegExp(`:run:${run.run_id}`), () => ((delayed = true), lockLapses(world, "rollbacks")));
+  await rollbacks.resume();
+
+  expect([(await run.result()).rollback_status, delayed, locks]).toEqual(["completed", true, [true]]);
 });
 
 test.each([
@@ -162,7 +181,9 @@ test.each([false, true])("the worker that takes over a lost effect says so (inli
   await run.result();
 
   expect(lines.filter(({ run_id }) => run_id)).toMatchObject([
-    { msg: "step taken over", reason: "worker_lost", run_id: run.run_id, step: "pay", attempt: 1 },
+    { msg: "step taken over", run_id: run.run_id, step: "pay", attempt: 1 },
   ]);
-  expect(await (await fetch(`${healthUrl}/metrics`)).text()).toMatch(/name="pay",outcome="worker_lost".* 1\n/);
+  expect(await (await fetch(`${healthUrl}/metrics`)).text()).toMatch(
+    /invoq_takeovers_total\{kind="handler",name="pay".* 1\n/,
+  );
 });

@@ -101,9 +101,8 @@ async function drain(station: Station, consumers: Consumer[], graceMs: number): 
   if (await within(Math.min(patience, REPEATABLE_GRACE_MS), idle)) return;
   station.drain("unclaimed");
   const left = patience - REPEATABLE_GRACE_MS;
-  // Without Redis, even a worker that has nothing to lose never falls idle.
-  const hasMuchToLose = [...station.hands].some(({ worthWaitingFor }) => worthWaitingFor);
-  if (await within(hasMuchToLose ? left : Math.min(left, REPEATABLE_GRACE_MS), idle)) return;
+  // Without Redis, BullMQ never pauses, even in a worker that has nothing in hand.
+  if (await within(station.hands.size > 0 ? left : Math.min(left, REPEATABLE_GRACE_MS), idle)) return;
   station.drain("all");
   await within(HANDOVER_MS - 100, idle);
 }

@@ -80,6 +80,7 @@ export class Execution {
   private async breakOff(outcome: CallOutcome & Failed, repeatable = false): Promise<Ending> {
     if (outcome.reason === "unreachable" && (await this.giveBack())) return "unfinished";
     if (repeatable) {
+      this.note("failure", outcome);
       await this.commit((host) => reportBrokenOff(host, { outcome, ...this.identity }));
       return "unfinished";
     }

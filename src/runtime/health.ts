@@ -15,6 +15,7 @@ export async function serveHealth(
 ): Promise<Listening> {
   const metrics = new Metrics(station, queues);
   station.observe = metrics.observe;
+  station.observeTakeover = metrics.observeTakeover;
   const app = new Hono()
     // Not tied to Redis: a restart would cure no outage, and would lose the results that wait to be stored.
     .get("/livez", (context) => context.text("alive\n"))

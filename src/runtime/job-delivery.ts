@@ -91,11 +91,12 @@ export class JobDelivery implements Hand {
     if (offer.kind === "unserved") return "unfinished";
     if (offer.kind !== "ready") return execution(null).conclude(offer);
 
-    this.worthWaitingFor = offer.claim !== null || assignment.kind === "undo";
+    const acts = offer.claim !== null || assignment.kind === "undo";
+    this.worthWaitingFor = acts;
     if (claimed === undefined && offer.claim) {
       claimed = await takeClaim(station, { runId, task, holder: this.carrier, brake }, { token, ...offer.claim });
     }
-    if (claimed && offer.claim && this.mayHaveLostLock) await this.renewLock();
+    if (claimed && acts && this.mayHaveLostLock) await this.renewLock();
     if (claimed) return execution(claimed.effect).run(offer, ancestry?.parent ?? null);
     if (offer.withdraw) await station.persist(offer.withdraw);
     return brake.why === "lock_lost" ? "unfinished" : "finished";

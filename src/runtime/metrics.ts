@@ -28,6 +28,12 @@ export class Metrics {
     buckets: BUCKETS_SECONDS,
     registers: [this.own],
   });
+  private readonly takeovers = new Counter({
+    name: "invoq_takeovers_total",
+    help: "Effects and calls that this worker found claimed by another, with no result.",
+    labelNames: ["kind", "name"],
+    registers: [this.own],
+  });
   private readonly queues: string[];
 
   constructor(
@@ -44,6 +50,10 @@ export class Metrics {
     const labels = { kind: assignment.kind, name: this.nameOf(assignment) };
     this.outcomes.inc({ ...labels, outcome });
     if (durationMs !== null) this.durations.observe(labels, durationMs / 1000);
+  };
+
+  readonly observeTakeover = (assignment: Assignment): void => {
+    this.takeovers.inc({ kind: assignment.kind, name: this.nameOf(assignment) });
   };
 
   async render(): Promise<string> {

@@ -33,11 +33,11 @@ export interface Equipment {
   lockMs: number;
 }
 
-/** How an execution ended, as this worker saw it. */
+/** How an execution ended on this worker. */
 export interface ExecutionEnd {
   assignment: Assignment;
-  outcome: Outcome["kind"] | Stop["why"] | "worker_lost";
-  /** Null if it never started here. */
+  outcome: Outcome["kind"] | Stop["why"];
+  /** Null if it never started. */
   durationMs: number | null;
 }
 
@@ -62,6 +62,7 @@ export class Station {
   closed = false;
   /** Hears once of each execution. */
   observe: (ending: ExecutionEnd) => void = () => undefined;
+  observeTakeover: (assignment: Assignment) => void = () => undefined;
 
   readonly backlog: Backlog;
 
@@ -108,8 +109,8 @@ export class Station {
 
   /** A worker that is lost cannot say so itself. */
   noteTakeover(assignment: Assignment): void {
-    this.observe({ assignment, outcome: "worker_lost", durationMs: null });
-    this.equipment.log.warn({ ...labelsOf(assignment), reason: "worker_lost" }, "step taken over");
+    this.observeTakeover(assignment);
+    this.equipment.log.warn(labelsOf(assignment), "step taken over");
   }
 
   abort(why: Stop["why"], applies: (hand: Hand) => boolean): void {
