@@ -95,7 +95,7 @@ export class Approvals {
     const { records, keys } = this.store;
     try {
       return await records.change(runId, (host) => vote(host, number, ballot, approvers), {
-        along: (_, run) => unlessStopped(keys, run),
+        along: (_, run) => ({ guards: unlessStopped(keys, run) }),
       });
     } catch (error) {
       if (!(error instanceof Refused)) throw error;

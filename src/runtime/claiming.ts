@@ -2,8 +2,7 @@
 import { claim, type Claim, type Claimed } from "../host/claims.js";
 import { STEP_STOPPED } from "../host/fans.js";
 import { stop } from "../host/lifecycle.js";
-import type { Holder, Run } from "../host/run.js";
-import type { Along } from "../store/commit.js";
+import type { Holder } from "../host/run.js";
 import { unlessStopped } from "../store/lines.js";
 import { Refused } from "../store/records.js";
 import type { Brake } from "./brake.js";
@@ -34,12 +33,10 @@ export async function takeClaim(station: Station, claimant: Claimant, terms: Cla
 async function claimIfAllowed(station: Station, claimant: Claimant, terms: Claim): Promise<Claimed> {
   const { runId, task, holder, brake } = claimant;
   const { keys, jobs } = station.store;
-  const along = (_: Claimed, run: Run): Along => ({
-    guards: [...jobs.whileHeldBy(holder).guards, ...unlessStopped(keys, run).guards],
-    commands: [],
-  });
   try {
-    return await station.change(runId, (host) => claim(host, task, terms), { along });
+    return await station.change(runId, (host) => claim(host, task, terms), {
+      along: (_, run) => ({ guards: [jobs.whileHeldBy(holder), ...unlessStopped(keys, run)] }),
+    });
   } catch (error) {
     if (!(error instanceof Refused)) throw error;
   }

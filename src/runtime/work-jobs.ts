@@ -6,7 +6,6 @@ import { markUnserved, takeOver } from "../host/claims.js";
 import type { Host } from "../host/host.js";
 import type { Failed } from "../host/outcomes.js";
 import { findTask } from "../host/tasks.js";
-import type { Along } from "../store/commit.js";
 import { repair } from "../store/dispatch.js";
 import { holderOf, taskData, type TaskData } from "../store/job-shape.js";
 import { Refused } from "../store/records.js";
@@ -73,9 +72,9 @@ async function takeUpInRedis(station: Station, job: Job, { run, task, reads }: T
     return { lost, taken: taken && takeUp(station, host, taken) };
   };
   // After a pause or an outage it may be this delivery that is the lost one.
-  const along = (): Along => station.store.jobs.whileHeldBy(holderOf(job));
+  const guards = [station.store.jobs.whileHeldBy(holderOf(job))];
   try {
-    const { lost, taken } = await station.change(run, change, { reads, along, forgets: true });
+    const { lost, taken } = await station.change(run, change, { reads, along: () => ({ guards }), forgets: true });
     if (lost) station.noteTakeover(lost);
     return taken;
   } catch (error) {

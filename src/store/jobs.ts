@@ -1,7 +1,7 @@
 import type { JobsOptions, Queue } from "bullmq";
 import { messageOf } from "../errors.js";
 import type { Holder } from "../host/run.js";
-import type { Along } from "./commit.js";
+import type { Guard } from "./commit.js";
 import type { Connection } from "./connection.js";
 import { parseAddress, type JobAddress, type JobPlan } from "./job-shape.js";
 import type { Keys } from "./keys.js";
@@ -82,8 +82,8 @@ export class Jobs {
   }
 
   /** The same, as a condition of a commit. */
-  whileHeldBy(holder: Holder): Along {
-    return { guards: [{ command: ["GET", this.lockKeyOf(holder)], expected: holder.lock }], commands: [] };
+  whileHeldBy(holder: Holder): Guard {
+    return { command: ["GET", this.lockKeyOf(holder)], expected: holder.lock };
   }
 
   lockKeyOf({ address }: Holder): string {

@@ -4,7 +4,7 @@ import { z } from "zod";
 import { fanLineOf, grant } from "../host/places.js";
 import { fansAbove, type Run, type Task, type Ticket } from "../host/run.js";
 import { unlessGone } from "../errors.js";
-import type { Along } from "./commit.js";
+import type { Guard } from "./commit.js";
 import type { Keys } from "./keys.js";
 import { Script, type Command } from "./scripts.js";
 import type { Store } from "./store.js";
@@ -59,12 +59,9 @@ export function closings(keys: Keys, runId: string, before: Task[], after: Task[
 }
 
 /** Has a commit refused if the run is an item of a step that has been stopped. */
-export function unlessStopped(keys: Keys, run: Run): Along {
+export function unlessStopped(keys: Keys, run: Run): Guard[] {
   const lines = fansAbove(run).map(fanLineOf);
-  return {
-    guards: lines.map((line) => ({ command: ["SISMEMBER", keys.holders(line), CLOSED], expected: "0" })),
-    commands: [],
-  };
+  return lines.map((line) => ({ command: ["SISMEMBER", keys.holders(line), CLOSED], expected: "0" }));
 }
 
 // Each ticket carries the limit of its own catalog version. A line leaves the agenda only when nobody is owed a place.

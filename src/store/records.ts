@@ -22,7 +22,7 @@ export interface Options<Result = unknown> {
   /** Sees where the change has led, and may add to it in the same commit. */
   after?: (host: Host) => void;
   /** Made in the same commit, and only if the guards hold. Otherwise the change is dropped, and `Refused` thrown. */
-  along?: (result: Result, run: Run) => Along | undefined;
+  along?: (result: Result, run: Run) => Partial<Along> | undefined;
   /** The caller keeps nothing of the run that the change is given, other than what never changes. */
   forgets?: boolean;
   /** Set if the run keeps its turn: its next step on this queue then goes to the front. */
