@@ -5,15 +5,13 @@ import { pathToFileURL } from "node:url";
 import { expect, onTestFinished, test } from "vitest";
 import { counterpart, NODE } from "./agents/support.js";
 import { recordLog } from "./support/log.js";
-import { startProxy } from "./support/proxy.js";
+import { CLAIM, startProxy } from "./support/proxy.js";
 import { startRedis } from "./support/servers.js";
 import { gated, step, UNDOABLE } from "./support/steps.js";
 import { until } from "./support/until.js";
-import { createWorld } from "./support/world.js";
+import { createWorld, QUICK } from "./support/world.js";
 
 const paying = { workflows: { w: [step("pay"), step("tell")] }, capabilities: { pay: UNDOABLE } };
-const QUICK = ["--lock-duration", "1s"];
-const CLAIM = /"claim":"/;
 const RESULT = /"outcome":"succeeded"/;
 const NEXT_JOB = /:q:steps[^]*tell/;
 

@@ -6,11 +6,10 @@ import { Store } from "../src/store/store.js";
 import { startProxy } from "./support/proxy.js";
 import { gated, invoke, step, UNDOABLE } from "./support/steps.js";
 import { until } from "./support/until.js";
-import { createWorld } from "./support/world.js";
+import { createWorld, QUICK } from "./support/world.js";
 
 const INLINE = { inline: true };
 const capabilities = { look: INLINE, check: INLINE, pay: { ...UNDOABLE, ...INLINE } };
-const QUICK = ["--lock-duration", "1s"];
 
 /** The names of the step jobs that were ever added. */
 async function stepJobs(world, queue = "steps") {

@@ -1,14 +1,12 @@
 // A worker that goes on, after a pause or an outage, with a job that is no longer its own.
 import { expect, test } from "vitest";
 import { recordLog } from "./support/log.js";
-import { startProxy } from "./support/proxy.js";
+import { CLAIM, startProxy } from "./support/proxy.js";
 import { step, UNDOABLE } from "./support/steps.js";
-import { until } from "./support/until.js";
-import { createWorld } from "./support/world.js";
+import { passes, until } from "./support/until.js";
+import { createWorld, QUICK } from "./support/world.js";
 
 const paying = { workflows: { w: [step("pay"), step("tell")] }, capabilities: { pay: UNDOABLE } };
-const QUICK = ["--lock-duration", "1s"];
-const CLAIM = /"claim":"/;
 const RENEWAL = /:lock\r\n\$\d+\r\n[^\r]*:stalled\r\n/;
 
 const isLocked = async (world, queue = "steps") => (await world.keys(`q:${queue}:*:lock`)).length > 0;
@@ -93,8 +91,8 @@ test("C2: a worker that hears of its lock's renewal only after that has lapsed t
   const proxy = await startProxy(world.redisUrl);
   let renewed = false;
   proxy.beforeReply(CLAIM, async () => {
-    const halfLock = Date.now() + 1000;
-    await until(() => Date.now() > halfLock);
+    // Half its lock, after which it renews before it starts.
+    await passes(Date.now() + 1000);
     proxy.beforeReply(RENEWAL, () => ((renewed = true), lockLapses(world)));
   });
   world.outside.on("pay", async () => ({ locked: await isLocked(world) }));

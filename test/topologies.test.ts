@@ -104,7 +104,7 @@ test("a Sentinel failover under load loses no acknowledged run, and starts no ef
   const world = await createWorld(paying, target);
   const client = clientOf(world, { replicas: 1 });
   await Promise.all([1, 2].map(() => world.worker({ replicas: 1, lockDuration: "2s" })));
-  const send = (n) => until(() => client.invoke("w", { n }, { id: `n${n}` }).catch(() => null), "Redis", 60_000);
+  const send = (n) => until(() => client.invoke("w", { n }, { id: `n${n}` }).catch(() => null), "Redis");
   const sending = Promise.all(
     [0, 1, 2, 3].map(async (lane) => {
       const runs = [];

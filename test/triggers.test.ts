@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test, vi } from "vitest";
 import { gated, step } from "./support/steps.js";
-import { until } from "./support/until.js";
+import { passes, until } from "./support/until.js";
 import { createWorld } from "./support/world.js";
 
 const scheduled = (schedule, steps = [step("work")]) => ({
@@ -9,7 +9,6 @@ const scheduled = (schedule, steps = [step("work")]) => ({
 const ticksOf = async (world) =>
   (await world.client.runs.list()).map(({ id }) => Date.parse(id.slice(id.indexOf(":") + 1))).sort();
 const nextTick = async (world) => (await world.queue("triggers").getJobSchedulers())[0]?.next;
-const passes = (time) => until(() => Date.now() > time);
 
 test("T3: four workers that restart together start one run per tick, and ticks missed while all were down become one", async () => {
   const world = await createWorld(scheduled({ every: "500ms", overlap: "allow_all" }));

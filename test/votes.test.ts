@@ -1,7 +1,7 @@
 // Who may decide, what they see, and what is kept of it.
 import { expect, test } from "vitest";
 import { deferred, gated, invoke, step } from "./support/steps.js";
-import { until } from "./support/until.js";
+import { passes } from "./support/until.js";
 import { createWorld } from "./support/world.js";
 
 async function parked(project, options = {}) {
@@ -30,7 +30,7 @@ test.each([gated, deferred])(
       const { run_id, approvals } = await world.run("w");
       const { approval_id: id, expires_at } = approvals[0];
       // Every other round is run right at the expiry.
-      if (round % 2) await until(() => Date.now() > Date.parse(expires_at) - 15);
+      if (round % 2) await passes(Date.parse(expires_at) - 15);
       const moves = [
         (client) => client.approvals.approve(id),
         (client) => client.approvals.reject(id),

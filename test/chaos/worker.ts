@@ -42,7 +42,7 @@ export class Worker {
       ended = true;
       if (ready && signal !== "SIGKILL") this.crashes.push(`worker ${child.pid} ended with ${code ?? signal}: ${log}`);
     });
-    await until(() => ready || ended, "a worker to start", 60_000);
+    await until(() => ready || ended, "a worker to start");
     if (ready) return;
     if (child.exitCode !== EXIT_REDIS_UNREACHABLE) throw new Error(`A worker did not start: ${log}`);
     await this.start(...args);

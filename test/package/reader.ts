@@ -41,7 +41,7 @@ export class Reader {
     mkdirSync(dirname(join(this.folder, file)), { recursive: true });
     writeFileSync(join(this.folder, file), text);
     if (this.dev && !file.includes(".test."))
-      await until(() => this.dev.stderr.slice(seen).includes("invoq: reloaded"), `dev to reload ${file}`, 60_000);
+      await until(() => this.dev.stderr.slice(seen).includes("invoq: reloaded"), `dev to reload ${file}`);
   }
 
   private expectPrinted(text) {

@@ -3,6 +3,9 @@ import { once } from "node:events";
 import { connect, createServer } from "node:net";
 import { onTestFinished } from "vitest";
 
+/** Matches the commit that claims an effect. */
+export const CLAIM = /"claim":"/;
+
 export async function startProxy(redisUrl) {
   const sockets = new Set();
   let trap;

@@ -10,3 +10,5 @@ export async function until(condition, what = String(condition), limitMs = 60_00
     await sleep(pause);
   }
 }
+
+export const passes = (time) => until(() => Date.now() > time);

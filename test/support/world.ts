@@ -19,6 +19,7 @@ import { catalogOf } from "./steps.js";
 import { until } from "./until.js";
 
 export const BIN = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
+export const QUICK = ["--lock-duration", "1s"];
 const { LOG_LEVEL = "silent" } = process.env;
 const BUILT_IN = ["invoke", "delegate", "checkpoint", "rollback", "audit"];
 
