@@ -26,6 +26,10 @@ export class InvoqError extends Error {
   }
 }
 
+export function isUnavailable(error: unknown): boolean {
+  return error instanceof InvoqError && error.code === "unavailable";
+}
+
 export function messageOf(error: unknown): string {
   if (error instanceof AggregateError && !error.message) return messageOf(error.errors[0]);
   if (error instanceof Error) return error.message || error.name;

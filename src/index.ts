@@ -33,6 +33,7 @@ export type { RunStatus } from "./host/run.js";
 export type { Waiting } from "./host/waiting.js";
 export type { Json, JsonObject } from "./language/json.js";
 export type { Duration } from "./options.js";
+export type { SentEvent } from "./store/events/send.js";
 export type { Published, PublishOptions, Worker, WorkerOptions };
 
 /** Resolves once the worker has checked and published its catalog, and is taking work. */

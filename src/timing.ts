@@ -23,3 +23,20 @@ export function unlessAborted<Value>(signal: AbortSignal, promise: Promise<Value
     void promise.then(resolve, reject).finally(() => signal.removeEventListener("abort", giveUp));
   });
 }
+
+/** Does one piece of work for a key at a time. All who ask meanwhile share the next, which starts after they asked. */
+export class Coalescer {
+  private readonly keys = new Map<string, { last: Promise<void>; started: boolean }>();
+
+  run(key: string, work: () => Promise<void>): Promise<void> {
+    const before = this.keys.get(key);
+    if (before?.started === false) return before.last;
+    const start = (): Promise<void> => {
+      round.started = true;
+      return work().finally(() => this.keys.get(key) === round && this.keys.delete(key));
+    };
+    const round = { last: (before?.last ?? Promise.resolve()).then(start, start), started: false };
+    this.keys.set(key, round);
+    return round.last;
+  }
+}

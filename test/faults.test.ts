@@ -318,3 +318,37 @@ test.each([10, -10])("T4: a worker whose clock is off by %i minutes lets nothing
   await world.approve();
   expect((await world.result(run)).status).toBe("completed");
 });
+
+test.each([10, -10])(
+  "a delayed run starts by Redis's clock, though its producer's is off by %i minutes",
+  async (minutes) => {
+    const world = await createWorld({ workflows: { w: [step("look")] } });
+    const skew = world.write("skew.mjs", `const { now } = Date; Date.now = () => now() + ${minutes * 60_000};`);
+    world.env.NODE_OPTIONS = `--import ${pathToFileURL(skew).href}`;
+    await world.worker();
+    const { json } = await world.cli("run", "w", "--delay", "500ms", "--json");
+    const { created_at, ended_at } = await world.result(json);
+    expect(Date.parse(ended_at) - Date.parse(created_at)).toBeGreaterThanOrEqual(500);
+  },
+);
+
+test("a step whose job throws inside invoq backs off, raises one alert, and goes on once the cause is gone", async () => {
+  const world = await createWorld({ workflows: { w: [step("look")] }, capabilities: { look: { queue: "other" } } });
+  await world.worker();
+  const run = await world.reaches(await world.client.invoke("w"), ({ status }) => status !== "pending");
+  const record = `${world.prefix}:run:${run.run_id}`;
+  const inputs = await world.redis.hget(record, "bound:0.0");
+  await world.redis.hdel(record, "bound:0.0");
+  await world.worker({ queues: ["other"] });
+
+  const job = await until(async () =>
+    (await world.queue("steps.other").getDelayed()).find(({ data }) => data.failures >= 4),
+  );
+  expect(job.attemptsStarted).toBe(job.data.failures);
+  expect(job.delay).toBeGreaterThanOrEqual(1000);
+  expect((await world.client.inbox.list()).filter(({ needs_person }) => needs_person)).toMatchObject([
+    { run_id: run.run_id, message: expect.stringMatching(/'look'.*lacks bound:0.0/) },
+  ]);
+  await world.redis.hset(record, "bound:0.0", inputs);
+  expect((await world.result(run)).status).toBe("completed");
+});

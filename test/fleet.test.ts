@@ -143,3 +143,14 @@ test("retention deletes a catalog version once no run can be on it, and it stays
   await world.worker();
   expect(await currentOf(world)).toBe(fresh.version);
 });
+
+test("a worker of another application stops, rather than replace the catalog of the first", async () => {
+  const world = await createWorld(OLD);
+  const first = await world.worker();
+  world.define({ workflows: { unrelated: [step("look")] } });
+  await expect(world.worker()).rejects.toThrow(/shares no workflow.*--namespace.*invoq publish/);
+  expect(await currentOf(world)).toBe(first.version);
+
+  expect((await world.cli("publish")).code).toBe(0);
+  expect((await world.worker()).version).toBe(await currentOf(world));
+});

@@ -75,6 +75,12 @@ export function duration(text: string): string {
   return spelt;
 }
 
+/** For how long something is kept. Whoever writes 7 there means days, and seconds would lose data. */
+export function durationWithUnit(text: string): string {
+  if (parseDuration(text) === null) throw new InvalidArgumentError("Give a duration with its unit, such as 12h or 7d.");
+  return text;
+}
+
 export function list(text: string): string[] {
   return text
     .split(",")

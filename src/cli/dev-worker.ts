@@ -1,7 +1,6 @@
 // The worker of `invoq dev`. Node cannot forget a module, so each version of the project gets a process of its own.
 import { z } from "zod";
 import { messageOf } from "../errors.js";
-import { publish } from "../runtime/publish.js";
 import { createWorker, type Worker } from "../runtime/worker.js";
 import { devLogger } from "./dev-log.js";
 
@@ -20,9 +19,8 @@ if (!process.connected) await stop();
 
 let problem = null;
 try {
-  worker = await createWorker({ ...options, grace: "5s", logger: devLogger() });
-  // An edit may go back to a version that Redis has seen.
-  if (process.connected) await publish(options);
+  // An edit may go back to a version that Redis has seen, or rename every workflow.
+  worker = await createWorker({ ...options, grace: "5s", logger: devLogger() }, true);
 } catch (error) {
   problem = messageOf(error);
 }

@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import type { EventOptions } from "../client/events.js";
+import type { SentEvent } from "../store/events/send.js";
 import { answer, define, readJson } from "./command.js";
 import { inertJson } from "./terminal.js";
 
@@ -13,10 +14,15 @@ export function addEventCommands(program: Command): void {
     .option("--source-kind <kind>", "for source_kind (default: api)")
     .action((type: string, { data, ...options }: EventOptions & { data?: string }, command: Command) => {
       const json = readJson("--data", data);
-      return answer(
-        command,
-        (client) => client.events.send(type, json, options),
-        ({ event_id }) => `Sent event ${inertJson(event_id)}.`,
-      );
+      return answer(command, (client) => client.events.send(type, json, options), renderSent);
     });
+}
+
+function renderSent({ event_id, outcome, run_ids }: SentEvent): string {
+  const fate = {
+    delivered: `was delivered to ${run_ids.join(", ")}`,
+    kept: "is kept for 24 hours: no run waits for it yet",
+    duplicate: "was dropped: that id has been sent in the last 24 hours",
+  };
+  return `Event ${inertJson(event_id)} ${fate[outcome]}.`;
 }

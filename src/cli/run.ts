@@ -3,7 +3,7 @@ import type { Client } from "../client/client.js";
 import type { InvokeOptions, RunHandle } from "../client/invoke.js";
 import { systemUser } from "../client/shapes.js";
 import { unlessGone } from "../errors.js";
-import { define, duration, print, readJson, withClient } from "./command.js";
+import { define, duration, durationWithUnit, print, readJson, withClient } from "./command.js";
 import { follow } from "./live.js";
 
 export function addRunCommand(program: Command): void {
@@ -16,7 +16,7 @@ export function addRunCommand(program: Command): void {
   )
     .option("--input <json>", "its inputs: JSON, @FILE, or - for standard input")
     .option("--id <key>", "the same id with the same input gives the same run")
-    .option("--dedupe-for <duration>", "keep the id taken for this long, even past retention", duration)
+    .option("--dedupe-for <duration>", "keep the id taken for this long, even past retention", durationWithUnit)
     .option("--as <name>", "who asks for it (default: the system user)")
     .option("--wait", "wait until it ends, or parks for a person")
     .option("--timeout <duration>", "limit the run, not the wait", duration)

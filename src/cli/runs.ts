@@ -29,9 +29,10 @@ export function addRunsCommands(program: Command): void {
   define(runs, "show <id>", "Show a run as a tree of its steps, or a call to an agent.", "runs show run_k3v9").action(
     (id: string, _: unknown, command: Command) =>
       withClient(command, async (client) => {
-        const run = id.startsWith("call_") ? null : await client.runs.show(id);
-        if (run?.agent_id === null) await printRun(command, client, run);
-        else print(command, await client.runs.showCall(id), renderCall);
+        const run = await client.runs.show(id);
+        const isCall = run.agent_id !== null || (id.startsWith("call_") && id !== run.id);
+        if (isCall) print(command, await client.runs.showCall(id), renderCall);
+        else await printRun(command, client, run);
       }),
   );
 

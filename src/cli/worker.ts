@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import type { WorkerOptions } from "../runtime/worker.js";
-import { count, define, duration, globalsOf, list } from "./command.js";
+import { count, define, duration, durationWithUnit, globalsOf, list } from "./command.js";
 import { port, withCatalog } from "./options.js";
 import { toldToStop } from "./serve.js";
 
@@ -18,7 +18,7 @@ export function addWorkerCommand(program: Command): void {
     .option("--queues <a,b>", "the queues to take steps from (default: default)", list)
     .option("--lock-duration <duration>", "how long a silent worker keeps its steps (default: 15s)", duration)
     .option("--grace <duration>", "how long to wait for running steps when told to stop (default: 30s)", duration)
-    .option("--retention <duration>", "how long ended runs are kept (default: 7d)", duration)
+    .option("--retention <duration>", "how long the runs that it closes are kept (default: 7d)", durationWithUnit)
     .option("--max-parallel <n>", "members of a parallel group at once (default: all)", count)
     .option("--artifacts <folder>", "write results, errors and messages under .agent/ there")
     .option("--allow-eviction", "start even though Redis's maxmemory-policy may drop keys")

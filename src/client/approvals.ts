@@ -95,6 +95,7 @@ export class Approvals {
     const { records, keys } = this.store;
     try {
       return await records.change(runId, (host) => vote(host, number, ballot, approvers), {
+        durable: true,
         along: (_, run) => ({ guards: unlessStopped(keys, run) }),
       });
     } catch (error) {

@@ -2,9 +2,8 @@ import { randomUUID } from "node:crypto";
 import { timestamp } from "../host/host.js";
 import { isObject, member, type JsonObject } from "../language/json.js";
 import { name, optionsOf, parse } from "../options.js";
-import { deliver } from "../store/delivery.js";
-import { keepEvent } from "../store/events.js";
-import { QUEUES, type EventData } from "../store/job-shape.js";
+import { sendEvent, type SentEvent } from "../store/events/send.js";
+import type { EventData } from "../store/job-shape.js";
 import type { Store } from "../store/store.js";
 import { toJsonObject } from "../values.js";
 import { callerId } from "./invoke.js";
@@ -50,27 +49,10 @@ export class Events {
   constructor(private readonly store: Store) {}
 
   /**
-   * Resolves, with the event as workflows will see it, once Redis has it.
+   * Resolves once Redis has the event, and says what became of it.
    * `as` is the principal that a wait's `accept_from` is compared with.
    */
-  async send(eventType: string, given?: unknown, options?: EventOptions): Promise<JsonObject> {
-    const data = eventOf(Date.now(), eventType, given, options);
-    const { id, type, ...delivery } = data;
-    const { store } = this;
-    const token = `event-${randomUUID()}`;
-    await store.checkFormat();
-    await store.jobs.add({
-      queue: QUEUES.events,
-      id: token,
-      name: type,
-      data,
-      delayMs: 0,
-      parent: null,
-    });
-    // The event is accepted. If this fails, its job makes it good.
-    await keepEvent(store, id, type, token, delivery)
-      .then((kept) => kept && deliver(store, kept))
-      .catch(store.warn);
-    return delivery.event;
+  async send(eventType: string, data?: unknown, options?: EventOptions): Promise<SentEvent> {
+    return sendEvent(this.store, (now) => eventOf(now, eventType, data, options));
   }
 }

@@ -1,15 +1,17 @@
-// Ids may be shortened to any start that only one of them has.
+// A run goes by its own id, by its caller's, or by any start of its own that no other has; in that order.
 import { InvoqError } from "../errors.js";
 import { calls } from "../host/calls.js";
 import type { Host } from "../host/host.js";
 import { mayBe, parseId, type Kind } from "../host/ids.js";
-import { runsStartingWith } from "../store/lists.js";
+import { runOfCallerId, runsStartingWith } from "../store/lists.js";
 import type { Store } from "../store/store.js";
 
 export interface Subject {
   noun: string;
   /** The command that lists them. */
   list: string;
+  /** The prefixes of its ids, if not every id that leads to a run will do. */
+  kinds?: Kind[];
 }
 
 export const RUN: Subject = { noun: "run", list: "runs list" };
@@ -32,13 +34,17 @@ export async function resolveRun(
   id: string,
   subject = RUN,
 ): Promise<{ runId: string; number: number | null }> {
-  const parsed = parseId(id);
-  if (!parsed) throw notFound(subject, id);
-  return { runId: theOnly(await runsStartingWith(store, parsed.runId), subject, id), number: parsed.number };
+  const parsed = !subject.kinds || mayBe(subject.kinds, id) ? parseId(id) : null;
+  const [matches, named] = await Promise.all([
+    parsed ? runsStartingWith(store, parsed.runId) : [],
+    runOfCallerId(store, id),
+  ]);
+  if (parsed && matches[0] === parsed.runId) return parsed;
+  if (named !== null) return { runId: named, number: null };
+  return { runId: theOnly(matches, subject, id), number: parsed?.number ?? null };
 }
 
 export interface Numbered extends Subject {
-  kinds: Kind[];
   /** The numbers that exist in a run. It is given the whole record. */
   numbers: (host: Host) => number[];
 }
@@ -56,7 +62,6 @@ export async function resolveWithin(
   id: string,
   subject: Numbered,
 ): Promise<{ runId: string; number: number }> {
-  if (!mayBe(subject.kinds, id)) throw notFound(subject, id);
   const { runId, number } = await resolveRun(store, id, subject);
   const host = await store.records.read(runId);
   const matching = subject.numbers(host).filter((known) => number === null || known === number);

@@ -5,10 +5,10 @@ import { resolveUndo, retryUndo } from "../host/undo.js";
 import { optionsOf, parse } from "../options.js";
 import { listRows } from "../store/lists.js";
 import type { Store } from "../store/store.js";
-import { resolveRun, resolveWithin, upTo } from "./resolve.js";
+import { resolveRun, resolveWithin, upTo, type Subject } from "./resolve.js";
 import { acting, actor, paging, remark, type Acting, type Paging } from "./shapes.js";
 
-const ROLLBACK = { noun: "rollback", list: "rollbacks list" };
+const ROLLBACK: Subject = { noun: "rollback", list: "rollbacks list", kinds: ["undo", "call"] };
 export const resolving = optionsOf({ as: actor, note: remark.trim().min(1, "say what was done about it") });
 
 export class Rollbacks {
@@ -41,11 +41,12 @@ export class Rollbacks {
 
   private async change(id: string, change: (host: Host, number: number) => void): Promise<EffectDocument> {
     const { runId, number } = await this.find(id);
-    const { cells } = await this.store.records.change(runId, (host) => {
+    const changeAndRead = (host: Host): Host => {
       change(host, number);
       effects.get(host.cells, number);
       return host;
-    });
+    };
+    const { cells } = await this.store.records.change(runId, changeAndRead, { durable: true });
     return effectDocument(runId, effects.get(cells, number));
   }
 
@@ -59,6 +60,6 @@ export class Rollbacks {
       const open = log.filter((effect) => effect.rollback && effect.rollback.status !== "pending" && mayStand(effect));
       return (open.length > 0 ? open : log).map((effect) => effect.number);
     };
-    return resolveWithin(this.store, ofCall ? runId : id, { ...ROLLBACK, kinds: ["undo", "call"], numbers });
+    return resolveWithin(this.store, ofCall ? runId : id, { ...ROLLBACK, numbers });
   }
 }

@@ -1,7 +1,6 @@
 import { z } from "zod";
 import { runDocument, summaryOf, type RunDocument, type RunSummary } from "../host/documents.js";
 import { callsOf, type CallDocument } from "../host/effect-documents.js";
-import { mayBe } from "../host/ids.js";
 import { cancel, rollBackRun } from "../host/lifecycle.js";
 import { STATUSES, type RunStatus } from "../host/run.js";
 import { optionsOf, parse } from "../options.js";
@@ -32,6 +31,7 @@ export class Runs {
   async list(options: RunFilter = {}): Promise<RunSummary[]> {
     const { status, workflow, ...page } = parse(filter, options);
     const { keys } = this.store;
+    page.after &&= (await resolveRun(this.store, page.after)).runId;
     const runs = await listRuns(
       this.store,
       { key: keys.runs({ status, workflow }), wider: keys.runs(), newestFirst: true },
@@ -48,7 +48,7 @@ export class Runs {
   /** A call to an agent, made inside a workflow or outside any. */
   async showCall(id: string): Promise<CallDocument> {
     const { runId, number } = await resolveRun(this.store, id, CALL);
-    const calls = mayBe(CALL.kinds, id) ? callsOf(await this.store.records.read(runId)) : [];
+    const calls = callsOf(await this.store.records.read(runId));
     const matching = calls.filter(({ call_id }) => number === null || call_id.endsWith(`_${number}`));
     return theOnly(matching, CALL, id);
   }
@@ -88,7 +88,7 @@ export class Runs {
   async cancel(id: string, options: Acting & { reason?: string | undefined } = {}): Promise<RunDocument> {
     const { as, reason } = parse(cancelling, options);
     const { runId } = await resolveRun(this.store, id);
-    await this.store.records.change(runId, (host) => cancel(host, as, reason ?? null));
+    await this.store.records.change(runId, (host) => cancel(host, as, reason ?? null), { durable: true });
     return runDocument(await this.store.records.read(runId));
   }
 
@@ -96,7 +96,7 @@ export class Runs {
   async rollback(id: string, options: Acting & WaitOptions = {}): Promise<RunDocument> {
     const { as, signal } = parse(rollingBack, options);
     const { runId } = await resolveRun(this.store, id);
-    await this.store.records.change(runId, (host) => rollBackRun(host, as));
+    await this.store.records.change(runId, (host) => rollBackRun(host, as), { durable: true });
     return until(this.store, runId, ({ tasks }) => tasks.length === 0, runDocument, signal);
   }
 }

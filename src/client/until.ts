@@ -1,6 +1,6 @@
 // Waits for a run without polling: Redis announces when it has settled, and only then is it read.
 import { z } from "zod";
-import { InvoqError } from "../errors.js";
+import { isUnavailable } from "../errors.js";
 import type { Host } from "../host/host.js";
 import type { Run } from "../host/run.js";
 import { optionsOf, parse } from "../options.js";
@@ -56,7 +56,7 @@ export async function until<Result>(
         const left = (run.deadline ?? -Infinity) - run.engine.now;
         if (left >= 0) lookAgainInMs = left + LATE_MS;
       } catch (error) {
-        if (store.connection.isClosed || !(error instanceof InvoqError && error.code === "unavailable")) throw error;
+        if (store.connection.isClosed || !isUnavailable(error)) throw error;
         lookAgainInMs = RETRY_MS;
       }
       if (news !== heard) continue;

@@ -9,7 +9,7 @@ import { END_OF_TIME, note, type At, type Machine } from "./machine.js";
 import { failFrame, failRollback, followRecovery } from "./recovery.js";
 import type { Pass } from "./state.js";
 import { bindInputs, fail, secureCheckpoint } from "./step.js";
-import { dropEvent, mismatch, takeEvent } from "./wait.js";
+import { dropEvent, mismatch, takeEvent, timeOutWait } from "./wait.js";
 
 export function answer(at: At, response: Response): void {
   const { machine, pass, step } = at;
@@ -97,6 +97,7 @@ export function lapse(at: At): void {
   stopWaiting(at);
   if (!action) failNested(at, { code: "R401", message: "its nested run did not finish in time", reason: "timeout" });
   else if (action.kind === "RequestApproval") expire(at);
+  else if (action.kind === "AwaitEvent") timeOutWait(at, action);
   else if (action.kind !== "Sleep") timeOut(at);
   else if (action.reason === "backoff") attempt(at);
   else {

@@ -49,9 +49,16 @@ export function awaitDelegate(at: At, wait: Wait, output: JsonObject, deadline: 
 }
 
 /** An event's value for a correlation key: from its canonical form if that has the key, else from the event. */
-export function correlationValue(event: JsonObject, key: string): Json {
+export function writtenValue(event: JsonObject, key: string): Json {
   const canonical = member(event, "canonical");
   return member(isObject(canonical) && Object.hasOwn(canonical, key) ? canonical : event, key);
+}
+
+/** What is compared: `order.id` may be a path, and order 42 is order "42". */
+export function correlationValue(event: JsonObject, key: string): Json {
+  const [first = "", ...rest] = key.split(".");
+  const value = writtenValue(event, key) ?? rest.reduce(member, writtenValue(event, first));
+  return typeof value === "number" || typeof value === "boolean" ? String(value) : value;
 }
 
 /** The first test that the event fails, or null if the wait takes it. */
@@ -64,7 +71,9 @@ export function mismatch(
   if (member(event, "event_type") !== eventType) return "event_type";
   if (sourceKind !== null && member(member(event, "source"), "kind") !== sourceKind) return "source_kind";
   const keys = Object.keys(correlate).sort();
-  const differing = keys.find((key) => !equal(correlationValue(event, key), member(correlate, key)));
+  const differing = keys.find(
+    (key) => !equal(correlationValue(event, key), correlationValue({ canonical: correlate }, key)),
+  );
   if (differing !== undefined) return `correlate.${differing}`;
   return acceptFrom && (principal === null || !acceptFrom.includes(principal)) ? "accept_from" : null;
 }
@@ -72,6 +81,14 @@ export function mismatch(
 export function dropEvent(at: At, { dropped }: ActionOf<"AwaitEvent">, reason: string): void {
   dropped[reason] = (dropped[reason] ?? 0) + 1;
   if (dropped[reason] === 1) note(at, "event_dropped", { reason });
+}
+
+export function timeOutWait(at: At, { correlate, dropped }: ActionOf<"AwaitEvent">): void {
+  const values = Object.keys(correlate).length > 0 ? ` with ${JSON.stringify(correlate).slice(0, 500)}` : "";
+  const misses = Object.keys(dropped);
+  const near = misses.length > 0 ? `; some came that did not meet its ${misses.join(" or ")}` : "";
+  const message = `it had no '${at.step.wait?.eventType ?? ""}' event${values} before its timeout${near}`;
+  failAttempt(at, { code: "R401", message, reason: "timeout" });
 }
 
 export function takeEvent(at: At, asked: ActionOf<"AwaitEvent">, event: JsonObject, principal: string | null): void {

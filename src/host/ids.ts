@@ -7,13 +7,13 @@ export function idOf(kind: Kind, runId: string, number: number): string {
   return `${kind}${runId.slice("run".length)}_${number}`;
 }
 
-/** Whether an id may stand for one of these. A run's id may, and so may one that has lost its prefix. */
+/** Whether an id may stand for one of these. A run's id may. */
 export function mayBe(kinds: Kind[], id: string): boolean {
-  return !/^(apr|call|undo|msg)_/.test(id) || kinds.some((kind) => id.startsWith(`${kind}_`));
+  return ["run", ...kinds].some((kind) => id.startsWith(`${kind}_`));
 }
 
-/** The run that an id, or the start of one, belongs to. */
+/** The run that an id, or the start of one, belongs to. Without its prefix it could be a caller's own id, so it is none. */
 export function parseId(id: string): { runId: string; number: number | null } | null {
-  const [, stem, number] = /^(?:(?:run|apr|call|undo|msg)_)?([0-9a-z]+)(?:_(\d{0,9}))?$/.exec(id) ?? [];
+  const [, stem, number] = /^(?:run|apr|call|undo|msg)_([0-9a-z]+)(?:_(\d{0,9}))?$/.exec(id) ?? [];
   return stem === undefined ? null : { runId: `run_${stem}`, number: number ? Number(number) : null };
 }

@@ -200,6 +200,8 @@ export interface Run {
   openAlerts: number;
   /** Effects may have been left standing that nobody has been told of. */
   untold: boolean;
+  /** People have been told that invoq itself keeps failing on it. */
+  faulted?: true;
 }
 
 export const heads = new Table<Run>("head");

@@ -2,13 +2,14 @@
 import type { ActionOf } from "../engine/actions.js";
 import { answer } from "../engine/answer.js";
 import { inputsOf, note, type At } from "../engine/machine.js";
-import { correlationValue, mismatch } from "../engine/wait.js";
+import { correlationValue, mismatch, writtenValue } from "../engine/wait.js";
 import { digest } from "../language/digest.js";
 import { member, type JsonObject } from "../language/json.js";
 import type { Wait } from "../language/model.js";
 import { sideEffectsIn } from "./calls.js";
 import type { Host } from "./host.js";
 import { settle } from "./reports.js";
+import type { EventTask, Run } from "./run.js";
 import { findTask, stepOf, taskFor } from "./tasks.js";
 
 /** An event of the awaited type plus this suffix says that its source is alive. */
@@ -20,9 +21,28 @@ export interface Delivery {
   principal: string | null;
 }
 
-/** What a wait for this type, correlated on these keys, is filed under if it matches `values`. */
-export function matchOf(eventType: string, keys: string[], values: JsonObject): string {
-  return digest([eventType, keys.map((key) => [key, correlationValue(values, key)])]).slice(0, 32);
+/** The waits of one workflow for one type, correlated on the same keys. */
+export interface WaitGroup {
+  type: string;
+  keys: string[];
+  /** Workflow names, root first. Null for waits stored in format 1, which filed those of all workflows together. */
+  path: string[] | null;
+}
+
+export function groupOf({ engine }: Run, { eventType, keys, frames }: Omit<EventTask, "match">): WaitGroup {
+  const path = [...(engine.above ?? []), engine.workflow, ...frames.map(({ workflow }) => workflow)];
+  return { type: eventType, keys, path };
+}
+
+/** Who takes an event once. Two workflows that wait through the same nested one are two consumers. */
+export function consumerOf({ path }: WaitGroup): string {
+  return JSON.stringify(path);
+}
+
+/** What the group's waits and kept events are filed under, if they have these values. */
+export function matchOf({ type, keys, path }: WaitGroup, values: JsonObject): string {
+  const pairs = keys.map((key) => [key, (path ? correlationValue : writtenValue)(values, key)]);
+  return digest(path ? [type, pairs, path] : [type, pairs]).slice(0, 32);
 }
 
 /** The last probe that may be missed is sent at the end of its interval, and needs time to be answered. */
@@ -39,9 +59,9 @@ export function awaitEvent(host: Host, at: At, { correlate }: ActionOf<"AwaitEve
   if (!wait) return;
   const { eventType } = wait;
   const keys = Object.keys(correlate).sort();
-  const match = matchOf(eventType, keys, { canonical: correlate });
+  const task = { ...taskFor(host, at), kind: "event", eventType, keys, dueAt: silentAt(host, wait) } as const;
   note(at, "event_awaited", { event_type: eventType });
-  host.run.tasks.push({ ...taskFor(host, at), kind: "event", eventType, keys, match, dueAt: silentAt(host, wait) });
+  host.run.tasks.push({ ...task, match: matchOf(groupOf(host.run, task), { canonical: correlate }) });
 }
 
 function waitOf(host: Host, taskId: number): { at: At; wait: Wait; asked: ActionOf<"AwaitEvent"> } | null {
@@ -49,6 +69,15 @@ function waitOf(host: Host, taskId: number): { at: At; wait: Wait; asked: Action
   const at = task && stepOf(host, task);
   const asked = at?.pass.pending;
   return at?.step.wait && asked?.kind === "AwaitEvent" ? { at, wait: at.step.wait, asked } : null;
+}
+
+/** Where a wait looks for events that came before it. Null once it is over. */
+export function searchOf(host: Host, taskId: number): { group: WaitGroup; match: string } | null {
+  const task = findTask(host, taskId);
+  const waiting = waitOf(host, taskId);
+  if (task?.kind !== "event" || !waiting) return null;
+  const group = groupOf(host.run, task);
+  return { group, match: matchOf(group, { canonical: waiting.asked.correlate }) };
 }
 
 /** Whether the wait would take the event. */
@@ -72,13 +101,15 @@ export function deliverEvent(host: Host, taskId: number, delivery: Delivery): bo
   return taken;
 }
 
-/** @param heartbeat Absent when a probe found the source alive. */
-export function keepAlive(host: Host, taskId: number, heartbeat?: Delivery): void {
+/** False if the heartbeat is not for this wait. @param heartbeat Absent when a probe found the source alive. */
+export function keepAlive(host: Host, taskId: number, heartbeat?: Delivery): boolean {
   const task = findTask(host, taskId);
   const waiting = waitOf(host, taskId);
-  if (!task || !waiting) return;
+  if (!task || !waiting) return false;
   const asAwaited = heartbeat && { ...heartbeat, event: { ...heartbeat.event, event_type: waiting.wait.eventType } };
-  if (!asAwaited || accepts(host, taskId, asAwaited)) task.dueAt = silentAt(host, waiting.wait);
+  if (asAwaited && !accepts(host, taskId, asAwaited)) return false;
+  task.dueAt = silentAt(host, waiting.wait);
+  return true;
 }
 
 export interface Probe {

@@ -11,6 +11,7 @@ import { repeatStrategy } from "../store/schedulers.js";
 import { within } from "../timing.js";
 import { processEvent } from "./event-jobs.js";
 import { processFan } from "./fan-jobs.js";
+import { withBackoff, type Processor } from "./job-failures.js";
 import { labelsOfJob } from "./log-labels.js";
 import { Presence } from "./presence.js";
 import { processRun } from "./run-jobs.js";
@@ -29,11 +30,9 @@ const REPEATABLE_GRACE_MS = 5000;
 /** For jobs that run no user code. */
 const BOOKKEEPING_CONCURRENCY = 50;
 
-type Processor = (station: Station, job: Job) => Promise<void>;
-
 function queuesOf({ equipment }: Station, { queues, concurrency }: Settings): [string, Processor, number?][] {
   const work = queues.flatMap((queue) => [QUEUES.steps(queue), QUEUES.rollbacks(queue)]);
-  return [
+  const own: [string, Processor, number?][] = [
     // A run's own job runs the inline steps that it begins with.
     [QUEUES.runs, processRun, concurrency],
     [QUEUES.nested, processRun],
@@ -43,7 +42,12 @@ function queuesOf({ equipment }: Station, { queues, concurrency }: Settings): [s
     [QUEUES.triggers, processTick],
     [QUEUES.events, processEvent],
     ...work.map((queue): [string, Processor, number] => [queue, processWork, concurrency]),
-    ...(equipment.webhooks.length > 0 ? [[QUEUES.webhooks, processWebhook] satisfies [string, Processor]] : []),
+  ];
+  // A webhook's job has its own backoff, and throws when it gives up.
+  const webhooks: [string, Processor][] = equipment.webhooks.length > 0 ? [[QUEUES.webhooks, processWebhook]] : [];
+  return [
+    ...own.map(([queue, process, concurrency]): (typeof own)[number] => [queue, withBackoff(process), concurrency]),
+    ...webhooks,
   ];
 }
 
@@ -62,7 +66,7 @@ export async function startConsuming(
     ...(artifacts === undefined ? [] : [exportTo(station, artifacts)]),
   ];
   const consumers = queuesOf(station, settings).map(([queue, process, concurrency = BOOKKEEPING_CONCURRENCY]) =>
-    new Consumer(queue, (job) => unlessGone(process(station, job)), {
+    new Consumer(queue, (job) => process(station, job), {
       connection: store.connection.redis,
       prefix: store.keys.queues,
       concurrency,

@@ -98,7 +98,7 @@ export class Execution {
   }
 
   private readonly commit = (change: (host: Host) => void): Promise<void> =>
-    this.station.change(this.assignment.runId, change, { own: this.identity.task });
+    this.station.change(this.assignment.runId, change, { own: this.identity.task, durable: true });
 
   private async keepHandoff(assignment: AgentAssignment, { output }: Outcome): Promise<string | undefined> {
     if (assignment.call === undefined) return undefined;

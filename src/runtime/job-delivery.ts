@@ -4,6 +4,7 @@ import type { Host } from "../host/host.js";
 import { carriedBy, reachedInline, setDown } from "../host/inline.js";
 import { holderOf, QUEUES } from "../store/job-shape.js";
 import type { Carrier, WorkTask } from "../host/run.js";
+import type { Options } from "../store/records.js";
 import { uniqueToken } from "../store/unique.js";
 import { Brake } from "./brake.js";
 import { takeClaim } from "./claiming.js";
@@ -43,7 +44,7 @@ export class JobDelivery implements Hand {
   }
 
   /** Makes a change that moves the run on. If that reaches an inline step, the same commit takes it up. */
-  async advance<Result>(change: (host: Host) => Result, reads?: string[]): Promise<Result> {
+  async advance<Result>(change: (host: Host) => Result, { reads, durable }: Options<Result>): Promise<Result> {
     const { station, since, task: own } = this;
     const isOver = station.store.clock.now() - since > TURN_MS || station.phase === "stopping";
     const token = uniqueToken();
@@ -58,6 +59,7 @@ export class JobDelivery implements Hand {
     return station.change(this.runId, change, {
       own: own ?? undefined,
       reads,
+      durable,
       after,
       turn,
       forgets: own !== null,
@@ -87,7 +89,9 @@ export class JobDelivery implements Hand {
     const { station, runId, brake } = this;
     for (const span of ancestry?.opened ?? []) span.end();
     const execution = (effect: number | null): Execution =>
-      new Execution(station, assignment, { task, token, effect }, brake, (change) => this.advance(change));
+      new Execution(station, assignment, { task, token, effect }, brake, (change) =>
+        this.advance(change, { durable: true }),
+      );
     if (offer.kind === "unserved") return "unfinished";
     if (offer.kind !== "ready") return execution(null).conclude(offer);
 

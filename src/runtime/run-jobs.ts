@@ -56,7 +56,7 @@ async function startIfPending(
   if (isNew) await station.backlog.roomForRun();
   const delivery = new JobDelivery(station, job, runId, null);
   try {
-    const { host, started } = await delivery.advance(look, isNew ? [frameInputs.key(ROOT_FRAME)] : []);
+    const { host, started } = await delivery.advance(look, { reads: isNew ? [frameInputs.key(ROOT_FRAME)] : [] });
     await delivery.carryOn();
     return { host, started, leftNothing: delivery.leftNothing };
   } finally {

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
 import type { Agent } from "../agents/agent.js";
 import type { Stop } from "../agents/protocol.js";
-import { InvoqError, messageOf } from "../errors.js";
+import { isUnavailable, messageOf } from "../errors.js";
 import type { Assignment } from "../host/assignments.js";
 import type { Catalog } from "../host/catalog.js";
 import type { Host } from "../host/host.js";
@@ -80,7 +80,7 @@ export class Station {
       try {
         return await write(this.store);
       } catch (error) {
-        if (!(error instanceof InvoqError && error.code === "unavailable")) throw error;
+        if (!isUnavailable(error)) throw error;
         this.warn(error);
         await sleep(pauseMs);
       }
@@ -98,8 +98,7 @@ export class Station {
   /** An outage repeats itself a thousand times a second, and is logged once in a while. */
   warnAbout(labels: Partial<Labels>, error: unknown): void {
     const message = messageOf(error);
-    const isOutage = error instanceof InvoqError && error.code === "unavailable";
-    const kind = message.slice(0, 24) + (isOutage ? "" : (labels.run_id ?? ""));
+    const kind = message.slice(0, 24) + (isUnavailable(error) ? "" : (labels.run_id ?? ""));
     const now = performance.now();
     if (this.closed || now - (this.warned.get(kind) ?? -Infinity) < WARN_EVERY_MS) return;
     if (this.warned.size > 100) this.warned.clear();

@@ -7,7 +7,7 @@ import { repair } from "../store/dispatch.js";
 import { parseAddress } from "../store/job-shape.js";
 import { serveLine } from "../store/lines.js";
 import { HEARTBEAT_MS } from "../store/presence.js";
-import { deleteRun, deleteUnusedCatalogs, trimFeed } from "../store/retention.js";
+import { assignRetention, deleteRun, deleteUnusedCatalogs, trimFeed } from "../store/retention.js";
 import type { Store } from "../store/store.js";
 import { syncTally } from "../store/tallies.js";
 import { FIRST_CHECK_MS } from "../store/writes.js";
@@ -33,8 +33,8 @@ export function choresOf({ store }: Station, presence: Presence, retentionMs: nu
     { everyMs: 1000, work: () => sweep(store, keys.litter, (address) => removeLitter(store, address)) },
     { everyMs: 250, work: () => sweep(store, keys.lines, (line) => serveLine(store, line)) },
     { everyMs: 250, work: () => sweep(store, keys.tallies, (line) => syncTally(store, line)) },
-    { everyMs: 1000, work: () => sweep(store, keys.closed, (runId) => retire(store, runId), retentionMs) },
-    { everyMs: Math.min(retentionMs, 60_000), work: () => trimFeed(store, store.clock.now() - retentionMs) },
+    { everyMs: 1000, work: () => expireRuns(store, retentionMs) },
+    { everyMs: Math.min(retentionMs, 60_000), work: () => trimFeed(store, retentionMs) },
     { everyMs: Math.min(retentionMs, 60_000), work: () => deleteUnusedCatalogs(store, retentionMs) },
     { everyMs: 10_000, work: () => syncTriggers(store) },
     { everyMs: HEARTBEAT_MS, work: () => presence.beat() },
@@ -42,13 +42,8 @@ export function choresOf({ store }: Station, presence: Presence, retentionMs: nu
 }
 
 /** Visits the members of a sorted set whose time has come. True if there may be more. */
-async function sweep(
-  store: Store,
-  key: string,
-  visit: (member: string) => Promise<unknown>,
-  ageMs = 0,
-): Promise<boolean> {
-  const due = await takeDue(store, key, BATCH, FIRST_CHECK_MS, ageMs);
+async function sweep(store: Store, key: string, visit: (member: string) => Promise<unknown>): Promise<boolean> {
+  const due = await takeDue(store, key, BATCH, FIRST_CHECK_MS);
   const visits = due.map(async (member) => {
     if (!(await unlessGone(visit(member).then(() => true)))) await strike(store, key, member);
   });
@@ -76,9 +71,15 @@ async function check(store: Store, presence: Presence, runId: string): Promise<v
   );
 }
 
-/** A run that an open item keeps is given its retention anew. */
-async function retire(store: Store, runId: string): Promise<void> {
-  if (!(await deleteRun(store, runId))) await postpone(store, store.keys.closed, runId, store.clock.now());
+/** Deletes runs whose retention has ended, also while Redis is full. True if there may be more. */
+export async function expireRuns(store: Store, retentionMs: number): Promise<boolean> {
+  const { keys, clock } = store;
+  const unassigned = await assignRetention(store, retentionMs);
+  const more = await sweep(store, keys.expiring, async (runId) => {
+    // A run that an open item keeps is given its retention anew.
+    if (!(await deleteRun(store, runId))) await postpone(store, keys.expiring, runId, clock.now() + retentionMs);
+  });
+  return unassigned || more;
 }
 
 async function removeLitter(store: Store, address: string): Promise<void> {

@@ -1,7 +1,7 @@
 // Schedule triggers, on BullMQ's job schedulers. They follow the current catalog, whichever this worker has.
 import type { Job } from "bullmq";
 import type { Edition } from "../host/catalog.js";
-import type { Invocation } from "../host/lifecycle.js";
+import { invocationBy } from "../host/triggers.js";
 import { digest } from "../language/digest.js";
 import type { Trigger } from "../language/model.js";
 import { enqueue } from "../store/enqueue.js";
@@ -16,10 +16,6 @@ const BUFFER_CHECK_MS = 500;
 const SKIPPED = "skipped a scheduled run, since the last one is still in progress";
 
 type ScheduleTrigger = Extract<Trigger, { kind: "schedule" }> & Scheduled;
-
-export function invocationBy(workflow: string, { attendance }: Trigger, key: string): Invocation {
-  return { workflow, input: {}, key, attendance: attendance ?? "auto" };
-}
 
 /** The id stands for when a workflow fires, so editing anything else leaves its scheduler alone. */
 function schedulesOf({ catalog }: Edition): ScheduleTrigger[] {

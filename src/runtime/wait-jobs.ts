@@ -5,7 +5,7 @@ import type { Host } from "../host/host.js";
 import { earliest, findTask } from "../host/tasks.js";
 import { ringAt } from "../host/transition.js";
 import { keepAlive, probeOf, type Probe } from "../host/waits.js";
-import { takeKeptEvent } from "../store/delivery.js";
+import { takeKeptEvent } from "../store/events/delivery.js";
 import { delayUntil, taskData } from "../store/job-shape.js";
 import { putOff } from "./parking.js";
 import type { Station } from "./station.js";
@@ -16,7 +16,7 @@ export async function processWait(station: Station, job: Job): Promise<void> {
   const { host, probe } = await station.change(run, look, { own });
   const task = findTask(host, own);
   if (!task) return;
-  if (task.kind === "event" && (await takeKeptEvent(station.store, host, own, task.eventType))) return;
+  if (task.kind === "event" && (await takeKeptEvent(station.store, host, task))) return;
 
   const agent = probe && station.equipment.agents.get(probe.agent);
   if (agent && (await agent.isAlive(probe.callId, probe.intervalMs))) {

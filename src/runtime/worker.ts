@@ -1,4 +1,5 @@
 import { pino } from "pino";
+import { isUnavailable } from "../errors.js";
 import { formatInOneLine } from "../language/diagnostic.js";
 import type { Listening } from "../listen.js";
 import { logLevel } from "../log-level.js";
@@ -10,6 +11,7 @@ import { readProject, requireValid } from "./project.js";
 import { vetRedis } from "./redis-check.js";
 import { settingsSchema, type WorkerOptions } from "./settings.js";
 import { Station } from "./station.js";
+import { expireRuns } from "./sweeps.js";
 import { syncTriggers } from "./triggers.js";
 
 export type { WorkerOptions };
@@ -23,7 +25,8 @@ export interface Worker {
   close(): Promise<void>;
 }
 
-export async function createWorker(options: WorkerOptions = {}): Promise<Worker> {
+/** @param force Makes its catalog the current one, as `invoq publish` would. */
+export async function createWorker(options: WorkerOptions = {}, force = false): Promise<Worker> {
   const settings = parse(settingsSchema, options);
   const project = await readProject(options, settings.queues);
   requireValid(project);
@@ -32,10 +35,10 @@ export async function createWorker(options: WorkerOptions = {}): Promise<Worker>
 
   const { diagnostics, declarations, ...equipment } = project;
   const { catalog } = project;
-  const store = new Store(options, "worker");
+  const store = new Store(options, "worker", settings.retention);
   const station = new Station({
     store,
-    reconnect: () => new Store(options, "producer"),
+    reconnect: () => new Store(options, "producer", settings.retention),
     log,
     ...equipment,
     queues: settings.queues,
@@ -57,7 +60,13 @@ export async function createWorker(options: WorkerOptions = {}): Promise<Worker>
     await store.connection.ready();
     await store.checkFormat();
     const { barsInfo } = await vetRedis(store, log, settings);
-    const current = await store.catalogs.publish(catalog);
+    const publish = (): Promise<string> => store.catalogs.publish(catalog, { force });
+    const current = await publish().catch(async (error: unknown) => {
+      if (!isUnavailable(error)) throw error;
+      // Redis may be full, and only a worker deletes runs.
+      while (await expireRuns(store, settings.retention));
+      return publish();
+    });
     await syncTriggers(store);
     const version = versionOf(catalog);
     if (version !== current) {

@@ -3,18 +3,21 @@ import { z } from "zod";
 import { NOW, Script } from "./scripts.js";
 import type { Store } from "./store.js";
 
-// What is taken comes round again after the lease, unless its taker has dealt with it.
+// What is taken comes round again after the lease, unless its taker has dealt with it. A full Redis refuses a script
+// only if its first write could take memory, so this one begins by removing: retention has to go on.
 const take = new Script(
   z.array(z.string()),
   `${NOW}
-local due = redis.call('ZRANGEBYSCORE', KEYS[1], '-inf', now - ARGV[3], 'LIMIT', 0, ARGV[1])
-for _, member in ipairs(due) do redis.call('ZADD', KEYS[1], now - ARGV[3] + ARGV[2], member) end
+local due = redis.call('ZRANGEBYSCORE', KEYS[1], '-inf', now, 'LIMIT', 0, ARGV[1])
+for _, member in ipairs(due) do
+  redis.call('ZREM', KEYS[1], member)
+  redis.call('ZADD', KEYS[1], now + ARGV[2], member)
+end
 return due`,
 );
 
-/** @param ageMs How long past its score a member is due. */
-export function takeDue(store: Store, key: string, limit: number, leaseMs: number, ageMs = 0): Promise<string[]> {
-  return take.run(store.connection, key, [limit, leaseMs, ageMs]);
+export function takeDue(store: Store, key: string, limit: number, leaseMs: number): Promise<string[]> {
+  return take.run(store.connection, key, [limit, leaseMs]);
 }
 
 /** Does nothing if a commit has taken the member out meanwhile. */

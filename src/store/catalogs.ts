@@ -15,24 +15,41 @@ const catalogs = new Table<Catalog>("catalog");
 
 // A version that Redis has seen stays where it is, so that a restarting old worker cannot undo a deploy.
 const publish = new Script(
-  z.string(),
+  text,
   `${NOW}
-local current, versions, body, version, replaced = KEYS[1], ARGV[1], ARGV[2], ARGV[3], ARGV[7]
-redis.call('SET', body, ARGV[4])
-redis.call('SET', ARGV[6], ${FORMAT}, 'NX')
-local unseen = redis.call('ZADD', versions, 'NX', now, version) == 1
+local current, versions, body, format, replaced = KEYS[1], ARGV[1], ARGV[2], ARGV[3], ARGV[4]
+local version, catalog, expected = ARGV[5], ARGV[6], ARGV[7]
 local was = redis.call('GET', current)
-  local is = (unseen or ARGV[5] == 'force' or not was) and version or was
-  redis.call('SET', current, is)
-  redis.call('ZADD', replaced, 'NX', now, version, now, was or version)
-  redis.call('ZREM', replaced, is)
-  return is`,
+if expected ~= 'any' and expected ~= (was or '') then return false end
+redis.call('SET', body, catalog)
+redis.call('SET', format, ${FORMAT})
+local unseen = redis.call('ZADD', versions, 'NX', now, version) == 1
+local is = (unseen or expected == 'any' or not was) and version or was
+redis.call('SET', current, is)
+redis.call('ZADD', replaced, 'NX', now, version, now, was or version)
+redis.call('ZREM', replaced, is)
+return is`,
 );
 
 const readCurrent = new Script(z.tuple([z.number(), text]), `${NOW} return { now, redis.call('GET', KEYS[1]) }`);
 
 export function versionOf(catalog: Catalog): string {
   return digest(catalog).slice(0, 16);
+}
+
+/** A catalog without workflows is known by its agents. */
+function isSameApplication(current: Catalog, next: Catalog): boolean {
+  const namesIn = ({ workflows, agents }: Catalog): string[] =>
+    current.workflows.length > 0 ? workflows.map(({ name }) => name) : agents.map(({ id }) => id);
+  const known = new Set(namesIn(current));
+  return known.size === 0 || namesIn(next).some((name) => known.has(name));
+}
+
+function unrelated(namespace: string, { workflows, agents }: Catalog): InvoqError {
+  const names = workflows.length > 0 ? workflows.map(({ name }) => name) : agents.map(({ id }) => id);
+  const cause = `this catalog shares no workflow with the current one in namespace '${namespace}' (${names.slice(0, 5).join(", ")})`;
+  const fix = `give another application its own --namespace, or replace the current catalog with "invoq publish"`;
+  return new InvoqError("invalid_catalog", `${cause}; ${fix}`);
 }
 
 export class Catalogs {
@@ -44,17 +61,16 @@ export class Catalogs {
     private readonly clock: Clock,
   ) {}
 
-  /** Returns the version that is current afterwards. */
-  publish(catalog: Catalog, { force = false } = {}): Promise<string> {
+  /** Returns the version that is current afterwards. Without `force`, it refuses to replace another application's. */
+  async publish(catalog: Catalog, { force = false } = {}): Promise<string> {
+    const { connection, keys } = this;
     const version = versionOf(catalog);
-    const args = [
-      this.keys.versions,
-      this.keys.catalog(version),
-      version,
-      JSON.stringify(catalog),
-      force ? "force" : "",
-    ];
-    return publish.run(this.connection, this.keys.current, [...args, this.keys.format, this.keys.replaced]);
+    const current = force ? null : await this.current();
+    if (current && !isSameApplication(current.catalog, catalog)) throw unrelated(keys.namespace, current.catalog);
+    const places = [keys.versions, keys.catalog(version), keys.format, keys.replaced];
+    const expected = current ? (current.version ?? "") : "any";
+    const is = await publish.run(connection, keys.current, [...places, version, JSON.stringify(catalog), expected]);
+    return is ?? this.publish(catalog);
   }
 
   async current(): Promise<Edition> {

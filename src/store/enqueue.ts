@@ -21,10 +21,11 @@ function newHost({ clock }: Store, id: string, invocation: Invocation, edition: 
   return new Host(createRun(id, invocation, cells, clock.now()), cells, edition, 0);
 }
 
-function commitNew({ connection, keys }: Store, host: Host, along?: Along): ReturnType<typeof commit> {
+function commitNew(store: Store, host: Host, along?: Along): ReturnType<typeof commit> {
+  const { connection, keys } = store;
   const { guards = [], commands = [] } = along ?? {};
   const rev = uniqueToken();
-  const writes = [...writesOf(keys, host, { rev, head: JSON.stringify(host.run) }, NOTHING), ...commands];
+  const writes = [...writesOf(store, host, { rev, head: JSON.stringify(host.run) }, NOTHING), ...commands];
   return commit(connection, { key: keys.run(host.run.id), from: "", to: rev, guards, commands: writes });
 }
 

@@ -82,8 +82,9 @@ export function delayUntil(time: number | null, now: number): number {
   return Math.max(0, Math.min((time ?? Infinity) - now, LONGEST_DELAY_MS));
 }
 
-export function runJob({ run, now }: Pick<Host, "run" | "now">): JobPlan {
-  const { id, agent, engine, notBefore, item, endedAt } = run;
+/** It has no delay, which BullMQ would count on the producer's clock. The worker puts off a run that is not due. */
+export function runJob({ run }: Pick<Host, "run">): JobPlan {
+  const { id, agent, engine, item, endedAt } = run;
   const parent = item &&
     endedAt === null && {
       queue: QUEUES.fans,
@@ -99,7 +100,7 @@ export function runJob({ run, now }: Pick<Host, "run" | "now">): JobPlan {
     id,
     name: agent ?? engine.workflow,
     data,
-    delayMs: delayUntil(notBefore, now),
+    delayMs: 0,
     parent: parent || null,
   };
 }

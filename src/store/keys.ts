@@ -1,9 +1,10 @@
 import { createHash } from "node:crypto";
 import { InvoqError } from "../errors.js";
 import type { RunStatus } from "../host/run.js";
+import type { WaitGroup } from "../host/waits.js";
 
 /** The version of this layout, and of all the JSON stored in it. */
-export const FORMAT = 1;
+export const FORMAT = 2;
 export const DEFAULT_NAMESPACE = "default";
 
 /** Where everything is in Redis. One hash tag holds a namespace in one slot, so its scripts run on a cluster too. */
@@ -35,6 +36,11 @@ export class Keys {
   /** String, short-lived: written only so that WAIT has a write to wait for. */
   get fence(): string {
     return this.key("fence");
+  }
+
+  /** String, short-lived: shows that a commit has reached the replicas. */
+  receipt(rev: string): string {
+    return this.key("receipt", rev);
   }
 
   /** String: the current catalog version. */
@@ -82,7 +88,7 @@ export class Keys {
     return this.key("runs", status ?? "all", workflow);
   }
 
-  /** Sorted sets of runs: by when to check their jobs, by their next deadline, and by when they closed. */
+  /** Sorted sets of runs: by when to check their jobs, and by their next deadline. */
   get open(): string {
     return this.key("open");
   }
@@ -91,8 +97,19 @@ export class Keys {
     return this.key("due");
   }
 
+  /** Sorted set: closed runs, by when their retention ends. */
+  get expiring(): string {
+    return this.key("expiring");
+  }
+
+  /** Sorted set: runs that no worker closed, by when they closed, until a worker gives them its retention. */
   get closed(): string {
     return this.key("closed");
+  }
+
+  /** Sorted set: the retentions that workers have had, in milliseconds, by when the last run that got each may go. */
+  get retentions(): string {
+    return this.key("retentions");
   }
 
   /** Sorted set: jobs that should be gone, by when to make sure. */
@@ -118,9 +135,19 @@ export class Keys {
     return this.key("in-progress", trigger);
   }
 
-  /** Stream: the events of one type that no wait has taken. */
+  /** Stream: the last day's events of one type. */
   events(type: string): string {
     return this.key("events", hashOf(type));
+  }
+
+  /** Sorted set: those of them that no run has taken. */
+  undelivered(type: string): string {
+    return this.key("undelivered", hashOf(type));
+  }
+
+  /** Hash: by workflow, the run that has taken one event. */
+  takers(type: string, entry: string): string {
+    return this.key("takers", hashOf(type), entry);
   }
 
   /** String: says that an event id has been seen. */
@@ -128,14 +155,23 @@ export class Keys {
     return this.key("event-id", hashOf(JSON.stringify([type, id])));
   }
 
-  /** Set: the lists of keys by which waits have correlated events of one type. */
-  correlations(type: string): string {
+  /** Set: the workflows that have waited for one type, each with the keys that it correlates on. */
+  waitGroups(type: string): string {
     return this.key("correlations", hashOf(type));
   }
 
-  /** Sorted set: the waits for one type with one set of correlated values, oldest first. */
+  /** Sorted sets, oldest first: the waits of one group with one set of correlated values, and the events with them. */
   waits(match: string): string {
     return this.key("waits", match);
+  }
+
+  matching(match: string): string {
+    return this.key("matching", match);
+  }
+
+  /** String: the last event that has been filed for the group. */
+  indexed({ type, keys, path }: WaitGroup): string {
+    return this.key("indexed", hashOf(JSON.stringify([type, keys, path])));
   }
 
   /** Hash: the workers that have been heard from. */

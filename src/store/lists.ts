@@ -5,6 +5,7 @@ import { Table } from "../engine/cells.js";
 import { InvoqError } from "../errors.js";
 import type { Host } from "../host/host.js";
 import { parseId } from "../host/ids.js";
+import { runOf } from "../host/reservations.js";
 import type { Run } from "../host/run.js";
 import { Script } from "./scripts.js";
 import { readHead } from "./snapshot.js";
@@ -74,6 +75,13 @@ export async function listRows<Row>(
 export async function runsStartingWith(store: Store, prefix: string): Promise<string[]> {
   await store.checkFormat();
   return store.connection.use((redis) => redis.zrangebylex(store.keys.ids, `[${prefix}`, `[${prefix}~`, "LIMIT", 0, 2));
+}
+
+/** The run that a caller's id stands for, even if that run is no longer kept. */
+export async function runOfCallerId(store: Store, id: string): Promise<string | null> {
+  await store.checkFormat();
+  const reservation = await store.connection.use((redis) => redis.get(store.keys.dedupe(id)));
+  return reservation && runOf(reservation);
 }
 
 const traceEntries = new Table<TraceEntry>("trace");

@@ -25,6 +25,8 @@ export interface Options<Result = unknown> {
   along?: (result: Result, run: Run) => Partial<Along> | undefined;
   /** The caller keeps nothing of the run that the change is given, other than what never changes. */
   forgets?: boolean;
+  /** With `replicas`, resolves only once they have the change. One that a failover has lost is made again. */
+  durable?: boolean;
   /** Set if the run keeps its turn: its next step on this queue then goes to the front. */
   turn?: { queue: string; since: number } | undefined;
 }
@@ -33,6 +35,8 @@ interface Applied<Result> {
   result: Result;
   host: Host;
   before: Before;
+  /** Absent if nothing changed. */
+  rev?: string;
 }
 
 export class Refused extends Error {}
@@ -60,11 +64,11 @@ export class Records {
     };
     const over = applying.then(leave, leave);
     this.underWay.set(runId, over);
-    const { result, host, before } = await applying;
+    const { result, host, before, rev } = await applying;
     // Only now that others may change the run, since this may lead back to it.
     if (host.run.item !== undefined || before.tickets.length + host.run.tickets.length > 0)
       await followUp(this.store, host, before);
-    return result;
+    return !options.durable || (await this.store.replicas.have(rev)) ? result : this.change(runId, change, options);
   }
 
   async hostOf({ head, cells, whole, current }: Snapshot): Promise<Host> {
@@ -122,7 +126,7 @@ export class Records {
       if (isMoving && withdrawals === store.recent.withdrawals)
         store.recent.keep(host, snapshot, options.forgets ?? false);
       if (head !== null) await dispatch(store, host, before, options);
-      return { result, host, before };
+      return { result, host, before, ...(head !== null && { rev: snapshot.rev }) };
     }
   }
 
@@ -131,9 +135,9 @@ export class Records {
     { result, host, before }: Applied<Result>,
     snapshot: Snapshot,
     head: string,
-    { own, along }: Options<Result>,
+    { own, along, durable }: Options<Result>,
   ): Promise<boolean> {
-    const { connection, keys } = this.store;
+    const { connection, keys, replicas } = this.store;
     const { guards = [], commands = [] } = along?.(result, host.run) ?? {};
     const rev = uniqueToken();
     const outcome = await commit(connection, {
@@ -141,7 +145,11 @@ export class Records {
       from: snapshot.rev,
       to: rev,
       guards,
-      commands: [...writesOf(keys, host, { rev, head }, before, own), ...commands],
+      commands: [
+        ...writesOf(this.store, host, { rev, head }, before, own),
+        ...commands,
+        ...(durable ? replicas.receipt(rev) : []),
+      ],
     });
     if (outcome === "refused") throw new Refused();
     if (outcome === "stale") return false;

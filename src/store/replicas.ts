@@ -7,6 +7,7 @@ import type { Keys } from "./keys.js";
 import { text, type Command } from "./scripts.js";
 
 const WAIT_MS = 2000;
+const RECEIPT_MS = 30_000;
 
 interface Round {
   reads: Command[];
@@ -30,6 +31,17 @@ export class Replicas {
     const round = (this.next ??= this.newRound());
     const index = round.reads.push(command) - 1;
     return (await round.replies)[index] ?? null;
+  }
+
+  /** For the commit that stores this revision. Later commits overwrite the revision itself. */
+  receipt(rev: string): Command[] {
+    return this.wanted > 0 ? [["SET", this.keys.receipt(rev), "", "PX", RECEIPT_MS]] : [];
+  }
+
+  /** Whether enough replicas have that commit. Without one, it waits until they have all that came before. */
+  async have(rev: string | undefined): Promise<boolean> {
+    if (this.wanted === 0) return true;
+    return (await this.read(["get", this.keys.receipt(rev ?? "")])) !== null || rev === undefined;
   }
 
   async readRun(runId: string): Promise<Run | null> {
@@ -64,7 +76,7 @@ export class Replicas {
     const shortfall = `${answered} of ${this.wanted} replicas of Redis at ${connection.address} have confirmed the write`;
     throw new InvoqError(
       "unavailable",
-      `${shortfall}, which may still take effect; check the replicas. An effect waits for them, and an enqueue is safe to send again with the same id`,
+      `${shortfall}, which may still take effect; check the replicas. A worker waits for them, and an enqueue or an event is safe to send again with the same id`,
     );
   }
 

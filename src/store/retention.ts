@@ -17,6 +17,22 @@ import { uniqueToken } from "./unique.js";
 import { runLists } from "./writes.js";
 
 const BATCH = 100;
+/** A caller that sends an id again a little later must not start a second run, however short the retention. */
+const ID_TAKEN_FOR_MS = 86_400_000;
+
+// It begins by removing, so that a full Redis takes it.
+const assign = new Script(
+  z.number(),
+  `
+  local closed = redis.call('ZPOPMIN', KEYS[1], ${BATCH})
+  for at = 1, #closed, 2 do redis.call('ZADD', ARGV[1], closed[at + 1] + ARGV[2], closed[at]) end
+  return #closed / 2`,
+);
+
+/** Gives a worker's retention to runs that were closed by a client, which knows none. True if there may be more. */
+export async function assignRetention({ connection, keys }: Store, retentionMs: number): Promise<boolean> {
+  return (await assign.run(connection, keys.closed, [keys.expiring, retentionMs])) === BATCH;
+}
 
 /** False if something about the run, or one of its items, is still open. */
 export async function deleteRun(store: Store, runId: string): Promise<boolean> {
@@ -48,6 +64,7 @@ function erasures(keys: Keys, { run, cells }: Host): Command[] {
   const indexes = [
     keys.ids,
     keys.closed,
+    keys.expiring,
     keys.open,
     keys.due,
     ...runLists(keys, run),
@@ -63,13 +80,25 @@ function erasures(keys: Keys, { run, cells }: Host): Command[] {
   // A retry's id goes with the run that was retried, which could otherwise be retried again.
   if (run.retriedBy) commands.push(["DEL", keys.dedupe(retryKeyOf(run.id))]);
   // A time in the past deletes it.
-  if (run.key !== null && !run.retryOf) commands.push(["PEXPIREAT", keys.dedupe(run.key), run.dedupeUntil ?? 1]);
+  const takenUntil = Math.max(run.dedupeUntil ?? 0, (run.endedAt ?? 0) + ID_TAKEN_FOR_MS);
+  if (run.key !== null && !run.retryOf) commands.push(["PEXPIREAT", keys.dedupe(run.key), takenUntil]);
   return [...commands, ["UNLINK", keys.run(run.id), keys.trace(run.id)]];
 }
 
+// One worker's short retention must not take the notices of runs that others keep longer.
+const trim = new Script(
+  z.number(),
+  `${NOW}
+  local retentions, feed, longest = KEYS[1], ARGV[1], 0
+  redis.call('ZREMRANGEBYSCORE', retentions, '-inf', now)
+  redis.call('ZADD', retentions, now + ARGV[2], ARGV[2])
+  for _, retention in ipairs(redis.call('ZRANGE', retentions, 0, -1)) do longest = math.max(longest, retention) end
+  return redis.call('XTRIM', feed, 'MINID', math.max(0, now - longest))`,
+);
+
 /** Notices go when their runs would, whether or not every subscriber has had them. */
-export async function trimFeed({ connection, keys }: Store, before: number): Promise<void> {
-  await connection.use((redis) => redis.xtrim(keys.feed, "MINID", Math.max(0, before)));
+export async function trimFeed({ connection, keys }: Store, retentionMs: number): Promise<void> {
+  await trim.run(connection, keys.retentions, [keys.feed, retentionMs]);
 }
 
 // A run starts on the version that is current, so none that was made after a version was replaced can be on it.

@@ -41,7 +41,12 @@ export class Store {
 
   private formatChecked = false;
 
-  constructor({ redis, namespace, replicas }: StoreOptions, role: Role) {
+  /** @param retentionMs A worker's, for the runs that it closes. */
+  constructor(
+    { redis, namespace, replicas }: StoreOptions,
+    role: Role,
+    readonly retentionMs?: number,
+  ) {
     // A faulty setting stops the process here, rather than fail its steps.
     maxValueBytes();
     const target = redis ?? (process.env.REDIS_URL || DEFAULT_REDIS_URL);
@@ -58,9 +63,12 @@ export class Store {
   async checkFormat(): Promise<void> {
     if (this.formatChecked) return;
     const format = await this.connection.use((redis) => redis.get(this.keys.format));
-    if (format !== null && format !== String(FORMAT)) {
+    if (format !== null && !(Number(format) <= FORMAT)) {
       const found = `namespace '${this.keys.namespace}' is stored in format ${format}`;
-      throw new InvoqError("incompatible", `${found}, and this release of invoq reads format ${FORMAT}; upgrade invoq`);
+      throw new InvoqError(
+        "incompatible",
+        `${found}, and this release of invoq reads up to format ${FORMAT}; upgrade invoq`,
+      );
     }
     this.formatChecked = true;
   }

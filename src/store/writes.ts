@@ -9,12 +9,13 @@ import { isClosed, type Run, type RunStatus, type Task, type Ticket } from "../h
 import { nextWakeOf } from "../host/transition.js";
 import { releases } from "./admission.js";
 import { inBatches } from "./commit.js";
-import { waitIndexes } from "./events.js";
+import { waitIndexes } from "./events/waits.js";
 import { addressOf, retiredJobs } from "./job-shape.js";
 import { FORMAT, type Keys } from "./keys.js";
 import { closings, lineWrites } from "./lines.js";
 import type { Command } from "./scripts.js";
 import type { Snapshot } from "./snapshot.js";
+import type { Store } from "./store.js";
 import { tallyWrites } from "./tallies.js";
 
 /** How long after a commit the sweep first makes sure that the run has its jobs. */
@@ -63,10 +64,12 @@ function isUndoing({ tasks }: Run): boolean {
 type Stored = Pick<Snapshot, "rev" | "head">;
 
 /** @param own The task whose job is making the change. */
-export function writesOf(keys: Keys, host: Host, stored: Stored, before: Before, own?: number): Command[] {
+export function writesOf(store: Store, host: Host, stored: Stored, before: Before, own?: number): Command[] {
+  const { keys } = store;
   return [
     ...record(keys, host, stored),
     ...runIndexes(keys, host, before),
+    ...retentionIndexes(store, host, before),
     ...listIndexes(keys, host),
     ...(before.tasks.every(isPlainWork) && host.run.tasks.every(isPlainWork) ? [] : taskIndexes(keys, host, before)),
     ...lineWrites(keys, host.run.id, before.tickets, host.run.tickets, host.now),
@@ -76,14 +79,20 @@ export function writesOf(keys: Keys, host: Host, stored: Stored, before: Before,
   ];
 }
 
+/** For a change that posts a message and does nothing else. */
+export function messageWrites(keys: Keys, host: Host, stored: Stored): Command[] {
+  return [...record(keys, host, stored), ...listIndexes(keys, host), ...announcements(keys, host, NOTHING)];
+}
+
 function isPlainWork(task: Task): boolean {
   return task.kind === "work" && task.call === undefined;
 }
 
-function taskIndexes(keys: Keys, { run: { id, tasks }, now }: Host, before: Before): Command[] {
+function taskIndexes(keys: Keys, { run, now }: Host, before: Before): Command[] {
+  const { id, tasks } = run;
   return [
     ...releases(keys, id, before.tasks, tasks),
-    ...waitIndexes(keys, id, before.tasks, tasks, now),
+    ...waitIndexes(keys, run, before.tasks, now),
     ...closings(keys, id, before.tasks, tasks),
   ];
 }
@@ -137,10 +146,14 @@ function runIndexes(keys: Keys, host: Host, before: Before): Command[] {
     commands.push(membership(keys.open, id, hasJobs ? Math.max(now, run.notBefore) + FIRST_CHECK_MS : null));
   const wakeAt = nextWakeOf(host);
   if (wakeAt !== before.wakeAt) commands.push(membership(keys.due, id, wakeAt));
-  // An item goes with the run that it belongs to.
-  if (isClosed(run) !== before.closed && !run.item)
-    commands.push(membership(keys.closed, id, before.closed ? null : now));
   return commands;
+}
+
+function retentionIndexes({ keys, retentionMs }: Store, { run, now }: Host, before: Before): Command[] {
+  // An item goes with the run that it belongs to.
+  if (isClosed(run) === before.closed || run.item) return [];
+  if (before.closed) return [keys.closed, keys.expiring].map((key) => membership(key, run.id, null));
+  return [retentionMs ? membership(keys.expiring, run.id, now + retentionMs) : membership(keys.closed, run.id, now)];
 }
 
 function listIndexes(keys: Keys, { run, cells, now }: Host): Command[] {

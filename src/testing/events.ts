@@ -1,35 +1,49 @@
-// Events in memory. Each is kept for a day, and taken by one wait.
+// Events in memory. Each is kept for a day, and taken by one wait of each workflow.
 import type { Host } from "../host/host.js";
-import { accepts, deliverEvent, HEARTBEAT, keepAlive } from "../host/waits.js";
-import { KEPT_FOR_MS } from "../store/events.js";
+import { accepts, consumerOf, deliverEvent, HEARTBEAT, keepAlive, searchOf } from "../host/waits.js";
+import { KEPT_FOR_MS } from "../store/events/kept.js";
+import type { Receipt } from "../store/events/send.js";
 import type { EventData } from "../store/job-shape.js";
 import type { Memory } from "./memory.js";
 
 export class Events {
-  private kept: { sent: EventData; until: number; taken: boolean }[] = [];
+  private kept: { sent: EventData; until: number; takers: Map<string, string> }[] = [];
 
   constructor(private readonly memory: Memory) {}
 
-  send(sent: EventData): void {
+  send(sent: EventData): Receipt {
     const { memory } = this;
     this.kept = this.kept.filter(({ until }) => until > memory.now);
-    if (this.kept.some(({ sent: { id, type } }) => id === sent.id && type === sent.type)) return;
-    this.kept.push({ sent, until: memory.now + KEPT_FOR_MS, taken: false });
-    for (const { run } of memory.hosts) {
+    if (this.kept.some(({ sent: { id, type } }) => id === sent.id && type === sent.type))
+      return { outcome: "duplicate", run_ids: [] };
+    const takers = new Map<string, string>();
+    this.kept.push({ sent, until: memory.now + KEPT_FOR_MS, takers });
+    const keptAlive = [];
+    for (const waiting of memory.hosts) {
+      const { run } = waiting;
       for (const task of run.tasks) {
         if (task.kind !== "event" || task.eventType + HEARTBEAT !== sent.type) continue;
-        memory.change(run.id, (host) => keepAlive(host, task.id, sent));
+        if (memory.change(run.id, (host) => keepAlive(host, task.id, sent))) keptAlive.push(run.id);
       }
+      this.deliver(waiting);
     }
+    const reached = [...new Set([...keptAlive, ...takers.values()])];
+    return { outcome: reached.length > 0 ? "delivered" : "kept", run_ids: reached };
   }
 
   deliver(host: Host): void {
     const { memory } = this;
-    for (const { id } of host.run.tasks.filter(({ kind }) => kind === "event")) {
-      const next = this.kept.find(({ sent, until, taken }) => !taken && until > memory.now && accepts(host, id, sent));
+    for (const { id } of host.run.tasks) {
+      const search = searchOf(host, id);
+      if (!search) continue;
+      const consumer = consumerOf(search.group);
+      const next = this.kept.find(
+        ({ sent, until, takers }) => !takers.has(consumer) && until > memory.now && accepts(host, id, sent),
+      );
       if (!next) continue;
       const { event, principal } = next.sent;
-      next.taken = memory.change(host.run.id, (latest) => deliverEvent(latest, id, { event, principal }));
+      if (memory.change(host.run.id, (latest) => deliverEvent(latest, id, { event, principal })))
+        next.takers.set(consumer, host.run.id);
     }
   }
 }

@@ -22,7 +22,7 @@ import type { Host } from "../host/host.js";
 import { mayBe, parseId, type Kind } from "../host/ids.js";
 import { messages, type InboxMessage } from "../host/inbox.js";
 import { cancel, problemWithRun, rollBackRun, type Invocation } from "../host/lifecycle.js";
-import { reservationOf, runReserved } from "../host/reservations.js";
+import { reservationOf, runOf, runReserved } from "../host/reservations.js";
 import { hasEnded, hasSettled } from "../host/run.js";
 import { resolveUndo, retryUndo } from "../host/undo.js";
 import { vote, type Ballot } from "../host/votes.js";
@@ -54,6 +54,10 @@ export interface TestKit extends Pick<Client, "invoke"> {
 
 export function kitOf(memory: Memory, simulation: Simulation): TestKit {
   const reservations = new Map<string, string>();
+  const runIdOf = (id: string): string => {
+    const reservation = reservations.get(id);
+    return reservation ? runOf(reservation) : id;
+  };
 
   /** Like a request to Redis, it answers in a while, and refuses by rejecting. */
   async function act<Result>(action: () => Result | Promise<Result>): Promise<Result> {
@@ -127,22 +131,22 @@ export function kitOf(memory: Memory, simulation: Simulation): TestKit {
     throw lateCallError(document);
   }
 
-  const show: TestKit["runs"]["show"] = (id) => act(() => runDocument(memory.read(id)));
+  const show: TestKit["runs"]["show"] = (id) => act(() => runDocument(memory.read(runIdOf(id))));
   return {
     invoke,
     clock: clockOf(memory, simulation),
     runs: {
       show,
-      trace: (id) => act(() => traceDocuments(memory.trace(id))),
+      trace: (id) => act(() => traceDocuments(memory.trace(runIdOf(id)))),
       async cancel(id, options = {}) {
         const { as, reason = null } = parse(cancelling, options);
-        await act(() => memory.change(id, (host) => cancel(host, as, reason)));
+        await act(() => memory.change(runIdOf(id), (host) => cancel(host, as, reason)));
         return show(id);
       },
       async rollback(id, options = {}) {
         const { as, signal } = parse(rollingBack, options);
-        memory.change(id, (host) => rollBackRun(host, as));
-        return runDocument(await simulation.until(id, ({ tasks }) => tasks.length === 0, signal));
+        memory.change(runIdOf(id), (host) => rollBackRun(host, as));
+        return runDocument(await simulation.until(runIdOf(id), ({ tasks }) => tasks.length === 0, signal));
       },
     },
     approvals: {
@@ -184,8 +188,7 @@ export function kitOf(memory: Memory, simulation: Simulation): TestKit {
       send: (eventType, data, options) =>
         act(() => {
           const sent = eventOf(memory.now, eventType, data, options);
-          simulation.events.send(sent);
-          return sent.event;
+          return { ...sent.event, ...simulation.events.send(sent) };
         }),
     },
     agents: {

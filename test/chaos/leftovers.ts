@@ -3,7 +3,7 @@ import { Redis } from "ioredis";
 import { until } from "../support/until.js";
 
 /** What a namespace holds when it has no runs. */
-const PERMANENT = /^(format|catalog:.*|workers|feed|audit|q:[^:]+:(meta|id|events|marker|stalled-check))$/;
+const PERMANENT = /^(format|catalog:.*|workers|retentions|feed|audit|q:[^:]+:(meta|id|events|marker|stalled-check))$/;
 
 export async function openMessages(client) {
   const messages = [];
@@ -14,18 +14,24 @@ export async function openMessages(client) {
   }
 }
 
-export async function leftovers({ client, redis, workers, ledger }) {
+export async function leftovers({ client, redis, ledger }) {
   for (const { rollback_id, rollback_status } of await client.rollbacks.list({ limit: 10_000 })) {
     if (rollback_status === "failed") await client.rollbacks.resolve(rollback_id, { note: "Undone by hand." });
   }
   for (const { id, needs_person } of await openMessages(client)) if (needs_person) await client.inbox.ack(id);
-  await workers[0].restart("--retention", "1ms");
 
   const admin = new Redis(redis.url);
   let left;
   const isClean = async () => {
+    // As if a week had passed.
+    await admin.zunionstore("invoq:{default}:expiring", 1, "invoq:{default}:expiring", "WEIGHTS", 0);
     const keys = (await admin.keys("*")).map((key) => key.replace("invoq:{default}:", ""));
-    left = keys.filter((key) => !PERMANENT.test(key)).sort();
+    const others = keys.filter((key) => !PERMANENT.test(key));
+    // A caller's id outlives its run by a day.
+    const expires = await Promise.all(
+      others.map((key) => key.startsWith("id:") && admin.ttl(`invoq:{default}:${key}`)),
+    );
+    left = others.filter((_, at) => !(expires[at] > 0)).sort();
     return left.length === 0;
   };
   await until(isClean, "retention", 20_000 + ledger.all.length * 10).catch((error) => {

@@ -203,15 +203,16 @@ describe.each(Object.keys(STAGES))("%s", (stage) => {
     expect([(await second.settled()).parked, log]).toEqual([true, ["look", "pay", "look"]]);
   });
 
-  test("an event that comes early is taken once, and a wait without one times out", async () => {
+  test("an event that comes early is taken once by each workflow, and a wait without one times out", async () => {
     const waiting = (timeout) => ({
       inputs: ["n"],
       steps: [step("receive", { timeout, wait: { event_type: "e", correlate: { n: "${n}" } } })],
     });
-    const { invoq, result } = await setUp({ w: waiting("1m"), brief: waiting("300ms") });
+    const { invoq, result } = await setUp({ w: waiting("1m"), brief: waiting("2s") });
     for (const n of ["b", "a", "a"]) await invoq.events.send("e", { n }, { id: n, as: "depot" });
     expect((await result({ n: "a" })).result.receive.data).toMatchObject([{ n: "a", sender: "depot" }]);
-    expect((await (await invoq.invoke("brief", { n: "a" })).result()).error.code).toBe("R401");
+    const brief = async () => (await invoq.invoke("brief", { n: "a" })).result();
+    expect([(await brief()).status, (await brief()).error.code]).toEqual(["completed", "R401"]);
   });
 
   test("an accepted call ends by `complete` or `fail`", async () => {

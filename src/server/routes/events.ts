@@ -14,7 +14,7 @@ export const eventRoutes = [
       data: z.unknown().optional().meta({ type: "object", additionalProperties: true }),
       source_kind: name.optional().describe("What `source_kind` in a wait or a trigger is compared with."),
     }),
-    statuses: { 202: "Redis has the event." },
+    statuses: { 202: "Redis has the event. Its `outcome` is `delivered`, `kept` or `duplicate`." },
     async handle({ client, caller, headers, body: { type, data, source_kind }, setStatus }) {
       const options = { as: caller.name, id: callerIdOf(caller, headers), sourceKind: source_kind };
       const event = await client.events.send(type, data, options);

@@ -1,0 +1,102 @@
+// Takes an event to the workflows that it triggers, and to one wait of each workflow. The sender does it first, so that
+// an event which is in time counts even while no worker runs. The event's job does the same, in case the sender died.
+import { InvoqError, unlessGone } from "../../errors.js";
+import type { Host } from "../../host/host.js";
+import type { EventTask } from "../../host/run.js";
+import { triggeredBy } from "../../host/triggers.js";
+import { accepts, consumerOf, deliverEvent, HEARTBEAT, keepAlive, searchOf } from "../../host/waits.js";
+import type { Delivery } from "../../host/waits.js";
+import type { Along } from "../commit.js";
+import { enqueue } from "../enqueue.js";
+import type { EventData } from "../job-shape.js";
+import { Refused } from "../records.js";
+import type { Store } from "../store.js";
+import { keptEvents, markDelivered, takersOf, taking, type KeptEvent } from "./kept.js";
+import { groupsFor, waitsFor, type WaitingTask } from "./waits.js";
+
+/** Returns the runs that the event has reached, by whoever's hand. Safe to do twice. */
+export async function deliver(store: Store, id: string, kept: KeptEvent): Promise<string[]> {
+  const started = await trigger(store, id, kept);
+  const keptAlive = [];
+  for await (const { runId, task } of heartbeatWaits(store, kept)) {
+    if (await unlessGone(store.records.change(runId, (host) => keepAlive(host, task, kept)))) keptAlive.push(runId);
+  }
+  for (const group of await groupsFor(store, kept.type)) {
+    for await (const wait of waitsFor(store, group, kept.event)) {
+      if ((await offer(store, wait, kept)) !== "declined" && group.path) break;
+    }
+  }
+  const takers = await takersOf(store, kept);
+  if (started.length + keptAlive.length > 0) await markDelivered(store, kept, started.length + takers.length === 0);
+  return [...new Set([...started, ...keptAlive, ...takers])];
+}
+
+/** Whether a trigger or a wait would take the event now. */
+export async function isWanted(store: Store, sent: EventData): Promise<boolean> {
+  if (triggeredBy(await store.catalogs.current(), sent).length > 0) return true;
+  if (!(await heartbeatWaits(store, sent).next()).done) return true;
+  for await (const { runId, task } of allWaits(store, sent.type, sent)) {
+    if (await unlessGone(store.records.change(runId, (host) => accepts(host, task, sent)))) return true;
+  }
+  return false;
+}
+
+async function* allWaits(store: Store, type: string, { event }: Delivery): AsyncGenerator<WaitingTask> {
+  for (const group of await groupsFor(store, type)) yield* waitsFor(store, group, event);
+}
+
+async function* heartbeatWaits(store: Store, sent: Delivery & { type: string }): AsyncGenerator<WaitingTask> {
+  if (sent.type.endsWith(HEARTBEAT)) yield* allWaits(store, sent.type.slice(0, -HEARTBEAT.length), sent);
+}
+
+async function trigger(store: Store, id: string, kept: KeptEvent): Promise<string[]> {
+  const started = [];
+  for (const invocation of triggeredBy(await store.catalogs.current(), { id, ...kept })) {
+    try {
+      started.push((await enqueue(store, invocation)).runId);
+    } catch (error) {
+      // The id has started a run before, longer ago than events are remembered.
+      if (!(error instanceof InvoqError && error.code === "conflict")) throw error;
+    }
+  }
+  return started;
+}
+
+/** `gone`: another wait of the same workflow has taken it. */
+async function offer(
+  store: Store,
+  { runId, task }: WaitingTask,
+  kept: KeptEvent,
+  own?: number,
+): Promise<"taken" | "declined" | "gone"> {
+  const { event, principal } = kept;
+  const change = (host: Host): string | null => {
+    const search = searchOf(host, task);
+    return search && deliverEvent(host, task, { event, principal }) ? consumerOf(search.group) : null;
+  };
+  const along = (consumer: string | null): Along | undefined =>
+    consumer === null ? undefined : taking(store.keys, kept, consumer, runId);
+  try {
+    // A run that was deleted by hand must not keep the event from the others.
+    return (await unlessGone(store.records.change(runId, change, { along, own }))) ? "taken" : "declined";
+  } catch (error) {
+    if (error instanceof Refused) return "gone";
+    throw error;
+  }
+}
+
+/** Gives a wait the oldest kept event that it would take. True if there was one. */
+export async function takeKeptEvent(store: Store, host: Host, { id: task }: EventTask): Promise<boolean> {
+  const search = searchOf(host, task);
+  if (!search) return false;
+  let passedOver = false;
+  for await (const kept of keptEvents(store, search.group, search.match)) {
+    const fits = accepts(host, task, kept);
+    // The first that does not fit is offered all the same, so that a timeout can say why.
+    if (!fits && passedOver) continue;
+    passedOver ||= !fits;
+    const outcome = await offer(store, { runId: host.run.id, task }, kept, task);
+    if (fits && outcome !== "gone") return outcome === "taken";
+  }
+  return false;
+}

@@ -1,0 +1,55 @@
+// Accepts an event. Its job is stored first, so from then on nothing can lose it.
+import { randomUUID } from "node:crypto";
+import { InvoqError } from "../../errors.js";
+import type { JsonObject } from "../../language/json.js";
+import { QUEUES, type EventData } from "../job-shape.js";
+import type { Store } from "../store.js";
+import { deliver, isWanted } from "./delivery.js";
+import { hasRoomFor, keepEvent, MOST_UNDELIVERED } from "./kept.js";
+
+export interface Receipt {
+  /** `kept`: no run has taken it yet. `duplicate`: its id was sent in the last 24 hours, so it is dropped. */
+  outcome: "delivered" | "kept" | "duplicate";
+  /** The runs that it has reached or started so far. */
+  run_ids: string[];
+}
+
+/** The event as workflows will see it, and what became of it. */
+export type SentEvent = JsonObject & Receipt;
+
+/** @param eventAt Makes the event, given the time on Redis's clock. */
+export async function sendEvent(store: Store, eventAt: (now: number) => EventData): Promise<SentEvent> {
+  const { jobs, keys, replicas } = store;
+  const [{ version }] = await Promise.all([store.catalogs.current(), store.checkFormat()]);
+  const sent = eventAt(store.clock.now());
+  const { id, type } = sent;
+  if (!(await hasRoomFor(store, type, id)) && !(await isWanted(store, sent))) {
+    const why = `no run waits for this '${type}' event, and ${MOST_UNDELIVERED} others that none has taken are kept already`;
+    throw new InvoqError("conflict", `${why}; send it again when some have been taken, or are 24 hours old`);
+  }
+  const job = { queue: QUEUES.events, id: `event-${randomUUID()}`, name: type, data: sent, delayMs: 0, parent: null };
+  await jobs.add(job);
+  let receipt: Receipt = { outcome: "kept", run_ids: [] };
+  try {
+    receipt = await keepAndDeliver(store, sent, job.id);
+    // Until a catalog is published, nobody knows what it triggers.
+    if (version !== null) await jobs.remove(job);
+  } catch (error) {
+    store.warn(error);
+  }
+  if (replicas.wanted === 0 || (await replicas.read(["get", keys.eventId(type, id)])))
+    return { ...sent.event, ...receipt };
+  throw new InvoqError("unavailable", `Redis may have lost event ${id} in a failover; send it again with the same id`);
+}
+
+/** @param token The id of the event's job. Safe to do twice. */
+export async function keepAndDeliver(
+  store: Store,
+  { id, type, ...delivery }: EventData,
+  token: string,
+): Promise<Receipt> {
+  const kept = await keepEvent(store, id, type, token, delivery);
+  if (!kept) return { outcome: "duplicate", run_ids: [] };
+  const reached = await deliver(store, id, kept);
+  return { outcome: reached.length > 0 ? "delivered" : "kept", run_ids: reached };
+}
