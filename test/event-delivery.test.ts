@@ -100,7 +100,8 @@ test.each([
   const world = await createWorld({ workflows: { w: awaiting(receive({}, correlate)) } });
   await world.worker();
   const run = await waiting(world, "w", order);
-  for (const _ of ["for this run", "for the next"]) await world.client.events.send("paid", data);
+  // One for this run, and one that is kept for the next.
+  await Promise.all([data, data].map((each) => world.client.events.send("paid", each)));
   expect([(await world.result(run)).status, (await world.run("w", { order })).status]).toEqual(
     Array(2).fill("completed"),
   );

@@ -1,7 +1,7 @@
 // The BullMQ workers and background chores of one invoq worker, and how they stop.
 import { hostname } from "node:os";
 import { resolve } from "node:path";
-import { Worker as Consumer, type Job } from "bullmq";
+import { Worker as Consumer } from "bullmq";
 import { exportRun } from "../artifacts.js";
 import { unlessGone } from "../errors.js";
 import type { Notice } from "../host/documents.js";
