@@ -1,5 +1,6 @@
 // Stored runs that waited for an agent, an event or an operator, and what is kept beside the runs.
 import { expect, test } from "vitest";
+import { Keys } from "../../src/store/keys.js";
 import { delegate, step, UNDOABLE } from "../support/steps.js";
 import { until } from "../support/until.js";
 import { createWorld } from "../support/world.js";
@@ -68,6 +69,23 @@ test("runs that waited in format 1 get their answers", async () => {
   }
   await world.reaches(await start(world, "undo_failed"), ({ rollback_status }) => rollback_status === "completed");
   expect(world.outside.log.sort()).toEqual(["look", "undo book", "undo pay"]);
+});
+
+test("an event that format 1 kept reaches a later wait, and one that it consumed reaches no other", async () => {
+  const world = await createWorld(project);
+  const { redis } = world;
+  await load(world, 1, "outside");
+  // The data set leaves out what expires, so this writes it as format 1 did.
+  const keys = new Keys(world.namespace);
+  const [job] = await world.queue("events").getWaiting();
+  await redis.set(keys.eventId("paid", job.data.id), `${job.id} ${Date.now()}-0`);
+  const event = { event_id: "kept", event_type: "paid", order: "C" };
+  await redis.xadd(keys.events("paid"), `${Date.now() + 1}-0`, "event", JSON.stringify({ event, principal: "bank" }));
+
+  await world.worker();
+  expect((await world.result(await awaitPayment(world, "C"))).result.receive.data).toMatchObject([event]);
+  await until(async () => (await world.keys("q:events:event-*")).length === 0);
+  expect((await world.client.runs.show("B")).status).toBe("waiting");
 });
 
 test("what format 1 kept beside the runs reads as it did", async () => {

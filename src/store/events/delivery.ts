@@ -11,7 +11,7 @@ import { enqueue } from "../enqueue.js";
 import type { EventData } from "../job-shape.js";
 import { Refused } from "../records.js";
 import type { Store } from "../store.js";
-import { keptEvents, markDelivered, takersOf, taking, type KeptEvent } from "./kept.js";
+import { isKept, keptEvents, markDelivered, takersOf, taking, type KeptEvent } from "./kept.js";
 import { groupsFor, waitsFor, type WaitingTask } from "./waits.js";
 
 /** Returns the runs that the event has reached, by whoever's hand. Safe to do twice. */
@@ -21,7 +21,8 @@ export async function deliver(store: Store, id: string, kept: KeptEvent): Promis
   for await (const { runId, task } of heartbeatWaits(store, kept)) {
     if (await unlessGone(store.records.change(runId, (host) => keepAlive(host, task, kept)))) keptAlive.push(runId);
   }
-  for (const group of await groupsFor(store, kept.type)) {
+  // Format 1 deleted an event when a wait took it, and its job may still be to come.
+  for (const group of (await isKept(store, kept)) ? await groupsFor(store, kept.type) : []) {
     for await (const wait of waitsFor(store, group, kept.event)) {
       if ((await offer(store, wait, kept)) !== "declined" && group.path) break;
     }

@@ -53,6 +53,10 @@ export async function keepEvent(
   return entry === null ? null : { ...delivery, type, entry };
 }
 
+export async function isKept({ connection, keys }: Store, { type, entry }: KeptEvent): Promise<boolean> {
+  return (await connection.use((redis) => redis.xrange(keys.events(type), entry, entry))).length > 0;
+}
+
 /** Whether another event of this type can be kept. A repeat needs no room. */
 export async function hasRoomFor({ connection, keys, clock }: Store, type: string, id: string): Promise<boolean> {
   const [undelivered, isRepeat] = await connection.use((redis) =>
