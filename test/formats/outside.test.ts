@@ -82,10 +82,16 @@ test("an event that format 1 kept reaches a later wait, and one that it consumed
   const event = { event_id: "kept", event_type: "paid", order: "C" };
   await redis.xadd(keys.events("paid"), `${Date.now() + 1}-0`, "event", JSON.stringify({ event, principal: "bank" }));
 
+  // A second run waits for the consumed event when its job is delivered.
+  await world.queue("events").pause();
   await world.worker();
+  const second = await world.client.invoke("awaiting", { order: "B" });
+  await world.reaches(second, ({ status }) => status === "waiting");
+  await world.queue("events").resume();
   expect((await world.result(await awaitPayment(world, "C"))).result.receive.data).toMatchObject([event]);
   await until(async () => (await world.keys("q:events:event-*")).length === 0);
-  expect((await world.client.runs.show("B")).status).toBe("waiting");
+  await world.client.events.send("paid", { order: "B", cents: 300 });
+  expect((await second.result()).result.receive.data).toMatchObject([{ cents: 300 }]);
 });
 
 test("what format 1 kept beside the runs reads as it did", async () => {
