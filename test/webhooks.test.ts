@@ -1,6 +1,8 @@
+import { pino } from "pino";
 import { Webhook } from "standardwebhooks";
 import { expect, test } from "vitest";
 import { stringify } from "yaml";
+import { deadUrl, untrustedUrl } from "./agents/support.js";
 import { gated, step } from "./support/steps.js";
 import { until } from "./support/until.js";
 import { createWorld } from "./support/world.js";
@@ -63,13 +65,52 @@ test("a 410 is not tried again, and doctor says what was never delivered", async
   expect(world.outside.all("hook")).toHaveLength(1);
 });
 
-test("for Slack, users' text can make no link and mention nobody", async () => {
+test("a Retry-After that is a date puts the next attempt off until then", async () => {
+  const world = await withWebhook({});
+  const then = new Date(Date.now() + 3_600_000).toUTCString();
+  world.outside.on("hook", ({ response }) => void response.writeHead(429, { "retry-after": then }).end());
+  await world.worker();
+  await world.run("w");
+  const [, score] = await until(async () => {
+    const delayed = await world.redis.zrange(`${world.prefix}:q:webhooks:delayed`, 0, 0, "WITHSCORES");
+    return delayed.length > 0 && delayed;
+  });
+  // BullMQ keeps a counter in the score's last 12 bits.
+  expect(Number(score) / 2 ** 12).toBeGreaterThan(Date.parse(then) - 1000);
+});
+
+test("a user and a password in the URL are sent as Basic authentication", async () => {
+  const world = await withWebhook({ url: "${env:HOOK_URL}" });
+  world.env = { HOOK_URL: `${world.outside.url.replace("//", "//ada:p%40ss@")}/hook` };
+  await world.workerProcess();
+  await world.run("w");
+  const { headers } = await world.outside.arrival("hook");
+  expect(headers).toMatchObject({
+    authorization: `Basic ${btoa("ada:p@ss")}`,
+    "user-agent": expect.stringMatching(/^invoq/),
+  });
+});
+
+test.each([
+  ["its certificate was refused (DEPTH_ZERO_SELF_SIGNED_CERT)", untrustedUrl],
+  ["no answer came (ECONNREFUSED)", deadUrl],
+])("the log says that %s, and has no part of the URL", async (cause, serve) => {
+  const world = await withWebhook({ url: `${await serve()}/t0ken` });
+  const lines = [];
+  await world.worker({ logger: pino({ level: "warn" }, { write: (line) => lines.push(line) }) });
+  await world.run("w");
+  const line = await until(() => lines.find((line) => line.includes("a webhook failed")));
+  expect(line).toContain(cause);
+  expect(line).not.toMatch(/t0ken|127\.0/);
+});
+
+test("for Slack, users' text can make no link, show no preview and mention nobody", async () => {
   const world = await withWebhook({ format: "slack", secret: undefined });
   await world.worker();
   await world.run("w");
-  const { text, mrkdwn } = await world.outside.arrival("hook");
+  const { text, mrkdwn, unfurl_links, unfurl_media } = await world.outside.arrival("hook");
   expect(text).toContain("&lt;!channel&gt; &amp; &lt;https://evil.example|pay&gt;");
-  expect([mrkdwn, /[<>]/.test(text)]).toEqual([false, false]);
+  expect([mrkdwn, unfurl_links, unfurl_media, /[<>]/.test(text)]).toEqual(Array(4).fill(false));
 });
 
 test.each([

@@ -82,12 +82,13 @@ export class Agent {
 
   async rollBack(request: JsonObject, control: Control): Promise<Outcome> {
     if (!this.canRollBack) return refusal("agent_error", `agent '${this.entry.id}' no longer has a rollback endpoint`);
-    const reply = await this.send("rollBack", this.secrets.restore(request), control);
+    const answer = await this.send("rollBack", this.secrets.restore(request), control);
+    const reply = heedErrorField(answer, this.entry.error_field);
     if (reply.kind === "accepted")
       return { ...refusal("agent_error", "it answered 202, so the rollback is not done yet"), retry: true };
     // Nobody needs the result of a rollback.
     if (reply.kind === "unusable") return { kind: "success", output: null };
-    return outcomeOf(heedErrorField(reply, this.entry.error_field), this.secrets);
+    return outcomeOf(reply, this.secrets);
   }
 
   async isAlive(callId: string, withinMs: number): Promise<boolean> {

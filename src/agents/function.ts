@@ -41,7 +41,7 @@ function isFunction(value: unknown): value is AgentFunction {
 export async function callFunction(agent: AgentFunction, request: JsonObject, control: Control): Promise<Reply> {
   try {
     const returned = await agent(structuredClone(request), control);
-    return await replyOf(null, () => bodyOf(returned === undefined ? {} : returned));
+    return await replyOf(null, () => ({ body: bodyOf(returned === undefined ? {} : returned) }));
   } catch (error) {
     const message = messageOf(error);
     const told = stepError.safeParse(error).data;

@@ -7,6 +7,7 @@ import { signatureHeaders } from "../webhook-signature.js";
 import { bounded, parseBody, replyOf } from "./body.js";
 import type { ReachBy } from "./entry.js";
 import { Exchange } from "./exchange.js";
+import { httpBodyOf } from "./http-body.js";
 import { Stop, type Control, type Endpoints, type Reply, type Send } from "./protocol.js";
 
 /** After a timeout, how long the connection stays open to learn whether the agent acted after all. */
@@ -72,7 +73,10 @@ async function read(response: IncomingMessage): Promise<Reply> {
   const status = response.statusCode ?? 0;
   const redirect = status >= 300 && status < 400 ? ", and redirects are not followed" : "";
   const failure = status >= 200 && status < 300 ? null : `it answered HTTP ${status}${redirect}`;
-  const reply = await replyOf(failure, async () => parseBody(await buffer(bounded(response))));
+  const { bytes, format, charset } = httpBodyOf(response);
+  // Whatever a failure declares, its words are worth quoting.
+  const readAs = failure === null ? format : "undeclared";
+  const reply = await replyOf(failure, async () => parseBody(await buffer(bounded(bytes)), readAs, charset));
   // The result comes later, so this body is at most a receipt.
-  return status === 202 ? { kind: "accepted", body: reply.kind === "ok" ? reply.body : {} } : reply;
+  return status === 202 ? { kind: "accepted", body: reply.body ?? {}, text: reply.text } : reply;
 }

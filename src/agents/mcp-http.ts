@@ -1,5 +1,4 @@
 // MCP over streamable HTTP.
-import type { IncomingMessage } from "node:http";
 import {
   isJSONRPCRequest,
   StreamableHTTPClientTransport,
@@ -10,6 +9,7 @@ import { messageOf } from "../errors.js";
 import { within } from "../timing.js";
 import { UnusableReply } from "./body.js";
 import { Exchange } from "./exchange.js";
+import { httpBodyOf, type HttpBody } from "./http-body.js";
 import { vetted, type Link } from "./mcp-link.js";
 
 /** How long a server of the older era has to end its session. */
@@ -48,12 +48,12 @@ export class HttpLink implements Link {
     });
     const status = response.statusCode ?? 0;
     const pairs = Object.entries(response.headers).map(([name, value]): [string, string] => [name, String(value)]);
-    return new Response(WITHOUT_BODY.has(status) ? null : this.read(response), { status, headers: pairs });
+    return new Response(WITHOUT_BODY.has(status) ? null : this.read(httpBodyOf(response)), { status, headers: pairs });
   }
 
-  private async *read(response: IncomingMessage): AsyncGenerator<Buffer> {
+  private async *read({ bytes, charset }: HttpBody): AsyncGenerator<Buffer> {
     try {
-      yield* vetted(response);
+      yield* vetted(bytes, charset);
     } catch (error) {
       if (error instanceof UnusableReply) this.broken.abort(error);
       throw error;

@@ -1,6 +1,5 @@
 // What the two ways to an MCP server have in common. The SDK speaks the protocol; a link bounds what it is given, and
 // notices when no answer can come any more.
-import type { Readable } from "node:stream";
 import type { Transport } from "@modelcontextprotocol/client";
 import { maxValueBytes } from "../values.js";
 import { bounded, strictDecoder } from "./body.js";
@@ -16,10 +15,8 @@ export interface Link {
   close: () => Promise<void>;
 }
 
-export async function* vetted(stream: Readable): AsyncGenerator<Buffer> {
-  const decode = strictDecoder();
-  for await (const chunk of bounded(stream, VALUES_PER_STREAM * maxValueBytes())) {
-    decode(chunk, { stream: true });
-    yield chunk;
-  }
+/** The stream in UTF-8, which is all that the SDK reads. */
+export async function* vetted(stream: AsyncIterable<Buffer>, charset?: string): AsyncGenerator<Buffer> {
+  const decode = strictDecoder(charset);
+  for await (const chunk of bounded(stream, VALUES_PER_STREAM * maxValueBytes())) yield Buffer.from(decode(chunk));
 }

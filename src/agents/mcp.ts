@@ -7,22 +7,28 @@ import {
   SdkErrorCode,
   SdkHttpError,
   type CallToolResult,
+  type Tool,
 } from "@modelcontextprotocol/client";
 import { z } from "zod";
 import { messageOf } from "../errors.js";
+import { compileSchema, type Check } from "../json-schema.js";
 import { isObject, member, type Json, type JsonObject } from "../language/json.js";
 import { didYouMean } from "../language/suggest.js";
 import { manifest } from "../package.js";
 import { LONGEST_TIMER_MS, unlessAborted } from "../timing.js";
+import { toJsonObject } from "../values.js";
 import { bodyOf, parseText, replyOf, UnusableReply } from "./body.js";
 import type { ReachBy } from "./entry.js";
 import { HttpLink, NeverConnected } from "./mcp-http.js";
 import type { Link } from "./mcp-link.js";
 import { StdioLink } from "./mcp-stdio.js";
-import type { Endpoints, Reply, Send } from "./protocol.js";
+import { heedSchema } from "./outcome.js";
+import type { Content, Endpoints, Reply, Send } from "./protocol.js";
 
 /** Some servers of the older era meet the question which era they speak with silence. */
 const STDIO_PROBE_MS = 10_000;
+
+type Era = "auto" | "legacy";
 
 interface ToolCall {
   name: string;
@@ -33,23 +39,24 @@ interface ToolCall {
 export function mcpEndpoints(reach: ReachBy<"mcp">, folder: string): Endpoints {
   const { server, entry_point, rollback_endpoint, headers, cwd, env } = reach;
   const to =
-    (name: string): Send =>
+    (name: string, needsResult: boolean): Send =>
     async (request, { signal, idempotencyKey, traceParent }) => {
       const args = reach.arguments === "input" ? (member(request, "input") ?? {}) : request;
       if (!isObject(args)) return { kind: "refused", message: "its tool takes an object as the input" };
       const call = { name, arguments: args, _meta: { "invoq/idempotency-key": idempotencyKey, ...traceParent } };
-      if (typeof server === "string") return callOver(new HttpLink(server, headers, signal), call, "auto");
+      const over = (link: Link, era: Era): Promise<Reply> => callOver(link, era, call, needsResult);
+      if (typeof server === "string") return over(new HttpLink(server, headers, signal), "auto");
 
       const link = (): StdioLink => new StdioLink(server, { folder, cwd, env }, signal);
       const first = link();
-      const reply = await callOver(first, call, "auto");
+      const reply = await over(first, "auto");
       // Others of the older era exit at that question. The tool has not been called then.
-      return reply.kind === "unreachable" && first.quitUnanswered ? callOver(link(), call, "legacy") : reply;
+      return reply.kind === "unreachable" && first.quitUnanswered ? over(link(), "legacy") : reply;
     };
-  return { call: to(entry_point), rollBack: rollback_endpoint ? to(rollback_endpoint) : null };
+  return { call: to(entry_point, true), rollBack: rollback_endpoint ? to(rollback_endpoint, false) : null };
 }
 
-async function callOver(link: Link, call: ToolCall, era: "auto" | "legacy"): Promise<Reply> {
+async function callOver(link: Link, era: Era, call: ToolCall, needsResult: boolean): Promise<Reply> {
   const { signal } = link;
   // The SDK would give up after a minute. The call's own deadline comes through the signal.
   const options = { signal, timeout: LONGEST_TIMER_MS };
@@ -62,15 +69,19 @@ async function callOver(link: Link, call: ToolCall, era: "auto" | "legacy"): Pro
     signal.throwIfAborted();
     const { tools } = await client.listTools(undefined, options);
     const names = tools.map(({ name }) => name);
-    const toolDefinition = tools.find(({ name }) => name === call.name);
-    if (!toolDefinition) {
+    const tool = tools.find(({ name }) => name === call.name);
+    if (!tool) {
       const hint = didYouMean(call.name, names, `It has: ${names.join(", ") || "none"}`);
       return { kind: "refused", message: `its server has no tool "${call.name}". ${hint}` };
     }
+    // The SDK would throw away a result that does not fit, and the rollback needs it.
+    const { outputSchema, ...toolDefinition } = tool;
+    const check = needsResult && outputSchema ? await checkOf(outputSchema) : null;
     signal.throwIfAborted();
     sent = true;
     // Without these two options, the SDK would call the tool again in some cases.
-    return await replyFrom(await client.callTool(call, { ...options, toolDefinition, allowInputRequired: true }));
+    const result = await client.callTool(call, { ...options, toolDefinition, allowInputRequired: true });
+    return heedSchema(await replyFrom(result), check, "its tool's outputSchema");
   } catch (error) {
     const cause: unknown = signal.aborted && !(error instanceof ProtocolError) ? signal.reason : error;
     return { ...failureOf(cause, sent), stderr: link.stderr };
@@ -79,8 +90,24 @@ async function callOver(link: Link, call: ToolCall, era: "auto" | "legacy"): Pro
   }
 }
 
-function failureOf(error: unknown, sent: boolean): { kind: "unreachable" | "error" | "lost"; message: string } {
+class FaultySchema extends Error {}
+
+async function checkOf(schema: NonNullable<Tool["outputSchema"]>): Promise<Check | null> {
+  try {
+    return await compileSchema(toJsonObject(schema, "it"), "reply");
+  } catch (error) {
+    // It may be sound in the earlier draft that it names.
+    if (/draft-0\d|2019-09/.test(schema.$schema ?? "")) return null;
+    throw new FaultySchema(`its tool's outputSchema is faulty: ${messageOf(error)}`);
+  }
+}
+
+function failureOf(
+  error: unknown,
+  sent: boolean,
+): { kind: "refused" | "unreachable" | "error" | "lost"; message: string } {
   const message = describe(error);
+  if (error instanceof FaultySchema) return { kind: "refused", message };
   if (!sent || error instanceof NeverConnected) return { kind: "unreachable", message };
   const unanswered = error instanceof SdkError && error.code === SdkErrorCode.ConnectionClosed;
   const answered = [ProtocolError, SdkError, UnusableReply, SyntaxError, z.ZodError].some(
@@ -104,14 +131,15 @@ async function replyFrom(result: CallToolResult): Promise<Reply> {
   return replyOf(result.isError ? "its tool reported an error" : null, () => resultOf(result));
 }
 
-function resultOf({ structuredContent, content }: CallToolResult): Json {
-  if (structuredContent === undefined) {
-    const texts = content.flatMap((block) => (block.type === "text" ? [block.text] : []));
-    return texts.length === content.length ? parseText(texts.join("\n")) : bodyOf({ content });
-  }
-  const body = bodyOf(structuredContent);
-  if (!mayBeRounded(body)) return body;
-  throw new UnusableReply("in its reply, a number above 2^53 would be rounded, and has to be written as a string");
+function resultOf({ structuredContent, content }: CallToolResult): Content {
+  const texts = content.flatMap((block) => (block.type === "text" ? [block.text] : []));
+  const text = texts.length > 0 ? texts.join("\n") : undefined;
+  if (structuredContent === undefined)
+    return texts.length === content.length ? parseText(text ?? "") : { body: bodyOf({ content }) };
+  const body = bodyOf(structuredContent, text);
+  if (!mayBeRounded(body)) return { body };
+  const message = "in its reply, a number above 2^53 would be rounded, and has to be written as a string";
+  throw new UnusableReply(message, text);
 }
 
 /** The SDK has parsed the reply already, so the digits that were sent are gone. */

@@ -1,4 +1,5 @@
 // What a reply amounts to, whichever protocol brought it.
+import { marksFailure, mayMarkFailure } from "../error-field.js";
 import { sideEffectsIn } from "../host/calls.js";
 import type { Failed, Outcome } from "../host/outcomes.js";
 import type { Check } from "../json-schema.js";
@@ -8,29 +9,34 @@ import type { Secrets } from "./secrets.js";
 
 const MESSAGE_CHARACTERS = 1000;
 const EXCERPT_CHARACTERS = 300;
-const NO_ERROR = new Set(["null", "false", "0", '""', "[]", "{}"]);
 
-/** Some agents signal success whatever happened, and tell of a failure in a member of the reply. */
 export function heedErrorField(reply: Reply, field: string | undefined): Reply {
-  if (field === undefined || (reply.kind !== "ok" && reply.kind !== "accepted")) return reply;
-  if (NO_ERROR.has(JSON.stringify(member(reply.body, field)))) return reply;
-  return { kind: "error", message: `its reply has "${field}" set`, body: reply.body };
+  if (field === undefined) return reply;
+  const unchecked = `so its "${field}" cannot be checked`;
+  if (reply.kind === "unusable")
+    return { ...reply, kind: "error", message: `${reply.message}, ${unchecked}`, retry: false };
+  if (reply.kind !== "ok" && reply.kind !== "accepted") return reply;
+  if (marksFailure(reply.body, field)) return { ...reply, kind: "error", message: `its reply has "${field}" set` };
+  if (reply.text === undefined || !mayMarkFailure(reply.text, field)) return reply;
+  return { ...reply, kind: "error", message: `its reply is broken JSON, ${unchecked}` };
 }
 
-export function heedSchema(reply: Reply, check: Check | null): Reply {
+export function heedSchema(reply: Reply, check: Check | null, schema = "its output_schema"): Reply {
   if (reply.kind !== "ok") return reply;
   const breach = check?.(reply.body);
-  return breach ? { kind: "error", message: `it broke its output_schema (${breach})`, body: reply.body } : reply;
+  return breach ? { kind: "error", message: `it broke ${schema} (${breach})`, body: reply.body } : reply;
 }
 
 /** Secrets are hidden before anything is shortened, or a part of one could be left. */
 export function outcomeOf(reply: Reply, secrets: Secrets): Outcome {
-  const body = "body" in reply && reply.body !== undefined ? secrets.hide(reply.body) : undefined;
+  const body = reply.body !== undefined ? secrets.hide(reply.body) : undefined;
+  // A rollback is given even what could not be read.
+  const output = body === undefined && reply.text !== undefined ? secrets.hide({ text: reply.text }) : body;
   const stderr = "stderr" in reply ? end(secrets.hideInTail(reply.stderr ?? ""), EXCERPT_CHARACTERS) : "";
   const failure = (reason: string, message: string, { retry = true, acted = true } = {}): Failed => {
     const said = start(secrets.hideInText(message), MESSAGE_CHARACTERS) + explanationIn(body);
     const whole = stderr ? `${said}; stderr: ${stderr}` : said;
-    return { kind: "failure", reason, message: whole, retry, acted, output: body, sideEffects: sideEffectsIn(body) };
+    return { kind: "failure", reason, message: whole, retry, acted, output, sideEffects: sideEffectsIn(body) };
   };
   switch (reply.kind) {
     case "ok":

@@ -18,11 +18,17 @@ export class Stop extends Error {
   }
 }
 
+export interface Content {
+  body: Json;
+  /** The reply as it came, if it could not be read as JSON. */
+  text?: string | undefined;
+}
+
 export type Reply =
   /** `accepted`: the result comes later. */
-  | { kind: "ok" | "accepted"; body: Json }
+  | (Content & { kind: "ok" | "accepted" })
   /** The agent answered that it succeeded, with a body that cannot be used. */
-  | { kind: "unusable"; message: string }
+  | (Trouble & { kind: "unusable" })
   /** The agent answered that it failed, or broke the protocol. `retry` and `acted` are as in `StepError`. */
   | (Trouble & { kind: "error"; retry?: boolean; acted?: boolean })
   /** It is certain that the request never reached the agent. `refused`: it could never be sent as it is. */
@@ -30,10 +36,9 @@ export type Reply =
   /** The request may have arrived, and no answer did. `late` is the answer, should one still come. */
   | (Trouble & { kind: "lost"; late?: Promise<Reply> });
 
-interface Trouble {
+interface Trouble extends Partial<Content> {
   /** Uncut, since a secret is only recognised whole. */
   message: string;
-  body?: Json;
   /** The end of what a program wrote there. */
   stderr?: string;
 }

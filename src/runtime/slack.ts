@@ -3,14 +3,20 @@ import type { Notice } from "../host/documents.js";
 
 const MOST_CHARACTERS = 2500;
 
-/** Markup is off, and the three characters that could make a link or mention someone are escaped. */
-export function slackMessage(notice: Notice): { text: string; mrkdwn: false; unfurl_links: false } {
+/** Markup and previews are off, and the three characters that could make a link or mention someone are escaped. */
+export function slackMessage(notice: Notice): {
+  text: string;
+  mrkdwn: false;
+  unfurl_links: false;
+  unfurl_media: false;
+} {
   const characters = Array.from(textOf(notice).replaceAll(/[\p{Bidi_Control}]|[^\P{Cc}\n]/gu, "\uFFFD"));
   const text = characters.slice(0, MOST_CHARACTERS).join("") + (characters.length > MOST_CHARACTERS ? "…" : "");
   return {
     text: text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;"),
     mrkdwn: false,
     unfurl_links: false,
+    unfurl_media: false,
   };
 }
 

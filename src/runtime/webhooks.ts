@@ -1,6 +1,7 @@
 // Sends notices to webhooks. A notice is stored by the commit that it tells of, and only then becomes a job.
 import type { Job } from "bullmq";
-import { messageOf } from "../errors.js";
+import { z } from "zod";
+import { Exchange } from "../agents/exchange.js";
 import { digest } from "../language/digest.js";
 import { Subscription, type DeliveredNotice } from "../store/feed.js";
 import { QUEUES, webhookData } from "../store/job-shape.js";
@@ -52,21 +53,28 @@ interface Undelivered {
 
 async function post({ url, secret }: Webhook, id: string, body: string): Promise<Undelivered | null> {
   const headers = { "content-type": "application/json", ...(secret && signatureHeaders(secret, id, body)) };
+  const signal = AbortSignal.timeout(TIMEOUT_MS);
   try {
-    const response = await fetch(url, {
-      method: "POST",
-      headers,
-      body,
-      redirect: "manual",
-      signal: AbortSignal.timeout(TIMEOUT_MS),
-    });
-    await response.body?.cancel();
-    if (response.ok) return null;
-    const notBeforeMs = Number(response.headers.get("retry-after")) * 1000 || 0;
-    return { why: `it answered HTTP ${response.status}`, final: response.status === 410, notBeforeMs };
+    const response = await new Exchange(new URL(url), { method: "POST", headers, signal }, body).response;
+    response.destroy();
+    const status = response.statusCode ?? 0;
+    if (status >= 200 && status < 300) return null;
+    const notBeforeMs = delayOf(response.headers["retry-after"]);
+    return { why: `it answered HTTP ${status}`, final: status === 410, notBeforeMs };
   } catch (error) {
-    return {
-      why: `no answer came (${/\bE[A-Z]{4,}\b/.exec(messageOf(error instanceof Error && error.cause))?.[0] ?? "timeout or broken connection"})`,
-    };
+    return { why: signal.aborted ? `no answer came within ${TIMEOUT_MS / 1000} s` : causeOf(error) };
   }
+}
+
+/** `Retry-After` is a number of seconds, or a date. */
+function delayOf(retryAfter = ""): number {
+  const seconds = Number(retryAfter);
+  return (Number.isNaN(seconds) ? Date.parse(retryAfter) - Date.now() : seconds * 1000) || 0;
+}
+
+/** By the error's code, since its message may name the host. */
+function causeOf(error: unknown): string {
+  if (error instanceof URIError) return 'a "%" in its user name or password has to be written as "%25"';
+  const code = z.object({ code: z.string() }).safeParse(error).data?.code ?? "broken connection";
+  return /CERT|SIGNATURE/.test(code) ? `its certificate was refused (${code})` : `no answer came (${code})`;
 }

@@ -47,6 +47,7 @@ const PROTOCOLS = {
 };
 
 const HUGE = { text: "x".repeat(5 * 2 ** 20) };
+const HUGE_NUMBER = '{"account": 12345678901234567890}';
 
 describe.each(Object.keys(PROTOCOLS))("%s", (name) => {
   const { entry, absent, withSecret } = PROTOCOLS[name];
@@ -161,9 +162,12 @@ describe.each(Object.keys(PROTOCOLS))("%s", (name) => {
 
     test.each([
       ["Booked {", { kind: "success", output: { text: "Booked {" } }],
-      ['{"account": 12345678901234567890}', failure("agent_error", "would be rounded", { acted: true })],
-    ])("the reply %s", async (text, outcome) => {
-      const { outside, agent } = await setUp();
+      [HUGE_NUMBER, failure("agent_error", "would be rounded", { acted: true, output: { text: HUGE_NUMBER } })],
+      ['{"is_error": true, "score": NaN}', failure("agent_error", "broken JSON", { acted: true })],
+      ['Warning: old\n{"is_error": true}', failure("agent_error", "broken JSON", { acted: true })],
+      ['{"result": "Boo', failure("agent_error", "broken JSON", { output: { text: '{"result": "Boo' } })],
+    ])("the reply %j", async (text, outcome) => {
+      const { outside, agent } = await setUp({ error_field: "is_error" });
       outside.on("act", ({ response }) => void response.end(text));
       expect(await agent.call()).toMatchObject(outcome);
     });

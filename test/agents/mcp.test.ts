@@ -1,3 +1,4 @@
+import { gzipSync } from "node:zlib";
 import { describe, expect, test } from "vitest";
 import { until } from "../support/until.js";
 import { serveMcp } from "./counterparts/mcp-http.js";
@@ -94,6 +95,62 @@ describe("over http", () => {
     await until(() => seen.length);
     agent.stop("timeout");
     expect(await outcome).toMatchObject({ reason: "unreachable", acted: false });
+  });
+
+  const resultFor = (id, result) =>
+    JSON.stringify({ jsonrpc: "2.0", id, result: { resultType: "complete", ...result } });
+
+  test.each([
+    ["application/json", (message) => message],
+    ["text/event-stream", (message) => `data: ${message}\n\n`],
+  ])("%s is read in the encoding and the charset that it declares", async (type, frame) => {
+    const headers = { "content-type": `${type}; charset=latin1`, "content-encoding": "gzip" };
+    const bytesFor = (id) => Buffer.from(frame(resultFor(id, { content: [{ type: "text", text: "Café" }] })), "latin1");
+    const answer = (to, { id }) => to.writeHead(200, headers).end(gzipSync(bytesFor(id)));
+    const { agent } = await setUp({}, onCall(answer));
+    expect(await agent.call()).toMatchObject({ kind: "success", output: { text: "Café" } });
+  });
+
+  describe("a tool's own outputSchema", () => {
+    function promising(value, answered, dialect = {}) {
+      const outputSchema = { ...dialect, type: "object", properties: { value } };
+      const results = {
+        "tools/list": {
+          tools: [{ name: "act", inputSchema: { type: "object" }, outputSchema }],
+          ttlMs: 0,
+          cacheScope: "private",
+        },
+        "tools/call": { content: [], structuredContent: { value: answered } },
+      };
+      const intercept = (message, to) =>
+        results[message?.method] && json(to).end(resultFor(message.id, results[message.method]));
+      return setUp({ rollback_endpoint: "act" }, { intercept });
+    }
+
+    test.each([
+      [{ type: "string", format: "date-time" }, "2030-01-01T10:00:00", {}],
+      [{ items: [{ type: "number" }] }, [1], { $schema: "http://json-schema.org/draft-07/schema#" }],
+    ])("%j lets %j pass", async (schema, value, dialect) => {
+      const { agent } = await promising(schema, value, dialect);
+      expect(await agent.call()).toMatchObject({ kind: "success", output: { value } });
+    });
+
+    test("fails a call that breaks it and keeps the result, but fails no rollback", async () => {
+      const { agent } = await promising({ type: "string" }, 7);
+      expect(await agent.call()).toMatchObject(
+        failure("agent_error", "outputSchema (reply/value must be string)", { output: { value: 7 } }),
+      );
+      expect(await agent.rollBack()).toMatchObject({ kind: "success" });
+    });
+
+    test("that does not compile keeps a call from being sent, but no rollback", async () => {
+      const { agent, methods } = await promising({ $ref: "#/nowhere" }, 7);
+      expect(await agent.call()).toMatchObject(
+        failure("unreachable", "outputSchema is faulty", { acted: false, retry: false }),
+      );
+      expect(methods()).not.toContain("tools/call");
+      expect(await agent.rollBack()).toMatchObject({ kind: "success" });
+    });
   });
 
   const json = (response) => response.writeHead(200, { "content-type": "application/json" });

@@ -5,6 +5,7 @@ import { mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { createServer as createTlsServer } from "node:tls";
 import { fileURLToPath } from "node:url";
 import { expect, onTestFinished, vi } from "vitest";
 import { stringify } from "yaml";
@@ -95,6 +96,16 @@ export function livingIn(group) {
 
 export function failure(reason, message, members = {}) {
   return { kind: "failure", reason, message: expect.stringContaining(message), ...members };
+}
+
+/** An https server whose certificate nobody has signed. */
+export async function untrustedUrl() {
+  const request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=test -keyout -";
+  const { stdout: pem } = spawnSync("openssl", request.split(" "));
+  const server = createTlsServer({ key: pem, cert: pem }).listen(0, "127.0.0.1");
+  onTestFinished(() => void server.close());
+  await once(server, "listening");
+  return `https://127.0.0.1:${server.address().port}`;
 }
 
 export function pourEndlessly(response) {
