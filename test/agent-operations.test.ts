@@ -20,6 +20,23 @@ async function acceptedCall(entry = {}, members = {}) {
   return { world, run, callId: world.outside.requests[0].call_id };
 }
 
+async function allStored({ redis, prefix }) {
+  const read = {
+    string: ["get"],
+    hash: ["hgetall"],
+    list: ["lrange", 0, -1],
+    set: ["smembers"],
+    zset: ["zrange", 0, -1],
+    stream: ["xrange", "-", "+"],
+    none: ["get"],
+  };
+  const stored = (await redis.keys(`${prefix}*`)).map(async (key) => {
+    const [command, ...args] = read[await redis.type(key)];
+    return [key, await redis[command](key, ...args)];
+  });
+  return JSON.stringify(await Promise.all(stored));
+}
+
 test("after a 202 no worker is held, and agent complete gives the result, once", async () => {
   const { world, run, callId } = await acceptedCall();
   expect((await world.run("other")).status).toBe("completed");
@@ -203,26 +220,63 @@ test("a secret that the agent echoes is in no key, log, output or file, and its 
   const outputs = await Promise.all(
     ["show", "trace", "export"].map((verb) => world.cli("runs", verb, run.run_id, "--json")),
   );
-  const read = {
-    string: ["get"],
-    hash: ["hgetall"],
-    list: ["lrange", 0, -1],
-    set: ["smembers"],
-    zset: ["zrange", 0, -1],
-    stream: ["xrange", "-", "+"],
-    none: ["get"],
-  };
-  const stored = (await world.redis.keys(`${world.prefix}*`)).map(async (key) => {
-    const [command, ...args] = read[await world.redis.type(key)];
-    return [key, await world.redis[command](key, ...args)];
-  });
   const paths = readdirSync(join(world.dir, ".agent"), { recursive: true }).map((path) =>
     join(world.dir, ".agent", path),
   );
   const files = paths.filter((path) => statSync(path).isFile()).map((path) => readFileSync(path, "utf8"));
-  const everything = JSON.stringify([await Promise.all(stored), worker.stderr, outputs, files]);
+  const everything = JSON.stringify([await allStored(world), worker.stderr, outputs, files]);
   expect(everything).toContain("bad token ${env:TOKEN}");
   expect(everything).not.toContain("t0ken");
+});
+
+test.each(["complete", "fail"])(
+  "agent %s hides secrets that only the worker has, and the rollback gets the agent's own words",
+  async (verb) => {
+    const entry = { headers: { Authorization: "${env:AUTH}" } };
+    const world = await createWorld({ workflows: { w: [delegate("writer")] }, agents: { writer: entry } });
+    world.outside.on("writer", accepting);
+    world.env = { AUTH: "Bearer s3cr3t-t0ken" };
+    await world.workerProcess();
+    const run = await world.client.invoke("w");
+    const { call_id, headers, callback_token } = await world.outside.arrival("writer");
+
+    const words = { whole: headers.authorization, literal: "${env:AUTH}", handoff: "Use s3cr3t-t0ken." };
+    const result = { ...words, side_effects: [words], callback_token };
+    const report = () =>
+      world.client.agents[verb](call_id, verb === "fail" ? { message: "bad s3cr3t-t0ken", result } : result);
+    await report();
+    const [call] = (await run.result()).calls;
+    await report();
+    if (verb === "fail") expect(call.error.error_message).toBe("bad ${env:AUTH#headers.Authorization.token}");
+    else expect(call.result).toMatchObject({ whole: "${env:AUTH}", literal: "${env:AUTH}" });
+
+    if (verb === "complete") await world.client.runs.rollback(call.run_id);
+    expect(await world.outside.arrival("undo writer")).toMatchObject({ output: words, side_effects: [words] });
+    expect((await world.client.agents.handoff("H-001")).context).toMatch(/^Use \$\{env:AUTH/);
+    expect(await allStored(world)).not.toMatch(new RegExp(`s3cr3t|${callback_token}`));
+  },
+);
+
+test("a reference that an agent writes is its result as written, and is not expanded for its rollback", async () => {
+  const entry = { headers: { Key: "${env:TOKEN}" } };
+  const world = await createWorld({ workflows: { w: [delegate("echo")] }, agents: { echo: entry } });
+  const reply = { read: "${env:TOKEN} ${env:literal:TOKEN}" };
+  world.outside.on("echo", reply);
+  world.env = { TOKEN: "s3cr3t-t0ken" };
+  await world.workerProcess();
+
+  const { run_id, result, calls } = await world.run("w");
+  expect([result.echo.result, calls[0].result]).toEqual([reply, reply]);
+  await world.client.runs.rollback(run_id);
+  expect((await world.outside.arrival("undo echo")).output).toEqual(reply);
+});
+
+test("a later result that has the error_field set is a failure", async () => {
+  const { world, run, callId } = await acceptedCall({ error_field: "is_error" });
+  await world.client.agents.complete(callId, { is_error: true });
+  expect((await run.result()).calls).toMatchObject([
+    { error: { error_code: "agent_error" }, rollback_status: "completed" },
+  ]);
 });
 
 test("a waiting delegate's call stays open after its 202, and fails like any other", async () => {

@@ -1,6 +1,7 @@
 // An agent as a worker sees it: whether it may take a call, and how the call went.
 import { randomUUID } from "node:crypto";
 import { messageOf } from "../errors.js";
+import type { Fingerprints } from "../fingerprints.js";
 import type { CallOrder } from "../host/calls.js";
 import type { Failed, Outcome } from "../host/outcomes.js";
 import type { Check } from "../json-schema.js";
@@ -70,8 +71,13 @@ export class Agent {
     return null;
   }
 
+  /** By these, a later result is cleared of the secrets that go with this request. */
+  fingerprintsFor(request: JsonObject): Fingerprints {
+    return this.secrets.of(request).fingerprints();
+  }
+
   async call(request: JsonObject, control: Control): Promise<CallOutcome> {
-    const secrets = this.secrets.and(member(request, "callback_token"));
+    const secrets = this.secrets.of(request);
     const judge = (reply: Reply): Outcome =>
       outcomeOf(heedSchema(heedErrorField(reply, this.entry.error_field), this.checkOutput), secrets);
     const reply = await this.send("call", request, control);
@@ -100,7 +106,7 @@ export class Agent {
 
   private async send(endpoint: keyof Endpoints, request: JsonObject, control: Control): Promise<Reply> {
     const recordEffect = (effect: unknown): Promise<void> =>
-      control.recordEffect(this.secrets.hide(toJson(effect, "the effect")));
+      control.recordEffect(this.secrets.of(request).mask("result").hide(toJson(effect, "the effect")));
     let sent = false;
     try {
       const send = (await this.endpoints())[endpoint];

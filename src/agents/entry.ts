@@ -3,7 +3,7 @@ import { z } from "zod";
 import { DEFAULT_QUEUE } from "../host/catalog.js";
 import { name, positiveDuration, queueName, undoPolicy } from "../options.js";
 import { isSigningSecret } from "../webhook-signature.js";
-import { hasMistypedReference, hasReference } from "./secrets.js";
+import { hasMistypedReference, hasReference } from "./variables.js";
 
 /** The argument of a `cli` agent that stands for the task. */
 export const TASK = "{task}";

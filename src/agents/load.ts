@@ -11,7 +11,8 @@ import { functionEndpoints } from "./function.js";
 import { httpEndpoints } from "./http.js";
 import { BadSetting, type Endpoints } from "./protocol.js";
 import { problemWith, type Registered } from "./registry.js";
-import { expandAll, Secrets, variablesIn } from "./secrets.js";
+import { Secrets } from "./secrets.js";
+import { expandAll, variablesIn } from "./variables.js";
 
 /** @param queues The agents on these are prepared now. Any other may need variables and files that only its own workers have. */
 export async function loadAgents(
@@ -23,11 +24,11 @@ export async function loadAgents(
   for (const registered of registry) {
     const { entry } = registered;
     // Its own only: an agent knows no others, and its rollback must get back all that was hidden.
-    const secrets = new Secrets(entry);
+    const secrets = Secrets.in(entry);
     const report = (error: unknown): null => {
       for (const fault of error instanceof AggregateError ? error.errors : [error]) {
         if (!(fault instanceof BadSetting)) throw fault;
-        const message = `Agent "${entry.id}" ${secrets.hideInText(fault.message)}.`;
+        const message = `Agent "${entry.id}" ${secrets.mask("failure").hideInText(fault.message)}.`;
         diagnostics.push(problemWith(registered, message, fault.fix, fault.path));
       }
       return null;

@@ -4,6 +4,7 @@ import { sideEffectsIn } from "../host/calls.js";
 import type { Failed, Outcome } from "../host/outcomes.js";
 import type { Check } from "../json-schema.js";
 import { member, type Json } from "../language/json.js";
+import { asShown } from "../mask.js";
 import type { Reply } from "./protocol.js";
 import type { Secrets } from "./secrets.js";
 
@@ -29,12 +30,13 @@ export function heedSchema(reply: Reply, check: Check | null, schema = "its outp
 
 /** Secrets are hidden before anything is shortened, or a part of one could be left. */
 export function outcomeOf(reply: Reply, secrets: Secrets): Outcome {
-  const body = reply.body !== undefined ? secrets.hide(reply.body) : undefined;
+  const mask = secrets.mask(reply.kind === "ok" || reply.kind === "accepted" ? "result" : "failure");
+  const body = reply.body === undefined ? undefined : mask.hide(reply.body);
   // A rollback is given even what could not be read.
-  const output = body === undefined && reply.text !== undefined ? secrets.hide({ text: reply.text }) : body;
-  const stderr = "stderr" in reply ? end(secrets.hideInTail(reply.stderr ?? ""), EXCERPT_CHARACTERS) : "";
+  const output = body === undefined && reply.text !== undefined ? mask.hide({ text: reply.text }) : body;
+  const stderr = "stderr" in reply && reply.stderr ? end(secrets.hideInTail(reply.stderr), EXCERPT_CHARACTERS) : "";
   const failure = (reason: string, message: string, { retry = true, acted = true } = {}): Failed => {
-    const said = start(secrets.hideInText(message), MESSAGE_CHARACTERS) + explanationIn(body);
+    const said = start(mask.hideInText(message), MESSAGE_CHARACTERS) + explanationIn(asShown(body ?? null));
     const whole = stderr ? `${said}; stderr: ${stderr}` : said;
     return { kind: "failure", reason, message: whole, retry, acted, output, sideEffects: sideEffectsIn(body) };
   };
@@ -59,7 +61,7 @@ export function outcomeOf(reply: Reply, secrets: Secrets): Outcome {
   }
 }
 
-function explanationIn(body: Json | undefined): string {
+function explanationIn(body: Json): string {
   const error = member(body, "error");
   const texts = [error, member(error, "message"), ...["message", "text", "result"].map((name) => member(body, name))];
   const said = texts.find((text) => typeof text === "string");

@@ -91,8 +91,9 @@ export class Agents {
     const { runId, number } = await resolveWithin(store, id, CALL);
     const call = await store.records.change(runId, ({ cells }) => calls.get(cells, number));
     const from = { agent_id: call.agent, call_id: call.id, run_id: runId };
-    const handoff = call.state === "running" ? await keepHandoff(store, from, reply) : undefined;
-    const outcome = { ...(await judge(call)), handoff };
+    const judged = await judge(call);
+    const handoff = call.state === "running" ? await keepHandoff(store, from, judged.output) : undefined;
+    const outcome = { ...judged, handoff };
 
     const counted = await store.records.change(runId, (host) => callBack(host, number, digest(reply), outcome));
     const document = await store.records.change(runId, (host) => callDocument(host, calls.get(host.cells, number)));

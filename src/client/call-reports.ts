@@ -1,6 +1,8 @@
 // What an agent that answered 202 says later.
 import { z } from "zod";
+import { marksFailure } from "../error-field.js";
 import { InvoqError } from "../errors.js";
+import { maskBy } from "../fingerprints.js";
 import { sideEffectsIn, type Call } from "../host/calls.js";
 import type { CallDocument } from "../host/effect-documents.js";
 import type { Failed, Succeeded } from "../host/outcomes.js";
@@ -11,6 +13,7 @@ import { toJson } from "../values.js";
 import { remark } from "./shapes.js";
 
 export interface Reported {
+  /** With any secret that the agent echoed, so it must not be stored. */
   reply: Json;
   judge: (call: Call) => Promise<Succeeded | Failed>;
 }
@@ -29,10 +32,14 @@ export function completion(result: unknown = {}): Reported {
   const reply = toJson(result, "result");
   return {
     reply,
-    async judge({ outputSchema }) {
+    async judge(call) {
+      const { errorField, outputSchema } = call;
+      if (errorField && marksFailure(reply, errorField))
+        return agentError(call, `its result has "${errorField}" set`, reply);
       const flaw = outputSchema && (await compileSchema(outputSchema, "result"))(reply);
-      if (flaw) return agentError(`its result does not fit output_schema: ${flaw}`, reply);
-      return { kind: "success", output: reply, sideEffects: sideEffectsIn(reply) };
+      if (flaw) return agentError(call, `its result does not fit output_schema: ${flaw}`, reply);
+      const output = maskBy(call.fingerprints, "result").hide(reply);
+      return { kind: "success", output, sideEffects: sideEffectsIn(output) };
     },
   };
 }
@@ -40,10 +47,12 @@ export function completion(result: unknown = {}): Reported {
 export function failure(options: FailOptions = {}): Reported {
   const { message, result } = parse(failing, options);
   const reply = toJson(result ?? null, "result");
-  return { reply, judge: () => Promise.resolve(agentError(message, reply)) };
+  return { reply, judge: (call) => Promise.resolve(agentError(call, message, reply)) };
 }
 
-function agentError(message: string, output: Json): Failed {
+function agentError(call: Call, why: string, reply: Json): Failed {
+  const mask = maskBy(call.fingerprints, "failure");
+  const [message, output] = [mask.hideInText(why), mask.hide(reply)];
   const sideEffects = sideEffectsIn(output);
   return { kind: "failure", reason: "agent_error", message, retry: true, acted: true, output, sideEffects };
 }

@@ -1,6 +1,7 @@
 // The result of a call that its agent accepted with a 202, and reports later.
 import { InvoqError } from "../errors.js";
 import { equal, isObject } from "../language/json.js";
+import { asShown } from "../mask.js";
 import { calls, type Call } from "./calls.js";
 import type { Host } from "./host.js";
 import { reportLate } from "./late-reports.js";
@@ -33,7 +34,8 @@ export function callBack(host: Host, number: number, token: string, outcome: Suc
   const asked = at?.pass.pending;
   const wait = tasks.find(({ kind, action }) => kind === "event" && action === asked?.id);
   if (outcome.kind === "success" && wait && at?.step.wait && asked?.kind === "AwaitEvent") {
-    const result = isObject(outcome.output) ? outcome.output : { value: outcome.output };
+    const output = asShown(outcome.output);
+    const result = isObject(output) ? output : { value: output };
     const { eventType, sourceKind } = at.step.wait;
     const envelope = { event_type: eventType, source: { kind: sourceKind ?? "agent", name: call.agent } };
     const event = { ...result, ...envelope, task_id: call.id, canonical: { ...result, ...asked.correlate } };
@@ -44,6 +46,6 @@ export function callBack(host: Host, number: number, token: string, outcome: Suc
 
 function repeats({ status, result, error }: Call, outcome: Succeeded | Failed): boolean {
   return outcome.kind === "success"
-    ? status === "success" && equal(result, outcome.output)
+    ? status === "success" && equal(result, asShown(outcome.output))
     : error?.message === outcome.message;
 }

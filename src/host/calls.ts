@@ -1,7 +1,9 @@
 // A call to an agent: pending, running, done. A call that fails is not done until its rollback has an outcome.
 import { Table } from "../engine/cells.js";
 import { inputsOf, type At } from "../engine/machine.js";
+import type { Fingerprints } from "../fingerprints.js";
 import { isObject, member, type Json, type JsonObject } from "../language/json.js";
+import { asShown } from "../mask.js";
 import { effects, mayStand, type Effect, type Rollback } from "./effects.js";
 import type { Host } from "./host.js";
 import { idOf } from "./ids.js";
@@ -23,6 +25,9 @@ export interface Call {
   /** What the registry says of the agent, and the schema that a later result must fit. */
   effective: JsonObject;
   outputSchema: JsonObject | null;
+  /** What marks that result as a failure, and the secrets to hide in it. */
+  errorField?: string;
+  fingerprints?: Fingerprints;
   /** A digest of the token that lets the agent report that result. */
   callbackDigest: string | null;
   handoff: string | null;
@@ -98,19 +103,20 @@ export function openCall(host: Host, at: At, agent: string, queue: string): void
 }
 
 /** Records the result, and returns the step's output. */
-export function succeedCall(host: Host, at: At, number: number, result: Json): Json {
+export function succeedCall(host: Host, at: At, number: number, reply: Json): Json {
+  const result = asShown(reply);
   const call = calls.update(host.cells, number, { state: "done", status: "success", result });
   if (host.run.agent !== null) {
     const message = `Agent '${call.agent}' finished call ${call.id}.`;
     post(host, { ...about(call), kind: "result", severity: "info", message, needs_person: false });
   }
-  return at.step.capability === "delegate" ? delegationOf(call, result) : result;
+  return at.step.capability === "delegate" ? delegationOf(call, reply) : result;
 }
 
 /** The output of a `delegate` step. */
-export function delegationOf(call: Call, result: Json): Json {
-  const reply = isObject(result) ? result : { value: result };
-  return { accepted: true, task_id: call.id, agent: call.agent, effective: call.effective, result: reply };
+export function delegationOf(call: Call, reply: Json): Json {
+  const result = asShown(isObject(reply) ? reply : { value: reply });
+  return { accepted: true, task_id: call.id, agent: call.agent, effective: call.effective, result };
 }
 
 /** What an agent's reply says that it did. */
@@ -163,7 +169,7 @@ export function concludeCall(host: Host, number: number): boolean {
 }
 
 function aftermathOf(host: Host, effect: Effect, status: Rollback["status"]): string {
-  const left = effect.sideEffects.length > 0 ? `: ${JSON.stringify(effect.sideEffects).slice(0, 2000)}` : "";
+  const left = effect.sideEffects.length > 0 ? `: ${JSON.stringify(asShown(effect.sideEffects)).slice(0, 2000)}` : "";
   if (status === "failed") return describeFailedUndo(host, effect);
   if (status === "held") return `What it did is held${left}. ${whatToType(host.run, effect)}`;
   if (status === "unavailable") return `The agent has no rollback endpoint, so whatever it did stands${left}`;

@@ -20,10 +20,11 @@ export interface Claim {
   /** Set when the task is an effect. `input` is what its undo will be given. */
   effect: { key: string; input: JsonObject; undo: UndoPolicy | null; notifyOnly: boolean } | null;
   /** Set when the task is a call. */
-  call:
-    | ({ deadline: number } & Pick<Call, "effective" | "outputSchema"> & Partial<Pick<Call, "callbackDigest">>)
-    | null;
+  call: CallTerms | null;
 }
+
+type CallTerms = { deadline: number } & Pick<Call, "effective" | "outputSchema" | "errorField" | "fingerprints"> &
+  Partial<Pick<Call, "callbackDigest">>;
 
 /**
  * The task's job has been delivered again, so whoever else had claimed it is lost.

@@ -6,6 +6,7 @@ import type { AgentAssignment, UndoAssignment } from "../host/assignments.js";
 import { timestamp } from "../host/host.js";
 import { digest } from "../language/digest.js";
 import { member } from "../language/json.js";
+import { asShown } from "../mask.js";
 import { admit, withdraw } from "../store/admission.js";
 import { stricterFlag, tooStrict, type Offer } from "./performer.js";
 
@@ -26,7 +27,7 @@ export function offerForCall(agents: Map<string, Agent>, assignment: AgentAssign
       `the registry has no agent '${order.agent}'; ${hint(order.agent, [...agents.keys()], "it has")}`,
     );
   }
-  const { id, timeout, idempotent, read_only, rollback_retry } = agent.entry;
+  const { id, timeout, idempotent, read_only, rollback_retry, error_field } = agent.entry;
   const flag = !read_only && stricterFlag({ idempotent }, safety);
   const refused = flag ? tooStrict(`agent '${id}'`, flag) : agent.refuses(order);
   if (refused) return refused;
@@ -45,6 +46,7 @@ export function offerForCall(agents: Map<string, Agent>, assignment: AgentAssign
   };
   // Sent, but never stored.
   const callback = agent.entry.protocol === "http" ? { callback_token: randomBytes(24).toString("base64url") } : null;
+  const sent = { ...request, ...callback };
   const applicant = { agent: id, runId, call: assignment.call, deadline };
   const undo = agent.canRollBack ? rollback_retry : null;
   return {
@@ -57,6 +59,8 @@ export function offerForCall(agents: Map<string, Agent>, assignment: AgentAssign
         effective: agent.effective,
         outputSchema: agent.entry.output_schema ?? null,
         callbackDigest: callback && digest(callback.callback_token),
+        ...(callback && { fingerprints: agent.fingerprintsFor(sent) }),
+        ...(callback && error_field && { errorField: error_field }),
       },
     },
     deadline,
@@ -65,8 +69,12 @@ export function offerForCall(agents: Map<string, Agent>, assignment: AgentAssign
       return "status" in admission ? (agent.refuses(order, admission.status) ?? 0) : admission.waitMs;
     },
     withdraw: (store) => withdraw(store, applicant),
-    perform: ({ brake: { signal }, recordEffect, traceParent }) =>
-      agent.call({ ...request, ...callback }, { signal, recordEffect, traceParent, idempotencyKey: callId }),
+    async perform({ brake: { signal }, recordEffect, traceParent }) {
+      const outcome = await agent.call(sent, { signal, recordEffect, traceParent, idempotencyKey: callId });
+      // A recheck has no call, whose record would do this.
+      const isRecheck = assignment.call === undefined && outcome.kind !== "failure";
+      return isRecheck ? { ...outcome, output: asShown(outcome.output) } : outcome;
+    },
   };
 }
 

@@ -1,6 +1,6 @@
 // The `webhooks` of the registry file. Like the agents, they are read from disk and never from Redis.
 import { z } from "zod";
-import { expandAll, variablesIn } from "../agents/secrets.js";
+import { expandAll, variablesIn } from "../agents/variables.js";
 import { NOTICE_TYPES } from "../host/documents.js";
 import { diagnose, type Diagnostic } from "../language/diagnostic.js";
 import { name } from "../options.js";

@@ -1,8 +1,9 @@
 import { existsSync, mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
+import { parse } from "yaml";
 import { until } from "../support/until.js";
-import { agentOf, failure, livingIn, NODE, setEnv } from "./support.js";
+import { agentOf, failure, folderWith, livingIn, NODE, setEnv } from "./support.js";
 
 function shell(script, { args = [], ...members } = {}) {
   const files = { agent: `#!/bin/sh\n${script}` };
@@ -31,6 +32,17 @@ test.each([
 test('after "--" a task may start with a dash', async () => {
   const agent = await shell(ECHO, { args: ["--", "{task}"] });
   expect(await agent.call({ task: "--force" })).toMatchObject({ output: { text: "<--><--force>" } });
+});
+
+test.each(["claude", "codex"])("the manual's entry for %s gives it the task once, and the input", async (id) => {
+  const manual = readFileSync(new URL("../../docs/protocols.md", import.meta.url), "utf8");
+  const entry = parse(/^- id: claude[^`]+/m.exec(manual)[0]).find((entry) => entry.id === id);
+  const bin = folderWith({ [id]: `#!/bin/sh\n${ECHO}; cat` });
+  setEnv({ PATH: `${bin}:${process.env.PATH}`, ANTHROPIC_API_KEY: "unused" });
+  const { output } = await (await agentOf({ ...entry, id: "a", cwd: "." })).call();
+
+  expect(output.text.match(/Book it|Ä-1/g)).toEqual(["Book it", "Ä-1"]);
+  expect(output.text.includes("<--skip-git-repo-check>")).toBe(id === "codex");
 });
 
 test("the environment has the basics and what the entry names, and nothing else", async () => {
