@@ -83,6 +83,8 @@ async function callOver(link: Link, era: Era, call: ToolCall, needsResult: boole
     const result = await client.callTool(call, { ...options, toolDefinition, allowInputRequired: true });
     return heedSchema(await replyFrom(result), check, "its tool's outputSchema");
   } catch (error) {
+    if (sent && error instanceof ProtocolError && error.data !== undefined)
+      return await replyOf(describe(error), () => ({ body: bodyOf(error.data) }));
     const cause: unknown = signal.aborted && !(error instanceof ProtocolError) ? signal.reason : error;
     return { ...failureOf(cause, sent), stderr: link.stderr };
   } finally {

@@ -155,7 +155,17 @@ describe("over http", () => {
 
   const json = (response) => response.writeHead(200, { "content-type": "application/json" });
   const events = (response) => response.writeHead(200, { "content-type": "text/event-stream" });
-  const rpcError = (id, code) => JSON.stringify({ jsonrpc: "2.0", id, error: { code, message: "No." } });
+  const rpcError = (id, code, data) => JSON.stringify({ jsonrpc: "2.0", id, error: { code, message: "No.", data } });
+
+  test("the data of a JSON-RPC error is kept for the rollback", async () => {
+    const data = { side_effects: ["draft"] };
+    const { agent } = await setUp(
+      {},
+      onCall((to, { id }) => json(to).end(rpcError(id, -32603, data))),
+    );
+    expect(await agent.call()).toMatchObject(failure("agent_error", "No.", { output: data, sideEffects: ["draft"] }));
+  });
+
   test.each([
     [
       "a JSON-RPC error",
