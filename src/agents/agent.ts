@@ -1,6 +1,7 @@
 // An agent as a worker sees it: whether it may take a call, and how the call went.
 import { randomUUID } from "node:crypto";
 import { messageOf } from "../errors.js";
+import type { Fingerprints } from "../fingerprints.js";
 import type { CallOrder } from "../host/calls.js";
 import type { Failed, Outcome } from "../host/outcomes.js";
 import type { Check } from "../json-schema.js";
@@ -70,8 +71,13 @@ export class Agent {
     return null;
   }
 
+  /** By these, a later result is cleared of the secrets that go with this request. */
+  fingerprintsFor(request: JsonObject): Fingerprints {
+    return this.secrets.of(request).fingerprints();
+  }
+
   async call(request: JsonObject, control: Control): Promise<CallOutcome> {
-    const secrets = this.secrets.and(member(request, "callback_token"));
+    const secrets = this.secrets.of(request);
     const judge = (reply: Reply): Outcome =>
       outcomeOf(heedSchema(heedErrorField(reply, this.entry.error_field), this.checkOutput), secrets);
     const reply = await this.send("call", request, control);
@@ -82,12 +88,13 @@ export class Agent {
 
   async rollBack(request: JsonObject, control: Control): Promise<Outcome> {
     if (!this.canRollBack) return refusal("agent_error", `agent '${this.entry.id}' no longer has a rollback endpoint`);
-    const reply = await this.send("rollBack", this.secrets.restore(request), control);
+    const answer = await this.send("rollBack", this.secrets.restore(request), control);
+    const reply = heedErrorField(answer, this.entry.error_field);
     if (reply.kind === "accepted")
       return { ...refusal("agent_error", "it answered 202, so the rollback is not done yet"), retry: true };
     // Nobody needs the result of a rollback.
     if (reply.kind === "unusable") return { kind: "success", output: null };
-    return outcomeOf(heedErrorField(reply, this.entry.error_field), this.secrets);
+    return outcomeOf(reply, this.secrets);
   }
 
   async isAlive(callId: string, withinMs: number): Promise<boolean> {
@@ -99,7 +106,7 @@ export class Agent {
 
   private async send(endpoint: keyof Endpoints, request: JsonObject, control: Control): Promise<Reply> {
     const recordEffect = (effect: unknown): Promise<void> =>
-      control.recordEffect(this.secrets.hide(toJson(effect, "the effect")));
+      control.recordEffect(this.secrets.of(request).mask("result").hide(toJson(effect, "the effect")));
     let sent = false;
     try {
       const send = (await this.endpoints())[endpoint];
