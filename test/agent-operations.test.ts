@@ -271,6 +271,27 @@ test("a reference that an agent writes is its result as written, and is not expa
   expect((await world.outside.arrival("undo echo")).output).toEqual(reply);
 });
 
+test("an event that is a call's result has its secrets hidden, and its references stay text", async () => {
+  const world = await createWorld({
+    workflows: { w: [delegate("writer", { wait: { event_type: "written" }, timeout: "1h" })] },
+    agents: { writer: { headers: { Key: "${env:TOKEN}" } } },
+  });
+  world.outside.on("writer", accepting);
+  world.env = { TOKEN: "s3cr3t-t0ken" };
+  await world.workerProcess();
+  const run = await world.client.invoke("w");
+  await world.reaches(run, ({ status }) => status === "waiting");
+  const side_effects = ["s3cr3t-t0ken", "${env:TOKEN}"];
+  const task_id = world.outside.requests[0].call_id;
+  await world.client.events.send("written", { task_id, side_effects }, { as: "writer", sourceKind: "agent" });
+
+  const ended = await run.result();
+  expect(ended.effects[0].side_effects).toEqual(["${env:TOKEN}", "${env:TOKEN}"]);
+  expect(JSON.stringify(ended)).not.toContain("s3cr3t");
+  await world.client.runs.rollback(ended.run_id);
+  expect((await world.outside.arrival("undo writer")).side_effects).toEqual(side_effects);
+});
+
 test("a later result that has the error_field set is a failure", async () => {
   const { world, run, callId } = await acceptedCall({ error_field: "is_error" });
   await world.client.agents.complete(callId, { is_error: true });

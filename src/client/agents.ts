@@ -95,7 +95,9 @@ export class Agents {
     const handoff = call.state === "running" ? await keepHandoff(store, from, judged.output) : undefined;
     const outcome = { ...judged, handoff };
 
-    const counted = await store.records.change(runId, (host) => callBack(host, number, digest(reply), outcome));
+    const counted = await store.records.change(runId, (host) => callBack(host, number, digest(reply), outcome), {
+      durable: true,
+    });
     const document = await store.records.change(runId, (host) => callDocument(host, calls.get(host.cells, number)));
     if (counted) return document;
     throw lateCallError(document);

@@ -1,5 +1,6 @@
 // What users see of effects, their rollbacks, and calls to agents. These shapes are public.
 import type { Json } from "../language/json.js";
+import { asShown } from "../mask.js";
 import { calls, effectOf, type Call } from "./calls.js";
 import { isUndone, mayStand, type Effect } from "./effects.js";
 import { timestamp, type Host } from "./host.js";
@@ -58,7 +59,7 @@ export function effectDocument(runId: string, effect: Effect): EffectDocument {
     capability,
     agent_id: agent,
     status: isUndone(effect) ? "undone" : outcome === "succeeded" ? "stands" : "unknown",
-    side_effects: sideEffects,
+    side_effects: sideEffects.map(asShown),
     rollback_status: statusOf(effect),
     attempts: rollback?.attempts.map(({ at, error }) => ({ at: timestamp(at), error })) ?? [],
     note: rollback?.note ?? null,
@@ -98,7 +99,7 @@ function rollbackOf(runId: string, call: Call, effect: Effect): CallDocument["ro
   const { rollback_id, attempts } = effectDocument(runId, effect);
   // An agent that lists no side effects may still have had some.
   const unlisted = { call_id: call.id, agent_id: call.agent, description: "whatever the agent did for this call" };
-  const left = effect.sideEffects.length > 0 ? effect.sideEffects : [unlisted];
+  const left = effect.sideEffects.length > 0 ? effect.sideEffects.map(asShown) : [unlisted];
   return { rollback_id, attempts, not_rolled_back: mayStand(effect) ? left : [] };
 }
 

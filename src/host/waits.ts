@@ -3,10 +3,12 @@ import type { ActionOf } from "../engine/actions.js";
 import { answer } from "../engine/answer.js";
 import { inputsOf, note, type At } from "../engine/machine.js";
 import { correlationValue, mismatch, writtenValue } from "../engine/wait.js";
+import { maskBy } from "../fingerprints.js";
 import { digest } from "../language/digest.js";
-import { member, type JsonObject } from "../language/json.js";
+import { isObject, member, type JsonObject } from "../language/json.js";
 import type { Wait } from "../language/model.js";
-import { sideEffectsIn } from "./calls.js";
+import { asShown } from "../mask.js";
+import { calls, sideEffectsIn } from "./calls.js";
 import type { Host } from "./host.js";
 import { settle } from "./reports.js";
 import type { EventTask, Run } from "./run.js";
@@ -95,9 +97,14 @@ export function deliverEvent(host: Host, taskId: number, delivery: Delivery): bo
   const open = host.run.tasks
     .filter((task) => task.kind === "callback")
     .find(({ action }) => action === waiting.asked.id);
-  if (taken && open)
-    settle(host, open, null, { kind: "success", output: delivery.event, sideEffects: sideEffectsIn(delivery.event) });
-  answer(waiting.at, { kind: "Event", ...delivery });
+  let { event } = delivery;
+  if (taken && open?.call !== undefined) {
+    const output = maskBy(calls.get(host.cells, open.call).fingerprints, "result").hide(event);
+    settle(host, open, null, { kind: "success", output, sideEffects: sideEffectsIn(output) });
+    const shown = asShown(output);
+    if (isObject(shown)) event = shown;
+  }
+  answer(waiting.at, { kind: "Event", ...delivery, event });
   return taken;
 }
 

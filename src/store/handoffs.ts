@@ -2,6 +2,7 @@
 import { Table } from "../engine/cells.js";
 import { timestamp } from "../host/host.js";
 import { member, type Json } from "../language/json.js";
+import { asShown } from "../mask.js";
 import type { Store } from "./store.js";
 
 const KEPT_FOR_MS = 90 * 86_400_000;
@@ -25,7 +26,7 @@ export async function keepHandoff(
   from: Pick<Handoff, "agent_id" | "call_id" | "run_id">,
   reply: Json | undefined,
 ): Promise<string | undefined> {
-  const context = member(reply, "handoff");
+  const context = asShown(member(reply, "handoff"));
   if (context === null) return undefined;
   return connection.use(async (redis) => {
     const id = `H-${String(await redis.incr(keys.handoff("count"))).padStart(3, "0")}`;
