@@ -1,6 +1,6 @@
 // When a schedule trigger fires.
-import { CronExpressionParser } from "cron-parser";
 import type { Schedule } from "./model.js";
+import { timesOf } from "./syntax/cron.js";
 
 const DAY_MS = 86_400_000;
 
@@ -11,9 +11,9 @@ export function nextFireTime(schedule: Schedule, after: number): number {
   // The expression is matched against the clock on the wall, which is written here as if it were UTC.
   const offsetAt = offsetsOf(schedule.timezone);
   const from = after + Math.min(offsetAt(after - DAY_MS), offsetAt(after));
-  const wallTimes = CronExpressionParser.parse(schedule.cron, { currentDate: from, tz: "UTC" });
+  const wallTimes = timesOf(schedule.cron, from);
   for (let earliest = Infinity; ;) {
-    const { instant, skipped } = instantOf(wallTimes.next().getTime(), offsetAt);
+    const { instant, skipped } = instantOf(wallTimes.next().value, offsetAt);
     if (instant <= after) continue;
     earliest = Math.min(earliest, instant);
     // A time that the clocks skipped lands among later ones, so one of those may still come first.

@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { nextFireTime } from "../../src/language/schedule.js";
+import { parseCron } from "../../src/language/syntax/cron.js";
 
 function fireTimes(cron, timezone, from, count) {
   let time = Date.parse(from);
@@ -48,4 +49,19 @@ test("zones that are off by part of an hour, and either day field matching", () 
 
 test("`every` fires at multiples of its interval since the epoch", () => {
   expect([999, 1000, 1001].map((after) => nextFireTime({ everyMs: 1000 }, after))).toEqual([1000, 2000, 2000]);
+});
+
+test.each([
+  ["0 0 */1 * 1", ["03-01", "03-08", "03-15"]],
+  ["0 0 */2 * MON", ["03-01", "03-15", "03-29"]],
+  ["0 0 */7,8 * 1,2", ["03-01", "03-08", "03-15"]],
+  ["0 0 13 * */5", ["06-13", "08-13", "02-13"]],
+  ["0 0 1-31/10 * 1", ["03-01", "03-08", "03-11"]],
+])("as in crontab, both day fields must match if either starts with *: %s", (written, days) => {
+  const fired = fireTimes(parseCron(written).cron, "UTC", "2027-02-28T00:00Z", 3);
+  expect(fired).toEqual(days.map((day) => `${day}T00:00`));
+});
+
+test("a date that never comes is refused, whatever weekday starts with *", () => {
+  expect(parseCron("0 0 30 2 */2")).toHaveProperty("error");
 });

@@ -2,6 +2,7 @@ import { CronExpressionParser } from "cron-parser";
 import { messageOf } from "../../errors.js";
 
 const FIELDS = ["minute", "hour", "dayOfMonth", "month", "dayOfWeek"] as const;
+type Field = (typeof FIELDS)[number];
 
 /** The parser also knows seconds, `L`, `#`, `?` and `H`, which the standard does not. */
 const ITEM = /^(?:\*|(?:\d+|[a-z]{3})(?:-(?:\d+|[a-z]{3}))?)(?:\/\d+)?$/i;
@@ -16,10 +17,24 @@ export function parseCron(text: string): { cron: string } | { error: string } {
   try {
     const cron = FIELDS.map((name, position) => withoutRepeats(fields[position] ?? "", name)).join(" ");
     // Asking for a fire time exposes a date that never comes.
-    CronExpressionParser.parse(cron, { currentDate: 0, tz: "UTC" }).next();
+    timesOf(cron, 0).next();
     return { cron };
   } catch (error) {
     return { error: messageOf(error) };
+  }
+}
+
+/** The times in UTC, later than `after`, that match an expression from `parseCron`. */
+export function* timesOf(cron: string, after: number): Generator<number, never> {
+  const [minute, hour, day = "", month, weekday = ""] = cron.split(" ");
+  // In crontab either day field may match, unless one starts with "*". The parser heeds only a "*" that stands alone.
+  const needsBoth = day.startsWith("*") || weekday.startsWith("*");
+  const weekdays = valuesOf(needsBoth ? weekday : "*", "dayOfWeek");
+  const expression = [minute, hour, day, month, needsBoth ? "*" : weekday].join(" ");
+  for (let time = after; ;) {
+    time = CronExpressionParser.parse(expression, { currentDate: time, tz: "UTC" }).next().getTime();
+    if (weekdays.includes(new Date(time).getUTCDay())) yield time;
+    else time = new Date(time).setUTCHours(23, 59);
   }
 }
 
@@ -34,13 +49,17 @@ export function isTimeZone(name: string): boolean {
 }
 
 /** Cron lets the items of a list overlap, as in `0,7` for Sunday, but the parser refuses that. */
-function withoutRepeats(field: string, name: (typeof FIELDS)[number]): string {
-  const items = field.split(",");
-  if (items.length === 1) return field;
-  const values = items.flatMap((item) => {
-    const alone = CronExpressionParser.parse(FIELDS.map((other) => (other === name ? item : "*")).join(" "));
-    return alone.fields[name].values.map((value) => (name === "dayOfWeek" ? Number(value) % 7 : Number(value)));
-  });
-  const distinct = new Set(values);
-  return distinct.size === values.length ? field : [...distinct].join(",");
+function withoutRepeats(field: string, name: Field): string {
+  const [first = "", ...others] = field.split(",");
+  const values = [first, ...others].flatMap((item) => valuesOf(item, name));
+  const distinct = [...new Set(values)];
+  if (others.length === 0 || distinct.length === values.length) return field;
+  if (!name.startsWith("day") || !first.startsWith("*")) return distinct.join(",");
+  const covered = valuesOf(first, name);
+  return [first, ...distinct.filter((value) => !covered.includes(value))].join(",");
+}
+
+function valuesOf(field: string, name: Field): number[] {
+  const alone = CronExpressionParser.parse(FIELDS.map((other) => (other === name ? field : "*")).join(" "));
+  return alone.fields[name].values.map((value) => (name === "dayOfWeek" ? Number(value) % 7 : Number(value)));
 }
