@@ -8,7 +8,6 @@ deploy:
   goal: Put a version of a service live, or else leave the last one live and page whoever is on call.
   risk: high
   x-on-fail: rollback
-  x-check-inputs: true
   # Held until any rollback has ended, so the next deploy never starts on top of a bad one.
   x-concurrency: [{ limit: 1, key: "${service}" }]
   workflow_extensions: { requires: [approval@1, recovery@1] }

@@ -8,7 +8,6 @@ refund:
   goal: Answer a request for a refund, and leave no payout that the customer was not told of.
   risk: high
   x-on-fail: rollback
-  x-check-inputs: true
   workflow_extensions: { requires: [approval@1] }
   inputs:
     order: { type: string, required: true }

@@ -1,10 +1,11 @@
 import { z } from "zod";
 import { diagnose, type Diagnostic, type Path } from "./language/diagnostic.js";
 import { childOf, type Json } from "./language/json.js";
+import { flagMeantBy } from "./language/safeguards.js";
 import { closest, didYouMean } from "./language/suggest.js";
 import { readYaml, type YamlFile } from "./language/yaml.js";
 
-export interface SettingsFile<Settings> extends Pick<YamlFile, "locate"> {
+export interface SettingsFile<Settings> extends Pick<YamlFile, "locate" | "warnings"> {
   /** Absent when there are diagnostics. */
   settings?: Settings;
   diagnostics: Diagnostic[];
@@ -19,20 +20,20 @@ export function readSettings<Settings>(
   schema: z.ZodType<Settings>,
   members: string[],
 ): SettingsFile<Settings> {
-  const { value, diagnostics, locate } = readYaml(file);
-  if (diagnostics.length > 0) return { diagnostics, locate };
+  const { value, diagnostics, ...yaml } = readYaml(file);
+  if (diagnostics.length > 0) return { ...yaml, diagnostics };
   const result = schema.safeParse(value ?? {}, { error: inPlainWords });
-  if (result.success) return { settings: result.data, diagnostics, locate };
+  if (result.success) return { ...yaml, settings: result.data, diagnostics };
 
   const problems = result.error.issues
     .flatMap((issue) => faultsOf(issue, value, members))
     .map(({ path, part, message, fix }) =>
       diagnose(
         { code: "INVOQ_INVALID_SETTING", message, fix },
-        { path: path.map((key) => `/${key}`).join(""), ...locate(path, part) },
+        { path: path.map((key) => `/${key}`).join(""), ...yaml.locate(path, part) },
       ),
     );
-  return { diagnostics: problems, locate };
+  return { ...yaml, diagnostics: problems };
 }
 
 interface Fault {
@@ -51,7 +52,9 @@ function faultsOf(issue: z.core.$ZodIssue, file: Json, members: string[]): Fault
   if (issue.code === "unrecognized_keys") {
     return issue.keys.map((key) => {
       const nearest = closest(key, members);
-      const fix = nearest && nearest !== key ? `Did you mean "${nearest}"?` : `Remove it, or name it "x-${key}".`;
+      const flag = flagMeantBy(key);
+      const otherwise = flag ? `"${flag}" belongs on a step.` : `Remove it, or name it "x-${key}".`;
+      const fix = nearest && nearest !== key ? `Did you mean "${nearest}"?` : otherwise;
       return { path: [...path, key], part: "key", message: `"${key}" means nothing here.`, fix };
     });
   }

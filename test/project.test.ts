@@ -119,3 +119,35 @@ test("dev is found by other commands, follows edits there and back, and outlasts
   await until(() => dev.stderr.includes("the worker has ended"));
   expect(await dev.kill("SIGINT")).toBe(0);
 });
+
+test("whatever would stop a worker fails validate, but for what its machine must supply", async () => {
+  const world = await createWorld({ workflows: { w: [step("pay", { needs_approval: true }), step("search")] } });
+  world.write("workers/handlers.mjs", 'export default [{ id: "pay" }];');
+  const agents = [
+    { id: "gone", status: "available", protocol: "function", entry_point: "./gone.mjs#run" },
+    { id: "far", status: "available", protocol: "http", entry_point: "${env:NOT_SET}" },
+  ];
+  world.write("catalog/registry.yaml", JSON.stringify({ agents }));
+  const errors = async (...args) => {
+    const { code, json } = await world.cli("validate", "--json", ...args);
+    return [code, ...json.filter(({ severity }) => severity === "error").map(({ code }) => code)];
+  };
+  expect(await errors()).toEqual([1, "INVOQ_INVALID_SETTING", "INVOQ_UNSERVED_STEP", "W604", "INVOQ_UNSERVED_STEP"]);
+  expect(await errors("--queues", "other")).toEqual([1, "W604", "INVOQ_UNSERVED_STEP"]);
+});
+
+test.each([
+  ["module", {}, 'import { id } from "@/id";'],
+  ["commonjs", {}, 'import { id } from "@/id";'],
+  ["module", { extends: "@tsconfig/not-installed" }, 'const id = "look";'],
+])("path aliases come from the handlers' own tsconfig.json: %s %j", async (type, members, source) => {
+  const world = await createWorld({ workflows: { w: [step("look")] } });
+  const aliased = (folder) => ({ compilerOptions: { paths: { "@/*": [`./${folder}/*`] } } });
+  world.write("tsconfig.json", JSON.stringify(aliased("decoy")));
+  world.write("decoy/id.ts", 'export const id = "decoy";');
+  world.write("app/package.json", JSON.stringify({ type }));
+  world.write("app/tsconfig.json", JSON.stringify({ ...aliased("lib"), ...members }));
+  world.write("app/lib/id.ts", 'export const id: string = "look";');
+  world.write("app/workers/handlers.ts", `${source}\nexport default [{ id, run: () => ({}) }];`);
+  expect(await world.cli("validate", "--handlers", "app/workers/handlers.ts")).toMatchObject({ code: 0, stderr: "" });
+});

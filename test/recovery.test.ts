@@ -122,7 +122,7 @@ test("cancelling reaches a nested step in flight", async () => {
   expect(world.outside.log).toEqual(["slow"]);
 });
 
-test("A10: a worker refuses a misspelt safety field, which validate only warns of", async () => {
+test("A10: a misspelt safety field stops a worker, and fails validate", async () => {
   const world = await createWorld({
     workflows: { w: { steps: [step("pay", { requires_aproval: true })], "x-on-fial": "rollback" } },
   });
@@ -132,9 +132,5 @@ test("A10: a worker refuses a misspelt safety field, which validate only warns o
   expect(worker.stderr).toContain('Did you mean "x-on-fail"?');
 
   const { code, json } = await world.cli("validate", "--json");
-  expect([code, ...json.map(({ code }) => code)]).toEqual([0, "W604", "W604"]);
-  expect(await world.cli("validate", "--strict")).toMatchObject({
-    code: 1,
-    stdout: expect.stringContaining("A worker will not start"),
-  });
+  expect([code, ...json.map(({ code }) => code)]).toEqual([1, "W604", "W604"]);
 });

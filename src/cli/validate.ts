@@ -1,7 +1,8 @@
 import type { Command } from "commander";
-import { formatDiagnostic, stopsWorker, type Diagnostic } from "../language/diagnostic.js";
+import { DEFAULT_QUEUE } from "../host/catalog.js";
+import { formatDiagnostic, type Diagnostic } from "../language/diagnostic.js";
 import type { ProjectOptions } from "../runtime/project.js";
-import { define, print } from "./command.js";
+import { define, list, print } from "./command.js";
 import { EXIT } from "./exit.js";
 import { withProject } from "./options.js";
 
@@ -15,15 +16,16 @@ export function addValidateCommand(program: Command): void {
       "validate catalog/refund.yaml --strict",
     ),
   )
+    .option("--queues <a,b>", "the queues of the worker to check it for (default: default)", list)
     .option("--strict", "fail on warnings too")
     .action(
       async (
         catalog: string | undefined,
-        { strict, ...options }: ProjectOptions & { strict?: boolean },
+        { strict, queues = [DEFAULT_QUEUE], ...options }: ProjectOptions & { strict?: boolean; queues?: string[] },
         command: Command,
       ) => {
         const { readProject } = await import("../runtime/project.js");
-        const project = await readProject({ ...options, catalog });
+        const project = await readProject({ ...options, catalog }, queues, true);
         const { diagnostics } = project;
         print(command, diagnostics, () =>
           [...diagnostics.map(formatDiagnostic), summary(diagnostics, project.catalog.workflows.length)].join("\n\n"),
@@ -37,9 +39,5 @@ function summary(diagnostics: Diagnostic[], workflows: number): string {
   const plural = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;
   const errors = diagnostics.filter(({ severity }) => severity === "error").length;
   const found = `${plural(errors, "error")}, ${plural(diagnostics.length - errors, "warning")}.`;
-  if (errors > 0) return found;
-  const refusal = diagnostics.some(stopsWorker)
-    ? " A worker will not start until the safety fields above are put right."
-    : "";
-  return `${plural(workflows, "workflow")}: ${found}${refusal}`;
+  return errors > 0 ? found : `${plural(workflows, "workflow")}: ${found}`;
 }

@@ -1,6 +1,7 @@
-import { own, type JsonObject } from "../language/json.js";
-import type { Workflow } from "../language/model.js";
+import { member, own, type Json, type JsonObject } from "../language/json.js";
+import type { Input, Workflow } from "../language/model.js";
 import { hint } from "../language/suggest.js";
+import { flawOfType, isOnlyType } from "../language/types/simple-schema.js";
 import type { Plan, Program } from "./program.js";
 
 /** Why the workflow cannot start with these inputs, or null. Only names are checked. */
@@ -14,17 +15,34 @@ function problemWithInputs({ name, inputs }: Workflow, given: JsonObject): strin
   return missing ? `workflow '${name}' needs the input '${missing.name}'; pass it` : null;
 }
 
-function problemWithValues({ workflow, checkValues }: Plan, given: JsonObject): string | null {
-  if (!workflow.checkInputs) return null;
-  if (!checkValues) throw new Error(`the input schemas of workflow '${workflow.name}' have not been compiled`);
-  const flaw = checkValues(given);
+function problemWithValue({ workflow, checks }: Plan, input: Input, value: Json): string | null {
+  const check = checks.get(input);
+  if (!check && !isOnlyType(input.schema))
+    throw new Error(`the input schemas of workflow '${workflow.name}' have not been compiled`);
+  const flaw = check ? check(value) : flawOfType(input, value, `input/${input.name}`);
   return flaw && `workflow '${workflow.name}' checks its inputs, and ${flaw}`;
 }
 
-/** @param values Whether to check them too, where the workflow asks for that. */
-export function problemWithCall(program: Program, name: string, given: JsonObject, values = true): string | null {
+function problemWithValues(plan: Plan, given: JsonObject, checking: Checking): string | null {
+  const { inputs, checkInputs, checkInputsOnEntry } = plan.workflow;
+  if (!{ entry: checkInputs || checkInputsOnEntry, nested: checkInputs, names: false }[checking]) return null;
+  const problems = inputs
+    .filter(({ name }) => Object.hasOwn(given, name))
+    .map((input) => problemWithValue(plan, input, member(given, input.name)));
+  return problems.find((problem) => problem !== null) ?? null;
+}
+
+/** Values are checked by the workflow's rule for what enters from outside, by that for a nested run, or not at all. */
+export type Checking = "entry" | "nested" | "names";
+
+export function problemWithCall(
+  program: Program,
+  name: string,
+  given: JsonObject,
+  checking: Checking = "nested",
+): string | null {
   const plan = program.find(name);
-  if (plan) return problemWithInputs(plan.workflow, given) ?? (values ? problemWithValues(plan, given) : null);
+  if (plan) return problemWithInputs(plan.workflow, given) ?? problemWithValues(plan, given, checking);
   return `the catalog has no workflow '${name}'; ${hint(name, program.names, "it has")}`;
 }
 

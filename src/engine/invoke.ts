@@ -83,7 +83,7 @@ function problemWith({ machine, frame, step }: At, { workflow, input }: Call): s
     return `workflow '${workflow}' has triggers, and none of kind invoke`;
   }
   // The values of an item are checked by its own run, which fails alone.
-  if (step.forEach) return problemWithCall(machine.program, workflow, { ...input, [step.forEach.as]: null }, false);
+  if (step.forEach) return problemWithCall(machine.program, workflow, { ...input, [step.forEach.as]: null }, "names");
   return problemWithCall(machine.program, workflow, input);
 }
 

@@ -1,8 +1,8 @@
-import { InvoqError, messageOf } from "../errors.js";
-import { compileSchema, type Check } from "../json-schema.js";
-import type { Step, Workflow } from "../language/model.js";
-import { plainSchema } from "../language/plain-schema.js";
+import type { Check } from "../json-schema.js";
+import type { Input, Step, Workflow } from "../language/model.js";
+import { schemaOfInput } from "../language/plain-schema.js";
 import { targetOf } from "../language/target.js";
+import { isOnlyType } from "../language/types/simple-schema.js";
 
 /** These change only the bookkeeping of a run, and have to be idempotent. */
 export const NEVER_COMPENSATED = new Set(["checkpoint", "rollback", "audit", "persist"]);
@@ -19,8 +19,8 @@ export function mayAct(step: Step): boolean {
 
 /** A workflow, indexed for the engine. */
 export class Plan {
-  /** For `x-check-inputs`, once the program is prepared. */
-  checkValues: Check | undefined;
+  /** For the inputs whose schemas say more than a type, once the program is prepared. */
+  readonly checks = new Map<Input, Check>();
   private readonly byStore: Map<string, Step>;
   /** Steps whose inputs are read after they end: by a recheck, or by a quorum. */
   private readonly revisited = new Set<number>();
@@ -63,20 +63,15 @@ export class Program {
     this.plans = new Map([...workflows, ...builtIn].map((workflow) => [workflow.name, new Plan(workflow)]));
   }
 
-  /** Compiles the schemas that `x-check-inputs` needs. Throws if one is faulty. */
+  /** Loads the schema validator, if an input needs it. Each schema is compiled when it is first used. */
   async prepare(): Promise<void> {
-    for (const plan of this.plans.values()) {
-      const { name, checkInputs, inputs } = plan.workflow;
-      if (!checkInputs) continue;
-      const properties = Object.fromEntries(
-        inputs.map((input) => [input.name, plainSchema({ nullable: !input.required, ...input.schema })]),
-      );
-      plan.checkValues = await compileSchema({ properties }, "input").catch((error: unknown) => {
-        throw new InvoqError(
-          "invalid_catalog",
-          `workflow '${name}' has x-check-inputs and a faulty input schema: ${messageOf(error)}`,
-        );
-      });
+    for (const { workflow, checks } of this.plans.values()) {
+      if (!workflow.checkInputs && !workflow.checkInputsOnEntry) continue;
+      for (const input of workflow.inputs.filter(({ schema }) => !isOnlyType(schema))) {
+        const { compileSound } = await import("../language/schema-compiler.js");
+        let check: Check | undefined;
+        checks.set(input, (value) => (check ??= compileSound(schemaOfInput(input), `input/${input.name}`))(value));
+      }
     }
   }
 

@@ -1,6 +1,7 @@
 // The stages of a step, in the standard's order. Each stage either calls the next or asks the host for something.
 import { member, type JsonObject } from "../language/json.js";
 import { resolveTemplate } from "../language/resolve.js";
+import { absenceInInputs } from "./absent.js";
 import { seekApproval } from "./approval.js";
 import { attempt } from "./attempt.js";
 import { addCheckpoint, spendCheckpoint } from "./checkpoints.js";
@@ -62,6 +63,8 @@ export function bindInputs(at: At): void {
     if (at.pass.record !== undefined) supersedeRecord(machine, at.pass.record, "its output was reused");
     return succeed(at, earlier);
   }
+  const absence = absenceInInputs(at);
+  if (absence) return fail(at, absence);
   if (!step.approval) return secureCheckpoint(at);
   // Nobody should be asked to approve a call that is bound to be refused.
   const refusal = step.capability === "invoke" && refusalOfInvoke(at);

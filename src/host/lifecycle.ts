@@ -1,6 +1,6 @@
 // How a run is made, started, and stopped from outside.
 import type { Cells } from "../engine/cells.js";
-import { problemWithCall } from "../engine/inputs.js";
+import { problemWithCall, type Checking } from "../engine/inputs.js";
 import { abort, initialState, start as startEngine } from "../engine/lifecycle.js";
 import { END_OF_TIME } from "../engine/machine.js";
 import { frameInputs, ROOT_FRAME, type Fault } from "../engine/state.js";
@@ -93,8 +93,9 @@ export function isOver({ engine: { ending } }: Run): boolean {
 export function problemWithRun(
   { program }: Edition,
   { workflow, input, requestedBy = null }: Invocation,
+  checking: Checking = "entry",
 ): string | null {
-  const problem = problemWithCall(program, workflow, input);
+  const problem = problemWithCall(program, workflow, input, checking);
   if (problem || requestedBy !== null || !program.forbidsSelf(workflow)) return problem;
   return `workflow '${workflow}' has a step that its requester may not approve; say who asks for it, with "as"`;
 }
@@ -109,9 +110,10 @@ export function start(host: Host, maxParallel: number | null = null): void {
   const manual = edition.program.find(run.engine.workflow)?.workflow.triggers.find(({ kind }) => kind === "manual");
   run.engine.attendance = run.attendance ?? manual?.attendance ?? "auto";
   const input = frameInputs.get(host.cells, ROOT_FRAME);
+  const checking = run.item ? "nested" : "entry";
   const problem =
     run.agent === null &&
-    problemWithRun(edition, { workflow: run.engine.workflow, input, requestedBy: run.requestedBy });
+    problemWithRun(edition, { workflow: run.engine.workflow, input, requestedBy: run.requestedBy }, checking);
   if (problem) abort(host.machine, { code: "R402", message: problem, reason: "refused" });
   else startEngine(host.machine, input);
 }

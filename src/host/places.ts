@@ -1,11 +1,12 @@
 // `x-concurrency`, and the turns of an `x-for-each`. Each limit is a line in Redis, whose first runs hold its places.
 // A run joins its lines one after another, keyed ones first, so that waiting for one key delays no other.
+import { absenceInKeys } from "../engine/absent.js";
 import { admit, refuseFrame } from "../engine/frames.js";
 import { lookupIn } from "../engine/scope.js";
 import { ROOT_FRAME, type Fault, type Frame } from "../engine/state.js";
 import { digest } from "../language/digest.js";
 import type { Json } from "../language/json.js";
-import { resolveTemplate } from "../language/resolve.js";
+import { resolveTemplate, type Lookup } from "../language/resolve.js";
 import type { Host } from "./host.js";
 import { isOver } from "./lifecycle.js";
 import type { Item, Run, Ticket } from "./run.js";
@@ -25,10 +26,14 @@ export function parseFanLine(line: string): Pick<Item, "run" | "task"> {
   return { run, task: Number(task) };
 }
 
-function linesOf({ cells, machine, run }: Host, frame: Frame): Line[] {
-  const plan = machine.planOf(frame);
-  const own = plan.workflow.limits.map(({ limit, key: template }): Line & { keyed: boolean } => {
-    const key: Json = template && resolveTemplate(template, lookupIn(cells, plan, frame.id, -1));
+function inputsOf({ cells, machine }: Host, frame: Frame): Lookup {
+  return lookupIn(cells, machine.planOf(frame), frame.id, -1);
+}
+
+function linesOf(host: Host, frame: Frame): Line[] {
+  const { machine, run } = host;
+  const own = machine.planOf(frame).workflow.limits.map(({ limit, key: template }): Line & { keyed: boolean } => {
+    const key: Json = template && resolveTemplate(template, inputsOf(host, frame));
     // Customer 7 and customer "7" are one customer.
     const named = [frame.workflow, template, typeof key === "number" ? String(key) : key];
     return { line: digest(named).slice(0, 24), limit, key, keyed: template !== null };
@@ -60,7 +65,9 @@ export function admitNext(host: Host): boolean {
   for (const frame of run.engine.frames.filter(({ admitted }) => !admitted)) {
     const lacking = linesOf(host, frame).find((line) => !ticketFor(run, frame.id, line)?.granted);
     if (!lacking && !hasItemTurn(run)) continue;
-    if (!lacking) admit(machine, frame);
+    const absence = absenceInKeys(machine.program, frame.workflow, inputsOf(host, frame));
+    if (absence) refuseFrame(machine, frame, absence);
+    else if (!lacking) admit(machine, frame);
     else if (isHeldByParkedPart(host, lacking)) refuseFrame(machine, frame, ownPlaceFault(frame.workflow));
     else if (!ticketFor(run, frame.id, lacking)) join(host, frame, lacking);
     else continue;

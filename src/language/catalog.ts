@@ -25,21 +25,23 @@ const NO_CATALOG: Problem = {
 export async function loadCatalog(path: string, host?: HostKnowledge): Promise<Checked> {
   const unread: Diagnostic[] = [];
   const sources: Source[] = [];
+  let schemas: SchemaFolder | undefined;
   try {
     const isFolder = (await stat(path)).isDirectory();
     const root = isFolder ? path : dirname(path);
-    const schemas = new SchemaFolder(await realpath(root));
-    const files = isFolder ? await yamlFilesIn(root, new Set()) : [path];
-    for (const file of files.filter((name) => !isFolder || !SETTINGS_FILE.test(relative(root, name)))) {
-      const { value, text, diagnostics, locate } = readYaml(file);
+    schemas = new SchemaFolder(root);
+    const names = isFolder ? await yamlFilesIn(root, new Set()) : [path];
+    for (const file of names.filter((name) => !isFolder || !SETTINGS_FILE.test(relative(root, name)))) {
+      const { value, text, diagnostics, warnings, locate } = readYaml(file);
       for (const diagnostic of diagnostics) unread.push(diagnostic);
-      sources.push({ data: value, ...headerOf(text), files: schemas.seenFrom(relative(root, dirname(file))), locate });
+      const files = schemas.seenFrom(relative(root, dirname(file)));
+      sources.push({ data: value, ...headerOf(text), files, locate, warnings });
     }
   } catch (error) {
     unread.push(diagnose(existsSync(path) ? unreadable(error) : NO_CATALOG, { path: "", file: path, line: 1, col: 1 }));
   }
   const { workflows, diagnostics } = checkSources(sources, host);
-  return { workflows, diagnostics: [...unread, ...diagnostics] };
+  return { workflows, diagnostics: [...unread, ...diagnostics, ...((host && schemas?.warnings) ?? [])] };
 }
 
 /** Checks a catalog that is already data. `header` stands for the comment `# Standard version:`. */

@@ -58,6 +58,10 @@ export function diagnose({ code, message, fix }: Problem, location: Location): D
   return { code, name: CODE_NAMES[code], severity: severityOf(code), message, location, suggestion: fix };
 }
 
+export function pointerTo(path: Path): string {
+  return path.map((key) => `/${String(key).replaceAll("~", "~0").replaceAll("/", "~1")}`).join("");
+}
+
 /** A misspelt safety field is only a warning to the standard, but running without it would drop a safeguard. */
 export function stopsWorker(diagnostic: Diagnostic): boolean {
   return diagnostic.severity === "error" || diagnostic.location.near_miss !== undefined;
@@ -74,8 +78,7 @@ export function formatDiagnostic(diagnostic: Diagnostic): string {
 }
 
 export function formatInOneLine(diagnostic: Diagnostic): string {
-  const gravity = diagnostic.location.near_miss === undefined ? "" : " A worker does not start without this safeguard.";
-  return inert(`${headline(diagnostic)} ${diagnostic.suggestion}${gravity}`);
+  return inert(`${headline(diagnostic)} ${diagnostic.suggestion}`);
 }
 
 function headline({ code, severity, message, location: { file, line, col, path } }: Diagnostic): string {

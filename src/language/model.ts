@@ -193,8 +193,10 @@ export interface Workflow {
   /** `x-on-fail: rollback`. */
   rollbackOnFail: boolean;
   limits: Limit[];
-  /** `x-check-inputs`. */
+  /** `x-check-inputs: true`: the values of its inputs are checked at every start, a nested one too. */
   checkInputs: boolean;
+  /** They are checked where they enter from outside, unless `x-check-inputs: false`. A stored catalog may lack this. */
+  checkInputsOnEntry?: boolean;
 }
 
 /** What a handler, or an agent that `serves`, declares of a capability. A flag can only raise the ontology's. */

@@ -26,6 +26,26 @@ export function resolveTemplate(template: Template, lookup: Lookup): Json {
   }
 }
 
+/** The references inside text that read null, which `resolveTemplate` writes out as "null". */
+export function absentInText(template: Template, lookup: Lookup): Reference[] {
+  return leavesOf(template)
+    .filter(({ kind }) => kind === "text")
+    .flatMap(referencesIn)
+    .filter((reference) => resolveReference(reference, lookup) === null);
+}
+
+export function referencesIn(template: Template): Reference[] {
+  return leavesOf(template).flatMap((leaf) => {
+    if (leaf.kind === "text") return leaf.parts.filter((part) => typeof part !== "string");
+    return leaf.kind === "reference" ? [leaf.reference] : [];
+  });
+}
+
+function leavesOf(template: Template): Template[] {
+  if (template.kind === "list") return template.items.flatMap(leavesOf);
+  return template.kind === "map" ? template.entries.flatMap(([, value]) => leavesOf(value)) : [template];
+}
+
 function descend(value: Json, segment: Segment): Json {
   if (typeof segment === "string") return member(value, segment);
   if (!Array.isArray(value)) return null;

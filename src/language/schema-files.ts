@@ -1,5 +1,6 @@
-import { realpathSync, statSync } from "node:fs";
-import { dirname, isAbsolute, relative, resolve, sep } from "node:path";
+import { existsSync, realpathSync, statSync } from "node:fs";
+import { dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
+import type { Diagnostic } from "./diagnostic.js";
 import type { SchemaDocument } from "./types/expand.js";
 import { readYaml } from "./yaml.js";
 
@@ -12,24 +13,33 @@ export interface SchemaFiles {
 const withoutFolder = (name: string): string => `there is no folder in which to look for "${name}"`;
 export const NO_FILES: SchemaFiles = { find: withoutFolder, open: withoutFolder };
 
-/** Opens files inside the catalog folder, and none outside it. */
+/** Opens files inside the catalog folder or in `schemas` beside it, and no others. */
 export class SchemaFolder {
+  /** About the files that have been opened. */
+  readonly warnings: Diagnostic[] = [];
   readonly #root: string;
+  readonly #parent: string;
+  /** With and without their links resolved. */
+  readonly #allowed: string[];
   readonly #opened = new Map<string, SchemaDocument | string>();
 
-  /** `root` must have its links resolved. */
   constructor(root: string) {
-    this.#root = root;
+    this.#root = realpathSync(root);
+    this.#parent = realpathSync(resolve(root, ".."));
+    const beside = join(this.#parent, "schemas");
+    this.#allowed = [this.#root, beside, ...(existsSync(beside) ? [realpathSync(beside)] : [])];
   }
 
-  /** A name is looked for in `folder` first, and then at the root. */
+  /** A name is looked for in `folder` first, then at the root, and then beside the root. */
   seenFrom(folder: string): SchemaFiles {
     const find: SchemaFiles["find"] = (name) => {
-      const candidates = [folder, this.#root].map((base) => resolve(this.#root, base, name));
-      const paths = candidates.map((path) => (this.#contains(path) ? realFile(path) : path));
-      const path = paths.find((candidate) => candidate !== null && this.#contains(candidate));
+      const candidates = new Set([folder, this.#root, this.#parent].map((base) => resolve(this.#root, base, name)));
+      const places = [...candidates].filter((place) => this.#contains(place));
+      const files = places.flatMap((place) => realFile(place) ?? []);
+      const path = files.find((file) => this.#contains(file));
       if (path) return { path };
-      return paths.includes(null) ? `there is no file "${name}"` : `"${name}" is outside the catalog folder`;
+      if (places.length === 0 || files.length > 0) return `"${name}" is outside the catalog folder`;
+      return `there is no file "${name}": invoq looked for ${new Intl.ListFormat("en").format(places)}`;
     };
     const open: SchemaFiles["open"] = (name) => {
       const found = find(name);
@@ -45,15 +55,17 @@ export class SchemaFolder {
   }
 
   #read(path: string): SchemaDocument | string {
-    const { value, diagnostics } = readYaml(path);
+    const { value, diagnostics, warnings } = readYaml(path);
+    for (const { diagnostic } of warnings) this.warnings.push(diagnostic);
     const [first] = diagnostics;
     if (!first) return { root: value, open: this.seenFrom(dirname(path)).open };
-    return `${relative(this.#root, path)}:${first.location.line ?? 1}: ${first.message.replace(/\.$/, "")}`;
+    return `${relative(this.#root, path)}:${first.location.line ?? 1}: ${first.message} ${first.suggestion.replace(/\.$/, "")}`;
   }
 
   #contains(path: string): boolean {
-    const route = relative(this.#root, path);
-    return route.split(sep)[0] !== ".." && !isAbsolute(route);
+    return this.#allowed
+      .map((folder) => relative(folder, path))
+      .some((route) => route.split(sep)[0] !== ".." && !isAbsolute(route));
   }
 }
 

@@ -1,14 +1,21 @@
 import { readFileSync, statSync } from "node:fs";
 import { isScalar, LineCounter, parseAllDocuments, type Document, type YAMLError } from "yaml";
 import { messageOf } from "../errors.js";
-import { diagnose, type Diagnostic, type Path, type Position, type Problem } from "./diagnostic.js";
+import { diagnose, pointerTo, type Diagnostic, type Path, type Position, type Problem } from "./diagnostic.js";
 import type { Json } from "./json.js";
 import { decodeText } from "./text.js";
-import { TOO_DEEP, TreeBuilder, type Fault, type Tree } from "./syntax/yaml-tree.js";
+import { isSchemaNumber } from "./syntax/unquoted.js";
+import { TOO_DEEP, TreeBuilder, type Doubt, type Fault, type Tree } from "./syntax/yaml-tree.js";
 
 export const MAX_FILE_BYTES = 4 * 1024 * 1024;
 /** A longer line, such as a whole minified file, is not repeated in every diagnostic. */
 const MAX_QUOTED_LINE = 1000;
+
+export interface YamlWarning {
+  diagnostic: Diagnostic;
+  /** Set when it is about how a number is spelt, which is harmless if that place takes only numbers. */
+  numberAt?: Path;
+}
 
 export interface YamlFile {
   /** Null when the file is empty, or has diagnostics. */
@@ -16,6 +23,8 @@ export interface YamlFile {
   text: string;
   /** All of them errors. */
   diagnostics: Diagnostic[];
+  /** Unquoted values that may have been meant otherwise than YAML reads them. */
+  warnings: YamlWarning[];
   /**
    * Where `path` was written, or else the nearest member above it that was. That is a scalar's value, unless
    * `part` asks for its key, and the key of a list or a mapping.
@@ -40,7 +49,7 @@ export function readYaml(file: string): YamlFile {
 export function parseYaml(written: string, file: string): YamlFile {
   const text = written.replace(/^\uFEFF/, "").replaceAll(/\r\n?/g, "\n");
   const lineCounter = new LineCounter();
-  const { tree, faults } = parse(text, lineCounter);
+  const { tree, faults, doubts = [] } = parse(text, lineCounter);
 
   const positionAt = (offset: number): Position => {
     const line = Math.max(1, lineCounter.linePos(offset).line);
@@ -56,10 +65,17 @@ export function parseYaml(written: string, file: string): YamlFile {
     const { line } = lineCounter.linePos(fault.offset);
     if (!byLine.has(line)) byLine.set(line, diagnose(fault, { path: "", ...positionAt(fault.offset) }));
   }
+  const warnings = doubts
+    .filter(({ path, isNumber }) => !isNumber || !isSchemaNumber(tree?.value ?? null, path))
+    .map(({ path, isNumber, ...fault }) => ({
+      diagnostic: diagnose(fault, { path: pointerTo(path), ...positionAt(fault.offset) }),
+      ...(isNumber && { numberAt: path }),
+    }));
   return {
     value: tree && faults.length === 0 ? tree.value : null,
     text,
     diagnostics: [...byLine.values()],
+    warnings: faults.length === 0 ? warnings : [],
     locate: (path, part = "value") => positionAt(tree ? offsetOf(tree, path, part) : 0),
   };
 }
@@ -84,7 +100,7 @@ function refuse(file: string, problem: Problem): YamlFile {
   return { ...empty, diagnostics: [diagnose(problem, { path: "", ...empty.locate([]) })] };
 }
 
-function parse(text: string, lineCounter: LineCounter): { tree?: Tree; faults: Fault[] } {
+function parse(text: string, lineCounter: LineCounter): { tree?: Tree; faults: Fault[]; doubts?: Doubt[] } {
   const documents: Document.Parsed[] = parseAllDocuments(text, {
     lineCounter,
     schema: "core",
@@ -101,8 +117,8 @@ function parse(text: string, lineCounter: LineCounter): { tree?: Tree; faults: F
     const [message, fix] = ["A file holds one YAML document.", 'Remove this "---", or start another file.'];
     return { faults: [{ code: "INVOQ_INVALID_YAML", message, fix, offset: second.range[0] }] };
   }
-  const builder = new TreeBuilder();
-  return { tree: builder.build(first?.contents ?? null), faults: builder.faults };
+  const builder = new TreeBuilder(text);
+  return { tree: builder.build(first?.contents ?? null), faults: builder.faults, doubts: builder.doubts };
 }
 
 /** What to look for in a line that does not parse, and the fix for it. */

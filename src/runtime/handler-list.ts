@@ -4,6 +4,7 @@ import { InvoqError } from "../errors.js";
 import { DEFAULT_QUEUE } from "../host/catalog.js";
 import { importModule } from "../import-module.js";
 import { isObject, type JsonObject } from "../language/json.js";
+import { flagMeantBy } from "../language/safeguards.js";
 import { closest } from "../language/suggest.js";
 import { callable, describeIssues, name, queueName, undoPolicy } from "../options.js";
 import { toJson } from "../values.js";
@@ -59,7 +60,7 @@ export async function loadHandlers(source: string | readonly unknown[]): Promise
     // A misspelt safety flag must not pass for an absent one.
     const unknown = Object.keys(entry).find((key) => !members.includes(key));
     if (unknown) {
-      const nearest = closest(unknown, members);
+      const nearest = closest(unknown, members) ?? closest(flagMeantBy(unknown) ?? unknown, members);
       refuse(`${label} has the unknown member '${unknown}'; ${nearest ? `did you mean '${nearest}'?` : "remove it"}`);
     }
     const result = shape.safeParse(entry);

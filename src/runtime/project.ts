@@ -5,7 +5,8 @@ import { z } from "zod";
 import type { Agent } from "../agents/agent.js";
 import { loadAgents } from "../agents/load.js";
 import { findRegistry, problemWith, readRegistry, type Registered } from "../agents/registry.js";
-import { isEffect, Program } from "../engine/program.js";
+import { variablesIn } from "../agents/secrets.js";
+import { isEffect } from "../engine/program.js";
 import { InvoqError } from "../errors.js";
 import type { Handler } from "../handlers.js";
 import type { Approver, Catalog, Provider } from "../host/catalog.js";
@@ -19,6 +20,7 @@ import { providerFor } from "../language/providers.js";
 import { name, passedOn } from "../options.js";
 import { readSettings } from "../settings-file.js";
 import { jsonSchemaOf, loadHandlers, type Handlers } from "./handler-list.js";
+import { problemsWithOutputSchema, slipsInRegistry } from "./settings-checks.js";
 import { readWebhooks, type Webhook } from "./webhook-settings.js";
 
 export interface ProjectOptions {
@@ -51,9 +53,10 @@ export const approversSchema = z.strictObject({
 
 /**
  * @param queues Those of a worker, which must be able to run every step that is routed to them.
- *   Absent when the catalog is only being checked.
+ *   Absent when the catalog is only being read.
+ * @param elsewhere The worker is on another machine, so its variables and programs are not looked for.
  */
-export async function readProject(options: ProjectOptions, queues?: string[]): Promise<Project> {
+export async function readProject(options: ProjectOptions, queues?: string[], elsewhere = false): Promise<Project> {
   const path = options.catalog ?? "catalog";
   const folder = statSync(path, { throwIfNoEntry: false })?.isFile() ? dirname(path) : path;
   const handlers = await loadHandlers(options.handlers ?? DEFAULT_HANDLERS.find((file) => existsSync(file)) ?? []);
@@ -63,13 +66,15 @@ export async function readProject(options: ProjectOptions, queues?: string[]): P
   const approvers = readApprovers(folder);
 
   const servings = servingsOf(handlers, agents);
+  // A catalog that comes without handlers or a registry can still be checked as a text.
+  const taken = elsewhere && !registry && servings.length === 0 ? undefined : queues;
   const { workflows, diagnostics } = await loadCatalog(path, {
     declarations: servings,
     wastesUndo: (step) =>
       !isEffect(step) && providerFor(handlers.capabilities, step.capability, step.domain)?.compensate !== undefined,
     // A broken registry has its own diagnostics, and needs none for each step that names one of its agents.
-    ...((registry ? registry.diagnostics.length === 0 : queues) && { agents: agents.map(({ entry }) => entry.id) }),
-    ...(queues && { serves: (step: Step) => whyUnserved(step, servings, queues) }),
+    ...((registry ? registry.diagnostics.length === 0 : taken) && { agents: agents.map(({ entry }) => entry.id) }),
+    ...(taken && { serves: (step: Step) => whyUnserved(step, servings, taken) }),
   });
 
   const byId = (a: { id: string }, b: { id: string }): number => (a.id < b.id ? -1 : Number(a.id > b.id));
@@ -80,13 +85,23 @@ export async function readProject(options: ProjectOptions, queues?: string[]): P
     mandates: handlers.mandates.map(({ mandate: id, queue }) => ({ id, queue })).sort(byId),
     approvers: approvers.list,
   };
-  if (!diagnostics.some(({ severity }) => severity === "error")) await new Program(workflows).prepare();
-  const loaded = await loadAgents(agents, queues ?? []);
-  const aboutAgents = [...loaded.diagnostics, ...agents.flatMap((agent) => problemsOf(agent, servings))];
+  const distant = agents.filter((agent) => elsewhere && dependsOnMachine(agent));
+  const loaded = await loadAgents(
+    agents.filter((agent) => !distant.includes(agent)),
+    queues ?? [],
+  );
+  const aboutAgents = [
+    ...loaded.diagnostics,
+    ...(await loadAgents(distant, [])).diagnostics,
+    ...agents.flatMap((agent) => [...problemsOf(agent, servings), ...problemsWithOutputSchema(agent)]),
+  ];
   const hooks =
-    registryFile && registry?.diagnostics.length === 0 ? readWebhooks(registryFile, queues !== undefined) : null;
+    registryFile && registry?.diagnostics.length === 0
+      ? readWebhooks(registryFile, queues !== undefined && !elsewhere)
+      : null;
   const all = [
     ...(registry?.diagnostics ?? []),
+    ...(registryFile === undefined ? [] : slipsInRegistry(registryFile)),
     ...aboutAgents,
     ...(hooks?.diagnostics ?? []),
     ...approvers.diagnostics,
@@ -98,7 +113,7 @@ export async function readProject(options: ProjectOptions, queues?: string[]): P
     agents: loaded.agents,
     webhooks: hooks?.webhooks ?? [],
     declarations: servings,
-    diagnostics: all,
+    diagnostics: all.map((found) => (stopsWorker(found) ? { ...found, severity: "error" } : found)),
   };
 }
 
@@ -106,6 +121,10 @@ export async function readProject(options: ProjectOptions, queues?: string[]): P
 export function requireValid({ diagnostics }: Project): void {
   const problems = diagnostics.filter(stopsWorker);
   if (problems.length > 0) throw new InvoqError("invalid_catalog", problems.map(formatInOneLine).join("\n"));
+}
+
+function dependsOnMachine({ entry }: Registered): boolean {
+  return entry.protocol !== "function" || variablesIn(entry).length > 0;
 }
 
 type Serving = Provider & Declaration & { runnable: boolean };
@@ -186,6 +205,9 @@ function whyUnserved({ capability, domain, wait, quorum }: Step, servings: Servi
 function readApprovers(folder: string): { list: Approver[] | null; diagnostics: Diagnostic[] } {
   const file = ["approvers.yaml", "approvers.yml"].map((name) => join(folder, name)).find((path) => existsSync(path));
   if (file === undefined) return { list: null, diagnostics: [] };
-  const { settings, diagnostics } = readSettings(file, approversSchema, ["approvers", "name", "roles"]);
-  return { list: settings?.approvers ?? [], diagnostics };
+  const { settings, diagnostics, warnings } = readSettings(file, approversSchema, ["approvers", "name", "roles"]);
+  return {
+    list: settings?.approvers ?? [],
+    diagnostics: [...diagnostics, ...warnings.map(({ diagnostic }) => diagnostic)],
+  };
 }

@@ -1,6 +1,8 @@
 import { describe, expect, test } from "vitest";
+import { problemWithCall } from "../../src/engine/inputs.js";
+import { Program } from "../../src/engine/program.js";
 import { deferred, gated, invoke, onError, step } from "../support/steps.js";
-import { gate, start } from "./harness.js";
+import { compile, gate, start } from "./harness.js";
 
 describe("a nested run", () => {
   const calling = (child, others = {}) => start({ main: [invoke("child"), step("thank")], child, ...others });
@@ -105,4 +107,11 @@ describe("options", () => {
     const run = withOptions({ retry: { max: 1, backoff: "linear" } }).fail("first");
     expect(run.action("invoke")).toMatchObject({ kind: "Sleep", until: 1000 });
   });
+});
+
+test("a stored catalog that says nothing of checks on entry takes any value, as it did", () => {
+  const [main] = compile({ main: { inputs: { seats: { type: "integer" } }, steps: [] } });
+  const { checkInputsOnEntry, ...stored } = main;
+  const problem = (workflow) => problemWithCall(new Program([workflow]), "main", { seats: "twelve" }, "entry");
+  expect([problem(main), problem(stored)]).toEqual([expect.stringContaining("must be integer"), null]);
 });

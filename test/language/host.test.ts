@@ -155,11 +155,11 @@ describe("slips that the standard lets pass", () => {
   const host = { declarations: [] };
 
   test.each([
-    [{ type: "string", requird: true }, 'Did you mean "required"?'],
-    [{ type: "strng" }, 'Did you mean "string"?'],
-  ])("in an input: %j", (order, suggestion) => {
+    [{ type: "string", requird: true }, "INVOQ_MISSPELT_INPUT", 'Did you mean "required"?'],
+    [{ type: "strng" }, "S303", 'Did you mean "string"?'],
+  ])("in an input: %j", (order, code, suggestion) => {
     const main = workflow([], { inputs: { order, fine: { type: "array", items: {}, deprecated: true } } });
-    expect(check(main, { host }).diagnostics).toMatchObject([{ code: "INVOQ_MISSPELT_INPUT", suggestion }]);
+    expect(check(main, { host }).diagnostics).toMatchObject([{ code, suggestion }]);
   });
 
   test("in the name of a nested result", () => {

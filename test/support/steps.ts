@@ -43,9 +43,7 @@ export function onError(action, recovery?, on_error = ["R401", "R402"]) {
 export function catalogOf(workflows) {
   const entries = Object.entries(workflows).map(([name, given]) => {
     const { inputs = {}, ...workflow } = Array.isArray(given) ? { steps: given } : given;
-    const declared = Array.isArray(inputs)
-      ? Object.fromEntries(inputs.map((input) => [input, { type: "string" }]))
-      : inputs;
+    const declared = Array.isArray(inputs) ? Object.fromEntries(inputs.map((input) => [input, {}])) : inputs;
     const defaults = { goal: "Test.", risk: "low", spec_version: "1.1", workflow_extensions: { requires: EXTENSIONS } };
     return [name, { ...defaults, inputs: declared, ...workflow }];
   });

@@ -1,13 +1,14 @@
 import type { Template } from "../model.js";
 import { isStandard } from "../ontology.js";
+import { referencesIn } from "../resolve.js";
 import { closest } from "../suggest.js";
 import { fits, formatType, isAmbiguous, overlaps, withoutNull, type Type } from "../types/type.js";
 import { bindingOf, type Draft } from "./outline.js";
 import type { StepScope } from "./scope.js";
 import type { Site } from "./site.js";
 import { checkStandardInputs, isNewerInput } from "./standard-inputs.js";
-import { compileTemplate, mapTemplate, referencesIn, type TypedTemplate } from "./template.js";
-import { reportStray } from "./unknown.js";
+import { compileTemplate, mapTemplate, type TypedTemplate } from "./template.js";
+import { reportMisplacedFlag, reportStray } from "./unknown.js";
 
 export function compileBindings(scope: StepScope): Template {
   const { step, context } = scope;
@@ -28,6 +29,7 @@ function inputType(site: Site, { step, context }: StepScope): Type | null {
   const { fields, rest, closed } = step.contract.input;
   const field = fields.get(site.key);
   if (field) return field.type;
+  if (reportMisplacedFlag(site, closed)) return rest;
   if (isNewerInput(step.capability, site.key)) {
     context.features.since12(site, `The input "${site.key}" of ${step.capability}`);
   } else if (closed && !site.key.startsWith("x-")) {

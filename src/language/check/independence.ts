@@ -2,11 +2,11 @@
 import { isObject } from "../json.js";
 import type { Quorum, Reference, Template } from "../model.js";
 import { didYouMean } from "../suggest.js";
+import { referencesIn } from "../resolve.js";
 import type { Context } from "./context.js";
 import { reachable } from "./graph.js";
 import { bindingOf, runsBefore, type Compiled } from "./outline.js";
 import type { Site } from "./site.js";
-import { referencesIn } from "./template.js";
 
 export function checkIndependence(steps: Compiled[], context: Context): void {
   if (!steps.some(({ quorum }) => quorum)) return;

@@ -2,7 +2,6 @@ import { isObject, type JsonObject } from "../json.js";
 import type { Input } from "../model.js";
 import type { SchemaFiles } from "../schema-files.js";
 import * as shapes from "../shapes.js";
-import { misspells } from "../suggest.js";
 import { expandRefs } from "../types/expand.js";
 import { typeOfSchema } from "../types/from-schema.js";
 import type { Root } from "./infer.js";
@@ -36,26 +35,12 @@ function readInput(site: Site, files: SchemaFiles): DeclaredInput {
   };
 }
 
-const KEYWORDS = ["type", "required", "default", "description", "enum"];
-const TYPES = ["string", "number", "integer", "boolean", "object", "array"];
-
-/** JSON Schema ignores what it does not know, so `requird: true` would leave an input optional. */
-export function warnOfMisspeltInputs(inputs: Site): void {
-  const check = (site: Site, word: string, known: string[]): void => {
-    const meant = known.includes(word) ? undefined : known.find((name) => misspells(word, name));
-    if (meant) site.report("INVOQ_MISSPELT_INPUT", `"${word}" means nothing here.`, `Did you mean "${meant}"?`);
-  };
-  for (const member of inputs.members().flatMap((input) => (isObject(input.value) ? input.members() : []))) {
-    check(member, member.key, KEYWORDS);
-    if (member.key === "type" && typeof member.value === "string") check(member, member.value, TYPES);
-  }
-}
-
 /** A schema that cannot be resolved is reported at `site`, and an open object stands in for it. */
 export function expandSchema(site: Site, written: JsonObject, files: SchemaFiles): JsonObject {
   const { schema, problems } = expandRefs(written, { root: written, open: files.open });
   for (const problem of problems) {
-    const fix = "Point at a schema inside the catalog folder, as in schemas/order.yaml#/order.";
+    const fix =
+      "Point at a schema inside the catalog folder or in schemas/ beside it, as in schemas/order.yaml#/order.";
     site.report("S302", `Cannot resolve this schema: ${problem}.`, fix);
   }
   return problems.length > 0 ? { type: "object" } : schema;

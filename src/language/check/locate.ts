@@ -1,4 +1,4 @@
-import type { Location, Path, Position } from "../diagnostic.js";
+import { pointerTo, type Location, type Path, type Position } from "../diagnostic.js";
 import type { YamlFile } from "../yaml.js";
 import type { Finding, Site } from "./site.js";
 
@@ -9,7 +9,7 @@ export function locationOf(finding: Finding, document: Site, locate: YamlFile["l
   const { path } = finding.site;
   return {
     ...ownersOf(path, document),
-    path: path.map((key) => `/${String(key).replaceAll("~", "~0").replaceAll("/", "~1")}`).join(""),
+    path: pointerTo(path),
     ...finding.details,
     ...(locate && sharpen(locate(path, AT_THE_KEY.has(finding.code) ? "key" : "value"), finding)),
   };

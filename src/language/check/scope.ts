@@ -78,7 +78,7 @@ export class StepScope {
     const fix = didYouMean(
       root,
       this.#namesNearby(),
-      `Declare the input "${root}", or store an earlier step under it.`,
+      `Declare the input "${root}", or store an earlier step under it. For a literal \${, write \${$}{.`,
     );
     return [`"${root}" is neither an input nor an earlier step.`, fix];
   }

@@ -8,6 +8,7 @@ import { checkCalls } from "./calls.js";
 import type { HostKnowledge } from "./context.js";
 import { versionProblem } from "./features.js";
 import { locationOf } from "./locate.js";
+import { isBoundNumber } from "./numbers.js";
 import { Site } from "./site.js";
 import { byName, compileWorkflow, type CompiledWorkflow } from "./workflow.js";
 
@@ -19,6 +20,7 @@ export interface Source {
   header: string | null;
   headerAt?: Omit<Position, "file">;
   locate?: YamlFile["locate"];
+  warnings?: YamlFile["warnings"];
 }
 
 export interface Checked {
@@ -48,6 +50,13 @@ export function checkSources(sources: Source[], host: HostKnowledge | undefined)
     }
   }
   checkCalls(catalog);
+  for (const { source, found } of host ? documents : []) {
+    const faulty = new Set(found.filter(({ severity }) => severity === "error").map(({ location }) => location.path));
+    for (const { diagnostic, numberAt } of source.warnings ?? []) {
+      if (!faulty.has(diagnostic.location.path) && !(numberAt && isBoundNumber(catalog, numberAt)))
+        found.push(diagnostic);
+    }
+  }
 
   return {
     workflows: Array.from(catalog.values(), ({ workflow }) => workflow).sort(byName),

@@ -8,6 +8,7 @@ import type { Context } from "./context.js";
 import { refuseIdentityMember } from "./features.js";
 import { bindingOf, type Draft } from "./outline.js";
 import type { Site } from "./site.js";
+import { reportMisplacedFlag } from "./unknown.js";
 
 const NEWER_INPUTS = new Set(["delegate.continues", "audit.require_record", "persist.scope", "recall.scope"]);
 const IDENTITY_INPUTS = ["sender_check", "accept_trust_classes", "always_ask_trust_classes"];
@@ -70,6 +71,7 @@ function checkDelegate(step: Draft, { features, host }: Context): void {
 function checkConstraints(site: Site): void {
   if (!isObject(site.value)) return;
   for (const member of site.members().filter(({ key }) => !CONSTRAINTS.includes(key))) {
+    reportMisplacedFlag(member, false);
     const meant = CONSTRAINTS.find((name) => misspells(member.key, name));
     if (meant)
       member.report("W604", `invoq does not read "${member.key}".`, `Did you mean "${meant}"?`, { near_miss: meant });

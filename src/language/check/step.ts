@@ -91,7 +91,11 @@ function checkFiles({ block }: Draft, { files }: Context): void {
   const exists = (name: string, site: Site): boolean => {
     const found = files.find(name);
     if (typeof found !== "string") return true;
-    site.report("S301", `Cannot use "${site.key}": ${found}.`, "Name a file inside the catalog folder.");
+    site.report(
+      "S301",
+      `Cannot use "${site.key}": ${found}.`,
+      "Name a file inside the catalog folder, or in schemas/ beside it.",
+    );
     return false;
   };
 

@@ -1,7 +1,7 @@
 import { isObject, type Json } from "../json.js";
 import type { Reference, Template } from "../model.js";
 import * as shapes from "../shapes.js";
-import { parseReference, splitText } from "../syntax/reference.js";
+import { DOLLAR, parseReference, splitText } from "../syntax/reference.js";
 import { alternatives, ANY, formatType, isAmbiguous, typeOfValue, withoutNull, type Type } from "../types/type.js";
 import { infer, reportAmbiguous, type Inferred, type Scope } from "./infer.js";
 import type { Site } from "./site.js";
@@ -60,27 +60,13 @@ export function compileReference(site: Site, scope: Scope): Reference {
   return NO_REFERENCE;
 }
 
-export function referencesIn(template: Template): Reference[] {
-  switch (template.kind) {
-    case "literal":
-      return [];
-    case "reference":
-      return [template.reference];
-    case "text":
-      return template.parts.filter((part) => typeof part !== "string");
-    case "list":
-      return template.items.flatMap(referencesIn);
-    case "map":
-      return template.entries.flatMap(([, value]) => referencesIn(value));
-  }
-}
-
 function compileText(text: string, site: Site, scope: Scope, consumer: Consumer): TypedTemplate {
   const type = typeOfValue(text);
-  if (!text.includes("${")) return { template: { kind: "literal", value: text }, type };
-  const parts = splitText(text).map((part) =>
-    part.startsWith("${") ? checkReference(part, site, scope, consumer) : part,
-  );
+  const parts = splitText(text)
+    .map((part) => (part === DOLLAR ? "$" : part))
+    .map((part) => (part.startsWith("${") ? checkReference(part, site, scope, consumer) : part));
+  if (parts.every((part) => typeof part === "string"))
+    return { template: { kind: "literal", value: parts.join("") }, type };
   const [only] = parts;
   if (parts.length === 1 && typeof only === "object") {
     const { reference, inferred } = only;

@@ -1,3 +1,4 @@
+import { flagMeantBy } from "../safeguards.js";
 import { closest, misspells } from "../suggest.js";
 import type { Site } from "./site.js";
 
@@ -32,12 +33,15 @@ const SAFETY_FIELDS = new Set([
   ...["key", "concurrency"],
 ]);
 
-/** Reports a member of a block that is none of the `known` ones. Other vendors' `x-` members pass. */
+/** Reports a member of a block that is none of the `known` ones. Other vendors' `x-` members pass, as notes do. */
 export function reportUnknown(member: Site, known: string[]): void {
   const { key } = member;
   const nearest = closest(key, known);
   const ownField = [...OWN_FIELDS].find(([name]) => misspells(key, name) && name.slice("x-".length) !== nearest);
   const misplaced = APPROVAL_FIELDS.get(key);
+  const isNote = key.startsWith("x-") && member.value !== true && !APPROVAL_FIELDS.has(key.slice("x-".length));
+  const misspeltSafeguard = nearest !== undefined && SAFETY_FIELDS.has(nearest) ? nearest : undefined;
+  const flag = isNote ? undefined : flagMeantBy(key);
   const ignored = `"${key}" is not a field here, and is ignored.`;
 
   if (ownField) {
@@ -46,9 +50,26 @@ export function reportUnknown(member: Site, known: string[]): void {
     member.report("W604", ignored, fix, { near_miss: name });
   } else if (misplaced) {
     member.report("W604", ignored, `It belongs ${misplaced}.`, { near_miss: key });
+  } else if (flag) {
+    const fix = known.includes(flag) ? `Did you mean "${flag}"?` : `"${flag}" belongs on a step.`;
+    member.report("W604", ignored, nearest === undefined ? fix : `Did you mean "${nearest}"?`, {
+      near_miss: misspeltSafeguard ?? flag,
+    });
   } else if (!key.startsWith("x-")) {
     reportStray(member, ignored, nearest, `Remove it, or name it "x-${key}" to keep it as a note.`);
   }
+}
+
+/**
+ * Reports a safety flag that has slipped in among a step's data, and says whether it was one.
+ * @param closed Its capability takes no such input. Otherwise `approved: true` may well be data.
+ */
+export function reportMisplacedFlag(member: Site, closed: boolean): boolean {
+  const { key, value } = member;
+  const flag = flagMeantBy(key);
+  if (!flag || value !== true || !(closed || misspells(key, flag))) return false;
+  member.report("W604", `"${key}" is only data here.`, `"${flag}" belongs on a step.`, { near_miss: flag });
+  return true;
 }
 
 /** A W604 that names the `nearest` known spelling, and is marked if that is a safety field. */

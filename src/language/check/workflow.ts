@@ -10,7 +10,8 @@ import type { Context, Environment } from "./context.js";
 import { Features } from "./features.js";
 import { checkIndependence } from "./independence.js";
 import type { Scope } from "./infer.js";
-import { readInputs, warnOfMisspeltInputs } from "./inputs.js";
+import { checkInputSchema } from "./input-schemas.js";
+import { readInputs } from "./inputs.js";
 import { checkOperands } from "./operands.js";
 import { checkOrder } from "./order.js";
 import { readOutline, type Compiled } from "./outline.js";
@@ -44,6 +45,7 @@ export function compileWorkflow(site: Site, environment: Environment): CompiledW
   const outline = readOutline(block.at("steps"), environment.contracts);
   const context = { ...environment, features, inputs, outline, routes: new Routes(outline, features) };
   const compiled = outline.steps.map((draft) => ({ draft, step: compileStep(draft, context) }));
+  const checkInputs = block.get("x-check-inputs");
   const workflow: Workflow = {
     name,
     goal: block.get("goal") ?? "",
@@ -56,7 +58,8 @@ export function compileWorkflow(site: Site, environment: Environment): CompiledW
     triggers: readTriggers(block.at("triggers"), context),
     rollbackOnFail: block.get("x-on-fail") === "rollback",
     limits: compileLimits(block.at("x-concurrency"), context),
-    checkInputs: block.get("x-check-inputs") ?? false,
+    checkInputs: checkInputs ?? false,
+    checkInputsOnEntry: checkInputs ?? true,
   };
 
   const steps = compiled.map(({ draft, step }) => ({ ...step, block: draft.block }));
@@ -65,7 +68,8 @@ export function compileWorkflow(site: Site, environment: Environment): CompiledW
   if (workflow.triggers.some(startsUnattended)) warnOfUnplannedApprovals(steps);
   if (context.host) {
     warnOfUnrepeatableSources(steps);
-    warnOfMisspeltInputs(block.at("inputs"));
+    for (const input of workflow.inputs)
+      checkInputSchema(block.at("inputs").at(input.name), input, checkInputs ?? true);
   }
   return { workflow, site, steps, context };
 }

@@ -15,6 +15,9 @@ const SEGMENT = new RegExp(`\\.(${NAME})|\\[(${INDEX})\\]|\\[(${INDEX})?:(${INDE
 /** A reference runs to the first `}`, or is left open at the end of the text. */
 export const REFERENCE = /\$\{[^}]*\}?/;
 
+/** Stands for "$", so that "${$}{HOME}" is the text "${HOME}". The usual "$${" is taken: it is a price in dollars. */
+export const DOLLAR = "${$}";
+
 export interface ParsedReference {
   reference: Reference;
   annotation: Type | null;
@@ -66,7 +69,7 @@ function malformed(text: string): Problem {
   return {
     code: "B201",
     message: `${text} is not a well-formed reference.`,
-    fix: "Write a name, then any of .field, [0] and [1:3], as in ${order.lines[0].price}.",
+    fix: "Write a name, then any of .field, [0] and [1:3], as in ${order.lines[0].price}. For a literal ${, write ${$}{.",
   };
 }
 

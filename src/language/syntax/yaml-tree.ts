@@ -1,8 +1,10 @@
 // Turns YAML's syntax tree into JSON that remembers where each value was written. The library's own conversion
 // forgets positions, and takes quadratic time over aliases and duplicate keys.
 import { isAlias, isMap, isScalar, type Alias, type ParsedNode, type Scalar, type YAMLMap, type YAMLSeq } from "yaml";
-import type { Problem } from "../diagnostic.js";
+import { severityOf } from "../codes.js";
+import type { Path, Problem } from "../diagnostic.js";
 import { isObject, type Json } from "../json.js";
+import { problemWithBareKey, problemWithUnquoted } from "./unquoted.js";
 
 const MAX_DEPTH = 100;
 const MAX_ALIASED_BYTES = 4 * 1024 * 1024;
@@ -34,21 +36,27 @@ export interface Tree {
 }
 
 export type Fault = Problem & { offset: number };
+export type Doubt = Fault & { path: Path; isNumber: boolean };
 
 export class TreeBuilder {
   readonly faults: Fault[] = [];
+  /** Values that may have been misread, each with where it is in the document. */
+  readonly doubts: Doubt[] = [];
   readonly #anchors = new Map<string, Tree>();
   #aliasedBytes = 0;
 
-  build(node: ParsedNode | null, level = 0): Tree {
+  constructor(private readonly text: string) {}
+
+  build(node: ParsedNode | null, path: Path = []): Tree {
     if (node === null) return leaf(null, 0);
     const [offset] = node.range;
-    if (level > MAX_DEPTH) return this.#overLimit(offset, TOO_DEEP);
-    if (isAlias(node)) return this.#alias(node, level);
+    if (path.length > MAX_DEPTH) return this.#overLimit(offset, TOO_DEEP);
+    if (isAlias(node)) return this.#alias(node, path.length);
     if (node.tag?.startsWith("!")) {
       this.#invalid(offset, 'YAML reads a leading "!" as a tag and drops it.', "Put the whole value in quotes.");
     }
-    const tree = isScalar(node) ? this.#scalar(node) : isMap(node) ? this.#map(node, level) : this.#list(node, level);
+    const tree = isScalar(node) ? this.#scalar(node) : isMap(node) ? this.#map(node, path) : this.#list(node, path);
+    if (isScalar(node)) this.#report(problemWithUnquoted(node, this.text), tree, path);
     if (node.anchor) this.#anchors.set(node.anchor, tree);
     return tree;
   }
@@ -82,19 +90,26 @@ export class TreeBuilder {
     }
   }
 
-  #list(node: YAMLSeq.Parsed, level: number): Tree {
-    const items = node.items.map((item) => this.build(item, level + 1));
+  #report(problem: Problem | null, { value, offset }: Tree, path: Path): void {
+    if (!problem) return;
+    if (severityOf(problem.code) === "error") this.faults.push({ ...problem, offset });
+    else this.doubts.push({ ...problem, offset, path, isNumber: typeof value === "number" });
+  }
+
+  #list(node: YAMLSeq.Parsed, path: Path): Tree {
+    const items = node.items.map((item, index) => this.build(item, [...path, index]));
     const value = items.map((item) => item.value);
     return branch(value, node.range[0], new Map(items.map((item, index) => [String(index), item])));
   }
 
-  #map(node: YAMLMap.Parsed, level: number): Tree {
+  #map(node: YAMLMap.Parsed, path: Path): Tree {
     const members = new Map<string, Tree>();
     const merged: Tree[] = [];
     for (const pair of node.items) {
-      const key = this.build(pair.key, level + 1);
-      const member = pair.value ? this.build(pair.value, level + 1) : leaf(null, key.offset);
+      const key = this.build(pair.key, [...path, ""]);
       const name = typeof key.value === "string" ? key.value : JSON.stringify(key.value);
+      const member = pair.value ? this.build(pair.value, [...path, name]) : leaf(null, key.offset);
+      if (node.flow && !pair.value && members.size > 0) this.#report(problemWithBareKey(name), key, [...path, name]);
       if (key.children) {
         this.#invalid(key.offset, "A key cannot be a list or a mapping.", "If this is text, put it in quotes.");
       } else if (name === "<<" && isScalar(pair.key) && pair.key.type === "PLAIN") {
