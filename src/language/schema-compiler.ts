@@ -65,8 +65,7 @@ function modernize({ $schema, $async, id, ...schema }: JsonObject): JsonObject {
 /** Throws if the schema itself is faulty. */
 export function compile(schema: JsonObject, subject: string): Check {
   const judge = hasOldTuples(schema) ? judges.tuples : judges.latest;
-  if (judge.validateSchema(mapSchemas(schema, modernize)) !== true)
-    throw new Error(judge.errorsText(judge.errors?.slice(0, 1), { dataVar: "schema" }));
+  void judge.validateSchema(mapSchemas(schema, modernize), true);
   return compileSound(schema, subject);
 }
 
