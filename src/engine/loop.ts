@@ -1,5 +1,6 @@
 // A recovery loop: which steps start over, and what they lose.
 import type { Recovery, Step } from "../language/model.js";
+import { absenceInContext } from "./absent.js";
 import { deferralsOf, restoreDeferral, supersede, supersedeOrphans } from "./deferral.js";
 import { abandon } from "./frames.js";
 import type { At } from "./machine.js";
@@ -13,6 +14,8 @@ export function loop(at: At, { target, inject }: Extract<Recovery, { kind: "loop
   const { cells } = machine;
   const injected = resolveObject(at, inject);
   if (typeof injected === "string") return failFrame(at, { code: "R402", message: `inject_context is ${injected}` });
+  const absence = absenceInContext(at, inject);
+  if (absence) return failFrame(at, absence);
   recoveryContexts.set(cells, frame.id, { ...recoveryContexts.find(cells, frame.id), ...injected });
 
   if (pass.queued) restoreDeferral(at);

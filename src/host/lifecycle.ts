@@ -71,7 +71,7 @@ export function createRun(id: string, invocation: Invocation, cells: Cells, now:
     ...(inherits && {
       retryOf: { run: inherits.from, requesters: inherits.requesters, unadopted: inherit(cells, inherits) },
     }),
-    ...(item && { item }),
+    ...(item ? { item } : { entered: true }),
     ...(traceParent && { traceParent }),
     ...(dedupeForMs && { dedupeUntil: Math.min(now + dedupeForMs, END_OF_TIME) }),
     tasks: [],
@@ -110,7 +110,7 @@ export function start(host: Host, maxParallel: number | null = null): void {
   const manual = edition.program.find(run.engine.workflow)?.workflow.triggers.find(({ kind }) => kind === "manual");
   run.engine.attendance = run.attendance ?? manual?.attendance ?? "auto";
   const input = frameInputs.get(host.cells, ROOT_FRAME);
-  const checking = run.item ? "nested" : "entry";
+  const checking = run.entered ? "entry" : "nested";
   const problem =
     run.agent === null &&
     problemWithRun(edition, { workflow: run.engine.workflow, input, requestedBy: run.requestedBy }, checking);

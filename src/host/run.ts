@@ -173,6 +173,8 @@ export interface Run {
   /** Chosen before that run is made, so it may not exist yet. */
   retriedBy?: string;
   item?: Item;
+  /** Its input came from outside, and is checked as such. An item lacks this, as does a run accepted unchecked. */
+  entered?: true;
   /** The span of whatever asked for the run. */
   traceParent?: TraceParent;
   /** How long `key` stays taken, if that is longer than the run is kept. */

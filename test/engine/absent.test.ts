@@ -1,7 +1,7 @@
 // A reference that reads null must not become the word "null" in what acts.
 import { expect, test } from "vitest";
 import { delegate, gated, invoke, step } from "../support/steps.js";
-import { effect, start } from "./harness.js";
+import { effect, loopTo, start } from "./harness.js";
 
 const PATH = "exports/${folder}/all";
 const REFUSED = { code: "R402", reason: "missing_value", message: expect.stringContaining("${folder}") };
@@ -40,4 +40,16 @@ test("an explicit null is absent too, and 0, false and empty text are not", () =
 test("a lone reference still gives an effect null, and what only reads keeps the standard's rule", () => {
   expect(run([effect("remove", { input: { path: "${folder}" } })]).action("remove").inputs).toEqual({ path: null });
   expect(run([invoke("read", { input: { path: PATH } })]).action("look").inputs).toEqual({ path: "exports/null/all" });
+});
+
+test("inject_context passes no such text to an effect", () => {
+  const looping = (inject_context) =>
+    run([
+      effect("remove", { input: { path: "${_recovery.path}" } }),
+      step("look", loopTo("remove", { inject_context })),
+    ])
+      .finish("remove")
+      .fail("look");
+  expect(failureOf(looping({ path: PATH }))).toMatchObject(REFUSED);
+  expect(looping({ path: "exports", advice: PATH }).action("remove").inputs).toEqual({ path: "exports" });
 });
