@@ -50,6 +50,8 @@ function changesOf({ kind, at, detail }: TraceDocument, node: StepNode): Partial
       };
     case "step_reused":
       return { note: "reused from the run before" };
+    case "effect_kept":
+      return { note: "reused, since its effect stands" };
     case "step_skipped":
       return { status: "skipped", ended_at: at, note: text(detail.reason) };
     case "step_deferred":

@@ -10,8 +10,11 @@ export type Request =
   | { kind: "RecheckSource" }
   | { kind: "AwaitEvent"; correlate: JsonObject; acceptFrom: string[] | null; dropped: Record<string, number> }
   | { kind: "Sleep"; until: number; reason: "delay" | "backoff" }
-  /** An attempt that may have acted has failed. The host undoes it before the step is retried or recovered. */
-  | { kind: "Unwind"; retrying: boolean }
+  /**
+   * An attempt that may have acted has failed. The host undoes it before the step is retried or recovered.
+   * `restarting`: it was an earlier pass, which a mate has made start over. The host may answer with its output.
+   */
+  | { kind: "Unwind"; retrying: boolean; restarting?: true }
   /** One run of the step's workflow for each of its items. */
   | { kind: "FanOut" };
 

@@ -1,4 +1,5 @@
 // Hands the host's answer, or the passing of time, to the stage that is waiting for it.
+import { isObject } from "../language/json.js";
 import type { Action, Response } from "./actions.js";
 import { compareSource, decide, expire, failRecheck } from "./approval.js";
 import { attempt, failAttempt, retryOrFail, takeError, takeOutput, timeOut } from "./attempt.js";
@@ -8,7 +9,7 @@ import { failNested } from "./invoke.js";
 import { END_OF_TIME, note, type At, type Machine } from "./machine.js";
 import { failFrame, failRollback, followRecovery } from "./recovery.js";
 import type { Pass } from "./state.js";
-import { bindInputs, fail, secureCheckpoint } from "./step.js";
+import { authorise, bindInputs, fail, reuse, secureCheckpoint } from "./step.js";
 import { dropEvent, mismatch, takeEvent, timeOutWait } from "./wait.js";
 
 export function answer(at: At, response: Response): void {
@@ -74,6 +75,7 @@ function deliver(at: At, action: Action, response: Response, deadline: number | 
       if (fault) return fail(at, fault);
       break;
     case "Unwind":
+      if (action.restarting && error?.code !== "F503") return restart(at, response);
       if (error) return failRollback(at, error.message);
       if (fault && response.kind === "Unwound") return retryOrFail(at, fault, action.retrying && response.clear);
       break;
@@ -81,6 +83,12 @@ function deliver(at: At, action: Action, response: Response, deadline: number | 
       break;
   }
   throw new Error(`${response.kind} does not answer ${action.kind}`);
+}
+
+function restart(at: At, response: Response): void {
+  if (response.kind === "Error") fail(at, { code: "R402", message: response.message, reason: response.reason });
+  else if (response.kind === "Output" && isObject(response.value)) reuse(at, response.value);
+  else authorise(at);
 }
 
 function stopWaiting({ machine, frame, pass }: At): void {

@@ -3,9 +3,10 @@ import type { JsonObject } from "../language/json.js";
 import { joinLanes } from "./checkpoints.js";
 import { deferralsOf, restoreDeferral, supersede } from "./deferral.js";
 import { returnToCaller } from "./invoke.js";
-import type { At, Machine } from "./machine.js";
+import { isConcurrent, type At, type Machine } from "./machine.js";
 import { mayAct } from "./program.js";
 import { amendRecord } from "./records.js";
+import { forgetPasses } from "./restart.js";
 import { routeOf, salvaged } from "./reuse.js";
 import { outputsOf } from "./scope.js";
 import { frameInputs, questions, recoveryContexts, ROOT_FRAME, slot, stepInputs, stores } from "./state.js";
@@ -77,6 +78,7 @@ function advance(machine: Machine, frame: Frame): boolean {
 /** Moves the next step of normal flow to the work list, with the group mates that follow it. */
 function takeNextSteps(machine: Machine, frame: Frame): void {
   const { steps } = machine.planOf(frame).workflow;
+  if (deferralsOf(machine, frame).length === 0) forgetPasses(frame, (index) => index < frame.cursor);
   let group: string | null | undefined;
   for (let step = steps[frame.cursor]; step; step = steps[++frame.cursor]) {
     if (step.handler) continue;
@@ -210,6 +212,7 @@ export function stopSiblings(from: At, scope: Trail): void {
       ...running.map(({ step }) => step),
       ...unstarted,
       ...takeBackLaterMates(at),
+      ...(from.pass.pending?.kind === "Rollback" ? earlierMatesThatAct(at) : []),
     ];
     pass.stopped = [...new Set(stopped)].sort((a, b) => a - b);
   }
@@ -226,4 +229,13 @@ function takeBackLaterMates({ machine, frame, step }: At): number[] {
   const finished = mates.filter((_, position) => outputs[position]);
   for (const index of finished) stores.delete(machine.cells, slot(frame.id, index));
   return finished;
+}
+
+/** Their effects are undone too. Whether those are done again must not depend on which member happened to finish first. */
+function earlierMatesThatAct({ machine, frame, step }: At): number[] {
+  const { steps } = machine.planOf(frame).workflow;
+  const mates = Object.keys(frame.trails ?? {}).map(Number);
+  return isConcurrent(machine, step)
+    ? mates.filter((index) => index < step.index && steps[index]?.parallelGroup === step.parallelGroup)
+    : [];
 }

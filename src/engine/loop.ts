@@ -5,6 +5,7 @@ import { deferralsOf, restoreDeferral, supersede, supersedeOrphans } from "./def
 import { abandon } from "./frames.js";
 import type { At } from "./machine.js";
 import { failFrame } from "./recovery.js";
+import { forgetPasses } from "./restart.js";
 import { resolveObject } from "./scope.js";
 import { recoveryContexts, slot, stores, type Frame } from "./state.js";
 import { leave } from "./step.js";
@@ -35,6 +36,9 @@ export function loop(at: At, { target, inject }: Extract<Recovery, { kind: "loop
   const stopped = frame.passes.filter((other) => !staysInGroup || again.has(other.step));
   for (const other of stopped) abandon(machine.at(frame, other));
   for (const index of again) stores.delete(cells, slot(frame.id, index));
+  const isMate = (index: number): boolean =>
+    step.parallelGroup !== null && machine.planOf(frame).step(index).parallelGroup === step.parallelGroup;
+  forgetPasses(frame, (index) => index === target || index === step.index || (again.has(index) && !isMate(index)));
   const superseded = deferralsOf(machine, frame).filter(({ step, reentering }) => again.has(step) && !reentering);
   supersede(machine, superseded, "a recovery loop ran the step again");
   supersedeOrphans(machine, frame.trail, "a recovery loop ran its invoke step again");

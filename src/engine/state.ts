@@ -84,6 +84,8 @@ export interface Frame {
   /** By step: the task that a waiting delegate's next delegation replaces. */
   delegated: Record<number, string>;
   ranAhead: number[];
+  /** By member of a parallel group: the trails of its passes. See `restart.ts`. */
+  trails?: Record<number, Trail[]>;
   escalation?: { handler: number; cause: Failure };
   ended?: EndGate;
   /** Inside an escalation handler, at any depth. */

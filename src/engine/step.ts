@@ -12,6 +12,8 @@ import { continueNested, ITEMS, refusalOfInvoke } from "./invoke.js";
 import { ask, isConcurrent, note, slotOf, type At, type Machine } from "./machine.js";
 import { amendRecord, supersedeRecord } from "./records.js";
 import { recover } from "./recovery.js";
+import { mayAct } from "./program.js";
+import { earlierPasses, rememberPass } from "./restart.js";
 import { markReused, reusableOutput } from "./reuse.js";
 import { holds, resolveObject, scopeOf } from "./scope.js";
 import { questions, stepInputs, stores, type Fault, type Frame, type Pass } from "./state.js";
@@ -21,6 +23,7 @@ export function enter(machine: Machine, frame: Frame, index: number): void {
   const pass = queued?.kept ?? openPass(machine, frame, index, queued?.record ?? null);
   frame.passes.push(pass);
   const at = machine.at(frame, pass);
+  rememberPass(at);
   if (frame.resumed) stores.delete(machine.cells, slotOf(at));
 
   const reason = reasonToDefer(at);
@@ -60,9 +63,19 @@ export function bindInputs(at: At): void {
   const earlier = reusableOutput(at);
   if (earlier) {
     markReused(at);
-    if (at.pass.record !== undefined) supersedeRecord(machine, at.pass.record, "its output was reused");
-    return succeed(at, earlier);
-  }
+    reuse(at, earlier);
+  } else if ((mayAct(step) || step.forEach) && earlierPasses(at).length > 0) {
+    ask(at, { kind: "Unwind", retrying: false, restarting: true });
+  } else authorise(at);
+}
+
+export function reuse(at: At, output: JsonObject): void {
+  if (at.pass.record !== undefined) supersedeRecord(at.machine, at.pass.record, "its output was reused");
+  succeed(at, output);
+}
+
+export function authorise(at: At): void {
+  const { step } = at;
   const absence = absenceInInputs(at);
   if (absence) return fail(at, absence);
   if (!step.approval) return secureCheckpoint(at);

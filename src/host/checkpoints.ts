@@ -5,7 +5,7 @@ import { stopSiblings } from "../engine/frames.js";
 import { inputsOf, type At } from "../engine/machine.js";
 import type { Trail } from "../engine/state.js";
 import { isObject, member, type Json, type JsonObject } from "../language/json.js";
-import { nameOf, standingIn, type Effect } from "./effects.js";
+import { effects, nameOf, standingIn, type Effect } from "./effects.js";
 import type { Host } from "./host.js";
 import { post } from "./inbox.js";
 import { addWork, providerOf } from "./routes.js";
@@ -60,6 +60,25 @@ function reachOf(mark: Mark, { pass }: At): Trail {
 
 function standingSince(host: Host, at: At, mark: Mark): Effect[] {
   return standingIn(host, reachOf(mark, at), mark.effects);
+}
+
+/**
+ * A rollback that the workflow may go on from lets a mate's effect finish, if it has no undo. Stopped half way, it could
+ * be neither kept nor started again.
+ */
+export function awaitsMate(host: Host, at: At): boolean {
+  const { pending } = at.pass;
+  const goesOn =
+    pending?.kind === "Rollback"
+      ? at.step.failureModes.some(({ recovery }) => recovery?.kind === "loop")
+      : pending?.kind === "InvokeCapability" && at.step.capability === "rollback";
+  const mark = goesOn ? targetOf(host, at).mark : undefined;
+  if (!mark) return false;
+  return host.run.tasks.some((task) => {
+    if ((task.kind !== "work" && task.kind !== "callback") || task.effect === undefined || task.stopping) return false;
+    const { undo, trail } = effects.get(host.cells, task.effect);
+    return undo === null && trail.startsWith(reachOf(mark, at));
+  });
 }
 
 export function rollBack(host: Host, at: At, action: number): void {

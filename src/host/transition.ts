@@ -3,6 +3,7 @@ import { answer, dueAt, tick, wakeAt } from "../engine/answer.js";
 import { abort } from "../engine/lifecycle.js";
 import { TOO_SLOW } from "../engine/state.js";
 import { applyVerdict, decide, resumeIfDecided, syncApprovals } from "./approvals.js";
+import { awaitsMate } from "./checkpoints.js";
 import { undoableIn } from "./effects.js";
 import { conclude } from "./ending.js";
 import { refuseBlockedFan, stopFan } from "./fans.js";
@@ -134,7 +135,7 @@ function performNext(host: Host): boolean {
     const action = at.pass.pending;
     if (!action || taken.has(action.id)) continue;
     // An attempt has to be over before it is unwound, or its report could overwrite that of the retry.
-    if (action.kind === "Unwind" ? settling : cleaningUp) continue;
+    if (action.kind === "Unwind" ? settling : cleaningUp || awaitsMate(host, at)) continue;
     perform(host, at, action);
     return true;
   }

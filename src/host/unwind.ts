@@ -5,11 +5,17 @@ import type { At } from "../engine/machine.js";
 import { restoreCheckpoint } from "./checkpoints.js";
 import { effects, mayStand, nameOf, undoableIn, type Effect } from "./effects.js";
 import type { Host } from "./host.js";
+import { keepOne, leftBy, refuseRestart } from "./restart.js";
 import { isIdempotent } from "./routes.js";
 import type { Waiter } from "./run.js";
 import { inProgress, want } from "./undo.js";
 
 export function unwind(host: Host, at: At, action: ActionOf<"Unwind">): void {
+  if (action.restarting) {
+    const left = leftBy(host, at);
+    if (!keepOne(host, at, left)) undoFirst(host, action.id, left);
+    return;
+  }
   const { pass, step } = at;
   const nested = step.capability === "invoke";
   const standing = undoableIn(host, { trail: pass.trail, handling: at.frame.handling || step.handler });
@@ -46,9 +52,14 @@ function release(host: Host, at: At, waiter: Waiter): void {
     heeded.push(...stuck.filter((number) => waiter.effects.includes(number)));
     return answer(at, { kind: "Error", code: "F503", message: undoFailure(host, culprit) });
   }
-  if (at.pass.pending?.kind !== "Unwind") return restoreCheckpoint(host, at);
-  const clear = !effects.findAll(host.cells, waiter.effects).some((effect) => effect && mayStand(effect));
-  answer(at, { kind: "Unwound", clear });
+  const { pending } = at.pass;
+  if (pending?.kind !== "Unwind") return restoreCheckpoint(host, at);
+  const left = effects
+    .findAll(host.cells, waiter.effects)
+    .flatMap((effect) => (effect && mayStand(effect) ? effect : []));
+  const [first] = left;
+  if (!first || !pending.restarting) answer(at, { kind: "Unwound", clear: !first });
+  else if (!keepOne(host, at, left)) refuseRestart(host, at, first);
 }
 
 export function undoFailure({ cells }: Host, number: number): string {

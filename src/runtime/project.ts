@@ -5,7 +5,7 @@ import { z } from "zod";
 import type { Agent } from "../agents/agent.js";
 import { loadAgents } from "../agents/load.js";
 import { findRegistry, problemWith, readRegistry, type Registered } from "../agents/registry.js";
-import { variablesIn } from "../agents/secrets.js";
+import { variablesIn } from "../agents/variables.js";
 import { isEffect } from "../engine/program.js";
 import { InvoqError } from "../errors.js";
 import type { Handler } from "../handlers.js";
