@@ -232,13 +232,14 @@ test("retention takes a run with its items, and leaves what is parked or needs a
   world.outside.fail("check");
   await world.worker({ retention: "500ms" });
   const kept = [await world.run("parked"), await world.run("left")];
-  const [short, long] = [{ id: "short" }, { id: "long", dedupeFor: "1h" }];
+  const [short, long] = [{ id: "short" }, { id: "long", dedupeFor: "30d" }];
   const gone = [await world.run("w", { list: upTo(3) }, short), await world.run("w", { list: [] }, long)];
   await until(async () => (await world.client.runs.list()).length === 2);
 
   expect(await world.keys("run:*")).toEqual(kept.map(({ run_id }) => `run:${run_id}`).sort());
   expect(await world.client.invoke("w", { list: [] }, long)).toMatchObject({ run_id: gone[1].run_id, created: false });
-  expect((await world.client.invoke("w", { list: [] }, short)).created).toBe(true);
+  const seconds = await Promise.all((await world.keys("id:*")).map((key) => world.redis.ttl(`${world.prefix}:${key}`)));
+  expect(seconds.map((left) => Math.round(left / 86_400)).sort()).toEqual([1, 30]);
   await world.client.inbox.ack((await world.client.inbox.list())[0].id);
   await until(async () => (await world.client.runs.list()).length === 1);
 });

@@ -75,7 +75,7 @@ test("runs show draws the tree, says why the run waits and what to type; watch f
   });
   await world.worker();
   const { run_id, approvals } = await world.run("w");
-  const { stdout } = await world.cli("runs", "show", run_id.slice(4, 12));
+  const { stdout } = await world.cli("runs", "show", run_id.slice(0, 12));
   expect(stdout).toMatch(
     /├─ – never .* skipped; its condition is false\b.*\n└─ ▸ inner +invoke inner.*\n {3}├─ ✓ find +find +\d+ms\n {3}└─ … pay/,
   );

@@ -178,6 +178,7 @@ test("A8: a parked run ends on the version that it started with, though the work
   });
   await worker.close();
   world.define({ workflows: { other: [step("pay"), step("mail")] } });
+  await world.cli("publish");
   await world.worker();
   await world.approve();
 
@@ -191,6 +192,7 @@ test("A9: if the new workers lack its handler, the run says so, people are told,
   const { world, worker, run } = await parked(old);
   await worker.close();
   world.define({ workflows: { other: [step("look")] } });
+  await world.cli("publish");
   const lacking = await world.worker();
   await world.approve();
 

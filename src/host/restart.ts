@@ -5,6 +5,7 @@ import { inputsOf, note, type At } from "../engine/machine.js";
 import { earlierPasses } from "../engine/restart.js";
 import { routeOf } from "../engine/reuse.js";
 import { equal, isObject, member, type Json } from "../language/json.js";
+import { asShown } from "../mask.js";
 import { answerSuccess } from "./answers.js";
 import { calls, delegationOf, orderOf } from "./calls.js";
 import { effectInputs, effectOutputs, effects, isOpenRollback, nameOf, standingIn, type Effect } from "./effects.js";
@@ -51,6 +52,7 @@ function hasSameInputs(host: Host, at: At, { number, agent }: Effect): boolean {
 function outputOf({ cells }: Host, { step }: At, effect: Effect): Json | undefined {
   if (effect.outcome !== "succeeded" || isOpenRollback(effect) || effect.items || step.wait) return undefined;
   const output = effectOutputs.find(cells, effect.number);
-  if (output === undefined || step.capability !== "delegate") return output;
+  if (output === undefined || effect.agent === null) return output;
+  if (step.capability !== "delegate") return asShown(output);
   return effect.call === null ? undefined : delegationOf(calls.get(cells, effect.call), output);
 }
