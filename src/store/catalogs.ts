@@ -66,7 +66,11 @@ export class Catalogs {
     const { connection, keys } = this;
     const version = versionOf(catalog);
     const current = force ? null : await this.current();
-    if (current && !isSameApplication(current.catalog, catalog)) throw unrelated(keys.namespace, current.catalog);
+    if (current && !isSameApplication(current.catalog, catalog)) {
+      // An earlier version replaces nothing, and its runs may need a worker that has it.
+      const seen = await connection.use((redis) => redis.zscore(keys.versions, version));
+      if (seen === null) throw unrelated(keys.namespace, current.catalog);
+    }
     const places = [keys.versions, keys.catalog(version), keys.format, keys.replaced];
     const expected = current ? (current.version ?? "") : "any";
     const is = await publish.run(connection, keys.current, [...places, version, JSON.stringify(catalog), expected]);
