@@ -148,7 +148,10 @@ test("an id stands only for its own kind, and any start of it will do", async ()
     await expect(refused()).rejects.toMatchObject({ code: "not_found" });
 
   expect(await runs.showCall(`call_${stem.slice(0, 6)}`)).toEqual(calls[0]);
-  expect((await audit.export({ run: stem }).next()).value).toMatchObject({ type: "approval.requested", run_id });
+  expect((await audit.export({ run: run_id.slice(0, 10) }).next()).value).toMatchObject({
+    type: "approval.requested",
+    run_id,
+  });
 });
 
 test("a compensate that would never be called is pointed out", async () => {

@@ -70,9 +70,9 @@ async function start(options: DevOptions, namespace: string | undefined, onStop:
 
   const client = new Client(connection, "cli");
   onStop(() => client.close());
-  const { id, token } = await client.tokens.create(as, { rights: RIGHTS, roles: [EVERY_ROLE] });
+  const { id, token } = await client.tokens.create(as, { rights: RIGHTS, roles: [EVERY_ROLE], as });
   // It may have been revoked already.
-  const revoke = (token: string): Promise<unknown> => unlessGone(client.tokens.revoke(token));
+  const revoke = (token: string): Promise<unknown> => unlessGone(client.tokens.revoke(token, { as }));
   // The last start's is still good if that process was killed.
   await revoke(recall("token-id"));
   remember("token-id", id);

@@ -2,29 +2,50 @@ import { randomBytes } from "node:crypto";
 import { z } from "zod";
 import { InvoqError } from "../errors.js";
 import { timestamp } from "../host/host.js";
-import { name, parse } from "../options.js";
+import type { Workflow } from "../language/model.js";
+import { name, optionsOf, parse, positiveDuration, type Duration } from "../options.js";
 import type { Store } from "../store/store.js";
-import { dropToken, findToken, keepToken, RIGHTS, tokensByHash, type Right, type Token } from "../store/tokens.js";
+import {
+  dropToken,
+  findToken,
+  keepToken,
+  redisTime,
+  RIGHTS,
+  tokensByHash,
+  type Right,
+  type Token,
+} from "../store/tokens.js";
 import { notFound } from "./resolve.js";
+import { acting, actor, type Acting } from "./shapes.js";
 
-export interface Grant {
+export interface Grant extends Acting {
   rights: readonly Right[];
   /** The approvals that it may decide, besides those that name no role. `*` stands for every role. */
   roles?: readonly string[] | undefined;
+  /** All that it may start. Default: every workflow that is not behind an approval. */
+  workflows?: readonly string[] | undefined;
+  /** How long it lasts. Default: until it is revoked. */
+  expires?: Duration | undefined;
 }
 
 export const EVERY_ROLE = "*";
 
+const CENTURY_MS = 36_500 * 86_400_000;
 const TOKEN = { noun: "token", list: "tokens list" };
 // The server joins a name and an idempotency key with a slash.
 const principal = name.regex(/^[^/\p{C}]*$/u, "must not contain a slash or a control character");
-const grant = z
-  .strictObject({
-    rights: z.array(z.enum(RIGHTS)).min(1, `give at least one of ${RIGHTS.join(", ")}`),
-    roles: z.array(name).default([]),
-  })
+const grant = optionsOf({
+  rights: z.array(z.enum(RIGHTS)).min(1, `give at least one of ${RIGHTS.join(", ")}`),
+  roles: z.array(name).default([]),
+  workflows: z.array(name).min(1, "give at least one workflow, or leave the list out").optional(),
+  expires: positiveDuration.refine((ms) => ms <= CENTURY_MS, "must be at most 36500d").optional(),
+  as: actor,
+})
   .refine(({ rights, roles }) => roles.length === 0 || rights.includes("approve"), {
     error: "roles are for approving; add the right 'approve', or leave them out",
+  })
+  .refine(({ rights, workflows }) => !workflows || rights.includes("enqueue"), {
+    error: "workflows are for starting; add the right 'enqueue', or leave them out",
   });
 
 export class Tokens {
@@ -33,36 +54,49 @@ export class Tokens {
 
   /** `token` is the secret. It is returned only here, and cannot be read again. */
   async create(name: string, options: Grant): Promise<Token & { token: string }> {
+    const holder = parse(principal, name, "name");
+    const { rights, roles, workflows = null, expires, as } = parse(grant, options);
+    const now = await redisTime(this.store);
     const created = {
       id: `tok_${randomBytes(6).toString("hex")}`,
-      name: parse(principal, name, "name"),
-      ...parse(grant, options),
-      created_at: timestamp(Date.now()),
+      name: holder,
+      rights,
+      roles,
+      workflows,
+      created_at: timestamp(now),
+      expires_at: expires === undefined ? null : timestamp(now + expires),
     };
     const token = `invoq_${randomBytes(32).toString("base64url")}`;
-    await keepToken(this.store, token, created);
+    await keepToken(this.store, token, created, as);
     return { ...created, token };
   }
 
-  /** Oldest first. */
+  /** Oldest first, and the expired ones too. */
   async list(): Promise<Token[]> {
     const tokens = await tokensByHash(this.store);
     return [...tokens.values()].sort((a, b) => a.created_at.localeCompare(b.created_at));
   }
 
   /** @internal Null unless the secret is that of a token which has not been revoked. */
-  identify(secret: string): Promise<Token | null> {
+  identify(secret: string): ReturnType<typeof findToken> {
     return findToken(this.store, secret);
   }
 
+  /** @internal Null until a catalog is published. */
+  async publishedWorkflows(): Promise<Workflow[] | null> {
+    const { version, catalog } = await this.store.catalogs.current();
+    return version === null ? null : catalog.workflows;
+  }
+
   /** Holds from the next request on, on every server. */
-  async revoke(id: string): Promise<Token> {
+  async revoke(id: string, options: Acting = {}): Promise<Token> {
+    const { as } = parse(acting, options);
     const matches = [...(await tokensByHash(this.store))].filter(([, token]) => token.id.startsWith(id));
     const [match, another] = /^tok_./.test(id) ? matches : [];
     if (!match) throw notFound(TOKEN, id);
     if (another) throw new InvoqError("invalid_input", `more than one token starts with "${id}"; give more of its id`);
     const [hash, token] = match;
-    await dropToken(this.store, hash);
+    await dropToken(this.store, hash, token, as);
     return token;
   }
 }

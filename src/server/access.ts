@@ -8,7 +8,7 @@ import type { RunSummary } from "../host/documents.js";
 import type { Right, Token } from "../store/tokens.js";
 import { Refusal } from "./refusal.js";
 
-export type Principal = Pick<Token, "name" | "rights" | "roles">;
+export type Principal = Pick<Token, "name" | "rights" | "roles" | "workflows">;
 
 export interface Access {
   /** Any one of them will do. */
@@ -26,13 +26,16 @@ export async function admit(
   if (secret === undefined) {
     throw new Refusal(401, "unauthorized", `send "Authorization: Bearer TOKEN"; "invoq tokens create" makes a token`);
   }
-  const token = await client.tokens.identify(secret);
-  if (token) {
+  const found = await client.tokens.identify(secret);
+  if (found) {
+    const { token, expired } = found;
+    if (expired) throw new Refusal(401, "unauthorized", `the token has expired; "invoq tokens create" makes another`);
     if (rights.some((right) => token.rights.includes(right))) return token;
     throw new InvoqError("forbidden", `this needs the right '${rights.join("' or '")}', which the token lacks`);
   }
   const callId = callback ? request.param("id") : undefined;
-  if (callId && (await client.agents.opens(callId, secret))) return { name: callId, rights: [], roles: [] };
+  if (callId && (await client.agents.opens(callId, secret)))
+    return { name: callId, rights: [], roles: [], workflows: [] };
   const known = callback ? "is not this call's callback_token, nor any other that is known" : "is unknown or revoked";
   throw new Refusal(401, "unauthorized", `the token ${known}`);
 }

@@ -22,7 +22,7 @@ const ROUTES: Route[] = [
   ...rollbackRoutes,
   route("GET", "/v1/me", {
     name: "showPrincipal",
-    summary: "The name, rights and roles of the token.",
+    summary: "The name, rights, roles, workflows and expiry of the token.",
     rights: RIGHTS,
     handle: ({ caller }) => caller,
   }),

@@ -2,7 +2,7 @@ import { Table } from "../engine/cells.js";
 import type { JsonObject } from "../language/json.js";
 import type { Store } from "./store.js";
 
-/** Every entry has `entry_id`, `type`, `at` and `run_id`. */
+/** Every entry has `entry_id`, `type`, `at` and `run_id`, which is null for a token's. */
 export type AuditEntry = JsonObject;
 
 const PAGE = 200;

@@ -1,6 +1,8 @@
 // The tokens of the HTTP API. Redis holds only a hash of each secret, so a copy of it opens nothing.
 import { createHash } from "node:crypto";
 import { z } from "zod";
+import { timestamp } from "../host/host.js";
+import { NOW, Script, text } from "./scripts.js";
 import type { Store } from "./store.js";
 
 export const RIGHTS = ["enqueue", "approve", "operate"] as const;
@@ -12,7 +14,10 @@ const stored = z.object({
   name: z.string(),
   rights: z.array(z.enum(RIGHTS)),
   roles: z.array(z.string()),
+  /** All that it may start. Null stands for every workflow that is not behind an approval. */
+  workflows: z.array(z.string()).nullable().default(null),
   created_at: z.string(),
+  expires_at: z.string().nullable().default(null),
 });
 export type Token = z.output<typeof stored>;
 
@@ -25,15 +30,41 @@ function decode(json: string): Token {
   return stored.parse(JSON.parse(json));
 }
 
-export async function keepToken(store: Store, secret: string, token: Token): Promise<void> {
-  await store.checkFormat();
-  await store.connection.use((redis) => redis.hset(store.keys.tokens, hashOf(secret), JSON.stringify(token)));
+// Each of these two is audited only if it changes something, so it is safe to run twice.
+const keep = new Script(
+  text,
+  `if redis.call('HSETNX', KEYS[1], ARGV[1], ARGV[4]) == 1 then return redis.call('XADD', ARGV[2], '*', 'entry', ARGV[3]) end`,
+);
+
+const drop = new Script(
+  text,
+  `if redis.call('HDEL', KEYS[1], ARGV[1]) == 1 then return redis.call('XADD', ARGV[2], '*', 'entry', ARGV[3]) end`,
+);
+
+const time = new Script(z.number(), `${NOW} return now`);
+const read = new Script(z.tuple([z.number(), text]), `${NOW} return { now, redis.call('HGET', KEYS[1], ARGV[1]) }`);
+
+export function redisTime({ connection, keys }: Store): Promise<number> {
+  return time.run(connection, keys.tokens, []);
 }
 
-export async function findToken(store: Store, secret: string): Promise<Token | null> {
+export async function findToken(store: Store, secret: string): Promise<{ token: Token; expired: boolean } | null> {
   await store.checkFormat();
-  const json = await store.connection.use((redis) => redis.hget(store.keys.tokens, hashOf(secret)));
-  return json === null ? null : decode(json);
+  const [now, json] = await read.run(store.connection, store.keys.tokens, [hashOf(secret)]);
+  if (json === null) return null;
+  const token = decode(json);
+  return { token, expired: token.expires_at !== null && Date.parse(token.expires_at) <= now };
+}
+
+function auditEntry(type: string, at: string, by: string, { id, created_at, ...grant }: Token): string {
+  return JSON.stringify({ type, at, run_id: null, by, token_id: id, ...grant });
+}
+
+export async function keepToken(store: Store, secret: string, token: Token, by: string): Promise<void> {
+  await store.checkFormat();
+  const { connection, keys } = store;
+  const entry = auditEntry("token.created", token.created_at, by, token);
+  await keep.run(connection, keys.tokens, [hashOf(secret), keys.audit, entry, JSON.stringify(token)]);
 }
 
 export async function tokensByHash(store: Store): Promise<Map<string, Token>> {
@@ -42,6 +73,7 @@ export async function tokensByHash(store: Store): Promise<Map<string, Token>> {
   return new Map(Object.entries(all).map(([hash, json]) => [hash, decode(json)]));
 }
 
-export async function dropToken({ connection, keys }: Store, hash: string): Promise<void> {
-  await connection.use((redis) => redis.hdel(keys.tokens, hash));
+export async function dropToken(store: Store, hash: string, token: Token, by: string): Promise<void> {
+  const entry = auditEntry("token.revoked", timestamp(await redisTime(store)), by, token);
+  await drop.run(store.connection, store.keys.tokens, [hash, store.keys.audit, entry]);
 }

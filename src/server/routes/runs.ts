@@ -12,6 +12,7 @@ import { callerIdOf, idempotency } from "../idempotency.js";
 import { pageOf, paging } from "../paging.js";
 import { Refusal } from "../refusal.js";
 import { route } from "../route.js";
+import { checkMayStart } from "../starting.js";
 
 const OWNER_OR_OPERATOR = ["enqueue", "operate"] as const;
 
@@ -34,6 +35,7 @@ export const runRoutes = [
     body: invocation,
     statuses: { 201: "Redis has the run.", 200: "The key had a run already." },
     async handle({ client, caller, headers, body: { workflow, input, on_fail, dedupe_for, ...timing }, setStatus }) {
+      await checkMayStart(client, caller, workflow);
       const options = {
         ...timing,
         onFail: on_fail,

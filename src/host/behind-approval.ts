@@ -1,0 +1,66 @@
+// Which workflows would get past an approval if a caller started them directly.
+import type { Step, Workflow } from "../language/model.js";
+import { targetOf } from "../language/target.js";
+
+/** The gated `invoke` that a workflow is behind. */
+export interface GatedCall {
+  caller: string;
+  step: string;
+  workflow: string;
+}
+
+/**
+ * The approval that starting this workflow would get past: one that it is behind, at any depth, or one that is in front
+ * of a workflow whose name it computes, since the name may come from its input.
+ */
+export function approvalBypassed(workflows: Workflow[], name: string): GatedCall | undefined {
+  const start = workflows.filter((workflow) => workflow.name === name);
+  const chosen = reached(workflows, start, isUngated)
+    .flatMap(({ steps }) => steps.filter((step) => isUngated(step) && targetOf(step) === ""))
+    .flatMap((step) => callees(workflows, step));
+  const calls = gatedCalls(workflows);
+  return [...start, ...chosen].flatMap((one) => calls.filter(({ workflow }) => workflow === one.name))[0];
+}
+
+function isUngated({ approval }: Step): boolean {
+  return approval === null;
+}
+
+function gatedCalls(workflows: Workflow[]): GatedCall[] {
+  return workflows.flatMap((caller) =>
+    caller.steps
+      .filter((step) => !isUngated(step))
+      .flatMap((step) => {
+        // No workflow can be on a call path twice.
+        const others = workflows.filter((workflow) => workflow !== caller);
+        const below = reached(others, callees(others, step), () => true);
+        return below.map(({ name }) => ({ caller: caller.name, step: step.storeAs, workflow: name }));
+      }),
+  );
+}
+
+/** These, and all that they invoke through such steps. */
+function reached(workflows: Workflow[], from: Workflow[], through: (step: Step) => boolean): Workflow[] {
+  const found = new Set(from);
+  for (const { steps } of found)
+    for (const step of steps.filter(through)) for (const callee of callees(workflows, step)) found.add(callee);
+  return [...found];
+}
+
+/** For a computed name, all that it could be. */
+function callees(workflows: Workflow[], step: Step): Workflow[] {
+  if (step.capability !== "invoke") return [];
+  const target = targetOf(step);
+  if (target !== "") return workflows.filter(({ name }) => name === target);
+  const [start, end] = fixedEnds(step);
+  return workflows
+    .filter(({ name }) => name.startsWith(start) && name.endsWith(end))
+    .filter(({ triggers }) => triggers.length === 0 || triggers.some(({ kind }) => kind === "invoke"));
+}
+
+/** The text before and after the references of a name such as `pay_${kind}`. */
+function fixedEnds({ bindings }: Step): [string, string] {
+  const name = bindings.kind === "map" ? bindings.entries.find(([key]) => key === "workflow")?.[1] : undefined;
+  const texts = name?.kind === "text" ? name.parts.map((part) => (typeof part === "string" ? part : "")) : [];
+  return [texts[0] ?? "", texts.at(-1) ?? ""];
+}
