@@ -39,9 +39,13 @@ export class Channels {
     redis.on("message", (channel: string, message: string) => {
       for (const listener of this.listeners.get(channel) ?? []) listener(message);
     });
+    // ioredis renews the subscriptions, but does not say when Redis has them.
+    const renew = (): void => {
+      if (this.listeners.size > 0) redis.subscribe(...this.listeners.keys()).then(this.wakeAll, () => undefined);
+    };
+    // A cluster stays ready while it moves its subscriptions off a node that has left.
     redis.once("ready", () => {
-      // The reply to a ping comes after ioredis has renewed the subscriptions.
-      redis.on("ready", () => setImmediate(() => void redis.ping().then(this.wakeAll, () => undefined)));
+      for (const event of ["ready", "-node"]) redis.on(event, () => setImmediate(renew));
     });
     return connection;
   }

@@ -1,9 +1,11 @@
 // ioredis's two clients, as invoq needs them.
-import { Cluster, Redis } from "ioredis";
+import { Cluster, Redis, type ClusterNode, type ClusterOptions } from "ioredis";
+import { sendSni } from "./sni.js";
 
 export type RedisClient = Redis | Cluster;
 
 const BATCH_BYTES = 16 * 1024;
+const SLOTS_REFRESH_MS = 2000;
 const closed = new WeakSet<RedisClient>();
 
 /** For good, and with the copies that BullMQ has made of it. */
@@ -20,6 +22,11 @@ function tiedTo<Copy extends RedisClient>(original: RedisClient, copy: Copy): Co
 }
 
 export class NodeClient extends Redis {
+  override connect(...args: Parameters<Redis["connect"]>): Promise<void> {
+    sendSni(this);
+    return super.connect(...args);
+  }
+
   /** Writes the commands of one tick together. A write for each is most of what a command costs, on both sides. */
   override sendCommand(...args: Parameters<Redis["sendCommand"]>): unknown {
     const { stream, status } = this;
@@ -37,6 +44,40 @@ export class NodeClient extends Redis {
   override duplicate: Redis["duplicate"] = (...args) => tiedTo(this, super.duplicate(...args));
 }
 
+type Options = ClusterOptions & { redisOptions: { replyMapping: "legacy" } };
+
+/** By the nodes that the user gave: those, and then the ones that the cluster last had. */
+const seedsByNodes = new WeakMap<ClusterNode[], ClusterNode[]>();
+
+/** ioredis reads the slots again when a connection closes or is redirected. A silent primary does neither. */
 export class ClusterClient extends Cluster {
-  override duplicate: Cluster["duplicate"] = (...args) => tiedTo(this, super.duplicate(...args));
+  private readonly seeds: ClusterNode[];
+
+  constructor(nodes: ClusterNode[], options: Options) {
+    // ioredis keeps this very list, and goes back to it for each new connection, when the given nodes may be gone.
+    const seeds = seedsByNodes.get(nodes) ?? [...nodes];
+    super(seeds, { slotsRefreshInterval: SLOTS_REFRESH_MS, ...options });
+    seedsByNodes.set(nodes, (this.seeds = seeds));
+    this.on("+node", sendSni);
+    this.on("refresh", () => {
+      const known = this.nodes().map(({ options: { host, port } }) => ({ host, port }));
+      seeds.splice(nodes.length, Infinity, ...known);
+    });
+  }
+
+  /** A worker has many copies, so each reads the slots only when the original has found other primaries. */
+  override duplicate: Cluster["duplicate"] = (_, options) => {
+    const redisOptions = { ...this.options.redisOptions, ...options?.redisOptions };
+    const copy = new Cluster(this.seeds, { ...this.options, ...options, redisOptions, slotsRefreshInterval: 0 });
+    copy.on("+node", sendSni);
+    this.on("refresh", () => {
+      if (copy.status === "ready" && primariesOf(copy) !== primariesOf(this)) copy.refreshSlotsCache();
+    });
+    return tiedTo(this, copy);
+  };
+}
+
+function primariesOf(cluster: Cluster): string {
+  const addresses = cluster.nodes("master").map(({ options: { host, port } }) => [host, port].join(":"));
+  return addresses.sort().join();
 }

@@ -1,11 +1,14 @@
 import type { ClusterNode, ClusterOptions, RedisOptions } from "ioredis";
 import { InvoqError, messageOf } from "../errors.js";
 import { closeClient, ClusterClient, NodeClient, type RedisClient } from "./clients.js";
+import { connectorTo } from "./sentinel-connector.js";
+import { Sentinels } from "./sentinels.js";
 
 export const DEFAULT_REDIS_URL = "redis://127.0.0.1:6379";
 
 /** A URL; ioredis options, for Sentinel or TLS; or the nodes of a cluster with its ioredis options. */
-export type RedisTarget = string | RedisOptions | ({ cluster: ClusterNode[] } & ClusterOptions);
+export type RedisTarget = string | RedisOptions | ClusterTarget;
+type ClusterTarget = { cluster: ClusterNode[] } & ClusterOptions;
 
 /** A producer has a caller who wants an answer. A worker has all the time in the world. */
 export type Role = "producer" | "worker";
@@ -25,20 +28,44 @@ const PATIENCE = {
 
 const RECONNECT = {
   retryStrategy: (attempt: number): number => Math.min(50 * attempt, 1000),
-  // After a failover behind a plain address, the old primary answers as a replica.
-  reconnectOnError: ({ message }: Error): boolean => message.startsWith("READONLY"),
+  // After a failover behind a plain address, the old primary answers as a replica. Redis 6.2 wraps a script's errors.
+  reconnectOnError: ({ message }: Error): boolean => /(^| -)READONLY /.test(message),
 };
 
-function open(target: RedisTarget, role: Role): RedisClient {
-  if (typeof target === "string") return new NodeClient(checkedUrl(target), { ...RECONNECT, ...PATIENCE[role] });
-  if (!("cluster" in target))
-    return new NodeClient({ ...RECONNECT, ...target, ...PATIENCE[role], replyMapping: "legacy" });
-  const { cluster, redisOptions, ...options } = target;
+/** How long a node that has left the cluster has to close its connection, before its commands go to its successor. */
+const CLUSTER_DISCONNECT_MS = 500;
+
+function open(target: RedisTarget, role: Role): { redis: RedisClient; sentinels?: Sentinels } {
+  if (typeof target === "string") return { redis: new NodeClient(checkedUrl(target), optionsFor({}, role)) };
+  if ("cluster" in target) return { redis: openCluster(target, role) };
+  return target.sentinels ? openGroup(target, role) : { redis: new NodeClient(optionsFor(target, role)) };
+}
+
+function optionsFor(given: RedisOptions, role: Role): RedisOptions & { replyMapping: "legacy" } {
+  return { ...RECONNECT, ...given, ...PATIENCE[role], replyMapping: "legacy" };
+}
+
+function openGroup(target: RedisOptions, role: Role): { redis: RedisClient; sentinels: Sentinels } {
+  const { name } = target;
+  if (!name || !target.sentinels?.length)
+    throw new InvoqError("invalid_input", `Sentinel needs both "sentinels", with one or more, and the group's "name"`);
+  const sentinels = new Sentinels({ ...target, name });
+  return {
+    redis: new NodeClient(optionsFor({ Connector: connectorTo(sentinels, target), ...target }, role)),
+    sentinels,
+  };
+}
+
+function openCluster({ cluster, redisOptions, ...options }: ClusterTarget, role: Role): RedisClient {
   const { enableOfflineQueue, ...patience } = PATIENCE[role];
   return new ClusterClient(cluster, {
     enableOfflineQueue,
+    // It asks any one primary, and would wait for a silent one for ever.
+    enableReadyCheck: false,
+    // ioredis would put an IP address in the place of the name that the certificate is for.
+    ...(redisOptions?.tls && { dnsLookup: (hostname, found) => found(null, hostname) }),
     ...options,
-    redisOptions: { ...redisOptions, ...patience, replyMapping: "legacy" },
+    redisOptions: { disconnectTimeout: CLUSTER_DISCONNECT_MS, ...redisOptions, ...patience, replyMapping: "legacy" },
   });
 }
 
@@ -62,13 +89,14 @@ const FIXES: [RegExp, string][] = [
   [/READONLY/, "point invoq at the primary"],
   [/MISCONF/, "Redis cannot write to its disk, so free some space there"],
   [/NOAUTH|WRONGPASS|NOPERM/, "check the user and password in the Redis URL"],
-  [/^(LOADING|BUSY|MASTERDOWN|CLUSTERDOWN|TRYAGAIN|NOREPLICAS|UNBLOCKED) /, "try again shortly"],
+  [/(^| -)(LOADING|BUSY|MASTERDOWN|CLUSTERDOWN|TRYAGAIN|NOREPLICAS|UNBLOCKED) /, "try again shortly"],
 ];
 
 /** A connection whose failures come out as one clear error. */
 export class Connection {
   readonly redis: RedisClient;
   readonly address: string;
+  private readonly sentinels: Sentinels | undefined;
   private lastError: Error | undefined;
   private connecting: Promise<unknown> | undefined;
   isClosed = false;
@@ -77,7 +105,7 @@ export class Connection {
     readonly target: RedisTarget,
     readonly role: Role,
   ) {
-    this.redis = open(target, role);
+    ({ redis: this.redis, sentinels: this.sentinels } = open(target, role));
     this.address = addressOf(target);
     // Not 0, which BullMQ would raise to a real limit.
     this.redis.setMaxListeners(Infinity);
@@ -132,6 +160,7 @@ export class Connection {
   close(): void {
     this.isClosed = true;
     closeClient(this.redis);
+    this.sentinels?.close();
   }
 }
 

@@ -30,7 +30,9 @@ export async function startRedis(settings = "", options = {}) {
   const server = await spawnRedis(await findRedisBinary(), { args, ...options });
   onTestFinished(() => server.stop());
   const kill = () => (process.kill(server.pid, "SIGKILL"), server.exited);
-  return { ...server, host, kill, admin: adminOf(server.port) };
+  /** Until the test ends, it accepts connections and answers none. */
+  const silence = () => (process.kill(server.pid, "SIGSTOP"), onTestFinished(kill));
+  return { ...server, host, kill, silence, admin: adminOf(server.port) };
 }
 
 export async function startReplica(primary) {
@@ -39,43 +41,65 @@ export async function startReplica(primary) {
   return replica;
 }
 
-/** A primary, two replicas and a sentinel. */
-export async function startSentinelGroup() {
-  const primary = await startRedis();
-  await Promise.all([startReplica(primary), startReplica(primary)]);
+async function startSentinel(primary, settings) {
   const [dir, port] = [scratchFolder(), await freePort()];
   const file = join(dir, "sentinel.conf");
   writeFileSync(
     file,
-    `bind ${host}\nport ${port}\ndir "${dir}"\nsentinel monitor main ${host} ${primary.port} 1
-sentinel down-after-milliseconds main 1500\nsentinel failover-timeout main 3000\n`,
+    `bind ${host}\nport ${port}\ndir "${dir}"\nsentinel monitor main ${host} ${primary.port} 1\n${settings}\n`,
   );
   const sentinel = spawn("/bin/sh", tethered([await findRedisBinary(), file, "--sentinel"]), {
     stdio: ["pipe", "ignore", "ignore"],
   });
   const exited = once(sentinel, "close");
-  onTestFinished(async () => void (sentinel.stdin.destroy(), await exited));
+  const stop = async () => void (sentinel.stdin.destroy(), await exited);
+  onTestFinished(stop);
   const admin = adminOf(port);
   const isKnown = (fields) => fields[fields.indexOf("master-link-status") + 1] === "ok";
   await until(async () => (await admin.call("SENTINEL", "replicas", "main")).filter(isKnown).length === 2);
-  return { primary, target: { sentinels: [{ host, port }], name: "main" } };
+  return { host, port, admin, stop };
+}
+
+const HASTY = "sentinel down-after-milliseconds main 1500\nsentinel failover-timeout main 3000";
+
+/** A primary, two replicas and its sentinels, of which the target names only the first. */
+export async function startSentinelGroup({ count = 1, settings = HASTY } = {}) {
+  const primary = await startRedis();
+  await Promise.all([startReplica(primary), startReplica(primary)]);
+  const sentinels = await Promise.all(Array.from({ length: count }, () => startSentinel(primary, settings)));
+  for (const { admin } of sentinels)
+    await until(async () => (await admin.call("SENTINEL", "sentinels", "main")).length === count - 1);
+  return { primary, sentinels, target: { sentinels: [{ host, port: sentinels[0].port }], name: "main" } };
+}
+
+async function startNode(others, settings) {
+  const bus = await freePort();
+  const node = await startRedis(`--cluster-enabled yes --cluster-port ${bus} ${settings}`);
+  for (const other of others) await other.admin.call("CLUSTER", "MEET", host, node.port, bus);
+  return node;
 }
 
 /** Three primaries. */
-export async function startCluster() {
+export async function startCluster(settings = "") {
   const nodes = [];
   for (const slots of [
     [0, 5460],
     [5461, 10922],
     [10923, 16383],
   ]) {
-    const bus = await freePort();
-    const node = await startRedis(`--cluster-enabled yes --cluster-port ${bus}`);
+    const node = await startNode(nodes, settings);
     await node.admin.call("CLUSTER", "ADDSLOTSRANGE", ...slots);
-    for (const other of nodes) await other.admin.call("CLUSTER", "MEET", host, node.port, bus);
     nodes.push(node);
   }
   for (const { admin } of nodes)
     await until(async () => (await admin.call("CLUSTER", "INFO")).includes("cluster_state:ok"));
-  return { nodes, target: { cluster: nodes.map(({ port }) => ({ host, port })) } };
+
+  async function addReplica(primary) {
+    const { admin } = await startNode(nodes, settings);
+    const id = await primary.admin.call("CLUSTER", "MYID");
+    await until(() => admin.call("CLUSTER", "REPLICATE", id).catch(() => null));
+    await until(async () => (await admin.info("replication")).includes("master_link_status:up"));
+    for (const node of nodes) await until(async () => (await node.admin.call("CLUSTER", "REPLICAS", id)).length === 1);
+  }
+  return { nodes, addReplica, target: { cluster: nodes.map(({ port }) => ({ host, port })) } };
 }
