@@ -32,4 +32,5 @@ test("an approval goes by its run's caller's id, and not by its own without the 
   const [{ approval_id }] = (await world.run("w", {}, { id: "refund-42" })).approvals;
   await expect(world.client.approvals.approve(approval_id.slice(4, 8))).rejects.toMatchObject({ code: "not_found" });
   expect(await world.client.approvals.approve("refund-42")).toMatchObject({ approval_id, status: "approved" });
+  expect((await world.client.audit.export({ run: "refund-42" }).next()).value).toMatchObject({ approval_id });
 });

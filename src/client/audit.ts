@@ -1,16 +1,19 @@
 import { z } from "zod";
+import { parseId } from "../host/ids.js";
 import { duration, optionsOf, parse, type Duration } from "../options.js";
 import { readAudit, type AuditEntry } from "../store/audit.js";
+import { runOfCallerId } from "../store/lists.js";
 import type { Store } from "../store/store.js";
+import { redisTime } from "../store/tokens.js";
+import { notFound, RUN } from "./resolve.js";
 
 export interface AuditFilter {
   since?: Duration | undefined;
-  /** A run's id, or the start of it with its `run_`. Its items count too, and the run itself may be long gone. */
+  /** A run's id or its caller's. Its items count too. With a generated id, the run itself may be long gone. */
   run?: string | undefined;
 }
 
-const runId = z.string().regex(/^run_./, "give a run's id, or the start of it, such as run_k3v9");
-const filter = optionsOf({ since: duration.default(Infinity), run: runId.optional() });
+const filter = optionsOf({ since: duration.default(Infinity), run: z.string().optional() });
 
 export class Audit {
   /** @internal */
@@ -18,8 +21,11 @@ export class Audit {
 
   /** Oldest first. */
   async *export(options: AuditFilter = {}): AsyncGenerator<AuditEntry> {
-    const { since, run } = parse(filter, options);
-    for await (const entry of readAudit(this.store, Date.now() - since)) {
+    const { store } = this;
+    const { since, run: id } = parse(filter, options);
+    const run = id === undefined ? id : ((await runOfCallerId(store, id)) ?? parseId(id)?.runId);
+    if (id !== undefined && run === undefined) throw notFound(RUN, id);
+    for await (const entry of readAudit(store, (await redisTime(store)) - since)) {
       const runs = [entry.run_id, entry.item_of].flat();
       if (run === undefined || runs.some((id) => typeof id === "string" && id.startsWith(run))) yield entry;
     }

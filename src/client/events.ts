@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { timestamp } from "../host/host.js";
+import { scope, type Scope } from "../host/scope.js";
 import { isObject, member, type JsonObject } from "../language/json.js";
 import { name, optionsOf, parse } from "../options.js";
 import { sendEvent, type SentEvent } from "../store/events/send.js";
@@ -14,6 +15,8 @@ export interface EventOptions extends Acting {
   id?: string | undefined;
   /** What `source_kind` in a wait or a trigger is compared with. Default: `api`. */
   sourceKind?: string | undefined;
+  /** @internal */
+  scope?: Scope;
 }
 
 const MAX_EVENT_BYTES = 256 * 1024;
@@ -21,10 +24,11 @@ const eventOptions = optionsOf({
   id: callerId.default(() => randomUUID()),
   as: actor,
   sourceKind: name.optional(),
+  scope: scope.optional(),
 });
 
 export function eventOf(now: number, eventType: string, data: unknown = {}, options: EventOptions = {}): EventData {
-  const { id, as, sourceKind } = parse(eventOptions, options);
+  const { id, as, sourceKind, scope } = parse(eventOptions, options);
   const type = parse(name, eventType, "type");
   const raw = toJsonObject(data, "data", MAX_EVENT_BYTES);
   // The data may be a whole canonical event already.
@@ -41,7 +45,7 @@ export function eventOf(now: number, eventType: string, data: unknown = {}, opti
     canonical: given("canonical") ?? raw,
   };
 
-  return { id, type, event, principal: as };
+  return { id, type, event, principal: as, scope };
 }
 
 export class Events {

@@ -4,6 +4,7 @@ import type { Edition } from "../host/catalog.js";
 import { runDocument, type RunDocument } from "../host/documents.js";
 import { problemWithRun, type Invocation } from "../host/lifecycle.js";
 import { hasEnded, hasSettled } from "../host/run.js";
+import { objectionTo, scope, type Scope } from "../host/scope.js";
 import type { Attendance } from "../language/model.js";
 import { duration, name, optionsOf, parse, positiveDuration, type Duration } from "../options.js";
 import { enqueue, findEarlier } from "../store/enqueue.js";
@@ -26,6 +27,8 @@ export interface InvokeOptions {
   attendance?: Attendance | undefined;
   /** Undo every effect unless the run completes. */
   onFail?: "rollback" | undefined;
+  /** @internal */
+  scope?: Scope;
 }
 
 export interface RunHandle<Run = RunDocument> {
@@ -48,6 +51,7 @@ const invokeOptions = optionsOf({
   timeout: positiveDuration.optional(),
   attendance: z.enum(["auto", "attended", "unattended"]).optional(),
   onFail: z.literal("rollback").optional(),
+  scope: scope.optional(),
 });
 
 export function handleOf(store: Store, runId: string, created: boolean): RunHandle {
@@ -60,7 +64,7 @@ export function handleOf(store: Store, runId: string, created: boolean): RunHand
 }
 
 export function invocationOf(workflow: string, input: unknown, options: InvokeOptions): Invocation {
-  const { id, dedupeFor, as, delay, timeout, attendance, onFail } = parse(invokeOptions, options);
+  const { id, dedupeFor, as, delay, timeout, attendance, onFail, scope } = parse(invokeOptions, options);
   return {
     workflow: parse(name, workflow, "workflow"),
     input: toJsonObject(input, "input"),
@@ -71,6 +75,7 @@ export function invocationOf(workflow: string, input: unknown, options: InvokeOp
     rollbackOnFail: onFail === "rollback",
     delayMs: delay,
     timeoutMs: timeout,
+    scope,
   };
 }
 
@@ -81,6 +86,8 @@ export async function invoke(
   invocation: Invocation,
 ): Promise<RunHandle> {
   const edition = await current();
+  const objection = invocation.scope && objectionTo(invocation.scope, invocation.workflow, edition.catalog.workflows);
+  if (objection) throw new InvoqError("forbidden", objection);
   // With nothing published yet, the first worker checks it.
   const problem = edition.version === null ? null : problemWithRun(edition, invocation);
   if (problem === null) {

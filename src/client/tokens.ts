@@ -2,7 +2,6 @@ import { randomBytes } from "node:crypto";
 import { z } from "zod";
 import { InvoqError } from "../errors.js";
 import { timestamp } from "../host/host.js";
-import type { Workflow } from "../language/model.js";
 import { name, optionsOf, parse, positiveDuration, type Duration } from "../options.js";
 import type { Store } from "../store/store.js";
 import {
@@ -80,12 +79,6 @@ export class Tokens {
   /** @internal Null unless the secret is that of a token which has not been revoked. */
   identify(secret: string): ReturnType<typeof findToken> {
     return findToken(this.store, secret);
-  }
-
-  /** @internal Null until a catalog is published. */
-  async publishedWorkflows(): Promise<Workflow[] | null> {
-    const { version, catalog } = await this.store.catalogs.current();
-    return version === null ? null : catalog.workflows;
   }
 
   /** Holds from the next request on, on every server. */

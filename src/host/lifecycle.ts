@@ -13,6 +13,7 @@ import type { Host } from "./host.js";
 import { inherit, type Inheritance } from "./inheritance.js";
 import { perform } from "./perform.js";
 import type { Item, Run } from "./run.js";
+import { objectionTo, type Scope } from "./scope.js";
 import type { TraceParent } from "./spans.js";
 import { undoAgain } from "./undo.js";
 
@@ -31,11 +32,22 @@ export interface Invocation {
   inherits?: Inheritance;
   item?: Item;
   dedupeForMs?: number;
+  scope?: Scope | undefined;
   traceParent?: TraceParent | null;
 }
 
 export function createRun(id: string, invocation: Invocation, cells: Cells, now: number): Run {
-  const { workflow, input, inherits, item, traceParent, dedupeForMs, delayMs = 0, timeoutMs = null } = invocation;
+  const {
+    workflow,
+    input,
+    inherits,
+    item,
+    scope,
+    traceParent,
+    dedupeForMs,
+    delayMs = 0,
+    timeoutMs = null,
+  } = invocation;
   const {
     key = null,
     agent = null,
@@ -72,6 +84,7 @@ export function createRun(id: string, invocation: Invocation, cells: Cells, now:
       retryOf: { run: inherits.from, requesters: inherits.requesters, unadopted: inherit(cells, inherits) },
     }),
     ...(item ? { item } : { entered: true }),
+    ...(scope && { scope }),
     ...(traceParent && { traceParent }),
     ...(dedupeForMs && { dedupeUntil: Math.min(now + dedupeForMs, END_OF_TIME) }),
     tasks: [],
@@ -110,10 +123,12 @@ export function start(host: Host, maxParallel: number | null = null): void {
   const manual = edition.program.find(run.engine.workflow)?.workflow.triggers.find(({ kind }) => kind === "manual");
   run.engine.attendance = run.attendance ?? manual?.attendance ?? "auto";
   const input = frameInputs.get(host.cells, ROOT_FRAME);
+  const { workflow } = run.engine;
   const checking = run.entered ? "entry" : "nested";
   const problem =
     run.agent === null &&
-    problemWithRun(edition, { workflow: run.engine.workflow, input, requestedBy: run.requestedBy }, checking);
+    ((run.scope && objectionTo(run.scope, workflow, edition.catalog.workflows)) ??
+      problemWithRun(edition, { workflow, input, requestedBy: run.requestedBy }, checking));
   if (problem) abort(host.machine, { code: "R402", message: problem, reason: "refused" });
   else startEngine(host.machine, input);
 }

@@ -4,6 +4,7 @@ import type { Failure, State } from "../engine/state.js";
 import type { Json } from "../language/json.js";
 import type { Attendance } from "../language/model.js";
 import type { Tally } from "./fans.js";
+import type { Scope } from "./scope.js";
 import type { TraceParent } from "./spans.js";
 
 const FINAL_STATUSES = ["completed", "failed", "escalated", "replan_required", "cancelled"] as const;
@@ -175,6 +176,8 @@ export interface Run {
   item?: Item;
   /** Its input came from outside, and is checked as such. An item lacks this, as does a run accepted unchecked. */
   entered?: true;
+  /** That of the token which asked for it. It is checked again on the catalog version that the run starts on. */
+  scope?: Scope;
   /** The span of whatever asked for the run. */
   traceParent?: TraceParent;
   /** How long `key` stays taken, if that is longer than the run is kept. */

@@ -3,14 +3,18 @@ import { member } from "../language/json.js";
 import type { Trigger } from "../language/model.js";
 import type { Edition } from "./catalog.js";
 import type { Invocation } from "./lifecycle.js";
+import type { Scope } from "./scope.js";
 import type { Delivery } from "./waits.js";
 
 export function invocationBy(workflow: string, { attendance }: Trigger, key: string): Invocation {
   return { workflow, input: {}, key, attendance: attendance ?? "auto" };
 }
 
-export function triggeredBy({ catalog }: Edition, sent: Delivery & { id: string; type: string }): Invocation[] {
-  const { id, type, event, principal } = sent;
+export function triggeredBy(
+  { catalog }: Edition,
+  sent: Delivery & { id: string; type: string; scope?: Scope },
+): Invocation[] {
+  const { id, type, event, principal, scope } = sent;
   const kind = member(member(event, "source"), "kind");
   return catalog.workflows.flatMap(({ name, triggers }) => {
     const fired = triggers
@@ -18,6 +22,6 @@ export function triggeredBy({ catalog }: Edition, sent: Delivery & { id: string;
       .find(({ eventType, sourceKind }) => eventType === type && (sourceKind === null || sourceKind === kind));
     if (!fired) return [];
     const invocation = invocationBy(name, fired, `event:${name}:${type}:${id}`);
-    return { ...invocation, input: { [fired.deliversTo]: event }, requestedBy: principal };
+    return { ...invocation, input: { [fired.deliversTo]: event }, requestedBy: principal, scope };
   });
 }

@@ -85,7 +85,7 @@ function addressOf(target: RedisTarget): string {
 
 const FIXES: [RegExp, string][] = [
   [/DB index/, "check the database number at the end of the Redis URL"],
-  [/^OOM|OOM command/, "give it more memory, or shorten the retention"],
+  [/^OOM|OOM command/, "give it more memory, or wait for retention to free some"],
   [/READONLY/, "point invoq at the primary"],
   [/MISCONF/, "Redis cannot write to its disk, so free some space there"],
   [/NOAUTH|WRONGPASS|NOPERM/, "check the user and password in the Redis URL"],

@@ -7,6 +7,7 @@ import { DEFAULT_QUEUE } from "../host/catalog.js";
 import type { Host } from "../host/host.js";
 import { carrierOf } from "../host/inline.js";
 import type { Holder, Run, Task } from "../host/run.js";
+import { scope } from "../host/scope.js";
 import { stepOf } from "../host/tasks.js";
 import { ringAt } from "../host/transition.js";
 
@@ -42,6 +43,7 @@ export const eventData = z.object({
   type: z.string(),
   event: z.record(z.string(), z.json()),
   principal: z.string(),
+  scope: scope.optional(),
 });
 export type EventData = z.output<typeof eventData>;
 /** `held` is the due time of a firing that waits for the run before it. */

@@ -95,7 +95,7 @@ test("a token is stored only as a hash, and is refused as soon as it is revoked"
 test("a producer reads and cancels its own runs, and another's are not there for it", async () => {
   const { as } = await createServedWorld();
   const [shop, rival, operator] = [
-    await as("shop", ["enqueue"], [], ["w"]),
+    await as("shop", ["enqueue"]),
     await as("rival", ["enqueue"]),
     await as("olga", ["operate"]),
   ];

@@ -32,7 +32,7 @@ test("a run is enqueued as the principal, and read as a document, a tree and a t
 
 test("an Idempotency-Key, quoted or bare, gives one run to each principal, and is refused with another input", async () => {
   const { as } = await createServedWorld();
-  const shop = await as("shop", ["enqueue"], [], ["w"]);
+  const shop = await as("shop");
   const request = { workflow: "w", input: { order: "A-1" } };
   const keys = ['a"1', '"a\\"1"', 'a"1', '"a\\"1"'];
   const replies = await Promise.all(keys.map((key) => shop.post("/v1/runs", request, keyed(key))));
@@ -41,9 +41,7 @@ test("an Idempotency-Key, quoted or bare, gives one run to each principal, and i
 
   const changed = { workflow: "w", input: { order: "A-2" } };
   expect(await shop.post("/v1/runs", changed, keyed(keys[0]))).toMatchObject(refusal(422, "conflict"));
-  expect((await (await as("rival", ["enqueue"], [], ["w"])).post("/v1/runs", request, keyed(keys[0]))).status).toBe(
-    201,
-  );
+  expect((await (await as("rival")).post("/v1/runs", request, keyed(keys[0]))).status).toBe(201);
   for (const key of ["", '""', '"open', "k".repeat(256)]) {
     expect(await shop.post("/v1/runs", request, keyed(key))).toMatchObject(
       refusal(400, "invalid_input", /idempotency-key/),
@@ -93,7 +91,7 @@ test("a malformed request gets a 4xx with the cause, and starts nothing", async 
 
 test("a body over the limit is refused, whether or not it declares its length", async () => {
   const { as } = await createServedWorld();
-  const shop = await as("shop", ["enqueue"], [], ["w"]);
+  const shop = await as("shop");
   const large = JSON.stringify({ workflow: "w", input: { text: "x".repeat(maxBodyBytes()) } });
   for (const body of [large, new Blob([large]).stream()]) {
     expect(await shop.post("/v1/runs", body)).toMatchObject(refusal(413, "too_large"));

@@ -25,8 +25,8 @@ export async function createServedWorld(project = {}) {
   const world = await createWorld(project);
   const server = await startServer({ ...world.connection, port: 0, logger: silent });
   onTestFinished(() => server.close());
-  async function as(name, rights = RIGHTS, roles = [], workflows?) {
-    const { token } = await world.client.tokens.create(name, { rights, roles, workflows });
+  async function as(name, rights = RIGHTS, roles = []) {
+    const { token } = await world.client.tokens.create(name, { rights, roles });
     return callerOf(server.url, token);
   }
   return { world, url: server.url, as };

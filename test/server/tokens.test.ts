@@ -86,12 +86,23 @@ test("an event is refused if it would trigger a workflow that the token may not 
   expect(await statusesFor(await shop({ workflows: ["payout"] }))).toEqual([202, 202, 403, 202]);
 });
 
-test("until a catalog is published, a token starts only what its list names", async () => {
-  const { world, url, as } = await createServedWorld({ workflows: refunds });
-  const { token } = await world.client.tokens.create("shop", { rights: ["enqueue"], workflows: ["payout"] });
-  const body = { workflow: "payout" };
-  expect(await (await as("shop")).post("/v1/runs", body)).toMatchObject(refusal(503, "unavailable", /invoq publish/));
-  expect((await callerOf(url, token).post("/v1/runs", body)).status).toBe(201);
+test("a run that was accepted before its approval was published is refused when it starts", async () => {
+  const { world, as } = await createServedWorld({ workflows: refunds });
+  const { body } = await (await as("shop")).post("/v1/runs", { workflow: "payout" });
+  await world.worker();
+  expect((await world.result(body)).error).toMatchObject({
+    reason: "refused",
+    message: expect.stringContaining("behind the approval"),
+  });
+  expect(world.outside.log).toEqual([]);
+});
+
+test("a principal's run goes by its Idempotency-Key too, for that principal alone", async () => {
+  const { as } = await createServedWorld({ workflows: refunds });
+  const [shop, rival] = [await as("shop"), await as("rival")];
+  const { body } = await shop.post("/v1/runs", { workflow: "refund" }, { "idempotency-key": "91" });
+  expect((await rival.post("/v1/runs/91/cancel", {})).status).toBe(404);
+  expect((await shop.post("/v1/runs/91/cancel", {})).body).toMatchObject({ run_id: body.run_id, status: "cancelled" });
 });
 
 test("a token expires by Redis's clock", async () => {
@@ -122,7 +133,7 @@ test("the audit log says who made and who revoked a token, once, and never its s
   ]);
   expect(JSON.stringify(entries)).not.toContain(token);
   expect(await auditOf(world, { run: "run_a" })).toEqual([]);
-  await expect(auditOf(world, { run: "r" })).rejects.toThrow(/run_/);
+  await expect(auditOf(world, { run: "r" })).rejects.toThrow("there is no run");
 });
 
 test("a token that was stored without a list or an expiry goes on working", async () => {

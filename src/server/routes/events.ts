@@ -16,7 +16,7 @@ export const eventRoutes = [
     }),
     statuses: { 202: "Redis has the event. Its `outcome` is `delivered`, `kept` or `duplicate`." },
     async handle({ client, caller, headers, body: { type, data, source_kind }, setStatus }) {
-      const options = { as: caller.name, id: callerIdOf(caller, headers), sourceKind: source_kind };
+      const options = { as: caller.name, id: callerIdOf(caller, headers), sourceKind: source_kind, scope: caller };
       const event = await client.events.send(type, data, options);
       setStatus(202);
       return event;

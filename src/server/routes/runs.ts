@@ -3,7 +3,7 @@ import type { Client } from "../../client/client.js";
 import { notFound, RUN } from "../../client/resolve.js";
 import { remark } from "../../client/shapes.js";
 import { treeOf } from "../../client/tree.js";
-import { InvoqError } from "../../errors.js";
+import { InvoqError, unlessGone } from "../../errors.js";
 import type { RunDocument } from "../../host/documents.js";
 import { STATUSES } from "../../host/run.js";
 import { name } from "../../options.js";
@@ -12,7 +12,6 @@ import { callerIdOf, idempotency } from "../idempotency.js";
 import { pageOf, paging } from "../paging.js";
 import { Refusal } from "../refusal.js";
 import { route } from "../route.js";
-import { checkMayStart } from "../starting.js";
 
 const OWNER_OR_OPERATOR = ["enqueue", "operate"] as const;
 
@@ -35,12 +34,12 @@ export const runRoutes = [
     body: invocation,
     statuses: { 201: "Redis has the run.", 200: "The key had a run already." },
     async handle({ client, caller, headers, body: { workflow, input, on_fail, dedupe_for, ...timing }, setStatus }) {
-      await checkMayStart(client, caller, workflow);
       const options = {
         ...timing,
         onFail: on_fail,
         dedupeFor: dedupe_for,
         as: caller.name,
+        scope: caller,
         id: callerIdOf(caller, headers),
       };
       const { run_id, created } = await client.invoke(workflow, input, options).catch(refuseReusedKey);
@@ -97,7 +96,10 @@ export const runRoutes = [
 ];
 
 async function visibleRun(client: Client, caller: Principal, id: string): Promise<RunDocument> {
-  const run = await client.runs.show(id);
+  const isWhole = /^run_[0-9a-z]{16,}$/.test(id);
+  // A principal's own `Idempotency-Key` comes before the start of a generated id.
+  const own = isWhole ? undefined : await unlessGone(client.runs.show(`${caller.name}/${id}`));
+  const run = own ?? (await client.runs.show(id));
   if (!maySeeRun(caller, run)) throw notFound(RUN, id);
   return run;
 }

@@ -15,8 +15,8 @@ import { isKept, keptEvents, markDelivered, takersOf, taking, type KeptEvent } f
 import { groupsFor, waitsFor, type WaitingTask } from "./waits.js";
 
 /** Returns the runs that the event has reached, by whoever's hand. Safe to do twice. */
-export async function deliver(store: Store, id: string, kept: KeptEvent): Promise<string[]> {
-  const started = await trigger(store, id, kept);
+export async function deliver(store: Store, sent: EventData, kept: KeptEvent): Promise<string[]> {
+  const started = await trigger(store, sent);
   const keptAlive = [];
   for await (const { runId, task } of heartbeatWaits(store, kept)) {
     if (await unlessGone(store.records.change(runId, (host) => keepAlive(host, task, kept)))) keptAlive.push(runId);
@@ -50,9 +50,9 @@ async function* heartbeatWaits(store: Store, sent: Delivery & { type: string }):
   if (sent.type.endsWith(HEARTBEAT)) yield* allWaits(store, sent.type.slice(0, -HEARTBEAT.length), sent);
 }
 
-async function trigger(store: Store, id: string, kept: KeptEvent): Promise<string[]> {
+async function trigger(store: Store, sent: EventData): Promise<string[]> {
   const started = [];
-  for (const invocation of triggeredBy(await store.catalogs.current(), { id, ...kept })) {
+  for (const invocation of triggeredBy(await store.catalogs.current(), sent)) {
     try {
       started.push((await enqueue(store, invocation)).runId);
     } catch (error) {

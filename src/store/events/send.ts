@@ -1,6 +1,8 @@
 // Accepts an event. Its job is stored first, so from then on nothing can lose it.
 import { randomUUID } from "node:crypto";
 import { InvoqError } from "../../errors.js";
+import { objectionTo } from "../../host/scope.js";
+import { triggeredBy } from "../../host/triggers.js";
 import type { JsonObject } from "../../language/json.js";
 import { QUEUES, type EventData } from "../job-shape.js";
 import type { Store } from "../store.js";
@@ -20,9 +22,13 @@ export type SentEvent = JsonObject & Receipt;
 /** @param eventAt Makes the event, given the time on Redis's clock. */
 export async function sendEvent(store: Store, eventAt: (now: number) => EventData): Promise<SentEvent> {
   const { jobs, keys, replicas } = store;
-  const [{ version }] = await Promise.all([store.catalogs.current(), store.checkFormat()]);
+  const [edition] = await Promise.all([store.catalogs.current(), store.checkFormat()]);
   const sent = eventAt(store.clock.now());
   const { id, type } = sent;
+  for (const { workflow } of triggeredBy(edition, sent)) {
+    const objection = sent.scope && objectionTo(sent.scope, workflow, edition.catalog.workflows);
+    if (objection) throw new InvoqError("forbidden", `the event would start '${workflow}', but ${objection}`);
+  }
   if (!(await hasRoomFor(store, type, id)) && !(await isWanted(store, sent))) {
     const why = `no run waits for this '${type}' event, and ${MOST_UNDELIVERED} others that none has taken are kept already`;
     throw new InvoqError("conflict", `${why}; send it again when some have been taken, or are 24 hours old`);
@@ -33,7 +39,7 @@ export async function sendEvent(store: Store, eventAt: (now: number) => EventDat
   try {
     receipt = await keepAndDeliver(store, sent, job.id);
     // Until a catalog is published, nobody knows what it triggers.
-    if (version !== null) await jobs.remove(job);
+    if (edition.version !== null) await jobs.remove(job);
   } catch (error) {
     store.warn(error);
   }
@@ -43,13 +49,10 @@ export async function sendEvent(store: Store, eventAt: (now: number) => EventDat
 }
 
 /** @param token The id of the event's job. Safe to do twice. */
-export async function keepAndDeliver(
-  store: Store,
-  { id, type, ...delivery }: EventData,
-  token: string,
-): Promise<Receipt> {
-  const kept = await keepEvent(store, id, type, token, delivery);
+export async function keepAndDeliver(store: Store, sent: EventData, token: string): Promise<Receipt> {
+  const { id, type, event, principal } = sent;
+  const kept = await keepEvent(store, id, type, token, { event, principal });
   if (!kept) return { outcome: "duplicate", run_ids: [] };
-  const reached = await deliver(store, id, kept);
+  const reached = await deliver(store, sent, kept);
   return { outcome: reached.length > 0 ? "delivered" : "kept", run_ids: reached };
 }

@@ -1,9 +1,24 @@
-// Which workflows would get past an approval if a caller started them directly.
+// What the holder of a token may start.
+import { z } from "zod";
 import type { Step, Workflow } from "../language/model.js";
 import { targetOf } from "../language/target.js";
 
+/** Without a list, it is every workflow that is not behind an approval. */
+export const scope = z.object({ workflows: z.array(z.string()).nullable() });
+export type Scope = z.output<typeof scope>;
+
+/** Why this workflow may not be started, or null. */
+export function objectionTo({ workflows: listed }: Scope, name: string, workflows: Workflow[]): string | null {
+  if (listed) return listed.includes(name) ? null : `this token may start only '${listed.join("', '")}'`;
+  const gated = approvalBypassed(workflows, name);
+  if (!gated) return null;
+  const subject = gated.workflow === name ? `'${name}'` : `'${name}' may invoke '${gated.workflow}', which`;
+  const fix = `start '${gated.caller}', or use a token made with --workflows ${name}`;
+  return `workflow ${subject} is behind the approval of step '${gated.step}' in '${gated.caller}'; ${fix}`;
+}
+
 /** The gated `invoke` that a workflow is behind. */
-export interface GatedCall {
+interface GatedCall {
   caller: string;
   step: string;
   workflow: string;
@@ -13,7 +28,7 @@ export interface GatedCall {
  * The approval that starting this workflow would get past: one that it is behind, at any depth, or one that is in front
  * of a workflow whose name it computes, since the name may come from its input.
  */
-export function approvalBypassed(workflows: Workflow[], name: string): GatedCall | undefined {
+function approvalBypassed(workflows: Workflow[], name: string): GatedCall | undefined {
   const start = workflows.filter((workflow) => workflow.name === name);
   const chosen = reached(workflows, start, isUngated)
     .flatMap(({ steps }) => steps.filter((step) => isUngated(step) && targetOf(step) === ""))
