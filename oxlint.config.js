@@ -1,19 +1,22 @@
 import { defineConfig } from "oxlint";
 
-const pureLayers = ["host", "engine", "language"];
+const pureLayers = ["run", "engine", "language", "util"];
 
-/** The folders of src/ that each layer may import. Files directly in src/ are open to all of them. */
+/** The folders of src/ that each layer may import. */
 const mayImport = {
-  cli: ["server", "local-redis", "client", "runtime", "store", "agents", ...pureLayers],
-  testing: ["client", "runtime", "store", "agents", ...pureLayers],
+  cli: ["server", "local-redis", "client", "worker", "project", "store", "agents", ...pureLayers],
+  testing: ["client", "worker", "executors", "project", "store", "agents", ...pureLayers],
   server: ["client", "store", ...pureLayers],
   client: ["store", ...pureLayers],
-  runtime: ["store", "agents", ...pureLayers],
+  worker: ["executors", "project", "store", "agents", ...pureLayers],
+  executors: ["project", "agents", ...pureLayers],
+  project: ["agents", ...pureLayers],
   store: pureLayers,
   agents: pureLayers,
-  host: ["engine", "language"],
-  engine: ["language"],
-  language: [],
+  run: ["engine", "language", "util"],
+  engine: ["language", "util"],
+  language: ["util"],
+  util: [],
 };
 
 function restrictImports(layer, patterns) {

@@ -2,7 +2,7 @@ import { availableParallelism } from "node:os";
 import { fileURLToPath } from "node:url";
 import { defineConfig } from "vitest/config";
 
-const unitTests = "test/{language,engine,host}/**/*.test.ts";
+const unitTests = "test/{language,engine,run}/**/*.test.ts";
 
 export default defineConfig({
   resolve: {

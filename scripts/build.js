@@ -42,13 +42,13 @@ if (status !== 0) process.exit(status ?? 1);
 
 cpSync("src/server/console", "dist/server/console", { recursive: true });
 
-const { fileSchemas } = await import("../dist/runtime/file-schemas.js");
+const { fileSchemas } = await import("../dist/project/file-schemas.js");
 mkdirSync("dist/schemas");
 for (const [name, schema] of fileSchemas()) writeFileSync(`dist/schemas/${name}`, JSON.stringify(schema));
-rmSync("dist/runtime/file-schemas.js");
+rmSync("dist/project/file-schemas.js");
 
 await addCommonJs(keepPublicTypes());
 await Promise.all([bundleBin(), bundleMcp()]);
-for (const part of ["http", "link", "stdio"]) rmSync(`dist/agents/mcp-${part}.js`);
+for (const part of ["http", "link", "stdio"]) rmSync(`dist/agents/protocols/mcp-${part}.js`);
 chmodSync("dist/cli/main.js", 0o755);
 writeFileSync(STAMP, stamp);

@@ -9,15 +9,15 @@ const { dependencies } = JSON.parse(readFileSync(new URL("../package.json", impo
 export function bundleBin() {
   // What a command loads on demand stays in the library's files, and both must throw the same `InvoqError`.
   // package.js finds the package by its own place in it.
-  const shared = [resolve("dist/errors.js"), resolve("dist/package.js")];
+  const shared = [resolve("dist/errors.js"), resolve("dist/util/package.js")];
   return bundle("dist/cli/main.js", ({ kind }, target) => kind === "dynamic-import" || shared.includes(target));
 }
 
 /** The part of the MCP SDK that is used is under a tenth of what installing it would cost every producer. */
 export function bundleMcp() {
-  const isOwn = ({ path, resolveDir }) => path.startsWith(".") && resolveDir === resolve("dist/agents");
+  const isOwn = ({ path, resolveDir }) => path.startsWith(".") && resolveDir === resolve("dist/agents/protocols");
   const isInstalled = ({ path }) => Object.keys(dependencies).some((name) => `${path}/`.startsWith(`${name}/`));
-  return bundle("dist/agents/mcp.js", (request, target) =>
+  return bundle("dist/agents/protocols/mcp.js", (request, target) =>
     isOwn(request) ? !/mcp[\w-]*\.js$/.test(target) : isInstalled(request),
   );
 }

@@ -1,10 +1,10 @@
 // What a handlers module is made of. This file is all that such a module loads of invoq.
 import type { Logger } from "pino";
 import type { z } from "zod";
-import type { MandateRequest } from "./host/assignments.js";
-import type { Json, JsonObject } from "./language/json.js";
 import type { Risk } from "./language/model.js";
-import type { Duration } from "./options.js";
+import type { MandateRequest } from "./run/tasks/assignments.js";
+import type { Json, JsonObject } from "./util/json.js";
+import type { Duration } from "./util/options.js";
 
 export interface StepContext {
   runId: string;

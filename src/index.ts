@@ -1,5 +1,5 @@
-import type { Published, PublishOptions } from "./runtime/publish.js";
-import type { Worker, WorkerOptions } from "./runtime/worker.js";
+import type { Published, PublishOptions } from "./worker/publish.js";
+import type { Worker, WorkerOptions } from "./worker/worker.js";
 
 export { createClient, type Client, type ClientOptions } from "./client/client.js";
 export type { AgentDocument } from "./client/agents.js";
@@ -7,7 +7,7 @@ export type { ApprovalDetail } from "./client/approvals.js";
 export type { CallHandle, CallOptions } from "./client/calls.js";
 export type { InvokeOptions, RunHandle } from "./client/invoke.js";
 export type { NoticeOf, NoticeType, SubscribeOptions, Subscriber } from "./client/subscribe.js";
-export type { TraceDocument } from "./client/trace.js";
+export type { TraceDocument } from "./run/documents/trace.js";
 export type { Invocation, RunOf, WorkflowName, Workflows } from "./client/typed.js";
 export type { WaitOptions } from "./client/until.js";
 export type { WorkflowDocument } from "./client/workflows.js";
@@ -25,25 +25,25 @@ export type {
   RollbackRequest,
   StepContext,
 } from "./handlers.js";
-export type { Approval } from "./host/approvals.js";
-export type { RunDocument, RunError, RunSummary } from "./host/documents.js";
-export type { CallDocument, EffectDocument, RollbackStatus } from "./host/effect-documents.js";
-export type { InboxMessage } from "./host/inbox.js";
-export type { RunStatus } from "./host/run.js";
-export type { Waiting } from "./host/waiting.js";
-export type { Json, JsonObject } from "./language/json.js";
-export type { Duration } from "./options.js";
+export type { Approval } from "./run/approvals/approvals.js";
+export type { RunDocument, RunError, RunSummary } from "./run/documents/run.js";
+export type { CallDocument, EffectDocument, RollbackStatus } from "./run/documents/effects.js";
+export type { InboxMessage } from "./run/inbox.js";
+export type { RunStatus } from "./run/run.js";
+export type { Waiting } from "./run/documents/waiting.js";
+export type { Json, JsonObject } from "./util/json.js";
+export type { Duration } from "./util/options.js";
 export type { SentEvent } from "./store/events/send.js";
 export type { Published, PublishOptions, Worker, WorkerOptions };
 
 /** Resolves once the worker has checked and published its catalog, and is taking work. */
 export async function createWorker(options?: WorkerOptions): Promise<Worker> {
   // Loaded here, so that a producer pays nothing for the validator, the agents or BullMQ's worker.
-  const runtime = await import("./runtime/worker.js");
+  const runtime = await import("./worker/worker.js");
   return runtime.createWorker(options);
 }
 
 /** Makes a catalog the current one, even if it is an earlier version. Workers publish a new version themselves. */
 export async function publish(options?: PublishOptions): Promise<Published> {
-  return (await import("./runtime/publish.js")).publish(options);
+  return (await import("./worker/publish.js")).publish(options);
 }

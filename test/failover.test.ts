@@ -2,7 +2,7 @@
 import { once } from "node:events";
 import { createServer } from "node:tls";
 import { expect, onTestFinished, test } from "vitest";
-import { Connection } from "../src/store/connection.js";
+import { Connection } from "../src/store/redis/connection.js";
 import { startCluster, startRedis, startSentinelGroup } from "./support/servers.js";
 import { step, UNDOABLE } from "./support/steps.js";
 import { until } from "./support/until.js";

@@ -1,8 +1,8 @@
 // Steps that run inside the job that reached them keep every promise.
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
-import { restoreJobs } from "../src/store/dispatch.js";
-import { Store } from "../src/store/store.js";
+import { restoreJobs } from "../src/store/jobs/dispatch.js";
+import { Store } from "../src/store/run-store.js";
 import { startProxy } from "./support/proxy.js";
 import { gated, invoke, step, UNDOABLE } from "./support/steps.js";
 import { until } from "./support/until.js";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { compileSchema } from "../src/json-schema.js";
+import { compileSchema } from "../src/language/schemas/json-schema.js";
 
 const DRAFT_7 = "http://json-schema.org/draft-07/schema#";
 const pair = { $schema: DRAFT_7, items: [{ type: "string" }, { $ref: "#/items/0" }], additionalItems: false };

@@ -1,16 +1,16 @@
 // An agent as a worker sees it: whether it may take a call, and how the call went.
 import { randomUUID } from "node:crypto";
 import { messageOf } from "../errors.js";
-import type { Fingerprints } from "../fingerprints.js";
-import type { CallOrder } from "../host/calls.js";
-import type { Failed, Outcome } from "../host/outcomes.js";
-import type { Check } from "../json-schema.js";
-import { member, type JsonObject } from "../language/json.js";
-import { toJson } from "../values.js";
+import type { Check } from "../language/schemas/json-schema.js";
+import type { CallOrder } from "../run/calls/calls.js";
+import type { Fingerprints } from "../run/calls/fingerprints.js";
+import type { Failed, Outcome } from "../run/tasks/outcomes.js";
+import { member, type JsonObject } from "../util/json.js";
+import { toJson } from "../util/values.js";
 import type { AgentEntry } from "./entry.js";
 import { heedErrorField, heedSchema, outcomeOf } from "./outcome.js";
 import type { Control, Endpoints, Reply } from "./protocol.js";
-import type { Secrets } from "./secrets.js";
+import type { Secrets } from "./secrets/secrets.js";
 
 /** `late` is what the agent said after all, if it answers once the call has been given up. */
 export type CallOutcome = Outcome & { late?: Promise<Outcome | null> };

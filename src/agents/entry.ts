@@ -1,9 +1,9 @@
 // What an entry of the registry may say. No message here repeats a value, which may have come from the environment.
 import { z } from "zod";
-import { DEFAULT_QUEUE } from "../host/catalog.js";
-import { name, positiveDuration, queueName, undoPolicy } from "../options.js";
-import { isSigningSecret } from "../webhook-signature.js";
-import { hasMistypedReference, hasReference } from "./variables.js";
+import { DEFAULT_QUEUE } from "../run/catalog.js";
+import { name, positiveDuration, queueName, undoPolicy } from "../util/options.js";
+import { isSigningSecret } from "../util/webhook-signature.js";
+import { hasMistypedReference, hasReference } from "./secrets/variables.js";
 
 /** The argument of a `cli` agent that stands for the task. */
 export const TASK = "{task}";

@@ -1,18 +1,18 @@
 // Turns the registry's entries into agents, and finds what would keep a worker from calling them.
 import { messageOf } from "../errors.js";
-import { compileSchema, type Check } from "../json-schema.js";
 import type { Diagnostic } from "../language/diagnostic.js";
-import { pathOf } from "../settings-file.js";
-import { toJson } from "../values.js";
+import { compileSchema, type Check } from "../language/schemas/json-schema.js";
+import { pathOf } from "../language/settings-file.js";
+import { toJson } from "../util/values.js";
 import { Agent } from "./agent.js";
-import { cliEndpoints } from "./cli.js";
 import { reachSchema, type Reach } from "./entry.js";
-import { functionEndpoints } from "./function.js";
-import { httpEndpoints } from "./http.js";
 import { BadSetting, type Endpoints } from "./protocol.js";
+import { cliEndpoints } from "./protocols/cli.js";
+import { functionEndpoints } from "./protocols/function.js";
+import { httpEndpoints } from "./protocols/http.js";
 import { problemWith, type Registered } from "./registry.js";
-import { Secrets } from "./secrets.js";
-import { expandAll, variablesIn } from "./variables.js";
+import { Secrets } from "./secrets/secrets.js";
+import { expandAll, variablesIn } from "./secrets/variables.js";
 
 /** @param queues The agents on these are prepared now. Any other may need variables and files that only its own workers have. */
 export async function loadAgents(
@@ -52,7 +52,7 @@ async function prepare(registered: Registered): Promise<Endpoints> {
       return functionEndpoints(reach, registered.folder);
     case "mcp":
       // The SDK is large, and most workers have no use for it.
-      return (await import("./mcp.js")).mcpEndpoints(reach, registered.folder);
+      return (await import("./protocols/mcp.js")).mcpEndpoints(reach, registered.folder);
   }
 }
 

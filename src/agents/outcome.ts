@@ -1,12 +1,12 @@
 // What a reply amounts to, whichever protocol brought it.
-import { marksFailure, mayMarkFailure } from "../error-field.js";
-import { sideEffectsIn } from "../host/calls.js";
-import type { Failed, Outcome } from "../host/outcomes.js";
-import type { Check } from "../json-schema.js";
-import { member, type Json } from "../language/json.js";
-import { asShown } from "../mask.js";
+import type { Check } from "../language/schemas/json-schema.js";
+import { sideEffectsIn } from "../run/calls/calls.js";
+import { marksFailure, mayMarkFailure } from "../run/calls/error-field.js";
+import { asShown } from "../run/calls/mask.js";
+import type { Failed, Outcome } from "../run/tasks/outcomes.js";
+import { member, type Json } from "../util/json.js";
 import type { Reply } from "./protocol.js";
-import type { Secrets } from "./secrets.js";
+import type { Secrets } from "./secrets/secrets.js";
 
 const MESSAGE_CHARACTERS = 1000;
 const EXCERPT_CHARACTERS = 300;

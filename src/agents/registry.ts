@@ -4,7 +4,7 @@ import { existsSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { z } from "zod";
 import { diagnose, type Diagnostic, type Path, type Position } from "../language/diagnostic.js";
-import { readSettings, withoutExtensions } from "../settings-file.js";
+import { readSettings, withoutExtensions } from "../language/settings-file.js";
 import { entrySchema, type AgentEntry } from "./entry.js";
 
 const registrySchema = z.object({ agents: z.array(z.preprocess(withoutExtensions, entrySchema)).nullable() });

@@ -4,9 +4,9 @@ import { InvalidArgumentError, type Command } from "commander";
 import { z } from "zod";
 import { Client } from "../client/client.js";
 import { InvoqError, messageOf } from "../errors.js";
-import { parseDuration } from "../language/duration.js";
-import { decodeText, parseExactly } from "../language/text.js";
-import { runningDev } from "./dev-folder.js";
+import { parseDuration } from "../util/duration.js";
+import { decodeText, parseExactly } from "../util/text.js";
+import { runningDev } from "./dev/folder.js";
 import { inertJson } from "./terminal.js";
 
 const globalOptions = z.object({

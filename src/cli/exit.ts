@@ -1,5 +1,5 @@
 import { InvoqError } from "../errors.js";
-import type { RunDocument } from "../host/documents.js";
+import type { RunDocument } from "../run/documents/run.js";
 
 export const EXIT = { done: 0, failed: 1, badInput: 2, parked: 3, noRedis: 4 };
 

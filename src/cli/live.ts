@@ -1,8 +1,8 @@
 // Follows a run: on a terminal as a tree that is redrawn, and anywhere else as lines on stderr.
 import type { Command } from "commander";
 import type { Client } from "../client/client.js";
-import type { TraceDocument } from "../client/trace.js";
-import { treeOf } from "../client/tree.js";
+import type { TraceDocument } from "../run/documents/trace.js";
+import { treeOf } from "../run/documents/tree.js";
 import { globalsOf, print } from "./command.js";
 import { exitCodeOfRun } from "./exit.js";
 import { renderRun, renderTrace, renderTree } from "./run-view.js";

@@ -1,8 +1,8 @@
 #!/usr/bin/env node
 import { CommanderError } from "commander";
 import { InvoqError, messageOf } from "../errors.js";
-import { within } from "../timing.js";
-import { flushSpans } from "../tracing.js";
+import { within } from "../util/timing.js";
+import { flushSpans } from "../util/tracing.js";
 import { EXIT, exitCodeOf } from "./exit.js";
 import { buildProgram } from "./program.js";
 import { inert } from "./terminal.js";

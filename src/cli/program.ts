@@ -1,23 +1,23 @@
 import { Command } from "commander";
-import { addAgentCommands } from "./agent.js";
-import { addApprovalCommands } from "./approvals.js";
-import { addAuditCommands } from "./audit.js";
-import { addDevCommand } from "./dev.js";
-import { addEventCommands } from "./events.js";
-import { addFleetCommands } from "./fleet.js";
-import { addInboxCommands } from "./inbox.js";
-import { addInitCommand } from "./init.js";
-import { manifest } from "../package.js";
-import { addPublishCommand } from "./publish.js";
-import { addRollbackCommands } from "./rollbacks.js";
-import { addRunCommand } from "./run.js";
-import { addRunsCommands } from "./runs.js";
-import { addServeCommand } from "./serve.js";
+import { manifest } from "../util/package.js";
+import { addAgentCommands } from "./commands/agent.js";
+import { addApprovalCommands } from "./commands/approvals.js";
+import { addAuditCommands } from "./commands/audit.js";
+import { addDevCommand } from "./commands/dev.js";
+import { addEventCommands } from "./commands/events.js";
+import { addFleetCommands } from "./commands/fleet.js";
+import { addInboxCommands } from "./commands/inbox.js";
+import { addInitCommand } from "./commands/init.js";
+import { addPublishCommand } from "./commands/publish.js";
+import { addRollbackCommands } from "./commands/rollbacks.js";
+import { addRunCommand } from "./commands/run.js";
+import { addRunsCommands } from "./commands/runs.js";
+import { addServeCommand } from "./commands/serve.js";
+import { addTokenCommands } from "./commands/tokens.js";
+import { addTypesCommand } from "./commands/types.js";
+import { addValidateCommand } from "./commands/validate.js";
+import { addWorkerCommand } from "./commands/worker.js";
 import { inert } from "./terminal.js";
-import { addTokenCommands } from "./tokens.js";
-import { addTypesCommand } from "./types.js";
-import { addValidateCommand } from "./validate.js";
-import { addWorkerCommand } from "./worker.js";
 
 export function buildProgram(): Command {
   const program = new Command("invoq")

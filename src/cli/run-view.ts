@@ -1,8 +1,8 @@
 // A run for people: its tree, why it is waiting, and what to type next.
-import type { TraceDocument } from "../client/trace.js";
-import { progressLine, type StepNode } from "../client/tree.js";
-import type { RunDocument } from "../host/documents.js";
-import type { Waiting } from "../host/waiting.js";
+import type { RunDocument } from "../run/documents/run.js";
+import type { TraceDocument } from "../run/documents/trace.js";
+import { progressLine, type StepNode } from "../run/documents/tree.js";
+import type { Waiting } from "../run/documents/waiting.js";
 import { columns, indent, inert, inertJson, paint, paintStatus, place, shellWord, span } from "./terminal.js";
 
 const MARKS = { completed: "✓", failed: "✗", skipped: "–", abandoned: "–", running: "▸", waiting: "…", deferred: "…" };

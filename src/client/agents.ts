@@ -1,16 +1,16 @@
-import { hint } from "../language/suggest.js";
 import { InvoqError } from "../errors.js";
-import { callBack } from "../host/callbacks.js";
-import { calls } from "../host/calls.js";
-import { callDocument, type CallDocument } from "../host/effect-documents.js";
-import { parseId } from "../host/ids.js";
-import { digest } from "../language/digest.js";
-import { name, parse } from "../options.js";
-import { agentStatuses, setAgentStatus } from "../store/agent-statuses.js";
-import { findHandoff, keepHandoff, type Handoff } from "../store/handoffs.js";
-import { runsStartingWith } from "../store/lists.js";
-import { listWorkers } from "../store/presence.js";
-import type { Store } from "../store/store.js";
+import { callBack } from "../run/calls/callbacks.js";
+import { calls } from "../run/calls/calls.js";
+import { callDocument, type CallDocument } from "../run/documents/effects.js";
+import { parseId } from "../run/ids.js";
+import { agentStatuses, setAgentStatus } from "../store/admin/agent-statuses.js";
+import { findHandoff, keepHandoff, type Handoff } from "../store/admin/handoffs.js";
+import { listWorkers } from "../store/admin/presence.js";
+import type { Store } from "../store/run-store.js";
+import { runsStartingWith } from "../store/runs/lists.js";
+import { digest } from "../util/digest.js";
+import { name, parse } from "../util/options.js";
+import { hint } from "../util/suggest.js";
 import { completion, failure, lateCallError, type FailOptions, type Reported } from "./call-reports.js";
 import { CALL, resolveWithin } from "./resolve.js";
 

@@ -1,15 +1,15 @@
 import { randomUUID } from "node:crypto";
 import { z } from "zod";
 import { InvoqError } from "../errors.js";
-import { approvals, type Approval } from "../host/approvals.js";
-import { waitingBehind } from "../host/behind.js";
-import { STEP_STOPPED } from "../host/fans.js";
-import { vote, type Ballot } from "../host/votes.js";
-import { optionsOf, parse } from "../options.js";
-import { unlessStopped } from "../store/lines.js";
-import { listRows } from "../store/lists.js";
-import { Refused } from "../store/records.js";
-import type { Store } from "../store/store.js";
+import { approvals, type Approval } from "../run/approvals/approvals.js";
+import { waitingBehind } from "../run/approvals/blocked-steps.js";
+import { vote, type Ballot } from "../run/approvals/votes.js";
+import { STEP_STOPPED } from "../run/for-each/for-each.js";
+import { unlessStopped } from "../store/limits/semaphores.js";
+import type { Store } from "../store/run-store.js";
+import { listRows } from "../store/runs/lists.js";
+import { Refused } from "../store/runs/update.js";
+import { optionsOf, parse } from "../util/options.js";
 import { resolveWithin, upTo, type Numbered } from "./resolve.js";
 import { actor, paging, remark, type Acting, type Paging } from "./shapes.js";
 

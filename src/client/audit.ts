@@ -1,10 +1,10 @@
 import { z } from "zod";
-import { parseId } from "../host/ids.js";
-import { duration, optionsOf, parse, type Duration } from "../options.js";
-import { readAudit, type AuditEntry } from "../store/audit.js";
-import { runOfCallerId } from "../store/lists.js";
-import type { Store } from "../store/store.js";
-import { redisTime } from "../store/tokens.js";
+import { parseId } from "../run/ids.js";
+import { readAudit, type AuditEntry } from "../store/admin/audit.js";
+import { redisTime } from "../store/admin/tokens.js";
+import type { Store } from "../store/run-store.js";
+import { runOfCallerId } from "../store/runs/lists.js";
+import { duration, optionsOf, parse, type Duration } from "../util/options.js";
 import { notFound, RUN } from "./resolve.js";
 
 export interface AuditFilter {

@@ -1,15 +1,15 @@
 // What an agent that answered 202 says later.
 import { z } from "zod";
-import { marksFailure } from "../error-field.js";
 import { InvoqError } from "../errors.js";
-import { maskBy } from "../fingerprints.js";
-import { sideEffectsIn, type Call } from "../host/calls.js";
-import type { CallDocument } from "../host/effect-documents.js";
-import type { Failed, Succeeded } from "../host/outcomes.js";
-import { compileSchema } from "../json-schema.js";
-import type { Json } from "../language/json.js";
-import { optionsOf, parse } from "../options.js";
-import { toJson } from "../values.js";
+import { compileSchema } from "../language/schemas/json-schema.js";
+import { sideEffectsIn, type Call } from "../run/calls/calls.js";
+import { marksFailure } from "../run/calls/error-field.js";
+import { maskBy } from "../run/calls/fingerprints.js";
+import type { CallDocument } from "../run/documents/effects.js";
+import type { Failed, Succeeded } from "../run/tasks/outcomes.js";
+import type { Json } from "../util/json.js";
+import { optionsOf, parse } from "../util/options.js";
+import { toJson } from "../util/values.js";
 import { remark } from "./shapes.js";
 
 export interface Reported {

@@ -1,8 +1,8 @@
-import type { Edition } from "../host/catalog.js";
-import { optionsOf, parse } from "../options.js";
-import { listWorkers, type WorkerInfo } from "../store/presence.js";
-import type { Finding } from "../store/server-facts.js";
-import { Store, storeOptions, type StoreOptions } from "../store/store.js";
+import type { Edition } from "../run/catalog.js";
+import { listWorkers, type WorkerInfo } from "../store/admin/presence.js";
+import type { Finding } from "../store/redis/server-facts.js";
+import { Store, storeOptions, type StoreOptions } from "../store/run-store.js";
+import { optionsOf, parse } from "../util/options.js";
 import { Agents } from "./agents.js";
 import { Approvals } from "./approvals.js";
 import { Audit } from "./audit.js";

@@ -1,11 +1,11 @@
 // Looks for whatever would keep runs from ending, and says how to fix it. It changes nothing.
-import { DEFAULT_QUEUE, type Edition } from "../host/catalog.js";
-import type { Run } from "../host/run.js";
-import { QUEUES } from "../store/job-shape.js";
-import { listRuns } from "../store/lists.js";
-import { listWorkers, type WorkerInfo } from "../store/presence.js";
-import { checkRedis, ok, type Finding } from "../store/server-facts.js";
-import type { Store } from "../store/store.js";
+import { DEFAULT_QUEUE, type Edition } from "../run/catalog.js";
+import type { Run } from "../run/run.js";
+import { listWorkers, type WorkerInfo } from "../store/admin/presence.js";
+import { QUEUES } from "../store/jobs/plans.js";
+import { checkRedis, ok, type Finding } from "../store/redis/server-facts.js";
+import type { Store } from "../store/run-store.js";
+import { listRuns } from "../store/runs/lists.js";
 import { Rollbacks } from "./rollbacks.js";
 import { LONGEST_PAGE } from "./shapes.js";
 

@@ -1,12 +1,12 @@
 import { randomUUID } from "node:crypto";
-import { timestamp } from "../host/host.js";
-import { scope, type Scope } from "../host/scope.js";
-import { isObject, member, type JsonObject } from "../language/json.js";
-import { name, optionsOf, parse } from "../options.js";
+import { timestamp } from "../run/context.js";
+import { scope, type Scope } from "../run/scope.js";
 import { sendEvent, type SentEvent } from "../store/events/send.js";
-import type { EventData } from "../store/job-shape.js";
-import type { Store } from "../store/store.js";
-import { toJsonObject } from "../values.js";
+import type { EventData } from "../store/jobs/plans.js";
+import type { Store } from "../store/run-store.js";
+import { isObject, member, type JsonObject } from "../util/json.js";
+import { name, optionsOf, parse } from "../util/options.js";
+import { toJsonObject } from "../util/values.js";
 import { callerId } from "./invoke.js";
 import { actor, type Acting } from "./shapes.js";
 

@@ -1,8 +1,8 @@
 import { z } from "zod";
-import { acknowledge, messages, type InboxMessage } from "../host/inbox.js";
-import { optionsOf, parse } from "../options.js";
-import { listRows } from "../store/lists.js";
-import type { Store } from "../store/store.js";
+import { acknowledge, messages, type InboxMessage } from "../run/inbox.js";
+import type { Store } from "../store/run-store.js";
+import { listRows } from "../store/runs/lists.js";
+import { optionsOf, parse } from "../util/options.js";
 import { resolveWithin, upTo, type Numbered } from "./resolve.js";
 import { acting, paging, type Acting, type Paging } from "./shapes.js";
 

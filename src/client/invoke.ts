@@ -1,15 +1,15 @@
 import { z } from "zod";
 import { InvoqError } from "../errors.js";
-import type { Edition } from "../host/catalog.js";
-import { runDocument, type RunDocument } from "../host/documents.js";
-import { problemWithRun, type Invocation } from "../host/lifecycle.js";
-import { hasEnded, hasSettled } from "../host/run.js";
-import { objectionTo, scope, type Scope } from "../host/scope.js";
 import type { Attendance } from "../language/model.js";
-import { duration, name, optionsOf, parse, positiveDuration, type Duration } from "../options.js";
-import { enqueue, findEarlier } from "../store/enqueue.js";
-import type { Store } from "../store/store.js";
-import { toJsonObject } from "../values.js";
+import type { Edition } from "../run/catalog.js";
+import { runDocument, type RunDocument } from "../run/documents/run.js";
+import { problemWithRun, type Invocation } from "../run/lifecycle.js";
+import { hasEnded, hasSettled } from "../run/run.js";
+import { objectionTo, scope, type Scope } from "../run/scope.js";
+import type { Store } from "../store/run-store.js";
+import { enqueue, findEarlier } from "../store/runs/enqueue.js";
+import { duration, name, optionsOf, parse, positiveDuration, type Duration } from "../util/options.js";
+import { toJsonObject } from "../util/values.js";
 import { signalOf, until, type WaitOptions } from "./until.js";
 
 export interface InvokeOptions {

@@ -1,10 +1,10 @@
 // A run goes by its own id, by its caller's, or by any start of its own that no other has; in that order.
 import { InvoqError } from "../errors.js";
-import { calls } from "../host/calls.js";
-import type { Host } from "../host/host.js";
-import { mayBe, parseId, type Kind } from "../host/ids.js";
-import { runOfCallerId, runsStartingWith } from "../store/lists.js";
-import type { Store } from "../store/store.js";
+import { calls } from "../run/calls/calls.js";
+import type { Host } from "../run/context.js";
+import { mayBe, parseId, type Kind } from "../run/ids.js";
+import type { Store } from "../store/run-store.js";
+import { runOfCallerId, runsStartingWith } from "../store/runs/lists.js";
 
 export interface Subject {
   noun: string;

@@ -1,10 +1,10 @@
-import { effectDocument, type EffectDocument } from "../host/effect-documents.js";
-import { effects, mayStand } from "../host/effects.js";
-import type { Host } from "../host/host.js";
-import { resolveUndo, retryUndo } from "../host/undo.js";
-import { optionsOf, parse } from "../options.js";
-import { listRows } from "../store/lists.js";
-import type { Store } from "../store/store.js";
+import type { Host } from "../run/context.js";
+import { effectDocument, type EffectDocument } from "../run/documents/effects.js";
+import { effects, mayStand } from "../run/rollback/effects.js";
+import { resolveUndo, retryUndo } from "../run/rollback/undo.js";
+import type { Store } from "../store/run-store.js";
+import { listRows } from "../store/runs/lists.js";
+import { optionsOf, parse } from "../util/options.js";
 import { resolveRun, resolveWithin, upTo, type Subject } from "./resolve.js";
 import { acting, actor, paging, remark, type Acting, type Paging } from "./shapes.js";
 

@@ -1,16 +1,16 @@
 import { z } from "zod";
-import { runDocument, summaryOf, type RunDocument, type RunSummary } from "../host/documents.js";
-import { callsOf, type CallDocument } from "../host/effect-documents.js";
-import { cancel, rollBackRun } from "../host/lifecycle.js";
-import { STATUSES, type RunStatus } from "../host/run.js";
-import { optionsOf, parse } from "../options.js";
-import { listRuns, readTrace } from "../store/lists.js";
-import type { Store } from "../store/store.js";
+import { callsOf, type CallDocument } from "../run/documents/effects.js";
+import { runDocument, summaryOf, type RunDocument, type RunSummary } from "../run/documents/run.js";
+import { traceDocuments, type TraceDocument } from "../run/documents/trace.js";
+import { cancel, rollBackRun } from "../run/lifecycle.js";
+import { retry } from "../run/retry/plan.js";
+import { STATUSES, type RunStatus } from "../run/run.js";
+import type { Store } from "../store/run-store.js";
+import { listRuns, readTrace } from "../store/runs/lists.js";
+import { optionsOf, parse } from "../util/options.js";
 import { handleOf, type RunHandle } from "./invoke.js";
 import { CALL, resolveRun, theOnly } from "./resolve.js";
-import { retry } from "./retry.js";
 import { acting, actor, paging, remark, type Acting, type Paging } from "./shapes.js";
-import { traceDocuments, type TraceDocument } from "./trace.js";
 import { until, waiting, type WaitOptions } from "./until.js";
 import { watch, type WatchOptions } from "./watch.js";
 
@@ -80,7 +80,7 @@ export class Runs {
 
   /** Writes the run's files under `.agent/` in `folder`, and returns their paths. */
   async export(id: string, folder = "."): Promise<string[]> {
-    const { exportRun } = await import("../artifacts.js");
+    const { exportRun } = await import("../store/runs/artifacts.js");
     return exportRun(this.store, (await resolveRun(this.store, id)).runId, folder);
   }
 

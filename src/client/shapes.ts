@@ -1,7 +1,7 @@
 // Options that several of the client's methods take.
 import { userInfo } from "node:os";
 import { z } from "zod";
-import { name, optionsOf } from "../options.js";
+import { name, optionsOf } from "../util/options.js";
 
 export interface Paging {
   /** Default: 100. */

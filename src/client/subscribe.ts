@@ -1,9 +1,9 @@
 import { z } from "zod";
 import { messageOf } from "../errors.js";
-import { NOTICE_TYPES, type Notice } from "../host/documents.js";
-import { callable, name, optionsOf, parse } from "../options.js";
-import { Subscription, type DeliveredNotice } from "../store/feed.js";
-import type { Store } from "../store/store.js";
+import { NOTICE_TYPES, type Notice } from "../run/documents/run.js";
+import { Subscription, type DeliveredNotice } from "../store/redis/feed.js";
+import type { Store } from "../store/run-store.js";
+import { callable, name, optionsOf, parse } from "../util/options.js";
 
 export type NoticeType = Notice["type"];
 export type NoticeOf<Type extends NoticeType = NoticeType> = DeliveredNotice & { type: Type };

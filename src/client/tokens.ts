@@ -1,9 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { z } from "zod";
 import { InvoqError } from "../errors.js";
-import { timestamp } from "../host/host.js";
-import { name, optionsOf, parse, positiveDuration, type Duration } from "../options.js";
-import type { Store } from "../store/store.js";
+import { timestamp } from "../run/context.js";
 import {
   dropToken,
   findToken,
@@ -13,7 +11,9 @@ import {
   tokensByHash,
   type Right,
   type Token,
-} from "../store/tokens.js";
+} from "../store/admin/tokens.js";
+import type { Store } from "../store/run-store.js";
+import { name, optionsOf, parse, positiveDuration, type Duration } from "../util/options.js";
 import { notFound } from "./resolve.js";
 import { acting, actor, type Acting } from "./shapes.js";
 

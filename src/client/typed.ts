@@ -1,5 +1,5 @@
 // The types of a catalog's workflows. Until `invoq types` has declared them, any name and any input will do.
-import type { RunDocument } from "../host/documents.js";
+import type { RunDocument } from "../run/documents/run.js";
 import type { InvokeOptions } from "./invoke.js";
 
 /** By name: `{ input, result }`. The file that `invoq types` writes adds them. */

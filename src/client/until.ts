@@ -1,12 +1,12 @@
 // Waits for a run without polling: Redis announces when it has settled, and only then is it read.
 import { z } from "zod";
 import { isUnavailable } from "../errors.js";
-import type { Host } from "../host/host.js";
-import type { Run } from "../host/run.js";
-import { optionsOf, parse } from "../options.js";
-import { readHead } from "../store/snapshot.js";
-import type { Store } from "../store/store.js";
-import { LONGEST_TIMER_MS } from "../timing.js";
+import type { Host } from "../run/context.js";
+import type { Run } from "../run/run.js";
+import type { Store } from "../store/run-store.js";
+import { readHead } from "../store/runs/view.js";
+import { optionsOf, parse } from "../util/options.js";
+import { LONGEST_TIMER_MS } from "../util/timing.js";
 
 export interface WaitOptions {
   /** Stops the waiting, not the run. */

@@ -1,12 +1,12 @@
 import { z } from "zod";
-import { hasEnded, hasSettled } from "../host/run.js";
-import { optionsOf, parse } from "../options.js";
-import { readTrace } from "../store/lists.js";
-import type { Store } from "../store/store.js";
-import { traceDocuments, type TraceDocument } from "./trace.js";
-import { until, waiting, type WaitOptions } from "./until.js";
-import { runDocument, type RunDocument } from "../host/documents.js";
 import type { TraceEntry } from "../engine/state.js";
+import { runDocument, type RunDocument } from "../run/documents/run.js";
+import { traceDocuments, type TraceDocument } from "../run/documents/trace.js";
+import { hasEnded, hasSettled } from "../run/run.js";
+import type { Store } from "../store/run-store.js";
+import { readTrace } from "../store/runs/lists.js";
+import { optionsOf, parse } from "../util/options.js";
+import { until, waiting, type WaitOptions } from "./until.js";
 
 export interface WatchOptions extends WaitOptions {
   /** Whether being parked for a person ends the watch too. Default: `ended`. */

@@ -1,6 +1,6 @@
-import type { Edition } from "../host/catalog.js";
 import type { Input, Overlap, Risk, Trigger } from "../language/model.js";
-import type { Duration } from "../options.js";
+import type { Edition } from "../run/catalog.js";
+import type { Duration } from "../util/options.js";
 
 /** As the catalog has it. `attendance` is null when it is not declared. */
 export type TriggerDocument = { attendance: "attended" | "unattended" | null } & (

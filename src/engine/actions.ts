@@ -1,5 +1,5 @@
 // What the engine asks of its host, and what the host answers. The names are the standard's, except for the last two.
-import type { Json, JsonObject } from "../language/json.js";
+import type { Json, JsonObject } from "../util/json.js";
 import type { Failure } from "./state.js";
 
 export type Request =

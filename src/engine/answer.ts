@@ -1,5 +1,5 @@
 // Hands the host's answer, or the passing of time, to the stage that is waiting for it.
-import { isObject } from "../language/json.js";
+import { isObject } from "../util/json.js";
 import type { Action, Response } from "./actions.js";
 import { compareSource, decide, expire, failRecheck } from "./approval.js";
 import { attempt, failAttempt, retryOrFail, takeError, takeOutput, timeOut } from "./attempt.js";

@@ -1,8 +1,8 @@
 // Who is asked about a gated step, what makes a decision valid, and the recheck that follows one.
-import { digest } from "../language/digest.js";
-import { equal, member, type Json } from "../language/json.js";
 import type { Approval } from "../language/model.js";
 import { resolveReference } from "../language/resolve.js";
+import { digest } from "../util/digest.js";
+import { equal, member, type Json } from "../util/json.js";
 import type { ActionOf, Decision, HostError } from "./actions.js";
 import { defer } from "./deferral.js";
 import { closeFrame } from "./frames.js";

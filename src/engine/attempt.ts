@@ -1,6 +1,6 @@
 // One attempt at a step's capability, and whether another follows a failure.
-import { isObject, type Json } from "../language/json.js";
 import type { Retry } from "../language/model.js";
+import { isObject, type Json } from "../util/json.js";
 import type { HostError } from "./actions.js";
 import { openNested, refusalOfInvoke, retryOfInvoke } from "./invoke.js";
 import { ask, note, type At } from "./machine.js";

@@ -1,5 +1,5 @@
 // Which step starts next, and what happens when a workflow has none left.
-import type { JsonObject } from "../language/json.js";
+import type { JsonObject } from "../util/json.js";
 import { joinLanes } from "./checkpoints.js";
 import { deferralsOf, restoreDeferral, supersede } from "./deferral.js";
 import { returnToCaller } from "./invoke.js";
@@ -9,8 +9,21 @@ import { amendRecord } from "./records.js";
 import { forgetPasses } from "./restart.js";
 import { routeOf, salvaged } from "./reuse.js";
 import { outputsOf } from "./scope.js";
-import { frameInputs, questions, recoveryContexts, ROOT_FRAME, slot, stepInputs, stores } from "./state.js";
-import type { EndGate, Ending, Fault, Frame, Pass, Trail } from "./state.js";
+import {
+  frameInputs,
+  questions,
+  recoveryContexts,
+  ROOT_FRAME,
+  slot,
+  stepInputs,
+  stores,
+  type EndGate,
+  type Ending,
+  type Fault,
+  type Frame,
+  type Pass,
+  type Trail,
+} from "./state.js";
 import { enter } from "./step.js";
 
 export function openFrame(machine: Machine, workflow: string, inputs: JsonObject, caller?: At): Frame {

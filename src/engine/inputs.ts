@@ -1,7 +1,7 @@
-import { member, own, type Json, type JsonObject } from "../language/json.js";
 import type { Input, Workflow } from "../language/model.js";
-import { hint } from "../language/suggest.js";
 import { flawOfType, isOnlyType } from "../language/types/simple-schema.js";
+import { member, own, type Json, type JsonObject } from "../util/json.js";
+import { hint } from "../util/suggest.js";
 import type { Plan, Program } from "./program.js";
 
 /** Why the workflow cannot start with these inputs, or null. Only names are checked. */

@@ -1,7 +1,7 @@
 // The `invoke` step: a workflow run as a frame of its caller's run.
-import { parseDuration } from "../language/duration.js";
-import { isObject, member, type Json, type JsonObject } from "../language/json.js";
 import type { Retry } from "../language/model.js";
+import { parseDuration } from "../util/duration.js";
+import { isObject, member, type Json, type JsonObject } from "../util/json.js";
 import { failAttempt } from "./attempt.js";
 import { defer, supersedeOrphans } from "./deferral.js";
 import { dropFrames, openFrame } from "./frames.js";

@@ -1,6 +1,6 @@
 // Starting a run, moving its clock, and stopping it from outside.
-import type { JsonObject } from "../language/json.js";
 import type { Attendance } from "../language/model.js";
+import type { JsonObject } from "../util/json.js";
 import { drive, endRun, openFrame } from "./frames.js";
 import { withDefaults } from "./inputs.js";
 import { END_OF_TIME, locate, type Machine } from "./machine.js";

@@ -1,10 +1,20 @@
-import type { JsonObject } from "../language/json.js";
 import type { Step } from "../language/model.js";
+import type { JsonObject } from "../util/json.js";
 import type { Request } from "./actions.js";
 import type { Cells } from "./cells.js";
 import type { Plan, Program } from "./program.js";
-import { slot, stepInputs, type Failure, type Fault, type Frame, type Pass } from "./state.js";
-import type { Region, State, TraceEntry, Trail } from "./state.js";
+import {
+  slot,
+  stepInputs,
+  type Failure,
+  type Fault,
+  type Frame,
+  type Pass,
+  type Region,
+  type State,
+  type TraceEntry,
+  type Trail,
+} from "./state.js";
 
 /** The last millisecond of the year 9999, where the standard caps every time. */
 export const END_OF_TIME = 253402300799999;

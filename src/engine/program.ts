@@ -1,6 +1,6 @@
-import type { Check } from "../json-schema.js";
 import type { Input, Step, Workflow } from "../language/model.js";
-import { schemaOfInput } from "../language/plain-schema.js";
+import type { Check } from "../language/schemas/json-schema.js";
+import { schemaOfInput } from "../language/schemas/plain-schema.js";
 import { targetOf } from "../language/target.js";
 import { isOnlyType } from "../language/types/simple-schema.js";
 
@@ -68,7 +68,7 @@ export class Program {
     for (const { workflow, checks } of this.plans.values()) {
       if (!workflow.checkInputs && !workflow.checkInputsOnEntry) continue;
       for (const input of workflow.inputs.filter(({ schema }) => !isOnlyType(schema))) {
-        const { compileSound } = await import("../language/schema-compiler.js");
+        const { compileSound } = await import("../language/schemas/schema-compiler.js");
         let check: Check | undefined;
         checks.set(input, (value) => (check ??= compileSound(schemaOfInput(input), `input/${input.name}`))(value));
       }

@@ -1,7 +1,7 @@
 // Counts the verdicts of reviewing agents.
-import { equal, member, type Json, type JsonObject } from "../language/json.js";
 import type { Quorum } from "../language/model.js";
 import { resolveReference } from "../language/resolve.js";
+import { equal, member, type Json, type JsonObject } from "../util/json.js";
 import { note, slotOf, type At } from "./machine.js";
 import { scopeOf } from "./scope.js";
 import { slot, stepInputs, stores } from "./state.js";

@@ -1,6 +1,6 @@
 // A run that retries another takes over some of its outputs. Across runs, a step goes by its route: the `store_as`
 // of each `invoke` above it and its own, such as `refund/payout`.
-import type { JsonObject } from "../language/json.js";
+import type { JsonObject } from "../util/json.js";
 import { Table } from "./cells.js";
 import { note, type At } from "./machine.js";
 

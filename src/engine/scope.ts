@@ -1,9 +1,9 @@
 // What a step's references and expressions see.
 import { evaluate } from "../language/evaluate.js";
-import { isObject, member, type Json, type JsonObject } from "../language/json.js";
 import type { Condition, Template } from "../language/model.js";
 import { resolveTemplate, type Lookup } from "../language/resolve.js";
-import { MAX_DEPTH, maxValueBytes } from "../values.js";
+import { isObject, member, type Json, type JsonObject } from "../util/json.js";
+import { MAX_DEPTH, maxValueBytes } from "../util/values.js";
 import type { Cells } from "./cells.js";
 import { note, type At } from "./machine.js";
 import type { Plan } from "./program.js";

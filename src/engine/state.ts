@@ -1,5 +1,5 @@
-import type { Json, JsonObject } from "../language/json.js";
 import type { Attendance } from "../language/model.js";
+import type { Json, JsonObject } from "../util/json.js";
 import type { Action } from "./actions.js";
 import { Table } from "./cells.js";
 

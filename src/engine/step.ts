@@ -1,6 +1,6 @@
 // The stages of a step, in the standard's order. Each stage either calls the next or asks the host for something.
-import { member, type JsonObject } from "../language/json.js";
 import { resolveTemplate } from "../language/resolve.js";
+import { member, type JsonObject } from "../util/json.js";
 import { absenceInInputs } from "./absent.js";
 import { seekApproval } from "./approval.js";
 import { attempt } from "./attempt.js";
@@ -10,9 +10,9 @@ import { removePass } from "./frames.js";
 import { passesGates } from "./gates.js";
 import { continueNested, ITEMS, refusalOfInvoke } from "./invoke.js";
 import { ask, isConcurrent, note, slotOf, type At, type Machine } from "./machine.js";
+import { mayAct } from "./program.js";
 import { amendRecord, supersedeRecord } from "./records.js";
 import { recover } from "./recovery.js";
-import { mayAct } from "./program.js";
 import { earlierPasses, rememberPass } from "./restart.js";
 import { markReused, reusableOutput } from "./reuse.js";
 import { holds, resolveObject, scopeOf } from "./scope.js";

@@ -1,7 +1,7 @@
 // Steps that wait for an event: `receive`, `synchronize`, and a `delegate` once its task is accepted.
-import { equal, isObject, member, own, type Json, type JsonObject } from "../language/json.js";
 import type { Wait } from "../language/model.js";
 import { resolveReference } from "../language/resolve.js";
+import { equal, isObject, member, own, type Json, type JsonObject } from "../util/json.js";
 import type { ActionOf } from "./actions.js";
 import { failAttempt } from "./attempt.js";
 import { ask, inputsOf, note, slotOf, type At } from "./machine.js";

@@ -1,11 +1,11 @@
 import { existsSync } from "node:fs";
 import { readdir, realpath, stat } from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
-import { checkSources, type Checked, type Source } from "./check/sources.js";
+import type { Json } from "../util/json.js";
 import type { HostKnowledge } from "./check/context.js";
+import { checkSources, type Checked, type Source } from "./check/references/sources.js";
 import { diagnose, type Diagnostic, type Problem } from "./diagnostic.js";
-import type { Json } from "./json.js";
-import { NO_FILES, SchemaFolder } from "./schema-files.js";
+import { NO_FILES, SchemaFolder } from "./schemas/schema-files.js";
 import { readYaml, unreadable } from "./yaml.js";
 
 export type { Checked, HostKnowledge };

@@ -1,4 +1,4 @@
-import { equal, isObject, type Json } from "./json.js";
+import { equal, isObject, type Json } from "../util/json.js";
 import type { Comparison, Expression } from "./model.js";
 import { resolveReference, type Lookup } from "./resolve.js";
 

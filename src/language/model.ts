@@ -1,6 +1,6 @@
 // A checked catalog, as the engine runs it. It is plain JSON with every default filled in and no source
 // positions, because it is published to Redis under a digest of its meaning.
-import type { Json, JsonObject } from "./json.js";
+import type { Json, JsonObject } from "../util/json.js";
 
 export type Risk = "low" | "medium" | "high";
 export type Attendance = "auto" | "attended" | "unattended";

@@ -1,4 +1,4 @@
-import { member, type Json } from "./json.js";
+import { member, type Json } from "../util/json.js";
 import type { Reference, Segment, Template } from "./model.js";
 
 /** The value of a store, an input or `_recovery`; null when there is none. What it throws reaches the caller. */

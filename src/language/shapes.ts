@@ -1,6 +1,6 @@
 // The members of every block of a workflow file. Rules that relate one member to another are in `check/`.
 import { z } from "zod";
-import { parseDuration } from "./duration.js";
+import { parseDuration } from "../util/duration.js";
 import { IDENT } from "./syntax/reference.js";
 
 export function areDistinct(items: unknown[]): boolean {

@@ -1,9 +1,9 @@
 import { readFileSync, statSync } from "node:fs";
 import { isScalar, LineCounter, parseAllDocuments, type Document, type YAMLError } from "yaml";
 import { messageOf } from "../errors.js";
+import type { Json } from "../util/json.js";
+import { decodeText } from "../util/text.js";
 import { diagnose, pointerTo, type Diagnostic, type Path, type Position, type Problem } from "./diagnostic.js";
-import type { Json } from "./json.js";
-import { decodeText } from "./text.js";
 import { isSchemaNumber } from "./syntax/unquoted.js";
 import { TOO_DEEP, TreeBuilder, type Doubt, type Fault, type Tree } from "./syntax/yaml-tree.js";
 

@@ -1,7 +1,7 @@
 import { Hono } from "hono";
 import type { Logger } from "pino";
 import type { Client } from "../client/client.js";
-import { RIGHTS } from "../store/tokens.js";
+import { RIGHTS } from "../store/admin/tokens.js";
 import { consoleFiles, SECURITY_HEADERS } from "./assets.js";
 import { openApiDocument } from "./openapi.js";
 import { Refusal, refusalOf } from "./refusal.js";

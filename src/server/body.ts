@@ -1,6 +1,6 @@
 import { InvoqError, messageOf } from "../errors.js";
-import { decodeText, parseExactly } from "../language/text.js";
-import { maxValueBytes } from "../values.js";
+import { decodeText, parseExactly } from "../util/text.js";
+import { maxValueBytes } from "../util/values.js";
 import { Refusal } from "./refusal.js";
 
 /** The largest value, and room for the members around it. */

@@ -2,7 +2,7 @@
 import type { Context, Env } from "hono";
 import { z } from "zod";
 import type { Client } from "../client/client.js";
-import { parse } from "../options.js";
+import { parse } from "../util/options.js";
 import { admit, type Access, type Principal } from "./access.js";
 import { readBody } from "./body.js";
 

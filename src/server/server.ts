@@ -1,9 +1,9 @@
 import { pino, type Logger } from "pino";
 import { z } from "zod";
 import { Client, type ClientOptions } from "../client/client.js";
-import { listen } from "../listen.js";
-import { logLevel } from "../log-level.js";
-import { name, parse } from "../options.js";
+import { listen } from "../util/listen.js";
+import { logLevel } from "../util/log-level.js";
+import { name, parse } from "../util/options.js";
 import { createApp } from "./app.js";
 
 export interface ServerOptions extends ClientOptions {

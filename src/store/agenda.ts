@@ -1,7 +1,7 @@
 // The sorted sets that say when something needs attention. Sweeping workers share them out between themselves.
 import { z } from "zod";
-import { NOW, Script } from "./scripts.js";
-import type { Store } from "./store.js";
+import { NOW, Script } from "./redis/scripts.js";
+import type { Store } from "./run-store.js";
 
 // What is taken comes round again after the lease, unless its taker has dealt with it. A full Redis refuses a script
 // only if its first write could take memory, so this one begins by removing: retention has to go on.

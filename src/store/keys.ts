@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { InvoqError } from "../errors.js";
-import type { RunStatus } from "../host/run.js";
-import type { WaitGroup } from "../host/waits.js";
+import type { WaitGroup } from "../run/events/waits.js";
+import type { RunStatus } from "../run/run.js";
 
 /** The version of this layout, and of all the JSON stored in it. */
 export const FORMAT = 2;

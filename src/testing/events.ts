@@ -1,10 +1,10 @@
 // Events in memory. Each is kept for a day, and taken by one wait of each workflow.
-import type { Host } from "../host/host.js";
-import { accepts, consumerOf, deliverEvent, HEARTBEAT, keepAlive, searchOf } from "../host/waits.js";
+import type { Host } from "../run/context.js";
+import { accepts, consumerOf, deliverEvent, HEARTBEAT, keepAlive, searchOf } from "../run/events/waits.js";
 import { KEPT_FOR_MS } from "../store/events/kept.js";
 import type { Receipt } from "../store/events/send.js";
-import type { EventData } from "../store/job-shape.js";
-import type { Memory } from "./memory.js";
+import type { EventData } from "../store/jobs/plans.js";
+import type { Memory } from "../store/memory/store.js";
 
 export class Events {
   private kept: { sent: EventData; until: number; takers: Map<string, string> }[] = [];

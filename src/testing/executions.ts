@@ -2,21 +2,21 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { pino } from "pino";
 import { InvoqError, messageOf } from "../errors.js";
-import { assignmentOf, type Assignment } from "../host/assignments.js";
-import { claim, markUnserved } from "../host/claims.js";
-import type { Host } from "../host/host.js";
-import type { Outcome } from "../host/outcomes.js";
-import { report, type Report } from "../host/reports.js";
-import { findTask } from "../host/tasks.js";
-import { logLevel } from "../log-level.js";
-import { Brake } from "../runtime/brake.js";
-import { TIMED_OUT } from "../runtime/execution.js";
-import { labelsOf } from "../runtime/log-labels.js";
-import { offerFor } from "../runtime/offers.js";
-import type { Performer } from "../runtime/performer.js";
-import type { Project } from "../runtime/project.js";
-import { toolsOf, type Tools } from "../runtime/tools.js";
-import type { Memory } from "./memory.js";
+import type { Performer } from "../executors/executor.js";
+import type { Project } from "../project/project.js";
+import type { Host } from "../run/context.js";
+import { assignmentOf, type Assignment } from "../run/tasks/assignments.js";
+import { claim, markUnserved } from "../run/tasks/claims.js";
+import type { Outcome } from "../run/tasks/outcomes.js";
+import { report, type Report } from "../run/tasks/results.js";
+import { findTask } from "../run/tasks/tasks.js";
+import type { Memory } from "../store/memory/store.js";
+import { logLevel } from "../util/log-level.js";
+import { Brake } from "../worker/brake.js";
+import { TIMED_OUT } from "../worker/interruption.js";
+import { offerFor } from "../worker/offers.js";
+import { labelsOf } from "../worker/telemetry/log-labels.js";
+import { toolsOf, type Tools } from "../worker/tools.js";
 
 interface Running {
   /** The times until which it is in `clock.sleep`, and the way to wake it from each. */

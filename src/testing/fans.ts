@@ -1,14 +1,22 @@
 // What the jobs of an `x-for-each` do, in memory. Each function does whatever can be done now.
-import { effects } from "../host/effects.js";
-import { EMPTY_TALLY, haveEnded, joinFan, nextBatch, noteTally, standingOf, STEP_STOPPED } from "../host/fans.js";
-import type { Host } from "../host/host.js";
-import { ItemResults } from "../host/item-results.js";
-import { itemsToUndo, NO_PROGRESS, progressAfter, rollBackItem, type Progress } from "../host/item-undo.js";
-import { start, stop } from "../host/lifecycle.js";
-import { report } from "../host/reports.js";
-import type { FanTask, HaltTask, UndoTask } from "../host/run.js";
-import { removeTask } from "../host/tasks.js";
-import type { Memory } from "./memory.js";
+import type { Host } from "../run/context.js";
+import {
+  EMPTY_TALLY,
+  haveEnded,
+  joinFan,
+  nextBatch,
+  noteTally,
+  standingOf,
+  STEP_STOPPED,
+} from "../run/for-each/for-each.js";
+import { ItemResults } from "../run/for-each/item-results.js";
+import { itemsToUndo, NO_PROGRESS, progressAfter, rollBackItem, type Progress } from "../run/for-each/item-undo.js";
+import { start, stop } from "../run/lifecycle.js";
+import { effects } from "../run/rollback/effects.js";
+import type { FanTask, HaltTask, UndoTask } from "../run/run.js";
+import { report } from "../run/tasks/results.js";
+import { removeTask } from "../run/tasks/tasks.js";
+import type { Memory } from "../store/memory/store.js";
 
 export class Fans {
   private readonly undoing = new Map<string, Progress>();

@@ -1,11 +1,11 @@
 // `invoq/testing`: a project's workflows in memory, on the real engine, with a clock that the test moves.
 import { z } from "zod";
-import { Edition } from "../host/catalog.js";
-import { optionsOf, parse } from "../options.js";
-import { projectOptions, readProject, requireValid, type ProjectOptions } from "../runtime/project.js";
-import { versionOf } from "../store/catalogs.js";
+import { projectOptions, readProject, requireValid, type ProjectOptions } from "../project/project.js";
+import { Edition } from "../run/catalog.js";
+import { versionOf } from "../store/admin/catalogs.js";
+import { Memory } from "../store/memory/store.js";
+import { optionsOf, parse } from "../util/options.js";
 import { kitOf, type TestClock, type TestKit } from "./kit.js";
-import { Memory } from "./memory.js";
 import { castVotes, checkSteps, scriptAgents, scripts, type AgentScript, type ApprovalScript } from "./scripts.js";
 import { Simulation } from "./simulation.js";
 

@@ -1,19 +1,19 @@
 // Agents and approvers that a test plays.
 import { z } from "zod";
 import type { Agent } from "../agents/agent.js";
-import { callFunction } from "../agents/function.js";
 import type { Endpoints, Send } from "../agents/protocol.js";
-import { hint } from "../language/suggest.js";
+import { callFunction } from "../agents/protocols/function.js";
 import { InvoqError } from "../errors.js";
 import type { AgentContext, AgentRequest } from "../handlers.js";
-import { approvals } from "../host/approvals.js";
-import type { Host } from "../host/host.js";
-import { vote } from "../host/votes.js";
-import { own } from "../language/json.js";
 import type { Workflow } from "../language/model.js";
-import { callable, name } from "../options.js";
-import { unlessAborted } from "../timing.js";
-import type { Memory } from "./memory.js";
+import { approvals } from "../run/approvals/approvals.js";
+import { vote } from "../run/approvals/votes.js";
+import type { Host } from "../run/context.js";
+import type { Memory } from "../store/memory/store.js";
+import { own } from "../util/json.js";
+import { callable, name } from "../util/options.js";
+import { hint } from "../util/suggest.js";
+import { unlessAborted } from "../util/timing.js";
 
 export interface AgentScript {
   /** What it returns is the reply, and what it throws is a failure. */

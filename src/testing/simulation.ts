@@ -1,19 +1,19 @@
 // Does in memory what workers, queues and the clock do together. It goes round until nothing changes any more.
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { InvoqError } from "../errors.js";
-import type { Host } from "../host/host.js";
-import { start } from "../host/lifecycle.js";
-import { grant } from "../host/places.js";
-import type { Run } from "../host/run.js";
-import { earliest } from "../host/tasks.js";
-import { nextWakeOf } from "../host/transition.js";
-import { waitingFor } from "../host/waiting.js";
-import type { Project } from "../runtime/project.js";
-import { unlessAborted } from "../timing.js";
+import type { Project } from "../project/project.js";
+import type { Host } from "../run/context.js";
+import { waitingFor } from "../run/documents/waiting.js";
+import { start } from "../run/lifecycle.js";
+import type { Run } from "../run/run.js";
+import { grant } from "../run/semaphores.js";
+import { earliest } from "../run/tasks/tasks.js";
+import { nextWakeOf } from "../run/transition.js";
+import type { Memory } from "../store/memory/store.js";
+import { unlessAborted } from "../util/timing.js";
 import { Events } from "./events.js";
 import { Executions } from "./executions.js";
 import { Fans } from "./fans.js";
-import type { Memory } from "./memory.js";
 
 const HINT_AFTER_MS = 3000;
 

@@ -4,9 +4,9 @@ import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
-import { Secrets } from "../../src/agents/secrets.js";
-import { maskBy } from "../../src/fingerprints.js";
-import { asShown } from "../../src/mask.js";
+import { Secrets } from "../../src/agents/secrets/secrets.js";
+import { maskBy } from "../../src/run/calls/fingerprints.js";
+import { asShown } from "../../src/run/calls/mask.js";
 import { agentOf, setEnv } from "./support.js";
 
 /** All that a server can make of a request's address and headers. */

@@ -4,12 +4,12 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
 import { loadCatalog } from "../../src/language/catalog.js";
-import type { Scope } from "../../src/language/check/infer.js";
-import { checkOperands } from "../../src/language/check/operands.js";
+import type { Scope } from "../../src/language/check/references/infer.js";
+import { checkOperands } from "../../src/language/check/references/operands.js";
 import { formatDiagnostic } from "../../src/language/diagnostic.js";
-import { canonical, digest } from "../../src/language/digest.js";
+import { canonical, digest } from "../../src/util/digest.js";
 import { evaluate } from "../../src/language/evaluate.js";
-import { member, own, type Json } from "../../src/language/json.js";
+import { member, own, type Json } from "../../src/util/json.js";
 import { parseExpression } from "../../src/language/syntax/expression.js";
 import { typeOfSchema } from "../../src/language/types/from-schema.js";
 

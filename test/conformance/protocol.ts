@@ -9,7 +9,7 @@ import { Program } from "../../src/engine/program.js";
 import { records } from "../../src/engine/records.js";
 import { resume } from "../../src/engine/resume.js";
 import { outputsOf } from "../../src/engine/scope.js";
-import { timestamp } from "../../src/host/host.js";
+import { timestamp } from "../../src/run/context.js";
 
 const STANDARD_REASON =
   /^(unsupported_(capability|domain|scope|ttl)|not_recorded|outcome_unknown|key_conflict|destination_not_allowed|over_capacity|secret_in_data|below_minimum_confidence|invalid_confidence|x-[a-z0-9][a-z0-9_.-]{0,61})$/;

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { digest } from "../../src/language/digest.js";
+import { digest } from "../../src/util/digest.js";
 import { gated, step } from "../support/steps.js";
 import { start } from "./harness.js";
 

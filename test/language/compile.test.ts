@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { digest } from "../../src/language/digest.js";
+import { digest } from "../../src/util/digest.js";
 import { resolveTemplate } from "../../src/language/resolve.js";
 import { check, prepared, step, workflow } from "./support.js";
 

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { resolveTemplate } from "../../src/language/resolve.js";
-import { readProject } from "../../src/runtime/project.js";
+import { readProject } from "../../src/project/project.js";
 import { check, folder, step } from "./support.js";
 
 const handlers = [

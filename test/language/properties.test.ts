@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { checkCatalog } from "../../src/language/catalog.js";
 import { formatDiagnostic } from "../../src/language/diagnostic.js";
-import { parseDuration } from "../../src/language/duration.js";
+import { parseDuration } from "../../src/util/duration.js";
 import { evaluate } from "../../src/language/evaluate.js";
 import { parseType } from "../../src/language/syntax/annotation.js";
 import { parseCron } from "../../src/language/syntax/cron.js";

@@ -1,11 +1,11 @@
 import { describe, expect, test } from "vitest";
 import { CAPABILITIES } from "../../src/language/capabilities.js";
-import { parseDuration } from "../../src/language/duration.js";
+import { parseDuration } from "../../src/util/duration.js";
 import { evaluate } from "../../src/language/evaluate.js";
-import { member } from "../../src/language/json.js";
+import { member } from "../../src/util/json.js";
 import { isStandard, precedes } from "../../src/language/ontology.js";
 import { providerFor } from "../../src/language/providers.js";
-import { closest } from "../../src/language/suggest.js";
+import { closest } from "../../src/util/suggest.js";
 import { parseType } from "../../src/language/syntax/annotation.js";
 import { parseExpression } from "../../src/language/syntax/expression.js";
 

@@ -1,10 +1,10 @@
 import type { Declaration, Step } from "../model.js";
-import type { SchemaFiles } from "../schema-files.js";
+import type { SchemaFiles } from "../schemas/schema-files.js";
 import type { Contracts } from "../types/contracts.js";
-import type { Features } from "./features.js";
-import type { DeclaredInput } from "./inputs.js";
-import type { Outline } from "./outline.js";
-import type { Routes } from "./routes.js";
+import type { Routes } from "./steps/routes.js";
+import type { Features } from "./workflows/features.js";
+import type { DeclaredInput } from "./workflows/inputs.js";
+import type { Outline } from "./workflows/outline.js";
 
 /** What the program that will run a catalog knows beyond the standard. */
 export interface HostKnowledge {

@@ -1,8 +1,8 @@
 // Words zod's issues for someone who is looking at YAML.
 import type { z } from "zod";
+import { isObject, type Json } from "../../util/json.js";
+import { didYouMean } from "../../util/suggest.js";
 import type { Path } from "../diagnostic.js";
-import { isObject, type Json } from "../json.js";
-import { didYouMean } from "../suggest.js";
 
 const KINDS: Partial<Record<string, string>> = {
   string: "a string",

@@ -1,7 +1,7 @@
 // Where only a number will do, 19.90 cannot have been meant as text.
 import type { Path } from "../diagnostic.js";
 import { ANY, withoutNull, type Type } from "../types/type.js";
-import type { CompiledWorkflow } from "./workflow.js";
+import type { CompiledWorkflow } from "./workflows/workflow.js";
 
 /** Whether `path` leads to a binding that its capability takes as a number. */
 export function isBoundNumber(catalog: ReadonlyMap<string, CompiledWorkflow>, path: Path): boolean {

@@ -1,7 +1,7 @@
 import { z } from "zod";
+import { isObject, own, type Json } from "../../util/json.js";
 import type { Code } from "../codes.js";
 import type { Details, Path, Problem } from "../diagnostic.js";
-import { isObject, own, type Json } from "../json.js";
 import { explainMismatch, phrase } from "./mismatch.js";
 
 export interface Finding extends Problem {

@@ -1,5 +1,5 @@
+import { closest, misspells } from "../../util/suggest.js";
 import { flagMeantBy } from "../safeguards.js";
-import { closest, misspells } from "../suggest.js";
 import type { Site } from "./site.js";
 
 /** invoq's own fields and where they go. */

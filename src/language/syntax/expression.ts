@@ -1,5 +1,5 @@
+import type { Json } from "../../util/json.js";
 import type { Problem } from "../diagnostic.js";
-import type { Json } from "../json.js";
 import type { Comparison, Expression, Reference } from "../model.js";
 import type { Type } from "../types/type.js";
 import { parseReference, REFERENCE } from "./reference.js";

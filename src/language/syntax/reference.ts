@@ -1,6 +1,6 @@
+import { didYouMean } from "../../util/suggest.js";
 import type { Problem } from "../diagnostic.js";
 import type { Reference, Segment } from "../model.js";
-import { didYouMean } from "../suggest.js";
 import type { Type } from "../types/type.js";
 import { parseType, SIMPLE_TYPES } from "./annotation.js";
 

@@ -1,7 +1,7 @@
 // Unquoted values that YAML reads as something other than what was written.
 import type { Scalar } from "yaml";
+import { childOf, member, type Json } from "../../util/json.js";
 import type { Path, Problem } from "../diagnostic.js";
-import { childOf, member, type Json } from "../json.js";
 
 /** Nobody writes a quantity so: it is a postcode, a phone number or a file mode. */
 const NO_QUANTITY = /^(?:\+|-?0\d)/;

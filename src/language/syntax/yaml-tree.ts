@@ -1,9 +1,9 @@
 // Turns YAML's syntax tree into JSON that remembers where each value was written. The library's own conversion
 // forgets positions, and takes quadratic time over aliases and duplicate keys.
 import { isAlias, isMap, isScalar, type Alias, type ParsedNode, type Scalar, type YAMLMap, type YAMLSeq } from "yaml";
+import { isObject, type Json } from "../../util/json.js";
 import { severityOf } from "../codes.js";
 import type { Path, Problem } from "../diagnostic.js";
-import { isObject, type Json } from "../json.js";
 import { problemWithBareKey, problemWithUnquoted } from "./unquoted.js";
 
 const MAX_DEPTH = 100;

@@ -1,5 +1,5 @@
+import { own, type JsonObject } from "../../util/json.js";
 import { CAPABILITIES, type Fields, type StandardCapability } from "../capabilities.js";
-import { own, type JsonObject } from "../json.js";
 import type { Declaration, Risk } from "../model.js";
 import { providerFor } from "../providers.js";
 import { parseType } from "../syntax/annotation.js";

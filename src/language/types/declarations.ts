@@ -1,5 +1,5 @@
 // A catalog's inputs and results as TypeScript, for `client.invoke`.
-import type { Json } from "../json.js";
+import type { Json } from "../../util/json.js";
 import type { Declaration, Input, Step, Workflow } from "../model.js";
 import { targetOf } from "../target.js";
 import { Contracts, outputTypeOf } from "./contracts.js";

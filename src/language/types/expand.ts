@@ -1,4 +1,4 @@
-import { childOf, isObject, type Json, type JsonObject } from "../json.js";
+import { childOf, isObject, type Json, type JsonObject } from "../../util/json.js";
 
 const MAX_VALUES = 100_000;
 const MAX_DEPTH = 200;

@@ -1,5 +1,5 @@
+import { didYouMean } from "../../util/suggest.js";
 import type { Segment } from "../model.js";
-import { didYouMean } from "../suggest.js";
 import { admitsNull, alternatives, ANY, formatType, union, withoutNull, type Type } from "./type.js";
 
 /** Where one segment of a path leads. */

@@ -1,4 +1,4 @@
-import { isObject, member, type Json, type JsonObject } from "../json.js";
+import { isObject, member, type Json, type JsonObject } from "../../util/json.js";
 import { alternatives, ANY, typeOfValue, union, type ObjectType, type Type } from "./type.js";
 
 /** The type that a JSON Schema describes. Its `$ref`s must have been expanded. */

@@ -1,7 +1,7 @@
 // Most inputs declare a type and no more. Those are checked without the cost of loading a schema validator.
-import type { Json, JsonObject } from "../json.js";
+import type { Json, JsonObject } from "../../util/json.js";
 import type { Input } from "../model.js";
-import { typesOf } from "../plain-schema.js";
+import { typesOf } from "../schemas/plain-schema.js";
 import { typeOfSchema } from "./from-schema.js";
 import { fits, typeOfValue } from "./type.js";
 

@@ -1,4 +1,4 @@
-import { isObject, type Json } from "../json.js";
+import { isObject, type Json } from "../../util/json.js";
 
 export interface Field {
   type: Type;

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { name } from "../../options.js";
+import { name } from "../../util/options.js";
 import { callerIdOf, idempotency } from "../idempotency.js";
 import { route } from "../route.js";
 

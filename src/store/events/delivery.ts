@@ -1,16 +1,23 @@
 // Takes an event to the workflows that it triggers, and to one wait of each workflow. The sender does it first, so that
 // an event which is in time counts even while no worker runs. The event's job does the same, in case the sender died.
 import { InvoqError, unlessGone } from "../../errors.js";
-import type { Host } from "../../host/host.js";
-import type { EventTask } from "../../host/run.js";
-import { triggeredBy } from "../../host/triggers.js";
-import { accepts, consumerOf, deliverEvent, HEARTBEAT, keepAlive, searchOf } from "../../host/waits.js";
-import type { Delivery } from "../../host/waits.js";
-import type { Along } from "../commit.js";
-import { enqueue } from "../enqueue.js";
-import type { EventData } from "../job-shape.js";
-import { Refused } from "../records.js";
-import type { Store } from "../store.js";
+import type { Host } from "../../run/context.js";
+import {
+  accepts,
+  consumerOf,
+  deliverEvent,
+  HEARTBEAT,
+  keepAlive,
+  searchOf,
+  type Delivery,
+} from "../../run/events/waits.js";
+import type { EventTask } from "../../run/run.js";
+import { triggeredBy } from "../../run/triggers.js";
+import type { EventData } from "../jobs/plans.js";
+import type { Along } from "../redis/store.js";
+import type { Store } from "../run-store.js";
+import { enqueue } from "../runs/enqueue.js";
+import { Refused } from "../runs/update.js";
 import { isKept, keptEvents, markDelivered, takersOf, taking, type KeptEvent } from "./kept.js";
 import { groupsFor, waitsFor, type WaitingTask } from "./waits.js";
 

@@ -2,12 +2,12 @@
 // is stored and then looks for events. So whichever comes second finds the other.
 import { z } from "zod";
 import { Table } from "../../engine/cells.js";
-import { consumerOf, matchOf, type Delivery, type WaitGroup } from "../../host/waits.js";
-import { Coalescer } from "../../timing.js";
-import type { Along } from "../commit.js";
+import { consumerOf, matchOf, type Delivery, type WaitGroup } from "../../run/events/waits.js";
+import { Coalescer } from "../../util/timing.js";
 import type { Keys } from "../keys.js";
-import { NOW, Script, text } from "../scripts.js";
-import type { Store } from "../store.js";
+import { NOW, Script, text } from "../redis/scripts.js";
+import type { Along } from "../redis/store.js";
+import type { Store } from "../run-store.js";
 
 export const KEPT_FOR_MS = 24 * 3_600_000;
 /** Of one type. Those that a run has taken do not count. */

@@ -1,11 +1,11 @@
 // Accepts an event. Its job is stored first, so from then on nothing can lose it.
 import { randomUUID } from "node:crypto";
 import { InvoqError } from "../../errors.js";
-import { objectionTo } from "../../host/scope.js";
-import { triggeredBy } from "../../host/triggers.js";
-import type { JsonObject } from "../../language/json.js";
-import { QUEUES, type EventData } from "../job-shape.js";
-import type { Store } from "../store.js";
+import { objectionTo } from "../../run/scope.js";
+import { triggeredBy } from "../../run/triggers.js";
+import type { JsonObject } from "../../util/json.js";
+import { QUEUES, type EventData } from "../jobs/plans.js";
+import type { Store } from "../run-store.js";
 import { deliver, isWanted } from "./delivery.js";
 import { hasRoomFor, keepEvent, MOST_UNDELIVERED } from "./kept.js";
 

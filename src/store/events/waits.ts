@@ -1,11 +1,11 @@
 // The waits that no event has reached yet, each filed under what it waits for.
 import { z } from "zod";
-import type { EventTask, Run, Task } from "../../host/run.js";
-import { groupOf, matchOf, type WaitGroup } from "../../host/waits.js";
-import type { JsonObject } from "../../language/json.js";
+import { groupOf, matchOf, type WaitGroup } from "../../run/events/waits.js";
+import type { EventTask, Run, Task } from "../../run/run.js";
+import type { JsonObject } from "../../util/json.js";
 import type { Keys } from "../keys.js";
-import type { Command } from "../scripts.js";
-import type { Store } from "../store.js";
+import type { Command } from "../redis/scripts.js";
+import type { Store } from "../run-store.js";
 
 const PAGE = 50;
 

@@ -1,0 +1,151 @@
+// An agent that is a tool of an MCP server. Each request has a connection of its own, and a server over stdio a process.
+import {
+  Client,
+  isInputRequiredResult,
+  ProtocolError,
+  SdkError,
+  SdkErrorCode,
+  SdkHttpError,
+  type CallToolResult,
+  type Tool,
+} from "@modelcontextprotocol/client";
+import { z } from "zod";
+import { messageOf } from "../../errors.js";
+import { compileSchema, type Check } from "../../language/schemas/json-schema.js";
+import { isObject, member, type Json, type JsonObject } from "../../util/json.js";
+import { manifest } from "../../util/package.js";
+import { didYouMean } from "../../util/suggest.js";
+import { LONGEST_TIMER_MS, unlessAborted } from "../../util/timing.js";
+import { toJsonObject } from "../../util/values.js";
+import type { ReachBy } from "../entry.js";
+import { heedSchema } from "../outcome.js";
+import type { Content, Endpoints, Reply, Send } from "../protocol.js";
+import { bodyOf, parseText, replyOf, UnusableReply } from "./body.js";
+import { HttpLink, NeverConnected } from "./mcp-http.js";
+import type { Link } from "./mcp-link.js";
+import { StdioLink } from "./mcp-stdio.js";
+
+/** Some servers of the older era meet the question which era they speak with silence. */
+const STDIO_PROBE_MS = 10_000;
+
+type Era = "auto" | "legacy";
+
+interface ToolCall {
+  name: string;
+  arguments: JsonObject;
+  _meta: JsonObject;
+}
+
+export function mcpEndpoints(reach: ReachBy<"mcp">, folder: string): Endpoints {
+  const { server, entry_point, rollback_endpoint, headers, cwd, env } = reach;
+  const to =
+    (name: string, needsResult: boolean): Send =>
+    async (request, { signal, idempotencyKey, traceParent }) => {
+      const args = reach.arguments === "input" ? (member(request, "input") ?? {}) : request;
+      if (!isObject(args)) return { kind: "refused", message: "its tool takes an object as the input" };
+      const call = { name, arguments: args, _meta: { "invoq/idempotency-key": idempotencyKey, ...traceParent } };
+      const over = (link: Link, era: Era): Promise<Reply> => callOver(link, era, call, needsResult);
+      if (typeof server === "string") return over(new HttpLink(server, headers, signal), "auto");
+
+      const link = (): StdioLink => new StdioLink(server, { folder, cwd, env }, signal);
+      const first = link();
+      const reply = await over(first, "auto");
+      // Others of the older era exit at that question. The tool has not been called then.
+      return reply.kind === "unreachable" && first.quitUnanswered ? over(link(), "legacy") : reply;
+    };
+  return { call: to(entry_point, true), rollBack: rollback_endpoint ? to(rollback_endpoint, false) : null };
+}
+
+async function callOver(link: Link, era: Era, call: ToolCall, needsResult: boolean): Promise<Reply> {
+  const { signal } = link;
+  // The SDK would give up after a minute. The call's own deadline comes through the signal.
+  const options = { signal, timeout: LONGEST_TIMER_MS };
+  const probe = link instanceof StdioLink ? { timeoutMs: STDIO_PROBE_MS } : {};
+  const client = new Client({ name: "invoq", version: manifest.version }, { versionNegotiation: { mode: era, probe } });
+  let sent = false;
+  try {
+    // The SDK's first question does not heed the signal.
+    await unlessAborted(signal, client.connect(link.transport, options));
+    signal.throwIfAborted();
+    const { tools } = await client.listTools(undefined, options);
+    const names = tools.map(({ name }) => name);
+    const tool = tools.find(({ name }) => name === call.name);
+    if (!tool) {
+      const hint = didYouMean(call.name, names, `It has: ${names.join(", ") || "none"}`);
+      return { kind: "refused", message: `its server has no tool "${call.name}". ${hint}` };
+    }
+    // The SDK would throw away a result that does not fit, and the rollback needs it.
+    const { outputSchema, ...toolDefinition } = tool;
+    const check = needsResult && outputSchema ? await checkOf(outputSchema) : null;
+    signal.throwIfAborted();
+    sent = true;
+    // Without these two options, the SDK would call the tool again in some cases.
+    const result = await client.callTool(call, { ...options, toolDefinition, allowInputRequired: true });
+    return heedSchema(await replyFrom(result), check, "its tool's outputSchema");
+  } catch (error) {
+    if (sent && error instanceof ProtocolError && error.data !== undefined)
+      return await replyOf(describe(error), () => ({ body: bodyOf(error.data) }));
+    const cause: unknown = signal.aborted && !(error instanceof ProtocolError) ? signal.reason : error;
+    return { ...failureOf(cause, sent), stderr: link.stderr };
+  } finally {
+    await link.close();
+  }
+}
+
+class FaultySchema extends Error {}
+
+async function checkOf(schema: NonNullable<Tool["outputSchema"]>): Promise<Check | null> {
+  try {
+    return await compileSchema(toJsonObject(schema, "it"), "reply");
+  } catch (error) {
+    // It may be sound in the earlier draft that it names.
+    if (/draft-0\d|2019-09/.test(schema.$schema ?? "")) return null;
+    throw new FaultySchema(`its tool's outputSchema is faulty: ${messageOf(error)}`);
+  }
+}
+
+function failureOf(
+  error: unknown,
+  sent: boolean,
+): { kind: "refused" | "unreachable" | "error" | "lost"; message: string } {
+  const message = describe(error);
+  if (error instanceof FaultySchema) return { kind: "refused", message };
+  if (!sent || error instanceof NeverConnected) return { kind: "unreachable", message };
+  const unanswered = error instanceof SdkError && error.code === SdkErrorCode.ConnectionClosed;
+  const answered = [ProtocolError, SdkError, UnusableReply, SyntaxError, z.ZodError].some(
+    (kind) => error instanceof kind,
+  );
+  return { kind: answered && !unanswered ? "error" : "lost", message };
+}
+
+function describe(error: unknown): string {
+  // Its own message quotes a few characters of the reply, which could be a part of a secret.
+  if (error instanceof SyntaxError) return "its reply is not JSON";
+  if (error instanceof z.ZodError) return "its reply is not JSON-RPC";
+  if (error instanceof SdkHttpError) return `it answered HTTP ${error.status}`;
+  if (error instanceof ProtocolError) return `MCP error ${error.code}: ${error.message}`;
+  return error instanceof SdkError && error.cause ? describe(error.cause) : messageOf(error);
+}
+
+async function replyFrom(result: CallToolResult): Promise<Reply> {
+  if (isInputRequiredResult(result))
+    return { kind: "error", message: "its tool asked for more input, which nobody is there to give" };
+  return replyOf(result.isError ? "its tool reported an error" : null, () => resultOf(result));
+}
+
+function resultOf({ structuredContent, content }: CallToolResult): Content {
+  const texts = content.flatMap((block) => (block.type === "text" ? [block.text] : []));
+  const text = texts.length > 0 ? texts.join("\n") : undefined;
+  if (structuredContent === undefined)
+    return texts.length === content.length ? parseText(text ?? "") : { body: bodyOf({ content }) };
+  const body = bodyOf(structuredContent, text);
+  if (!mayBeRounded(body)) return { body };
+  const message = "in its reply, a number above 2^53 would be rounded, and has to be written as a string";
+  throw new UnusableReply(message, text);
+}
+
+/** The SDK has parsed the reply already, so the digits that were sent are gone. */
+function mayBeRounded(value: Json): boolean {
+  if (typeof value === "number") return Math.abs(value) > Number.MAX_SAFE_INTEGER;
+  return typeof value === "object" && value !== null && Object.values(value).some(mayBeRounded);
+}

@@ -1,0 +1,122 @@
+import { Option, type Command } from "commander";
+import type { AgentDocument } from "../../client/agents.js";
+import type { CallOptions } from "../../client/calls.js";
+import { systemUser } from "../../client/shapes.js";
+import { messageOf } from "../../errors.js";
+import type { CallDocument } from "../../run/documents/effects.js";
+import { answer, define, duration, list, print, readJson, withClient } from "../command.js";
+import { EXIT } from "../exit.js";
+import { fields, indent, inert, inertJson, paintStatus, place, table } from "../terminal.js";
+
+type InvokeFlags = Omit<CallOptions, "input"> & { input?: string; detach?: boolean; files: boolean };
+
+export function addAgentCommands(program: Command): void {
+  const agent = program.command("agent").description("Call the agents in the workers' registry.");
+
+  define(
+    agent,
+    "invoke <agent> <task>",
+    "Call an agent, and roll the call back if it fails.",
+    `agent invoke courier "Book a pickup" --input '{"order": "A-1"}'`,
+  )
+    .option("--input <json>", "JSON, @FILE, or - for standard input")
+    .option("--timeout <duration>", "default: the agent's own, else 300 seconds", duration)
+    .addOption(
+      new Option("--on-fail <action>", "notify leaves the undoing to a person").choices(["rollback", "notify"]),
+    )
+    .option("--requires <a,b>", "capabilities that the agent must have", list)
+    .option("--id <key>", "the same id with the same input gives the same call")
+    .option("--as <name>", "who asks for it (default: the system user)")
+    .option("--handoff <id>", "go on from another agent's handoff, such as H-001")
+    .option("--detach", "do not wait for the result")
+    .option("--no-files", "write nothing under .agent/")
+    .action((id: string, task: string, { input, detach, files, ...options }: InvokeFlags, command: Command) => {
+      const json = readJson("--input", input);
+      return withClient(command, async (client) => {
+        const handle = await client.invokeAgent(id, task, { as: systemUser(), ...options, input: json });
+        const call = await (detach ? client.runs.showCall(handle.call_id) : handle.result());
+        // The call has happened, so a folder that cannot be written must not make it look as if it had not.
+        if (files && !detach)
+          await client.runs
+            .export(call.run_id)
+            .catch((error: unknown) => console.error(`invoq: ${inert(messageOf(error))}`));
+        print(command, call, renderCall);
+        if (detach || !call.error) return;
+        console.error(`invoq: ${call.error.error_code}: ${inert(call.error.error_message)}`);
+        process.exitCode = EXIT.failed;
+      });
+    });
+
+  define(agent, "list", "List the agents, and whether they are in service.", "agent list").action(
+    (_: unknown, command: Command) => answer(command, (client) => client.agents.list(), renderAgents),
+  );
+
+  define(
+    agent,
+    "status <agent> <status>",
+    "Take an agent out of service on all workers, or put it back.",
+    "agent status courier paused",
+    "agent status courier available",
+  ).action((id: string, status: string, _: unknown, command: Command) =>
+    answer(
+      command,
+      (client) => client.agents.status(id, status),
+      (changed) => renderAgents([changed]),
+    ),
+  );
+
+  define(
+    agent,
+    "complete <call>",
+    "Give the result of a call that was accepted with a 202.",
+    `agent complete call_k3v9 --result '{"booking": "P-1"}'`,
+  )
+    .option("--result <json>", "JSON, @FILE, or - for standard input")
+    .action((id: string, { result }: { result?: string }, command: Command) => {
+      const json = readJson("--result", result);
+      return answer(command, (client) => client.agents.complete(id, json), renderCall);
+    });
+
+  define(
+    agent,
+    "fail <call>",
+    "Say that such a call has failed, which rolls it back.",
+    `agent fail call_k3v9 --message "No van"`,
+  )
+    .option("--message <text>", "why")
+    .option("--result <json>", "what the agent has to add, such as side_effects")
+    .action((id: string, { message, result }: { message?: string; result?: string }, command: Command) => {
+      const json = readJson("--result", result ?? "null");
+      return answer(command, (client) => client.agents.fail(id, { message, result: json }), renderCall);
+    });
+}
+
+function renderAgents(agents: AgentDocument[]): string {
+  const rows = agents.map(({ id, status, protocol, can_roll_back, capabilities }) => [
+    inert(id),
+    paintStatus(status),
+    protocol ?? "",
+    can_roll_back === null ? "" : can_roll_back ? "yes" : "no",
+    inert(capabilities.join(", ")),
+  ]);
+  return table(["AGENT", "STATUS", "PROTOCOL", "ROLLBACK", "CAPABILITIES"], rows, "No worker has published an agent.");
+}
+
+export function renderCall(call: CallDocument): string {
+  const { call_id, agent_id, state, status, result, error, rollback_status, rollback, handoff } = call;
+  const left = rollback?.not_rolled_back ?? [];
+  return [
+    fields([
+      ["Call", `${call_id}  ${paintStatus(status ?? state)}`],
+      ["Agent", inert(agent_id)],
+      ["Step", place(call.path, call.step)],
+      ["Error", error && `${error.error_code}: ${inert(error.error_message)}`],
+      ["Rollback", rollback_status && paintStatus(rollback_status)],
+      ["Handoff", handoff],
+    ]),
+    status === "success" && inertJson(result, 2),
+    left.length > 0 && `Not rolled back:\n${indent(left.map((effect) => inertJson(effect)).join("\n"))}`,
+  ]
+    .filter(Boolean)
+    .join("\n\n");
+}

@@ -1,0 +1,109 @@
+import type { Command } from "commander";
+import type { ApprovalDetail, ApprovalFilter, VoteOptions } from "../../client/approvals.js";
+import type { Approval } from "../../run/approvals/approvals.js";
+import { equal, own } from "../../util/json.js";
+import { answer, define, withPaging } from "../command.js";
+import { ago, fields, indent, inert, inertJson, paint, paintStatus, place, span, table } from "../terminal.js";
+
+export function addApprovalCommands(program: Command): void {
+  const approvals = program.command("approvals").description("Decide the steps that wait for a person.");
+  const deciding = (command: Command): Command =>
+    command
+      .option("--as <name>", "who decides (default: the system user)")
+      .option("--digest <hex>", "only if the item still shows the values with this digest");
+
+  withPaging(define(approvals, "list", "List what can be decided now, oldest first.", "approvals list --role finance"))
+    .option("--all", "add those that are blocked behind another, and the closed; newest first")
+    .option("--role <role>", "only those for this role")
+    .action((filter: ApprovalFilter, command: Command) =>
+      answer(command, (client) => client.approvals.list(filter), renderList),
+    );
+
+  define(approvals, "show <id>", "Show all that there is to know before deciding.", "approvals show apr_k3v9").action(
+    (id: string, _: unknown, command: Command) =>
+      answer(command, (client) => client.approvals.show(id), renderApproval),
+  );
+
+  deciding(
+    define(approvals, "approve <id>", "Approve a step.", `approvals approve apr_k3v9 --as dana --note "Receipt seen"`),
+  )
+    .option("--note <text>", "kept in the audit log")
+    .action((id: string, options: VoteOptions, command: Command) =>
+      answer(command, (client) => client.approvals.approve(id, options), renderVerdict),
+    );
+
+  deciding(
+    define(approvals, "reject <id>", "Reject a step.", `approvals reject apr_k3v9 --reason "Refunded last week"`),
+  )
+    .option("--reason <text>", "kept in the audit log, and given in the run's error")
+    .action((id: string, options: VoteOptions, command: Command) =>
+      answer(command, (client) => client.approvals.reject(id, options), renderVerdict),
+    );
+}
+
+function tally({ votes, min_approvers }: Approval): string {
+  return `${votes.filter(({ decision }) => decision === "approved").length} of ${min_approvers}`;
+}
+
+function timeLeft({ expires_at, status }: Approval): string {
+  return expires_at && status === "pending" ? `in ${span(Date.parse(expires_at) - Date.now())}` : "";
+}
+
+function renderList(items: Approval[]): string {
+  const rows = items.map((item) => [
+    item.approval_id,
+    paintStatus(item.status),
+    place(item.path, item.step),
+    inert(item.role ?? ""),
+    tally(item),
+    timeLeft(item),
+    inert(item.purpose.trim()),
+  ]);
+  return table(
+    ["APPROVAL", "STATUS", "STEP", "ROLE", "VOTES", "EXPIRES", "PURPOSE"],
+    rows,
+    "Nothing waits for approval.",
+  );
+}
+
+function renderApproval(item: ApprovalDetail): string {
+  const { approval_id: id, shown, sources, inputs, votes, changes, digest } = item;
+  const value = (label: string, json: unknown): string =>
+    `${paint("bold", inert(label))}\n${indent(inertJson(json, 2))}`;
+  const actedOn = Object.entries(inputs ?? {}).map(([name, json]) => {
+    return `${inert(name)}: ${inertJson(json, 2)}  ${paint("dim", `from ${inert(own(item.input_sources, name) ?? "")}`)}`;
+  });
+  const changed = changes.map(({ path, was, now }) => `${inert(path)}: ${inertJson(was)} → ${inertJson(now)}`);
+  const cast = votes.map(
+    ({ by, decision, at, note }) =>
+      `${paintStatus(decision)} by ${inert(by)}, ${ago(at)}${note ? `: ${inert(note)}` : ""}`,
+  );
+  return [
+    fields([
+      ["Approval", `${id}  ${paintStatus(item.status)}`],
+      ["Step", `${place(item.path, item.step)} (${inert(item.capability)})`],
+      ["Purpose", inert(item.purpose.trim())],
+      ["Run", item.run_id],
+      ["Asked", `${ago(item.created_at)}${item.requested_by === null ? "" : ` by ${inert(item.requested_by)}`}`],
+      ["Role", item.role && inert(item.role)],
+      ["Votes", `${tally(item)}${item.forbid_self ? ", not counting the requester" : ""}`],
+      ["Holds up", inert(item.waiting_behind.join(", "))],
+      ["Expires", timeLeft(item)],
+      ["Digest", digest],
+    ]),
+    ...shown.map((json, index) => !equal(json, inputs) && value(sources[index] ?? "", json)),
+    inputs && `${paint("bold", "It will act on")}\n${indent(actedOn.join("\n") || "nothing")}`,
+    changed.length > 0 && `${paint("yellow", `Changed since ${item.supersedes ?? ""}`)}\n${indent(changed.join("\n"))}`,
+    cast.join("\n"),
+    item.status === "pending" &&
+      `invoq approvals approve ${id} --digest ${digest ?? ""}\ninvoq approvals reject ${id} --reason TEXT`,
+  ]
+    .filter(Boolean)
+    .join("\n\n");
+}
+
+function renderVerdict(item: Approval): string {
+  const what = `${place(item.path, item.step)} (${item.approval_id})`;
+  if (item.status === "pending") return `Vote recorded for ${what}: ${tally(item)} approvers.`;
+  return `${paintStatus(item.status, item.status === "approved" ? "Approved" : "Rejected")} ${what}.`;
+}

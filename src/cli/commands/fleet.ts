@@ -1,0 +1,79 @@
+import type { Command } from "commander";
+import type { TriggerDocument, WorkflowDocument } from "../../client/workflows.js";
+import type { WorkerInfo } from "../../store/admin/presence.js";
+import type { Finding } from "../../store/redis/server-facts.js";
+import { answer, define, print, withClient } from "../command.js";
+import { EXIT } from "../exit.js";
+import { ago, columns, inert, paintStatus, span, table } from "../terminal.js";
+
+export function addFleetCommands(program: Command): void {
+  define(program, "workers", "List the workers that are alive.", "workers").action((_: unknown, command: Command) =>
+    answer(command, (client) => client.workers(), renderWorkers),
+  );
+
+  define(program, "workflows", "List the workflows of the current catalog.", "workflows --json").action(
+    (_: unknown, command: Command) => answer(command, (client) => client.workflows(), renderWorkflows),
+  );
+
+  define(
+    program,
+    "doctor",
+    "Check Redis, the workers and the runs, and say how to fix what is wrong.",
+    "doctor",
+  ).action((_: unknown, command: Command) =>
+    withClient(command, async (client) => {
+      const findings = await client.doctor();
+      print(command, findings, renderFindings);
+      if (findings.some(({ severity }) => severity === "error")) process.exitCode = EXIT.failed;
+    }),
+  );
+}
+
+function renderWorkers(workers: WorkerInfo[]): string {
+  const rows = workers.map(({ worker_id, host, pid, queues, active, concurrency, catalog_version, started_at }) => {
+    return [
+      worker_id,
+      inert(`${host}:${pid}`),
+      queues.join(","),
+      `${active} of ${concurrency}`,
+      catalog_version,
+      ago(started_at),
+    ];
+  });
+  return table(
+    ["WORKER", "PROCESS", "QUEUES", "BUSY", "CATALOG", "STARTED"],
+    rows,
+    'No worker is running. Start one with "invoq worker".',
+  );
+}
+
+function renderTrigger(trigger: TriggerDocument): string {
+  if (trigger.kind === "event") return `on ${trigger.event.event_type}`;
+  if (trigger.kind !== "schedule") return trigger.kind;
+  const { schedule } = trigger;
+  return "cron" in schedule ? `${schedule.cron} ${schedule.timezone}` : `every ${span(parseInt(schedule.every))}`;
+}
+
+function renderWorkflows(workflows: WorkflowDocument[]): string {
+  const rows = workflows.map(({ name, inputs, triggers, goal }) => {
+    const names = inputs.map((input) => (input.required ? input.name : `${input.name}?`));
+    return [name, names.join(", "), triggers.map(renderTrigger).join(", "), goal.trim()].map(inert);
+  });
+  const version = workflows[0] ? `\n\nCatalog version ${workflows[0].catalog_version}` : "";
+  return (
+    table(
+      ["WORKFLOW", "INPUTS", "TRIGGERS", "GOAL"],
+      rows,
+      "No workflow is published. A worker publishes its catalog when it starts.",
+    ) + version
+  );
+}
+
+function renderFindings(findings: Finding[]): string {
+  return columns(
+    findings.flatMap(({ severity, check, message, fix }) => [
+      [paintStatus(severity), check, inert(message)],
+      ...(fix ? [["", "", `fix: ${fix}`]] : []),
+    ]),
+  );
+}

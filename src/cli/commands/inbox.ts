@@ -1,0 +1,36 @@
+import type { Command } from "commander";
+import type { Acting, Paging } from "../../client/shapes.js";
+import type { InboxMessage } from "../../run/inbox.js";
+import { answer, define, withPaging } from "../command.js";
+import { ago, inert, paintStatus, table } from "../terminal.js";
+
+export function addInboxCommands(program: Command): void {
+  const inbox = program.command("inbox").description("Read alerts, results and handoffs.");
+
+  withPaging(define(inbox, "list", "List what nobody has acknowledged, newest first.", "inbox list --all"))
+    .option("--all", "add the acknowledged")
+    .action((filter: Paging, command: Command) =>
+      answer(command, (client) => client.inbox.list(filter), renderMessages),
+    );
+
+  define(inbox, "ack <id>", "Acknowledge a message.", "inbox ack msg_k3v9")
+    .option("--as <name>", "who has seen to it (default: the system user)")
+    .action((id: string, options: Acting, command: Command) =>
+      answer(
+        command,
+        (client) => client.inbox.ack(id, options),
+        (message) => `Acknowledged ${message.id}.`,
+      ),
+    );
+}
+
+function renderMessages(messages: InboxMessage[]): string {
+  const rows = messages.map(({ id, severity, needs_person, acknowledged, created_at, message }) => [
+    id,
+    paintStatus(severity),
+    acknowledged ? "acknowledged" : needs_person ? "needs a person" : "",
+    ago(created_at),
+    inert(message),
+  ]);
+  return table(["MESSAGE", "SEVERITY", "STATE", "WHEN", "TEXT"], rows, "The inbox is empty.");
+}

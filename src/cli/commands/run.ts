@@ -1,0 +1,49 @@
+import { Option, type Command } from "commander";
+import type { Client } from "../../client/client.js";
+import type { InvokeOptions, RunHandle } from "../../client/invoke.js";
+import { systemUser } from "../../client/shapes.js";
+import { unlessGone } from "../../errors.js";
+import { define, duration, durationWithUnit, print, readJson, withClient } from "../command.js";
+import { follow } from "../live.js";
+
+export function addRunCommand(program: Command): void {
+  define(
+    program,
+    "run <workflow>",
+    "Enqueue a run.",
+    `run refund --input '{"order": "A-1"}' --id refund-A-1`,
+    "run refund --input @order.json --wait",
+  )
+    .option("--input <json>", "its inputs: JSON, @FILE, or - for standard input")
+    .option("--id <key>", "the same id with the same input gives the same run")
+    .option("--dedupe-for <duration>", "keep the id taken for this long, even past retention", durationWithUnit)
+    .option("--as <name>", "who asks for it (default: the system user)")
+    .option("--wait", "wait until it ends, or parks for a person")
+    .option("--timeout <duration>", "limit the run, not the wait", duration)
+    .option("--delay <duration>", "start it later", duration)
+    .addOption(new Option("--attendance <mode>", "who answers approvals").choices(["auto", "attended", "unattended"]))
+    .addOption(new Option("--on-fail <action>", "undo every effect unless it completes").choices(["rollback"]))
+    .action(
+      (
+        workflow: string,
+        { input, wait, ...options }: InvokeOptions & { input?: string; wait?: boolean },
+        command: Command,
+      ) => {
+        const inputs = readJson("--input", input);
+        return withClient(command, async (client) => {
+          const run = await client.invoke(workflow, inputs, { as: systemUser(), ...options });
+          await announce(command, client, run, wait);
+        });
+      },
+    );
+}
+
+export async function announce(command: Command, client: Client, run: RunHandle, wait = false): Promise<void> {
+  if (wait) return follow(command, client, run.run_id, "settled");
+  // An id can outlive its run.
+  const kept = await unlessGone(client.runs.show(run.run_id));
+  print(command, { ...(kept ?? { run_id: run.run_id, status: null }), created: run.created }, ({ run_id, status }) => {
+    const said = run.created ? "Enqueued" : `That has a run already, which is ${status ?? "no longer kept"}:`;
+    return `${said} ${run_id}\nFollow it: invoq runs watch ${run_id}`;
+  });
+}

@@ -1,0 +1,62 @@
+import type { Command } from "commander";
+import type { Acting } from "../../client/shapes.js";
+import type { Grant } from "../../client/tokens.js";
+import type { Token } from "../../store/admin/tokens.js";
+import { answer, define, list } from "../command.js";
+import { ago, inert, table } from "../terminal.js";
+
+export function addTokenCommands(program: Command): void {
+  const tokens = program.command("tokens").description("Say who may use the HTTP API and the console.");
+
+  define(
+    tokens,
+    "create <name>",
+    "Make a token for a person or a program, and print it once.",
+    "tokens create shop --rights enqueue",
+    "tokens create shop --rights enqueue --workflows refund,return_order --expires 90d",
+    "tokens create dana --rights approve,operate --roles finance",
+  )
+    .requiredOption("--rights <a,b>", "any of enqueue, approve and operate", list)
+    .option("--roles <a,b>", "the roles whose approvals it may decide, or * for all", list)
+    .option("--workflows <a,b>", "all that it may start (default: any that is not behind an approval)", list)
+    .option("--expires <duration>", "how long it lasts, such as 90d (default: until it is revoked)")
+    .option("--as <name>", "who makes it (default: the system user)")
+    .action((name: string, grant: Grant, command: Command) =>
+      answer(
+        command,
+        (client) => client.tokens.create(name, grant),
+        ({ id, name, token }) => {
+          // Only the secret goes to stdout, so that a script can capture it.
+          console.error(`Created ${id} for ${inert(name)}. Keep the token now; it cannot be shown again.`);
+          return token;
+        },
+      ),
+    );
+
+  define(tokens, "list", "List the tokens, without their secrets.", "tokens list").action(
+    (_: unknown, command: Command) => answer(command, (client) => client.tokens.list(), renderTokens),
+  );
+
+  define(tokens, "revoke <id>", "Refuse a token from its next request on.", "tokens revoke tok_3f9a")
+    .option("--as <name>", "who revokes it (default: the system user)")
+    .action((id: string, options: Acting, command: Command) =>
+      answer(
+        command,
+        (client) => client.tokens.revoke(id, options),
+        ({ id, name }) => `Revoked ${id} of ${inert(name)}.`,
+      ),
+    );
+}
+
+function renderTokens(tokens: Token[]): string {
+  const rows = tokens.map(({ id, name, rights, roles, workflows, created_at, expires_at }) => [
+    id,
+    inert(name),
+    rights.join(","),
+    inert(roles.join(",")),
+    inert(workflows?.join(",") ?? ""),
+    ago(created_at),
+    expires_at ?? "",
+  ]);
+  return table(["TOKEN", "NAME", "RIGHTS", "ROLES", "WORKFLOWS", "CREATED", "EXPIRES"], rows, "No tokens.");
+}

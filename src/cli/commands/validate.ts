@@ -1,0 +1,43 @@
+import type { Command } from "commander";
+import { formatDiagnostic, type Diagnostic } from "../../language/diagnostic.js";
+import type { ProjectOptions } from "../../project/project.js";
+import { DEFAULT_QUEUE } from "../../run/catalog.js";
+import { define, list, print } from "../command.js";
+import { EXIT } from "../exit.js";
+import { withProject } from "../options.js";
+
+export function addValidateCommand(program: Command): void {
+  withProject(
+    define(
+      program,
+      "validate [path]",
+      "Check a catalog, with its handlers and registry. Needs no Redis.",
+      "validate",
+      "validate catalog/refund.yaml --strict",
+    ),
+  )
+    .option("--queues <a,b>", "the queues of the worker to check it for (default: default)", list)
+    .option("--strict", "fail on warnings too")
+    .action(
+      async (
+        catalog: string | undefined,
+        { strict, queues = [DEFAULT_QUEUE], ...options }: ProjectOptions & { strict?: boolean; queues?: string[] },
+        command: Command,
+      ) => {
+        const { readProject } = await import("../../project/project.js");
+        const project = await readProject({ ...options, catalog }, queues, true);
+        const { diagnostics } = project;
+        print(command, diagnostics, () =>
+          [...diagnostics.map(formatDiagnostic), summary(diagnostics, project.catalog.workflows.length)].join("\n\n"),
+        );
+        if (diagnostics.some(({ severity }) => strict || severity === "error")) process.exitCode = EXIT.failed;
+      },
+    );
+}
+
+function summary(diagnostics: Diagnostic[], workflows: number): string {
+  const plural = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;
+  const errors = diagnostics.filter(({ severity }) => severity === "error").length;
+  const found = `${plural(errors, "error")}, ${plural(diagnostics.length - errors, "warning")}.`;
+  return errors > 0 ? found : `${plural(workflows, "workflow")}: ${found}`;
+}

@@ -1,0 +1,36 @@
+import type { Command } from "commander";
+import type { WorkerOptions } from "../../worker/worker.js";
+import { count, define, duration, durationWithUnit, globalsOf, list } from "../command.js";
+import { port, withCatalog } from "../options.js";
+import { toldToStop } from "./serve.js";
+
+export function addWorkerCommand(program: Command): void {
+  withCatalog(
+    define(
+      program,
+      "worker",
+      "Run workflows until SIGINT or SIGTERM.",
+      "worker",
+      "worker --queues default,deploys --grace 20m",
+    ),
+  )
+    .option("--concurrency <n>", "steps at once, on each queue (default: 50)", count)
+    .option("--queues <a,b>", "the queues to take steps from (default: default)", list)
+    .option("--lock-duration <duration>", "how long a silent worker keeps its steps (default: 15s)", duration)
+    .option("--grace <duration>", "how long to wait for running steps when told to stop (default: 30s)", duration)
+    .option("--retention <duration>", "how long the runs that it closes are kept (default: 7d)", durationWithUnit)
+    .option("--max-parallel <n>", "members of a parallel group at once (default: all)", count)
+    .option("--artifacts <folder>", "write results, errors and messages under .agent/ there")
+    .option("--allow-eviction", "start even though Redis's maxmemory-policy may drop keys")
+    .option("--health-port <n>", "serve /livez, /readyz and /metrics on this port", port)
+    .option("--health-host <address>", "the address to serve them on (default: 127.0.0.1)")
+    .action(async (options: WorkerOptions, command: Command) => {
+      const { redis, namespace } = globalsOf(command);
+      // Listening starts first: a signal during start-up must not kill a worker that has already taken a job.
+      const told = toldToStop();
+      const { createWorker } = await import("../../worker/worker.js");
+      const worker = await createWorker({ ...options, redis, namespace });
+      await told;
+      await worker.close();
+    });
+}

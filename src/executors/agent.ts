@@ -1,0 +1,101 @@
+// Calls agents, and asks them to roll back.
+import { randomBytes } from "node:crypto";
+import { refusal, type Agent } from "../agents/agent.js";
+import { asShown } from "../run/calls/mask.js";
+import { timestamp } from "../run/context.js";
+import type { AgentAssignment, UndoAssignment } from "../run/tasks/assignments.js";
+import { admit, withdraw } from "../store/limits/agent-limits.js";
+import { digest } from "../util/digest.js";
+import { member } from "../util/json.js";
+import { hint } from "../util/suggest.js";
+import { stricterFlag, tooStrict, type Offer } from "./executor.js";
+
+const CALL_TIMEOUT_MS = 300_000;
+const ROLLBACK_TIMEOUT_MS = 30_000;
+
+function lacking(agent: string): Offer {
+  return { kind: "unserved", why: `no running worker has the agent '${agent}' in its registry` };
+}
+
+export function offerForCall(agents: Map<string, Agent>, assignment: AgentAssignment, now: number): Offer {
+  const { runId, callId, order, safety, key } = assignment;
+  const agent = agents.get(order.agent);
+  if (!agent) {
+    if (assignment.listed) return lacking(order.agent);
+    return refusal(
+      "agent_not_found",
+      `the registry has no agent '${order.agent}'; ${hint(order.agent, [...agents.keys()], "it has")}`,
+    );
+  }
+  const { id, timeout, idempotent, read_only, rollback_retry, error_field } = agent.entry;
+  const flag = !read_only && stricterFlag({ idempotent }, safety);
+  const refused = flag ? tooStrict(`agent '${id}'`, flag) : agent.refuses(order);
+  if (refused) return refused;
+
+  const ownLimit = timeout ?? (assignment.timed ? Infinity : CALL_TIMEOUT_MS);
+  const deadline = Math.min(assignment.deadline ?? Infinity, now + ownLimit);
+  const { task, input, hints, notifyOnly } = order;
+  const request = {
+    call_id: callId,
+    run_id: runId,
+    agent_id: id,
+    task,
+    input,
+    deadline: timestamp(deadline),
+    ...hints,
+  };
+  // Sent, but never stored.
+  const callback = agent.entry.protocol === "http" ? { callback_token: randomBytes(24).toString("base64url") } : null;
+  const sent = { ...request, ...callback };
+  const applicant = { agent: id, runId, call: assignment.call, deadline };
+  const undo = agent.canRollBack ? rollback_retry : null;
+  return {
+    kind: "ready",
+    claim: {
+      repeatable: (safety.idempotent && idempotent) || (read_only && !safety.requiresApproval),
+      effect: safety.effect && !read_only ? { key, input: request, undo, notifyOnly } : null,
+      call: {
+        deadline,
+        effective: agent.effective,
+        outputSchema: agent.entry.output_schema ?? null,
+        callbackDigest: callback && digest(callback.callback_token),
+        ...(callback && { fingerprints: agent.fingerprintsFor(sent) }),
+        ...(callback && error_field && { errorField: error_field }),
+      },
+    },
+    deadline,
+    async admit(store, asker) {
+      const admission = await admit(store, applicant, agent.entry, asker);
+      return "status" in admission ? (agent.refuses(order, admission.status) ?? 0) : admission.waitMs;
+    },
+    withdraw: (store) => withdraw(store, applicant),
+    async perform({ brake: { signal }, recordEffect, traceParent }) {
+      const outcome = await agent.call(sent, { signal, recordEffect, traceParent, idempotencyKey: callId });
+      // A recheck has no call, whose record would do this.
+      const isRecheck = assignment.call === undefined && outcome.kind !== "failure";
+      return isRecheck ? { ...outcome, output: asShown(outcome.output) } : outcome;
+    },
+  };
+}
+
+export function offerForRollback(
+  agents: Map<string, Agent>,
+  { effect, input, output }: UndoAssignment,
+  now: number,
+): Offer {
+  const agent = agents.get(effect.agent ?? "");
+  if (!agent) return lacking(effect.agent ?? "");
+  const deadline = now + (agent.entry.timeout ?? ROLLBACK_TIMEOUT_MS);
+  const error = effect.error && { error_code: effect.error.code, error_message: effect.error.message };
+  const request = { ...input, deadline: timestamp(deadline), output, error, side_effects: effect.sideEffects };
+  // Each attempt has a key of its own, or a server that honours keys would replay the failure of the first.
+  const callId = member(input, "call_id");
+  const idempotencyKey = `${typeof callId === "string" ? callId : effect.key}:rollback:${effect.rollback?.attempts.length ?? 0}`;
+  return {
+    kind: "ready",
+    claim: null,
+    deadline,
+    perform: ({ brake: { signal }, recordEffect, traceParent }) =>
+      agent.rollBack(request, { signal, recordEffect, traceParent, idempotencyKey }),
+  };
+}

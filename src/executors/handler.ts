@@ -1,0 +1,113 @@
+// Runs users' handlers: steps, their compensations, and mandates.
+import { z } from "zod";
+import { NEVER_COMPENSATED } from "../engine/program.js";
+import { framesOf, InvoqError, messageOf } from "../errors.js";
+import { providerFor } from "../language/providers.js";
+import type { CheckedCapability, Handlers } from "../project/handler-list.js";
+import type { HandlerAssignment, MandateAssignment, UndoAssignment } from "../run/tasks/assignments.js";
+import type { Failed, Outcome } from "../run/tasks/outcomes.js";
+import type { Json } from "../util/json.js";
+import { describeIssues, stepError } from "../util/options.js";
+import { toJson, toJsonObject } from "../util/values.js";
+import { stricterFlag, tooStrict, type Offer } from "./executor.js";
+import { HandlerContext } from "./step-context.js";
+
+const COMPENSATE_TIMEOUT_MS = 5 * 60_000;
+
+function failureOf(error: unknown): Failed {
+  const { retry = true, acted = true } = stepError.safeParse(error).data ?? {};
+  const message = messageOf(error).slice(0, 4000).toWellFormed();
+  return { kind: "failure", reason: "handler_error", message, retry, acted, stack: framesOf(error) };
+}
+
+async function checked(schema: z.ZodType | undefined, value: unknown, name: string): Promise<unknown> {
+  const result = await schema?.safeParseAsync(value);
+  if (result?.success === false) throw new InvoqError("invalid_input", describeIssues(result.error, name));
+  return result ? result.data : value;
+}
+
+export function offerForStep({ capabilities }: Handlers, assignment: HandlerAssignment): Offer {
+  const { capability, domain, safety, key, input, deadline } = assignment;
+  const handler = providerFor(capabilities, capability, domain);
+  const run = handler?.run;
+  if (!run) return { kind: "unserved", why: `no running worker has a handler for '${capability}'` };
+  const flag = stricterFlag(NEVER_COMPENSATED.has(capability) ? { ...handler, mutation: false } : handler, safety);
+  if (flag) return tooStrict(`handler for '${capability}'`, flag);
+
+  const undo = handler.compensate ? handler.rollbackRetry : null;
+  const effect = safety.effect ? { key, input, undo, notifyOnly: false } : null;
+  const repeatable = safety.idempotent && handler.idempotent;
+  return {
+    kind: "ready",
+    claim: safety.effect || safety.requiresApproval ? { repeatable, effect, call: null } : null,
+    deadline,
+    perform: (tools) => runStep(handler, input, (parsed) => run(parsed, new HandlerContext(assignment, tools))),
+  };
+}
+
+async function runStep(handler: CheckedCapability, input: Json, run: (input: unknown) => unknown): Promise<Outcome> {
+  let stage: "input" | "run" | "output" = "input";
+  try {
+    const parsed = handler.input ? await checked(handler.input, input, "input") : input;
+    stage = "run";
+    const returned = (await run(parsed)) ?? {};
+    stage = "output";
+    const output = handler.output ? await checked(handler.output, returned, "output") : returned;
+    return { kind: "success", output: toJsonObject(output, "output") };
+  } catch (error) {
+    // The same input would be refused again, and an effect that has succeeded must not be repeated for its output.
+    return stage === "run"
+      ? failureOf(error)
+      : { ...failureOf(error), reason: `invalid_${stage}`, retry: false, acted: stage === "output", stack: undefined };
+  }
+}
+
+export function offerForCompensation({ capabilities }: Handlers, assignment: UndoAssignment, now: number): Offer {
+  const { effect, input, output } = assignment;
+  const handler = providerFor(capabilities, effect.capability, effect.domain);
+  const compensate = handler?.compensate;
+  if (!compensate) return { kind: "unserved", why: `no running worker has a compensate for '${effect.capability}'` };
+  return {
+    kind: "ready",
+    claim: null,
+    deadline: now + COMPENSATE_TIMEOUT_MS,
+    async perform(tools) {
+      try {
+        const what = {
+          input: await checked(handler.input, input, "input"),
+          output,
+          effects: effect.sideEffects,
+          error: effect.error,
+        };
+        await compensate(what, new HandlerContext(assignment, tools));
+        return { kind: "success", output: null };
+      } catch (error) {
+        return failureOf(error);
+      }
+    },
+  };
+}
+
+const verdict = z.enum(["approved", "rejected", "unavailable"]);
+
+export function offerForMandate({ mandates }: Handlers, assignment: MandateAssignment): Offer {
+  const decide = mandates.find(({ mandate }) => mandate === assignment.mandate)?.decide;
+  if (!decide) return { kind: "unserved", why: `no running worker decides for the mandate '${assignment.mandate}'` };
+  return {
+    kind: "ready",
+    claim: null,
+    deadline: assignment.deadline,
+    async perform(tools) {
+      try {
+        const decision = await checked(
+          verdict,
+          await decide(assignment.request, new HandlerContext(assignment, tools)),
+          "decision",
+        );
+        return { kind: "success", output: toJson({ decision }, "decision") };
+      } catch (error) {
+        return failureOf(error);
+      }
+    },
+  };
+}

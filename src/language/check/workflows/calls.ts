@@ -1,0 +1,142 @@
+// The rules that span workflows: who invokes whom, with what, and what follows from that.
+import { isObject } from "../../../util/json.js";
+import { didYouMean } from "../../../util/suggest.js";
+import type { Step, Workflow } from "../../model.js";
+import { CONFLICTS } from "../../ontology.js";
+import type { Site } from "../site.js";
+import { cycleEdges, reachable } from "./graph.js";
+import { bindingOf, type Compiled } from "./outline.js";
+import { warnOfStaleCheckpoints } from "./stale-checkpoints.js";
+import type { CompiledWorkflow } from "./workflow.js";
+
+type Catalog = ReadonlyMap<string, CompiledWorkflow>;
+
+interface Call {
+  from: CompiledWorkflow;
+  to: CompiledWorkflow;
+  step: Compiled;
+  /** Where the target is named. */
+  site: Site;
+}
+
+export function checkCalls(catalog: Catalog): void {
+  const workflows = [...catalog.values()];
+  const outgoing = new Map(
+    workflows.map((from) => [from, from.steps.flatMap((step) => callOf(step, from, catalog) ?? [])]),
+  );
+  const calls = [...outgoing.values()].flat();
+  calls.forEach(checkCall);
+  calls.forEach(warnOfUnknownResults);
+  for (const { from, to, site } of cycleEdges(workflows, (workflow) => outgoing.get(workflow) ?? [])) {
+    const cycle = from === to ? "itself" : `"${to.workflow.name}", which leads back to it`;
+    site.report("V105", `"${from.workflow.name}" invokes ${cycle}.`, "To repeat steps, use a recovery loop.");
+  }
+
+  const callers = new Map(workflows.map((workflow): [CompiledWorkflow, CompiledWorkflow[]] => [workflow, []]));
+  for (const { from, to } of calls) callers.get(to)?.push(from);
+  /** The workflows that have such a step, or invoke one that does at any depth. */
+  const leadingTo = (matches: (step: Step) => boolean): Set<CompiledWorkflow> =>
+    reachable(
+      workflows.filter(({ steps }) => steps.some(matches)),
+      (workflow) => callers.get(workflow) ?? [],
+    );
+
+  const waiting = leadingTo(waitsItself);
+  const waitingCalls = new Set(calls.filter(({ to }) => waiting.has(to)).map(({ step }) => step));
+  for (const { steps, context } of workflows) {
+    warnOfStaleCheckpoints(steps, context.routes, (step) => waitsItself(step) || waitingCalls.has(step));
+  }
+
+  for (const [one, other] of CONFLICTS) {
+    const withOther = leadingTo((step) => performs(step, other));
+    for (const workflow of leadingTo((step) => performs(step, one))) {
+      if (withOther.has(workflow)) warnOfOverlap(workflow, one, other);
+    }
+  }
+}
+
+/** Null unless the step invokes a workflow of the catalog by a literal name. */
+function callOf(step: Compiled, from: CompiledWorkflow, catalog: Catalog): Call | null {
+  if (step.capability !== "invoke") return null;
+  const bound = bindingOf(step, "workflow");
+  const name = step.workflowId ?? bound.literalText;
+  if (name === undefined) return null;
+  if (name !== (bound.literalText ?? name)) {
+    bound.report("S303", `This names another workflow than "workflow_id: ${name}" does.`, "Keep one of the two.");
+  }
+
+  const site = step.workflowId === null ? bound : step.block.at("workflow_id");
+  const to = catalog.get(name);
+  if (to) return { from, to, step, site };
+  if (name.includes("/")) from.context.features.since12(site, "Invoking a workflow of another catalog");
+  site.report(
+    "W607",
+    `The catalog has no workflow "${name}".`,
+    didYouMean(name, catalog.keys(), "Add it to the catalog."),
+  );
+  return null;
+}
+
+function checkCall({ step, to, site }: Call): void {
+  const { name, triggers } = to.workflow;
+  if (triggers.length > 0 && !triggers.some(({ kind }) => kind === "invoke")) {
+    site.report(
+      "V107",
+      `The triggers of "${name}" do not let it be invoked.`,
+      'Add a trigger with "kind: invoke" to it.',
+    );
+  }
+
+  const declared = to.context.inputs;
+  const item = step.forEach?.as;
+  if (item && !declared.has(item)) {
+    const fix = didYouMean(item, declared.keys(), `Declare it in the inputs of "${name}".`);
+    step.block.at("x-for-each").at("as").report("S303", `"${name}" has no input "${item}".`, fix);
+  }
+  const input = bindingOf(step, "input");
+  if (!isObject(input.value)) return;
+  for (const member of input.members().filter(({ key }) => !declared.has(key))) {
+    const fix = didYouMean(member.key, declared.keys(), `Remove it, or declare it in the inputs of "${name}".`);
+    member.report("S303", `"${name}" has no input "${member.key}".`, fix);
+  }
+  for (const member of requiredInputs(to.workflow)
+    .filter((key) => key !== item)
+    .map((key) => input.at(key))) {
+    if (!member.present) member.report("S304", `"${name}" requires the input "${member.key}".`, 'Add it to "input".');
+  }
+}
+
+/** To the standard a nested result is anything, so a slip in its name would quietly give null. */
+function warnOfUnknownResults({ from: { context }, to, step }: Call): void {
+  if (!context.host || step.forEach) return;
+  const stores = to.steps.map(({ storeAs }) => storeAs);
+  for (const { store, report } of context.outline.byStore.get(step.storeAs)?.resultsRead ?? []) {
+    if (stores.includes(store)) continue;
+    const fix = didYouMean(store, stores, 'Name the "store_as" of one of its steps.');
+    report("INVOQ_UNKNOWN_RESULT", `"${to.workflow.name}" stores nothing as "${store}", so this is always null.`, fix);
+  }
+}
+
+function requiredInputs({ inputs }: Workflow): string[] {
+  return inputs.filter((input) => input.required && !("default" in input)).map(({ name }) => name);
+}
+
+function waitsItself({ wait, delayMs }: Step): boolean {
+  return wait !== null || delayMs !== null;
+}
+
+/** Gates and failure modes roll back too. */
+function performs(step: Step, capability: string): boolean {
+  return (
+    step.capability === capability || [...step.gates, ...step.failureModes].some(({ action }) => action === capability)
+  );
+}
+
+function warnOfOverlap({ site }: CompiledWorkflow, one: string, other: string): void {
+  const triggers = site.at("triggers").items();
+  const overlap = triggers
+    .map((trigger) => trigger.at("schedule").at("overlap"))
+    .find(({ value }) => value === "allow_all");
+  const message = `Runs of this workflow may overlap, so the ${one} of one can collide with the ${other} of another.`;
+  overlap?.report("W623", message, "Use skip or buffer_one.");
+}

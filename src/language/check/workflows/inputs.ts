@@ -1,0 +1,54 @@
+import { isObject, type JsonObject } from "../../../util/json.js";
+import type { Input } from "../../model.js";
+import type { SchemaFiles } from "../../schemas/schema-files.js";
+import { expandRefs } from "../../types/expand.js";
+import { typeOfSchema } from "../../types/from-schema.js";
+import type { Root } from "../references/infer.js";
+import type { Site } from "../site.js";
+import * as shapes from "../../shapes.js";
+
+export interface DeclaredInput {
+  input: Input;
+  root: Root;
+  ref: string | undefined;
+}
+
+export function readInputs(site: Site, files: SchemaFiles): Map<string, DeclaredInput> {
+  return new Map(site.members().map((member) => [member.key, readInput(member, files)]));
+}
+
+function readInput(site: Site, files: SchemaFiles): DeclaredInput {
+  if (site.key === "_recovery") site.report("S303", "The name _recovery is reserved.", "Rename this input.");
+  const declaration = site.expectMapping() && isObject(site.value) ? site.value : {};
+  const ref = site.at("ref").read(shapes.inputRef);
+  const schema =
+    ref === undefined
+      ? expandSchema(site, withoutInputKeywords(declaration), files)
+      : expandSchema(site.at("ref"), { $ref: ref }, files);
+
+  const required = declaration.required === true;
+  const fallback = declaration.default === undefined ? {} : { default: declaration.default };
+  return {
+    input: { name: site.key, required, ...fallback, schema },
+    root: { type: typeOfSchema(schema), mayBeNull: !required, origin: schema.properties ? "standard" : "unchecked" },
+    ref,
+  };
+}
+
+/** A schema that cannot be resolved is reported at `site`, and an open object stands in for it. */
+export function expandSchema(site: Site, written: JsonObject, files: SchemaFiles): JsonObject {
+  const { schema, problems } = expandRefs(written, { root: written, open: files.open });
+  for (const problem of problems) {
+    const fix =
+      "Point at a schema inside the catalog folder or in schemas/ beside it, as in schemas/order.yaml#/order.";
+    site.report("S302", `Cannot resolve this schema: ${problem}.`, fix);
+  }
+  return problems.length > 0 ? { type: "object" } : schema;
+}
+
+/** A boolean `required` is about the input, and is no JSON Schema. */
+function withoutInputKeywords(declaration: JsonObject): JsonObject {
+  return Object.fromEntries(
+    Object.entries(declaration).filter(([key, value]) => key !== "required" || typeof value !== "boolean"),
+  );
+}

@@ -1,0 +1,89 @@
+// Checks the list that a handlers module exports.
+import { z } from "zod";
+import { InvoqError } from "../errors.js";
+import { flagMeantBy } from "../language/safeguards.js";
+import { DEFAULT_QUEUE } from "../run/catalog.js";
+import { importModule } from "../util/import-module.js";
+import { isObject, type JsonObject } from "../util/json.js";
+import { callable, describeIssues, name, queueName, undoPolicy } from "../util/options.js";
+import { closest } from "../util/suggest.js";
+import { toJson } from "../util/values.js";
+
+// By shape, since the handlers may use another copy of zod.
+const schema = z.custom<z.ZodType>(
+  (value) => value instanceof Object && "safeParseAsync" in value,
+  "must be a zod schema",
+);
+const flag = z.boolean().default(false);
+const queue = queueName.default(DEFAULT_QUEUE);
+
+const capability = z.strictObject({
+  id: name,
+  domain: z.string().nullable().default(null),
+  description: z.string().optional(),
+  input: schema.optional(),
+  output: schema.optional(),
+  risk: z.enum(["low", "medium", "high"]).default("low"),
+  mutation: flag,
+  requiresApproval: flag,
+  requiresCheckpoint: flag,
+  idempotent: flag,
+  inline: flag,
+  queue,
+  rollbackRetry: undoPolicy,
+  run: callable.optional(),
+  compensate: callable.optional(),
+});
+
+const mandate = z.strictObject({ mandate: name, queue, decide: callable.optional() });
+
+export type CheckedCapability = z.output<typeof capability>;
+export type CheckedMandate = z.output<typeof mandate>;
+
+export interface Handlers {
+  capabilities: CheckedCapability[];
+  mandates: CheckedMandate[];
+}
+
+/** @param source The list itself, or the file that exports it. */
+export async function loadHandlers(source: string | readonly unknown[]): Promise<Handlers> {
+  const origin = typeof source === "string" ? source : "handlers";
+  const list = typeof source === "string" ? (await importModule(source)).default : source;
+  const refuse = (problem: string): never => {
+    throw new InvoqError("invalid_catalog", `${origin}: ${problem}`);
+  };
+  const entries =
+    z.array(z.looseObject({})).safeParse(list).data ?? refuse("its default export must be a list of capabilities");
+
+  const check = <Parsed>(shape: z.ZodType<Parsed> & { shape: object }, entry: object, label: string): Parsed => {
+    const members = Object.keys(shape.shape);
+    // A misspelt safety flag must not pass for an absent one.
+    const unknown = Object.keys(entry).find((key) => !members.includes(key));
+    if (unknown) {
+      const nearest = closest(unknown, members) ?? closest(flagMeantBy(unknown) ?? unknown, members);
+      refuse(`${label} has the unknown member '${unknown}'; ${nearest ? `did you mean '${nearest}'?` : "remove it"}`);
+    }
+    const result = shape.safeParse(entry);
+    return result.success ? result.data : refuse(`${label}: ${describeIssues(result.error)}`);
+  };
+
+  const handlers: Handlers = { capabilities: [], mandates: [] };
+  const seen = new Set<string>();
+  for (const [index, entry] of entries.entries()) {
+    const id = entry.id ?? entry.mandate;
+    const label = typeof id === "string" ? `'${id}'` : `entry ${index}`;
+    if ("mandate" in entry) handlers.mandates.push(check(mandate, entry, label));
+    else handlers.capabilities.push(check(capability, entry, label));
+    const identity = JSON.stringify([entry.id, entry.domain, entry.mandate]);
+    if (seen.has(identity)) refuse(`${label} is listed twice; remove one, or give it a domain`);
+    seen.add(identity);
+  }
+  return handlers;
+}
+
+/** Null for a schema that has no JSON form, which leaves the checking to run time. */
+export function jsonSchemaOf(zodSchema: z.ZodType | undefined, io: "input" | "output"): JsonObject | null {
+  if (!zodSchema || !("_zod" in zodSchema)) return null;
+  const json = toJson(z.toJSONSchema(zodSchema, { io, unrepresentable: "any", cycles: "ref" }), "the schema");
+  return isObject(json) ? json : null;
+}

@@ -1,0 +1,213 @@
+// Reads a catalog together with its handlers, registry and approvers, and checks them against each other.
+import { existsSync, statSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { z } from "zod";
+import type { Agent } from "../agents/agent.js";
+import { loadAgents } from "../agents/load.js";
+import { findRegistry, problemWith, readRegistry, type Registered } from "../agents/registry.js";
+import { variablesIn } from "../agents/secrets/variables.js";
+import { isEffect } from "../engine/program.js";
+import { InvoqError } from "../errors.js";
+import type { Handler } from "../handlers.js";
+import { CAPABILITIES } from "../language/capabilities.js";
+import { loadCatalog } from "../language/catalog.js";
+import { formatInOneLine, stopsWorker, type Diagnostic } from "../language/diagnostic.js";
+import type { Declaration, Step } from "../language/model.js";
+import { isStandard } from "../language/ontology.js";
+import { providerFor } from "../language/providers.js";
+import { readSettings } from "../language/settings-file.js";
+import type { Approver, Catalog, Provider } from "../run/catalog.js";
+import { own } from "../util/json.js";
+import { name, passedOn } from "../util/options.js";
+import { jsonSchemaOf, loadHandlers, type Handlers } from "./handler-list.js";
+import { problemsWithOutputSchema, slipsInRegistry } from "./settings-checks.js";
+import { readWebhooks, type Webhook } from "./webhook-settings.js";
+
+export interface ProjectOptions {
+  /** A folder of workflow files, or one file. Default: `catalog`. */
+  catalog?: string | undefined;
+  /** The list, or the module that exports it. Default: `workers/handlers.ts`, if there is one. */
+  handlers?: string | readonly Handler[] | undefined;
+  /** Default: `registry.yaml` in the catalog, else `.agent/agents/registry.yaml`. */
+  registry?: string | undefined;
+}
+
+export const projectOptions = { catalog: passedOn, handlers: passedOn, registry: passedOn };
+
+export interface Project {
+  catalog: Catalog;
+  handlers: Handlers;
+  agents: Map<string, Agent>;
+  webhooks: Webhook[];
+  /** What the handlers and agents say of each capability, with its schemas. */
+  declarations: Declaration[];
+  diagnostics: Diagnostic[];
+}
+
+const DEFAULT_HANDLERS = ["ts", "mts", "js", "mjs"].map((extension) => `workers/handlers.${extension}`);
+const BUILT_IN = new Set(["invoke", "delegate", "checkpoint", "rollback", "audit"]);
+
+export const approversSchema = z.strictObject({
+  approvers: z.array(z.strictObject({ name, roles: z.array(z.string()).default([]) })),
+});
+
+/**
+ * @param queues Those of a worker, which must be able to run every step that is routed to them.
+ *   Absent when the catalog is only being read.
+ * @param elsewhere The worker is on another machine, so its variables and programs are not looked for.
+ */
+export async function readProject(options: ProjectOptions, queues?: string[], elsewhere = false): Promise<Project> {
+  const path = options.catalog ?? "catalog";
+  const folder = statSync(path, { throwIfNoEntry: false })?.isFile() ? dirname(path) : path;
+  const handlers = await loadHandlers(options.handlers ?? DEFAULT_HANDLERS.find((file) => existsSync(file)) ?? []);
+  const registryFile = findRegistry(options.registry, folder);
+  const registry = registryFile === undefined ? undefined : readRegistry(registryFile);
+  const agents = registry?.agents ?? [];
+  const approvers = readApprovers(folder);
+
+  const servings = servingsOf(handlers, agents);
+  // A catalog that comes without handlers or a registry can still be checked as a text.
+  const taken = elsewhere && !registry && servings.length === 0 ? undefined : queues;
+  const { workflows, diagnostics } = await loadCatalog(path, {
+    declarations: servings,
+    wastesUndo: (step) =>
+      !isEffect(step) && providerFor(handlers.capabilities, step.capability, step.domain)?.compensate !== undefined,
+    // A broken registry has its own diagnostics, and needs none for each step that names one of its agents.
+    ...((registry ? registry.diagnostics.length === 0 : taken) && { agents: agents.map(({ entry }) => entry.id) }),
+    ...(taken && { serves: (step: Step) => whyUnserved(step, servings, taken) }),
+  });
+
+  const byId = (a: { id: string }, b: { id: string }): number => (a.id < b.id ? -1 : Number(a.id > b.id));
+  const catalog: Catalog = {
+    workflows,
+    providers: servings.map(({ input, output, runnable, ...provider }) => provider).sort(byId),
+    agents: agents.map(({ entry: { id, queue, idempotent } }) => ({ id, queue, idempotent })).sort(byId),
+    mandates: handlers.mandates.map(({ mandate: id, queue }) => ({ id, queue })).sort(byId),
+    approvers: approvers.list,
+  };
+  const distant = agents.filter((agent) => elsewhere && dependsOnMachine(agent));
+  const loaded = await loadAgents(
+    agents.filter((agent) => !distant.includes(agent)),
+    queues ?? [],
+  );
+  const aboutAgents = [
+    ...loaded.diagnostics,
+    ...(await loadAgents(distant, [])).diagnostics,
+    ...agents.flatMap((agent) => [...problemsOf(agent, servings), ...problemsWithOutputSchema(agent)]),
+  ];
+  const hooks =
+    registryFile && registry?.diagnostics.length === 0
+      ? readWebhooks(registryFile, queues !== undefined && !elsewhere)
+      : null;
+  const all = [
+    ...(registry?.diagnostics ?? []),
+    ...(registryFile === undefined ? [] : slipsInRegistry(registryFile)),
+    ...aboutAgents,
+    ...(hooks?.diagnostics ?? []),
+    ...approvers.diagnostics,
+    ...diagnostics,
+  ];
+  return {
+    catalog,
+    handlers,
+    agents: loaded.agents,
+    webhooks: hooks?.webhooks ?? [],
+    declarations: servings,
+    diagnostics: all.map((found) => (stopsWorker(found) ? { ...found, severity: "error" } : found)),
+  };
+}
+
+/** Throws unless a worker could start on the project. */
+export function requireValid({ diagnostics }: Project): void {
+  const problems = diagnostics.filter(stopsWorker);
+  if (problems.length > 0) throw new InvoqError("invalid_catalog", problems.map(formatInOneLine).join("\n"));
+}
+
+function dependsOnMachine({ entry }: Registered): boolean {
+  return entry.protocol !== "function" || variablesIn(entry).length > 0;
+}
+
+type Serving = Provider & Declaration & { runnable: boolean };
+
+function servingsOf({ capabilities }: Handlers, agents: Registered[]): Serving[] {
+  const handled = capabilities.map((capability): Serving => {
+    const { id, domain, risk, mutation, requiresApproval, requiresCheckpoint, queue, idempotent, inline } = capability;
+    const schemas = {
+      // A rollback handler is also given the snapshot, which no step binds.
+      input: id === "rollback" ? null : jsonSchemaOf(capability.input, "input"),
+      output: jsonSchemaOf(capability.output, "output"),
+    };
+    const flags = { risk, mutation, requiresApproval, requiresCheckpoint, idempotent };
+    return { id, domain, ...flags, ...schemas, queue, inline, agent: null, runnable: capability.run !== undefined };
+  });
+  const served = agents.flatMap(({ entry: { id: agent, serves, queue, idempotent, read_only } }) =>
+    serves.map((id): Serving => {
+      // A handler without `run` may declare what the agent serves. Otherwise an agent that can act is taken to.
+      const declared = handled.find((serving) => serving.id === id && serving.domain === null && !serving.runnable);
+      const flags = {
+        risk: "low",
+        mutation: !read_only && !isStandard(id),
+        requiresApproval: false,
+        requiresCheckpoint: false,
+      } as const;
+      return {
+        id,
+        domain: null,
+        input: null,
+        output: null,
+        ...flags,
+        ...declared,
+        queue,
+        idempotent,
+        inline: false,
+        agent,
+        runnable: true,
+      };
+    }),
+  );
+  const isServed = ({ id, domain, runnable }: Serving): boolean =>
+    !runnable && domain === null && served.some((serving) => serving.id === id);
+  return [...handled.filter((serving) => !isServed(serving)), ...served];
+}
+
+function problemsOf(agent: Registered, servings: Serving[]): Diagnostic[] {
+  const { id, serves, read_only } = agent.entry;
+  const problems: Diagnostic[] = [];
+  for (const capability of serves) {
+    const [first, second] = servings.filter((serving) => serving.id === capability && serving.domain === null);
+    const acts =
+      first?.mutation === true || own(CAPABILITIES, capability)?.mutation === true || capability === "execute";
+    if (second || BUILT_IN.has(capability)) {
+      problems.push(
+        problemWith(
+          agent,
+          `Agent "${id}" serves "${capability}", which something else serves too.`,
+          "Leave it to one of them.",
+        ),
+      );
+    } else if (!acts && !read_only) {
+      const message = `Agent "${id}" serves "${capability}", which must change nothing and may be run twice.`;
+      problems.push(problemWith(agent, message, "Mark the agent read_only: true, if that is so."));
+    }
+  }
+  return problems;
+}
+
+function whyUnserved({ capability, domain, wait, quorum }: Step, servings: Serving[], queues: string[]): string | null {
+  const serving = providerFor(servings, capability, domain);
+  if (serving?.runnable === false && queues.includes(serving.queue)) {
+    return `"${capability}" is declared without run, on queue "${serving.queue}", which this worker takes`;
+  }
+  if (serving || BUILT_IN.has(capability) || wait || quorum) return null;
+  return `no handler or agent serves "${capability}"${domain === null ? "" : ` in domain "${domain}"`}`;
+}
+
+function readApprovers(folder: string): { list: Approver[] | null; diagnostics: Diagnostic[] } {
+  const file = ["approvers.yaml", "approvers.yml"].map((name) => join(folder, name)).find((path) => existsSync(path));
+  if (file === undefined) return { list: null, diagnostics: [] };
+  const { settings, diagnostics, warnings } = readSettings(file, approversSchema, ["approvers", "name", "roles"]);
+  return {
+    list: settings?.approvers ?? [],
+    diagnostics: [...diagnostics, ...warnings.map(({ diagnostic }) => diagnostic)],
+  };
+}

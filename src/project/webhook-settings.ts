@@ -1,0 +1,56 @@
+// The `webhooks` of the registry file. Like the agents, they are read from disk and never from Redis.
+import { z } from "zod";
+import { expandAll, variablesIn } from "../agents/secrets/variables.js";
+import { diagnose, type Diagnostic } from "../language/diagnostic.js";
+import { readSettings } from "../language/settings-file.js";
+import { NOTICE_TYPES } from "../run/documents/run.js";
+import { name } from "../util/options.js";
+import { isSigningSecret } from "../util/webhook-signature.js";
+
+export const webhookEntry = z.strictObject({
+  id: name,
+  url: z.string(),
+  secret: z.string().optional(),
+  types: z.array(z.enum(NOTICE_TYPES)).min(1).default(["approval.requested", "inbox", "run.ended"]),
+  format: z.enum(["json", "slack"]).default("json"),
+});
+
+const fileSchema = z.object({
+  webhooks: z
+    .array(
+      webhookEntry.refine(({ secret, format }) => secret !== undefined || format === "slack", { path: ["secret"] }),
+    )
+    .refine((hooks) => new Set(hooks.map(({ id }) => id)).size === hooks.length, "each must have an id of its own")
+    .default([]),
+});
+
+const expanded = z.object({
+  url: z.url({ protocol: /^https?$/, error: "is not an http or https URL" }),
+  secret: z.string().refine(isSigningSecret, "is not whsec_ followed by 24 to 64 bytes in base64").optional(),
+});
+
+export type Webhook = z.output<typeof webhookEntry>;
+
+/** @param expand Only a worker needs the variables that they name. */
+export function readWebhooks(file: string, expand: boolean): { webhooks: Webhook[]; diagnostics: Diagnostic[] } {
+  const { settings, diagnostics, locate } = readSettings(file, fileSchema, Object.keys(webhookEntry.shape));
+  if (!expand) return { webhooks: [], diagnostics };
+  const webhooks = (settings?.webhooks ?? []).map((hook, index) => {
+    const { url, secret } = hook;
+    const result = expanded.safeParse(expandAll({ url, ...(secret !== undefined && { secret }) }));
+    for (const { path, message } of result.error?.issues ?? []) {
+      const member = path[0] === "url" ? "url" : "secret";
+      const variables = variablesIn(hook[member] ?? "").map(({ name }) => name);
+      const fix =
+        variables.length > 0 ? `Check ${variables.join(" and ")} in the worker's environment.` : "Correct it.";
+      const problem = {
+        code: "INVOQ_INVALID_SETTING",
+        message: `The ${member} of webhook "${hook.id}" ${message}.`,
+        fix,
+      } as const;
+      diagnostics.push(diagnose(problem, locate(["webhooks", index, member])));
+    }
+    return { ...hook, ...result.data };
+  });
+  return { webhooks, diagnostics };
+}

@@ -1,0 +1,87 @@
+import { InvoqError } from "../../errors.js";
+import type { Approver } from "../catalog.js";
+import { timestamp, type Host } from "../context.js";
+import { requestersOf } from "../for-each/for-each.js";
+import type { Run } from "../run.js";
+import { approvals, auditApproval, decide, type Approval, type Vote } from "./approvals.js";
+
+export interface Ballot extends Omit<Vote, "at"> {
+  /** Makes the vote conditional on what the voter read. */
+  digest: string | null;
+}
+
+/** `Dana` and `dana ` are one person. */
+function personOf(name: string): string {
+  return name
+    .normalize("NFKC")
+    .replaceAll(/\p{Cf}/gu, "")
+    .trim()
+    .replaceAll(/\s+/g, " ")
+    .toLowerCase();
+}
+
+/** @param approvers Those who may decide today, whichever version the run is on. Null lets anyone. */
+export function vote(host: Host, number: number, ballot: Ballot, approvers: Approver[] | null): Approval {
+  const approval = approvals.get(host.cells, number);
+  // Its own vote, met again because the reply to a commit was lost.
+  if (approval.votes.some(({ id }) => id === ballot.id)) return approval;
+
+  const item = host.run.approvals.find((open) => open.number === number && open.status === "pending");
+  if (!item) throw new InvoqError("conflict", whyClosed(approval));
+  checkVoter(approval, ballot.by, approvers);
+  if (approval.forbid_self && ballot.decision === "approved") checkNotRequester(host.run, ballot.by);
+  const { digest, ...cast } = ballot;
+  if (digest !== null && digest.toLowerCase() !== approval.digest) {
+    const fix = `read it again with "invoq approvals show ${approval.approval_id}"`;
+    throw new InvoqError("conflict", `approval ${approval.approval_id} shows other values than that digest; ${fix}`);
+  }
+  if (ballot.decision === "approved" && approval.votes.some(({ by }) => personOf(by) === personOf(ballot.by))) {
+    throw new InvoqError(
+      "conflict",
+      `${ballot.by} has approved ${approval.approval_id} already; it needs someone else`,
+    );
+  }
+
+  const { votes } = approvals.update(host.cells, number, {
+    votes: [...approval.votes, { ...cast, at: timestamp(host.now) }],
+  });
+  const { by, decision, note, via } = ballot;
+  auditApproval(host, "approval.vote", approval, { by, decision, note, via });
+  if (decision === "rejected" || votes.length >= approval.min_approvers) decide(host, item, decision);
+  return approvals.get(host.cells, number);
+}
+
+function whyClosed({ approval_id: id, status, votes }: Approval): string {
+  const deciders = votes.filter(({ decision }) => decision === status).map(({ by }) => by);
+  if (deciders.length > 0) return `approval ${id} was already ${status} by ${deciders.join(", ")}`;
+  if (status === "blocked")
+    return `approval ${id} waits behind another; decide that one first ("invoq approvals list")`;
+  if (status === "superseded")
+    return `approval ${id} was superseded because its values changed; see "invoq approvals list"`;
+  return `approval ${id} ${status === "expired" ? "has expired" : "was withdrawn, since its run no longer waits for it"}`;
+}
+
+function checkVoter({ approval_id: id, role }: Approval, name: string, approvers: Approver[] | null): void {
+  if (!approvers) return;
+  const approver = approvers.find((known) => personOf(known.name) === personOf(name));
+  if (!approver) throw new InvoqError("forbidden", `${name} is not in approvers.yaml; decide as someone who is`);
+  if (role !== null && !approver.roles.includes(role)) {
+    throw new InvoqError(
+      "forbidden",
+      `approval ${id} needs the role '${role}', which approvers.yaml does not give ${name}`,
+    );
+  }
+}
+
+function checkNotRequester(run: Run, name: string): void {
+  const { requestedBy } = run;
+  if (requestedBy === null) {
+    throw new InvoqError(
+      "forbidden",
+      `the requester may not approve this step, and the run names none; reject it, and start one with "as"`,
+    );
+  }
+  if ([requestedBy, ...requestersOf(run)].some((requester) => personOf(requester) === personOf(name))) {
+    throw new InvoqError("forbidden", `${name} asked for this run, so someone else has to approve this step`);
+  }
+}

@@ -1,0 +1,57 @@
+import { Program } from "../engine/program.js";
+import type { Declaration, Workflow } from "../language/model.js";
+import { CALL_WORKFLOW } from "./calls/call-workflow.js";
+
+export const DEFAULT_QUEUE = "default";
+
+/** Who serves a capability, and on which queue. */
+export interface Provider extends Omit<Declaration, "input" | "output"> {
+  queue: string;
+  idempotent: boolean;
+  inline: boolean;
+  /** Set when an agent `serves` it, rather than a handler. */
+  agent: string | null;
+}
+
+/** All that Redis knows of an agent. Its address and secrets stay on the workers' disks. */
+export interface AgentRoute {
+  id: string;
+  queue: string;
+  idempotent: boolean;
+}
+
+export interface Approver {
+  name: string;
+  roles: string[];
+}
+
+/** What workers publish. Its version is a digest of all of this. */
+export interface Catalog {
+  workflows: Workflow[];
+  providers: Provider[];
+  agents: AgentRoute[];
+  mandates: { id: string; queue: string }[];
+  /** Null lets anyone decide. */
+  approvers: Approver[] | null;
+}
+
+/** One version of the catalog, ready to run. */
+export class Edition {
+  readonly program: Program;
+
+  constructor(
+    readonly version: string | null,
+    readonly catalog: Catalog,
+  ) {
+    this.program = new Program(catalog.workflows, [CALL_WORKFLOW]);
+  }
+}
+
+/** What a run has until it starts. */
+export const NO_EDITION = new Edition(null, {
+  workflows: [],
+  providers: [],
+  agents: [],
+  mandates: [],
+  approvers: null,
+});

@@ -1,0 +1,126 @@
+// What users see of a run. These shapes are public: members may be added, never changed.
+import { lookupIn, outputsOf } from "../../engine/scope.js";
+import { ROOT_FRAME, type Failure } from "../../engine/state.js";
+import { evaluate } from "../../language/evaluate.js";
+import type { JsonObject } from "../../util/json.js";
+import { approvals, type Approval } from "../approvals/approvals.js";
+import { timestamp, type Host } from "../context.js";
+import type { InboxMessage } from "../inbox.js";
+import { effects } from "../rollback/effects.js";
+import type { Run, RunStatus } from "../run.js";
+import {
+  callsOf,
+  effectDocument,
+  rollbackStatusOf,
+  type CallDocument,
+  type EffectDocument,
+  type RollbackStatus,
+} from "./effects.js";
+import { waitingFor, type Waiting } from "./waiting.js";
+
+export interface RunError {
+  code: string;
+  message: string;
+  workflow: string;
+  /** The `store_as` of the step that failed. */
+  step: string | null;
+  /** A word for programs, such as `rejected` or `timeout`. A nested run's reason is passed up. */
+  reason: string | null;
+  cause: RunError | null;
+}
+
+export interface RunSummary {
+  run_id: string;
+  /** The caller's own id. */
+  id: string | null;
+  workflow: string;
+  /** Set for a call made outside any workflow. */
+  agent_id: string | null;
+  /** Set for an item of an `x-for-each`. */
+  parent: { run_id: string; index: number } | null;
+  status: RunStatus;
+  error: RunError | null;
+  requested_by: string | null;
+  created_at: string;
+  ended_at: string | null;
+}
+
+export interface RunDocument extends RunSummary {
+  /** Each step's output, by `store_as`. Steps that were skipped are absent. */
+  result: Record<string, JsonObject>;
+  steps_executed: string[];
+  duration: string;
+  evidence_anchors: string[];
+  /** `met` is null for prose, and until the run has ended. */
+  success: { criterion: string; met: boolean | null; status: "met" | "not_met" | "not_evaluated" }[];
+  /** Nothing moves until a person decides. */
+  parked: boolean;
+  waiting_for: Waiting[];
+  effects: EffectDocument[];
+  rollback_status: RollbackStatus | null;
+  approvals: Approval[];
+  calls: CallDocument[];
+  catalog_version: string | null;
+  /** The run that this one retries. */
+  retry_of: string | null;
+  /** The run that retries this one, and answers for its effects. */
+  retried_by: string | null;
+}
+
+export const NOTICE_TYPES = ["run.ended", "run.parked", "approval.requested", "inbox"] as const;
+
+export type Notice =
+  | ({ type: "run.ended" | "run.parked" } & RunSummary)
+  | { type: "approval.requested"; run_id: string; approval: Approval }
+  | { type: "inbox"; run_id: string; message: InboxMessage };
+
+function errorOf({ code, message, workflow, storeAs, reason, cause: nested }: Failure): RunError {
+  const cause = nested ? errorOf(nested) : null;
+  return { code, message, workflow, step: storeAs, reason: reason ?? cause?.reason ?? null, cause };
+}
+
+export function summaryOf(run: Run): RunSummary {
+  return {
+    run_id: run.id,
+    id: run.key,
+    workflow: run.engine.workflow,
+    agent_id: run.agent,
+    parent: run.item ? { run_id: run.item.run, index: run.item.index } : null,
+    status: run.status,
+    error: run.error && errorOf(run.error),
+    requested_by: run.requestedBy,
+    created_at: timestamp(run.createdAt),
+    ended_at: run.endedAt === null ? null : timestamp(run.endedAt),
+  };
+}
+
+/** Needs the whole record. */
+export function runDocument(host: Host): RunDocument {
+  const { run, cells, edition } = host;
+  const plan = run.agent === null ? edition.program.find(run.engine.workflow) : undefined;
+  const outputs = plan ? outputsOf(cells, plan, ROOT_FRAME) : [];
+  const log = effects.range(cells, 0, run.counts.effects).filter(({ outcome }) => outcome !== "none");
+  const success = (plan?.workflow.success ?? []).map(({ text, expression }): RunDocument["success"][number] => {
+    if (!plan || !expression || run.endedAt === null) return { criterion: text, met: null, status: "not_evaluated" };
+    const result = evaluate(expression, lookupIn(cells, plan, ROOT_FRAME));
+    const met = "value" in result && result.value;
+    return { criterion: text, met, status: met ? "met" : "not_met" };
+  });
+  return {
+    ...summaryOf(run),
+    result: Object.fromEntries(outputs),
+    steps_executed: outputs.map(([storeAs]) => storeAs),
+    duration: `${run.startedAt === null ? 0 : (run.endedAt ?? host.now) - run.startedAt}ms`,
+    evidence_anchors: [],
+    success,
+    parked: run.parked,
+    waiting_for: waitingFor(host),
+    effects: log.map((effect) => effectDocument(run.id, effect)),
+    rollback_status: rollbackStatusOf(run, log),
+    approvals: approvals.range(cells, 0, run.counts.approvals),
+    calls: callsOf(host),
+    catalog_version: run.version,
+    retry_of: run.retryOf?.run ?? null,
+    retried_by: run.retriedBy ?? null,
+  };
+}

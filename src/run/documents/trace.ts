@@ -1,0 +1,28 @@
+import { ROOT_FRAME, type TraceEntry } from "../../engine/state.js";
+import type { JsonObject } from "../../util/json.js";
+import { timestamp } from "../context.js";
+
+export interface TraceDocument {
+  seq: number;
+  at: string;
+  /** For people: which kinds there are, and their `detail`, may change. */
+  kind: string;
+  /** Workflow names, root first. */
+  path: string[];
+  /** Tells apart two runs of one workflow. An `invoke_started` entry gives it as `child`. */
+  frame_id: number;
+  /** The step's `store_as`. */
+  step: string | null;
+  detail: JsonObject;
+}
+
+export function traceDocuments(entries: TraceEntry[]): TraceDocument[] {
+  const paths = new Map<number, string[]>();
+  return entries.map(({ at, kind, frame, step, detail }, seq) => {
+    const { workflow, child } = detail;
+    if (typeof workflow === "string" && kind === "run_started") paths.set(ROOT_FRAME, [workflow]);
+    const path = paths.get(frame) ?? [];
+    if (typeof workflow === "string" && typeof child === "number") paths.set(child, [...path, workflow]);
+    return { seq, at: timestamp(at), kind, path, frame_id: frame, step, detail };
+  });
+}

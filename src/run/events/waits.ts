@@ -1,0 +1,136 @@
+// Steps that wait for an event. Each is filed under a digest of what it waits for, so a sender finds it in one look-up.
+import type { ActionOf } from "../../engine/actions.js";
+import { answer } from "../../engine/answer.js";
+import { inputsOf, note, type At } from "../../engine/machine.js";
+import { correlationValue, mismatch, writtenValue } from "../../engine/wait.js";
+import type { Wait } from "../../language/model.js";
+import { digest } from "../../util/digest.js";
+import { isObject, member, type JsonObject } from "../../util/json.js";
+import { calls, sideEffectsIn } from "../calls/calls.js";
+import { maskBy } from "../calls/fingerprints.js";
+import { asShown } from "../calls/mask.js";
+import type { Host } from "../context.js";
+import type { EventTask, Run } from "../run.js";
+import { settle } from "../tasks/results.js";
+import { findTask, stepOf, taskFor } from "../tasks/tasks.js";
+
+/** An event of the awaited type plus this suffix says that its source is alive. */
+export const HEARTBEAT = ".heartbeat";
+
+export interface Delivery {
+  event: JsonObject;
+  /** Who sent it, as far as invoq knows. */
+  principal: string | null;
+}
+
+/** The waits of one workflow for one type, correlated on the same keys. */
+export interface WaitGroup {
+  type: string;
+  keys: string[];
+  /** Workflow names, root first. Null for waits stored in format 1, which filed those of all workflows together. */
+  path: string[] | null;
+}
+
+export function groupOf({ engine }: Run, { eventType, keys, frames }: Omit<EventTask, "match">): WaitGroup {
+  const path = [...(engine.above ?? []), engine.workflow, ...frames.map(({ workflow }) => workflow)];
+  return { type: eventType, keys, path };
+}
+
+/** Who takes an event once. Two workflows that wait through the same nested one are two consumers. */
+export function consumerOf({ path }: WaitGroup): string {
+  return JSON.stringify(path);
+}
+
+/** What the group's waits and kept events are filed under, if they have these values. */
+export function matchOf({ type, keys, path }: WaitGroup, values: JsonObject): string {
+  const pairs = keys.map((key) => [key, (path ? correlationValue : writtenValue)(values, key)]);
+  return digest(path ? [type, pairs, path] : [type, pairs]).slice(0, 32);
+}
+
+/** The last probe that may be missed is sent at the end of its interval, and needs time to be answered. */
+function graceOf({ mode, intervalMs }: NonNullable<Wait["liveness"]>): number {
+  return mode === "probe" ? Math.ceil(intervalMs / 2) : 0;
+}
+
+function silentAt({ machine }: Host, { liveness }: Wait): number | null {
+  return liveness && machine.after(liveness.intervalMs * liveness.failureThreshold + graceOf(liveness));
+}
+
+export function awaitEvent(host: Host, at: At, { correlate }: ActionOf<"AwaitEvent">): void {
+  const { wait } = at.step;
+  if (!wait) return;
+  const { eventType } = wait;
+  const keys = Object.keys(correlate).sort();
+  const task = { ...taskFor(host, at), kind: "event", eventType, keys, dueAt: silentAt(host, wait) } as const;
+  note(at, "event_awaited", { event_type: eventType });
+  host.run.tasks.push({ ...task, match: matchOf(groupOf(host.run, task), { canonical: correlate }) });
+}
+
+function waitOf(host: Host, taskId: number): { at: At; wait: Wait; asked: ActionOf<"AwaitEvent"> } | null {
+  const task = findTask(host, taskId);
+  const at = task && stepOf(host, task);
+  const asked = at?.pass.pending;
+  return at?.step.wait && asked?.kind === "AwaitEvent" ? { at, wait: at.step.wait, asked } : null;
+}
+
+/** Where a wait looks for events that came before it. Null once it is over. */
+export function searchOf(host: Host, taskId: number): { group: WaitGroup; match: string } | null {
+  const task = findTask(host, taskId);
+  const waiting = waitOf(host, taskId);
+  if (task?.kind !== "event" || !waiting) return null;
+  const group = groupOf(host.run, task);
+  return { group, match: matchOf(group, { canonical: waiting.asked.correlate }) };
+}
+
+/** Whether the wait would take the event. */
+export function accepts(host: Host, taskId: number, { event, principal }: Delivery): boolean {
+  const waiting = waitOf(host, taskId);
+  return waiting !== null && mismatch(waiting.wait, waiting.asked, event, principal) === null;
+}
+
+/** True if the wait took the event. One that it does not take leaves a line in the trace. */
+export function deliverEvent(host: Host, taskId: number, delivery: Delivery): boolean {
+  const taken = accepts(host, taskId, delivery);
+  const waiting = waitOf(host, taskId);
+  if (!waiting) return false;
+  // For a delegate whose agent answered 202, the event is the call's result.
+  const open = host.run.tasks
+    .filter((task) => task.kind === "callback")
+    .find(({ action }) => action === waiting.asked.id);
+  let { event } = delivery;
+  if (taken && open?.call !== undefined) {
+    const output = maskBy(calls.get(host.cells, open.call).fingerprints, "result").hide(event);
+    settle(host, open, null, { kind: "success", output, sideEffects: sideEffectsIn(output) });
+    const shown = asShown(output);
+    if (isObject(shown)) event = shown;
+  }
+  answer(waiting.at, { kind: "Event", ...delivery, event });
+  return taken;
+}
+
+/** False if the heartbeat is not for this wait. @param heartbeat Absent when a probe found the source alive. */
+export function keepAlive(host: Host, taskId: number, heartbeat?: Delivery): boolean {
+  const task = findTask(host, taskId);
+  const waiting = waitOf(host, taskId);
+  if (!task || !waiting) return false;
+  const asAwaited = heartbeat && { ...heartbeat, event: { ...heartbeat.event, event_type: waiting.wait.eventType } };
+  if (asAwaited && !accepts(host, taskId, asAwaited)) return false;
+  task.dueAt = silentAt(host, waiting.wait);
+  return true;
+}
+
+export interface Probe {
+  agent: string;
+  callId: string;
+  intervalMs: number;
+}
+
+/** Whom to ask whether a waiting delegate's task is still being worked on, if its liveness is probed. */
+export function probeOf(host: Host, taskId: number): Probe | null {
+  const waiting = waitOf(host, taskId);
+  if (waiting?.wait.liveness?.mode !== "probe" || waiting.at.step.capability !== "delegate") return null;
+  const agent = member(inputsOf(waiting.at), "agent");
+  const callId = member(waiting.asked.correlate, "task_id");
+  const { intervalMs } = waiting.wait.liveness;
+  return typeof agent === "string" && typeof callId === "string" ? { agent, callId, intervalMs } : null;
+}

@@ -1,0 +1,240 @@
+// `x-for-each`. Each item is a run with a record of its own, so the step's record holds only how many there are and
+// how they stand. To the run, all that its items do is one effect.
+import { answer } from "../../engine/answer.js";
+import { Table } from "../../engine/cells.js";
+import { callOfStep } from "../../engine/invoke.js";
+import { note, type At } from "../../engine/machine.js";
+import type { Failure, Fault } from "../../engine/state.js";
+import type { ForEach } from "../../language/model.js";
+import { digest } from "../../util/digest.js";
+import type { Json, JsonObject } from "../../util/json.js";
+import { maxValueBytes } from "../../util/values.js";
+import { DEFAULT_QUEUE } from "../catalog.js";
+import type { Host } from "../context.js";
+import type { Invocation } from "../lifecycle.js";
+import { beginEffect, effects, mayStand, type Effect } from "../rollback/effects.js";
+import { fansAbove, type FanTask, type Item, type Run } from "../run.js";
+import { fanLineOf, isHeldUp, ownPlaceFault } from "../semaphores.js";
+import { findTask, newTask, removeTask, stepOf, taskFor } from "../tasks/tasks.js";
+
+/** `queued` waits for its turn among the items, and `limited` for a place of its workflow's own. */
+export type Standing = "queued" | "limited" | "active" | "parked" | "completed" | "failed" | "cancelled";
+/** `acted` counts the items that ended with effects standing. */
+export type Tally = Record<Standing | "acted", number>;
+
+export const EMPTY_TALLY: Tally = {
+  queued: 0,
+  limited: 0,
+  active: 0,
+  parked: 0,
+  completed: 0,
+  failed: 0,
+  cancelled: 0,
+  acted: 0,
+};
+
+export const STEP_STOPPED: Fault = {
+  code: "R408",
+  message: "the step that it is an item of was stopped",
+  reason: "cancelled",
+};
+
+export function standingOf(run: Run): Standing | null {
+  const { item, endedAt, status, parked, tickets } = run;
+  if (!item) return null;
+  if (endedAt !== null) return status === "completed" || status === "cancelled" ? status : "failed";
+  const waiting = tickets.find(({ granted, frame }) => !granted && frame === 0);
+  if (waiting) return waiting.line === fanLineOf(item) ? "queued" : "limited";
+  if (parked) return "parked";
+  return isHeldUp(run) ? "limited" : "active";
+}
+
+export function hasActed({ run, cells }: Host): boolean {
+  return effects.range(cells, 0, run.counts.effects).some(mayStand);
+}
+
+/** The same whoever asks, so an item is made once. */
+export function itemIdOf(runId: string, task: number, index: number): string {
+  return `run_${digest([runId, task, index]).slice(0, 20)}`;
+}
+
+export function itemIdsOf({ items }: Effect): string[] {
+  return items ? Array.from({ length: items.count }, (_, index) => itemIdOf(items.run, items.task, index)) : [];
+}
+
+/** What the items are made from. It outlives the step, which may be stopped while a batch is being made. */
+const orders = new Table<
+  { workflow: string; input: JsonObject; as: string; values: Json[] } & Pick<
+    Item,
+    "concurrency" | "stopOnError" | "above"
+  >
+>("order");
+
+export function fanOut(host: Host, at: At, { as, concurrency, onError }: ForEach): void {
+  const { run, cells } = host;
+  const { frame, step } = at;
+  const { workflow, input, items: values = [] } = callOfStep(at);
+  const total = values.length;
+  note(at, "items_started", { workflow, total });
+  if (total === 0) return answer(at, { kind: "Output", value: outputOf([], 0) });
+
+  const task = taskFor(host, at);
+  const effect = beginEffect(
+    host,
+    at,
+    {},
+    {
+      path: frame.path,
+      domain: null,
+      handling: frame.handling || step.handler,
+      queue: DEFAULT_QUEUE,
+      key: fanLineOf({ run: run.id, task: task.id }),
+      agent: null,
+      call: null,
+      items: { run: run.id, task: task.id, count: 0, concurrency },
+      // Each item's undos have attempts of their own.
+      undo: { max: 1, backoffMs: 0 },
+      notifyOnly: false,
+    },
+  );
+  run.tasks.push({
+    ...task,
+    kind: "fan",
+    effect,
+    total,
+    reserved: 0,
+    created: 0,
+    tally: EMPTY_TALLY,
+    startedAt: host.now,
+  });
+  orders.set(cells, task.id, {
+    workflow,
+    input,
+    as,
+    values,
+    concurrency,
+    stopOnError: onError === "stop",
+    above: frame.path,
+  });
+}
+
+export function fanOf(host: Host, taskId: number): FanTask | undefined {
+  const task = findTask(host, taskId);
+  return task?.kind === "fan" ? task : undefined;
+}
+
+export interface Batch {
+  from: number;
+  items: { id: string; invocation: Invocation }[];
+}
+
+/**
+ * The next items to make, or the last ones again if they may not all have been made. They are reserved first, so
+ * that stopping the step knows of every item that may exist.
+ * @param created How many are known to exist by now.
+ */
+export function nextBatch(host: Host, taskId: number, created: number, size: number): Batch | null {
+  const { run, cells } = host;
+  const fan = fanOf(host, taskId);
+  if (!fan) return null;
+  fan.created = Math.max(fan.created, created);
+  if (!fan.stopping && fan.created === fan.reserved) fan.reserved = Math.min(fan.total, fan.reserved + size);
+  if (fan.created === fan.reserved) return null;
+
+  const { workflow, input, as, values, ...terms } = orders.get(cells, taskId);
+  const inherited = { workflow, requestedBy: run.requestedBy, attendance: run.engine.attendance };
+  const items = values.slice(fan.created, fan.reserved).map((value, offset) => {
+    const index = fan.created + offset;
+    const item = { ...terms, run: run.id, task: taskId, index, within: fansAbove(run), requesters: requestersOf(run) };
+    return {
+      id: itemIdOf(run.id, taskId, index),
+      invocation: { ...inherited, input: { ...input, [as]: value }, item },
+    };
+  });
+  return { from: fan.created, items };
+}
+
+/** Those, beside its own requester, whom `x-forbid-self` bars. */
+export function requestersOf({ retryOf, item }: Run): string[] {
+  return retryOf?.requesters ?? item?.requesters ?? [];
+}
+
+export function noteTally(host: Host, taskId: number, tally: Tally): void {
+  const fan = fanOf(host, taskId);
+  if (!fan) return;
+  fan.tally = tally;
+  if (tally.failed + tally.cancelled > 0 && stepOf(host, fan)?.step.forEach?.onError === "stop") stopFan(host, fan);
+}
+
+/** No more items are made, and a task of its own cancels those that there are. */
+export function stopFan(host: Host, fan: FanTask): void {
+  if (fan.stopping) return;
+  fan.stopping = true;
+  host.run.tasks.push({ ...newTask(host, fan.step), kind: "halt", fan: fan.id });
+}
+
+export function haveEnded({ completed, failed, cancelled }: Tally, count: number): boolean {
+  return completed + failed + cancelled >= count;
+}
+
+export function isFanBusy({ tally, created, total, stopping }: FanTask): boolean {
+  return stopping === true || created < total || tally.queued + tally.active > 0 || tally.parked + tally.limited === 0;
+}
+
+/** Fails a step whose items wait for places while a deferred part of this run holds one. False if there is none. */
+export function refuseBlockedFan(host: Host): boolean {
+  const { run, machine } = host;
+  for (const fan of run.tasks) {
+    if (fan.kind !== "fan" || fan.tally.limited === 0 || fan.tally.queued + fan.tally.active + fan.tally.parked > 0)
+      continue;
+    const at = stepOf(host, fan);
+    if (!at) continue;
+    const { workflow } = callOfStep(at);
+    const holders = run.tickets.flatMap(({ frame, granted }) => (granted ? (machine.frame(frame) ?? []) : []));
+    if (!holders.some((frame) => frame.parked && frame.workflow === workflow)) continue;
+    answer(at, { kind: "Error", ...ownPlaceFault(workflow), final: true });
+    return true;
+  }
+  return false;
+}
+
+/** How the items ended. Without `items`, their results together are too large. */
+export interface Joined {
+  tally: Tally;
+  items: Json[] | null;
+  firstFailure: { index: number; runId: string; error: Failure } | null;
+}
+
+/** Safe to apply twice. */
+export function joinFan(host: Host, taskId: number, { tally, items, firstFailure }: Joined): void {
+  const { run, cells } = host;
+  const fan = fanOf(host, taskId);
+  if (!fan) return;
+  const at = stepOf(host, fan);
+  removeTask(host, fan);
+  orders.delete(cells, taskId);
+  run.tasks = run.tasks.filter((task) => task.kind !== "halt" || task.fan !== taskId);
+  const { items: made, frame } = effects.get(cells, fan.effect);
+  effects.update(cells, fan.effect, {
+    outcome: tally.acted > 0 ? "succeeded" : "none",
+    items: made && { ...made, count: fan.created },
+  });
+  host.machine.note("items_finished", frame, fan.step, { ...tally, total: fan.total });
+  if (!at) return;
+
+  const { workflow } = callOfStep(at);
+  if (fan.stopping && firstFailure) {
+    const { index, runId, error } = firstFailure;
+    const message = `invoked workflow '${workflow}' failed with ${error.code}: ${error.message} (item ${index}, ${runId})`;
+    answer(at, { kind: "Error", code: "R402", message, cause: error });
+  } else if (items) answer(at, { kind: "Output", value: outputOf(items, host.now - fan.startedAt, tally) });
+  else {
+    const message = `the results of its ${fan.total} items are together larger than the limit of ${maxValueBytes()} bytes. Every item has run; have '${workflow}' return less`;
+    answer(at, { kind: "Error", code: "R402", message, reason: "invalid_output", final: true });
+  }
+}
+
+function outputOf(items: Json[], ms: number, { completed }: Tally = EMPTY_TALLY): Json {
+  const result = { items, total: items.length, completed, failed: items.length - completed };
+  return { result, steps_executed: [], duration: `${ms}ms`, evidence_anchors: [] };
+}

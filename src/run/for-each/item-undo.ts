@@ -1,0 +1,57 @@
+// Undoes an `x-for-each` step by rolling back its items, last first, as many at a time as ran at a time.
+import type { Host } from "../context.js";
+import { acknowledge, messages } from "../inbox.js";
+import { rollBackRun } from "../lifecycle.js";
+import { undoFailure } from "../rollback/awaited-undos.js";
+import type { Effect } from "../rollback/effects.js";
+import type { Failed, Succeeded } from "../tasks/outcomes.js";
+import { hasActed, itemIdOf } from "./for-each.js";
+
+export type Items = NonNullable<Effect["items"]>;
+
+/** How far it has got. Starting over does no harm: that passes by what is undone already. */
+export interface Progress {
+  /** How many items, from the last, are dealt with, and how many of those have effects that cannot be undone. */
+  done: number;
+  standing: number;
+  /** The next ones have been asked to roll back, and are busy with that. */
+  asked: boolean;
+}
+
+export const NO_PROGRESS: Progress = { done: 0, standing: 0, asked: false };
+
+export type ItemState = "busy" | "undone" | "stands" | { why: string };
+
+export function itemsToUndo({ run, task, count, concurrency }: Items, { done }: Progress): string[] {
+  const left = count - done;
+  return Array.from({ length: Math.min(concurrency, left) }, (_, back) => itemIdOf(run, task, left - 1 - back));
+}
+
+export function rollBackItem(host: Host, { asked }: Progress): ItemState {
+  const { run, cells } = host;
+  const { queue, stuck } = run.undoing;
+  if (!asked && hasActed(host)) {
+    rollBackRun(host, null);
+    return "busy";
+  }
+  if (stuck[0] !== undefined) return { why: `in ${run.id}, ${undoFailure(host, stuck[0])}` };
+  if (queue.length > 0) return "busy";
+  if (hasActed(host)) return "stands";
+  // What the item's own alerts said to be standing no longer is.
+  for (const [number, message] of messages.range(cells, 0, run.counts.messages).entries()) {
+    if (message.needs_person) acknowledge(host, number, "invoq");
+  }
+  return "undone";
+}
+
+/** @param states Those of `itemsToUndo`. */
+export function progressAfter(items: Items, before: Progress, states: ItemState[]): Progress | Succeeded | Failed {
+  if (states.includes("busy")) return { ...before, asked: true };
+  const stuck = states.find((state) => typeof state === "object");
+  if (stuck) return { kind: "failure", reason: "rollback_failed", message: stuck.why, retry: false, acted: true };
+  const done = before.done + states.length;
+  const standing = before.standing + states.filter((state) => state === "stands").length;
+  return done < items.count
+    ? { done, standing, asked: false }
+    : { kind: "success", output: null, partly: standing > 0 };
+}

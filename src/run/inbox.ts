@@ -1,0 +1,45 @@
+import { Table } from "../engine/cells.js";
+import { timestamp, type Host } from "./context.js";
+import { idOf } from "./ids.js";
+
+export interface InboxMessage {
+  id: string;
+  kind: "alert" | "result" | "handoff";
+  severity: "info" | "error" | "critical";
+  source: "agent-invoke" | "rollback" | "run";
+  run_id: string;
+  call_id: string | null;
+  message: string;
+  needs_person: boolean;
+  acknowledged: boolean;
+  acknowledged_by: string | null;
+  created_at: string;
+}
+
+export const messages = new Table<InboxMessage>("message");
+
+type Draft = Pick<InboxMessage, "kind" | "severity" | "source" | "message" | "needs_person"> & { call_id?: string };
+
+export function post(host: Host, draft: Draft): void {
+  const { run } = host;
+  const number = run.counts.messages++;
+  const message: InboxMessage = {
+    id: idOf("msg", run.id, number),
+    run_id: run.id,
+    call_id: null,
+    ...draft,
+    acknowledged: false,
+    acknowledged_by: null,
+    created_at: timestamp(host.now),
+  };
+  messages.set(host.cells, number, message);
+  if (message.needs_person) run.openAlerts++;
+  host.notices.push({ type: "inbox", run_id: run.id, message });
+}
+
+export function acknowledge({ run, cells }: Host, number: number, by: string | null): InboxMessage {
+  const message = messages.get(cells, number);
+  if (message.acknowledged) return message;
+  if (message.needs_person) run.openAlerts--;
+  return messages.update(cells, number, { acknowledged: true, acknowledged_by: by });
+}

@@ -1,0 +1,178 @@
+// How a run is made, started, and stopped from outside.
+import type { Cells } from "../engine/cells.js";
+import { problemWithCall, type Checking } from "../engine/inputs.js";
+import { abort, initialState, start as startEngine } from "../engine/lifecycle.js";
+import { END_OF_TIME } from "../engine/machine.js";
+import { frameInputs, ROOT_FRAME, type Fault } from "../engine/state.js";
+import { InvoqError } from "../errors.js";
+import type { Attendance } from "../language/model.js";
+import type { JsonObject } from "../util/json.js";
+import type { Edition } from "./catalog.js";
+import type { Host } from "./context.js";
+import { inherit, type Inheritance } from "./retry/carried-over.js";
+import { standingIn } from "./rollback/effects.js";
+import { undoAgain } from "./rollback/undo.js";
+import type { Item, Run } from "./run.js";
+import { objectionTo, type Scope } from "./scope.js";
+import type { TraceParent } from "./spans.js";
+import { perform } from "./tasks/actions.js";
+
+export interface Invocation {
+  workflow: string;
+  input: JsonObject;
+  key?: string | null;
+  agent?: string | null;
+  trigger?: string;
+  requestedBy?: string | null;
+  attendance?: Attendance;
+  rollbackOnFail?: boolean;
+  delayMs?: number;
+  /** Counted from the end of the delay. */
+  timeoutMs?: number | null;
+  inherits?: Inheritance;
+  item?: Item;
+  dedupeForMs?: number;
+  scope?: Scope | undefined;
+  traceParent?: TraceParent | null;
+}
+
+export function createRun(id: string, invocation: Invocation, cells: Cells, now: number): Run {
+  const {
+    workflow,
+    input,
+    inherits,
+    item,
+    scope,
+    traceParent,
+    dedupeForMs,
+    delayMs = 0,
+    timeoutMs = null,
+  } = invocation;
+  const {
+    key = null,
+    agent = null,
+    trigger = null,
+    requestedBy = null,
+    attendance = null,
+    rollbackOnFail = false,
+  } = invocation;
+  const notBefore = Math.min(now + delayMs, END_OF_TIME);
+  frameInputs.set(cells, ROOT_FRAME, input);
+  return {
+    id,
+    key,
+    agent,
+    trigger,
+    requestedBy,
+    attendance,
+    rollbackOnFail,
+    version: null,
+    status: "pending",
+    parked: false,
+    error: null,
+    createdAt: now,
+    notBefore,
+    deadline: timeoutMs === null ? null : Math.min(notBefore + timeoutMs, END_OF_TIME),
+    startedAt: null,
+    endedAt: null,
+    engine: {
+      ...initialState({ runId: id, workflow, attendance: "auto", maxParallel: null, now }),
+      ...(inherits && { reusing: true }),
+      ...(item && { above: item.above }),
+    },
+    ...(inherits && {
+      retryOf: { run: inherits.from, requesters: inherits.requesters, unadopted: inherit(cells, inherits) },
+    }),
+    ...(item ? { item } : { entered: true }),
+    ...(scope && { scope }),
+    ...(traceParent && { traceParent }),
+    ...(dedupeForMs && { dedupeUntil: Math.min(now + dedupeForMs, END_OF_TIME) }),
+    tasks: [],
+    tickets: [],
+    approvals: [],
+    undoing: { queue: [], stuck: [], heeded: [], held: [], waiters: [], carried: {}, used: false },
+    counts: { tasks: 0, effects: 0, approvals: 0, messages: 0 },
+    openAlerts: 0,
+    untold: false,
+  };
+}
+
+/** The engine is done with the run, though there may be effects left to undo. */
+export function isOver({ engine: { ending } }: Run): boolean {
+  return ending !== null && ending.outcome !== "deferred";
+}
+
+/** Why a run of this workflow would be refused, or null. */
+export function problemWithRun(
+  { program }: Edition,
+  { workflow, input, requestedBy = null }: Invocation,
+  checking: Checking = "entry",
+): string | null {
+  const problem = problemWithCall(program, workflow, input, checking);
+  if (problem || requestedBy !== null || !program.forbidsSelf(workflow)) return problem;
+  return `workflow '${workflow}' has a step that its requester may not approve; say who asks for it, with "as"`;
+}
+
+/** Does nothing to a run that has started, or is not due yet. */
+export function start(host: Host, maxParallel: number | null = null): void {
+  const { run, edition } = host;
+  if (run.startedAt !== null || isOver(run) || host.now < run.notBefore) return;
+  run.version = edition.version;
+  run.startedAt = host.now;
+  run.engine.maxParallel = maxParallel;
+  const manual = edition.program.find(run.engine.workflow)?.workflow.triggers.find(({ kind }) => kind === "manual");
+  run.engine.attendance = run.attendance ?? manual?.attendance ?? "auto";
+  const input = frameInputs.get(host.cells, ROOT_FRAME);
+  const { workflow } = run.engine;
+  const checking = run.entered ? "entry" : "nested";
+  const problem =
+    run.agent === null &&
+    ((run.scope && objectionTo(run.scope, workflow, edition.catalog.workflows)) ??
+      problemWithRun(edition, { workflow, input, requestedBy: run.requestedBy }, checking));
+  if (problem) abort(host.machine, { code: "R402", message: problem, reason: "refused" });
+  else startEngine(host.machine, input);
+}
+
+export function stop(host: Host, fault: Fault): void {
+  const { run } = host;
+  if (isOver(run)) return;
+  if (run.agent !== null && run.startedAt === null) {
+    // A call has an outcome and an alert even if no worker ever saw it.
+    start(host);
+    for (const at of host.machine.active()) if (at.pass.pending) perform(host, at, at.pass.pending);
+  }
+  abort(host.machine, fault);
+}
+
+export function cancel(host: Host, by: string | null, reason: string | null): void {
+  const { run } = host;
+  if (run.endedAt !== null && run.status !== "cancelled") {
+    throw new InvoqError("conflict", `run ${run.id} has already ended ${run.status}, so it cannot be cancelled`);
+  }
+  if (isOver(run)) return;
+  host.record("run.cancelled", { by, reason });
+  stop(host, { code: "R408", message: reason ?? `cancelled${by === null ? "" : ` by ${by}`}`, reason: "cancelled" });
+}
+
+/** Undoes whatever an ended run left standing. */
+export function rollBackRun(host: Host, by: string | null): void {
+  const { run } = host;
+  if (run.endedAt === null) {
+    throw new InvoqError("conflict", `run ${run.id} is still ${run.status}; cancel it first, or wait for it to end`);
+  }
+  if (run.retriedBy) {
+    const fix = `roll that one back, after "invoq runs retry ${run.id}" if it was never enqueued`;
+    throw new InvoqError(
+      "conflict",
+      `run ${run.id} has been retried, and ${run.retriedBy} has taken over its effects; ${fix}`,
+    );
+  }
+  const standing = standingIn(host, "/").filter(
+    ({ handling, rollback }) => !handling && rollback?.status !== "pending",
+  );
+  if (standing.length === 0) return;
+  if (by !== null) host.record("run.rolled_back", { by });
+  run.untold = true;
+  if (run.item) run.item.recalled = true;
+  for (const effect of standing) undoAgain(host, effect);
+}

@@ -1,0 +1,126 @@
+// Starts a new run from where another went wrong.
+import { handleOf, type RunHandle } from "../../client/invoke.js";
+import { salvaged } from "../../engine/reuse.js";
+import { outputsOf } from "../../engine/scope.js";
+import { frameInputs, ROOT_FRAME, type Failure } from "../../engine/state.js";
+import { InvoqError } from "../../errors.js";
+import type { Store } from "../../store/run-store.js";
+import { enqueue } from "../../store/runs/enqueue.js";
+import { readItems, readTrace } from "../../store/runs/lists.js";
+import { newRunId } from "../../store/unique.js";
+import { isObject, member, type Json, type JsonObject } from "../../util/json.js";
+import type { Host } from "../context.js";
+import { traceDocuments } from "../documents/trace.js";
+import { treeOf, type StepNode } from "../documents/tree.js";
+import { itemIdsOf } from "../for-each/for-each.js";
+import { idOf } from "../ids.js";
+import { effectInputs, effectOutputs, effects, mayStand, nameOf, type Effect } from "../rollback/effects.js";
+import { retryKeyOf, type Inheritance } from "./carried-over.js";
+
+/** These say where a run stands, and every run has to find that out for itself. */
+const NEVER_REUSED = new Set<string | null>(["checkpoint", "rollback"]);
+
+/** A run is retried once: asking again gives the same new run. */
+export async function retry(store: Store, runId: string, by: string): Promise<RunHandle> {
+  await checkItems(store, await store.records.read(runId));
+  const tree = treeOf(traceDocuments(await readTrace(store, runId)));
+  const freshId = newRunId();
+  const { next, invocation } = await store.records.change(runId, (host) => {
+    const { run, cells } = host;
+    checkRetriable(host);
+    const inherits = inheritanceOf(host, tree);
+    if (!run.retriedBy) host.record("run.retried", { by });
+    run.retriedBy ??= freshId;
+    const input = frameInputs.get(cells, ROOT_FRAME);
+    const timeoutMs = run.deadline === null ? null : run.deadline - run.notBefore;
+    const asked = { attendance: run.attendance ?? undefined, rollbackOnFail: run.rollbackOnFail, timeoutMs };
+    const what = { workflow: run.engine.workflow, input, key: retryKeyOf(runId), requestedBy: by, inherits };
+    return { next: run.retriedBy, invocation: { ...what, ...asked } };
+  });
+  const { created } = await enqueue(store, invocation, { runId: next });
+  return handleOf(store, next, created);
+}
+
+/** The output of an `x-for-each` is reused whole, so none of its items may have been rolled back. */
+async function checkItems(store: Store, host: Host): Promise<void> {
+  const { run, cells } = host;
+  if (run.retriedBy) return;
+  checkRetriable(host);
+  for (const effect of effects.range(cells, 0, run.counts.effects).filter(mayStand)) {
+    for await (const items of readItems(store, itemIdsOf(effect))) {
+      if (items.some(({ run }) => run.item?.recalled)) throw new InvoqError("conflict", whyNot(host, effect));
+    }
+  }
+}
+
+function checkRetriable({ run }: Host): void {
+  const refuse = (why: string): never => {
+    throw new InvoqError("conflict", `run ${run.id} cannot be retried: ${why}`);
+  };
+  if (run.agent !== null) refuse(`it is a call, so use "invoq agent invoke" again`);
+  if (run.item) refuse(`it is an item of ${run.item.run}, so start its workflow anew with "invoq run"`);
+  if (run.endedAt === null || run.status === "completed") refuse(`it is ${run.status}`);
+  if (run.undoing.queue.length + run.undoing.held.length > 0)
+    refuse(`it has an open rollback; see "invoq rollbacks list"`);
+}
+
+/** The routes of the step that failed, and of each `invoke` above it. */
+function routesOf(failure: Failure | null | undefined, above = ""): string[] {
+  if (!failure?.storeAs) return [];
+  const route = above + failure.storeAs;
+  const nested = failure.cause && failure.cause.workflow !== failure.workflow;
+  return [route, ...routesOf(failure.cause, nested ? `${route}/` : above)];
+}
+
+/**
+ * A step whose effect stands is never run again. Any other is, from the first step that failed or was undone on:
+ * what came after that saw a world which is no more.
+ */
+function inheritanceOf(host: Host, tree: StepNode[]): Inheritance {
+  const { run, cells, edition } = host;
+  const log = effects
+    .range(cells, 0, run.counts.effects)
+    .filter(({ handling, outcome }) => !handling && outcome !== "none");
+  const failed = new Set(routesOf(run.error));
+  const outputs = new Map<string, JsonObject>();
+  let stale = false;
+
+  const visit = (nodes: StepNode[], stores: Json, above: string): void => {
+    for (const { step, capability, workflow, children, status } of nodes) {
+      const route = above + step;
+      const output = member(stores, step);
+      const latest = log.findLast((effect) => effect.route === route);
+      if (workflow !== null)
+        visit(children, member(output, "result") ?? salvaged.find(cells, route) ?? null, `${route}/`);
+      stale ||= status === "failed" || failed.has(route) || (latest !== undefined && !mayStand(latest));
+      const holds = latest ? mayStand(latest) : !stale && workflow === null && !NEVER_REUSED.has(capability);
+      if (holds && isObject(output)) outputs.set(route, output);
+    }
+  };
+  const plan = run.startedAt === null ? undefined : edition.program.find(run.engine.workflow);
+  visit(tree, Object.fromEntries(plan ? outputsOf(cells, plan, ROOT_FRAME) : []), "");
+
+  const standing = log.filter(mayStand);
+  const inTheWay = standing.find(({ route }) => !outputs.has(route));
+  if (inTheWay) throw new InvoqError("conflict", whyNot(host, inTheWay));
+  return {
+    from: run.id,
+    requesters: [...(run.retryOf?.requesters ?? []), ...(run.requestedBy === null ? [] : [run.requestedBy])],
+    outputs: [...outputs],
+    bequests: standing.map((effect) => {
+      return {
+        effect,
+        input: effectInputs.get(cells, effect.number),
+        output: effectOutputs.find(cells, effect.number) ?? null,
+      };
+    }),
+  };
+}
+
+function whyNot({ run }: Host, effect: Effect): string {
+  const fix = effect.rollback
+    ? `make sure that it left nothing behind, and run "invoq rollbacks resolve ${idOf("undo", run.id, effect.number)} --note TEXT"`
+    : `run "invoq runs rollback ${run.id}"`;
+  const why = effect.items ? "would run all its items again, those that have acted too" : "might act twice";
+  return `run ${run.id} cannot be retried, since ${nameOf(effect)} ${why}; first ${fix}`;
+}

@@ -1,0 +1,150 @@
+// A checkpoint marks a place in the effect log. A handler may add a snapshot to it, and restore that on rollback.
+import { answer } from "../../engine/answer.js";
+import { Table } from "../../engine/cells.js";
+import { stopSiblings } from "../../engine/frames.js";
+import { inputsOf, type At } from "../../engine/machine.js";
+import type { Trail } from "../../engine/state.js";
+import { isObject, member, type Json, type JsonObject } from "../../util/json.js";
+import type { Host } from "../context.js";
+import { post } from "../inbox.js";
+import { addWork, providerOf } from "../tasks/routes.js";
+import { undoFirst } from "./awaited-undos.js";
+import { effects, nameOf, standingIn, type Effect } from "./effects.js";
+import { setRollback } from "./undo.js";
+
+interface Mark {
+  /** How many effects the log held. */
+  effects: number;
+  lane: Trail;
+  domain: string | null;
+  /** The output of the handler that took it, if one did. */
+  snapshot: JsonObject | null;
+}
+
+const marks = new Table<Mark>("mark");
+
+/** The same step gets the same id after a resumption, so that an action which names it is unchanged. */
+export function checkpointIdOf({ run }: Host, { frame, step, pass }: At): string {
+  const loops = Object.values(frame.loops).reduce((sum, count) => sum + count, 0);
+  const implicit = pass.pending?.kind === "CreateCheckpoint" ? `.before${pass.pending.failureMode ?? ""}` : "";
+  return `${run.id}:${frame.id}.${loops}:${step.storeAs}${implicit}`;
+}
+
+export function takeCheckpoint(host: Host, at: At): void {
+  const provider = providerOf(host, "checkpoint", at.step.domain);
+  if (provider) addWork(host, at, at.pass.pending?.kind === "CreateCheckpoint" ? "checkpoint" : "step", provider);
+  else markCheckpoint(host, at, null);
+}
+
+export function markCheckpoint(host: Host, at: At, snapshot: JsonObject | null): void {
+  const named = member(snapshot, "checkpoint_id");
+  const id = typeof named === "string" ? named : checkpointIdOf(host, at);
+  marks.set(host.cells, id, { effects: host.run.counts.effects, lane: at.pass.lane, domain: at.step.domain, snapshot });
+  if (at.pass.pending?.kind === "CreateCheckpoint") return answer(at, { kind: "Checkpoint", checkpointId: id });
+  const value = { evidence_anchors: [], ...snapshot, checkpoint_id: id };
+  answer(at, { kind: "Output", value });
+}
+
+function targetOf({ cells }: Host, at: At): { id: Json; mark: Mark | undefined } {
+  const { pending } = at.pass;
+  const id = pending?.kind === "Rollback" ? pending.checkpointId : member(inputsOf(at), "checkpoint_id");
+  return { id, mark: typeof id === "string" ? marks.find(cells, id) : undefined };
+}
+
+/** The innermost place that holds both the checkpoint and the step that rolls back to it. */
+function reachOf(mark: Mark, { pass }: At): Trail {
+  const own = pass.lane.split("/");
+  const differs = mark.lane.split("/").findIndex((part, index) => index > 0 && (part === "" || part !== own[index]));
+  return `${own.slice(0, differs).join("/")}/`;
+}
+
+function standingSince(host: Host, at: At, mark: Mark): Effect[] {
+  return standingIn(host, reachOf(mark, at), mark.effects);
+}
+
+/**
+ * A rollback that the workflow may go on from lets a mate's effect finish, if it has no undo. Stopped half way, it could
+ * be neither kept nor started again.
+ */
+export function awaitsMate(host: Host, at: At): boolean {
+  const { pending } = at.pass;
+  const goesOn =
+    pending?.kind === "Rollback"
+      ? at.step.failureModes.some(({ recovery }) => recovery?.kind === "loop")
+      : pending?.kind === "InvokeCapability" && at.step.capability === "rollback";
+  const mark = goesOn ? targetOf(host, at).mark : undefined;
+  if (!mark) return false;
+  return host.run.tasks.some((task) => {
+    if ((task.kind !== "work" && task.kind !== "callback") || task.effect === undefined || task.stopping) return false;
+    const { undo, trail } = effects.get(host.cells, task.effect);
+    return undo === null && trail.startsWith(reachOf(mark, at));
+  });
+}
+
+export function rollBack(host: Host, at: At, action: number): void {
+  const { id, mark } = targetOf(host, at);
+  if (!mark) {
+    const message = `this run has no checkpoint ${JSON.stringify(id)}`;
+    return answer(at, { kind: "Error", code: "R402", message, reason: "refused", final: true });
+  }
+  stopSiblings(at, reachOf(mark, at));
+  undoFirst(host, action, standingSince(host, at, mark));
+}
+
+/** The effects have been compensated; what remains is the handler's own restore. */
+export function restoreCheckpoint(host: Host, at: At): void {
+  const provider = providerOf(host, "rollback", restoreDomain(host, at));
+  if (provider) addWork(host, at, "restore", provider);
+  else finishRollback(host, at, null);
+}
+
+export function restoreDomain(host: Host, at: At): string | null {
+  const named = at.step.capability === "rollback" ? at.step.domain : null;
+  return named ?? targetOf(host, at).mark?.domain ?? null;
+}
+
+export function restoreInput(host: Host, at: At): JsonObject {
+  const { id, mark } = targetOf(host, at);
+  const bound = at.pass.pending?.kind === "Rollback" ? {} : inputsOf(at);
+  return { ...bound, checkpoint_id: id, snapshot: mark?.snapshot ?? null };
+}
+
+/** Why no snapshot can take the effect back, if that is so. */
+function beyondReach({ capability, agent, step, inherited, items }: Effect, report: JsonObject | null): string | null {
+  if (capability === "send") return "transmitted";
+  if (agent !== null) return "delegated";
+  if (inherited || items) return "outside_scope";
+  const listed = member(report, "not_covered");
+  return Array.isArray(listed) && listed.some((entry) => member(entry, "item") === step) ? "outside_scope" : null;
+}
+
+/** @param report The output of the handler's restore, if there is one. */
+export function finishRollback(host: Host, at: At, report: JsonObject | null): void {
+  const { mark } = targetOf(host, at);
+  const restored = report !== null && member(report, "restored") !== false;
+  if (report && !restored && at.pass.pending?.kind === "Rollback") return failRestore(host, at, "it restored nothing");
+
+  const unrestored = [];
+  const notCovered = [];
+  for (const effect of mark ? standingSince(host, at, mark) : []) {
+    const reason = beyondReach(effect, report);
+    if (reason) notCovered.push({ item: nameOf(effect), reason });
+    else if (restored && mark?.snapshot) {
+      setRollback(host, effect.number, { status: "restored" });
+      host.machine.note("undo_finished", effect.frame, effect.step, { status: "restored" });
+    } else unrestored.push({ item: nameOf(effect), reason: "not_captured" });
+  }
+  if (at.pass.pending?.kind === "Rollback") {
+    return answer(at, { kind: "RolledBack", notCovered: [...notCovered, ...unrestored] });
+  }
+  const outcome = { restored: (restored || !report) && unrestored.length === 0, unrestored, not_covered: notCovered };
+  answer(at, { kind: "Output", value: { evidence_anchors: [], ...(isObject(report) && report), ...outcome } });
+}
+
+export function failRestore(host: Host, at: At, error: string): void {
+  const { id } = targetOf(host, at);
+  const message = `the handler could not restore checkpoint ${JSON.stringify(id)}: ${error}`;
+  const alert = `At step '${[...at.frame.path, at.step.storeAs].join(" > ")}', ${message}. Restore it by hand.`;
+  post(host, { kind: "alert", severity: "critical", source: "rollback", message: alert, needs_person: true });
+  answer(at, { kind: "Error", code: "F503", message });
+}

@@ -1,0 +1,127 @@
+// The effect log: everything that a run has begun to do to the world, nested runs included, in the order it began.
+import { Table, type Cells } from "../../engine/cells.js";
+import type { At } from "../../engine/machine.js";
+import { routeOf } from "../../engine/reuse.js";
+import type { Region, Trail } from "../../engine/state.js";
+import type { Json, JsonObject } from "../../util/json.js";
+import type { Host } from "../context.js";
+
+export interface UndoPolicy {
+  /** Attempts in all. The pause between them starts at `backoffMs` and doubles. */
+  max: number;
+  backoffMs: number;
+}
+
+export interface Rollback {
+  /** `restored`: it had no undo of its own, but a checkpoint put things back. `resolved`: a person dealt with it. */
+  status: "pending" | "completed" | "restored" | "resolved" | "unavailable" | "held" | "failed";
+  attempts: { at: number; error: string | null }[];
+  /** How many of the attempts were made before the current round. A late success or a person starts another. */
+  earlier: number;
+  round: number;
+  /** The alert about a failed undo has named it: it is that one, or waits behind it. */
+  announced?: boolean;
+  note?: string;
+}
+
+export interface Effect {
+  number: number;
+  trail: Trail;
+  frame: number;
+  path: string[];
+  step: string;
+  route: string;
+  /** Taken over from the run that this one retries. */
+  inherited?: boolean;
+  capability: string;
+  domain: string | null;
+  /** Part of an escalation handler, which a failing run does not undo. */
+  handling: boolean;
+  queue: string;
+  key: string;
+  agent: string | null;
+  call: number | null;
+  /** Set for an `x-for-each` step, whose effects are those of its items. */
+  items?: { run: string; task: number; count: number; concurrency: number } | undefined;
+  /** Null when there is no way to undo it. */
+  undo: UndoPolicy | null;
+  /** `on_fail: notify`: if it fails, a person decides whether to undo it. */
+  notifyOnly: boolean;
+
+  /** `none`: it is known that nothing happened. */
+  outcome: "in_flight" | "succeeded" | "failed" | "unknown" | "none";
+  /** An earlier execution may have acted, whatever the latest says of itself. */
+  repeated: boolean;
+  reportedBy: string | null;
+  /** What the handler recorded, or the agent reported, of what it did. */
+  sideEffects: Json[];
+  error: { code: string; message: string } | null;
+  rollback: Rollback | null;
+  /** An alert has said that it stands. */
+  told: boolean;
+}
+
+export const effects = new Table<Effect>("effect");
+/** Kept apart from the log, so that looking through the log loads no payloads. */
+export const effectInputs = new Table<JsonObject>("effect-input");
+export const effectOutputs = new Table<Json>("effect-output");
+
+type EffectTerms = Pick<
+  Effect,
+  "path" | "domain" | "handling" | "queue" | "key" | "agent" | "call" | "items" | "undo" | "notifyOnly"
+>;
+
+/** Adds the step's effect to the log, in flight, and returns its number. */
+export function beginEffect({ run, cells }: Host, at: At, input: JsonObject, terms: EffectTerms): number {
+  const number = run.counts.effects++;
+  run.untold = true;
+  effectInputs.set(cells, number, input);
+  effects.set(cells, number, {
+    number,
+    ...terms,
+    trail: at.pass.trail,
+    frame: at.frame.id,
+    step: at.step.storeAs,
+    route: routeOf(at),
+    capability: at.step.capability,
+    outcome: "in_flight",
+    repeated: false,
+    reportedBy: null,
+    sideEffects: [],
+    error: null,
+    rollback: null,
+    told: false,
+  });
+  return number;
+}
+
+export function isUndone({ rollback }: Effect): boolean {
+  return rollback?.status === "completed" || rollback?.status === "restored" || rollback?.status === "resolved";
+}
+
+export function isOpenRollback({ rollback }: Effect): boolean {
+  return rollback?.status === "pending" || rollback?.status === "held" || rollback?.status === "failed";
+}
+
+export function mayStand(effect: Effect): boolean {
+  return effect.outcome !== "none" && !isUndone(effect);
+}
+
+/** The effects inside a trail that have not been undone. */
+export function standingIn({ run, cells }: Host, trail: Trail, from = 0): Effect[] {
+  return effects.range(cells, from, run.counts.effects).filter((it) => it.trail.startsWith(trail) && mayStand(it));
+}
+
+/** What a region that has failed must undo: all that it left standing, but not the work of its escalation handlers. */
+export function undoableIn(host: Host, region: Region): Effect[] {
+  return standingIn(host, region.trail).filter(({ handling }) => region.handling || !handling);
+}
+
+export function nameOf({ path, step, agent }: Effect): string {
+  return path.length === 0 ? `the call to agent '${agent ?? ""}'` : `step '${[...path, step].join(" > ")}'`;
+}
+
+export function addSideEffects(cells: Cells, number: number, added: Json[] = []): void {
+  if (added.length === 0) return;
+  effects.update(cells, number, { sideEffects: [...effects.get(cells, number).sideEffects, ...added] });
+}

@@ -1,0 +1,231 @@
+// The head of a run's record: the engine's state, and what the host is doing about it.
+import { Table } from "../engine/cells.js";
+import type { Failure, State } from "../engine/state.js";
+import type { Attendance } from "../language/model.js";
+import type { Json } from "../util/json.js";
+import type { Tally } from "./for-each/for-each.js";
+import type { Scope } from "./scope.js";
+import type { TraceParent } from "./spans.js";
+
+const FINAL_STATUSES = ["completed", "failed", "escalated", "replan_required", "cancelled"] as const;
+export const STATUSES = ["pending", "running", "waiting", "deferred", "compensating", ...FINAL_STATUSES] as const;
+export type RunStatus = (typeof STATUSES)[number];
+
+interface TaskBase {
+  id: number;
+  /** The step's `store_as`, and the nested frames above it, outermost first: they are its job's name and parents. */
+  step: string;
+  frames: { id: number; workflow: string }[];
+  /** The engine's action that the task answers. */
+  action: number | null;
+  /** When the host has to look at the task again, whatever becomes of its job. */
+  dueAt: number | null;
+}
+
+/** What a handler is run for: the step itself, or something that the step needs. */
+export type Duty = "step" | "recheck" | "checkpoint" | "restore" | "mandate";
+
+interface Execution {
+  duty: Duty;
+  deadline: number | null;
+  /** The token of the one execution that may act. */
+  claim?: string;
+  repeatable?: boolean;
+  /** How many side effects that execution has recorded. */
+  recorded?: { token: string; count: number };
+  effect?: number;
+  call?: number;
+  agent?: string;
+  /** Withdrawn while it may be acting: the undo waits for its report, until `dueAt`. */
+  stopping?: "timeout" | "cancelled";
+}
+
+interface Queued {
+  queue: string;
+  /** Why the last worker that took it could not run it. */
+  unserved?: string;
+}
+
+/** Whoever was given a job: where the job is, and the token of its lock. */
+export interface Holder {
+  address: string;
+  lock: string;
+}
+
+/** The delivery of a job that runs an inline step. */
+export interface Carrier extends Holder {
+  /** Of its own, since BullMQ may pass a lock's token on to other deliveries. */
+  id: string;
+}
+
+export type WorkTask = TaskBase & Execution & Queued & { kind: "work"; inline?: true; carrier?: Carrier };
+/** An agent has accepted a call, and its result comes later. */
+export type CallbackTask = TaskBase & Execution & { kind: "callback" };
+export type UndoTask = TaskBase & Queued & { kind: "undo"; effect: number; round: number; notBefore: number };
+export type ApprovalTask = TaskBase & { kind: "approval"; approval: number };
+export type EventTask = TaskBase & { kind: "event"; eventType: string; keys: string[]; match: string };
+export type SleepTask = TaskBase & { kind: "sleep" };
+
+/** Waits for the ticket that has the same id. Until `dueAt`, an item keeps its turn meanwhile. */
+export type PlaceTask = TaskBase & { kind: "place" };
+/** An `x-for-each` step. Items up to `created` exist, and those up to `reserved` may. */
+export type FanTask = TaskBase & {
+  kind: "fan";
+  effect: number;
+  total: number;
+  reserved: number;
+  created: number;
+  tally: Tally;
+  startedAt: number;
+  stopping?: true;
+};
+/** Cancels the items of a fan. */
+export type HaltTask = TaskBase & { kind: "halt"; fan: number };
+
+/** Something that the run waits for. Each task has one job, or a carrier, which only delivers: the task is the truth. */
+export type Task =
+  | WorkTask
+  | CallbackTask
+  | UndoTask
+  | ApprovalTask
+  | EventTask
+  | SleepTask
+  | PlaceTask
+  | FanTask
+  | HaltTask;
+
+/** An item of the approval queue that the run has not used up yet. */
+export interface OpenApproval {
+  number: number;
+  status: "blocked" | "pending" | "approved" | "rejected" | "expired";
+  seal: string | null;
+  /** The queued action of a deferred step, or the action of a step that waits in place. */
+  record: number | null;
+  action: number | null;
+  /** A resumption has been started for its verdict. */
+  offered: boolean;
+}
+
+/** A frame's spot in the line for a place. */
+export interface Ticket {
+  id: number;
+  frame: number;
+  line: string;
+  limit: number;
+  key: Json;
+  granted: boolean;
+}
+
+/** What makes a run an item of another's `x-for-each`. */
+export interface Item {
+  run: string;
+  task: number;
+  index: number;
+  concurrency: number;
+  stopOnError: boolean;
+  above: string[];
+  /** The steps above its own that its parent is an item of in turn, outermost first. */
+  within: { run: string; task: number }[];
+  requesters: string[];
+  /** It ended with effects standing. */
+  acted?: boolean;
+  /** It has been rolled back since, so its result no longer holds. */
+  recalled?: boolean;
+}
+
+/** An action that is answered once these effects have been undone. */
+export interface Waiter {
+  action: number;
+  effects: number[];
+}
+
+/** Effects by number, newest first. */
+export interface Undoing {
+  queue: number[];
+  /** In the queue, but failed for good: older effects wait behind them for a person. */
+  stuck: number[];
+  /** Those of the stuck that have made a step, or the run, fail. */
+  heeded: number[];
+  /** Left standing until a person says what to do. */
+  held: number[];
+  waiters: Waiter[];
+  /** By trail: an idempotent effect that failed, and is about to be tried again under the same key. */
+  carried: Record<string, number>;
+  /** Whether anything has ever been queued. */
+  used: boolean;
+}
+
+export interface Run {
+  id: string;
+  /** The caller's own id for it. */
+  key: string | null;
+  /** Set for a call made outside any workflow. */
+  agent: string | null;
+  /** The schedule trigger that started it. */
+  trigger: string | null;
+  requestedBy: string | null;
+  /** As asked for. Null leaves it to the workflow's manual trigger, or else to `auto`. */
+  attendance: Attendance | null;
+  /** `--on-fail rollback`, and whether that has been acted on. */
+  rollbackOnFail: boolean;
+  rolledBack?: boolean;
+  /** Set for a run that retries another. `unadopted` has the routes of the effects that it has yet to take over. */
+  retryOf?: { run: string; requesters: string[]; unadopted: (string | null)[] };
+  /** Chosen before that run is made, so it may not exist yet. */
+  retriedBy?: string;
+  item?: Item;
+  /** Its input came from outside, and is checked as such. An item lacks this, as does a run accepted unchecked. */
+  entered?: true;
+  /** That of the token which asked for it. It is checked again on the catalog version that the run starts on. */
+  scope?: Scope;
+  /** The span of whatever asked for the run. */
+  traceParent?: TraceParent;
+  /** How long `key` stays taken, if that is longer than the run is kept. */
+  dedupeUntil?: number;
+  /** The catalog version, from the start on. */
+  version: string | null;
+
+  status: RunStatus;
+  /** Nothing moves until a person decides. */
+  parked: boolean;
+  error: Failure | null;
+  createdAt: number;
+  notBefore: number;
+  deadline: number | null;
+  startedAt: number | null;
+  endedAt: number | null;
+
+  engine: State;
+  tasks: Task[];
+  tickets: Ticket[];
+  approvals: OpenApproval[];
+  undoing: Undoing;
+  counts: { tasks: number; effects: number; approvals: number; messages: number };
+  /** Alerts that need a person and have not been acknowledged. */
+  openAlerts: number;
+  /** Effects may have been left standing that nobody has been told of. */
+  untold: boolean;
+  /** People have been told that invoq itself keeps failing on it. */
+  faulted?: true;
+}
+
+export const heads = new Table<Run>("head");
+
+export function hasEnded({ endedAt }: Run): boolean {
+  return endedAt !== null;
+}
+
+/** It has ended, or nothing moves until a person decides. */
+export function hasSettled(run: Run): boolean {
+  return hasEnded(run) || run.parked;
+}
+
+/** The `x-for-each` steps that the run is part of, outermost first. */
+export function fansAbove({ item }: Run): Item["within"] {
+  return item ? [...item.within, { run: item.run, task: item.task }] : [];
+}
+
+/** Retention leaves a run alone while anything about it is open. */
+export function isClosed({ endedAt, tasks, undoing, openAlerts }: Run): boolean {
+  return endedAt !== null && tasks.length + undoing.queue.length + undoing.held.length + openAlerts === 0;
+}

@@ -1,0 +1,165 @@
+// What a worker needs in order to carry out a task.
+import { questionOf } from "../../engine/approval.js";
+import { inputsOf, type At } from "../../engine/machine.js";
+import { mayAct } from "../../engine/program.js";
+import type { Step } from "../../language/model.js";
+import type { Json, JsonObject } from "../../util/json.js";
+import { sourceInputsOf, sourceStepOf } from "../approvals/recheck.js";
+import { calls, orderOf, type CallOrder } from "../calls/calls.js";
+import type { Host } from "../context.js";
+import { checkpointIdOf, restoreDomain, restoreInput } from "../rollback/checkpoints.js";
+import { effectInputs, effectOutputs, effects, type Effect } from "../rollback/effects.js";
+import type { WorkTask } from "../run.js";
+import { isIdempotent, keyNumberOf, providerOf } from "./routes.js";
+import { findTask, stepOf } from "./tasks.js";
+
+export interface Context {
+  runId: string;
+  step: string;
+  attempt: number;
+  key: string;
+  deadline: number | null;
+}
+
+/** The step's flags in the version that the run is on. A worker whose own are stricter refuses the step. */
+export type Safety = Pick<Step, "mutation" | "requiresCheckpoint"> & {
+  requiresApproval: boolean;
+  effect: boolean;
+  idempotent: boolean;
+};
+
+export interface MandateRequest {
+  runId: string;
+  /** Workflow names, root first. */
+  path: string[];
+  step: string;
+  capability: string;
+  purpose: string;
+  shown: Json[];
+  inputs: JsonObject;
+  requestedBy: string | null;
+}
+
+export interface HandlerAssignment extends Context {
+  kind: "handler";
+  capability: string;
+  domain: string | null;
+  input: JsonObject;
+  safety: Safety;
+}
+
+export interface AgentAssignment extends Context {
+  kind: "agent";
+  callId: string;
+  /** The call's number in its run. A recheck has none. */
+  call: number | undefined;
+  order: CallOrder;
+  /** The run's catalog version has the agent, so some worker's registry had it. */
+  listed: boolean;
+  /** The caller gave the call a timeout, so it needs no default one. */
+  timed: boolean;
+  safety: Safety;
+}
+
+export interface MandateAssignment extends Context {
+  kind: "mandate";
+  mandate: string;
+  request: MandateRequest;
+}
+
+export interface UndoAssignment extends Context {
+  kind: "undo";
+  effect: Effect;
+  /** A handler's input, or the request that an agent was sent. */
+  input: JsonObject;
+  output: Json;
+  notBefore: number;
+}
+
+export type Assignment = HandlerAssignment | AgentAssignment | MandateAssignment | UndoAssignment;
+
+/** Null when the task no longer wants a worker. */
+export function assignmentOf(host: Host, taskId: number): Assignment | null {
+  const { cells, run } = host;
+  const task = findTask(host, taskId);
+  if (task?.kind === "undo") {
+    cells.require([effects, effectInputs, effectOutputs].map((table) => table.key(task.effect)));
+    const effect = effects.get(cells, task.effect);
+    const attempt = (effect.rollback?.attempts.length ?? 0) + 1;
+    const context = { runId: run.id, step: effect.step, attempt, key: effect.key, deadline: null };
+    const input = effectInputs.get(cells, task.effect);
+    const output = effectOutputs.find(cells, task.effect) ?? null;
+    return { kind: "undo", ...context, effect, input, output, notBefore: task.notBefore };
+  }
+  const at = task && stepOf(host, task);
+  return task?.kind === "work" && at ? workOf(host, task, at) : null;
+}
+
+function workOf(host: Host, task: WorkTask, at: At): Assignment {
+  const { run, cells } = host;
+  const { step, frame, pass } = at;
+  const key = `${run.id}:${keyNumberOf(host, at)}`;
+  const context = {
+    runId: run.id,
+    step: step.storeAs,
+    attempt: Math.max(pass.attempt, 1),
+    key,
+    deadline: task.deadline,
+  };
+  const builtIn = (capability: string, domain: string | null, input: JsonObject): Assignment => {
+    const safety = {
+      mutation: true,
+      requiresCheckpoint: false,
+      requiresApproval: false,
+      effect: false,
+      idempotent: true,
+    };
+    return { kind: "handler", ...context, capability, domain, input, safety };
+  };
+
+  switch (task.duty) {
+    case "mandate": {
+      const { capability, purpose, storeAs } = step;
+      const about = {
+        runId: run.id,
+        path: frame.path,
+        step: storeAs,
+        capability,
+        purpose,
+        requestedBy: run.requestedBy,
+      };
+      const request = { ...about, shown: questionOf(at).shown, inputs: inputsOf(at) };
+      return { kind: "mandate", ...context, mandate: step.approval?.approver.mandateRef ?? "", request };
+    }
+    case "checkpoint":
+      return builtIn("checkpoint", step.domain, { scope: "*", label: checkpointIdOf(host, at) });
+    case "restore":
+      return builtIn("rollback", restoreDomain(host, at), restoreInput(host, at));
+    case "recheck": {
+      const source = sourceStepOf(at) ?? step;
+      const { capability, domain, purpose } = source;
+      const input = sourceInputsOf(host, at, source) ?? {};
+      const safety = safetyOf(source, true);
+      const agent = providerOf(host, capability, domain)?.agent;
+      if (!agent) return { kind: "handler", ...context, capability, domain, input, safety };
+      const order = { agent, task: purpose, input, capabilities: [], notifyOnly: false, direct: false, hints: {} };
+      return { kind: "agent", ...context, callId: key, call: undefined, order, listed: true, safety, timed: false };
+    }
+    case "step": {
+      const { capability, domain } = step;
+      const safety = safetyOf(step, isIdempotent(host, at));
+      if (task.call === undefined)
+        return { kind: "handler", ...context, capability, domain, input: inputsOf(at), safety };
+      const call = calls.get(cells, task.call);
+      const timed = (run.agent === null ? pass.deadline : run.deadline) !== null;
+      const order = orderOf(host, at, capability === "delegate" ? null : call.agent);
+      const listed = host.edition.catalog.agents.some(({ id }) => id === order.agent);
+      return { kind: "agent", ...context, callId: call.id, call: call.number, order, listed, safety, timed };
+    }
+  }
+}
+
+function safetyOf(step: Step, idempotent: boolean): Safety {
+  const { mutation, requiresCheckpoint, approval } = step;
+  return { mutation, requiresCheckpoint, requiresApproval: approval !== null, effect: mayAct(step), idempotent };
+}

@@ -1,0 +1,135 @@
+// Nothing acts twice: an execution claims its task before it acts, and a claim found without a result is never
+// tried again, only undone.
+import { note, type At } from "../../engine/machine.js";
+import { InvoqError } from "../../errors.js";
+import type { Json, JsonObject } from "../../util/json.js";
+import { calls, type Call } from "../calls/calls.js";
+import type { Host } from "../context.js";
+import { post } from "../inbox.js";
+import { addSideEffects, beginEffect, effects, type UndoPolicy } from "../rollback/effects.js";
+import type { WorkTask } from "../run.js";
+import { assignmentOf, type Assignment } from "./assignments.js";
+import { settleUnknown } from "./results.js";
+import { earliest, findTask, stepOf } from "./tasks.js";
+
+export interface Claim {
+  /** Unique to one execution. */
+  token: string;
+  /** Whether another execution may follow one that was lost. */
+  repeatable: boolean;
+  /** Set when the task is an effect. `input` is what its undo will be given. */
+  effect: { key: string; input: JsonObject; undo: UndoPolicy | null; notifyOnly: boolean } | null;
+  /** Set when the task is a call. */
+  call: CallTerms | null;
+}
+
+type CallTerms = { deadline: number } & Pick<Call, "effective" | "outputSchema" | "errorField" | "fingerprints"> &
+  Partial<Pick<Call, "callbackDigest">>;
+
+/**
+ * The task's job has been delivered again, so whoever else had claimed it is lost.
+ * @returns What that execution was doing, if there was one and its step still waited for it.
+ */
+export function takeOver(host: Host, taskId: number, token?: string): Assignment | null {
+  const task = findTask(host, taskId);
+  if (task?.kind !== "work" || task.claim === undefined || task.claim === token) return null;
+  const lost = assignmentOf(host, taskId);
+  if (task.stopping || !task.repeatable) {
+    settleUnknown(host, task);
+  } else {
+    delete task.claim;
+    if (task.effect !== undefined) effects.update(host.cells, task.effect, { repeated: true });
+  }
+  return lost;
+}
+
+/** Null when the execution must not start. */
+export type Claimed = { effect: number | null } | null;
+
+/** Safe to apply twice. */
+export function claim(host: Host, taskId: number, terms: Claim): Claimed {
+  const task = findTask(host, taskId);
+  const at = task && stepOf(host, task);
+  if (task?.kind !== "work" || !at) return null;
+  if (task.claim === terms.token) return { effect: task.effect ?? null };
+  if (task.claim !== undefined) return null;
+  task.claim = terms.token;
+  task.repeatable = terms.repeatable;
+  if (terms.effect) logEffect(host, task, at, terms.effect);
+  if (terms.call) {
+    const { deadline, ...known } = terms.call;
+    task.deadline = earliest(task.deadline, deadline);
+    task.dueAt = task.deadline === null ? null : task.deadline + 1;
+    if (task.call !== undefined)
+      calls.update(host.cells, task.call, { ...known, state: "running", effect: task.effect ?? null });
+  }
+  return { effect: task.effect ?? null };
+}
+
+/** The execution was interrupted before it started, so another may have the task. */
+export function giveBack(host: Host, taskId: number, token: string): boolean {
+  const task = heldTask(host, taskId, token);
+  delete task?.claim;
+  return task !== undefined;
+}
+
+/** The task, while the execution with this token may act for it. */
+function heldTask(host: Host, taskId: number, token: string): WorkTask | undefined {
+  const task = findTask(host, taskId);
+  return task?.kind === "work" && task.claim === token && !task.stopping ? task : undefined;
+}
+
+function logEffect(host: Host, task: WorkTask, at: At, { input, ...terms }: NonNullable<Claim["effect"]>): void {
+  const { run, cells } = host;
+  const { frame, pass, step } = at;
+  const { [pass.trail]: carried, ...others } = run.undoing.carried;
+  run.undoing.carried = others;
+  task.effect ??= carried;
+  if (task.effect !== undefined) {
+    effects.update(cells, task.effect, { outcome: "in_flight", repeated: true, error: null });
+    return;
+  }
+  task.effect = beginEffect(host, at, input, {
+    path: run.agent === null ? frame.path : [],
+    ...terms,
+    domain: step.domain,
+    handling: frame.handling,
+    queue: task.queue,
+    agent: task.call === undefined ? null : calls.get(cells, task.call).agent,
+    call: task.call ?? null,
+  });
+}
+
+/**
+ * Stores what an execution is about to do, and refuses if it may no longer act.
+ * @param position How many it has stored before, which makes this safe to apply twice.
+ */
+export function recordSideEffect(host: Host, taskId: number, token: string, position: number, entry: Json): void {
+  const task = heldTask(host, taskId, token);
+  if (!task) throw new InvoqError("conflict", "this step has been stopped, and must not act");
+  if (task.effect === undefined) throw new InvoqError("conflict", NOT_AN_EFFECT);
+  if (task.recorded?.token === token && task.recorded.count > position) return;
+  task.recorded = { token, count: position + 1 };
+  addSideEffects(host.cells, task.effect, [entry]);
+}
+
+export const NOT_AN_EFFECT = "only an effect can record one; declare the capability with mutation: true";
+
+export function noteProgress(host: Host, taskId: number, progress: Json): void {
+  const task = findTask(host, taskId);
+  const at = task && stepOf(host, task);
+  if (at) note(at, "progress", { progress });
+}
+
+/** No worker that took the task could run it. People are told once, and the run waits for one that can. */
+export function markUnserved(host: Host, taskId: number, why: string | null): void {
+  const task = findTask(host, taskId);
+  if (task?.kind !== "work" && task?.kind !== "undo") return;
+  if (why === null) {
+    delete task.unserved;
+  } else if (task.unserved === undefined) {
+    task.unserved = why;
+    const message = `${task.kind === "undo" ? "The undo of step" : "Step"} '${task.step}' is waiting: ${why}. It goes on when a worker that can run it starts.`;
+    post(host, { kind: "alert", severity: "error", source: "run", message, needs_person: false });
+  }
+}

@@ -1,0 +1,57 @@
+// Word from an execution that outlived the wait for it, and so may have acted after its undo.
+import type { Host } from "../context.js";
+import { post } from "../inbox.js";
+import { addSideEffects, effectOutputs, effects, isUndone, nameOf, type Effect } from "../rollback/effects.js";
+import { isLeftToPerson, setRollback, undoAgain } from "../rollback/undo.js";
+import { isUnknown, type Outcome } from "./outcomes.js";
+
+export function reportLate(host: Host, number: number | null, token: string, outcome: Outcome): void {
+  const effect = number === null ? undefined : effects.get(host.cells, number);
+  if (!effect?.rollback || !isNews(effect, token, outcome)) return;
+  record(host, effect, token, outcome);
+  if (effect.undo !== null && !isLeftToPerson(effect)) undoOnceMore(host, effect, outcome);
+  else askForPerson(host, effect, outcome);
+}
+
+function isNews(effect: Effect, token: string, told: Outcome): boolean {
+  if (effect.outcome === "none" || (told.kind === "failure" && !told.acted)) return false;
+  return effect.reportedBy !== token || outcomeAfter(effect, told) !== effect.outcome;
+}
+
+/** An error counts as an answer after none, since an agent can act and still answer with one. */
+function outcomeAfter({ outcome }: Effect, told: Outcome): Effect["outcome"] {
+  if (told.kind === "success") return "succeeded";
+  return outcome === "unknown" && !isUnknown(told) ? "failed" : outcome;
+}
+
+function record({ cells, machine }: Host, effect: Effect, token: string, told: Outcome): void {
+  const succeeded = told.kind === "success";
+  effects.update(cells, effect.number, { reportedBy: token, outcome: outcomeAfter(effect, told) });
+  addSideEffects(cells, effect.number, told.sideEffects);
+  if (told.output !== undefined && (succeeded || effect.outcome !== "succeeded"))
+    effectOutputs.set(cells, effect.number, told.output);
+  if (succeeded) machine.note("late_success", effect.frame, effect.step);
+}
+
+function undoOnceMore(host: Host, effect: Effect, { kind }: Outcome): void {
+  undoAgain(host, effect);
+  if (kind === "success") alert(host, effect, "succeeded. It is being undone again", false);
+}
+
+/** Whoever dealt with the effect did not know of this. */
+function askForPerson(host: Host, effect: Effect, { kind, sideEffects = [] }: Outcome): void {
+  if (isUndone(effect)) setRollback(host, effect.number, { status: effect.undo ? "held" : "unavailable" });
+  if (kind === "success") alert(host, effect, "succeeded. What it did stands", true);
+  else if (isUndone(effect) || sideEffects.length > 0)
+    alert(host, effect, "was still at work. What it did may stand", true);
+}
+
+function alert(host: Host, effect: Effect, news: string, needsPerson: boolean): void {
+  post(host, {
+    kind: "alert",
+    severity: "error",
+    source: effect.call === null ? "run" : "agent-invoke",
+    message: `After it had been given up, ${nameOf(effect)} ${news}.`,
+    needs_person: needsPerson,
+  });
+}

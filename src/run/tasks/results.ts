@@ -1,0 +1,108 @@
+// What became of an execution, told by its worker, or concluded by the host when no word comes.
+import type { At } from "../../engine/machine.js";
+import { TOO_SLOW } from "../../engine/state.js";
+import { announceHandoff, calls, delegationOf, failCall, succeedCall } from "../calls/calls.js";
+import type { Host } from "../context.js";
+import { awaitEvent } from "../events/waits.js";
+import { addSideEffects, effectOutputs, effects } from "../rollback/effects.js";
+import { reportUndo } from "../rollback/undo.js";
+import type { CallbackTask, WorkTask } from "../run.js";
+import { answerFailure, answerSuccess } from "./answers.js";
+import { reportLate } from "./late-results.js";
+import { isUnknown, type Accepted, type Failed, type Outcome, type Succeeded } from "./outcomes.js";
+import { findTask, newTask, removeTask, stepOf } from "./tasks.js";
+
+/** How long an undo waits for a handler that was told to stop. */
+export const SETTLE_MS = 5000;
+
+export interface Report {
+  task: number;
+  token: string;
+  /** As the claim returned it. A late report finds its effect by this, since its task is gone. */
+  effect: number | null;
+  outcome: Outcome;
+}
+
+type Running = WorkTask | CallbackTask;
+
+/** Safe to apply twice. */
+export function report(host: Host, { task: taskId, token, effect, outcome }: Report): void {
+  const task = findTask(host, taskId);
+  if (task?.kind === "undo") reportUndo(host, task, outcome.kind === "failure" ? outcome : null, outcome.partly);
+  else if (task?.kind !== "work") reportLate(host, effect, token, outcome);
+  else if (task.claim === undefined || task.claim === token) settle(host, task, token, outcome);
+}
+
+/** A repeatable effect that is broken off runs again. If its task has ended meanwhile, it may have outlived an undo. */
+export function reportBrokenOff(host: Host, told: Report): void {
+  if (!findTask(host, told.task)) report(host, told);
+}
+
+export function settleUnknown(host: Host, task: Running, message = "its worker was lost while it was running"): void {
+  settle(host, task, null, { kind: "failure", reason: "outcome_unknown", message, retry: true, acted: true });
+}
+
+export function settle(host: Host, task: Running, token: string | null, told: Outcome): void {
+  const at = stepOf(host, task);
+  removeTask(host, task);
+  if (task.call !== undefined && told.handoff) announceHandoff(host, task.call, told.handoff);
+  if (told.kind === "accepted" && at && task.duty === "step") return awaitCallback(host, task, at, told);
+  const outcome: Succeeded | Failed = told.kind === "accepted" ? { ...told, kind: "success" } : told;
+  const error = task.stopping ? stopError(task.stopping) : outcome.kind === "failure" ? errorOf(outcome) : null;
+  if (task.effect !== undefined) logOutcome(host, task.effect, token, outcome, error);
+  if (task.call !== undefined && error) failCall(host, task.call, error);
+  if (!at) return;
+  if (outcome.kind === "failure") {
+    const agent =
+      task.call === undefined ? "" : `the call to agent '${calls.get(host.cells, task.call).agent}' failed: `;
+    return answerFailure(host, task.duty, at, { ...outcome, message: agent + outcome.message });
+  }
+  const output = task.call === undefined ? outcome.output : succeedCall(host, at, task.call, outcome.output);
+  // A waiting delegate has had its answer, and goes on with its event.
+  if (at.pass.pending?.kind !== "AwaitEvent") answerSuccess(host, task.duty, at, output);
+}
+
+/** The call stays open, and keeps its place with the agent, until its result comes or its step gives up. */
+function awaitCallback(host: Host, task: Running, at: At, accepted: Accepted): void {
+  const callback: CallbackTask = { ...task, id: newTask(host, task.step).id, kind: "callback" };
+  host.run.tasks.push(callback);
+  if (task.effect !== undefined) addSideEffects(host.cells, task.effect, accepted.sideEffects);
+  if (!at.step.wait || task.call === undefined) return;
+  answerSuccess(host, task.duty, at, delegationOf(calls.get(host.cells, task.call), accepted.output));
+  const { pending } = at.pass;
+  if (pending?.kind !== "AwaitEvent") return;
+  callback.action = pending.id;
+  awaitEvent(host, at, pending);
+}
+
+function errorOf({ reason, message }: Failed): { code: string; message: string } {
+  return { code: reason, message };
+}
+
+function stopError(code: "timeout" | "cancelled"): { code: string; message: string } {
+  return { code, message: code === "timeout" ? TOO_SLOW : "it was cancelled" };
+}
+
+function logOutcome(
+  host: Host,
+  number: number,
+  token: string | null,
+  told: Succeeded | Failed,
+  error: ReturnType<typeof errorOf> | null,
+): void {
+  const { cells } = host;
+  const untouched = told.kind === "failure" && !told.acted && !effects.get(cells, number).repeated;
+  const outcome = told.kind === "success" ? "succeeded" : untouched ? "none" : isUnknown(told) ? "unknown" : "failed";
+  effects.update(cells, number, { outcome, error, reportedBy: token });
+  addSideEffects(cells, number, told.sideEffects);
+  if (told.output !== undefined) effectOutputs.set(cells, number, told.output);
+}
+
+/** The engine no longer waits for the task. An effect in flight is given time to stop; anything else just goes. */
+export function withdraw(host: Host, task: Running): void {
+  const stopping = task.deadline !== null && host.now > task.deadline ? "timeout" : "cancelled";
+  task.action = null;
+  task.stopping = stopping;
+  if (task.kind === "work" && task.effect !== undefined) task.dueAt = host.now + SETTLE_MS;
+  else settleUnknown(host, task);
+}

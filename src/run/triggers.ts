@@ -1,0 +1,27 @@
+// The runs that triggers ask for.
+import type { Trigger } from "../language/model.js";
+import { member } from "../util/json.js";
+import type { Edition } from "./catalog.js";
+import type { Delivery } from "./events/waits.js";
+import type { Invocation } from "./lifecycle.js";
+import type { Scope } from "./scope.js";
+
+export function invocationBy(workflow: string, { attendance }: Trigger, key: string): Invocation {
+  return { workflow, input: {}, key, attendance: attendance ?? "auto" };
+}
+
+export function triggeredBy(
+  { catalog }: Edition,
+  sent: Delivery & { id: string; type: string; scope?: Scope },
+): Invocation[] {
+  const { id, type, event, principal, scope } = sent;
+  const kind = member(member(event, "source"), "kind");
+  return catalog.workflows.flatMap(({ name, triggers }) => {
+    const fired = triggers
+      .filter((trigger) => trigger.kind === "event")
+      .find(({ eventType, sourceKind }) => eventType === type && (sourceKind === null || sourceKind === kind));
+    if (!fired) return [];
+    const invocation = invocationBy(name, fired, `event:${name}:${type}:${id}`);
+    return { ...invocation, input: { [fired.deliversTo]: event }, requestedBy: principal, scope };
+  });
+}

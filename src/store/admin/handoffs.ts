@@ -1,0 +1,42 @@
+// What an agent leaves for another to go on with.
+import { Table } from "../../engine/cells.js";
+import { asShown } from "../../run/calls/mask.js";
+import { timestamp } from "../../run/context.js";
+import { member, type Json } from "../../util/json.js";
+import type { Store } from "../run-store.js";
+
+const KEPT_FOR_MS = 90 * 86_400_000;
+
+export interface Handoff {
+  /** Such as `H-001`. */
+  handoff_id: string;
+  agent_id: string;
+  call_id: string;
+  run_id: string;
+  /** The `handoff` member of the agent's reply. */
+  context: Json;
+  created_at: string;
+}
+
+const handoffs = new Table<Handoff>("handoff");
+
+/** Stores the handoff in a reply, if it has one, and returns its id. */
+export async function keepHandoff(
+  { connection, keys, clock }: Store,
+  from: Pick<Handoff, "agent_id" | "call_id" | "run_id">,
+  reply: Json | undefined,
+): Promise<string | undefined> {
+  const context = asShown(member(reply, "handoff"));
+  if (context === null) return undefined;
+  return connection.use(async (redis) => {
+    const id = `H-${String(await redis.incr(keys.handoff("count"))).padStart(3, "0")}`;
+    const handoff: Handoff = { handoff_id: id, ...from, context, created_at: timestamp(clock.now()) };
+    await redis.set(keys.handoff(id), JSON.stringify(handoff), "PX", KEPT_FOR_MS);
+    return id;
+  });
+}
+
+export async function findHandoff({ connection, keys }: Store, id: string): Promise<Handoff | null> {
+  const stored = /^H-\d+$/.test(id) ? await connection.use((redis) => redis.get(keys.handoff(id))) : null;
+  return stored === null ? null : handoffs.decode(stored);
+}

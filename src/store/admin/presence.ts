@@ -1,0 +1,49 @@
+// Which workers are alive. Each says so every few seconds, and is forgotten when it stops.
+import { Table } from "../../engine/cells.js";
+import type { Store } from "../run-store.js";
+
+export const HEARTBEAT_MS = 3000;
+const ALIVE_FOR_MS = 4 * HEARTBEAT_MS;
+
+export interface WorkerInfo {
+  worker_id: string;
+  host: string;
+  pid: number;
+  queues: string[];
+  concurrency: number;
+  /** Steps in hand at the last heartbeat. */
+  active: number;
+  catalog_version: string;
+  agents: {
+    id: string;
+    protocol: string;
+    status: string;
+    capabilities: string[];
+    queue: string;
+    can_roll_back: boolean;
+  }[];
+  started_at: string;
+  seen_at: string;
+}
+
+const workers = new Table<WorkerInfo>("worker");
+
+export async function announce({ connection, keys }: Store, worker: WorkerInfo): Promise<void> {
+  await connection.use((redis) => redis.hset(keys.workers, worker.worker_id, JSON.stringify(worker)));
+}
+
+export async function forget({ connection, keys }: Store, workerId: string): Promise<void> {
+  await connection.use((redis) => redis.hdel(keys.workers, workerId));
+}
+
+/** Oldest first. */
+export async function listWorkers(store: Store): Promise<{ alive: WorkerInfo[]; silent: WorkerInfo[] }> {
+  // Reading the catalog sets the clock.
+  const [stored] = await Promise.all([
+    store.connection.use((redis) => redis.hvals(store.keys.workers)),
+    store.catalogs.current(),
+  ]);
+  const all = stored.map((json) => workers.decode(json)).sort((a, b) => a.started_at.localeCompare(b.started_at));
+  const isAlive = ({ seen_at }: WorkerInfo): boolean => Date.parse(seen_at) > store.clock.now() - ALIVE_FOR_MS;
+  return { alive: all.filter(isAlive), silent: all.filter((worker) => !isAlive(worker)) };
+}

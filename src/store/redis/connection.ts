@@ -1,0 +1,172 @@
+import type { ClusterNode, ClusterOptions, RedisOptions } from "ioredis";
+import { InvoqError, messageOf } from "../../errors.js";
+import { closeClient, ClusterClient, NodeClient, type RedisClient } from "./clients.js";
+import { connectorTo } from "./sentinel-connector.js";
+import { Sentinels } from "./sentinels.js";
+
+export const DEFAULT_REDIS_URL = "redis://127.0.0.1:6379";
+
+/** A URL; ioredis options, for Sentinel or TLS; or the nodes of a cluster with its ioredis options. */
+export type RedisTarget = string | RedisOptions | ClusterTarget;
+type ClusterTarget = { cluster: ClusterNode[] } & ClusterOptions;
+
+/** A producer has a caller who wants an answer. A worker has all the time in the world. */
+export type Role = "producer" | "worker";
+
+const READY_TIMEOUT_MS = 3000;
+
+// A producer's command is never queued or sent again: after a rejection, the caller must know that it will not land later.
+const PATIENCE = {
+  producer: {
+    enableOfflineQueue: false,
+    autoResendUnfulfilledCommands: false,
+    commandTimeout: 5000,
+    maxRetriesPerRequest: 0,
+  },
+  worker: { enableOfflineQueue: true, maxRetriesPerRequest: null },
+} satisfies Record<Role, RedisOptions>;
+
+const RECONNECT = {
+  retryStrategy: (attempt: number): number => Math.min(50 * attempt, 1000),
+  // After a failover behind a plain address, the old primary answers as a replica. Redis 6.2 wraps a script's errors.
+  reconnectOnError: ({ message }: Error): boolean => /(^| -)READONLY /.test(message),
+};
+
+/** How long a node that has left the cluster has to close its connection, before its commands go to its successor. */
+const CLUSTER_DISCONNECT_MS = 500;
+
+function open(target: RedisTarget, role: Role): { redis: RedisClient; sentinels?: Sentinels } {
+  if (typeof target === "string") return { redis: new NodeClient(checkedUrl(target), optionsFor({}, role)) };
+  if ("cluster" in target) return { redis: openCluster(target, role) };
+  return target.sentinels ? openGroup(target, role) : { redis: new NodeClient(optionsFor(target, role)) };
+}
+
+function optionsFor(given: RedisOptions, role: Role): RedisOptions & { replyMapping: "legacy" } {
+  return { ...RECONNECT, ...given, ...PATIENCE[role], replyMapping: "legacy" };
+}
+
+function openGroup(target: RedisOptions, role: Role): { redis: RedisClient; sentinels: Sentinels } {
+  const { name } = target;
+  if (!name || !target.sentinels?.length)
+    throw new InvoqError("invalid_input", `Sentinel needs both "sentinels", with one or more, and the group's "name"`);
+  const sentinels = new Sentinels({ ...target, name });
+  return {
+    redis: new NodeClient(optionsFor({ Connector: connectorTo(sentinels, target), ...target }, role)),
+    sentinels,
+  };
+}
+
+function openCluster({ cluster, redisOptions, ...options }: ClusterTarget, role: Role): RedisClient {
+  const { enableOfflineQueue, ...patience } = PATIENCE[role];
+  return new ClusterClient(cluster, {
+    enableOfflineQueue,
+    // It asks any one primary, and would wait for a silent one for ever.
+    enableReadyCheck: false,
+    // ioredis would put an IP address in the place of the name that the certificate is for.
+    ...(redisOptions?.tls && { dnsLookup: (hostname, found) => found(null, hostname) }),
+    ...options,
+    redisOptions: { disconnectTimeout: CLUSTER_DISCONNECT_MS, ...redisOptions, ...patience, replyMapping: "legacy" },
+  });
+}
+
+function checkedUrl(url: string): string {
+  if (URL.canParse(url) && /^rediss?:\/\/./.test(url) && /^(\/\d*)?$/.test(new URL(url).pathname)) return url;
+  throw new InvoqError("invalid_input", `the Redis address is not a URL; write it like ${DEFAULT_REDIS_URL}`);
+}
+
+/** Without its credentials. */
+function addressOf(target: RedisTarget): string {
+  if (typeof target === "string") return new URL(target).host;
+  if ("cluster" in target) return "the cluster";
+  return target.sentinels
+    ? `sentinel group '${target.name ?? ""}'`
+    : `${target.host ?? "localhost"}:${target.port ?? 6379}`;
+}
+
+const FIXES: [RegExp, string][] = [
+  [/DB index/, "check the database number at the end of the Redis URL"],
+  [/^OOM|OOM command/, "give it more memory, or wait for retention to free some"],
+  [/READONLY/, "point invoq at the primary"],
+  [/MISCONF/, "Redis cannot write to its disk, so free some space there"],
+  [/NOAUTH|WRONGPASS|NOPERM/, "check the user and password in the Redis URL"],
+  [/(^| -)(LOADING|BUSY|MASTERDOWN|CLUSTERDOWN|TRYAGAIN|NOREPLICAS|UNBLOCKED) /, "try again shortly"],
+];
+
+/** A connection whose failures come out as one clear error. */
+export class Connection {
+  readonly redis: RedisClient;
+  readonly address: string;
+  private readonly sentinels: Sentinels | undefined;
+  private lastError: Error | undefined;
+  private connecting: Promise<unknown> | undefined;
+  isClosed = false;
+
+  constructor(
+    readonly target: RedisTarget,
+    readonly role: Role,
+  ) {
+    ({ redis: this.redis, sentinels: this.sentinels } = open(target, role));
+    this.address = addressOf(target);
+    // Not 0, which BullMQ would raise to a real limit.
+    this.redis.setMaxListeners(Infinity);
+    this.redis.on("error", (error: Error) => {
+      this.lastError = error;
+      // ioredis would carry on in database 0.
+      if (error.message.includes("DB index")) this.redis.disconnect();
+    });
+    this.redis.on("ready", () => (this.lastError = undefined));
+  }
+
+  get isReady(): boolean {
+    return this.redis.status === "ready";
+  }
+
+  /** Waits a bounded time for the connection. */
+  async ready(): Promise<void> {
+    if (this.isClosed) throw new InvoqError("unavailable", "the connection to Redis has been closed");
+    if (this.isReady) return;
+    this.connecting ??= new Promise<void>((resolve) => {
+      const done = (): void => {
+        clearTimeout(timer);
+        this.redis.off("ready", done).off("end", done);
+        this.connecting = undefined;
+        resolve();
+      };
+      const timer = setTimeout(done, READY_TIMEOUT_MS);
+      this.redis.on("ready", done).on("end", done);
+    });
+    await this.connecting;
+    if (this.redis.status !== "ready") throw this.unavailable(this.lastError ?? new Error("no answer"));
+  }
+
+  async use<Result>(command: (redis: RedisClient) => Promise<Result>): Promise<Result> {
+    if (this.role === "producer" || this.isClosed) await this.ready();
+    try {
+      return await command(this.redis);
+    } catch (error) {
+      throw isOutage(error) ? this.unavailable(error) : error;
+    }
+  }
+
+  private unavailable(cause: unknown): InvoqError {
+    const reason = messageOf(cause).replace(/\.? script: .*$|\.$/s, "");
+    const fix = FIXES.find(([pattern]) => pattern.test(reason))?.[1];
+    const message = fix
+      ? `Redis at ${this.address} refuses (${reason}); ${fix}`
+      : `cannot reach Redis at ${this.address} (${reason}); start it, or name another with --redis or REDIS_URL`;
+    return new InvoqError("unavailable", message, { cause });
+  }
+
+  close(): void {
+    this.isClosed = true;
+    closeClient(this.redis);
+    this.sentinels?.close();
+  }
+}
+
+function isOutage(error: unknown): boolean {
+  const message = messageOf(error);
+  const lost =
+    /Connection is closed|Command timed out|Stream isn't writeable|max retries|aborted|Cluster isn't ready|ECONN|EPIPE|redirections|slots cache/i;
+  return !(error instanceof InvoqError) && (lost.test(message) || FIXES.some(([pattern]) => pattern.test(message)));
+}

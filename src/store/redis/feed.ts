@@ -1,0 +1,116 @@
+// Reads the stream of notices as one member of a consumer group.
+import { randomUUID } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import { z } from "zod";
+import { Table } from "../../engine/cells.js";
+import { messageOf } from "../../errors.js";
+import type { Notice } from "../../run/documents/run.js";
+import { unlessAborted, within } from "../../util/timing.js";
+import type { Store } from "../run-store.js";
+import { Connection } from "./connection.js";
+
+/** `notice_id` is the same when a notice is delivered again. */
+export type DeliveredNotice = Notice & { notice_id: string };
+
+/** A notice whose reader has failed, or has been silent for this long, goes to another. */
+const REDELIVER_AFTER_MS = 5000;
+const BLOCK_MS = 1000;
+const BATCH = 20;
+
+const notices = new Table<Notice>("notice");
+// An entry that was trimmed while it was pending has no fields.
+const entries = z.array(z.tuple([z.string(), z.array(z.string()).nullable()]).nullable());
+const claimReply = z.tuple([z.string(), entries], z.unknown());
+const readReply = z.array(z.tuple([z.string(), entries])).nullable();
+
+export class Subscription {
+  private readonly consumer = randomUUID();
+  private readonly blocking: Connection;
+  private readonly stop = new AbortController();
+  private readonly done: Promise<void>;
+  private claimFrom = "0";
+  private renewal: NodeJS.Timeout | undefined;
+
+  constructor(
+    private readonly store: Store,
+    private readonly group: string,
+    private readonly handle: (notice: DeliveredNotice) => unknown,
+    private readonly onError: (error: unknown) => void,
+    /** Where the group starts, if it is new. */
+    private readonly sinceMs = 0,
+  ) {
+    this.blocking = new Connection(store.connection.target, "worker");
+    this.done = this.run();
+  }
+
+  /** Gives the notice in hand a while to finish: its handler may be the caller. Later ones wait for the group. */
+  async close(): Promise<void> {
+    this.stop.abort();
+    this.blocking.close();
+    await within(REDELIVER_AFTER_MS, this.done);
+    clearInterval(this.renewal);
+  }
+
+  private async run(): Promise<void> {
+    const { signal } = this.stop;
+
+    for (let joined = false; !signal.aborted;) {
+      try {
+        joined ||= (await unlessAborted(signal, this.join())) !== null;
+        const batch = await unlessAborted(signal, this.fetch());
+        if (batch) await this.deliver(batch);
+      } catch (error) {
+        joined = false;
+        if (!this.blocking.isClosed) this.onError(error);
+        await sleep(BLOCK_MS, undefined, { signal }).catch(() => undefined);
+      }
+    }
+  }
+
+  private async join(): Promise<void> {
+    await this.blocking
+      .use((redis) => redis.xgroup("CREATE", this.store.keys.feed, this.group, `${this.sinceMs}-0`, "MKSTREAM"))
+      .catch((error: unknown) => {
+        if (!messageOf(error).startsWith("BUSYGROUP")) throw error;
+      });
+  }
+
+  private fetch(): Promise<z.output<typeof entries>> {
+    const { group, consumer } = this;
+    const { feed } = this.store.keys;
+    return this.blocking.use(async (redis) => {
+      const [next, left] = claimReply.parse(
+        await redis.xautoclaim(feed, group, consumer, REDELIVER_AFTER_MS, this.claimFrom, "COUNT", BATCH),
+      );
+      this.claimFrom = next;
+      const block = left.length > 0 ? 1 : BLOCK_MS;
+      const fresh = readReply.parse(
+        await redis.xreadgroup("GROUP", group, consumer, "COUNT", BATCH, "BLOCK", block, "STREAMS", feed, ">"),
+      );
+      return [...left, ...(fresh?.[0]?.[1] ?? [])];
+    });
+  }
+
+  private async deliver(batch: z.output<typeof entries>): Promise<void> {
+    const { connection, keys } = this.store;
+    const waiting = batch.filter((entry) => entry !== null);
+    // Claiming them again shows the group that this reader is alive, however long a handler takes.
+    const renew = (): void => {
+      const ids = waiting.map(([id]) => id);
+      connection
+        .use((redis) => redis.call("xclaim", [keys.feed, this.group, this.consumer, 0, ...ids, "JUSTID"]))
+        .catch(this.onError);
+    };
+    this.renewal = setInterval(renew, REDELIVER_AFTER_MS / 3);
+    for (let entry = waiting[0]; entry && !this.stop.signal.aborted; waiting.shift(), entry = waiting[0]) {
+      const [id, fields] = entry;
+      try {
+        if (fields?.[1]) await this.handle({ ...notices.decode(fields[1]), notice_id: id });
+        await connection.use((redis) => redis.xack(keys.feed, this.group, id));
+      } catch (error) {
+        this.onError(error);
+      }
+    }
+    clearInterval(this.renewal);
+  }
+}

@@ -1,0 +1,89 @@
+// What Redis says of itself, as far as invoq's promises depend on it.
+import { messageOf } from "../../errors.js";
+import type { Store } from "../run-store.js";
+
+export interface Finding {
+  check: string;
+  severity: "ok" | "warning" | "error";
+  message: string;
+  fix: string | null;
+}
+
+export function ok(check: string, message: string): Finding {
+  return { check, severity: "ok", message, fix: null };
+}
+
+export const INFO_BARRED: Finding = {
+  check: "settings",
+  severity: "warning",
+  message: "Redis bars INFO, so its version, persistence and eviction policy are unchecked",
+  fix: 'Allow INFO, or make sure of "appendonly yes" and "maxmemory-policy noeviction" yourself.',
+};
+
+function nullIfBarred(error: unknown): null {
+  if (/NOPERM|unknown command/.test(messageOf(error))) return null;
+  throw error;
+}
+
+export async function checkRedis({ connection, replicas }: Store): Promise<Finding[]> {
+  const info = await connection.use((redis) => redis.info().catch(nullIfBarred));
+  if (info === null) return [INFO_BARRED];
+  const fact = (name: string): string => new RegExp(`^${name}:(.*?)\\r?$`, "m").exec(info)?.[1] ?? "unknown";
+  // Hosted services often bar CONFIG.
+  const setting = await connection.use((redis) => redis.config("GET", "appendfsync")).catch(() => []);
+  const fsync = /always|everysec|no/.exec(JSON.stringify(setting))?.[0] ?? "unknown";
+  return [
+    versionFinding(fact("redis_version")),
+    persistenceFinding(fact("aof_enabled") === "1", fsync),
+    evictionFinding(fact("maxmemory_policy"), fact("maxmemory")),
+    ...(replicas.wanted > 0 ? [replicaFinding(Number(fact("connected_slaves")), replicas.wanted)] : []),
+  ];
+}
+
+function versionFinding(version: string): Finding {
+  const [major = 0, minor = 0] = version.split(".").map(Number);
+  if (major > 6 || (major === 6 && minor >= 2)) return ok("version", `Redis ${version}`);
+  return {
+    check: "version",
+    severity: "error",
+    message: `Redis ${version} is too old`,
+    fix: "Use Redis 6.2 or later, or Valkey.",
+  };
+}
+
+function persistenceFinding(appendOnly: boolean, fsync: string): Finding {
+  const check = "persistence";
+  const fix = 'Set "appendonly yes" and "appendfsync always" in redis.conf.';
+  if (!appendOnly) {
+    return {
+      check,
+      severity: "warning",
+      message: "AOF is off: a restart of Redis loses accepted runs, and can repeat effects",
+      fix,
+    };
+  }
+  if (fsync === "no")
+    return { check, severity: "warning", message: "appendfsync is no: a power cut can lose many seconds", fix };
+  return ok(
+    check,
+    `AOF is on, with appendfsync ${fsync}${fsync === "everysec" ? ": a power cut can lose the last second or two" : ""}`,
+  );
+}
+
+function evictionFinding(policy: string, limit: string): Finding {
+  const check = "eviction";
+  if (policy === "noeviction" || policy === "unknown") return ok(check, `maxmemory-policy is ${policy}`);
+  const message = `maxmemory-policy is ${policy}, so Redis may drop invoq's keys${limit === "0" ? " once it is given a memory limit" : ""}`;
+  return { check, severity: "error", message, fix: 'Set "maxmemory-policy noeviction" in redis.conf.' };
+}
+
+function replicaFinding(connected: number, wanted: number): Finding {
+  const [check, message] = ["replicas", `${connected} of the ${wanted} replicas that invoq waits for are connected`];
+  if (connected >= wanted) return ok(check, message);
+  return {
+    check,
+    severity: "warning",
+    message: `${message}, so no effect can start`,
+    fix: "Connect more, or lower INVOQ_REPLICAS.",
+  };
+}

@@ -1,0 +1,201 @@
+// The Redis commands that store one transition: the record itself, its trace, and every index that follows it.
+import { approvals } from "../../run/approvals/approvals.js";
+import type { Host } from "../../run/context.js";
+import { standingOf, type Standing } from "../../run/for-each/for-each.js";
+import { idOf } from "../../run/ids.js";
+import { messages } from "../../run/inbox.js";
+import { effects, isOpenRollback } from "../../run/rollback/effects.js";
+import { isClosed, type Run, type RunStatus, type Task, type Ticket } from "../../run/run.js";
+import { nextWakeOf } from "../../run/transition.js";
+import { waitIndexes } from "../events/waits.js";
+import { addressOf, retiredJobs } from "../jobs/plans.js";
+import { FORMAT, type Keys } from "../keys.js";
+import { releases } from "../limits/agent-limits.js";
+import { tallyWrites } from "../limits/item-counts.js";
+import { closings, lineWrites } from "../limits/semaphores.js";
+import type { Command } from "../redis/scripts.js";
+import { inBatches } from "../redis/store.js";
+import type { Store } from "../run-store.js";
+import type { Snapshot } from "./view.js";
+
+/** How long after a commit the sweep first makes sure that the run has its jobs. */
+export const FIRST_CHECK_MS = 5000;
+
+/** What a run was before a transition, as far as its indexes and jobs go. */
+export interface Before {
+  /** Null for a new run. */
+  status: RunStatus | null;
+  wakeAt: number | null;
+  closed: boolean;
+  undoing: boolean;
+  standing: Standing | null;
+  tasks: Task[];
+  tickets: Ticket[];
+}
+
+export const NOTHING: Before = {
+  status: null,
+  wakeAt: null,
+  closed: false,
+  undoing: false,
+  standing: null,
+  tasks: [],
+  tickets: [],
+};
+
+export function beforeOf(host: Host): Before {
+  const { run } = host;
+  const tasks = run.tasks.map((task) => ({ ...task }));
+  return {
+    status: run.status,
+    wakeAt: nextWakeOf(host),
+    closed: isClosed(run),
+    undoing: isUndoing(run),
+    standing: standingOf(run),
+    tasks,
+    tickets: run.tickets.map((ticket) => ({ ...ticket })),
+  };
+}
+
+function isUndoing({ tasks }: Run): boolean {
+  return tasks.some(({ kind }) => kind === "undo");
+}
+
+type Stored = Pick<Snapshot, "rev" | "head">;
+
+/** @param own The task whose job is making the change. */
+export function writesOf(store: Store, host: Host, stored: Stored, before: Before, own?: number): Command[] {
+  const { keys } = store;
+  return [
+    ...record(keys, host, stored),
+    ...runIndexes(keys, host, before),
+    ...retentionIndexes(store, host, before),
+    ...listIndexes(keys, host),
+    ...(before.tasks.every(isPlainWork) && host.run.tasks.every(isPlainWork) ? [] : taskIndexes(keys, host, before)),
+    ...lineWrites(keys, host.run.id, before.tickets, host.run.tickets, host.now),
+    ...tallyWrites(keys, host, before.standing),
+    ...announcements(keys, host, before),
+    ...jobUpkeep(keys, host, before, own),
+  ];
+}
+
+/** For a change that posts a message and does nothing else. */
+export function messageWrites(keys: Keys, host: Host, stored: Stored): Command[] {
+  return [...record(keys, host, stored), ...listIndexes(keys, host), ...announcements(keys, host, NOTHING)];
+}
+
+function isPlainWork(task: Task): boolean {
+  return task.kind === "work" && task.call === undefined;
+}
+
+function taskIndexes(keys: Keys, { run, now }: Host, before: Before): Command[] {
+  const { id, tasks } = run;
+  return [
+    ...releases(keys, id, before.tasks, tasks),
+    ...waitIndexes(keys, run, before.tasks, now),
+    ...closings(keys, id, before.tasks, tasks),
+  ];
+}
+
+function record(keys: Keys, { run, cells, trace }: Host, { rev, head }: Stored): Command[] {
+  const set = ["rev", rev, "head", head];
+  const deleted: string[] = [];
+  cells.written.forEach((value, name) => (value === null ? deleted.push(name) : set.push(name, value)));
+  const entries = trace.map((entry) => JSON.stringify(entry));
+  const key = keys.run(run.id);
+  return [
+    ...inBatches("HSET", key, set),
+    ...inBatches("HDEL", key, deleted),
+    ...inBatches("RPUSH", keys.trace(run.id), entries),
+  ];
+}
+
+/** The lists that hold the run: with a status, those of that status. */
+export function runLists(keys: Keys, run: Run, status?: RunStatus): string[] {
+  return [keys.runs({ status }), keys.runs({ status, workflow: run.engine.workflow })];
+}
+
+function membership(key: string, member: string, score: number | null): Command {
+  return score === null ? ["ZREM", key, member] : ["ZADD", key, score, member];
+}
+
+function runIndexes(keys: Keys, host: Host, before: Before): Command[] {
+  const { run, now } = host;
+  const { id, status, createdAt } = run;
+  const commands: Command[] = [];
+  if (status !== before.status) {
+    const entered = [...runLists(keys, run, status), ...(before.status ? [] : runLists(keys, run))];
+    const left = before.status ? runLists(keys, run, before.status) : [];
+    commands.push(
+      ...entered.map((key) => membership(key, id, createdAt)),
+      ...left.map((key) => membership(key, id, null)),
+    );
+  }
+  if (!before.status) commands.push(membership(keys.ids, id, 0), ["SET", keys.format, FORMAT, "NX"]);
+
+  if (run.trigger !== null && status !== before.status) {
+    // As the standard has it, a deferred run is not in progress until it is resumed.
+    commands.push([run.endedAt === null && status !== "deferred" ? "SADD" : "SREM", keys.inProgress(run.trigger), id]);
+  }
+
+  const hasJobs = run.endedAt === null || run.tasks.length > 0;
+  // Once a second is enough for a run that is moving.
+  const isFresh =
+    status === before.status && run.endedAt === null && Math.floor(now / 1000) === Math.floor(host.changedAt / 1000);
+  if (!isFresh)
+    commands.push(membership(keys.open, id, hasJobs ? Math.max(now, run.notBefore) + FIRST_CHECK_MS : null));
+  const wakeAt = nextWakeOf(host);
+  if (wakeAt !== before.wakeAt) commands.push(membership(keys.due, id, wakeAt));
+  return commands;
+}
+
+function retentionIndexes({ keys, retentionMs }: Store, { run, now }: Host, before: Before): Command[] {
+  // An item goes with the run that it belongs to.
+  if (isClosed(run) === before.closed || run.item) return [];
+  if (before.closed) return [keys.closed, keys.expiring].map((key) => membership(key, run.id, null));
+  return [retentionMs ? membership(keys.expiring, run.id, now + retentionMs) : membership(keys.closed, run.id, now)];
+}
+
+function listIndexes(keys: Keys, { run, cells, now }: Host): Command[] {
+  const commands: Command[] = [];
+  if (run.counts.approvals + run.counts.messages === 0 && !run.undoing.used) return commands;
+  for (const { approval_id: id, status, role, created_at } of approvals.changed(cells)) {
+    const at = Date.parse(created_at);
+    for (const scope of role === null ? [undefined] : [undefined, role]) {
+      commands.push(membership(keys.approvals("all", scope), id, at));
+      commands.push(membership(keys.approvals("pending", scope), id, status === "pending" ? at : null));
+    }
+  }
+  for (const { id, acknowledged, created_at } of messages.changed(cells)) {
+    const at = Date.parse(created_at);
+    commands.push(membership(keys.inbox("all"), id, at), membership(keys.inbox("open"), id, acknowledged ? null : at));
+  }
+  for (const effect of run.undoing.used ? effects.changed(cells) : []) {
+    const id = idOf("undo", run.id, effect.number);
+    commands.push(isOpenRollback(effect) ? ["ZADD", keys.rollbacks, "NX", now, id] : ["ZREM", keys.rollbacks, id]);
+  }
+  return commands;
+}
+
+function announcements(keys: Keys, { run, notices, audit, trace }: Host, before: Before): Command[] {
+  const settled = notices.some(({ type }) => type.startsWith("run.")) || (before.undoing && !isUndoing(run));
+  return [
+    ...notices.map((notice): Command => ["XADD", keys.feed, "*", "notice", JSON.stringify(notice)]),
+    ...audit.map((entry): Command => ["XADD", keys.audit, "*", "entry", JSON.stringify(entry)]),
+    ...(trace.length > 0 ? [["PUBLISH", keys.progress(run.id), ""] satisfies Command] : []),
+    ...(settled ? [["PUBLISH", keys.settled(run.id), run.status] satisfies Command] : []),
+  ];
+}
+
+function jobUpkeep(keys: Keys, { run, now }: Host, before: Before, own?: number): Command[] {
+  const interrupted = before.tasks.filter((was) => {
+    if (was.kind !== "work" || was.id === own || was.stopping) return false;
+    const task = run.tasks.find(({ id }) => id === was.id);
+    return task?.kind !== "work" || task.stopping;
+  });
+  return [
+    ...interrupted.map((task): Command => ["PUBLISH", keys.abort, `${run.id} ${task.id}`]),
+    // The committer removes these jobs next. If it dies first, the sweep does.
+    ...retiredJobs(run, before, own).map((job): Command => ["ZADD", keys.litter, now + FIRST_CHECK_MS, addressOf(job)]),
+  ];
+}

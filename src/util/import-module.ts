@@ -1,0 +1,53 @@
+import { existsSync } from "node:fs";
+import { dirname, join, resolve } from "node:path";
+import { pathToFileURL } from "node:url";
+import { z } from "zod";
+import { framesOf, InvoqError, messageOf } from "../errors.js";
+
+const moduleSchema = z.looseObject({ __esModule: z.boolean().optional() });
+const enabledTsconfigs = new Set<string | undefined>();
+
+/** The exports of a user's module, in TypeScript or JavaScript, ESM or CommonJS. */
+export async function importModule(file: string): Promise<Record<string, unknown>> {
+  if (!existsSync(file)) throw new InvoqError("invalid_catalog", `${file} does not exist; check the path`);
+  try {
+    if (/\.[cm]?ts$/.test(file)) await enableTypeScript(resolve(file));
+    const exports = { ...moduleSchema.parse(await import(pathToFileURL(resolve(file)).href)) };
+    // A module that was compiled to CommonJS has its exports one level down.
+    const inner = moduleSchema.safeParse(exports.default).data;
+    return inner && ("default" in inner || inner.__esModule) ? inner : { ...inner, ...exports };
+  } catch (error) {
+    const frame = framesOf(error).find((frame) => !frame.includes("node_modules"));
+    const why = `${messageOf(error).replaceAll(/\s*\n\s*/g, " ")}${frame ? `, at ${frame}` : ""}`;
+    throw new InvoqError("invalid_catalog", `cannot load ${file}: ${why}`, { cause: error });
+  }
+}
+
+async function enableTypeScript(file: string): Promise<void> {
+  const [esm, cjs] = await Promise.all([import("tsx/esm/api"), import("tsx/cjs/api")]);
+  const named = process.env.TSX_TSCONFIG_PATH;
+  const tsconfig = named ?? tsconfigAbove(file);
+  if (enabledTsconfigs.has(tsconfig)) return;
+  enabledTsconfigs.add(tsconfig);
+  try {
+    // The CommonJS hooks take it from nowhere else.
+    if (tsconfig !== undefined) process.env.TSX_TSCONFIG_PATH = tsconfig;
+    cjs.register();
+    esm.register({ tsconfig });
+  } catch (error) {
+    if (named !== undefined) throw error;
+    // A tsconfig.json often extends a package that production leaves out, and most modules need nothing of it.
+    delete process.env.TSX_TSCONFIG_PATH;
+    cjs.register();
+    esm.register({ tsconfig: false });
+  } finally {
+    if (named === undefined) delete process.env.TSX_TSCONFIG_PATH;
+  }
+}
+
+function tsconfigAbove(path: string): string | undefined {
+  const folder = dirname(path);
+  if (folder === path) return undefined;
+  const tsconfig = join(folder, "tsconfig.json");
+  return existsSync(tsconfig) ? tsconfig : tsconfigAbove(folder);
+}

@@ -1,0 +1,59 @@
+// Checks what callers pass, once, where it comes in.
+import { z } from "zod";
+import { InvoqError } from "../errors.js";
+import { parseDuration } from "./duration.js";
+import { hint } from "./suggest.js";
+
+/** Such as `30s`, `5m`, `7d` or `PT1H`. A bare number is refused: nobody could tell its unit. */
+export type Duration = string;
+
+export const duration = z.unknown().transform((text, context) => {
+  const ms = typeof text === "string" ? parseDuration(text) : null;
+  if (ms === null) context.addIssue(`${JSON.stringify(text)} is not a duration; write one like "30s", "5m" or "7d"`);
+  return ms ?? z.NEVER;
+});
+
+export const positiveDuration = duration.refine((ms) => ms > 0, "must be above zero");
+
+export const name = z.string().trim().min(1, "must not be empty").max(500);
+
+/** A misspelt option must not pass for an absent one. */
+export function optionsOf<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Shape, z.core.$strict> {
+  const refusalOf = (key: string): string =>
+    `there is no option '${key}'; ${hint(key, Object.keys(shape), "there are")}`;
+  return z.strictObject(shape, {
+    error: (issue) => (issue.code === "unrecognized_keys" ? issue.keys.map(refusalOf).join(" ") : undefined),
+  });
+}
+
+/** For an option that whoever uses it checks. */
+export const passedOn = z.unknown().optional();
+
+export function describeIssues({ issues }: z.ZodError, subject = ""): string {
+  const describe = ({ path, message }: z.core.$ZodIssue): string => {
+    const place = [subject, ...path.map(String)].filter(Boolean).join(".");
+    return place ? `${place}: ${message}` : message;
+  };
+  return issues.slice(0, 5).map(describe).join("; ");
+}
+
+export function parse<Parsed>(schema: z.ZodType<Parsed>, value: unknown, subject = ""): Parsed {
+  const result = schema.safeParse(value);
+  if (result.success) return result.data;
+  throw new InvoqError("invalid_input", describeIssues(result.error, subject));
+}
+
+export const queueName = z.string().regex(/^[\w.-]{1,100}$/, "use letters, digits, dots, dashes and underscores");
+
+export const undoPolicy = z
+  .strictObject({ max: z.int().min(1).max(100).default(5), backoff: duration.default(1000) })
+  .prefault({})
+  .transform(({ max, backoff }) => ({ max, backoffMs: backoff }));
+
+/** By shape, since whoever threw it may use another copy of invoq. */
+export const stepError = z.object({ name: z.literal("StepError"), retry: z.boolean(), acted: z.boolean() });
+
+export const callable = z.custom<(...args: unknown[]) => unknown>(
+  (value) => typeof value === "function",
+  "must be a function",
+);

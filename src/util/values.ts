@@ -1,0 +1,88 @@
+// Turns what user code returns into JSON, the same way on every path.
+import { z } from "zod";
+import { InvoqError } from "../errors.js";
+import { isObject, type Json, type JsonObject } from "./json.js";
+import { parse } from "./options.js";
+
+const MIB = 1024 * 1024;
+// Four values make one step's inputs, and a string of V8's or Redis's holds at most 512 MiB.
+const limitSetting = z.coerce
+  .number({ error: "give a number of bytes, from 1024 to 67108864" })
+  .int()
+  .min(1024)
+  .max(64 * MIB);
+let limit: number | undefined;
+
+export function maxValueBytes(): number {
+  return (limit ??= parse(limitSetting, process.env.INVOQ_MAX_VALUE_BYTES || 4 * MIB, "INVOQ_MAX_VALUE_BYTES"));
+}
+
+export const MAX_DEPTH = 100;
+/** The longest number or date, with the punctuation around it. */
+const MOST_BYTES_PER_UNIT = 40;
+
+/**
+ * A `Date` becomes its ISO string and an `undefined` member is dropped. Whatever else JSON cannot hold is refused.
+ * @param name What the value is, for the message.
+ */
+export function toJson(value: unknown, name: string, maxBytes = maxValueBytes()): Json {
+  const above = new Set<unknown>();
+  const path: (string | number)[] = [];
+  // A lower bound, which stops a huge value early.
+  let size = 0;
+  const refuse = (what: string): never => {
+    const place = path.slice(0, 12).map((key) => (typeof key === "number" ? `[${key}]` : `.${key}`));
+    throw new InvoqError("invalid_input", `${name}${place.join("")} is ${what}`);
+  };
+  const tooLarge = (): InvoqError =>
+    new InvoqError(
+      "invalid_input",
+      `${name} is larger than the limit of ${maxBytes} bytes; pass a reference to it instead`,
+    );
+
+  const child = (key: string | number, item: unknown): Json => {
+    path.push(key);
+    if (typeof key === "string") size += key.length;
+    const json = convert(item);
+    path.pop();
+    return json;
+  };
+
+  const convert = (item: unknown): Json => {
+    size += typeof item === "string" ? item.length + 1 : 1;
+    if (size > maxBytes) throw tooLarge();
+    if (item === null || typeof item === "boolean") return item;
+    if (typeof item === "string")
+      return item.isWellFormed() ? item : refuse("text with half a surrogate pair; cut it between characters");
+    if (typeof item === "number") return Number.isFinite(item) ? item : refuse(`${item}, which JSON cannot hold`);
+    if (typeof item !== "object") return refuse(`${KINDS[typeof item] ?? "undefined"}, which JSON cannot hold`);
+    if (item instanceof Date) return Number.isNaN(item.getTime()) ? refuse("an invalid Date") : item.toISOString();
+    if (above.has(item)) return refuse("a cycle, which JSON cannot hold");
+    if (above.size >= MAX_DEPTH) return refuse(`nested more than ${MAX_DEPTH} deep`);
+    const kind = Object.prototype.toString.call(item).slice("[object ".length, -1);
+    if (kind !== "Object" && kind !== "Array") return refuse(`a ${kind}, which JSON cannot hold`);
+
+    above.add(item);
+    const json = Array.isArray(item)
+      ? Array.from(item, (element: unknown, index) => child(index, element))
+      : Object.fromEntries(
+          Object.entries(item)
+            .filter(([, member]) => member !== undefined)
+            .map(([key, member]) => [key, child(key, member)]),
+        );
+    above.delete(item);
+    return json;
+  };
+
+  const json = convert(value);
+  if (size * MOST_BYTES_PER_UNIT > maxBytes && Buffer.byteLength(JSON.stringify(json)) > maxBytes) throw tooLarge();
+  return json;
+}
+
+const KINDS: Record<string, string> = { bigint: "a BigInt", function: "a function", symbol: "a symbol" };
+
+export function toJsonObject(value: unknown, name: string, maxBytes?: number): JsonObject {
+  const json = toJson(value, name, maxBytes);
+  if (isObject(json)) return json;
+  throw new InvoqError("invalid_input", `${name} must be an object, such as {"order": "A-1"}`);
+}

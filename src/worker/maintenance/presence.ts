@@ -1,0 +1,50 @@
+import { randomUUID } from "node:crypto";
+import { hostname } from "node:os";
+import { timestamp } from "../../run/context.js";
+import { versionOf } from "../../store/admin/catalogs.js";
+import { announce, forget, listWorkers, type WorkerInfo } from "../../store/admin/presence.js";
+import type { Station } from "../context.js";
+
+/** Tells the fleet of this worker, and learns which queues the fleet takes. */
+export class Presence {
+  private readonly self: Omit<WorkerInfo, "active" | "seen_at">;
+  private served: Set<string>;
+
+  constructor(
+    private readonly station: Station,
+    { queues, concurrency }: Pick<WorkerInfo, "queues" | "concurrency">,
+  ) {
+    const { catalog, agents, store } = station.equipment;
+    this.served = new Set(queues);
+    this.self = {
+      worker_id: `worker_${randomUUID().slice(0, 8)}`,
+      host: hostname(),
+      pid: process.pid,
+      queues,
+      concurrency,
+      catalog_version: versionOf(catalog),
+      agents: [...agents.values()].map(({ entry: { id, protocol, status, capabilities, queue }, canRollBack }) => {
+        return { id, protocol, status, capabilities, queue, can_roll_back: canRollBack };
+      }),
+      started_at: timestamp(store.clock.now()),
+    };
+  }
+
+  async beat(): Promise<void> {
+    const { store, active } = this.station;
+    await announce(store, { ...this.self, active, seen_at: timestamp(store.clock.now()) });
+    const { alive, silent } = await listWorkers(store);
+    this.served = new Set([this.self, ...alive].flatMap(({ queues }) => queues));
+    await Promise.all(silent.map(({ worker_id }) => forget(store, worker_id)));
+  }
+
+  /** Asks Redis again before saying no. */
+  async isServed(queue: string): Promise<boolean> {
+    if (!this.served.has(queue)) await this.beat();
+    return this.served.has(queue);
+  }
+
+  leave(): Promise<void> {
+    return forget(this.station.store, this.self.worker_id);
+  }
+}

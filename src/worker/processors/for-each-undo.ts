@@ -1,0 +1,31 @@
+// The job that undoes an `x-for-each` step. It sleeps while the items roll back, and keeps its progress with it.
+import type { Job } from "bullmq";
+import { z } from "zod";
+import { unlessGone } from "../../errors.js";
+import { itemsToUndo, NO_PROGRESS, progressAfter, rollBackItem, type Items } from "../../run/for-each/item-undo.js";
+import type { Failed, Succeeded } from "../../run/tasks/outcomes.js";
+import type { Station } from "../context.js";
+import { putOff } from "../parking.js";
+
+const LOOK_AGAIN_MS = 50;
+
+const jobData = z.looseObject({
+  progress: z.object({ done: z.int(), standing: z.int(), asked: z.boolean() }).default(NO_PROGRESS),
+});
+
+export async function undoItems(station: Station, job: Job, items: Items): Promise<Succeeded | Failed> {
+  const data = jobData.parse(job.data);
+  for (;;) {
+    const { progress } = data;
+    const states = itemsToUndo(items, progress).map(async (id) => {
+      // An item that was deleted by hand cannot be undone.
+      return (await unlessGone(station.change(id, (host) => rollBackItem(host, progress)))) ?? "stands";
+    });
+    const next = progressAfter(items, progress, await Promise.all(states));
+    if ("kind" in next) return next;
+    data.progress = next;
+    if (!next.asked) continue;
+    await job.updateData(data);
+    return putOff(job, LOOK_AGAIN_MS);
+  }
+}

@@ -1,0 +1,80 @@
+// Schedule triggers, on BullMQ's job schedulers. They follow the current catalog, whichever this worker has.
+import type { Job } from "bullmq";
+import type { Trigger } from "../../language/model.js";
+import type { Edition } from "../../run/catalog.js";
+import { invocationBy } from "../../run/triggers.js";
+import { QUEUES, tickData } from "../../store/jobs/plans.js";
+import { dueTimeOf, syncSchedulers, type Scheduled } from "../../store/redis/schedulers.js";
+import type { Store } from "../../store/run-store.js";
+import { enqueue } from "../../store/runs/enqueue.js";
+import { Refused } from "../../store/runs/update.js";
+import { digest } from "../../util/digest.js";
+import type { Station } from "../context.js";
+import { putOff } from "../parking.js";
+
+const BUFFER_CHECK_MS = 500;
+const SKIPPED = "skipped a scheduled run, since the last one is still in progress";
+
+type ScheduleTrigger = Extract<Trigger, { kind: "schedule" }> & Scheduled;
+
+/** The id stands for when a workflow fires, so editing anything else leaves its scheduler alone. */
+function schedulesOf({ catalog }: Edition): ScheduleTrigger[] {
+  return catalog.workflows.flatMap(({ name, triggers }) =>
+    triggers
+      .filter((trigger) => trigger.kind === "schedule")
+      .map((trigger) => ({
+        ...trigger,
+        workflow: name,
+        id: `trigger-${digest([name, trigger.schedule]).slice(0, 16)}`,
+      })),
+  );
+}
+
+export async function syncTriggers(store: Store): Promise<void> {
+  await syncSchedulers(store, schedulesOf(await store.catalogs.current()));
+}
+
+export async function processTick({ store, equipment: { log } }: Station, job: Job): Promise<void> {
+  const { trigger: id, held } = tickData.parse(job.data);
+  const trigger = schedulesOf(await store.catalogs.current()).find((known) => known.id === id);
+  if (!trigger) return syncTriggers(store);
+  const due = held ?? dueTimeOf(job);
+  if (due > store.clock.now()) return putOff(job, due - store.clock.now());
+
+  const { workflow, overlap } = trigger;
+  const heldId = `${id}-held`;
+  // One firing is held at most, and it goes first.
+  const behindHeld =
+    overlap === "buffer_one" &&
+    held === undefined &&
+    (await store.jobs.use(QUEUES.triggers, (queue) => queue.getJob(heldId)));
+  if (behindHeld) {
+    log.info({ workflow }, SKIPPED);
+    return;
+  }
+  const invocation = {
+    ...invocationBy(workflow, trigger, `${id}:${new Date(due).toISOString()}`),
+    requestedBy: "the schedule",
+    trigger: id,
+  };
+  try {
+    await enqueue(store, invocation, { alone: overlap !== "allow_all" });
+  } catch (error) {
+    if (!(error instanceof Refused)) throw error;
+    if (overlap === "skip") {
+      log.info({ workflow }, SKIPPED);
+      return;
+    }
+    if (held !== undefined) return putOff(job, BUFFER_CHECK_MS);
+
+    const data = { trigger: id, held: due };
+    await store.jobs.add({
+      queue: QUEUES.triggers,
+      id: heldId,
+      name: workflow,
+      data,
+      delayMs: BUFFER_CHECK_MS,
+      parent: null,
+    });
+  }
+}

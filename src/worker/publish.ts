@@ -1,0 +1,31 @@
+import { readProject, requireValid, type ProjectOptions } from "../project/project.js";
+import { Store, type StoreOptions } from "../store/run-store.js";
+import { parse } from "../util/options.js";
+import { syncTriggers } from "./processors/schedule.js";
+import { settingsSchema } from "./settings.js";
+
+export type PublishOptions = StoreOptions & ProjectOptions;
+
+export interface Published {
+  version: string;
+  /** The version that was current before. */
+  replaced: string | null;
+  workflows: string[];
+}
+
+export async function publish(options: PublishOptions = {}): Promise<Published> {
+  // A worker's options will do.
+  parse(settingsSchema, options);
+  const project = await readProject(options);
+  requireValid(project);
+  const store = new Store(options, "producer");
+  try {
+    await store.checkFormat();
+    const { version: replaced } = await store.catalogs.current();
+    const version = await store.catalogs.publish(project.catalog, { force: true });
+    await syncTriggers(store);
+    return { version, replaced, workflows: project.catalog.workflows.map(({ name }) => name) };
+  } finally {
+    await store.close();
+  }
+}

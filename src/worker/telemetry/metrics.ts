@@ -1,0 +1,104 @@
+// A worker's Prometheus metrics: what it has done itself, and how its namespace stands.
+import { Counter, Gauge, Histogram, Registry } from "prom-client";
+import { DEFAULT_QUEUE } from "../../run/catalog.js";
+import type { Assignment } from "../../run/tasks/assignments.js";
+import { takeCensus, type Census } from "../../store/redis/statistics.js";
+import { within } from "../../util/timing.js";
+import type { ExecutionEnd, Station } from "../context.js";
+
+export const CONTENT_TYPE = Registry.PROMETHEUS_CONTENT_TYPE;
+
+const CENSUS_TIMEOUT_MS = 3000;
+/** From a cached look-up to a long agent call. */
+const BUCKETS_SECONDS = [0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120, 600, 1800];
+
+export class Metrics {
+  // Not the global registry: a process may hold several workers, and metrics of its own.
+  private readonly own = new Registry();
+  private readonly outcomes = new Counter({
+    name: "invoq_steps_total",
+    help: "Executions that have ended on this worker.",
+    labelNames: ["kind", "name", "outcome"],
+    registers: [this.own],
+  });
+  private readonly durations = new Histogram({
+    name: "invoq_step_duration_seconds",
+    help: "How long executions took on this worker.",
+    labelNames: ["kind", "name"],
+    buckets: BUCKETS_SECONDS,
+    registers: [this.own],
+  });
+  private readonly takeovers = new Counter({
+    name: "invoq_takeovers_total",
+    help: "Effects and calls that this worker found claimed by another, with no result.",
+    labelNames: ["kind", "name"],
+    registers: [this.own],
+  });
+  private readonly queues: string[];
+
+  constructor(
+    private readonly station: Station,
+    taken: string[],
+  ) {
+    const { providers, agents, mandates } = station.equipment.catalog;
+    // A queue that has no worker is the one that most needs watching.
+    const named = [...providers, ...agents, ...mandates].map(({ queue }) => queue);
+    this.queues = [...new Set([DEFAULT_QUEUE, ...taken, ...named])];
+  }
+
+  readonly observe = ({ assignment, outcome, durationMs }: ExecutionEnd): void => {
+    const labels = { kind: assignment.kind, name: this.nameOf(assignment) };
+    this.outcomes.inc({ ...labels, outcome });
+    if (durationMs !== null) this.durations.observe(labels, durationMs / 1000);
+  };
+
+  readonly observeTakeover = (assignment: Assignment): void => {
+    this.takeovers.inc({ kind: assignment.kind, name: this.nameOf(assignment) });
+  };
+
+  async render(): Promise<string> {
+    const { store, warn } = this.station;
+    // A worker's commands wait out an outage, and a scrape must not.
+    const census = store.connection.isReady
+      ? await within(CENSUS_TIMEOUT_MS, takeCensus(store, this.queues)).catch(warn)
+      : null;
+    const registry = Registry.merge([this.own, gaugesOf(census ?? null)]);
+    registry.setDefaultLabels({ invoq_namespace: store.keys.namespace });
+    return registry.metrics();
+  }
+
+  private nameOf(assignment: Assignment): string {
+    switch (assignment.kind) {
+      case "handler":
+        return assignment.capability;
+      case "mandate":
+        return assignment.mandate;
+      case "undo":
+        return assignment.effect.agent ?? assignment.effect.capability;
+      case "agent":
+        // A caller can name any agent, and each name would be a series for good.
+        return this.station.equipment.agents.has(assignment.order.agent) ? assignment.order.agent : "(unknown)";
+    }
+  }
+}
+
+/** Made anew for each scrape, so that an outage leaves a gap rather than stale numbers. */
+function gaugesOf(census: Census | null): Registry {
+  const registry = new Registry();
+  const gauge = (name: string, help: string, samples: [Record<string, string>, number][]): void => {
+    const metric = new Gauge({ name, help, labelNames: Object.keys(samples[0]?.[0] ?? {}), registers: [registry] });
+    for (const [labels, value] of samples) metric.set(labels, value);
+  };
+  gauge("invoq_redis_up", "Whether Redis answered this scrape.", [[{}, census ? 1 : 0]]);
+  if (!census) return registry;
+  gauge("invoq_queue_jobs", "Jobs in each queue.", census.jobs);
+  gauge(
+    "invoq_queue_oldest_waiting_seconds",
+    "How long the job at the front of a queue has been due.",
+    census.oldestWaitingMs.map(([labels, ms]) => [labels, ms / 1000]),
+  );
+  gauge("invoq_runs", "Runs that are stored.", census.runs);
+  gauge("invoq_approvals_pending", "Approvals that can be decided now.", [[{}, census.pendingApprovals]]);
+  gauge("invoq_rollbacks", "Rollbacks that are open.", census.rollbacks);
+  return registry;
+}

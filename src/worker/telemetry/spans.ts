@@ -1,0 +1,61 @@
+// The spans that a worker makes. A run outlives any process, so its span only marks its start, and is kept in its
+// record for its steps to hang from.
+import { SpanKind, SpanStatusCode, type Span } from "@opentelemetry/api";
+import type { CallOutcome } from "../../agents/agent.js";
+import { ROOT_FRAME } from "../../engine/state.js";
+import type { Host } from "../../run/context.js";
+import { frameSpans, type TraceParent } from "../../run/spans.js";
+import type { Assignment } from "../../run/tasks/assignments.js";
+import { findTask } from "../../run/tasks/tasks.js";
+import { asParent, isTracing, startSpan, withActive } from "../../util/tracing.js";
+import type { Brake } from "../brake.js";
+
+export interface Ancestry {
+  parent: TraceParent | null;
+  /** To be ended once the change is stored. Those of a change that is made again are never exported. */
+  opened: Span[];
+}
+
+/** The span above a task. A run or nested run on the way that has none yet is given one. */
+export function ancestryOf(host: Host, taskId: number): Ancestry {
+  const { run, cells, machine } = host;
+  const ancestry: Ancestry = { parent: run.traceParent ?? null, opened: [] };
+  const task = isTracing() && run.agent === null && findTask(host, taskId);
+  if (!task) return ancestry;
+
+  for (const { id, workflow } of [{ id: ROOT_FRAME, workflow: run.engine.workflow }, ...task.frames]) {
+    let own = frameSpans.find(cells, id) ?? null;
+    if (!own) {
+      const attributes = { "invoq.run_id": run.id, "invoq.workflow": workflow };
+      const startTime = new Date(machine.frame(id)?.startedAt ?? host.now);
+      const span = startSpan(`run ${workflow}`, { kind: SpanKind.CONSUMER, attributes, startTime }, ancestry.parent);
+      ancestry.opened.push(span);
+      own = asParent(span);
+      if (own) frameSpans.set(cells, id, own);
+    }
+    ancestry.parent = own;
+  }
+  return ancestry;
+}
+
+/** Without an SDK, an agent is still told of the producer's span. */
+export function traced(
+  { kind, runId, step, attempt }: Assignment,
+  parent: TraceParent | null,
+  brake: Brake,
+  perform: (own: TraceParent | null) => Promise<CallOutcome>,
+): Promise<CallOutcome> {
+  if (!isTracing()) return perform(parent);
+  const attributes = { "invoq.run_id": runId, "invoq.step": step, "invoq.attempt": attempt };
+  const options = { kind: kind === "agent" ? SpanKind.CLIENT : SpanKind.INTERNAL, attributes };
+  const span = startSpan(`${kind === "undo" ? "undo" : "step"} ${step}`, options, parent);
+  // The span ends when the step is stopped, since its handler may never return.
+  const performed = withActive(span, () => perform(asParent(span)));
+  void brake.unlessPulled(performed).then((outcome) => {
+    // Not a failure's message, which may quote a payload.
+    const reason = outcome ? outcome.kind === "failure" && outcome.reason : brake.why;
+    if (reason) span.setStatus({ code: SpanStatusCode.ERROR, message: reason });
+    span.end();
+  });
+  return performed;
+}

@@ -1,0 +1,80 @@
+// Sends notices to webhooks. A notice is stored by the commit that it tells of, and only then becomes a job.
+import type { Job } from "bullmq";
+import { z } from "zod";
+import { Exchange } from "../../agents/protocols/exchange.js";
+import type { Webhook } from "../../project/webhook-settings.js";
+import { QUEUES, webhookData } from "../../store/jobs/plans.js";
+import { Subscription, type DeliveredNotice } from "../../store/redis/feed.js";
+import { digest } from "../../util/digest.js";
+import { signatureHeaders } from "../../util/webhook-signature.js";
+import type { Station } from "../context.js";
+import { putOff } from "../parking.js";
+import { slackMessage } from "./slack.js";
+
+/** With pauses that triple from a second up to six hours, these span about a day. */
+const ATTEMPTS = 14;
+const LONGEST_PAUSE_MS = 6 * 3_600_000;
+const TIMEOUT_MS = 15_000;
+const KEEP_FAILED = { age: 7 * 86_400, count: 1000 };
+
+/** A webhook that is new hears of what happens from now on. One that is known catches up. */
+export function feedWebhook({ store, warn }: Station, hook: Webhook): Subscription {
+  const enqueue = async (notice: DeliveredNotice): Promise<void> => {
+    if (!hook.types.includes(notice.type)) return;
+    const { type, notice_id, ...data } = notice;
+    const timestamp = new Date(parseInt(notice_id)).toISOString();
+    const body = JSON.stringify(hook.format === "slack" ? slackMessage(notice) : { type, timestamp, data });
+    const jobId = `msg_${digest([store.keys.namespace, hook.id, notice_id]).slice(0, 24)}`;
+    const options = { jobId, removeOnComplete: true, removeOnFail: KEEP_FAILED };
+    await store.jobs.use(QUEUES.webhooks, (queue) => queue.add(hook.id, { body }, options));
+  };
+  return new Subscription(store, `webhook ${hook.id}`, enqueue, warn, store.clock.now());
+}
+
+export async function processWebhook({ equipment: { webhooks, log } }: Station, job: Job): Promise<void> {
+  const hook = webhooks.find(({ id }) => id === job.name);
+  const failure = hook
+    ? await post(hook, job.id ?? "", webhookData.parse(job.data).body)
+    : { why: "no worker has it any more" };
+  if (!failure) return;
+  const { why, final = false, notBeforeMs = 0 } = failure;
+  if (final || job.attemptsStarted >= ATTEMPTS) throw new Error(why);
+  log.warn({ webhook: job.name, attempt: job.attemptsStarted }, `a webhook failed, and will be tried again: ${why}`);
+  const pause = 1000 * 3 ** (job.attemptsStarted - 1) * (0.8 + Math.random() * 0.4);
+  await putOff(job, Math.round(Math.min(Math.max(pause, notBeforeMs), LONGEST_PAUSE_MS)));
+}
+
+interface Undelivered {
+  /** Never has the URL, which may be a secret itself. */
+  why: string;
+  final?: boolean;
+  notBeforeMs?: number;
+}
+
+async function post({ url, secret }: Webhook, id: string, body: string): Promise<Undelivered | null> {
+  const headers = { "content-type": "application/json", ...(secret && signatureHeaders(secret, id, body)) };
+  const signal = AbortSignal.timeout(TIMEOUT_MS);
+  try {
+    const response = await new Exchange(new URL(url), { method: "POST", headers, signal }, body).response;
+    response.destroy();
+    const status = response.statusCode ?? 0;
+    if (status >= 200 && status < 300) return null;
+    const notBeforeMs = delayOf(response.headers["retry-after"]);
+    return { why: `it answered HTTP ${status}`, final: status === 410, notBeforeMs };
+  } catch (error) {
+    return { why: signal.aborted ? `no answer came within ${TIMEOUT_MS / 1000} s` : causeOf(error) };
+  }
+}
+
+/** `Retry-After` is a number of seconds, or a date. */
+function delayOf(retryAfter = ""): number {
+  const seconds = Number(retryAfter);
+  return (Number.isNaN(seconds) ? Date.parse(retryAfter) - Date.now() : seconds * 1000) || 0;
+}
+
+/** By the error's code, since its message may name the host. */
+function causeOf(error: unknown): string {
+  if (error instanceof URIError) return 'a "%" in its user name or password has to be written as "%25"';
+  const code = z.object({ code: z.string() }).safeParse(error).data?.code ?? "broken connection";
+  return /CERT|SIGNATURE/.test(code) ? `its certificate was refused (${code})` : `no answer came (${code})`;
+}

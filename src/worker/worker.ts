@@ -1,0 +1,90 @@
+import { pino } from "pino";
+import { isUnavailable } from "../errors.js";
+import { formatInOneLine } from "../language/diagnostic.js";
+import { readProject, requireValid } from "../project/project.js";
+import { versionOf } from "../store/admin/catalogs.js";
+import { Store } from "../store/run-store.js";
+import type { Listening } from "../util/listen.js";
+import { logLevel } from "../util/log-level.js";
+import { parse } from "../util/options.js";
+import { startConsuming } from "./consumers.js";
+import { Station } from "./context.js";
+import { expireRuns } from "./maintenance/sweeps.js";
+import { syncTriggers } from "./processors/schedule.js";
+import { vetRedis } from "./redis-check.js";
+import { settingsSchema, type WorkerOptions } from "./settings.js";
+
+export type { WorkerOptions };
+
+export interface Worker {
+  /** The version of the catalog that this worker read. */
+  readonly version: string;
+  /** Where `healthPort` is served, if it was given. */
+  readonly healthUrl: string | undefined;
+  /** Takes no more work, waits for running effects and calls up to the grace period, and hands back the rest. */
+  close(): Promise<void>;
+}
+
+/** @param force Makes its catalog the current one, as `invoq publish` would. */
+export async function createWorker(options: WorkerOptions = {}, force = false): Promise<Worker> {
+  const settings = parse(settingsSchema, options);
+  const project = await readProject(options, settings.queues);
+  requireValid(project);
+  const log = options.logger ?? pino({ level: logLevel() }, process.stderr);
+  for (const diagnostic of project.diagnostics) log.warn(formatInOneLine(diagnostic));
+
+  const { diagnostics, declarations, ...equipment } = project;
+  const { catalog } = project;
+  const store = new Store(options, "worker", settings.retention);
+  const station = new Station({
+    store,
+    reconnect: () => new Store(options, "producer", settings.retention),
+    log,
+    ...equipment,
+    queues: settings.queues,
+    maxParallel: settings.maxParallel,
+    lockMs: settings.lockDuration,
+  });
+  store.warn = station.warn;
+  let health: Listening | undefined;
+  const release = async (): Promise<void> => {
+    await health?.close(0);
+    await store.close();
+  };
+  try {
+    // First, so that a taken port stops the worker before it has published or taken anything.
+    if (settings.healthPort !== undefined) {
+      const { serveHealth } = await import("./telemetry/health.js");
+      health = await serveHealth(station, settings.healthPort, settings);
+    }
+    await store.connection.ready();
+    await store.checkFormat();
+    const { barsInfo } = await vetRedis(store, log, settings);
+    const publish = (): Promise<string> => store.catalogs.publish(catalog, { force });
+    const current = await publish().catch(async (error: unknown) => {
+      if (!isUnavailable(error)) throw error;
+      // Redis may be full, and only a worker deletes runs.
+      while (await expireRuns(store, settings.retention));
+      return publish();
+    });
+    await syncTriggers(store);
+    const version = versionOf(catalog);
+    if (version !== current) {
+      const advice = `new runs and approvers follow version ${current}; "invoq publish" makes this one current again`;
+      log.warn(`this worker's catalog, ${version}, has been replaced since it was first published: ${advice}`);
+    }
+    await store.channels.listen(store.keys.abort, station.hearWithdrawal);
+    const stop = await startConsuming(station, settings, barsInfo);
+    station.phase = "working";
+    const healthUrl = health?.url;
+    log.info(
+      { namespace: store.keys.namespace, queues: settings.queues, version, current, health: healthUrl },
+      "worker ready",
+    );
+    let closing: Promise<void> | undefined;
+    return { version, healthUrl, close: () => (closing ??= stop().then(release)) };
+  } catch (error) {
+    await release();
+    throw error;
+  }
+}
