@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
 import { restoreJobs } from "../src/store/jobs/dispatch.js";
-import { Store } from "../src/store/run-store.js";
+import { RunStore } from "../src/store/run-store.js";
 import { startProxy } from "./support/proxy.js";
 import { gated, invoke, step, UNDOABLE } from "./support/steps.js";
 import { until } from "./support/until.js";
@@ -140,7 +140,7 @@ test("a sweep that lags behind a run sets down no later inline step", async () =
   await world.worker({ concurrency: 1 });
   const run = await world.client.invoke("w");
   await world.outside.arrival("look");
-  const store = new Store(world.connection, "producer");
+  const store = new RunStore(world.connection, "producer");
   onTestFinished(() => store.close());
   const stale = await store.records.read(run.run_id);
 

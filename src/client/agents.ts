@@ -6,7 +6,7 @@ import { parseId } from "../run/ids.js";
 import { agentStatuses, setAgentStatus } from "../store/admin/agent-statuses.js";
 import { findHandoff, keepHandoff, type Handoff } from "../store/admin/handoffs.js";
 import { listWorkers } from "../store/admin/presence.js";
-import type { Store } from "../store/run-store.js";
+import type { RunStore } from "../store/run-store.js";
 import { runsStartingWith } from "../store/runs/lists.js";
 import { digest } from "../util/digest.js";
 import { name, parse } from "../util/options.js";
@@ -26,7 +26,7 @@ export interface AgentDocument {
 
 export class Agents {
   /** @internal */
-  constructor(private readonly store: Store) {}
+  constructor(private readonly store: RunStore) {}
 
   async list(): Promise<AgentDocument[]> {
     const { store } = this;
@@ -95,10 +95,10 @@ export class Agents {
     const handoff = call.state === "running" ? await keepHandoff(store, from, judged.output) : undefined;
     const outcome = { ...judged, handoff };
 
-    const counted = await store.records.change(runId, (host) => callBack(host, number, digest(reply), outcome), {
+    const counted = await store.records.change(runId, (ctx) => callBack(ctx, number, digest(reply), outcome), {
       durable: true,
     });
-    const document = await store.records.change(runId, (host) => callDocument(host, calls.get(host.cells, number)));
+    const document = await store.records.change(runId, (ctx) => callDocument(ctx, calls.get(ctx.cells, number)));
     if (counted) return document;
     throw lateCallError(document);
   }

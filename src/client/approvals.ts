@@ -6,7 +6,7 @@ import { waitingBehind } from "../run/approvals/blocked-steps.js";
 import { vote, type Ballot } from "../run/approvals/votes.js";
 import { STEP_STOPPED } from "../run/for-each/for-each.js";
 import { unlessStopped } from "../store/limits/semaphores.js";
-import type { Store } from "../store/run-store.js";
+import type { RunStore } from "../store/run-store.js";
 import { listRows } from "../store/runs/lists.js";
 import { Refused } from "../store/runs/update.js";
 import { optionsOf, parse } from "../util/options.js";
@@ -52,11 +52,11 @@ export function rejectionBallot(via: string, options: unknown = {}): Ballot {
 }
 
 export class Approvals {
-  /** @param door What the audit log says that votes came through. */
+  /** @param via What the audit log says that votes came through. */
   /** @internal */
   constructor(
-    private readonly store: Store,
-    private readonly door: string,
+    private readonly store: RunStore,
+    private readonly via: string,
   ) {}
 
   /** Those that can be decided now, oldest first. With `all`, newest first. */
@@ -73,19 +73,19 @@ export class Approvals {
 
   async show(id: string): Promise<ApprovalDetail> {
     const { runId, number } = await resolveWithin(this.store, id, APPROVAL);
-    return this.store.records.change(runId, (host) => ({
-      ...approvals.get(host.cells, number),
-      waiting_behind: waitingBehind(host, number),
+    return this.store.records.change(runId, (ctx) => ({
+      ...approvals.get(ctx.cells, number),
+      waiting_behind: waitingBehind(ctx, number),
     }));
   }
 
   /** The item stays `pending` until it has as many approvers as it needs. */
   async approve(id: string, options: VoteOptions & { note?: string | undefined } = {}): Promise<Approval> {
-    return this.vote(id, approvalBallot(this.door, options));
+    return this.vote(id, approvalBallot(this.via, options));
   }
 
   async reject(id: string, options: VoteOptions & { reason?: string | undefined } = {}): Promise<Approval> {
-    return this.vote(id, rejectionBallot(this.door, options));
+    return this.vote(id, rejectionBallot(this.via, options));
   }
 
   private async vote(id: string, ballot: Ballot): Promise<Approval> {
@@ -94,7 +94,7 @@ export class Approvals {
 
     const { records, keys } = this.store;
     try {
-      return await records.change(runId, (host) => vote(host, number, ballot, approvers), {
+      return await records.change(runId, (ctx) => vote(ctx, number, ballot, approvers), {
         durable: true,
         along: (_, run) => ({ guards: unlessStopped(keys, run) }),
       });

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { parseId } from "../run/ids.js";
 import { readAudit, type AuditEntry } from "../store/admin/audit.js";
 import { redisTime } from "../store/admin/tokens.js";
-import type { Store } from "../store/run-store.js";
+import type { RunStore } from "../store/run-store.js";
 import { runOfCallerId } from "../store/runs/lists.js";
 import { duration, optionsOf, parse, type Duration } from "../util/options.js";
 import { notFound, RUN } from "./resolve.js";
@@ -17,7 +17,7 @@ const filter = optionsOf({ since: duration.default(Infinity), run: z.string().op
 
 export class Audit {
   /** @internal */
-  constructor(private readonly store: Store) {}
+  constructor(private readonly store: RunStore) {}
 
   /** Oldest first. */
   async *export(options: AuditFilter = {}): AsyncGenerator<AuditEntry> {

@@ -1,9 +1,9 @@
 import { z } from "zod";
 import { CALL_WORKFLOW } from "../run/calls/call-workflow.js";
-import type { Host } from "../run/context.js";
+import type { RunContext } from "../run/context.js";
 import { callsOf, type CallDocument } from "../run/documents/effects.js";
 import { hasEnded } from "../run/run.js";
-import type { Store } from "../store/run-store.js";
+import type { RunStore } from "../store/run-store.js";
 import { enqueue } from "../store/runs/enqueue.js";
 import { name, optionsOf, parse, positiveDuration, type Duration } from "../util/options.js";
 import { toJson, toJsonObject } from "../util/values.js";
@@ -44,7 +44,7 @@ const callOptions = optionsOf({
 });
 
 export async function invokeAgent(
-  store: Store,
+  store: RunStore,
   agentId: string,
   task: string,
   options: CallOptions,
@@ -71,8 +71,8 @@ export async function invokeAgent(
   };
 }
 
-function onlyCallOf(host: Host): CallDocument {
-  const [call] = callsOf(host);
-  if (!call) throw new Error(`run ${host.run.id} has no call`);
+function onlyCallOf(ctx: RunContext): CallDocument {
+  const [call] = callsOf(ctx);
+  if (!call) throw new Error(`run ${ctx.run.id} has no call`);
   return call;
 }

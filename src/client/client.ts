@@ -1,7 +1,7 @@
-import type { Edition } from "../run/catalog.js";
+import type { CatalogVersion } from "../run/catalog.js";
 import { listWorkers, type WorkerInfo } from "../store/admin/presence.js";
 import type { Finding } from "../store/redis/server-facts.js";
-import { Store, storeOptions, type StoreOptions } from "../store/run-store.js";
+import { RunStore, storeOptions, type StoreOptions } from "../store/run-store.js";
 import { optionsOf, parse } from "../util/options.js";
 import { Agents } from "./agents.js";
 import { Approvals } from "./approvals.js";
@@ -30,17 +30,17 @@ export class Client {
   readonly agents: Agents;
   readonly tokens: Tokens;
   readonly audit: Audit;
-  private readonly store: Store;
+  private readonly store: RunStore;
   private readonly subscriptions: Subscriber[] = [];
 
   /**
    * @internal
-   * @param door What the audit log says that decisions came through.
+   * @param via What the audit log says that decisions came through.
    */
-  constructor(options: ClientOptions, door: string) {
-    this.store = new Store(options, "producer");
+  constructor(options: ClientOptions, via: string) {
+    this.store = new RunStore(options, "producer");
     this.runs = new Runs(this.store);
-    this.approvals = new Approvals(this.store, door);
+    this.approvals = new Approvals(this.store, via);
     this.rollbacks = new Rollbacks(this.store);
     this.inbox = new Inbox(this.store);
     this.events = new Events(this.store);
@@ -60,8 +60,8 @@ export class Client {
     invocations: readonly (Invocation & { workflow: Name })[],
   ): Promise<PromiseSettledResult<RunHandle<RunOf<Name>>>[]>;
   invokeMany(invocations: readonly Invocation[]): Promise<PromiseSettledResult<RunHandle>[]> {
-    let edition: Promise<Edition> | undefined;
-    const current = (): Promise<Edition> => (edition ??= this.store.catalogs.current());
+    let catalogVersion: Promise<CatalogVersion> | undefined;
+    const current = (): Promise<CatalogVersion> => (catalogVersion ??= this.store.catalogs.current());
     return Promise.allSettled(
       invocations.map(async ({ workflow, input = {}, ...options }) =>
         invoke(this.store, current, invocationOf(workflow, input, options)),

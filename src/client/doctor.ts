@@ -1,10 +1,10 @@
 // Looks for whatever would keep runs from ending, and says how to fix it. It changes nothing.
-import { DEFAULT_QUEUE, type Edition } from "../run/catalog.js";
+import { DEFAULT_QUEUE, type CatalogVersion } from "../run/catalog.js";
 import type { Run } from "../run/run.js";
 import { listWorkers, type WorkerInfo } from "../store/admin/presence.js";
 import { QUEUES } from "../store/jobs/plans.js";
 import { checkRedis, ok, type Finding } from "../store/redis/server-facts.js";
-import type { Store } from "../store/run-store.js";
+import type { RunStore } from "../store/run-store.js";
 import { listRuns } from "../store/runs/lists.js";
 import { Rollbacks } from "./rollbacks.js";
 import { LONGEST_PAGE } from "./shapes.js";
@@ -12,18 +12,18 @@ import { LONGEST_PAGE } from "./shapes.js";
 const SAMPLE = 100;
 const STILL_FOR_MS = 3_600_000;
 
-export async function examine(store: Store): Promise<Finding[]> {
-  const [redis, { alive }, edition] = await Promise.all([
+export async function examine(store: RunStore): Promise<Finding[]> {
+  const [redis, { alive }, catalogVersion] = await Promise.all([
     checkRedis(store),
     listWorkers(store),
     store.catalogs.current(),
   ]);
   const served = new Set(alive.flatMap(({ queues }) => queues));
   const later = await Promise.all([stuckRuns(store, served), openRollbacks(store), failedWebhooks(store)]);
-  return [...redis, ...fleetFindings(edition, alive, served), ...later.flat()];
+  return [...redis, ...fleetFindings(catalogVersion, alive, served), ...later.flat()];
 }
 
-function fleetFindings({ version, catalog }: Edition, alive: WorkerInfo[], served: Set<string>): Finding[] {
+function fleetFindings({ version, catalog }: CatalogVersion, alive: WorkerInfo[], served: Set<string>): Finding[] {
   if (alive.length === 0) {
     return [
       { check: "workers", severity: "error", message: "no worker is running", fix: 'Start one with "invoq worker".' },
@@ -56,7 +56,7 @@ function startWorkerOn(queue: string): string {
 }
 
 /** Looks at the oldest runs that are on their way, which is where stuck ones end up. */
-async function stuckRuns(store: Store, served: Set<string>): Promise<Finding[]> {
+async function stuckRuns(store: RunStore, served: Set<string>): Promise<Finding[]> {
   const { keys, clock } = store;
   const oldest = (["pending", "running", "waiting", "compensating"] as const).map((status) => {
     return listRuns(store, { key: keys.runs({ status }), wider: keys.runs(), newestFirst: false }, { limit: SAMPLE });
@@ -91,7 +91,7 @@ function whyStuck(run: Run, served: Set<string>, now: number): Finding | null {
   );
 }
 
-async function openRollbacks(store: Store): Promise<Finding[]> {
+async function openRollbacks(store: RunStore): Promise<Finding[]> {
   const open = await new Rollbacks(store).list({ limit: LONGEST_PAGE });
   const waiting = open.filter(({ rollback_status }) => rollback_status !== "pending");
   if (waiting.length === 0) return [ok("rollbacks", "none waits for a person")];
@@ -103,7 +103,7 @@ async function openRollbacks(store: Store): Promise<Finding[]> {
   }));
 }
 
-async function failedWebhooks({ jobs }: Store): Promise<Finding[]> {
+async function failedWebhooks({ jobs }: RunStore): Promise<Finding[]> {
   const failed = await jobs.use(QUEUES.webhooks, (queue) => queue.getFailed(0, 4));
   return failed.map(({ name, failedReason }) => ({
     check: "webhooks",

@@ -3,7 +3,7 @@ import { timestamp } from "../run/context.js";
 import { scope, type Scope } from "../run/scope.js";
 import { sendEvent, type SentEvent } from "../store/events/send.js";
 import type { EventData } from "../store/jobs/plans.js";
-import type { Store } from "../store/run-store.js";
+import type { RunStore } from "../store/run-store.js";
 import { isObject, member, type JsonObject } from "../util/json.js";
 import { name, optionsOf, parse } from "../util/options.js";
 import { toJsonObject } from "../util/values.js";
@@ -50,7 +50,7 @@ export function eventOf(now: number, eventType: string, data: unknown = {}, opti
 
 export class Events {
   /** @internal */
-  constructor(private readonly store: Store) {}
+  constructor(private readonly store: RunStore) {}
 
   /**
    * Resolves once Redis has the event, and says what became of it.

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { acknowledge, messages, type InboxMessage } from "../run/inbox.js";
-import type { Store } from "../store/run-store.js";
+import type { RunStore } from "../store/run-store.js";
 import { listRows } from "../store/runs/lists.js";
 import { optionsOf, parse } from "../util/options.js";
 import { resolveWithin, upTo, type Numbered } from "./resolve.js";
@@ -16,7 +16,7 @@ const filter = optionsOf({ ...paging, all: z.boolean().default(false) });
 
 export class Inbox {
   /** @internal */
-  constructor(private readonly store: Store) {}
+  constructor(private readonly store: RunStore) {}
 
   /** Those that nobody has acknowledged, or `all`; newest first. */
   async list(options: Paging & { all?: boolean | undefined } = {}): Promise<InboxMessage[]> {
@@ -29,6 +29,6 @@ export class Inbox {
   async ack(id: string, options: Acting = {}): Promise<InboxMessage> {
     const { as } = parse(acting, options);
     const { runId, number } = await resolveWithin(this.store, id, MESSAGE);
-    return this.store.records.change(runId, (host) => acknowledge(host, number, as));
+    return this.store.records.change(runId, (ctx) => acknowledge(ctx, number, as));
   }
 }

@@ -1,12 +1,12 @@
 import { z } from "zod";
 import { InvoqError } from "../errors.js";
 import type { Attendance } from "../language/model.js";
-import type { Edition } from "../run/catalog.js";
+import type { CatalogVersion } from "../run/catalog.js";
 import { runDocument, type RunDocument } from "../run/documents/run.js";
 import { problemWithRun, type Invocation } from "../run/lifecycle.js";
 import { hasEnded, hasSettled } from "../run/run.js";
 import { objectionTo, scope, type Scope } from "../run/scope.js";
-import type { Store } from "../store/run-store.js";
+import type { RunStore } from "../store/run-store.js";
 import { enqueue, findEarlier } from "../store/runs/enqueue.js";
 import { duration, name, optionsOf, parse, positiveDuration, type Duration } from "../util/options.js";
 import { toJsonObject } from "../util/values.js";
@@ -54,7 +54,7 @@ const invokeOptions = optionsOf({
   scope: scope.optional(),
 });
 
-export function handleOf(store: Store, runId: string, created: boolean): RunHandle {
+export function handleOf(store: RunStore, runId: string, created: boolean): RunHandle {
   return {
     run_id: runId,
     created,
@@ -81,15 +81,16 @@ export function invocationOf(workflow: string, input: unknown, options: InvokeOp
 
 /** @param current Read once for many invocations. */
 export async function invoke(
-  store: Store,
-  current: () => Promise<Edition>,
+  store: RunStore,
+  current: () => Promise<CatalogVersion>,
   invocation: Invocation,
 ): Promise<RunHandle> {
-  const edition = await current();
-  const objection = invocation.scope && objectionTo(invocation.scope, invocation.workflow, edition.catalog.workflows);
+  const catalogVersion = await current();
+  const objection =
+    invocation.scope && objectionTo(invocation.scope, invocation.workflow, catalogVersion.catalog.workflows);
   if (objection) throw new InvoqError("forbidden", objection);
   // With nothing published yet, the first worker checks it.
-  const problem = edition.version === null ? null : problemWithRun(edition, invocation);
+  const problem = catalogVersion.version === null ? null : problemWithRun(catalogVersion, invocation);
   if (problem === null) {
     const { runId, created } = await enqueue(store, invocation);
     return handleOf(store, runId, created);

@@ -1,9 +1,9 @@
 // A run goes by its own id, by its caller's, or by any start of its own that no other has; in that order.
 import { InvoqError } from "../errors.js";
 import { calls } from "../run/calls/calls.js";
-import type { Host } from "../run/context.js";
+import type { RunContext } from "../run/context.js";
 import { mayBe, parseId, type Kind } from "../run/ids.js";
-import type { Store } from "../store/run-store.js";
+import type { RunStore } from "../store/run-store.js";
 import { runOfCallerId, runsStartingWith } from "../store/runs/lists.js";
 
 export interface Subject {
@@ -30,7 +30,7 @@ export function theOnly<Match>([only, another]: Match[], subject: Subject, id: s
 }
 
 export async function resolveRun(
-  store: Store,
+  store: RunStore,
   id: string,
   subject = RUN,
 ): Promise<{ runId: string; number: number | null }> {
@@ -46,7 +46,7 @@ export async function resolveRun(
 
 export interface Numbered extends Subject {
   /** The numbers that exist in a run. It is given the whole record. */
-  numbers: (host: Host) => number[];
+  numbers: (ctx: RunContext) => number[];
 }
 
 export const CALL: Numbered = {
@@ -58,13 +58,13 @@ export const CALL: Numbered = {
 
 /** Something numbered within a run. */
 export async function resolveWithin(
-  store: Store,
+  store: RunStore,
   id: string,
   subject: Numbered,
 ): Promise<{ runId: string; number: number }> {
   const { runId, number } = await resolveRun(store, id, subject);
-  const host = await store.records.read(runId);
-  const matching = subject.numbers(host).filter((known) => number === null || known === number);
+  const ctx = await store.records.read(runId);
+  const matching = subject.numbers(ctx).filter((known) => number === null || known === number);
   return { runId, number: theOnly(matching, subject, id) };
 }
 

@@ -1,8 +1,8 @@
-import type { Host } from "../run/context.js";
+import type { RunContext } from "../run/context.js";
 import { effectDocument, type EffectDocument } from "../run/documents/effects.js";
 import { effects, mayStand } from "../run/rollback/effects.js";
 import { resolveUndo, retryUndo } from "../run/rollback/undo.js";
-import type { Store } from "../store/run-store.js";
+import type { RunStore } from "../store/run-store.js";
 import { listRows } from "../store/runs/lists.js";
 import { optionsOf, parse } from "../util/options.js";
 import { resolveRun, resolveWithin, upTo, type Subject } from "./resolve.js";
@@ -13,7 +13,7 @@ export const resolving = optionsOf({ as: actor, note: remark.trim().min(1, "say 
 
 export class Rollbacks {
   /** @internal */
-  constructor(private readonly store: Store) {}
+  constructor(private readonly store: RunStore) {}
 
   /** Those that are pending, held or failed, oldest first. */
   async list(options: Paging = {}): Promise<EffectDocument[]> {
@@ -30,21 +30,21 @@ export class Rollbacks {
   /** Gives a failed or held rollback a new set of attempts. Returns once that is stored. */
   async retry(id: string, options: Acting = {}): Promise<EffectDocument> {
     const { as } = parse(acting, options);
-    return this.change(id, (host, number) => retryUndo(host, number, as));
+    return this.change(id, (ctx, number) => retryUndo(ctx, number, as));
   }
 
   /** Says that a person has dealt with the effect. Undos that waited behind it go on. */
   async resolve(id: string, options: Acting & { note: string }): Promise<EffectDocument> {
     const { as, note } = parse(resolving, options);
-    return this.change(id, (host, number) => resolveUndo(host, number, as, note));
+    return this.change(id, (ctx, number) => resolveUndo(ctx, number, as, note));
   }
 
-  private async change(id: string, change: (host: Host, number: number) => void): Promise<EffectDocument> {
+  private async change(id: string, change: (ctx: RunContext, number: number) => void): Promise<EffectDocument> {
     const { runId, number } = await this.find(id);
-    const changeAndRead = (host: Host): Host => {
-      change(host, number);
-      effects.get(host.cells, number);
-      return host;
+    const changeAndRead = (ctx: RunContext): RunContext => {
+      change(ctx, number);
+      effects.get(ctx.cells, number);
+      return ctx;
     };
     const { cells } = await this.store.records.change(runId, changeAndRead, { durable: true });
     return effectDocument(runId, effects.get(cells, number));
@@ -54,7 +54,7 @@ export class Rollbacks {
   private async find(id: string): Promise<{ runId: string; number: number }> {
     const { runId, number } = await resolveRun(this.store, id, ROLLBACK);
     const ofCall = id.startsWith("call_") && number !== null;
-    const numbers = ({ run, cells }: Host): number[] => {
+    const numbers = ({ run, cells }: RunContext): number[] => {
       if (number !== null && !ofCall) return upTo(run.counts.effects);
       const log = effects.range(cells, 0, run.counts.effects).filter((effect) => !ofCall || effect.call === number);
       const open = log.filter((effect) => effect.rollback && effect.rollback.status !== "pending" && mayStand(effect));

@@ -5,7 +5,7 @@ import { traceDocuments, type TraceDocument } from "../run/documents/trace.js";
 import { cancel, rollBackRun } from "../run/lifecycle.js";
 import { retry } from "../run/retry/plan.js";
 import { STATUSES, type RunStatus } from "../run/run.js";
-import type { Store } from "../store/run-store.js";
+import type { RunStore } from "../store/run-store.js";
 import { listRuns, readTrace } from "../store/runs/lists.js";
 import { optionsOf, parse } from "../util/options.js";
 import { handleOf, type RunHandle } from "./invoke.js";
@@ -25,7 +25,7 @@ export const rollingBack = optionsOf({ as: actor, ...waiting });
 
 export class Runs {
   /** @internal */
-  constructor(private readonly store: Store) {}
+  constructor(private readonly store: RunStore) {}
 
   /** Newest first. */
   async list(options: RunFilter = {}): Promise<RunSummary[]> {
@@ -88,7 +88,7 @@ export class Runs {
   async cancel(id: string, options: Acting & { reason?: string | undefined } = {}): Promise<RunDocument> {
     const { as, reason } = parse(cancelling, options);
     const { runId } = await resolveRun(this.store, id);
-    await this.store.records.change(runId, (host) => cancel(host, as, reason ?? null), { durable: true });
+    await this.store.records.change(runId, (ctx) => cancel(ctx, as, reason ?? null), { durable: true });
     return runDocument(await this.store.records.read(runId));
   }
 
@@ -96,7 +96,7 @@ export class Runs {
   async rollback(id: string, options: Acting & WaitOptions = {}): Promise<RunDocument> {
     const { as, signal } = parse(rollingBack, options);
     const { runId } = await resolveRun(this.store, id);
-    await this.store.records.change(runId, (host) => rollBackRun(host, as), { durable: true });
+    await this.store.records.change(runId, (ctx) => rollBackRun(ctx, as), { durable: true });
     return until(this.store, runId, ({ tasks }) => tasks.length === 0, runDocument, signal);
   }
 }

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { messageOf } from "../errors.js";
 import { NOTICE_TYPES, type Notice } from "../run/documents/run.js";
 import { Subscription, type DeliveredNotice } from "../store/redis/feed.js";
-import type { Store } from "../store/run-store.js";
+import type { RunStore } from "../store/run-store.js";
 import { callable, name, optionsOf, parse } from "../util/options.js";
 
 export type NoticeType = Notice["type"];
@@ -32,7 +32,7 @@ const subscribing = optionsOf({
 });
 
 export function subscribe<Type extends NoticeType>(
-  store: Store,
+  store: RunStore,
   options: SubscribeOptions<Type>,
   handle: (notice: NoticeOf<Type>) => unknown,
 ): Subscriber {

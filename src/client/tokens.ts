@@ -12,7 +12,7 @@ import {
   type Right,
   type Token,
 } from "../store/admin/tokens.js";
-import type { Store } from "../store/run-store.js";
+import type { RunStore } from "../store/run-store.js";
 import { name, optionsOf, parse, positiveDuration, type Duration } from "../util/options.js";
 import { notFound } from "./resolve.js";
 import { acting, actor, type Acting } from "./shapes.js";
@@ -49,7 +49,7 @@ const grant = optionsOf({
 
 export class Tokens {
   /** @internal */
-  constructor(private readonly store: Store) {}
+  constructor(private readonly store: RunStore) {}
 
   /** `token` is the secret. It is returned only here, and cannot be read again. */
   async create(name: string, options: Grant): Promise<Token & { token: string }> {

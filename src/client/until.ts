@@ -1,9 +1,9 @@
 // Waits for a run without polling: Redis announces when it has settled, and only then is it read.
 import { z } from "zod";
 import { isUnavailable } from "../errors.js";
-import type { Host } from "../run/context.js";
+import type { RunContext } from "../run/context.js";
 import type { Run } from "../run/run.js";
-import type { Store } from "../store/run-store.js";
+import type { RunStore } from "../store/run-store.js";
 import { readHead } from "../store/runs/view.js";
 import { optionsOf, parse } from "../util/options.js";
 import { LONGEST_TIMER_MS } from "../util/timing.js";
@@ -26,10 +26,10 @@ const LATE_MS = 50;
 
 /** Rides out outages of Redis, for as long as the client is open. */
 export async function until<Result>(
-  store: Store,
+  store: RunStore,
   runId: string,
   isReady: (run: Run) => boolean,
-  look: (host: Host) => Result,
+  look: (ctx: RunContext) => Result,
   signal: AbortSignal | undefined,
 ): Promise<Result> {
   let news = 0;
@@ -72,9 +72,9 @@ export async function until<Result>(
   }
 }
 
-async function peek(store: Store, runId: string): Promise<Run> {
+async function peek(store: RunStore, runId: string): Promise<Run> {
   await store.checkFormat();
   const run = await readHead(store, runId);
   // A change lets a timeout pass that no worker is there to see, and says so if there is no such run.
-  return run?.deadline === null ? run : (await store.records.change(runId, (host) => host)).run;
+  return run?.deadline === null ? run : (await store.records.change(runId, (ctx) => ctx)).run;
 }

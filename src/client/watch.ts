@@ -3,7 +3,7 @@ import type { TraceEntry } from "../engine/state.js";
 import { runDocument, type RunDocument } from "../run/documents/run.js";
 import { traceDocuments, type TraceDocument } from "../run/documents/trace.js";
 import { hasEnded, hasSettled } from "../run/run.js";
-import type { Store } from "../store/run-store.js";
+import type { RunStore } from "../store/run-store.js";
 import { readTrace } from "../store/runs/lists.js";
 import { optionsOf, parse } from "../util/options.js";
 import { until, waiting, type WaitOptions } from "./until.js";
@@ -17,7 +17,7 @@ const watching = optionsOf({ ...waiting, until: z.enum(["ended", "settled"]).opt
 
 /** @param onProgress Gets the trace so far, and how much of it is not new. */
 export async function watch(
-  store: Store,
+  store: RunStore,
   runId: string,
   onProgress: (trace: TraceDocument[], from: number) => void,
   options: WatchOptions,

@@ -1,5 +1,5 @@
 import type { Input, Overlap, Risk, Trigger } from "../language/model.js";
-import type { Edition } from "../run/catalog.js";
+import type { CatalogVersion } from "../run/catalog.js";
 import type { Duration } from "../util/options.js";
 
 /** As the catalog has it. `attendance` is null when it is not declared. */
@@ -20,7 +20,7 @@ export interface WorkflowDocument {
   triggers: TriggerDocument[];
 }
 
-export function workflowsOf({ version, catalog }: Edition): WorkflowDocument[] {
+export function workflowsOf({ version, catalog }: CatalogVersion): WorkflowDocument[] {
   return catalog.workflows.map(({ name, goal, risk, inputs, steps, triggers }) => ({
     name,
     catalog_version: version ?? "",

@@ -6,7 +6,7 @@ import { equal, member, type Json } from "../util/json.js";
 import type { ActionOf, Decision, HostError } from "./actions.js";
 import { defer } from "./deferral.js";
 import { closeFrame } from "./frames.js";
-import { ask, inputsOf, note, slotOf, type At } from "./machine.js";
+import { ask, inputsOf, note, stepKeyOf, type At } from "./machine.js";
 import { amendRecord, writeRecord, type ActionRecord } from "./records.js";
 import { holds, scopeOf } from "./scope.js";
 import { questions, usedDecisions, type Question } from "./state.js";
@@ -23,7 +23,7 @@ export function seekApproval(at: At, approval: Approval): void {
   if (approval.unless && !decided && holds(at, approval.unless, "x-approve-unless"))
     return waive(at, approval.unless.text);
   const baseline = approval.recheck ? resolveReference(approval.recheck.source, scopeOf(at)) : null;
-  questions.set(at.machine.cells, slotOf(at), { shown: shownValues(at, approval), baseline });
+  questions.set(at.machine.cells, stepKeyOf(at), { shown: shownValues(at, approval), baseline });
 
   if (queued && (decided || state.attendance === "attended")) return request(at, approval, "human");
   if (approval.approver.kind === "standing_mandate") return request(at, approval, "standing_mandate");
@@ -54,7 +54,7 @@ function shownValues(at: At, { shows }: Approval): Json[] {
 }
 
 export function questionOf(at: At): Question {
-  return questions.get(at.machine.cells, slotOf(at));
+  return questions.get(at.machine.cells, stepKeyOf(at));
 }
 
 function sealOf(at: At): string {
@@ -156,7 +156,7 @@ export function compareSource(at: At, approval: Approval, current: Json): void {
       return closeFrame(machine, frame, { outcome: "replan_required", cause: null, ended: null });
     case "reask": {
       const shown = [...shownValues(at, approval), { recheck: { previous: baseline, current } }];
-      questions.set(machine.cells, slotOf(at), { shown, baseline: current });
+      questions.set(machine.cells, stepKeyOf(at), { shown, baseline: current });
       if (!pass.queued) delete pass.record;
       return request(at, approval, pass.approver ?? "human");
     }

@@ -14,7 +14,7 @@ import {
   questions,
   recoveryContexts,
   ROOT_FRAME,
-  slot,
+  stepKey,
   stepInputs,
   stores,
   type EndGate,
@@ -184,7 +184,7 @@ export function dropFrames(machine: Machine, trail: Trail, completed = false): v
     frameInputs.delete(cells, frame.id);
     recoveryContexts.delete(cells, frame.id);
     for (const { index } of workflow.steps) {
-      for (const table of [stores, stepInputs, questions]) table.delete(cells, slot(frame.id, index));
+      for (const table of [stores, stepInputs, questions]) table.delete(cells, stepKey(frame.id, index));
     }
   }
 }
@@ -237,10 +237,10 @@ function takeBackLaterMates({ machine, frame, step }: At): number[] {
   const mates = later.filter(({ parallelGroup }) => parallelGroup === step.parallelGroup).map(({ index }) => index);
   const outputs = stores.findAll(
     machine.cells,
-    mates.map((index) => slot(frame.id, index)),
+    mates.map((index) => stepKey(frame.id, index)),
   );
   const finished = mates.filter((_, position) => outputs[position]);
-  for (const index of finished) stores.delete(machine.cells, slot(frame.id, index));
+  for (const index of finished) stores.delete(machine.cells, stepKey(frame.id, index));
   return finished;
 }
 

@@ -7,7 +7,7 @@ import type { At } from "./machine.js";
 import { failFrame } from "./recovery.js";
 import { forgetPasses } from "./restart.js";
 import { resolveObject } from "./scope.js";
-import { recoveryContexts, slot, stores, type Frame } from "./state.js";
+import { recoveryContexts, stepKey, stores, type Frame } from "./state.js";
 import { leave } from "./step.js";
 
 export function loop(at: At, { target, inject }: Extract<Recovery, { kind: "loop" }>): void {
@@ -35,7 +35,7 @@ export function loop(at: At, { target, inject }: Extract<Recovery, { kind: "loop
   // A mate that is still running beside a step from before its group has to start over too.
   const stopped = frame.passes.filter((other) => !staysInGroup || again.has(other.step));
   for (const other of stopped) abandon(machine.at(frame, other));
-  for (const index of again) stores.delete(cells, slot(frame.id, index));
+  for (const index of again) stores.delete(cells, stepKey(frame.id, index));
   const isMate = (index: number): boolean =>
     step.parallelGroup !== null && machine.planOf(frame).step(index).parallelGroup === step.parallelGroup;
   forgetPasses(frame, (index) => index === target || index === step.index || (again.has(index) && !isMate(index)));

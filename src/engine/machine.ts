@@ -4,7 +4,7 @@ import type { Request } from "./actions.js";
 import type { Cells } from "./cells.js";
 import type { Plan, Program } from "./program.js";
 import {
-  slot,
+  stepKey,
   stepInputs,
   type Failure,
   type Fault,
@@ -94,12 +94,12 @@ export function ask({ machine, pass }: At, request: Request, deadline: number | 
   pass.deadline = deadline;
 }
 
-export function slotOf({ frame, step }: At): string {
-  return slot(frame.id, step.index);
+export function stepKeyOf({ frame, step }: At): string {
+  return stepKey(frame.id, step.index);
 }
 
 export function inputsOf(at: At): JsonObject {
-  return stepInputs.get(at.machine.cells, slotOf(at));
+  return stepInputs.get(at.machine.cells, stepKeyOf(at));
 }
 
 export function locate({ frame, step }: At, fault: Fault): Failure {

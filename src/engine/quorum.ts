@@ -2,9 +2,9 @@
 import type { Quorum } from "../language/model.js";
 import { resolveReference } from "../language/resolve.js";
 import { equal, member, type Json, type JsonObject } from "../util/json.js";
-import { note, slotOf, type At } from "./machine.js";
+import { note, stepKeyOf, type At } from "./machine.js";
 import { scopeOf } from "./scope.js";
-import { slot, stepInputs, stores } from "./state.js";
+import { stepKey, stepInputs, stores } from "./state.js";
 import { fail, succeed } from "./step.js";
 
 interface Reviewer {
@@ -49,15 +49,15 @@ export function countQuorum(at: At, quorum: Quorum): void {
   const output = { compliant: unmet.length === 0, violations, tally, evidence_anchors: [] };
   note(at, "quorum", { tally });
   if (output.compliant) return succeed(at, output);
-  stores.set(at.machine.cells, slotOf(at), output);
+  stores.set(at.machine.cells, stepKeyOf(at), output);
   fail(at, { code: "F504", message: `the quorum was not met: ${unmet.join("; ")}`, reason: "quorum" });
 }
 
 function reviewersOf({ machine, frame }: At, quorum: Quorum): Reviewer[] {
   return quorum.reviewers.flatMap((index) => {
-    const output = stores.find(machine.cells, slot(frame.id, index));
+    const output = stores.find(machine.cells, stepKey(frame.id, index));
     if (!output) return [];
-    const agent = member(stepInputs.find(machine.cells, slot(frame.id, index)), "agent") ?? member(output, "agent");
+    const agent = member(stepInputs.find(machine.cells, stepKey(frame.id, index)), "agent") ?? member(output, "agent");
     return [{ storeAs: machine.planOf(frame).step(index).storeAs, agent, effective: member(output, "effective") }];
   });
 }

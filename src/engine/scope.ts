@@ -7,7 +7,7 @@ import { MAX_DEPTH, maxValueBytes } from "../util/values.js";
 import type { Cells } from "./cells.js";
 import { note, type At } from "./machine.js";
 import type { Plan } from "./program.js";
-import { frameInputs, recoveryContexts, slot, stores } from "./state.js";
+import { frameInputs, recoveryContexts, stepKey, stores } from "./state.js";
 
 const VALUES_PER_TEMPLATE = 4;
 
@@ -18,7 +18,7 @@ export function lookupIn(cells: Cells, plan: Plan, frame: number, reader = Infin
     const producer = plan.producerOf(root);
     const isInput = plan.workflow.inputs.some(({ name }) => name === root);
     if (producer && (producer.index <= reader || !isInput)) {
-      const store = stores.find(cells, slot(frame, producer.index));
+      const store = stores.find(cells, stepKey(frame, producer.index));
       if (store || producer.index < reader || !isInput) return store ?? null;
     }
     return member(frameInputs.find(cells, frame), root);
@@ -57,7 +57,7 @@ export function outputsOf(cells: Cells, plan: Plan, frame: number): [string, Jso
   const { steps } = plan.workflow;
   const outputs = stores.findAll(
     cells,
-    steps.map(({ index }) => slot(frame, index)),
+    steps.map(({ index }) => stepKey(frame, index)),
   );
   return steps.flatMap(({ index, storeAs }): [string, JsonObject][] => {
     const output = outputs[index];

@@ -167,7 +167,7 @@ export const ROOT_FRAME = 0;
 // By frame.
 export const frameInputs = new Table<JsonObject>("input");
 export const recoveryContexts = new Table<JsonObject>("recovery");
-// By `slot`.
+// By `stepKey`.
 export const stores = new Table<JsonObject>("store");
 export const stepInputs = new Table<JsonObject>("bound");
 export const questions = new Table<Question>("question");
@@ -175,6 +175,6 @@ export const delegations = new Table<JsonObject>("delegation");
 // By decision id.
 export const usedDecisions = new Table<true>("decision");
 
-export function slot(frame: number, step: number): string {
+export function stepKey(frame: number, step: number): string {
   return `${frame}.${step}`;
 }

@@ -9,7 +9,7 @@ import { defer, reasonToDefer, takeDeferral } from "./deferral.js";
 import { removePass } from "./frames.js";
 import { passesGates } from "./gates.js";
 import { continueNested, ITEMS, refusalOfInvoke } from "./invoke.js";
-import { ask, isConcurrent, note, slotOf, type At, type Machine } from "./machine.js";
+import { ask, isConcurrent, note, stepKeyOf, type At, type Machine } from "./machine.js";
 import { mayAct } from "./program.js";
 import { amendRecord, supersedeRecord } from "./records.js";
 import { recover } from "./recovery.js";
@@ -24,7 +24,7 @@ export function enter(machine: Machine, frame: Frame, index: number): void {
   frame.passes.push(pass);
   const at = machine.at(frame, pass);
   rememberPass(at);
-  if (frame.resumed) stores.delete(machine.cells, slotOf(at));
+  if (frame.resumed) stores.delete(machine.cells, stepKeyOf(at));
 
   const reason = reasonToDefer(at);
   if (reason) return defer(at, reason);
@@ -59,7 +59,7 @@ export function bindInputs(at: At): void {
   if (typeof inputs === "string")
     return fail(at, { code: "R402", message: `its inputs are ${inputs}`, reason: "refused" });
   const items = step.forEach && { [ITEMS]: resolveTemplate(step.forEach.items, scopeOf(at)) };
-  stepInputs.set(machine.cells, slotOf(at), items ? { ...inputs, ...items } : inputs);
+  stepInputs.set(machine.cells, stepKeyOf(at), items ? { ...inputs, ...items } : inputs);
   const earlier = reusableOutput(at);
   if (earlier) {
     markReused(at);
@@ -97,7 +97,7 @@ export function succeed(at: At, output: JsonObject): void {
     const { runId, counts } = machine.state;
     addCheckpoint(at, typeof id === "string" ? id : `${runId}:${frame.workflow}:${step.index}:${counts.checkpoints}`);
   }
-  stores.set(machine.cells, slotOf(at), output);
+  stores.set(machine.cells, stepKeyOf(at), output);
   amendRecord(at, "approved", { status: "executed" });
   pass.attempting = pass.queued = false;
   delete pass.fault;
@@ -116,7 +116,7 @@ export function fail(at: At, fault: Fault): void {
 export function skip(at: At, reason: string): void {
   note(at, "step_skipped", { reason });
   // A recheck must not run the step with inputs that it had before a loop, or was refused approval for.
-  stepInputs.delete(at.machine.cells, slotOf(at));
+  stepInputs.delete(at.machine.cells, stepKeyOf(at));
   leave(at);
 }
 
@@ -125,6 +125,6 @@ export function leave(at: At): void {
   const { machine, frame, pass, step } = at;
   removePass(frame, pass);
   if (pass.queued && pass.record !== undefined) supersedeRecord(machine, pass.record, "the step did not run");
-  if (step.approval) questions.delete(machine.cells, slotOf(at));
-  if (!machine.planOf(frame).keepsInputsOf(step)) stepInputs.delete(machine.cells, slotOf(at));
+  if (step.approval) questions.delete(machine.cells, stepKeyOf(at));
+  if (!machine.planOf(frame).keepsInputsOf(step)) stepInputs.delete(machine.cells, stepKeyOf(at));
 }

@@ -4,7 +4,7 @@ import { resolveReference } from "../language/resolve.js";
 import { equal, isObject, member, own, type Json, type JsonObject } from "../util/json.js";
 import type { ActionOf } from "./actions.js";
 import { failAttempt } from "./attempt.js";
-import { ask, inputsOf, note, slotOf, type At } from "./machine.js";
+import { ask, inputsOf, note, stepKeyOf, type At } from "./machine.js";
 import { scopeOf } from "./scope.js";
 import { delegations, type Fault } from "./state.js";
 import { succeed } from "./step.js";
@@ -43,7 +43,7 @@ export function awaitDelegate(at: At, wait: Wait, output: JsonObject, deadline: 
     return failAttempt(at, { code: "R402", message: "the agent did not accept the task", reason: "declined" });
   }
   at.frame.delegated[at.step.index] = taskId;
-  delegations.set(at.machine.cells, slotOf(at), output);
+  delegations.set(at.machine.cells, stepKeyOf(at), output);
   note(at, "delegated", { task_id: taskId });
   awaitEvent(at, wait, deadline, { task_id: taskId });
 }
@@ -101,8 +101,8 @@ function outputFor(at: At, event: JsonObject, sender: JsonObject): JsonObject {
   // Only the host says who sent an event, never the event itself.
   const item = { ...Object.fromEntries(Object.entries(event).filter(([key]) => key !== "sender")), ...sender };
   if (at.step.capability === "delegate") {
-    const delegation = delegations.get(at.machine.cells, slotOf(at));
-    delegations.delete(at.machine.cells, slotOf(at));
+    const delegation = delegations.get(at.machine.cells, stepKeyOf(at));
+    delegations.delete(at.machine.cells, stepKeyOf(at));
     return { ...delegation, result: item };
   }
   if (at.step.capability === "synchronize") {

@@ -69,7 +69,7 @@ export function offerForCall(agents: Map<string, Agent>, assignment: AgentAssign
       return "status" in admission ? (agent.refuses(order, admission.status) ?? 0) : admission.waitMs;
     },
     withdraw: (store) => withdraw(store, applicant),
-    async perform({ brake: { signal }, recordEffect, traceParent }) {
+    async execute({ cancellation: { signal }, recordEffect, traceParent }) {
       const outcome = await agent.call(sent, { signal, recordEffect, traceParent, idempotencyKey: callId });
       // A recheck has no call, whose record would do this.
       const isRecheck = assignment.call === undefined && outcome.kind !== "failure";
@@ -95,7 +95,7 @@ export function offerForRollback(
     kind: "ready",
     claim: null,
     deadline,
-    perform: ({ brake: { signal }, recordEffect, traceParent }) =>
+    execute: ({ cancellation: { signal }, recordEffect, traceParent }) =>
       agent.rollBack(request, { signal, recordEffect, traceParent, idempotencyKey }),
   };
 }

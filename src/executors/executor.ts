@@ -1,27 +1,27 @@
 // Matches an assignment with what this worker can do, and says on which terms it would do it.
 import type { CallOutcome } from "../agents/agent.js";
-import type { Holder } from "../run/run.js";
+import type { LockHolder } from "../run/run.js";
 import type { Safety } from "../run/tasks/assignments.js";
 import type { Claim } from "../run/tasks/claims.js";
 import type { Failed, Succeeded } from "../run/tasks/outcomes.js";
-import type { Store } from "../store/run-store.js";
+import type { RunStore } from "../store/run-store.js";
 import type { Tools } from "../worker/tools.js";
 
-export interface Performer {
+export interface Executor {
   kind: "ready";
   /** Null for work that may simply be done again. */
   claim: Omit<Claim, "token"> | null;
   deadline: number | null;
   /** Asks whether it may start now. The answer is a refusal, or how long to wait: 0 has taken a place. */
-  admit?: (store: Store, asker: Holder) => Promise<Failed | number>;
+  admit?: (store: RunStore, asker: LockHolder) => Promise<Failed | number>;
   /** Gives up that place, or its turn, if the task has gone meanwhile. */
-  withdraw?: (store: Store) => Promise<void>;
+  withdraw?: (store: RunStore) => Promise<void>;
   /** Never rejects. */
-  perform: (tools: Tools) => Promise<CallOutcome>;
+  execute: (tools: Tools) => Promise<CallOutcome>;
 }
 
 /** An outcome needs no execution. `unserved`: this worker lacks something that another may have. */
-export type Offer = Performer | Succeeded | Failed | { kind: "unserved"; why: string };
+export type Offer = Executor | Succeeded | Failed | { kind: "unserved"; why: string };
 
 /** The flag on which this worker is stricter than the version that the run is on, if there is one. */
 export function stricterFlag(own: Partial<Safety>, run: Safety): string | undefined {

@@ -41,7 +41,7 @@ export function offerForStep({ capabilities }: Handlers, assignment: HandlerAssi
     kind: "ready",
     claim: safety.effect || safety.requiresApproval ? { repeatable, effect, call: null } : null,
     deadline,
-    perform: (tools) => runStep(handler, input, (parsed) => run(parsed, new HandlerContext(assignment, tools))),
+    execute: (tools) => runStep(handler, input, (parsed) => run(parsed, new HandlerContext(assignment, tools))),
   };
 }
 
@@ -71,7 +71,7 @@ export function offerForCompensation({ capabilities }: Handlers, assignment: Und
     kind: "ready",
     claim: null,
     deadline: now + COMPENSATE_TIMEOUT_MS,
-    async perform(tools) {
+    async execute(tools) {
       try {
         const what = {
           input: await checked(handler.input, input, "input"),
@@ -97,7 +97,7 @@ export function offerForMandate({ mandates }: Handlers, assignment: MandateAssig
     kind: "ready",
     claim: null,
     deadline: assignment.deadline,
-    async perform(tools) {
+    async execute(tools) {
       try {
         const decision = await checked(
           verdict,

@@ -21,7 +21,7 @@ export class HandlerContext implements StepContext {
     signal: {
       enumerable: true,
       get(this: HandlerContext) {
-        return this.#tools.brake.signal;
+        return this.#tools.cancellation.signal;
       },
     },
     log: {

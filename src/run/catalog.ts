@@ -36,7 +36,7 @@ export interface Catalog {
 }
 
 /** One version of the catalog, ready to run. */
-export class Edition {
+export class CatalogVersion {
   readonly program: Program;
 
   constructor(
@@ -48,7 +48,7 @@ export class Edition {
 }
 
 /** What a run has until it starts. */
-export const NO_EDITION = new Edition(null, {
+export const NO_CATALOG = new CatalogVersion(null, {
   workflows: [],
   providers: [],
   agents: [],

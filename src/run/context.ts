@@ -3,12 +3,12 @@ import { setClock } from "../engine/lifecycle.js";
 import { Machine } from "../engine/machine.js";
 import type { TraceEntry } from "../engine/state.js";
 import type { JsonObject } from "../util/json.js";
-import type { Edition } from "./catalog.js";
+import type { CatalogVersion } from "./catalog.js";
 import type { Notice } from "./documents/run.js";
-import { fansAbove, type Run } from "./run.js";
+import { listsAbove, type Run } from "./run.js";
 
 /** One transition of one run. Like the engine it wraps, it does no I/O: it rewrites `run` and lists what to publish. */
-export class Host {
+export class RunContext {
   readonly trace: TraceEntry[] = [];
   readonly notices: Notice[] = [];
   readonly audit: JsonObject[] = [];
@@ -18,17 +18,17 @@ export class Host {
   /** Tasks with a higher id are this transition's. */
   readonly tasksBefore: number;
 
-  /** @param edition The version that the run is on or, until it starts, the current one. */
+  /** @param catalogVersion The version that the run is on or, until it starts, the current one. */
   constructor(
     readonly run: Run,
     readonly cells: Cells,
-    readonly edition: Edition,
+    readonly catalogVersion: CatalogVersion,
     now: number,
   ) {
     this.changedAt = run.engine.now;
     this.tasksBefore = run.counts.tasks;
     setClock(run.engine, now);
-    this.machine = new Machine(edition.program, run.engine, cells, this.trace);
+    this.machine = new Machine(catalogVersion.program, run.engine, cells, this.trace);
   }
 
   get now(): number {
@@ -46,7 +46,7 @@ export class Host {
   /** Adds an entry to the audit log, which outlives the run. */
   record(type: string, entry: JsonObject): void {
     const { id, item } = this.run;
-    const origin = item && { item_of: fansAbove(this.run).map(({ run }) => run), item_index: item.index };
+    const origin = item && { item_of: listsAbove(this.run).map(({ run }) => run), item_index: item.index };
     this.audit.push({ type, at: timestamp(this.now), run_id: id, ...origin, ...entry });
   }
 }

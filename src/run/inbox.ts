@@ -1,5 +1,5 @@
 import { Table } from "../engine/cells.js";
-import { timestamp, type Host } from "./context.js";
+import { timestamp, type RunContext } from "./context.js";
 import { idOf } from "./ids.js";
 
 export interface InboxMessage {
@@ -20,8 +20,8 @@ export const messages = new Table<InboxMessage>("message");
 
 type Draft = Pick<InboxMessage, "kind" | "severity" | "source" | "message" | "needs_person"> & { call_id?: string };
 
-export function post(host: Host, draft: Draft): void {
-  const { run } = host;
+export function post(ctx: RunContext, draft: Draft): void {
+  const { run } = ctx;
   const number = run.counts.messages++;
   const message: InboxMessage = {
     id: idOf("msg", run.id, number),
@@ -30,14 +30,14 @@ export function post(host: Host, draft: Draft): void {
     ...draft,
     acknowledged: false,
     acknowledged_by: null,
-    created_at: timestamp(host.now),
+    created_at: timestamp(ctx.now),
   };
-  messages.set(host.cells, number, message);
+  messages.set(ctx.cells, number, message);
   if (message.needs_person) run.openAlerts++;
-  host.notices.push({ type: "inbox", run_id: run.id, message });
+  ctx.notices.push({ type: "inbox", run_id: run.id, message });
 }
 
-export function acknowledge({ run, cells }: Host, number: number, by: string | null): InboxMessage {
+export function acknowledge({ run, cells }: RunContext, number: number, by: string | null): InboxMessage {
   const message = messages.get(cells, number);
   if (message.acknowledged) return message;
   if (message.needs_person) run.openAlerts--;

@@ -7,15 +7,15 @@ import { frameInputs, ROOT_FRAME, type Fault } from "../engine/state.js";
 import { InvoqError } from "../errors.js";
 import type { Attendance } from "../language/model.js";
 import type { JsonObject } from "../util/json.js";
-import type { Edition } from "./catalog.js";
-import type { Host } from "./context.js";
-import { inherit, type Inheritance } from "./retry/carried-over.js";
+import type { CatalogVersion } from "./catalog.js";
+import type { RunContext } from "./context.js";
+import { carryOver, type CarriedOver } from "./retry/carried-over.js";
 import { standingIn } from "./rollback/effects.js";
 import { undoAgain } from "./rollback/undo.js";
 import type { Item, Run } from "./run.js";
 import { objectionTo, type Scope } from "./scope.js";
 import type { TraceParent } from "./spans.js";
-import { perform } from "./tasks/actions.js";
+import { execute } from "./tasks/actions.js";
 
 export interface Invocation {
   workflow: string;
@@ -29,7 +29,7 @@ export interface Invocation {
   delayMs?: number;
   /** Counted from the end of the delay. */
   timeoutMs?: number | null;
-  inherits?: Inheritance;
+  carriedOver?: CarriedOver;
   item?: Item;
   dedupeForMs?: number;
   scope?: Scope | undefined;
@@ -40,7 +40,7 @@ export function createRun(id: string, invocation: Invocation, cells: Cells, now:
   const {
     workflow,
     input,
-    inherits,
+    carriedOver,
     item,
     scope,
     traceParent,
@@ -77,11 +77,11 @@ export function createRun(id: string, invocation: Invocation, cells: Cells, now:
     endedAt: null,
     engine: {
       ...initialState({ runId: id, workflow, attendance: "auto", maxParallel: null, now }),
-      ...(inherits && { reusing: true }),
+      ...(carriedOver && { reusing: true }),
       ...(item && { above: item.above }),
     },
-    ...(inherits && {
-      retryOf: { run: inherits.from, requesters: inherits.requesters, unadopted: inherit(cells, inherits) },
+    ...(carriedOver && {
+      retryOf: { run: carriedOver.from, requesters: carriedOver.requesters, unadopted: carryOver(cells, carriedOver) },
     }),
     ...(item ? { item } : { entered: true }),
     ...(scope && { scope }),
@@ -104,7 +104,7 @@ export function isOver({ engine: { ending } }: Run): boolean {
 
 /** Why a run of this workflow would be refused, or null. */
 export function problemWithRun(
-  { program }: Edition,
+  { program }: CatalogVersion,
   { workflow, input, requestedBy = null }: Invocation,
   checking: Checking = "entry",
 ): string | null {
@@ -114,49 +114,51 @@ export function problemWithRun(
 }
 
 /** Does nothing to a run that has started, or is not due yet. */
-export function start(host: Host, maxParallel: number | null = null): void {
-  const { run, edition } = host;
-  if (run.startedAt !== null || isOver(run) || host.now < run.notBefore) return;
-  run.version = edition.version;
-  run.startedAt = host.now;
+export function start(ctx: RunContext, maxParallel: number | null = null): void {
+  const { run, catalogVersion } = ctx;
+  if (run.startedAt !== null || isOver(run) || ctx.now < run.notBefore) return;
+  run.version = catalogVersion.version;
+  run.startedAt = ctx.now;
   run.engine.maxParallel = maxParallel;
-  const manual = edition.program.find(run.engine.workflow)?.workflow.triggers.find(({ kind }) => kind === "manual");
+  const manual = catalogVersion.program
+    .find(run.engine.workflow)
+    ?.workflow.triggers.find(({ kind }) => kind === "manual");
   run.engine.attendance = run.attendance ?? manual?.attendance ?? "auto";
-  const input = frameInputs.get(host.cells, ROOT_FRAME);
+  const input = frameInputs.get(ctx.cells, ROOT_FRAME);
   const { workflow } = run.engine;
   const checking = run.entered ? "entry" : "nested";
   const problem =
     run.agent === null &&
-    ((run.scope && objectionTo(run.scope, workflow, edition.catalog.workflows)) ??
-      problemWithRun(edition, { workflow, input, requestedBy: run.requestedBy }, checking));
-  if (problem) abort(host.machine, { code: "R402", message: problem, reason: "refused" });
-  else startEngine(host.machine, input);
+    ((run.scope && objectionTo(run.scope, workflow, catalogVersion.catalog.workflows)) ??
+      problemWithRun(catalogVersion, { workflow, input, requestedBy: run.requestedBy }, checking));
+  if (problem) abort(ctx.machine, { code: "R402", message: problem, reason: "refused" });
+  else startEngine(ctx.machine, input);
 }
 
-export function stop(host: Host, fault: Fault): void {
-  const { run } = host;
+export function stop(ctx: RunContext, fault: Fault): void {
+  const { run } = ctx;
   if (isOver(run)) return;
   if (run.agent !== null && run.startedAt === null) {
     // A call has an outcome and an alert even if no worker ever saw it.
-    start(host);
-    for (const at of host.machine.active()) if (at.pass.pending) perform(host, at, at.pass.pending);
+    start(ctx);
+    for (const at of ctx.machine.active()) if (at.pass.pending) execute(ctx, at, at.pass.pending);
   }
-  abort(host.machine, fault);
+  abort(ctx.machine, fault);
 }
 
-export function cancel(host: Host, by: string | null, reason: string | null): void {
-  const { run } = host;
+export function cancel(ctx: RunContext, by: string | null, reason: string | null): void {
+  const { run } = ctx;
   if (run.endedAt !== null && run.status !== "cancelled") {
     throw new InvoqError("conflict", `run ${run.id} has already ended ${run.status}, so it cannot be cancelled`);
   }
   if (isOver(run)) return;
-  host.record("run.cancelled", { by, reason });
-  stop(host, { code: "R408", message: reason ?? `cancelled${by === null ? "" : ` by ${by}`}`, reason: "cancelled" });
+  ctx.record("run.cancelled", { by, reason });
+  stop(ctx, { code: "R408", message: reason ?? `cancelled${by === null ? "" : ` by ${by}`}`, reason: "cancelled" });
 }
 
 /** Undoes whatever an ended run left standing. */
-export function rollBackRun(host: Host, by: string | null): void {
-  const { run } = host;
+export function rollBackRun(ctx: RunContext, by: string | null): void {
+  const { run } = ctx;
   if (run.endedAt === null) {
     throw new InvoqError("conflict", `run ${run.id} is still ${run.status}; cancel it first, or wait for it to end`);
   }
@@ -167,12 +169,10 @@ export function rollBackRun(host: Host, by: string | null): void {
       `run ${run.id} has been retried, and ${run.retriedBy} has taken over its effects; ${fix}`,
     );
   }
-  const standing = standingIn(host, "/").filter(
-    ({ handling, rollback }) => !handling && rollback?.status !== "pending",
-  );
+  const standing = standingIn(ctx, "/").filter(({ handling, rollback }) => !handling && rollback?.status !== "pending");
   if (standing.length === 0) return;
-  if (by !== null) host.record("run.rolled_back", { by });
+  if (by !== null) ctx.record("run.rolled_back", { by });
   run.untold = true;
   if (run.item) run.item.recalled = true;
-  for (const effect of standing) undoAgain(host, effect);
+  for (const effect of standing) undoAgain(ctx, effect);
 }

@@ -3,7 +3,7 @@ import { Table } from "../engine/cells.js";
 import type { Failure, State } from "../engine/state.js";
 import type { Attendance } from "../language/model.js";
 import type { Json } from "../util/json.js";
-import type { Tally } from "./for-each/for-each.js";
+import type { ItemCounts } from "./for-each/for-each.js";
 import type { Scope } from "./scope.js";
 import type { TraceParent } from "./spans.js";
 
@@ -47,18 +47,18 @@ interface Queued {
 }
 
 /** Whoever was given a job: where the job is, and the token of its lock. */
-export interface Holder {
+export interface LockHolder {
   address: string;
   lock: string;
 }
 
 /** The delivery of a job that runs an inline step. */
-export interface Carrier extends Holder {
+export interface InlineOwner extends LockHolder {
   /** Of its own, since BullMQ may pass a lock's token on to other deliveries. */
   id: string;
 }
 
-export type WorkTask = TaskBase & Execution & Queued & { kind: "work"; inline?: true; carrier?: Carrier };
+export type WorkTask = TaskBase & Execution & Queued & { kind: "work"; inline?: true; carrier?: InlineOwner };
 /** An agent has accepted a call, and its result comes later. */
 export type CallbackTask = TaskBase & Execution & { kind: "callback" };
 export type UndoTask = TaskBase & Queued & { kind: "undo"; effect: number; round: number; notBefore: number };
@@ -67,15 +67,15 @@ export type EventTask = TaskBase & { kind: "event"; eventType: string; keys: str
 export type SleepTask = TaskBase & { kind: "sleep" };
 
 /** Waits for the ticket that has the same id. Until `dueAt`, an item keeps its turn meanwhile. */
-export type PlaceTask = TaskBase & { kind: "place" };
+export type SlotTask = TaskBase & { kind: "place" };
 /** An `x-for-each` step. Items up to `created` exist, and those up to `reserved` may. */
-export type FanTask = TaskBase & {
+export type ForEachTask = TaskBase & {
   kind: "fan";
   effect: number;
   total: number;
   reserved: number;
   created: number;
-  tally: Tally;
+  tally: ItemCounts;
   startedAt: number;
   stopping?: true;
 };
@@ -90,8 +90,8 @@ export type Task =
   | ApprovalTask
   | EventTask
   | SleepTask
-  | PlaceTask
-  | FanTask
+  | SlotTask
+  | ForEachTask
   | HaltTask;
 
 /** An item of the approval queue that the run has not used up yet. */
@@ -107,7 +107,7 @@ export interface OpenApproval {
 }
 
 /** A frame's spot in the line for a place. */
-export interface Ticket {
+export interface Slot {
   id: number;
   frame: number;
   line: string;
@@ -134,13 +134,13 @@ export interface Item {
 }
 
 /** An action that is answered once these effects have been undone. */
-export interface Waiter {
+export interface AwaitedUndos {
   action: number;
   effects: number[];
 }
 
 /** Effects by number, newest first. */
-export interface Undoing {
+export interface RollbackState {
   queue: number[];
   /** In the queue, but failed for good: older effects wait behind them for a person. */
   stuck: number[];
@@ -148,7 +148,7 @@ export interface Undoing {
   heeded: number[];
   /** Left standing until a person says what to do. */
   held: number[];
-  waiters: Waiter[];
+  waiters: AwaitedUndos[];
   /** By trail: an idempotent effect that failed, and is about to be tried again under the same key. */
   carried: Record<string, number>;
   /** Whether anything has ever been queued. */
@@ -197,9 +197,9 @@ export interface Run {
 
   engine: State;
   tasks: Task[];
-  tickets: Ticket[];
+  tickets: Slot[];
   approvals: OpenApproval[];
-  undoing: Undoing;
+  undoing: RollbackState;
   counts: { tasks: number; effects: number; approvals: number; messages: number };
   /** Alerts that need a person and have not been acknowledged. */
   openAlerts: number;
@@ -221,7 +221,7 @@ export function hasSettled(run: Run): boolean {
 }
 
 /** The `x-for-each` steps that the run is part of, outermost first. */
-export function fansAbove({ item }: Run): Item["within"] {
+export function listsAbove({ item }: Run): Item["within"] {
   return item ? [...item.within, { run: item.run, task: item.task }] : [];
 }
 

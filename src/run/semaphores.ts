@@ -7,33 +7,33 @@ import { ROOT_FRAME, type Fault, type Frame } from "../engine/state.js";
 import { resolveTemplate, type Lookup } from "../language/resolve.js";
 import { digest } from "../util/digest.js";
 import type { Json } from "../util/json.js";
-import type { Host } from "./context.js";
+import type { RunContext } from "./context.js";
 import { isOver } from "./lifecycle.js";
-import type { Item, Run, Ticket } from "./run.js";
+import type { Item, Run, Slot } from "./run.js";
 import { newTask } from "./tasks/tasks.js";
 
-type Line = Pick<Ticket, "line" | "limit" | "key">;
+type Line = Pick<Slot, "line" | "limit" | "key">;
 
 /** A free place comes at once, and an item that gave up its turn for that would go to the back of the line. */
 const KEEP_TURN_MS = 1000;
 
-export function fanLineOf({ run, task }: Pick<Item, "run" | "task">): string {
+export function itemSemaphoreOf({ run, task }: Pick<Item, "run" | "task">): string {
   return `${run}-t${task}`;
 }
 
-export function parseFanLine(line: string): Pick<Item, "run" | "task"> {
+export function parseItemSemaphore(line: string): Pick<Item, "run" | "task"> {
   const [run = "", task] = line.split("-t");
   return { run, task: Number(task) };
 }
 
-function inputsOf({ cells, machine }: Host, frame: Frame): Lookup {
+function inputsOf({ cells, machine }: RunContext, frame: Frame): Lookup {
   return lookupIn(cells, machine.planOf(frame), frame.id, -1);
 }
 
-function linesOf(host: Host, frame: Frame): Line[] {
-  const { machine, run } = host;
+function linesOf(ctx: RunContext, frame: Frame): Line[] {
+  const { machine, run } = ctx;
   const own = machine.planOf(frame).workflow.limits.map(({ limit, key: template }): Line & { keyed: boolean } => {
-    const key: Json = template && resolveTemplate(template, inputsOf(host, frame));
+    const key: Json = template && resolveTemplate(template, inputsOf(ctx, frame));
     // Customer 7 and customer "7" are one customer.
     const named = [frame.workflow, template, typeof key === "number" ? String(key) : key];
     return { line: digest(named).slice(0, 24), limit, key, keyed: template !== null };
@@ -45,31 +45,31 @@ function linesOf(host: Host, frame: Frame): Line[] {
 }
 
 function turnOf(item: Item): Line {
-  return { line: fanLineOf(item), limit: item.concurrency, key: null };
+  return { line: itemSemaphoreOf(item), limit: item.concurrency, key: null };
 }
 
-function ticketFor({ tickets }: Run, frame: number, { line }: Line): Ticket | undefined {
+function ticketFor({ tickets }: Run, frame: number, { line }: Line): Slot | undefined {
   return tickets.find((ticket) => ticket.frame === frame && ticket.line === line);
 }
 
-function join(host: Host, frame: Frame, line: Line): void {
-  const task = newTask(host, frame.workflow, frame);
-  host.run.tickets.push({ ...line, id: task.id, frame: frame.id, granted: false });
-  const dueAt = host.run.item && frame.id !== ROOT_FRAME ? host.now + KEEP_TURN_MS : null;
-  host.run.tasks.push({ ...task, kind: "place", dueAt });
+function join(ctx: RunContext, frame: Frame, line: Line): void {
+  const task = newTask(ctx, frame.workflow, frame);
+  ctx.run.tickets.push({ ...line, id: task.id, frame: frame.id, granted: false });
+  const dueAt = ctx.run.item && frame.id !== ROOT_FRAME ? ctx.now + KEEP_TURN_MS : null;
+  ctx.run.tasks.push({ ...task, kind: "place", dueAt });
 }
 
 /** Lets in one frame that has all its places, or has it join its next line. False when there is nothing to do. */
-export function admitNext(host: Host): boolean {
-  const { run, machine } = host;
+export function admitNext(ctx: RunContext): boolean {
+  const { run, machine } = ctx;
   for (const frame of run.engine.frames.filter(({ admitted }) => !admitted)) {
-    const lacking = linesOf(host, frame).find((line) => !ticketFor(run, frame.id, line)?.granted);
-    if (!lacking && !hasItemTurn(run)) continue;
-    const absence = absenceInKeys(machine.program, frame.workflow, inputsOf(host, frame));
+    const lacking = linesOf(ctx, frame).find((line) => !ticketFor(run, frame.id, line)?.granted);
+    if (!lacking && !hasItemSlot(run)) continue;
+    const absence = absenceInKeys(machine.program, frame.workflow, inputsOf(ctx, frame));
     if (absence) refuseFrame(machine, frame, absence);
     else if (!lacking) admit(machine, frame);
-    else if (isHeldByParkedPart(host, lacking)) refuseFrame(machine, frame, ownPlaceFault(frame.workflow));
-    else if (!ticketFor(run, frame.id, lacking)) join(host, frame, lacking);
+    else if (isHeldByParkedPart(ctx, lacking)) refuseFrame(machine, frame, deadlockFault(frame.workflow));
+    else if (!ticketFor(run, frame.id, lacking)) join(ctx, frame, lacking);
     else continue;
     return true;
   }
@@ -77,20 +77,20 @@ export function admitNext(host: Host): boolean {
 }
 
 /** A deferred nested run goes on only when the whole run has parked, which it never would while it waits behind it. */
-function isHeldByParkedPart({ run, machine }: Host, { line, limit }: Line): boolean {
+function isHeldByParkedPart({ run, machine }: RunContext, { line, limit }: Line): boolean {
   const held = run.tickets.filter(
     (ticket) => ticket.line === line && ticket.granted && machine.frame(ticket.frame)?.parked,
   );
   return held.length >= limit;
 }
 
-export function ownPlaceFault(workflow: string): Fault {
+export function deadlockFault(workflow: string): Fault {
   const message = `workflow '${workflow}' would wait for ever for a place that a deferred part of this same run holds; let its gated step wait in place, or start all its runs from one x-for-each`;
   return { code: "R402", message, reason: "refused" };
 }
 
 /** False when the run no longer has the ticket. Safe to apply twice. */
-export function grant({ run }: Host, id: number): boolean {
+export function grant({ run }: RunContext, id: number): boolean {
   const ticket = run.tickets.find((ticket) => ticket.id === id);
   if (!ticket) return false;
   ticket.granted = true;
@@ -99,8 +99,8 @@ export function grant({ run }: Host, id: number): boolean {
 }
 
 /** An item that parks gives up its turn, and needs another before a decision can take effect. */
-export function hasItemTurn({ item, tickets }: Run): boolean {
-  return !item || tickets.some(({ line, granted }) => line === fanLineOf(item) && granted);
+export function hasItemSlot({ item, tickets }: Run): boolean {
+  return !item || tickets.some(({ line, granted }) => line === itemSemaphoreOf(item) && granted);
 }
 
 /** All that the run can do is wait for a nested run's place. Its holder may be another item, in need of a turn. */
@@ -113,11 +113,11 @@ export function isHeldUp({ tickets, tasks, approvals }: Run): boolean {
 }
 
 /** @param undoing A place is held until any undoing has ended, which a failed undo has not. */
-export function releasePlaces(host: Host, undoing: boolean): void {
-  const { run, machine } = host;
+export function releaseSlots(ctx: RunContext, undoing: boolean): void {
+  const { run, machine } = ctx;
   const turn = run.item && turnOf(run.item);
   const needsTurn = !run.parked && !isHeldUp(run) && run.endedAt === null;
-  const keeps = ({ frame, line, granted }: Ticket): boolean => {
+  const keeps = ({ frame, line, granted }: Slot): boolean => {
     if (line === turn?.line && !needsTurn) return false;
     return machine.frame(frame) !== undefined || (granted && (undoing || run.undoing.stuck.length > 0));
   };
@@ -126,5 +126,5 @@ export function releasePlaces(host: Host, undoing: boolean): void {
   if (released.size > 0) run.tasks = run.tasks.filter(({ id }) => !released.has(id));
 
   const root = machine.frame(ROOT_FRAME);
-  if (turn && root?.admitted && needsTurn && !isOver(run) && !ticketFor(run, ROOT_FRAME, turn)) join(host, root, turn);
+  if (turn && root?.admitted && needsTurn && !isOver(run) && !ticketFor(run, ROOT_FRAME, turn)) join(ctx, root, turn);
 }

@@ -1,7 +1,7 @@
 // The runs that triggers ask for.
 import type { Trigger } from "../language/model.js";
 import { member } from "../util/json.js";
-import type { Edition } from "./catalog.js";
+import type { CatalogVersion } from "./catalog.js";
 import type { Delivery } from "./events/waits.js";
 import type { Invocation } from "./lifecycle.js";
 import type { Scope } from "./scope.js";
@@ -11,7 +11,7 @@ export function invocationBy(workflow: string, { attendance }: Trigger, key: str
 }
 
 export function triggeredBy(
-  { catalog }: Edition,
+  { catalog }: CatalogVersion,
   sent: Delivery & { id: string; type: string; scope?: Scope },
 ): Invocation[] {
   const { id, type, event, principal, scope } = sent;

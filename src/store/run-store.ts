@@ -26,7 +26,7 @@ export const storeOptions = { redis: passedOn, namespace: passedOn, replicas: pa
 const replicaCount = z.coerce.number({ error: "give a whole number, from 0 up" }).int().min(0);
 
 /** One namespace in one Redis. */
-export class Store {
+export class RunStore {
   readonly keys: Keys;
   readonly connection: Connection;
   readonly clock = new Clock();

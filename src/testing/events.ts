@@ -1,5 +1,5 @@
 // Events in memory. Each is kept for a day, and taken by one wait of each workflow.
-import type { Host } from "../run/context.js";
+import type { RunContext } from "../run/context.js";
 import { accepts, consumerOf, deliverEvent, HEARTBEAT, keepAlive, searchOf } from "../run/events/waits.js";
 import { KEPT_FOR_MS } from "../store/events/kept.js";
 import type { Receipt } from "../store/events/send.js";
@@ -19,11 +19,11 @@ export class Events {
     const takers = new Map<string, string>();
     this.kept.push({ sent, until: memory.now + KEPT_FOR_MS, takers });
     const keptAlive = [];
-    for (const waiting of memory.hosts) {
+    for (const waiting of memory.contexts) {
       const { run } = waiting;
       for (const task of run.tasks) {
         if (task.kind !== "event" || task.eventType + HEARTBEAT !== sent.type) continue;
-        if (memory.change(run.id, (host) => keepAlive(host, task.id, sent))) keptAlive.push(run.id);
+        if (memory.change(run.id, (ctx) => keepAlive(ctx, task.id, sent))) keptAlive.push(run.id);
       }
       this.deliver(waiting);
     }
@@ -31,19 +31,19 @@ export class Events {
     return { outcome: reached.length > 0 ? "delivered" : "kept", run_ids: reached };
   }
 
-  deliver(host: Host): void {
+  deliver(ctx: RunContext): void {
     const { memory } = this;
-    for (const { id } of host.run.tasks) {
-      const search = searchOf(host, id);
+    for (const { id } of ctx.run.tasks) {
+      const search = searchOf(ctx, id);
       if (!search) continue;
       const consumer = consumerOf(search.group);
       const next = this.kept.find(
-        ({ sent, until, takers }) => !takers.has(consumer) && until > memory.now && accepts(host, id, sent),
+        ({ sent, until, takers }) => !takers.has(consumer) && until > memory.now && accepts(ctx, id, sent),
       );
       if (!next) continue;
       const { event, principal } = next.sent;
-      if (memory.change(host.run.id, (latest) => deliverEvent(latest, id, { event, principal })))
-        next.takers.set(consumer, host.run.id);
+      if (memory.change(ctx.run.id, (latest) => deliverEvent(latest, id, { event, principal })))
+        next.takers.set(consumer, ctx.run.id);
     }
   }
 }

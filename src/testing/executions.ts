@@ -2,9 +2,9 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { pino } from "pino";
 import { InvoqError, messageOf } from "../errors.js";
-import type { Performer } from "../executors/executor.js";
+import type { Executor } from "../executors/executor.js";
 import type { Project } from "../project/project.js";
-import type { Host } from "../run/context.js";
+import type { RunContext } from "../run/context.js";
 import { assignmentOf, type Assignment } from "../run/tasks/assignments.js";
 import { claim, markUnserved } from "../run/tasks/claims.js";
 import type { Outcome } from "../run/tasks/outcomes.js";
@@ -12,7 +12,7 @@ import { report, type Report } from "../run/tasks/results.js";
 import { findTask } from "../run/tasks/tasks.js";
 import type { Memory } from "../store/memory/store.js";
 import { logLevel } from "../util/log-level.js";
-import { Brake } from "../worker/brake.js";
+import { Cancellation } from "../worker/brake.js";
 import { TIMED_OUT } from "../worker/interruption.js";
 import { offerFor } from "../worker/offers.js";
 import { labelsOf } from "../worker/telemetry/log-labels.js";
@@ -24,7 +24,7 @@ interface Running {
   assignment: Assignment;
   identity: Omit<Report, "outcome">;
   deadline: number | null;
-  brake: Brake;
+  cancellation: Cancellation;
   tell: (outcome: Outcome) => void;
 }
 
@@ -43,8 +43,8 @@ export class Executions {
 
   /** The times at which one runs out, or wakes. */
   get times(): number[] {
-    return [...this.running.values()].flatMap(({ deadline, brake, sleeps }) => [
-      ...(deadline === null || brake.why ? [] : [deadline + 1]),
+    return [...this.running.values()].flatMap(({ deadline, cancellation, sleeps }) => [
+      ...(deadline === null || cancellation.why ? [] : [deadline + 1]),
       ...sleeps.map(({ until }) => until),
     ]);
   }
@@ -75,7 +75,7 @@ export class Executions {
     return woken.length > 0;
   }
 
-  startDue({ run }: Host): void {
+  startDue({ run }: RunContext): void {
     for (const task of run.tasks) {
       const isDue = task.kind === "work" || (task.kind === "undo" && task.notBefore <= this.memory.now);
       const token = `${run.id} ${task.id}`;
@@ -84,13 +84,13 @@ export class Executions {
   }
 
   stopUnwanted(): void {
-    for (const { assignment, identity, deadline, brake, tell } of this.running.values()) {
-      if (brake.why) continue;
+    for (const { assignment, identity, deadline, cancellation, tell } of this.running.values()) {
+      if (cancellation.why) continue;
       const wanted = findTask(this.memory.read(assignment.runId), identity.task);
       if (deadline !== null && this.memory.now > deadline) {
-        brake.pull("timeout");
+        cancellation.pull("timeout");
         if (assignment.kind === "undo") tell(TIMED_OUT);
-      } else if (!wanted || "stopping" in wanted) brake.pull("cancelled");
+      } else if (!wanted || "stopping" in wanted) cancellation.pull("cancelled");
     }
   }
 
@@ -100,25 +100,32 @@ export class Executions {
     if (!assignment || (assignment.kind === "undo" && assignment.effect.items)) return;
     const offer = offerFor(this.project, assignment, memory.now);
     if (offer.kind === "unserved") {
-      memory.change(runId, (host) => markUnserved(host, task, offer.why));
+      memory.change(runId, (ctx) => markUnserved(ctx, task, offer.why));
       return;
     }
 
     const terms = offer.kind === "ready" && offer.claim;
-    const claimed = terms ? memory.change(runId, (host) => claim(host, task, { token, ...terms })) : { effect: null };
+    const claimed = terms ? memory.change(runId, (ctx) => claim(ctx, task, { token, ...terms })) : { effect: null };
     if (!claimed) return;
     const identity = { task, token, ...claimed };
-    const tell = (outcome: Outcome): void => memory.change(runId, (host) => report(host, { outcome, ...identity }));
+    const tell = (outcome: Outcome): void => memory.change(runId, (ctx) => report(ctx, { outcome, ...identity }));
     if (offer.kind !== "ready") return tell(offer);
-    const running = { assignment, identity, deadline: offer.deadline, brake: new Brake(), tell, sleeps: [] };
+    const running = {
+      assignment,
+      identity,
+      deadline: offer.deadline,
+      cancellation: new Cancellation(),
+      tell,
+      sleeps: [],
+    };
     this.running.set(token, running);
-    void this.current.run(running, () => this.perform(offer, running));
+    void this.current.run(running, () => this.execute(offer, running));
   }
 
-  private async perform(offer: Performer, running: Running): Promise<void> {
+  private async execute(offer: Executor, running: Running): Promise<void> {
     // Users' code never runs in the middle of a round.
     await Promise.resolve();
-    const { late, ...outcome } = await offer.perform(this.toolsFor(running));
+    const { late, ...outcome } = await offer.execute(this.toolsFor(running));
     if (outcome.kind === "failure") {
       const { reason, message, stack } = outcome;
       this.log.warn({ ...labelsOf(running.assignment), reason, stack }, message);
@@ -131,12 +138,12 @@ export class Executions {
     this.stir();
   }
 
-  private toolsFor({ assignment, identity, brake }: Running): Tools {
-    const change = async (change: (host: Host) => void): Promise<void> => {
+  private toolsFor({ assignment, identity, cancellation }: Running): Tools {
+    const change = async (change: (ctx: RunContext) => void): Promise<void> => {
       await Promise.resolve();
       this.memory.change(assignment.runId, change);
     };
     const warn = (error: unknown): void => this.log.warn(labelsOf(assignment), messageOf(error));
-    return toolsOf({ assignment, identity, brake, log: this.log, change, warn }, null);
+    return toolsOf({ assignment, identity, cancellation, log: this.log, change, warn }, null);
   }
 }

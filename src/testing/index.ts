@@ -1,7 +1,7 @@
 // `invoq/testing`: a project's workflows in memory, on the real engine, with a clock that the test moves.
 import { z } from "zod";
 import { projectOptions, readProject, requireValid, type ProjectOptions } from "../project/project.js";
-import { Edition } from "../run/catalog.js";
+import { CatalogVersion } from "../run/catalog.js";
 import { versionOf } from "../store/admin/catalogs.js";
 import { Memory } from "../store/memory/store.js";
 import { optionsOf, parse } from "../util/options.js";
@@ -35,10 +35,10 @@ export async function createTestKit(options: TestKitOptions = {}): Promise<TestK
   const project = await readProject(options);
   requireValid(project);
   checkSteps(project.catalog.workflows, approvals);
-  const edition = new Edition(versionOf(project.catalog), project.catalog);
-  await edition.program.prepare();
+  const catalogVersion = new CatalogVersion(versionOf(project.catalog), project.catalog);
+  await catalogVersion.program.prepare();
 
-  const memory = new Memory(edition, now.getTime());
+  const memory = new Memory(catalogVersion, now.getTime());
   const cast = { handlers: project.handlers, agents: scriptAgents(project.agents, agents) };
-  return kitOf(memory, new Simulation(memory, cast, (host) => castVotes(memory, approvals, host), maxParallel));
+  return kitOf(memory, new Simulation(memory, cast, (ctx) => castVotes(memory, approvals, ctx), maxParallel));
 }

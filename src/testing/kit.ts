@@ -15,7 +15,7 @@ import { approvals, type Approval } from "../run/approvals/approvals.js";
 import { vote, type Ballot } from "../run/approvals/votes.js";
 import { callBack } from "../run/calls/callbacks.js";
 import { calls } from "../run/calls/calls.js";
-import type { Host } from "../run/context.js";
+import type { RunContext } from "../run/context.js";
 import { callDocument, effectDocument, type CallDocument, type EffectDocument } from "../run/documents/effects.js";
 import { runDocument } from "../run/documents/run.js";
 import { traceDocuments } from "../run/documents/trace.js";
@@ -71,12 +71,12 @@ export function kitOf(memory: Memory, simulation: Simulation): TestKit {
   function changeRow<Result>(
     kind: Kind,
     id: string,
-    has: (host: Host, number: number) => unknown,
-    change: (host: Host, number: number) => Result,
+    has: (ctx: RunContext, number: number) => unknown,
+    change: (ctx: RunContext, number: number) => Result,
   ): Result {
     const { runId = id, number = null } = parseId(id) ?? {};
-    return memory.change(runId, (host) => {
-      if (number !== null && mayBe([kind], id) && has(host, number)) return change(host, number);
+    return memory.change(runId, (ctx) => {
+      if (number !== null && mayBe([kind], id) && has(ctx, number)) return change(ctx, number);
       throw new InvoqError("not_found", `there is no ${JSON.stringify(id)}; give the whole id`);
     });
   }
@@ -90,7 +90,7 @@ export function kitOf(memory: Memory, simulation: Simulation): TestKit {
   }
 
   function accept(invocation: Invocation): RunHandle {
-    const problem = problemWithRun(memory.edition, invocation);
+    const problem = problemWithRun(memory.catalogVersion, invocation);
     if (problem !== null) throw new InvoqError("invalid_input", problem);
     const { key } = invocation;
     const earlier = key ? reservations.get(key) : undefined;
@@ -107,26 +107,26 @@ export function kitOf(memory: Memory, simulation: Simulation): TestKit {
       "apr",
       id,
       ({ cells }, number) => approvals.find(cells, number),
-      (host, number) => vote(host, number, ballot, memory.edition.catalog.approvers),
+      (ctx, number) => vote(ctx, number, ballot, memory.catalogVersion.catalog.approvers),
     );
 
-  const changeRollback = (id: string, change: (host: Host, number: number) => void): EffectDocument =>
+  const changeRollback = (id: string, change: (ctx: RunContext, number: number) => void): EffectDocument =>
     changeRow(
       "undo",
       id,
       ({ cells }, number) => effects.find(cells, number),
-      (host, number) => {
-        change(host, number);
-        return effectDocument(host.run.id, effects.get(host.cells, number));
+      (ctx, number) => {
+        change(ctx, number);
+        return effectDocument(ctx.run.id, effects.get(ctx.cells, number));
       },
     );
 
   async function reportCall(id: string, { reply, judge }: Reported): Promise<CallDocument> {
-    const withCall = <Result>(change: (host: Host, number: number) => Result): Result =>
+    const withCall = <Result>(change: (ctx: RunContext, number: number) => Result): Result =>
       changeRow("call", id, ({ cells }, number) => calls.find(cells, number), change);
     const outcome = await judge(withCall(({ cells }, number) => calls.get(cells, number)));
-    const counted = withCall((host, number) => callBack(host, number, digest(reply), outcome));
-    const document = withCall((host, number) => callDocument(host, calls.get(host.cells, number)));
+    const counted = withCall((ctx, number) => callBack(ctx, number, digest(reply), outcome));
+    const document = withCall((ctx, number) => callDocument(ctx, calls.get(ctx.cells, number)));
     if (counted) return document;
     throw lateCallError(document);
   }
@@ -140,19 +140,19 @@ export function kitOf(memory: Memory, simulation: Simulation): TestKit {
       trace: (id) => act(() => traceDocuments(memory.trace(runIdOf(id)))),
       async cancel(id, options = {}) {
         const { as, reason = null } = parse(cancelling, options);
-        await act(() => memory.change(runIdOf(id), (host) => cancel(host, as, reason)));
+        await act(() => memory.change(runIdOf(id), (ctx) => cancel(ctx, as, reason)));
         return show(id);
       },
       async rollback(id, options = {}) {
         const { as, signal } = parse(rollingBack, options);
-        memory.change(runIdOf(id), (host) => rollBackRun(host, as));
+        memory.change(runIdOf(id), (ctx) => rollBackRun(ctx, as));
         return runDocument(await simulation.until(runIdOf(id), ({ tasks }) => tasks.length === 0, signal));
       },
     },
     approvals: {
       list: () =>
         act(() =>
-          memory.hosts.flatMap(({ cells }) => approvals.all(cells)).filter(({ status }) => status === "pending"),
+          memory.contexts.flatMap(({ cells }) => approvals.all(cells)).filter(({ status }) => status === "pending"),
         ),
       approve: (id, options) => act(() => cast(id, approvalBallot("library", options))),
       reject: (id, options) => act(() => cast(id, rejectionBallot("library", options))),
@@ -160,7 +160,7 @@ export function kitOf(memory: Memory, simulation: Simulation): TestKit {
     rollbacks: {
       list: () =>
         act(() =>
-          memory.hosts.flatMap(({ run, cells }) =>
+          memory.contexts.flatMap(({ run, cells }) =>
             effects
               .all(cells)
               .filter(isOpenRollback)
@@ -168,17 +168,17 @@ export function kitOf(memory: Memory, simulation: Simulation): TestKit {
           ),
         ),
       retry: (id, options = {}) =>
-        act(() => changeRollback(id, (host, number) => retryUndo(host, number, parse(acting, options).as))),
+        act(() => changeRollback(id, (ctx, number) => retryUndo(ctx, number, parse(acting, options).as))),
       resolve: (id, options) =>
         act(() => {
           const { as, note } = parse(resolving, options);
-          return changeRollback(id, (host, number) => resolveUndo(host, number, as, note));
+          return changeRollback(id, (ctx, number) => resolveUndo(ctx, number, as, note));
         }),
     },
     inbox: {
       list: () =>
         act(() =>
-          memory.hosts
+          memory.contexts
             .flatMap(({ cells }) => messages.all(cells))
             .filter(({ acknowledged }) => !acknowledged)
             .reverse(),

@@ -8,7 +8,7 @@ import type { AgentContext, AgentRequest } from "../handlers.js";
 import type { Workflow } from "../language/model.js";
 import { approvals } from "../run/approvals/approvals.js";
 import { vote } from "../run/approvals/votes.js";
-import type { Host } from "../run/context.js";
+import type { RunContext } from "../run/context.js";
 import type { Memory } from "../store/memory/store.js";
 import { own } from "../util/json.js";
 import { callable, name } from "../util/options.js";
@@ -94,7 +94,7 @@ export function checkSteps(workflows: Workflow[], played: Record<string, Approva
 }
 
 /** By the step's `store_as`. A vote that is met again counts once, so this may be done over and over. */
-export function castVotes(memory: Memory, played: Record<string, ApprovalScript>, { run, cells }: Host): void {
+export function castVotes(memory: Memory, played: Record<string, ApprovalScript>, { run, cells }: RunContext): void {
   for (const { number } of run.approvals.filter(({ status }) => status === "pending")) {
     const script = own(played, approvals.get(cells, number).step);
     if (!script) continue;
@@ -104,7 +104,9 @@ export function castVotes(memory: Memory, played: Record<string, ApprovalScript>
         : ({ decision: "rejected", note: script.reason ?? null } as const);
     for (const by of "approve" in script ? [script.approve].flat() : [script.reject]) {
       const ballot = { id: `script ${by}`, by, digest: null, via: "library", ...verdict };
-      const { status } = memory.change(run.id, (host) => vote(host, number, ballot, memory.edition.catalog.approvers));
+      const { status } = memory.change(run.id, (ctx) =>
+        vote(ctx, number, ballot, memory.catalogVersion.catalog.approvers),
+      );
       if (status !== "pending") break;
     }
   }

@@ -2,7 +2,7 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { InvoqError } from "../errors.js";
 import type { Project } from "../project/project.js";
-import type { Host } from "../run/context.js";
+import type { RunContext } from "../run/context.js";
 import { waitingFor } from "../run/documents/waiting.js";
 import { start } from "../run/lifecycle.js";
 import type { Run } from "../run/run.js";
@@ -30,7 +30,7 @@ export class Simulation {
   constructor(
     private readonly memory: Memory,
     project: Pick<Project, "handlers" | "agents">,
-    private readonly decide: (host: Host) => void,
+    private readonly decide: (ctx: RunContext) => void,
     private readonly maxParallel: number | null,
   ) {
     this.executions = new Executions(memory, project, this.stir);
@@ -51,17 +51,17 @@ export class Simulation {
   /** The earlier duties come first, so that nothing starts which is about to be stopped. */
   private goRound(): boolean {
     const { memory, executions } = this;
-    const open = memory.hosts.filter(({ run }) => run.endedAt === null || run.tasks.length > 0);
+    const open = memory.contexts.filter(({ run }) => run.endedAt === null || run.tasks.length > 0);
     const { revision } = memory;
-    const forEach = (duty: (host: Host) => void) => (): void => open.forEach(duty);
+    const forEach = (duty: (ctx: RunContext) => void) => (): void => open.forEach(duty);
     const duties = [
-      forEach((host) => this.passTime(host)),
+      forEach((ctx) => this.passTime(ctx)),
       () => executions.stopUnwanted(),
-      forEach((host) => this.fans.tend(host)),
-      forEach((host) => this.events.deliver(host)),
+      forEach((ctx) => this.fans.tend(ctx)),
+      forEach((ctx) => this.events.deliver(ctx)),
       forEach(this.decide),
       () => this.grantPlaces(open),
-      forEach((host) => executions.startDue(host)),
+      forEach((ctx) => executions.startDue(ctx)),
     ];
     return duties.some((duty) => {
       duty();
@@ -69,12 +69,12 @@ export class Simulation {
     });
   }
 
-  private passTime(host: Host): void {
-    if ((dueTimeOf(host) ?? Infinity) > this.memory.now) return;
-    this.memory.change(host.run.id, (latest) => start(latest, this.maxParallel));
+  private passTime(ctx: RunContext): void {
+    if ((dueTimeOf(ctx) ?? Infinity) > this.memory.now) return;
+    this.memory.change(ctx.run.id, (latest) => start(latest, this.maxParallel));
   }
 
-  private grantPlaces(open: Host[]): void {
+  private grantPlaces(open: RunContext[]): void {
     const all = open.flatMap(({ run }) =>
       run.tickets.map((ticket) => ({ run, ticket, key: `${run.id} ${ticket.id}` })),
     );
@@ -84,7 +84,7 @@ export class Simulation {
     for (const { run, ticket } of all.sort((a, b) => orderOf(a) - orderOf(b))) {
       const position = ahead.get(ticket.line) ?? 0;
       ahead.set(ticket.line, position + 1);
-      if (position < ticket.limit && !ticket.granted) this.memory.change(run.id, (host) => grant(host, ticket.id));
+      if (position < ticket.limit && !ticket.granted) this.memory.change(run.id, (ctx) => grant(ctx, ticket.id));
     }
   }
 
@@ -107,10 +107,10 @@ export class Simulation {
   private skipAhead(limit: number): boolean {
     const { memory, executions } = this;
     if (executions.wakeDue()) return true;
-    const undos = memory.hosts.flatMap(({ run }) =>
+    const undos = memory.contexts.flatMap(({ run }) =>
       run.tasks.flatMap((task) => (task.kind === "undo" ? task.notBefore : [])),
     );
-    const times = [...memory.hosts.map(dueTimeOf), ...undos, ...executions.times];
+    const times = [...memory.contexts.map(dueTimeOf), ...undos, ...executions.times];
     const next = earliest(...times.filter((time) => time !== null && time > memory.now));
     if (next === null || next > limit) return false;
     memory.now = next;
@@ -124,19 +124,19 @@ export class Simulation {
   }
 
   /** Skips as much time as it takes. Throws if no amount would do. */
-  async until(runId: string, isReady: (run: Run) => boolean, signal?: AbortSignal): Promise<Host> {
+  async until(runId: string, isReady: (run: Run) => boolean, signal?: AbortSignal): Promise<RunContext> {
     for (;;) {
       await (signal ? unlessAborted(signal, this.idle()) : this.idle());
       signal?.throwIfAborted();
-      const host = this.memory.read(runId);
-      if (isReady(host.run)) return host;
+      const ctx = this.memory.read(runId);
+      if (isReady(ctx.run)) return ctx;
       if (this.skipAhead(Infinity)) continue;
-      const waits = JSON.stringify(waitingFor(host));
+      const waits = JSON.stringify(waitingFor(ctx));
       throw new InvoqError("conflict", `run ${runId} would wait for ever, for ${waits}; give it that first`);
     }
   }
 }
 
-function dueTimeOf(host: Host): number | null {
-  return host.run.status === "pending" ? host.run.notBefore : nextWakeOf(host);
+function dueTimeOf(ctx: RunContext): number | null {
+  return ctx.run.status === "pending" ? ctx.run.notBefore : nextWakeOf(ctx);
 }

@@ -1,7 +1,7 @@
 import { Stop } from "../agents/protocol.js";
 
 /** Stops one execution. An `AbortSignal` costs as much as a cheap step, so one is made only if it is asked for. */
-export class Brake {
+export class Cancellation {
   why: Stop["why"] | null = null;
   private controller: AbortController | undefined;
   private readonly waiting: ((nothing: null) => void)[] = [];

@@ -9,7 +9,7 @@ import { Subscription } from "../store/redis/feed.js";
 import { repeatStrategy } from "../store/redis/schedulers.js";
 import { exportRun } from "../store/runs/artifacts.js";
 import { within } from "../util/timing.js";
-import type { Station } from "./context.js";
+import type { WorkerContext } from "./context.js";
 import { withBackoff, type Processor } from "./job-failures.js";
 import { Presence } from "./maintenance/presence.js";
 import { choresOf, keepDoing } from "./maintenance/sweeps.js";
@@ -30,7 +30,7 @@ const REPEATABLE_GRACE_MS = 5000;
 /** For jobs that run no user code. */
 const BOOKKEEPING_CONCURRENCY = 50;
 
-function queuesOf({ equipment }: Station, { queues, concurrency }: Settings): [string, Processor, number?][] {
+function queuesOf({ equipment }: WorkerContext, { queues, concurrency }: Settings): [string, Processor, number?][] {
   const work = queues.flatMap((queue) => [QUEUES.steps(queue), QUEUES.rollbacks(queue)]);
   const own: [string, Processor, number?][] = [
     // A run's own job runs the inline steps that it begins with.
@@ -53,20 +53,20 @@ function queuesOf({ equipment }: Station, { queues, concurrency }: Settings): [s
 
 /** Resolves, with the way to stop, once work is being taken. */
 export async function startConsuming(
-  station: Station,
+  worker: WorkerContext,
   settings: Settings,
   barsInfo: boolean,
 ): Promise<() => Promise<void>> {
-  const { store } = station;
+  const { store } = worker;
   const { lockDuration, grace, artifacts } = settings;
-  const presence = new Presence(station, settings);
+  const presence = new Presence(worker, settings);
   await presence.beat();
   const subscriptions = [
-    ...station.equipment.webhooks.map((hook) => feedWebhook(station, hook)),
-    ...(artifacts === undefined ? [] : [exportTo(station, artifacts)]),
+    ...worker.equipment.webhooks.map((hook) => feedWebhook(worker, hook)),
+    ...(artifacts === undefined ? [] : [exportTo(worker, artifacts)]),
   ];
-  const consumers = queuesOf(station, settings).map(([queue, process, concurrency = BOOKKEEPING_CONCURRENCY]) =>
-    new Consumer(queue, (job) => process(station, job), {
+  const consumers = queuesOf(worker, settings).map(([queue, process, concurrency = BOOKKEEPING_CONCURRENCY]) =>
+    new Consumer(queue, (job) => process(worker, job), {
       connection: store.connection.redis,
       prefix: store.keys.queues,
       concurrency,
@@ -79,40 +79,40 @@ export async function startConsuming(
       skipVersionCheck: barsInfo,
       settings: { repeatStrategy },
     })
-      .on("error", (error) => isAboutStrayChild(error) || station.warn(error))
-      .on("failed", (job, error) => isAboutStrayChild(error) || station.warnAbout(labelsOfJob(job), error))
-      .on("lockRenewalFailed", (jobIds) => station.abort("lock_lost", ({ jobId }) => jobIds.includes(jobId))),
+      .on("error", (error) => isAboutStrayChild(error) || worker.warn(error))
+      .on("failed", (job, error) => isAboutStrayChild(error) || worker.warnAbout(labelsOfJob(job), error))
+      .on("lockRenewalFailed", (jobIds) => worker.abort("lock_lost", ({ jobId }) => jobIds.includes(jobId))),
   );
   const chores = new AbortController();
-  for (const chore of choresOf(station, presence, settings.retention)) void keepDoing(station, chore, chores.signal);
+  for (const chore of choresOf(worker, presence, settings.retention)) void keepDoing(worker, chore, chores.signal);
   await Promise.all(consumers.map((consumer) => consumer.waitUntilReady()));
 
   return async () => {
-    station.phase = "stopping";
+    worker.phase = "stopping";
     chores.abort();
-    presence.leave().catch(station.warn);
-    await drain(station, consumers, grace);
-    station.closed = true;
+    presence.leave().catch(worker.warn);
+    await drain(worker, consumers, grace);
+    worker.closed = true;
     const closing = [...consumers.map((consumer) => consumer.close(true)), ...subscriptions.map((one) => one.close())];
     await within(100, Promise.allSettled(closing));
   };
 }
 
 /** BullMQ's own graceful close has no time limit, and hangs if Redis is down. */
-async function drain(station: Station, consumers: Consumer[], graceMs: number): Promise<void> {
+async function drain(worker: WorkerContext, consumers: Consumer[], graceMs: number): Promise<void> {
   const idle = Promise.allSettled(consumers.map((consumer) => consumer.pause()));
   const patience = Math.max(graceMs - HANDOVER_MS, graceMs / 2);
   if (await within(Math.min(patience, REPEATABLE_GRACE_MS), idle)) return;
-  station.drain("unclaimed");
+  worker.drain("unclaimed");
   const left = patience - REPEATABLE_GRACE_MS;
   // Without Redis, BullMQ never pauses, even in a worker that has nothing in hand.
-  if (await within(station.hands.size > 0 ? left : Math.min(left, REPEATABLE_GRACE_MS), idle)) return;
-  station.drain("all");
+  if (await within(worker.hands.size > 0 ? left : Math.min(left, REPEATABLE_GRACE_MS), idle)) return;
+  worker.drain("all");
   await within(HANDOVER_MS - 100, idle);
 }
 
 /** Workers on one machine that write to one folder share the work. */
-function exportTo({ store, warn }: Station, folder: string): Subscription {
+function exportTo({ store, warn }: WorkerContext, folder: string): Subscription {
   const write = ({ run_id }: Notice): Promise<unknown> => unlessGone(exportRun(store, run_id, folder));
   return new Subscription(store, `artifacts ${hostname()} ${resolve(folder)}`, write, warn);
 }

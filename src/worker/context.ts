@@ -7,21 +7,21 @@ import { isUnavailable, messageOf } from "../errors.js";
 import type { Handlers } from "../project/handler-list.js";
 import type { Webhook } from "../project/webhook-settings.js";
 import type { Catalog } from "../run/catalog.js";
-import type { Host } from "../run/context.js";
+import type { RunContext } from "../run/context.js";
 import type { Assignment } from "../run/tasks/assignments.js";
 import type { Outcome } from "../run/tasks/outcomes.js";
-import type { Store } from "../store/run-store.js";
+import type { RunStore } from "../store/run-store.js";
 import type { Options } from "../store/runs/update.js";
-import type { Brake } from "./brake.js";
+import type { Cancellation } from "./brake.js";
 import { Backlog } from "./fairness.js";
 import { labelsOf, type Labels } from "./telemetry/log-labels.js";
 
 const WARN_EVERY_MS = 10_000;
 
 export interface Equipment {
-  store: Store;
+  store: RunStore;
   /** For word that comes after the worker has closed. */
-  reconnect: () => Store;
+  reconnect: () => RunStore;
   log: Logger;
   catalog: Catalog;
   handlers: Handlers;
@@ -46,12 +46,12 @@ export interface Hand {
   jobId: string;
   runId: string;
   task: number | null;
-  brake: Brake;
+  cancellation: Cancellation;
   /** A closing worker gives it its whole grace period. */
   worthWaitingFor: boolean;
 }
 
-export class Station {
+export class WorkerContext {
   readonly hands = new Set<Hand>();
   private readonly warned = new Map<string, number>();
 
@@ -70,12 +70,12 @@ export class Station {
     this.backlog = new Backlog(equipment.store, equipment.queues);
   }
 
-  get store(): Store {
+  get store(): RunStore {
     return this.equipment.store;
   }
 
   /** Waits out an outage: a worker that holds a result has nothing better to do than to store it. */
-  async persist<Result>(write: (store: Store) => Promise<Result>): Promise<Result> {
+  async persist<Result>(write: (store: RunStore) => Promise<Result>): Promise<Result> {
     for (let pauseMs = 50; !this.closed; pauseMs = Math.min(pauseMs * 2, 1000)) {
       try {
         return await write(this.store);
@@ -89,7 +89,7 @@ export class Station {
     return write(store).finally(() => store.close());
   }
 
-  change<Result>(runId: string, change: (host: Host) => Result, options?: Options<Result>): Promise<Result> {
+  change<Result>(runId: string, change: (ctx: RunContext) => Result, options?: Options<Result>): Promise<Result> {
     return this.persist((store) => store.records.change(runId, change, options));
   }
 
@@ -113,7 +113,7 @@ export class Station {
   }
 
   abort(why: Stop["why"], applies: (hand: Hand) => boolean): void {
-    for (const hand of this.hands) if (applies(hand)) hand.brake.pull(why);
+    for (const hand of this.hands) if (applies(hand)) hand.cancellation.pull(why);
   }
 
   /** Somebody else has withdrawn a task. @param message Its run and its id, or null if such word may have been missed. */

@@ -2,7 +2,7 @@
 // of runs whose first steps then only wait.
 import { setTimeout as sleep } from "node:timers/promises";
 import { QUEUES } from "../store/jobs/plans.js";
-import type { Store } from "../store/run-store.js";
+import type { RunStore } from "../store/run-store.js";
 
 const ENOUGH_STEPS = 1000;
 const LOOK_EVERY_MS = 100;
@@ -14,7 +14,7 @@ export class Backlog {
   private trustedUntil = 0;
 
   constructor(
-    private readonly store: Store,
+    private readonly store: RunStore,
     private readonly queues: string[],
   ) {}
 

@@ -1,8 +1,8 @@
 // One go at an assignment, from its start to its report, whatever interrupts it.
 import type { CallOutcome } from "../agents/agent.js";
 import { TOO_SLOW } from "../engine/state.js";
-import type { Performer } from "../executors/executor.js";
-import type { Host } from "../run/context.js";
+import type { Executor } from "../executors/executor.js";
+import type { RunContext } from "../run/context.js";
 import type { TraceParent } from "../run/spans.js";
 import type { AgentAssignment, Assignment } from "../run/tasks/assignments.js";
 import { giveBack } from "../run/tasks/claims.js";
@@ -10,8 +10,8 @@ import type { Failed, Outcome } from "../run/tasks/outcomes.js";
 import { report, reportBrokenOff, SETTLE_MS, type Report } from "../run/tasks/results.js";
 import { keepHandoff } from "../store/admin/handoffs.js";
 import { LONGEST_TIMER_MS, within } from "../util/timing.js";
-import type { Brake } from "./brake.js";
-import type { ExecutionEnd, Station } from "./context.js";
+import type { Cancellation } from "./brake.js";
+import type { ExecutionEnd, WorkerContext } from "./context.js";
 import { labelsOf } from "./telemetry/log-labels.js";
 import { traced } from "./telemetry/spans.js";
 import { toolsOf, type Tools } from "./tools.js";
@@ -26,27 +26,27 @@ export class Execution {
   private counted = false;
 
   constructor(
-    private readonly station: Station,
+    private readonly worker: WorkerContext,
     private readonly assignment: Assignment,
     private readonly identity: Omit<Report, "outcome">,
-    private readonly brake: Brake,
+    private readonly cancellation: Cancellation,
     /** Stores the report of an execution that nothing has stopped, and goes on from there. */
-    private readonly advance: (change: (host: Host) => void) => Promise<void>,
+    private readonly advance: (change: (ctx: RunContext) => void) => Promise<void>,
   ) {}
 
-  async run({ perform, deadline, claim }: Performer, parent: TraceParent | null): Promise<Ending> {
-    const { brake } = this;
+  async run({ execute, deadline, claim }: Executor, parent: TraceParent | null): Promise<Ending> {
+    const { cancellation } = this;
     this.startedAt = performance.now();
     const disarm = this.stopAfter(deadline);
-    const starts = !brake.why;
+    const starts = !cancellation.why;
     const performed: Promise<CallOutcome> = starts
-      ? traced(this.assignment, parent, brake, (own) => perform(this.tools(own)))
+      ? traced(this.assignment, parent, cancellation, (own) => execute(this.tools(own)))
       : Promise.resolve(NEVER_STARTED);
-    const outcome = await brake.unlessPulled(performed);
+    const outcome = await cancellation.unlessPulled(performed);
     disarm();
-    if (outcome && !brake.why) return this.conclude(outcome);
+    if (outcome && !cancellation.why) return this.conclude(outcome);
 
-    const why = brake.why ?? "cancelled";
+    const why = cancellation.why ?? "cancelled";
     this.note(why, { reason: why });
     const lettingGo = why === "lock_lost" || why === "shutdown";
     if (this.assignment.kind === "undo") {
@@ -81,7 +81,7 @@ export class Execution {
     if (outcome.reason === "unreachable" && (await this.giveBack())) return "unfinished";
     if (repeatable) {
       this.note("failure", outcome);
-      await this.commit((host) => reportBrokenOff(host, { outcome, ...this.identity }));
+      await this.commit((ctx) => reportBrokenOff(ctx, { outcome, ...this.identity }));
       return "unfinished";
     }
     // Nobody knows how far a handler got.
@@ -93,22 +93,22 @@ export class Execution {
   private async report({ late, ...outcome }: CallOutcome, commit = this.commit): Promise<void> {
     if (this.assignment.kind === "agent") outcome.handoff = await this.keepHandoff(this.assignment, outcome);
     this.note(outcome.kind, outcome.kind === "failure" ? outcome : {});
-    await commit((host) => report(host, { outcome, ...this.identity }));
+    await commit((ctx) => report(ctx, { outcome, ...this.identity }));
     void late?.then((answer) => (answer ? this.report(answer) : undefined)).catch(this.warn);
   }
 
-  private readonly commit = (change: (host: Host) => void): Promise<void> =>
-    this.station.change(this.assignment.runId, change, { own: this.identity.task, durable: true });
+  private readonly commit = (change: (ctx: RunContext) => void): Promise<void> =>
+    this.worker.change(this.assignment.runId, change, { own: this.identity.task, durable: true });
 
   private async keepHandoff(assignment: AgentAssignment, { output }: Outcome): Promise<string | undefined> {
     if (assignment.call === undefined) return undefined;
     const from = { agent_id: assignment.order.agent, call_id: assignment.callId, run_id: assignment.runId };
-    return this.station.persist((store) => keepHandoff(store, from, output));
+    return this.worker.persist((store) => keepHandoff(store, from, output));
   }
 
   private giveBack(): Promise<boolean> {
     const { task, token } = this.identity;
-    return this.station.change(this.assignment.runId, (host) => giveBack(host, task, token));
+    return this.worker.change(this.assignment.runId, (ctx) => giveBack(ctx, task, token));
   }
 
   private passTime(): Promise<void> {
@@ -119,25 +119,25 @@ export class Execution {
   private stopAfter(deadline: number | null): () => void {
     let timer: NodeJS.Timeout | undefined;
     const check = (): void => {
-      const left = (deadline ?? Infinity) + 2 - this.station.store.clock.now();
-      if (left <= 0) this.brake.pull("timeout");
+      const left = (deadline ?? Infinity) + 2 - this.worker.store.clock.now();
+      if (left <= 0) this.cancellation.pull("timeout");
       else if (left < LONGEST_TIMER_MS) timer = setTimeout(check, left);
     };
     check();
     return () => clearTimeout(timer);
   }
 
-  private readonly warn = (error: unknown): void => this.station.warnAbout(labelsOf(this.assignment), error);
+  private readonly warn = (error: unknown): void => this.worker.warnAbout(labelsOf(this.assignment), error);
 
   /** Logs no message or output: either may quote a payload. */
   private note(outcome: ExecutionEnd["outcome"], { reason, stack }: Partial<Failed>): void {
-    const { station, assignment, startedAt } = this;
+    const { worker, assignment, startedAt } = this;
     const durationMs = startedAt === null ? null : performance.now() - startedAt;
     // A step that was stopped may still answer, and is not counted again.
-    if (!this.counted) station.observe({ assignment, outcome, durationMs });
+    if (!this.counted) worker.observe({ assignment, outcome, durationMs });
     this.counted = true;
 
-    const { log } = station.equipment;
+    const { log } = worker.equipment;
     const what = assignment.kind === "undo" ? "undo" : "step";
     const succeeded = outcome === "success" || outcome === "accepted";
     if (succeeded && !log.isLevelEnabled("debug")) return;
@@ -147,9 +147,9 @@ export class Execution {
   }
 
   private tools(traceParent: TraceParent | null): Tools {
-    const { station, assignment, identity, brake, warn } = this;
-    const change = (change: (host: Host) => void): Promise<void> => station.change(assignment.runId, change);
-    return toolsOf({ assignment, identity, brake, log: station.equipment.log, change, warn }, traceParent);
+    const { worker, assignment, identity, cancellation, warn } = this;
+    const change = (change: (ctx: RunContext) => void): Promise<void> => worker.change(assignment.runId, change);
+    return toolsOf({ assignment, identity, cancellation, log: worker.equipment.log, change, warn }, traceParent);
   }
 }
 

@@ -3,11 +3,11 @@ import { DelayedError, WaitingChildrenError, WaitingError, type Job } from "bull
 import { z } from "zod";
 import { isUnavailable, messageOf, unlessGone } from "../errors.js";
 import { alertOfFault } from "../store/runs/faults.js";
-import type { Station } from "./context.js";
+import type { WorkerContext } from "./context.js";
 import { putOff } from "./parking.js";
 import { labelsOfJob } from "./telemetry/log-labels.js";
 
-export type Processor = (station: Station, job: Job) => Promise<void>;
+export type Processor = (worker: WorkerContext, job: Job) => Promise<void>;
 
 const FIRST_PAUSE_MS = 250;
 const LONGEST_PAUSE_MS = 60_000;
@@ -17,18 +17,18 @@ const ALERT_AFTER = 3;
 const jobData = z.looseObject({ failures: z.int().default(0) });
 
 export function withBackoff(process: Processor): Processor {
-  return async (station, job) => {
+  return async (worker, job) => {
     try {
-      await unlessGone(process(station, job));
+      await unlessGone(process(worker, job));
     } catch (error) {
       if ([DelayedError, WaitingChildrenError, WaitingError].some((signal) => error instanceof signal)) throw error;
       const labels = labelsOfJob(job);
-      station.warnAbout(labels, error);
+      worker.warnAbout(labels, error);
       const data = jobData.parse(job.data);
       const failures = data.failures + (isUnavailable(error) ? 0 : 1);
       await job.updateData({ ...data, failures });
       if (labels.run_id && failures >= ALERT_AFTER) {
-        await alertOfFault(station.store, labels.run_id, labels.step, messageOf(error)).catch(station.warn);
+        await alertOfFault(worker.store, labels.run_id, labels.step, messageOf(error)).catch(worker.warn);
       }
       await putOff(job, Math.min(FIRST_PAUSE_MS * 2 ** data.failures, LONGEST_PAUSE_MS));
     }

@@ -1,14 +1,14 @@
 // One delivery of a job: the step that it has in hand, and the inline steps that it goes on to.
 import type { Job } from "bullmq";
-import type { Host } from "../run/context.js";
-import type { Carrier, WorkTask } from "../run/run.js";
-import { carriedBy, reachedInline, setDown } from "../run/tasks/inline.js";
+import type { RunContext } from "../run/context.js";
+import type { InlineOwner, WorkTask } from "../run/run.js";
+import { ownedBy, reachedInline, disown } from "../run/tasks/inline.js";
 import { holderOf, QUEUES } from "../store/jobs/plans.js";
 import type { Options } from "../store/runs/update.js";
 import { uniqueToken } from "../store/unique.js";
-import { Brake } from "./brake.js";
+import { Cancellation } from "./brake.js";
 import { takeClaim } from "./claiming.js";
-import type { Hand, Station } from "./context.js";
+import type { Hand, WorkerContext } from "./context.js";
 import { Execution, type Ending } from "./interruption.js";
 import { consider, takeUp, type Taken } from "./taking-up.js";
 
@@ -16,23 +16,23 @@ import { consider, takeUp, type Taken } from "./taking-up.js";
 const TURN_MS = 1000;
 
 export class JobDelivery implements Hand {
-  brake = new Brake();
+  cancellation = new Cancellation();
   worthWaitingFor = false;
   /** Whether its last commit left the run with no task. */
   leftNothing = false;
   private next: Taken | null = null;
-  private readonly carrier: Carrier;
+  private readonly carrier: InlineOwner;
 
   /** It hears of cancellations from now on, until `end`. */
   constructor(
-    private readonly station: Station,
+    private readonly worker: WorkerContext,
     private readonly job: Job,
     readonly runId: string,
     public task: number | null,
-    private readonly since = station.store.clock.now(),
+    private readonly since = worker.store.clock.now(),
   ) {
     this.carrier = { id: uniqueToken(), ...holderOf(job) };
-    station.hands.add(this);
+    worker.hands.add(this);
   }
 
   get jobId(): string {
@@ -40,23 +40,23 @@ export class JobDelivery implements Hand {
   }
 
   end(): void {
-    this.station.hands.delete(this);
+    this.worker.hands.delete(this);
   }
 
   /** Makes a change that moves the run on. If that reaches an inline step, the same commit takes it up. */
-  async advance<Result>(change: (host: Host) => Result, { reads, durable }: Options<Result>): Promise<Result> {
-    const { station, since, task: own } = this;
-    const isOver = station.store.clock.now() - since > TURN_MS || station.phase === "stopping";
+  async advance<Result>(change: (ctx: RunContext) => Result, { reads, durable }: Options<Result>): Promise<Result> {
+    const { worker, since, task: own } = this;
+    const isOver = worker.store.clock.now() - since > TURN_MS || worker.phase === "stopping";
     const token = uniqueToken();
-    const after = (host: Host): void => {
-      this.leftNothing = host.run.tasks.length === 0;
-      this.next = this.pick(host, token, isOver || this.brake.why !== null);
+    const after = (ctx: RunContext): void => {
+      this.leftNothing = ctx.run.tasks.length === 0;
+      this.next = this.pick(ctx, token, isOver || this.cancellation.why !== null);
       this.task = this.next?.task ?? null;
     };
     // What stops the next step must not abort the signal of one that has finished.
-    if (!this.brake.why) this.brake = new Brake();
+    if (!this.cancellation.why) this.cancellation = new Cancellation();
     const turn = isOver ? undefined : { queue: this.job.queueName, since };
-    return station.change(this.runId, change, {
+    return worker.change(this.runId, change, {
       own: own ?? undefined,
       reads,
       durable,
@@ -66,15 +66,15 @@ export class JobDelivery implements Hand {
     });
   }
 
-  private pick(host: Host, token: string, isOver: boolean): Taken | null {
-    const { station, carrier } = this;
+  private pick(ctx: RunContext, token: string, isOver: boolean): Taken | null {
+    const { worker, carrier } = this;
     // It has one already if the reply to this very commit was lost.
-    const carried = carriedBy(host, carrier.id);
-    for (const task of carried.length > 0 || isOver ? carried : reachedInline(host)) {
-      const taken = this.hasRoomFor(task) && consider(station, host, task.id, token);
+    const carried = ownedBy(ctx, carrier.id);
+    for (const task of carried.length > 0 || isOver ? carried : reachedInline(ctx)) {
+      const taken = this.hasRoomFor(task) && consider(worker, ctx, task.id, token);
       if (!taken || taken.offer.kind === "unserved") continue;
       task.carrier = carrier;
-      return takeUp(station, host, taken);
+      return takeUp(worker, ctx, taken);
     }
     return null;
   }
@@ -82,14 +82,14 @@ export class JobDelivery implements Hand {
   /** A step's job holds one place of its own queue. A run's job has places apart, for any queue that the worker takes. */
   private hasRoomFor({ queue }: WorkTask): boolean {
     const own = this.job.queueName;
-    return own === QUEUES.runs ? this.station.equipment.queues.includes(queue) : own === QUEUES.steps(queue);
+    return own === QUEUES.runs ? this.worker.equipment.queues.includes(queue) : own === QUEUES.steps(queue);
   }
 
-  async perform({ task, token, assignment, offer, ancestry, claimed }: Taken): Promise<Ending> {
-    const { station, runId, brake } = this;
+  async execute({ task, token, assignment, offer, ancestry, claimed }: Taken): Promise<Ending> {
+    const { worker, runId, cancellation } = this;
     for (const span of ancestry?.opened ?? []) span.end();
     const execution = (effect: number | null): Execution =>
-      new Execution(station, assignment, { task, token, effect }, brake, (change) =>
+      new Execution(worker, assignment, { task, token, effect }, cancellation, (change) =>
         this.advance(change, { durable: true }),
       );
     if (offer.kind === "unserved") return "unfinished";
@@ -98,28 +98,28 @@ export class JobDelivery implements Hand {
     const acts = offer.claim !== null || assignment.kind === "undo";
     this.worthWaitingFor = acts;
     if (claimed === undefined && offer.claim) {
-      claimed = await takeClaim(station, { runId, task, holder: this.carrier, brake }, { token, ...offer.claim });
+      claimed = await takeClaim(worker, { runId, task, holder: this.carrier, cancellation }, { token, ...offer.claim });
     }
     if (claimed && acts && this.mayHaveLostLock) await this.renewLock();
     if (claimed) return execution(claimed.effect).run(offer, ancestry?.parent ?? null);
-    if (offer.withdraw) await station.persist(offer.withdraw);
-    return brake.why === "lock_lost" ? "unfinished" : "finished";
+    if (offer.withdraw) await worker.persist(offer.withdraw);
+    return cancellation.why === "lock_lost" ? "unfinished" : "finished";
   }
 
   /** After a pause or an outage, the job may be another worker's by now, and its effect undone before it starts. */
   private get mayHaveLostLock(): boolean {
-    return Date.now() - (this.job.processedOn ?? 0) > this.station.equipment.lockMs / 2;
+    return Date.now() - (this.job.processedOn ?? 0) > this.worker.equipment.lockMs / 2;
   }
 
   private async renewLock(): Promise<void> {
-    const { station, job, brake, carrier } = this;
-    const { lockMs } = station.equipment;
+    const { worker, job, cancellation, carrier } = this;
+    const { lockMs } = worker.equipment;
     const renew = (): Promise<number> => job.extendLock(carrier.lock, lockMs);
     const askedAt = Date.now();
-    const renewed = await brake.unlessPulled(station.persist(({ connection }) => connection.use(renew)));
-    if (renewed === 0) brake.pull("lock_lost");
+    const renewed = await cancellation.unlessPulled(worker.persist(({ connection }) => connection.use(renew)));
+    if (renewed === 0) cancellation.pull("lock_lost");
     // An answer that is as old as a lock says nothing.
-    if (!brake.why && Date.now() - askedAt >= lockMs) await this.renewLock();
+    if (!cancellation.why && Date.now() - askedAt >= lockMs) await this.renewLock();
   }
 
   /** Runs the inline steps that follow, one after another. */
@@ -127,8 +127,8 @@ export class JobDelivery implements Hand {
     for (let taken = this.next; taken; taken = this.next) {
       this.next = null;
       this.leftNothing = false;
-      if ((await this.perform(taken)) === "unfinished") {
-        await this.station.change(this.runId, (host) => setDown(host, this.carrier.id));
+      if ((await this.execute(taken)) === "unfinished") {
+        await this.worker.change(this.runId, (ctx) => disown(ctx, this.carrier.id));
       }
     }
   }

@@ -1,5 +1,5 @@
 import { readProject, requireValid, type ProjectOptions } from "../project/project.js";
-import { Store, type StoreOptions } from "../store/run-store.js";
+import { RunStore, type StoreOptions } from "../store/run-store.js";
 import { parse } from "../util/options.js";
 import { syncTriggers } from "./processors/schedule.js";
 import { settingsSchema } from "./settings.js";
@@ -18,7 +18,7 @@ export async function publish(options: PublishOptions = {}): Promise<Published> 
   parse(settingsSchema, options);
   const project = await readProject(options);
   requireValid(project);
-  const store = new Store(options, "producer");
+  const store = new RunStore(options, "producer");
   try {
     await store.checkFormat();
     const { version: replaced } = await store.catalogs.current();

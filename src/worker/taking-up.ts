@@ -2,13 +2,13 @@
 import { NotLoaded } from "../engine/cells.js";
 import { NEVER_COMPENSATED } from "../engine/program.js";
 import type { Offer } from "../executors/executor.js";
-import type { Host } from "../run/context.js";
+import type { RunContext } from "../run/context.js";
 import { assignmentOf, type Assignment } from "../run/tasks/assignments.js";
 import { claim, type Claimed } from "../run/tasks/claims.js";
 import { findTask } from "../run/tasks/tasks.js";
 import { uniqueToken } from "../store/unique.js";
 import { isTracing } from "../util/tracing.js";
-import type { Station } from "./context.js";
+import type { WorkerContext } from "./context.js";
 import { offerFor } from "./offers.js";
 import { ancestryOf, type Ancestry } from "./telemetry/spans.js";
 
@@ -25,37 +25,37 @@ export interface Taken {
 }
 
 /** Changes nothing. Null when the task no longer wants a worker. */
-export function consider(station: Station, host: Host, task: number, token: string): Taken | null {
-  const assignment = assignmentOf(host, task);
+export function consider(worker: WorkerContext, ctx: RunContext, task: number, token: string): Taken | null {
+  const assignment = assignmentOf(ctx, task);
   if (!assignment) return null;
-  const wasUnserved = "unserved" in (findTask(host, task) ?? {});
+  const wasUnserved = "unserved" in (findTask(ctx, task) ?? {});
   return {
     task,
     token,
     assignment,
-    offer: offerFor(station.equipment, assignment, station.store.clock.now()),
+    offer: offerFor(worker.equipment, assignment, worker.store.clock.now()),
     wasUnserved,
   };
 }
 
 /** Makes the claim in the same commit, unless something has to be asked before it or waited for after it. */
-export function takeUp({ store }: Station, host: Host, taken: Taken): Taken {
+export function takeUp({ store }: WorkerContext, ctx: RunContext, taken: Taken): Taken {
   const { task, token, offer } = taken;
   if (offer.kind !== "ready") return taken;
-  taken.ancestry = ancestryOf(host, task);
+  taken.ancestry = ancestryOf(ctx, task);
   if (!offer.claim) taken.claimed = { effect: null };
-  else if (!offer.admit && !host.run.item && store.replicas.wanted === 0) {
-    taken.claimed = claim(host, task, { token, ...offer.claim });
+  else if (!offer.admit && !ctx.run.item && store.replicas.wanted === 0) {
+    taken.claimed = claim(ctx, task, { token, ...offer.claim });
   }
   return taken;
 }
 
 /** A step that this worker has just added, and that changes nothing, need not ask Redis again. */
-export function takeUpFromMemory(station: Station, runId: string, task: number): Taken | null {
-  const host = isTracing() ? undefined : station.store.recent.peek(runId);
+export function takeUpFromMemory(worker: WorkerContext, runId: string, task: number): Taken | null {
+  const ctx = isTracing() ? undefined : worker.store.recent.peek(runId);
   try {
-    const taken = host && consider(station, host, task, uniqueToken());
-    return host && taken && changesNothing(taken) ? takeUp(station, host, taken) : null;
+    const taken = ctx && consider(worker, ctx, task, uniqueToken());
+    return ctx && taken && changesNothing(taken) ? takeUp(worker, ctx, taken) : null;
   } catch (error) {
     if (error instanceof NotLoaded) return null;
     throw error;

@@ -1,8 +1,8 @@
 // The job of a step, a call or an undo: check the record, claim, act, report.
 import type { Job } from "bullmq";
 import { refusal } from "../agents/agent.js";
-import type { Offer, Performer } from "../executors/executor.js";
-import type { Host } from "../run/context.js";
+import type { Offer, Executor } from "../executors/executor.js";
+import type { RunContext } from "../run/context.js";
 import type { Assignment } from "../run/tasks/assignments.js";
 import { markUnserved, takeOver } from "../run/tasks/claims.js";
 import type { Failed } from "../run/tasks/outcomes.js";
@@ -11,7 +11,7 @@ import { repair } from "../store/jobs/dispatch.js";
 import { holderOf, taskData, type TaskData } from "../store/jobs/plans.js";
 import { Refused } from "../store/runs/update.js";
 import { uniqueToken } from "../store/unique.js";
-import type { Station } from "./context.js";
+import type { WorkerContext } from "./context.js";
 import { JobDelivery } from "./lease.js";
 import { handBack, putOff } from "./parking.js";
 import { undoItems } from "./processors/for-each-undo.js";
@@ -33,49 +33,48 @@ const CRASHED: Failed = {
   acted: true,
 };
 
-export async function processWork(station: Station, job: Job): Promise<void> {
-  if (station.draining) return handBack(job);
+export async function processWork(worker: WorkerContext, job: Job): Promise<void> {
+  if (worker.draining) return handBack(job);
   const suspect = job.stalledCounter >= SUSPECT_AFTER;
-  if (suspect && station.hasSuspect) return putOff(job, TRY_AGAIN_MS);
+  if (suspect && worker.hasSuspect) return putOff(job, TRY_AGAIN_MS);
   const data = taskData.parse(job.data);
-  station.hasSuspect ||= suspect;
+  worker.hasSuspect ||= suspect;
   // Listening starts before the record is read, so that no cancellation falls between the two.
-  const delivery = new JobDelivery(station, job, data.run, data.task, data.since);
+  const delivery = new JobDelivery(worker, job, data.run, data.task, data.since);
   try {
-    await work(station, job, delivery, data);
+    await work(worker, job, delivery, data);
     await delivery.carryOn();
   } finally {
     delivery.end();
-    if (suspect) station.hasSuspect = false;
+    if (suspect) worker.hasSuspect = false;
   }
 }
 
-async function work(station: Station, job: Job, delivery: JobDelivery, data: TaskData): Promise<void> {
+async function work(worker: WorkerContext, job: Job, delivery: JobDelivery, data: TaskData): Promise<void> {
   const isFirst = job.attemptsStarted === 1;
-  const taken =
-    (isFirst && takeUpFromMemory(station, data.run, data.task)) || (await takeUpInRedis(station, job, data));
+  const taken = (isFirst && takeUpFromMemory(worker, data.run, data.task)) || (await takeUpInRedis(worker, job, data));
   if (!taken) {
     // An earlier delivery may have gone on to an inline step, and been lost in that.
-    if (!isFirst) await repair(station.store, data.run);
+    if (!isFirst) await repair(worker.store, data.run);
     return;
   }
-  const offer = await clearToStart(station, job, data, taken);
-  if (offer && (await delivery.perform({ ...taken, offer })) === "unfinished") await handBack(job);
+  const offer = await clearToStart(worker, job, data, taken);
+  if (offer && (await delivery.execute({ ...taken, offer })) === "unfinished") await handBack(job);
 }
 
-async function takeUpInRedis(station: Station, job: Job, { run, task, reads }: TaskData): Promise<Taken | null> {
+async function takeUpInRedis(worker: WorkerContext, job: Job, { run, task, reads }: TaskData): Promise<Taken | null> {
   const token = uniqueToken();
-  const change = (host: Host): { lost: Assignment | null; taken: Taken | null } => {
-    const lost = takeOver(host, task, token);
-    const taken = consider(station, host, task, token);
+  const change = (ctx: RunContext): { lost: Assignment | null; taken: Taken | null } => {
+    const lost = takeOver(ctx, task, token);
+    const taken = consider(worker, ctx, task, token);
     if (taken && job.stalledCounter >= MAX_DELIVERIES) return { lost, taken: { ...taken, offer: CRASHED } };
-    return { lost, taken: taken && takeUp(station, host, taken) };
+    return { lost, taken: taken && takeUp(worker, ctx, taken) };
   };
   // After a pause or an outage it may be this delivery that is the lost one.
-  const guards = [station.store.jobs.whileHeldBy(holderOf(job))];
+  const guards = [worker.store.jobs.whileHeldBy(holderOf(job))];
   try {
-    const { lost, taken } = await station.change(run, change, { reads, along: () => ({ guards }), forgets: true });
-    if (lost) station.noteTakeover(lost);
+    const { lost, taken } = await worker.change(run, change, { reads, along: () => ({ guards }), forgets: true });
+    if (lost) worker.noteTakeover(lost);
     return taken;
   } catch (error) {
     if (error instanceof Refused) return null;
@@ -84,37 +83,37 @@ async function takeUpInRedis(station: Station, job: Job, { run, task, reads }: T
 }
 
 /** Puts the job off while something stands in its way. Null if its task has gone meanwhile. */
-async function clearToStart(station: Station, job: Job, data: TaskData, taken: Taken): Promise<Offer | null> {
+async function clearToStart(worker: WorkerContext, job: Job, data: TaskData, taken: Taken): Promise<Offer | null> {
   const { run, task } = data;
   const { assignment, offer } = taken;
   if (assignment.kind === "undo") {
-    const early = assignment.notBefore - station.store.clock.now();
+    const early = assignment.notBefore - worker.store.clock.now();
     if (early > 0) return putOff(job, early);
-    if (assignment.effect.items) return undoItems(station, job, assignment.effect.items);
+    if (assignment.effect.items) return undoItems(worker, job, assignment.effect.items);
     if (offer.kind === "unserved" && job.attemptsStarted > MAX_UNSERVED_UNDO_DELIVERIES) {
       return refusal("refused", offer.why);
     }
   }
   if (offer.kind === "unserved") {
-    await station.change(run, (host) => markUnserved(host, task, offer.why));
+    await worker.change(run, (ctx) => markUnserved(ctx, task, offer.why));
     return putOff(job, TRY_AGAIN_MS);
   }
-  if (taken.wasUnserved) await station.change(run, (host) => markUnserved(host, task, null));
-  return offer.kind === "ready" && offer.admit ? askToBeAdmitted(station, job, data, offer, offer.admit) : offer;
+  if (taken.wasUnserved) await worker.change(run, (ctx) => markUnserved(ctx, task, null));
+  return offer.kind === "ready" && offer.admit ? askToBeAdmitted(worker, job, data, offer, offer.admit) : offer;
 }
 
 async function askToBeAdmitted(
-  station: Station,
+  worker: WorkerContext,
   job: Job,
   { run, task }: TaskData,
-  offer: Performer,
-  admit: NonNullable<Performer["admit"]>,
+  offer: Executor,
+  admit: NonNullable<Executor["admit"]>,
 ): Promise<Offer | null> {
-  const admission = await station.persist((store) => admit(store, holderOf(job)));
+  const admission = await worker.persist((store) => admit(store, holderOf(job)));
   if (typeof admission !== "number") return admission;
   if (admission === 0) return offer;
-  if (await station.change(run, (host) => findTask(host, task) !== undefined)) return putOff(job, admission);
+  if (await worker.change(run, (ctx) => findTask(ctx, task) !== undefined)) return putOff(job, admission);
   // A call that was cancelled while it joined the line would hold up those behind it.
-  if (offer.withdraw) await station.persist(offer.withdraw);
+  if (offer.withdraw) await worker.persist(offer.withdraw);
   return null;
 }

@@ -3,12 +3,12 @@ import { isUnavailable } from "../errors.js";
 import { formatInOneLine } from "../language/diagnostic.js";
 import { readProject, requireValid } from "../project/project.js";
 import { versionOf } from "../store/admin/catalogs.js";
-import { Store } from "../store/run-store.js";
+import { RunStore } from "../store/run-store.js";
 import type { Listening } from "../util/listen.js";
 import { logLevel } from "../util/log-level.js";
 import { parse } from "../util/options.js";
 import { startConsuming } from "./consumers.js";
-import { Station } from "./context.js";
+import { WorkerContext } from "./context.js";
 import { expireRuns } from "./maintenance/sweeps.js";
 import { syncTriggers } from "./processors/schedule.js";
 import { vetRedis } from "./redis-check.js";
@@ -35,17 +35,17 @@ export async function createWorker(options: WorkerOptions = {}, force = false): 
 
   const { diagnostics, declarations, ...equipment } = project;
   const { catalog } = project;
-  const store = new Store(options, "worker", settings.retention);
-  const station = new Station({
+  const store = new RunStore(options, "worker", settings.retention);
+  const context = new WorkerContext({
     store,
-    reconnect: () => new Store(options, "producer", settings.retention),
+    reconnect: () => new RunStore(options, "producer", settings.retention),
     log,
     ...equipment,
     queues: settings.queues,
     maxParallel: settings.maxParallel,
     lockMs: settings.lockDuration,
   });
-  store.warn = station.warn;
+  store.warn = context.warn;
   let health: Listening | undefined;
   const release = async (): Promise<void> => {
     await health?.close(0);
@@ -55,7 +55,7 @@ export async function createWorker(options: WorkerOptions = {}, force = false): 
     // First, so that a taken port stops the worker before it has published or taken anything.
     if (settings.healthPort !== undefined) {
       const { serveHealth } = await import("./telemetry/health.js");
-      health = await serveHealth(station, settings.healthPort, settings);
+      health = await serveHealth(context, settings.healthPort, settings);
     }
     await store.connection.ready();
     await store.checkFormat();
@@ -73,9 +73,9 @@ export async function createWorker(options: WorkerOptions = {}, force = false): 
       const advice = `new runs and approvers follow version ${current}; "invoq publish" makes this one current again`;
       log.warn(`this worker's catalog, ${version}, has been replaced since it was first published: ${advice}`);
     }
-    await store.channels.listen(store.keys.abort, station.hearWithdrawal);
-    const stop = await startConsuming(station, settings, barsInfo);
-    station.phase = "working";
+    await store.channels.listen(store.keys.abort, context.hearWithdrawal);
+    const stop = await startConsuming(context, settings, barsInfo);
+    context.phase = "working";
     const healthUrl = health?.url;
     log.info(
       { namespace: store.keys.namespace, queues: settings.queues, version, current, health: healthUrl },

@@ -3,10 +3,10 @@ import { Cells, NotLoaded } from "../../src/engine/cells.js";
 import { approvals } from "../../src/run/approvals/approvals.js";
 import { assignmentOf } from "../../src/run/tasks/assignments.js";
 import { calls } from "../../src/run/calls/calls.js";
-import { Edition } from "../../src/run/catalog.js";
+import { CatalogVersion } from "../../src/run/catalog.js";
 import { claim, takeOver } from "../../src/run/tasks/claims.js";
 import { effects } from "../../src/run/rollback/effects.js";
-import { Host } from "../../src/run/context.js";
+import { RunContext } from "../../src/run/context.js";
 import { messages } from "../../src/run/inbox.js";
 import { createRun, start } from "../../src/run/lifecycle.js";
 import { report } from "../../src/run/tasks/results.js";
@@ -38,12 +38,12 @@ export const failure = (members = {}) => ({
   ...members,
 });
 
-function editionOf(catalog, snapshots) {
+function catalogVersionOf(catalog, snapshots) {
   const workflows = compile(catalog);
   const builtIn = ["invoke", "delegate", "receive", ...(snapshots ? [] : ["checkpoint", "rollback"])];
   const used = new Set(["rollback", ...workflows.flatMap(({ steps }) => steps.map(({ capability }) => capability))]);
   const route = (id) => ({ id, queue: "default", idempotent: traitsOf(id).idempotent });
-  return new Edition("v1", {
+  return new CatalogVersion("v1", {
     workflows,
     providers: [...used]
       .filter((id) => !builtIn.includes(id))
@@ -70,67 +70,67 @@ function termsOf({ kind, key, input, capability, order, safety }, now) {
 export class World {
   now = 0;
   /** The run as the latest change left it, with its whole record. */
-  host;
+  ctx;
   trace = [];
   /** Called after every change. */
   watch = () => {};
   private head;
   private cells;
-  private edition;
+  private catalogVersion;
   private tokens = 0;
 
   /** @param options `snapshots` gives `checkpoint` and `rollback` a handler. The rest go into the invocation. */
   constructor(catalog, { snapshots = false, maxParallel = null, ...invocation } = {}) {
-    this.edition = editionOf(catalog, snapshots);
+    this.catalogVersion = catalogVersionOf(catalog, snapshots);
     const cells = new Cells(new Map(), true);
     const unset = { key: null, agent: null, requestedBy: null, rollbackOnFail: false, delayMs: 0, timeoutMs: null };
     const asked = { workflow: "main", input: {}, attendance: "auto", ...unset, ...invocation };
     this.head = JSON.stringify(createRun("run_1", asked, cells, 0));
     this.cells = cells.written;
-    this.change((host) => start(host, maxParallel));
+    this.change((ctx) => start(ctx, maxParallel));
   }
 
   /** As the store does it: from the saved head, with no cell at hand until the change has asked for it. */
   change(change) {
     const loaded = new Map();
     for (;;) {
-      const host = new Host(JSON.parse(this.head), new Cells(loaded, false), this.edition, this.now);
+      const ctx = new RunContext(JSON.parse(this.head), new Cells(loaded, false), this.catalogVersion, this.now);
       let result;
       try {
-        result = transition(host, change);
+        result = transition(ctx, change);
       } catch (error) {
         if (!(error instanceof NotLoaded)) throw error;
         for (const key of error.keys) loaded.set(key, this.cells.get(key) ?? null);
         continue;
       }
-      this.head = JSON.stringify(host.run);
-      for (const [key, text] of host.cells.written) this.cells.set(key, text);
-      this.trace.push(...host.trace);
-      this.host = new Host(host.run, new Cells(this.cells, true), this.edition, this.now);
+      this.head = JSON.stringify(ctx.run);
+      for (const [key, text] of ctx.cells.written) this.cells.set(key, text);
+      this.trace.push(...ctx.trace);
+      this.ctx = new RunContext(ctx.run, new Cells(this.cells, true), this.catalogVersion, this.now);
       this.watch();
       return result;
     }
   }
 
   get run() {
-    return this.host.run;
+    return this.ctx.run;
   }
 
   get effects() {
-    return effects.range(this.host.cells, 0, this.run.counts.effects);
+    return effects.range(this.ctx.cells, 0, this.run.counts.effects);
   }
 
   get approvals() {
-    return approvals.range(this.host.cells, 0, this.run.counts.approvals);
+    return approvals.range(this.ctx.cells, 0, this.run.counts.approvals);
   }
 
   get calls() {
-    return calls.all(this.host.cells);
+    return calls.all(this.ctx.cells);
   }
 
   /** The alerts that need a person. */
   get alerts() {
-    return messages.range(this.host.cells, 0, this.run.counts.messages).filter(({ needs_person }) => needs_person);
+    return messages.range(this.ctx.cells, 0, this.run.counts.messages).filter(({ needs_person }) => needs_person);
   }
 
   /** The tasks that a worker could be given. */
@@ -144,7 +144,7 @@ export class World {
   }
 
   get wakeAt() {
-    return nextWakeOf(this.host);
+    return nextWakeOf(this.ctx);
   }
 
   passTime(until = this.wakeAt) {
@@ -155,15 +155,15 @@ export class World {
   /** Delivers a job to a worker. Null when the worker finds nothing to do. */
   deliver({ id: task, notBefore = 0 }) {
     this.now = Math.max(this.now, notBefore);
-    const assignment = this.change((host) => {
-      takeOver(host, task);
-      return assignmentOf(host, task);
+    const assignment = this.change((ctx) => {
+      takeOver(ctx, task);
+      return assignmentOf(ctx, task);
     });
     if (!assignment) return null;
     const token = `token-${++this.tokens}`;
     const terms = termsOf(assignment, this.now);
-    const claimed = terms ? this.change((host) => claim(host, task, { ...terms, token })) : { effect: null };
-    const tell = (outcome) => this.change((host) => report(host, { task, token, ...claimed, outcome }));
+    const claimed = terms ? this.change((ctx) => claim(ctx, task, { ...terms, token })) : { effect: null };
+    const tell = (outcome) => this.change((ctx) => report(ctx, { task, token, ...claimed, outcome }));
     return claimed && { task, assignment, ...claimed, report: tell };
   }
 
@@ -192,7 +192,7 @@ export class World {
 
   cast(number, decision) {
     const ballot = { id: `vote-${++this.tokens}`, by: "dana", decision, note: null, via: "test", digest: null };
-    this.change((host) => vote(host, number, ballot, null));
+    this.change((ctx) => vote(ctx, number, ballot, null));
     return this;
   }
 }

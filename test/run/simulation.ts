@@ -70,8 +70,8 @@ export class Simulation {
       [20, tasks("callback"), (task) => this.callBack(task)],
       [30, tasks("sleep"), ({ dueAt }) => world.passTime(dueAt)],
       [6, when(world.wakeAt !== null), () => world.passTime()],
-      [1, when(!over), () => world.change((host) => host.run.endedAt ?? cancel(host, "dana", null))],
-      [1, when(over), () => world.change((host) => rollBackRun(host, "dana"))],
+      [1, when(!over), () => world.change((ctx) => ctx.run.endedAt ?? cancel(ctx, "dana", null))],
+      [1, when(over), () => world.change((ctx) => rollBackRun(ctx, "dana"))],
       [2, this.openUndos(), (number) => this.attendTo(number, choose.among(["retry", "resolve"]))],
     ];
   }
@@ -141,7 +141,7 @@ export class Simulation {
       this.claimedKeys.add(key);
     }
     if (job.duty === "step" && safety.requiresApproval) {
-      const allowed = this.allowed.get(this.world.host.machine.awaiting(job.action).pass.trail);
+      const allowed = this.allowed.get(this.world.ctx.machine.awaiting(job.action).pass.trail);
       expect(order ? order.input : input).toEqual(order ? allowed.task : allowed);
       this.seen.add("gated step assigned");
     }
@@ -175,7 +175,7 @@ export class Simulation {
   /** The worker acts, and dies before it can say so. Had it outlived the wait for it, nobody could know. */
   private crash(execution) {
     this.running = this.running.filter((other) => other !== execution);
-    if (findTask(this.world.host, execution.task)) this.act(execution);
+    if (findTask(this.world.ctx, execution.task)) this.act(execution);
   }
 
   private act({ effect }) {
@@ -192,27 +192,25 @@ export class Simulation {
   }
 
   private sendEvent({ id, action }) {
-    const { correlate } = this.world.host.machine.awaiting(action).pass.pending;
-    this.world.change((host) =>
-      deliverEvent(host, id, { event: { event_type: "done", ...correlate }, principal: null }),
-    );
+    const { correlate } = this.world.ctx.machine.awaiting(action).pass.pending;
+    this.world.change((ctx) => deliverEvent(ctx, id, { event: { event_type: "done", ...correlate }, principal: null }));
   }
 
   private callBack({ id }) {
     const outcome = this.choose.among([success(), failure()]);
-    this.world.change((host) => findTask(host, id) && settle(host, findTask(host, id), null, outcome));
+    this.world.change((ctx) => findTask(ctx, id) && settle(ctx, findTask(ctx, id), null, outcome));
   }
 
   private attendTo(number, how) {
     this.seen.add(how);
-    this.world.change((host) =>
-      how === "retry" ? retryUndo(host, number, "dana") : resolveUndo(host, number, "dana", "By hand."),
+    this.world.change((ctx) =>
+      how === "retry" ? retryUndo(ctx, number, "dana") : resolveUndo(ctx, number, "dana", "By hand."),
     );
   }
 
   /** A pass that has begun to act uses up one approval of exactly its inputs. */
   private checkGates() {
-    for (const at of this.world.host.machine.active()) {
+    for (const at of this.world.ctx.machine.active()) {
       const { frame, step, pass } = at;
       if (!step.approval || pass.attempt === 0 || this.allowed.has(pass.trail)) continue;
       const wanted = JSON.stringify([frame.path, step.storeAs, inputsOf(at)]);

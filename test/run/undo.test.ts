@@ -23,7 +23,7 @@ test("an effect whose claim is given back before it starts goes to the next work
   const world = new World([effect("pay")]);
   world.take("pay");
   const [{ id, claim }] = world.run.tasks;
-  expect(["another", claim].map((token) => world.change((host) => giveBack(host, id, token)))).toEqual([false, true]);
+  expect(["another", claim].map((token) => world.change((ctx) => giveBack(ctx, id, token)))).toEqual([false, true]);
   world.finish("pay");
   expect([world.run.status, world.effects]).toMatchObject(["completed", [{ outcome: "succeeded", rollback: null }]]);
 });
@@ -79,7 +79,7 @@ describe("an undo that fails for good", () => {
     const world = new World([effect("a"), effect("b"), step("check")], { rollbackOnFail: true });
     failForGood(world.finish("a").finish("b").fail("check"), "b");
     expect(world).toMatchObject({ work: [], run: { error: { code: "F503" } }, alerts: [{ severity: "critical" }] });
-    world.change((host) => resolveUndo(host, 1, "dana", "By hand."));
+    world.change((ctx) => resolveUndo(ctx, 1, "dana", "By hand."));
     expect(undoAll(world)).toEqual(["a"]);
   });
 
@@ -92,7 +92,7 @@ describe("an undo that fails for good", () => {
   test("does not stand in for the alert that an effect behind it has no undo", () => {
     const world = new World([effect("mail"), effect("b"), step("check")], { rollbackOnFail: true });
     failForGood(world.finish("mail").finish("b").fail("check"), "b");
-    world.change((host) => resolveUndo(host, 1, "dana", "By hand."));
+    world.change((ctx) => resolveUndo(ctx, 1, "dana", "By hand."));
     expect(world.alerts.at(-1).message).toMatch(/standing \(1\): step 'main > mail'\. There is no way/);
   });
 });
@@ -123,7 +123,7 @@ describe("a late word", () => {
   test("does not undo a call that was to be left to a person", () => {
     const world = new World(inGroup(delegate("courier", { constraints: { on_fail: "notify" } }), effect("slow")));
     const [lost, slow] = [world.take("courier"), world.take("slow")];
-    world.change((host) => cancel(host, "dana", null));
+    world.change((ctx) => cancel(ctx, "dana", null));
     world.take("courier");
     lost.report(success());
     slow.report(success());

@@ -6,16 +6,16 @@ import { Table } from "../../engine/cells.js";
 import type { At } from "../../engine/machine.js";
 import { records } from "../../engine/records.js";
 import { resume } from "../../engine/resume.js";
-import { questions, slot, stepInputs, type Frame } from "../../engine/state.js";
+import { questions, stepKey, stepInputs, type Frame } from "../../engine/state.js";
 import type { Step } from "../../language/model.js";
 import { originOf } from "../../language/origin.js";
 import { differences, type Difference } from "../../util/difference.js";
 import { digest } from "../../util/digest.js";
 import type { Json, JsonObject } from "../../util/json.js";
-import { timestamp, type Host } from "../context.js";
+import { timestamp, type RunContext } from "../context.js";
 import { idOf } from "../ids.js";
 import type { OpenApproval, Run } from "../run.js";
-import { hasItemTurn } from "../semaphores.js";
+import { hasItemSlot } from "../semaphores.js";
 import { newTask } from "../tasks/tasks.js";
 
 export interface Vote {
@@ -67,10 +67,10 @@ interface Gated {
   step: Step;
 }
 
-function open(host: Host, { frame, step }: Gated, record: number | null): OpenApproval {
-  const { run } = host;
+function open(ctx: RunContext, { frame, step }: Gated, record: number | null): OpenApproval {
+  const { run } = ctx;
   const number = run.counts.approvals++;
-  approvals.set(host.cells, number, {
+  approvals.set(ctx.cells, number, {
     approval_id: idOf("apr", run.id, number),
     run_id: run.id,
     path: frame.path,
@@ -92,7 +92,7 @@ function open(host: Host, { frame, step }: Gated, record: number | null): OpenAp
     votes: [],
     supersedes: null,
     changes: [],
-    created_at: timestamp(host.now),
+    created_at: timestamp(ctx.now),
     expires_at: null,
   });
   const item: OpenApproval = { number, status: "blocked", seal: null, record, action: null, offered: false };
@@ -101,19 +101,19 @@ function open(host: Host, { frame, step }: Gated, record: number | null): OpenAp
 }
 
 /** Makes sure that the step has an item for these values, which people can decide or have decided. */
-function present(host: Host, gated: Gated, record: number | null, seal: string): OpenApproval {
-  const { cells, run } = host;
+function present(ctx: RunContext, gated: Gated, record: number | null, seal: string): OpenApproval {
+  const { cells, run } = ctx;
   const { frame, step } = gated;
   const found = record === null ? undefined : run.approvals.find((item) => item.record === record);
   if (found?.seal === seal) return found;
-  const previous = found && found.status !== "blocked" ? close(host, found, "superseded") : null;
-  const item = found && !previous ? found : open(host, gated, record);
+  const previous = found && found.status !== "blocked" ? close(ctx, found, "superseded") : null;
+  const item = found && !previous ? found : open(ctx, gated, record);
 
-  const { shown } = questions.get(cells, slot(frame.id, step.index));
-  const inputs = stepInputs.get(cells, slot(frame.id, step.index));
+  const { shown } = questions.get(cells, stepKey(frame.id, step.index));
+  const inputs = stepInputs.get(cells, stepKey(frame.id, step.index));
   const declared = step.approval?.shows?.map(({ text }) => text) ?? ["the step's inputs"];
   const expiresMs = step.approval?.expiresMs ?? null;
-  const expiresAt = expiresMs === null ? null : host.machine.after(expiresMs);
+  const expiresAt = expiresMs === null ? null : ctx.machine.after(expiresMs);
   const approval = approvals.update(cells, item.number, {
     shown,
     sources: shown.map((_, index) => declared[index] ?? "the recheck"),
@@ -127,30 +127,30 @@ function present(host: Host, gated: Gated, record: number | null, seal: string):
   item.status = "pending";
   item.seal = seal;
   const dueAt = expiresAt === null ? null : expiresAt + 1;
-  run.tasks.push({ ...newTask(host, step.storeAs, frame), kind: "approval", approval: item.number, dueAt });
-  host.notices.push({ type: "approval.requested", run_id: run.id, approval });
-  auditApproval(host, "approval.requested", approval, { shown, inputs });
+  run.tasks.push({ ...newTask(ctx, step.storeAs, frame), kind: "approval", approval: item.number, dueAt });
+  ctx.notices.push({ type: "approval.requested", run_id: run.id, approval });
+  auditApproval(ctx, "approval.requested", approval, { shown, inputs });
   return item;
 }
 
-export function auditApproval(host: Host, type: string, approval: Approval, detail: JsonObject = {}): void {
+export function auditApproval(ctx: RunContext, type: string, approval: Approval, detail: JsonObject = {}): void {
   const { approval_id, path, step, purpose, digest, requested_by } = approval;
-  host.record(type, { approval_id, path, step, purpose, digest, requested_by, ...detail });
+  ctx.record(type, { approval_id, path, step, purpose, digest, requested_by, ...detail });
 }
 
 /** Takes the item out of the queue, and stores what became of it. */
-function dequeue(host: Host, { number }: OpenApproval, status: Approval["status"]): Approval {
-  const { run } = host;
+function dequeue(ctx: RunContext, { number }: OpenApproval, status: Approval["status"]): Approval {
+  const { run } = ctx;
   run.tasks = run.tasks.filter((task) => task.kind !== "approval" || task.approval !== number);
-  const approval = approvals.update(host.cells, number, { status });
-  auditApproval(host, `approval.${status}`, approval);
+  const approval = approvals.update(ctx.cells, number, { status });
+  auditApproval(ctx, `approval.${status}`, approval);
   return approval;
 }
 
-function close(host: Host, item: OpenApproval, status: "superseded" | "withdrawn"): Approval {
-  host.run.approvals = host.run.approvals.filter((other) => other !== item);
+function close(ctx: RunContext, item: OpenApproval, status: "superseded" | "withdrawn"): Approval {
+  ctx.run.approvals = ctx.run.approvals.filter((other) => other !== item);
   const keepsVerdict = status === "withdrawn" && hasVerdict(item);
-  return keepsVerdict ? approvals.get(host.cells, item.number) : dequeue(host, item, status);
+  return keepsVerdict ? approvals.get(ctx.cells, item.number) : dequeue(ctx, item, status);
 }
 
 function hasVerdict({ status }: OpenApproval): boolean {
@@ -158,36 +158,36 @@ function hasVerdict({ status }: OpenApproval): boolean {
 }
 
 /** Whether people have decided the step's queued action, or let it expire. */
-export function isDecided({ run }: Host, { pass }: At): boolean {
+export function isDecided({ run }: RunContext, { pass }: At): boolean {
   return run.approvals.some((item) => item.record === pass.record && hasVerdict(item));
 }
 
-export function askPerson(host: Host, at: At, request: ActionOf<"RequestApproval">): void {
+export function askPerson(ctx: RunContext, at: At, request: ActionOf<"RequestApproval">): void {
   const record = at.pass.queued ? (at.pass.record ?? null) : null;
   // A no stands whatever the values have become.
-  const refused = host.run.approvals.find(
+  const refused = ctx.run.approvals.find(
     (item) => record !== null && item.record === record && (item.status === "rejected" || item.status === "expired"),
   );
-  const item = refused ?? present(host, at, record, request.seal);
+  const item = refused ?? present(ctx, at, record, request.seal);
   item.action = request.id;
-  if (hasVerdict(item)) apply(host, item);
+  if (hasVerdict(item)) apply(ctx, item);
 }
 
 /** Stores the verdict. A step that waits in place gets it now; a deferred one, when the run has parked. */
-export function decide(host: Host, item: OpenApproval, verdict: "approved" | "rejected" | "expired"): void {
+export function decide(ctx: RunContext, item: OpenApproval, verdict: "approved" | "rejected" | "expired"): void {
   item.status = verdict;
-  dequeue(host, item, verdict);
-  const at = item.action === null ? undefined : host.machine.awaiting(item.action);
+  dequeue(ctx, item, verdict);
+  const at = item.action === null ? undefined : ctx.machine.awaiting(item.action);
   // It was decided in time, however long an item of an `x-for-each` now waits for its turn.
   if (at) at.pass.deadline = null;
 }
 
 /** Gives one step that waits in place its verdict. False when there is none to give. */
-export function applyVerdict(host: Host): boolean {
-  const { approvals: open } = host.run;
-  const item = open.find((item) => hasVerdict(item) && item.action !== null && host.machine.awaiting(item.action));
-  if (!item || !hasItemTurn(host.run)) return false;
-  apply(host, item);
+export function applyVerdict(ctx: RunContext): boolean {
+  const { approvals: open } = ctx.run;
+  const item = open.find((item) => hasVerdict(item) && item.action !== null && ctx.machine.awaiting(item.action));
+  if (!item || !hasItemSlot(ctx.run)) return false;
+  apply(ctx, item);
   return true;
 }
 
@@ -196,15 +196,15 @@ export function hasNews({ approvals }: Run): boolean {
   return approvals.some((item) => hasVerdict(item) && !item.offered);
 }
 
-function apply(host: Host, item: OpenApproval): void {
-  const at = item.action === null ? undefined : host.machine.awaiting(item.action);
+function apply(ctx: RunContext, item: OpenApproval): void {
+  const at = item.action === null ? undefined : ctx.machine.awaiting(item.action);
   const request = at?.pass.pending;
   if (!at || request?.kind !== "RequestApproval") return;
   // A verdict is used once. Using it may clear the way for others that an earlier resumption did not reach.
-  host.run.approvals = host.run.approvals.filter((other) => other !== item);
-  for (const other of host.run.approvals) other.offered = false;
+  ctx.run.approvals = ctx.run.approvals.filter((other) => other !== item);
+  for (const other of ctx.run.approvals) other.offered = false;
   if (item.status === "expired") return lapse(at);
-  const { approval_id: id, votes } = approvals.get(host.cells, item.number);
+  const { approval_id: id, votes } = approvals.get(ctx.cells, item.number);
   const deciding = votes.filter(({ decision }) => decision === item.status);
   const note = deciding.at(-1)?.note ?? undefined;
   const approvers = deciding.map(({ by }) => by);
@@ -212,8 +212,8 @@ function apply(host: Host, item: OpenApproval): void {
 }
 
 /** Gives each deferred gated step an item, and withdraws the items that no step waits for any more. */
-export function syncApprovals(host: Host): void {
-  const { machine, run } = host;
+export function syncApprovals(ctx: RunContext): void {
+  const { machine, run } = ctx;
   if (run.engine.deferred.length + run.approvals.length === 0) return;
   const wanted = new Set<number | null | undefined>();
   for (const { frame: id, step: index, record, seal } of run.engine.deferred) {
@@ -222,25 +222,25 @@ export function syncApprovals(host: Host): void {
     wanted.add(record);
     const gated = { frame, step: machine.planOf(frame).step(index) };
     const item = run.approvals.find((item) => item.record === record);
-    if (seal !== null) present(host, gated, record, seal);
-    else if (!item) open(host, gated, record);
+    if (seal !== null) present(ctx, gated, record, seal);
+    else if (!item) open(ctx, gated, record);
   }
   if (run.approvals.length === 0) return;
   // A step that a resumption has taken up keeps its item until something decides it, which may be a mandate.
   for (const { record, queued } of machine.active().map(({ pass }) => pass)) {
-    if (queued && record !== undefined && records.get(host.cells, record).status === "planned") wanted.add(record);
+    if (queued && record !== undefined && records.get(ctx.cells, record).status === "planned") wanted.add(record);
   }
   for (const item of run.approvals) {
     const live = item.action === null ? wanted.has(item.record) : machine.awaiting(item.action);
-    if (!live) close(host, item, "withdrawn");
+    if (!live) close(ctx, item, "withdrawn");
   }
 }
 
 /** Resumes a parked run that has verdicts to apply, or no question left that could wake it. False if it stays. */
-export function resumeIfDecided({ machine, run }: Host): boolean {
+export function resumeIfDecided({ machine, run }: RunContext): boolean {
   const decided = run.approvals.filter(hasVerdict);
   const waitsForPerson = run.approvals.some(({ status }) => status === "pending");
-  if (run.engine.ending?.outcome !== "deferred" || !hasItemTurn(run)) return false;
+  if (run.engine.ending?.outcome !== "deferred" || !hasItemSlot(run)) return false;
   if (waitsForPerson && decided.every(({ offered }) => offered)) return false;
   for (const item of decided) item.offered = true;
   const attend = decided.flatMap(({ record }) => record ?? []);

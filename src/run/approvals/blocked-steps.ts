@@ -1,10 +1,10 @@
 import type { Frame } from "../../engine/state.js";
-import type { Host } from "../context.js";
+import type { RunContext } from "../context.js";
 
 const MOST = 50;
 
 /** The steps that cannot run until this approval is decided, nearest first, as `workflow > step`. */
-export function waitingBehind({ run, machine }: Host, number: number): string[] {
+export function waitingBehind({ run, machine }: RunContext, number: number): string[] {
   const item = run.approvals.find((open) => open.number === number);
   if (!item) return [];
   const { deferred } = run.engine;

@@ -2,11 +2,11 @@
 import { answer } from "../../engine/answer.js";
 import type { At } from "../../engine/machine.js";
 import { scopeOf } from "../../engine/scope.js";
-import { slot, stepInputs } from "../../engine/state.js";
+import { stepKey, stepInputs } from "../../engine/state.js";
 import type { Step } from "../../language/model.js";
 import { resolveReference } from "../../language/resolve.js";
 import type { Json, JsonObject } from "../../util/json.js";
-import type { Host } from "../context.js";
+import type { RunContext } from "../context.js";
 import { addWork, providerOf } from "../tasks/routes.js";
 
 export function sourceStepOf({ machine, frame, step }: At): Step | undefined {
@@ -14,17 +14,17 @@ export function sourceStepOf({ machine, frame, step }: At): Step | undefined {
   return root === undefined ? undefined : machine.planOf(frame).producerOf(root);
 }
 
-export function sourceInputsOf({ cells }: Host, at: At, source: Step): JsonObject | undefined {
-  return stepInputs.find(cells, slot(at.frame.id, source.index));
+export function sourceInputsOf({ cells }: RunContext, at: At, source: Step): JsonObject | undefined {
+  return stepInputs.find(cells, stepKey(at.frame.id, source.index));
 }
 
-export function recheck(host: Host, at: At): void {
+export function recheck(ctx: RunContext, at: At): void {
   const source = sourceStepOf(at);
   // An input, or the store of a step that was skipped, cannot have changed.
-  if (!source || !sourceInputsOf(host, at, source)) return answerRecheck(at);
-  const provider = providerOf(host, source.capability, source.domain);
+  if (!source || !sourceInputsOf(ctx, at, source)) return answerRecheck(at);
+  const provider = providerOf(ctx, source.capability, source.domain);
   if (provider && !source.mutation && !source.approval && !source.wait && !source.quorum) {
-    addWork(host, at, "recheck", provider);
+    addWork(ctx, at, "recheck", provider);
     return;
   }
   const message = `step '${source.storeAs}' cannot be run again just to read it`;

@@ -1,6 +1,6 @@
 import { InvoqError } from "../../errors.js";
 import type { Approver } from "../catalog.js";
-import { timestamp, type Host } from "../context.js";
+import { timestamp, type RunContext } from "../context.js";
 import { requestersOf } from "../for-each/for-each.js";
 import type { Run } from "../run.js";
 import { approvals, auditApproval, decide, type Approval, type Vote } from "./approvals.js";
@@ -21,15 +21,15 @@ function personOf(name: string): string {
 }
 
 /** @param approvers Those who may decide today, whichever version the run is on. Null lets anyone. */
-export function vote(host: Host, number: number, ballot: Ballot, approvers: Approver[] | null): Approval {
-  const approval = approvals.get(host.cells, number);
+export function vote(ctx: RunContext, number: number, ballot: Ballot, approvers: Approver[] | null): Approval {
+  const approval = approvals.get(ctx.cells, number);
   // Its own vote, met again because the reply to a commit was lost.
   if (approval.votes.some(({ id }) => id === ballot.id)) return approval;
 
-  const item = host.run.approvals.find((open) => open.number === number && open.status === "pending");
+  const item = ctx.run.approvals.find((open) => open.number === number && open.status === "pending");
   if (!item) throw new InvoqError("conflict", whyClosed(approval));
   checkVoter(approval, ballot.by, approvers);
-  if (approval.forbid_self && ballot.decision === "approved") checkNotRequester(host.run, ballot.by);
+  if (approval.forbid_self && ballot.decision === "approved") checkNotRequester(ctx.run, ballot.by);
   const { digest, ...cast } = ballot;
   if (digest !== null && digest.toLowerCase() !== approval.digest) {
     const fix = `read it again with "invoq approvals show ${approval.approval_id}"`;
@@ -42,13 +42,13 @@ export function vote(host: Host, number: number, ballot: Ballot, approvers: Appr
     );
   }
 
-  const { votes } = approvals.update(host.cells, number, {
-    votes: [...approval.votes, { ...cast, at: timestamp(host.now) }],
+  const { votes } = approvals.update(ctx.cells, number, {
+    votes: [...approval.votes, { ...cast, at: timestamp(ctx.now) }],
   });
   const { by, decision, note, via } = ballot;
-  auditApproval(host, "approval.vote", approval, { by, decision, note, via });
-  if (decision === "rejected" || votes.length >= approval.min_approvers) decide(host, item, decision);
-  return approvals.get(host.cells, number);
+  auditApproval(ctx, "approval.vote", approval, { by, decision, note, via });
+  if (decision === "rejected" || votes.length >= approval.min_approvers) decide(ctx, item, decision);
+  return approvals.get(ctx.cells, number);
 }
 
 function whyClosed({ approval_id: id, status, votes }: Approval): string {

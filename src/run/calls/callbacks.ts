@@ -1,7 +1,7 @@
 // The result of a call that its agent accepted with a 202, and reports later.
 import { InvoqError } from "../../errors.js";
 import { equal, isObject } from "../../util/json.js";
-import type { Host } from "../context.js";
+import type { RunContext } from "../context.js";
 import { deliverEvent } from "../events/waits.js";
 import { reportLate } from "../tasks/late-results.js";
 import type { Failed, Succeeded } from "../tasks/outcomes.js";
@@ -11,9 +11,9 @@ import { calls, type Call } from "./calls.js";
 import { asShown } from "./mask.js";
 
 /** False when the result came too late to count. What the agent did is then undone again. */
-export function callBack(host: Host, number: number, token: string, outcome: Succeeded | Failed): boolean {
-  const { tasks } = host.run;
-  const call = calls.get(host.cells, number);
+export function callBack(ctx: RunContext, number: number, token: string, outcome: Succeeded | Failed): boolean {
+  const { tasks } = ctx.run;
+  const call = calls.get(ctx.cells, number);
   if (call.callbackDigest === null) {
     const why = call.state === "pending" ? "has not been sent yet" : "was not sent over http, so its worker reports it";
     throw new InvoqError("conflict", `call ${call.id} ${why}; to stop it, cancel its run`);
@@ -24,12 +24,12 @@ export function callBack(host: Host, number: number, token: string, outcome: Suc
     .find((task) => task.call === number);
   if (!task) {
     if (repeats(call, outcome)) return true;
-    reportLate(host, call.effect, token, outcome);
+    reportLate(ctx, call.effect, token, outcome);
     return false;
   }
 
-  const at = stepOf(host, task);
-  settle(host, task, token, outcome);
+  const at = stepOf(ctx, task);
+  settle(ctx, task, token, outcome);
   // A `delegate` with `wait` takes the result as the event that it waits for.
   const asked = at?.pass.pending;
   const wait = tasks.find(({ kind, action }) => kind === "event" && action === asked?.id);
@@ -39,7 +39,7 @@ export function callBack(host: Host, number: number, token: string, outcome: Suc
     const { eventType, sourceKind } = at.step.wait;
     const envelope = { event_type: eventType, source: { kind: sourceKind ?? "agent", name: call.agent } };
     const event = { ...result, ...envelope, task_id: call.id, canonical: { ...result, ...asked.correlate } };
-    deliverEvent(host, wait.id, { event, principal: call.agent });
+    deliverEvent(ctx, wait.id, { event, principal: call.agent });
   }
   return task.stopping === undefined;
 }

@@ -2,7 +2,7 @@
 import { Table } from "../../engine/cells.js";
 import { inputsOf, type At } from "../../engine/machine.js";
 import { isObject, member, type Json, type JsonObject } from "../../util/json.js";
-import type { Host } from "../context.js";
+import type { RunContext } from "../context.js";
 import { idOf } from "../ids.js";
 import { post } from "../inbox.js";
 import { effects, mayStand, type Effect, type Rollback } from "../rollback/effects.js";
@@ -51,7 +51,7 @@ export interface CallOrder {
 const HINTS = ["role", "model_family", "fresh_context", "read_only"];
 
 /** @param servedBy The agent that `serves` the step's capability. Null for a `delegate`. */
-export function orderOf({ run }: Host, at: At, servedBy: string | null): CallOrder {
+export function orderOf({ run }: RunContext, at: At, servedBy: string | null): CallOrder {
   const inputs = inputsOf(at);
   const task = at.step.purpose;
   const direct = run.agent !== null;
@@ -80,10 +80,10 @@ function textOf(value: Json): string {
   return typeof value === "string" ? value : JSON.stringify(value);
 }
 
-export function openCall(host: Host, at: At, agent: string, queue: string): void {
-  const { run, cells } = host;
-  const number = keyNumberOf(host, at);
-  Object.assign(addWork(host, at, "step", { queue }), { call: number, agent });
+export function openCall(ctx: RunContext, at: At, agent: string, queue: string): void {
+  const { run, cells } = ctx;
+  const number = keyNumberOf(ctx, at);
+  Object.assign(addWork(ctx, at, "step", { queue }), { call: number, agent });
   calls.set(cells, number, {
     number,
     id: run.agent === null ? idOf("call", run.id, number) : run.id,
@@ -103,12 +103,12 @@ export function openCall(host: Host, at: At, agent: string, queue: string): void
 }
 
 /** Records the result, and returns the step's output. */
-export function succeedCall(host: Host, at: At, number: number, reply: Json): Json {
+export function succeedCall(ctx: RunContext, at: At, number: number, reply: Json): Json {
   const result = asShown(reply);
-  const call = calls.update(host.cells, number, { state: "done", status: "success", result });
-  if (host.run.agent !== null) {
+  const call = calls.update(ctx.cells, number, { state: "done", status: "success", result });
+  if (ctx.run.agent !== null) {
     const message = `Agent '${call.agent}' finished call ${call.id}.`;
-    post(host, { ...about(call), kind: "result", severity: "info", message, needs_person: false });
+    post(ctx, { ...about(call), kind: "result", severity: "info", message, needs_person: false });
   }
   return at.step.capability === "delegate" ? delegationOf(call, reply) : result;
 }
@@ -125,40 +125,40 @@ export function sideEffectsIn(reply: Json | undefined): Json[] {
   return Array.isArray(listed) ? listed : [listed];
 }
 
-export function announceHandoff(host: Host, number: number, handoff: string): void {
-  const call = calls.update(host.cells, number, { handoff });
+export function announceHandoff(ctx: RunContext, number: number, handoff: string): void {
+  const call = calls.update(ctx.cells, number, { handoff });
   const message = `Agent '${call.agent}' left handoff ${handoff}. Continue with "invoq agent invoke AGENT TASK --handoff ${handoff}".`;
-  post(host, { ...about(call), kind: "handoff", severity: "info", message, needs_person: false });
+  post(ctx, { ...about(call), kind: "handoff", severity: "info", message, needs_person: false });
 }
 
 function about({ id }: Call): { source: "agent-invoke"; call_id: string } {
   return { source: "agent-invoke", call_id: id };
 }
 
-export function failCall(host: Host, number: number, error: NonNullable<Call["error"]>): void {
-  calls.update(host.cells, number, { error });
-  concludeCall(host, number);
+export function failCall(ctx: RunContext, number: number, error: NonNullable<Call["error"]>): void {
+  calls.update(ctx.cells, number, { error });
+  concludeCall(ctx, number);
 }
 
 /** The effect of a call, if anything may have reached the agent. */
-export function effectOf({ cells }: Pick<Host, "cells">, call: Call): Effect | null {
+export function effectOf({ cells }: Pick<RunContext, "cells">, call: Call): Effect | null {
   const effect = call.effect === null ? null : effects.get(cells, call.effect);
   return effect?.outcome === "none" ? null : effect;
 }
 
 /** Closes a failed call and raises its alert, once its rollback has an outcome. True if that was now. */
-export function concludeCall(host: Host, number: number): boolean {
-  const call = calls.get(host.cells, number);
+export function concludeCall(ctx: RunContext, number: number): boolean {
+  const call = calls.get(ctx.cells, number);
   if (call.state === "done" || !call.error) return false;
-  const effect = effectOf(host, call);
+  const effect = effectOf(ctx, call);
   const status = effect ? (effect.rollback?.status ?? "pending") : null;
   if (status === "pending") return false;
 
-  calls.update(host.cells, number, { state: "done", status: "failed" });
+  calls.update(ctx.cells, number, { state: "done", status: "failed" });
   const needsPerson = effect !== null && mayStand(effect);
-  if (needsPerson) effects.update(host.cells, effect.number, { told: true });
-  const aftermath = effect && status ? aftermathOf(host, effect, status) : "There was nothing to undo";
-  post(host, {
+  if (needsPerson) effects.update(ctx.cells, effect.number, { told: true });
+  const aftermath = effect && status ? aftermathOf(ctx, effect, status) : "There was nothing to undo";
+  post(ctx, {
     ...about(call),
     kind: "alert",
     severity: status === "failed" ? "critical" : "error",
@@ -168,10 +168,10 @@ export function concludeCall(host: Host, number: number): boolean {
   return true;
 }
 
-function aftermathOf(host: Host, effect: Effect, status: Rollback["status"]): string {
+function aftermathOf(ctx: RunContext, effect: Effect, status: Rollback["status"]): string {
   const left = effect.sideEffects.length > 0 ? `: ${JSON.stringify(asShown(effect.sideEffects)).slice(0, 2000)}` : "";
-  if (status === "failed") return describeFailedUndo(host, effect);
-  if (status === "held") return `What it did is held${left}. ${whatToType(host.run, effect)}`;
+  if (status === "failed") return describeFailedUndo(ctx, effect);
+  if (status === "held") return `What it did is held${left}. ${whatToType(ctx.run, effect)}`;
   if (status === "unavailable") return `The agent has no rollback endpoint, so whatever it did stands${left}`;
   return "It was rolled back";
 }

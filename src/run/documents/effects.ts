@@ -2,7 +2,7 @@
 import type { Json } from "../../util/json.js";
 import { calls, effectOf, type Call } from "../calls/calls.js";
 import { asShown } from "../calls/mask.js";
-import { timestamp, type Host } from "../context.js";
+import { timestamp, type RunContext } from "../context.js";
 import { idOf } from "../ids.js";
 import { isUndone, mayStand, type Effect } from "../rollback/effects.js";
 import type { Run } from "../run.js";
@@ -75,9 +75,9 @@ export function rollbackStatusOf({ endedAt, status }: Run, log: Effect[]): Rollb
   return ROLLBACK_STATUSES.find((known) => found.has(known)) ?? (failed ? "not_needed" : null);
 }
 
-export function callDocument(host: Host, call: Call): CallDocument {
-  const { id: runId, agent: direct } = host.run;
-  const effect = effectOf(host, call);
+export function callDocument(ctx: RunContext, call: Call): CallDocument {
+  const { id: runId, agent: direct } = ctx.run;
+  const effect = effectOf(ctx, call);
   const failure = call.state === "done" ? call.error : null;
   return {
     call_id: call.id,
@@ -104,11 +104,11 @@ function rollbackOf(runId: string, call: Call, effect: Effect): CallDocument["ro
 }
 
 /** Needs the whole record. */
-export function callsOf(host: Host): CallDocument[] {
-  const { id, agent, startedAt } = host.run;
+export function callsOf(ctx: RunContext): CallDocument[] {
+  const { id, agent, startedAt } = ctx.run;
   if (agent === null || startedAt !== null) {
-    const rows = calls.all(host.cells).sort((a, b) => a.number - b.number);
-    return rows.map((call) => callDocument(host, call));
+    const rows = calls.all(ctx.cells).sort((a, b) => a.number - b.number);
+    return rows.map((call) => callDocument(ctx, call));
   }
   const nothingYet = { status: null, result: null, error: null, rollback_status: null, rollback: null, handoff: null };
   return [{ call_id: id, run_id: id, agent_id: agent, path: [], step: null, state: "pending", ...nothingYet }];

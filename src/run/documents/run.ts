@@ -4,7 +4,7 @@ import { ROOT_FRAME, type Failure } from "../../engine/state.js";
 import { evaluate } from "../../language/evaluate.js";
 import type { JsonObject } from "../../util/json.js";
 import { approvals, type Approval } from "../approvals/approvals.js";
-import { timestamp, type Host } from "../context.js";
+import { timestamp, type RunContext } from "../context.js";
 import type { InboxMessage } from "../inbox.js";
 import { effects } from "../rollback/effects.js";
 import type { Run, RunStatus } from "../run.js";
@@ -95,9 +95,9 @@ export function summaryOf(run: Run): RunSummary {
 }
 
 /** Needs the whole record. */
-export function runDocument(host: Host): RunDocument {
-  const { run, cells, edition } = host;
-  const plan = run.agent === null ? edition.program.find(run.engine.workflow) : undefined;
+export function runDocument(ctx: RunContext): RunDocument {
+  const { run, cells, catalogVersion } = ctx;
+  const plan = run.agent === null ? catalogVersion.program.find(run.engine.workflow) : undefined;
   const outputs = plan ? outputsOf(cells, plan, ROOT_FRAME) : [];
   const log = effects.range(cells, 0, run.counts.effects).filter(({ outcome }) => outcome !== "none");
   const success = (plan?.workflow.success ?? []).map(({ text, expression }): RunDocument["success"][number] => {
@@ -110,15 +110,15 @@ export function runDocument(host: Host): RunDocument {
     ...summaryOf(run),
     result: Object.fromEntries(outputs),
     steps_executed: outputs.map(([storeAs]) => storeAs),
-    duration: `${run.startedAt === null ? 0 : (run.endedAt ?? host.now) - run.startedAt}ms`,
+    duration: `${run.startedAt === null ? 0 : (run.endedAt ?? ctx.now) - run.startedAt}ms`,
     evidence_anchors: [],
     success,
     parked: run.parked,
-    waiting_for: waitingFor(host),
+    waiting_for: waitingFor(ctx),
     effects: log.map((effect) => effectDocument(run.id, effect)),
     rollback_status: rollbackStatusOf(run, log),
     approvals: approvals.range(cells, 0, run.counts.approvals),
-    calls: callsOf(host),
+    calls: callsOf(ctx),
     catalog_version: run.version,
     retry_of: run.retryOf?.run ?? null,
     retried_by: run.retriedBy ?? null,

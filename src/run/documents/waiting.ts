@@ -1,8 +1,8 @@
 // Says what a run is waiting for.
 import type { Json, JsonObject } from "../../util/json.js";
 import { calls } from "../calls/calls.js";
-import { timestamp, type Host } from "../context.js";
-import type { Tally } from "../for-each/for-each.js";
+import { timestamp, type RunContext } from "../context.js";
+import type { ItemCounts } from "../for-each/for-each.js";
 import { idOf } from "../ids.js";
 import { effects } from "../rollback/effects.js";
 import type { Task } from "../run.js";
@@ -15,34 +15,34 @@ export type Waiting = { step: string | null } & (
   | { kind: "agent"; call_id: string }
   /** `x-concurrency`, or an item's turn. `step` is the workflow's name. */
   | { kind: "place"; limit: number; key: Json }
-  | ({ kind: "items"; total: number } & Tally)
+  | ({ kind: "items"; total: number } & ItemCounts)
   /** `reason` says what the workers on that queue lack. */
   | { kind: "worker"; queue: string | null; reason: string | null }
   /** A rollback has failed, and a person has to retry or resolve it. */
   | { kind: "rollback"; rollback_id: string }
 );
 
-export function waitingFor(host: Host): Waiting[] {
-  const { run, cells } = host;
+export function waitingFor(ctx: RunContext): Waiting[] {
+  const { run, cells } = ctx;
   if (run.status === "pending") {
-    if (host.now < run.notBefore) return [{ kind: "time", step: null, until: timestamp(run.notBefore) }];
+    if (ctx.now < run.notBefore) return [{ kind: "time", step: null, until: timestamp(run.notBefore) }];
     return [{ kind: "worker", step: null, queue: null, reason: null }];
   }
   const stuck = run.undoing.stuck.map((number): Waiting => {
     return { kind: "rollback", step: effects.get(cells, number).step, rollback_id: idOf("undo", run.id, number) };
   });
-  return [...run.tasks.flatMap((task) => waitOf(host, task) ?? []), ...stuck];
+  return [...run.tasks.flatMap((task) => waitOf(ctx, task) ?? []), ...stuck];
 }
 
-function waitOf(host: Host, task: Task): Waiting | null {
+function waitOf(ctx: RunContext, task: Task): Waiting | null {
   const { step } = task;
   switch (task.kind) {
     case "approval":
-      return { kind: "approval", step, approval_id: idOf("apr", host.run.id, task.approval) };
+      return { kind: "approval", step, approval_id: idOf("apr", ctx.run.id, task.approval) };
     case "sleep":
-      return { kind: "time", step, until: timestamp(task.dueAt ?? host.now) };
+      return { kind: "time", step, until: timestamp(task.dueAt ?? ctx.now) };
     case "event": {
-      const asked = stepOf(host, task)?.pass.pending;
+      const asked = stepOf(ctx, task)?.pass.pending;
       return {
         kind: "event",
         step,
@@ -51,12 +51,12 @@ function waitOf(host: Host, task: Task): Waiting | null {
       };
     }
     case "callback":
-      return task.call === undefined ? null : { kind: "agent", step, call_id: calls.get(host.cells, task.call).id };
+      return task.call === undefined ? null : { kind: "agent", step, call_id: calls.get(ctx.cells, task.call).id };
     case "work":
     case "undo":
       return task.unserved === undefined ? null : { kind: "worker", step, queue: task.queue, reason: task.unserved };
     case "place": {
-      const { limit = 0, key = null } = host.run.tickets.find(({ id }) => id === task.id) ?? {};
+      const { limit = 0, key = null } = ctx.run.tickets.find(({ id }) => id === task.id) ?? {};
       return { kind: "place", step, limit, key };
     }
     case "fan":

@@ -9,7 +9,7 @@ import { isObject, member, type JsonObject } from "../../util/json.js";
 import { calls, sideEffectsIn } from "../calls/calls.js";
 import { maskBy } from "../calls/fingerprints.js";
 import { asShown } from "../calls/mask.js";
-import type { Host } from "../context.js";
+import type { RunContext } from "../context.js";
 import type { EventTask, Run } from "../run.js";
 import { settle } from "../tasks/results.js";
 import { findTask, stepOf, taskFor } from "../tasks/tasks.js";
@@ -52,55 +52,55 @@ function graceOf({ mode, intervalMs }: NonNullable<Wait["liveness"]>): number {
   return mode === "probe" ? Math.ceil(intervalMs / 2) : 0;
 }
 
-function silentAt({ machine }: Host, { liveness }: Wait): number | null {
+function silentAt({ machine }: RunContext, { liveness }: Wait): number | null {
   return liveness && machine.after(liveness.intervalMs * liveness.failureThreshold + graceOf(liveness));
 }
 
-export function awaitEvent(host: Host, at: At, { correlate }: ActionOf<"AwaitEvent">): void {
+export function awaitEvent(ctx: RunContext, at: At, { correlate }: ActionOf<"AwaitEvent">): void {
   const { wait } = at.step;
   if (!wait) return;
   const { eventType } = wait;
   const keys = Object.keys(correlate).sort();
-  const task = { ...taskFor(host, at), kind: "event", eventType, keys, dueAt: silentAt(host, wait) } as const;
+  const task = { ...taskFor(ctx, at), kind: "event", eventType, keys, dueAt: silentAt(ctx, wait) } as const;
   note(at, "event_awaited", { event_type: eventType });
-  host.run.tasks.push({ ...task, match: matchOf(groupOf(host.run, task), { canonical: correlate }) });
+  ctx.run.tasks.push({ ...task, match: matchOf(groupOf(ctx.run, task), { canonical: correlate }) });
 }
 
-function waitOf(host: Host, taskId: number): { at: At; wait: Wait; asked: ActionOf<"AwaitEvent"> } | null {
-  const task = findTask(host, taskId);
-  const at = task && stepOf(host, task);
+function waitOf(ctx: RunContext, taskId: number): { at: At; wait: Wait; asked: ActionOf<"AwaitEvent"> } | null {
+  const task = findTask(ctx, taskId);
+  const at = task && stepOf(ctx, task);
   const asked = at?.pass.pending;
   return at?.step.wait && asked?.kind === "AwaitEvent" ? { at, wait: at.step.wait, asked } : null;
 }
 
 /** Where a wait looks for events that came before it. Null once it is over. */
-export function searchOf(host: Host, taskId: number): { group: WaitGroup; match: string } | null {
-  const task = findTask(host, taskId);
-  const waiting = waitOf(host, taskId);
+export function searchOf(ctx: RunContext, taskId: number): { group: WaitGroup; match: string } | null {
+  const task = findTask(ctx, taskId);
+  const waiting = waitOf(ctx, taskId);
   if (task?.kind !== "event" || !waiting) return null;
-  const group = groupOf(host.run, task);
+  const group = groupOf(ctx.run, task);
   return { group, match: matchOf(group, { canonical: waiting.asked.correlate }) };
 }
 
 /** Whether the wait would take the event. */
-export function accepts(host: Host, taskId: number, { event, principal }: Delivery): boolean {
-  const waiting = waitOf(host, taskId);
+export function accepts(ctx: RunContext, taskId: number, { event, principal }: Delivery): boolean {
+  const waiting = waitOf(ctx, taskId);
   return waiting !== null && mismatch(waiting.wait, waiting.asked, event, principal) === null;
 }
 
 /** True if the wait took the event. One that it does not take leaves a line in the trace. */
-export function deliverEvent(host: Host, taskId: number, delivery: Delivery): boolean {
-  const taken = accepts(host, taskId, delivery);
-  const waiting = waitOf(host, taskId);
+export function deliverEvent(ctx: RunContext, taskId: number, delivery: Delivery): boolean {
+  const taken = accepts(ctx, taskId, delivery);
+  const waiting = waitOf(ctx, taskId);
   if (!waiting) return false;
   // For a delegate whose agent answered 202, the event is the call's result.
-  const open = host.run.tasks
+  const open = ctx.run.tasks
     .filter((task) => task.kind === "callback")
     .find(({ action }) => action === waiting.asked.id);
   let { event } = delivery;
   if (taken && open?.call !== undefined) {
-    const output = maskBy(calls.get(host.cells, open.call).fingerprints, "result").hide(event);
-    settle(host, open, null, { kind: "success", output, sideEffects: sideEffectsIn(output) });
+    const output = maskBy(calls.get(ctx.cells, open.call).fingerprints, "result").hide(event);
+    settle(ctx, open, null, { kind: "success", output, sideEffects: sideEffectsIn(output) });
     const shown = asShown(output);
     if (isObject(shown)) event = shown;
   }
@@ -109,13 +109,13 @@ export function deliverEvent(host: Host, taskId: number, delivery: Delivery): bo
 }
 
 /** False if the heartbeat is not for this wait. @param heartbeat Absent when a probe found the source alive. */
-export function keepAlive(host: Host, taskId: number, heartbeat?: Delivery): boolean {
-  const task = findTask(host, taskId);
-  const waiting = waitOf(host, taskId);
+export function keepAlive(ctx: RunContext, taskId: number, heartbeat?: Delivery): boolean {
+  const task = findTask(ctx, taskId);
+  const waiting = waitOf(ctx, taskId);
   if (!task || !waiting) return false;
   const asAwaited = heartbeat && { ...heartbeat, event: { ...heartbeat.event, event_type: waiting.wait.eventType } };
-  if (asAwaited && !accepts(host, taskId, asAwaited)) return false;
-  task.dueAt = silentAt(host, waiting.wait);
+  if (asAwaited && !accepts(ctx, taskId, asAwaited)) return false;
+  task.dueAt = silentAt(ctx, waiting.wait);
   return true;
 }
 
@@ -126,8 +126,8 @@ export interface Probe {
 }
 
 /** Whom to ask whether a waiting delegate's task is still being worked on, if its liveness is probed. */
-export function probeOf(host: Host, taskId: number): Probe | null {
-  const waiting = waitOf(host, taskId);
+export function probeOf(ctx: RunContext, taskId: number): Probe | null {
+  const waiting = waitOf(ctx, taskId);
   if (waiting?.wait.liveness?.mode !== "probe" || waiting.at.step.capability !== "delegate") return null;
   const agent = member(inputsOf(waiting.at), "agent");
   const callId = member(waiting.asked.correlate, "task_id");

@@ -10,19 +10,19 @@ import { digest } from "../../util/digest.js";
 import type { Json, JsonObject } from "../../util/json.js";
 import { maxValueBytes } from "../../util/values.js";
 import { DEFAULT_QUEUE } from "../catalog.js";
-import type { Host } from "../context.js";
+import type { RunContext } from "../context.js";
 import type { Invocation } from "../lifecycle.js";
 import { beginEffect, effects, mayStand, type Effect } from "../rollback/effects.js";
-import { fansAbove, type FanTask, type Item, type Run } from "../run.js";
-import { fanLineOf, isHeldUp, ownPlaceFault } from "../semaphores.js";
+import { listsAbove, type ForEachTask, type Item, type Run } from "../run.js";
+import { itemSemaphoreOf, isHeldUp, deadlockFault } from "../semaphores.js";
 import { findTask, newTask, removeTask, stepOf, taskFor } from "../tasks/tasks.js";
 
 /** `queued` waits for its turn among the items, and `limited` for a place of its workflow's own. */
-export type Standing = "queued" | "limited" | "active" | "parked" | "completed" | "failed" | "cancelled";
+export type ItemStatus = "queued" | "limited" | "active" | "parked" | "completed" | "failed" | "cancelled";
 /** `acted` counts the items that ended with effects standing. */
-export type Tally = Record<Standing | "acted", number>;
+export type ItemCounts = Record<ItemStatus | "acted", number>;
 
-export const EMPTY_TALLY: Tally = {
+export const NO_ITEMS: ItemCounts = {
   queued: 0,
   limited: 0,
   active: 0,
@@ -39,17 +39,17 @@ export const STEP_STOPPED: Fault = {
   reason: "cancelled",
 };
 
-export function standingOf(run: Run): Standing | null {
+export function itemStatusOf(run: Run): ItemStatus | null {
   const { item, endedAt, status, parked, tickets } = run;
   if (!item) return null;
   if (endedAt !== null) return status === "completed" || status === "cancelled" ? status : "failed";
   const waiting = tickets.find(({ granted, frame }) => !granted && frame === 0);
-  if (waiting) return waiting.line === fanLineOf(item) ? "queued" : "limited";
+  if (waiting) return waiting.line === itemSemaphoreOf(item) ? "queued" : "limited";
   if (parked) return "parked";
   return isHeldUp(run) ? "limited" : "active";
 }
 
-export function hasActed({ run, cells }: Host): boolean {
+export function hasActed({ run, cells }: RunContext): boolean {
   return effects.range(cells, 0, run.counts.effects).some(mayStand);
 }
 
@@ -70,17 +70,17 @@ const orders = new Table<
   >
 >("order");
 
-export function fanOut(host: Host, at: At, { as, concurrency, onError }: ForEach): void {
-  const { run, cells } = host;
+export function startForEach(ctx: RunContext, at: At, { as, concurrency, onError }: ForEach): void {
+  const { run, cells } = ctx;
   const { frame, step } = at;
   const { workflow, input, items: values = [] } = callOfStep(at);
   const total = values.length;
   note(at, "items_started", { workflow, total });
   if (total === 0) return answer(at, { kind: "Output", value: outputOf([], 0) });
 
-  const task = taskFor(host, at);
+  const task = taskFor(ctx, at);
   const effect = beginEffect(
-    host,
+    ctx,
     at,
     {},
     {
@@ -88,7 +88,7 @@ export function fanOut(host: Host, at: At, { as, concurrency, onError }: ForEach
       domain: null,
       handling: frame.handling || step.handler,
       queue: DEFAULT_QUEUE,
-      key: fanLineOf({ run: run.id, task: task.id }),
+      key: itemSemaphoreOf({ run: run.id, task: task.id }),
       agent: null,
       call: null,
       items: { run: run.id, task: task.id, count: 0, concurrency },
@@ -104,8 +104,8 @@ export function fanOut(host: Host, at: At, { as, concurrency, onError }: ForEach
     total,
     reserved: 0,
     created: 0,
-    tally: EMPTY_TALLY,
-    startedAt: host.now,
+    tally: NO_ITEMS,
+    startedAt: ctx.now,
   });
   orders.set(cells, task.id, {
     workflow,
@@ -118,8 +118,8 @@ export function fanOut(host: Host, at: At, { as, concurrency, onError }: ForEach
   });
 }
 
-export function fanOf(host: Host, taskId: number): FanTask | undefined {
-  const task = findTask(host, taskId);
+export function forEachOf(ctx: RunContext, taskId: number): ForEachTask | undefined {
+  const task = findTask(ctx, taskId);
   return task?.kind === "fan" ? task : undefined;
 }
 
@@ -133,9 +133,9 @@ export interface Batch {
  * that stopping the step knows of every item that may exist.
  * @param created How many are known to exist by now.
  */
-export function nextBatch(host: Host, taskId: number, created: number, size: number): Batch | null {
-  const { run, cells } = host;
-  const fan = fanOf(host, taskId);
+export function nextBatch(ctx: RunContext, taskId: number, created: number, size: number): Batch | null {
+  const { run, cells } = ctx;
+  const fan = forEachOf(ctx, taskId);
   if (!fan) return null;
   fan.created = Math.max(fan.created, created);
   if (!fan.stopping && fan.created === fan.reserved) fan.reserved = Math.min(fan.total, fan.reserved + size);
@@ -145,7 +145,7 @@ export function nextBatch(host: Host, taskId: number, created: number, size: num
   const inherited = { workflow, requestedBy: run.requestedBy, attendance: run.engine.attendance };
   const items = values.slice(fan.created, fan.reserved).map((value, offset) => {
     const index = fan.created + offset;
-    const item = { ...terms, run: run.id, task: taskId, index, within: fansAbove(run), requesters: requestersOf(run) };
+    const item = { ...terms, run: run.id, task: taskId, index, within: listsAbove(run), requesters: requestersOf(run) };
     return {
       id: itemIdOf(run.id, taskId, index),
       invocation: { ...inherited, input: { ...input, [as]: value }, item },
@@ -159,40 +159,40 @@ export function requestersOf({ retryOf, item }: Run): string[] {
   return retryOf?.requesters ?? item?.requesters ?? [];
 }
 
-export function noteTally(host: Host, taskId: number, tally: Tally): void {
-  const fan = fanOf(host, taskId);
+export function noteCounts(ctx: RunContext, taskId: number, tally: ItemCounts): void {
+  const fan = forEachOf(ctx, taskId);
   if (!fan) return;
   fan.tally = tally;
-  if (tally.failed + tally.cancelled > 0 && stepOf(host, fan)?.step.forEach?.onError === "stop") stopFan(host, fan);
+  if (tally.failed + tally.cancelled > 0 && stepOf(ctx, fan)?.step.forEach?.onError === "stop") stopForEach(ctx, fan);
 }
 
 /** No more items are made, and a task of its own cancels those that there are. */
-export function stopFan(host: Host, fan: FanTask): void {
+export function stopForEach(ctx: RunContext, fan: ForEachTask): void {
   if (fan.stopping) return;
   fan.stopping = true;
-  host.run.tasks.push({ ...newTask(host, fan.step), kind: "halt", fan: fan.id });
+  ctx.run.tasks.push({ ...newTask(ctx, fan.step), kind: "halt", fan: fan.id });
 }
 
-export function haveEnded({ completed, failed, cancelled }: Tally, count: number): boolean {
+export function haveEnded({ completed, failed, cancelled }: ItemCounts, count: number): boolean {
   return completed + failed + cancelled >= count;
 }
 
-export function isFanBusy({ tally, created, total, stopping }: FanTask): boolean {
+export function isForEachBusy({ tally, created, total, stopping }: ForEachTask): boolean {
   return stopping === true || created < total || tally.queued + tally.active > 0 || tally.parked + tally.limited === 0;
 }
 
 /** Fails a step whose items wait for places while a deferred part of this run holds one. False if there is none. */
-export function refuseBlockedFan(host: Host): boolean {
-  const { run, machine } = host;
+export function refuseBlockedForEach(ctx: RunContext): boolean {
+  const { run, machine } = ctx;
   for (const fan of run.tasks) {
     if (fan.kind !== "fan" || fan.tally.limited === 0 || fan.tally.queued + fan.tally.active + fan.tally.parked > 0)
       continue;
-    const at = stepOf(host, fan);
+    const at = stepOf(ctx, fan);
     if (!at) continue;
     const { workflow } = callOfStep(at);
     const holders = run.tickets.flatMap(({ frame, granted }) => (granted ? (machine.frame(frame) ?? []) : []));
     if (!holders.some((frame) => frame.parked && frame.workflow === workflow)) continue;
-    answer(at, { kind: "Error", ...ownPlaceFault(workflow), final: true });
+    answer(at, { kind: "Error", ...deadlockFault(workflow), final: true });
     return true;
   }
   return false;
@@ -200,18 +200,18 @@ export function refuseBlockedFan(host: Host): boolean {
 
 /** How the items ended. Without `items`, their results together are too large. */
 export interface Joined {
-  tally: Tally;
+  tally: ItemCounts;
   items: Json[] | null;
   firstFailure: { index: number; runId: string; error: Failure } | null;
 }
 
 /** Safe to apply twice. */
-export function joinFan(host: Host, taskId: number, { tally, items, firstFailure }: Joined): void {
-  const { run, cells } = host;
-  const fan = fanOf(host, taskId);
+export function finishForEach(ctx: RunContext, taskId: number, { tally, items, firstFailure }: Joined): void {
+  const { run, cells } = ctx;
+  const fan = forEachOf(ctx, taskId);
   if (!fan) return;
-  const at = stepOf(host, fan);
-  removeTask(host, fan);
+  const at = stepOf(ctx, fan);
+  removeTask(ctx, fan);
   orders.delete(cells, taskId);
   run.tasks = run.tasks.filter((task) => task.kind !== "halt" || task.fan !== taskId);
   const { items: made, frame } = effects.get(cells, fan.effect);
@@ -219,7 +219,7 @@ export function joinFan(host: Host, taskId: number, { tally, items, firstFailure
     outcome: tally.acted > 0 ? "succeeded" : "none",
     items: made && { ...made, count: fan.created },
   });
-  host.machine.note("items_finished", frame, fan.step, { ...tally, total: fan.total });
+  ctx.machine.note("items_finished", frame, fan.step, { ...tally, total: fan.total });
   if (!at) return;
 
   const { workflow } = callOfStep(at);
@@ -227,14 +227,14 @@ export function joinFan(host: Host, taskId: number, { tally, items, firstFailure
     const { index, runId, error } = firstFailure;
     const message = `invoked workflow '${workflow}' failed with ${error.code}: ${error.message} (item ${index}, ${runId})`;
     answer(at, { kind: "Error", code: "R402", message, cause: error });
-  } else if (items) answer(at, { kind: "Output", value: outputOf(items, host.now - fan.startedAt, tally) });
+  } else if (items) answer(at, { kind: "Output", value: outputOf(items, ctx.now - fan.startedAt, tally) });
   else {
     const message = `the results of its ${fan.total} items are together larger than the limit of ${maxValueBytes()} bytes. Every item has run; have '${workflow}' return less`;
     answer(at, { kind: "Error", code: "R402", message, reason: "invalid_output", final: true });
   }
 }
 
-function outputOf(items: Json[], ms: number, { completed }: Tally = EMPTY_TALLY): Json {
+function outputOf(items: Json[], ms: number, { completed }: ItemCounts = NO_ITEMS): Json {
   const result = { items, total: items.length, completed, failed: items.length - completed };
   return { result, steps_executed: [], duration: `${ms}ms`, evidence_anchors: [] };
 }

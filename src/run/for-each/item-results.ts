@@ -3,39 +3,39 @@ import { outputsOf } from "../../engine/scope.js";
 import { ROOT_FRAME, type Failure } from "../../engine/state.js";
 import type { Json } from "../../util/json.js";
 import { maxValueBytes, toJson } from "../../util/values.js";
-import type { Host } from "../context.js";
+import type { RunContext } from "../context.js";
 import { summaryOf } from "../documents/run.js";
-import type { Joined, Tally } from "./for-each.js";
+import type { Joined, ItemCounts } from "./for-each.js";
 
 export class ItemResults implements Joined {
   items: Json[] | null = [];
   firstFailure: Joined["firstFailure"] = null;
   private bytes = 0;
 
-  constructor(readonly tally: Tally) {}
+  constructor(readonly tally: ItemCounts) {}
 
   /** In the items' order. Needs the whole record. */
-  add(host: Host): void {
-    const { id, item, error, status } = host.run;
+  add(ctx: RunContext): void {
+    const { id, item, error, status } = ctx.run;
     // An item that was cancelled because another had failed is no cause.
     if (status !== "completed" && (status !== "cancelled" || this.tally.failed === 0)) {
-      this.firstFailure ??= { index: item?.index ?? 0, runId: id, error: error ?? endedWithoutError(host) };
+      this.firstFailure ??= { index: item?.index ?? 0, runId: id, error: error ?? endedWithoutError(ctx) };
     }
     if (!this.items) return;
-    const outcome = outcomeOf(host);
+    const outcome = outcomeOf(ctx);
     this.bytes += Buffer.byteLength(JSON.stringify(outcome));
     if (this.bytes > maxValueBytes()) this.items = null;
     else this.items.push(outcome);
   }
 }
 
-function endedWithoutError({ run: { status, engine } }: Host): Failure {
+function endedWithoutError({ run: { status, engine } }: RunContext): Failure {
   const place = { workflow: engine.workflow, step: null, storeAs: null };
   return { code: "R402", message: `it ended ${status}`, reason: status, ...place };
 }
 
-function outcomeOf({ run, cells, edition }: Host): Json {
+function outcomeOf({ run, cells, catalogVersion }: RunContext): Json {
   const { status, error } = summaryOf(run);
-  const result = Object.fromEntries(outputsOf(cells, edition.program.get(run.engine.workflow), ROOT_FRAME));
+  const result = Object.fromEntries(outputsOf(cells, catalogVersion.program.get(run.engine.workflow), ROOT_FRAME));
   return { status, result, error: toJson(error, "error", Infinity) };
 }

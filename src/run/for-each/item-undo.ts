@@ -1,5 +1,5 @@
 // Undoes an `x-for-each` step by rolling back its items, last first, as many at a time as ran at a time.
-import type { Host } from "../context.js";
+import type { RunContext } from "../context.js";
 import { acknowledge, messages } from "../inbox.js";
 import { rollBackRun } from "../lifecycle.js";
 import { undoFailure } from "../rollback/awaited-undos.js";
@@ -27,19 +27,19 @@ export function itemsToUndo({ run, task, count, concurrency }: Items, { done }: 
   return Array.from({ length: Math.min(concurrency, left) }, (_, back) => itemIdOf(run, task, left - 1 - back));
 }
 
-export function rollBackItem(host: Host, { asked }: Progress): ItemState {
-  const { run, cells } = host;
+export function rollBackItem(ctx: RunContext, { asked }: Progress): ItemState {
+  const { run, cells } = ctx;
   const { queue, stuck } = run.undoing;
-  if (!asked && hasActed(host)) {
-    rollBackRun(host, null);
+  if (!asked && hasActed(ctx)) {
+    rollBackRun(ctx, null);
     return "busy";
   }
-  if (stuck[0] !== undefined) return { why: `in ${run.id}, ${undoFailure(host, stuck[0])}` };
+  if (stuck[0] !== undefined) return { why: `in ${run.id}, ${undoFailure(ctx, stuck[0])}` };
   if (queue.length > 0) return "busy";
-  if (hasActed(host)) return "stands";
+  if (hasActed(ctx)) return "stands";
   // What the item's own alerts said to be standing no longer is.
   for (const [number, message] of messages.range(cells, 0, run.counts.messages).entries()) {
-    if (message.needs_person) acknowledge(host, number, "invoq");
+    if (message.needs_person) acknowledge(ctx, number, "invoq");
   }
   return "undone";
 }

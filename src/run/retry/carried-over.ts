@@ -4,22 +4,22 @@ import { Table, type Cells } from "../../engine/cells.js";
 import { reusable } from "../../engine/reuse.js";
 import { ROOT_FRAME } from "../../engine/state.js";
 import type { Json, JsonObject } from "../../util/json.js";
-import type { Host } from "../context.js";
+import type { RunContext } from "../context.js";
 import { isOver } from "../lifecycle.js";
 import { effectInputs, effectOutputs, effects, type Effect } from "../rollback/effects.js";
 
-export interface Bequest {
+export interface CarriedEffect {
   effect: Effect;
   input: JsonObject;
   output: Json;
 }
 
-export interface Inheritance {
+export interface CarriedOver {
   from: string;
   /** Who asked for the runs before. A step that forbids self-approval bars them too. */
   requesters: string[];
   outputs: [route: string, output: JsonObject][];
-  bequests: Bequest[];
+  bequests: CarriedEffect[];
 }
 
 /** The id under which a run's retry is enqueued, so that there is only one. */
@@ -27,17 +27,17 @@ export function retryKeyOf(runId: string): string {
   return `retry:${runId}`;
 }
 
-const bequests = new Table<Bequest>("bequest");
+const bequests = new Table<CarriedEffect>("bequest");
 
 /** Returns the routes of the effects, which the run adopts as it reaches them. */
-export function inherit(cells: Cells, inheritance: Inheritance): string[] {
-  for (const [route, output] of inheritance.outputs) reusable.set(cells, route, output);
-  inheritance.bequests.forEach((bequest, index) => bequests.set(cells, index, bequest));
-  return inheritance.bequests.map(({ effect }) => effect.route);
+export function carryOver(cells: Cells, carriedOver: CarriedOver): string[] {
+  for (const [route, output] of carriedOver.outputs) reusable.set(cells, route, output);
+  carriedOver.bequests.forEach((bequest, index) => bequests.set(cells, index, bequest));
+  return carriedOver.bequests.map(({ effect }) => effect.route);
 }
 
-export function adoptEffects(host: Host): void {
-  const { run, cells, machine } = host;
+export function adoptEffects(ctx: RunContext): void {
+  const { run, cells, machine } = ctx;
   const reached = machine.reused.splice(0);
   if (!run.retryOf) return;
   const { unadopted } = run.retryOf;

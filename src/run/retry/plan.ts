@@ -4,37 +4,37 @@ import { salvaged } from "../../engine/reuse.js";
 import { outputsOf } from "../../engine/scope.js";
 import { frameInputs, ROOT_FRAME, type Failure } from "../../engine/state.js";
 import { InvoqError } from "../../errors.js";
-import type { Store } from "../../store/run-store.js";
+import type { RunStore } from "../../store/run-store.js";
 import { enqueue } from "../../store/runs/enqueue.js";
 import { readItems, readTrace } from "../../store/runs/lists.js";
 import { newRunId } from "../../store/unique.js";
 import { isObject, member, type Json, type JsonObject } from "../../util/json.js";
-import type { Host } from "../context.js";
+import type { RunContext } from "../context.js";
 import { traceDocuments } from "../documents/trace.js";
 import { treeOf, type StepNode } from "../documents/tree.js";
 import { itemIdsOf } from "../for-each/for-each.js";
 import { idOf } from "../ids.js";
 import { effectInputs, effectOutputs, effects, mayStand, nameOf, type Effect } from "../rollback/effects.js";
-import { retryKeyOf, type Inheritance } from "./carried-over.js";
+import { retryKeyOf, type CarriedOver } from "./carried-over.js";
 
 /** These say where a run stands, and every run has to find that out for itself. */
 const NEVER_REUSED = new Set<string | null>(["checkpoint", "rollback"]);
 
 /** A run is retried once: asking again gives the same new run. */
-export async function retry(store: Store, runId: string, by: string): Promise<RunHandle> {
+export async function retry(store: RunStore, runId: string, by: string): Promise<RunHandle> {
   await checkItems(store, await store.records.read(runId));
   const tree = treeOf(traceDocuments(await readTrace(store, runId)));
   const freshId = newRunId();
-  const { next, invocation } = await store.records.change(runId, (host) => {
-    const { run, cells } = host;
-    checkRetriable(host);
-    const inherits = inheritanceOf(host, tree);
-    if (!run.retriedBy) host.record("run.retried", { by });
+  const { next, invocation } = await store.records.change(runId, (ctx) => {
+    const { run, cells } = ctx;
+    checkRetriable(ctx);
+    const carriedOver = carriedOverFrom(ctx, tree);
+    if (!run.retriedBy) ctx.record("run.retried", { by });
     run.retriedBy ??= freshId;
     const input = frameInputs.get(cells, ROOT_FRAME);
     const timeoutMs = run.deadline === null ? null : run.deadline - run.notBefore;
     const asked = { attendance: run.attendance ?? undefined, rollbackOnFail: run.rollbackOnFail, timeoutMs };
-    const what = { workflow: run.engine.workflow, input, key: retryKeyOf(runId), requestedBy: by, inherits };
+    const what = { workflow: run.engine.workflow, input, key: retryKeyOf(runId), requestedBy: by, carriedOver };
     return { next: run.retriedBy, invocation: { ...what, ...asked } };
   });
   const { created } = await enqueue(store, invocation, { runId: next });
@@ -42,18 +42,18 @@ export async function retry(store: Store, runId: string, by: string): Promise<Ru
 }
 
 /** The output of an `x-for-each` is reused whole, so none of its items may have been rolled back. */
-async function checkItems(store: Store, host: Host): Promise<void> {
-  const { run, cells } = host;
+async function checkItems(store: RunStore, ctx: RunContext): Promise<void> {
+  const { run, cells } = ctx;
   if (run.retriedBy) return;
-  checkRetriable(host);
+  checkRetriable(ctx);
   for (const effect of effects.range(cells, 0, run.counts.effects).filter(mayStand)) {
     for await (const items of readItems(store, itemIdsOf(effect))) {
-      if (items.some(({ run }) => run.item?.recalled)) throw new InvoqError("conflict", whyNot(host, effect));
+      if (items.some(({ run }) => run.item?.recalled)) throw new InvoqError("conflict", whyNot(ctx, effect));
     }
   }
 }
 
-function checkRetriable({ run }: Host): void {
+function checkRetriable({ run }: RunContext): void {
   const refuse = (why: string): never => {
     throw new InvoqError("conflict", `run ${run.id} cannot be retried: ${why}`);
   };
@@ -76,8 +76,8 @@ function routesOf(failure: Failure | null | undefined, above = ""): string[] {
  * A step whose effect stands is never run again. Any other is, from the first step that failed or was undone on:
  * what came after that saw a world which is no more.
  */
-function inheritanceOf(host: Host, tree: StepNode[]): Inheritance {
-  const { run, cells, edition } = host;
+function carriedOverFrom(ctx: RunContext, tree: StepNode[]): CarriedOver {
+  const { run, cells, catalogVersion } = ctx;
   const log = effects
     .range(cells, 0, run.counts.effects)
     .filter(({ handling, outcome }) => !handling && outcome !== "none");
@@ -97,12 +97,12 @@ function inheritanceOf(host: Host, tree: StepNode[]): Inheritance {
       if (holds && isObject(output)) outputs.set(route, output);
     }
   };
-  const plan = run.startedAt === null ? undefined : edition.program.find(run.engine.workflow);
+  const plan = run.startedAt === null ? undefined : catalogVersion.program.find(run.engine.workflow);
   visit(tree, Object.fromEntries(plan ? outputsOf(cells, plan, ROOT_FRAME) : []), "");
 
   const standing = log.filter(mayStand);
   const inTheWay = standing.find(({ route }) => !outputs.has(route));
-  if (inTheWay) throw new InvoqError("conflict", whyNot(host, inTheWay));
+  if (inTheWay) throw new InvoqError("conflict", whyNot(ctx, inTheWay));
   return {
     from: run.id,
     requesters: [...(run.retryOf?.requesters ?? []), ...(run.requestedBy === null ? [] : [run.requestedBy])],
@@ -117,7 +117,7 @@ function inheritanceOf(host: Host, tree: StepNode[]): Inheritance {
   };
 }
 
-function whyNot({ run }: Host, effect: Effect): string {
+function whyNot({ run }: RunContext, effect: Effect): string {
   const fix = effect.rollback
     ? `make sure that it left nothing behind, and run "invoq rollbacks resolve ${idOf("undo", run.id, effect.number)} --note TEXT"`
     : `run "invoq runs rollback ${run.id}"`;

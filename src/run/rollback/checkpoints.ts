@@ -5,7 +5,7 @@ import { stopSiblings } from "../../engine/frames.js";
 import { inputsOf, type At } from "../../engine/machine.js";
 import type { Trail } from "../../engine/state.js";
 import { isObject, member, type Json, type JsonObject } from "../../util/json.js";
-import type { Host } from "../context.js";
+import type { RunContext } from "../context.js";
 import { post } from "../inbox.js";
 import { addWork, providerOf } from "../tasks/routes.js";
 import { undoFirst } from "./awaited-undos.js";
@@ -24,28 +24,28 @@ interface Mark {
 const marks = new Table<Mark>("mark");
 
 /** The same step gets the same id after a resumption, so that an action which names it is unchanged. */
-export function checkpointIdOf({ run }: Host, { frame, step, pass }: At): string {
+export function checkpointIdOf({ run }: RunContext, { frame, step, pass }: At): string {
   const loops = Object.values(frame.loops).reduce((sum, count) => sum + count, 0);
   const implicit = pass.pending?.kind === "CreateCheckpoint" ? `.before${pass.pending.failureMode ?? ""}` : "";
   return `${run.id}:${frame.id}.${loops}:${step.storeAs}${implicit}`;
 }
 
-export function takeCheckpoint(host: Host, at: At): void {
-  const provider = providerOf(host, "checkpoint", at.step.domain);
-  if (provider) addWork(host, at, at.pass.pending?.kind === "CreateCheckpoint" ? "checkpoint" : "step", provider);
-  else markCheckpoint(host, at, null);
+export function takeCheckpoint(ctx: RunContext, at: At): void {
+  const provider = providerOf(ctx, "checkpoint", at.step.domain);
+  if (provider) addWork(ctx, at, at.pass.pending?.kind === "CreateCheckpoint" ? "checkpoint" : "step", provider);
+  else markCheckpoint(ctx, at, null);
 }
 
-export function markCheckpoint(host: Host, at: At, snapshot: JsonObject | null): void {
+export function markCheckpoint(ctx: RunContext, at: At, snapshot: JsonObject | null): void {
   const named = member(snapshot, "checkpoint_id");
-  const id = typeof named === "string" ? named : checkpointIdOf(host, at);
-  marks.set(host.cells, id, { effects: host.run.counts.effects, lane: at.pass.lane, domain: at.step.domain, snapshot });
+  const id = typeof named === "string" ? named : checkpointIdOf(ctx, at);
+  marks.set(ctx.cells, id, { effects: ctx.run.counts.effects, lane: at.pass.lane, domain: at.step.domain, snapshot });
   if (at.pass.pending?.kind === "CreateCheckpoint") return answer(at, { kind: "Checkpoint", checkpointId: id });
   const value = { evidence_anchors: [], ...snapshot, checkpoint_id: id };
   answer(at, { kind: "Output", value });
 }
 
-function targetOf({ cells }: Host, at: At): { id: Json; mark: Mark | undefined } {
+function targetOf({ cells }: RunContext, at: At): { id: Json; mark: Mark | undefined } {
   const { pending } = at.pass;
   const id = pending?.kind === "Rollback" ? pending.checkpointId : member(inputsOf(at), "checkpoint_id");
   return { id, mark: typeof id === "string" ? marks.find(cells, id) : undefined };
@@ -58,53 +58,53 @@ function reachOf(mark: Mark, { pass }: At): Trail {
   return `${own.slice(0, differs).join("/")}/`;
 }
 
-function standingSince(host: Host, at: At, mark: Mark): Effect[] {
-  return standingIn(host, reachOf(mark, at), mark.effects);
+function standingSince(ctx: RunContext, at: At, mark: Mark): Effect[] {
+  return standingIn(ctx, reachOf(mark, at), mark.effects);
 }
 
 /**
  * A rollback that the workflow may go on from lets a mate's effect finish, if it has no undo. Stopped half way, it could
  * be neither kept nor started again.
  */
-export function awaitsMate(host: Host, at: At): boolean {
+export function awaitsMate(ctx: RunContext, at: At): boolean {
   const { pending } = at.pass;
   const goesOn =
     pending?.kind === "Rollback"
       ? at.step.failureModes.some(({ recovery }) => recovery?.kind === "loop")
       : pending?.kind === "InvokeCapability" && at.step.capability === "rollback";
-  const mark = goesOn ? targetOf(host, at).mark : undefined;
+  const mark = goesOn ? targetOf(ctx, at).mark : undefined;
   if (!mark) return false;
-  return host.run.tasks.some((task) => {
+  return ctx.run.tasks.some((task) => {
     if ((task.kind !== "work" && task.kind !== "callback") || task.effect === undefined || task.stopping) return false;
-    const { undo, trail } = effects.get(host.cells, task.effect);
+    const { undo, trail } = effects.get(ctx.cells, task.effect);
     return undo === null && trail.startsWith(reachOf(mark, at));
   });
 }
 
-export function rollBack(host: Host, at: At, action: number): void {
-  const { id, mark } = targetOf(host, at);
+export function rollBack(ctx: RunContext, at: At, action: number): void {
+  const { id, mark } = targetOf(ctx, at);
   if (!mark) {
     const message = `this run has no checkpoint ${JSON.stringify(id)}`;
     return answer(at, { kind: "Error", code: "R402", message, reason: "refused", final: true });
   }
   stopSiblings(at, reachOf(mark, at));
-  undoFirst(host, action, standingSince(host, at, mark));
+  undoFirst(ctx, action, standingSince(ctx, at, mark));
 }
 
 /** The effects have been compensated; what remains is the handler's own restore. */
-export function restoreCheckpoint(host: Host, at: At): void {
-  const provider = providerOf(host, "rollback", restoreDomain(host, at));
-  if (provider) addWork(host, at, "restore", provider);
-  else finishRollback(host, at, null);
+export function restoreCheckpoint(ctx: RunContext, at: At): void {
+  const provider = providerOf(ctx, "rollback", restoreDomain(ctx, at));
+  if (provider) addWork(ctx, at, "restore", provider);
+  else finishRollback(ctx, at, null);
 }
 
-export function restoreDomain(host: Host, at: At): string | null {
+export function restoreDomain(ctx: RunContext, at: At): string | null {
   const named = at.step.capability === "rollback" ? at.step.domain : null;
-  return named ?? targetOf(host, at).mark?.domain ?? null;
+  return named ?? targetOf(ctx, at).mark?.domain ?? null;
 }
 
-export function restoreInput(host: Host, at: At): JsonObject {
-  const { id, mark } = targetOf(host, at);
+export function restoreInput(ctx: RunContext, at: At): JsonObject {
+  const { id, mark } = targetOf(ctx, at);
   const bound = at.pass.pending?.kind === "Rollback" ? {} : inputsOf(at);
   return { ...bound, checkpoint_id: id, snapshot: mark?.snapshot ?? null };
 }
@@ -119,19 +119,19 @@ function beyondReach({ capability, agent, step, inherited, items }: Effect, repo
 }
 
 /** @param report The output of the handler's restore, if there is one. */
-export function finishRollback(host: Host, at: At, report: JsonObject | null): void {
-  const { mark } = targetOf(host, at);
+export function finishRollback(ctx: RunContext, at: At, report: JsonObject | null): void {
+  const { mark } = targetOf(ctx, at);
   const restored = report !== null && member(report, "restored") !== false;
-  if (report && !restored && at.pass.pending?.kind === "Rollback") return failRestore(host, at, "it restored nothing");
+  if (report && !restored && at.pass.pending?.kind === "Rollback") return failRestore(ctx, at, "it restored nothing");
 
   const unrestored = [];
   const notCovered = [];
-  for (const effect of mark ? standingSince(host, at, mark) : []) {
+  for (const effect of mark ? standingSince(ctx, at, mark) : []) {
     const reason = beyondReach(effect, report);
     if (reason) notCovered.push({ item: nameOf(effect), reason });
     else if (restored && mark?.snapshot) {
-      setRollback(host, effect.number, { status: "restored" });
-      host.machine.note("undo_finished", effect.frame, effect.step, { status: "restored" });
+      setRollback(ctx, effect.number, { status: "restored" });
+      ctx.machine.note("undo_finished", effect.frame, effect.step, { status: "restored" });
     } else unrestored.push({ item: nameOf(effect), reason: "not_captured" });
   }
   if (at.pass.pending?.kind === "Rollback") {
@@ -141,10 +141,10 @@ export function finishRollback(host: Host, at: At, report: JsonObject | null): v
   answer(at, { kind: "Output", value: { evidence_anchors: [], ...(isObject(report) && report), ...outcome } });
 }
 
-export function failRestore(host: Host, at: At, error: string): void {
-  const { id } = targetOf(host, at);
+export function failRestore(ctx: RunContext, at: At, error: string): void {
+  const { id } = targetOf(ctx, at);
   const message = `the handler could not restore checkpoint ${JSON.stringify(id)}: ${error}`;
   const alert = `At step '${[...at.frame.path, at.step.storeAs].join(" > ")}', ${message}. Restore it by hand.`;
-  post(host, { kind: "alert", severity: "critical", source: "rollback", message: alert, needs_person: true });
+  post(ctx, { kind: "alert", severity: "critical", source: "rollback", message: alert, needs_person: true });
   answer(at, { kind: "Error", code: "F503", message });
 }

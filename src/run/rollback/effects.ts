@@ -4,7 +4,7 @@ import type { At } from "../../engine/machine.js";
 import { routeOf } from "../../engine/reuse.js";
 import type { Region, Trail } from "../../engine/state.js";
 import type { Json, JsonObject } from "../../util/json.js";
-import type { Host } from "../context.js";
+import type { RunContext } from "../context.js";
 
 export interface UndoPolicy {
   /** Attempts in all. The pause between them starts at `backoffMs` and doubles. */
@@ -72,7 +72,7 @@ type EffectTerms = Pick<
 >;
 
 /** Adds the step's effect to the log, in flight, and returns its number. */
-export function beginEffect({ run, cells }: Host, at: At, input: JsonObject, terms: EffectTerms): number {
+export function beginEffect({ run, cells }: RunContext, at: At, input: JsonObject, terms: EffectTerms): number {
   const number = run.counts.effects++;
   run.untold = true;
   effectInputs.set(cells, number, input);
@@ -108,13 +108,13 @@ export function mayStand(effect: Effect): boolean {
 }
 
 /** The effects inside a trail that have not been undone. */
-export function standingIn({ run, cells }: Host, trail: Trail, from = 0): Effect[] {
+export function standingIn({ run, cells }: RunContext, trail: Trail, from = 0): Effect[] {
   return effects.range(cells, from, run.counts.effects).filter((it) => it.trail.startsWith(trail) && mayStand(it));
 }
 
 /** What a region that has failed must undo: all that it left standing, but not the work of its escalation handlers. */
-export function undoableIn(host: Host, region: Region): Effect[] {
-  return standingIn(host, region.trail).filter(({ handling }) => region.handling || !handling);
+export function undoableIn(ctx: RunContext, region: Region): Effect[] {
+  return standingIn(ctx, region.trail).filter(({ handling }) => region.handling || !handling);
 }
 
 export function nameOf({ path, step, agent }: Effect): string {

@@ -7,49 +7,49 @@ import { routeOf } from "../../engine/reuse.js";
 import { equal, isObject, member, type Json } from "../../util/json.js";
 import { calls, delegationOf, orderOf } from "../calls/calls.js";
 import { asShown } from "../calls/mask.js";
-import type { Host } from "../context.js";
+import type { RunContext } from "../context.js";
 import { answerSuccess } from "../tasks/answers.js";
 import { effectInputs, effectOutputs, effects, isOpenRollback, nameOf, standingIn, type Effect } from "./effects.js";
 
 /** What the step's earlier passes have left standing. */
-export function leftBy(host: Host, at: At): Effect[] {
+export function leftBy(ctx: RunContext, at: At): Effect[] {
   const trails = earlierPasses(at);
-  return standingIn(host, "/").filter(
+  return standingIn(ctx, "/").filter(
     ({ route, trail }) => route === routeOf(at) && trails.some((earlier) => trail.startsWith(earlier)),
   );
 }
 
 /** Answers the step with the output of one of these, if it did just what the step would do now. */
-export function keepOne(host: Host, at: At, standing: Effect[]): boolean {
+export function keepOne(ctx: RunContext, at: At, standing: Effect[]): boolean {
   for (const effect of standing) {
-    const output = hasSameInputs(host, at, effect) ? outputOf(host, at, effect) : undefined;
+    const output = hasSameInputs(ctx, at, effect) ? outputOf(ctx, at, effect) : undefined;
     if (!isObject(output)) continue;
-    effects.update(host.cells, effect.number, { trail: at.pass.trail, rollback: null, error: null });
+    effects.update(ctx.cells, effect.number, { trail: at.pass.trail, rollback: null, error: null });
     note(at, "effect_kept");
-    answerSuccess(host, "step", at, output);
+    answerSuccess(ctx, "step", at, output);
     return true;
   }
   return false;
 }
 
-export function refuseRestart(host: Host, at: At, effect: Effect): void {
+export function refuseRestart(ctx: RunContext, at: At, effect: Effect): void {
   const known = effect.outcome === "succeeded";
-  const change = known && !hasSameInputs(host, at, effect) ? " with other inputs" : "";
+  const change = known && !hasSameInputs(ctx, at, effect) ? " with other inputs" : "";
   const left = `${nameOf(effect)} ${known ? "has acted" : "may have acted"}, and that could not be undone`;
   const message = `a step beside it made it start over${change}, but ${left}; move it after its parallel group`;
   answer(at, { kind: "Error", code: "R402", message, reason: known ? "refused" : "outcome_unknown" });
 }
 
-function hasSameInputs(host: Host, at: At, { number, agent }: Effect): boolean {
-  const before = effectInputs.get(host.cells, number);
+function hasSameInputs(ctx: RunContext, at: At, { number, agent }: Effect): boolean {
+  const before = effectInputs.get(ctx.cells, number);
   if (agent === null) return equal(before, inputsOf(at));
-  const order = orderOf(host, at, at.step.capability === "delegate" ? null : agent);
+  const order = orderOf(ctx, at, at.step.capability === "delegate" ? null : agent);
   const asked = ["agent_id", "task", "input"].map((name) => member(before, name));
   return equal(asked, [order.agent, order.task, order.input]);
 }
 
 /** Undefined if the effect does not hold the step's whole output, as for a list or a wait. */
-function outputOf({ cells }: Host, { step }: At, effect: Effect): Json | undefined {
+function outputOf({ cells }: RunContext, { step }: At, effect: Effect): Json | undefined {
   if (effect.outcome !== "succeeded" || isOpenRollback(effect) || effect.items || step.wait) return undefined;
   const output = effectOutputs.find(cells, effect.number);
   if (output === undefined || effect.agent === null) return output;

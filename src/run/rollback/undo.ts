@@ -1,7 +1,7 @@
 // Undoes effects one at a time, newest first. Everything that wants an effect undone adds it to the one queue.
 import { InvoqError } from "../../errors.js";
 import { concludeCall } from "../calls/calls.js";
-import type { Host } from "../context.js";
+import type { RunContext } from "../context.js";
 import { idOf } from "../ids.js";
 import { post } from "../inbox.js";
 import type { Run, UndoTask } from "../run.js";
@@ -14,7 +14,7 @@ function without(numbers: number[], number: number): number[] {
   return numbers.filter((other) => other !== number);
 }
 
-export function setRollback({ run, cells }: Host, number: number, changes: Partial<Rollback>): Effect {
+export function setRollback({ run, cells }: RunContext, number: number, changes: Partial<Rollback>): Effect {
   const before = effects.get(cells, number).rollback ?? { status: "pending", attempts: [], earlier: 0, round: 0 };
   const rollback = { ...before, ...changes };
   const { undoing } = run;
@@ -29,26 +29,26 @@ export function setRollback({ run, cells }: Host, number: number, changes: Parti
 }
 
 /** Queues those that nothing has tried to undo yet. */
-export function want(host: Host, wanted: Effect[]): void {
-  for (const { number, rollback } of wanted) if (!rollback) setRollback(host, number, { status: "pending" });
+export function want(ctx: RunContext, wanted: Effect[]): void {
+  for (const { number, rollback } of wanted) if (!rollback) setRollback(ctx, number, { status: "pending" });
 }
 
 /** Queues an effect whatever became of earlier undos, with a full set of attempts. */
-export function undoAgain(host: Host, { number, rollback }: Effect): void {
+export function undoAgain(ctx: RunContext, { number, rollback }: Effect): void {
   const round = (rollback?.round ?? 0) + 1;
-  setRollback(host, number, { status: "pending", round, earlier: rollback?.attempts.length ?? 0 });
+  setRollback(ctx, number, { status: "pending", round, earlier: rollback?.attempts.length ?? 0 });
 }
 
 /** Older effects wait behind an undo that has failed, to keep the order. What itself failed never waits. */
-function isBlocked({ run, cells }: Host, number: number): boolean {
+function isBlocked({ run, cells }: RunContext, number: number): boolean {
   const { stuck } = run.undoing;
   if (stuck.includes(number)) return true;
   return stuck.some((newer) => newer > number) && effects.get(cells, number).outcome === "succeeded";
 }
 
 /** The effects that will be undone without a person's help. */
-export function inProgress(host: Host): number[] {
-  return host.run.undoing.queue.filter((number) => !isBlocked(host, number));
+export function inProgress(ctx: RunContext): number[] {
+  return ctx.run.undoing.queue.filter((number) => !isBlocked(ctx, number));
 }
 
 /** Whether a step that was told to stop may still be acting. Nothing is undone until it is known what it did. */
@@ -62,22 +62,22 @@ export function isLeftToPerson({ notifyOnly, error, rollback }: Effect): boolean
 }
 
 /** Takes up the next effect in the queue. False when there is none to take up now. */
-export function undoNext(host: Host): boolean {
-  const { run } = host;
+export function undoNext(ctx: RunContext): boolean {
+  const { run } = ctx;
   if (isSettling(run) || run.tasks.some(({ kind }) => kind === "undo")) return false;
-  const number = run.undoing.queue.find((next) => !isBlocked(host, next));
+  const number = run.undoing.queue.find((next) => !isBlocked(ctx, next));
   if (number === undefined) return false;
-  const effect = effects.get(host.cells, number);
-  if (effect.outcome === "none") finish(host, number, "completed");
-  else if (!effect.undo) finish(host, number, "unavailable");
-  else if (isLeftToPerson(effect)) finish(host, number, "held");
-  else addUndoTask(host, effect, host.now);
+  const effect = effects.get(ctx.cells, number);
+  if (effect.outcome === "none") finish(ctx, number, "completed");
+  else if (!effect.undo) finish(ctx, number, "unavailable");
+  else if (isLeftToPerson(effect)) finish(ctx, number, "held");
+  else addUndoTask(ctx, effect, ctx.now);
   return true;
 }
 
-function addUndoTask(host: Host, { number, step, queue, rollback }: Effect, notBefore: number): void {
+function addUndoTask(ctx: RunContext, { number, step, queue, rollback }: Effect, notBefore: number): void {
   const round = rollback?.round ?? 0;
-  host.run.tasks.push({ ...newTask(host, step), kind: "undo", queue, effect: number, round, notBefore });
+  ctx.run.tasks.push({ ...newTask(ctx, step), kind: "undo", queue, effect: number, round, notBefore });
 }
 
 /**
@@ -85,49 +85,49 @@ function addUndoTask(host: Host, { number, step, queue, rollback }: Effect, notB
  * @param partly It did all that it could, and some of the effect has no undo.
  */
 export function reportUndo(
-  host: Host,
+  ctx: RunContext,
   task: UndoTask,
   failure: { message: string; retry: boolean } | null,
   partly = false,
 ): void {
   const error = failure?.message ?? null;
-  removeTask(host, task);
-  const attempts = [...(effects.get(host.cells, task.effect).rollback?.attempts ?? []), { at: host.now, error }];
-  const effect = setRollback(host, task.effect, { attempts });
+  removeTask(ctx, task);
+  const attempts = [...(effects.get(ctx.cells, task.effect).rollback?.attempts ?? []), { at: ctx.now, error }];
+  const effect = setRollback(ctx, task.effect, { attempts });
   const { rollback, undo, number } = effect;
   if (rollback?.round !== task.round) return;
-  if (error === null) return finish(host, number, partly ? "unavailable" : "completed");
+  if (error === null) return finish(ctx, number, partly ? "unavailable" : "completed");
 
   const made = attempts.length - rollback.earlier;
-  host.machine.note("undo_attempt_failed", effect.frame, effect.step, { attempt: made, message: error });
-  if (!undo || made >= undo.max || !failure?.retry) return finish(host, number, "failed");
-  addUndoTask(host, effect, host.now + Math.min(undo.backoffMs * 2 ** (made - 1), MAX_BACKOFF_MS));
+  ctx.machine.note("undo_attempt_failed", effect.frame, effect.step, { attempt: made, message: error });
+  if (!undo || made >= undo.max || !failure?.retry) return finish(ctx, number, "failed");
+  addUndoTask(ctx, effect, ctx.now + Math.min(undo.backoffMs * 2 ** (made - 1), MAX_BACKOFF_MS));
 }
 
-function finish(host: Host, number: number, status: Rollback["status"]): void {
-  const effect = setRollback(host, number, { status });
-  if (effect.outcome !== "none") host.machine.note("undo_finished", effect.frame, effect.step, { status });
-  const alerted = effect.call !== null && concludeCall(host, effect.call);
+function finish(ctx: RunContext, number: number, status: Rollback["status"]): void {
+  const effect = setRollback(ctx, number, { status });
+  if (effect.outcome !== "none") ctx.machine.note("undo_finished", effect.frame, effect.step, { status });
+  const alerted = effect.call !== null && concludeCall(ctx, effect.call);
   if (status !== "failed") return;
-  for (const named of [effect, ...namedBehind(host, effect)]) setRollback(host, named.number, { announced: true });
+  for (const named of [effect, ...namedBehind(ctx, effect)]) setRollback(ctx, named.number, { announced: true });
   if (alerted) return;
-  const message = `${describeFailedUndo(host, effect)}.`;
-  post(host, { kind: "alert", severity: "critical", source: "rollback", message, needs_person: true });
+  const message = `${describeFailedUndo(ctx, effect)}.`;
+  post(ctx, { kind: "alert", severity: "critical", source: "rollback", message, needs_person: true });
 }
 
 function queuedBehind({ undoing }: Run, effect: Effect): number[] {
   return undoing.queue.filter((number) => number < effect.number);
 }
 
-function namedBehind({ run, cells }: Host, effect: Effect): Effect[] {
+function namedBehind({ run, cells }: RunContext, effect: Effect): Effect[] {
   return effects.findAll(cells, queuedBehind(run, effect).slice(0, 10)).filter((older) => older !== undefined);
 }
 
-export function describeFailedUndo(host: Host, effect: Effect): string {
-  const { run } = host;
+export function describeFailedUndo(ctx: RunContext, effect: Effect): string {
+  const { run } = ctx;
   const { attempts = [] } = effect.rollback ?? {};
   const behind = queuedBehind(run, effect);
-  const names = namedBehind(host, effect).map(nameOf);
+  const names = namedBehind(ctx, effect).map(nameOf);
   return [
     `Undoing ${nameOf(effect)} failed ${attempts.length} times: ${attempts.at(-1)?.error ?? ""}`,
     ...(behind.length > 0 ? [`Waiting behind it (${behind.length}): ${names.join(", ")}`] : []),
@@ -140,28 +140,28 @@ export function whatToType(run: Run, { number }: Effect): string {
   return `Run "invoq rollbacks retry ${id}", or deal with it by hand and run "invoq rollbacks resolve ${id} --note TEXT"`;
 }
 
-export function retryUndo(host: Host, number: number, by: string | null): void {
-  const effect = effects.get(host.cells, number);
+export function retryUndo(ctx: RunContext, number: number, by: string | null): void {
+  const effect = effects.get(ctx.cells, number);
   const status = effect.rollback?.status;
   if (status === "pending") return;
   if (status !== "failed" && status !== "held") {
     const state = isUndone(effect) ? "has been undone" : status ? "has no way to be undone" : "has no rollback";
     throw new InvoqError("conflict", `${nameOf(effect)} ${state}; only a failed or held rollback can be retried`);
   }
-  host.record("rollback.retried", { rollback_id: idOf("undo", host.run.id, number), by });
-  host.run.untold = true;
-  undoAgain(host, effect);
+  ctx.record("rollback.retried", { rollback_id: idOf("undo", ctx.run.id, number), by });
+  ctx.run.untold = true;
+  undoAgain(ctx, effect);
 }
 
-export function resolveUndo(host: Host, number: number, by: string | null, note: string): void {
-  const effect = effects.get(host.cells, number);
+export function resolveUndo(ctx: RunContext, number: number, by: string | null, note: string): void {
+  const effect = effects.get(ctx.cells, number);
   if (effect.rollback?.status === "resolved" && effect.rollback.note === note) return;
   if (!mayStand(effect) || !effect.rollback || effect.rollback.status === "pending") {
     const why = effect.rollback?.status === "pending" ? "is still being undone" : "has no open rollback";
     throw new InvoqError("conflict", `${nameOf(effect)} ${why}, so there is nothing to resolve`);
   }
-  host.record("rollback.resolved", { rollback_id: idOf("undo", host.run.id, number), by, note });
-  host.machine.note("undo_finished", effect.frame, effect.step, { status: "resolved", by, note });
-  host.run.untold = true;
-  setRollback(host, number, { status: "resolved", note });
+  ctx.record("rollback.resolved", { rollback_id: idOf("undo", ctx.run.id, number), by, note });
+  ctx.machine.note("undo_finished", effect.frame, effect.step, { status: "resolved", by, note });
+  ctx.run.untold = true;
+  setRollback(ctx, number, { status: "resolved", note });
 }

@@ -7,67 +7,67 @@ import { askPerson } from "../approvals/approvals.js";
 import { recheck } from "../approvals/recheck.js";
 import { openCall, orderOf } from "../calls/calls.js";
 import { DEFAULT_QUEUE } from "../catalog.js";
-import { timestamp, type Host } from "../context.js";
+import { timestamp, type RunContext } from "../context.js";
 import { awaitEvent } from "../events/waits.js";
-import { fanOut } from "../for-each/for-each.js";
+import { startForEach } from "../for-each/for-each.js";
 import { unwind } from "../rollback/awaited-undos.js";
 import { rollBack, takeCheckpoint } from "../rollback/checkpoints.js";
 import { addWork, delegateOf, providerOf } from "./routes.js";
 import { taskFor } from "./tasks.js";
 
-export function perform(host: Host, at: At, action: Action): void {
+export function execute(ctx: RunContext, at: At, action: Action): void {
   switch (action.kind) {
     case "InvokeCapability":
-      return invokeCapability(host, at, action.id);
+      return invokeCapability(ctx, at, action.id);
     case "CreateCheckpoint":
-      return takeCheckpoint(host, at);
+      return takeCheckpoint(ctx, at);
     case "Rollback":
-      return rollBack(host, at, action.id);
+      return rollBack(ctx, at, action.id);
     case "Unwind":
-      return unwind(host, at, action);
+      return unwind(ctx, at, action);
     case "RequestApproval":
-      return action.approver === "human" ? askPerson(host, at, action) : askMandate(host, at, action.id, action.digest);
+      return action.approver === "human" ? askPerson(ctx, at, action) : askMandate(ctx, at, action.id, action.digest);
     case "FanOut":
-      if (at.step.forEach) fanOut(host, at, at.step.forEach);
+      if (at.step.forEach) startForEach(ctx, at, at.step.forEach);
       return;
     case "RecheckSource":
-      return recheck(host, at);
+      return recheck(ctx, at);
     case "AwaitEvent":
-      return awaitEvent(host, at, action);
+      return awaitEvent(ctx, at, action);
     case "Sleep":
-      host.run.tasks.push({ ...taskFor(host, at), kind: "sleep", dueAt: action.until });
+      ctx.run.tasks.push({ ...taskFor(ctx, at), kind: "sleep", dueAt: action.until });
   }
 }
 
-function invokeCapability(host: Host, at: At, action: number): void {
+function invokeCapability(ctx: RunContext, at: At, action: number): void {
   const { capability, domain } = at.step;
-  if (capability === "checkpoint") return takeCheckpoint(host, at);
-  if (capability === "rollback") return rollBack(host, at, action);
+  if (capability === "checkpoint") return takeCheckpoint(ctx, at);
+  if (capability === "rollback") return rollBack(ctx, at, action);
   if (capability === "delegate") {
-    return openCall(host, at, orderOf(host, at, null).agent, delegateOf(host, at)?.queue ?? DEFAULT_QUEUE);
+    return openCall(ctx, at, orderOf(ctx, at, null).agent, delegateOf(ctx, at)?.queue ?? DEFAULT_QUEUE);
   }
-  const provider = providerOf(host, capability, domain);
-  if (provider?.agent) openCall(host, at, provider.agent, provider.queue);
-  else if (provider) addWork(host, at, "step", provider);
-  else if (capability === "audit") answer(at, { kind: "Output", value: writeAudit(host, at) });
+  const provider = providerOf(ctx, capability, domain);
+  if (provider?.agent) openCall(ctx, at, provider.agent, provider.queue);
+  else if (provider) addWork(ctx, at, "step", provider);
+  else if (capability === "audit") answer(at, { kind: "Output", value: writeAudit(ctx, at) });
   else {
-    const known = host.edition.catalog.providers.some(({ id }) => id === capability);
+    const known = ctx.catalogVersion.catalog.providers.some(({ id }) => id === capability);
     const message = `no handler serves '${capability}'${known ? ` in domain '${domain ?? ""}'` : ""}`;
     const reason = known ? "unsupported_domain" : "unsupported_capability";
     answer(at, { kind: "Error", code: "R402", message, reason, final: true });
   }
 }
 
-export function writeAudit(host: Host, at: At): JsonObject {
+export function writeAudit(ctx: RunContext, at: At): JsonObject {
   const inputs = inputsOf(at);
-  const id = `${host.run.id}:${at.pass.pending?.id ?? 0}`;
+  const id = `${ctx.run.id}:${at.pass.pending?.id ?? 0}`;
   const place = { audit_id: id, path: at.frame.path, step: at.step.storeAs };
-  host.record("step.audit", { ...place, event: member(inputs, "event"), context: member(inputs, "context") });
-  return { recorded: true, audit_id: id, timestamp: timestamp(host.now), evidence_anchors: [] };
+  ctx.record("step.audit", { ...place, event: member(inputs, "event"), context: member(inputs, "context") });
+  return { recorded: true, audit_id: id, timestamp: timestamp(ctx.now), evidence_anchors: [] };
 }
 
-function askMandate(host: Host, at: At, action: number, digest: string): void {
-  const mandate = host.edition.catalog.mandates.find(({ id }) => id === at.step.approval?.approver.mandateRef);
-  if (mandate) addWork(host, at, "mandate", mandate);
+function askMandate(ctx: RunContext, at: At, action: number, digest: string): void {
+  const mandate = ctx.catalogVersion.catalog.mandates.find(({ id }) => id === at.step.approval?.approver.mandateRef);
+  if (mandate) addWork(ctx, at, "mandate", mandate);
   else answer(at, { kind: "Decision", id: `mandate-${action}`, decision: "unavailable", approvers: [], digest });
 }

@@ -6,7 +6,7 @@ import type { Step } from "../../language/model.js";
 import type { Json, JsonObject } from "../../util/json.js";
 import { sourceInputsOf, sourceStepOf } from "../approvals/recheck.js";
 import { calls, orderOf, type CallOrder } from "../calls/calls.js";
-import type { Host } from "../context.js";
+import type { RunContext } from "../context.js";
 import { checkpointIdOf, restoreDomain, restoreInput } from "../rollback/checkpoints.js";
 import { effectInputs, effectOutputs, effects, type Effect } from "../rollback/effects.js";
 import type { WorkTask } from "../run.js";
@@ -79,9 +79,9 @@ export interface UndoAssignment extends Context {
 export type Assignment = HandlerAssignment | AgentAssignment | MandateAssignment | UndoAssignment;
 
 /** Null when the task no longer wants a worker. */
-export function assignmentOf(host: Host, taskId: number): Assignment | null {
-  const { cells, run } = host;
-  const task = findTask(host, taskId);
+export function assignmentOf(ctx: RunContext, taskId: number): Assignment | null {
+  const { cells, run } = ctx;
+  const task = findTask(ctx, taskId);
   if (task?.kind === "undo") {
     cells.require([effects, effectInputs, effectOutputs].map((table) => table.key(task.effect)));
     const effect = effects.get(cells, task.effect);
@@ -91,14 +91,14 @@ export function assignmentOf(host: Host, taskId: number): Assignment | null {
     const output = effectOutputs.find(cells, task.effect) ?? null;
     return { kind: "undo", ...context, effect, input, output, notBefore: task.notBefore };
   }
-  const at = task && stepOf(host, task);
-  return task?.kind === "work" && at ? workOf(host, task, at) : null;
+  const at = task && stepOf(ctx, task);
+  return task?.kind === "work" && at ? workOf(ctx, task, at) : null;
 }
 
-function workOf(host: Host, task: WorkTask, at: At): Assignment {
-  const { run, cells } = host;
+function workOf(ctx: RunContext, task: WorkTask, at: At): Assignment {
+  const { run, cells } = ctx;
   const { step, frame, pass } = at;
-  const key = `${run.id}:${keyNumberOf(host, at)}`;
+  const key = `${run.id}:${keyNumberOf(ctx, at)}`;
   const context = {
     runId: run.id,
     step: step.storeAs,
@@ -132,28 +132,28 @@ function workOf(host: Host, task: WorkTask, at: At): Assignment {
       return { kind: "mandate", ...context, mandate: step.approval?.approver.mandateRef ?? "", request };
     }
     case "checkpoint":
-      return builtIn("checkpoint", step.domain, { scope: "*", label: checkpointIdOf(host, at) });
+      return builtIn("checkpoint", step.domain, { scope: "*", label: checkpointIdOf(ctx, at) });
     case "restore":
-      return builtIn("rollback", restoreDomain(host, at), restoreInput(host, at));
+      return builtIn("rollback", restoreDomain(ctx, at), restoreInput(ctx, at));
     case "recheck": {
       const source = sourceStepOf(at) ?? step;
       const { capability, domain, purpose } = source;
-      const input = sourceInputsOf(host, at, source) ?? {};
+      const input = sourceInputsOf(ctx, at, source) ?? {};
       const safety = safetyOf(source, true);
-      const agent = providerOf(host, capability, domain)?.agent;
+      const agent = providerOf(ctx, capability, domain)?.agent;
       if (!agent) return { kind: "handler", ...context, capability, domain, input, safety };
       const order = { agent, task: purpose, input, capabilities: [], notifyOnly: false, direct: false, hints: {} };
       return { kind: "agent", ...context, callId: key, call: undefined, order, listed: true, safety, timed: false };
     }
     case "step": {
       const { capability, domain } = step;
-      const safety = safetyOf(step, isIdempotent(host, at));
+      const safety = safetyOf(step, isIdempotent(ctx, at));
       if (task.call === undefined)
         return { kind: "handler", ...context, capability, domain, input: inputsOf(at), safety };
       const call = calls.get(cells, task.call);
       const timed = (run.agent === null ? pass.deadline : run.deadline) !== null;
-      const order = orderOf(host, at, capability === "delegate" ? null : call.agent);
-      const listed = host.edition.catalog.agents.some(({ id }) => id === order.agent);
+      const order = orderOf(ctx, at, capability === "delegate" ? null : call.agent);
+      const listed = ctx.catalogVersion.catalog.agents.some(({ id }) => id === order.agent);
       return { kind: "agent", ...context, callId: call.id, call: call.number, order, listed, safety, timed };
     }
   }

@@ -4,7 +4,7 @@ import { note, type At } from "../../engine/machine.js";
 import { InvoqError } from "../../errors.js";
 import type { Json, JsonObject } from "../../util/json.js";
 import { calls, type Call } from "../calls/calls.js";
-import type { Host } from "../context.js";
+import type { RunContext } from "../context.js";
 import { post } from "../inbox.js";
 import { addSideEffects, beginEffect, effects, type UndoPolicy } from "../rollback/effects.js";
 import type { WorkTask } from "../run.js";
@@ -30,15 +30,15 @@ type CallTerms = { deadline: number } & Pick<Call, "effective" | "outputSchema" 
  * The task's job has been delivered again, so whoever else had claimed it is lost.
  * @returns What that execution was doing, if there was one and its step still waited for it.
  */
-export function takeOver(host: Host, taskId: number, token?: string): Assignment | null {
-  const task = findTask(host, taskId);
+export function takeOver(ctx: RunContext, taskId: number, token?: string): Assignment | null {
+  const task = findTask(ctx, taskId);
   if (task?.kind !== "work" || task.claim === undefined || task.claim === token) return null;
-  const lost = assignmentOf(host, taskId);
+  const lost = assignmentOf(ctx, taskId);
   if (task.stopping || !task.repeatable) {
-    settleUnknown(host, task);
+    settleUnknown(ctx, task);
   } else {
     delete task.claim;
-    if (task.effect !== undefined) effects.update(host.cells, task.effect, { repeated: true });
+    if (task.effect !== undefined) effects.update(ctx.cells, task.effect, { repeated: true });
   }
   return lost;
 }
@@ -47,40 +47,40 @@ export function takeOver(host: Host, taskId: number, token?: string): Assignment
 export type Claimed = { effect: number | null } | null;
 
 /** Safe to apply twice. */
-export function claim(host: Host, taskId: number, terms: Claim): Claimed {
-  const task = findTask(host, taskId);
-  const at = task && stepOf(host, task);
+export function claim(ctx: RunContext, taskId: number, terms: Claim): Claimed {
+  const task = findTask(ctx, taskId);
+  const at = task && stepOf(ctx, task);
   if (task?.kind !== "work" || !at) return null;
   if (task.claim === terms.token) return { effect: task.effect ?? null };
   if (task.claim !== undefined) return null;
   task.claim = terms.token;
   task.repeatable = terms.repeatable;
-  if (terms.effect) logEffect(host, task, at, terms.effect);
+  if (terms.effect) logEffect(ctx, task, at, terms.effect);
   if (terms.call) {
     const { deadline, ...known } = terms.call;
     task.deadline = earliest(task.deadline, deadline);
     task.dueAt = task.deadline === null ? null : task.deadline + 1;
     if (task.call !== undefined)
-      calls.update(host.cells, task.call, { ...known, state: "running", effect: task.effect ?? null });
+      calls.update(ctx.cells, task.call, { ...known, state: "running", effect: task.effect ?? null });
   }
   return { effect: task.effect ?? null };
 }
 
 /** The execution was interrupted before it started, so another may have the task. */
-export function giveBack(host: Host, taskId: number, token: string): boolean {
-  const task = heldTask(host, taskId, token);
+export function giveBack(ctx: RunContext, taskId: number, token: string): boolean {
+  const task = heldTask(ctx, taskId, token);
   delete task?.claim;
   return task !== undefined;
 }
 
 /** The task, while the execution with this token may act for it. */
-function heldTask(host: Host, taskId: number, token: string): WorkTask | undefined {
-  const task = findTask(host, taskId);
+function heldTask(ctx: RunContext, taskId: number, token: string): WorkTask | undefined {
+  const task = findTask(ctx, taskId);
   return task?.kind === "work" && task.claim === token && !task.stopping ? task : undefined;
 }
 
-function logEffect(host: Host, task: WorkTask, at: At, { input, ...terms }: NonNullable<Claim["effect"]>): void {
-  const { run, cells } = host;
+function logEffect(ctx: RunContext, task: WorkTask, at: At, { input, ...terms }: NonNullable<Claim["effect"]>): void {
+  const { run, cells } = ctx;
   const { frame, pass, step } = at;
   const { [pass.trail]: carried, ...others } = run.undoing.carried;
   run.undoing.carried = others;
@@ -89,7 +89,7 @@ function logEffect(host: Host, task: WorkTask, at: At, { input, ...terms }: NonN
     effects.update(cells, task.effect, { outcome: "in_flight", repeated: true, error: null });
     return;
   }
-  task.effect = beginEffect(host, at, input, {
+  task.effect = beginEffect(ctx, at, input, {
     path: run.agent === null ? frame.path : [],
     ...terms,
     domain: step.domain,
@@ -104,32 +104,32 @@ function logEffect(host: Host, task: WorkTask, at: At, { input, ...terms }: NonN
  * Stores what an execution is about to do, and refuses if it may no longer act.
  * @param position How many it has stored before, which makes this safe to apply twice.
  */
-export function recordSideEffect(host: Host, taskId: number, token: string, position: number, entry: Json): void {
-  const task = heldTask(host, taskId, token);
+export function recordSideEffect(ctx: RunContext, taskId: number, token: string, position: number, entry: Json): void {
+  const task = heldTask(ctx, taskId, token);
   if (!task) throw new InvoqError("conflict", "this step has been stopped, and must not act");
   if (task.effect === undefined) throw new InvoqError("conflict", NOT_AN_EFFECT);
   if (task.recorded?.token === token && task.recorded.count > position) return;
   task.recorded = { token, count: position + 1 };
-  addSideEffects(host.cells, task.effect, [entry]);
+  addSideEffects(ctx.cells, task.effect, [entry]);
 }
 
 export const NOT_AN_EFFECT = "only an effect can record one; declare the capability with mutation: true";
 
-export function noteProgress(host: Host, taskId: number, progress: Json): void {
-  const task = findTask(host, taskId);
-  const at = task && stepOf(host, task);
+export function noteProgress(ctx: RunContext, taskId: number, progress: Json): void {
+  const task = findTask(ctx, taskId);
+  const at = task && stepOf(ctx, task);
   if (at) note(at, "progress", { progress });
 }
 
 /** No worker that took the task could run it. People are told once, and the run waits for one that can. */
-export function markUnserved(host: Host, taskId: number, why: string | null): void {
-  const task = findTask(host, taskId);
+export function markUnserved(ctx: RunContext, taskId: number, why: string | null): void {
+  const task = findTask(ctx, taskId);
   if (task?.kind !== "work" && task?.kind !== "undo") return;
   if (why === null) {
     delete task.unserved;
   } else if (task.unserved === undefined) {
     task.unserved = why;
     const message = `${task.kind === "undo" ? "The undo of step" : "Step"} '${task.step}' is waiting: ${why}. It goes on when a worker that can run it starts.`;
-    post(host, { kind: "alert", severity: "error", source: "run", message, needs_person: false });
+    post(ctx, { kind: "alert", severity: "error", source: "run", message, needs_person: false });
   }
 }

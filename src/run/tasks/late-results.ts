@@ -1,16 +1,16 @@
 // Word from an execution that outlived the wait for it, and so may have acted after its undo.
-import type { Host } from "../context.js";
+import type { RunContext } from "../context.js";
 import { post } from "../inbox.js";
 import { addSideEffects, effectOutputs, effects, isUndone, nameOf, type Effect } from "../rollback/effects.js";
 import { isLeftToPerson, setRollback, undoAgain } from "../rollback/undo.js";
 import { isUnknown, type Outcome } from "./outcomes.js";
 
-export function reportLate(host: Host, number: number | null, token: string, outcome: Outcome): void {
-  const effect = number === null ? undefined : effects.get(host.cells, number);
+export function reportLate(ctx: RunContext, number: number | null, token: string, outcome: Outcome): void {
+  const effect = number === null ? undefined : effects.get(ctx.cells, number);
   if (!effect?.rollback || !isNews(effect, token, outcome)) return;
-  record(host, effect, token, outcome);
-  if (effect.undo !== null && !isLeftToPerson(effect)) undoOnceMore(host, effect, outcome);
-  else askForPerson(host, effect, outcome);
+  record(ctx, effect, token, outcome);
+  if (effect.undo !== null && !isLeftToPerson(effect)) undoOnceMore(ctx, effect, outcome);
+  else askForPerson(ctx, effect, outcome);
 }
 
 function isNews(effect: Effect, token: string, told: Outcome): boolean {
@@ -24,7 +24,7 @@ function outcomeAfter({ outcome }: Effect, told: Outcome): Effect["outcome"] {
   return outcome === "unknown" && !isUnknown(told) ? "failed" : outcome;
 }
 
-function record({ cells, machine }: Host, effect: Effect, token: string, told: Outcome): void {
+function record({ cells, machine }: RunContext, effect: Effect, token: string, told: Outcome): void {
   const succeeded = told.kind === "success";
   effects.update(cells, effect.number, { reportedBy: token, outcome: outcomeAfter(effect, told) });
   addSideEffects(cells, effect.number, told.sideEffects);
@@ -33,21 +33,21 @@ function record({ cells, machine }: Host, effect: Effect, token: string, told: O
   if (succeeded) machine.note("late_success", effect.frame, effect.step);
 }
 
-function undoOnceMore(host: Host, effect: Effect, { kind }: Outcome): void {
-  undoAgain(host, effect);
-  if (kind === "success") alert(host, effect, "succeeded. It is being undone again", false);
+function undoOnceMore(ctx: RunContext, effect: Effect, { kind }: Outcome): void {
+  undoAgain(ctx, effect);
+  if (kind === "success") alert(ctx, effect, "succeeded. It is being undone again", false);
 }
 
 /** Whoever dealt with the effect did not know of this. */
-function askForPerson(host: Host, effect: Effect, { kind, sideEffects = [] }: Outcome): void {
-  if (isUndone(effect)) setRollback(host, effect.number, { status: effect.undo ? "held" : "unavailable" });
-  if (kind === "success") alert(host, effect, "succeeded. What it did stands", true);
+function askForPerson(ctx: RunContext, effect: Effect, { kind, sideEffects = [] }: Outcome): void {
+  if (isUndone(effect)) setRollback(ctx, effect.number, { status: effect.undo ? "held" : "unavailable" });
+  if (kind === "success") alert(ctx, effect, "succeeded. What it did stands", true);
   else if (isUndone(effect) || sideEffects.length > 0)
-    alert(host, effect, "was still at work. What it did may stand", true);
+    alert(ctx, effect, "was still at work. What it did may stand", true);
 }
 
-function alert(host: Host, effect: Effect, news: string, needsPerson: boolean): void {
-  post(host, {
+function alert(ctx: RunContext, effect: Effect, news: string, needsPerson: boolean): void {
+  post(ctx, {
     kind: "alert",
     severity: "error",
     source: effect.call === null ? "run" : "agent-invoke",

@@ -2,7 +2,7 @@
 import type { At } from "../../engine/machine.js";
 import { TOO_SLOW } from "../../engine/state.js";
 import { announceHandoff, calls, delegationOf, failCall, succeedCall } from "../calls/calls.js";
-import type { Host } from "../context.js";
+import type { RunContext } from "../context.js";
 import { awaitEvent } from "../events/waits.js";
 import { addSideEffects, effectOutputs, effects } from "../rollback/effects.js";
 import { reportUndo } from "../rollback/undo.js";
@@ -26,53 +26,57 @@ export interface Report {
 type Running = WorkTask | CallbackTask;
 
 /** Safe to apply twice. */
-export function report(host: Host, { task: taskId, token, effect, outcome }: Report): void {
-  const task = findTask(host, taskId);
-  if (task?.kind === "undo") reportUndo(host, task, outcome.kind === "failure" ? outcome : null, outcome.partly);
-  else if (task?.kind !== "work") reportLate(host, effect, token, outcome);
-  else if (task.claim === undefined || task.claim === token) settle(host, task, token, outcome);
+export function report(ctx: RunContext, { task: taskId, token, effect, outcome }: Report): void {
+  const task = findTask(ctx, taskId);
+  if (task?.kind === "undo") reportUndo(ctx, task, outcome.kind === "failure" ? outcome : null, outcome.partly);
+  else if (task?.kind !== "work") reportLate(ctx, effect, token, outcome);
+  else if (task.claim === undefined || task.claim === token) settle(ctx, task, token, outcome);
 }
 
 /** A repeatable effect that is broken off runs again. If its task has ended meanwhile, it may have outlived an undo. */
-export function reportBrokenOff(host: Host, told: Report): void {
-  if (!findTask(host, told.task)) report(host, told);
+export function reportBrokenOff(ctx: RunContext, told: Report): void {
+  if (!findTask(ctx, told.task)) report(ctx, told);
 }
 
-export function settleUnknown(host: Host, task: Running, message = "its worker was lost while it was running"): void {
-  settle(host, task, null, { kind: "failure", reason: "outcome_unknown", message, retry: true, acted: true });
+export function settleUnknown(
+  ctx: RunContext,
+  task: Running,
+  message = "its worker was lost while it was running",
+): void {
+  settle(ctx, task, null, { kind: "failure", reason: "outcome_unknown", message, retry: true, acted: true });
 }
 
-export function settle(host: Host, task: Running, token: string | null, told: Outcome): void {
-  const at = stepOf(host, task);
-  removeTask(host, task);
-  if (task.call !== undefined && told.handoff) announceHandoff(host, task.call, told.handoff);
-  if (told.kind === "accepted" && at && task.duty === "step") return awaitCallback(host, task, at, told);
+export function settle(ctx: RunContext, task: Running, token: string | null, told: Outcome): void {
+  const at = stepOf(ctx, task);
+  removeTask(ctx, task);
+  if (task.call !== undefined && told.handoff) announceHandoff(ctx, task.call, told.handoff);
+  if (told.kind === "accepted" && at && task.duty === "step") return awaitCallback(ctx, task, at, told);
   const outcome: Succeeded | Failed = told.kind === "accepted" ? { ...told, kind: "success" } : told;
   const error = task.stopping ? stopError(task.stopping) : outcome.kind === "failure" ? errorOf(outcome) : null;
-  if (task.effect !== undefined) logOutcome(host, task.effect, token, outcome, error);
-  if (task.call !== undefined && error) failCall(host, task.call, error);
+  if (task.effect !== undefined) logOutcome(ctx, task.effect, token, outcome, error);
+  if (task.call !== undefined && error) failCall(ctx, task.call, error);
   if (!at) return;
   if (outcome.kind === "failure") {
     const agent =
-      task.call === undefined ? "" : `the call to agent '${calls.get(host.cells, task.call).agent}' failed: `;
-    return answerFailure(host, task.duty, at, { ...outcome, message: agent + outcome.message });
+      task.call === undefined ? "" : `the call to agent '${calls.get(ctx.cells, task.call).agent}' failed: `;
+    return answerFailure(ctx, task.duty, at, { ...outcome, message: agent + outcome.message });
   }
-  const output = task.call === undefined ? outcome.output : succeedCall(host, at, task.call, outcome.output);
+  const output = task.call === undefined ? outcome.output : succeedCall(ctx, at, task.call, outcome.output);
   // A waiting delegate has had its answer, and goes on with its event.
-  if (at.pass.pending?.kind !== "AwaitEvent") answerSuccess(host, task.duty, at, output);
+  if (at.pass.pending?.kind !== "AwaitEvent") answerSuccess(ctx, task.duty, at, output);
 }
 
 /** The call stays open, and keeps its place with the agent, until its result comes or its step gives up. */
-function awaitCallback(host: Host, task: Running, at: At, accepted: Accepted): void {
-  const callback: CallbackTask = { ...task, id: newTask(host, task.step).id, kind: "callback" };
-  host.run.tasks.push(callback);
-  if (task.effect !== undefined) addSideEffects(host.cells, task.effect, accepted.sideEffects);
+function awaitCallback(ctx: RunContext, task: Running, at: At, accepted: Accepted): void {
+  const callback: CallbackTask = { ...task, id: newTask(ctx, task.step).id, kind: "callback" };
+  ctx.run.tasks.push(callback);
+  if (task.effect !== undefined) addSideEffects(ctx.cells, task.effect, accepted.sideEffects);
   if (!at.step.wait || task.call === undefined) return;
-  answerSuccess(host, task.duty, at, delegationOf(calls.get(host.cells, task.call), accepted.output));
+  answerSuccess(ctx, task.duty, at, delegationOf(calls.get(ctx.cells, task.call), accepted.output));
   const { pending } = at.pass;
   if (pending?.kind !== "AwaitEvent") return;
   callback.action = pending.id;
-  awaitEvent(host, at, pending);
+  awaitEvent(ctx, at, pending);
 }
 
 function errorOf({ reason, message }: Failed): { code: string; message: string } {
@@ -84,13 +88,13 @@ function stopError(code: "timeout" | "cancelled"): { code: string; message: stri
 }
 
 function logOutcome(
-  host: Host,
+  ctx: RunContext,
   number: number,
   token: string | null,
   told: Succeeded | Failed,
   error: ReturnType<typeof errorOf> | null,
 ): void {
-  const { cells } = host;
+  const { cells } = ctx;
   const untouched = told.kind === "failure" && !told.acted && !effects.get(cells, number).repeated;
   const outcome = told.kind === "success" ? "succeeded" : untouched ? "none" : isUnknown(told) ? "unknown" : "failed";
   effects.update(cells, number, { outcome, error, reportedBy: token });
@@ -99,10 +103,10 @@ function logOutcome(
 }
 
 /** The engine no longer waits for the task. An effect in flight is given time to stop; anything else just goes. */
-export function withdraw(host: Host, task: Running): void {
-  const stopping = task.deadline !== null && host.now > task.deadline ? "timeout" : "cancelled";
+export function withdraw(ctx: RunContext, task: Running): void {
+  const stopping = task.deadline !== null && ctx.now > task.deadline ? "timeout" : "cancelled";
   task.action = null;
   task.stopping = stopping;
-  if (task.kind === "work" && task.effect !== undefined) task.dueAt = host.now + SETTLE_MS;
-  else settleUnknown(host, task);
+  if (task.kind === "work" && task.effect !== undefined) task.dueAt = ctx.now + SETTLE_MS;
+  else settleUnknown(ctx, task);
 }

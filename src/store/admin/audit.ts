@@ -1,6 +1,6 @@
 import { Table } from "../../engine/cells.js";
 import type { JsonObject } from "../../util/json.js";
-import type { Store } from "../run-store.js";
+import type { RunStore } from "../run-store.js";
 
 /** Every entry has `entry_id`, `type`, `at` and `run_id`, which is null for a token's. */
 export type AuditEntry = JsonObject;
@@ -9,7 +9,7 @@ const PAGE = 200;
 const entries = new Table<AuditEntry>("audit");
 
 /** Oldest first, a page at a time. */
-export async function* readAudit(store: Store, sinceMs: number): AsyncGenerator<AuditEntry> {
+export async function* readAudit(store: RunStore, sinceMs: number): AsyncGenerator<AuditEntry> {
   await store.checkFormat();
   for (let from = String(Math.max(0, sinceMs)); ;) {
     const page = await store.connection.use((redis) => redis.xrange(store.keys.audit, from, "+", "COUNT", PAGE));

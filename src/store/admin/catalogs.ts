@@ -2,7 +2,7 @@
 import { z } from "zod";
 import { Table } from "../../engine/cells.js";
 import { InvoqError } from "../../errors.js";
-import { Edition, NO_EDITION, type Catalog } from "../../run/catalog.js";
+import { CatalogVersion, NO_CATALOG, type Catalog } from "../../run/catalog.js";
 import { digest } from "../../util/digest.js";
 import type { Clock } from "../clock.js";
 import { FORMAT, type Keys } from "../keys.js";
@@ -53,7 +53,7 @@ function unrelated(namespace: string, { workflows, agents }: Catalog): InvoqErro
 }
 
 export class Catalogs {
-  private readonly editions = new Map<string, Edition>();
+  private readonly editions = new Map<string, CatalogVersion>();
 
   constructor(
     private readonly connection: Connection,
@@ -77,14 +77,14 @@ export class Catalogs {
     return is ?? this.publish(catalog);
   }
 
-  async current(): Promise<Edition> {
+  async current(): Promise<CatalogVersion> {
     const [now, version] = await readCurrent.run(this.connection, this.keys.current, []);
     this.clock.sync(now);
     return this.get(version);
   }
 
-  async get(version: string | null): Promise<Edition> {
-    if (version === null) return NO_EDITION;
+  async get(version: string | null): Promise<CatalogVersion> {
+    if (version === null) return NO_CATALOG;
     const cached = this.editions.get(version);
     if (cached) return cached;
     const stored = await this.connection.use((redis) => redis.get(this.keys.catalog(version)));
@@ -94,10 +94,10 @@ export class Catalogs {
         `catalog version ${version} is missing from Redis; publish that catalog again`,
       );
     }
-    const edition = new Edition(version, catalogs.decode(stored));
-    await edition.program.prepare();
+    const catalogVersion = new CatalogVersion(version, catalogs.decode(stored));
+    await catalogVersion.program.prepare();
     if (this.editions.size >= CACHED_EDITIONS) this.editions.clear();
-    this.editions.set(version, edition);
-    return edition;
+    this.editions.set(version, catalogVersion);
+    return catalogVersion;
   }
 }

@@ -3,7 +3,7 @@ import { Table } from "../../engine/cells.js";
 import { asShown } from "../../run/calls/mask.js";
 import { timestamp } from "../../run/context.js";
 import { member, type Json } from "../../util/json.js";
-import type { Store } from "../run-store.js";
+import type { RunStore } from "../run-store.js";
 
 const KEPT_FOR_MS = 90 * 86_400_000;
 
@@ -22,7 +22,7 @@ const handoffs = new Table<Handoff>("handoff");
 
 /** Stores the handoff in a reply, if it has one, and returns its id. */
 export async function keepHandoff(
-  { connection, keys, clock }: Store,
+  { connection, keys, clock }: RunStore,
   from: Pick<Handoff, "agent_id" | "call_id" | "run_id">,
   reply: Json | undefined,
 ): Promise<string | undefined> {
@@ -36,7 +36,7 @@ export async function keepHandoff(
   });
 }
 
-export async function findHandoff({ connection, keys }: Store, id: string): Promise<Handoff | null> {
+export async function findHandoff({ connection, keys }: RunStore, id: string): Promise<Handoff | null> {
   const stored = /^H-\d+$/.test(id) ? await connection.use((redis) => redis.get(keys.handoff(id))) : null;
   return stored === null ? null : handoffs.decode(stored);
 }

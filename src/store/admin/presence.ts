@@ -1,6 +1,6 @@
 // Which workers are alive. Each says so every few seconds, and is forgotten when it stops.
 import { Table } from "../../engine/cells.js";
-import type { Store } from "../run-store.js";
+import type { RunStore } from "../run-store.js";
 
 export const HEARTBEAT_MS = 3000;
 const ALIVE_FOR_MS = 4 * HEARTBEAT_MS;
@@ -28,16 +28,16 @@ export interface WorkerInfo {
 
 const workers = new Table<WorkerInfo>("worker");
 
-export async function announce({ connection, keys }: Store, worker: WorkerInfo): Promise<void> {
+export async function announce({ connection, keys }: RunStore, worker: WorkerInfo): Promise<void> {
   await connection.use((redis) => redis.hset(keys.workers, worker.worker_id, JSON.stringify(worker)));
 }
 
-export async function forget({ connection, keys }: Store, workerId: string): Promise<void> {
+export async function forget({ connection, keys }: RunStore, workerId: string): Promise<void> {
   await connection.use((redis) => redis.hdel(keys.workers, workerId));
 }
 
 /** Oldest first. */
-export async function listWorkers(store: Store): Promise<{ alive: WorkerInfo[]; silent: WorkerInfo[] }> {
+export async function listWorkers(store: RunStore): Promise<{ alive: WorkerInfo[]; silent: WorkerInfo[] }> {
   // Reading the catalog sets the clock.
   const [stored] = await Promise.all([
     store.connection.use((redis) => redis.hvals(store.keys.workers)),

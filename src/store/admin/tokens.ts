@@ -3,7 +3,7 @@ import { createHash } from "node:crypto";
 import { z } from "zod";
 import { timestamp } from "../../run/context.js";
 import { NOW, Script, text } from "../redis/scripts.js";
-import type { Store } from "../run-store.js";
+import type { RunStore } from "../run-store.js";
 
 export const RIGHTS = ["enqueue", "approve", "operate"] as const;
 export type Right = (typeof RIGHTS)[number];
@@ -44,11 +44,11 @@ const drop = new Script(
 const time = new Script(z.number(), `${NOW} return now`);
 const read = new Script(z.tuple([z.number(), text]), `${NOW} return { now, redis.call('HGET', KEYS[1], ARGV[1]) }`);
 
-export function redisTime({ connection, keys }: Store): Promise<number> {
+export function redisTime({ connection, keys }: RunStore): Promise<number> {
   return time.run(connection, keys.tokens, []);
 }
 
-export async function findToken(store: Store, secret: string): Promise<{ token: Token; expired: boolean } | null> {
+export async function findToken(store: RunStore, secret: string): Promise<{ token: Token; expired: boolean } | null> {
   await store.checkFormat();
   const [now, json] = await read.run(store.connection, store.keys.tokens, [hashOf(secret)]);
   if (json === null) return null;
@@ -60,20 +60,20 @@ function auditEntry(type: string, at: string, by: string, { id, created_at, ...g
   return JSON.stringify({ type, at, run_id: null, by, token_id: id, ...grant });
 }
 
-export async function keepToken(store: Store, secret: string, token: Token, by: string): Promise<void> {
+export async function keepToken(store: RunStore, secret: string, token: Token, by: string): Promise<void> {
   await store.checkFormat();
   const { connection, keys } = store;
   const entry = auditEntry("token.created", token.created_at, by, token);
   await keep.run(connection, keys.tokens, [hashOf(secret), keys.audit, entry, JSON.stringify(token)]);
 }
 
-export async function tokensByHash(store: Store): Promise<Map<string, Token>> {
+export async function tokensByHash(store: RunStore): Promise<Map<string, Token>> {
   await store.checkFormat();
   const all = await store.connection.use((redis) => redis.hgetall(store.keys.tokens));
   return new Map(Object.entries(all).map(([hash, json]) => [hash, decode(json)]));
 }
 
-export async function dropToken(store: Store, hash: string, token: Token, by: string): Promise<void> {
+export async function dropToken(store: RunStore, hash: string, token: Token, by: string): Promise<void> {
   const entry = auditEntry("token.revoked", timestamp(await redisTime(store)), by, token);
   await drop.run(store.connection, store.keys.tokens, [hash, store.keys.audit, entry]);
 }

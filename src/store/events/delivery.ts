@@ -1,7 +1,7 @@
 // Takes an event to the workflows that it triggers, and to one wait of each workflow. The sender does it first, so that
 // an event which is in time counts even while no worker runs. The event's job does the same, in case the sender died.
 import { InvoqError, unlessGone } from "../../errors.js";
-import type { Host } from "../../run/context.js";
+import type { RunContext } from "../../run/context.js";
 import {
   accepts,
   consumerOf,
@@ -15,18 +15,18 @@ import type { EventTask } from "../../run/run.js";
 import { triggeredBy } from "../../run/triggers.js";
 import type { EventData } from "../jobs/plans.js";
 import type { Along } from "../redis/store.js";
-import type { Store } from "../run-store.js";
+import type { RunStore } from "../run-store.js";
 import { enqueue } from "../runs/enqueue.js";
 import { Refused } from "../runs/update.js";
 import { isKept, keptEvents, markDelivered, takersOf, taking, type KeptEvent } from "./kept.js";
 import { groupsFor, waitsFor, type WaitingTask } from "./waits.js";
 
 /** Returns the runs that the event has reached, by whoever's hand. Safe to do twice. */
-export async function deliver(store: Store, sent: EventData, kept: KeptEvent): Promise<string[]> {
+export async function deliver(store: RunStore, sent: EventData, kept: KeptEvent): Promise<string[]> {
   const started = await trigger(store, sent);
   const keptAlive = [];
   for await (const { runId, task } of heartbeatWaits(store, kept)) {
-    if (await unlessGone(store.records.change(runId, (host) => keepAlive(host, task, kept)))) keptAlive.push(runId);
+    if (await unlessGone(store.records.change(runId, (ctx) => keepAlive(ctx, task, kept)))) keptAlive.push(runId);
   }
   // Format 1 deleted an event when a wait took it, and its job may still be to come.
   for (const group of (await isKept(store, kept)) ? await groupsFor(store, kept.type) : []) {
@@ -40,24 +40,24 @@ export async function deliver(store: Store, sent: EventData, kept: KeptEvent): P
 }
 
 /** Whether a trigger or a wait would take the event now. */
-export async function isWanted(store: Store, sent: EventData): Promise<boolean> {
+export async function isWanted(store: RunStore, sent: EventData): Promise<boolean> {
   if (triggeredBy(await store.catalogs.current(), sent).length > 0) return true;
   if (!(await heartbeatWaits(store, sent).next()).done) return true;
   for await (const { runId, task } of allWaits(store, sent.type, sent)) {
-    if (await unlessGone(store.records.change(runId, (host) => accepts(host, task, sent)))) return true;
+    if (await unlessGone(store.records.change(runId, (ctx) => accepts(ctx, task, sent)))) return true;
   }
   return false;
 }
 
-async function* allWaits(store: Store, type: string, { event }: Delivery): AsyncGenerator<WaitingTask> {
+async function* allWaits(store: RunStore, type: string, { event }: Delivery): AsyncGenerator<WaitingTask> {
   for (const group of await groupsFor(store, type)) yield* waitsFor(store, group, event);
 }
 
-async function* heartbeatWaits(store: Store, sent: Delivery & { type: string }): AsyncGenerator<WaitingTask> {
+async function* heartbeatWaits(store: RunStore, sent: Delivery & { type: string }): AsyncGenerator<WaitingTask> {
   if (sent.type.endsWith(HEARTBEAT)) yield* allWaits(store, sent.type.slice(0, -HEARTBEAT.length), sent);
 }
 
-async function trigger(store: Store, sent: EventData): Promise<string[]> {
+async function trigger(store: RunStore, sent: EventData): Promise<string[]> {
   const started = [];
   for (const invocation of triggeredBy(await store.catalogs.current(), sent)) {
     try {
@@ -72,15 +72,15 @@ async function trigger(store: Store, sent: EventData): Promise<string[]> {
 
 /** `gone`: another wait of the same workflow has taken it. */
 async function offer(
-  store: Store,
+  store: RunStore,
   { runId, task }: WaitingTask,
   kept: KeptEvent,
   own?: number,
 ): Promise<"taken" | "declined" | "gone"> {
   const { event, principal } = kept;
-  const change = (host: Host): string | null => {
-    const search = searchOf(host, task);
-    return search && deliverEvent(host, task, { event, principal }) ? consumerOf(search.group) : null;
+  const change = (ctx: RunContext): string | null => {
+    const search = searchOf(ctx, task);
+    return search && deliverEvent(ctx, task, { event, principal }) ? consumerOf(search.group) : null;
   };
   const along = (consumer: string | null): Along | undefined =>
     consumer === null ? undefined : taking(store.keys, kept, consumer, runId);
@@ -94,16 +94,16 @@ async function offer(
 }
 
 /** Gives a wait the oldest kept event that it would take. True if there was one. */
-export async function takeKeptEvent(store: Store, host: Host, { id: task }: EventTask): Promise<boolean> {
-  const search = searchOf(host, task);
+export async function takeKeptEvent(store: RunStore, ctx: RunContext, { id: task }: EventTask): Promise<boolean> {
+  const search = searchOf(ctx, task);
   if (!search) return false;
   let passedOver = false;
   for await (const kept of keptEvents(store, search.group, search.match)) {
-    const fits = accepts(host, task, kept);
+    const fits = accepts(ctx, task, kept);
     // The first that does not fit is offered all the same, so that a timeout can say why.
     if (!fits && passedOver) continue;
     passedOver ||= !fits;
-    const outcome = await offer(store, { runId: host.run.id, task }, kept, task);
+    const outcome = await offer(store, { runId: ctx.run.id, task }, kept, task);
     if (fits && outcome !== "gone") return outcome === "taken";
   }
   return false;

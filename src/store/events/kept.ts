@@ -7,7 +7,7 @@ import { Coalescer } from "../../util/timing.js";
 import type { Keys } from "../keys.js";
 import { NOW, Script, text } from "../redis/scripts.js";
 import type { Along } from "../redis/store.js";
-import type { Store } from "../run-store.js";
+import type { RunStore } from "../run-store.js";
 
 export const KEPT_FOR_MS = 24 * 3_600_000;
 /** Of one type. Those that a run has taken do not count. */
@@ -42,7 +42,7 @@ return entry`,
 
 /** Null when an event with this id has been sent before. */
 export async function keepEvent(
-  { connection, keys }: Store,
+  { connection, keys }: RunStore,
   id: string,
   type: string,
   token: string,
@@ -53,12 +53,12 @@ export async function keepEvent(
   return entry === null ? null : { ...delivery, type, entry };
 }
 
-export async function isKept({ connection, keys }: Store, { type, entry }: KeptEvent): Promise<boolean> {
+export async function isKept({ connection, keys }: RunStore, { type, entry }: KeptEvent): Promise<boolean> {
   return (await connection.use((redis) => redis.xrange(keys.events(type), entry, entry))).length > 0;
 }
 
 /** Whether another event of this type can be kept. A repeat needs no room. */
-export async function hasRoomFor({ connection, keys, clock }: Store, type: string, id: string): Promise<boolean> {
+export async function hasRoomFor({ connection, keys, clock }: RunStore, type: string, id: string): Promise<boolean> {
   const [undelivered, isRepeat] = await connection.use((redis) =>
     Promise.all([
       redis.zcount(keys.undelivered(type), clock.now() - KEPT_FOR_MS, "+inf"),
@@ -82,12 +82,12 @@ export function taking(keys: Keys, { type, entry }: KeptEvent, consumer: string,
 }
 
 /** The runs whose waits have taken it. */
-export function takersOf({ connection, keys }: Store, { type, entry }: KeptEvent): Promise<string[]> {
+export function takersOf({ connection, keys }: RunStore, { type, entry }: KeptEvent): Promise<string[]> {
   return connection.use((redis) => redis.hvals(keys.takers(type, entry)));
 }
 
 /** For an event that has reached a run other than by a wait. @param forget Nothing that comes later has a use for it. */
-export async function markDelivered({ connection, keys }: Store, kept: KeptEvent, forget: boolean): Promise<void> {
+export async function markDelivered({ connection, keys }: RunStore, kept: KeptEvent, forget: boolean): Promise<void> {
   const { type, entry } = kept;
   await connection.use((redis) =>
     Promise.all([redis.zrem(keys.undelivered(type), entry), forget && redis.xdel(keys.events(type), entry)]),
@@ -116,10 +116,10 @@ end
 redis.call('SET', KEYS[1], ARGV[#ARGV], 'PX', ${KEPT_FOR_MS})`,
 );
 
-const indexers = new WeakMap<Store, Coalescer>();
+const indexers = new WeakMap<RunStore, Coalescer>();
 
 /** Files each event that is new to the group under the values that the group correlates on. */
-export function indexEvents(store: Store, group: WaitGroup): Promise<void> {
+export function indexEvents(store: RunStore, group: WaitGroup): Promise<void> {
   const { connection, keys } = store;
   const position = keys.indexed(group);
   const coalescer = indexers.get(store) ?? new Coalescer();
@@ -154,7 +154,7 @@ end`,
 );
 
 /** The events filed under `match` that the group's workflow has not taken, oldest first. */
-export async function* keptEvents(store: Store, group: WaitGroup, match: string): AsyncGenerator<KeptEvent> {
+export async function* keptEvents(store: RunStore, group: WaitGroup, match: string): AsyncGenerator<KeptEvent> {
   const { connection, keys } = store;
   const { type } = group;
   await indexEvents(store, group);

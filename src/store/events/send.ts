@@ -5,7 +5,7 @@ import { objectionTo } from "../../run/scope.js";
 import { triggeredBy } from "../../run/triggers.js";
 import type { JsonObject } from "../../util/json.js";
 import { QUEUES, type EventData } from "../jobs/plans.js";
-import type { Store } from "../run-store.js";
+import type { RunStore } from "../run-store.js";
 import { deliver, isWanted } from "./delivery.js";
 import { hasRoomFor, keepEvent, MOST_UNDELIVERED } from "./kept.js";
 
@@ -20,13 +20,13 @@ export interface Receipt {
 export type SentEvent = JsonObject & Receipt;
 
 /** @param eventAt Makes the event, given the time on Redis's clock. */
-export async function sendEvent(store: Store, eventAt: (now: number) => EventData): Promise<SentEvent> {
+export async function sendEvent(store: RunStore, eventAt: (now: number) => EventData): Promise<SentEvent> {
   const { jobs, keys, replicas } = store;
-  const [edition] = await Promise.all([store.catalogs.current(), store.checkFormat()]);
+  const [catalogVersion] = await Promise.all([store.catalogs.current(), store.checkFormat()]);
   const sent = eventAt(store.clock.now());
   const { id, type } = sent;
-  for (const { workflow } of triggeredBy(edition, sent)) {
-    const objection = sent.scope && objectionTo(sent.scope, workflow, edition.catalog.workflows);
+  for (const { workflow } of triggeredBy(catalogVersion, sent)) {
+    const objection = sent.scope && objectionTo(sent.scope, workflow, catalogVersion.catalog.workflows);
     if (objection) throw new InvoqError("forbidden", `the event would start '${workflow}', but ${objection}`);
   }
   if (!(await hasRoomFor(store, type, id)) && !(await isWanted(store, sent))) {
@@ -39,7 +39,7 @@ export async function sendEvent(store: Store, eventAt: (now: number) => EventDat
   try {
     receipt = await keepAndDeliver(store, sent, job.id);
     // Until a catalog is published, nobody knows what it triggers.
-    if (edition.version !== null) await jobs.remove(job);
+    if (catalogVersion.version !== null) await jobs.remove(job);
   } catch (error) {
     store.warn(error);
   }
@@ -49,7 +49,7 @@ export async function sendEvent(store: Store, eventAt: (now: number) => EventDat
 }
 
 /** @param token The id of the event's job. Safe to do twice. */
-export async function keepAndDeliver(store: Store, sent: EventData, token: string): Promise<Receipt> {
+export async function keepAndDeliver(store: RunStore, sent: EventData, token: string): Promise<Receipt> {
   const { id, type, event, principal } = sent;
   const kept = await keepEvent(store, id, type, token, { event, principal });
   if (!kept) return { outcome: "duplicate", run_ids: [] };

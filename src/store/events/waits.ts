@@ -5,7 +5,7 @@ import type { EventTask, Run, Task } from "../../run/run.js";
 import type { JsonObject } from "../../util/json.js";
 import type { Keys } from "../keys.js";
 import type { Command } from "../redis/scripts.js";
-import type { Store } from "../run-store.js";
+import type { RunStore } from "../run-store.js";
 
 const PAGE = 50;
 
@@ -23,14 +23,14 @@ const storedGroup = z.union([
 const waitingTask = z.tuple([z.string(), z.coerce.number()]).transform(([runId, task]) => ({ runId, task }));
 
 /** Every way in which this type has been waited for. */
-export async function groupsFor({ connection, keys }: Store, type: string): Promise<WaitGroup[]> {
+export async function groupsFor({ connection, keys }: RunStore, type: string): Promise<WaitGroup[]> {
   const stored = await connection.use((redis) => redis.smembers(keys.waitGroups(type)));
   return stored.map((json) => ({ type, ...storedGroup.parse(JSON.parse(json)) }));
 }
 
 /** The group's waits that the event's values match, oldest first. */
 export async function* waitsFor(
-  { connection, keys }: Store,
+  { connection, keys }: RunStore,
   group: WaitGroup,
   event: JsonObject,
 ): AsyncGenerator<WaitingTask> {

@@ -1,15 +1,15 @@
 // The jobs that a run should have. A run is a job; its steps, nested runs, waits and rollbacks are its children.
 import type { Job } from "bullmq";
 import { z } from "zod";
-import { slotOf } from "../../engine/machine.js";
+import { stepKeyOf } from "../../engine/machine.js";
 import { ROOT_FRAME, stepInputs } from "../../engine/state.js";
 import { DEFAULT_QUEUE } from "../../run/catalog.js";
-import type { Host } from "../../run/context.js";
-import type { Holder, Run, Task } from "../../run/run.js";
+import type { RunContext } from "../../run/context.js";
+import type { LockHolder, Run, Task } from "../../run/run.js";
 import { scope } from "../../run/scope.js";
-import { carrierOf } from "../../run/tasks/inline.js";
+import { ownerOf } from "../../run/tasks/inline.js";
 import { stepOf } from "../../run/tasks/tasks.js";
-import { ringAt } from "../../run/transition.js";
+import { wakeTimeOf } from "../../run/transition.js";
 
 /** Children never share a queue with the run above them: draining a queue would delete that run's job. */
 export const QUEUES = {
@@ -71,7 +71,7 @@ export function addressOf({ queue, id }: JobAddress): string {
   return `${queue}/${id}`;
 }
 
-export function holderOf({ queueName, id = "", token = "" }: Job): Holder {
+export function holderOf({ queueName, id = "", token = "" }: Job): LockHolder {
   return { address: addressOf({ queue: queueName, id }), lock: token };
 }
 
@@ -85,7 +85,7 @@ export function delayUntil(time: number | null, now: number): number {
 }
 
 /** It has no delay, which BullMQ would count on the producer's clock. The worker puts off a run that is not due. */
-export function runJob({ run }: Pick<Host, "run">): JobPlan {
+export function runJob({ run }: Pick<RunContext, "run">): JobPlan {
   const { id, agent, engine, item, endedAt } = run;
   const parent = item &&
     endedAt === null && {
@@ -114,25 +114,25 @@ function queueOf(task: Task): string {
   return task.kind === "approval" ? QUEUES.approvals : QUEUES.waits;
 }
 
-function delayOf(host: Host, task: Task): number {
+function delayOf(ctx: RunContext, task: Task): number {
   // A wait's first delivery looks for events that came before it.
   if (["work", "event", "fan", "halt"].includes(task.kind)) return 0;
-  return delayUntil(task.kind === "undo" ? task.notBefore : ringAt(host, task), host.now);
+  return delayUntil(task.kind === "undo" ? task.notBefore : wakeTimeOf(ctx, task), ctx.now);
 }
 
-export function taskJob(host: Host, task: Task, since?: number): JobPlan {
-  const run = host.run.id;
+export function taskJob(ctx: RunContext, task: Task, since?: number): JobPlan {
+  const run = ctx.run.id;
   const parent = task.frames.reduce((parent, { id: frame, workflow: name }): JobPlan => {
     return { queue: QUEUES.nested, id: `${run}-f${frame}`, name, data: { run, frame }, delayMs: 0, parent };
-  }, runJob(host));
-  const at = task.kind === "work" && stepOf(host, task);
-  const data = { run, task: task.id, ...(at && { reads: [stepInputs.key(slotOf(at))], since }) };
+  }, runJob(ctx));
+  const at = task.kind === "work" && stepOf(ctx, task);
+  const data = { run, task: task.id, ...(at && { reads: [stepInputs.key(stepKeyOf(at))], since }) };
   return {
     queue: queueOf(task),
     id: jobIdOf(run, task.id),
     name: task.step,
     data,
-    delayMs: delayOf(host, task),
+    delayMs: delayOf(ctx, task),
     parent,
   };
 }
@@ -141,7 +141,7 @@ export function taskJob(host: Host, task: Task, since?: number): JobPlan {
 export function retiredJobs(run: Run, before: { tasks: Task[]; status: string | null }, own?: number): JobAddress[] {
   // Removing a fan's job would take its items' jobs with it.
   const gone = before.tasks.filter(
-    (was) => was.id !== own && was.kind !== "fan" && !carrierOf(was) && !run.tasks.some(({ id }) => id === was.id),
+    (was) => was.id !== own && was.kind !== "fan" && !ownerOf(was) && !run.tasks.some(({ id }) => id === was.id),
   );
   const neverStarted = before.status === "pending" && run.endedAt !== null && run.startedAt === null;
   return [

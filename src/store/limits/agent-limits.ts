@@ -1,9 +1,9 @@
 // Whether a call may be sent now: the operator's say, and the agent's limits, which hold across all workers.
 import { z } from "zod";
-import type { Holder, Task } from "../../run/run.js";
+import type { LockHolder, Task } from "../../run/run.js";
 import type { Keys } from "../keys.js";
 import { NOW, Script, type Command } from "../redis/scripts.js";
-import type { Store } from "../run-store.js";
+import type { RunStore } from "../run-store.js";
 import { readHead } from "../runs/view.js";
 
 export interface Limits {
@@ -79,10 +79,10 @@ function placeOf(runId: string, call: number | undefined): string {
 
 /** A `waitMs` of 0 has taken a place. */
 export async function admit(
-  { connection, keys, jobs }: Store,
+  { connection, keys, jobs }: RunStore,
   { agent, runId, call, deadline }: Request,
   { concurrency, rate_limit }: Limits,
-  asker: Holder,
+  asker: LockHolder,
 ): Promise<Admission> {
   const places = (["line", "running", "leases", "starts"] as const).map((part) => keys.limit(agent, part));
   // A recheck has no call of its own that could give a place up again, so it takes none.
@@ -120,7 +120,7 @@ function release(keys: Keys, runId: string, { agent, call }: { agent: string; ca
 }
 
 /** For a call that was cancelled while it was asking. One that goes on, with whichever worker, keeps its place. */
-export async function withdraw(store: Store, { agent, runId, call }: Request): Promise<void> {
+export async function withdraw(store: RunStore, { agent, runId, call }: Request): Promise<void> {
   if (call === undefined || hasCall((await readHead(store, runId))?.tasks ?? [], call)) return;
   const commands = release(store.keys, runId, { agent, call });
   await store.connection.use((redis) => Promise.all(commands.map(([name, ...args]) => redis.call(name, args))));

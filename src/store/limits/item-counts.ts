@@ -1,19 +1,19 @@
 // How the items of an `x-for-each` stand. Each item counts itself, in the commit that changes its standing.
 import { z } from "zod";
-import type { Host } from "../../run/context.js";
-import { EMPTY_TALLY, noteTally, standingOf, type Standing, type Tally } from "../../run/for-each/for-each.js";
-import { fanLineOf, parseFanLine } from "../../run/semaphores.js";
+import type { RunContext } from "../../run/context.js";
+import { NO_ITEMS, noteCounts, itemStatusOf, type ItemStatus, type ItemCounts } from "../../run/for-each/for-each.js";
+import { itemSemaphoreOf, parseItemSemaphore } from "../../run/semaphores.js";
 import type { Keys } from "../keys.js";
 import { NOW, Script, type Command } from "../redis/scripts.js";
 import type { Along } from "../redis/store.js";
-import type { Store } from "../run-store.js";
+import type { RunStore } from "../run-store.js";
 import { closing } from "./semaphores.js";
 
-export function tallyWrites(keys: Keys, { run, now }: Host, was: Standing | null): Command[] {
+export function tallyWrites(keys: Keys, { run, now }: RunContext, was: ItemStatus | null): Command[] {
   const { item } = run;
-  const is = standingOf(run);
+  const is = itemStatusOf(run);
   if (!item || is === null || is === was) return [];
-  const line = fanLineOf(item);
+  const line = itemSemaphoreOf(item);
   const count = (field: string, by: number): Command => ["HINCRBY", keys.tally(line), field, by];
   return [
     count(is, 1),
@@ -32,8 +32,8 @@ export function droppingTally(keys: Keys, line: string): Along {
 
 const counts = z.record(z.string(), z.coerce.number());
 
-export async function readTally({ connection, keys }: Store, line: string): Promise<Tally> {
-  return { ...EMPTY_TALLY, ...counts.parse(await connection.use((redis) => redis.hgetall(keys.tally(line)))) };
+export async function readTally({ connection, keys }: RunStore, line: string): Promise<ItemCounts> {
+  return { ...NO_ITEMS, ...counts.parse(await connection.use((redis) => redis.hgetall(keys.tally(line)))) };
 }
 
 // One that is due again has changed since it was taken.
@@ -45,9 +45,9 @@ return due and tonumber(due) > now + 1000 and redis.call('ZREM', KEYS[1], ARGV[1
 );
 
 /** Brings the step's own record up to date. */
-export async function syncTally(store: Store, line: string): Promise<void> {
-  const { run, task } = parseFanLine(line);
+export async function syncTally(store: RunStore, line: string): Promise<void> {
+  const { run, task } = parseItemSemaphore(line);
   const tally = await readTally(store, line);
-  await store.records.change(run, (host) => noteTally(host, task, tally));
+  await store.records.change(run, (ctx) => noteCounts(ctx, task, tally));
   await settle.run(store.connection, store.keys.tallies, [line]);
 }

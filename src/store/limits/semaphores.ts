@@ -2,30 +2,29 @@
 // is within the limit from its head has a place. The commit that ends a run takes its tickets out, so none leaks.
 import { z } from "zod";
 import { unlessGone } from "../../errors.js";
-import { fansAbove, type Run, type Task, type Ticket } from "../../run/run.js";
-import { fanLineOf, grant } from "../../run/semaphores.js";
+import { listsAbove, type Run, type Task, type Slot } from "../../run/run.js";
+import { itemSemaphoreOf, grant } from "../../run/semaphores.js";
 import type { Keys } from "../keys.js";
 import { Script, type Command } from "../redis/scripts.js";
 import type { Guard } from "../redis/store.js";
-import type { Store } from "../run-store.js";
+import type { RunStore } from "../run-store.js";
 
 /** In the set of a line's holders, says that nobody else is to be let in, and that no item may start an effect. */
 const CLOSED = "closed";
 /** The committer serves a line at once. This is when the sweep does, in case it died. */
 const FOLLOW_UP_MS = 1000;
 
-function memberOf(runId: string, { id, limit }: Ticket): string {
+function memberOf(runId: string, { id, limit }: Slot): string {
   return `${limit} ${runId} ${id}`;
 }
 
 /** The lines that a transition has joined or left. */
-export function linesMoved(before: Ticket[], after: Ticket[]): string[] {
-  const only = (these: Ticket[], not: Ticket[]): Ticket[] =>
-    these.filter(({ id }) => !not.some((other) => other.id === id));
+export function semaphoresChanged(before: Slot[], after: Slot[]): string[] {
+  const only = (these: Slot[], not: Slot[]): Slot[] => these.filter(({ id }) => !not.some((other) => other.id === id));
   return [...new Set([...only(before, after), ...only(after, before)].map(({ line }) => line))];
 }
 
-export function lineWrites(keys: Keys, runId: string, before: Ticket[], after: Ticket[], now: number): Command[] {
+export function lineWrites(keys: Keys, runId: string, before: Slot[], after: Slot[], now: number): Command[] {
   const commands: Command[] = [];
   if (before.length + after.length === 0) return commands;
   for (const was of before.filter(({ id }) => !after.some((ticket) => ticket.id === id))) {
@@ -41,7 +40,7 @@ export function lineWrites(keys: Keys, runId: string, before: Ticket[], after: T
   }
   return [
     ...commands,
-    ...linesMoved(before, after).map((line): Command => ["ZADD", keys.lines, now + FOLLOW_UP_MS, line]),
+    ...semaphoresChanged(before, after).map((line): Command => ["ZADD", keys.lines, now + FOLLOW_UP_MS, line]),
   ];
 }
 
@@ -55,12 +54,12 @@ export function closings(keys: Keys, runId: string, before: Task[], after: Task[
     tasks.flatMap((task) => (task.kind === "fan" && task.stopping ? task.id : []));
   return stopping(after)
     .filter((task) => !stopping(before).includes(task))
-    .map((task) => closing(keys, fanLineOf({ run: runId, task })));
+    .map((task) => closing(keys, itemSemaphoreOf({ run: runId, task })));
 }
 
 /** Has a commit refused if the run is an item of a step that has been stopped. */
 export function unlessStopped(keys: Keys, run: Run): Guard[] {
-  const lines = fansAbove(run).map(fanLineOf);
+  const lines = listsAbove(run).map(itemSemaphoreOf);
   return lines.map((line) => ({ command: ["SISMEMBER", keys.holders(line), CLOSED], expected: "0" }));
 }
 
@@ -84,11 +83,11 @@ return owed`,
 const ticket = z.tuple([z.string(), z.string(), z.coerce.number()]);
 
 /** Tells the runs that have reached a place. */
-export async function serveLine(store: Store, line: string): Promise<void> {
+export async function serveLine(store: RunStore, line: string): Promise<void> {
   const { connection, keys, records } = store;
   const tell = async (member: string): Promise<void> => {
     const [, runId, id] = ticket.parse(member.split(" "));
-    const granted = await unlessGone(records.change(runId, (host) => grant(host, id)));
+    const granted = await unlessGone(records.change(runId, (ctx) => grant(ctx, id)));
     // Somebody has deleted the run by hand.
     if (granted === undefined) await connection.use((redis) => redis.lrem(keys.line(line), 1, member));
   };

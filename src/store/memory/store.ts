@@ -2,8 +2,8 @@
 import { Cells } from "../../engine/cells.js";
 import type { TraceEntry } from "../../engine/state.js";
 import { InvoqError } from "../../errors.js";
-import type { Edition } from "../../run/catalog.js";
-import { Host } from "../../run/context.js";
+import type { CatalogVersion } from "../../run/catalog.js";
+import { RunContext } from "../../run/context.js";
 import { createRun, type Invocation } from "../../run/lifecycle.js";
 import { heads, type Run } from "../../run/run.js";
 import { transition } from "../../run/transition.js";
@@ -13,7 +13,7 @@ interface Stored {
   cells: Map<string, string | null>;
   trace: TraceEntry[];
   /** As of the last change, only to look at. */
-  host: Host;
+  ctx: RunContext;
 }
 
 export class Memory {
@@ -22,50 +22,50 @@ export class Memory {
   private readonly records = new Map<string, Stored>();
 
   constructor(
-    readonly edition: Edition,
+    readonly catalogVersion: CatalogVersion,
     public now: number,
   ) {}
 
   /** Oldest first, and only to look at. */
-  get hosts(): Host[] {
-    return Array.from(this.records.values(), ({ host }) => host);
+  get contexts(): RunContext[] {
+    return Array.from(this.records.values(), ({ ctx }) => ctx);
   }
 
   create(id: string, invocation: Invocation): void {
     const cells = new Cells(new Map(), true);
     const run = createRun(id, invocation, cells, this.now);
-    const host = new Host(run, cells, this.edition, this.now);
-    this.records.set(id, { head: JSON.stringify(run), cells: cells.written, trace: [], host });
+    const ctx = new RunContext(run, cells, this.catalogVersion, this.now);
+    this.records.set(id, { head: JSON.stringify(run), cells: cells.written, trace: [], ctx });
     this.revision++;
   }
 
   /** A copy, at the present time. */
-  read(runId: string): Host {
+  read(runId: string): RunContext {
     const { head, cells } = this.find(runId);
-    return this.hostOf(heads.decode(head), cells);
+    return this.contextOf(heads.decode(head), cells);
   }
 
   trace(runId: string): TraceEntry[] {
     return this.find(runId).trace;
   }
 
-  change<Result>(runId: string, change: (host: Host) => Result): Result {
+  change<Result>(runId: string, change: (ctx: RunContext) => Result): Result {
     const stored = this.find(runId);
-    const host = this.read(runId);
-    const result = transition(host, change);
-    const head = host.headIfChanged(stored.head);
+    const ctx = this.read(runId);
+    const result = transition(ctx, change);
+    const head = ctx.headIfChanged(stored.head);
     if (head === null) return result;
 
     stored.head = head;
-    for (const [key, value] of host.cells.written) stored.cells.set(key, value);
-    for (const entry of host.trace) stored.trace.push(entry);
-    stored.host = this.hostOf(host.run, stored.cells);
+    for (const [key, value] of ctx.cells.written) stored.cells.set(key, value);
+    for (const entry of ctx.trace) stored.trace.push(entry);
+    stored.ctx = this.contextOf(ctx.run, stored.cells);
     this.revision++;
     return result;
   }
 
-  private hostOf(run: Run, cells: Stored["cells"]): Host {
-    return new Host(run, new Cells(cells, true), this.edition, this.now);
+  private contextOf(run: Run, cells: Stored["cells"]): RunContext {
+    return new RunContext(run, new Cells(cells, true), this.catalogVersion, this.now);
   }
 
   private find(runId: string): Stored {

@@ -6,7 +6,7 @@ import { Table } from "../../engine/cells.js";
 import { messageOf } from "../../errors.js";
 import type { Notice } from "../../run/documents/run.js";
 import { unlessAborted, within } from "../../util/timing.js";
-import type { Store } from "../run-store.js";
+import type { RunStore } from "../run-store.js";
 import { Connection } from "./connection.js";
 
 /** `notice_id` is the same when a notice is delivered again. */
@@ -32,7 +32,7 @@ export class Subscription {
   private renewal: NodeJS.Timeout | undefined;
 
   constructor(
-    private readonly store: Store,
+    private readonly store: RunStore,
     private readonly group: string,
     private readonly handle: (notice: DeliveredNotice) => unknown,
     private readonly onError: (error: unknown) => void,

@@ -1,6 +1,6 @@
 import type { JobsOptions, Queue } from "bullmq";
 import { messageOf } from "../../errors.js";
-import type { Holder } from "../../run/run.js";
+import type { LockHolder } from "../../run/run.js";
 import { parseAddress, type JobAddress, type JobPlan } from "../jobs/plans.js";
 import type { Keys } from "../keys.js";
 import type { Connection } from "./connection.js";
@@ -77,16 +77,16 @@ export class Jobs {
   }
 
   /** Whether it still has the job's lock. */
-  async isHeldBy(holder: Holder): Promise<boolean> {
+  async isHeldBy(holder: LockHolder): Promise<boolean> {
     return (await this.connection.use((redis) => redis.get(this.lockKeyOf(holder)))) === holder.lock;
   }
 
   /** The same, as a condition of a commit. */
-  whileHeldBy(holder: Holder): Guard {
+  whileHeldBy(holder: LockHolder): Guard {
     return { command: ["GET", this.lockKeyOf(holder)], expected: holder.lock };
   }
 
-  lockKeyOf({ address }: Holder): string {
+  lockKeyOf({ address }: LockHolder): string {
     const { queue, id } = parseAddress(address);
     return `${this.keys.queues}:${queue}:${id}:lock`;
   }

@@ -1,7 +1,7 @@
 import type { Job, RepeatOptions } from "bullmq";
 import type { Schedule } from "../../language/model.js";
 import { QUEUES } from "../jobs/plans.js";
-import type { Store } from "../run-store.js";
+import type { RunStore } from "../run-store.js";
 import { PERSISTENT_JOB } from "./queue.js";
 
 export interface Scheduled {
@@ -38,7 +38,7 @@ export function dueTimeOf({ id = "" }: Job): number {
 }
 
 /** Leaves alone those that exist: setting one up again would drop a firing that is overdue. */
-export function syncSchedulers({ jobs, clock }: Store, wanted: Scheduled[]): Promise<void> {
+export function syncSchedulers({ jobs, clock }: RunStore, wanted: Scheduled[]): Promise<void> {
   return jobs.use(QUEUES.triggers, async (queue) => {
     const alive = new Set<string>();
     for (const { key, next = 0 } of await queue.getJobSchedulers()) {

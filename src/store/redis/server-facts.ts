@@ -1,6 +1,6 @@
 // What Redis says of itself, as far as invoq's promises depend on it.
 import { messageOf } from "../../errors.js";
-import type { Store } from "../run-store.js";
+import type { RunStore } from "../run-store.js";
 
 export interface Finding {
   check: string;
@@ -25,7 +25,7 @@ function nullIfBarred(error: unknown): null {
   throw error;
 }
 
-export async function checkRedis({ connection, replicas }: Store): Promise<Finding[]> {
+export async function checkRedis({ connection, replicas }: RunStore): Promise<Finding[]> {
   const info = await connection.use((redis) => redis.info().catch(nullIfBarred));
   if (info === null) return [INFO_BARRED];
   const fact = (name: string): string => new RegExp(`^${name}:(.*?)\\r?$`, "m").exec(info)?.[1] ?? "unknown";

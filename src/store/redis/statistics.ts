@@ -2,7 +2,7 @@
 import { effects } from "../../run/rollback/effects.js";
 import { STATUSES, type RunStatus } from "../../run/run.js";
 import { QUEUES } from "../jobs/plans.js";
-import type { Store } from "../run-store.js";
+import type { RunStore } from "../run-store.js";
 import { listRows } from "../runs/lists.js";
 
 /** The index does not tell failed rollbacks from pending ones, so the oldest are read: that is where they end up. */
@@ -13,7 +13,7 @@ const BOOKKEEPING = Object.values(QUEUES).filter((queue) => typeof queue === "st
 const JOB_STATES = ["waiting", "active", "delayed"] as const;
 
 /** Each is a list of what was counted, and how many there are. */
-export interface Census {
+export interface Statistics {
   jobs: [{ queue: string; state: string }, number][];
   oldestWaitingMs: [{ queue: string }, number][];
   runs: [{ status: RunStatus }, number][];
@@ -22,7 +22,7 @@ export interface Census {
 }
 
 /** `queues` are the names that handlers and agents use. */
-export async function takeCensus(store: Store, queues: string[]): Promise<Census> {
+export async function readStatistics(store: RunStore, queues: string[]): Promise<Statistics> {
   const work = queues.flatMap((queue) => [QUEUES.steps(queue), QUEUES.rollbacks(queue)]);
   const [jobs, oldestWaitingMs, runs, rollbacks, pendingApprovals] = await Promise.all([
     Promise.all([...BOOKKEEPING, ...work].map((queue) => countJobs(store, queue))),
@@ -35,16 +35,16 @@ export async function takeCensus(store: Store, queues: string[]): Promise<Census
   return { jobs: jobs.flat(), oldestWaitingMs, runs, rollbacks, pendingApprovals };
 }
 
-function sizeOf({ connection }: Store, index: string): Promise<number> {
+function sizeOf({ connection }: RunStore, index: string): Promise<number> {
   return connection.use((redis) => redis.zcard(index));
 }
 
-async function countJobs(store: Store, queue: string): Promise<Census["jobs"]> {
+async function countJobs(store: RunStore, queue: string): Promise<Statistics["jobs"]> {
   const counts = await store.jobs.use(queue, (jobs) => jobs.getJobCounts(...JOB_STATES));
   return JOB_STATES.map((state) => [{ queue, state }, counts[state] ?? 0]);
 }
 
-async function oldestWait(store: Store, queue: string): Promise<Census["oldestWaitingMs"][number]> {
+async function oldestWait(store: RunStore, queue: string): Promise<Statistics["oldestWaitingMs"][number]> {
   // Runs that keep their turn go ahead of the job that has waited longest.
   const front = await store.jobs.use(queue, (jobs) => jobs.getWaiting(0, FRONT_OF_QUEUE - 1));
   // A run's job sleeps and wakes, so only the age of a new one says anything of a backlog.
@@ -53,11 +53,11 @@ async function oldestWait(store: Store, queue: string): Promise<Census["oldestWa
   return [{ queue }, Math.max(0, ...due.map(({ timestamp, opts }) => Date.now() - timestamp - (opts.delay ?? 0)))];
 }
 
-async function countRuns(store: Store, status: RunStatus): Promise<Census["runs"][number]> {
+async function countRuns(store: RunStore, status: RunStatus): Promise<Statistics["runs"][number]> {
   return [{ status }, await sizeOf(store, store.keys.runs({ status }))];
 }
 
-async function countRollbacks(store: Store): Promise<Census["rollbacks"]> {
+async function countRollbacks(store: RunStore): Promise<Statistics["rollbacks"]> {
   const { rollbacks: key } = store.keys;
   const oldest = await listRows(store, effects, { key, wider: key, newestFirst: false }, { limit: ROLLBACKS_READ });
   return ["pending", "held", "failed"].map((status) => [

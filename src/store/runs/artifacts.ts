@@ -9,21 +9,21 @@ import type { CallDocument } from "../../run/documents/effects.js";
 import { runDocument, type RunDocument } from "../../run/documents/run.js";
 import { messages } from "../../run/inbox.js";
 import { findHandoff } from "../admin/handoffs.js";
-import type { Store } from "../run-store.js";
+import type { RunStore } from "../run-store.js";
 
 type File = [path: string, content: object];
 
 /** Writes all that is known of a run so far, and returns the paths. */
-export async function exportRun(store: Store, runId: string, folder: string): Promise<string[]> {
-  const host = await store.records.read(runId);
-  const run = runDocument(host);
+export async function exportRun(store: RunStore, runId: string, folder: string): Promise<string[]> {
+  const ctx = await store.records.read(runId);
+  const run = runDocument(ctx);
   const handoffs = await Promise.all(run.calls.flatMap(({ handoff }) => (handoff ? findHandoff(store, handoff) : [])));
   const files = [
     ...handoffs.flatMap((handoff): File[] => (handoff ? [[`handoffs/${handoff.handoff_id}.json`, handoff]] : [])),
     ...run.calls.flatMap(filesOfCall),
     ...(run.agent_id === null ? filesOfRun(run) : []),
     ...messages
-      .range(host.cells, 0, host.run.counts.messages)
+      .range(ctx.cells, 0, ctx.run.counts.messages)
       .map((message): File => [`inbox/${message.id}.yaml`, message]),
   ];
 

@@ -1,7 +1,7 @@
 // The runs that this process has just moved on. Their next step mostly comes here too, and then needs no read.
 import { Cells } from "../../engine/cells.js";
-import type { Edition } from "../../run/catalog.js";
-import { Host } from "../../run/context.js";
+import type { CatalogVersion } from "../../run/catalog.js";
+import { RunContext } from "../../run/context.js";
 import type { Run } from "../../run/run.js";
 import type { Clock } from "../clock.js";
 import type { Snapshot } from "./view.js";
@@ -14,7 +14,7 @@ const FRESH_MS = 1000;
 export interface Kept {
   snapshot: Snapshot;
   run: Run;
-  edition: Edition;
+  catalogVersion: CatalogVersion;
   /** Whoever made the last change is done with `run`, so the next may rewrite it rather than parse the head again. */
   reusable: boolean;
 }
@@ -28,13 +28,13 @@ export class Recent {
 
   constructor(private readonly clock: Clock) {}
 
-  keep({ run, edition }: Host, snapshot: Snapshot, reusable: boolean): void {
+  keep({ run, catalogVersion }: RunContext, snapshot: Snapshot, reusable: boolean): void {
     const { cells } = snapshot;
     cells.forEach((value, key) => {
       if (cells.size > MOST_CELLS || (value?.length ?? 0) > LARGEST_CELL) cells.delete(key);
     });
     snapshot.whole = false;
-    this.runs.set(run.id, { kept: { snapshot, run, edition, reusable } });
+    this.runs.set(run.id, { kept: { snapshot, run, catalogVersion, reusable } });
     if (this.runs.size > MOST_RUNS) this.take(this.runs.keys().next().value ?? "");
   }
 
@@ -56,9 +56,9 @@ export class Recent {
   }
 
   /** The run as it was a moment ago, only to look at. */
-  peek(runId: string): Host | undefined {
+  peek(runId: string): RunContext | undefined {
     const kept = this.runs.get(runId)?.kept;
     if (!kept || this.clock.now() - kept.run.engine.now > FRESH_MS) return undefined;
-    return new Host(kept.run, new Cells(kept.snapshot.cells, false), kept.edition, 0);
+    return new RunContext(kept.run, new Cells(kept.snapshot.cells, false), kept.catalogVersion, 0);
   }
 }

@@ -2,8 +2,8 @@
 import { SpanKind, SpanStatusCode } from "@opentelemetry/api";
 import { Cells } from "../../engine/cells.js";
 import { InvoqError } from "../../errors.js";
-import { NO_EDITION, type Edition } from "../../run/catalog.js";
-import { Host } from "../../run/context.js";
+import { NO_CATALOG, type CatalogVersion } from "../../run/catalog.js";
+import { RunContext } from "../../run/context.js";
 import { reservationOf, runReserved } from "../../run/invocation.js";
 import { createRun, start, type Invocation } from "../../run/lifecycle.js";
 import { transition } from "../../run/transition.js";
@@ -11,22 +11,27 @@ import { asParent, isTracing, startSpan } from "../../util/tracing.js";
 import { runJob } from "../jobs/plans.js";
 import { serveLine } from "../limits/semaphores.js";
 import { commit, type Along } from "../redis/store.js";
-import type { Store } from "../run-store.js";
+import type { RunStore } from "../run-store.js";
 import { newRunId, uniqueToken } from "../unique.js";
 import { Refused } from "./update.js";
 import { NOTHING, writesOf } from "./writes.js";
 
-function newHost({ clock }: Store, id: string, invocation: Invocation, edition: Edition): Host {
+function newContext(
+  { clock }: RunStore,
+  id: string,
+  invocation: Invocation,
+  catalogVersion: CatalogVersion,
+): RunContext {
   const cells = new Cells(new Map(), true);
-  return new Host(createRun(id, invocation, cells, clock.now()), cells, edition, 0);
+  return new RunContext(createRun(id, invocation, cells, clock.now()), cells, catalogVersion, 0);
 }
 
-function commitNew(store: Store, host: Host, along?: Along): ReturnType<typeof commit> {
+function commitNew(store: RunStore, ctx: RunContext, along?: Along): ReturnType<typeof commit> {
   const { connection, keys } = store;
   const { guards = [], commands = [] } = along ?? {};
   const rev = uniqueToken();
-  const writes = [...writesOf(store, host, { rev, head: JSON.stringify(host.run) }, NOTHING), ...commands];
-  return commit(connection, { key: keys.run(host.run.id), from: "", to: rev, guards, commands: writes });
+  const writes = [...writesOf(store, ctx, { rev, head: JSON.stringify(ctx.run) }, NOTHING), ...commands];
+  return commit(connection, { key: keys.run(ctx.run.id), from: "", to: rev, guards, commands: writes });
 }
 
 export interface Enqueued {
@@ -43,7 +48,7 @@ interface Terms {
 }
 
 /** Resolves once Redis has the run. The store's clock must have been read from Redis. */
-export async function enqueue(store: Store, invocation: Invocation, terms: Terms = {}): Promise<Enqueued> {
+export async function enqueue(store: RunStore, invocation: Invocation, terms: Terms = {}): Promise<Enqueued> {
   if (!isTracing()) return accept(store, invocation, terms);
   const span = startSpan(`invoke ${invocation.agent ?? invocation.workflow}`, { kind: SpanKind.PRODUCER });
   try {
@@ -58,15 +63,15 @@ export async function enqueue(store: Store, invocation: Invocation, terms: Terms
   }
 }
 
-async function accept(store: Store, invocation: Invocation, terms: Terms): Promise<Enqueued> {
+async function accept(store: RunStore, invocation: Invocation, terms: Terms): Promise<Enqueued> {
   const { keys, replicas } = store;
   await store.checkFormat();
   const { alone, runId = newRunId() } = terms;
-  const host = newHost(store, runId, invocation, NO_EDITION);
+  const ctx = newContext(store, runId, invocation, NO_CATALOG);
   const along = reservation(store, invocation, runId);
   if (alone) along.guards.push({ command: ["SCARD", keys.inProgress(invocation.trigger ?? "")], expected: "0" });
 
-  const outcome = await commitNew(store, host, along);
+  const outcome = await commitNew(store, ctx, along);
   if (outcome === "refused") {
     const earlier = await findEarlier(store, invocation);
     if (earlier !== null) return { runId: earlier, created: false };
@@ -77,26 +82,26 @@ async function accept(store: Store, invocation: Invocation, terms: Terms): Promi
   // Under a new id, what is there already can only be this very commit, whose reply was lost.
   const created = outcome === "committed" || terms.runId === undefined;
   // The run is accepted. If its job cannot be added now, the sweep adds it.
-  if (created) await store.jobs.add(runJob(host)).catch(store.warn);
+  if (created) await store.jobs.add(runJob(ctx)).catch(store.warn);
   if (replicas.wanted === 0 || (await replicas.readRun(runId))) return { runId, created };
   throw new InvoqError("unavailable", `a failover of Redis has lost run ${runId}; send it again with the same id`);
 }
 
 /** Makes and starts the items of an `x-for-each`, which join their lines in this order. Safe to do twice. */
 export async function createItems(
-  store: Store,
-  { edition, run: parent }: Host,
+  store: RunStore,
+  { catalogVersion, run: parent }: RunContext,
   items: { id: string; invocation: Invocation }[],
 ): Promise<void> {
-  const hosts = items.map(({ id, invocation }) => newHost(store, id, invocation, edition));
-  for (const host of hosts) transition(host, () => start(host, parent.engine.maxParallel));
-  await Promise.all(hosts.map((host) => commitNew(store, host)));
-  await Promise.all(hosts.map((host) => store.jobs.add(runJob(host))));
-  const lines = new Set(hosts.flatMap(({ run }) => run.tickets.map(({ line }) => line)));
+  const contexts = items.map(({ id, invocation }) => newContext(store, id, invocation, catalogVersion));
+  for (const ctx of contexts) transition(ctx, () => start(ctx, parent.engine.maxParallel));
+  await Promise.all(contexts.map((ctx) => commitNew(store, ctx)));
+  await Promise.all(contexts.map((ctx) => store.jobs.add(runJob(ctx))));
+  const lines = new Set(contexts.flatMap(({ run }) => run.tickets.map(({ line }) => line)));
   await Promise.all([...lines].map((line) => serveLine(store, line)));
 }
 
-function reservation({ keys }: Store, invocation: Invocation, runId: string): Along {
+function reservation({ keys }: RunStore, invocation: Invocation, runId: string): Along {
   if (!invocation.key) return { guards: [], commands: [] };
   const key = keys.dedupe(invocation.key);
   return {
@@ -106,7 +111,7 @@ function reservation({ keys }: Store, invocation: Invocation, runId: string): Al
 }
 
 /** The run that the caller's id stands for. Throws if that run was asked for something else. */
-export async function findEarlier(store: Store, invocation: Invocation): Promise<string | null> {
+export async function findEarlier(store: RunStore, invocation: Invocation): Promise<string | null> {
   const { connection, keys, replicas } = store;
   if (!invocation.key) return null;
   const key = keys.dedupe(invocation.key);

@@ -1,27 +1,32 @@
 // Tells people of a run that invoq itself cannot move on. Any transition may be what fails, so this makes none.
 import { Cells } from "../../engine/cells.js";
-import { NO_EDITION } from "../../run/catalog.js";
-import { Host } from "../../run/context.js";
+import { NO_CATALOG } from "../../run/catalog.js";
+import { RunContext } from "../../run/context.js";
 import { post } from "../../run/inbox.js";
 import { heads } from "../../run/run.js";
 import { commit } from "../redis/store.js";
-import type { Store } from "../run-store.js";
+import type { RunStore } from "../run-store.js";
 import { uniqueToken } from "../unique.js";
 import { readCells } from "./view.js";
 import { messageWrites } from "./writes.js";
 
 /** Once for a run. If another commit gets in first, the job's next failure tries again. */
-export async function alertOfFault(store: Store, runId: string, step: string | undefined, why: string): Promise<void> {
+export async function alertOfFault(
+  store: RunStore,
+  runId: string,
+  step: string | undefined,
+  why: string,
+): Promise<void> {
   const { connection, keys, clock } = store;
   const { rev, head } = await readCells(store, runId, []);
   const run = heads.decode(head);
   if (run.faulted) return;
   run.faulted = true;
-  const host = new Host(run, new Cells(new Map(), false), NO_EDITION, clock.now());
+  const ctx = new RunContext(run, new Cells(new Map(), false), NO_CATALOG, clock.now());
   const stuck = `Run ${runId} of '${run.engine.workflow}' is stuck${step ? ` at '${step}'` : ""} on an error inside invoq`;
   const message = `${stuck}: ${why}. It is tried again at least once a minute.`;
-  post(host, { kind: "alert", severity: "critical", source: "run", message, needs_person: true });
+  post(ctx, { kind: "alert", severity: "critical", source: "run", message, needs_person: true });
   const to = uniqueToken();
-  const commands = messageWrites(keys, host, { rev: to, head: JSON.stringify(run) });
+  const commands = messageWrites(keys, ctx, { rev: to, head: JSON.stringify(run) });
   await commit(connection, { key: keys.run(runId), from: rev, to, guards: [], commands });
 }

@@ -2,7 +2,7 @@
 import { z } from "zod";
 import { unlessGone } from "../../errors.js";
 import { approvals } from "../../run/approvals/approvals.js";
-import type { Host } from "../../run/context.js";
+import type { RunContext } from "../../run/context.js";
 import { itemIdsOf } from "../../run/for-each/for-each.js";
 import { messages } from "../../run/inbox.js";
 import { retryKeyOf } from "../../run/retry/carried-over.js";
@@ -11,7 +11,7 @@ import { isClosed } from "../../run/run.js";
 import type { Keys } from "../keys.js";
 import { NOW, Script, type Command } from "../redis/scripts.js";
 import { commit } from "../redis/store.js";
-import type { Store } from "../run-store.js";
+import type { RunStore } from "../run-store.js";
 import { uniqueToken } from "../unique.js";
 import { readHead, readWhole } from "./view.js";
 import { runLists } from "./writes.js";
@@ -30,18 +30,18 @@ const assign = new Script(
 );
 
 /** Gives a worker's retention to runs that were closed by a client, which knows none. True if there may be more. */
-export async function assignRetention({ connection, keys }: Store, retentionMs: number): Promise<boolean> {
+export async function assignRetention({ connection, keys }: RunStore, retentionMs: number): Promise<boolean> {
   return (await assign.run(connection, keys.closed, [keys.expiring, retentionMs])) === BATCH;
 }
 
 /** False if something about the run, or one of its items, is still open. */
-export async function deleteRun(store: Store, runId: string): Promise<boolean> {
+export async function deleteRun(store: RunStore, runId: string): Promise<boolean> {
   const snapshot = await readWhole(store, runId);
-  const host = await store.records.hostOf(snapshot);
-  if (!isClosed(host.run)) return false;
-  const fans = effects.range(host.cells, 0, host.run.counts.effects).filter(({ items }) => items);
+  const ctx = await store.records.contextOf(snapshot);
+  if (!isClosed(ctx.run)) return false;
+  const fans = effects.range(ctx.cells, 0, ctx.run.counts.effects).filter(({ items }) => items);
   // A retry has taken the items over, and may yet have to undo them.
-  const { retriedBy } = host.run;
+  const { retriedBy } = ctx.run;
   if (retriedBy && fans.length > 0 && (await readHead(store, retriedBy))) return false;
   const items = fans.filter(({ items }) => items?.run === runId).flatMap(itemIdsOf);
   let kept = false;
@@ -55,12 +55,12 @@ export async function deleteRun(store: Store, runId: string): Promise<boolean> {
     from: snapshot.rev,
     to: uniqueToken(),
     guards: [],
-    commands: erasures(store.keys, host),
+    commands: erasures(store.keys, ctx),
   };
   return (await commit(store.connection, change)) === "committed";
 }
 
-function erasures(keys: Keys, { run, cells }: Host): Command[] {
+function erasures(keys: Keys, { run, cells }: RunContext): Command[] {
   const indexes = [
     keys.ids,
     keys.closed,
@@ -97,7 +97,7 @@ const trim = new Script(
 );
 
 /** Notices go when their runs would, whether or not every subscriber has had them. */
-export async function trimFeed({ connection, keys }: Store, retentionMs: number): Promise<void> {
+export async function trimFeed({ connection, keys }: RunStore, retentionMs: number): Promise<void> {
   await trim.run(connection, keys.retentions, [keys.feed, retentionMs]);
 }
 
@@ -116,6 +116,6 @@ const dropCatalogs = new Script(
 );
 
 /** Their names stay, so that an old worker which restarts is still known to be old. */
-export async function deleteUnusedCatalogs({ connection, keys }: Store, retentionMs: number): Promise<void> {
+export async function deleteUnusedCatalogs({ connection, keys }: RunStore, retentionMs: number): Promise<void> {
   await dropCatalogs.run(connection, keys.replaced, [keys.runs(), keys.catalog(""), retentionMs]);
 }

@@ -3,7 +3,7 @@ import { z } from "zod";
 import { InvoqError } from "../../errors.js";
 import { heads, type Run } from "../../run/run.js";
 import { NOW, Script, text } from "../redis/scripts.js";
-import type { Store } from "../run-store.js";
+import type { RunStore } from "../run-store.js";
 
 /** A record at one revision. */
 export interface Snapshot {
@@ -30,7 +30,7 @@ const script = new Script(
 );
 
 /** The head and these cells, with those that `known` has if it is still the latest. It sets the store's clock. */
-export async function readCells(store: Store, runId: string, wanted: string[], known?: Snapshot): Promise<Snapshot> {
+export async function readCells(store: RunStore, runId: string, wanted: string[], known?: Snapshot): Promise<Snapshot> {
   const { connection, keys, clock } = store;
   await store.checkFormat();
   const args = [keys.current, known?.rev ?? "", "rev", "head", ...wanted];
@@ -43,7 +43,7 @@ export async function readCells(store: Store, runId: string, wanted: string[], k
   return snapshot;
 }
 
-export async function readWhole(store: Store, runId: string): Promise<Snapshot> {
+export async function readWhole(store: RunStore, runId: string): Promise<Snapshot> {
   await store.checkFormat();
   const { rev, head, ...cells } = await store.connection.use((redis) => redis.hgetall(store.keys.run(runId)));
   if (!rev || !head) throw noSuchRun(runId);
@@ -51,7 +51,7 @@ export async function readWhole(store: Store, runId: string): Promise<Snapshot> 
 }
 
 /** Null when there is no such run. */
-export async function readHead({ connection, keys }: Store, runId: string): Promise<Run | null> {
+export async function readHead({ connection, keys }: RunStore, runId: string): Promise<Run | null> {
   const head = await connection.use((redis) => redis.hget(keys.run(runId), "head"));
   return head === null ? null : heads.decode(head);
 }

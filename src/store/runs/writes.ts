@@ -1,11 +1,11 @@
 // The Redis commands that store one transition: the record itself, its trace, and every index that follows it.
 import { approvals } from "../../run/approvals/approvals.js";
-import type { Host } from "../../run/context.js";
-import { standingOf, type Standing } from "../../run/for-each/for-each.js";
+import type { RunContext } from "../../run/context.js";
+import { itemStatusOf, type ItemStatus } from "../../run/for-each/for-each.js";
 import { idOf } from "../../run/ids.js";
 import { messages } from "../../run/inbox.js";
 import { effects, isOpenRollback } from "../../run/rollback/effects.js";
-import { isClosed, type Run, type RunStatus, type Task, type Ticket } from "../../run/run.js";
+import { isClosed, type Run, type RunStatus, type Task, type Slot } from "../../run/run.js";
 import { nextWakeOf } from "../../run/transition.js";
 import { waitIndexes } from "../events/waits.js";
 import { addressOf, retiredJobs } from "../jobs/plans.js";
@@ -15,7 +15,7 @@ import { tallyWrites } from "../limits/item-counts.js";
 import { closings, lineWrites } from "../limits/semaphores.js";
 import type { Command } from "../redis/scripts.js";
 import { inBatches } from "../redis/store.js";
-import type { Store } from "../run-store.js";
+import type { RunStore } from "../run-store.js";
 import type { Snapshot } from "./view.js";
 
 /** How long after a commit the sweep first makes sure that the run has its jobs. */
@@ -28,9 +28,9 @@ export interface Before {
   wakeAt: number | null;
   closed: boolean;
   undoing: boolean;
-  standing: Standing | null;
+  standing: ItemStatus | null;
   tasks: Task[];
-  tickets: Ticket[];
+  tickets: Slot[];
 }
 
 export const NOTHING: Before = {
@@ -43,15 +43,15 @@ export const NOTHING: Before = {
   tickets: [],
 };
 
-export function beforeOf(host: Host): Before {
-  const { run } = host;
+export function beforeOf(ctx: RunContext): Before {
+  const { run } = ctx;
   const tasks = run.tasks.map((task) => ({ ...task }));
   return {
     status: run.status,
-    wakeAt: nextWakeOf(host),
+    wakeAt: nextWakeOf(ctx),
     closed: isClosed(run),
     undoing: isUndoing(run),
-    standing: standingOf(run),
+    standing: itemStatusOf(run),
     tasks,
     tickets: run.tickets.map((ticket) => ({ ...ticket })),
   };
@@ -64,31 +64,31 @@ function isUndoing({ tasks }: Run): boolean {
 type Stored = Pick<Snapshot, "rev" | "head">;
 
 /** @param own The task whose job is making the change. */
-export function writesOf(store: Store, host: Host, stored: Stored, before: Before, own?: number): Command[] {
+export function writesOf(store: RunStore, ctx: RunContext, stored: Stored, before: Before, own?: number): Command[] {
   const { keys } = store;
   return [
-    ...record(keys, host, stored),
-    ...runIndexes(keys, host, before),
-    ...retentionIndexes(store, host, before),
-    ...listIndexes(keys, host),
-    ...(before.tasks.every(isPlainWork) && host.run.tasks.every(isPlainWork) ? [] : taskIndexes(keys, host, before)),
-    ...lineWrites(keys, host.run.id, before.tickets, host.run.tickets, host.now),
-    ...tallyWrites(keys, host, before.standing),
-    ...announcements(keys, host, before),
-    ...jobUpkeep(keys, host, before, own),
+    ...record(keys, ctx, stored),
+    ...runIndexes(keys, ctx, before),
+    ...retentionIndexes(store, ctx, before),
+    ...listIndexes(keys, ctx),
+    ...(before.tasks.every(isPlainWork) && ctx.run.tasks.every(isPlainWork) ? [] : taskIndexes(keys, ctx, before)),
+    ...lineWrites(keys, ctx.run.id, before.tickets, ctx.run.tickets, ctx.now),
+    ...tallyWrites(keys, ctx, before.standing),
+    ...announcements(keys, ctx, before),
+    ...jobUpkeep(keys, ctx, before, own),
   ];
 }
 
 /** For a change that posts a message and does nothing else. */
-export function messageWrites(keys: Keys, host: Host, stored: Stored): Command[] {
-  return [...record(keys, host, stored), ...listIndexes(keys, host), ...announcements(keys, host, NOTHING)];
+export function messageWrites(keys: Keys, ctx: RunContext, stored: Stored): Command[] {
+  return [...record(keys, ctx, stored), ...listIndexes(keys, ctx), ...announcements(keys, ctx, NOTHING)];
 }
 
 function isPlainWork(task: Task): boolean {
   return task.kind === "work" && task.call === undefined;
 }
 
-function taskIndexes(keys: Keys, { run, now }: Host, before: Before): Command[] {
+function taskIndexes(keys: Keys, { run, now }: RunContext, before: Before): Command[] {
   const { id, tasks } = run;
   return [
     ...releases(keys, id, before.tasks, tasks),
@@ -97,7 +97,7 @@ function taskIndexes(keys: Keys, { run, now }: Host, before: Before): Command[] 
   ];
 }
 
-function record(keys: Keys, { run, cells, trace }: Host, { rev, head }: Stored): Command[] {
+function record(keys: Keys, { run, cells, trace }: RunContext, { rev, head }: Stored): Command[] {
   const set = ["rev", rev, "head", head];
   const deleted: string[] = [];
   cells.written.forEach((value, name) => (value === null ? deleted.push(name) : set.push(name, value)));
@@ -119,8 +119,8 @@ function membership(key: string, member: string, score: number | null): Command 
   return score === null ? ["ZREM", key, member] : ["ZADD", key, score, member];
 }
 
-function runIndexes(keys: Keys, host: Host, before: Before): Command[] {
-  const { run, now } = host;
+function runIndexes(keys: Keys, ctx: RunContext, before: Before): Command[] {
+  const { run, now } = ctx;
   const { id, status, createdAt } = run;
   const commands: Command[] = [];
   if (status !== before.status) {
@@ -141,22 +141,22 @@ function runIndexes(keys: Keys, host: Host, before: Before): Command[] {
   const hasJobs = run.endedAt === null || run.tasks.length > 0;
   // Once a second is enough for a run that is moving.
   const isFresh =
-    status === before.status && run.endedAt === null && Math.floor(now / 1000) === Math.floor(host.changedAt / 1000);
+    status === before.status && run.endedAt === null && Math.floor(now / 1000) === Math.floor(ctx.changedAt / 1000);
   if (!isFresh)
     commands.push(membership(keys.open, id, hasJobs ? Math.max(now, run.notBefore) + FIRST_CHECK_MS : null));
-  const wakeAt = nextWakeOf(host);
+  const wakeAt = nextWakeOf(ctx);
   if (wakeAt !== before.wakeAt) commands.push(membership(keys.due, id, wakeAt));
   return commands;
 }
 
-function retentionIndexes({ keys, retentionMs }: Store, { run, now }: Host, before: Before): Command[] {
+function retentionIndexes({ keys, retentionMs }: RunStore, { run, now }: RunContext, before: Before): Command[] {
   // An item goes with the run that it belongs to.
   if (isClosed(run) === before.closed || run.item) return [];
   if (before.closed) return [keys.closed, keys.expiring].map((key) => membership(key, run.id, null));
   return [retentionMs ? membership(keys.expiring, run.id, now + retentionMs) : membership(keys.closed, run.id, now)];
 }
 
-function listIndexes(keys: Keys, { run, cells, now }: Host): Command[] {
+function listIndexes(keys: Keys, { run, cells, now }: RunContext): Command[] {
   const commands: Command[] = [];
   if (run.counts.approvals + run.counts.messages === 0 && !run.undoing.used) return commands;
   for (const { approval_id: id, status, role, created_at } of approvals.changed(cells)) {
@@ -177,7 +177,7 @@ function listIndexes(keys: Keys, { run, cells, now }: Host): Command[] {
   return commands;
 }
 
-function announcements(keys: Keys, { run, notices, audit, trace }: Host, before: Before): Command[] {
+function announcements(keys: Keys, { run, notices, audit, trace }: RunContext, before: Before): Command[] {
   const settled = notices.some(({ type }) => type.startsWith("run.")) || (before.undoing && !isUndoing(run));
   return [
     ...notices.map((notice): Command => ["XADD", keys.feed, "*", "notice", JSON.stringify(notice)]),
@@ -187,7 +187,7 @@ function announcements(keys: Keys, { run, notices, audit, trace }: Host, before:
   ];
 }
 
-function jobUpkeep(keys: Keys, { run, now }: Host, before: Before, own?: number): Command[] {
+function jobUpkeep(keys: Keys, { run, now }: RunContext, before: Before, own?: number): Command[] {
   const interrupted = before.tasks.filter((was) => {
     if (was.kind !== "work" || was.id === own || was.stopping) return false;
     const task = run.tasks.find(({ id }) => id === was.id);

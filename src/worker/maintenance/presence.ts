@@ -3,7 +3,7 @@ import { hostname } from "node:os";
 import { timestamp } from "../../run/context.js";
 import { versionOf } from "../../store/admin/catalogs.js";
 import { announce, forget, listWorkers, type WorkerInfo } from "../../store/admin/presence.js";
-import type { Station } from "../context.js";
+import type { WorkerContext } from "../context.js";
 
 /** Tells the fleet of this worker, and learns which queues the fleet takes. */
 export class Presence {
@@ -11,10 +11,10 @@ export class Presence {
   private served: Set<string>;
 
   constructor(
-    private readonly station: Station,
+    private readonly worker: WorkerContext,
     { queues, concurrency }: Pick<WorkerInfo, "queues" | "concurrency">,
   ) {
-    const { catalog, agents, store } = station.equipment;
+    const { catalog, agents, store } = worker.equipment;
     this.served = new Set(queues);
     this.self = {
       worker_id: `worker_${randomUUID().slice(0, 8)}`,
@@ -31,7 +31,7 @@ export class Presence {
   }
 
   async beat(): Promise<void> {
-    const { store, active } = this.station;
+    const { store, active } = this.worker;
     await announce(store, { ...this.self, active, seen_at: timestamp(store.clock.now()) });
     const { alive, silent } = await listWorkers(store);
     this.served = new Set([this.self, ...alive].flatMap(({ queues }) => queues));
@@ -45,6 +45,6 @@ export class Presence {
   }
 
   leave(): Promise<void> {
-    return forget(this.station.store, this.self.worker_id);
+    return forget(this.worker.store, this.self.worker_id);
   }
 }

@@ -8,10 +8,10 @@ import { repair } from "../../store/jobs/dispatch.js";
 import { parseAddress } from "../../store/jobs/plans.js";
 import { syncTally } from "../../store/limits/item-counts.js";
 import { serveLine } from "../../store/limits/semaphores.js";
-import type { Store } from "../../store/run-store.js";
+import type { RunStore } from "../../store/run-store.js";
 import { assignRetention, deleteRun, deleteUnusedCatalogs, trimFeed } from "../../store/runs/retention.js";
 import { FIRST_CHECK_MS } from "../../store/runs/writes.js";
-import type { Station } from "../context.js";
+import type { WorkerContext } from "../context.js";
 import { syncTriggers } from "../processors/schedule.js";
 import type { Presence } from "./presence.js";
 
@@ -24,7 +24,7 @@ export interface Chore {
   work: () => Promise<unknown>;
 }
 
-export function choresOf({ store }: Station, presence: Presence, retentionMs: number): Chore[] {
+export function choresOf({ store }: WorkerContext, presence: Presence, retentionMs: number): Chore[] {
   const { keys } = store;
   return [
     { everyMs: 250, work: () => sweep(store, keys.due, (runId) => store.records.change(runId, () => undefined)) },
@@ -42,7 +42,7 @@ export function choresOf({ store }: Station, presence: Presence, retentionMs: nu
 }
 
 /** Visits the members of a sorted set whose time has come. True if there may be more. */
-async function sweep(store: Store, key: string, visit: (member: string) => Promise<unknown>): Promise<boolean> {
+async function sweep(store: RunStore, key: string, visit: (member: string) => Promise<unknown>): Promise<boolean> {
   const due = await takeDue(store, key, BATCH, FIRST_CHECK_MS);
   const visits = due.map(async (member) => {
     if (!(await unlessGone(visit(member).then(() => true)))) await strike(store, key, member);
@@ -51,14 +51,14 @@ async function sweep(store: Store, key: string, visit: (member: string) => Promi
   return due.length === BATCH;
 }
 
-async function check(store: Store, presence: Presence, runId: string): Promise<void> {
+async function check(store: RunStore, presence: Presence, runId: string): Promise<void> {
   const { run, changedAt: stillSince } = await repair(store, runId);
   for (const task of run.tasks) {
     // A worker that is closing has left the list, and may still be busy with what it has claimed.
     if (task.kind !== "work" || task.unserved || task.claim || task.carrier || (await presence.isServed(task.queue)))
       continue;
-    await store.records.change(runId, (host) =>
-      markUnserved(host, task.id, `no running worker takes the queue '${task.queue}'`),
+    await store.records.change(runId, (ctx) =>
+      markUnserved(ctx, task.id, `no running worker takes the queue '${task.queue}'`),
     );
   }
   const now = store.clock.now();
@@ -72,7 +72,7 @@ async function check(store: Store, presence: Presence, runId: string): Promise<v
 }
 
 /** Deletes runs whose retention has ended, also while Redis is full. True if there may be more. */
-export async function expireRuns(store: Store, retentionMs: number): Promise<boolean> {
+export async function expireRuns(store: RunStore, retentionMs: number): Promise<boolean> {
   const { keys, clock } = store;
   const unassigned = await assignRetention(store, retentionMs);
   const more = await sweep(store, keys.expiring, async (runId) => {
@@ -82,13 +82,13 @@ export async function expireRuns(store: Store, retentionMs: number): Promise<boo
   return unassigned || more;
 }
 
-async function removeLitter(store: Store, address: string): Promise<void> {
+async function removeLitter(store: RunStore, address: string): Promise<void> {
   if (await store.jobs.remove(parseAddress(address))) await strike(store, store.keys.litter, address);
 }
 
-export async function keepDoing(station: Station, { everyMs, work }: Chore, stop: AbortSignal): Promise<void> {
+export async function keepDoing(worker: WorkerContext, { everyMs, work }: Chore, stop: AbortSignal): Promise<void> {
   while (!stop.aborted) {
-    const more = await work().catch(station.warn);
+    const more = await work().catch(worker.warn);
     if (more !== true) await sleep(everyMs, undefined, { signal: stop }).catch(() => undefined);
   }
 }

@@ -4,9 +4,9 @@ import { indexEvents } from "../../store/events/kept.js";
 import { keepAndDeliver } from "../../store/events/send.js";
 import { groupsFor } from "../../store/events/waits.js";
 import { eventData } from "../../store/jobs/plans.js";
-import type { Station } from "../context.js";
+import type { WorkerContext } from "../context.js";
 
-export async function processEvent({ store }: Station, job: Job): Promise<void> {
+export async function processEvent({ store }: WorkerContext, job: Job): Promise<void> {
   const sent = eventData.parse(job.data);
   await keepAndDeliver(store, sent, job.id ?? "");
   for (const group of await groupsFor(store, sent.type)) if (group.path) await indexEvents(store, group);

@@ -4,7 +4,7 @@ import { z } from "zod";
 import { unlessGone } from "../../errors.js";
 import { itemsToUndo, NO_PROGRESS, progressAfter, rollBackItem, type Items } from "../../run/for-each/item-undo.js";
 import type { Failed, Succeeded } from "../../run/tasks/outcomes.js";
-import type { Station } from "../context.js";
+import type { WorkerContext } from "../context.js";
 import { putOff } from "../parking.js";
 
 const LOOK_AGAIN_MS = 50;
@@ -13,13 +13,13 @@ const jobData = z.looseObject({
   progress: z.object({ done: z.int(), standing: z.int(), asked: z.boolean() }).default(NO_PROGRESS),
 });
 
-export async function undoItems(station: Station, job: Job, items: Items): Promise<Succeeded | Failed> {
+export async function undoItems(worker: WorkerContext, job: Job, items: Items): Promise<Succeeded | Failed> {
   const data = jobData.parse(job.data);
   for (;;) {
     const { progress } = data;
     const states = itemsToUndo(items, progress).map(async (id) => {
       // An item that was deleted by hand cannot be undone.
-      return (await unlessGone(station.change(id, (host) => rollBackItem(host, progress)))) ?? "stands";
+      return (await unlessGone(worker.change(id, (ctx) => rollBackItem(ctx, progress)))) ?? "stands";
     });
     const next = progressAfter(items, progress, await Promise.all(states));
     if ("kind" in next) return next;

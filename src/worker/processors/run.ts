@@ -3,36 +3,36 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Job } from "bullmq";
 import { frameInputs, ROOT_FRAME } from "../../engine/state.js";
-import type { Host } from "../../run/context.js";
+import type { RunContext } from "../../run/context.js";
 import { start } from "../../run/lifecycle.js";
 import { isClosed, type Task } from "../../run/run.js";
-import { carrierOf } from "../../run/tasks/inline.js";
+import { ownerOf } from "../../run/tasks/inline.js";
 import { restoreJobs } from "../../store/jobs/dispatch.js";
 import { delayUntil, frameData, holderOf } from "../../store/jobs/plans.js";
-import type { Station } from "../context.js";
+import type { WorkerContext } from "../context.js";
 import { JobDelivery } from "../lease.js";
 import { putOff, waitForChildren } from "../parking.js";
 
-export async function processRun(station: Station, job: Job): Promise<void> {
-  const { store, catalog } = station.equipment;
+export async function processRun(worker: WorkerContext, job: Job): Promise<void> {
+  const { store, catalog } = worker.equipment;
   const { run: runId, frame } = frameData.parse(job.data);
   const isBelow = (task: Task): boolean =>
-    frame === ROOT_FRAME || (!carrierOf(task) && task.frames.some(({ id }) => id === frame));
+    frame === ROOT_FRAME || (!ownerOf(task) && task.frames.some(({ id }) => id === frame));
   const known = store.recent.peek(runId);
   if (known && isClosed(known.run)) return void store.recent.take(runId);
 
   const own = holderOf(job);
   for (let round = 0; ; round++) {
-    const { host, started, leftNothing } = await startIfPending(station, job, runId);
-    const { run, now } = host;
+    const { ctx, started, leftNothing } = await startIfPending(worker, job, runId);
+    const { run, now } = ctx;
     if (run.status === "pending") {
       // Redis has no catalog only if it has lost its data since this worker started.
-      if (host.edition.version === null) await store.catalogs.publish(catalog);
+      if (ctx.catalogVersion.version === null) await store.catalogs.publish(catalog);
       return putOff(job, delayUntil(run.notBefore, now));
     }
     const tasks = run.tasks.filter(isBelow);
     if (leftNothing || tasks.length === 0) return void store.recent.take(runId);
-    if (!started) await restoreJobs(store, host, tasks, own);
+    if (!started) await restoreJobs(store, ctx, tasks, own);
     await waitForChildren(job);
     if (round < 3) continue;
     // Without children, BullMQ does not say that the job has gone to another worker.
@@ -43,22 +43,22 @@ export async function processRun(station: Station, job: Job): Promise<void> {
 
 /** With the inline steps that the run begins with. `started` says that every task has just been given its job. */
 async function startIfPending(
-  station: Station,
+  worker: WorkerContext,
   job: Job,
   runId: string,
-): Promise<{ host: Host; started: boolean; leftNothing: boolean }> {
-  const look = (host: Host): { host: Host; started: boolean } => {
-    const started = host.run.status === "pending" && host.edition.version !== null;
-    if (started) start(host, station.equipment.maxParallel);
-    return { host, started };
+): Promise<{ ctx: RunContext; started: boolean; leftNothing: boolean }> {
+  const look = (ctx: RunContext): { ctx: RunContext; started: boolean } => {
+    const started = ctx.run.status === "pending" && ctx.catalogVersion.version !== null;
+    if (started) start(ctx, worker.equipment.maxParallel);
+    return { ctx, started };
   };
   const isNew = !job.parent && job.attemptsStarted === 1;
-  if (isNew) await station.backlog.roomForRun();
-  const delivery = new JobDelivery(station, job, runId, null);
+  if (isNew) await worker.backlog.roomForRun();
+  const delivery = new JobDelivery(worker, job, runId, null);
   try {
-    const { host, started } = await delivery.advance(look, { reads: isNew ? [frameInputs.key(ROOT_FRAME)] : [] });
+    const { ctx, started } = await delivery.advance(look, { reads: isNew ? [frameInputs.key(ROOT_FRAME)] : [] });
     await delivery.carryOn();
-    return { host, started, leftNothing: delivery.leftNothing };
+    return { ctx, started, leftNothing: delivery.leftNothing };
   } finally {
     delivery.end();
   }

@@ -1,15 +1,15 @@
 // Schedule triggers, on BullMQ's job schedulers. They follow the current catalog, whichever this worker has.
 import type { Job } from "bullmq";
 import type { Trigger } from "../../language/model.js";
-import type { Edition } from "../../run/catalog.js";
+import type { CatalogVersion } from "../../run/catalog.js";
 import { invocationBy } from "../../run/triggers.js";
 import { QUEUES, tickData } from "../../store/jobs/plans.js";
 import { dueTimeOf, syncSchedulers, type Scheduled } from "../../store/redis/schedulers.js";
-import type { Store } from "../../store/run-store.js";
+import type { RunStore } from "../../store/run-store.js";
 import { enqueue } from "../../store/runs/enqueue.js";
 import { Refused } from "../../store/runs/update.js";
 import { digest } from "../../util/digest.js";
-import type { Station } from "../context.js";
+import type { WorkerContext } from "../context.js";
 import { putOff } from "../parking.js";
 
 const BUFFER_CHECK_MS = 500;
@@ -18,7 +18,7 @@ const SKIPPED = "skipped a scheduled run, since the last one is still in progres
 type ScheduleTrigger = Extract<Trigger, { kind: "schedule" }> & Scheduled;
 
 /** The id stands for when a workflow fires, so editing anything else leaves its scheduler alone. */
-function schedulesOf({ catalog }: Edition): ScheduleTrigger[] {
+function schedulesOf({ catalog }: CatalogVersion): ScheduleTrigger[] {
   return catalog.workflows.flatMap(({ name, triggers }) =>
     triggers
       .filter((trigger) => trigger.kind === "schedule")
@@ -30,11 +30,11 @@ function schedulesOf({ catalog }: Edition): ScheduleTrigger[] {
   );
 }
 
-export async function syncTriggers(store: Store): Promise<void> {
+export async function syncTriggers(store: RunStore): Promise<void> {
   await syncSchedulers(store, schedulesOf(await store.catalogs.current()));
 }
 
-export async function processTick({ store, equipment: { log } }: Station, job: Job): Promise<void> {
+export async function processTick({ store, equipment: { log } }: WorkerContext, job: Job): Promise<void> {
   const { trigger: id, held } = tickData.parse(job.data);
   const trigger = schedulesOf(await store.catalogs.current()).find((known) => known.id === id);
   if (!trigger) return syncTriggers(store);

@@ -2,13 +2,13 @@
 import { Counter, Gauge, Histogram, Registry } from "prom-client";
 import { DEFAULT_QUEUE } from "../../run/catalog.js";
 import type { Assignment } from "../../run/tasks/assignments.js";
-import { takeCensus, type Census } from "../../store/redis/statistics.js";
+import { readStatistics, type Statistics } from "../../store/redis/statistics.js";
 import { within } from "../../util/timing.js";
-import type { ExecutionEnd, Station } from "../context.js";
+import type { ExecutionEnd, WorkerContext } from "../context.js";
 
 export const CONTENT_TYPE = Registry.PROMETHEUS_CONTENT_TYPE;
 
-const CENSUS_TIMEOUT_MS = 3000;
+const STATISTICS_TIMEOUT_MS = 3000;
 /** From a cached look-up to a long agent call. */
 const BUCKETS_SECONDS = [0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120, 600, 1800];
 
@@ -37,10 +37,10 @@ export class Metrics {
   private readonly queues: string[];
 
   constructor(
-    private readonly station: Station,
+    private readonly worker: WorkerContext,
     taken: string[],
   ) {
-    const { providers, agents, mandates } = station.equipment.catalog;
+    const { providers, agents, mandates } = worker.equipment.catalog;
     // A queue that has no worker is the one that most needs watching.
     const named = [...providers, ...agents, ...mandates].map(({ queue }) => queue);
     this.queues = [...new Set([DEFAULT_QUEUE, ...taken, ...named])];
@@ -57,12 +57,12 @@ export class Metrics {
   };
 
   async render(): Promise<string> {
-    const { store, warn } = this.station;
+    const { store, warn } = this.worker;
     // A worker's commands wait out an outage, and a scrape must not.
-    const census = store.connection.isReady
-      ? await within(CENSUS_TIMEOUT_MS, takeCensus(store, this.queues)).catch(warn)
+    const statistics = store.connection.isReady
+      ? await within(STATISTICS_TIMEOUT_MS, readStatistics(store, this.queues)).catch(warn)
       : null;
-    const registry = Registry.merge([this.own, gaugesOf(census ?? null)]);
+    const registry = Registry.merge([this.own, gaugesOf(statistics ?? null)]);
     registry.setDefaultLabels({ invoq_namespace: store.keys.namespace });
     return registry.metrics();
   }
@@ -77,28 +77,28 @@ export class Metrics {
         return assignment.effect.agent ?? assignment.effect.capability;
       case "agent":
         // A caller can name any agent, and each name would be a series for good.
-        return this.station.equipment.agents.has(assignment.order.agent) ? assignment.order.agent : "(unknown)";
+        return this.worker.equipment.agents.has(assignment.order.agent) ? assignment.order.agent : "(unknown)";
     }
   }
 }
 
 /** Made anew for each scrape, so that an outage leaves a gap rather than stale numbers. */
-function gaugesOf(census: Census | null): Registry {
+function gaugesOf(statistics: Statistics | null): Registry {
   const registry = new Registry();
   const gauge = (name: string, help: string, samples: [Record<string, string>, number][]): void => {
     const metric = new Gauge({ name, help, labelNames: Object.keys(samples[0]?.[0] ?? {}), registers: [registry] });
     for (const [labels, value] of samples) metric.set(labels, value);
   };
-  gauge("invoq_redis_up", "Whether Redis answered this scrape.", [[{}, census ? 1 : 0]]);
-  if (!census) return registry;
-  gauge("invoq_queue_jobs", "Jobs in each queue.", census.jobs);
+  gauge("invoq_redis_up", "Whether Redis answered this scrape.", [[{}, statistics ? 1 : 0]]);
+  if (!statistics) return registry;
+  gauge("invoq_queue_jobs", "Jobs in each queue.", statistics.jobs);
   gauge(
     "invoq_queue_oldest_waiting_seconds",
     "How long the job at the front of a queue has been due.",
-    census.oldestWaitingMs.map(([labels, ms]) => [labels, ms / 1000]),
+    statistics.oldestWaitingMs.map(([labels, ms]) => [labels, ms / 1000]),
   );
-  gauge("invoq_runs", "Runs that are stored.", census.runs);
-  gauge("invoq_approvals_pending", "Approvals that can be decided now.", [[{}, census.pendingApprovals]]);
-  gauge("invoq_rollbacks", "Rollbacks that are open.", census.rollbacks);
+  gauge("invoq_runs", "Runs that are stored.", statistics.runs);
+  gauge("invoq_approvals_pending", "Approvals that can be decided now.", [[{}, statistics.pendingApprovals]]);
+  gauge("invoq_rollbacks", "Rollbacks that are open.", statistics.rollbacks);
   return registry;
 }

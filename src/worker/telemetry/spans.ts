@@ -3,12 +3,12 @@
 import { SpanKind, SpanStatusCode, type Span } from "@opentelemetry/api";
 import type { CallOutcome } from "../../agents/agent.js";
 import { ROOT_FRAME } from "../../engine/state.js";
-import type { Host } from "../../run/context.js";
+import type { RunContext } from "../../run/context.js";
 import { frameSpans, type TraceParent } from "../../run/spans.js";
 import type { Assignment } from "../../run/tasks/assignments.js";
 import { findTask } from "../../run/tasks/tasks.js";
 import { asParent, isTracing, startSpan, withActive } from "../../util/tracing.js";
-import type { Brake } from "../brake.js";
+import type { Cancellation } from "../brake.js";
 
 export interface Ancestry {
   parent: TraceParent | null;
@@ -17,17 +17,17 @@ export interface Ancestry {
 }
 
 /** The span above a task. A run or nested run on the way that has none yet is given one. */
-export function ancestryOf(host: Host, taskId: number): Ancestry {
-  const { run, cells, machine } = host;
+export function ancestryOf(ctx: RunContext, taskId: number): Ancestry {
+  const { run, cells, machine } = ctx;
   const ancestry: Ancestry = { parent: run.traceParent ?? null, opened: [] };
-  const task = isTracing() && run.agent === null && findTask(host, taskId);
+  const task = isTracing() && run.agent === null && findTask(ctx, taskId);
   if (!task) return ancestry;
 
   for (const { id, workflow } of [{ id: ROOT_FRAME, workflow: run.engine.workflow }, ...task.frames]) {
     let own = frameSpans.find(cells, id) ?? null;
     if (!own) {
       const attributes = { "invoq.run_id": run.id, "invoq.workflow": workflow };
-      const startTime = new Date(machine.frame(id)?.startedAt ?? host.now);
+      const startTime = new Date(machine.frame(id)?.startedAt ?? ctx.now);
       const span = startSpan(`run ${workflow}`, { kind: SpanKind.CONSUMER, attributes, startTime }, ancestry.parent);
       ancestry.opened.push(span);
       own = asParent(span);
@@ -42,18 +42,18 @@ export function ancestryOf(host: Host, taskId: number): Ancestry {
 export function traced(
   { kind, runId, step, attempt }: Assignment,
   parent: TraceParent | null,
-  brake: Brake,
-  perform: (own: TraceParent | null) => Promise<CallOutcome>,
+  cancellation: Cancellation,
+  execute: (own: TraceParent | null) => Promise<CallOutcome>,
 ): Promise<CallOutcome> {
-  if (!isTracing()) return perform(parent);
+  if (!isTracing()) return execute(parent);
   const attributes = { "invoq.run_id": runId, "invoq.step": step, "invoq.attempt": attempt };
   const options = { kind: kind === "agent" ? SpanKind.CLIENT : SpanKind.INTERNAL, attributes };
   const span = startSpan(`${kind === "undo" ? "undo" : "step"} ${step}`, options, parent);
   // The span ends when the step is stopped, since its handler may never return.
-  const performed = withActive(span, () => perform(asParent(span)));
-  void brake.unlessPulled(performed).then((outcome) => {
+  const performed = withActive(span, () => execute(asParent(span)));
+  void cancellation.unlessPulled(performed).then((outcome) => {
     // Not a failure's message, which may quote a payload.
-    const reason = outcome ? outcome.kind === "failure" && outcome.reason : brake.why;
+    const reason = outcome ? outcome.kind === "failure" && outcome.reason : cancellation.why;
     if (reason) span.setStatus({ code: SpanStatusCode.ERROR, message: reason });
     span.end();
   });

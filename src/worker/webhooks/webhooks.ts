@@ -7,7 +7,7 @@ import { QUEUES, webhookData } from "../../store/jobs/plans.js";
 import { Subscription, type DeliveredNotice } from "../../store/redis/feed.js";
 import { digest } from "../../util/digest.js";
 import { signatureHeaders } from "../../util/webhook-signature.js";
-import type { Station } from "../context.js";
+import type { WorkerContext } from "../context.js";
 import { putOff } from "../parking.js";
 import { slackMessage } from "./slack.js";
 
@@ -18,7 +18,7 @@ const TIMEOUT_MS = 15_000;
 const KEEP_FAILED = { age: 7 * 86_400, count: 1000 };
 
 /** A webhook that is new hears of what happens from now on. One that is known catches up. */
-export function feedWebhook({ store, warn }: Station, hook: Webhook): Subscription {
+export function feedWebhook({ store, warn }: WorkerContext, hook: Webhook): Subscription {
   const enqueue = async (notice: DeliveredNotice): Promise<void> => {
     if (!hook.types.includes(notice.type)) return;
     const { type, notice_id, ...data } = notice;
@@ -31,7 +31,7 @@ export function feedWebhook({ store, warn }: Station, hook: Webhook): Subscripti
   return new Subscription(store, `webhook ${hook.id}`, enqueue, warn, store.clock.now());
 }
 
-export async function processWebhook({ equipment: { webhooks, log } }: Station, job: Job): Promise<void> {
+export async function processWebhook({ equipment: { webhooks, log } }: WorkerContext, job: Job): Promise<void> {
   const hook = webhooks.find(({ id }) => id === job.name);
   const failure = hook
     ? await post(hook, job.id ?? "", webhookData.parse(job.data).body)
