@@ -6,7 +6,7 @@ export type { AgentDocument } from "./client/agents.js";
 export type { ApprovalDetail } from "./client/approvals.js";
 export type { CallHandle, CallOptions } from "./client/calls.js";
 export type { InvokeOptions, RunHandle } from "./client/invoke.js";
-export type { NoticeOf, NoticeType, SubscribeOptions, Subscriber } from "./client/subscribe.js";
+export type { NoticeOf, NoticeType, SubscribeOptions } from "./client/subscribe.js";
 export type { TraceDocument } from "./run/documents/trace.js";
 export type { Invocation, RunOf, WorkflowName, Workflows } from "./client/typed.js";
 export type { WaitOptions } from "./client/until.js";
@@ -25,14 +25,14 @@ export type {
   RollbackRequest,
   StepContext,
 } from "./handlers.js";
-export type { Approval } from "./run/approvals/approvals.js";
-export type { RunDocument, RunError, RunSummary } from "./run/documents/run.js";
+export type { Approval, InboxMessage, RunError, RunSummary } from "./run/documents/notices.js";
+export type { RunDocument } from "./run/documents/run.js";
 export type { CallDocument, EffectDocument, RollbackStatus } from "./run/documents/effects.js";
-export type { InboxMessage } from "./run/inbox.js";
 export type { RunStatus } from "./run/run.js";
 export type { Waiting } from "./run/documents/waiting.js";
 export type { Json, JsonObject } from "./util/json.js";
 export type { Duration } from "./util/options.js";
+export type { Subscriber } from "./store/run-store.js";
 export type { SentEvent } from "./store/events/send.js";
 export type { Published, PublishOptions, Worker, WorkerOptions };
 

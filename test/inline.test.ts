@@ -1,8 +1,7 @@
 // Steps that run inside the job that reached them keep every promise.
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
-import { restoreJobs } from "../src/store/jobs/dispatch.js";
-import { RunStore } from "../src/store/run-store.js";
+import { restoreJobs } from "../src/store/jobs/repair.js";
 import { startProxy } from "./support/proxy.js";
 import { gated, invoke, step, UNDOABLE } from "./support/steps.js";
 import { until } from "./support/until.js";
@@ -140,9 +139,9 @@ test("a sweep that lags behind a run sets down no later inline step", async () =
   await world.worker({ concurrency: 1 });
   const run = await world.client.invoke("w");
   await world.outside.arrival("look");
-  const store = new RunStore(world.connection, "producer");
+  const store = new RedisStore(world.connection, "producer");
   onTestFinished(() => store.close());
-  const stale = await store.records.read(run.run_id);
+  const stale = await view(store, run.run_id);
 
   finishLook({});
   await world.outside.arrival("pay");

@@ -1,7 +1,7 @@
 // What every way of reaching an agent has in common. A protocol moves one request and one reply, and judges neither.
 import type { Path } from "../language/diagnostic.js";
-import type { TraceParent } from "../run/spans.js";
 import type { Json, JsonObject } from "../util/json.js";
+import type { TraceParent } from "../util/tracing.js";
 
 export interface Control {
   /** Its reason is a `Stop`. */

@@ -2,7 +2,7 @@
 import { readFileSync } from "node:fs";
 import { InvalidArgumentError, type Command } from "commander";
 import { z } from "zod";
-import { Client } from "../client/client.js";
+import { Client, connect } from "../client/client.js";
 import { InvoqError, messageOf } from "../errors.js";
 import { parseDuration } from "../util/duration.js";
 import { decodeText, parseExactly } from "../util/text.js";
@@ -45,7 +45,7 @@ export function print<Value>(command: Command, value: Value, render: (value: Val
 }
 
 export async function withClient(command: Command, use: (client: Client) => Promise<void>): Promise<void> {
-  const client = new Client(globalsOf(command), "cli");
+  const client = connect(globalsOf(command), "cli");
   try {
     await use(client);
   } finally {

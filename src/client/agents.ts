@@ -4,10 +4,13 @@ import { calls } from "../run/calls/calls.js";
 import { callDocument, type CallDocument } from "../run/documents/effects.js";
 import { parseId } from "../run/ids.js";
 import { agentStatuses, setAgentStatus } from "../store/admin/agent-statuses.js";
+import { currentCatalog } from "../store/admin/catalogs.js";
 import { findHandoff, keepHandoff, type Handoff } from "../store/admin/handoffs.js";
 import { listWorkers } from "../store/admin/presence.js";
 import type { RunStore } from "../store/run-store.js";
 import { runsStartingWith } from "../store/runs/lists.js";
+import { update } from "../store/runs/update.js";
+import { view } from "../store/runs/view.js";
 import { digest } from "../util/digest.js";
 import { name, parse } from "../util/options.js";
 import { hint } from "../util/suggest.js";
@@ -31,7 +34,7 @@ export class Agents {
   async list(): Promise<AgentDocument[]> {
     const { store } = this;
     const [{ catalog }, { alive }, overrides] = await Promise.all([
-      store.catalogs.current(),
+      currentCatalog(store),
       listWorkers(store),
       agentStatuses(store),
     ]);
@@ -72,7 +75,7 @@ export class Agents {
   async opens(callId: string, token: string): Promise<boolean> {
     const { runId } = parseId(callId) ?? {};
     if (runId === undefined || (await runsStartingWith(this.store, runId))[0] !== runId) return false;
-    const { cells } = await this.store.records.read(runId);
+    const { cells } = await view(this.store, runId);
     return calls.all(cells).some(({ id, callbackDigest }) => id === callId && callbackDigest === digest(token));
   }
 
@@ -89,16 +92,16 @@ export class Agents {
   private async callBack(id: string, { reply, judge }: Reported): Promise<CallDocument> {
     const { store } = this;
     const { runId, number } = await resolveWithin(store, id, CALL);
-    const call = await store.records.change(runId, ({ cells }) => calls.get(cells, number));
+    const call = await update(store, runId, ({ cells }) => calls.get(cells, number));
     const from = { agent_id: call.agent, call_id: call.id, run_id: runId };
     const judged = await judge(call);
     const handoff = call.state === "running" ? await keepHandoff(store, from, judged.output) : undefined;
     const outcome = { ...judged, handoff };
 
-    const counted = await store.records.change(runId, (ctx) => callBack(ctx, number, digest(reply), outcome), {
+    const counted = await update(store, runId, (ctx) => callBack(ctx, number, digest(reply), outcome), {
       durable: true,
     });
-    const document = await store.records.change(runId, (ctx) => callDocument(ctx, calls.get(ctx.cells, number)));
+    const document = await update(store, runId, (ctx) => callDocument(ctx, calls.get(ctx.cells, number)));
     if (counted) return document;
     throw lateCallError(document);
   }

@@ -1,14 +1,16 @@
 import { randomUUID } from "node:crypto";
 import { z } from "zod";
 import { InvoqError } from "../errors.js";
-import { approvals, type Approval } from "../run/approvals/approvals.js";
+import { approvals } from "../run/approvals/approvals.js";
 import { waitingBehind } from "../run/approvals/blocked-steps.js";
 import { vote, type Ballot } from "../run/approvals/votes.js";
+import type { Approval } from "../run/documents/notices.js";
 import { STEP_STOPPED } from "../run/for-each/for-each.js";
+import { currentCatalog } from "../store/admin/catalogs.js";
 import { unlessStopped } from "../store/limits/semaphores.js";
 import type { RunStore } from "../store/run-store.js";
 import { listRows } from "../store/runs/lists.js";
-import { Refused } from "../store/runs/update.js";
+import { Refused, update } from "../store/runs/update.js";
 import { optionsOf, parse } from "../util/options.js";
 import { resolveWithin, upTo, type Numbered } from "./resolve.js";
 import { actor, paging, remark, type Acting, type Paging } from "./shapes.js";
@@ -73,7 +75,7 @@ export class Approvals {
 
   async show(id: string): Promise<ApprovalDetail> {
     const { runId, number } = await resolveWithin(this.store, id, APPROVAL);
-    return this.store.records.change(runId, (ctx) => ({
+    return update(this.store, runId, (ctx) => ({
       ...approvals.get(ctx.cells, number),
       waiting_behind: waitingBehind(ctx, number),
     }));
@@ -90,13 +92,13 @@ export class Approvals {
 
   private async vote(id: string, ballot: Ballot): Promise<Approval> {
     const { runId, number } = await resolveWithin(this.store, id, APPROVAL);
-    const { approvers } = (await this.store.catalogs.current()).catalog;
+    const { approvers } = (await currentCatalog(this.store)).catalog;
 
-    const { records, keys } = this.store;
+    const { store } = this;
     try {
-      return await records.change(runId, (ctx) => vote(ctx, number, ballot, approvers), {
+      return await update(store, runId, (ctx) => vote(ctx, number, ballot, approvers), {
         durable: true,
-        along: (_, run) => ({ guards: unlessStopped(keys, run) }),
+        along: (_, run) => ({ guards: unlessStopped(store.keys, run) }),
       });
     } catch (error) {
       if (!(error instanceof Refused)) throw error;

@@ -1,7 +1,6 @@
 import { z } from "zod";
 import { parseId } from "../run/ids.js";
 import { readAudit, type AuditEntry } from "../store/admin/audit.js";
-import { redisTime } from "../store/admin/tokens.js";
 import type { RunStore } from "../store/run-store.js";
 import { runOfCallerId } from "../store/runs/lists.js";
 import { duration, optionsOf, parse, type Duration } from "../util/options.js";
@@ -25,7 +24,7 @@ export class Audit {
     const { since, run: id } = parse(filter, options);
     const run = id === undefined ? id : ((await runOfCallerId(store, id)) ?? parseId(id)?.runId);
     if (id !== undefined && run === undefined) throw notFound(RUN, id);
-    for await (const entry of readAudit(store, (await redisTime(store)) - since)) {
+    for await (const entry of readAudit(store, (await store.now()) - since)) {
       const runs = [entry.run_id, entry.item_of].flat();
       if (run === undefined || runs.some((id) => typeof id === "string" && id.startsWith(run))) yield entry;
     }

@@ -3,6 +3,7 @@ import { CALL_WORKFLOW } from "../run/calls/call-workflow.js";
 import type { RunContext } from "../run/context.js";
 import { callsOf, type CallDocument } from "../run/documents/effects.js";
 import { hasEnded } from "../run/run.js";
+import { currentCatalog } from "../store/admin/catalogs.js";
 import type { RunStore } from "../store/run-store.js";
 import { enqueue } from "../store/runs/enqueue.js";
 import { name, optionsOf, parse, positiveDuration, type Duration } from "../util/options.js";
@@ -55,7 +56,7 @@ export async function invokeAgent(
   const constraints = { capabilities: requires, on_fail: onFail };
   const handoff = handoffId === undefined ? undefined : await new Agents(store).handoff(handoffId);
   const call = toJsonObject({ agent, description, task: toJson(input, "input"), constraints, handoff }, "the call");
-  await store.catalogs.current();
+  await currentCatalog(store);
   const { runId } = await enqueue(store, {
     workflow: CALL_WORKFLOW.name,
     input: { call },

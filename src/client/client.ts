@@ -1,7 +1,8 @@
 import type { CatalogVersion } from "../run/catalog.js";
+import { currentCatalog } from "../store/admin/catalogs.js";
 import { listWorkers, type WorkerInfo } from "../store/admin/presence.js";
-import type { Finding } from "../store/redis/server-facts.js";
-import { RunStore, storeOptions, type StoreOptions } from "../store/run-store.js";
+import { RedisStore, storeOptions, type StoreOptions } from "../store/redis/store.js";
+import { RunStore, type Finding, type Subscriber } from "../store/run-store.js";
 import { optionsOf, parse } from "../util/options.js";
 import { Agents } from "./agents.js";
 import { Approvals } from "./approvals.js";
@@ -13,7 +14,7 @@ import { Inbox } from "./inbox.js";
 import { invocationOf, invoke, type InvokeOptions, type RunHandle } from "./invoke.js";
 import { Rollbacks } from "./rollbacks.js";
 import { Runs } from "./runs.js";
-import { subscribe, type NoticeOf, type NoticeType, type SubscribeOptions, type Subscriber } from "./subscribe.js";
+import { subscribe, type NoticeOf, type NoticeType, type SubscribeOptions } from "./subscribe.js";
 import { Tokens } from "./tokens.js";
 import type { Invocation, InvokeArguments, RunOf, WorkflowName } from "./typed.js";
 import { workflowsOf, type WorkflowDocument } from "./workflows.js";
@@ -30,15 +31,16 @@ export class Client {
   readonly agents: Agents;
   readonly tokens: Tokens;
   readonly audit: Audit;
-  private readonly store: RunStore;
   private readonly subscriptions: Subscriber[] = [];
 
   /**
    * @internal
    * @param via What the audit log says that decisions came through.
    */
-  constructor(options: ClientOptions, via: string) {
-    this.store = new RunStore(options, "producer");
+  constructor(
+    private readonly store: RunStore,
+    via: string,
+  ) {
     this.runs = new Runs(this.store);
     this.approvals = new Approvals(this.store, via);
     this.rollbacks = new Rollbacks(this.store);
@@ -52,7 +54,7 @@ export class Client {
   /** Resolves once Redis has the run. After a rejection, the same `id` is safe to send again. */
   invoke<Name extends WorkflowName>(workflow: Name, ...rest: InvokeArguments<Name>): Promise<RunHandle<RunOf<Name>>>;
   async invoke(workflow: string, input: unknown = {}, options: InvokeOptions = {}): Promise<RunHandle> {
-    return invoke(this.store, () => this.store.catalogs.current(), invocationOf(workflow, input, options));
+    return invoke(this.store, () => currentCatalog(this.store), invocationOf(workflow, input, options));
   }
 
   /** One refusal does not hold up the others. */
@@ -61,7 +63,7 @@ export class Client {
   ): Promise<PromiseSettledResult<RunHandle<RunOf<Name>>>[]>;
   invokeMany(invocations: readonly Invocation[]): Promise<PromiseSettledResult<RunHandle>[]> {
     let catalogVersion: Promise<CatalogVersion> | undefined;
-    const current = (): Promise<CatalogVersion> => (catalogVersion ??= this.store.catalogs.current());
+    const current = (): Promise<CatalogVersion> => (catalogVersion ??= currentCatalog(this.store));
     return Promise.allSettled(
       invocations.map(async ({ workflow, input = {}, ...options }) =>
         invoke(this.store, current, invocationOf(workflow, input, options)),
@@ -81,7 +83,7 @@ export class Client {
 
   /** Those of the current catalog. */
   async workflows(): Promise<WorkflowDocument[]> {
-    return workflowsOf(await this.store.catalogs.current());
+    return workflowsOf(await currentCatalog(this.store));
   }
 
   /** Checks Redis, the workers and the runs. */
@@ -108,5 +110,10 @@ export class Client {
 
 export function createClient(options: ClientOptions = {}): Client {
   parse(optionsOf(storeOptions), options);
-  return new Client(options, "library");
+  return connect(options, "library");
+}
+
+/** @internal */
+export function connect(options: ClientOptions, via: string): Client {
+  return new Client(new RedisStore(options, "producer"), via);
 }

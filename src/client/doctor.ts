@@ -1,10 +1,10 @@
 // Looks for whatever would keep runs from ending, and says how to fix it. It changes nothing.
 import { DEFAULT_QUEUE, type CatalogVersion } from "../run/catalog.js";
 import type { Run } from "../run/run.js";
+import { currentCatalog } from "../store/admin/catalogs.js";
 import { listWorkers, type WorkerInfo } from "../store/admin/presence.js";
-import { QUEUES } from "../store/jobs/plans.js";
-import { checkRedis, ok, type Finding } from "../store/redis/server-facts.js";
-import type { RunStore } from "../store/run-store.js";
+import { ok } from "../store/redis/server-facts.js";
+import type { Finding, RunStore } from "../store/run-store.js";
 import { listRuns } from "../store/runs/lists.js";
 import { Rollbacks } from "./rollbacks.js";
 import { LONGEST_PAGE } from "./shapes.js";
@@ -14,12 +14,12 @@ const STILL_FOR_MS = 3_600_000;
 
 export async function examine(store: RunStore): Promise<Finding[]> {
   const [redis, { alive }, catalogVersion] = await Promise.all([
-    checkRedis(store),
+    store.check(),
     listWorkers(store),
-    store.catalogs.current(),
+    currentCatalog(store),
   ]);
   const served = new Set(alive.flatMap(({ queues }) => queues));
-  const later = await Promise.all([stuckRuns(store, served), openRollbacks(store), failedWebhooks(store)]);
+  const later = await Promise.all([stuckRuns(store, served), openRollbacks(store)]);
   return [...redis, ...fleetFindings(catalogVersion, alive, served), ...later.flat()];
 }
 
@@ -100,15 +100,5 @@ async function openRollbacks(store: RunStore): Promise<Finding[]> {
     severity: status === "failed" ? "error" : "warning",
     message: `the rollback of '${step}' ${status === "failed" ? "has failed" : "is held"}`,
     fix: `Run "invoq rollbacks retry ${id}", or "invoq rollbacks resolve ${id} --note TEXT".`,
-  }));
-}
-
-async function failedWebhooks({ jobs }: RunStore): Promise<Finding[]> {
-  const failed = await jobs.use(QUEUES.webhooks, (queue) => queue.getFailed(0, 4));
-  return failed.map(({ name, failedReason }) => ({
-    check: "webhooks",
-    severity: "warning",
-    message: `a notice was never delivered to '${name}': ${failedReason}`,
-    fix: "Check its url in the registry. The inbox and the approval queue have what it missed.",
   }));
 }

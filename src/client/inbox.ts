@@ -1,7 +1,9 @@
 import { z } from "zod";
-import { acknowledge, messages, type InboxMessage } from "../run/inbox.js";
+import type { InboxMessage } from "../run/documents/notices.js";
+import { acknowledge, messages } from "../run/inbox.js";
 import type { RunStore } from "../store/run-store.js";
 import { listRows } from "../store/runs/lists.js";
+import { update } from "../store/runs/update.js";
 import { optionsOf, parse } from "../util/options.js";
 import { resolveWithin, upTo, type Numbered } from "./resolve.js";
 import { acting, paging, type Acting, type Paging } from "./shapes.js";
@@ -29,6 +31,6 @@ export class Inbox {
   async ack(id: string, options: Acting = {}): Promise<InboxMessage> {
     const { as } = parse(acting, options);
     const { runId, number } = await resolveWithin(this.store, id, MESSAGE);
-    return this.store.records.change(runId, (ctx) => acknowledge(ctx, number, as));
+    return update(this.store, runId, (ctx) => acknowledge(ctx, number, as));
   }
 }

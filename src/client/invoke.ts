@@ -3,13 +3,14 @@ import { InvoqError } from "../errors.js";
 import type { Attendance } from "../language/model.js";
 import type { CatalogVersion } from "../run/catalog.js";
 import { runDocument, type RunDocument } from "../run/documents/run.js";
-import { problemWithRun, type Invocation } from "../run/lifecycle.js";
+import { problemWithRun } from "../run/lifecycle.js";
 import { hasEnded, hasSettled } from "../run/run.js";
 import { objectionTo, scope, type Scope } from "../run/scope.js";
 import type { RunStore } from "../store/run-store.js";
 import { enqueue, findEarlier } from "../store/runs/enqueue.js";
 import { duration, name, optionsOf, parse, positiveDuration, type Duration } from "../util/options.js";
 import { toJsonObject } from "../util/values.js";
+import type { Invocation } from "../run/invocation.js";
 import { signalOf, until, type WaitOptions } from "./until.js";
 
 export interface InvokeOptions {

@@ -5,6 +5,7 @@ import type { RunContext } from "../run/context.js";
 import { mayBe, parseId, type Kind } from "../run/ids.js";
 import type { RunStore } from "../store/run-store.js";
 import { runOfCallerId, runsStartingWith } from "../store/runs/lists.js";
+import { view } from "../store/runs/view.js";
 
 export interface Subject {
   noun: string;
@@ -63,7 +64,7 @@ export async function resolveWithin(
   subject: Numbered,
 ): Promise<{ runId: string; number: number }> {
   const { runId, number } = await resolveRun(store, id, subject);
-  const ctx = await store.records.read(runId);
+  const ctx = await view(store, runId);
   const matching = subject.numbers(ctx).filter((known) => number === null || known === number);
   return { runId, number: theOnly(matching, subject, id) };
 }

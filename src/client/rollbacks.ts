@@ -4,6 +4,7 @@ import { effects, mayStand } from "../run/rollback/effects.js";
 import { resolveUndo, retryUndo } from "../run/rollback/undo.js";
 import type { RunStore } from "../store/run-store.js";
 import { listRows } from "../store/runs/lists.js";
+import { update } from "../store/runs/update.js";
 import { optionsOf, parse } from "../util/options.js";
 import { resolveRun, resolveWithin, upTo, type Subject } from "./resolve.js";
 import { acting, actor, paging, remark, type Acting, type Paging } from "./shapes.js";
@@ -46,7 +47,7 @@ export class Rollbacks {
       effects.get(ctx.cells, number);
       return ctx;
     };
-    const { cells } = await this.store.records.change(runId, changeAndRead, { durable: true });
+    const { cells } = await update(this.store, runId, changeAndRead, { durable: true });
     return effectDocument(runId, effects.get(cells, number));
   }
 

@@ -1,12 +1,15 @@
 import { z } from "zod";
 import { callsOf, type CallDocument } from "../run/documents/effects.js";
-import { runDocument, summaryOf, type RunDocument, type RunSummary } from "../run/documents/run.js";
+import type { RunSummary } from "../run/documents/notices.js";
+import { runDocument, summaryOf, type RunDocument } from "../run/documents/run.js";
 import { traceDocuments, type TraceDocument } from "../run/documents/trace.js";
 import { cancel, rollBackRun } from "../run/lifecycle.js";
-import { retry } from "../run/retry/plan.js";
 import { STATUSES, type RunStatus } from "../run/run.js";
 import type { RunStore } from "../store/run-store.js";
 import { listRuns, readTrace } from "../store/runs/lists.js";
+import { retryRun } from "../store/runs/retry.js";
+import { update } from "../store/runs/update.js";
+import { view } from "../store/runs/view.js";
 import { optionsOf, parse } from "../util/options.js";
 import { handleOf, type RunHandle } from "./invoke.js";
 import { CALL, resolveRun, theOnly } from "./resolve.js";
@@ -42,13 +45,13 @@ export class Runs {
 
   async show(id: string): Promise<RunDocument> {
     const { runId } = await resolveRun(this.store, id);
-    return runDocument(await this.store.records.read(runId));
+    return runDocument(await view(this.store, runId));
   }
 
   /** A call to an agent, made inside a workflow or outside any. */
   async showCall(id: string): Promise<CallDocument> {
     const { runId, number } = await resolveRun(this.store, id, CALL);
-    const calls = callsOf(await this.store.records.read(runId));
+    const calls = callsOf(await view(this.store, runId));
     const matching = calls.filter(({ call_id }) => number === null || call_id.endsWith(`_${number}`));
     return theOnly(matching, CALL, id);
   }
@@ -75,7 +78,8 @@ export class Runs {
   /** A new run from the step that failed. It reuses the outputs that still stand, and no approval. */
   async retry(id: string, options: Acting = {}): Promise<RunHandle> {
     const { as } = parse(acting, options);
-    return retry(this.store, (await resolveRun(this.store, id)).runId, as);
+    const { runId, created } = await retryRun(this.store, (await resolveRun(this.store, id)).runId, as);
+    return handleOf(this.store, runId, created);
   }
 
   /** Writes the run's files under `.agent/` in `folder`, and returns their paths. */
@@ -88,15 +92,15 @@ export class Runs {
   async cancel(id: string, options: Acting & { reason?: string | undefined } = {}): Promise<RunDocument> {
     const { as, reason } = parse(cancelling, options);
     const { runId } = await resolveRun(this.store, id);
-    await this.store.records.change(runId, (ctx) => cancel(ctx, as, reason ?? null), { durable: true });
-    return runDocument(await this.store.records.read(runId));
+    await update(this.store, runId, (ctx) => cancel(ctx, as, reason ?? null), { durable: true });
+    return runDocument(await view(this.store, runId));
   }
 
   /** Undoes what an ended run left standing, and returns when that is done or needs a person. */
   async rollback(id: string, options: Acting & WaitOptions = {}): Promise<RunDocument> {
     const { as, signal } = parse(rollingBack, options);
     const { runId } = await resolveRun(this.store, id);
-    await this.store.records.change(runId, (ctx) => rollBackRun(ctx, as), { durable: true });
+    await update(this.store, runId, (ctx) => rollBackRun(ctx, as), { durable: true });
     return until(this.store, runId, ({ tasks }) => tasks.length === 0, runDocument, signal);
   }
 }

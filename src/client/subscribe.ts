@@ -1,8 +1,7 @@
 import { z } from "zod";
 import { messageOf } from "../errors.js";
-import { NOTICE_TYPES, type Notice } from "../run/documents/run.js";
-import { Subscription, type DeliveredNotice } from "../store/redis/feed.js";
-import type { RunStore } from "../store/run-store.js";
+import { NOTICE_TYPES, type Notice } from "../run/documents/notices.js";
+import type { DeliveredNotice, RunStore, Subscriber } from "../store/run-store.js";
 import { callable, name, optionsOf, parse } from "../util/options.js";
 
 export type NoticeType = Notice["type"];
@@ -15,11 +14,6 @@ export interface SubscribeOptions<Type extends NoticeType = NoticeType> {
   types?: readonly Type[] | undefined;
   /** Hears of outages, and of what the handler throws. Default: a process warning. */
   onError?: ((error: unknown) => void) | undefined;
-}
-
-export interface Subscriber {
-  /** Gives the notice in hand five seconds to finish, so a handler should not await this. The rest go to the group. */
-  close(): Promise<void>;
 }
 
 const subscribing = optionsOf({
@@ -40,5 +34,5 @@ export function subscribe<Type extends NoticeType>(
   const isWanted = (notice: DeliveredNotice): notice is NoticeOf<Type> => types.includes(notice.type);
   const warn = (error: unknown): void =>
     process.emitWarning(`subscriber '${group}': ${messageOf(error)}`, "InvoqWarning");
-  return new Subscription(store, group, (notice) => isWanted(notice) && handle(notice), options.onError ?? warn);
+  return store.subscribe(group, (notice) => isWanted(notice) && handle(notice), options.onError ?? warn);
 }

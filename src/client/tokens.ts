@@ -6,7 +6,6 @@ import {
   dropToken,
   findToken,
   keepToken,
-  redisTime,
   RIGHTS,
   tokensByHash,
   type Right,
@@ -55,7 +54,7 @@ export class Tokens {
   async create(name: string, options: Grant): Promise<Token & { token: string }> {
     const holder = parse(principal, name, "name");
     const { rights, roles, workflows = null, expires, as } = parse(grant, options);
-    const now = await redisTime(this.store);
+    const now = await this.store.now();
     const created = {
       id: `tok_${randomBytes(6).toString("hex")}`,
       name: holder,

@@ -4,7 +4,8 @@ import { isUnavailable } from "../errors.js";
 import type { RunContext } from "../run/context.js";
 import type { Run } from "../run/run.js";
 import type { RunStore } from "../store/run-store.js";
-import { readHead } from "../store/runs/view.js";
+import { update } from "../store/runs/update.js";
+import { view, viewHead } from "../store/runs/view.js";
 import { optionsOf, parse } from "../util/options.js";
 import { LONGEST_TIMER_MS } from "../util/timing.js";
 
@@ -32,6 +33,7 @@ export async function until<Result>(
   look: (ctx: RunContext) => Result,
   signal: AbortSignal | undefined,
 ): Promise<Result> {
+  await store.passTimeUntil?.(runId, isReady, signal);
   let news = 0;
   let wake = (): void => undefined;
   const hear = (): void => {
@@ -48,15 +50,15 @@ export async function until<Result>(
       heard = news;
       let lookAgainInMs = Infinity;
       try {
-        stopListening ??= await store.channels.listen(store.keys.settled(runId), hear);
+        stopListening ??= await store.listen(store.keys.settled(runId), hear);
         // Without news the head will do.
-        const whole = announced ? await store.records.read(runId) : undefined;
+        const whole = announced ? await view(store, runId) : undefined;
         const run = whole?.run ?? (await peek(store, runId));
-        if (isReady(run)) return look(whole ?? (await store.records.read(runId)));
+        if (isReady(run)) return look(whole ?? (await view(store, runId)));
         const left = (run.deadline ?? -Infinity) - run.engine.now;
         if (left >= 0) lookAgainInMs = left + LATE_MS;
       } catch (error) {
-        if (store.connection.isClosed || !isUnavailable(error)) throw error;
+        if (store.isClosed || !isUnavailable(error)) throw error;
         lookAgainInMs = RETRY_MS;
       }
       if (news !== heard) continue;
@@ -74,7 +76,7 @@ export async function until<Result>(
 
 async function peek(store: RunStore, runId: string): Promise<Run> {
   await store.checkFormat();
-  const run = await readHead(store, runId);
+  const run = await viewHead(store, runId);
   // A change lets a timeout pass that no worker is there to see, and says so if there is no such run.
-  return run?.deadline === null ? run : (await store.records.change(runId, (ctx) => ctx)).run;
+  return run?.deadline === null ? run : (await update(store, runId, (ctx) => ctx)).run;
 }

@@ -38,7 +38,7 @@ export async function watch(
     reading = reading.then(() => ((queued = false), catchUp())).catch(store.warn);
   };
 
-  const stopListening = await store.channels.listen(store.keys.progress(runId), read);
+  const stopListening = await store.listen(store.keys.progress(runId), read);
   try {
     read();
     const isOver = end === "settled" ? hasSettled : hasEnded;

@@ -2,10 +2,10 @@
 import type { Reference, Step, Template } from "../language/model.js";
 import { absentInText, referencesIn, type Lookup } from "../language/resolve.js";
 import { targetOf } from "../language/target.js";
+import type { Fault } from "./faults.js";
 import type { At } from "./machine.js";
 import { mayAct, type Program } from "./program.js";
 import { scopeOf } from "./scope.js";
-import type { Fault } from "./state.js";
 
 /** Whether the step acts or is shown to an approver, or may lead to one that is. An `audit` only keeps a note. */
 function matters(program: Program, step: Step): boolean {

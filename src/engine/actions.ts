@@ -1,6 +1,6 @@
 // What the engine asks of its host, and what the host answers. The names are the standard's, except for the last two.
 import type { Json, JsonObject } from "../util/json.js";
-import type { Failure } from "./state.js";
+import type { Failure } from "./faults.js";
 
 export type Request =
   | { kind: "InvokeCapability"; key: number; replaces: string | null }

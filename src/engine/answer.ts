@@ -2,14 +2,25 @@
 import { isObject } from "../util/json.js";
 import type { Action, Response } from "./actions.js";
 import { compareSource, decide, expire, failRecheck } from "./approval.js";
-import { attempt, failAttempt, retryOrFail, takeError, takeOutput, timeOut } from "./attempt.js";
 import { addCheckpoint, invalidateCheckpoints } from "./checkpoints.js";
 import { drive } from "./frames.js";
 import { failNested } from "./invoke.js";
 import { END_OF_TIME, note, type At, type Machine } from "./machine.js";
 import { failFrame, failRollback, followRecovery } from "./recovery.js";
 import type { Pass } from "./state.js";
-import { authorise, bindInputs, fail, reuse, secureCheckpoint } from "./step.js";
+import {
+  attempt,
+  authorise,
+  bindInputs,
+  fail,
+  failAttempt,
+  retryOrFail,
+  reuse,
+  secureCheckpoint,
+  takeError,
+  takeOutput,
+  timeOut,
+} from "./step.js";
 import { dropEvent, mismatch, takeEvent, timeOutWait } from "./wait.js";
 
 export function answer(at: At, response: Response): void {

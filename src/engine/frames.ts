@@ -2,6 +2,7 @@
 import type { JsonObject } from "../util/json.js";
 import { joinLanes } from "./checkpoints.js";
 import { deferralsOf, restoreDeferral, supersede } from "./deferral.js";
+import type { Fault } from "./faults.js";
 import { returnToCaller } from "./invoke.js";
 import { isConcurrent, type At, type Machine } from "./machine.js";
 import { mayAct } from "./program.js";
@@ -14,12 +15,11 @@ import {
   questions,
   recoveryContexts,
   ROOT_FRAME,
-  stepKey,
   stepInputs,
+  stepKey,
   stores,
   type EndGate,
   type Ending,
-  type Fault,
   type Frame,
   type Pass,
   type Trail,

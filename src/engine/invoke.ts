@@ -2,15 +2,15 @@
 import type { Retry } from "../language/model.js";
 import { parseDuration } from "../util/duration.js";
 import { isObject, member, type Json, type JsonObject } from "../util/json.js";
-import { failAttempt } from "./attempt.js";
 import { defer, supersedeOrphans } from "./deferral.js";
+import type { Fault } from "./faults.js";
 import { dropFrames, openFrame } from "./frames.js";
 import { problemWithCall, withDefaults } from "./inputs.js";
 import { ask, inputsOf, note, type At } from "./machine.js";
 import { amendRecord } from "./records.js";
 import { outputsOf } from "./scope.js";
-import type { Ending, Fault, Frame } from "./state.js";
-import { succeed } from "./step.js";
+import type { Ending, Frame } from "./state.js";
+import { failAttempt, succeed } from "./step.js";
 
 /** Where the items of an `x-for-each` are among its step's inputs, so that an approval covers them. */
 export const ITEMS = "x-for-each";

@@ -1,11 +1,12 @@
 // Starting a run, moving its clock, and stopping it from outside.
 import type { Attendance } from "../language/model.js";
 import type { JsonObject } from "../util/json.js";
+import type { Fault } from "./faults.js";
 import { drive, endRun, openFrame } from "./frames.js";
 import { withDefaults } from "./inputs.js";
 import { END_OF_TIME, locate, type Machine } from "./machine.js";
 import { cancelOpenRecords } from "./records.js";
-import { ROOT_FRAME, type Fault, type State } from "./state.js";
+import { ROOT_FRAME, type State } from "./state.js";
 
 export interface Start {
   runId: string;

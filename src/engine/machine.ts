@@ -2,12 +2,11 @@ import type { Step } from "../language/model.js";
 import type { JsonObject } from "../util/json.js";
 import type { Request } from "./actions.js";
 import type { Cells } from "./cells.js";
+import type { Failure, Fault } from "./faults.js";
 import type { Plan, Program } from "./program.js";
 import {
-  stepKey,
   stepInputs,
-  type Failure,
-  type Fault,
+  stepKey,
   type Frame,
   type Pass,
   type Region,

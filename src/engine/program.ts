@@ -57,6 +57,7 @@ export class Program {
   /** @param builtIn Workflows that only the host can start: `find` does not see them. */
   constructor(
     workflows: Workflow[],
+    readonly maxValueBytes: number,
     private readonly builtIn: Workflow[] = [],
   ) {
     this.names = workflows.map(({ name }) => name);

@@ -1,7 +1,7 @@
 // Action records: one for each step that requires approval, saying what became of it.
 import { Table } from "./cells.js";
+import type { Fault } from "./faults.js";
 import type { At, Machine } from "./machine.js";
-import type { Fault } from "./state.js";
 
 export interface ActionRecord {
   number: number;

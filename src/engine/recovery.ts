@@ -2,12 +2,12 @@
 import type { FailureMode } from "../language/model.js";
 import { latestCheckpoint } from "./checkpoints.js";
 import { deferralsOf, supersede } from "./deferral.js";
+import type { Fault } from "./faults.js";
 import { closeFrame, endByGate, stopFlow } from "./frames.js";
 import { loop } from "./loop.js";
 import { ask, locate, note, type At } from "./machine.js";
 import { amendRecord } from "./records.js";
 import { holds } from "./scope.js";
-import type { Fault } from "./state.js";
 import { leave } from "./step.js";
 
 export function recover(at: At): void {

@@ -2,8 +2,7 @@
 import { evaluate } from "../language/evaluate.js";
 import type { Condition, Template } from "../language/model.js";
 import { resolveTemplate, type Lookup } from "../language/resolve.js";
-import { isObject, member, type Json, type JsonObject } from "../util/json.js";
-import { MAX_DEPTH, maxValueBytes } from "../util/values.js";
+import { isObject, MAX_DEPTH, member, type Json, type JsonObject } from "../util/json.js";
 import type { Cells } from "./cells.js";
 import { note, type At } from "./machine.js";
 import type { Plan } from "./program.js";
@@ -32,7 +31,7 @@ export function scopeOf({ machine, frame, step }: At): Lookup {
 /** The object, or else what is wrong with it: a template can join and wrap values that were each within the limits. */
 export function resolveObject(at: At, template: Template): JsonObject | string {
   const value = resolveTemplate(template, scopeOf(at));
-  const most = VALUES_PER_TEMPLATE * maxValueBytes();
+  const most = VALUES_PER_TEMPLATE * at.machine.program.maxValueBytes;
   let size = 0;
   const excess = (item: Json, depth: number): string | null => {
     size += typeof item === "string" ? item.length : 1;

@@ -2,23 +2,7 @@ import type { Attendance } from "../language/model.js";
 import type { Json, JsonObject } from "../util/json.js";
 import type { Action } from "./actions.js";
 import { Table } from "./cells.js";
-
-export interface Fault {
-  code: string;
-  message: string;
-  /** A word for programs, such as `rejected` or `timeout`. */
-  reason?: string;
-  /** The failure of the nested run behind this one. */
-  cause?: Failure;
-}
-
-export interface Failure extends Fault {
-  workflow: string;
-  step: number | null;
-  storeAs: string | null;
-}
-
-export const TOO_SLOW = "it did not finish before its timeout";
+import type { Failure, Fault } from "./faults.js";
 
 export interface EndGate {
   step: number;

@@ -3,11 +3,11 @@ import type { Wait } from "../language/model.js";
 import { resolveReference } from "../language/resolve.js";
 import { equal, isObject, member, own, type Json, type JsonObject } from "../util/json.js";
 import type { ActionOf } from "./actions.js";
-import { failAttempt } from "./attempt.js";
+import type { Fault } from "./faults.js";
 import { ask, inputsOf, note, stepKeyOf, type At } from "./machine.js";
 import { scopeOf } from "./scope.js";
-import { delegations, type Fault } from "./state.js";
-import { succeed } from "./step.js";
+import { delegations } from "./state.js";
+import { failAttempt, succeed } from "./step.js";
 
 const ACCEPTS_FROM = new Set(["receive", "synchronize", "delegate"]);
 

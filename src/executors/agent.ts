@@ -3,21 +3,20 @@ import { randomBytes } from "node:crypto";
 import { refusal, type Agent } from "../agents/agent.js";
 import { asShown } from "../run/calls/mask.js";
 import { timestamp } from "../run/context.js";
-import type { AgentAssignment, UndoAssignment } from "../run/tasks/assignments.js";
-import { admit, withdraw } from "../store/limits/agent-limits.js";
+import { stricterFlag, type AgentAssignment, type UndoAssignment } from "../run/tasks/assignments.js";
 import { digest } from "../util/digest.js";
 import { member } from "../util/json.js";
 import { hint } from "../util/suggest.js";
-import { stricterFlag, tooStrict, type Offer } from "./executor.js";
+import { tooStrict, type Selection } from "./executor.js";
 
 const CALL_TIMEOUT_MS = 300_000;
 const ROLLBACK_TIMEOUT_MS = 30_000;
 
-function lacking(agent: string): Offer {
+function lacking(agent: string): Selection {
   return { kind: "unserved", why: `no running worker has the agent '${agent}' in its registry` };
 }
 
-export function offerForCall(agents: Map<string, Agent>, assignment: AgentAssignment, now: number): Offer {
+export function callExecutor(agents: Map<string, Agent>, assignment: AgentAssignment, now: number): Selection {
   const { runId, callId, order, safety, key } = assignment;
   const agent = agents.get(order.agent);
   if (!agent) {
@@ -27,7 +26,7 @@ export function offerForCall(agents: Map<string, Agent>, assignment: AgentAssign
       `the registry has no agent '${order.agent}'; ${hint(order.agent, [...agents.keys()], "it has")}`,
     );
   }
-  const { id, timeout, idempotent, read_only, rollback_retry, error_field } = agent.entry;
+  const { id, timeout, idempotent, read_only, rollback_retry, error_field, concurrency, rate_limit } = agent.entry;
   const flag = !read_only && stricterFlag({ idempotent }, safety);
   const refused = flag ? tooStrict(`agent '${id}'`, flag) : agent.refuses(order);
   if (refused) return refused;
@@ -47,7 +46,6 @@ export function offerForCall(agents: Map<string, Agent>, assignment: AgentAssign
   // Sent, but never stored.
   const callback = agent.entry.protocol === "http" ? { callback_token: randomBytes(24).toString("base64url") } : null;
   const sent = { ...request, ...callback };
-  const applicant = { agent: id, runId, call: assignment.call, deadline };
   const undo = agent.canRollBack ? rollback_retry : null;
   return {
     kind: "ready",
@@ -64,11 +62,15 @@ export function offerForCall(agents: Map<string, Agent>, assignment: AgentAssign
       },
     },
     deadline,
-    async admit(store, asker) {
-      const admission = await admit(store, applicant, agent.entry, asker);
-      return "status" in admission ? (agent.refuses(order, admission.status) ?? 0) : admission.waitMs;
+    limits: {
+      agent: id,
+      runId,
+      call: assignment.call,
+      deadline,
+      concurrency,
+      rate: rate_limit,
+      refusal: (status) => agent.refuses(order, status),
     },
-    withdraw: (store) => withdraw(store, applicant),
     async execute({ cancellation: { signal }, recordEffect, traceParent }) {
       const outcome = await agent.call(sent, { signal, recordEffect, traceParent, idempotencyKey: callId });
       // A recheck has no call, whose record would do this.
@@ -78,11 +80,11 @@ export function offerForCall(agents: Map<string, Agent>, assignment: AgentAssign
   };
 }
 
-export function offerForRollback(
+export function agentUndoExecutor(
   agents: Map<string, Agent>,
   { effect, input, output }: UndoAssignment,
   now: number,
-): Offer {
+): Selection {
   const agent = agents.get(effect.agent ?? "");
   if (!agent) return lacking(effect.agent ?? "");
   const deadline = now + (agent.entry.timeout ?? ROLLBACK_TIMEOUT_MS);

@@ -1,34 +1,41 @@
-// Matches an assignment with what this worker can do, and says on which terms it would do it.
+// An executor carries out one assignment. It says first on which terms, so that the worker can claim the task.
+import type { Logger } from "pino";
 import type { CallOutcome } from "../agents/agent.js";
-import type { LockHolder } from "../run/run.js";
-import type { Safety } from "../run/tasks/assignments.js";
+import type { StepContext } from "../handlers.js";
 import type { Claim } from "../run/tasks/claims.js";
 import type { Failed, Succeeded } from "../run/tasks/outcomes.js";
-import type { RunStore } from "../store/run-store.js";
-import type { Tools } from "../worker/tools.js";
+import type { TraceParent } from "../util/tracing.js";
 
 export interface Executor {
   kind: "ready";
   /** Null for work that may simply be done again. */
   claim: Omit<Claim, "token"> | null;
   deadline: number | null;
-  /** Asks whether it may start now. The answer is a refusal, or how long to wait: 0 has taken a place. */
-  admit?: (store: RunStore, asker: LockHolder) => Promise<Failed | number>;
-  /** Gives up that place, or its turn, if the task has gone meanwhile. */
-  withdraw?: (store: RunStore) => Promise<void>;
+  /** Set for a call, which has to be admitted first. */
+  limits?: CallLimits;
   /** Never rejects. */
   execute: (tools: Tools) => Promise<CallOutcome>;
 }
 
-/** An outcome needs no execution. `unserved`: this worker lacks something that another may have. */
-export type Offer = Executor | Succeeded | Failed | { kind: "unserved"; why: string };
+export interface CallLimits {
+  agent: string;
+  runId: string;
+  call: number | undefined;
+  deadline: number;
+  concurrency: number | undefined;
+  rate: { max: number; per: number } | undefined;
+  /** Given the status that an operator has set for the agent. */
+  refusal: (status: string) => Failed | null;
+}
 
-/** The flag on which this worker is stricter than the version that the run is on, if there is one. */
-export function stricterFlag(own: Partial<Safety>, run: Safety): string | undefined {
-  const raised = (["mutation", "requiresApproval", "requiresCheckpoint"] as const).find(
-    (flag) => own[flag] && !run[flag],
-  );
-  return raised ?? (run.effect && run.idempotent && !own.idempotent ? "idempotent" : undefined);
+/** An outcome needs no execution. `unserved`: this worker lacks something that another may have. */
+export type Selection = Executor | Succeeded | Failed | { kind: "unserved"; why: string };
+
+/** What the worker lends an executor. */
+export interface Tools extends Pick<StepContext, "progress" | "recordEffect"> {
+  cancellation: { readonly signal: AbortSignal };
+  log: () => Logger;
+  traceParent: TraceParent | null;
 }
 
 export function tooStrict(what: string, flag: string): Failed {

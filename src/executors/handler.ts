@@ -1,16 +1,23 @@
 // Runs users' handlers: steps, their compensations, and mandates.
+import type { Logger } from "pino";
 import { z } from "zod";
 import { NEVER_COMPENSATED } from "../engine/program.js";
 import { framesOf, InvoqError, messageOf } from "../errors.js";
+import type { StepContext } from "../handlers.js";
 import { providerFor } from "../language/providers.js";
 import type { CheckedCapability, Handlers } from "../project/handler-list.js";
-import type { HandlerAssignment, MandateAssignment, UndoAssignment } from "../run/tasks/assignments.js";
+import {
+  stricterFlag,
+  type Context,
+  type HandlerAssignment,
+  type MandateAssignment,
+  type UndoAssignment,
+} from "../run/tasks/assignments.js";
 import type { Failed, Outcome } from "../run/tasks/outcomes.js";
 import type { Json } from "../util/json.js";
 import { describeIssues, stepError } from "../util/options.js";
 import { toJson, toJsonObject } from "../util/values.js";
-import { stricterFlag, tooStrict, type Offer } from "./executor.js";
-import { HandlerContext } from "./step-context.js";
+import { tooStrict, type Selection, type Tools } from "./executor.js";
 
 const COMPENSATE_TIMEOUT_MS = 5 * 60_000;
 
@@ -26,7 +33,7 @@ async function checked(schema: z.ZodType | undefined, value: unknown, name: stri
   return result ? result.data : value;
 }
 
-export function offerForStep({ capabilities }: Handlers, assignment: HandlerAssignment): Offer {
+export function stepExecutor({ capabilities }: Handlers, assignment: HandlerAssignment): Selection {
   const { capability, domain, safety, key, input, deadline } = assignment;
   const handler = providerFor(capabilities, capability, domain);
   const run = handler?.run;
@@ -62,7 +69,7 @@ async function runStep(handler: CheckedCapability, input: Json, run: (input: unk
   }
 }
 
-export function offerForCompensation({ capabilities }: Handlers, assignment: UndoAssignment, now: number): Offer {
+export function compensateExecutor({ capabilities }: Handlers, assignment: UndoAssignment, now: number): Selection {
   const { effect, input, output } = assignment;
   const handler = providerFor(capabilities, effect.capability, effect.domain);
   const compensate = handler?.compensate;
@@ -90,7 +97,7 @@ export function offerForCompensation({ capabilities }: Handlers, assignment: Und
 
 const verdict = z.enum(["approved", "rejected", "unavailable"]);
 
-export function offerForMandate({ mandates }: Handlers, assignment: MandateAssignment): Offer {
+export function mandateExecutor({ mandates }: Handlers, assignment: MandateAssignment): Selection {
   const decide = mandates.find(({ mandate }) => mandate === assignment.mandate)?.decide;
   if (!decide) return { kind: "unserved", why: `no running worker decides for the mandate '${assignment.mandate}'` };
   return {
@@ -110,4 +117,45 @@ export function offerForMandate({ mandates }: Handlers, assignment: MandateAssig
       }
     },
   };
+}
+
+/** The signal and the logger are made on first use. Getters in an object literal would double the time spent in GC. */
+class HandlerContext implements StepContext {
+  readonly runId: string;
+  readonly step: string;
+  readonly attempt: number;
+  readonly idempotencyKey: string;
+  readonly progress: StepContext["progress"];
+  readonly recordEffect: StepContext["recordEffect"];
+  declare readonly signal: AbortSignal;
+  declare readonly log: Logger;
+  readonly #tools: Tools;
+  #log: Logger | undefined;
+
+  // Its own members, so that `{ ...ctx }` has them.
+  static readonly #lazy: PropertyDescriptorMap = {
+    signal: {
+      enumerable: true,
+      get(this: HandlerContext) {
+        return this.#tools.cancellation.signal;
+      },
+    },
+    log: {
+      enumerable: true,
+      get(this: HandlerContext) {
+        return (this.#log ??= this.#tools.log());
+      },
+    },
+  };
+
+  constructor({ runId, step, attempt, key }: Context, tools: Tools) {
+    this.runId = runId;
+    this.step = step;
+    this.attempt = attempt;
+    this.idempotencyKey = key;
+    this.progress = tools.progress;
+    this.recordEffect = tools.recordEffect;
+    this.#tools = tools;
+    Object.defineProperties(this, HandlerContext.#lazy);
+  }
 }

@@ -3,7 +3,7 @@ import { z } from "zod";
 import { expandAll, variablesIn } from "../agents/secrets/variables.js";
 import { diagnose, type Diagnostic } from "../language/diagnostic.js";
 import { readSettings } from "../language/settings-file.js";
-import { NOTICE_TYPES } from "../run/documents/run.js";
+import { NOTICE_TYPES } from "../run/documents/notices.js";
 import { name } from "../util/options.js";
 import { isSigningSecret } from "../util/webhook-signature.js";
 

@@ -42,16 +42,21 @@ export class CatalogVersion {
   constructor(
     readonly version: string | null,
     readonly catalog: Catalog,
+    maxValueBytes: number,
   ) {
-    this.program = new Program(catalog.workflows, [CALL_WORKFLOW]);
+    this.program = new Program(catalog.workflows, maxValueBytes, [CALL_WORKFLOW]);
   }
 }
 
 /** What a run has until it starts. */
-export const NO_CATALOG = new CatalogVersion(null, {
-  workflows: [],
-  providers: [],
-  agents: [],
-  mandates: [],
-  approvers: null,
-});
+export const NO_CATALOG = new CatalogVersion(
+  null,
+  {
+    workflows: [],
+    providers: [],
+    agents: [],
+    mandates: [],
+    approvers: null,
+  },
+  Infinity,
+);

@@ -1,11 +1,14 @@
+import { wakeAt } from "../engine/answer.js";
 import type { Cells } from "../engine/cells.js";
 import { setClock } from "../engine/lifecycle.js";
-import { Machine } from "../engine/machine.js";
-import type { TraceEntry } from "../engine/state.js";
-import type { JsonObject } from "../util/json.js";
-import type { CatalogVersion } from "./catalog.js";
-import type { Notice } from "./documents/run.js";
-import { listsAbove, type Run } from "./run.js";
+import { inputsOf, Machine, type At } from "../engine/machine.js";
+import { mayAct } from "../engine/program.js";
+import type { Frame, TraceEntry } from "../engine/state.js";
+import { providerFor } from "../language/providers.js";
+import { member, type JsonObject } from "../util/json.js";
+import type { AgentRoute, CatalogVersion, Provider } from "./catalog.js";
+import type { Notice } from "./documents/notices.js";
+import { isOver, listsAbove, type Duty, type Run, type Task, type WorkTask } from "./run.js";
 
 /** One transition of one run. Like the engine it wraps, it does no I/O: it rewrites `run` and lists what to publish. */
 export class RunContext {
@@ -37,10 +40,17 @@ export class RunContext {
 
   /** Null when the transition has changed nothing but the clock. */
   headIfChanged(before: string): string | null {
-    const head = JSON.stringify(this.run);
-    if (this.cells.written.size + this.trace.length + this.audit.length > 0) return head;
-    // `engine.now` is the first member of that name.
-    return head.replace(`"now":${this.now}`, `"now":${this.changedAt}`) === before ? null : head;
+    const { run } = this;
+    if (this.cells.written.size + this.trace.length + this.audit.length > 0) return JSON.stringify(run);
+    const unmoved = JSON.stringify({ ...run, engine: { ...run.engine, now: this.changedAt } });
+    return unmoved === before ? null : JSON.stringify(run);
+  }
+
+  /** When time alone will next change the run. */
+  get nextDeadline(): number | null {
+    const { run, machine } = this;
+    const deadline = run.deadline === null || isOver(run) ? null : run.deadline + 1;
+    return earliest(deadline, wakeAt(machine), ...run.tasks.map(({ dueAt }) => dueAt));
   }
 
   /** Adds an entry to the audit log, which outlives the run. */
@@ -53,4 +63,79 @@ export class RunContext {
 
 export function timestamp(ms: number): string {
   return new Date(ms).toISOString();
+}
+
+type Placed = Pick<Task, "id" | "step" | "frames" | "action" | "dueAt">;
+
+/** The members that every task has. `frame` is absent for one that belongs to the run as a whole. */
+export function newTask({ run, machine }: RunContext, step: string, frame?: Frame): Placed {
+  const frames = [];
+  for (let above = frame; above && above.parent !== null; above = machine.frame(above.parent)) {
+    frames.unshift({ id: above.id, workflow: above.workflow });
+  }
+  return { id: ++run.counts.tasks, step, frames, action: null, dueAt: null };
+}
+
+/** A task that answers the action which the step is waiting for. */
+export function taskFor(ctx: RunContext, { step, frame, pass }: At): Placed {
+  return { ...newTask(ctx, step.storeAs, frame), action: pass.pending?.id ?? null };
+}
+
+export function removeTask({ run }: RunContext, task: Task): void {
+  run.tasks = run.tasks.filter(({ id }) => id !== task.id);
+}
+
+export function findTask({ run }: RunContext, id: number): Task | undefined {
+  return run.tasks.find((task) => task.id === id);
+}
+
+/** The step that waits for the task, unless it has moved on. */
+export function stepOf({ machine }: RunContext, { action }: Pick<Task, "action">): At | undefined {
+  return action === null ? undefined : machine.awaiting(action);
+}
+
+export function earliest(...times: (number | null)[]): number | null {
+  const time = times.reduce<number>((least, time) => Math.min(least, time ?? Infinity), Infinity);
+  return time === Infinity ? null : time;
+}
+
+export function providerOf(
+  { catalogVersion }: RunContext,
+  capability: string,
+  domain: string | null,
+): Provider | undefined {
+  return providerFor(catalogVersion.catalog.providers, capability, domain);
+}
+
+export function delegateOf({ catalogVersion }: RunContext, at: At): AgentRoute | undefined {
+  return catalogVersion.catalog.agents.find(({ id }) => id === member(inputsOf(at), "agent"));
+}
+
+export function isIdempotent(ctx: RunContext, at: At): boolean {
+  const { capability, domain } = at.step;
+  return (capability === "delegate" ? delegateOf(ctx, at) : providerOf(ctx, capability, domain))?.idempotent ?? false;
+}
+
+/**
+ * The number in the step's idempotency key. Retries share one, unless the step is an effect that is not idempotent:
+ * what that did has been undone, and its far end must not take the retry for a repeat.
+ */
+export function keyNumberOf(ctx: RunContext, at: At): number {
+  const { pending } = at.pass;
+  const acts = mayAct(at.step);
+  const shared = pending?.kind === "InvokeCapability" && (!acts || isIdempotent(ctx, at));
+  return shared ? pending.key : (pending?.id ?? 0);
+}
+
+export function addWork(
+  ctx: RunContext,
+  at: At,
+  duty: Duty,
+  { queue, inline }: { queue: string; inline?: boolean },
+): WorkTask {
+  const deadline = earliest(at.pass.deadline, ctx.run.deadline);
+  const task: WorkTask = { kind: "work", ...taskFor(ctx, at), duty, queue, deadline };
+  if (inline) task.inline = true;
+  ctx.run.tasks.push(task);
+  return task;
 }

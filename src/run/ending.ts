@@ -1,50 +1,15 @@
-// A run's status, and what people are told when it parks or ends.
-import { ROOT_FRAME, type Ending, type Failure } from "../engine/state.js";
-import { hasNews } from "./approvals/approvals.js";
+// How a run ends, and what people are told of the effects that it leaves standing.
+import type { Failure } from "../engine/faults.js";
+import { ROOT_FRAME, type Ending } from "../engine/state.js";
 import type { RunContext } from "./context.js";
 import { summaryOf } from "./documents/run.js";
-import { hasActed, isForEachBusy } from "./for-each/for-each.js";
+import { hasActed } from "./for-each/for-each.js";
 import { post } from "./inbox.js";
-import { isOver } from "./lifecycle.js";
-import { undoFailure } from "./rollback/awaited-undos.js";
+import { undoFailure } from "./rollback/alerts.js";
 import { effects, nameOf, standingIn, type Effect } from "./rollback/effects.js";
-import { inProgress, isSettling } from "./rollback/undo.js";
 import type { Run, RunStatus } from "./run.js";
-import { hasItemSlot, releaseSlots } from "./semaphores.js";
 
-export function conclude(ctx: RunContext): void {
-  const { run } = ctx;
-  const { ending } = run.engine;
-  const undoing = inProgress(ctx).length > 0 || isSettling(run);
-  if (run.endedAt === null) {
-    if (ending && isOver(run) && !undoing) end(ctx, ending);
-    else carryOn(ctx, undoing);
-  }
-  if (run.item !== undefined || run.tickets.length > 0) releaseSlots(ctx, undoing);
-  if (run.endedAt !== null && run.untold && !undoing) tellWhatStands(ctx);
-}
-
-function carryOn(ctx: RunContext, undoing: boolean): void {
-  const { run } = ctx;
-  const working = run.tasks.some((task) =>
-    task.kind === "fan" ? isForEachBusy(task) : task.kind === "work" && task.unserved === undefined,
-  );
-  if (run.startedAt === null) run.status = "pending";
-  else if (undoing) run.status = "compensating";
-  else if (working) run.status = "running";
-  else run.status = run.engine.ending ? "deferred" : "waiting";
-
-  const asks =
-    run.approvals.some(({ status }) => status === "pending") ||
-    run.tasks.some((task) => task.kind === "fan" && task.tally.parked > 0);
-  const parked = asks && !undoing && !working && (hasItemSlot(run) || !hasNews(run));
-  // One decision can lead straight to the next question, which is news too.
-  const asksAnew = ctx.notices.some(({ type }) => type === "approval.requested");
-  if (parked && (!run.parked || asksAnew)) ctx.notices.push({ type: "run.parked", ...summaryOf(run) });
-  run.parked = parked;
-}
-
-function end(ctx: RunContext, ending: Ending): void {
+export function endRun(ctx: RunContext, ending: Ending): void {
   const { run } = ctx;
   const failure = ending.outcome === "failed" ? ending.failure : ending.cause;
   const [stuck] = run.undoing.stuck;
@@ -75,7 +40,7 @@ function stuckFailure(ctx: RunContext, number: number, cause: Failure | null): F
 }
 
 /** Nothing stays half done in silence. In a run that completed, only what was meant to be undone counts as that. */
-function tellWhatStands(ctx: RunContext): void {
+export function tellWhatStands(ctx: RunContext): void {
   const { run, cells } = ctx;
   const { queue, used } = run.undoing;
   // What waits behind a failed undo may yet turn out to have no undo of its own.

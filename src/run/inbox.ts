@@ -1,20 +1,7 @@
 import { Table } from "../engine/cells.js";
 import { timestamp, type RunContext } from "./context.js";
+import type { InboxMessage } from "./documents/notices.js";
 import { idOf } from "./ids.js";
-
-export interface InboxMessage {
-  id: string;
-  kind: "alert" | "result" | "handoff";
-  severity: "info" | "error" | "critical";
-  source: "agent-invoke" | "rollback" | "run";
-  run_id: string;
-  call_id: string | null;
-  message: string;
-  needs_person: boolean;
-  acknowledged: boolean;
-  acknowledged_by: string | null;
-  created_at: string;
-}
 
 export const messages = new Table<InboxMessage>("message");
 

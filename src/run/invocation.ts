@@ -1,8 +1,98 @@
-// A caller's id is reserved for one run, and for what that run was asked to do.
+// What a caller asks for, and the record that is made of it.
+import type { Cells } from "../engine/cells.js";
+import { initialState } from "../engine/lifecycle.js";
+import { END_OF_TIME } from "../engine/machine.js";
+import { frameInputs, ROOT_FRAME } from "../engine/state.js";
 import { InvoqError } from "../errors.js";
+import type { Attendance } from "../language/model.js";
 import { digest } from "../util/digest.js";
-import type { Invocation } from "./lifecycle.js";
+import type { JsonObject } from "../util/json.js";
+import type { TraceParent } from "../util/tracing.js";
+import { carryOver, type CarriedOver } from "./retry/carried-over.js";
+import type { Item, Run } from "./run.js";
+import type { Scope } from "./scope.js";
 
+export interface Invocation {
+  workflow: string;
+  input: JsonObject;
+  key?: string | null;
+  agent?: string | null;
+  trigger?: string;
+  requestedBy?: string | null;
+  attendance?: Attendance;
+  rollbackOnFail?: boolean;
+  delayMs?: number;
+  /** Counted from the end of the delay. */
+  timeoutMs?: number | null;
+  carriedOver?: CarriedOver;
+  item?: Item;
+  dedupeForMs?: number;
+  scope?: Scope | undefined;
+  traceParent?: TraceParent | null;
+}
+
+export function createRun(id: string, invocation: Invocation, cells: Cells, now: number): Run {
+  const {
+    workflow,
+    input,
+    carriedOver,
+    item,
+    scope,
+    traceParent,
+    dedupeForMs,
+    delayMs = 0,
+    timeoutMs = null,
+  } = invocation;
+  const {
+    key = null,
+    agent = null,
+    trigger = null,
+    requestedBy = null,
+    attendance = null,
+    rollbackOnFail = false,
+  } = invocation;
+  const notBefore = Math.min(now + delayMs, END_OF_TIME);
+  frameInputs.set(cells, ROOT_FRAME, input);
+  return {
+    id,
+    key,
+    agent,
+    trigger,
+    requestedBy,
+    attendance,
+    rollbackOnFail,
+    version: null,
+    status: "pending",
+    parked: false,
+    error: null,
+    createdAt: now,
+    notBefore,
+    deadline: timeoutMs === null ? null : Math.min(notBefore + timeoutMs, END_OF_TIME),
+    startedAt: null,
+    endedAt: null,
+    engine: {
+      ...initialState({ runId: id, workflow, attendance: "auto", maxParallel: null, now }),
+      ...(carriedOver && { reusing: true }),
+      ...(item && { above: item.above }),
+    },
+    ...(carriedOver && {
+      retryOf: { run: carriedOver.from, requesters: carriedOver.requesters, unadopted: carryOver(cells, carriedOver) },
+    }),
+    ...(item ? { item } : { entered: true }),
+    ...(scope && { scope }),
+    ...(traceParent && { traceParent }),
+    ...(dedupeForMs && { dedupeUntil: Math.min(now + dedupeForMs, END_OF_TIME) }),
+    tasks: [],
+    tickets: [],
+    approvals: [],
+    undoing: { queue: [], stuck: [], heeded: [], held: [], waiters: [], carried: {}, used: false },
+    counts: { tasks: 0, effects: 0, approvals: 0, messages: 0 },
+    openAlerts: 0,
+    untold: false,
+  };
+}
+
+/** A caller's id is reserved for one run, and for what that run was asked to do. */
 export function reservationOf(runId: string, { workflow, input }: Invocation): string {
   return `${runId} ${digest([workflow, input]).slice(0, 32)}`;
 }

@@ -1,106 +1,17 @@
-// How a run is made, started, and stopped from outside.
-import type { Cells } from "../engine/cells.js";
+// How a run is started, and stopped from outside.
+import type { Fault } from "../engine/faults.js";
 import { problemWithCall, type Checking } from "../engine/inputs.js";
-import { abort, initialState, start as startEngine } from "../engine/lifecycle.js";
-import { END_OF_TIME } from "../engine/machine.js";
-import { frameInputs, ROOT_FRAME, type Fault } from "../engine/state.js";
+import { abort, start as startEngine } from "../engine/lifecycle.js";
+import { frameInputs, ROOT_FRAME } from "../engine/state.js";
 import { InvoqError } from "../errors.js";
-import type { Attendance } from "../language/model.js";
-import type { JsonObject } from "../util/json.js";
+import { openDelegation } from "./calls/calls.js";
 import type { CatalogVersion } from "./catalog.js";
 import type { RunContext } from "./context.js";
-import { carryOver, type CarriedOver } from "./retry/carried-over.js";
+import type { Invocation } from "./invocation.js";
 import { standingIn } from "./rollback/effects.js";
 import { undoAgain } from "./rollback/undo.js";
-import type { Item, Run } from "./run.js";
-import { objectionTo, type Scope } from "./scope.js";
-import type { TraceParent } from "./spans.js";
-import { execute } from "./tasks/actions.js";
-
-export interface Invocation {
-  workflow: string;
-  input: JsonObject;
-  key?: string | null;
-  agent?: string | null;
-  trigger?: string;
-  requestedBy?: string | null;
-  attendance?: Attendance;
-  rollbackOnFail?: boolean;
-  delayMs?: number;
-  /** Counted from the end of the delay. */
-  timeoutMs?: number | null;
-  carriedOver?: CarriedOver;
-  item?: Item;
-  dedupeForMs?: number;
-  scope?: Scope | undefined;
-  traceParent?: TraceParent | null;
-}
-
-export function createRun(id: string, invocation: Invocation, cells: Cells, now: number): Run {
-  const {
-    workflow,
-    input,
-    carriedOver,
-    item,
-    scope,
-    traceParent,
-    dedupeForMs,
-    delayMs = 0,
-    timeoutMs = null,
-  } = invocation;
-  const {
-    key = null,
-    agent = null,
-    trigger = null,
-    requestedBy = null,
-    attendance = null,
-    rollbackOnFail = false,
-  } = invocation;
-  const notBefore = Math.min(now + delayMs, END_OF_TIME);
-  frameInputs.set(cells, ROOT_FRAME, input);
-  return {
-    id,
-    key,
-    agent,
-    trigger,
-    requestedBy,
-    attendance,
-    rollbackOnFail,
-    version: null,
-    status: "pending",
-    parked: false,
-    error: null,
-    createdAt: now,
-    notBefore,
-    deadline: timeoutMs === null ? null : Math.min(notBefore + timeoutMs, END_OF_TIME),
-    startedAt: null,
-    endedAt: null,
-    engine: {
-      ...initialState({ runId: id, workflow, attendance: "auto", maxParallel: null, now }),
-      ...(carriedOver && { reusing: true }),
-      ...(item && { above: item.above }),
-    },
-    ...(carriedOver && {
-      retryOf: { run: carriedOver.from, requesters: carriedOver.requesters, unadopted: carryOver(cells, carriedOver) },
-    }),
-    ...(item ? { item } : { entered: true }),
-    ...(scope && { scope }),
-    ...(traceParent && { traceParent }),
-    ...(dedupeForMs && { dedupeUntil: Math.min(now + dedupeForMs, END_OF_TIME) }),
-    tasks: [],
-    tickets: [],
-    approvals: [],
-    undoing: { queue: [], stuck: [], heeded: [], held: [], waiters: [], carried: {}, used: false },
-    counts: { tasks: 0, effects: 0, approvals: 0, messages: 0 },
-    openAlerts: 0,
-    untold: false,
-  };
-}
-
-/** The engine is done with the run, though there may be effects left to undo. */
-export function isOver({ engine: { ending } }: Run): boolean {
-  return ending !== null && ending.outcome !== "deferred";
-}
+import { isOver } from "./run.js";
+import { objectionTo } from "./scope.js";
 
 /** Why a run of this workflow would be refused, or null. */
 export function problemWithRun(
@@ -141,7 +52,7 @@ export function stop(ctx: RunContext, fault: Fault): void {
   if (run.agent !== null && run.startedAt === null) {
     // A call has an outcome and an alert even if no worker ever saw it.
     start(ctx);
-    for (const at of ctx.machine.active()) if (at.pass.pending) execute(ctx, at, at.pass.pending);
+    for (const at of ctx.machine.active()) openDelegation(ctx, at);
   }
   abort(ctx.machine, fault);
 }

@@ -1,15 +1,20 @@
 // The head of a run's record: the engine's state, and what the host is doing about it.
 import { Table } from "../engine/cells.js";
-import type { Failure, State } from "../engine/state.js";
+import type { Failure } from "../engine/faults.js";
+import type { State } from "../engine/state.js";
 import type { Attendance } from "../language/model.js";
 import type { Json } from "../util/json.js";
-import type { ItemCounts } from "./for-each/for-each.js";
+import type { TraceParent } from "../util/tracing.js";
 import type { Scope } from "./scope.js";
-import type { TraceParent } from "./spans.js";
 
 const FINAL_STATUSES = ["completed", "failed", "escalated", "replan_required", "cancelled"] as const;
 export const STATUSES = ["pending", "running", "waiting", "deferred", "compensating", ...FINAL_STATUSES] as const;
 export type RunStatus = (typeof STATUSES)[number];
+
+/** `queued` waits for its turn among the items, and `limited` for a place of its workflow's own. */
+export type ItemStatus = "queued" | "limited" | "active" | "parked" | "completed" | "failed" | "cancelled";
+/** `acted` counts the items that ended with effects standing. */
+export type ItemCounts = Record<ItemStatus | "acted", number>;
 
 interface TaskBase {
   id: number;
@@ -46,14 +51,10 @@ interface Queued {
   unserved?: string;
 }
 
-/** Whoever was given a job: where the job is, and the token of its lock. */
-export interface LockHolder {
+/** The delivery of a job that runs an inline step: where that job is, and the token of its lock. */
+export interface InlineOwner {
   address: string;
   lock: string;
-}
-
-/** The delivery of a job that runs an inline step. */
-export interface InlineOwner extends LockHolder {
   /** Of its own, since BullMQ may pass a lock's token on to other deliveries. */
   id: string;
 }
@@ -228,4 +229,13 @@ export function listsAbove({ item }: Run): Item["within"] {
 /** Retention leaves a run alone while anything about it is open. */
 export function isClosed({ endedAt, tasks, undoing, openAlerts }: Run): boolean {
   return endedAt !== null && tasks.length + undoing.queue.length + undoing.held.length + openAlerts === 0;
+}
+
+/** The engine is done with the run, though there may be effects left to undo. */
+export function isOver({ engine: { ending } }: Run): boolean {
+  return ending !== null && ending.outcome !== "deferred";
+}
+
+export function ownerOf(task: Task): InlineOwner | undefined {
+  return task.kind === "work" ? task.carrier : undefined;
 }

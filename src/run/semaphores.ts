@@ -1,28 +1,27 @@
-// `x-concurrency`, and the turns of an `x-for-each`. Each limit is a line in Redis, whose first runs hold its places.
-// A run joins its lines one after another, keyed ones first, so that waiting for one key delays no other.
+// `x-concurrency`, and the `concurrency` of an `x-for-each`. Each limit is a semaphore whose waiters are served in order.
+// A run asks for its slots one after another, keyed ones first, so that waiting for one key delays no other.
 import { absenceInKeys } from "../engine/absent.js";
+import type { Fault } from "../engine/faults.js";
 import { admit, refuseFrame } from "../engine/frames.js";
 import { lookupIn } from "../engine/scope.js";
-import { ROOT_FRAME, type Fault, type Frame } from "../engine/state.js";
+import { ROOT_FRAME, type Frame } from "../engine/state.js";
 import { resolveTemplate, type Lookup } from "../language/resolve.js";
 import { digest } from "../util/digest.js";
 import type { Json } from "../util/json.js";
-import type { RunContext } from "./context.js";
-import { isOver } from "./lifecycle.js";
-import type { Item, Run, Slot } from "./run.js";
-import { newTask } from "./tasks/tasks.js";
+import { newTask, type RunContext } from "./context.js";
+import { isOver, type Item, type Run, type Slot } from "./run.js";
 
-type Line = Pick<Slot, "line" | "limit" | "key">;
+type Semaphore = Pick<Slot, "line" | "limit" | "key">;
 
-/** A free place comes at once, and an item that gave up its turn for that would go to the back of the line. */
-const KEEP_TURN_MS = 1000;
+/** A free slot comes at once, and an item that gave up its slot in the list for that would wait behind all the others. */
+const KEEP_ITEM_SLOT_MS = 1000;
 
 export function itemSemaphoreOf({ run, task }: Pick<Item, "run" | "task">): string {
   return `${run}-t${task}`;
 }
 
-export function parseItemSemaphore(line: string): Pick<Item, "run" | "task"> {
-  const [run = "", task] = line.split("-t");
+export function parseItemSemaphore(name: string): Pick<Item, "run" | "task"> {
+  const [run = "", task] = name.split("-t");
   return { run, task: Number(task) };
 }
 
@@ -30,46 +29,46 @@ function inputsOf({ cells, machine }: RunContext, frame: Frame): Lookup {
   return lookupIn(cells, machine.planOf(frame), frame.id, -1);
 }
 
-function linesOf(ctx: RunContext, frame: Frame): Line[] {
+function semaphoresOf(ctx: RunContext, frame: Frame): Semaphore[] {
   const { machine, run } = ctx;
-  const own = machine.planOf(frame).workflow.limits.map(({ limit, key: template }): Line & { keyed: boolean } => {
+  const own = machine.planOf(frame).workflow.limits.map(({ limit, key: template }): Semaphore & { keyed: boolean } => {
     const key: Json = template && resolveTemplate(template, inputsOf(ctx, frame));
     // Customer 7 and customer "7" are one customer.
     const named = [frame.workflow, template, typeof key === "number" ? String(key) : key];
     return { line: digest(named).slice(0, 24), limit, key, keyed: template !== null };
   });
   const ordered = [...own.filter(({ keyed }) => keyed), ...own.filter(({ keyed }) => !keyed)].map(
-    ({ keyed, ...line }) => line,
+    ({ keyed, ...semaphore }) => semaphore,
   );
-  return frame.id === ROOT_FRAME && run.item ? [...ordered, turnOf(run.item)] : ordered;
+  return frame.id === ROOT_FRAME && run.item ? [...ordered, itemSemaphore(run.item)] : ordered;
 }
 
-function turnOf(item: Item): Line {
+function itemSemaphore(item: Item): Semaphore {
   return { line: itemSemaphoreOf(item), limit: item.concurrency, key: null };
 }
 
-function ticketFor({ tickets }: Run, frame: number, { line }: Line): Slot | undefined {
-  return tickets.find((ticket) => ticket.frame === frame && ticket.line === line);
+function slotIn({ tickets }: Run, frame: number, { line }: Semaphore): Slot | undefined {
+  return tickets.find((slot) => slot.frame === frame && slot.line === line);
 }
 
-function join(ctx: RunContext, frame: Frame, line: Line): void {
+function requestSlot(ctx: RunContext, frame: Frame, semaphore: Semaphore): void {
   const task = newTask(ctx, frame.workflow, frame);
-  ctx.run.tickets.push({ ...line, id: task.id, frame: frame.id, granted: false });
-  const dueAt = ctx.run.item && frame.id !== ROOT_FRAME ? ctx.now + KEEP_TURN_MS : null;
+  ctx.run.tickets.push({ ...semaphore, id: task.id, frame: frame.id, granted: false });
+  const dueAt = ctx.run.item && frame.id !== ROOT_FRAME ? ctx.now + KEEP_ITEM_SLOT_MS : null;
   ctx.run.tasks.push({ ...task, kind: "place", dueAt });
 }
 
-/** Lets in one frame that has all its places, or has it join its next line. False when there is nothing to do. */
+/** Lets in one frame that has all its slots, or has it ask for the next. False when there is nothing to do. */
 export function admitNext(ctx: RunContext): boolean {
   const { run, machine } = ctx;
   for (const frame of run.engine.frames.filter(({ admitted }) => !admitted)) {
-    const lacking = linesOf(ctx, frame).find((line) => !ticketFor(run, frame.id, line)?.granted);
+    const lacking = semaphoresOf(ctx, frame).find((semaphore) => !slotIn(run, frame.id, semaphore)?.granted);
     if (!lacking && !hasItemSlot(run)) continue;
     const absence = absenceInKeys(machine.program, frame.workflow, inputsOf(ctx, frame));
     if (absence) refuseFrame(machine, frame, absence);
     else if (!lacking) admit(machine, frame);
     else if (isHeldByParkedPart(ctx, lacking)) refuseFrame(machine, frame, deadlockFault(frame.workflow));
-    else if (!ticketFor(run, frame.id, lacking)) join(ctx, frame, lacking);
+    else if (!slotIn(run, frame.id, lacking)) requestSlot(ctx, frame, lacking);
     else continue;
     return true;
   }
@@ -77,10 +76,8 @@ export function admitNext(ctx: RunContext): boolean {
 }
 
 /** A deferred nested run goes on only when the whole run has parked, which it never would while it waits behind it. */
-function isHeldByParkedPart({ run, machine }: RunContext, { line, limit }: Line): boolean {
-  const held = run.tickets.filter(
-    (ticket) => ticket.line === line && ticket.granted && machine.frame(ticket.frame)?.parked,
-  );
+function isHeldByParkedPart({ run, machine }: RunContext, { line, limit }: Semaphore): boolean {
+  const held = run.tickets.filter((slot) => slot.line === line && slot.granted && machine.frame(slot.frame)?.parked);
   return held.length >= limit;
 }
 
@@ -89,21 +86,21 @@ export function deadlockFault(workflow: string): Fault {
   return { code: "R402", message, reason: "refused" };
 }
 
-/** False when the run no longer has the ticket. Safe to apply twice. */
+/** False when the run no longer wants the slot. Safe to apply twice. */
 export function grant({ run }: RunContext, id: number): boolean {
-  const ticket = run.tickets.find((ticket) => ticket.id === id);
-  if (!ticket) return false;
-  ticket.granted = true;
+  const slot = run.tickets.find((slot) => slot.id === id);
+  if (!slot) return false;
+  slot.granted = true;
   run.tasks = run.tasks.filter((task) => task.id !== id);
   return true;
 }
 
-/** An item that parks gives up its turn, and needs another before a decision can take effect. */
+/** An item that parks gives up its slot in the list, and needs another before a decision can take effect. */
 export function hasItemSlot({ item, tickets }: Run): boolean {
   return !item || tickets.some(({ line, granted }) => line === itemSemaphoreOf(item) && granted);
 }
 
-/** All that the run can do is wait for a nested run's place. Its holder may be another item, in need of a turn. */
+/** All that the run can do is wait for a nested run's slot. Another item may have that, and need a slot in the list. */
 export function isHeldUp({ tickets, tasks, approvals }: Run): boolean {
   return (
     tickets.some(({ granted, frame }) => !granted && frame !== ROOT_FRAME) &&
@@ -112,19 +109,20 @@ export function isHeldUp({ tickets, tasks, approvals }: Run): boolean {
   );
 }
 
-/** @param undoing A place is held until any undoing has ended, which a failed undo has not. */
+/** @param undoing A slot is held until any rollback has ended, which a failed undo has not. */
 export function releaseSlots(ctx: RunContext, undoing: boolean): void {
   const { run, machine } = ctx;
-  const turn = run.item && turnOf(run.item);
-  const needsTurn = !run.parked && !isHeldUp(run) && run.endedAt === null;
+  const own = run.item && itemSemaphore(run.item);
+  const needsItemSlot = !run.parked && !isHeldUp(run) && run.endedAt === null;
   const keeps = ({ frame, line, granted }: Slot): boolean => {
-    if (line === turn?.line && !needsTurn) return false;
+    if (line === own?.line && !needsItemSlot) return false;
     return machine.frame(frame) !== undefined || (granted && (undoing || run.undoing.stuck.length > 0));
   };
-  const released = new Set(run.tickets.filter((ticket) => !keeps(ticket)).map(({ id }) => id));
+  const released = new Set(run.tickets.filter((slot) => !keeps(slot)).map(({ id }) => id));
   run.tickets = run.tickets.filter(({ id }) => !released.has(id));
   if (released.size > 0) run.tasks = run.tasks.filter(({ id }) => !released.has(id));
 
   const root = machine.frame(ROOT_FRAME);
-  if (turn && root?.admitted && needsTurn && !isOver(run) && !ticketFor(run, ROOT_FRAME, turn)) join(ctx, root, turn);
+  if (own && root?.admitted && needsItemSlot && !isOver(run) && !slotIn(run, ROOT_FRAME, own))
+    requestSlot(ctx, root, own);
 }

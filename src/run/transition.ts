@@ -1,25 +1,29 @@
 // Every change to a run goes the same way: let time pass, make the change, then bring everything else in line.
-import { answer, dueAt, tick, wakeAt } from "../engine/answer.js";
+import type { Action } from "../engine/actions.js";
+import { answer } from "../engine/answer.js";
 import { abort } from "../engine/lifecycle.js";
-import { TOO_SLOW } from "../engine/state.js";
-import { applyVerdict, decide, resumeIfDecided, syncApprovals } from "./approvals/approvals.js";
-import type { RunContext } from "./context.js";
-import { conclude } from "./ending.js";
-import { refuseBlockedForEach, stopForEach } from "./for-each/for-each.js";
-import { isOver, stop } from "./lifecycle.js";
+import type { At } from "../engine/machine.js";
+import { applyVerdict, askPerson, hasNews, resumeIfDecided, syncApprovals } from "./approvals/approvals.js";
+import { recheck } from "./approvals/recheck.js";
+import { openCall, openDelegation } from "./calls/calls.js";
+import { addWork, providerOf, removeTask, taskFor, type RunContext } from "./context.js";
+import { passTime } from "./deadlines.js";
+import { summaryOf } from "./documents/run.js";
+import { endRun, tellWhatStands } from "./ending.js";
+import { awaitEvent } from "./events/waits.js";
+import { isForEachBusy, refuseBlockedForEach, startForEach, stopForEach } from "./for-each/for-each.js";
 import { adoptEffects } from "./retry/carried-over.js";
-import { isCleaningUp, answerAwaitedUndos, undoFailure } from "./rollback/awaited-undos.js";
-import { awaitsMate } from "./rollback/checkpoints.js";
+import { undoFailure } from "./rollback/alerts.js";
+import { answerAwaitedUndos, isCleaningUp, undoAttempt } from "./rollback/awaited-undos.js";
+import { awaitsMate, rollBack, takeCheckpoint } from "./rollback/checkpoints.js";
 import { undoableIn } from "./rollback/effects.js";
-import { isSettling, undoNext, want } from "./rollback/undo.js";
-import type { Task } from "./run.js";
-import { admitNext } from "./semaphores.js";
-import { execute } from "./tasks/actions.js";
-import { settleUnknown, withdraw } from "./tasks/results.js";
-import { earliest, removeTask, stepOf } from "./tasks/tasks.js";
+import { inProgress, isSettling, undoNext, want } from "./rollback/undo.js";
+import { isOver } from "./run.js";
+import { admitNext, hasItemSlot, releaseSlots } from "./semaphores.js";
+import { withdraw, writeAudit } from "./tasks/results.js";
 
 export function transition<Result>(ctx: RunContext, change: (ctx: RunContext) => Result): Result {
-  if ((nextWakeOf(ctx) ?? Infinity) <= ctx.now) {
+  if ((ctx.nextDeadline ?? Infinity) <= ctx.now) {
     passTime(ctx);
     reconcile(ctx);
   }
@@ -28,54 +32,6 @@ export function transition<Result>(ctx: RunContext, change: (ctx: RunContext) =>
   conclude(ctx);
   for (const waiver of ctx.machine.waivers) ctx.record("approval.waived", waiver);
   return result;
-}
-
-/** When time alone will change the run. */
-export function nextWakeOf({ run, machine }: RunContext): number | null {
-  const deadline = run.deadline === null || isOver(run) ? null : run.deadline + 1;
-  return earliest(deadline, wakeAt(machine), ...run.tasks.map(({ dueAt }) => dueAt));
-}
-
-/** When the job of a task that only waits should ring. Null is never. */
-export function wakeTimeOf(ctx: RunContext, task: Task): number | null {
-  const at = stepOf(ctx, task);
-  return earliest(task.dueAt, at ? dueAt(at.pass) : null);
-}
-
-function passTime(ctx: RunContext): void {
-  const { run, now } = ctx;
-  if (run.deadline !== null && now > run.deadline) {
-    stop(ctx, { code: "R401", message: "the run did not finish before its timeout", reason: "timeout" });
-  }
-  for (const task of run.tasks)
-    if (task.dueAt !== null && task.dueAt <= now && run.tasks.includes(task)) lapse(ctx, task);
-  tick(ctx.machine);
-}
-
-function lapse(ctx: RunContext, task: Task): void {
-  const at = stepOf(ctx, task);
-  switch (task.kind) {
-    case "approval": {
-      const item = ctx.run.approvals.find(({ number }) => number === task.approval);
-      if (item) decide(ctx, item, "expired");
-      return;
-    }
-    case "event":
-      // An agent that has gone silent has timed out.
-      for (const open of ctx.run.tasks)
-        if (open.kind === "callback" && open.action === task.action) open.deadline = ctx.now - 1;
-      if (at) answer(at, { kind: "LivenessLost" });
-      return;
-    case "place":
-      task.dueAt = null;
-      return;
-    case "work":
-    case "callback":
-      if (task.stopping) settleUnknown(ctx, task);
-      else if (at) answer(at, { kind: "Error", code: "R401", message: TOO_SLOW, reason: "timeout" });
-      return;
-    default:
-  }
 }
 
 /**
@@ -92,7 +48,7 @@ function reconcile(ctx: RunContext): void {
     admitNext(ctx) ||
     refuseBlockedForEach(ctx) ||
     applyVerdict(ctx) ||
-    performNext(ctx) ||
+    startNextAction(ctx) ||
     answerAwaitedUndos(ctx) ||
     failIfStuck(ctx) ||
     undoNext(ctx) ||
@@ -126,7 +82,7 @@ function undoAbandoned(ctx: RunContext): void {
   for (const place of places) want(ctx, undoableIn(ctx, place));
 }
 
-function performNext(ctx: RunContext): boolean {
+function startNextAction(ctx: RunContext): boolean {
   const { run, machine } = ctx;
   const taken = new Set([...run.tasks, ...run.approvals, ...run.undoing.waiters].map(({ action }) => action));
   const cleaningUp = isCleaningUp(ctx);
@@ -134,12 +90,60 @@ function performNext(ctx: RunContext): boolean {
   for (const at of machine.active()) {
     const action = at.pass.pending;
     if (!action || taken.has(action.id)) continue;
-    // An attempt has to be over before it is unwound, or its report could overwrite that of the retry.
+    // An attempt has to be over before it is undone, or its report could overwrite that of the retry.
     if (action.kind === "Unwind" ? settling : cleaningUp || awaitsMate(ctx, at)) continue;
-    execute(ctx, at, action);
+    startAction(ctx, at, action);
     return true;
   }
   return false;
+}
+
+/** Answers an action of the engine on the spot, or adds the task that will. */
+function startAction(ctx: RunContext, at: At, action: Action): void {
+  switch (action.kind) {
+    case "InvokeCapability":
+      return invokeCapability(ctx, at, action.id);
+    case "CreateCheckpoint":
+      return takeCheckpoint(ctx, at);
+    case "Rollback":
+      return rollBack(ctx, at, action.id);
+    case "Unwind":
+      return undoAttempt(ctx, at, action);
+    case "RequestApproval":
+      return action.approver === "human" ? askPerson(ctx, at, action) : askMandate(ctx, at, action.id, action.digest);
+    case "FanOut":
+      if (at.step.forEach) startForEach(ctx, at, at.step.forEach);
+      return;
+    case "RecheckSource":
+      return recheck(ctx, at);
+    case "AwaitEvent":
+      return awaitEvent(ctx, at, action);
+    case "Sleep":
+      ctx.run.tasks.push({ ...taskFor(ctx, at), kind: "sleep", dueAt: action.until });
+  }
+}
+
+function invokeCapability(ctx: RunContext, at: At, action: number): void {
+  const { capability, domain } = at.step;
+  if (capability === "checkpoint") return takeCheckpoint(ctx, at);
+  if (capability === "rollback") return rollBack(ctx, at, action);
+  if (capability === "delegate") return openDelegation(ctx, at);
+  const provider = providerOf(ctx, capability, domain);
+  if (provider?.agent) openCall(ctx, at, provider.agent, provider.queue);
+  else if (provider) addWork(ctx, at, "step", provider);
+  else if (capability === "audit") answer(at, { kind: "Output", value: writeAudit(ctx, at) });
+  else {
+    const known = ctx.catalogVersion.catalog.providers.some(({ id }) => id === capability);
+    const message = `no handler serves '${capability}'${known ? ` in domain '${domain ?? ""}'` : ""}`;
+    const reason = known ? "unsupported_domain" : "unsupported_capability";
+    answer(at, { kind: "Error", code: "R402", message, reason, final: true });
+  }
+}
+
+function askMandate(ctx: RunContext, at: At, action: number, digest: string): void {
+  const mandate = ctx.catalogVersion.catalog.mandates.find(({ id }) => id === at.step.approval?.approver.mandateRef);
+  if (mandate) addWork(ctx, at, "mandate", mandate);
+  else answer(at, { kind: "Decision", id: `mandate-${action}`, decision: "unavailable", approvers: [], digest });
 }
 
 /** An undo has failed for good, and no step was waiting for it that could fail in its turn. */
@@ -151,4 +155,36 @@ function failIfStuck(ctx: RunContext): boolean {
   if (!isOver(ctx.run))
     abort(ctx.machine, { code: "F503", message: undoFailure(ctx, unheeded), reason: "rollback_failed" });
   return true;
+}
+
+function conclude(ctx: RunContext): void {
+  const { run } = ctx;
+  const { ending } = run.engine;
+  const undoing = inProgress(ctx).length > 0 || isSettling(run);
+  if (run.endedAt === null) {
+    if (ending && isOver(run) && !undoing) endRun(ctx, ending);
+    else updateStatus(ctx, undoing);
+  }
+  if (run.item !== undefined || run.tickets.length > 0) releaseSlots(ctx, undoing);
+  if (run.endedAt !== null && run.untold && !undoing) tellWhatStands(ctx);
+}
+
+function updateStatus(ctx: RunContext, undoing: boolean): void {
+  const { run } = ctx;
+  const working = run.tasks.some((task) =>
+    task.kind === "fan" ? isForEachBusy(task) : task.kind === "work" && task.unserved === undefined,
+  );
+  if (run.startedAt === null) run.status = "pending";
+  else if (undoing) run.status = "compensating";
+  else if (working) run.status = "running";
+  else run.status = run.engine.ending ? "deferred" : "waiting";
+
+  const asks =
+    run.approvals.some(({ status }) => status === "pending") ||
+    run.tasks.some((task) => task.kind === "fan" && task.tally.parked > 0);
+  const parked = asks && !undoing && !working && (hasItemSlot(run) || !hasNews(run));
+  // One decision can lead straight to the next question, which is news too.
+  const asksAnew = ctx.notices.some(({ type }) => type === "approval.requested");
+  if (parked && (!run.parked || asksAnew)) ctx.notices.push({ type: "run.parked", ...summaryOf(run) });
+  run.parked = parked;
 }

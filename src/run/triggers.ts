@@ -3,7 +3,7 @@ import type { Trigger } from "../language/model.js";
 import { member } from "../util/json.js";
 import type { CatalogVersion } from "./catalog.js";
 import type { Delivery } from "./events/waits.js";
-import type { Invocation } from "./lifecycle.js";
+import type { Invocation } from "./invocation.js";
 import type { Scope } from "./scope.js";
 
 export function invocationBy(workflow: string, { attendance }: Trigger, key: string): Invocation {

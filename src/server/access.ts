@@ -3,8 +3,7 @@ import type { HonoRequest } from "hono";
 import type { Client } from "../client/client.js";
 import { EVERY_ROLE } from "../client/tokens.js";
 import { InvoqError } from "../errors.js";
-import type { Approval } from "../run/approvals/approvals.js";
-import type { RunSummary } from "../run/documents/run.js";
+import type { Approval, RunSummary } from "../run/documents/notices.js";
 import type { Right, Token } from "../store/admin/tokens.js";
 import { Refusal } from "./refusal.js";
 

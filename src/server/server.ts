@@ -1,6 +1,6 @@
 import { pino, type Logger } from "pino";
 import { z } from "zod";
-import { Client, type ClientOptions } from "../client/client.js";
+import { connect, type ClientOptions } from "../client/client.js";
 import { listen } from "../util/listen.js";
 import { logLevel } from "../util/log-level.js";
 import { name, parse } from "../util/options.js";
@@ -29,7 +29,7 @@ const settings = z.object({ port: z.int().min(0).max(65_535).default(7470), host
 export async function startServer(options: ServerOptions = {}): Promise<Server> {
   const { port, host } = parse(settings, options);
   const log = options.logger ?? pino({ level: logLevel() }, process.stderr);
-  const client = new Client(options, "http");
+  const client = connect(options, "http");
   try {
     const http = await listen(createApp(client, log).fetch, { port, host, flags: "--port" });
     return { url: http.url, close: () => http.close(GRACE_MS).then(() => client.close()) };

@@ -1,11 +1,26 @@
-import { createHash } from "node:crypto";
+import { createHash, randomBytes, randomInt } from "node:crypto";
 import { InvoqError } from "../errors.js";
+import { DEFAULT_QUEUE } from "../run/catalog.js";
 import type { WaitGroup } from "../run/events/waits.js";
 import type { RunStatus } from "../run/run.js";
 
 /** The version of this layout, and of all the JSON stored in it. */
 export const FORMAT = 2;
 export const DEFAULT_NAMESPACE = "default";
+
+/** Children never share a queue with the run above them: draining a queue would delete that run's job. */
+export const QUEUES = {
+  runs: "runs",
+  nested: "nested-runs",
+  forEach: "for-each",
+  approvals: "approvals",
+  waits: "waits",
+  events: "events",
+  triggers: "triggers",
+  webhooks: "webhooks",
+  steps: (queue: string): string => (queue === DEFAULT_QUEUE ? "steps" : `steps.${queue}`),
+  rollbacks: (queue: string): string => (queue === DEFAULT_QUEUE ? "rollbacks" : `rollbacks.${queue}`),
+};
 
 /** Where everything is in Redis. One hash tag holds a namespace in one slot, so its scripts run on a cluster too. */
 export class Keys {
@@ -26,6 +41,12 @@ export class Keys {
   /** BullMQ's prefix. */
   get queues(): string {
     return this.key("q");
+  }
+
+  /** String: the token of whoever has the job. BullMQ keeps it. */
+  lock(address: string): string {
+    const { queue, id } = parseAddress(address);
+    return `${this.queues}:${queue}:${id}:lock`;
   }
 
   /** String: the version of this layout. */
@@ -113,7 +134,7 @@ export class Keys {
   }
 
   /** Sorted set: jobs that should be gone, by when to make sure. */
-  get litter(): string {
+  get leftovers(): string {
     return this.key("litter");
   }
 
@@ -146,11 +167,11 @@ export class Keys {
   }
 
   /** Hash: by workflow, the run that has taken one event. */
-  takers(type: string, entry: string): string {
-    return this.key("takers", hashOf(type), entry);
+  takers(type: string, id: string): string {
+    return this.key("takers", hashOf(JSON.stringify([type, id])));
   }
 
-  /** String: says that an event id has been seen. */
+  /** String: the job of the first event that had this id. */
   eventId(type: string, id: string): string {
     return this.key("event-id", hashOf(JSON.stringify([type, id])));
   }
@@ -184,7 +205,7 @@ export class Keys {
     return this.key("agent-statuses");
   }
 
-  /** The calls that wait for an agent, those that hold a place, when each lapses, and when the latest were sent. */
+  /** The calls that wait for an agent, those that have a slot, when each lapses, and when the latest were sent. */
   limit(agent: string, part: "line" | "running" | "leases" | "starts"): string {
     return this.key("limit", hashOf(agent), part);
   }
@@ -199,25 +220,28 @@ export class Keys {
     return this.key("tokens");
   }
 
-  /** A list of tickets, the set of those that hold a place, and the sorted set of lines that have moved. */
-  line(name: string): string {
-    return this.key("line", name);
+  /** List: all who have asked for a semaphore, in order. Those within the limit from its head have a slot. */
+  waiters(semaphore: string): string {
+    return this.key("line", semaphore);
   }
 
-  holders(line: string): string {
-    return this.key("holders", line);
+  /** Set: those of them that have been told so. */
+  granted(semaphore: string): string {
+    return this.key("holders", semaphore);
   }
 
-  get lines(): string {
+  /** Sorted set: the semaphores that have changed, by when to make sure that their waiters have been told. */
+  get semaphores(): string {
     return this.key("lines");
   }
 
-  /** A hash of how one step's items stand, and the sorted set of those that have changed. */
-  tally(line: string): string {
-    return this.key("tally", line);
+  /** Hash: how many of one step's items have each status. It is named after the items' semaphore. */
+  itemCounts(semaphore: string): string {
+    return this.key("tally", semaphore);
   }
 
-  get tallies(): string {
+  /** Sorted set: the counts that have changed. */
+  get changedCounts(): string {
     return this.key("tallies");
   }
 
@@ -248,6 +272,35 @@ export class Keys {
 }
 
 /** Users' text of any length, as a part of a key. */
-function hashOf(text: string): string {
+export function hashOf(text: string): string {
   return createHash("sha256").update(text).digest("base64url").slice(0, 27);
+}
+
+export interface JobAddress {
+  queue: string;
+  id: string;
+}
+
+export function addressOf({ queue, id }: JobAddress): string {
+  return `${queue}/${id}`;
+}
+
+export function parseAddress(address: string): JobAddress {
+  const [queue = "", id = ""] = address.split("/");
+  return { queue, id };
+}
+
+const PROCESS = randomBytes(9).toString("base64url");
+let made = 0;
+
+/** No process has made it before. It is no secret, and is shorter and cheaper than a UUID. */
+export function uniqueToken(): string {
+  return PROCESS + (made++).toString(36);
+}
+
+// Without i, l, o and u, which are misread.
+const ALPHABET = "0123456789abcdefghjkmnpqrstvwxyz";
+
+export function newRunId(): string {
+  return `run_${Array.from({ length: 16 }, () => ALPHABET.charAt(randomInt(32))).join("")}`;
 }

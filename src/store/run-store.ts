@@ -1,68 +1,199 @@
-import { z } from "zod";
+// All that invoq needs of a database: one atomic write, a few reads, a job queue, channels and a clock. `redis/` and
+// `memory/` each provide that, and the other folders here build the named operations on it, once for both.
+import { LRUCache } from "lru-cache";
+import { Table } from "../engine/cells.js";
 import { InvoqError } from "../errors.js";
-import { parse, passedOn } from "../util/options.js";
-import { maxValueBytes } from "../util/values.js";
-import { Catalogs } from "./admin/catalogs.js";
-import { Clock } from "./clock.js";
-import { DEFAULT_NAMESPACE, FORMAT, Keys } from "./keys.js";
-import { Channels } from "./redis/channels.js";
-import { Connection, DEFAULT_REDIS_URL, type RedisTarget, type Role } from "./redis/connection.js";
-import { Jobs } from "./redis/queue.js";
-import { Replicas } from "./redis/replicas.js";
-import { Recent } from "./runs/cache.js";
-import { Records } from "./runs/update.js";
+import type { CatalogVersion } from "../run/catalog.js";
+import type { Notice } from "../run/documents/notices.js";
+import type { Run } from "../run/run.js";
+import { Coalescer, type Clock } from "../util/timing.js";
+import type { JobQueue } from "./jobs/queue.js";
+import { FORMAT, type Keys } from "./keys.js";
 
-export interface StoreOptions {
-  /** Default: `REDIS_URL`, else Redis on this machine. */
-  redis?: RedisTarget | undefined;
-  /** Default: `INVOQ_NAMESPACE`, else `default`. Namespaces share nothing. */
-  namespace?: string | undefined;
-  /** How many replicas must have a run before it is acknowledged, and a claim before its effect starts. Default: `INVOQ_REPLICAS`, else 0. */
-  replicas?: number | undefined;
+type Argument = string | number;
+
+/** In Redis's words. `keys.ts` says what each key holds. */
+export type Write = [
+  name:
+    | "SET"
+    | "UNLINK"
+    | "PEXPIRE"
+    | "PEXPIREAT"
+    | "HSET"
+    | "HDEL"
+    | "HINCRBY"
+    | "RPUSH"
+    | "LREM"
+    | "SADD"
+    | "SREM"
+    | "ZADD"
+    | "ZREM"
+    | "ZREMRANGEBYSCORE"
+    | "XADD"
+    | "XTRIM"
+    | "PUBLISH",
+  key: string,
+  ...rest: Argument[],
+];
+
+/** A condition of a commit. */
+export interface Guard {
+  read: [name: "GET" | "HGET" | "SISMEMBER" | "SCARD" | "ZSCORE", key: string, ...member: string[]];
+  expected: Argument | null;
 }
 
-export const storeOptions = { redis: passedOn, namespace: passedOn, replicas: passedOn };
+export interface Commit {
+  /**
+   * Makes it a compare-and-set on a run's record. `from` is empty for a new run. `to` is unique rather than counted, so
+   * that a commit which is sent again knows itself, and no replica can seem to be at the same revision.
+   */
+  revision?: { key: string; from: string; to: string };
+  guards?: Guard[];
+  writes: Write[];
+}
 
-const replicaCount = z.coerce.number({ error: "give a whole number, from 0 up" }).int().min(0);
+/** A run's record at one revision: its head, and as many of its cells as have been asked for. */
+export interface Snapshot {
+  rev: string;
+  head: string;
+  cells: Map<string, string | null>;
+  whole: boolean;
+  /** The catalog version that was current when it was read, for a run that has yet to start. */
+  current: string | null;
+}
 
-/** One namespace in one Redis. */
-export class RunStore {
-  readonly keys: Keys;
-  readonly connection: Connection;
-  readonly clock = new Clock();
-  readonly catalogs: Catalogs;
-  readonly jobs: Jobs;
-  readonly channels: Channels;
-  readonly replicas: Replicas;
-  readonly recent = new Recent(this.clock);
-  readonly records = new Records(this);
+export interface CachedRun {
+  snapshot: Snapshot;
+  run: Run;
+  catalogVersion: CatalogVersion;
+  /** Whoever made the last change is done with `run`, so the next may rewrite it rather than parse the head again. */
+  reusable: boolean;
+}
+
+export interface Page {
+  limit: number;
+  /** The last member of the page before. */
+  after?: string | undefined;
+}
+
+export interface Index {
+  key: string;
+  /** A wider index with the same scores, where a member that has left this one can still be placed. */
+  wider?: string;
+  newestFirst?: boolean;
+}
+
+/** A call that asks to be let through an agent's limits. */
+export interface AdmissionRequest {
+  agent: string;
+  call: string;
+  /** When its slot lapses, if nothing gives it up. */
+  until: number;
+  concurrency?: number | undefined;
+  rate?: { max: number; per: number } | undefined;
+  lease: Guard;
+}
+
+/** Called with a message, or with null after a reconnection, when messages may have been missed. */
+export type Listener = (message: string | null) => void;
+/** `notice_id` is the same when a notice is delivered again. */
+export type DeliveredNotice = Notice & { notice_id: string };
+
+export const notices = new Table<Notice>("notice");
+
+export interface Subscriber {
+  /** Gives the current notice five seconds to finish, so a handler should not await this. The rest go to the group. */
+  close(): Promise<void>;
+}
+
+export interface Finding {
+  check: string;
+  severity: "ok" | "warning" | "error";
+  message: string;
+  fix: string | null;
+}
+
+/** One namespace. */
+export abstract class RunStore {
+  /** The one clock that all workers share. No machine's wall clock decides a deadline. */
+  abstract readonly clock: Clock;
+  abstract readonly jobs: JobQueue;
+  abstract readonly isClosed: boolean;
+
+  /** All of the writes, or none. `stale`: the record is at another revision. `refused`: a guard does not hold. */
+  abstract commit(commit: Commit): Promise<"committed" | "stale" | "refused">;
+  /** The head and these cells, added to `known` if that is still the latest. Null if there is no such run. */
+  abstract snapshot(runId: string, cells: string[], known?: Snapshot): Promise<Snapshot | null>;
+
+  /** Like `snapshot`, it also sets the clock. */
+  abstract get(key: string): Promise<string | null>;
+  abstract field(key: string, name: string): Promise<string | null>;
+  abstract hash(key: string): Promise<Record<string, string>>;
+  abstract list(key: string, from: number): Promise<string[]>;
+  abstract members(key: string): Promise<string[]>;
+  /** Of a stream, oldest first. `from` is a time or an id; after "(", that id is left out. */
+  abstract entries(key: string, from: string, limit: number): Promise<[id: string, value: string][]>;
+
+  abstract score(key: string, member: string): Promise<number | null>;
+  abstract count(key: string, minScore: number): Promise<number>;
+  /** Null if there is no `after` to go on from. */
+  abstract page(index: Index, page: Page): Promise<string[] | null>;
+  abstract startingWith(key: string, prefix: string, limit: number): Promise<string[]>;
+  /** The members whose time has come. Each comes round again after the lease, unless its taker has dealt with it. */
+  abstract takeDue(key: string, limit: number, leaseMs: number): Promise<string[]>;
+
+  /** The waiters that are within a semaphore's limit and have not been told. With none, it leaves `keys.semaphores`. */
+  abstract waitersDue(semaphore: string): Promise<string[]>;
+  /** The status that an operator has given the agent, or how long to wait. 0 has taken a slot. */
+  abstract admit(request: AdmissionRequest): Promise<string | number>;
+
+  /** Resolves, with the way to stop listening, once no message can be missed. */
+  abstract listen(channel: string, listener: Listener): Promise<() => void>;
+  /** Each group gets each notice at least once. */
+  abstract subscribe(
+    group: string,
+    handle: (notice: DeliveredNotice) => unknown,
+    onError: (error: unknown) => void,
+  ): Subscriber;
+
+  /** A string or a field, once `replicas` replicas have it. Null if a failover has lost it. */
+  abstract getReplicated(key: string, field?: string): Promise<string | null>;
+  /** What is wrong with the database itself. */
+  abstract check(): Promise<Finding[]>;
+  abstract close(): Promise<void>;
+
   /** Hears of failures that something else will make good. */
   warn: (error: unknown) => void = () => undefined;
+  /** Set where time is simulated. It lets as much pass as it takes for the run to be ready. */
+  passTimeUntil?: (runId: string, isReady: (run: Run) => boolean, signal?: AbortSignal) => Promise<void>;
 
+  /** The runs that this process has just moved on. Their next step mostly comes here too, and then needs no read. */
+  readonly cachedRuns = new LRUCache<string, CachedRun>({ max: 1000 });
+  /** How often that has been invalidated, so that a change can tell whether it happened meanwhile. */
+  invalidations = 0;
+  /** A version never changes, so each is read once. */
+  readonly cachedCatalogs = new LRUCache<string, CatalogVersion>({ max: 32 });
+  /** By run. Changes from this process go one after another, rather than lose the compare-and-set to each other. */
+  readonly updating = new Map<string, Promise<void>>();
+  readonly coalescer = new Coalescer();
   private formatChecked = false;
 
   /** @param retentionMs A worker's, for the runs that it closes. */
   constructor(
-    { redis, namespace, replicas }: StoreOptions,
-    role: Role,
+    readonly keys: Keys,
+    readonly replicas = 0,
     readonly retentionMs?: number,
-  ) {
-    // A faulty setting stops the process here, rather than fail its steps.
-    maxValueBytes();
-    const target = redis ?? (process.env.REDIS_URL || DEFAULT_REDIS_URL);
-    this.keys = new Keys(namespace ?? (process.env.INVOQ_NAMESPACE || DEFAULT_NAMESPACE));
-    const wanted = parse(replicaCount, replicas ?? process.env.INVOQ_REPLICAS ?? 0, "replicas (INVOQ_REPLICAS)");
-    this.replicas = new Replicas(wanted, target, this.keys);
-    this.connection = new Connection(target, role);
-    this.catalogs = new Catalogs(this.connection, this.keys, this.clock);
-    this.jobs = new Jobs(this.connection, this.keys);
-    this.channels = new Channels(target);
+  ) {}
+
+  async now(): Promise<number> {
+    await this.get(this.keys.format);
+    return this.clock.now();
   }
 
   /** Refuses data that a later release wrote. */
   async checkFormat(): Promise<void> {
     if (this.formatChecked) return;
-    const format = await this.connection.use((redis) => redis.get(this.keys.format));
+    const format = await this.get(this.keys.format);
     if (format !== null && !(Number(format) <= FORMAT)) {
       const found = `namespace '${this.keys.namespace}' is stored in format ${format}`;
       throw new InvoqError(
@@ -71,12 +202,5 @@ export class RunStore {
       );
     }
     this.formatChecked = true;
-  }
-
-  async close(): Promise<void> {
-    this.connection.close();
-    this.channels.close();
-    this.replicas.close();
-    await this.jobs.close();
   }
 }

@@ -1,15 +1,27 @@
-// `invoq/testing`: a project's workflows in memory, on the real engine, with a clock that the test moves.
+// `invoq/testing`: the real client and a real worker on the memory store, with a clock that the test moves.
+import { pino } from "pino";
 import { z } from "zod";
+import { Client } from "../client/client.js";
 import { projectOptions, readProject, requireValid, type ProjectOptions } from "../project/project.js";
-import { CatalogVersion } from "../run/catalog.js";
-import { versionOf } from "../store/admin/catalogs.js";
-import { Memory } from "../store/memory/store.js";
-import { optionsOf, parse } from "../util/options.js";
-import { kitOf, type TestClock, type TestKit } from "./kit.js";
+import { MemoryStore } from "../store/memory/store.js";
+import { logLevel } from "../util/log-level.js";
+import { duration, optionsOf, parse, type Duration } from "../util/options.js";
 import { castVotes, checkSteps, scriptAgents, scripts, type AgentScript, type ApprovalScript } from "./scripts.js";
-import { Simulation } from "./simulation.js";
+import { SimulatedWorker } from "./simulation.js";
 
-export type { AgentScript, ApprovalScript, TestClock, TestKit };
+export type { AgentScript, ApprovalScript };
+
+export interface TestClock {
+  now(): Date;
+  /** Resolves once all that is due up to then has happened, in order. `0s` lets the runs get as far as they can now. */
+  advance(by: Duration): Promise<void>;
+  set(to: Date): Promise<void>;
+  /** For a handler or an agent's script that is to take this long. */
+  sleep(time: Duration): Promise<void>;
+}
+
+/** Waiting for a run moves the clock as far as it takes. */
+export type TestKit = Client & { clock: TestClock };
 
 export interface TestKitOptions extends ProjectOptions {
   /** By id. An agent without a script refuses every call, unless its protocol is `function`. */
@@ -35,10 +47,33 @@ export async function createTestKit(options: TestKitOptions = {}): Promise<TestK
   const project = await readProject(options);
   requireValid(project);
   checkSteps(project.catalog.workflows, approvals);
-  const catalogVersion = new CatalogVersion(versionOf(project.catalog), project.catalog);
-  await catalogVersion.program.prepare();
 
-  const memory = new Memory(catalogVersion, now.getTime());
-  const cast = { handlers: project.handlers, agents: scriptAgents(project.agents, agents) };
-  return kitOf(memory, new Simulation(memory, cast, (ctx) => castVotes(memory, approvals, ctx), maxParallel));
+  const store = new MemoryStore(now.getTime());
+  const { providers, agents: routes, mandates } = project.catalog;
+  const worker = new SimulatedWorker(store, {
+    ...project,
+    agents: scriptAgents(project.agents, agents),
+    reconnect: () => store,
+    log: pino({ level: logLevel("silent") }, process.stderr),
+    queues: [...new Set([...providers, ...routes, ...mandates].map(({ queue }) => queue))],
+    maxParallel,
+  });
+  await worker.start();
+  const client = new Client(store, "library");
+  const asked = { group: "scripted approvers", types: ["approval.requested" as const], onError: worker.fail };
+  client.subscribe(asked, ({ approval }) => castVotes(client, approvals, approval));
+  return Object.assign(client, { clock: clockOf(worker) });
+}
+
+function clockOf(worker: SimulatedWorker): TestClock {
+  const { clock } = worker.store;
+  return {
+    now: () => new Date(clock.now()),
+    advance: async (by) => worker.advanceTo(clock.now() + parse(duration, by)),
+    sleep: async (time) => worker.sleep(parse(duration, time)),
+    async set(to) {
+      const future = z.date().min(clock.now(), "the clock cannot go back; give createTestKit an earlier `now`");
+      await worker.advanceTo(parse(future, to).getTime());
+    },
+  };
 }

@@ -3,13 +3,11 @@ import { z } from "zod";
 import type { Agent } from "../agents/agent.js";
 import type { Endpoints, Send } from "../agents/protocol.js";
 import { callFunction } from "../agents/protocols/function.js";
+import type { Client } from "../client/client.js";
 import { InvoqError } from "../errors.js";
 import type { AgentContext, AgentRequest } from "../handlers.js";
 import type { Workflow } from "../language/model.js";
-import { approvals } from "../run/approvals/approvals.js";
-import { vote } from "../run/approvals/votes.js";
-import type { RunContext } from "../run/context.js";
-import type { Memory } from "../store/memory/store.js";
+import type { Approval } from "../run/documents/notices.js";
 import { own } from "../util/json.js";
 import { callable, name } from "../util/options.js";
 import { hint } from "../util/suggest.js";
@@ -93,21 +91,17 @@ export function checkSteps(workflows: Workflow[], played: Record<string, Approva
   );
 }
 
-/** By the step's `store_as`. A vote that is met again counts once, so this may be done over and over. */
-export function castVotes(memory: Memory, played: Record<string, ApprovalScript>, { run, cells }: RunContext): void {
-  for (const { number } of run.approvals.filter(({ status }) => status === "pending")) {
-    const script = own(played, approvals.get(cells, number).step);
-    if (!script) continue;
-    const verdict =
-      "approve" in script
-        ? ({ decision: "approved", note: null } as const)
-        : ({ decision: "rejected", note: script.reason ?? null } as const);
-    for (const by of "approve" in script ? [script.approve].flat() : [script.reject]) {
-      const ballot = { id: `script ${by}`, by, digest: null, via: "library", ...verdict };
-      const { status } = memory.change(run.id, (ctx) =>
-        vote(ctx, number, ballot, memory.catalogVersion.catalog.approvers),
-      );
-      if (status !== "pending") break;
-    }
+/** @param played By the step's `store_as`. */
+export async function castVotes(
+  { approvals }: Client,
+  played: Record<string, ApprovalScript>,
+  { approval_id: id, step }: Approval,
+): Promise<void> {
+  const script = own(played, step);
+  if (!script) return;
+  for (const as of "approve" in script ? [script.approve].flat() : [script.reject]) {
+    // Enough have voted, or the run has moved on.
+    if ((await approvals.show(id)).status !== "pending") return;
+    await ("approve" in script ? approvals.approve(id, { as }) : approvals.reject(id, { as, reason: script.reason }));
   }
 }

@@ -1,142 +1,131 @@
-// Does in memory what workers, queues and the clock do together. It goes round until nothing changes any more.
-import { setImmediate as nextTurn } from "node:timers/promises";
-import { InvoqError } from "../errors.js";
-import type { Project } from "../project/project.js";
-import type { RunContext } from "../run/context.js";
+// A worker on the memory store, and the passing of time around it. Time moves only when all else is still.
+import { AsyncLocalStorage } from "node:async_hooks";
+import { setImmediate as nextTick } from "node:timers/promises";
+import type { CallOutcome } from "../agents/agent.js";
+import { InvoqError, unlessGone } from "../errors.js";
+import type { Selection, Tools } from "../executors/executor.js";
 import { waitingFor } from "../run/documents/waiting.js";
-import { start } from "../run/lifecycle.js";
 import type { Run } from "../run/run.js";
-import { grant } from "../run/semaphores.js";
-import { earliest } from "../run/tasks/tasks.js";
-import { nextWakeOf } from "../run/transition.js";
-import type { Memory } from "../store/memory/store.js";
+import type { Assignment } from "../run/tasks/assignments.js";
+import { publishCatalog } from "../store/admin/catalogs.js";
+import type { MemoryStore } from "../store/memory/store.js";
+import { view, viewHead } from "../store/runs/view.js";
 import { unlessAborted } from "../util/timing.js";
-import { Events } from "./events.js";
-import { Executions } from "./executions.js";
-import { Fans } from "./fans.js";
+import { WorkerContext } from "../worker/context.js";
+import { Presence } from "../worker/maintenance/presence.js";
+import { sweepDeadlines, sweepItemCounts } from "../worker/maintenance/sweeps.js";
+import { PROCESSORS } from "../worker/processors/index.js";
+import { processTask } from "../worker/task-runner.js";
 
 const HINT_AFTER_MS = 3000;
 
-export class Simulation {
-  readonly events: Events;
-  readonly executions: Executions;
-  private readonly fans: Fans;
-  /** Every ticket that has been seen, as `run id`, in the order in which they joined their lines. */
-  private readonly tickets = new Map<string, number>();
-  private watchers: (() => void)[] = [];
+/** A handler or a script that has yet to return, and how many `clock.sleep`s it is in. */
+interface Running {
+  step: string;
+  sleeps: number;
+}
+
+export class SimulatedWorker extends WorkerContext<MemoryStore> {
+  private readonly running = new Set<Running>();
+  private readonly current = new AsyncLocalStorage<Running>();
+  private readonly watchers: (() => void)[] = [];
+  private readonly presence = new Presence(this, {
+    queues: this.resources.queues,
+    concurrency: Number.MAX_SAFE_INTEGER,
+  });
   private failure: { error: unknown } | undefined;
 
-  /** @param decide Casts the scripted votes on a run. */
-  constructor(
-    private readonly memory: Memory,
-    project: Pick<Project, "handlers" | "agents">,
-    private readonly decide: (ctx: RunContext) => void,
-    private readonly maxParallel: number | null,
-  ) {
-    this.executions = new Executions(memory, project, this.stir);
-    this.events = new Events(memory);
-    this.fans = new Fans(memory);
+  async start(): Promise<void> {
+    const { store } = this;
+    store.warn = this.fail;
+    store.passTimeUntil = this.passTimeUntil.bind(this);
+    await publishCatalog(store, this.resources.catalog);
+    await store.listen(store.keys.abort, this.onWithdrawal);
+    await this.presence.beat();
+    store.jobs.consume((job) => unlessGone((PROCESSORS.get(job.queue) ?? processTask)(this, job)).catch(this.fail));
   }
 
-  /** Does all that takes no time. What goes wrong is thrown at whoever waits next. */
-  readonly stir = (): void => {
-    try {
-      while (this.goRound());
-    } catch (error) {
-      this.failure ??= { error };
-    }
-    for (const watcher of this.watchers.splice(0)) watcher();
+  /** It is thrown at whoever waits next. */
+  readonly fail = (error: unknown): void => {
+    this.failure ??= { error };
+    this.stir();
   };
 
-  /** The earlier duties come first, so that nothing starts which is about to be stopped. */
-  private goRound(): boolean {
-    const { memory, executions } = this;
-    const open = memory.contexts.filter(({ run }) => run.endedAt === null || run.tasks.length > 0);
-    const { revision } = memory;
-    const forEach = (duty: (ctx: RunContext) => void) => (): void => open.forEach(duty);
-    const duties = [
-      forEach((ctx) => this.passTime(ctx)),
-      () => executions.stopUnwanted(),
-      forEach((ctx) => this.fans.tend(ctx)),
-      forEach((ctx) => this.events.deliver(ctx)),
-      forEach(this.decide),
-      () => this.grantPlaces(open),
-      forEach((ctx) => executions.startDue(ctx)),
-    ];
-    return duties.some((duty) => {
-      duty();
-      return memory.revision !== revision;
-    });
+  override executorFor(assignment: Assignment): Selection {
+    const executor = super.executorFor(assignment);
+    if (executor.kind !== "ready") return executor;
+    const execute = async (tools: Tools): Promise<CallOutcome> => {
+      const running = { step: assignment.step, sleeps: 0 };
+      this.running.add(running);
+      const outcome = await this.current.run(running, executor.execute, tools);
+      void Promise.resolve(outcome.late).then(() => this.running.delete(running) && this.stir());
+      return outcome;
+    };
+    return { ...executor, execute };
   }
 
-  private passTime(ctx: RunContext): void {
-    if ((dueTimeOf(ctx) ?? Infinity) > this.memory.now) return;
-    this.memory.change(ctx.run.id, (latest) => start(latest, this.maxParallel));
-  }
-
-  private grantPlaces(open: RunContext[]): void {
-    const all = open.flatMap(({ run }) =>
-      run.tickets.map((ticket) => ({ run, ticket, key: `${run.id} ${ticket.id}` })),
-    );
-    for (const { key } of all) if (!this.tickets.has(key)) this.tickets.set(key, this.tickets.size);
-    const ahead = new Map<string, number>();
-    const orderOf = ({ key }: { key: string }): number => this.tickets.get(key) ?? 0;
-    for (const { run, ticket } of all.sort((a, b) => orderOf(a) - orderOf(b))) {
-      const position = ahead.get(ticket.line) ?? 0;
-      ahead.set(ticket.line, position + 1);
-      if (position < ticket.limit && !ticket.granted) this.memory.change(run.id, (ctx) => grant(ctx, ticket.id));
-    }
-  }
-
-  /** Resolves when every handler and agent has returned, or sleeps. */
-  private async idle(): Promise<void> {
+  async sleep(ms: number): Promise<void> {
+    const running = this.current.getStore();
+    if (!running)
+      throw new InvoqError("invalid_input", "clock.sleep is for handlers and scripts; in a test, use clock.advance");
+    running.sleeps++;
     this.stir();
-    for (;;) {
-      await nextTurn();
-      if (this.failure) throw this.failure.error;
-      const [step] = this.executions.awake;
-      if (step === undefined) return;
-      const hint = `the clock stands still until step '${step}' returns; to have it take time, let it await clock.sleep`;
-      const timer = setTimeout(() => process.emitWarning(hint, "InvoqWarning"), HINT_AFTER_MS);
-      await new Promise<void>((resolve) => this.watchers.push(resolve));
-      clearTimeout(timer);
-    }
-  }
-
-  /** Moves the clock to the next time at which something is due. False if there is none up to `limit`. */
-  private skipAhead(limit: number): boolean {
-    const { memory, executions } = this;
-    if (executions.wakeDue()) return true;
-    const undos = memory.contexts.flatMap(({ run }) =>
-      run.tasks.flatMap((task) => (task.kind === "undo" ? task.notBefore : [])),
-    );
-    const times = [...memory.contexts.map(dueTimeOf), ...undos, ...executions.times];
-    const next = earliest(...times.filter((time) => time !== null && time > memory.now));
-    if (next === null || next > limit) return false;
-    memory.now = next;
-    return true;
+    await new Promise<void>((wake) => this.store.clock.after(ms, wake));
+    running.sleeps--;
   }
 
   async advanceTo(time: number): Promise<void> {
     do await this.idle();
     while (this.skipAhead(time));
-    this.memory.now = Math.max(this.memory.now, time);
+    this.store.clock.moveTo(time);
+    await this.presence.beat();
   }
 
   /** Skips as much time as it takes. Throws if no amount would do. */
-  async until(runId: string, isReady: (run: Run) => boolean, signal?: AbortSignal): Promise<RunContext> {
+  private async passTimeUntil(runId: string, isReady: (run: Run) => boolean, signal?: AbortSignal): Promise<void> {
     for (;;) {
       await (signal ? unlessAborted(signal, this.idle()) : this.idle());
       signal?.throwIfAborted();
-      const ctx = this.memory.read(runId);
-      if (isReady(ctx.run)) return ctx;
+      const run = await viewHead(this.store, runId);
+      if (!run || isReady(run)) return this.presence.beat();
       if (this.skipAhead(Infinity)) continue;
-      const waits = JSON.stringify(waitingFor(ctx));
+      const waits = JSON.stringify(waitingFor(await view(this.store, runId)));
       throw new InvoqError("conflict", `run ${runId} would wait for ever, for ${waits}; give it that first`);
     }
   }
-}
 
-function dueTimeOf(ctx: RunContext): number | null {
-  return ctx.run.status === "pending" ? ctx.run.notBefore : nextWakeOf(ctx);
+  /** Resolves when nothing is due, and every handler and script has returned or sleeps. */
+  private async idle(): Promise<void> {
+    const { store } = this;
+    for (;;) {
+      // The memory store does no I/O, so by then the worker has done all that it can.
+      await nextTick();
+      if (this.failure) throw this.failure.error;
+      const awake = [...this.running].find(({ sleeps }) => sleeps === 0);
+      if (store.nextDue <= store.clock.now()) await Promise.all([sweepDeadlines(store), sweepItemCounts(store)]);
+      else if (awake) await this.waitFor(awake);
+      else return;
+    }
+  }
+
+  private async waitFor({ step }: Running): Promise<void> {
+    const hint = `the clock stands still until step '${step}' returns; to have it take time, let it await clock.sleep`;
+    const timer = setTimeout(() => process.emitWarning(hint, "InvoqWarning"), HINT_AFTER_MS);
+    await new Promise<void>((resolve) => this.watchers.push(resolve));
+    clearTimeout(timer);
+  }
+
+  private stir(): void {
+    for (const watcher of this.watchers.splice(0)) watcher();
+  }
+
+  /** Fires the timers that are due, or moves to the next time at which anything is. False if there is none by `limit`. */
+  private skipAhead(limit: number): boolean {
+    const { clock, nextDue } = this.store;
+    if (clock.fireDue()) return true;
+    const next = Math.min(clock.next, nextDue);
+    if (next === Infinity || next > limit) return false;
+    clock.moveTo(next);
+    return true;
+  }
 }

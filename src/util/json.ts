@@ -36,3 +36,5 @@ export function equal(left: Json, right: Json): boolean {
   }
   return left === right;
 }
+
+export const MAX_DEPTH = 100;

@@ -1,17 +1,23 @@
 /** Node fires a longer timer at once. */
 export const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
+export interface Clock {
+  now(): number;
+  /** Returns the way to call it off. */
+  after: (ms: number, callback: () => void) => () => void;
+}
+
+export function inRealTime(ms: number, callback: () => void): () => void {
+  const timer = setTimeout(callback, Math.min(Math.max(ms, 0), LONGEST_TIMER_MS));
+  return () => clearTimeout(timer);
+}
+
 /** Null if the promise takes longer than that. */
-export async function within<Value>(ms: number, promise: Promise<Value>): Promise<Value | null> {
-  let timer: NodeJS.Timeout | undefined;
-  const timeout = new Promise<null>((resolve) => {
-    timer = setTimeout(resolve, Math.min(Math.max(ms, 0), LONGEST_TIMER_MS), null);
+export function within<Value>(ms: number, promise: Promise<Value>, after = inRealTime): Promise<Value | null> {
+  return new Promise((resolve, reject) => {
+    const callOff = after(ms, () => resolve(null));
+    void promise.then(resolve, reject).finally(callOff);
   });
-  try {
-    return await Promise.race([promise, timeout]);
-  } finally {
-    clearTimeout(timer);
-  }
 }
 
 /** Null if the signal is aborted first. */

@@ -8,7 +8,9 @@ import {
   type Span,
   type SpanOptions,
 } from "@opentelemetry/api";
-import type { TraceParent } from "../run/spans.js";
+
+/** The W3C headers that make one span the parent of another, in any process. */
+export type TraceParent = { traceparent: string; tracestate?: string };
 
 export function isTracing(): boolean {
   return propagation.fields().includes("traceparent");

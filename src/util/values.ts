@@ -1,7 +1,7 @@
 // Turns what user code returns into JSON, the same way on every path.
 import { z } from "zod";
 import { InvoqError } from "../errors.js";
-import { isObject, type Json, type JsonObject } from "./json.js";
+import { isObject, MAX_DEPTH, type Json, type JsonObject } from "./json.js";
 import { parse } from "./options.js";
 
 const MIB = 1024 * 1024;
@@ -17,7 +17,6 @@ export function maxValueBytes(): number {
   return (limit ??= parse(limitSetting, process.env.INVOQ_MAX_VALUE_BYTES || 4 * MIB, "INVOQ_MAX_VALUE_BYTES"));
 }
 
-export const MAX_DEPTH = 100;
 /** The longest number or date, with the punctuation around it. */
 const MOST_BYTES_PER_UNIT = 40;
 

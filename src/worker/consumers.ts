@@ -1,25 +1,25 @@
-// The BullMQ workers and background chores of one invoq worker, and how they stop.
+// The BullMQ workers and maintenance of one invoq worker, and how they stop.
 import { hostname } from "node:os";
 import { resolve } from "node:path";
 import { Worker as Consumer } from "bullmq";
 import { unlessGone } from "../errors.js";
-import type { Notice } from "../run/documents/run.js";
-import { QUEUES } from "../store/jobs/plans.js";
-import { Subscription } from "../store/redis/feed.js";
-import { repeatStrategy } from "../store/redis/schedulers.js";
+import type { Notice } from "../run/documents/notices.js";
+import type { ActiveJob } from "../store/jobs/queue.js";
+import { QUEUES } from "../store/keys.js";
+import { bullProcessor, repeatStrategy } from "../store/redis/queue.js";
+import type { RedisStore } from "../store/redis/store.js";
+import type { Subscriber } from "../store/run-store.js";
 import { exportRun } from "../store/runs/artifacts.js";
 import { within } from "../util/timing.js";
-import type { WorkerContext } from "./context.js";
-import { withBackoff, type Processor } from "./job-failures.js";
+import type { Processor, WorkerContext } from "./context.js";
+import { Backlog } from "./fairness.js";
 import { Presence } from "./maintenance/presence.js";
-import { choresOf, keepDoing } from "./maintenance/sweeps.js";
-import { processEvent } from "./processors/event.js";
-import { processFan } from "./processors/for-each.js";
-import { processRun } from "./processors/run.js";
+import { startMaintenance } from "./maintenance/sweeps.js";
+import { PROCESSORS } from "./processors/index.js";
+import { isNewRun, processRun } from "./processors/run.js";
 import { processTick } from "./processors/schedule.js";
-import { processWait } from "./processors/wait.js";
 import type { Settings } from "./settings.js";
-import { processWork } from "./task-runner.js";
+import { processTask } from "./task-runner.js";
 import { labelsOfJob } from "./telemetry/log-labels.js";
 import { feedWebhook, processWebhook } from "./webhooks/webhooks.js";
 
@@ -30,30 +30,33 @@ const REPEATABLE_GRACE_MS = 5000;
 /** For jobs that run no user code. */
 const BOOKKEEPING_CONCURRENCY = 50;
 
-function queuesOf({ equipment }: WorkerContext, { queues, concurrency }: Settings): [string, Processor, number?][] {
+type Consumed = [queue: string, process: (job: ActiveJob) => Promise<void>, concurrency: number];
+
+function queuesOf(worker: WorkerContext<RedisStore>, { queues, concurrency }: Settings): Consumed[] {
+  const backlog = new Backlog(worker.store, queues);
+  const startRun: Processor = async (_, job) => {
+    if (isNewRun(job)) await backlog.roomForRun();
+    await processRun(worker, job);
+  };
   const work = queues.flatMap((queue) => [QUEUES.steps(queue), QUEUES.rollbacks(queue)]);
-  const own: [string, Processor, number?][] = [
+  const processors = new Map<string, Processor<RedisStore>>(PROCESSORS)
+    .set(QUEUES.runs, startRun)
+    .set(QUEUES.triggers, processTick);
+  for (const queue of work) processors.set(queue, processTask);
+  const consumed = Array.from(processors, ([queue, process]): Consumed => [
+    queue,
+    (job) => worker.withBackoff(job, process(worker, job)),
     // A run's own job runs the inline steps that it begins with.
-    [QUEUES.runs, processRun, concurrency],
-    [QUEUES.nested, processRun],
-    [QUEUES.fans, processFan],
-    [QUEUES.approvals, processWait],
-    [QUEUES.waits, processWait],
-    [QUEUES.triggers, processTick],
-    [QUEUES.events, processEvent],
-    ...work.map((queue): [string, Processor, number] => [queue, processWork, concurrency]),
-  ];
+    queue === QUEUES.runs || work.includes(queue) ? concurrency : BOOKKEEPING_CONCURRENCY,
+  ]);
   // A webhook's job has its own backoff, and throws when it gives up.
-  const webhooks: [string, Processor][] = equipment.webhooks.length > 0 ? [[QUEUES.webhooks, processWebhook]] : [];
-  return [
-    ...own.map(([queue, process, concurrency]): (typeof own)[number] => [queue, withBackoff(process), concurrency]),
-    ...webhooks,
-  ];
+  const webhooks: Consumed = [QUEUES.webhooks, (job) => processWebhook(worker, job), BOOKKEEPING_CONCURRENCY];
+  return worker.resources.webhooks.length > 0 ? [...consumed, webhooks] : consumed;
 }
 
 /** Resolves, with the way to stop, once work is being taken. */
 export async function startConsuming(
-  worker: WorkerContext,
+  worker: WorkerContext<RedisStore>,
   settings: Settings,
   barsInfo: boolean,
 ): Promise<() => Promise<void>> {
@@ -62,11 +65,11 @@ export async function startConsuming(
   const presence = new Presence(worker, settings);
   await presence.beat();
   const subscriptions = [
-    ...worker.equipment.webhooks.map((hook) => feedWebhook(worker, hook)),
+    ...worker.resources.webhooks.map((hook) => feedWebhook(worker, hook)),
     ...(artifacts === undefined ? [] : [exportTo(worker, artifacts)]),
   ];
-  const consumers = queuesOf(worker, settings).map(([queue, process, concurrency = BOOKKEEPING_CONCURRENCY]) =>
-    new Consumer(queue, (job) => process(worker, job), {
+  const consumers = queuesOf(worker, settings).map(([queue, process, concurrency]) =>
+    new Consumer(queue, bullProcessor(process, store.connection, lockDuration), {
       connection: store.connection.redis,
       prefix: store.keys.queues,
       concurrency,
@@ -81,15 +84,14 @@ export async function startConsuming(
     })
       .on("error", (error) => isAboutStrayChild(error) || worker.warn(error))
       .on("failed", (job, error) => isAboutStrayChild(error) || worker.warnAbout(labelsOfJob(job), error))
-      .on("lockRenewalFailed", (jobIds) => worker.abort("lock_lost", ({ jobId }) => jobIds.includes(jobId))),
+      .on("lockRenewalFailed", (jobIds) => worker.revoke("lock_lost", ({ job }) => jobIds.includes(job.id))),
   );
-  const chores = new AbortController();
-  for (const chore of choresOf(worker, presence, settings.retention)) void keepDoing(worker, chore, chores.signal);
+  const stopMaintenance = startMaintenance(worker, presence, settings.retention);
   await Promise.all(consumers.map((consumer) => consumer.waitUntilReady()));
 
   return async () => {
     worker.phase = "stopping";
-    chores.abort();
+    stopMaintenance();
     presence.leave().catch(worker.warn);
     await drain(worker, consumers, grace);
     worker.closed = true;
@@ -103,18 +105,18 @@ async function drain(worker: WorkerContext, consumers: Consumer[], graceMs: numb
   const idle = Promise.allSettled(consumers.map((consumer) => consumer.pause()));
   const patience = Math.max(graceMs - HANDOVER_MS, graceMs / 2);
   if (await within(Math.min(patience, REPEATABLE_GRACE_MS), idle)) return;
-  worker.drain("unclaimed");
+  worker.drain("harmless");
   const left = patience - REPEATABLE_GRACE_MS;
-  // Without Redis, BullMQ never pauses, even in a worker that has nothing in hand.
-  if (await within(worker.hands.size > 0 ? left : Math.min(left, REPEATABLE_GRACE_MS), idle)) return;
+  // Without Redis, BullMQ never pauses, even in a worker that has no active job.
+  if (await within(worker.leases.size > 0 ? left : Math.min(left, REPEATABLE_GRACE_MS), idle)) return;
   worker.drain("all");
   await within(HANDOVER_MS - 100, idle);
 }
 
 /** Workers on one machine that write to one folder share the work. */
-function exportTo({ store, warn }: WorkerContext, folder: string): Subscription {
+function exportTo({ store, warn }: WorkerContext, folder: string): Subscriber {
   const write = ({ run_id }: Notice): Promise<unknown> => unlessGone(exportRun(store, run_id, folder));
-  return new Subscription(store, `artifacts ${hostname()} ${resolve(folder)}`, write, warn);
+  return store.subscribe(`artifacts ${hostname()} ${resolve(folder)}`, write, warn);
 }
 
 /** The sweep has added a step's job again just as its run ended. Both jobs find that out at their next delivery. */

@@ -1,39 +1,50 @@
 // What all of a worker's processors share.
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
-import type { Agent } from "../agents/agent.js";
+import { z } from "zod";
 import type { Stop } from "../agents/protocol.js";
-import { isUnavailable, messageOf } from "../errors.js";
-import type { Handlers } from "../project/handler-list.js";
-import type { Webhook } from "../project/webhook-settings.js";
-import type { Catalog } from "../run/catalog.js";
+import { isUnavailable, messageOf, unlessGone } from "../errors.js";
+import type { Selection } from "../executors/executor.js";
+import { selectExecutor } from "../executors/select.js";
+import type { Project } from "../project/project.js";
 import type { RunContext } from "../run/context.js";
 import type { Assignment } from "../run/tasks/assignments.js";
-import type { Outcome } from "../run/tasks/outcomes.js";
-import type { RunStore } from "../store/run-store.js";
-import type { Options } from "../store/runs/update.js";
-import type { Cancellation } from "./brake.js";
-import { Backlog } from "./fairness.js";
-import { labelsOf, type Labels } from "./telemetry/log-labels.js";
+import type { Claimed } from "../run/tasks/claims.js";
+import type { Failed, Outcome } from "../run/tasks/outcomes.js";
+import type { Report } from "../run/tasks/results.js";
+import type { ActiveJob } from "../store/jobs/queue.js";
+import { RunStore } from "../store/run-store.js";
+import { alertOfFault } from "../store/runs/faults.js";
+import { invalidate, update, type UpdateOptions } from "../store/runs/update.js";
+import type { Lease } from "./lease.js";
+import { labelsOf, labelsOfJob, type Labels } from "./telemetry/log-labels.js";
+import type { Ancestry } from "./telemetry/spans.js";
 
-const WARN_EVERY_MS = 10_000;
-
-export interface Equipment {
-  store: RunStore;
-  /** For word that comes after the worker has closed. */
+export interface Resources extends Pick<Project, "catalog" | "handlers" | "agents" | "webhooks"> {
+  /** For a result that comes after the worker has closed. */
   reconnect: () => RunStore;
   log: Logger;
-  catalog: Catalog;
-  handlers: Handlers;
-  agents: Map<string, Agent>;
-  webhooks: Webhook[];
   /** Those that it takes steps from. */
   queues: string[];
   maxParallel: number | null;
-  lockMs: number;
 }
 
-/** How an execution ended on this worker. */
+/** One go at a task, by this worker. */
+export interface Execution {
+  task: number;
+  /** Unique to it. */
+  token: string;
+  assignment: Assignment;
+  executor: Selection;
+  wasUnserved: boolean;
+  ancestry: Ancestry | undefined;
+  /** Absent until the claim has been tried. */
+  claimed?: Claimed;
+  startedAt?: number;
+  /** One that was stopped may still answer, and is not counted again. */
+  counted?: boolean;
+}
+
 export interface ExecutionEnd {
   assignment: Assignment;
   outcome: Outcome["kind"] | Stop["why"];
@@ -41,18 +52,21 @@ export interface ExecutionEnd {
   durationMs: number | null;
 }
 
-/** A job that a worker has in hand, and the task that it is at, if any. */
-export interface Hand {
-  jobId: string;
-  runId: string;
-  task: number | null;
-  cancellation: Cancellation;
-  /** A closing worker gives it its whole grace period. */
-  worthWaitingFor: boolean;
-}
+export type Processor<Store extends RunStore = RunStore> = (
+  worker: WorkerContext<Store>,
+  job: ActiveJob,
+) => Promise<void>;
 
-export class WorkerContext {
-  readonly hands = new Set<Hand>();
+const WARN_EVERY_MS = 10_000;
+const FIRST_BACKOFF_MS = 250;
+const LONGEST_BACKOFF_MS = 60_000;
+/** One or two can come of a lost lock, or of a blink of Redis. */
+const ALERT_AFTER_FAILURES = 3;
+
+const failedJob = z.looseObject({ failures: z.int().default(0) });
+
+export class WorkerContext<Store extends RunStore = RunStore> {
+  readonly leases = new Set<Lease>();
   private readonly warned = new Map<string, number>();
 
   /** Whether it is running a step that has been in several crashes. */
@@ -61,17 +75,33 @@ export class WorkerContext {
   draining = false;
   closed = false;
   /** Hears once of each execution. */
-  observe: (ending: ExecutionEnd) => void = () => undefined;
+  observe: (end: ExecutionEnd) => void = () => undefined;
   observeTakeover: (assignment: Assignment) => void = () => undefined;
 
-  readonly backlog: Backlog;
+  constructor(
+    readonly store: Store,
+    readonly resources: Resources,
+  ) {}
 
-  constructor(readonly equipment: Equipment) {
-    this.backlog = new Backlog(equipment.store, equipment.queues);
+  /** A job that throws inside invoq would be removed, and added again by its parent at once, for ever. So it backs off. */
+  async withBackoff(job: ActiveJob, processing: Promise<void>): Promise<void> {
+    try {
+      await unlessGone(processing);
+    } catch (error) {
+      const labels = labelsOfJob(job);
+      this.warnAbout(labels, error);
+      const data = failedJob.parse(job.data);
+      const failures = data.failures + (isUnavailable(error) ? 0 : 1);
+      await job.saveData({ ...data, failures });
+      if (labels.run_id && failures >= ALERT_AFTER_FAILURES) {
+        await alertOfFault(this.store, labels.run_id, labels.step, messageOf(error)).catch(this.warn);
+      }
+      await job.postpone(Math.min(FIRST_BACKOFF_MS * 2 ** data.failures, LONGEST_BACKOFF_MS));
+    }
   }
 
-  get store(): RunStore {
-    return this.equipment.store;
+  executorFor(assignment: Assignment): Selection {
+    return selectExecutor(this.resources, assignment, this.store.clock.now());
   }
 
   /** Waits out an outage: a worker that holds a result has nothing better to do than to store it. */
@@ -85,12 +115,33 @@ export class WorkerContext {
         await sleep(pauseMs);
       }
     }
-    const store = this.equipment.reconnect();
+    const store = this.resources.reconnect();
     return write(store).finally(() => store.close());
   }
 
-  change<Result>(runId: string, change: (ctx: RunContext) => Result, options?: Options<Result>): Promise<Result> {
-    return this.persist((store) => store.records.change(runId, change, options));
+  update<Result>(runId: string, change: (ctx: RunContext) => Result, options?: UpdateOptions<Result>): Promise<Result> {
+    return this.persist((store) => update(store, runId, change, options));
+  }
+
+  revoke(why: Stop["why"], applies: (lease: Lease) => boolean): void {
+    for (const lease of this.leases) if (applies(lease)) lease.revoke(why);
+  }
+
+  /** Somebody else has withdrawn a task. @param message Its run and its id, or null if messages may have been missed. */
+  readonly onWithdrawal = (message: string | null): void => {
+    const [runId = null, task] = message?.split(" ") ?? [];
+    invalidate(this.store, runId);
+    this.revoke("cancelled", (lease) => lease.runId === runId && lease.task === Number(task));
+  };
+
+  /** Lets go of running work, and takes no more. */
+  drain(which: "harmless" | "all"): void {
+    this.draining = true;
+    this.revoke("shutdown", ({ acts }) => which === "all" || !acts);
+  }
+
+  get active(): number {
+    return [...this.leases].filter(({ task }) => task !== null).length;
   }
 
   readonly warn = (error: unknown): void => this.warnAbout({}, error);
@@ -103,33 +154,32 @@ export class WorkerContext {
     if (this.closed || now - (this.warned.get(kind) ?? -Infinity) < WARN_EVERY_MS) return;
     if (this.warned.size > 100) this.warned.clear();
     this.warned.set(kind, now);
-    this.equipment.log.warn(labels, message);
+    this.resources.log.warn(labels, message);
   }
 
   /** A worker that is lost cannot say so itself. */
   noteTakeover(assignment: Assignment): void {
     this.observeTakeover(assignment);
-    this.equipment.log.warn(labelsOf(assignment), "step taken over");
+    this.resources.log.warn(labelsOf(assignment), "step taken over");
   }
 
-  abort(why: Stop["why"], applies: (hand: Hand) => boolean): void {
-    for (const hand of this.hands) if (applies(hand)) hand.cancellation.pull(why);
-  }
+  /** Logs no message or output: either may quote a payload. */
+  noteEnd(execution: Execution, outcome: ExecutionEnd["outcome"], { reason, stack }: Partial<Failed>): void {
+    const { assignment, startedAt } = execution;
+    const durationMs = startedAt === undefined ? null : performance.now() - startedAt;
+    if (!execution.counted) this.observe({ assignment, outcome, durationMs });
+    execution.counted = true;
 
-  /** Somebody else has withdrawn a task. @param message Its run and its id, or null if such word may have been missed. */
-  readonly hearWithdrawal = (message: string | null): void => {
-    const [runId = null, task] = message?.split(" ") ?? [];
-    this.store.recent.doubt(runId);
-    this.abort("cancelled", (hand) => hand.runId === runId && hand.task === Number(task));
-  };
-
-  /** Lets go of running work, and takes no more. */
-  drain(which: "unclaimed" | "all"): void {
-    this.draining = true;
-    this.abort("shutdown", ({ worthWaitingFor }) => which === "all" || !worthWaitingFor);
+    const { log } = this.resources;
+    const what = assignment.kind === "undo" ? "undo" : "step";
+    const succeeded = outcome === "success" || outcome === "accepted";
+    if (succeeded && !log.isLevelEnabled("debug")) return;
+    const line = { ...labelsOf(assignment), reason, duration_ms: durationMs && Math.round(durationMs), stack };
+    if (succeeded) log.debug(line, `${what} finished`);
+    else log.warn(line, `${what} ${outcome === "failure" ? "failed" : "stopped"}`);
   }
+}
 
-  get active(): number {
-    return [...this.hands].filter(({ task }) => task !== null).length;
-  }
+export function reportOf({ task, token, claimed }: Execution, outcome: Outcome): Report {
+  return { task, token, effect: claimed?.effect ?? null, outcome };
 }

@@ -1,8 +1,8 @@
 // Starting a run is quicker than finishing it. Left alone, a worker would spend half its time on starting a backlog
 // of runs whose first steps then only wait.
 import { setTimeout as sleep } from "node:timers/promises";
-import { QUEUES } from "../store/jobs/plans.js";
-import type { RunStore } from "../store/run-store.js";
+import { QUEUES } from "../store/keys.js";
+import type { RedisStore } from "../store/redis/store.js";
 
 const ENOUGH_STEPS = 1000;
 const LOOK_EVERY_MS = 100;
@@ -14,7 +14,7 @@ export class Backlog {
   private trustedUntil = 0;
 
   constructor(
-    private readonly store: RunStore,
+    private readonly store: RedisStore,
     private readonly queues: string[],
   ) {}
 

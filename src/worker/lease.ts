@@ -1,135 +1,99 @@
-// One delivery of a job: the step that it has in hand, and the inline steps that it goes on to.
-import type { Job } from "bullmq";
-import type { RunContext } from "../run/context.js";
-import type { InlineOwner, WorkTask } from "../run/run.js";
-import { ownedBy, reachedInline, disown } from "../run/tasks/inline.js";
-import { holderOf, QUEUES } from "../store/jobs/plans.js";
-import type { Options } from "../store/runs/update.js";
-import { uniqueToken } from "../store/unique.js";
-import { Cancellation } from "./brake.js";
-import { takeClaim } from "./claiming.js";
-import type { Hand, WorkerContext } from "./context.js";
-import { Execution, type Ending } from "./interruption.js";
-import { consider, takeUp, type Taken } from "./taking-up.js";
+// The one answer to "may I still act?". A worker has a lease on each job that it has taken. It lasts while the worker
+// has the job's lock, the task is wanted, its deadline has not passed, and the worker is not shutting down.
+import { Stop } from "../agents/protocol.js";
+import type { InlineOwner } from "../run/run.js";
+import type { ActiveJob } from "../store/jobs/queue.js";
+import { addressOf, uniqueToken } from "../store/keys.js";
+import type { Guard, RunStore } from "../store/run-store.js";
 
-/** A run goes on ahead of those that wait for this long. Then its next step queues behind them, as a job. */
-const TURN_MS = 1000;
-
-export class JobDelivery implements Hand {
+export class Lease {
+  /** That of the current execution. A job goes on to inline steps, and each has its own. */
   cancellation = new Cancellation();
-  worthWaitingFor = false;
-  /** Whether its last commit left the run with no task. */
-  leftNothing = false;
-  private next: Taken | null = null;
-  private readonly carrier: InlineOwner;
+  /** The execution may change the world, so a closing worker gives it the whole grace period. */
+  acts = false;
+  /** Marks the inline steps that run under this lease. */
+  readonly owner: InlineOwner;
+  /** Has a commit refused once the job has gone to another worker. */
+  readonly guard: Guard;
+  private deadline = Infinity;
 
-  /** It hears of cancellations from now on, until `end`. */
   constructor(
-    private readonly worker: WorkerContext,
-    private readonly job: Job,
+    private readonly store: RunStore,
+    readonly job: ActiveJob,
     readonly runId: string,
     public task: number | null,
-    private readonly since = worker.store.clock.now(),
   ) {
-    this.carrier = { id: uniqueToken(), ...holderOf(job) };
-    worker.hands.add(this);
+    this.owner = { id: uniqueToken(), address: addressOf(job), lock: job.lock.token };
+    this.guard = { read: ["GET", store.keys.lock(this.owner.address)], expected: job.lock.token };
   }
 
-  get jobId(): string {
-    return this.job.id ?? "";
+  /** Stops the current execution. */
+  revoke(why: Stop["why"]): void {
+    // Another worker's sweep may be the first to see the deadline pass.
+    this.cancellation.cancel(why === "cancelled" && this.store.clock.now() > this.deadline ? "timeout" : why);
   }
 
-  end(): void {
-    this.worker.hands.delete(this);
-  }
-
-  /** Makes a change that moves the run on. If that reaches an inline step, the same commit takes it up. */
-  async advance<Result>(change: (ctx: RunContext) => Result, { reads, durable }: Options<Result>): Promise<Result> {
-    const { worker, since, task: own } = this;
-    const isOver = worker.store.clock.now() - since > TURN_MS || worker.phase === "stopping";
-    const token = uniqueToken();
-    const after = (ctx: RunContext): void => {
-      this.leftNothing = ctx.run.tasks.length === 0;
-      this.next = this.pick(ctx, token, isOver || this.cancellation.why !== null);
-      this.task = this.next?.task ?? null;
+  /** Returns the way to call that off. */
+  revokeAfter(deadline: number | null): () => void {
+    const { clock } = this.store;
+    let callOff: (() => void) | undefined;
+    // Timers fire a little early at times, and the record must agree that the deadline has passed.
+    const check = (): void => {
+      const left = this.deadline + 2 - clock.now();
+      if (left <= 0) this.revoke("timeout");
+      else if (left < Infinity) callOff = clock.after(left, check);
     };
-    // What stops the next step must not abort the signal of one that has finished.
-    if (!this.cancellation.why) this.cancellation = new Cancellation();
-    const turn = isOver ? undefined : { queue: this.job.queueName, since };
-    return worker.change(this.runId, change, {
-      own: own ?? undefined,
-      reads,
-      durable,
-      after,
-      turn,
-      forgets: own !== null,
-    });
-  }
-
-  private pick(ctx: RunContext, token: string, isOver: boolean): Taken | null {
-    const { worker, carrier } = this;
-    // It has one already if the reply to this very commit was lost.
-    const carried = ownedBy(ctx, carrier.id);
-    for (const task of carried.length > 0 || isOver ? carried : reachedInline(ctx)) {
-      const taken = this.hasRoomFor(task) && consider(worker, ctx, task.id, token);
-      if (!taken || taken.offer.kind === "unserved") continue;
-      task.carrier = carrier;
-      return takeUp(worker, ctx, taken);
-    }
-    return null;
-  }
-
-  /** A step's job holds one place of its own queue. A run's job has places apart, for any queue that the worker takes. */
-  private hasRoomFor({ queue }: WorkTask): boolean {
-    const own = this.job.queueName;
-    return own === QUEUES.runs ? this.worker.equipment.queues.includes(queue) : own === QUEUES.steps(queue);
-  }
-
-  async execute({ task, token, assignment, offer, ancestry, claimed }: Taken): Promise<Ending> {
-    const { worker, runId, cancellation } = this;
-    for (const span of ancestry?.opened ?? []) span.end();
-    const execution = (effect: number | null): Execution =>
-      new Execution(worker, assignment, { task, token, effect }, cancellation, (change) =>
-        this.advance(change, { durable: true }),
-      );
-    if (offer.kind === "unserved") return "unfinished";
-    if (offer.kind !== "ready") return execution(null).conclude(offer);
-
-    const acts = offer.claim !== null || assignment.kind === "undo";
-    this.worthWaitingFor = acts;
-    if (claimed === undefined && offer.claim) {
-      claimed = await takeClaim(worker, { runId, task, holder: this.carrier, cancellation }, { token, ...offer.claim });
-    }
-    if (claimed && acts && this.mayHaveLostLock) await this.renewLock();
-    if (claimed) return execution(claimed.effect).run(offer, ancestry?.parent ?? null);
-    if (offer.withdraw) await worker.persist(offer.withdraw);
-    return cancellation.why === "lock_lost" ? "unfinished" : "finished";
+    this.deadline = deadline ?? Infinity;
+    check();
+    return () => {
+      callOff?.();
+      this.deadline = Infinity;
+    };
   }
 
   /** After a pause or an outage, the job may be another worker's by now, and its effect undone before it starts. */
-  private get mayHaveLostLock(): boolean {
-    return Date.now() - (this.job.processedOn ?? 0) > this.worker.equipment.lockMs / 2;
+  get isInDoubt(): boolean {
+    return Date.now() - this.job.lock.takenAt > this.job.lock.durationMs / 2;
   }
 
-  private async renewLock(): Promise<void> {
-    const { worker, job, cancellation, carrier } = this;
-    const { lockMs } = worker.equipment;
-    const renew = (): Promise<number> => job.extendLock(carrier.lock, lockMs);
+  /** Renews the job's lock, or finds that it is lost. */
+  async renew(): Promise<void> {
     const askedAt = Date.now();
-    const renewed = await cancellation.unlessPulled(worker.persist(({ connection }) => connection.use(renew)));
-    if (renewed === 0) cancellation.pull("lock_lost");
+    if (!(await this.job.renewLock())) this.revoke("lock_lost");
     // An answer that is as old as a lock says nothing.
-    if (!cancellation.why && Date.now() - askedAt >= lockMs) await this.renewLock();
+    else if (!this.cancellation.why && Date.now() - askedAt >= this.job.lock.durationMs) await this.renew();
   }
 
-  /** Runs the inline steps that follow, one after another. */
-  async carryOn(): Promise<void> {
-    for (let taken = this.next; taken; taken = this.next) {
-      this.next = null;
-      this.leftNothing = false;
-      if ((await this.execute(taken)) === "unfinished") {
-        await this.worker.change(this.runId, (ctx) => disown(ctx, this.carrier.id));
-      }
-    }
+  async isHeld(): Promise<boolean> {
+    return (await this.store.get(this.guard.read[1])) === this.guard.expected;
+  }
+}
+
+/** Stops one execution. An `AbortSignal` costs as much as a cheap step, so one is made only if it is asked for. */
+export class Cancellation {
+  why: Stop["why"] | null = null;
+  private controller: AbortController | undefined;
+  private readonly waiting: ((nothing: null) => void)[] = [];
+
+  get signal(): AbortSignal {
+    this.controller ??= new AbortController();
+    if (this.why) this.controller.abort(new Stop(this.why));
+    return this.controller.signal;
+  }
+
+  cancel(why: Stop["why"]): void {
+    if (this.why) return;
+    this.why = why;
+    for (const giveUp of this.waiting) giveUp(null);
+    this.controller?.abort(new Stop(why));
+  }
+
+  /** Null if the execution is stopped first. */
+  unlessCancelled<Value>(promise: Promise<Value>): Promise<Value | null> {
+    return new Promise((resolve, reject) => {
+      if (this.why) resolve(null);
+      this.waiting.push(resolve);
+      promise.then(resolve, reject);
+    });
   }
 }

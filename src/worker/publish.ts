@@ -1,5 +1,6 @@
 import { readProject, requireValid, type ProjectOptions } from "../project/project.js";
-import { RunStore, type StoreOptions } from "../store/run-store.js";
+import { currentCatalog, publishCatalog } from "../store/admin/catalogs.js";
+import { RedisStore, type StoreOptions } from "../store/redis/store.js";
 import { parse } from "../util/options.js";
 import { syncTriggers } from "./processors/schedule.js";
 import { settingsSchema } from "./settings.js";
@@ -18,11 +19,11 @@ export async function publish(options: PublishOptions = {}): Promise<Published> 
   parse(settingsSchema, options);
   const project = await readProject(options);
   requireValid(project);
-  const store = new RunStore(options, "producer");
+  const store = new RedisStore(options, "producer");
   try {
     await store.checkFormat();
-    const { version: replaced } = await store.catalogs.current();
-    const version = await store.catalogs.publish(project.catalog, { force: true });
+    const { version: replaced } = await currentCatalog(store);
+    const version = await publishCatalog(store, project.catalog, true);
     await syncTriggers(store);
     return { version, replaced, workflows: project.catalog.workflows.map(({ name }) => name) };
   } finally {

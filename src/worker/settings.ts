@@ -2,7 +2,7 @@ import type { Logger } from "pino";
 import { z } from "zod";
 import { projectOptions, type ProjectOptions } from "../project/project.js";
 import { DEFAULT_QUEUE } from "../run/catalog.js";
-import { storeOptions, type StoreOptions } from "../store/run-store.js";
+import { storeOptions, type StoreOptions } from "../store/redis/store.js";
 import { duration, name, optionsOf, passedOn, positiveDuration, queueName, type Duration } from "../util/options.js";
 
 export interface WorkerOptions extends StoreOptions, ProjectOptions {

@@ -1,119 +1,305 @@
-// The job of a step, a call or an undo: check the record, claim, act, report.
-import type { Job } from "bullmq";
-import { refusal } from "../agents/agent.js";
-import type { Offer, Executor } from "../executors/executor.js";
-import type { RunContext } from "../run/context.js";
-import type { Assignment } from "../run/tasks/assignments.js";
-import { markUnserved, takeOver } from "../run/tasks/claims.js";
-import type { Failed } from "../run/tasks/outcomes.js";
-import { findTask } from "../run/tasks/tasks.js";
-import { repair } from "../store/jobs/dispatch.js";
-import { holderOf, taskData, type TaskData } from "../store/jobs/plans.js";
-import { Refused } from "../store/runs/update.js";
-import { uniqueToken } from "../store/unique.js";
-import type { WorkerContext } from "./context.js";
-import { JobDelivery } from "./lease.js";
-import { handBack, putOff } from "./parking.js";
-import { undoItems } from "./processors/for-each-undo.js";
-import { consider, takeUp, takeUpFromMemory, type Taken } from "./taking-up.js";
+// The path of a task (a step, a call or an undo) through a worker: load, claim, execute, report, next.
+// What can hold a task back is in `preconditions.ts`, and what can stop it half way in `interruption.ts`.
+import type { CallOutcome } from "../agents/agent.js";
+import { NotLoaded } from "../engine/cells.js";
+import { NEVER_COMPENSATED } from "../engine/program.js";
+import { InvoqError } from "../errors.js";
+import type { Tools } from "../executors/executor.js";
+import { findTask, type RunContext } from "../run/context.js";
+import { STEP_STOPPED } from "../run/for-each/for-each.js";
+import { stop } from "../run/lifecycle.js";
+import { assignmentOf, type Assignment } from "../run/tasks/assignments.js";
+import {
+  claim,
+  disown,
+  NOT_AN_EFFECT,
+  noteProgress,
+  ownedBy,
+  reachedInline,
+  recordSideEffect,
+  takeOver,
+  type Claim,
+  type Claimed,
+} from "../run/tasks/claims.js";
+import { keepHandoff } from "../store/admin/handoffs.js";
+import { taskData, type ActiveJob } from "../store/jobs/queue.js";
+import { repair } from "../store/jobs/repair.js";
+import { QUEUES, uniqueToken } from "../store/keys.js";
+import { withdrawCall } from "../store/limits/agent-limits.js";
+import { claimTask, completeTask, isClaimReplicated } from "../store/runs/tasks.js";
+import { Refused, type UpdateOptions } from "../store/runs/update.js";
+import { viewCached } from "../store/runs/view.js";
+import { isTracing, type TraceParent } from "../util/tracing.js";
+import { toJson } from "../util/values.js";
+import { reportOf, type Execution, type WorkerContext } from "./context.js";
+import { endInterrupted, type Ending } from "./interruption.js";
+import { Cancellation, Lease } from "./lease.js";
+import { keepsCrashing, meetPreconditions } from "./preconditions.js";
+import { labelsOf } from "./telemetry/log-labels.js";
+import { ancestryOf, traced } from "./telemetry/spans.js";
 
 /** A step that has been in this many crashes runs apart from others like it, so that only the culprit is in the next. */
-const SUSPECT_AFTER = 3;
-/** And one that has been in this many is not delivered again. */
-const MAX_DELIVERIES = 5;
-const TRY_AGAIN_MS = 1000;
-/** Long enough for a deploy. Then the undo fails, since only a failed one can be resolved by a person. */
-const MAX_UNSERVED_UNDO_DELIVERIES = 600;
+const SUSPECT_AFTER_STALLS = 3;
+/** A run goes on ahead of those that wait for this long. Then its next step queues behind them, as a job. */
+const TIME_SLICE_MS = 1000;
+const MAX_NOTE_BYTES = 64 * 1024;
 
-const CRASHED: Failed = {
-  kind: "failure",
-  reason: "worker_crashed",
-  message: `it was delivered ${MAX_DELIVERIES} times, and its worker was lost each time`,
-  retry: false,
-  acted: true,
-};
-
-export async function processWork(worker: WorkerContext, job: Job): Promise<void> {
-  if (worker.draining) return handBack(job);
-  const suspect = job.stalledCounter >= SUSPECT_AFTER;
-  if (suspect && worker.hasSuspect) return putOff(job, TRY_AGAIN_MS);
-  const data = taskData.parse(job.data);
+export async function processTask(worker: WorkerContext, job: ActiveJob): Promise<void> {
+  if (worker.draining) return job.release();
+  const suspect = job.stalls >= SUSPECT_AFTER_STALLS;
+  if (suspect && worker.hasSuspect) return job.postpone(1000);
+  const { run, task, reads, since } = taskData.parse(job.data);
   worker.hasSuspect ||= suspect;
-  // Listening starts before the record is read, so that no cancellation falls between the two.
-  const delivery = new JobDelivery(worker, job, data.run, data.task, data.since);
+  // It listens before the record is read, so that no cancellation falls between the two.
+  const runner = new TaskRunner(worker, job, run, task, since);
   try {
-    await work(worker, job, delivery, data);
-    await delivery.carryOn();
+    await runner.run(task, reads);
   } finally {
-    delivery.end();
+    runner.end();
     if (suspect) worker.hasSuspect = false;
   }
 }
 
-async function work(worker: WorkerContext, job: Job, delivery: JobDelivery, data: TaskData): Promise<void> {
-  const isFirst = job.attemptsStarted === 1;
-  const taken = (isFirst && takeUpFromMemory(worker, data.run, data.task)) || (await takeUpInRedis(worker, job, data));
-  if (!taken) {
-    // An earlier delivery may have gone on to an inline step, and been lost in that.
-    if (!isFirst) await repair(worker.store, data.run);
-    return;
-  }
-  const offer = await clearToStart(worker, job, data, taken);
-  if (offer && (await delivery.execute({ ...taken, offer })) === "unfinished") await handBack(job);
-}
+/** One delivery of a job: its own task, and the inline steps that follow it. */
+export class TaskRunner {
+  readonly lease: Lease;
+  /** Whether its last commit left the run with no task. */
+  leftNothing = false;
+  private next: Execution | null = null;
 
-async function takeUpInRedis(worker: WorkerContext, job: Job, { run, task, reads }: TaskData): Promise<Taken | null> {
-  const token = uniqueToken();
-  const change = (ctx: RunContext): { lost: Assignment | null; taken: Taken | null } => {
-    const lost = takeOver(ctx, task, token);
-    const taken = consider(worker, ctx, task, token);
-    if (taken && job.stalledCounter >= MAX_DELIVERIES) return { lost, taken: { ...taken, offer: CRASHED } };
-    return { lost, taken: taken && takeUp(worker, ctx, taken) };
-  };
-  // After a pause or an outage it may be this delivery that is the lost one.
-  const guards = [worker.store.jobs.whileHeldBy(holderOf(job))];
-  try {
-    const { lost, taken } = await worker.change(run, change, { reads, along: () => ({ guards }), forgets: true });
-    if (lost) worker.noteTakeover(lost);
-    return taken;
-  } catch (error) {
-    if (error instanceof Refused) return null;
-    throw error;
+  /** It hears of cancellations from now on, until `end`. @param since When the run's time slice began. */
+  constructor(
+    private readonly worker: WorkerContext,
+    job: ActiveJob,
+    private readonly runId: string,
+    task: number | null,
+    private readonly since = worker.store.clock.now(),
+  ) {
+    this.lease = new Lease(worker.store, job, runId, task);
+    worker.leases.add(this.lease);
   }
-}
 
-/** Puts the job off while something stands in its way. Null if its task has gone meanwhile. */
-async function clearToStart(worker: WorkerContext, job: Job, data: TaskData, taken: Taken): Promise<Offer | null> {
-  const { run, task } = data;
-  const { assignment, offer } = taken;
-  if (assignment.kind === "undo") {
-    const early = assignment.notBefore - worker.store.clock.now();
-    if (early > 0) return putOff(job, early);
-    if (assignment.effect.items) return undoItems(worker, job, assignment.effect.items);
-    if (offer.kind === "unserved" && job.attemptsStarted > MAX_UNSERVED_UNDO_DELIVERIES) {
-      return refusal("refused", offer.why);
+  end(): void {
+    this.worker.leases.delete(this.lease);
+  }
+
+  async run(task: number, reads: string[] | undefined): Promise<void> {
+    const { worker, lease } = this;
+    const isFirst = lease.job.deliveries === 1;
+    const execution = (isFirst && this.loadCached(task)) || (await this.load(task, reads));
+    if (!execution) {
+      // An earlier delivery may have gone on to an inline step, and been lost in that.
+      if (!isFirst) await repair(worker.store, this.runId);
+      return;
+    }
+    if (!(await meetPreconditions(worker, lease, execution))) return;
+    if ((await this.execute(execution)) === "unfinished") return lease.job.release();
+    await this.runInlineSteps();
+  }
+
+  // 1. Load
+
+  /** Null when the task no longer wants a worker. Whoever had it before is taken for lost. */
+  private async load(task: number, reads: string[] | undefined): Promise<Execution | null> {
+    const token = uniqueToken();
+    const change = (ctx: RunContext): { lost: Assignment | null; execution: Execution | null } => {
+      const lost = takeOver(ctx, task, token);
+      const execution = this.prepare(ctx, task, token);
+      if (execution && !keepsCrashing(this.lease.job)) claimAtOnce(ctx, execution);
+      return { lost, execution };
+    };
+    const loaded = await this.claimWith(token, change, reads);
+    if (loaded?.lost) this.worker.noteTakeover(loaded.lost);
+    return loaded?.execution ?? null;
+  }
+
+  /** A step that this worker has just added, and that changes nothing, need not ask Redis again. */
+  private loadCached(task: number): Execution | null {
+    const ctx = isTracing() ? undefined : viewCached(this.worker.store, this.runId);
+    try {
+      const execution = ctx && this.prepare(ctx, task, uniqueToken());
+      return execution && changesNothing(execution) ? execution : null;
+    } catch (error) {
+      if (error instanceof NotLoaded) return null;
+      throw error;
     }
   }
-  if (offer.kind === "unserved") {
-    await worker.change(run, (ctx) => markUnserved(ctx, task, offer.why));
-    return putOff(job, TRY_AGAIN_MS);
+
+  private prepare(ctx: RunContext, task: number, token: string): Execution | null {
+    const assignment = assignmentOf(ctx, task);
+    if (!assignment) return null;
+    const executor = this.worker.executorFor(assignment);
+    const wasUnserved = "unserved" in (findTask(ctx, task) ?? {});
+    const ancestry = executor.kind === "ready" ? ancestryOf(ctx, task) : undefined;
+    return { task, token, assignment, executor, wasUnserved, ancestry };
   }
-  if (taken.wasUnserved) await worker.change(run, (ctx) => markUnserved(ctx, task, null));
-  return offer.kind === "ready" && offer.admit ? askToBeAdmitted(worker, job, data, offer, offer.admit) : offer;
+
+  // 2. Claim
+
+  /** Makes sure of a claim that no failover can lose. One that is stopped meanwhile keeps it, to give it back. */
+  private async claim(execution: Execution, terms: Omit<Claim, "token">): Promise<Claimed> {
+    const { worker, runId } = this;
+    const { task, token } = execution;
+    const { cancellation } = this.lease;
+    for (let { claimed } = execution; ; claimed = undefined) {
+      claimed ??= await this.claimWith(token, (ctx) => claim(ctx, task, { token, ...terms }));
+      if (!claimed || worker.store.replicas === 0) return claimed;
+      const replicated = worker.persist(async (store) => cancellation.why ?? isClaimReplicated(store, runId, token));
+      if ((await cancellation.unlessCancelled(replicated)) !== false) return claimed;
+    }
+  }
+
+  /** Null if the store refuses: the job has gone to another worker, or the run is an item of a step that has stopped. */
+  private async claimWith<Result>(
+    token: string,
+    change: (ctx: RunContext) => Result,
+    reads?: string[],
+  ): Promise<Result | null> {
+    const { worker, lease, runId } = this;
+    try {
+      return await worker.persist((store) => claimTask(store, runId, lease.guard, change, { token, reads }));
+    } catch (error) {
+      if (!(error instanceof Refused)) throw error;
+    }
+    if (!(await worker.persist(() => lease.isHeld()))) lease.revoke("lock_lost");
+    else await worker.update(runId, (ctx) => stop(ctx, STEP_STOPPED), { own: lease.task ?? undefined });
+    return null;
+  }
+
+  // 3. Execute
+
+  private async execute(execution: Execution): Promise<Ending> {
+    const { worker, lease } = this;
+    const { assignment, executor, ancestry } = execution;
+    const { cancellation } = lease;
+    for (const span of ancestry?.opened ?? []) span.end();
+    if (executor.kind === "unserved") return "unfinished";
+    if (executor.kind !== "ready") return this.report(execution, executor, "advance");
+
+    lease.acts = executor.claim !== null || assignment.kind === "undo";
+    if (executor.claim) execution.claimed = await this.claim(execution, executor.claim);
+    if (execution.claimed === null) {
+      const { limits } = executor;
+      if (limits) await worker.persist((store) => withdrawCall(store, limits));
+      return cancellation.why === "lock_lost" ? "unfinished" : "finished";
+    }
+    if (lease.acts && lease.isInDoubt) await cancellation.unlessCancelled(worker.persist(() => lease.renew()));
+
+    execution.startedAt = performance.now();
+    const callOff = lease.revokeAfter(executor.deadline);
+    const start = (span: TraceParent | null): Promise<CallOutcome> => executor.execute(this.toolsFor(execution, span));
+    const running = cancellation.why ? null : traced(assignment, ancestry?.parent ?? null, cancellation, start);
+    const outcome = running && (await cancellation.unlessCancelled(running));
+    callOff();
+    if (outcome && !cancellation.why) return this.report(execution, outcome, "advance");
+    const report = (told: CallOutcome): Promise<Ending> => this.report(execution, told);
+    return endInterrupted({ worker, execution, why: cancellation.why ?? "cancelled", running, report });
+  }
+
+  private toolsFor({ task, token, assignment, claimed }: Execution, traceParent: TraceParent | null): Tools {
+    const { worker, runId } = this;
+    const warn = (error: unknown): void => worker.warnAbout(labelsOf(assignment), error);
+    let recorded = 0;
+    const record = async (entry: unknown): Promise<void> => {
+      if (!claimed || claimed.effect === null) throw new InvoqError("invalid_input", NOT_AN_EFFECT);
+      const json = toJson(entry, "the effect", MAX_NOTE_BYTES);
+      const position = recorded++;
+      await worker.update(runId, (ctx) => recordSideEffect(ctx, task, token, position, json));
+    };
+    const progress = async (news: unknown): Promise<void> => {
+      const json = toJson(news ?? null, "progress", MAX_NOTE_BYTES);
+      await worker.update(runId, (ctx) => noteProgress(ctx, task, json));
+    };
+    return {
+      cancellation: this.lease.cancellation,
+      traceParent,
+      log: () => worker.resources.log.child(labelsOf(assignment)),
+      // Handlers seldom wait for this, so it must not reject.
+      progress: (news) => progress(news).catch(warn),
+      recordEffect(entry) {
+        const recording = record(entry);
+        // A handler that forgets to wait for it must not take the worker down.
+        recording.catch(warn);
+        return recording;
+      },
+    };
+  }
+
+  // 4. Report
+
+  /** @param then Only an execution that nothing has stopped goes on to the next step. */
+  private async report(execution: Execution, { late, ...outcome }: CallOutcome, then?: "advance"): Promise<"finished"> {
+    const { worker, runId } = this;
+    const { assignment } = execution;
+    if (assignment.kind === "agent" && assignment.call !== undefined) {
+      const from = { agent_id: assignment.order.agent, call_id: assignment.callId, run_id: runId };
+      outcome.handoff = await worker.persist((store) => keepHandoff(store, from, outcome.output));
+    }
+    worker.noteEnd(execution, outcome.kind, outcome.kind === "failure" ? outcome : {});
+    const options = then && this.advancing();
+    await worker.persist((store) => completeTask(store, runId, reportOf(execution, outcome), options));
+    const reportLate = late?.then((answer) => answer && this.report(execution, answer));
+    reportLate?.catch((error: unknown) => worker.warnAbout(labelsOf(assignment), error));
+    return "finished";
+  }
+
+  // 5. Next
+
+  /** For a change that moves the run on. If that reaches an inline step, the same commit gives it to this lease. */
+  advancing(): UpdateOptions {
+    const { worker, lease, since } = this;
+    const isOver = worker.store.clock.now() - since > TIME_SLICE_MS || worker.phase === "stopping";
+    const token = uniqueToken();
+    const after = (ctx: RunContext): void => {
+      this.leftNothing = ctx.run.tasks.length === 0;
+      this.next = this.pickInlineStep(ctx, token, isOver || lease.cancellation.why !== null);
+      lease.task = this.next?.task ?? null;
+    };
+    // What stops the next step must not abort the signal of one that has finished.
+    if (!lease.cancellation.why) lease.cancellation = new Cancellation();
+    return { after, timeSlice: isOver ? undefined : { queue: lease.job.queue, since }, forgets: lease.task !== null };
+  }
+
+  private pickInlineStep(ctx: RunContext, token: string, isOver: boolean): Execution | null {
+    const { owner, job } = this.lease;
+    // It has one already if the reply to this very commit was lost.
+    const owned = ownedBy(ctx, owner.id);
+    for (const task of owned.length > 0 || isOver ? owned : reachedInline(ctx)) {
+      // A step's job has one slot of its own queue. A run's job has slots apart, for any queue that the worker takes.
+      const hasSlot =
+        job.queue === QUEUES.runs
+          ? this.worker.resources.queues.includes(task.queue)
+          : job.queue === QUEUES.steps(task.queue);
+      const execution = hasSlot && this.prepare(ctx, task.id, token);
+      if (!execution || execution.executor.kind === "unserved") continue;
+      task.carrier = owner;
+      // An item's claim needs a guard that this commit does not have.
+      if (!ctx.run.item) claimAtOnce(ctx, execution);
+      return execution;
+    }
+    return null;
+  }
+
+  async runInlineSteps(): Promise<void> {
+    for (let execution = this.next; execution; execution = this.next) {
+      this.next = null;
+      this.leftNothing = false;
+      if ((await this.execute(execution)) === "unfinished") {
+        await this.worker.update(this.runId, (ctx) => disown(ctx, this.lease.owner.id));
+      }
+    }
+  }
 }
 
-async function askToBeAdmitted(
-  worker: WorkerContext,
-  job: Job,
-  { run, task }: TaskData,
-  offer: Executor,
-  admit: NonNullable<Executor["admit"]>,
-): Promise<Offer | null> {
-  const admission = await worker.persist((store) => admit(store, holderOf(job)));
-  if (typeof admission !== "number") return admission;
-  if (admission === 0) return offer;
-  if (await worker.change(run, (ctx) => findTask(ctx, task) !== undefined)) return putOff(job, admission);
-  // A call that was cancelled while it joined the line would hold up those behind it.
-  if (offer.withdraw) await worker.persist(offer.withdraw);
-  return null;
+/** In the commit that is being made anyway, unless the task has to be admitted first. */
+function claimAtOnce(ctx: RunContext, execution: Execution): void {
+  const { task, token, executor } = execution;
+  if (executor.kind === "ready" && executor.claim && !executor.limits) {
+    execution.claimed = claim(ctx, task, { token, ...executor.claim });
+  }
+}
+
+function changesNothing({ assignment, executor }: Execution): boolean {
+  const isPlainStep = assignment.kind === "handler" && !NEVER_COMPENSATED.has(assignment.capability);
+  return isPlainStep && executor.kind === "ready" && !executor.claim;
 }

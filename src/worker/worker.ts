@@ -2,7 +2,8 @@ import { pino } from "pino";
 import { isUnavailable } from "../errors.js";
 import { formatInOneLine } from "../language/diagnostic.js";
 import { readProject, requireValid } from "../project/project.js";
-import { versionOf } from "../store/admin/catalogs.js";
+import { publishCatalog, versionOf } from "../store/admin/catalogs.js";
+import { RedisStore } from "../store/redis/store.js";
 import { RunStore } from "../store/run-store.js";
 import type { Listening } from "../util/listen.js";
 import { logLevel } from "../util/log-level.js";
@@ -33,18 +34,11 @@ export async function createWorker(options: WorkerOptions = {}, force = false): 
   const log = options.logger ?? pino({ level: logLevel() }, process.stderr);
   for (const diagnostic of project.diagnostics) log.warn(formatInOneLine(diagnostic));
 
-  const { diagnostics, declarations, ...equipment } = project;
   const { catalog } = project;
-  const store = new RunStore(options, "worker", settings.retention);
-  const context = new WorkerContext({
-    store,
-    reconnect: () => new RunStore(options, "producer", settings.retention),
-    log,
-    ...equipment,
-    queues: settings.queues,
-    maxParallel: settings.maxParallel,
-    lockMs: settings.lockDuration,
-  });
+  const { queues, maxParallel, retention } = settings;
+  const store = new RedisStore(options, "worker", retention);
+  const reconnect = (): RunStore => new RedisStore(options, "producer", retention);
+  const context = new WorkerContext(store, { ...project, reconnect, log, queues, maxParallel });
   store.warn = context.warn;
   let health: Listening | undefined;
   const release = async (): Promise<void> => {
@@ -60,11 +54,11 @@ export async function createWorker(options: WorkerOptions = {}, force = false): 
     await store.connection.ready();
     await store.checkFormat();
     const { barsInfo } = await vetRedis(store, log, settings);
-    const publish = (): Promise<string> => store.catalogs.publish(catalog, { force });
+    const publish = (): Promise<string> => publishCatalog(store, catalog, force);
     const current = await publish().catch(async (error: unknown) => {
       if (!isUnavailable(error)) throw error;
       // Redis may be full, and only a worker deletes runs.
-      while (await expireRuns(store, settings.retention));
+      while (await expireRuns(store, retention));
       return publish();
     });
     await syncTriggers(store);
@@ -73,14 +67,11 @@ export async function createWorker(options: WorkerOptions = {}, force = false): 
       const advice = `new runs and approvers follow version ${current}; "invoq publish" makes this one current again`;
       log.warn(`this worker's catalog, ${version}, has been replaced since it was first published: ${advice}`);
     }
-    await store.channels.listen(store.keys.abort, context.hearWithdrawal);
+    await store.listen(store.keys.abort, context.onWithdrawal);
     const stop = await startConsuming(context, settings, barsInfo);
     context.phase = "working";
     const healthUrl = health?.url;
-    log.info(
-      { namespace: store.keys.namespace, queues: settings.queues, version, current, health: healthUrl },
-      "worker ready",
-    );
+    log.info({ namespace: store.keys.namespace, queues, version, current, health: healthUrl }, "worker ready");
     let closing: Promise<void> | undefined;
     return { version, healthUrl, close: () => (closing ??= stop().then(release)) };
   } catch (error) {

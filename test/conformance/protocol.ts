@@ -1,4 +1,5 @@
 // The standard's host protocol, spoken by the engine: one pending action at a time, in the standard's JSON.
+import { maxValueBytes } from "../../src/util/values.js";
 import { answer, tick, wakeAt } from "../../src/engine/answer.js";
 import { questionOf } from "../../src/engine/approval.js";
 import { Cells } from "../../src/engine/cells.js";
@@ -23,7 +24,7 @@ export class Executor {
   private state;
 
   constructor(workflows, { workflow, inputs, attendance, now, maxParallel = 1 }) {
-    this.program = new Program(workflows);
+    this.program = new Program(workflows, maxValueBytes());
     const problem = problemWithCall(this.program, workflow, inputs);
     if (problem) throw new Error(problem);
     this.state = initialState({ runId: "run-1", workflow, attendance, maxParallel, now });

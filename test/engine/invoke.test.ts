@@ -112,6 +112,7 @@ describe("options", () => {
 test("a stored catalog that says nothing of checks on entry takes any value, as it did", () => {
   const [main] = compile({ main: { inputs: { seats: { type: "integer" } }, steps: [] } });
   const { checkInputsOnEntry, ...stored } = main;
-  const problem = (workflow) => problemWithCall(new Program([workflow]), "main", { seats: "twelve" }, "entry");
+  const problem = (workflow) =>
+    problemWithCall(new Program([workflow], Infinity), "main", { seats: "twelve" }, "entry");
   expect([problem(main), problem(stored)]).toEqual([expect.stringContaining("must be integer"), null]);
 });

@@ -1,17 +1,19 @@
 // One run, with the store, the workers and the people around it played in memory.
 import { Cells, NotLoaded } from "../../src/engine/cells.js";
 import { approvals } from "../../src/run/approvals/approvals.js";
-import { assignmentOf } from "../../src/run/tasks/assignments.js";
+import { vote } from "../../src/run/approvals/votes.js";
 import { calls } from "../../src/run/calls/calls.js";
 import { CatalogVersion } from "../../src/run/catalog.js";
-import { claim, takeOver } from "../../src/run/tasks/claims.js";
-import { effects } from "../../src/run/rollback/effects.js";
 import { RunContext } from "../../src/run/context.js";
 import { messages } from "../../src/run/inbox.js";
-import { createRun, start } from "../../src/run/lifecycle.js";
+import { createRun } from "../../src/run/invocation.js";
+import { start } from "../../src/run/lifecycle.js";
+import { effects } from "../../src/run/rollback/effects.js";
+import { assignmentOf } from "../../src/run/tasks/assignments.js";
+import { claim, takeOver } from "../../src/run/tasks/claims.js";
 import { report } from "../../src/run/tasks/results.js";
-import { nextWakeOf, transition } from "../../src/run/transition.js";
-import { vote } from "../../src/run/approvals/votes.js";
+import { transition } from "../../src/run/transition.js";
+import { maxValueBytes } from "../../src/util/values.js";
 import { compile } from "../engine/harness.js";
 
 const UNDO = { max: 2, backoffMs: 1000 };
@@ -43,15 +45,19 @@ function catalogVersionOf(catalog, snapshots) {
   const builtIn = ["invoke", "delegate", "receive", ...(snapshots ? [] : ["checkpoint", "rollback"])];
   const used = new Set(["rollback", ...workflows.flatMap(({ steps }) => steps.map(({ capability }) => capability))]);
   const route = (id) => ({ id, queue: "default", idempotent: traitsOf(id).idempotent });
-  return new CatalogVersion("v1", {
-    workflows,
-    providers: [...used]
-      .filter((id) => !builtIn.includes(id))
-      .map((id) => ({ ...route(id), domain: null, agent: null })),
-    agents: AGENTS.map(route),
-    mandates: [route("policy")],
-    approvers: null,
-  });
+  return new CatalogVersion(
+    "v1",
+    {
+      workflows,
+      providers: [...used]
+        .filter((id) => !builtIn.includes(id))
+        .map((id) => ({ ...route(id), domain: null, agent: null })),
+      agents: AGENTS.map(route),
+      mandates: [route("policy")],
+      approvers: null,
+    },
+    maxValueBytes(),
+  );
 }
 
 /** The terms on which a worker takes an assignment, or null for work that may simply be done again. */
@@ -144,7 +150,7 @@ export class World {
   }
 
   get wakeAt() {
-    return nextWakeOf(this.ctx);
+    return this.ctx.nextDeadline;
   }
 
   passTime(until = this.wakeAt) {

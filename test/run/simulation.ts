@@ -2,12 +2,12 @@
 // holds the run to that account after every change.
 import { expect } from "vitest";
 import { inputsOf } from "../../src/engine/machine.js";
-import { nameOf } from "../../src/run/rollback/effects.js";
+import { findTask } from "../../src/run/context.js";
+import { deliverEvent } from "../../src/run/events/delivery.js";
 import { cancel, rollBackRun } from "../../src/run/lifecycle.js";
-import { settle } from "../../src/run/tasks/results.js";
-import { findTask } from "../../src/run/tasks/tasks.js";
+import { nameOf } from "../../src/run/rollback/effects.js";
 import { resolveUndo, retryUndo } from "../../src/run/rollback/undo.js";
-import { deliverEvent } from "../../src/run/events/waits.js";
+import { settle } from "../../src/run/tasks/results.js";
 import { Chooser } from "../engine/generate.js";
 import { failure, success, World } from "./harness.js";
 

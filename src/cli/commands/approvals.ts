@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import type { ApprovalDetail, ApprovalFilter, VoteOptions } from "../../client/approvals.js";
-import type { Approval } from "../../run/approvals/approvals.js";
+import type { Approval } from "../../run/documents/notices.js";
 import { equal, own } from "../../util/json.js";
 import { answer, define, withPaging } from "../command.js";
 import { ago, fields, indent, inert, inertJson, paint, paintStatus, place, span, table } from "../terminal.js";

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import type { Command } from "commander";
-import { Client } from "../../client/client.js";
+import { connect } from "../../client/client.js";
 import { systemUser } from "../../client/shapes.js";
 import { EVERY_ROLE } from "../../client/tokens.js";
 import { InvoqError, messageOf, unlessGone } from "../../errors.js";
@@ -68,7 +68,7 @@ async function start(options: DevOptions, namespace: string | undefined, onStop:
   onStop(await keepWorking(project, connection));
   announceDev({ redis: redis.url, namespace: namespace ?? process.env.INVOQ_NAMESPACE });
 
-  const client = new Client(connection, "cli");
+  const client = connect(connection, "cli");
   onStop(() => client.close());
   const { id, token } = await client.tokens.create(as, { rights: RIGHTS, roles: [EVERY_ROLE], as });
   // It may have been revoked already.

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import type { Acting, Paging } from "../../client/shapes.js";
-import type { InboxMessage } from "../../run/inbox.js";
+import type { InboxMessage } from "../../run/documents/notices.js";
 import { answer, define, withPaging } from "../command.js";
 import { ago, inert, paintStatus, table } from "../terminal.js";
 

@@ -6,59 +6,17 @@ import { Table } from "../../engine/cells.js";
 import type { At } from "../../engine/machine.js";
 import { records } from "../../engine/records.js";
 import { resume } from "../../engine/resume.js";
-import { questions, stepKey, stepInputs, type Frame } from "../../engine/state.js";
+import { questions, stepInputs, stepKey, type Frame } from "../../engine/state.js";
 import type { Step } from "../../language/model.js";
 import { originOf } from "../../language/origin.js";
-import { differences, type Difference } from "../../util/difference.js";
+import { differences } from "../../util/difference.js";
 import { digest } from "../../util/digest.js";
-import type { Json, JsonObject } from "../../util/json.js";
-import { timestamp, type RunContext } from "../context.js";
+import type { JsonObject } from "../../util/json.js";
+import { newTask, timestamp, type RunContext } from "../context.js";
+import type { Approval } from "../documents/notices.js";
 import { idOf } from "../ids.js";
 import type { OpenApproval, Run } from "../run.js";
 import { hasItemSlot } from "../semaphores.js";
-import { newTask } from "../tasks/tasks.js";
-
-export interface Vote {
-  /** Tells a vote that is sent again from a new one. */
-  id: string;
-  by: string;
-  decision: "approved" | "rejected";
-  note: string | null;
-  /** The door that the vote came through. */
-  via: string;
-  at: string;
-}
-
-export interface Approval {
-  approval_id: string;
-  run_id: string;
-  /** Workflow names, root first. */
-  path: string[];
-  step: string;
-  capability: string;
-  purpose: string;
-  /** Empty while the item is `blocked`: its values are not known yet. */
-  shown: Json[];
-  /** Where each shown value came from. */
-  sources: string[];
-  /** What the step will act on. A vote covers these too. */
-  inputs: JsonObject | null;
-  /** Where each of those came from. */
-  input_sources: Record<string, string>;
-  digest: string | null;
-  status: OpenApproval["status"] | "superseded" | "withdrawn";
-  min_approvers: number;
-  role: string | null;
-  requested_by: string | null;
-  /** Whoever asked for the run may not approve. */
-  forbid_self: boolean;
-  votes: Vote[];
-  /** The item that this one replaces, and what is different now. */
-  supersedes: string | null;
-  changes: Difference[];
-  created_at: string;
-  expires_at: string | null;
-}
 
 export const approvals = new Table<Approval>("approval");
 

@@ -2,12 +2,11 @@
 import { answer } from "../../engine/answer.js";
 import type { At } from "../../engine/machine.js";
 import { scopeOf } from "../../engine/scope.js";
-import { stepKey, stepInputs } from "../../engine/state.js";
+import { stepInputs, stepKey } from "../../engine/state.js";
 import type { Step } from "../../language/model.js";
 import { resolveReference } from "../../language/resolve.js";
 import type { Json, JsonObject } from "../../util/json.js";
-import type { RunContext } from "../context.js";
-import { addWork, providerOf } from "../tasks/routes.js";
+import { addWork, providerOf, type RunContext } from "../context.js";
 
 export function sourceStepOf({ machine, frame, step }: At): Step | undefined {
   const root = step.approval?.recheck?.source.root;

@@ -1,9 +1,10 @@
 import { InvoqError } from "../../errors.js";
 import type { Approver } from "../catalog.js";
 import { timestamp, type RunContext } from "../context.js";
+import type { Approval, Vote } from "../documents/notices.js";
 import { requestersOf } from "../for-each/for-each.js";
 import type { Run } from "../run.js";
-import { approvals, auditApproval, decide, type Approval, type Vote } from "./approvals.js";
+import { approvals, auditApproval, decide } from "./approvals.js";
 
 export interface Ballot extends Omit<Vote, "at"> {
   /** Makes the vote conditional on what the voter read. */

@@ -1,12 +1,11 @@
 // The result of a call that its agent accepted with a 202, and reports later.
 import { InvoqError } from "../../errors.js";
 import { equal, isObject } from "../../util/json.js";
-import type { RunContext } from "../context.js";
-import { deliverEvent } from "../events/waits.js";
+import { stepOf, type RunContext } from "../context.js";
+import { deliverEvent } from "../events/delivery.js";
 import { reportLate } from "../tasks/late-results.js";
 import type { Failed, Succeeded } from "../tasks/outcomes.js";
 import { settle } from "../tasks/results.js";
-import { stepOf } from "../tasks/tasks.js";
 import { calls, type Call } from "./calls.js";
 import { asShown } from "./mask.js";
 

@@ -2,12 +2,12 @@
 import { Table } from "../../engine/cells.js";
 import { inputsOf, type At } from "../../engine/machine.js";
 import { isObject, member, type Json, type JsonObject } from "../../util/json.js";
-import type { RunContext } from "../context.js";
+import { DEFAULT_QUEUE } from "../catalog.js";
+import { addWork, delegateOf, keyNumberOf, type RunContext } from "../context.js";
 import { idOf } from "../ids.js";
 import { post } from "../inbox.js";
+import { describeFailedUndo, whatToType } from "../rollback/alerts.js";
 import { effects, mayStand, type Effect, type Rollback } from "../rollback/effects.js";
-import { describeFailedUndo, whatToType } from "../rollback/undo.js";
-import { addWork, keyNumberOf } from "../tasks/routes.js";
 import type { Fingerprints } from "./fingerprints.js";
 import { asShown } from "./mask.js";
 
@@ -78,6 +78,10 @@ export function orderOf({ run }: RunContext, at: At, servedBy: string | null): C
 
 function textOf(value: Json): string {
   return typeof value === "string" ? value : JSON.stringify(value);
+}
+
+export function openDelegation(ctx: RunContext, at: At): void {
+  openCall(ctx, at, orderOf(ctx, at, null).agent, delegateOf(ctx, at)?.queue ?? DEFAULT_QUEUE);
 }
 
 export function openCall(ctx: RunContext, at: At, agent: string, queue: string): void {

@@ -1,13 +1,13 @@
 // What users see of a run. These shapes are public: members may be added, never changed.
+import type { Failure } from "../../engine/faults.js";
 import { lookupIn, outputsOf } from "../../engine/scope.js";
-import { ROOT_FRAME, type Failure } from "../../engine/state.js";
+import { ROOT_FRAME } from "../../engine/state.js";
 import { evaluate } from "../../language/evaluate.js";
 import type { JsonObject } from "../../util/json.js";
-import { approvals, type Approval } from "../approvals/approvals.js";
+import { approvals } from "../approvals/approvals.js";
 import { timestamp, type RunContext } from "../context.js";
-import type { InboxMessage } from "../inbox.js";
 import { effects } from "../rollback/effects.js";
-import type { Run, RunStatus } from "../run.js";
+import type { Run } from "../run.js";
 import {
   callsOf,
   effectDocument,
@@ -16,34 +16,8 @@ import {
   type EffectDocument,
   type RollbackStatus,
 } from "./effects.js";
+import type { Approval, RunError, RunSummary } from "./notices.js";
 import { waitingFor, type Waiting } from "./waiting.js";
-
-export interface RunError {
-  code: string;
-  message: string;
-  workflow: string;
-  /** The `store_as` of the step that failed. */
-  step: string | null;
-  /** A word for programs, such as `rejected` or `timeout`. A nested run's reason is passed up. */
-  reason: string | null;
-  cause: RunError | null;
-}
-
-export interface RunSummary {
-  run_id: string;
-  /** The caller's own id. */
-  id: string | null;
-  workflow: string;
-  /** Set for a call made outside any workflow. */
-  agent_id: string | null;
-  /** Set for an item of an `x-for-each`. */
-  parent: { run_id: string; index: number } | null;
-  status: RunStatus;
-  error: RunError | null;
-  requested_by: string | null;
-  created_at: string;
-  ended_at: string | null;
-}
 
 export interface RunDocument extends RunSummary {
   /** Each step's output, by `store_as`. Steps that were skipped are absent. */
@@ -66,13 +40,6 @@ export interface RunDocument extends RunSummary {
   /** The run that retries this one, and answers for its effects. */
   retried_by: string | null;
 }
-
-export const NOTICE_TYPES = ["run.ended", "run.parked", "approval.requested", "inbox"] as const;
-
-export type Notice =
-  | ({ type: "run.ended" | "run.parked" } & RunSummary)
-  | { type: "approval.requested"; run_id: string; approval: Approval }
-  | { type: "inbox"; run_id: string; message: InboxMessage };
 
 function errorOf({ code, message, workflow, storeAs, reason, cause: nested }: Failure): RunError {
   const cause = nested ? errorOf(nested) : null;

@@ -1,12 +1,10 @@
 // Says what a run is waiting for.
 import type { Json, JsonObject } from "../../util/json.js";
 import { calls } from "../calls/calls.js";
-import { timestamp, type RunContext } from "../context.js";
-import type { ItemCounts } from "../for-each/for-each.js";
+import { stepOf, timestamp, type RunContext } from "../context.js";
 import { idOf } from "../ids.js";
 import { effects } from "../rollback/effects.js";
-import type { Task } from "../run.js";
-import { stepOf } from "../tasks/tasks.js";
+import type { ItemCounts, Task } from "../run.js";
 
 export type Waiting = { step: string | null } & (
   | { kind: "approval"; approval_id: string }

@@ -1,18 +1,12 @@
 // Steps that wait for an event. Each is filed under a digest of what it waits for, so a sender finds it in one look-up.
 import type { ActionOf } from "../../engine/actions.js";
-import { answer } from "../../engine/answer.js";
 import { inputsOf, note, type At } from "../../engine/machine.js";
-import { correlationValue, mismatch, writtenValue } from "../../engine/wait.js";
+import { correlationValue, writtenValue } from "../../engine/wait.js";
 import type { Wait } from "../../language/model.js";
 import { digest } from "../../util/digest.js";
-import { isObject, member, type JsonObject } from "../../util/json.js";
-import { calls, sideEffectsIn } from "../calls/calls.js";
-import { maskBy } from "../calls/fingerprints.js";
-import { asShown } from "../calls/mask.js";
-import type { RunContext } from "../context.js";
+import { member, type JsonObject } from "../../util/json.js";
+import { findTask, stepOf, taskFor, type RunContext } from "../context.js";
 import type { EventTask, Run } from "../run.js";
-import { settle } from "../tasks/results.js";
-import { findTask, stepOf, taskFor } from "../tasks/tasks.js";
 
 /** An event of the awaited type plus this suffix says that its source is alive. */
 export const HEARTBEAT = ".heartbeat";
@@ -52,7 +46,7 @@ function graceOf({ mode, intervalMs }: NonNullable<Wait["liveness"]>): number {
   return mode === "probe" ? Math.ceil(intervalMs / 2) : 0;
 }
 
-function silentAt({ machine }: RunContext, { liveness }: Wait): number | null {
+export function silentAt({ machine }: RunContext, { liveness }: Wait): number | null {
   return liveness && machine.after(liveness.intervalMs * liveness.failureThreshold + graceOf(liveness));
 }
 
@@ -66,7 +60,7 @@ export function awaitEvent(ctx: RunContext, at: At, { correlate }: ActionOf<"Awa
   ctx.run.tasks.push({ ...task, match: matchOf(groupOf(ctx.run, task), { canonical: correlate }) });
 }
 
-function waitOf(ctx: RunContext, taskId: number): { at: At; wait: Wait; asked: ActionOf<"AwaitEvent"> } | null {
+export function waitOf(ctx: RunContext, taskId: number): { at: At; wait: Wait; asked: ActionOf<"AwaitEvent"> } | null {
   const task = findTask(ctx, taskId);
   const at = task && stepOf(ctx, task);
   const asked = at?.pass.pending;
@@ -80,43 +74,6 @@ export function searchOf(ctx: RunContext, taskId: number): { group: WaitGroup; m
   if (task?.kind !== "event" || !waiting) return null;
   const group = groupOf(ctx.run, task);
   return { group, match: matchOf(group, { canonical: waiting.asked.correlate }) };
-}
-
-/** Whether the wait would take the event. */
-export function accepts(ctx: RunContext, taskId: number, { event, principal }: Delivery): boolean {
-  const waiting = waitOf(ctx, taskId);
-  return waiting !== null && mismatch(waiting.wait, waiting.asked, event, principal) === null;
-}
-
-/** True if the wait took the event. One that it does not take leaves a line in the trace. */
-export function deliverEvent(ctx: RunContext, taskId: number, delivery: Delivery): boolean {
-  const taken = accepts(ctx, taskId, delivery);
-  const waiting = waitOf(ctx, taskId);
-  if (!waiting) return false;
-  // For a delegate whose agent answered 202, the event is the call's result.
-  const open = ctx.run.tasks
-    .filter((task) => task.kind === "callback")
-    .find(({ action }) => action === waiting.asked.id);
-  let { event } = delivery;
-  if (taken && open?.call !== undefined) {
-    const output = maskBy(calls.get(ctx.cells, open.call).fingerprints, "result").hide(event);
-    settle(ctx, open, null, { kind: "success", output, sideEffects: sideEffectsIn(output) });
-    const shown = asShown(output);
-    if (isObject(shown)) event = shown;
-  }
-  answer(waiting.at, { kind: "Event", ...delivery, event });
-  return taken;
-}
-
-/** False if the heartbeat is not for this wait. @param heartbeat Absent when a probe found the source alive. */
-export function keepAlive(ctx: RunContext, taskId: number, heartbeat?: Delivery): boolean {
-  const task = findTask(ctx, taskId);
-  const waiting = waitOf(ctx, taskId);
-  if (!task || !waiting) return false;
-  const asAwaited = heartbeat && { ...heartbeat, event: { ...heartbeat.event, event_type: waiting.wait.eventType } };
-  if (asAwaited && !accepts(ctx, taskId, asAwaited)) return false;
-  task.dueAt = silentAt(ctx, waiting.wait);
-  return true;
 }
 
 export interface Probe {

@@ -2,25 +2,19 @@
 // how they stand. To the run, all that its items do is one effect.
 import { answer } from "../../engine/answer.js";
 import { Table } from "../../engine/cells.js";
+import type { Failure, Fault } from "../../engine/faults.js";
 import { callOfStep } from "../../engine/invoke.js";
 import { note, type At } from "../../engine/machine.js";
-import type { Failure, Fault } from "../../engine/state.js";
 import type { ForEach } from "../../language/model.js";
 import { digest } from "../../util/digest.js";
 import type { Json, JsonObject } from "../../util/json.js";
-import { maxValueBytes } from "../../util/values.js";
 import { DEFAULT_QUEUE } from "../catalog.js";
-import type { RunContext } from "../context.js";
-import type { Invocation } from "../lifecycle.js";
-import { beginEffect, effects, mayStand, type Effect } from "../rollback/effects.js";
-import { listsAbove, type ForEachTask, type Item, type Run } from "../run.js";
-import { itemSemaphoreOf, isHeldUp, deadlockFault } from "../semaphores.js";
-import { findTask, newTask, removeTask, stepOf, taskFor } from "../tasks/tasks.js";
-
-/** `queued` waits for its turn among the items, and `limited` for a place of its workflow's own. */
-export type ItemStatus = "queued" | "limited" | "active" | "parked" | "completed" | "failed" | "cancelled";
-/** `acted` counts the items that ended with effects standing. */
-export type ItemCounts = Record<ItemStatus | "acted", number>;
+import { findTask, newTask, removeTask, stepOf, taskFor, type RunContext } from "../context.js";
+import type { Invocation } from "../invocation.js";
+import { effects, mayStand, type Effect } from "../rollback/effects.js";
+import { listsAbove, type ForEachTask, type Item, type ItemCounts, type ItemStatus, type Run } from "../run.js";
+import { deadlockFault, isHeldUp, itemSemaphoreOf } from "../semaphores.js";
+import { beginEffect } from "../tasks/claims.js";
 
 export const NO_ITEMS: ItemCounts = {
   queued: 0,
@@ -135,23 +129,23 @@ export interface Batch {
  */
 export function nextBatch(ctx: RunContext, taskId: number, created: number, size: number): Batch | null {
   const { run, cells } = ctx;
-  const fan = forEachOf(ctx, taskId);
-  if (!fan) return null;
-  fan.created = Math.max(fan.created, created);
-  if (!fan.stopping && fan.created === fan.reserved) fan.reserved = Math.min(fan.total, fan.reserved + size);
-  if (fan.created === fan.reserved) return null;
+  const list = forEachOf(ctx, taskId);
+  if (!list) return null;
+  list.created = Math.max(list.created, created);
+  if (!list.stopping && list.created === list.reserved) list.reserved = Math.min(list.total, list.reserved + size);
+  if (list.created === list.reserved) return null;
 
   const { workflow, input, as, values, ...terms } = orders.get(cells, taskId);
   const inherited = { workflow, requestedBy: run.requestedBy, attendance: run.engine.attendance };
-  const items = values.slice(fan.created, fan.reserved).map((value, offset) => {
-    const index = fan.created + offset;
+  const items = values.slice(list.created, list.reserved).map((value, offset) => {
+    const index = list.created + offset;
     const item = { ...terms, run: run.id, task: taskId, index, within: listsAbove(run), requesters: requestersOf(run) };
     return {
       id: itemIdOf(run.id, taskId, index),
       invocation: { ...inherited, input: { ...input, [as]: value }, item },
     };
   });
-  return { from: fan.created, items };
+  return { from: list.created, items };
 }
 
 /** Those, beside its own requester, whom `x-forbid-self` bars. */
@@ -160,17 +154,17 @@ export function requestersOf({ retryOf, item }: Run): string[] {
 }
 
 export function noteCounts(ctx: RunContext, taskId: number, tally: ItemCounts): void {
-  const fan = forEachOf(ctx, taskId);
-  if (!fan) return;
-  fan.tally = tally;
-  if (tally.failed + tally.cancelled > 0 && stepOf(ctx, fan)?.step.forEach?.onError === "stop") stopForEach(ctx, fan);
+  const list = forEachOf(ctx, taskId);
+  if (!list) return;
+  list.tally = tally;
+  if (tally.failed + tally.cancelled > 0 && stepOf(ctx, list)?.step.forEach?.onError === "stop") stopForEach(ctx, list);
 }
 
 /** No more items are made, and a task of its own cancels those that there are. */
-export function stopForEach(ctx: RunContext, fan: ForEachTask): void {
-  if (fan.stopping) return;
-  fan.stopping = true;
-  ctx.run.tasks.push({ ...newTask(ctx, fan.step), kind: "halt", fan: fan.id });
+export function stopForEach(ctx: RunContext, list: ForEachTask): void {
+  if (list.stopping) return;
+  list.stopping = true;
+  ctx.run.tasks.push({ ...newTask(ctx, list.step), kind: "halt", fan: list.id });
 }
 
 export function haveEnded({ completed, failed, cancelled }: ItemCounts, count: number): boolean {
@@ -184,10 +178,14 @@ export function isForEachBusy({ tally, created, total, stopping }: ForEachTask):
 /** Fails a step whose items wait for places while a deferred part of this run holds one. False if there is none. */
 export function refuseBlockedForEach(ctx: RunContext): boolean {
   const { run, machine } = ctx;
-  for (const fan of run.tasks) {
-    if (fan.kind !== "fan" || fan.tally.limited === 0 || fan.tally.queued + fan.tally.active + fan.tally.parked > 0)
+  for (const list of run.tasks) {
+    if (
+      list.kind !== "fan" ||
+      list.tally.limited === 0 ||
+      list.tally.queued + list.tally.active + list.tally.parked > 0
+    )
       continue;
-    const at = stepOf(ctx, fan);
+    const at = stepOf(ctx, list);
     if (!at) continue;
     const { workflow } = callOfStep(at);
     const holders = run.tickets.flatMap(({ frame, granted }) => (granted ? (machine.frame(frame) ?? []) : []));
@@ -208,28 +206,28 @@ export interface Joined {
 /** Safe to apply twice. */
 export function finishForEach(ctx: RunContext, taskId: number, { tally, items, firstFailure }: Joined): void {
   const { run, cells } = ctx;
-  const fan = forEachOf(ctx, taskId);
-  if (!fan) return;
-  const at = stepOf(ctx, fan);
-  removeTask(ctx, fan);
+  const list = forEachOf(ctx, taskId);
+  if (!list) return;
+  const at = stepOf(ctx, list);
+  removeTask(ctx, list);
   orders.delete(cells, taskId);
   run.tasks = run.tasks.filter((task) => task.kind !== "halt" || task.fan !== taskId);
-  const { items: made, frame } = effects.get(cells, fan.effect);
-  effects.update(cells, fan.effect, {
+  const { items: made, frame } = effects.get(cells, list.effect);
+  effects.update(cells, list.effect, {
     outcome: tally.acted > 0 ? "succeeded" : "none",
-    items: made && { ...made, count: fan.created },
+    items: made && { ...made, count: list.created },
   });
-  ctx.machine.note("items_finished", frame, fan.step, { ...tally, total: fan.total });
+  ctx.machine.note("items_finished", frame, list.step, { ...tally, total: list.total });
   if (!at) return;
 
   const { workflow } = callOfStep(at);
-  if (fan.stopping && firstFailure) {
+  if (list.stopping && firstFailure) {
     const { index, runId, error } = firstFailure;
     const message = `invoked workflow '${workflow}' failed with ${error.code}: ${error.message} (item ${index}, ${runId})`;
     answer(at, { kind: "Error", code: "R402", message, cause: error });
-  } else if (items) answer(at, { kind: "Output", value: outputOf(items, ctx.now - fan.startedAt, tally) });
+  } else if (items) answer(at, { kind: "Output", value: outputOf(items, ctx.now - list.startedAt, tally) });
   else {
-    const message = `the results of its ${fan.total} items are together larger than the limit of ${maxValueBytes()} bytes. Every item has run; have '${workflow}' return less`;
+    const message = `the results of its ${list.total} items are together larger than the limit of ${ctx.machine.program.maxValueBytes} bytes. Every item has run; have '${workflow}' return less`;
     answer(at, { kind: "Error", code: "R402", message, reason: "invalid_output", final: true });
   }
 }

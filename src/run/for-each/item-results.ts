@@ -1,11 +1,13 @@
 // Gathers how the items of an `x-for-each` ended.
+import type { Failure } from "../../engine/faults.js";
 import { outputsOf } from "../../engine/scope.js";
-import { ROOT_FRAME, type Failure } from "../../engine/state.js";
+import { ROOT_FRAME } from "../../engine/state.js";
 import type { Json } from "../../util/json.js";
-import { maxValueBytes, toJson } from "../../util/values.js";
+import { toJson } from "../../util/values.js";
 import type { RunContext } from "../context.js";
 import { summaryOf } from "../documents/run.js";
-import type { Joined, ItemCounts } from "./for-each.js";
+import type { ItemCounts } from "../run.js";
+import type { Joined } from "./for-each.js";
 
 export class ItemResults implements Joined {
   items: Json[] | null = [];
@@ -24,7 +26,7 @@ export class ItemResults implements Joined {
     if (!this.items) return;
     const outcome = outcomeOf(ctx);
     this.bytes += Buffer.byteLength(JSON.stringify(outcome));
-    if (this.bytes > maxValueBytes()) this.items = null;
+    if (this.bytes > ctx.machine.program.maxValueBytes) this.items = null;
     else this.items.push(outcome);
   }
 }

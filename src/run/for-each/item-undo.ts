@@ -2,7 +2,7 @@
 import type { RunContext } from "../context.js";
 import { acknowledge, messages } from "../inbox.js";
 import { rollBackRun } from "../lifecycle.js";
-import { undoFailure } from "../rollback/awaited-undos.js";
+import { undoFailure } from "../rollback/alerts.js";
 import type { Effect } from "../rollback/effects.js";
 import type { Failed, Succeeded } from "../tasks/outcomes.js";
 import { hasActed, itemIdOf } from "./for-each.js";

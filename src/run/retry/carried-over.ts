@@ -5,8 +5,8 @@ import { reusable } from "../../engine/reuse.js";
 import { ROOT_FRAME } from "../../engine/state.js";
 import type { Json, JsonObject } from "../../util/json.js";
 import type { RunContext } from "../context.js";
-import { isOver } from "../lifecycle.js";
 import { effectInputs, effectOutputs, effects, type Effect } from "../rollback/effects.js";
+import { isOver } from "../run.js";
 
 export interface CarriedEffect {
   effect: Effect;
@@ -19,7 +19,7 @@ export interface CarriedOver {
   /** Who asked for the runs before. A step that forbids self-approval bars them too. */
   requesters: string[];
   outputs: [route: string, output: JsonObject][];
-  bequests: CarriedEffect[];
+  effects: CarriedEffect[];
 }
 
 /** The id under which a run's retry is enqueued, so that there is only one. */
@@ -27,13 +27,13 @@ export function retryKeyOf(runId: string): string {
   return `retry:${runId}`;
 }
 
-const bequests = new Table<CarriedEffect>("bequest");
+const carriedEffects = new Table<CarriedEffect>("bequest");
 
 /** Returns the routes of the effects, which the run adopts as it reaches them. */
 export function carryOver(cells: Cells, carriedOver: CarriedOver): string[] {
   for (const [route, output] of carriedOver.outputs) reusable.set(cells, route, output);
-  carriedOver.bequests.forEach((bequest, index) => bequests.set(cells, index, bequest));
-  return carriedOver.bequests.map(({ effect }) => effect.route);
+  carriedOver.effects.forEach((effect, index) => carriedEffects.set(cells, index, effect));
+  return carriedOver.effects.map(({ effect }) => effect.route);
 }
 
 export function adoptEffects(ctx: RunContext): void {
@@ -46,7 +46,7 @@ export function adoptEffects(ctx: RunContext): void {
     const region = reached.find((step) => step.route === route) ?? (isOver(run) && { trail: "/", frame: ROOT_FRAME });
     if (route === null || !region) continue;
     unadopted[index] = null;
-    const { effect, input, output } = bequests.get(cells, index);
+    const { effect, input, output } = carriedEffects.get(cells, index);
     const number = run.counts.effects++;
     const anew = {
       number,
@@ -60,7 +60,7 @@ export function adoptEffects(ctx: RunContext): void {
     effects.set(cells, number, { ...effect, ...anew });
     effectInputs.set(cells, number, input);
     effectOutputs.set(cells, number, output);
-    bequests.delete(cells, index);
+    carriedEffects.delete(cells, index);
     run.untold = true;
   }
 }

@@ -1,59 +1,35 @@
-// Starts a new run from where another went wrong.
-import { handleOf, type RunHandle } from "../../client/invoke.js";
+// Which runs can be retried, and what the new run takes over.
+import type { Failure } from "../../engine/faults.js";
 import { salvaged } from "../../engine/reuse.js";
 import { outputsOf } from "../../engine/scope.js";
-import { frameInputs, ROOT_FRAME, type Failure } from "../../engine/state.js";
+import { frameInputs, ROOT_FRAME } from "../../engine/state.js";
 import { InvoqError } from "../../errors.js";
-import type { RunStore } from "../../store/run-store.js";
-import { enqueue } from "../../store/runs/enqueue.js";
-import { readItems, readTrace } from "../../store/runs/lists.js";
-import { newRunId } from "../../store/unique.js";
 import { isObject, member, type Json, type JsonObject } from "../../util/json.js";
 import type { RunContext } from "../context.js";
-import { traceDocuments } from "../documents/trace.js";
-import { treeOf, type StepNode } from "../documents/tree.js";
-import { itemIdsOf } from "../for-each/for-each.js";
+import type { StepNode } from "../documents/tree.js";
 import { idOf } from "../ids.js";
+import type { Invocation } from "../invocation.js";
 import { effectInputs, effectOutputs, effects, mayStand, nameOf, type Effect } from "../rollback/effects.js";
 import { retryKeyOf, type CarriedOver } from "./carried-over.js";
 
 /** These say where a run stands, and every run has to find that out for itself. */
 const NEVER_REUSED = new Set<string | null>(["checkpoint", "rollback"]);
 
-/** A run is retried once: asking again gives the same new run. */
-export async function retry(store: RunStore, runId: string, by: string): Promise<RunHandle> {
-  await checkItems(store, await store.records.read(runId));
-  const tree = treeOf(traceDocuments(await readTrace(store, runId)));
-  const freshId = newRunId();
-  const { next, invocation } = await store.records.change(runId, (ctx) => {
-    const { run, cells } = ctx;
-    checkRetriable(ctx);
-    const carriedOver = carriedOverFrom(ctx, tree);
-    if (!run.retriedBy) ctx.record("run.retried", { by });
-    run.retriedBy ??= freshId;
-    const input = frameInputs.get(cells, ROOT_FRAME);
-    const timeoutMs = run.deadline === null ? null : run.deadline - run.notBefore;
-    const asked = { attendance: run.attendance ?? undefined, rollbackOnFail: run.rollbackOnFail, timeoutMs };
-    const what = { workflow: run.engine.workflow, input, key: retryKeyOf(runId), requestedBy: by, carriedOver };
-    return { next: run.retriedBy, invocation: { ...what, ...asked } };
-  });
-  const { created } = await enqueue(store, invocation, { runId: next });
-  return handleOf(store, next, created);
-}
-
-/** The output of an `x-for-each` is reused whole, so none of its items may have been rolled back. */
-async function checkItems(store: RunStore, ctx: RunContext): Promise<void> {
+/** Marks the run as retried by `freshId`, unless it has been already, and returns the run to make. */
+export function planRetry(ctx: RunContext, tree: StepNode[], by: string, freshId: string): [string, Invocation] {
   const { run, cells } = ctx;
-  if (run.retriedBy) return;
   checkRetriable(ctx);
-  for (const effect of effects.range(cells, 0, run.counts.effects).filter(mayStand)) {
-    for await (const items of readItems(store, itemIdsOf(effect))) {
-      if (items.some(({ run }) => run.item?.recalled)) throw new InvoqError("conflict", whyNot(ctx, effect));
-    }
-  }
+  const carriedOver = carriedOverFrom(ctx, tree);
+  if (!run.retriedBy) ctx.record("run.retried", { by });
+  run.retriedBy ??= freshId;
+  const input = frameInputs.get(cells, ROOT_FRAME);
+  const timeoutMs = run.deadline === null ? null : run.deadline - run.notBefore;
+  const asked = { attendance: run.attendance ?? undefined, rollbackOnFail: run.rollbackOnFail, timeoutMs };
+  const what = { workflow: run.engine.workflow, input, key: retryKeyOf(run.id), requestedBy: by, carriedOver };
+  return [run.retriedBy, { ...what, ...asked }];
 }
 
-function checkRetriable({ run }: RunContext): void {
+export function checkRetriable({ run }: RunContext): void {
   const refuse = (why: string): never => {
     throw new InvoqError("conflict", `run ${run.id} cannot be retried: ${why}`);
   };
@@ -102,12 +78,12 @@ function carriedOverFrom(ctx: RunContext, tree: StepNode[]): CarriedOver {
 
   const standing = log.filter(mayStand);
   const inTheWay = standing.find(({ route }) => !outputs.has(route));
-  if (inTheWay) throw new InvoqError("conflict", whyNot(ctx, inTheWay));
+  if (inTheWay) throw new InvoqError("conflict", whyNotRetriable(ctx, inTheWay));
   return {
     from: run.id,
     requesters: [...(run.retryOf?.requesters ?? []), ...(run.requestedBy === null ? [] : [run.requestedBy])],
     outputs: [...outputs],
-    bequests: standing.map((effect) => {
+    effects: standing.map((effect) => {
       return {
         effect,
         input: effectInputs.get(cells, effect.number),
@@ -117,7 +93,7 @@ function carriedOverFrom(ctx: RunContext, tree: StepNode[]): CarriedOver {
   };
 }
 
-function whyNot({ run }: RunContext, effect: Effect): string {
+export function whyNotRetriable({ run }: RunContext, effect: Effect): string {
   const fix = effect.rollback
     ? `make sure that it left nothing behind, and run "invoq rollbacks resolve ${idOf("undo", run.id, effect.number)} --note TEXT"`
     : `run "invoq runs rollback ${run.id}"`;

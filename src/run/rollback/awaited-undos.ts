@@ -1,16 +1,16 @@
-// Actions that are answered only once effects have been undone: `Unwind`, and the two kinds of rollback.
+// Actions that are answered only once effects have been undone: a rollback, and the engine's `Unwind` of an attempt.
 import type { ActionOf } from "../../engine/actions.js";
 import { answer } from "../../engine/answer.js";
 import type { At } from "../../engine/machine.js";
-import type { RunContext } from "../context.js";
+import { isIdempotent, type RunContext } from "../context.js";
 import type { AwaitedUndos } from "../run.js";
-import { isIdempotent } from "../tasks/routes.js";
+import { undoFailure } from "./alerts.js";
 import { restoreCheckpoint } from "./checkpoints.js";
-import { effects, mayStand, nameOf, undoableIn, type Effect } from "./effects.js";
+import { effects, mayStand, undoableIn } from "./effects.js";
 import { keepOne, leftBy, refuseRestart } from "./restart.js";
-import { inProgress, want } from "./undo.js";
+import { inProgress, undoFirst } from "./undo.js";
 
-export function unwind(ctx: RunContext, at: At, action: ActionOf<"Unwind">): void {
+export function undoAttempt(ctx: RunContext, at: At, action: ActionOf<"Unwind">): void {
   if (action.restarting) {
     const left = leftBy(ctx, at);
     if (!keepOne(ctx, at, left)) undoFirst(ctx, action.id, left);
@@ -25,11 +25,6 @@ export function unwind(ctx: RunContext, at: At, action: ActionOf<"Unwind">): voi
     return answer(at, { kind: "Unwound", clear: true });
   }
   undoFirst(ctx, action.id, standing);
-}
-
-export function undoFirst(ctx: RunContext, action: number, standing: Effect[]): void {
-  want(ctx, standing);
-  ctx.run.undoing.waiters.push({ action, effects: standing.map(({ number }) => number) });
 }
 
 /** Answers one action whose effects have all been dealt with. False when there is none. */
@@ -60,11 +55,6 @@ function release(ctx: RunContext, at: At, waiter: AwaitedUndos): void {
   const [first] = left;
   if (!first || !pending.restarting) answer(at, { kind: "Unwound", clear: !first });
   else if (!keepOne(ctx, at, left)) refuseRestart(ctx, at, first);
-}
-
-export function undoFailure({ cells }: RunContext, number: number): string {
-  const effect = effects.get(cells, number);
-  return `${nameOf(effect)} could not be undone: ${effect.rollback?.attempts.at(-1)?.error ?? ""}`;
 }
 
 /** Whether the run is undoing something that no step waits for. Nothing new starts until that is over. */

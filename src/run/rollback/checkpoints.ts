@@ -5,12 +5,10 @@ import { stopSiblings } from "../../engine/frames.js";
 import { inputsOf, type At } from "../../engine/machine.js";
 import type { Trail } from "../../engine/state.js";
 import { isObject, member, type Json, type JsonObject } from "../../util/json.js";
-import type { RunContext } from "../context.js";
+import { addWork, providerOf, type RunContext } from "../context.js";
 import { post } from "../inbox.js";
-import { addWork, providerOf } from "../tasks/routes.js";
-import { undoFirst } from "./awaited-undos.js";
 import { effects, nameOf, standingIn, type Effect } from "./effects.js";
-import { setRollback } from "./undo.js";
+import { setRollback, undoFirst } from "./undo.js";
 
 interface Mark {
   /** How many effects the log held. */

@@ -1,7 +1,5 @@
 // The effect log: everything that a run has begun to do to the world, nested runs included, in the order it began.
 import { Table, type Cells } from "../../engine/cells.js";
-import type { At } from "../../engine/machine.js";
-import { routeOf } from "../../engine/reuse.js";
 import type { Region, Trail } from "../../engine/state.js";
 import type { Json, JsonObject } from "../../util/json.js";
 import type { RunContext } from "../context.js";
@@ -65,35 +63,6 @@ export const effects = new Table<Effect>("effect");
 /** Kept apart from the log, so that looking through the log loads no payloads. */
 export const effectInputs = new Table<JsonObject>("effect-input");
 export const effectOutputs = new Table<Json>("effect-output");
-
-type EffectTerms = Pick<
-  Effect,
-  "path" | "domain" | "handling" | "queue" | "key" | "agent" | "call" | "items" | "undo" | "notifyOnly"
->;
-
-/** Adds the step's effect to the log, in flight, and returns its number. */
-export function beginEffect({ run, cells }: RunContext, at: At, input: JsonObject, terms: EffectTerms): number {
-  const number = run.counts.effects++;
-  run.untold = true;
-  effectInputs.set(cells, number, input);
-  effects.set(cells, number, {
-    number,
-    ...terms,
-    trail: at.pass.trail,
-    frame: at.frame.id,
-    step: at.step.storeAs,
-    route: routeOf(at),
-    capability: at.step.capability,
-    outcome: "in_flight",
-    repeated: false,
-    reportedBy: null,
-    sideEffects: [],
-    error: null,
-    rollback: null,
-    told: false,
-  });
-  return number;
-}
 
 export function isUndone({ rollback }: Effect): boolean {
   return rollback?.status === "completed" || rollback?.status === "restored" || rollback?.status === "resolved";

@@ -8,7 +8,7 @@ import { equal, isObject, member, type Json } from "../../util/json.js";
 import { calls, delegationOf, orderOf } from "../calls/calls.js";
 import { asShown } from "../calls/mask.js";
 import type { RunContext } from "../context.js";
-import { answerSuccess } from "../tasks/answers.js";
+import { answerSuccess } from "../tasks/results.js";
 import { effectInputs, effectOutputs, effects, isOpenRollback, nameOf, standingIn, type Effect } from "./effects.js";
 
 /** What the step's earlier passes have left standing. */

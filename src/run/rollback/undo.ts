@@ -1,11 +1,11 @@
 // Undoes effects one at a time, newest first. Everything that wants an effect undone adds it to the one queue.
 import { InvoqError } from "../../errors.js";
 import { concludeCall } from "../calls/calls.js";
-import type { RunContext } from "../context.js";
+import { newTask, removeTask, type RunContext } from "../context.js";
 import { idOf } from "../ids.js";
 import { post } from "../inbox.js";
 import type { Run, UndoTask } from "../run.js";
-import { newTask, removeTask } from "../tasks/tasks.js";
+import { describeFailedUndo, namedBehind } from "./alerts.js";
 import { effects, isUndone, mayStand, nameOf, type Effect, type Rollback } from "./effects.js";
 
 const MAX_BACKOFF_MS = 5 * 60_000;
@@ -31,6 +31,12 @@ export function setRollback({ run, cells }: RunContext, number: number, changes:
 /** Queues those that nothing has tried to undo yet. */
 export function want(ctx: RunContext, wanted: Effect[]): void {
   for (const { number, rollback } of wanted) if (!rollback) setRollback(ctx, number, { status: "pending" });
+}
+
+/** The action is answered once these have been undone. */
+export function undoFirst(ctx: RunContext, action: number, standing: Effect[]): void {
+  want(ctx, standing);
+  ctx.run.undoing.waiters.push({ action, effects: standing.map(({ number }) => number) });
 }
 
 /** Queues an effect whatever became of earlier undos, with a full set of attempts. */
@@ -113,31 +119,6 @@ function finish(ctx: RunContext, number: number, status: Rollback["status"]): vo
   if (alerted) return;
   const message = `${describeFailedUndo(ctx, effect)}.`;
   post(ctx, { kind: "alert", severity: "critical", source: "rollback", message, needs_person: true });
-}
-
-function queuedBehind({ undoing }: Run, effect: Effect): number[] {
-  return undoing.queue.filter((number) => number < effect.number);
-}
-
-function namedBehind({ run, cells }: RunContext, effect: Effect): Effect[] {
-  return effects.findAll(cells, queuedBehind(run, effect).slice(0, 10)).filter((older) => older !== undefined);
-}
-
-export function describeFailedUndo(ctx: RunContext, effect: Effect): string {
-  const { run } = ctx;
-  const { attempts = [] } = effect.rollback ?? {};
-  const behind = queuedBehind(run, effect);
-  const names = namedBehind(ctx, effect).map(nameOf);
-  return [
-    `Undoing ${nameOf(effect)} failed ${attempts.length} times: ${attempts.at(-1)?.error ?? ""}`,
-    ...(behind.length > 0 ? [`Waiting behind it (${behind.length}): ${names.join(", ")}`] : []),
-    whatToType(run, effect),
-  ].join(". ");
-}
-
-export function whatToType(run: Run, { number }: Effect): string {
-  const id = idOf("undo", run.id, number);
-  return `Run "invoq rollbacks retry ${id}", or deal with it by hand and run "invoq rollbacks resolve ${id} --note TEXT"`;
 }
 
 export function retryUndo(ctx: RunContext, number: number, by: string | null): void {

@@ -6,12 +6,10 @@ import type { Step } from "../../language/model.js";
 import type { Json, JsonObject } from "../../util/json.js";
 import { sourceInputsOf, sourceStepOf } from "../approvals/recheck.js";
 import { calls, orderOf, type CallOrder } from "../calls/calls.js";
-import type { RunContext } from "../context.js";
+import { findTask, isIdempotent, keyNumberOf, providerOf, stepOf, type RunContext } from "../context.js";
 import { checkpointIdOf, restoreDomain, restoreInput } from "../rollback/checkpoints.js";
 import { effectInputs, effectOutputs, effects, type Effect } from "../rollback/effects.js";
 import type { WorkTask } from "../run.js";
-import { isIdempotent, keyNumberOf, providerOf } from "./routes.js";
-import { findTask, stepOf } from "./tasks.js";
 
 export interface Context {
   runId: string;
@@ -162,4 +160,12 @@ function workOf(ctx: RunContext, task: WorkTask, at: At): Assignment {
 function safetyOf(step: Step, idempotent: boolean): Safety {
   const { mutation, requiresCheckpoint, approval } = step;
   return { mutation, requiresCheckpoint, requiresApproval: approval !== null, effect: mayAct(step), idempotent };
+}
+
+/** The flag on which this worker is stricter than the version that the run is on, if there is one. */
+export function stricterFlag(own: Partial<Safety>, run: Safety): string | undefined {
+  const raised = (["mutation", "requiresApproval", "requiresCheckpoint"] as const).find(
+    (flag) => own[flag] && !run[flag],
+  );
+  return raised ?? (run.effect && run.idempotent && !own.idempotent ? "idempotent" : undefined);
 }

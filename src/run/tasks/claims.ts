@@ -1,16 +1,16 @@
 // Nothing acts twice: an execution claims its task before it acts, and a claim found without a result is never
 // tried again, only undone.
 import { note, type At } from "../../engine/machine.js";
+import { routeOf } from "../../engine/reuse.js";
 import { InvoqError } from "../../errors.js";
 import type { Json, JsonObject } from "../../util/json.js";
 import { calls, type Call } from "../calls/calls.js";
-import type { RunContext } from "../context.js";
+import { earliest, findTask, stepOf, type RunContext } from "../context.js";
 import { post } from "../inbox.js";
-import { addSideEffects, beginEffect, effects, type UndoPolicy } from "../rollback/effects.js";
-import type { WorkTask } from "../run.js";
+import { addSideEffects, effectInputs, effects, type Effect, type UndoPolicy } from "../rollback/effects.js";
+import { ownerOf, type WorkTask } from "../run.js";
 import { assignmentOf, type Assignment } from "./assignments.js";
 import { settleUnknown } from "./results.js";
-import { earliest, findTask, stepOf } from "./tasks.js";
 
 export interface Claim {
   /** Unique to one execution. */
@@ -79,6 +79,35 @@ function heldTask(ctx: RunContext, taskId: number, token: string): WorkTask | un
   return task?.kind === "work" && task.claim === token && !task.stopping ? task : undefined;
 }
 
+type EffectTerms = Pick<
+  Effect,
+  "path" | "domain" | "handling" | "queue" | "key" | "agent" | "call" | "items" | "undo" | "notifyOnly"
+>;
+
+/** Adds the step's effect to the log, in flight, and returns its number. */
+export function beginEffect({ run, cells }: RunContext, at: At, input: JsonObject, terms: EffectTerms): number {
+  const number = run.counts.effects++;
+  run.untold = true;
+  effectInputs.set(cells, number, input);
+  effects.set(cells, number, {
+    number,
+    ...terms,
+    trail: at.pass.trail,
+    frame: at.frame.id,
+    step: at.step.storeAs,
+    route: routeOf(at),
+    capability: at.step.capability,
+    outcome: "in_flight",
+    repeated: false,
+    reportedBy: null,
+    sideEffects: [],
+    error: null,
+    rollback: null,
+    told: false,
+  });
+  return number;
+}
+
 function logEffect(ctx: RunContext, task: WorkTask, at: At, { input, ...terms }: NonNullable<Claim["effect"]>): void {
   const { run, cells } = ctx;
   const { frame, pass, step } = at;
@@ -132,4 +161,20 @@ export function markUnserved(ctx: RunContext, taskId: number, why: string | null
     const message = `${task.kind === "undo" ? "The undo of step" : "Step"} '${task.step}' is waiting: ${why}. It goes on when a worker that can run it starts.`;
     post(ctx, { kind: "alert", severity: "error", source: "run", message, needs_person: false });
   }
+}
+
+/** The inline tasks that this very transition has added. Only those are sure to have no job yet. */
+export function reachedInline({ run, tasksBefore }: RunContext): WorkTask[] {
+  return run.tasks.filter(
+    (task): task is WorkTask => task.kind === "work" && task.inline === true && task.id > tasksBefore,
+  );
+}
+
+export function ownedBy({ run }: RunContext, owner: string): WorkTask[] {
+  return run.tasks.filter((task): task is WorkTask => ownerOf(task)?.id === owner);
+}
+
+/** The task gets a job, and is from then on like any other. */
+export function disown(ctx: RunContext, owner: string): void {
+  for (const task of ownedBy(ctx, owner)) delete task.carrier;
 }

@@ -1,16 +1,21 @@
-// What became of an execution, told by its worker, or concluded by the host when no word comes.
-import type { At } from "../../engine/machine.js";
-import { TOO_SLOW } from "../../engine/state.js";
+// What became of an execution, told by its worker or concluded when no word comes, and the answer that the engine gets.
+import { answer } from "../../engine/answer.js";
+import { questionOf } from "../../engine/approval.js";
+import { TOO_SLOW } from "../../engine/faults.js";
+import { inputsOf, type At } from "../../engine/machine.js";
+import { isStandard } from "../../language/ontology.js";
+import { isObject, member, type Json, type JsonObject } from "../../util/json.js";
+import { isDecided } from "../approvals/approvals.js";
+import { answerRecheck, sourceStepOf } from "../approvals/recheck.js";
 import { announceHandoff, calls, delegationOf, failCall, succeedCall } from "../calls/calls.js";
-import type { RunContext } from "../context.js";
+import { findTask, newTask, removeTask, stepOf, timestamp, type RunContext } from "../context.js";
 import { awaitEvent } from "../events/waits.js";
+import { failRestore, finishRollback, markCheckpoint } from "../rollback/checkpoints.js";
 import { addSideEffects, effectOutputs, effects } from "../rollback/effects.js";
 import { reportUndo } from "../rollback/undo.js";
-import type { CallbackTask, WorkTask } from "../run.js";
-import { answerFailure, answerSuccess } from "./answers.js";
+import type { CallbackTask, Duty, WorkTask } from "../run.js";
 import { reportLate } from "./late-results.js";
 import { isUnknown, type Accepted, type Failed, type Outcome, type Succeeded } from "./outcomes.js";
-import { findTask, newTask, removeTask, stepOf } from "./tasks.js";
 
 /** How long an undo waits for a handler that was told to stop. */
 export const SETTLE_MS = 5000;
@@ -98,7 +103,7 @@ function logOutcome(
   const untouched = told.kind === "failure" && !told.acted && !effects.get(cells, number).repeated;
   const outcome = told.kind === "success" ? "succeeded" : untouched ? "none" : isUnknown(told) ? "unknown" : "failed";
   effects.update(cells, number, { outcome, error, reportedBy: token });
-  addSideEffects(cells, number, told.sideEffects);
+  if (told.sideEffects) addSideEffects(cells, number, told.sideEffects);
   if (told.output !== undefined) effectOutputs.set(cells, number, told.output);
 }
 
@@ -109,4 +114,53 @@ export function withdraw(ctx: RunContext, task: Running): void {
   task.stopping = stopping;
   if (task.kind === "work" && task.effect !== undefined) task.dueAt = ctx.now + SETTLE_MS;
   else settleUnknown(ctx, task);
+}
+
+export function answerSuccess(ctx: RunContext, duty: Duty, at: At, output: Json): void {
+  const { capability } = at.step;
+  const object = isObject(output) ? output : {};
+  if (duty === "mandate") return answerMandate(ctx, at, output);
+  if (duty === "restore") return finishRollback(ctx, at, object);
+  if (duty === "recheck") return answerRecheck(at, withAnchors(sourceStepOf(at)?.capability ?? "", output));
+  if (duty === "checkpoint" || capability === "checkpoint") return markCheckpoint(ctx, at, object);
+  const value = capability === "audit" ? { ...writeAudit(ctx, at), ...object } : withAnchors(capability, output);
+  answer(at, { kind: "Output", value });
+}
+
+function withAnchors(capability: string, output: Json): Json {
+  const lacks = isStandard(capability) && isObject(output) && !Object.hasOwn(output, "evidence_anchors");
+  return lacks ? { ...output, evidence_anchors: [] } : output;
+}
+
+function answerFailure(ctx: RunContext, duty: Duty, at: At, { reason, message, retry }: Failed): void {
+  if (duty === "mandate") return answerMandate(ctx, at, { decision: "unavailable", note: message });
+  if (duty === "restore") return failRestore(ctx, at, message);
+  answer(at, { kind: "Error", code: reason === "timeout" ? "R401" : "R402", message, reason, final: !retry });
+}
+
+function answerMandate(ctx: RunContext, at: At, verdict: Json): void {
+  const { pending } = at.pass;
+  if (pending?.kind !== "RequestApproval") return;
+  const mandate = at.step.approval?.approver.mandateRef ?? "";
+  // A verdict that was stored while the mandate was being asked comes first. The step is deferred again, to get it.
+  const decision = isDecided(ctx, at) ? "unavailable" : member(verdict, "decision");
+  const note = member(verdict, "note");
+  const place = { path: at.frame.path, step: at.step.storeAs, purpose: at.step.purpose, digest: pending.digest };
+  ctx.record("approval.mandate", { ...place, mandate, decision, note, shown: questionOf(at).shown });
+  answer(at, {
+    kind: "Decision",
+    id: `mandate-${pending.id}`,
+    decision: typeof decision === "string" ? decision : "unavailable",
+    approvers: [mandate],
+    digest: pending.digest,
+    note: typeof note === "string" ? note : undefined,
+  });
+}
+
+export function writeAudit(ctx: RunContext, at: At): JsonObject {
+  const inputs = inputsOf(at);
+  const id = `${ctx.run.id}:${at.pass.pending?.id ?? 0}`;
+  const place = { audit_id: id, path: at.frame.path, step: at.step.storeAs };
+  ctx.record("step.audit", { ...place, event: member(inputs, "event"), context: member(inputs, "context") });
+  return { recorded: true, audit_id: id, timestamp: timestamp(ctx.now), evidence_anchors: [] };
 }

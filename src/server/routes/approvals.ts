@@ -2,7 +2,7 @@ import { z } from "zod";
 import type { Client } from "../../client/client.js";
 import { remark } from "../../client/shapes.js";
 import { InvoqError } from "../../errors.js";
-import type { Approval } from "../../run/approvals/approvals.js";
+import type { Approval } from "../../run/documents/notices.js";
 import { name } from "../../util/options.js";
 import { hasRoleFor, maySeeApproval, type Principal } from "../access.js";
 import { flag, pageOf, paging } from "../paging.js";

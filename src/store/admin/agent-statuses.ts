@@ -2,16 +2,13 @@
 import type { RunStore } from "../run-store.js";
 
 /** Null leaves the agent's status to the registry. */
-export async function setAgentStatus(
-  { connection, keys }: RunStore,
-  agent: string,
-  status: string | null,
-): Promise<void> {
-  await connection.use((redis) =>
-    status === null ? redis.hdel(keys.agentStatuses, agent) : redis.hset(keys.agentStatuses, agent, status),
-  );
+export async function setAgentStatus(store: RunStore, agent: string, status: string | null): Promise<void> {
+  const { agentStatuses } = store.keys;
+  await store.commit({
+    writes: [status === null ? ["HDEL", agentStatuses, agent] : ["HSET", agentStatuses, agent, status]],
+  });
 }
 
-export async function agentStatuses({ connection, keys }: RunStore): Promise<Map<string, string>> {
-  return new Map(Object.entries(await connection.use((redis) => redis.hgetall(keys.agentStatuses))));
+export async function agentStatuses(store: RunStore): Promise<Map<string, string>> {
+  return new Map(Object.entries(await store.hash(store.keys.agentStatuses)));
 }

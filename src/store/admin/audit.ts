@@ -12,8 +12,8 @@ const entries = new Table<AuditEntry>("audit");
 export async function* readAudit(store: RunStore, sinceMs: number): AsyncGenerator<AuditEntry> {
   await store.checkFormat();
   for (let from = String(Math.max(0, sinceMs)); ;) {
-    const page = await store.connection.use((redis) => redis.xrange(store.keys.audit, from, "+", "COUNT", PAGE));
-    for (const [id, [, json = ""]] of page) {
+    const page = await store.entries(store.keys.audit, from, PAGE);
+    for (const [id, json] of page) {
       yield { entry_id: id, ...entries.decode(json) };
       from = `(${id}`;
     }

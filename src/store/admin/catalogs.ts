@@ -1,37 +1,13 @@
-// Published catalogs. A version never changes, so each is read once.
-import { z } from "zod";
+// Published catalogs.
 import { Table } from "../../engine/cells.js";
 import { InvoqError } from "../../errors.js";
 import { CatalogVersion, NO_CATALOG, type Catalog } from "../../run/catalog.js";
 import { digest } from "../../util/digest.js";
-import type { Clock } from "../clock.js";
-import { FORMAT, type Keys } from "../keys.js";
-import type { Connection } from "../redis/connection.js";
-import { NOW, Script, text } from "../redis/scripts.js";
-
-const CACHED_EDITIONS = 32;
+import { maxValueBytes } from "../../util/values.js";
+import { FORMAT } from "../keys.js";
+import type { RunStore, Write } from "../run-store.js";
 
 const catalogs = new Table<Catalog>("catalog");
-
-// A version that Redis has seen stays where it is, so that a restarting old worker cannot undo a deploy.
-const publish = new Script(
-  text,
-  `${NOW}
-local current, versions, body, format, replaced = KEYS[1], ARGV[1], ARGV[2], ARGV[3], ARGV[4]
-local version, catalog, expected = ARGV[5], ARGV[6], ARGV[7]
-local was = redis.call('GET', current)
-if expected ~= 'any' and expected ~= (was or '') then return false end
-redis.call('SET', body, catalog)
-redis.call('SET', format, ${FORMAT})
-local unseen = redis.call('ZADD', versions, 'NX', now, version) == 1
-local is = (unseen or expected == 'any' or not was) and version or was
-redis.call('SET', current, is)
-redis.call('ZADD', replaced, 'NX', now, version, now, was or version)
-redis.call('ZREM', replaced, is)
-return is`,
-);
-
-const readCurrent = new Script(z.tuple([z.number(), text]), `${NOW} return { now, redis.call('GET', KEYS[1]) }`);
 
 export function versionOf(catalog: Catalog): string {
   return digest(catalog).slice(0, 16);
@@ -52,52 +28,49 @@ function unrelated(namespace: string, { workflows, agents }: Catalog): InvoqErro
   return new InvoqError("invalid_catalog", `${cause}; ${fix}`);
 }
 
-export class Catalogs {
-  private readonly editions = new Map<string, CatalogVersion>();
+/**
+ * Returns the version that is current afterwards. Without `force`, one that has been published before stays where it is,
+ * so that a restarting old worker cannot undo a deploy, and another application's is refused.
+ */
+export async function publishCatalog(store: RunStore, catalog: Catalog, force = false): Promise<string> {
+  const { keys } = store;
+  const version = versionOf(catalog);
+  const was = await store.get(keys.current);
+  const isNew = (await store.score(keys.versions, version)) === null;
+  const replaced = isNew && !force && (await catalogAt(store, was)).catalog;
+  if (replaced && !isSameApplication(replaced, catalog)) throw unrelated(keys.namespace, replaced);
+  const is = isNew || force ? version : (was ?? version);
+  const now = store.clock.now();
+  const writes: Write[] = [
+    ["SET", keys.catalog(version), JSON.stringify(catalog)],
+    ["SET", keys.format, FORMAT],
+    ["SET", keys.current, is],
+    ["ZADD", keys.versions, "NX", now, version],
+    ["ZADD", keys.replaced, "NX", now, version],
+    ["ZADD", keys.replaced, "NX", now, was ?? version],
+    ["ZREM", keys.replaced, is],
+  ];
+  const outcome = await store.commit({ guards: [{ read: ["GET", keys.current], expected: was }], writes });
+  return outcome === "committed" ? is : publishCatalog(store, catalog, force);
+}
 
-  constructor(
-    private readonly connection: Connection,
-    private readonly keys: Keys,
-    private readonly clock: Clock,
-  ) {}
+/** It sets the store's clock. */
+export async function currentCatalog(store: RunStore): Promise<CatalogVersion> {
+  return catalogAt(store, await store.get(store.keys.current));
+}
 
-  /** Returns the version that is current afterwards. Without `force`, it refuses to replace another application's. */
-  async publish(catalog: Catalog, { force = false } = {}): Promise<string> {
-    const { connection, keys } = this;
-    const version = versionOf(catalog);
-    const current = force ? null : await this.current();
-    if (current && !isSameApplication(current.catalog, catalog)) {
-      // An earlier version replaces nothing, and its runs may need a worker that has it.
-      const seen = await connection.use((redis) => redis.zscore(keys.versions, version));
-      if (seen === null) throw unrelated(keys.namespace, current.catalog);
-    }
-    const places = [keys.versions, keys.catalog(version), keys.format, keys.replaced];
-    const expected = current ? (current.version ?? "") : "any";
-    const is = await publish.run(connection, keys.current, [...places, version, JSON.stringify(catalog), expected]);
-    return is ?? this.publish(catalog);
-  }
-
-  async current(): Promise<CatalogVersion> {
-    const [now, version] = await readCurrent.run(this.connection, this.keys.current, []);
-    this.clock.sync(now);
-    return this.get(version);
-  }
-
-  async get(version: string | null): Promise<CatalogVersion> {
-    if (version === null) return NO_CATALOG;
-    const cached = this.editions.get(version);
-    if (cached) return cached;
-    const stored = await this.connection.use((redis) => redis.get(this.keys.catalog(version)));
-    if (stored === null) {
-      throw new InvoqError(
-        "incompatible",
-        `catalog version ${version} is missing from Redis; publish that catalog again`,
-      );
-    }
-    const catalogVersion = new CatalogVersion(version, catalogs.decode(stored));
-    await catalogVersion.program.prepare();
-    if (this.editions.size >= CACHED_EDITIONS) this.editions.clear();
-    this.editions.set(version, catalogVersion);
-    return catalogVersion;
-  }
+export async function catalogAt(store: RunStore, version: string | null): Promise<CatalogVersion> {
+  if (version === null) return NO_CATALOG;
+  const cached = store.cachedCatalogs.get(version);
+  if (cached) return cached;
+  const stored = await store.get(store.keys.catalog(version));
+  if (stored === null)
+    throw new InvoqError(
+      "incompatible",
+      `catalog version ${version} is missing from Redis; publish that catalog again`,
+    );
+  const catalogVersion = new CatalogVersion(version, catalogs.decode(stored), maxValueBytes());
+  await catalogVersion.program.prepare();
+  store.cachedCatalogs.set(version, catalogVersion);
+  return catalogVersion;
 }

@@ -22,21 +22,28 @@ const handoffs = new Table<Handoff>("handoff");
 
 /** Stores the handoff in a reply, if it has one, and returns its id. */
 export async function keepHandoff(
-  { connection, keys, clock }: RunStore,
+  store: RunStore,
   from: Pick<Handoff, "agent_id" | "call_id" | "run_id">,
   reply: Json | undefined,
 ): Promise<string | undefined> {
   const context = asShown(member(reply, "handoff"));
   if (context === null) return undefined;
-  return connection.use(async (redis) => {
-    const id = `H-${String(await redis.incr(keys.handoff("count"))).padStart(3, "0")}`;
-    const handoff: Handoff = { handoff_id: id, ...from, context, created_at: timestamp(clock.now()) };
-    await redis.set(keys.handoff(id), JSON.stringify(handoff), "PX", KEPT_FOR_MS);
-    return id;
+  const { keys, clock } = store;
+  const before = await store.get(keys.handoff("count"));
+  const count = Number(before) + 1;
+  const id = `H-${String(count).padStart(3, "0")}`;
+  const handoff: Handoff = { handoff_id: id, ...from, context, created_at: timestamp(clock.now()) };
+  const outcome = await store.commit({
+    guards: [{ read: ["GET", keys.handoff("count")], expected: before }],
+    writes: [
+      ["SET", keys.handoff("count"), count],
+      ["SET", keys.handoff(id), JSON.stringify(handoff), "PX", KEPT_FOR_MS],
+    ],
   });
+  return outcome === "committed" ? id : keepHandoff(store, from, reply);
 }
 
-export async function findHandoff({ connection, keys }: RunStore, id: string): Promise<Handoff | null> {
-  const stored = /^H-\d+$/.test(id) ? await connection.use((redis) => redis.get(keys.handoff(id))) : null;
+export async function findHandoff(store: RunStore, id: string): Promise<Handoff | null> {
+  const stored = /^H-\d+$/.test(id) ? await store.get(store.keys.handoff(id)) : null;
   return stored === null ? null : handoffs.decode(stored);
 }

@@ -11,7 +11,7 @@ export interface WorkerInfo {
   pid: number;
   queues: string[];
   concurrency: number;
-  /** Steps in hand at the last heartbeat. */
+  /** Steps that were running at the last heartbeat. */
   active: number;
   catalog_version: string;
   agents: {
@@ -28,22 +28,20 @@ export interface WorkerInfo {
 
 const workers = new Table<WorkerInfo>("worker");
 
-export async function announce({ connection, keys }: RunStore, worker: WorkerInfo): Promise<void> {
-  await connection.use((redis) => redis.hset(keys.workers, worker.worker_id, JSON.stringify(worker)));
+export async function announce(store: RunStore, worker: WorkerInfo): Promise<void> {
+  await store.commit({ writes: [["HSET", store.keys.workers, worker.worker_id, JSON.stringify(worker)]] });
 }
 
-export async function forget({ connection, keys }: RunStore, workerId: string): Promise<void> {
-  await connection.use((redis) => redis.hdel(keys.workers, workerId));
+export async function forget(store: RunStore, workerId: string): Promise<void> {
+  await store.commit({ writes: [["HDEL", store.keys.workers, workerId]] });
 }
 
 /** Oldest first. */
 export async function listWorkers(store: RunStore): Promise<{ alive: WorkerInfo[]; silent: WorkerInfo[] }> {
-  // Reading the catalog sets the clock.
-  const [stored] = await Promise.all([
-    store.connection.use((redis) => redis.hvals(store.keys.workers)),
-    store.catalogs.current(),
-  ]);
-  const all = stored.map((json) => workers.decode(json)).sort((a, b) => a.started_at.localeCompare(b.started_at));
-  const isAlive = ({ seen_at }: WorkerInfo): boolean => Date.parse(seen_at) > store.clock.now() - ALIVE_FOR_MS;
+  const [stored, now] = await Promise.all([store.hash(store.keys.workers), store.now()]);
+  const all = Object.values(stored)
+    .map((json) => workers.decode(json))
+    .sort((a, b) => a.started_at.localeCompare(b.started_at));
+  const isAlive = ({ seen_at }: WorkerInfo): boolean => Date.parse(seen_at) > now - ALIVE_FOR_MS;
   return { alive: all.filter(isAlive), silent: all.filter((worker) => !isAlive(worker)) };
 }

@@ -2,8 +2,7 @@
 import { createHash } from "node:crypto";
 import { z } from "zod";
 import { timestamp } from "../../run/context.js";
-import { NOW, Script, text } from "../redis/scripts.js";
-import type { RunStore } from "../run-store.js";
+import type { RunStore, Write } from "../run-store.js";
 
 export const RIGHTS = ["enqueue", "approve", "operate"] as const;
 export type Right = (typeof RIGHTS)[number];
@@ -30,50 +29,40 @@ function decode(json: string): Token {
   return stored.parse(JSON.parse(json));
 }
 
-// Each of these two is audited only if it changes something, so it is safe to run twice.
-const keep = new Script(
-  text,
-  `if redis.call('HSETNX', KEYS[1], ARGV[1], ARGV[4]) == 1 then return redis.call('XADD', ARGV[2], '*', 'entry', ARGV[3]) end`,
-);
-
-const drop = new Script(
-  text,
-  `if redis.call('HDEL', KEYS[1], ARGV[1]) == 1 then return redis.call('XADD', ARGV[2], '*', 'entry', ARGV[3]) end`,
-);
-
-const time = new Script(z.number(), `${NOW} return now`);
-const read = new Script(z.tuple([z.number(), text]), `${NOW} return { now, redis.call('HGET', KEYS[1], ARGV[1]) }`);
-
-export function redisTime({ connection, keys }: RunStore): Promise<number> {
-  return time.run(connection, keys.tokens, []);
-}
-
 export async function findToken(store: RunStore, secret: string): Promise<{ token: Token; expired: boolean } | null> {
   await store.checkFormat();
-  const [now, json] = await read.run(store.connection, store.keys.tokens, [hashOf(secret)]);
+  const [json, now] = await Promise.all([store.field(store.keys.tokens, hashOf(secret)), store.now()]);
   if (json === null) return null;
   const token = decode(json);
   return { token, expired: token.expires_at !== null && Date.parse(token.expires_at) <= now };
 }
 
-function auditEntry(type: string, at: string, by: string, { id, created_at, ...grant }: Token): string {
-  return JSON.stringify({ type, at, run_id: null, by, token_id: id, ...grant });
+function auditing(
+  { keys }: RunStore,
+  type: string,
+  at: string,
+  by: string,
+  { id, created_at, ...grant }: Token,
+): Write {
+  return ["XADD", keys.audit, "*", "entry", JSON.stringify({ type, at, run_id: null, by, token_id: id, ...grant })];
 }
 
 export async function keepToken(store: RunStore, secret: string, token: Token, by: string): Promise<void> {
   await store.checkFormat();
-  const { connection, keys } = store;
-  const entry = auditEntry("token.created", token.created_at, by, token);
-  await keep.run(connection, keys.tokens, [hashOf(secret), keys.audit, entry, JSON.stringify(token)]);
+  const storing: Write = ["HSET", store.keys.tokens, hashOf(secret), JSON.stringify(token)];
+  await store.commit({ writes: [storing, auditing(store, "token.created", token.created_at, by, token)] });
 }
 
 export async function tokensByHash(store: RunStore): Promise<Map<string, Token>> {
   await store.checkFormat();
-  const all = await store.connection.use((redis) => redis.hgetall(store.keys.tokens));
-  return new Map(Object.entries(all).map(([hash, json]) => [hash, decode(json)]));
+  return new Map(Object.entries(await store.hash(store.keys.tokens)).map(([hash, json]) => [hash, decode(json)]));
 }
 
+/** Of two who revoke it at once, only one is audited. */
 export async function dropToken(store: RunStore, hash: string, token: Token, by: string): Promise<void> {
-  const entry = auditEntry("token.revoked", timestamp(await redisTime(store)), by, token);
-  await drop.run(store.connection, store.keys.tokens, [hash, store.keys.audit, entry]);
+  const { tokens } = store.keys;
+  const [expected, now] = await Promise.all([store.field(tokens, hash), store.now()]);
+  if (expected === null) return;
+  const writes: Write[] = [["HDEL", tokens, hash], auditing(store, "token.revoked", timestamp(now), by, token)];
+  await store.commit({ guards: [{ read: ["HGET", tokens, hash], expected }], writes });
 }

@@ -2,49 +2,56 @@
 // an event which is in time counts even while no worker runs. The event's job does the same, in case the sender died.
 import { InvoqError, unlessGone } from "../../errors.js";
 import type { RunContext } from "../../run/context.js";
-import {
-  accepts,
-  consumerOf,
-  deliverEvent,
-  HEARTBEAT,
-  keepAlive,
-  searchOf,
-  type Delivery,
-} from "../../run/events/waits.js";
+import { accepts, deliverEvent, keepAlive } from "../../run/events/delivery.js";
+import { consumerOf, HEARTBEAT, searchOf, type Delivery } from "../../run/events/waits.js";
+import type { Invocation } from "../../run/invocation.js";
 import type { EventTask } from "../../run/run.js";
 import { triggeredBy } from "../../run/triggers.js";
-import type { EventData } from "../jobs/plans.js";
-import type { Along } from "../redis/store.js";
-import type { RunStore } from "../run-store.js";
+import { currentCatalog } from "../admin/catalogs.js";
+import type { EventData } from "../jobs/queue.js";
+import type { Commit, RunStore } from "../run-store.js";
 import { enqueue } from "../runs/enqueue.js";
-import { Refused } from "../runs/update.js";
-import { isKept, keptEvents, markDelivered, takersOf, taking, type KeptEvent } from "./kept.js";
+import { Refused, update } from "../runs/update.js";
+import { keepEvent, keptEvents, markingDelivered, taking, type KeptEvent } from "./kept.js";
 import { groupsFor, waitsFor, type WaitingTask } from "./waits.js";
 
-/** Returns the runs that the event has reached, by whoever's hand. Safe to do twice. */
-export async function deliver(store: RunStore, sent: EventData, kept: KeptEvent): Promise<string[]> {
-  const started = await trigger(store, sent);
-  const keptAlive = [];
-  for await (const { runId, task } of heartbeatWaits(store, kept)) {
-    if (await unlessGone(store.records.change(runId, (ctx) => keepAlive(ctx, task, kept)))) keptAlive.push(runId);
+export interface Receipt {
+  /** `kept`: no run has taken it yet. `duplicate`: its id was sent in the last 24 hours, so it is dropped. */
+  outcome: "delivered" | "kept" | "duplicate";
+  /** The runs that it has reached or started so far. */
+  run_ids: string[];
+}
+
+/** Safe to do twice. @param token The id of the event's job. */
+export async function deliver(store: RunStore, sent: EventData, token: string): Promise<Receipt> {
+  const { keys } = store;
+  const triggered = triggeredBy(await currentCatalog(store), sent);
+  const isHeartbeat =
+    !(await heartbeatWaits(store, sent).next()).done && (await groupsFor(store, sent.type)).length === 0;
+  const state = await keepEvent(store, sent, token, isHeartbeat);
+  if (state === "duplicate") return { outcome: state, run_ids: [] };
+
+  const reached = await trigger(store, triggered);
+  for await (const { runId, task } of heartbeatWaits(store, sent)) {
+    if (await unlessGone(update(store, runId, (ctx) => keepAlive(ctx, task, sent)))) reached.push(runId);
   }
-  // Format 1 deleted an event when a wait took it, and its job may still be to come.
-  for (const group of (await isKept(store, kept)) ? await groupsFor(store, kept.type) : []) {
-    for await (const wait of waitsFor(store, group, kept.event)) {
-      if ((await offer(store, wait, kept)) !== "declined" && group.path) break;
+  if (reached.length > 0) await store.commit({ writes: [markingDelivered(keys, sent)] });
+  for (const group of state === "kept" ? await groupsFor(store, sent.type) : []) {
+    for await (const wait of waitsFor(store, group, sent.event)) {
+      if ((await handOver(store, wait, sent)) !== "declined" && group.path) break;
     }
   }
-  const takers = await takersOf(store, kept);
-  if (started.length + keptAlive.length > 0) await markDelivered(store, kept, started.length + takers.length === 0);
-  return [...new Set([...started, ...keptAlive, ...takers])];
+  // Its job may have got to a wait first.
+  const run_ids = [...new Set([...reached, ...Object.values(await store.hash(keys.takers(sent.type, sent.id)))])];
+  return { outcome: run_ids.length > 0 ? "delivered" : "kept", run_ids };
 }
 
 /** Whether a trigger or a wait would take the event now. */
 export async function isWanted(store: RunStore, sent: EventData): Promise<boolean> {
-  if (triggeredBy(await store.catalogs.current(), sent).length > 0) return true;
+  if (triggeredBy(await currentCatalog(store), sent).length > 0) return true;
   if (!(await heartbeatWaits(store, sent).next()).done) return true;
   for await (const { runId, task } of allWaits(store, sent.type, sent)) {
-    if (await unlessGone(store.records.change(runId, (ctx) => accepts(ctx, task, sent)))) return true;
+    if (await unlessGone(update(store, runId, (ctx) => accepts(ctx, task, sent)))) return true;
   }
   return false;
 }
@@ -57,9 +64,9 @@ async function* heartbeatWaits(store: RunStore, sent: Delivery & { type: string 
   if (sent.type.endsWith(HEARTBEAT)) yield* allWaits(store, sent.type.slice(0, -HEARTBEAT.length), sent);
 }
 
-async function trigger(store: RunStore, sent: EventData): Promise<string[]> {
+async function trigger(store: RunStore, invocations: Invocation[]): Promise<string[]> {
   const started = [];
-  for (const invocation of triggeredBy(await store.catalogs.current(), sent)) {
+  for (const invocation of invocations) {
     try {
       started.push((await enqueue(store, invocation)).runId);
     } catch (error) {
@@ -71,7 +78,7 @@ async function trigger(store: RunStore, sent: EventData): Promise<string[]> {
 }
 
 /** `gone`: another wait of the same workflow has taken it. */
-async function offer(
+async function handOver(
   store: RunStore,
   { runId, task }: WaitingTask,
   kept: KeptEvent,
@@ -82,11 +89,11 @@ async function offer(
     const search = searchOf(ctx, task);
     return search && deliverEvent(ctx, task, { event, principal }) ? consumerOf(search.group) : null;
   };
-  const along = (consumer: string | null): Along | undefined =>
+  const along = (consumer: string | null): Commit | undefined =>
     consumer === null ? undefined : taking(store.keys, kept, consumer, runId);
   try {
     // A run that was deleted by hand must not keep the event from the others.
-    return (await unlessGone(store.records.change(runId, change, { along, own }))) ? "taken" : "declined";
+    return (await unlessGone(update(store, runId, change, { along, own }))) ? "taken" : "declined";
   } catch (error) {
     if (error instanceof Refused) return "gone";
     throw error;
@@ -100,10 +107,10 @@ export async function takeKeptEvent(store: RunStore, ctx: RunContext, { id: task
   let passedOver = false;
   for await (const kept of keptEvents(store, search.group, search.match)) {
     const fits = accepts(ctx, task, kept);
-    // The first that does not fit is offered all the same, so that a timeout can say why.
+    // The first that does not fit is handed over all the same, so that a timeout can say why.
     if (!fits && passedOver) continue;
     passedOver ||= !fits;
-    const outcome = await offer(store, { runId: ctx.run.id, task }, kept, task);
+    const outcome = await handOver(store, { runId: ctx.run.id, task }, kept, task);
     if (fits && outcome !== "gone") return outcome === "taken";
   }
   return false;

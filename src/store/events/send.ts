@@ -4,32 +4,27 @@ import { InvoqError } from "../../errors.js";
 import { objectionTo } from "../../run/scope.js";
 import { triggeredBy } from "../../run/triggers.js";
 import type { JsonObject } from "../../util/json.js";
-import { QUEUES, type EventData } from "../jobs/plans.js";
+import { currentCatalog } from "../admin/catalogs.js";
+import type { EventData } from "../jobs/queue.js";
+import { QUEUES } from "../keys.js";
 import type { RunStore } from "../run-store.js";
-import { deliver, isWanted } from "./delivery.js";
-import { hasRoomFor, keepEvent, MOST_UNDELIVERED } from "./kept.js";
-
-export interface Receipt {
-  /** `kept`: no run has taken it yet. `duplicate`: its id was sent in the last 24 hours, so it is dropped. */
-  outcome: "delivered" | "kept" | "duplicate";
-  /** The runs that it has reached or started so far. */
-  run_ids: string[];
-}
+import { deliver, isWanted, type Receipt } from "./delivery.js";
+import { hasRoomFor, MOST_UNDELIVERED } from "./kept.js";
 
 /** The event as workflows will see it, and what became of it. */
 export type SentEvent = JsonObject & Receipt;
 
 /** @param eventAt Makes the event, given the time on Redis's clock. */
 export async function sendEvent(store: RunStore, eventAt: (now: number) => EventData): Promise<SentEvent> {
-  const { jobs, keys, replicas } = store;
-  const [catalogVersion] = await Promise.all([store.catalogs.current(), store.checkFormat()]);
+  const { jobs, keys } = store;
+  const [catalogVersion] = await Promise.all([currentCatalog(store), store.checkFormat()]);
   const sent = eventAt(store.clock.now());
   const { id, type } = sent;
   for (const { workflow } of triggeredBy(catalogVersion, sent)) {
     const objection = sent.scope && objectionTo(sent.scope, workflow, catalogVersion.catalog.workflows);
     if (objection) throw new InvoqError("forbidden", `the event would start '${workflow}', but ${objection}`);
   }
-  if (!(await hasRoomFor(store, type, id)) && !(await isWanted(store, sent))) {
+  if (!(await hasRoomFor(store, sent)) && !(await isWanted(store, sent))) {
     const why = `no run waits for this '${type}' event, and ${MOST_UNDELIVERED} others that none has taken are kept already`;
     throw new InvoqError("conflict", `${why}; send it again when some have been taken, or are 24 hours old`);
   }
@@ -37,22 +32,12 @@ export async function sendEvent(store: RunStore, eventAt: (now: number) => Event
   await jobs.add(job);
   let receipt: Receipt = { outcome: "kept", run_ids: [] };
   try {
-    receipt = await keepAndDeliver(store, sent, job.id);
+    receipt = await deliver(store, sent, job.id);
     // Until a catalog is published, nobody knows what it triggers.
     if (catalogVersion.version !== null) await jobs.remove(job);
   } catch (error) {
     store.warn(error);
   }
-  if (replicas.wanted === 0 || (await replicas.read(["get", keys.eventId(type, id)])))
-    return { ...sent.event, ...receipt };
+  if (store.replicas === 0 || (await store.getReplicated(keys.eventId(type, id)))) return { ...sent.event, ...receipt };
   throw new InvoqError("unavailable", `Redis may have lost event ${id} in a failover; send it again with the same id`);
-}
-
-/** @param token The id of the event's job. Safe to do twice. */
-export async function keepAndDeliver(store: RunStore, sent: EventData, token: string): Promise<Receipt> {
-  const { id, type, event, principal } = sent;
-  const kept = await keepEvent(store, id, type, token, { event, principal });
-  if (!kept) return { outcome: "duplicate", run_ids: [] };
-  const reached = await deliver(store, sent, kept);
-  return { outcome: reached.length > 0 ? "delivered" : "kept", run_ids: reached };
 }

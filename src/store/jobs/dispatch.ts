@@ -1,26 +1,36 @@
-// Brings a run's jobs in line with its record.
-import type { RunContext } from "../../run/context.js";
-import type { LockHolder, Task } from "../../run/run.js";
-import { ownerOf, disown } from "../../run/tasks/inline.js";
+// Brings the jobs of a run in line with its record. A run is a job; its steps, nested runs, waits and undos are its children.
+import { stepKeyOf } from "../../engine/machine.js";
+import { ROOT_FRAME, stepInputs } from "../../engine/state.js";
+import { stepOf, type RunContext } from "../../run/context.js";
+import { wakeTimeOf } from "../../run/deadlines.js";
+import { ownerOf, type Run, type Task } from "../../run/run.js";
+import { QUEUES, type JobAddress } from "../keys.js";
 import type { RunStore } from "../run-store.js";
-import type { Options } from "../runs/update.js";
-import { readHead } from "../runs/view.js";
-import type { Before } from "../runs/writes.js";
-import { jobIdOf, QUEUES, retiredJobs, runJob, taskJob } from "./plans.js";
+import { viewHead } from "../runs/view.js";
+import type { JobPlan } from "./queue.js";
+
+/** Set while a run is in its time slice: its next step on this queue then goes to the front. */
+export interface TimeSlice {
+  queue: string;
+  since: number;
+}
+
+type Before = { tasks: Task[]; status: string | null };
 
 /** After a commit, which stands whatever happens here: the run's own job, or else the sweep, adds what is missing. */
 export async function dispatch(
   store: RunStore,
   ctx: RunContext,
   before: Before,
-  options: Options<never>,
+  own?: number,
+  slice?: TimeSlice,
 ): Promise<void> {
   const hadJob = ({ id }: Task): boolean => before.tasks.some((was) => was.id === id && !ownerOf(was));
   const added = ctx.run.tasks.filter((task) => !ownerOf(task) && !hadJob(task));
   try {
     // Add before removing, or the parent would wake for nothing.
-    if (added.length > 0) await addJobs(store, ctx, added, options.turn);
-    const retired = retiredJobs(ctx.run, before, options.own);
+    if (added.length > 0) await addTaskJobs(store, ctx, added, slice);
+    const retired = retiredJobs(ctx.run, before, own);
     if (retired.length > 0) await Promise.all(retired.map((job) => store.jobs.remove(job)));
   } catch (error) {
     store.warn(error);
@@ -31,40 +41,96 @@ export async function dispatch(
  * A task may have come and gone while this process stood still. Its job would find that out when it is delivered,
  * but a delayed one could sleep for a year first, so the record is read again for those.
  */
-async function addJobs(store: RunStore, ctx: RunContext, tasks: Task[], turn?: Options["turn"]): Promise<void> {
-  // Only into the place that the ending job frees. Any more, and the queue would become a stack.
-  const next = turn && tasks.find((task) => task.kind === "work" && QUEUES.steps(task.queue) === turn.queue);
-  const plans = tasks.map((task) => taskJob(ctx, task, task === next ? turn?.since : undefined));
-  await Promise.all(plans.map((plan) => store.jobs.add(plan)));
+export async function addTaskJobs(store: RunStore, ctx: RunContext, tasks: Task[], slice?: TimeSlice): Promise<void> {
+  // Only one, into the slot that the ending job frees. Any more, and the queue would become a stack.
+  const next = slice && tasks.find((task) => task.kind === "work" && QUEUES.steps(task.queue) === slice.queue);
+  const plans = tasks.map((task) => taskJob(ctx, task, task === next ? slice?.since : undefined));
+  await Promise.all(plans.map((plan) => addJob(store, plan)));
   const delayed = plans.filter(({ delayMs }) => delayMs > 0);
   if (delayed.length === 0) return;
-  const run = await readHead(store, ctx.run.id);
+  const run = await viewHead(store, ctx.run.id);
   const wanted = new Set(run?.tasks.map(({ id }) => jobIdOf(run.id, id)));
   await Promise.all(delayed.filter(({ id }) => !wanted.has(id)).map((plan) => store.jobs.remove(plan)));
 }
 
-/**
- * Adds whichever jobs of these tasks are missing. An inline step whose carrier is lost gets one of its own.
- * @param own The delivery that asks, which carries nothing at the moment.
- */
-export async function restoreJobs(store: RunStore, ctx: RunContext, tasks: Task[], own?: LockHolder): Promise<void> {
-  await addJobs(
-    store,
-    ctx,
-    tasks.filter((task) => !ownerOf(task)),
-  );
-  for (const carrier of tasks.flatMap((task) => ownerOf(task) ?? [])) {
-    const isOwn = carrier.address === own?.address && carrier.lock === own.lock;
-    if (!isOwn && (await store.jobs.isHeldBy(carrier))) continue;
-    await store.records.change(ctx.run.id, (latest) => disown(latest, carrier.id));
-  }
+/** Adds the jobs above it too, if they are missing. */
+export async function addJob(store: RunStore, job: JobPlan): Promise<void> {
+  if ((await store.jobs.add(job)) || !job.parent) return;
+  await addJob(store, job.parent);
+  // If the parent has gone again, it found nothing left to wait for.
+  await store.jobs.add(job);
 }
 
-/** The same for all the jobs of a run. */
-export async function repair(store: RunStore, runId: string): Promise<RunContext> {
-  const ctx = await store.records.change(runId, (ctx) => ctx);
-  const { run } = ctx;
-  if (run.status === "pending" || (run.item && run.endedAt === null)) await store.jobs.add(runJob(ctx));
-  await restoreJobs(store, ctx, run.tasks);
-  return ctx;
+function jobIdOf(runId: string, task: number): string {
+  return `${runId}-t${task}`;
+}
+
+export function delayUntil(time: number | null, now: number): number {
+  return Math.max(0, (time ?? Infinity) - now);
+}
+
+/** It has no delay, which BullMQ would count on the producer's clock. The worker postpones a run that is not due. */
+export function runJob({ run }: Pick<RunContext, "run">): JobPlan {
+  const { id, agent, engine, item, endedAt } = run;
+  const parent = item &&
+    endedAt === null && {
+      queue: QUEUES.forEach,
+      id: jobIdOf(item.run, item.task),
+      name: engine.workflow,
+      data: { run: item.run, task: item.task },
+      delayMs: 0,
+      parent: null,
+    };
+  const data = { run: id, frame: ROOT_FRAME };
+  return {
+    queue: QUEUES.runs,
+    id,
+    name: agent ?? engine.workflow,
+    data,
+    delayMs: 0,
+    parent: parent || null,
+  };
+}
+
+function queueOf(task: Task): string {
+  if (task.kind === "work") return QUEUES.steps(task.queue);
+  if (task.kind === "undo") return QUEUES.rollbacks(task.queue);
+  if (task.kind === "fan" || task.kind === "halt") return QUEUES.forEach;
+  return task.kind === "approval" ? QUEUES.approvals : QUEUES.waits;
+}
+
+function delayOf(ctx: RunContext, task: Task): number {
+  // A wait's first delivery looks for events that came before it.
+  if (["work", "event", "fan", "halt"].includes(task.kind)) return 0;
+  return delayUntil(task.kind === "undo" ? task.notBefore : wakeTimeOf(ctx, task), ctx.now);
+}
+
+function taskJob(ctx: RunContext, task: Task, since?: number): JobPlan {
+  const run = ctx.run.id;
+  const parent = task.frames.reduce((parent, { id: frame, workflow: name }): JobPlan => {
+    return { queue: QUEUES.nested, id: `${run}-f${frame}`, name, data: { run, frame }, delayMs: 0, parent };
+  }, runJob(ctx));
+  const at = task.kind === "work" && stepOf(ctx, task);
+  const data = { run, task: task.id, ...(at && { reads: [stepInputs.key(stepKeyOf(at))], since }) };
+  return {
+    queue: queueOf(task),
+    id: jobIdOf(run, task.id),
+    name: task.step,
+    data,
+    delayMs: delayOf(ctx, task),
+    parent,
+  };
+}
+
+/** The jobs that a transition has left with nothing to deliver, other than the one that made it. */
+export function retiredJobs(run: Run, before: Before, own?: number): JobAddress[] {
+  // Removing the job of an `x-for-each` would take its items' jobs with it.
+  const gone = before.tasks.filter(
+    (was) => was.id !== own && was.kind !== "fan" && !ownerOf(was) && !run.tasks.some(({ id }) => id === was.id),
+  );
+  const neverStarted = before.status === "pending" && run.endedAt !== null && run.startedAt === null;
+  return [
+    ...gone.map((task) => ({ queue: queueOf(task), id: jobIdOf(run.id, task.id) })),
+    ...(neverStarted ? [{ queue: QUEUES.runs, id: run.id }] : []),
+  ];
 }

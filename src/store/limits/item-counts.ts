@@ -1,53 +1,49 @@
-// How the items of an `x-for-each` stand. Each item counts itself, in the commit that changes its standing.
+// How the items of an `x-for-each` stand. Each item counts itself, in the commit that changes its status.
 import { z } from "zod";
 import type { RunContext } from "../../run/context.js";
-import { NO_ITEMS, noteCounts, itemStatusOf, type ItemStatus, type ItemCounts } from "../../run/for-each/for-each.js";
+import { itemStatusOf, NO_ITEMS, noteCounts } from "../../run/for-each/for-each.js";
+import type { ItemCounts, ItemStatus } from "../../run/run.js";
 import { itemSemaphoreOf, parseItemSemaphore } from "../../run/semaphores.js";
 import type { Keys } from "../keys.js";
-import { NOW, Script, type Command } from "../redis/scripts.js";
-import type { Along } from "../redis/store.js";
-import type { RunStore } from "../run-store.js";
-import { closing } from "./semaphores.js";
+import type { Commit, Guard, RunStore, Write } from "../run-store.js";
+import { closing, type Update } from "./semaphores.js";
 
-export function tallyWrites(keys: Keys, { run, now }: RunContext, was: ItemStatus | null): Command[] {
+export function countWrites(keys: Keys, { run, now }: RunContext, was: ItemStatus | null): Write[] {
   const { item } = run;
   const is = itemStatusOf(run);
   if (!item || is === null || is === was) return [];
-  const line = itemSemaphoreOf(item);
-  const count = (field: string, by: number): Command => ["HINCRBY", keys.tally(line), field, by];
+  const semaphore = itemSemaphoreOf(item);
+  const count = (field: string, by: number): Write => ["HINCRBY", keys.itemCounts(semaphore), field, by];
   return [
     count(is, 1),
     ...(was ? [count(was, -1)] : []),
     ...(run.endedAt !== null && item.acted ? [count("acted", 1)] : []),
-    // In the same commit that frees its turn, or the next item would start.
-    ...(item.stopOnError && (is === "failed" || is === "cancelled") ? [closing(keys, line)] : []),
-    ["ZADD", keys.tallies, now, line],
+    // In the same commit that frees its slot, or the next item would start.
+    ...(item.stopOnError && (is === "failed" || is === "cancelled") ? [closing(keys, semaphore)] : []),
+    ["ZADD", keys.changedCounts, now, semaphore],
   ];
 }
 
 /** For the commit that ends the step. */
-export function droppingTally(keys: Keys, line: string): Along {
-  return { guards: [], commands: [["DEL", keys.tally(line), keys.holders(line)]] };
+export function droppingCounts(keys: Keys, semaphore: string): Commit {
+  return { writes: [["UNLINK", keys.itemCounts(semaphore), keys.granted(semaphore)]] };
 }
 
 const counts = z.record(z.string(), z.coerce.number());
 
-export async function readTally({ connection, keys }: RunStore, line: string): Promise<ItemCounts> {
-  return { ...NO_ITEMS, ...counts.parse(await connection.use((redis) => redis.hgetall(keys.tally(line)))) };
+export async function readCounts(store: RunStore, semaphore: string): Promise<ItemCounts> {
+  return { ...NO_ITEMS, ...counts.parse(await store.hash(store.keys.itemCounts(semaphore))) };
 }
 
-// One that is due again has changed since it was taken.
-const settle = new Script(
-  z.number(),
-  `${NOW}
-local due = redis.call('ZSCORE', KEYS[1], ARGV[1])
-return due and tonumber(due) > now + 1000 and redis.call('ZREM', KEYS[1], ARGV[1]) or 0`,
-);
-
 /** Brings the step's own record up to date. */
-export async function syncTally(store: RunStore, line: string): Promise<void> {
-  const { run, task } = parseItemSemaphore(line);
-  const tally = await readTally(store, line);
-  await store.records.change(run, (ctx) => noteCounts(ctx, task, tally));
-  await settle.run(store.connection, store.keys.tallies, [line]);
+export async function syncCounts(store: RunStore, update: Update, semaphore: string): Promise<void> {
+  const { changedCounts } = store.keys;
+  const { run, task } = parseItemSemaphore(semaphore);
+  const due = await store.score(changedCounts, semaphore);
+  const latest = await readCounts(store, semaphore);
+  await update(store, run, (ctx) => noteCounts(ctx, task, latest));
+  // A sweep's lease lies in the future, so any change since it was taken has made it due at another time.
+  if (due === null || due < store.clock.now() + 1000) return;
+  const guards: Guard[] = [{ read: ["ZSCORE", changedCounts, semaphore], expected: due }];
+  await store.commit({ guards, writes: [["ZREM", changedCounts, semaphore]] });
 }

@@ -1,76 +1,200 @@
-// Runs' records, kept in memory. They change by the same transitions as in Redis.
-import { Cells } from "../../engine/cells.js";
-import type { TraceEntry } from "../../engine/state.js";
-import { InvoqError } from "../../errors.js";
-import type { CatalogVersion } from "../../run/catalog.js";
-import { RunContext } from "../../run/context.js";
-import { createRun, type Invocation } from "../../run/lifecycle.js";
-import { heads, type Run } from "../../run/run.js";
-import { transition } from "../../run/transition.js";
+// The store in memory, with a clock that its owner moves.
+import { DEFAULT_NAMESPACE, Keys } from "../keys.js";
+import { CLOSED } from "../limits/semaphores.js";
+import {
+  notices,
+  RunStore,
+  type AdmissionRequest,
+  type Commit,
+  type DeliveredNotice,
+  type Finding,
+  type Index,
+  type Listener,
+  type Page,
+  type Snapshot,
+  type Subscriber,
+} from "../run-store.js";
+import { SimulatedClock } from "./clock.js";
+import { Keyspace } from "./keyspace.js";
+import { MemoryQueue } from "./queue.js";
 
-interface Stored {
-  head: string;
-  cells: Map<string, string | null>;
-  trace: TraceEntry[];
-  /** As of the last change, only to look at. */
-  ctx: RunContext;
-}
+const done = <Value>(value: Value): Promise<Value> => Promise.resolve(value);
 
-export class Memory {
-  /** How many changes have been stored. */
-  revision = 0;
-  private readonly records = new Map<string, Stored>();
+export class MemoryStore extends RunStore {
+  readonly clock: SimulatedClock;
+  readonly jobs: MemoryQueue;
+  readonly isClosed = false;
+  private readonly keyspace: Keyspace;
+  private readonly listeners = new Map<string, Set<Listener>>();
+  /** By subscribers' group: the last notice that it was given, and those that it has to be given again. */
+  private readonly groups = new Map<string, { last: string; failed: [string, string][] }>();
 
-  constructor(
-    readonly catalogVersion: CatalogVersion,
-    public now: number,
-  ) {}
-
-  /** Oldest first, and only to look at. */
-  get contexts(): RunContext[] {
-    return Array.from(this.records.values(), ({ ctx }) => ctx);
+  constructor(now: number) {
+    super(new Keys(DEFAULT_NAMESPACE));
+    this.clock = new SimulatedClock(now);
+    this.keyspace = new Keyspace(this.clock, (channel, message) => {
+      for (const listener of this.listeners.get(channel) ?? []) queueMicrotask(() => listener(message));
+    });
+    this.jobs = new MemoryQueue(this.clock, this.keys, this.keyspace);
   }
 
-  create(id: string, invocation: Invocation): void {
-    const cells = new Cells(new Map(), true);
-    const run = createRun(id, invocation, cells, this.now);
-    const ctx = new RunContext(run, cells, this.catalogVersion, this.now);
-    this.records.set(id, { head: JSON.stringify(run), cells: cells.written, trace: [], ctx });
-    this.revision++;
+  /** When a run's next deadline comes, or a step has to hear of its items. Infinity if never. */
+  get nextDue(): number {
+    const scores = [this.keys.due, this.keys.changedCounts].flatMap((key) => [...this.keyspace.fields(key).values()]);
+    return scores.reduce((first, score) => Math.min(first, Number(score)), Infinity);
   }
 
-  /** A copy, at the present time. */
-  read(runId: string): RunContext {
-    const { head, cells } = this.find(runId);
-    return this.contextOf(heads.decode(head), cells);
+  commit({ revision, guards = [], writes }: Commit): Promise<"committed" | "stale" | "refused"> {
+    const { keyspace, keys } = this;
+    const stored = revision && (keyspace.fields(revision.key).get("rev") ?? "");
+    if (revision && stored !== revision.from) return done(stored === revision.to ? "committed" : "stale");
+    if (!guards.every((guard) => keyspace.holds(guard))) return done("refused");
+    for (const write of writes) keyspace.write(write);
+    if (writes.some(([, key]) => key === keys.feed)) keyspace.write(["PUBLISH", keys.feed, ""]);
+    this.jobs.wakePolling();
+    return done("committed");
   }
 
-  trace(runId: string): TraceEntry[] {
-    return this.find(runId).trace;
+  async snapshot(runId: string, cells: string[], known?: Snapshot): Promise<Snapshot | null> {
+    const current = await this.get(this.keys.current);
+    const fields = this.keyspace.fields(this.keys.run(runId));
+    const [rev, head = ""] = [fields.get("rev"), fields.get("head")];
+    if (!rev) return null;
+    const snapshot = known?.rev === rev ? known : { rev, head, cells: new Map(), whole: false, current };
+    for (const key of cells) snapshot.cells.set(key, fields.get(key) ?? null);
+    return snapshot;
   }
 
-  change<Result>(runId: string, change: (ctx: RunContext) => Result): Result {
-    const stored = this.find(runId);
-    const ctx = this.read(runId);
-    const result = transition(ctx, change);
-    const head = ctx.headIfChanged(stored.head);
-    if (head === null) return result;
-
-    stored.head = head;
-    for (const [key, value] of ctx.cells.written) stored.cells.set(key, value);
-    for (const entry of ctx.trace) stored.trace.push(entry);
-    stored.ctx = this.contextOf(ctx.run, stored.cells);
-    this.revision++;
-    return result;
+  get(key: string): Promise<string | null> {
+    return this.field(key, "");
   }
 
-  private contextOf(run: Run, cells: Stored["cells"]): RunContext {
-    return new RunContext(run, new Cells(cells, true), this.catalogVersion, this.now);
+  getReplicated(key: string, field = ""): Promise<string | null> {
+    return this.field(key, field);
   }
 
-  private find(runId: string): Stored {
-    const stored = this.records.get(runId);
-    if (!stored) throw new InvoqError("not_found", `there is no run ${JSON.stringify(runId)}; give its whole run_id`);
-    return stored;
+  field(key: string, name: string): Promise<string | null> {
+    return done(this.keyspace.fields(key).get(name) ?? null);
+  }
+
+  hash(key: string): Promise<Record<string, string>> {
+    return done(Object.fromEntries(this.keyspace.fields(key)));
+  }
+
+  list(key: string, from: number): Promise<string[]> {
+    return done(this.keyspace.list(key).slice(from));
+  }
+
+  members(key: string): Promise<string[]> {
+    return done([...this.keyspace.fields(key).keys()]);
+  }
+
+  entries(key: string, from: string, limit: number): Promise<[string, string][]> {
+    return done(this.entriesFrom(key, from).slice(0, limit));
+  }
+
+  private entriesFrom(key: string, from: string): [string, string][] {
+    const [ms = 0, sequence = 0] = from.replace("(", "").split("-").map(Number);
+    const first = sequence + Number(from.startsWith("("));
+    return [...this.keyspace.fields(key)].filter(
+      ([id]) => (parseInt(id) - ms || Number(id.split("-")[1]) - first) >= 0,
+    );
+  }
+
+  async score(key: string, member: string): Promise<number | null> {
+    const score = await this.field(key, member);
+    return score === null ? null : Number(score);
+  }
+
+  count(key: string, minScore: number): Promise<number> {
+    return done([...this.keyspace.fields(key).values()].filter((score) => Number(score) >= minScore).length);
+  }
+
+  page({ key, wider = key, newestFirst }: Index, { limit, after }: Page): Promise<string[] | null> {
+    const all = newestFirst ? this.keyspace.sorted(wider).reverse() : this.keyspace.sorted(wider);
+    if (after && !all.includes(after)) return done(null);
+    const members = this.keyspace.fields(key);
+    const rest = all.slice(after ? all.indexOf(after) + 1 : 0);
+    return done(rest.filter((member) => members.has(member)).slice(0, limit));
+  }
+
+  async startingWith(key: string, prefix: string, limit: number): Promise<string[]> {
+    return (await this.members(key)).filter((member) => member.startsWith(prefix)).slice(0, limit);
+  }
+
+  takeDue(key: string, limit: number, leaseMs: number): Promise<string[]> {
+    const due = this.keyspace.sorted(key, this.clock.now()).slice(0, limit);
+    for (const member of due) this.keyspace.write(["ZADD", key, this.clock.now() + leaseMs, member]);
+    return done(due);
+  }
+
+  waitersDue(semaphore: string): Promise<string[]> {
+    const { keyspace, keys } = this;
+    const waiters = keyspace.list(keys.waiters(semaphore));
+    const granted = keyspace.fields(keys.granted(semaphore));
+    const front = granted.has(CLOSED) ? [] : waiters.slice(0, parseInt(waiters[0] ?? "0"));
+    const due = front.filter((waiter, position) => position < parseInt(waiter) && !granted.has(waiter));
+    if (due.length === 0) keyspace.write(["ZREM", keys.semaphores, semaphore]);
+    return done(due);
+  }
+
+  async admit({ agent, call, concurrency = Infinity, rate }: AdmissionRequest): Promise<string | number> {
+    const { keyspace, keys, clock } = this;
+    const status = await this.field(keys.agentStatuses, agent);
+    if (status !== null) return status;
+    const [waiting, running, starts] = [
+      keys.limit(agent, "line"),
+      keys.limit(agent, "running"),
+      keys.limit(agent, "starts"),
+    ];
+    const now = clock.now();
+    keyspace.write(["SREM", running, call]);
+    keyspace.write(["ZADD", waiting, "NX", now, call]);
+    keyspace.write(["ZREMRANGEBYSCORE", starts, "-inf", now - (rate?.per ?? 0)]);
+    const ahead = keyspace.sorted(waiting).indexOf(call);
+    // How long does not matter: a job that polls wakes when something changes.
+    if (ahead + keyspace.fields(running).size >= concurrency) return 1;
+    if (rate && ahead + keyspace.fields(starts).size >= rate.max) return 1;
+    keyspace.write(["ZREM", waiting, call]);
+    keyspace.write(["SADD", running, call]);
+    keyspace.write(["ZADD", starts, now, `${call} ${now}`]);
+    if (rate) clock.after(rate.per, () => this.jobs.wakePolling());
+    return 0;
+  }
+
+  listen(channel: string, listener: Listener): Promise<() => void> {
+    const listeners = this.listeners.get(channel) ?? new Set();
+    this.listeners.set(channel, listeners.add(listener));
+    return done(() => void listeners.delete(listener));
+  }
+
+  /** A notice whose handler throws comes again with the next. */
+  subscribe(name: string, handle: (notice: DeliveredNotice) => unknown, onError: (error: unknown) => void): Subscriber {
+    const group = this.groups.get(name) ?? { last: "0-0", failed: [] };
+    this.groups.set(name, group);
+    const catchUp = async (): Promise<void> => {
+      const fresh = this.entriesFrom(this.keys.feed, `(${group.last}`);
+      group.last = fresh.at(-1)?.[0] ?? group.last;
+      for (const [id, json] of [...group.failed.splice(0), ...fresh]) {
+        try {
+          await handle({ ...notices.decode(json), notice_id: id });
+        } catch (error) {
+          group.failed.push([id, json]);
+          onError(error);
+        }
+      }
+    };
+    const read = (): void => void this.coalescer.run(`subscriber ${name}`, catchUp);
+    const listening = this.listen(this.keys.feed, read);
+    read();
+    return { close: async () => (await listening)() };
+  }
+
+  check(): Promise<Finding[]> {
+    return done([]);
+  }
+
+  close(): Promise<void> {
+    return Promise.resolve();
   }
 }

@@ -1,8 +1,6 @@
 import { InvoqError } from "../../errors.js";
+import type { Listener } from "../run-store.js";
 import { Connection, type RedisTarget } from "./connection.js";
-
-/** Called with a message, or with null after a reconnection, when messages may have been missed. */
-export type Listener = (message: string | null) => void;
 
 /** Any number of listeners on one subscriber connection, which is opened for the first. */
 export class Channels {

@@ -1,6 +1,7 @@
 import type { ClusterNode, ClusterOptions, RedisOptions } from "ioredis";
 import { InvoqError, messageOf } from "../../errors.js";
 import { closeClient, ClusterClient, NodeClient, type RedisClient } from "./clients.js";
+import type { Script } from "./scripts.js";
 import { connectorTo } from "./sentinel-connector.js";
 import { Sentinels } from "./sentinels.js";
 
@@ -146,6 +147,18 @@ export class Connection {
     } catch (error) {
       throw isOutage(error) ? this.unavailable(error) : error;
     }
+  }
+
+  async run<Reply>({ sha, source, reply }: Script<Reply>, key: string, args: (string | number)[]): Promise<Reply> {
+    const answer = await this.use(async (redis) => {
+      try {
+        return await redis.call("evalsha", [sha, 1, key, ...args]);
+      } catch (error) {
+        if (!messageOf(error).startsWith("NOSCRIPT")) throw error;
+        return redis.call("eval", [source, 1, key, ...args]);
+      }
+    });
+    return reply.parse(answer);
   }
 
   private unavailable(cause: unknown): InvoqError {

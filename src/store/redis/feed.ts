@@ -2,22 +2,17 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
-import { Table } from "../../engine/cells.js";
 import { messageOf } from "../../errors.js";
-import type { Notice } from "../../run/documents/run.js";
 import { unlessAborted, within } from "../../util/timing.js";
-import type { RunStore } from "../run-store.js";
+import type { Keys } from "../keys.js";
+import { notices, type DeliveredNotice } from "../run-store.js";
 import { Connection } from "./connection.js";
-
-/** `notice_id` is the same when a notice is delivered again. */
-export type DeliveredNotice = Notice & { notice_id: string };
 
 /** A notice whose reader has failed, or has been silent for this long, goes to another. */
 const REDELIVER_AFTER_MS = 5000;
 const BLOCK_MS = 1000;
 const BATCH = 20;
 
-const notices = new Table<Notice>("notice");
 // An entry that was trimmed while it was pending has no fields.
 const entries = z.array(z.tuple([z.string(), z.array(z.string()).nullable()]).nullable());
 const claimReply = z.tuple([z.string(), entries], z.unknown());
@@ -32,7 +27,7 @@ export class Subscription {
   private renewal: NodeJS.Timeout | undefined;
 
   constructor(
-    private readonly store: RunStore,
+    private readonly store: { connection: Connection; keys: Keys },
     private readonly group: string,
     private readonly handle: (notice: DeliveredNotice) => unknown,
     private readonly onError: (error: unknown) => void,
@@ -43,7 +38,7 @@ export class Subscription {
     this.done = this.run();
   }
 
-  /** Gives the notice in hand a while to finish: its handler may be the caller. Later ones wait for the group. */
+  /** Gives the current notice a while to finish: its handler may be the caller. Later ones wait for the group. */
   async close(): Promise<void> {
     this.stop.abort();
     this.blocking.close();

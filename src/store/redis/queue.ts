@@ -1,11 +1,9 @@
-import type { JobsOptions, Queue } from "bullmq";
+// The job queue in BullMQ.
+import type { Job, JobsOptions, Queue, RepeatOptions } from "bullmq";
 import { messageOf } from "../../errors.js";
-import type { LockHolder } from "../../run/run.js";
-import { parseAddress, type JobAddress, type JobPlan } from "../jobs/plans.js";
-import type { Keys } from "../keys.js";
+import type { ActiveJob, JobPlan, JobQueue } from "../jobs/queue.js";
+import type { JobAddress, Keys } from "../keys.js";
 import type { Connection } from "./connection.js";
-import { repeatStrategy } from "./schedulers.js";
-import type { Guard } from "./store.js";
 
 /** For events and firings, which have no record behind them that could add their jobs again. */
 export const PERSISTENT_JOB = {
@@ -14,8 +12,23 @@ export const PERSISTENT_JOB = {
   removeOnComplete: true,
 } satisfies JobsOptions;
 
-/** Adds and removes BullMQ jobs. Adding one that exists does nothing, so any of this may be done twice. */
-export class Jobs {
+/** BullMQ's due times lose precision far ahead, so a longer wait ends early and is postponed again. */
+const LONGEST_DELAY_MS = 365 * 86_400_000;
+export const EVERY = "@every ";
+
+/**
+ * BullMQ's own `every` counts from when it was set up, and its cron fires twice in an hour that the clocks repeat.
+ * So every schedule is stored as a pattern, and this says when it fires.
+ */
+export async function repeatStrategy(after: number, { pattern = "", tz = "UTC" }: RepeatOptions): Promise<number> {
+  const { nextFireTime } = await import("../../language/schedule.js");
+  return nextFireTime(
+    pattern.startsWith(EVERY) ? { everyMs: Number(pattern.slice(EVERY.length)) } : { cron: pattern, timezone: tz },
+    after,
+  );
+}
+
+export class BullQueue implements JobQueue {
   private readonly queues = new Map<string, Queue>();
   // Loaded on first use: a command that only reads should not pay for it.
   private bullmq: Promise<typeof import("bullmq")> | undefined;
@@ -47,15 +60,7 @@ export class Jobs {
     });
   }
 
-  /** Adds the jobs above it too, if they are missing. */
-  async add(job: JobPlan): Promise<void> {
-    if ((await this.tryAdd(job)) || !job.parent) return;
-    await this.add(job.parent);
-    // If the parent has gone again, it found nothing left to wait for.
-    await this.tryAdd(job);
-  }
-
-  private async tryAdd(job: JobPlan): Promise<boolean> {
+  async add(job: JobPlan): Promise<boolean> {
     try {
       await this.use(job.queue, (queue) => queue.add(job.name, job.data, this.optionsOf(job)));
       return true;
@@ -67,36 +72,85 @@ export class Jobs {
 
   // A job that is kept after it ends would swallow its own id: adding it again could then hang its parent.
   private optionsOf({ id, delayMs, parent, data }: JobPlan): JobsOptions {
-    if (!("run" in data)) return { jobId: id, delay: delayMs, ...PERSISTENT_JOB };
+    const delay = Math.min(delayMs, LONGEST_DELAY_MS);
+    if (!("run" in data)) return { jobId: id, delay, ...PERSISTENT_JOB };
     const child = parent && {
       parent: { id: parent.id, queue: `${this.keys.queues}:${parent.queue}` },
       removeDependencyOnFailure: true,
     };
     const lifo = "since" in data && data.since !== undefined;
-    return { jobId: id, delay: delayMs, lifo, removeOnComplete: true, removeOnFail: true, ...child };
+    return { jobId: id, delay, lifo, removeOnComplete: true, removeOnFail: true, ...child };
   }
 
-  /** Whether it still has the job's lock. */
-  async isHeldBy(holder: LockHolder): Promise<boolean> {
-    return (await this.connection.use((redis) => redis.get(this.lockKeyOf(holder)))) === holder.lock;
-  }
-
-  /** The same, as a condition of a commit. */
-  whileHeldBy(holder: LockHolder): Guard {
-    return { command: ["GET", this.lockKeyOf(holder)], expected: holder.lock };
-  }
-
-  lockKeyOf({ address }: LockHolder): string {
-    const { queue, id } = parseAddress(address);
-    return `${this.keys.queues}:${queue}:${id}:lock`;
-  }
-
-  /** False when a worker holds the job. */
   async remove({ queue, id }: JobAddress): Promise<boolean> {
     return (await this.use(queue, (jobs) => jobs.remove(id))) === 1;
   }
 
   async close(): Promise<void> {
     await Promise.allSettled([...this.queues.values()].map((queue) => queue.close()));
+  }
+}
+
+/** What BullMQ calls for each job. */
+export function bullProcessor(
+  process: (job: ActiveJob) => Promise<void>,
+  connection: Connection,
+  lockMs: number,
+): (job: Job) => Promise<void> {
+  return async (job) => {
+    const active = new BullJob(job, connection, lockMs);
+    await process(active);
+    if (active.putBack) throw new (await import("bullmq"))[active.putBack]();
+  };
+}
+
+class BullJob implements ActiveJob {
+  readonly queue: string;
+  readonly id: string;
+  readonly name: string;
+  readonly data: unknown;
+  readonly hasParent: boolean;
+  readonly deliveries: number;
+  readonly stalls: number;
+  readonly lock: ActiveJob["lock"];
+  /** How it has been put back. BullMQ wants to be told that by an error of this name. */
+  putBack: "WaitingError" | "DelayedError" | "WaitingChildrenError" | undefined;
+
+  constructor(
+    private readonly job: Job<unknown>,
+    private readonly connection: Connection,
+    lockMs: number,
+  ) {
+    ({ queueName: this.queue, id: this.id = "", name: this.name, data: this.data } = job);
+    ({ attemptsStarted: this.deliveries, stalledCounter: this.stalls } = job);
+    this.hasParent = Boolean(job.parent);
+    this.lock = { token: job.token ?? "", takenAt: job.processedOn ?? 0, durationMs: lockMs };
+  }
+
+  async renewLock(): Promise<boolean> {
+    return (await this.connection.use(() => this.job.extendLock(this.lock.token, this.lock.durationMs))) !== 0;
+  }
+
+  saveData(data: object): Promise<void> {
+    return this.job.updateData(data);
+  }
+
+  async release(): Promise<void> {
+    await this.job.moveToWait(this.lock.token);
+    this.putBack = "WaitingError";
+  }
+
+  async postpone(ms: number): Promise<void> {
+    await this.job.moveToDelayed(Date.now() + Math.min(ms, LONGEST_DELAY_MS), this.lock.token);
+    this.putBack = "DelayedError";
+  }
+
+  poll(ms: number): Promise<void> {
+    return this.postpone(ms);
+  }
+
+  async waitForChildren(): Promise<boolean> {
+    if (await this.job.moveToWaitingChildren(this.lock.token)) this.putBack = "WaitingChildrenError";
+    return this.putBack !== undefined;
   }
 }

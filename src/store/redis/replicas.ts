@@ -1,16 +1,16 @@
 // Redis replicates in the background, so a failover can lose what it has acknowledged. This waits for the replicas.
 import { z } from "zod";
 import { InvoqError } from "../../errors.js";
-import { heads, type Run } from "../../run/run.js";
 import type { Keys } from "../keys.js";
 import { Connection, type RedisTarget } from "./connection.js";
-import { text, type Command } from "./scripts.js";
+import { text } from "./scripts.js";
 
 const WAIT_MS = 2000;
-const RECEIPT_MS = 30_000;
+
+type Read = [name: "get" | "hget", key: string, ...field: string[]];
 
 interface Round {
-  reads: Command[];
+  reads: Read[];
   replies: Promise<(string | null)[]>;
 }
 
@@ -27,30 +27,14 @@ export class Replicas {
   ) {}
 
   /** A value as enough replicas have it. Null if a failover has lost it. Callers share a WAIT where they can. */
-  async read(command: Command): Promise<string | null> {
+  async read(command: Read): Promise<string | null> {
     const round = (this.next ??= this.newRound());
     const index = round.reads.push(command) - 1;
     return (await round.replies)[index] ?? null;
   }
 
-  /** For the commit that stores this revision. Later commits overwrite the revision itself. */
-  receipt(rev: string): Command[] {
-    return this.wanted > 0 ? [["SET", this.keys.receipt(rev), "", "PX", RECEIPT_MS]] : [];
-  }
-
-  /** Whether enough replicas have that commit. Without one, it waits until they have all that came before. */
-  async have(rev: string | undefined): Promise<boolean> {
-    if (this.wanted === 0) return true;
-    return (await this.read(["get", this.keys.receipt(rev ?? "")])) !== null || rev === undefined;
-  }
-
-  async readRun(runId: string): Promise<Run | null> {
-    const head = await this.read(["hget", this.keys.run(runId), "head"]);
-    return head === null ? null : heads.decode(head);
-  }
-
   private newRound(): Round {
-    const reads: Command[] = [];
+    const reads: Read[] = [];
     const replies = this.underWay.then(() => {
       this.next = undefined;
       return this.readAndWait(reads);
@@ -60,7 +44,7 @@ export class Replicas {
   }
 
   // WAIT covers only what precedes this connection's own last write. One pipeline keeps it all on one server.
-  private async readAndWait(reads: Command[]): Promise<(string | null)[]> {
+  private async readAndWait(reads: Read[]): Promise<(string | null)[]> {
     const connection = (this.connection ??= new Connection(this.target, "producer"));
     const replies = await connection.use(async (redis) => {
       const pipeline = redis.pipeline();

@@ -1,8 +1,8 @@
-import type { Job, RepeatOptions } from "bullmq";
+import type { RepeatOptions } from "bullmq";
 import type { Schedule } from "../../language/model.js";
-import { QUEUES } from "../jobs/plans.js";
-import type { RunStore } from "../run-store.js";
-import { PERSISTENT_JOB } from "./queue.js";
+import { QUEUES, type JobAddress } from "../keys.js";
+import { EVERY, PERSISTENT_JOB } from "./queue.js";
+import type { RedisStore } from "./store.js";
 
 export interface Scheduled {
   id: string;
@@ -10,21 +10,8 @@ export interface Scheduled {
   schedule: Schedule;
 }
 
-const EVERY = "@every ";
 /** A scheduler whose next job is this late, and does not exist, has had it removed. */
 const LOST_AFTER_MS = 30_000;
-
-/**
- * BullMQ's own `every` counts from when it was set up, and its cron fires twice in an hour that the clocks repeat.
- * So every schedule is stored as a pattern, and this says when it fires.
- */
-export async function repeatStrategy(after: number, { pattern = "", tz = "UTC" }: RepeatOptions): Promise<number> {
-  const { nextFireTime } = await import("../../language/schedule.js");
-  return nextFireTime(
-    pattern.startsWith(EVERY) ? { everyMs: Number(pattern.slice(EVERY.length)) } : { cron: pattern, timezone: tz },
-    after,
-  );
-}
 
 function repeatOf(schedule: Schedule): RepeatOptions {
   return "everyMs" in schedule
@@ -33,12 +20,12 @@ function repeatOf(schedule: Schedule): RepeatOptions {
 }
 
 /** A scheduler's jobs are named `repeat:<scheduler>:<due time>`. */
-export function dueTimeOf({ id = "" }: Job): number {
+export function dueTimeOf({ id }: JobAddress): number {
   return Number(id.split(":").at(-1));
 }
 
 /** Leaves alone those that exist: setting one up again would drop a firing that is overdue. */
-export function syncSchedulers({ jobs, clock }: RunStore, wanted: Scheduled[]): Promise<void> {
+export function syncSchedulers({ jobs, clock }: RedisStore, wanted: Scheduled[]): Promise<void> {
   return jobs.use(QUEUES.triggers, async (queue) => {
     const alive = new Set<string>();
     for (const { key, next = 0 } of await queue.getJobSchedulers()) {

@@ -1,39 +1,156 @@
+// The Lua of the store. A script's one declared key routes it; every key that it touches has the same hash tag.
 import { createHash } from "node:crypto";
 import { z } from "zod";
-import { messageOf } from "../../errors.js";
-import type { Connection } from "./connection.js";
+import { CLOSED } from "../limits/semaphores.js";
 
-export type Argument = string | number;
-/** A Redis command, its key, and the rest of its arguments. */
-export type Command = [name: string, key: string, ...rest: Argument[]];
-
-/** A Lua script. Its one declared key routes it; every key that it touches has the same hash tag. */
 export class Script<Reply> {
-  private readonly sha: string;
+  readonly sha: string;
 
   constructor(
-    private readonly reply: z.ZodType<Reply>,
-    private readonly source: string,
+    readonly reply: z.ZodType<Reply>,
+    readonly source: string,
   ) {
     this.sha = createHash("sha1").update(source).digest("hex");
   }
-
-  async run(connection: Connection, key: string, args: Argument[]): Promise<Reply> {
-    const reply = await connection.use(async (redis) => {
-      try {
-        return await redis.call("evalsha", [this.sha, 1, key, ...args]);
-      } catch (error) {
-        if (!messageOf(error).startsWith("NOSCRIPT")) throw error;
-        return redis.call("eval", [this.source, 1, key, ...args]);
-      }
-    });
-    return this.reply.parse(reply);
-  }
 }
 
-/** Defines `now`, in milliseconds on Redis's clock: the one clock that all workers share. */
+/** Defines `now`, in milliseconds on Redis's clock. */
 export const NOW = `
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)`;
 
 export const text = z.string().nullable();
+
+// Redis never rolls a script back, so every check comes before the first write. When memory is short it refuses
+// that write, and with it the whole commit.
+export const COMMIT = new Script(
+  z.enum(["committed", "stale", "refused"]),
+  `
+if ARGV[2] ~= '' then
+  local stored = redis.call('HGET', KEYS[1], 'rev') or ''
+  if stored == ARGV[2] then return 'committed' end -- sent again after its reply was lost
+  if stored ~= ARGV[1] then return 'stale' end
+end
+local at, guards = 4, tonumber(ARGV[3])
+while at <= #ARGV do
+  local last = at + ARGV[at]
+  local reply = redis.call(unpack(ARGV, at + 1, last))
+  at = last + 1
+  if guards > 0 then
+    if tostring(reply) ~= ARGV[at] then return 'refused' end
+    at, guards = at + 1, guards - 1
+  end
+end
+return 'committed'`,
+);
+
+// A reader that holds the latest revision is not sent the head again.
+export const SNAPSHOT = new Script(
+  z.tuple([z.number(), text, z.array(text)]),
+  `${NOW}
+local fields = {}
+for from = 3, #ARGV, 1000 do
+  for _, value in ipairs(redis.call('HMGET', KEYS[1], unpack(ARGV, from, math.min(from + 999, #ARGV)))) do
+    fields[#fields + 1] = value
+  end
+end
+if fields[1] == ARGV[2] then fields[2] = '' end
+return { now, redis.call('GET', ARGV[1]), fields }`,
+);
+
+export const GET = new Script(z.tuple([z.number(), text]), `${NOW} return { now, redis.call('GET', KEYS[1]) }`);
+
+export const PAGE = new Script(
+  z.array(z.string()).nullable(),
+  `
+local index, wider, after, limit, reverse = KEYS[1], ARGV[1], ARGV[2], ARGV[3], ARGV[4] == 'newest'
+local from = 0
+if after ~= '' then
+  local score = redis.call('ZSCORE', index, after) or redis.call('ZSCORE', wider, after)
+  if not score then return false end
+  from = reverse and redis.call('ZCOUNT', index, '(' .. score, '+inf') or redis.call('ZCOUNT', index, '-inf', '(' .. score)
+  for _, tied in ipairs(redis.call('ZRANGEBYSCORE', index, score, score)) do
+    if tied == after or (tied > after) == reverse then from = from + 1 end
+  end
+end
+return redis.call(reverse and 'ZREVRANGE' or 'ZRANGE', index, from, from + limit - 1)`,
+);
+
+// A full Redis refuses a script only if its first write could take memory, so this one begins by removing: retention
+// has to go on.
+export const TAKE_DUE = new Script(
+  z.array(z.string()),
+  `${NOW}
+local due = redis.call('ZRANGEBYSCORE', KEYS[1], '-inf', now, 'LIMIT', 0, ARGV[1])
+for _, member in ipairs(due) do
+  redis.call('ZREM', KEYS[1], member)
+  redis.call('ZADD', KEYS[1], now + ARGV[2], member)
+end
+return due`,
+);
+
+export const WAITERS_DUE = new Script(
+  z.array(z.string()),
+  `
+local waiters, granted, changed, semaphore = KEYS[1], ARGV[1], ARGV[2], ARGV[3]
+local due = {}
+local first = redis.call('LINDEX', waiters, 0)
+if first and redis.call('SISMEMBER', granted, '${CLOSED}') == 0 then
+  for position, waiter in ipairs(redis.call('LRANGE', waiters, 0, string.match(first, '^%d+') - 1)) do
+    local within = position <= tonumber(string.match(waiter, '^%d+'))
+    if within and redis.call('SISMEMBER', granted, waiter) == 0 then due[#due + 1] = waiter end
+  end
+end
+if #due == 0 then redis.call('ZREM', changed, semaphore) end
+return due`,
+);
+
+// Calls are let in in the order they first asked. One that has to wait is told when to ask again: the further back in
+// the queue, the later, so a long queue costs little. The commit that ends a call gives up its slot. The lease is for
+// a worker that asks for a call just as it is cancelled, and then dies. One that has lost its job changes nothing, since
+// the call may be in flight elsewhere.
+export const ADMIT = new Script(
+  z.union([z.string(), z.number()]),
+  `${NOW}
+local statuses, waiting, running, leases, starts = KEYS[1], ARGV[1], ARGV[2], ARGV[3], ARGV[4]
+local agent, call, ends = ARGV[5], ARGV[6], ARGV[7]
+local concurrency, max, per = tonumber(ARGV[8]), tonumber(ARGV[9]), tonumber(ARGV[10])
+local lock, token = ARGV[11], ARGV[12]
+local status = redis.call('HGET', statuses, agent)
+if status then return status end
+if not concurrency and not max then return 0 end
+if redis.call('GET', lock) ~= token then return 1000 end
+
+for _, lapsed in ipairs(redis.call('ZRANGEBYSCORE', leases, '-inf', now, 'LIMIT', 0, 100)) do
+  redis.call('ZREM', leases, lapsed)
+  redis.call('ZREM', waiting, lapsed)
+  redis.call('SREM', running, lapsed)
+end
+redis.call('SREM', running, call)
+redis.call('ZADD', waiting, 'NX', time[1] * 1000000 + time[2], call)
+local ahead = redis.call('ZRANK', waiting, call)
+local wait = 0
+if concurrency and ahead >= concurrency - redis.call('SCARD', running) then
+  wait = 50 + 20 * math.floor(ahead / concurrency)
+end
+if max then
+  redis.call('ZREMRANGEBYSCORE', starts, '-inf', now - per)
+  local excess = ahead + redis.call('ZCARD', starts) - max
+  if excess >= 0 then
+    local oldest = redis.call('ZRANGE', starts, 0, 0, 'WITHSCORES')[2]
+    wait = math.max(wait, 20, (oldest and oldest + per - now or 0) + math.floor(excess / max) * per)
+  end
+end
+if wait > 0 then
+  redis.call('ZADD', leases, now + wait + 60000, call)
+  return wait
+end
+redis.call('ZREM', waiting, call)
+redis.call('SADD', running, call)
+redis.call('ZADD', leases, ends, call)
+if max then
+  redis.call('ZADD', starts, now, call .. ' ' .. now)
+  redis.call('PEXPIRE', starts, per)
+end
+return 0`,
+);

@@ -1,13 +1,7 @@
 // What Redis says of itself, as far as invoq's promises depend on it.
 import { messageOf } from "../../errors.js";
-import type { RunStore } from "../run-store.js";
-
-export interface Finding {
-  check: string;
-  severity: "ok" | "warning" | "error";
-  message: string;
-  fix: string | null;
-}
+import type { Finding } from "../run-store.js";
+import type { Connection } from "./connection.js";
 
 export function ok(check: string, message: string): Finding {
   return { check, severity: "ok", message, fix: null };
@@ -25,7 +19,7 @@ function nullIfBarred(error: unknown): null {
   throw error;
 }
 
-export async function checkRedis({ connection, replicas }: RunStore): Promise<Finding[]> {
+export async function checkRedis(connection: Connection, replicas: number): Promise<Finding[]> {
   const info = await connection.use((redis) => redis.info().catch(nullIfBarred));
   if (info === null) return [INFO_BARRED];
   const fact = (name: string): string => new RegExp(`^${name}:(.*?)\\r?$`, "m").exec(info)?.[1] ?? "unknown";
@@ -36,7 +30,7 @@ export async function checkRedis({ connection, replicas }: RunStore): Promise<Fi
     versionFinding(fact("redis_version")),
     persistenceFinding(fact("aof_enabled") === "1", fsync),
     evictionFinding(fact("maxmemory_policy"), fact("maxmemory")),
-    ...(replicas.wanted > 0 ? [replicaFinding(Number(fact("connected_slaves")), replicas.wanted)] : []),
+    ...(replicas > 0 ? [replicaFinding(Number(fact("connected_slaves")), replicas)] : []),
   ];
 }
 
@@ -85,5 +79,14 @@ function replicaFinding(connected: number, wanted: number): Finding {
     severity: "warning",
     message: `${message}, so no effect can start`,
     fix: "Connect more, or lower INVOQ_REPLICAS.",
+  };
+}
+
+export function undeliveredWebhook({ name, failedReason }: { name: string; failedReason: string }): Finding {
+  return {
+    check: "webhooks",
+    severity: "warning",
+    message: `a notice was never delivered to '${name}': ${failedReason}`,
+    fix: "Check its url in the registry. The inbox and the approval queue have what it missed.",
   };
 }

@@ -1,9 +1,9 @@
 // How much of everything a namespace holds. The cost does not grow with the number of runs.
 import { effects } from "../../run/rollback/effects.js";
 import { STATUSES, type RunStatus } from "../../run/run.js";
-import { QUEUES } from "../jobs/plans.js";
-import type { RunStore } from "../run-store.js";
+import { QUEUES } from "../keys.js";
 import { listRows } from "../runs/lists.js";
+import type { RedisStore } from "./store.js";
 
 /** The index does not tell failed rollbacks from pending ones, so the oldest are read: that is where they end up. */
 const ROLLBACKS_READ = 1000;
@@ -22,7 +22,7 @@ export interface Statistics {
 }
 
 /** `queues` are the names that handlers and agents use. */
-export async function readStatistics(store: RunStore, queues: string[]): Promise<Statistics> {
+export async function readStatistics(store: RedisStore, queues: string[]): Promise<Statistics> {
   const work = queues.flatMap((queue) => [QUEUES.steps(queue), QUEUES.rollbacks(queue)]);
   const [jobs, oldestWaitingMs, runs, rollbacks, pendingApprovals] = await Promise.all([
     Promise.all([...BOOKKEEPING, ...work].map((queue) => countJobs(store, queue))),
@@ -35,17 +35,17 @@ export async function readStatistics(store: RunStore, queues: string[]): Promise
   return { jobs: jobs.flat(), oldestWaitingMs, runs, rollbacks, pendingApprovals };
 }
 
-function sizeOf({ connection }: RunStore, index: string): Promise<number> {
+function sizeOf({ connection }: RedisStore, index: string): Promise<number> {
   return connection.use((redis) => redis.zcard(index));
 }
 
-async function countJobs(store: RunStore, queue: string): Promise<Statistics["jobs"]> {
+async function countJobs(store: RedisStore, queue: string): Promise<Statistics["jobs"]> {
   const counts = await store.jobs.use(queue, (jobs) => jobs.getJobCounts(...JOB_STATES));
   return JOB_STATES.map((state) => [{ queue, state }, counts[state] ?? 0]);
 }
 
-async function oldestWait(store: RunStore, queue: string): Promise<Statistics["oldestWaitingMs"][number]> {
-  // Runs that keep their turn go ahead of the job that has waited longest.
+async function oldestWait(store: RedisStore, queue: string): Promise<Statistics["oldestWaitingMs"][number]> {
+  // Runs that are in their time slice go ahead of the job that has waited longest.
   const front = await store.jobs.use(queue, (jobs) => jobs.getWaiting(0, FRONT_OF_QUEUE - 1));
   // A run's job sleeps and wakes, so only the age of a new one says anything of a backlog.
   const due = front.filter(({ attemptsStarted }) => queue !== QUEUES.runs || attemptsStarted === 0);
@@ -53,11 +53,11 @@ async function oldestWait(store: RunStore, queue: string): Promise<Statistics["o
   return [{ queue }, Math.max(0, ...due.map(({ timestamp, opts }) => Date.now() - timestamp - (opts.delay ?? 0)))];
 }
 
-async function countRuns(store: RunStore, status: RunStatus): Promise<Statistics["runs"][number]> {
+async function countRuns(store: RedisStore, status: RunStatus): Promise<Statistics["runs"][number]> {
   return [{ status }, await sizeOf(store, store.keys.runs({ status }))];
 }
 
-async function countRollbacks(store: RunStore): Promise<Statistics["rollbacks"]> {
+async function countRollbacks(store: RedisStore): Promise<Statistics["rollbacks"]> {
   const { rollbacks: key } = store.keys;
   const oldest = await listRows(store, effects, { key, wider: key, newestFirst: false }, { limit: ROLLBACKS_READ });
   return ["pending", "held", "failed"].map((status) => [

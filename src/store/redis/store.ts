@@ -1,60 +1,179 @@
-// The one script that changes a run: a compare-and-set on its revision, with all that goes with the change.
+// The store in Redis.
 import { z } from "zod";
-import type { Connection } from "./connection.js";
-import { Script, type Argument, type Command } from "./scripts.js";
+import { parse, passedOn } from "../../util/options.js";
+import { inRealTime, type Clock } from "../../util/timing.js";
+import { maxValueBytes } from "../../util/values.js";
+import { DEFAULT_NAMESPACE, Keys, QUEUES } from "../keys.js";
+import {
+  RunStore,
+  type AdmissionRequest,
+  type Commit,
+  type DeliveredNotice,
+  type Finding,
+  type Index,
+  type Listener,
+  type Page,
+  type Snapshot,
+  type Subscriber,
+} from "../run-store.js";
+import { Channels } from "./channels.js";
+import { Connection, DEFAULT_REDIS_URL, type RedisTarget, type Role } from "./connection.js";
+import { Subscription } from "./feed.js";
+import { BullQueue } from "./queue.js";
+import { Replicas } from "./replicas.js";
+import { ADMIT, COMMIT, GET, PAGE, SNAPSHOT, TAKE_DUE, WAITERS_DUE } from "./scripts.js";
+import { checkRedis, undeliveredWebhook } from "./server-facts.js";
 
-/** The commit goes ahead only if the command's reply, as text, is `expected`. A nil reply reads "false". */
-export interface Guard {
-  command: Command;
-  expected: string;
+export interface StoreOptions {
+  /** Default: `REDIS_URL`, else Redis on this machine. */
+  redis?: RedisTarget | undefined;
+  /** Default: `INVOQ_NAMESPACE`, else `default`. Namespaces share nothing. */
+  namespace?: string | undefined;
+  /** How many replicas must have a run before it is acknowledged, and a claim before its effect starts. Default: `INVOQ_REPLICAS`, else 0. */
+  replicas?: number | undefined;
 }
 
-/** Commands to run in a commit, and the conditions on which it is made. */
-export interface Along {
-  guards: Guard[];
-  commands: Command[];
-}
+export const storeOptions = { redis: passedOn, namespace: passedOn, replicas: passedOn };
 
-export interface Commit extends Along {
-  key: string;
-  /** The revision that the change was made from; empty for a new run. */
-  from: string;
-  /** The one that its commands store. Unique rather than counted, so that no replica can seem to be at the same one. */
-  to: string;
-}
+const replicaCount = z.coerce.number({ error: "give a whole number, from 0 up" }).int().min(0);
 
-// Redis never rolls a script back, so every check comes before the first write. When memory is short it refuses
-// that write, and with it the whole commit.
-const script = new Script(
-  z.enum(["committed", "stale", "refused"]),
-  `
-  local stored = redis.call('HGET', KEYS[1], 'rev') or ''
-  if stored == ARGV[2] then return 'committed' end -- sent again after its reply was lost
-  if stored ~= ARGV[1] then return 'stale' end
+export class RedisStore extends RunStore {
+  readonly connection: Connection;
+  readonly jobs: BullQueue;
+  private readonly channels: Channels;
+  private readonly replication: Replicas;
+  /** Carries Redis's time forward on this process's monotonic clock. A reading lags a little, so nothing lapses early. */
+  private offset = Date.now() - performance.now();
+  readonly clock: Clock = { now: () => Math.floor(performance.now() + this.offset), after: inRealTime };
 
-  local at, guards = 4, tonumber(ARGV[3])
-  while at <= #ARGV do
-    local last = at + ARGV[at]
-    local reply = redis.call(unpack(ARGV, at + 1, last))
-    at = last + 1
-    if guards > 0 then
-      if tostring(reply) ~= ARGV[at] then return 'refused' end
-      at, guards = at + 1, guards - 1
-    end
-  end
-  return 'committed'`,
-);
+  constructor({ redis, namespace, replicas }: StoreOptions, role: Role, retentionMs?: number) {
+    super(
+      new Keys(namespace ?? (process.env.INVOQ_NAMESPACE || DEFAULT_NAMESPACE)),
+      parse(replicaCount, replicas ?? process.env.INVOQ_REPLICAS ?? 0, "replicas (INVOQ_REPLICAS)"),
+      retentionMs,
+    );
+    // A faulty setting stops the process here, rather than fail its steps.
+    maxValueBytes();
+    const target = redis ?? (process.env.REDIS_URL || DEFAULT_REDIS_URL);
+    this.connection = new Connection(target, role);
+    this.jobs = new BullQueue(this.connection, this.keys);
+    this.channels = new Channels(target);
+    this.replication = new Replicas(this.replicas, target, this.keys);
+  }
 
-export function commit(connection: Connection, change: Commit): Promise<"committed" | "stale" | "refused"> {
-  const args: Argument[] = [change.from, change.to, change.guards.length];
-  for (const { command, expected } of change.guards) args.push(command.length, ...command, expected);
-  for (const command of change.commands) args.push(command.length, ...command);
-  return script.run(connection, change.key, args);
-}
+  get isClosed(): boolean {
+    return this.connection.isClosed;
+  }
 
-/** Lua unpacks only so many values at once, so a long command is cut into several. Pairs stay together. */
-export function inBatches(name: string, key: string, args: Argument[]): Command[] {
-  const commands: Command[] = [];
-  for (let from = 0; from < args.length; from += 1000) commands.push([name, key, ...args.slice(from, from + 1000)]);
-  return commands;
+  commit({ revision, guards = [], writes }: Commit): Promise<"committed" | "stale" | "refused"> {
+    const args = [revision?.from ?? "", revision?.to ?? "", guards.length];
+    // To Lua, nil reads "false".
+    for (const { read, expected } of guards) args.push(read.length, ...read, expected ?? "false");
+    for (const write of writes) args.push(write.length, ...write);
+    return this.connection.run(COMMIT, revision?.key ?? this.keys.format, args);
+  }
+
+  async snapshot(runId: string, cells: string[], known?: Snapshot): Promise<Snapshot | null> {
+    const args = [this.keys.current, known?.rev ?? "", "rev", "head", ...cells];
+    const [now, current, [rev, head, ...values]] = await this.connection.run(SNAPSHOT, this.keys.run(runId), args);
+    this.offset = now - performance.now();
+    if (!rev) return null;
+    const snapshot = known?.rev === rev ? known : { rev, head: head ?? "", cells: new Map(), whole: false, current };
+    cells.forEach((key, index) => snapshot.cells.set(key, values[index] ?? null));
+    return snapshot;
+  }
+
+  async get(key: string): Promise<string | null> {
+    const [now, value] = await this.connection.run(GET, key, []);
+    this.offset = now - performance.now();
+    return value;
+  }
+
+  field(key: string, name: string): Promise<string | null> {
+    return this.connection.use((redis) => redis.hget(key, name));
+  }
+
+  hash(key: string): Promise<Record<string, string>> {
+    return this.connection.use((redis) => redis.hgetall(key));
+  }
+
+  list(key: string, from: number): Promise<string[]> {
+    return this.connection.use((redis) => redis.lrange(key, from, -1));
+  }
+
+  members(key: string): Promise<string[]> {
+    return this.connection.use((redis) => redis.smembers(key));
+  }
+
+  async entries(key: string, from: string, limit: number): Promise<[string, string][]> {
+    const page = await this.connection.use((redis) => redis.xrange(key, from, "+", "COUNT", limit));
+    return page.map(([id, [, value = ""]]) => [id, value]);
+  }
+
+  async score(key: string, member: string): Promise<number | null> {
+    const score = await this.connection.use((redis) => redis.zscore(key, member));
+    return score === null ? null : Number(score);
+  }
+
+  count(key: string, minScore: number): Promise<number> {
+    return this.connection.use((redis) => redis.zcount(key, minScore, "+inf"));
+  }
+
+  page({ key, wider = key, newestFirst }: Index, { limit, after = "" }: Page): Promise<string[] | null> {
+    return this.connection.run(PAGE, key, [wider, after, limit, newestFirst ? "newest" : "oldest"]);
+  }
+
+  startingWith(key: string, prefix: string, limit: number): Promise<string[]> {
+    return this.connection.use((redis) => redis.zrangebylex(key, `[${prefix}`, `[${prefix}~`, "LIMIT", 0, limit));
+  }
+
+  takeDue(key: string, limit: number, leaseMs: number): Promise<string[]> {
+    return this.connection.run(TAKE_DUE, key, [limit, leaseMs]);
+  }
+
+  waitersDue(semaphore: string): Promise<string[]> {
+    const { keys } = this;
+    return this.connection.run(WAITERS_DUE, keys.waiters(semaphore), [
+      keys.granted(semaphore),
+      keys.semaphores,
+      semaphore,
+    ]);
+  }
+
+  admit({ agent, call, until, concurrency, rate, lease }: AdmissionRequest): Promise<string | number> {
+    const parts = (["line", "running", "leases", "starts"] as const).map((part) => this.keys.limit(agent, part));
+    const limits = [concurrency ?? "", rate?.max ?? "", rate?.per ?? ""];
+    const args = [...parts, agent, call, until, ...limits, lease.read[1], lease.expected ?? ""];
+    return this.connection.run(ADMIT, this.keys.agentStatuses, args);
+  }
+
+  listen(channel: string, listener: Listener): Promise<() => void> {
+    return this.channels.listen(channel, listener);
+  }
+
+  /** @param sinceMs Where the group starts, if it is new. */
+  subscribe(
+    group: string,
+    handle: (notice: DeliveredNotice) => unknown,
+    onError: (error: unknown) => void,
+    sinceMs = 0,
+  ): Subscriber {
+    return new Subscription(this, group, handle, onError, sinceMs);
+  }
+
+  getReplicated(key: string, field?: string): Promise<string | null> {
+    return this.replication.read(field === undefined ? ["get", key] : ["hget", key, field]);
+  }
+
+  async check(): Promise<Finding[]> {
+    const failed = await this.jobs.use(QUEUES.webhooks, (queue) => queue.getFailed(0, 4));
+    return [...(await checkRedis(this.connection, this.replicas)), ...failed.map(undeliveredWebhook)];
+  }
+
+  async close(): Promise<void> {
+    this.connection.close();
+    this.channels.close();
+    this.replication.close();
+    await this.jobs.close();
+  }
 }

@@ -10,12 +10,13 @@ import { runDocument, type RunDocument } from "../../run/documents/run.js";
 import { messages } from "../../run/inbox.js";
 import { findHandoff } from "../admin/handoffs.js";
 import type { RunStore } from "../run-store.js";
+import { view } from "./view.js";
 
 type File = [path: string, content: object];
 
 /** Writes all that is known of a run so far, and returns the paths. */
 export async function exportRun(store: RunStore, runId: string, folder: string): Promise<string[]> {
-  const ctx = await store.records.read(runId);
+  const ctx = await view(store, runId);
   const run = runDocument(ctx);
   const handoffs = await Promise.all(run.calls.flatMap(({ handoff }) => (handoff ? findHandoff(store, handoff) : [])));
   const files = [

@@ -4,16 +4,15 @@ import { Cells } from "../../engine/cells.js";
 import { InvoqError } from "../../errors.js";
 import { NO_CATALOG, type CatalogVersion } from "../../run/catalog.js";
 import { RunContext } from "../../run/context.js";
-import { reservationOf, runReserved } from "../../run/invocation.js";
-import { createRun, start, type Invocation } from "../../run/lifecycle.js";
+import { createRun, reservationOf, runReserved, type Invocation } from "../../run/invocation.js";
+import { start } from "../../run/lifecycle.js";
 import { transition } from "../../run/transition.js";
 import { asParent, isTracing, startSpan } from "../../util/tracing.js";
-import { runJob } from "../jobs/plans.js";
-import { serveLine } from "../limits/semaphores.js";
-import { commit, type Along } from "../redis/store.js";
-import type { RunStore } from "../run-store.js";
-import { newRunId, uniqueToken } from "../unique.js";
-import { Refused } from "./update.js";
+import { addJob, runJob } from "../jobs/dispatch.js";
+import { newRunId, uniqueToken } from "../keys.js";
+import { grantSlots } from "../limits/semaphores.js";
+import type { Commit, Guard, RunStore } from "../run-store.js";
+import { Refused, update } from "./update.js";
 import { NOTHING, writesOf } from "./writes.js";
 
 function newContext(
@@ -26,12 +25,14 @@ function newContext(
   return new RunContext(createRun(id, invocation, cells, clock.now()), cells, catalogVersion, 0);
 }
 
-function commitNew(store: RunStore, ctx: RunContext, along?: Along): ReturnType<typeof commit> {
-  const { connection, keys } = store;
-  const { guards = [], commands = [] } = along ?? {};
+function commitNew(store: RunStore, ctx: RunContext, along?: Commit): ReturnType<RunStore["commit"]> {
   const rev = uniqueToken();
-  const writes = [...writesOf(store, ctx, { rev, head: JSON.stringify(ctx.run) }, NOTHING), ...commands];
-  return commit(connection, { key: keys.run(ctx.run.id), from: "", to: rev, guards, commands: writes });
+  const writes = [...writesOf(store, ctx, { rev, head: JSON.stringify(ctx.run) }, NOTHING), ...(along?.writes ?? [])];
+  return store.commit({
+    revision: { key: store.keys.run(ctx.run.id), from: "", to: rev },
+    guards: along?.guards,
+    writes,
+  });
 }
 
 export interface Enqueued {
@@ -64,12 +65,12 @@ export async function enqueue(store: RunStore, invocation: Invocation, terms: Te
 }
 
 async function accept(store: RunStore, invocation: Invocation, terms: Terms): Promise<Enqueued> {
-  const { keys, replicas } = store;
+  const { keys } = store;
   await store.checkFormat();
   const { alone, runId = newRunId() } = terms;
   const ctx = newContext(store, runId, invocation, NO_CATALOG);
   const along = reservation(store, invocation, runId);
-  if (alone) along.guards.push({ command: ["SCARD", keys.inProgress(invocation.trigger ?? "")], expected: "0" });
+  if (alone) along.guards.push({ read: ["SCARD", keys.inProgress(invocation.trigger ?? "")], expected: 0 });
 
   const outcome = await commitNew(store, ctx, along);
   if (outcome === "refused") {
@@ -82,12 +83,12 @@ async function accept(store: RunStore, invocation: Invocation, terms: Terms): Pr
   // Under a new id, what is there already can only be this very commit, whose reply was lost.
   const created = outcome === "committed" || terms.runId === undefined;
   // The run is accepted. If its job cannot be added now, the sweep adds it.
-  if (created) await store.jobs.add(runJob(ctx)).catch(store.warn);
-  if (replicas.wanted === 0 || (await replicas.readRun(runId))) return { runId, created };
+  if (created) await addJob(store, runJob(ctx)).catch(store.warn);
+  if (store.replicas === 0 || (await store.getReplicated(keys.run(runId), "rev"))) return { runId, created };
   throw new InvoqError("unavailable", `a failover of Redis has lost run ${runId}; send it again with the same id`);
 }
 
-/** Makes and starts the items of an `x-for-each`, which join their lines in this order. Safe to do twice. */
+/** Makes and starts the items of an `x-for-each`, which ask for their slots in this order. Safe to do twice. */
 export async function createItems(
   store: RunStore,
   { catalogVersion, run: parent }: RunContext,
@@ -96,27 +97,26 @@ export async function createItems(
   const contexts = items.map(({ id, invocation }) => newContext(store, id, invocation, catalogVersion));
   for (const ctx of contexts) transition(ctx, () => start(ctx, parent.engine.maxParallel));
   await Promise.all(contexts.map((ctx) => commitNew(store, ctx)));
-  await Promise.all(contexts.map((ctx) => store.jobs.add(runJob(ctx))));
-  const lines = new Set(contexts.flatMap(({ run }) => run.tickets.map(({ line }) => line)));
-  await Promise.all([...lines].map((line) => serveLine(store, line)));
+  await Promise.all(contexts.map((ctx) => addJob(store, runJob(ctx))));
+  const semaphores = new Set(contexts.flatMap(({ run }) => run.tickets.map(({ line }) => line)));
+  await Promise.all([...semaphores].map((name) => grantSlots(store, update, name)));
 }
 
-function reservation({ keys }: RunStore, invocation: Invocation, runId: string): Along {
-  if (!invocation.key) return { guards: [], commands: [] };
+function reservation({ keys }: RunStore, invocation: Invocation, runId: string): Commit & { guards: Guard[] } {
+  if (!invocation.key) return { guards: [], writes: [] };
   const key = keys.dedupe(invocation.key);
   return {
-    guards: [{ command: ["EXISTS", key], expected: "0" }],
-    commands: [["SET", key, reservationOf(runId, invocation)]],
+    guards: [{ read: ["GET", key], expected: null }],
+    writes: [["SET", key, reservationOf(runId, invocation)]],
   };
 }
 
 /** The run that the caller's id stands for. Throws if that run was asked for something else. */
 export async function findEarlier(store: RunStore, invocation: Invocation): Promise<string | null> {
-  const { connection, keys, replicas } = store;
   if (!invocation.key) return null;
-  const key = keys.dedupe(invocation.key);
+  const key = store.keys.dedupe(invocation.key);
   // An id is written with its run. The first sending may have ended at the wait for replicas.
-  const stored = await (replicas.wanted > 0 ? replicas.read(["get", key]) : connection.use((redis) => redis.get(key)));
+  const stored = await (store.replicas > 0 ? store.getReplicated(key) : store.get(key));
 
   return stored === null ? null : runReserved(stored, invocation);
 }

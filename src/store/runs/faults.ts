@@ -4,9 +4,8 @@ import { NO_CATALOG } from "../../run/catalog.js";
 import { RunContext } from "../../run/context.js";
 import { post } from "../../run/inbox.js";
 import { heads } from "../../run/run.js";
-import { commit } from "../redis/store.js";
+import { uniqueToken } from "../keys.js";
 import type { RunStore } from "../run-store.js";
-import { uniqueToken } from "../unique.js";
 import { readCells } from "./view.js";
 import { messageWrites } from "./writes.js";
 
@@ -17,7 +16,7 @@ export async function alertOfFault(
   step: string | undefined,
   why: string,
 ): Promise<void> {
-  const { connection, keys, clock } = store;
+  const { keys, clock } = store;
   const { rev, head } = await readCells(store, runId, []);
   const run = heads.decode(head);
   if (run.faulted) return;
@@ -27,6 +26,6 @@ export async function alertOfFault(
   const message = `${stuck}: ${why}. It is tried again at least once a minute.`;
   post(ctx, { kind: "alert", severity: "critical", source: "run", message, needs_person: true });
   const to = uniqueToken();
-  const commands = messageWrites(keys, ctx, { rev: to, head: JSON.stringify(run) });
-  await commit(connection, { key: keys.run(runId), from: rev, to, guards: [], commands });
+  const writes = messageWrites(keys, ctx, { rev: to, head: JSON.stringify(run) });
+  await store.commit({ revision: { key: keys.run(runId), from: rev, to }, writes });
 }

@@ -1,22 +1,18 @@
-// The Redis commands that store one transition: the record itself, its trace, and every index that follows it.
+// The writes that store one transition: the record itself, its trace, and every index that follows it.
 import { approvals } from "../../run/approvals/approvals.js";
 import type { RunContext } from "../../run/context.js";
-import { itemStatusOf, type ItemStatus } from "../../run/for-each/for-each.js";
+import { itemStatusOf } from "../../run/for-each/for-each.js";
 import { idOf } from "../../run/ids.js";
 import { messages } from "../../run/inbox.js";
 import { effects, isOpenRollback } from "../../run/rollback/effects.js";
-import { isClosed, type Run, type RunStatus, type Task, type Slot } from "../../run/run.js";
-import { nextWakeOf } from "../../run/transition.js";
+import { isClosed, type ItemStatus, type Run, type RunStatus, type Slot, type Task } from "../../run/run.js";
 import { waitIndexes } from "../events/waits.js";
-import { addressOf, retiredJobs } from "../jobs/plans.js";
-import { FORMAT, type Keys } from "../keys.js";
+import { retiredJobs } from "../jobs/dispatch.js";
+import { addressOf, FORMAT, type Keys } from "../keys.js";
 import { releases } from "../limits/agent-limits.js";
-import { tallyWrites } from "../limits/item-counts.js";
-import { closings, lineWrites } from "../limits/semaphores.js";
-import type { Command } from "../redis/scripts.js";
-import { inBatches } from "../redis/store.js";
-import type { RunStore } from "../run-store.js";
-import type { Snapshot } from "./view.js";
+import { countWrites } from "../limits/item-counts.js";
+import { closings, semaphoreWrites } from "../limits/semaphores.js";
+import type { RunStore, Snapshot, Write } from "../run-store.js";
 
 /** How long after a commit the sweep first makes sure that the run has its jobs. */
 export const FIRST_CHECK_MS = 5000;
@@ -28,7 +24,7 @@ export interface Before {
   wakeAt: number | null;
   closed: boolean;
   undoing: boolean;
-  standing: ItemStatus | null;
+  itemStatus: ItemStatus | null;
   tasks: Task[];
   tickets: Slot[];
 }
@@ -38,7 +34,7 @@ export const NOTHING: Before = {
   wakeAt: null,
   closed: false,
   undoing: false,
-  standing: null,
+  itemStatus: null,
   tasks: [],
   tickets: [],
 };
@@ -48,10 +44,10 @@ export function beforeOf(ctx: RunContext): Before {
   const tasks = run.tasks.map((task) => ({ ...task }));
   return {
     status: run.status,
-    wakeAt: nextWakeOf(ctx),
+    wakeAt: ctx.nextDeadline,
     closed: isClosed(run),
     undoing: isUndoing(run),
-    standing: itemStatusOf(run),
+    itemStatus: run.item ? itemStatusOf(run) : null,
     tasks,
     tickets: run.tickets.map((ticket) => ({ ...ticket })),
   };
@@ -64,7 +60,7 @@ function isUndoing({ tasks }: Run): boolean {
 type Stored = Pick<Snapshot, "rev" | "head">;
 
 /** @param own The task whose job is making the change. */
-export function writesOf(store: RunStore, ctx: RunContext, stored: Stored, before: Before, own?: number): Command[] {
+export function writesOf(store: RunStore, ctx: RunContext, stored: Stored, before: Before, own?: number): Write[] {
   const { keys } = store;
   return [
     ...record(keys, ctx, stored),
@@ -72,15 +68,15 @@ export function writesOf(store: RunStore, ctx: RunContext, stored: Stored, befor
     ...retentionIndexes(store, ctx, before),
     ...listIndexes(keys, ctx),
     ...(before.tasks.every(isPlainWork) && ctx.run.tasks.every(isPlainWork) ? [] : taskIndexes(keys, ctx, before)),
-    ...lineWrites(keys, ctx.run.id, before.tickets, ctx.run.tickets, ctx.now),
-    ...tallyWrites(keys, ctx, before.standing),
+    ...(before.tickets.length + ctx.run.tickets.length > 0 ? semaphoreWrites(keys, ctx, before.tickets) : []),
+    ...(ctx.run.item ? countWrites(keys, ctx, before.itemStatus) : []),
     ...announcements(keys, ctx, before),
     ...jobUpkeep(keys, ctx, before, own),
   ];
 }
 
 /** For a change that posts a message and does nothing else. */
-export function messageWrites(keys: Keys, ctx: RunContext, stored: Stored): Command[] {
+export function messageWrites(keys: Keys, ctx: RunContext, stored: Stored): Write[] {
   return [...record(keys, ctx, stored), ...listIndexes(keys, ctx), ...announcements(keys, ctx, NOTHING)];
 }
 
@@ -88,7 +84,7 @@ function isPlainWork(task: Task): boolean {
   return task.kind === "work" && task.call === undefined;
 }
 
-function taskIndexes(keys: Keys, { run, now }: RunContext, before: Before): Command[] {
+function taskIndexes(keys: Keys, { run, now }: RunContext, before: Before): Write[] {
   const { id, tasks } = run;
   return [
     ...releases(keys, id, before.tasks, tasks),
@@ -97,7 +93,7 @@ function taskIndexes(keys: Keys, { run, now }: RunContext, before: Before): Comm
   ];
 }
 
-function record(keys: Keys, { run, cells, trace }: RunContext, { rev, head }: Stored): Command[] {
+function record(keys: Keys, { run, cells, trace }: RunContext, { rev, head }: Stored): Write[] {
   const set = ["rev", rev, "head", head];
   const deleted: string[] = [];
   cells.written.forEach((value, name) => (value === null ? deleted.push(name) : set.push(name, value)));
@@ -110,92 +106,103 @@ function record(keys: Keys, { run, cells, trace }: RunContext, { rev, head }: St
   ];
 }
 
+/** Lua unpacks only so many values at once, so a long command is cut into several. Pairs stay together. */
+function inBatches(name: Write[0], key: string, args: string[]): Write[] {
+  const writes: Write[] = [];
+  for (let from = 0; from < args.length; from += 1000) writes.push([name, key, ...args.slice(from, from + 1000)]);
+  return writes;
+}
+
 /** The lists that hold the run: with a status, those of that status. */
 export function runLists(keys: Keys, run: Run, status?: RunStatus): string[] {
   return [keys.runs({ status }), keys.runs({ status, workflow: run.engine.workflow })];
 }
 
-function membership(key: string, member: string, score: number | null): Command {
+function membership(key: string, member: string, score: number | null): Write {
   return score === null ? ["ZREM", key, member] : ["ZADD", key, score, member];
 }
 
-function runIndexes(keys: Keys, ctx: RunContext, before: Before): Command[] {
+function runIndexes(keys: Keys, ctx: RunContext, before: Before): Write[] {
   const { run, now } = ctx;
   const { id, status, createdAt } = run;
-  const commands: Command[] = [];
+  const writes: Write[] = [];
   if (status !== before.status) {
     const entered = [...runLists(keys, run, status), ...(before.status ? [] : runLists(keys, run))];
     const left = before.status ? runLists(keys, run, before.status) : [];
-    commands.push(
+    writes.push(
       ...entered.map((key) => membership(key, id, createdAt)),
       ...left.map((key) => membership(key, id, null)),
     );
   }
-  if (!before.status) commands.push(membership(keys.ids, id, 0), ["SET", keys.format, FORMAT, "NX"]);
+  if (!before.status) writes.push(membership(keys.ids, id, 0), ["SET", keys.format, FORMAT, "NX"]);
 
   if (run.trigger !== null && status !== before.status) {
     // As the standard has it, a deferred run is not in progress until it is resumed.
-    commands.push([run.endedAt === null && status !== "deferred" ? "SADD" : "SREM", keys.inProgress(run.trigger), id]);
+    writes.push([run.endedAt === null && status !== "deferred" ? "SADD" : "SREM", keys.inProgress(run.trigger), id]);
   }
 
   const hasJobs = run.endedAt === null || run.tasks.length > 0;
   // Once a second is enough for a run that is moving.
   const isFresh =
     status === before.status && run.endedAt === null && Math.floor(now / 1000) === Math.floor(ctx.changedAt / 1000);
-  if (!isFresh)
-    commands.push(membership(keys.open, id, hasJobs ? Math.max(now, run.notBefore) + FIRST_CHECK_MS : null));
-  const wakeAt = nextWakeOf(ctx);
-  if (wakeAt !== before.wakeAt) commands.push(membership(keys.due, id, wakeAt));
-  return commands;
+  if (!isFresh) writes.push(membership(keys.open, id, hasJobs ? Math.max(now, run.notBefore) + FIRST_CHECK_MS : null));
+  const wakeAt = ctx.nextDeadline;
+  if (wakeAt !== before.wakeAt) writes.push(membership(keys.due, id, wakeAt));
+  return writes;
 }
 
-function retentionIndexes({ keys, retentionMs }: RunStore, { run, now }: RunContext, before: Before): Command[] {
+function retentionIndexes({ keys, retentionMs }: RunStore, { run, now }: RunContext, before: Before): Write[] {
   // An item goes with the run that it belongs to.
   if (isClosed(run) === before.closed || run.item) return [];
   if (before.closed) return [keys.closed, keys.expiring].map((key) => membership(key, run.id, null));
   return [retentionMs ? membership(keys.expiring, run.id, now + retentionMs) : membership(keys.closed, run.id, now)];
 }
 
-function listIndexes(keys: Keys, { run, cells, now }: RunContext): Command[] {
-  const commands: Command[] = [];
-  if (run.counts.approvals + run.counts.messages === 0 && !run.undoing.used) return commands;
+function listIndexes(keys: Keys, { run, cells, now }: RunContext): Write[] {
+  const writes: Write[] = [];
+  if (run.counts.approvals + run.counts.messages === 0 && !run.undoing.used) return writes;
   for (const { approval_id: id, status, role, created_at } of approvals.changed(cells)) {
     const at = Date.parse(created_at);
     for (const scope of role === null ? [undefined] : [undefined, role]) {
-      commands.push(membership(keys.approvals("all", scope), id, at));
-      commands.push(membership(keys.approvals("pending", scope), id, status === "pending" ? at : null));
+      writes.push(membership(keys.approvals("all", scope), id, at));
+      writes.push(membership(keys.approvals("pending", scope), id, status === "pending" ? at : null));
     }
   }
   for (const { id, acknowledged, created_at } of messages.changed(cells)) {
     const at = Date.parse(created_at);
-    commands.push(membership(keys.inbox("all"), id, at), membership(keys.inbox("open"), id, acknowledged ? null : at));
+    writes.push(membership(keys.inbox("all"), id, at), membership(keys.inbox("open"), id, acknowledged ? null : at));
   }
   for (const effect of run.undoing.used ? effects.changed(cells) : []) {
     const id = idOf("undo", run.id, effect.number);
-    commands.push(isOpenRollback(effect) ? ["ZADD", keys.rollbacks, "NX", now, id] : ["ZREM", keys.rollbacks, id]);
+    writes.push(isOpenRollback(effect) ? ["ZADD", keys.rollbacks, "NX", now, id] : ["ZREM", keys.rollbacks, id]);
   }
-  return commands;
+  return writes;
 }
 
-function announcements(keys: Keys, { run, notices, audit, trace }: RunContext, before: Before): Command[] {
+function announcements(keys: Keys, { run, notices, audit, trace }: RunContext, before: Before): Write[] {
   const settled = notices.some(({ type }) => type.startsWith("run.")) || (before.undoing && !isUndoing(run));
   return [
-    ...notices.map((notice): Command => ["XADD", keys.feed, "*", "notice", JSON.stringify(notice)]),
-    ...audit.map((entry): Command => ["XADD", keys.audit, "*", "entry", JSON.stringify(entry)]),
-    ...(trace.length > 0 ? [["PUBLISH", keys.progress(run.id), ""] satisfies Command] : []),
-    ...(settled ? [["PUBLISH", keys.settled(run.id), run.status] satisfies Command] : []),
+    ...notices.map((notice): Write => ["XADD", keys.feed, "*", "notice", JSON.stringify(notice)]),
+    ...audit.map((entry): Write => ["XADD", keys.audit, "*", "entry", JSON.stringify(entry)]),
+    ...(trace.length > 0 ? [["PUBLISH", keys.progress(run.id), ""] satisfies Write] : []),
+    ...(settled ? [["PUBLISH", keys.settled(run.id), run.status] satisfies Write] : []),
   ];
 }
 
-function jobUpkeep(keys: Keys, { run, now }: RunContext, before: Before, own?: number): Command[] {
+function jobUpkeep(keys: Keys, { run, now }: RunContext, before: Before, own?: number): Write[] {
   const interrupted = before.tasks.filter((was) => {
     if (was.kind !== "work" || was.id === own || was.stopping) return false;
     const task = run.tasks.find(({ id }) => id === was.id);
     return task?.kind !== "work" || task.stopping;
   });
   return [
-    ...interrupted.map((task): Command => ["PUBLISH", keys.abort, `${run.id} ${task.id}`]),
+    ...interrupted.map((task): Write => ["PUBLISH", keys.abort, `${run.id} ${task.id}`]),
     // The committer removes these jobs next. If it dies first, the sweep does.
-    ...retiredJobs(run, before, own).map((job): Command => ["ZADD", keys.litter, now + FIRST_CHECK_MS, addressOf(job)]),
+    ...retiredJobs(run, before, own).map((job): Write => [
+      "ZADD",
+      keys.leftovers,
+      now + FIRST_CHECK_MS,
+      addressOf(job),
+    ]),
   ];
 }

@@ -14,7 +14,7 @@ export class Presence {
     private readonly worker: WorkerContext,
     { queues, concurrency }: Pick<WorkerInfo, "queues" | "concurrency">,
   ) {
-    const { catalog, agents, store } = worker.equipment;
+    const { catalog, agents } = worker.resources;
     this.served = new Set(queues);
     this.self = {
       worker_id: `worker_${randomUUID().slice(0, 8)}`,
@@ -26,7 +26,7 @@ export class Presence {
       agents: [...agents.values()].map(({ entry: { id, protocol, status, capabilities, queue }, canRollBack }) => {
         return { id, protocol, status, capabilities, queue, can_roll_back: canRollBack };
       }),
-      started_at: timestamp(store.clock.now()),
+      started_at: timestamp(worker.store.clock.now()),
     };
   }
 

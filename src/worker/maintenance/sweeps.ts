@@ -1,15 +1,17 @@
-// Chores that catch what no job will: deadlines, missing jobs, leftover jobs. Each does a bounded amount at a time.
+// Catches what no job will: deadlines, missing jobs, leftover jobs, old runs. Each sweep does a bounded amount at a time.
 import { setTimeout as sleep } from "node:timers/promises";
 import { unlessGone } from "../../errors.js";
 import { markUnserved } from "../../run/tasks/claims.js";
 import { HEARTBEAT_MS } from "../../store/admin/presence.js";
-import { postpone, strike, takeDue } from "../../store/agenda.js";
-import { repair } from "../../store/jobs/dispatch.js";
-import { parseAddress } from "../../store/jobs/plans.js";
-import { syncTally } from "../../store/limits/item-counts.js";
-import { serveLine } from "../../store/limits/semaphores.js";
+import { repair } from "../../store/jobs/repair.js";
+import { parseAddress } from "../../store/keys.js";
+import { syncCounts } from "../../store/limits/item-counts.js";
+import { grantSlots } from "../../store/limits/semaphores.js";
+import type { RedisStore } from "../../store/redis/store.js";
+import { assignRetention, deleteUnusedCatalogs, trimFeed } from "../../store/redis/trimming.js";
 import type { RunStore } from "../../store/run-store.js";
-import { assignRetention, deleteRun, deleteUnusedCatalogs, trimFeed } from "../../store/runs/retention.js";
+import { deleteRun } from "../../store/runs/retention.js";
+import { update } from "../../store/runs/update.js";
 import { FIRST_CHECK_MS } from "../../store/runs/writes.js";
 import type { WorkerContext } from "../context.js";
 import { syncTriggers } from "../processors/schedule.js";
@@ -18,77 +20,86 @@ import type { Presence } from "./presence.js";
 const LONGEST_UNCHECKED_MS = 3_600_000;
 const BATCH = 50;
 
-export interface Chore {
-  everyMs: number;
-  /** Resolves with true if there is more that should not wait. */
-  work: () => Promise<unknown>;
-}
-
-export function choresOf({ store }: WorkerContext, presence: Presence, retentionMs: number): Chore[] {
+/** Returns the way to stop. */
+export function startMaintenance(
+  worker: WorkerContext<RedisStore>,
+  presence: Presence,
+  retentionMs: number,
+): () => void {
+  const { store } = worker;
   const { keys } = store;
-  return [
-    { everyMs: 250, work: () => sweep(store, keys.due, (runId) => store.records.change(runId, () => undefined)) },
-    // At a fixed rate, however many runs are parked or queued.
-    { everyMs: 1000, work: () => sweep(store, keys.open, (runId) => check(store, presence, runId)).then(() => false) },
-    { everyMs: 1000, work: () => sweep(store, keys.litter, (address) => removeLitter(store, address)) },
-    { everyMs: 250, work: () => sweep(store, keys.lines, (line) => serveLine(store, line)) },
-    { everyMs: 250, work: () => sweep(store, keys.tallies, (line) => syncTally(store, line)) },
-    { everyMs: 1000, work: () => expireRuns(store, retentionMs) },
-    { everyMs: Math.min(retentionMs, 60_000), work: () => trimFeed(store, retentionMs) },
-    { everyMs: Math.min(retentionMs, 60_000), work: () => deleteUnusedCatalogs(store, retentionMs) },
-    { everyMs: 10_000, work: () => syncTriggers(store) },
-    { everyMs: HEARTBEAT_MS, work: () => presence.beat() },
-  ];
+  const stop = new AbortController();
+  /** `work` resolves with true if there is more that should not wait. */
+  const repeat = async (ms: number, work: () => Promise<unknown>): Promise<void> => {
+    while (!stop.signal.aborted) {
+      if ((await work().catch(worker.warn)) !== true) await sleep(ms, undefined, stop).catch(() => undefined);
+    }
+  };
+  void repeat(250, () => sweepDeadlines(store));
+  // At a fixed rate, however many runs are parked or queued.
+  void repeat(1000, () => sweep(store, keys.open, (runId) => checkJobs(store, presence, runId)).then(() => false));
+  void repeat(1000, () => sweep(store, keys.leftovers, (address) => removeLeftover(store, address)));
+  void repeat(250, () => sweep(store, keys.semaphores, (semaphore) => grantSlots(store, update, semaphore)));
+  void repeat(250, () => sweepItemCounts(store));
+  void repeat(1000, () => expireRuns(store, retentionMs));
+  void repeat(Math.min(retentionMs, 60_000), () => trimFeed(store, retentionMs));
+  void repeat(Math.min(retentionMs, 60_000), () => deleteUnusedCatalogs(store, retentionMs));
+  void repeat(10_000, () => syncTriggers(store));
+  void repeat(HEARTBEAT_MS, () => presence.beat());
+  return () => stop.abort();
 }
 
 /** Visits the members of a sorted set whose time has come. True if there may be more. */
 async function sweep(store: RunStore, key: string, visit: (member: string) => Promise<unknown>): Promise<boolean> {
-  const due = await takeDue(store, key, BATCH, FIRST_CHECK_MS);
+  const due = await store.takeDue(key, BATCH, FIRST_CHECK_MS);
   const visits = due.map(async (member) => {
-    if (!(await unlessGone(visit(member).then(() => true)))) await strike(store, key, member);
+    if (!(await unlessGone(visit(member).then(() => true)))) await store.commit({ writes: [["ZREM", key, member]] });
   });
   await Promise.all(visits);
   return due.length === BATCH;
 }
 
-async function check(store: RunStore, presence: Presence, runId: string): Promise<void> {
+/** Every change lets time pass first, so an empty one will do. */
+export function sweepDeadlines(store: RunStore): Promise<boolean> {
+  return sweep(store, store.keys.due, (runId) => update(store, runId, () => undefined));
+}
+
+export function sweepItemCounts(store: RunStore): Promise<boolean> {
+  return sweep(store, store.keys.changedCounts, (semaphore) => syncCounts(store, update, semaphore));
+}
+
+async function checkJobs(store: RunStore, presence: Presence, runId: string): Promise<void> {
   const { run, changedAt: stillSince } = await repair(store, runId);
   for (const task of run.tasks) {
     // A worker that is closing has left the list, and may still be busy with what it has claimed.
     if (task.kind !== "work" || task.unserved || task.claim || task.carrier || (await presence.isServed(task.queue)))
       continue;
-    await store.records.change(runId, (ctx) =>
+    await update(store, runId, (ctx) =>
       markUnserved(ctx, task.id, `no running worker takes the queue '${task.queue}'`),
     );
   }
-  const now = store.clock.now();
   // The longer a run has been still, the less often it is looked at.
-  await postpone(
-    store,
-    store.keys.open,
-    runId,
-    now + Math.min(Math.max(now - stillSince, FIRST_CHECK_MS), LONGEST_UNCHECKED_MS),
-  );
+  const stillMs = store.clock.now() - stillSince;
+  await postpone(store, store.keys.open, runId, Math.min(Math.max(stillMs, FIRST_CHECK_MS), LONGEST_UNCHECKED_MS));
 }
 
 /** Deletes runs whose retention has ended, also while Redis is full. True if there may be more. */
-export async function expireRuns(store: RunStore, retentionMs: number): Promise<boolean> {
-  const { keys, clock } = store;
+export async function expireRuns(store: RedisStore, retentionMs: number): Promise<boolean> {
+  const { expiring } = store.keys;
   const unassigned = await assignRetention(store, retentionMs);
-  const more = await sweep(store, keys.expiring, async (runId) => {
+  const more = await sweep(store, expiring, async (runId) => {
     // A run that an open item keeps is given its retention anew.
-    if (!(await deleteRun(store, runId))) await postpone(store, keys.expiring, runId, clock.now() + retentionMs);
+    if (!(await deleteRun(store, runId))) await postpone(store, expiring, runId, retentionMs);
   });
   return unassigned || more;
 }
 
-async function removeLitter(store: RunStore, address: string): Promise<void> {
-  if (await store.jobs.remove(parseAddress(address))) await strike(store, store.keys.litter, address);
+async function removeLeftover(store: RunStore, address: string): Promise<void> {
+  if (await store.jobs.remove(parseAddress(address)))
+    await store.commit({ writes: [["ZREM", store.keys.leftovers, address]] });
 }
 
-export async function keepDoing(worker: WorkerContext, { everyMs, work }: Chore, stop: AbortSignal): Promise<void> {
-  while (!stop.aborted) {
-    const more = await work().catch(worker.warn);
-    if (more !== true) await sleep(everyMs, undefined, { signal: stop }).catch(() => undefined);
-  }
+/** Unless it has left the index meanwhile. */
+async function postpone(store: RunStore, key: string, member: string, ms: number): Promise<void> {
+  await store.commit({ writes: [["ZADD", key, "XX", store.clock.now() + ms, member]] });
 }

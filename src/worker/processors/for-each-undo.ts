@@ -1,11 +1,10 @@
 // The job that undoes an `x-for-each` step. It sleeps while the items roll back, and keeps its progress with it.
-import type { Job } from "bullmq";
 import { z } from "zod";
 import { unlessGone } from "../../errors.js";
 import { itemsToUndo, NO_PROGRESS, progressAfter, rollBackItem, type Items } from "../../run/for-each/item-undo.js";
 import type { Failed, Succeeded } from "../../run/tasks/outcomes.js";
+import type { ActiveJob } from "../../store/jobs/queue.js";
 import type { WorkerContext } from "../context.js";
-import { putOff } from "../parking.js";
 
 const LOOK_AGAIN_MS = 50;
 
@@ -13,19 +12,25 @@ const jobData = z.looseObject({
   progress: z.object({ done: z.int(), standing: z.int(), asked: z.boolean() }).default(NO_PROGRESS),
 });
 
-export async function undoItems(worker: WorkerContext, job: Job, items: Items): Promise<Succeeded | Failed> {
+/** Null if the job has been put back. */
+export async function undoItems(
+  worker: WorkerContext,
+  job: ActiveJob,
+  items: Items,
+): Promise<Succeeded | Failed | null> {
   const data = jobData.parse(job.data);
   for (;;) {
     const { progress } = data;
     const states = itemsToUndo(items, progress).map(async (id) => {
       // An item that was deleted by hand cannot be undone.
-      return (await unlessGone(worker.change(id, (ctx) => rollBackItem(ctx, progress)))) ?? "stands";
+      return (await unlessGone(worker.update(id, (ctx) => rollBackItem(ctx, progress)))) ?? "stands";
     });
     const next = progressAfter(items, progress, await Promise.all(states));
     if ("kind" in next) return next;
     data.progress = next;
     if (!next.asked) continue;
-    await job.updateData(data);
-    return putOff(job, LOOK_AGAIN_MS);
+    await job.saveData(data);
+    await job.poll(LOOK_AGAIN_MS);
+    return null;
   }
 }

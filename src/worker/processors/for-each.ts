@@ -1,52 +1,51 @@
 // The job of an `x-for-each` step: it makes the items, which are its children, sleeps while they run, and joins them.
-import type { Job } from "bullmq";
-import { forEachOf, haveEnded, itemIdOf, finishForEach, nextBatch, STEP_STOPPED } from "../../run/for-each/for-each.js";
+import { findTask, removeTask } from "../../run/context.js";
+import { finishForEach, forEachOf, haveEnded, itemIdOf, nextBatch, STEP_STOPPED } from "../../run/for-each/for-each.js";
 import { ItemResults } from "../../run/for-each/item-results.js";
 import { stop } from "../../run/lifecycle.js";
 import type { HaltTask } from "../../run/run.js";
 import { itemSemaphoreOf } from "../../run/semaphores.js";
-import { findTask, removeTask } from "../../run/tasks/tasks.js";
-import { taskData } from "../../store/jobs/plans.js";
-import { droppingTally, readTally, syncTally } from "../../store/limits/item-counts.js";
-import type { Along } from "../../store/redis/store.js";
+import { taskData, type ActiveJob } from "../../store/jobs/queue.js";
+import { droppingCounts, readCounts, syncCounts } from "../../store/limits/item-counts.js";
+import type { Commit } from "../../store/run-store.js";
 import { createItems } from "../../store/runs/enqueue.js";
 import { readItems } from "../../store/runs/lists.js";
+import { update } from "../../store/runs/update.js";
 import type { WorkerContext } from "../context.js";
-import { putOff, waitForChildren } from "../parking.js";
 import { ancestryOf } from "../telemetry/spans.js";
 
 const BATCH = 100;
 const LOOK_AGAIN_MS = 250;
 
-export async function processFan(worker: WorkerContext, job: Job): Promise<void> {
+export async function processForEach(worker: WorkerContext, job: ActiveJob): Promise<void> {
   const { run, task: id } = taskData.parse(job.data);
-  const task = await worker.change(run, (ctx) => findTask(ctx, id));
+  const task = await worker.update(run, (ctx) => findTask(ctx, id));
   if (task?.kind === "halt") return halt(worker, job, run, task);
   if (task?.kind !== "fan") return;
 
   await makeItems(worker, run, id);
-  await waitForChildren(job);
-  const line = itemSemaphoreOf({ run, task: id });
-  await syncTally(worker.store, line);
-  const [fan, tally] = await Promise.all([
-    worker.change(run, (ctx) => forEachOf(ctx, id)),
-    readTally(worker.store, line),
+  if (await job.waitForChildren()) return;
+  const semaphore = itemSemaphoreOf({ run, task: id });
+  await syncCounts(worker.store, update, semaphore);
+  const [step, counts] = await Promise.all([
+    worker.update(run, (ctx) => forEachOf(ctx, id)),
+    readCounts(worker.store, semaphore),
   ]);
-  if (!fan) return;
+  if (!step) return;
   // Items whose jobs have gone missing are found by the sweep.
-  if (!haveEnded(tally, fan.created)) return putOff(job, LOOK_AGAIN_MS);
+  if (!haveEnded(counts, step.created)) return job.poll(LOOK_AGAIN_MS);
 
-  const results = new ItemResults(tally);
-  for await (const items of readItems(worker.store, [...batchesOf(run, id, fan.created)].flat()))
+  const results = new ItemResults(counts);
+  for await (const items of readItems(worker.store, [...batchesOf(run, id, step.created)].flat()))
     for (const item of items) results.add(item);
-  const along = (): Along => droppingTally(worker.store.keys, line);
-  await worker.change(run, (ctx) => finishForEach(ctx, id, results), { own: id, along });
+  const along = (): Commit => droppingCounts(worker.store.keys, semaphore);
+  await worker.update(run, (ctx) => finishForEach(ctx, id, results), { own: id, along });
 }
 
 async function makeItems(worker: WorkerContext, runId: string, task: number): Promise<void> {
   for (let created = 0; ;) {
     const known = created;
-    const { batch, ancestry, ctx } = await worker.change(runId, (ctx) => ({
+    const { batch, ancestry, ctx } = await worker.update(runId, (ctx) => ({
       batch: nextBatch(ctx, task, known, BATCH),
       ancestry: ancestryOf(ctx, task),
       ctx,
@@ -65,13 +64,13 @@ function* batchesOf(runId: string, task: number, count: number): Generator<strin
   }
 }
 
-async function halt(worker: WorkerContext, job: Job, runId: string, task: HaltTask): Promise<void> {
-  const fan = await worker.change(runId, (ctx) => forEachOf(ctx, task.fan));
-  if (!fan) return;
-  if (fan.created < fan.reserved) return putOff(job, LOOK_AGAIN_MS);
+async function halt(worker: WorkerContext, job: ActiveJob, runId: string, task: HaltTask): Promise<void> {
+  const step = await worker.update(runId, (ctx) => forEachOf(ctx, task.fan));
+  if (!step) return;
+  if (step.created < step.reserved) return job.poll(LOOK_AGAIN_MS);
 
-  for (const ids of batchesOf(runId, task.fan, fan.created)) {
-    await Promise.all(ids.map((id) => worker.change(id, (ctx) => stop(ctx, STEP_STOPPED))));
+  for (const ids of batchesOf(runId, task.fan, step.created)) {
+    await Promise.all(ids.map((id) => worker.update(id, (ctx) => stop(ctx, STEP_STOPPED))));
   }
-  await worker.change(runId, (ctx) => removeTask(ctx, task), { own: task.id });
+  await worker.update(runId, (ctx) => removeTask(ctx, task), { own: task.id });
 }

@@ -1,16 +1,16 @@
 // Schedule triggers, on BullMQ's job schedulers. They follow the current catalog, whichever this worker has.
-import type { Job } from "bullmq";
 import type { Trigger } from "../../language/model.js";
 import type { CatalogVersion } from "../../run/catalog.js";
 import { invocationBy } from "../../run/triggers.js";
-import { QUEUES, tickData } from "../../store/jobs/plans.js";
+import { currentCatalog } from "../../store/admin/catalogs.js";
+import { tickData, type ActiveJob } from "../../store/jobs/queue.js";
+import { QUEUES } from "../../store/keys.js";
 import { dueTimeOf, syncSchedulers, type Scheduled } from "../../store/redis/schedulers.js";
-import type { RunStore } from "../../store/run-store.js";
+import type { RedisStore } from "../../store/redis/store.js";
 import { enqueue } from "../../store/runs/enqueue.js";
 import { Refused } from "../../store/runs/update.js";
 import { digest } from "../../util/digest.js";
 import type { WorkerContext } from "../context.js";
-import { putOff } from "../parking.js";
 
 const BUFFER_CHECK_MS = 500;
 const SKIPPED = "skipped a scheduled run, since the last one is still in progress";
@@ -30,16 +30,19 @@ function schedulesOf({ catalog }: CatalogVersion): ScheduleTrigger[] {
   );
 }
 
-export async function syncTriggers(store: RunStore): Promise<void> {
-  await syncSchedulers(store, schedulesOf(await store.catalogs.current()));
+export async function syncTriggers(store: RedisStore): Promise<void> {
+  await syncSchedulers(store, schedulesOf(await currentCatalog(store)));
 }
 
-export async function processTick({ store, equipment: { log } }: WorkerContext, job: Job): Promise<void> {
+export async function processTick(
+  { store, resources: { log } }: WorkerContext<RedisStore>,
+  job: ActiveJob,
+): Promise<void> {
   const { trigger: id, held } = tickData.parse(job.data);
-  const trigger = schedulesOf(await store.catalogs.current()).find((known) => known.id === id);
+  const trigger = schedulesOf(await currentCatalog(store)).find((known) => known.id === id);
   if (!trigger) return syncTriggers(store);
   const due = held ?? dueTimeOf(job);
-  if (due > store.clock.now()) return putOff(job, due - store.clock.now());
+  if (due > store.clock.now()) return job.postpone(due - store.clock.now());
 
   const { workflow, overlap } = trigger;
   const heldId = `${id}-held`;
@@ -65,7 +68,7 @@ export async function processTick({ store, equipment: { log } }: WorkerContext, 
       log.info({ workflow }, SKIPPED);
       return;
     }
-    if (held !== undefined) return putOff(job, BUFFER_CHECK_MS);
+    if (held !== undefined) return job.postpone(BUFFER_CHECK_MS);
 
     const data = { trigger: id, held: due };
     await store.jobs.add({

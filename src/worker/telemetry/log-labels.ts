@@ -1,7 +1,6 @@
 // What a log line says of the step that it is about.
-import type { Job } from "bullmq";
 import type { Assignment } from "../../run/tasks/assignments.js";
-import { frameData, taskData } from "../../store/jobs/plans.js";
+import { frameData, taskData, type ActiveJob } from "../../store/jobs/queue.js";
 
 export interface Labels {
   run_id: string;
@@ -14,7 +13,7 @@ export function labelsOf({ runId, step, attempt }: Assignment): Labels {
 }
 
 /** Only the run's record knows the attempt, and a job may have failed for want of that record. */
-export function labelsOfJob(job: Job | undefined): Partial<Labels> {
+export function labelsOfJob(job: Pick<ActiveJob, "name" | "data"> | undefined): Partial<Labels> {
   if (!job) return {};
   const task = taskData.safeParse(job.data).data;
   if (task) return { run_id: task.run, step: job.name };

@@ -3,6 +3,7 @@ import { Counter, Gauge, Histogram, Registry } from "prom-client";
 import { DEFAULT_QUEUE } from "../../run/catalog.js";
 import type { Assignment } from "../../run/tasks/assignments.js";
 import { readStatistics, type Statistics } from "../../store/redis/statistics.js";
+import type { RedisStore } from "../../store/redis/store.js";
 import { within } from "../../util/timing.js";
 import type { ExecutionEnd, WorkerContext } from "../context.js";
 
@@ -37,10 +38,10 @@ export class Metrics {
   private readonly queues: string[];
 
   constructor(
-    private readonly worker: WorkerContext,
+    private readonly worker: WorkerContext<RedisStore>,
     taken: string[],
   ) {
-    const { providers, agents, mandates } = worker.equipment.catalog;
+    const { providers, agents, mandates } = worker.resources.catalog;
     // A queue that has no worker is the one that most needs watching.
     const named = [...providers, ...agents, ...mandates].map(({ queue }) => queue);
     this.queues = [...new Set([DEFAULT_QUEUE, ...taken, ...named])];
@@ -77,7 +78,7 @@ export class Metrics {
         return assignment.effect.agent ?? assignment.effect.capability;
       case "agent":
         // A caller can name any agent, and each name would be a series for good.
-        return this.worker.equipment.agents.has(assignment.order.agent) ? assignment.order.agent : "(unknown)";
+        return this.worker.resources.agents.has(assignment.order.agent) ? assignment.order.agent : "(unknown)";
     }
   }
 }

@@ -2,13 +2,15 @@
 // record for its steps to hang from.
 import { SpanKind, SpanStatusCode, type Span } from "@opentelemetry/api";
 import type { CallOutcome } from "../../agents/agent.js";
+import { Table } from "../../engine/cells.js";
 import { ROOT_FRAME } from "../../engine/state.js";
-import type { RunContext } from "../../run/context.js";
-import { frameSpans, type TraceParent } from "../../run/spans.js";
+import { findTask, type RunContext } from "../../run/context.js";
 import type { Assignment } from "../../run/tasks/assignments.js";
-import { findTask } from "../../run/tasks/tasks.js";
-import { asParent, isTracing, startSpan, withActive } from "../../util/tracing.js";
-import type { Cancellation } from "../brake.js";
+import { asParent, isTracing, startSpan, withActive, type TraceParent } from "../../util/tracing.js";
+import type { Cancellation } from "../lease.js";
+
+/** By frame: the OpenTelemetry span of a run or a nested run. */
+const frameSpans = new Table<TraceParent>("span");
 
 export interface Ancestry {
   parent: TraceParent | null;
@@ -50,12 +52,12 @@ export function traced(
   const options = { kind: kind === "agent" ? SpanKind.CLIENT : SpanKind.INTERNAL, attributes };
   const span = startSpan(`${kind === "undo" ? "undo" : "step"} ${step}`, options, parent);
   // The span ends when the step is stopped, since its handler may never return.
-  const performed = withActive(span, () => execute(asParent(span)));
-  void cancellation.unlessPulled(performed).then((outcome) => {
+  const running = withActive(span, () => execute(asParent(span)));
+  void cancellation.unlessCancelled(running).then((outcome) => {
     // Not a failure's message, which may quote a payload.
     const reason = outcome ? outcome.kind === "failure" && outcome.reason : cancellation.why;
     if (reason) span.setStatus({ code: SpanStatusCode.ERROR, message: reason });
     span.end();
   });
-  return performed;
+  return running;
 }

@@ -1,5 +1,5 @@
 // A notice as a message for one of Slack's incoming webhooks.
-import type { Notice } from "../../run/documents/run.js";
+import type { Notice } from "../../run/documents/notices.js";
 
 const MOST_CHARACTERS = 2500;
 

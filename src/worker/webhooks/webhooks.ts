@@ -1,14 +1,14 @@
 // Sends notices to webhooks. A notice is stored by the commit that it tells of, and only then becomes a job.
-import type { Job } from "bullmq";
 import { z } from "zod";
 import { Exchange } from "../../agents/protocols/exchange.js";
 import type { Webhook } from "../../project/webhook-settings.js";
-import { QUEUES, webhookData } from "../../store/jobs/plans.js";
-import { Subscription, type DeliveredNotice } from "../../store/redis/feed.js";
+import { webhookData, type ActiveJob } from "../../store/jobs/queue.js";
+import { QUEUES } from "../../store/keys.js";
+import type { RedisStore } from "../../store/redis/store.js";
+import type { DeliveredNotice, Subscriber } from "../../store/run-store.js";
 import { digest } from "../../util/digest.js";
 import { signatureHeaders } from "../../util/webhook-signature.js";
 import type { WorkerContext } from "../context.js";
-import { putOff } from "../parking.js";
 import { slackMessage } from "./slack.js";
 
 /** With pauses that triple from a second up to six hours, these span about a day. */
@@ -18,7 +18,7 @@ const TIMEOUT_MS = 15_000;
 const KEEP_FAILED = { age: 7 * 86_400, count: 1000 };
 
 /** A webhook that is new hears of what happens from now on. One that is known catches up. */
-export function feedWebhook({ store, warn }: WorkerContext, hook: Webhook): Subscription {
+export function feedWebhook({ store, warn }: WorkerContext<RedisStore>, hook: Webhook): Subscriber {
   const enqueue = async (notice: DeliveredNotice): Promise<void> => {
     if (!hook.types.includes(notice.type)) return;
     const { type, notice_id, ...data } = notice;
@@ -28,20 +28,20 @@ export function feedWebhook({ store, warn }: WorkerContext, hook: Webhook): Subs
     const options = { jobId, removeOnComplete: true, removeOnFail: KEEP_FAILED };
     await store.jobs.use(QUEUES.webhooks, (queue) => queue.add(hook.id, { body }, options));
   };
-  return new Subscription(store, `webhook ${hook.id}`, enqueue, warn, store.clock.now());
+  return store.subscribe(`webhook ${hook.id}`, enqueue, warn, store.clock.now());
 }
 
-export async function processWebhook({ equipment: { webhooks, log } }: WorkerContext, job: Job): Promise<void> {
+export async function processWebhook({ resources: { webhooks, log } }: WorkerContext, job: ActiveJob): Promise<void> {
   const hook = webhooks.find(({ id }) => id === job.name);
   const failure = hook
-    ? await post(hook, job.id ?? "", webhookData.parse(job.data).body)
+    ? await post(hook, job.id, webhookData.parse(job.data).body)
     : { why: "no worker has it any more" };
   if (!failure) return;
   const { why, final = false, notBeforeMs = 0 } = failure;
-  if (final || job.attemptsStarted >= ATTEMPTS) throw new Error(why);
-  log.warn({ webhook: job.name, attempt: job.attemptsStarted }, `a webhook failed, and will be tried again: ${why}`);
-  const pause = 1000 * 3 ** (job.attemptsStarted - 1) * (0.8 + Math.random() * 0.4);
-  await putOff(job, Math.round(Math.min(Math.max(pause, notBeforeMs), LONGEST_PAUSE_MS)));
+  if (final || job.deliveries >= ATTEMPTS) throw new Error(why);
+  log.warn({ webhook: job.name, attempt: job.deliveries }, `a webhook failed, and will be tried again: ${why}`);
+  const pause = 1000 * 3 ** (job.deliveries - 1) * (0.8 + Math.random() * 0.4);
+  await job.postpone(Math.round(Math.min(Math.max(pause, notBeforeMs), LONGEST_PAUSE_MS)));
 }
 
 interface Undelivered {

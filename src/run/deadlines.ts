@@ -1,0 +1,51 @@
+// What time alone does to a run. Every change lets time pass first, so a deadline counts whoever notices it: the job
+// that waits for it or, should that be lost, the sweep of the `due` index.
+import { answer, dueAt, tick } from "../engine/answer.js";
+import { TOO_SLOW } from "../engine/faults.js";
+import { decide } from "./approvals/approvals.js";
+import { earliest, stepOf, type RunContext } from "./context.js";
+import { stop } from "./lifecycle.js";
+import type { Task } from "./run.js";
+import { settleUnknown } from "./tasks/results.js";
+
+/** When the job of a task that only waits should wake. Null is never. */
+export function wakeTimeOf(ctx: RunContext, task: Task): number | null {
+  const at = stepOf(ctx, task);
+  return earliest(task.dueAt, at ? dueAt(at.pass) : null);
+}
+
+export function passTime(ctx: RunContext): void {
+  const { run, now } = ctx;
+  if (run.deadline !== null && now > run.deadline) {
+    stop(ctx, { code: "R401", message: "the run did not finish before its timeout", reason: "timeout" });
+  }
+  for (const task of run.tasks)
+    if (task.dueAt !== null && task.dueAt <= now && run.tasks.includes(task)) lapse(ctx, task);
+  tick(ctx.machine);
+}
+
+function lapse(ctx: RunContext, task: Task): void {
+  const at = stepOf(ctx, task);
+  switch (task.kind) {
+    case "approval": {
+      const item = ctx.run.approvals.find(({ number }) => number === task.approval);
+      if (item) decide(ctx, item, "expired");
+      return;
+    }
+    case "event":
+      // An agent that has gone silent has timed out.
+      for (const open of ctx.run.tasks)
+        if (open.kind === "callback" && open.action === task.action) open.deadline = ctx.now - 1;
+      if (at) answer(at, { kind: "LivenessLost" });
+      return;
+    case "place":
+      task.dueAt = null;
+      return;
+    case "work":
+    case "callback":
+      if (task.stopping) settleUnknown(ctx, task);
+      else if (at) answer(at, { kind: "Error", code: "R401", message: TOO_SLOW, reason: "timeout" });
+      return;
+    default:
+  }
+}

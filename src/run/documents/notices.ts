@@ -1,0 +1,94 @@
+// What subscribers are told of a run. These shapes are public: members may be added, never changed.
+import type { Difference } from "../../util/difference.js";
+import type { Json, JsonObject } from "../../util/json.js";
+import type { OpenApproval, RunStatus } from "../run.js";
+
+export interface RunError {
+  code: string;
+  message: string;
+  workflow: string;
+  /** The `store_as` of the step that failed. */
+  step: string | null;
+  /** A word for programs, such as `rejected` or `timeout`. A nested run's reason is passed up. */
+  reason: string | null;
+  cause: RunError | null;
+}
+
+export interface RunSummary {
+  run_id: string;
+  /** The caller's own id. */
+  id: string | null;
+  workflow: string;
+  /** Set for a call made outside any workflow. */
+  agent_id: string | null;
+  /** Set for an item of an `x-for-each`. */
+  parent: { run_id: string; index: number } | null;
+  status: RunStatus;
+  error: RunError | null;
+  requested_by: string | null;
+  created_at: string;
+  ended_at: string | null;
+}
+
+export interface Vote {
+  /** Tells a vote that is sent again from a new one. */
+  id: string;
+  by: string;
+  decision: "approved" | "rejected";
+  note: string | null;
+  /** The door that the vote came through. */
+  via: string;
+  at: string;
+}
+
+export interface Approval {
+  approval_id: string;
+  run_id: string;
+  /** Workflow names, root first. */
+  path: string[];
+  step: string;
+  capability: string;
+  purpose: string;
+  /** Empty while the item is `blocked`: its values are not known yet. */
+  shown: Json[];
+  /** Where each shown value came from. */
+  sources: string[];
+  /** What the step will act on. A vote covers these too. */
+  inputs: JsonObject | null;
+  /** Where each of those came from. */
+  input_sources: Record<string, string>;
+  digest: string | null;
+  status: OpenApproval["status"] | "superseded" | "withdrawn";
+  min_approvers: number;
+  role: string | null;
+  requested_by: string | null;
+  /** Whoever asked for the run may not approve. */
+  forbid_self: boolean;
+  votes: Vote[];
+  /** The item that this one replaces, and what is different now. */
+  supersedes: string | null;
+  changes: Difference[];
+  created_at: string;
+  expires_at: string | null;
+}
+
+export interface InboxMessage {
+  id: string;
+  kind: "alert" | "result" | "handoff";
+  severity: "info" | "error" | "critical";
+  source: "agent-invoke" | "rollback" | "run";
+  run_id: string;
+  call_id: string | null;
+  message: string;
+  needs_person: boolean;
+  acknowledged: boolean;
+  acknowledged_by: string | null;
+  created_at: string;
+}
+
+export const NOTICE_TYPES = ["run.ended", "run.parked", "approval.requested", "inbox"] as const;
+
+export type Notice =
+  | ({ type: "run.ended" | "run.parked" } & RunSummary)
+  | { type: "approval.requested"; run_id: string; approval: Approval }
+  | { type: "inbox"; run_id: string; message: InboxMessage };

@@ -1,0 +1,47 @@
+// What an event does to the step that waits for it.
+import { answer } from "../../engine/answer.js";
+import { mismatch } from "../../engine/wait.js";
+import { isObject } from "../../util/json.js";
+import { calls, sideEffectsIn } from "../calls/calls.js";
+import { maskBy } from "../calls/fingerprints.js";
+import { asShown } from "../calls/mask.js";
+import { findTask, type RunContext } from "../context.js";
+import { settle } from "../tasks/results.js";
+import { silentAt, waitOf, type Delivery } from "./waits.js";
+
+/** Whether the wait would take the event. */
+export function accepts(ctx: RunContext, taskId: number, { event, principal }: Delivery): boolean {
+  const waiting = waitOf(ctx, taskId);
+  return waiting !== null && mismatch(waiting.wait, waiting.asked, event, principal) === null;
+}
+
+/** True if the wait took the event. One that it does not take leaves a line in the trace. */
+export function deliverEvent(ctx: RunContext, taskId: number, delivery: Delivery): boolean {
+  const taken = accepts(ctx, taskId, delivery);
+  const waiting = waitOf(ctx, taskId);
+  if (!waiting) return false;
+  // For a delegate whose agent answered 202, the event is the call's result.
+  const open = ctx.run.tasks
+    .filter((task) => task.kind === "callback")
+    .find(({ action }) => action === waiting.asked.id);
+  let { event } = delivery;
+  if (taken && open?.call !== undefined) {
+    const output = maskBy(calls.get(ctx.cells, open.call).fingerprints, "result").hide(event);
+    settle(ctx, open, null, { kind: "success", output, sideEffects: sideEffectsIn(output) });
+    const shown = asShown(output);
+    if (isObject(shown)) event = shown;
+  }
+  answer(waiting.at, { kind: "Event", ...delivery, event });
+  return taken;
+}
+
+/** False if the heartbeat is not for this wait. @param heartbeat Absent when a probe found the source alive. */
+export function keepAlive(ctx: RunContext, taskId: number, heartbeat?: Delivery): boolean {
+  const task = findTask(ctx, taskId);
+  const waiting = waitOf(ctx, taskId);
+  if (!task || !waiting) return false;
+  const asAwaited = heartbeat && { ...heartbeat, event: { ...heartbeat.event, event_type: waiting.wait.eventType } };
+  if (asAwaited && !accepts(ctx, taskId, asAwaited)) return false;
+  task.dueAt = silentAt(ctx, waiting.wait);
+  return true;
+}

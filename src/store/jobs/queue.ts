@@ -1,0 +1,66 @@
+// What invoq needs of a job queue. Jobs only deliver, at least once: the record of the run says what is to be done.
+import { z } from "zod";
+import { scope } from "../../run/scope.js";
+import type { JobAddress } from "../keys.js";
+
+export const frameData = z.object({ run: z.string(), frame: z.int() });
+/** `reads` names the cells that the job will need, to save it a round trip. `since` is when its run's time slice began. */
+export const taskData = z.object({
+  run: z.string(),
+  task: z.int(),
+  reads: z.array(z.string()).optional(),
+  since: z.number().optional(),
+});
+export type TaskData = z.output<typeof taskData>;
+
+export const eventData = z.object({
+  id: z.string(),
+  type: z.string(),
+  event: z.record(z.string(), z.json()),
+  principal: z.string(),
+  scope: scope.optional(),
+});
+export type EventData = z.output<typeof eventData>;
+/** `held` is the due time of a firing that waits for the run before it. */
+export const tickData = z.object({ trigger: z.string(), held: z.number().optional() });
+
+export const webhookData = z.object({ body: z.string() });
+
+export interface JobPlan extends JobAddress {
+  name: string;
+  data: z.infer<typeof frameData | typeof taskData | typeof eventData | typeof tickData>;
+  /** Infinity is for ever. */
+  delayMs: number;
+  parent: JobPlan | null;
+}
+
+/** Any of this may be done twice. */
+export interface JobQueue {
+  /** Does nothing if the job exists. False if its parent does not. */
+  add(job: JobPlan): Promise<boolean>;
+  /** With its children. False while a worker has it. */
+  remove(job: JobAddress): Promise<boolean>;
+}
+
+/** A job that a worker has. It is removed when its processor returns, unless that has put it back. */
+export interface ActiveJob extends JobAddress {
+  readonly name: string;
+  readonly data: unknown;
+  readonly hasParent: boolean;
+  /** How often it has been delivered, this time included, and how often its worker was lost. */
+  readonly deliveries: number;
+  readonly stalls: number;
+  /** The value of its lock, when that was taken by the wall clock, and how long it lasts unless it is renewed. */
+  readonly lock: { token: string; takenAt: number; durationMs: number };
+  /** False if the lock has been lost. */
+  renewLock(): Promise<boolean>;
+  saveData(data: object): Promise<void>;
+
+  /** Puts it back, for any worker to take now. */
+  release(): Promise<void>;
+  postpone(ms: number): Promise<void>;
+  /** The same, for a job that waits for something to change rather than for a time. */
+  poll(ms: number): Promise<void>;
+  /** Puts it back until its children have ended. False if it has none. */
+  waitForChildren(): Promise<boolean>;
+}

@@ -1,0 +1,122 @@
+// The job queue in memory. It delivers each job as soon as it is ready, and no worker is ever lost.
+import type { Clock } from "../../util/timing.js";
+import type { ActiveJob, JobPlan, JobQueue } from "../jobs/queue.js";
+import { addressOf, uniqueToken, type JobAddress, type Keys } from "../keys.js";
+import type { Keyspace } from "./keyspace.js";
+
+interface Stored extends Omit<JobPlan, "data" | "parent"> {
+  data: unknown;
+  parent: Stored | undefined;
+  children: Set<Stored>;
+  deliveries: number;
+  state: "ready" | "active" | "asleep" | "waiting-children";
+  /** Calls off the timer of one that is asleep. */
+  callOff?: () => void;
+}
+
+export class MemoryQueue implements JobQueue {
+  private readonly jobs = new Map<string, Stored>();
+  private readonly polling = new Set<Stored>();
+  private changes = 0;
+  /** Never rejects. Until there is one, jobs wait. */
+  private process: ((job: ActiveJob) => Promise<void>) | undefined;
+
+  constructor(
+    private readonly clock: Clock,
+    private readonly keys: Keys,
+    private readonly keyspace: Keyspace,
+  ) {}
+
+  consume(process: (job: ActiveJob) => Promise<void>): void {
+    this.process = process;
+    for (const job of this.jobs.values()) if (job.state === "ready") this.wake(job);
+  }
+
+  add(plan: JobPlan): Promise<boolean> {
+    const parent = plan.parent ? this.jobs.get(addressOf(plan.parent)) : undefined;
+    if (plan.parent && !parent) return Promise.resolve(false);
+    if (!this.jobs.has(addressOf(plan))) {
+      const job: Stored = { ...plan, parent, children: new Set(), deliveries: 0, state: "asleep" };
+      this.jobs.set(addressOf(job), job);
+      parent?.children.add(job);
+      this.sleep(job, plan.delayMs);
+    }
+    return Promise.resolve(true);
+  }
+
+  remove(address: JobAddress): Promise<boolean> {
+    const job = this.jobs.get(addressOf(address));
+    if (job && isBusy(job)) return Promise.resolve(false);
+    if (job) this.drop(job);
+    return Promise.resolve(true);
+  }
+
+  /** Something has changed. */
+  wakePolling(): void {
+    this.changes++;
+    for (const job of this.polling) this.wake(job);
+  }
+
+  private drop(job: Stored): void {
+    const { parent } = job;
+    job.callOff?.();
+    this.polling.delete(job);
+    this.jobs.delete(addressOf(job));
+    for (const child of job.children) if (child.state !== "active") this.drop(child);
+    parent?.children.delete(job);
+    if (parent?.state === "waiting-children" && parent.children.size === 0) this.wake(parent);
+  }
+
+  private sleep(job: Stored, ms: number): void {
+    job.state = "asleep";
+    if (ms > 0) job.callOff = this.clock.after(ms, () => this.wake(job));
+    else this.wake(job);
+  }
+
+  private wake(job: Stored): void {
+    job.state = "ready";
+    this.polling.delete(job);
+    queueMicrotask(() => void this.deliver(job));
+  }
+
+  private async deliver(job: Stored): Promise<void> {
+    if (!this.process || job.state !== "ready" || this.jobs.get(addressOf(job)) !== job) return;
+    const [lock, token] = [this.keys.lock(addressOf(job)), uniqueToken()];
+    const { changes } = this;
+    let then = (): void => this.drop(job);
+    const putBack = (how: () => void): Promise<void> => Promise.resolve(void (then = how));
+    job.state = "active";
+    job.deliveries++;
+    this.keyspace.write(["SET", lock, token]);
+    await this.process({
+      ...job,
+      hasParent: job.parent !== undefined,
+      stalls: 0,
+      lock: { token, takenAt: 0, durationMs: Infinity },
+      renewLock: () => Promise.resolve(true),
+      saveData: (data) => Promise.resolve(void (job.data = data)),
+      release: () => putBack(() => this.wake(job)),
+      postpone: (ms) => putBack(() => this.sleep(job, ms)),
+      poll: () => putBack(() => this.sleepUntilChange(job, changes)),
+      waitForChildren: async () =>
+        job.children.size > 0 && putBack(() => this.sleepUntilChildless(job)).then(() => true),
+    });
+    this.keyspace.write(["UNLINK", lock]);
+    then();
+  }
+
+  private sleepUntilChange(job: Stored, seen: number): void {
+    if (seen !== this.changes) return this.wake(job);
+    job.state = "asleep";
+    this.polling.add(job);
+  }
+
+  private sleepUntilChildless(job: Stored): void {
+    if (job.children.size === 0) this.wake(job);
+    else job.state = "waiting-children";
+  }
+}
+
+function isBusy({ state, children }: Stored): boolean {
+  return state === "active" || [...children].some(isBusy);
+}

@@ -1,0 +1,36 @@
+// What a worker does to a run's record, before it acts and after.
+import type { RunContext } from "../../run/context.js";
+import { heads, type Run } from "../../run/run.js";
+import { report, type Report } from "../../run/tasks/results.js";
+import { unlessStopped } from "../limits/semaphores.js";
+import type { Commit, Guard, RunStore } from "../run-store.js";
+import { update, type UpdateOptions } from "./update.js";
+
+/**
+ * Makes a change that may claim a task, on condition that the worker still has the task's job. An item's task is claimed
+ * only while its `x-for-each` goes on. Throws `Refused` otherwise.
+ */
+export function claimTask<Result>(
+  store: RunStore,
+  runId: string,
+  lease: Guard,
+  change: (ctx: RunContext) => Result,
+  { token, reads }: { token: string; reads?: string[] | undefined },
+): Promise<Result> {
+  const along = (_: Result, run: Run): Partial<Commit> => {
+    const claims = run.item && run.tasks.some((task) => task.kind === "work" && task.claim === token);
+    return { guards: claims ? [lease, ...unlessStopped(store.keys, run)] : [lease] };
+  };
+  return update(store, runId, change, { reads, along, forgets: true });
+}
+
+/** Whether enough replicas have the claim. If not, a failover has lost it. */
+export async function isClaimReplicated(store: RunStore, runId: string, token: string): Promise<boolean> {
+  const head = await store.getReplicated(store.keys.run(runId), "head");
+  return head !== null && heads.decode(head).tasks.some((task) => task.kind === "work" && task.claim === token);
+}
+
+/** A result counts whoever brings it, so this needs no lease. */
+export function completeTask(store: RunStore, runId: string, told: Report, options?: UpdateOptions): Promise<void> {
+  return update(store, runId, (ctx) => report(ctx, told), { ...options, own: told.task, durable: true });
+}

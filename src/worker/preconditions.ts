@@ -1,0 +1,63 @@
+// What can stand between a task and its execution: crashes, a backoff, a missing handler, an agent's limits.
+import { refusal } from "../agents/agent.js";
+import { findTask } from "../run/context.js";
+import { markUnserved } from "../run/tasks/claims.js";
+import type { Failed, Succeeded } from "../run/tasks/outcomes.js";
+import type { ActiveJob } from "../store/jobs/queue.js";
+import { admitCall, withdrawCall } from "../store/limits/agent-limits.js";
+import type { Execution, WorkerContext } from "./context.js";
+import type { Lease } from "./lease.js";
+import { undoItems } from "./processors/for-each-undo.js";
+
+const MAX_STALLS = 5;
+const TRY_AGAIN_MS = 1000;
+/** Long enough for a deploy. Then the undo fails, since only a failed one can be resolved by a person. */
+const MAX_UNSERVED_UNDO_DELIVERIES = 600;
+
+const CRASHED: Failed = {
+  kind: "failure",
+  reason: "worker_crashed",
+  message: `it was delivered ${MAX_STALLS} times, and its worker was lost each time`,
+  retry: false,
+  acted: true,
+};
+
+export function keepsCrashing({ stalls }: ActiveJob): boolean {
+  return stalls >= MAX_STALLS;
+}
+
+/** False if the job has been put back, or its task has gone. It may replace the executor with an outcome. */
+export async function meetPreconditions(worker: WorkerContext, lease: Lease, execution: Execution): Promise<boolean> {
+  const { job, runId } = lease;
+  const { task, assignment } = execution;
+  if (keepsCrashing(job)) execution.executor = CRASHED;
+  const { executor } = execution;
+  const endWith = (outcome: Succeeded | Failed | null): boolean => {
+    if (outcome) execution.executor = outcome;
+    return outcome !== null;
+  };
+
+  if (assignment.kind === "undo") {
+    const early = assignment.notBefore - worker.store.clock.now();
+    if (early > 0) return job.postpone(early).then(() => false);
+    if (assignment.effect.items) return endWith(await undoItems(worker, job, assignment.effect.items));
+    if (executor.kind === "unserved" && job.deliveries > MAX_UNSERVED_UNDO_DELIVERIES) {
+      return endWith(refusal("refused", executor.why));
+    }
+  }
+  if (executor.kind === "unserved") {
+    await worker.update(runId, (ctx) => markUnserved(ctx, task, executor.why));
+    return job.poll(TRY_AGAIN_MS).then(() => false);
+  }
+  if (execution.wasUnserved) await worker.update(runId, (ctx) => markUnserved(ctx, task, null));
+
+  const limits = executor.kind === "ready" && executor.limits;
+  if (!limits) return true;
+  const admission = await worker.persist((store) => admitCall(store, limits, lease.guard));
+  if (typeof admission === "string") execution.executor = limits.refusal(admission) ?? executor;
+  if (typeof admission === "string" || admission === 0) return true;
+  if (await worker.update(runId, (ctx) => findTask(ctx, task) !== undefined)) await job.poll(admission);
+  // A call that was cancelled while it asked would hold up those behind it.
+  else await worker.persist((store) => withdrawCall(store, limits));
+  return false;
+}
