@@ -11,9 +11,9 @@ const book = (goto_step, action = "rollback") =>
 const capabilities = { mail: { mutation: true }, charge: UNDOABLE };
 
 /** `book` fails twice, each time once `mate` has finished. */
-async function setUp(members, mate = "mail") {
+async function setUp(members, mate = "mail", others = {}) {
   const steps = [step("checkpoint"), step("draft"), ...members, step("tell")];
-  const workflows = { w: steps, mailing: [step("mail")] };
+  const workflows = { w: steps, mailing: [step("mail")], ...others };
   const world = await createWorld({ workflows, capabilities, agents: { mail: { rollback_endpoint: null } } });
   const { outside, client } = world;
   outside.on("mail", { sent: 1 });
@@ -104,5 +104,25 @@ test("a loop from after the group does run its effects again", async () => {
   world.outside.fail("check");
   await world.worker();
   await world.run("w");
+  expect(world.outside.all("mail")).toHaveLength(2);
+});
+
+const receive = step("receive", { timeout: "1h", wait: { event_type: "paid" } });
+
+test.each([
+  ["a wait", { ...receive, ...group }, "receive"],
+  ["a wait in a nested run", invoke("payment", group), "payment"],
+])("%s keeps the event that it took", async (_, mate, name) => {
+  const world = await setUp([book("draft"), mate], name, { payment: [receive] });
+  await world.client.events.send("paid", { cents: 5 });
+  expect(JSON.stringify((await world.run("w")).result[name])).toContain('"cents":5');
+  expect(world.outside.all("book")).toHaveLength(3);
+});
+
+test("a for-each whose items stand keeps its output", async () => {
+  const each = invoke("each", { ...group, "x-for-each": { items: [1, 2], as: "n" } });
+  const workflows = { each: { inputs: ["n"], steps: [step("mail")] } };
+  const world = await setUp([book("draft", "request_more_context"), each], "each", workflows);
+  expect((await world.run("w")).result.each.result).toMatchObject({ completed: 2 });
   expect(world.outside.all("mail")).toHaveLength(2);
 });

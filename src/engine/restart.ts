@@ -1,11 +1,20 @@
 // A member of a parallel group may start over because of a mate's rollback or loop. The workflow never asked for its
 // effects twice, so each frame remembers the passes that a member has had, and the host looks at what they left.
-import type { At } from "./machine.js";
+import { digest } from "../language/digest.js";
+import type { JsonObject } from "../language/json.js";
+import { resolveReference } from "../language/resolve.js";
+import { Table } from "./cells.js";
+import { inputsOf, type At } from "./machine.js";
 import { mayAct } from "./program.js";
+import { routeOf } from "./reuse.js";
+import { scopeOf } from "./scope.js";
 import type { Frame, Trail } from "./state.js";
 
+/** By route: the last output of a wait or a for-each, which no effect holds. An event is not sent a second time. */
+const lastOutputs = new Table<{ trail: Trail; terms: string; output: JsonObject }>("last-output");
+
 export function rememberPass({ frame, step, pass }: At): void {
-  if (step.parallelGroup === null || !(mayAct(step) || step.capability === "invoke")) return;
+  if (step.parallelGroup === null || !(mayAct(step) || step.wait || step.capability === "invoke")) return;
   const trails = new Set(frame.trails?.[step.index]).add(pass.trail);
   frame.trails = { ...frame.trails, [step.index]: [...trails] };
 }
@@ -22,4 +31,28 @@ export function earlierPasses({ machine, frame, step, pass }: At): Trail[] {
   const own = frame.trails?.[step.index]?.filter((trail) => trail !== pass.trail) ?? [];
   const caller = machine.callerOf(frame);
   return caller ? [...own, ...earlierPasses(caller)] : own;
+}
+
+export function rememberOutput(at: At, output: JsonObject): void {
+  if (!(at.step.wait || at.step.forEach) || !isInGroup(at)) return;
+  lastOutputs.set(at.machine.cells, routeOf(at), { trail: at.pass.trail, terms: termsOf(at), output });
+}
+
+/** The output that a wait or a for-each had before a mate made it start over, if it is asked the same again. */
+export function earlierOutput(at: At): JsonObject | undefined {
+  const trails = earlierPasses(at);
+  const last = trails.length > 0 ? lastOutputs.find(at.machine.cells, routeOf(at)) : undefined;
+  const isEarlier = last && trails.some((trail) => last.trail.startsWith(trail));
+  return isEarlier && last.terms === termsOf(at) ? last.output : undefined;
+}
+
+function isInGroup({ machine, frame, step }: At): boolean {
+  if (step.parallelGroup !== null) return true;
+  const caller = machine.callerOf(frame);
+  return caller !== undefined && isInGroup(caller);
+}
+
+function termsOf(at: At): string {
+  const correlated = at.step.wait?.correlate.map(([, reference]) => resolveReference(reference, scopeOf(at)));
+  return digest([inputsOf(at), correlated ?? null]);
 }

@@ -13,7 +13,7 @@ import { ask, isConcurrent, note, slotOf, type At, type Machine } from "./machin
 import { amendRecord, supersedeRecord } from "./records.js";
 import { recover } from "./recovery.js";
 import { mayAct } from "./program.js";
-import { earlierPasses, rememberPass } from "./restart.js";
+import { earlierOutput, earlierPasses, rememberOutput, rememberPass } from "./restart.js";
 import { markReused, reusableOutput } from "./reuse.js";
 import { holds, resolveObject, scopeOf } from "./scope.js";
 import { questions, stepInputs, stores, type Fault, type Frame, type Pass } from "./state.js";
@@ -66,7 +66,11 @@ export function bindInputs(at: At): void {
     reuse(at, earlier);
   } else if ((mayAct(step) || step.forEach) && earlierPasses(at).length > 0) {
     ask(at, { kind: "Unwind", retrying: false, restarting: true });
-  } else authorise(at);
+  } else {
+    const received = step.wait && earlierOutput(at);
+    if (received) reuse(at, received);
+    else authorise(at);
+  }
 }
 
 export function reuse(at: At, output: JsonObject): void {
@@ -98,6 +102,7 @@ export function succeed(at: At, output: JsonObject): void {
     addCheckpoint(at, typeof id === "string" ? id : `${runId}:${frame.workflow}:${step.index}:${counts.checkpoints}`);
   }
   stores.set(machine.cells, slotOf(at), output);
+  rememberOutput(at, output);
   amendRecord(at, "approved", { status: "executed" });
   pass.attempting = pass.queued = false;
   delete pass.fault;

@@ -2,7 +2,7 @@
 // step keeps its output if its inputs are the same. Otherwise the effect has to be undone first.
 import { answer } from "../engine/answer.js";
 import { inputsOf, note, type At } from "../engine/machine.js";
-import { earlierPasses } from "../engine/restart.js";
+import { earlierOutput, earlierPasses } from "../engine/restart.js";
 import { routeOf } from "../engine/reuse.js";
 import { equal, isObject, member, type Json } from "../language/json.js";
 import { asShown } from "../mask.js";
@@ -40,7 +40,8 @@ export function refuseRestart(host: Host, at: At, effect: Effect): void {
   answer(at, { kind: "Error", code: "R402", message, reason: known ? "refused" : "outcome_unknown" });
 }
 
-function hasSameInputs(host: Host, at: At, { number, agent }: Effect): boolean {
+function hasSameInputs(host: Host, at: At, { number, agent, items }: Effect): boolean {
+  if (items) return earlierOutput(at) !== undefined;
   const before = effectInputs.get(host.cells, number);
   if (agent === null) return equal(before, inputsOf(at));
   const order = orderOf(host, at, at.step.capability === "delegate" ? null : agent);
@@ -48,9 +49,13 @@ function hasSameInputs(host: Host, at: At, { number, agent }: Effect): boolean {
   return equal(asked, [order.agent, order.task, order.input]);
 }
 
-/** Undefined if the effect does not hold the step's whole output, as for a list or a wait. */
-function outputOf({ cells }: Host, { step }: At, effect: Effect): Json | undefined {
-  if (effect.outcome !== "succeeded" || isOpenRollback(effect) || effect.items || step.wait) return undefined;
+/** Undefined if the effect may not stand whole. */
+function outputOf({ cells }: Host, at: At, effect: Effect): Json | undefined {
+  const { step } = at;
+  if (effect.outcome !== "succeeded" || isOpenRollback(effect)) return undefined;
+  // A rollback of a for-each may have undone some of its items.
+  if (effect.items) return effect.rollback ? undefined : earlierOutput(at);
+  if (step.wait) return earlierOutput(at);
   const output = effectOutputs.find(cells, effect.number);
   if (output === undefined || effect.agent === null) return output;
   if (step.capability !== "delegate") return asShown(output);
