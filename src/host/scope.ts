@@ -17,7 +17,7 @@ export function objectionTo({ workflows: listed }: Scope, name: string, workflow
   return `workflow ${subject} is behind the approval of step '${gated.step}' in '${gated.caller}'; ${fix}`;
 }
 
-/** The gated `invoke` that a workflow is behind. */
+/** The approval that a workflow is behind. */
 interface GatedCall {
   caller: string;
   step: string;
@@ -30,35 +30,54 @@ interface GatedCall {
  */
 function approvalBypassed(workflows: Workflow[], name: string): GatedCall | undefined {
   const start = workflows.filter((workflow) => workflow.name === name);
-  const chosen = reached(workflows, start, isUngated)
-    .flatMap(({ steps }) => steps.filter((step) => isUngated(step) && targetOf(step) === ""))
+  const isOpen = (caller: Workflow, step: Step): boolean => !gateOf(workflows, caller, step);
+  const chosen = reached(workflows, start, isOpen)
+    .flatMap((caller) => caller.steps.filter((step) => isOpen(caller, step) && targetOf(step) === ""))
     .flatMap((step) => callees(workflows, step));
   const calls = gatedCalls(workflows);
   return [...start, ...chosen].flatMap((one) => calls.filter(({ workflow }) => workflow === one.name))[0];
 }
 
-function isUngated({ approval }: Step): boolean {
-  return approval === null;
+/** The step whose approval comes before an `invoke`: itself, or an earlier one, which may ask in a nested workflow. */
+function gateOf(workflows: Workflow[], caller: Workflow, step: Step): Step | undefined {
+  if (step.capability !== "invoke") return undefined;
+  if (step.approval) return step;
+  const asks = (earlier: Step): boolean =>
+    [earlier, ...below(workflows, caller, earlier).flatMap(({ steps }) => steps)].some(({ approval }) => approval);
+  return caller.steps.slice(0, step.index).find(asks);
 }
 
 function gatedCalls(workflows: Workflow[]): GatedCall[] {
   return workflows.flatMap((caller) =>
-    caller.steps
-      .filter((step) => !isUngated(step))
-      .flatMap((step) => {
-        // No workflow can be on a call path twice.
-        const others = workflows.filter((workflow) => workflow !== caller);
-        const below = reached(others, callees(others, step), () => true);
-        return below.map(({ name }) => ({ caller: caller.name, step: step.storeAs, workflow: name }));
-      }),
+    caller.steps.flatMap((step) => {
+      const gate = gateOf(workflows, caller, step);
+      if (!gate) return [];
+      return below(workflows, caller, step).map(({ name }) => ({
+        caller: caller.name,
+        step: gate.storeAs,
+        workflow: name,
+      }));
+    }),
   );
 }
 
+/** All that the step may invoke, at any depth. No workflow can be on a call path twice. */
+function below(workflows: Workflow[], caller: Workflow, step: Step): Workflow[] {
+  if (step.capability !== "invoke") return [];
+  const others = workflows.filter((workflow) => workflow !== caller);
+  return reached(others, callees(others, step), () => true);
+}
+
 /** These, and all that they invoke through such steps. */
-function reached(workflows: Workflow[], from: Workflow[], through: (step: Step) => boolean): Workflow[] {
+function reached(
+  workflows: Workflow[],
+  from: Workflow[],
+  through: (caller: Workflow, step: Step) => boolean,
+): Workflow[] {
   const found = new Set(from);
-  for (const { steps } of found)
-    for (const step of steps.filter(through)) for (const callee of callees(workflows, step)) found.add(callee);
+  for (const caller of found)
+    for (const step of caller.steps)
+      if (through(caller, step)) for (const callee of callees(workflows, step)) found.add(callee);
   return [...found];
 }
 

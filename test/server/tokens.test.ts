@@ -157,3 +157,15 @@ test.each([
   const { world } = await createServedWorld();
   await expect(world.client.tokens.create("shop", grant)).rejects.toThrow(message);
 });
+
+test("an approval on an earlier step, or inside one, also guards what is invoked after it", async () => {
+  const { shop, refusedTo } = await serve({
+    refund: [invoke("quote"), gated("review"), invoke("payout")],
+    release: [invoke("sign_off"), invoke("deploy")],
+    sign_off: [gated("review")],
+    quote: [step("look")],
+    payout: [step("pay")],
+    deploy: [step("push")],
+  });
+  expect(await refusedTo(await shop())).toEqual(["payout", "deploy"]);
+});
