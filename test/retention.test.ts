@@ -30,6 +30,19 @@ test("a run that a person closes gets its retention from a worker", async () => 
   expect(await world.keys("closed")).toEqual([]);
 });
 
+test("a run that a person closes gets the longest retention, whichever worker notices it", async () => {
+  const world = await createWorld(project);
+  const first = await world.worker();
+  const { run_id } = await world.run("asking");
+  await first.close();
+  await world.client.runs.cancel(run_id);
+
+  await world.worker({ retention: "1ms" });
+  await isGone(world, await world.client.invoke("w"));
+  expect(await world.keys("closed")).toEqual([]);
+  expect((await world.client.runs.show(run_id)).status).toBe("cancelled");
+});
+
 test("a caller's id stays taken for a day, however short the retention", async () => {
   const world = await createWorld(project);
   await world.worker({ retention: "1ms" });

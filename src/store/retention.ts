@@ -20,18 +20,25 @@ const BATCH = 100;
 /** A caller that sends an id again a little later must not start a second run, however short the retention. */
 const ID_TAKEN_FOR_MS = 86_400_000;
 
-// It begins by removing, so that a full Redis takes it.
+// What belongs to no one worker is kept for the longest retention of all. It begins by removing, so that a full Redis
+// takes it.
+const LONGEST_RETENTION = `${NOW}
+  local retentions, own, longest = KEYS[1], ARGV[1], 0
+  redis.call('ZREMRANGEBYSCORE', retentions, '-inf', now)
+  redis.call('ZADD', retentions, now + own, own)
+  for _, retention in ipairs(redis.call('ZRANGE', retentions, 0, -1)) do longest = math.max(longest, retention) end`;
+
 const assign = new Script(
   z.number(),
-  `
-  local closed = redis.call('ZPOPMIN', KEYS[1], ${BATCH})
-  for at = 1, #closed, 2 do redis.call('ZADD', ARGV[1], closed[at + 1] + ARGV[2], closed[at]) end
+  `${LONGEST_RETENTION}
+  local closed = redis.call('ZPOPMIN', ARGV[2], ${BATCH})
+  for at = 1, #closed, 2 do redis.call('ZADD', ARGV[3], closed[at + 1] + longest, closed[at]) end
   return #closed / 2`,
 );
 
-/** Gives a worker's retention to runs that were closed by a client, which knows none. True if there may be more. */
+/** Gives a retention to runs that were closed by a client, which knows none. True if there may be more. */
 export async function assignRetention({ connection, keys }: Store, retentionMs: number): Promise<boolean> {
-  return (await assign.run(connection, keys.closed, [keys.expiring, retentionMs])) === BATCH;
+  return (await assign.run(connection, keys.retentions, [retentionMs, keys.closed, keys.expiring])) === BATCH;
 }
 
 /** False if something about the run, or one of its items, is still open. */
@@ -85,20 +92,15 @@ function erasures(keys: Keys, { run, cells }: Host): Command[] {
   return [...commands, ["UNLINK", keys.run(run.id), keys.trace(run.id)]];
 }
 
-// One worker's short retention must not take the notices of runs that others keep longer.
 const trim = new Script(
   z.number(),
-  `${NOW}
-  local retentions, feed, longest = KEYS[1], ARGV[1], 0
-  redis.call('ZREMRANGEBYSCORE', retentions, '-inf', now)
-  redis.call('ZADD', retentions, now + ARGV[2], ARGV[2])
-  for _, retention in ipairs(redis.call('ZRANGE', retentions, 0, -1)) do longest = math.max(longest, retention) end
-  return redis.call('XTRIM', feed, 'MINID', math.max(0, now - longest))`,
+  `${LONGEST_RETENTION}
+  return redis.call('XTRIM', ARGV[2], 'MINID', math.max(0, now - longest))`,
 );
 
 /** Notices go when their runs would, whether or not every subscriber has had them. */
 export async function trimFeed({ connection, keys }: Store, retentionMs: number): Promise<void> {
-  await trim.run(connection, keys.retentions, [keys.feed, retentionMs]);
+  await trim.run(connection, keys.retentions, [retentionMs, keys.feed]);
 }
 
 // A run starts on the version that is current, so none that was made after a version was replaced can be on it.
