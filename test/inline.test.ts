@@ -2,6 +2,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
 import { restoreJobs } from "../src/store/jobs/repair.js";
+import { RedisStore } from "../src/store/redis/store.js";
+import { view } from "../src/store/runs/view.js";
 import { startProxy } from "./support/proxy.js";
 import { gated, invoke, step, UNDOABLE } from "./support/steps.js";
 import { until } from "./support/until.js";

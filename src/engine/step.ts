@@ -16,7 +16,7 @@ import { mayAct } from "./program.js";
 import { countQuorum } from "./quorum.js";
 import { amendRecord, supersedeRecord } from "./records.js";
 import { recover } from "./recovery.js";
-import { earlierPasses, rememberPass } from "./restart.js";
+import { earlierOutput, earlierPasses, rememberOutput, rememberPass } from "./restart.js";
 import { markReused, reusableOutput } from "./reuse.js";
 import { holds, resolveObject, scopeOf } from "./scope.js";
 import { questions, stepInputs, stores, type Frame, type Pass } from "./state.js";
@@ -70,7 +70,11 @@ export function bindInputs(at: At): void {
     reuse(at, earlier);
   } else if ((mayAct(step) || step.forEach) && earlierPasses(at).length > 0) {
     ask(at, { kind: "Unwind", retrying: false, restarting: true });
-  } else authorise(at);
+  } else {
+    const received = step.wait && earlierOutput(at);
+    if (received) reuse(at, received);
+    else authorise(at);
+  }
 }
 
 export function reuse(at: At, output: JsonObject): void {
@@ -164,6 +168,7 @@ export function succeed(at: At, output: JsonObject): void {
     addCheckpoint(at, typeof id === "string" ? id : `${runId}:${frame.workflow}:${step.index}:${counts.checkpoints}`);
   }
   stores.set(machine.cells, stepKeyOf(at), output);
+  rememberOutput(at, output);
   amendRecord(at, "approved", { status: "executed" });
   pass.attempting = pass.queued = false;
   delete pass.fault;
