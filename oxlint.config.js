@@ -107,7 +107,7 @@ const strictTypes = {
 };
 
 export default defineConfig({
-  plugins: ["typescript", "oxc"],
+  plugins: ["typescript", "oxc", "import"],
   categories: { correctness: "error" },
   rules: everywhere,
   overrides: [
@@ -115,6 +115,12 @@ export default defineConfig({
     { files: ["**/*.js", "**/*.mjs"], env: { node: true }, rules: { "no-undef": "error" } },
     { files: ["src/server/console/*.js"], env: { browser: true } },
     { files: ["{src,workers,templates}/**/*.ts"], rules: strictTypes },
+    { files: ["src/**"], rules: { "import/no-cycle": ["error", { ignoreTypes: false }] } },
+    // A step may open a nested run, whose end answers the step: the standard's stages call each other.
+    {
+      files: ["src/engine/{approval,deferral,frames,gates,invoke,loop,quorum,recovery,step,wait}.ts"],
+      rules: { "import/no-cycle": "off" },
+    },
     ...Object.entries(mayImport).map(layerRules),
     restrictImports("local-redis", [
       {

@@ -43,19 +43,8 @@ const voting = { as: actor, digest: z.string().optional() };
 const approving = optionsOf({ ...voting, note: remark.optional() });
 const rejecting = optionsOf({ ...voting, reason: remark.optional() });
 
-export function approvalBallot(via: string, options: unknown = {}): Ballot {
-  const { as: by, digest = null, note = null } = parse(approving, options);
-  return { id: randomUUID(), by, decision: "approved", note, digest, via };
-}
-
-export function rejectionBallot(via: string, options: unknown = {}): Ballot {
-  const { as: by, digest = null, reason: note = null } = parse(rejecting, options);
-  return { id: randomUUID(), by, decision: "rejected", note, digest, via };
-}
-
 export class Approvals {
-  /** @param via What the audit log says that votes came through. */
-  /** @internal */
+  /** @internal `via` is what the audit log says that votes came through. */
   constructor(
     private readonly store: RunStore,
     private readonly via: string,
@@ -83,18 +72,19 @@ export class Approvals {
 
   /** The item stays `pending` until it has as many approvers as it needs. */
   async approve(id: string, options: VoteOptions & { note?: string | undefined } = {}): Promise<Approval> {
-    return this.vote(id, approvalBallot(this.via, options));
+    const { as: by, digest = null, note = null } = parse(approving, options);
+    return this.vote(id, { id: randomUUID(), by, decision: "approved", note, digest, via: this.via });
   }
 
   async reject(id: string, options: VoteOptions & { reason?: string | undefined } = {}): Promise<Approval> {
-    return this.vote(id, rejectionBallot(this.via, options));
+    const { as: by, digest = null, reason: note = null } = parse(rejecting, options);
+    return this.vote(id, { id: randomUUID(), by, decision: "rejected", note, digest, via: this.via });
   }
 
   private async vote(id: string, ballot: Ballot): Promise<Approval> {
-    const { runId, number } = await resolveWithin(this.store, id, APPROVAL);
-    const { approvers } = (await currentCatalog(this.store)).catalog;
-
     const { store } = this;
+    const { runId, number } = await resolveWithin(store, id, APPROVAL);
+    const { approvers } = (await currentCatalog(store)).catalog;
     try {
       return await update(store, runId, (ctx) => vote(ctx, number, ballot, approvers), {
         durable: true,

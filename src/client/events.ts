@@ -27,7 +27,7 @@ const eventOptions = optionsOf({
   scope: scope.optional(),
 });
 
-export function eventOf(now: number, eventType: string, data: unknown = {}, options: EventOptions = {}): EventData {
+function eventOf(now: number, eventType: string, data: unknown = {}, options: EventOptions = {}): EventData {
   const { id, as, sourceKind, scope } = parse(eventOptions, options);
   const type = parse(name, eventType, "type");
   const raw = toJsonObject(data, "data", MAX_EVENT_BYTES);

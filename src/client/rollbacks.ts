@@ -10,7 +10,7 @@ import { resolveRun, resolveWithin, upTo, type Subject } from "./resolve.js";
 import { acting, actor, paging, remark, type Acting, type Paging } from "./shapes.js";
 
 const ROLLBACK: Subject = { noun: "rollback", list: "rollbacks list", kinds: ["undo", "call"] };
-export const resolving = optionsOf({ as: actor, note: remark.trim().min(1, "say what was done about it") });
+const resolving = optionsOf({ as: actor, note: remark.trim().min(1, "say what was done about it") });
 
 export class Rollbacks {
   /** @internal */

@@ -23,8 +23,8 @@ export interface RunFilter extends Paging {
 }
 
 const filter = optionsOf({ ...paging, status: z.enum(STATUSES).optional(), workflow: z.string().optional() });
-export const cancelling = optionsOf({ as: actor, reason: remark.optional() });
-export const rollingBack = optionsOf({ as: actor, ...waiting });
+const cancelling = optionsOf({ as: actor, reason: remark.optional() });
+const rollingBack = optionsOf({ as: actor, ...waiting });
 
 export class Runs {
   /** @internal */

@@ -1,8 +1,7 @@
 // JSON Schema, by Ajv. Loading that takes a tenth of a second, so what a producer runs imports this on demand.
 import { Ajv2019 } from "ajv/dist/2019.js";
 import { Ajv2020, str, type FuncKeywordDefinition, type Options } from "ajv/dist/2020.js";
-import type { JsonObject } from "../../util/json.js";
-import type { Check } from "./json-schema.js";
+import type { Json, JsonObject } from "../../util/json.js";
 import { mapSchemas, schemasIn } from "./subschemas.js";
 
 /** Unicode mode refuses needless escapes, such as `\-`, which other languages' patterns are full of. */
@@ -63,14 +62,14 @@ function modernize({ $schema, $async, id, ...schema }: JsonObject): JsonObject {
 }
 
 /** Throws if the schema itself is faulty. */
-export function compile(schema: JsonObject, subject: string): Check {
+export function compile(schema: JsonObject, subject: string): (value: Json) => string | null {
   const judge = hasOldTuples(schema) ? judges.tuples : judges.latest;
   void judge.validateSchema(mapSchemas(schema, modernize), true);
   return compileSound(schema, subject);
 }
 
 /** For a schema that has passed `compile` before. */
-export function compileSound(schema: JsonObject, subject: string): Check {
+export function compileSound(schema: JsonObject, subject: string): (value: Json) => string | null {
   // An instance keeps every schema, and refuses a second with the same `$id`.
   const ajv = hasOldTuples(schema) ? new Ajv2019(OPTIONS) : new Ajv2020(OPTIONS);
   const validate = ajv.removeKeyword("multipleOf").addKeyword(MULTIPLE_OF).compile(mapSchemas(schema, modernize));

@@ -11,7 +11,6 @@ export const taskData = z.object({
   reads: z.array(z.string()).optional(),
   since: z.number().optional(),
 });
-export type TaskData = z.output<typeof taskData>;
 
 export const eventData = z.object({
   id: z.string(),
