@@ -83,7 +83,7 @@ test("a waiting delegate takes agent complete as its event", async () => {
   expect((await run.result()).result.writer.result).toMatchObject({ text: "Done.", sender: "writer" });
 });
 
-test("an agent's concurrency holds across workers, and its line holds up no other work", async () => {
+test("an agent's concurrency holds across workers, and its waiting calls hold up no other work", async () => {
   const world = await createWorld({ workflows: { other: [step("look")] }, agents: { slow: { concurrency: 2 } } });
   let [inFlight, most] = [0, 0];
   let open = false;

@@ -4,7 +4,7 @@ import { createWorld } from "./support/world.js";
 
 const EFFECT = { mutation: true };
 
-test("A1: a nested run charges and parks a mail; after every worker is replaced, there is one charge and one mail", async () => {
+test("a nested run charges and parks a mail; after every worker is replaced, there is one charge and one mail", async () => {
   const world = await createWorld({
     workflows: {
       order: [invoke("bill")],
@@ -33,7 +33,7 @@ test("A1: a nested run charges and parks a mail; after every worker is replaced,
   expect(world.outside.all("mail")[0].pid).toBe(after.pid);
 });
 
-test("A2: of 20 processes that approve at once one wins, the rest are told who, and the step runs once", async () => {
+test("of 20 processes that approve at once one wins, the rest are told who, and the step runs once", async () => {
   const world = await createWorld({ workflows: { w: [deferred("pay")] }, capabilities: { pay: EFFECT } });
   await world.workerProcess();
   const run = await world.run("w");

@@ -34,7 +34,7 @@ test("a delegate step sends the request of the contract, and stores the reply", 
   expect(use.input).toEqual({ booking: "P-1" });
 });
 
-test("U2: an agent that acts and then drops the connection is rolled back with no output, and not called again", async () => {
+test("an agent that acts and then drops the connection is rolled back with no output, and not called again", async () => {
   const world = await createWorld({ agents: { courier: {} } });
   world.outside.on("courier", ({ response }) => void response.destroy());
   await world.workerProcess();

@@ -9,7 +9,7 @@ test.each([
   ["shown", {}],
   ["not shown", { shows: ["${fixed}"] }],
 ])(
-  "A6: when values to act on that are %s have changed, nothing acts and the old vote does not count",
+  "when values to act on that are %s have changed, nothing acts and the old vote does not count",
   async (_, approval) => {
     const pay = deferred("pay", {
       approval,
@@ -49,7 +49,7 @@ test("the built-in checkpoint keeps its id across a resumption, so an unchanged 
   expect(await world.settled(run)).toMatchObject({ status: "completed", approvals: [{ status: "approved" }] });
 });
 
-test("A12: an effect that does not read a deferred payout still waits for it, and then runs once", async () => {
+test("an effect that does not read a deferred payout still waits for it, and then runs once", async () => {
   const world = await createWorld({
     workflows: { w: [deferred("pay"), step("book"), step("look")] },
     capabilities: { pay: EFFECT, book: EFFECT },

@@ -40,7 +40,7 @@ test("an event reaches the run that it correlates with, across a worker restart"
   expect((await world.client.runs.show(a.run_id)).status).toBe("waiting");
 });
 
-test("T1: an event that comes before its wait is kept, and consumed once", async () => {
+test("an event that comes before its wait is kept, and consumed once", async () => {
   const world = await createWorld({ workflows: awaiting({}, [step("slow")]) });
   const release = world.outside.hold("slow");
   await Promise.all([world.worker(), world.worker()]);

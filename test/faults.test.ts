@@ -22,7 +22,7 @@ test.each([
   ["after", "the result is stored", RESULT, ["pay", "tell"]],
   ["before", "the next job is added", NEXT_JOB, ["pay", "tell"]],
   ["after", "the next job is added", NEXT_JOB, ["pay", "tell"]],
-])("C1: a worker is killed %s %s", async (when, _, pattern, log) => {
+])("a worker is killed %s %s", async (when, _, pattern, log) => {
   const world = await createWorld(paying);
   const proxy = await startProxy(world.redisUrl);
   const doomed = await world.workerProcess(...QUICK, "--redis", proxy.url);
@@ -34,7 +34,7 @@ test.each([
   expect([world.outside.log, error?.reason]).toEqual([log, log.includes("tell") ? undefined : "outcome_unknown"]);
 });
 
-test("C2: a delayed job that is added after its task has gone is removed again", async () => {
+test("a delayed job that is added after its task has gone is removed again", async () => {
   const world = await createWorld({ workflows: { w: [gated("pay")] } });
   const proxy = await startProxy(world.redisUrl);
   let held = false;
@@ -77,7 +77,7 @@ test("a step does not start after a cancellation that overtook the reply to the 
   expect(world.outside.log).not.toContain("tell");
 });
 
-test("C3: an enqueue, a vote, a claim and a result whose replies are lost each count once", async () => {
+test("an enqueue, a vote, a claim and a result whose replies are lost each count once", async () => {
   const shared = await createWorld();
   const proxy = await startProxy(shared.redisUrl);
   const world = await createWorld({ ...paying, workflows: { w: [gated("pay"), step("tell")] } }, proxy.url);
@@ -98,7 +98,7 @@ test("C3: an enqueue, a vote, a claim and a result whose replies are lost each c
   expect(await world.client.runs.list()).toHaveLength(1);
 });
 
-test("C4: a step's job that an operator drains is added again", async () => {
+test("a step's job that an operator drains is added again", async () => {
   const world = await createWorld(paying);
   const steps = world.queue("steps");
   await steps.pause();
@@ -110,7 +110,7 @@ test("C4: a step's job that an operator drains is added again", async () => {
   expect([job.name, (await run.result()).status, world.outside.log]).toEqual(["pay", "completed", ["pay", "tell"]]);
 });
 
-test("C5: a step that kills its worker fails after five deliveries, and other runs go on", async () => {
+test("a step that kills its worker fails after five deliveries, and other runs go on", async () => {
   const world = await createWorld({ workflows: { poison: [step("crash")], w: [step("look")] } });
   world.outside.hold("crash");
   const poison = await world.client.invoke("poison");
@@ -125,7 +125,7 @@ test("C5: a step that kills its worker fails after five deliveries, and other ru
   expect(world.outside.all("crash")).toHaveLength(5);
 });
 
-test("C6: with Redis gone and a step under way, SIGTERM still ends the worker", async () => {
+test("with Redis gone and a step under way, SIGTERM still ends the worker", async () => {
   const redis = await startRedis();
   const world = await createWorld(paying, redis.url);
   world.outside.hold("pay");
@@ -136,7 +136,7 @@ test("C6: with Redis gone and a step under way, SIGTERM still ends the worker", 
   expect(await worker.kill("SIGTERM")).toBe(0);
 });
 
-test("C6: with Redis gone, an idle worker does not wait out its grace period", async () => {
+test("with Redis gone, an idle worker does not wait out its grace period", async () => {
   const redis = await startRedis();
   const world = await createWorld(paying, redis.url);
   const { lines, logger } = recordLog();
@@ -148,7 +148,7 @@ test("C6: with Redis gone, an idle worker does not wait out its grace period", a
   await expect(worker.close()).resolves.toBeUndefined();
 });
 
-test("C6: a program that closes its worker while Redis is gone can end", async () => {
+test("a program that closes its worker while Redis is gone can end", async () => {
   const redis = await startRedis();
   const world = await createWorld(paying, redis.url);
   const program = `import { createWorker } from ${JSON.stringify(new URL("../dist/index.js", import.meta.url))};
@@ -160,13 +160,13 @@ test("C6: a program that closes its worker while Redis is gone can end", async (
   expect(await once(child, "exit")).toEqual([0, null]);
 });
 
-test("C7: on SIGTERM a short step commits, and a long one without effects is handed back", async () => {
+test("on SIGTERM a short step commits, and a long one without effects is released", async () => {
   const world = await createWorld({
     workflows: { short: [step("pay")], long: [step("look")] },
     capabilities: { pay: UNDOABLE },
   });
   const [finishShort] = ["pay", "look"].map((name) => world.outside.hold(name));
-  // With this lock, only a step that is handed back can move on while the test lasts.
+  // With this lock, only a step that is released can move on while the test lasts.
   const worker = await world.workerProcess("--grace", "4s", "--lock-duration", "10m");
   const [short, long] = await Promise.all(["short", "long"].map((name) => world.client.invoke(name)));
   await Promise.all(["pay", "look"].map((name) => world.outside.arrival(name)));
@@ -181,7 +181,7 @@ test("C7: on SIGTERM a short step commits, and a long one without effects is han
   expect(world.outside.log.sort()).toEqual(["look", "look", "pay"]);
 });
 
-test("C7: a call that its worker lets go of before it is sent goes to another worker", async () => {
+test("a call that its worker lets go of before it is sent goes to another worker", async () => {
   // It never answers the first request, so the tool is never called.
   const world = await createWorld();
   const mute = `fetch("${world.outside.url}/started"); setInterval(() => {}, 1000)`;
@@ -200,7 +200,7 @@ test("C7: a call that its worker lets go of before it is sent goes to another wo
   expect([undefined, "outcome_unknown"]).toContain((await call.result()).error?.error_code);
 });
 
-test("C7: an effect that the end of the grace period cuts short has an unknown outcome, and is undone", async () => {
+test("an effect that the end of the grace period cuts short has an unknown outcome, and is undone", async () => {
   const world = await createWorld(paying);
   world.outside.hold("pay");
   const worker = await world.worker({ grace: "2s" });
@@ -215,7 +215,7 @@ test("C7: an effect that the end of the grace period cuts short has an unknown o
 test.each([
   ["runs again if it is idempotent", true, undefined, ["pay", "pay", "tell"]],
   ["has an unknown outcome if it is not", false, "outcome_unknown", ["pay", "undo"]],
-])("C7: an effect that throws only after its worker has closed %s", async (_, idempotent, reason, expected) => {
+])("an effect that throws only after its worker has closed %s", async (_, idempotent, reason, expected) => {
   let throwNow;
   const closed = new Promise((resolve) => (throwNow = resolve));
   const log = [];
@@ -242,7 +242,7 @@ test.each([
 test.each([
   ["out of memory", "give it more memory", "CONFIG SET maxmemory 1", "CONFIG SET maxmemory 0"],
   ["read-only", "point invoq at the primary", "REPLICAOF 127.0.0.1 PORT", "REPLICAOF NO ONE"],
-])("C8: while Redis is %s, an enqueue fails clearly and leaves nothing", async (_, fix, harm, heal) => {
+])("while Redis is %s, an enqueue fails clearly and leaves nothing", async (_, fix, harm, heal) => {
   const redis = await startRedis();
   const world = await createWorld(paying, redis.url);
   // As its own replica it takes no writes, and never gets other data.
@@ -258,7 +258,7 @@ test.each([
   expect([run.created, (await run.result()).status]).toEqual([true, "completed"]);
 });
 
-test("C8: a worker that Redis keeps refusing backs off, and says so in a few lines", async () => {
+test("a worker that Redis keeps refusing backs off, and says so in a few lines", async () => {
   const redis = await startRedis();
   const world = await createWorld(paying, redis.url);
   const { logger, lines } = recordLog("warn");
@@ -282,7 +282,7 @@ test("C8: a worker that Redis keeps refusing backs off, and says so in a few lin
   expect(world.outside.all("pay")).toHaveLength(5);
 });
 
-test("C10: once retention has passed, keys and memory are back near the start", async () => {
+test("once retention has passed, keys and memory are back near the start", async () => {
   const redis = await startRedis("--appendonly no");
   const handlers = [{ id: "fetch", run: () => ({ text: "x".repeat(100_000) }) }];
   const world = await createWorld({ workflows: { w: [step("fetch")], parked: [gated("look")] }, handlers }, redis.url);
@@ -306,7 +306,7 @@ test("C10: once retention has passed, keys and memory are back near the start", 
   expect(await world.client.runs.show(parked.run_id)).toMatchObject({ parked: true });
 });
 
-test.each([10, -10])("T4: a worker whose clock is off by %i minutes lets nothing lapse early", async (minutes) => {
+test.each([10, -10])("a worker whose clock is off by %i minutes lets nothing lapse early", async (minutes) => {
   const pay = gated("pay", { approval: { approver: { kind: "human" }, expires: "5m" } });
   const world = await createWorld({
     workflows: { w: [step("look", { timeout: "5m" }), pay, step("tell", { delay: "100ms" })] },

@@ -100,7 +100,7 @@ test("behind a backlog, runs that have begun are finished before more are begun"
   await until(async () => (await steps.count()) === 10);
   await steps.resume();
   await Promise.all(runs.map(({ value }) => value.result()));
-  // A run that takes over a second gives up its turn, so not all need be in pairs.
+  // A run that takes over a second gives up its time slice, so not all need be in pairs.
   expect(order.indexOf("tell")).toBeLessThan(order.lastIndexOf("look"));
 });
 

@@ -7,7 +7,7 @@ const work = step("work", { input: { n: "${n}" } });
 const upTo = (count) => Array.from({ length: count }, (_, n) => n);
 const numbersOf = (world, name) => world.outside.all(name).map(({ input }) => input.n);
 
-function fan({ each = {}, steps = [work], item = {}, outer = {}, after = [], members = {} } = {}) {
+function forEach({ each = {}, steps = [work], item = {}, outer = {}, after = [], members = {} } = {}) {
   const forEach = invoke("item", { "x-for-each": { items: "${list}", as: "n", ...each }, ...members });
   return {
     w: { inputs: { list: { type: "array" } }, steps: [forEach, ...after], ...outer },
@@ -28,7 +28,7 @@ const failing = (bad) => (outside) =>
 test("each item is a run of its own and a child job of the step, and only so many are active", async () => {
   let release;
   const { world, run } = await start(
-    fan({ each: { concurrency: 2 } }),
+    forEach({ each: { concurrency: 2 } }),
     upTo(5),
     {},
     (outside) => (release = outside.hold("work")),
@@ -59,7 +59,7 @@ test("each item is a run of its own and a child job of the step, and only so man
 
 test("many items leave the step's own record small", async () => {
   const handlers = [{ id: "work", run: ({ n }) => (n === 299 ? new Promise(() => {}) : {}) }];
-  const world = await createWorld({ workflows: fan({ each: { concurrency: 50 } }), handlers });
+  const world = await createWorld({ workflows: forEach({ each: { concurrency: 50 } }), handlers });
   await world.worker();
   const run = await world.client.invoke("w", { list: upTo(300) });
   await world.reaches(run, ({ waiting_for: [items] }) => items?.completed === 299);
@@ -72,12 +72,12 @@ test.each([
   [[], { status: "completed", result: { item: { result: { items: [] } } } }],
   [null, { error: { code: "R402", message: expect.stringContaining("not a list") } }],
 ])("the list %j ends the step at once", async (list, expected) => {
-  const { run } = await start(fan(), list);
+  const { run } = await start(forEach(), list);
   expect(await run.result()).toMatchObject(expected);
 });
 
 test("by default a failed item stops the step, and no later item starts", async () => {
-  const { world, run } = await start(fan({ each: { concurrency: 1 } }), upTo(6), {}, failing(2));
+  const { world, run } = await start(forEach({ each: { concurrency: 1 } }), upTo(6), {}, failing(2));
   expect((await run.result()).error).toMatchObject({
     code: "R402",
     message: expect.stringContaining("item 2"),
@@ -89,18 +89,18 @@ test("by default a failed item stops the step, and no later item starts", async 
 });
 
 test("with on_error: continue, the rest go on", async () => {
-  const { run } = await start(fan({ each: { on_error: "continue" } }), upTo(3), {}, failing(1));
+  const { run } = await start(forEach({ each: { on_error: "continue" } }), upTo(3), {}, failing(1));
   const { items, completed, failed } = (await run.result()).result.item.result;
   expect([completed, failed, ...items.map(({ error }) => error?.message)]).toEqual([2, 1, undefined, "no", undefined]);
 });
 
 test.each([gated, deferred])(
-  "a parked item frees its place, is decided alone, and then waits for its turn (%o)",
+  "a parked item frees its slot, is decided alone, and then waits for another (%o)",
   async (gate) => {
     const pay = gate("work", { input: { n: "${n}" }, "x-approve-unless": "${n} == 1" });
     let release;
     const { world, run } = await start(
-      fan({ each: { concurrency: 1, on_error: "continue" }, steps: [pay] }),
+      forEach({ each: { concurrency: 1, on_error: "continue" }, steps: [pay] }),
       upTo(3),
       {},
       (outside) => (release = outside.hold("work")),
@@ -122,7 +122,7 @@ test.each([gated, deferred])(
 );
 
 test("cancelling reaches every item, and compensation goes through them, last first", async () => {
-  const workflows = fan({ each: { concurrency: 1 }, outer: { "x-on-fail": "rollback" } });
+  const workflows = forEach({ each: { concurrency: 1 }, outer: { "x-on-fail": "rollback" } });
   const slowThird = (outside) => outside.on("work", ({ input }) => (input.n === 2 ? new Promise(() => {}) : {}));
   const { world, run } = await start(workflows, upTo(5), { work: UNDOABLE }, slowThird);
   await world.outside.arrival("work", 3);
@@ -140,7 +140,7 @@ test.each([
   ["has no undo", { mutation: true }, "unavailable", "R402"],
   ["cannot be undone", UNDOABLE, "failed", "F503"],
 ])("an item's effect that %s is not passed over in silence", async (_, flags, rollback_status, code) => {
-  const workflows = fan({ outer: { "x-on-fail": "rollback" }, after: [step("check")] });
+  const workflows = forEach({ outer: { "x-on-fail": "rollback" }, after: [step("check")] });
   const { world, run } = await start(workflows, upTo(2), { work: flags }, (outside) =>
     ["check", "undo work"].forEach((name) => outside.fail(name)),
   );
@@ -155,7 +155,7 @@ test.each([
 });
 
 test("from the moment a run is cancelled its items take no vote and start no effect, though no worker runs", async () => {
-  const workflows = fan({ steps: [gated("work", { input: { n: "${n}" } })] });
+  const workflows = forEach({ steps: [gated("work", { input: { n: "${n}" } })] });
   const world = await createWorld({ workflows, capabilities: { work: { mutation: true } } });
   const worker = await world.worker();
   const run = await world.client.invoke("w", { list: upTo(4) });
@@ -181,7 +181,7 @@ test("from the moment a run is cancelled its items take no vote and start no eff
 
 test("a retry takes over the items, which are kept for as long as it may have to undo them", async () => {
   const world = await createWorld({
-    workflows: { ...fan({ after: [step("check"), gated("look")] }), brief: [] },
+    workflows: { ...forEach({ after: [step("check"), gated("look")] }), brief: [] },
     capabilities: { work: UNDOABLE },
   });
   world.outside.fail("check");
@@ -202,7 +202,7 @@ test("a retry takes over the items, which are kept for as long as it may have to
 });
 
 test("a retry does not reuse an item that has been rolled back", async () => {
-  const { world, run } = await start(fan({ after: [step("check")] }), upTo(2), { work: UNDOABLE }, (outside) =>
+  const { world, run } = await start(forEach({ after: [step("check")] }), upTo(2), { work: UNDOABLE }, (outside) =>
     outside.fail("check"),
   );
   await run.result();
@@ -213,20 +213,20 @@ test("a retry does not reuse an item that has been rolled back", async () => {
 
 test("the depth limit counts the workflows above an item", async () => {
   const deeper = { item: { inputs: { n: {} }, steps: [invoke("c")] }, c: [invoke("d")], d: [invoke("e")], e: [] };
-  const { run } = await start({ ...fan(), ...deeper }, [1]);
+  const { run } = await start({ ...forEach(), ...deeper }, [1]);
   expect((await run.result()).error.message).toContain("at most 4 deep: w > item > c > d > e");
 });
 
 test("results that are too large together fail the step clearly, and no item runs again", async () => {
   const large = (outside) => outside.on("work", { text: "x".repeat(1_500_000) });
-  const { world, run } = await start(fan({ members: { retry: { max: 2 } } }), upTo(3), {}, large);
+  const { world, run } = await start(forEach({ members: { retry: { max: 2 } } }), upTo(3), {}, large);
   expect((await run.result()).error.message).toContain("larger than the limit of 4194304 bytes");
   expect(world.outside.log).toHaveLength(3);
 });
 
 test("retention takes a run with its items, and leaves what is parked or needs a person", async () => {
   const world = await createWorld({
-    workflows: { ...fan(), parked: [gated("look")], left: [step("pay"), step("check")] },
+    workflows: { ...forEach(), parked: [gated("look")], left: [step("pay"), step("check")] },
     capabilities: { pay: { mutation: true } },
   });
   world.outside.fail("check");

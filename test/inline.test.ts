@@ -99,7 +99,7 @@ test.each([
   ["a step's job", "pay", [step("tell")], ["tell", "pay", "undo pay"]],
   ["the run's job", "look", [], ["look", "look"]],
 ])(
-  "when the worker is killed while %s carries '%s', an effect is undone and any other step run again",
+  "when the worker is killed while %s runs '%s' inline, an effect is undone and any other step run again",
   async (_, name, before, log) => {
     const world = await createWorld({ workflows: { w: [...before, step(name)] }, capabilities });
     world.outside.hold(name);
@@ -132,7 +132,7 @@ test("the sweep leaves a slow inline effect alone while its worker lives", async
   expect([(await run.result()).status, await stepJobs(world)]).toEqual(["completed", []]);
 });
 
-test("a sweep that lags behind a run sets down no later inline step", async () => {
+test("a sweep that lags behind a run gives no later inline step a job", async () => {
   const world = await createWorld({
     workflows: { w: [step("first"), step("look"), step("second"), step("pay")] },
     capabilities,

@@ -7,7 +7,7 @@ import { createWorld } from "./support/world.js";
 const inputs = { seats: { type: "integer", required: true }, price: { type: "number", multipleOf: 0.01 } };
 const book = { inputs, steps: [step("work", { input: { seats: "${seats}" } })] };
 
-test("a value of the wrong type is refused at the door, unless the workflow opts out", async () => {
+test("a value of the wrong type is refused where it enters, unless the workflow opts out", async () => {
   const world = await createWorld({ workflows: { book, loose: { ...book, "x-check-inputs": false } } });
   await world.worker();
   for (const seats of ["twelve", 1.5, null]) {
@@ -51,7 +51,7 @@ test("what came in before there was a catalog, or by an event, is checked when i
   expect(world.outside.requests).toEqual([]);
 });
 
-test("a workflow that acts takes no place under a key with an absent value in its text", async () => {
+test("a workflow that acts takes no slot under a key with an absent value in its text", async () => {
   const limited = (name) => ({
     inputs: ["customer"],
     "x-concurrency": [{ limit: 1, key: "customer-${customer}" }],

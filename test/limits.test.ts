@@ -10,9 +10,9 @@ const limited = (limits, steps = [step("work", { input: { of: "${of}" } })], mor
   steps,
   ...more,
 });
-const waitsForPlace = ({ waiting_for }) => waiting_for.some(({ kind }) => kind === "place");
+const waitsForSlot = ({ waiting_for }) => waiting_for.some(({ kind }) => kind === "place");
 
-test("a run waits for its key's place without a worker, first come first served, and delays no other key", async () => {
+test("a run waits for its key's slot without a worker, first come first served, and delays no other key", async () => {
   const steps = [step("work", { input: { tag: "${tag}" } })];
   const world = await createWorld({ workflows: { w: limited([{ limit: 2 }, { limit: 1, key: "${of}" }], steps) } });
   const release = world.outside.hold("work");
@@ -21,7 +21,7 @@ test("a run waits for its key's place without a worker, first come first served,
   await world.outside.arrival("work");
   for (const tag of ["a1", "a2", "a3"]) {
     runs.push(await world.client.invoke("w", { of: "a", tag }));
-    expect(await world.reaches(runs.at(-1), waitsForPlace)).toMatchObject({
+    expect(await world.reaches(runs.at(-1), waitsForSlot)).toMatchObject({
       status: "waiting",
       waiting_for: [{ limit: 1, key: "a" }],
     });
@@ -29,7 +29,7 @@ test("a run waits for its key's place without a worker, first come first served,
   runs.push(await world.client.invoke("w", { of: "b", tag: "b" }));
   await world.outside.arrival("work", 2);
   runs.push(await world.client.invoke("w", { of: "c", tag: "c" }));
-  await world.reaches(runs.at(-1), ({ waiting_for: [place] }) => place?.limit === 2 && place.key === null);
+  await world.reaches(runs.at(-1), ({ waiting_for: [slot] }) => slot?.limit === 2 && slot.key === null);
 
   await world.client.runs.cancel(runs[2].run_id);
   release({});
@@ -42,7 +42,7 @@ test("a run waits for its key's place without a worker, first come first served,
   await until(async () => (await world.keys()).filter((key) => /^(line|holders)/.test(key)).length === 0);
 });
 
-test("nested and top-level runs share the places, which are held until undoing has ended, though a worker dies", async () => {
+test("nested and top-level runs share the slots, which are held until a rollback has ended, though a worker dies", async () => {
   const inner = limited([{ limit: 1 }], [step("work"), step("check")], { "x-on-fail": "rollback" });
   const world = await createWorld({ workflows: { inner, outer: [invoke("inner")] }, capabilities: { work: UNDOABLE } });
   world.outside.fail("check");
@@ -51,7 +51,7 @@ test("nested and top-level runs share the places, which are held until undoing h
   const first = await world.client.invoke("outer");
   await world.outside.arrival("undo work");
   const second = await world.client.invoke("inner");
-  await world.reaches(second, waitsForPlace);
+  await world.reaches(second, waitsForSlot);
   await doomed.kill();
   release({});
   await world.worker();
@@ -60,7 +60,7 @@ test("nested and top-level runs share the places, which are held until undoing h
   expect(world.outside.log).toEqual(["work", "check", "undo work", "undo work", "work", "check", "undo work"]);
 });
 
-test("a run that would wait for a place that it holds itself fails clearly", async () => {
+test("a run that would wait for a slot that it holds itself fails clearly", async () => {
   const both = ["one", "two"].map((store_as) => invoke("inner", { store_as, parallel_group: "g" }));
   const again = step("invoke", { input: { workflow: "${of}" } });
   const world = await createWorld({
@@ -71,7 +71,7 @@ test("a run that would wait for a place that it holds itself fails clearly", asy
   expect((await world.run("self", { of: "self" })).error.message).toContain("already on the call path");
 });
 
-test("deferred parts of one run share a workflow while it has places for them all", async () => {
+test("deferred parts of one run share a workflow while it has slots for them all", async () => {
   const both = ["one", "two"].map((store_as) => invoke("inner", { store_as, parallel_group: "g" }));
   const world = await createWorld({ workflows: { w: both, inner: limited([{ limit: 2 }], [deferred("pay")]) } });
   await world.worker();
@@ -82,7 +82,7 @@ test("deferred parts of one run share a workflow while it has places for them al
   expect((await run.result()).status).toBe("completed");
 });
 
-test("items that would wait for a place that their own caller holds fail clearly", async () => {
+test("items that would wait for a slot that their own caller holds fail clearly", async () => {
   const items = invoke("inner", { "x-for-each": { items: [1], as: "of" }, parallel_group: "g" });
   const w = [invoke("inner", { store_as: "first", parallel_group: "g" }), items];
   const world = await createWorld({ workflows: { w, inner: limited([{ limit: 1 }], [deferred("pay")]) } });
@@ -93,7 +93,7 @@ test("items that would wait for a place that their own caller holds fail clearly
 });
 
 test.each([gated, deferred])(
-  "an item that waits for a parked item's place lets that one have the turn (%o)",
+  "an item that waits for a parked item's slot lets that one have its slot in the list (%o)",
   async (gate) => {
     const world = await createWorld({
       workflows: {
@@ -112,7 +112,7 @@ test.each([gated, deferred])(
   },
 );
 
-test("a run whose undo has failed keeps its place until a person resolves it", async () => {
+test("a run whose undo has failed keeps its slot until a person resolves it", async () => {
   const w = limited([{ limit: 1 }], [step("work"), step("check")], { "x-on-fail": "rollback" });
   const world = await createWorld({ workflows: { w }, capabilities: { work: UNDOABLE } });
   for (const name of ["check", "undo work"]) world.outside.fail(name);
@@ -120,7 +120,7 @@ test("a run whose undo has failed keeps its place until a person resolves it", a
   const first = await world.run("w");
   world.outside.on("check", {});
   const second = await world.client.invoke("w");
-  await world.reaches(second, waitsForPlace);
+  await world.reaches(second, waitsForSlot);
   expect(await world.redis.llen(`${world.prefix}:${(await world.keys("line:*"))[0]}`)).toBe(2);
   await world.client.rollbacks.resolve(first.effects[0].rollback_id, { note: "Put back by hand." });
   expect((await second.result()).status).toBe("completed");

@@ -12,7 +12,7 @@ const RENEWAL = /:lock\r\n\$\d+\r\n[^\r]*:stalled\r\n/;
 const isLocked = async (world, queue = "steps") => (await world.keys(`q:${queue}:*:lock`)).length > 0;
 const lockLapses = (world, queue?) => until(async () => !(await isLocked(world, queue)), "the lock to lapse");
 
-test("C2: a worker that wakes after its step has moved on is told to stop, and changes nothing", async () => {
+test("a worker that wakes after its step has moved on is told to stop, and changes nothing", async () => {
   const world = await createWorld({ workflows: { w: [step("look")] } });
   world.outside.hold("look");
   const sleeper = await world.workerProcess(...QUICK);
@@ -30,7 +30,7 @@ test("C2: a worker that wakes after its step has moved on is told to stop, and c
   expect(ended.result).toEqual({ look: { by: "the second" } });
 });
 
-test("C2: a worker that hears of its claim only after its lock has lapsed leaves the effect to the next delivery", async () => {
+test("a worker that hears of its claim only after its lock has lapsed leaves the effect to the next delivery", async () => {
   const world = await createWorld(paying);
   const proxy = await startProxy(world.redisUrl);
   proxy.beforeReply(CLAIM, () => lockLapses(world));
@@ -44,7 +44,7 @@ test("C2: a worker that hears of its claim only after its lock has lapsed leaves
 test.each([
   ["step", "steps", UNDOABLE],
   ["run", "runs", { ...UNDOABLE, inline: true }],
-])("C2: a worker that has lost a %s's job leaves the effect of its new holder alone", async (_, queue, pay) => {
+])("a worker that has lost a %s's job leaves the effect of its new worker alone", async (_, queue, pay) => {
   const world = await createWorld({ ...paying, capabilities: { pay } });
   const release = world.outside.hold("pay");
   const proxy = await startProxy(world.redisUrl);
@@ -66,7 +66,7 @@ test.each([
   expect([(await run.result()).status, world.outside.log]).toEqual(["completed", ["pay", "tell"]]);
 });
 
-test("C2: an idempotent effect that a waking worker breaks off after its undo is undone again", async () => {
+test("an idempotent effect that a waking worker breaks off after its undo is undone again", async () => {
   const world = await createWorld({
     workflows: { w: { "x-on-fail": "rollback", steps: [step("book"), step("check")] } },
     capabilities: { book: { ...UNDOABLE, idempotent: true } },
@@ -86,7 +86,7 @@ test("C2: an idempotent effect that a waking worker breaks off after its undo is
   expect(world.outside.log).toEqual(["book", "book", "check", "undo book", "undo book"]);
 });
 
-test("C2: a worker that hears of its lock's renewal only after that has lapsed too starts nothing", async () => {
+test("a worker that hears of its lock's renewal only after that has lapsed too starts nothing", async () => {
   const world = await createWorld(paying);
   const proxy = await startProxy(world.redisUrl);
   let renewed = false;
@@ -102,7 +102,7 @@ test("C2: a worker that hears of its lock's renewal only after that has lapsed t
   expect([renewed, result.pay, world.outside.log]).toEqual([true, { locked: true }, ["pay", "tell"]]);
 });
 
-test("C2: a worker that hears what to undo only after its lock has lapsed leaves that to the next delivery", async () => {
+test("a worker that hears what to undo only after its lock has lapsed leaves that to the next delivery", async () => {
   const world = await createWorld(paying);
   const proxy = await startProxy(world.redisUrl);
   const locks = [];
@@ -121,9 +121,9 @@ test("C2: a worker that hears what to undo only after its lock has lapsed leaves
 });
 
 test.each([
-  ["as it takes up a step", paying, "pay"],
+  ["as it loads a step", paying, "pay"],
   ["for a call", { workflows: paying.workflows, agents: { bank: { serves: ["pay"] } } }, "bank"],
-])("C2: a claim that a worker makes %s does not count once its lock has lapsed", async (_, project, effect) => {
+])("a claim that a worker makes %s does not count once its lock has lapsed", async (_, project, effect) => {
   const world = await createWorld(project);
   const proxy = await startProxy(world.redisUrl);
   proxy.before(CLAIM, async () => {
@@ -140,10 +140,10 @@ test.each([
 });
 
 test.each([
-  ["asks for a place for a call in flight", /:limit:/, 200],
+  ["asks for a slot for a call in flight", /:limit:/, 200],
   ["claims a call in flight", CLAIM, 200],
   ["claims a call that its agent has accepted", CLAIM, 202],
-])("C2: an overtaken worker that %s leaves that call its place", async (_, late, status) => {
+])("an overtaken worker that %s leaves that call its slot", async (_, late, status) => {
   const world = await createWorld({ agents: { writer: { concurrency: 1 } } });
   if (status === 202) world.outside.on("writer", ({ response }) => void response.writeHead(202).end("{}"));
   else world.outside.hold("writer");
@@ -161,10 +161,10 @@ test.each([
   await until(() => overtaken);
 
   await laggard.close();
-  const places = await Promise.all(
+  const slots = await Promise.all(
     (await world.keys("limit:*:running")).map((key) => world.redis.smembers(`${world.prefix}:${key}`)),
   );
-  expect([places.flat(), world.outside.log]).toEqual([[expect.stringContaining(first.run_id)], ["writer"]]);
+  expect([slots.flat(), world.outside.log]).toEqual([[expect.stringContaining(first.run_id)], ["writer"]]);
 });
 
 test.each([false, true])("the worker that takes over a lost effect says so (inline: %s)", async (inline) => {

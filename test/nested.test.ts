@@ -77,7 +77,7 @@ test.each([
   expect(world.outside.log).toEqual(["pick"]);
 });
 
-test("C9: workflows nested four deep do not deadlock a worker with one place", async () => {
+test("workflows nested four deep do not deadlock a worker with one slot", async () => {
   const world = await createWorld({ workflows: chain(4) });
   await world.workerProcess("--concurrency", "1");
   const runs = await Promise.all([1, 2, 3, 4, 5].map(() => world.run("level1")));

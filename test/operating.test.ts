@@ -126,7 +126,7 @@ test("doctor finds a Redis that could lose data, a queue that nobody takes and t
   ]);
 });
 
-test("doctor names a run that has waited over an hour for a place", async () => {
+test("doctor names a run that has waited over an hour for a slot", async () => {
   const world = await createWorld({ workflows: { w: { "x-concurrency": [{ limit: 1 }], steps: [gated("pay")] } } });
   const worker = await world.worker();
   await world.run("w");
@@ -139,7 +139,7 @@ test("doctor names a run that has waited over an hour for a place", async () => 
   const key = `${world.prefix}:run:${behind.run_id}`;
   const twoHoursBack = (head) => head.replaceAll(/\b1\d{12}\b/g, (ms) => String(Number(ms) - 7_200_000));
   await world.redis.hset(key, "head", twoHoursBack(await world.redis.hget(key, "head")));
-  expect(await aboutRuns()).toMatchObject([{ message: expect.stringContaining("over an hour for a place") }]);
+  expect(await aboutRuns()).toMatchObject([{ message: expect.stringContaining("over an hour for a slot") }]);
 });
 
 test("every command's help has an example", async () => {

@@ -46,7 +46,7 @@ test("with maxParallel 1, members run in list order", async () => {
   expect(world.outside.log).toEqual(["a", "b", "c"]);
 });
 
-describe.each([gated, deferred])("A7: three gated steps in one group (%o)", (gate) => {
+describe.each([gated, deferred])("three gated steps in one group (%o)", (gate) => {
   const workflows = { w: [...["a", "b", "c"].map((name) => gate(name, group)), step("join")] };
   const capabilities = { join: { mutation: true } };
 

@@ -5,7 +5,7 @@ import { createWorld } from "./support/world.js";
 
 const checkpoint = step("checkpoint", { input: { scope: "*" } });
 
-test("a loop goes back with the context that it injects, and escalates when it has had its turns", async () => {
+test("a loop goes back with the context that it injects, and escalates when it has reached max_loops", async () => {
   const recovery = {
     goto_step: "draft",
     max_loops: 2,
@@ -122,7 +122,7 @@ test("cancelling reaches a nested step in flight", async () => {
   expect(world.outside.log).toEqual(["slow"]);
 });
 
-test("A10: a misspelt safety field stops a worker, and fails validate", async () => {
+test("a misspelt safety field stops a worker, and fails validate", async () => {
   const world = await createWorld({
     workflows: { w: { steps: [step("pay", { requires_aproval: true })], "x-on-fial": "rollback" } },
   });

@@ -10,8 +10,8 @@ const book = (goto_step, action = "rollback") =>
   step("book", { ...group, ...onError(action, { goto_step, max_loops: 2 }) });
 const capabilities = { mail: { mutation: true }, charge: UNDOABLE };
 
-/** `book` fails twice, each time once `mate` has finished. */
-async function setUp(members, mate = "mail", others = {}) {
+/** `book` fails twice, each time once `sibling` has finished. */
+async function setUp(members, sibling = "mail", others = {}) {
   const steps = [step("checkpoint"), step("draft"), ...members, step("tell")];
   const workflows = { w: steps, mailing: [step("mail")], ...others };
   const world = await createWorld({ workflows, capabilities, agents: { mail: { rollback_endpoint: null } } });
@@ -19,7 +19,7 @@ async function setUp(members, mate = "mail", others = {}) {
   outside.on("mail", { sent: 1 });
   outside.on("draft", () => ({ text: `draft ${outside.all("draft").length}` }));
   outside.on("book", async ({ runId }) => {
-    await until(async () => (await client.runs.show(runId)).result[mate]);
+    await until(async () => (await client.runs.show(runId)).result[sibling]);
     if (outside.all("book").length <= 2) throw new Error("No seats.");
   });
   await world.worker();
@@ -32,19 +32,19 @@ describe.each([
   ["without a rollback", book("draft", "request_more_context")],
 ])("when a member loops %s", (_, looping) => {
   test.each([
-    ["a later mate", [looping, mail], "mail"],
-    ["an earlier mate", [mail, looping], "mail"],
+    ["a later sibling", [looping, mail], "mail"],
+    ["an earlier sibling", [mail, looping], "mail"],
     ["a nested run", [looping, invoke("mailing", group)], "mailing"],
     ["a call", [looping, delegate("mail", group)], "mail"],
-  ])("the effect of %s that has no undo is done once, and its output kept", async (_, members, mate) => {
-    const world = await setUp(members, mate);
+  ])("the effect of %s that has no undo is done once, and its output kept", async (_, members, sibling) => {
+    const world = await setUp(members, sibling);
     const run = await world.run("w");
     expect([run.status, world.outside.all("book").length, world.outside.all("mail").length]).toEqual([
       "completed",
       3,
       1,
     ]);
-    expect(JSON.stringify(run.result[mate])).toContain('"sent":1');
+    expect(JSON.stringify(run.result[sibling])).toContain('"sent":1');
     expect(await world.client.inbox.list()).toEqual([]);
   });
 });
@@ -56,7 +56,7 @@ test("nobody is asked again to approve an effect that stands", async () => {
   expect(await run.result()).toMatchObject({ status: "completed", approvals: [{ status: "approved" }] });
 });
 
-test("a rollback lets a mate's effect finish if it has no undo", async () => {
+test("a rollback lets a sibling's effect finish if it has no undo", async () => {
   const world = await setUp([book("book"), mail]);
   const release = world.outside.hold("mail");
   world.outside.on("book", async () => {
@@ -73,7 +73,7 @@ test("a rollback lets a mate's effect finish if it has no undo", async () => {
 
 const reading = { ...group, input: { text: "${draft.text}" } };
 
-test("a mate whose inputs have changed fails if its effect has no undo", async () => {
+test("a sibling whose inputs have changed fails if its effect has no undo", async () => {
   const world = await setUp([book("draft"), step("mail", reading)]);
   expect((await world.run("w")).error).toMatchObject({
     step: "mail",
@@ -85,7 +85,7 @@ test("a mate whose inputs have changed fails if its effect has no undo", async (
 test.each([
   ["whose inputs have changed", [book("draft", "request_more_context"), step("charge", reading)]],
   ["that had finished before an earlier rollback", [step("charge", group), book("book")]],
-])("a mate %s is undone before it is done again, and stands in the end", async (_, members) => {
+])("a sibling %s is undone before it is done again, and stands in the end", async (_, members) => {
   const world = await setUp(members, "charge");
   world.outside.on("book", async ({ runId }) => {
     await until(async () => (await world.client.runs.show(runId)).effects.at(-1)?.status === "stands");
@@ -112,8 +112,8 @@ const receive = step("receive", { timeout: "1h", wait: { event_type: "paid" } })
 test.each([
   ["a wait", { ...receive, ...group }, "receive"],
   ["a wait in a nested run", invoke("payment", group), "payment"],
-])("%s keeps the event that it took", async (_, mate, name) => {
-  const world = await setUp([book("draft"), mate], name, { payment: [receive] });
+])("%s keeps the event that it took", async (_, sibling, name) => {
+  const world = await setUp([book("draft"), sibling], name, { payment: [receive] });
   await world.client.events.send("paid", { cents: 5 });
   expect(JSON.stringify((await world.run("w")).result[name])).toContain('"cents":5');
   expect(world.outside.all("book")).toHaveLength(3);

@@ -8,7 +8,7 @@ const allOrNothing = (...steps) => ({ steps, "x-on-fail": "rollback" });
 const statuses = ({ effects }) => Object.fromEntries(effects.map(({ step, status }) => [step, status]));
 const checkpoint = (members?) => step("checkpoint", { input: { scope: "*" }, ...members });
 
-test("U1: a success after the timeout never makes the call a success, and is undone again", async () => {
+test("a success after the timeout never makes the call a success, and is undone again", async () => {
   const world = await createWorld({ agents: { courier: { timeout: "1s" } } });
   const release = world.outside.hold("courier");
   await world.worker();
@@ -79,7 +79,7 @@ function withResolvers() {
   return { promise: new Promise((settle) => (resolve = settle)), resolve };
 }
 
-test("U3: effects are undone newest first, nested ones too, though the worker is killed on the way", async () => {
+test("effects are undone newest first, nested ones too, though the worker is killed on the way", async () => {
   const world = await createWorld({
     workflows: { w: allOrNothing(step("a"), invoke("inner"), step("d")), inner: [step("b"), step("c")] },
     capabilities: undoable("a", "b", "c", "d"),
@@ -103,7 +103,7 @@ test("U3: effects are undone newest first, nested ones too, though the worker is
   expect(await world.client.inbox.list()).toEqual([]);
 });
 
-test("U4: cancelled after two of three effects, and again during the undo, both undos finish", async () => {
+test("cancelled after two of three effects, and again during the undo, both undos finish", async () => {
   const world = await createWorld({
     workflows: { w: [step("a"), step("b"), step("c", { delay: "1h" })] },
     capabilities: undoable("a", "b", "c"),
@@ -122,7 +122,7 @@ test("U4: cancelled after two of three effects, and again during the undo, both 
 });
 
 test.each(["retry", "resolve"])(
-  "U5: an undo that always fails stops the chain with one critical alert, until rollbacks %s",
+  "an undo that always fails stops the chain with one critical alert, until rollbacks %s",
   async (verb) => {
     const world = await createWorld({
       workflows: { w: allOrNothing(step("a"), step("b"), step("check")) },
@@ -153,7 +153,7 @@ test.each(["retry", "resolve"])(
   },
 );
 
-test("U6: a sibling's effect in flight is stopped before any undoing starts, and is undone too", async () => {
+test("a sibling's effect in flight is stopped before any undoing starts, and is undone too", async () => {
   const group = { parallel_group: "g" };
   const world = await createWorld({
     workflows: { w: allOrNothing(step("first"), step("slow", group), step("broken", group)) },
@@ -174,7 +174,7 @@ test("U6: a sibling's effect in flight is stopped before any undoing starts, and
 test.each([
   [{ cents: 1n }, "output.cents is a BigInt"],
   [{ text: "x".repeat(5_000_000) }, "larger than the limit of 4194304 bytes"],
-])("U9: an effect whose output cannot be stored fails once, and is undone (%#)", async (output, message) => {
+])("an effect whose output cannot be stored fails once, and is undone (%#)", async (output, message) => {
   const log = [];
   const pay = {
     id: "pay",
@@ -191,7 +191,7 @@ test.each([
 test.each([
   [UNDOABLE, ["act", "check", "undo act", "act", "check"], "completed"],
   [{ mutation: true }, ["act", "check"], "failed"],
-])("U10: an invoke is retried only once its nested run's effect is undone (%j)", async (act, log, status) => {
+])("an invoke is retried only once its nested run's effect is undone (%j)", async (act, log, status) => {
   const world = await createWorld({
     workflows: { w: [invoke("inner", { retry: { max: 1 } })], inner: [step("act"), step("check")] },
     capabilities: { act },

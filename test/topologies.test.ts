@@ -60,7 +60,7 @@ test("with replicas: 1, no run is acknowledged and no effect starts until a repl
   expect([run.created, (await run.result()).status, world.outside.log]).toEqual([false, "completed", ["pay"]]);
 });
 
-test("a worker that lacks its replicas says so, and when it stops, hands back the effect that it never started", async () => {
+test("a worker that lacks its replicas says so, and when it stops, releases the effect that it never started", async () => {
   const world = await createWorld(paying, (await startRedis()).url);
   const { logger, lines } = recordLog("warn");
   const worker = await world.worker({ replicas: 1, logger, grace: "2s" });
@@ -73,7 +73,7 @@ test("a worker that lacks its replicas says so, and when it stops, hands back th
   expect([(await run.result()).status, world.outside.log]).toEqual(["completed", ["pay"]]);
 });
 
-test("a worker that stops also hands back an approved step that is no effect, if it never started", async () => {
+test("a worker that stops also releases an approved step that is no effect, if it never started", async () => {
   const world = await createWorld({ workflows: { w: [gated("look")] } }, (await startRedis()).url);
   const worker = await world.worker({ replicas: 1 });
   const run = await world.run("w");

@@ -44,7 +44,7 @@ test.each([
   ["inline-effect", 1, 3600],
 ])("a step of kind %s takes %i requests, and under %i bytes, however long its run", async (id, requests, bytes) => {
   const traffic = await trafficOf(stepsOf(id, 300));
-  // The rest is for the run itself, and for the turn that it gives up once a second.
+  // The rest is for the run itself, and for the time slice that it gives up once a second.
   expect(Math.round(traffic.requests)).toBe(requests);
   expect(traffic.bytes).toBeLessThan(bytes);
 });

@@ -10,7 +10,7 @@ const ticksOf = async (world) =>
   (await world.client.runs.list()).map(({ id }) => Date.parse(id.slice(id.indexOf(":") + 1))).sort();
 const nextTick = async (world) => (await world.queue("triggers").getJobSchedulers())[0]?.next;
 
-test("T3: four workers that restart together start one run per tick, and ticks missed while all were down become one", async () => {
+test("four workers that restart together start one run per tick, and ticks missed while all were down become one", async () => {
   const world = await createWorld(scheduled({ every: "500ms", overlap: "allow_all" }));
   const startAll = () => Promise.all([1, 2, 3, 4].map(() => world.worker({ grace: "5s" })));
   const stopAll = (workers) => Promise.all(workers.map((worker) => worker.close()));
@@ -35,7 +35,7 @@ test.each([
   ["30 2 * * *", "2027-03-13T12:00:00Z", "2027-03-14T07:30:00.000Z"],
   ["30 1 * * *", "2027-11-06T12:00:00Z", "2027-11-07T05:30:00.000Z"],
   ["30 1 * * *", "2027-11-07T06:10:00Z", "2027-11-08T06:30:00.000Z"],
-])("T2: BullMQ's scheduler for %s in New York, set up at %s, next fires at %s", async (cron, now, expected) => {
+])("BullMQ's scheduler for %s in New York, set up at %s, next fires at %s", async (cron, now, expected) => {
   const world = await createWorld(scheduled({ cron, timezone: "America/New_York" }));
   vi.useFakeTimers({ toFake: ["Date"], now: new Date(now) });
   onTestFinished(() => vi.useRealTimers());

@@ -18,7 +18,7 @@ const exported = async (world, ...flags) =>
     .map((line) => JSON.parse(line));
 
 test.each([gated, deferred])(
-  "A3: approve, reject, expiry and cancel race; one verdict is stored, and the run follows it (%o)",
+  "approve, reject, expiry and cancel race; one verdict is stored, and the run follows it (%o)",
   async (gate) => {
     const world = await createWorld({
       workflows: { w: [gate("pay", { approval: { expires: "150ms" } })] },
@@ -56,7 +56,7 @@ test.each([gated, deferred])(
   },
 );
 
-test("A4: one person is one vote however they spell their name, and one rejection ends it", async () => {
+test("one person is one vote however they spell their name, and one rejection ends it", async () => {
   const { world, run, id, approvals } = await parked({
     workflows: { w: [gated("pay", { approver: { min_approvers: 2 } })] },
   });
@@ -117,7 +117,7 @@ test.each([gated, deferred])("an item expires with nobody watching (%o)", async 
   expect(run).toMatchObject({ error: { code: "F502", reason: "expired" }, approvals: [{ status: "expired" }] });
 });
 
-test("A11: approvals show gives all that an approver needs, and a hostile value as inert text", async () => {
+test("approvals show gives all that an approver needs, and a hostile value as inert text", async () => {
   const hostile = "\u001b[2J\u009b1m<b>\u202egpj.exe\r\nApproved";
   const pay = deferred("pay", {
     approval: { shows: ["${find.payee}"], expires: "2h" },
@@ -149,7 +149,7 @@ test("A11: approvals show gives all that an approver needs, and a hostile value 
   for (const text of [stdout, json.stdout]) expect(text.replaceAll("\n", "")).not.toMatch(/[\p{Cc}\p{Cf}]/u);
 });
 
-test("the audit log has who decided what, when, by which door and why, even when the run is gone", async () => {
+test("the audit log has who decided what, when, via what and why, even when the run is gone", async () => {
   const pay = gated("pay", { approver: { min_approvers: 2 }, input: { cents: 5 } });
   const { world, run, id, approvals } = await parked({ workflows: { w: [pay] } }, { as: "app" });
   await approvals.approve(id, { as: "dana" });
@@ -172,7 +172,7 @@ test("the audit log has who decided what, when, by which door and why, even when
   ]);
 });
 
-test("A8: a parked run ends on the version that it started with, though the workflow is gone", async () => {
+test("a parked run ends on the version that it started with, though the workflow is gone", async () => {
   const { world, worker, run } = await parked({
     workflows: { w: [deferred("pay", { input: { cents: 5 } }), invoke("inner")], inner: [step("mail")] },
   });
@@ -187,7 +187,7 @@ test("A8: a parked run ends on the version that it started with, though the work
   await expect(world.client.invoke("w")).rejects.toThrow("has no workflow 'w'");
 });
 
-test("A9: if the new workers lack its handler, the run says so, people are told, and it goes on when one appears", async () => {
+test("if the new workers lack its handler, the run says so, people are told, and it goes on when one appears", async () => {
   const old = { workflows: { w: [deferred("pay")] } };
   const { world, worker, run } = await parked(old);
   await worker.close();

@@ -19,7 +19,7 @@ async function withWebhook(
   return world;
 }
 
-test("A5: an item can be approved from inside the webhook that announces it, and every message is signed", async () => {
+test("an item can be approved from inside the webhook that announces it, and every message is signed", async () => {
   const world = await withWebhook({});
   world.outside.on(
     "hook",

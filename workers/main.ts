@@ -15,5 +15,5 @@ try {
   console.error(error.message);
   process.exitCode = error.code === "unavailable" ? 4 : 1;
 }
-// A handler that ignored its signal must not go on after its step has been handed back.
+// A handler that ignored its signal must not go on after its step has been released.
 process.exit();

@@ -88,7 +88,7 @@ function renderWaiting(waiting: Waiting): string {
     case "event":
       return `${who} waits for an event:\n  invoq events send ${shellWord(inert(waiting.event_type))} --data ${shellWord(inertJson(waiting.correlate))}`;
     case "place":
-      return `${who} waits for one of ${waiting.limit} places${waiting.key === null ? "" : ` for the key ${inertJson(waiting.key)}`}.`;
+      return `${who} waits for one of ${waiting.limit} slots${waiting.key === null ? "" : ` for the key ${inertJson(waiting.key)}`}.`;
     case "items":
       return `${who}: ${progressLine(waiting)}${waiting.parked > 0 ? "\n  invoq approvals list" : ""}`;
     case "time":

@@ -78,10 +78,10 @@ function whyStuck(run: Run, served: Set<string>, now: number): Finding | null {
     if (why) return stuck("error", `is stuck at '${task.step}': ${why}`, startWorkerOn(task.queue));
   }
   if (now - Math.max(run.engine.now, run.notBefore) < STILL_FOR_MS) return null;
-  const place = run.tasks.find(({ kind }) => kind === "place");
-  if (place) {
-    const fix = `A run that is parked, or whose undo has failed, keeps its place. See "invoq approvals list" and "invoq rollbacks list".`;
-    return stuck("warning", `has waited over an hour for a place of '${place.step}'`, fix);
+  const slot = run.tasks.find(({ kind }) => kind === "place");
+  if (slot) {
+    const fix = `A run that is parked, or whose undo has failed, keeps its slot. See "invoq approvals list" and "invoq rollbacks list".`;
+    return stuck("warning", `has waited over an hour for a slot of '${slot.step}'`, fix);
   }
   if (run.status === "waiting") return null;
   return stuck(

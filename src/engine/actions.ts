@@ -1,4 +1,5 @@
-// What the engine asks of its host, and what the host answers. The names are the standard's, except for the last two.
+// What the engine asks of its host (the standard's word for what embeds it: here, `run/`),
+// and what the host answers. The names are the standard's, except for the last two.
 import type { Json, JsonObject } from "../util/json.js";
 import type { Failure } from "./faults.js";
 
@@ -12,7 +13,7 @@ export type Request =
   | { kind: "Sleep"; until: number; reason: "delay" | "backoff" }
   /**
    * An attempt that may have acted has failed. The host undoes it before the step is retried or recovered.
-   * `restarting`: it was an earlier pass, which a mate has made start over. The host may answer with its output.
+   * `restarting`: it was an earlier pass, which a sibling has made start over. The host may answer with its output.
    */
   | { kind: "Unwind"; retrying: boolean; restarting?: true }
   /** One run of the step's workflow for each of its items. */

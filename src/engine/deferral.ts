@@ -35,8 +35,8 @@ export function reasonToDefer({ machine, frame, step }: At): string | null {
   if (step.handler || step.afterDeferral === "run") return null;
 
   // Branches that really run at once have no order to keep.
-  const isMate = (index: number): boolean => machine.planOf(frame).step(index).parallelGroup === step.parallelGroup;
-  const ordered = isConcurrent(machine, step) ? earlier.filter((deferral) => !isMate(deferral.step)) : earlier;
+  const isSibling = (index: number): boolean => machine.planOf(frame).step(index).parallelGroup === step.parallelGroup;
+  const ordered = isConcurrent(machine, step) ? earlier.filter((deferral) => !isSibling(deferral.step)) : earlier;
   const [first] = ordered;
   if (!first) return null;
   if (mustKeepOrder(step)) return `it may not run ahead of '${first.storeAs}', which was deferred`;

@@ -88,7 +88,7 @@ function advance(machine: Machine, frame: Frame): boolean {
   return true;
 }
 
-/** Moves the next step of normal flow to the work list, with the group mates that follow it. */
+/** Moves the next step of normal flow to the work list, with the siblings that follow it. */
 function takeNextSteps(machine: Machine, frame: Frame): void {
   const { steps } = machine.planOf(frame).workflow;
   if (deferralsOf(machine, frame).length === 0) forgetPasses(frame, (index) => index < frame.cursor);
@@ -108,7 +108,7 @@ function startable(machine: Machine, frame: Frame): number | undefined {
   if (group === undefined) return frame.work[0];
   if (group === null || running.length >= (machine.state.maxParallel ?? Infinity)) return undefined;
 
-  // A member that reads a mate's store waits for that mate.
+  // A member that reads a sibling's store waits for that sibling.
   const unfinished = new Set(running.map(({ storeAs }) => storeAs));
   for (const index of frame.work) {
     const step = plan.step(index);
@@ -224,22 +224,22 @@ export function stopSiblings(from: At, scope: Trail): void {
       ...(pass.stopped ?? []),
       ...running.map(({ step }) => step),
       ...unstarted,
-      ...takeBackLaterMates(at),
+      ...takeBackLaterSiblings(at),
       ...(from.pass.pending?.kind === "Rollback" ? earlierMatesThatAct(at) : []),
     ];
     pass.stopped = [...new Set(stopped)].sort((a, b) => a - b);
   }
 }
 
-/** In list order the later mates would come after the rollback. Those that finished before it have to run again. */
-function takeBackLaterMates({ machine, frame, step }: At): number[] {
+/** In list order the later siblings would come after the rollback. Those that finished before it have to run again. */
+function takeBackLaterSiblings({ machine, frame, step }: At): number[] {
   const later = machine.planOf(frame).workflow.steps.slice(step.index + 1, frame.cursor);
-  const mates = later.filter(({ parallelGroup }) => parallelGroup === step.parallelGroup).map(({ index }) => index);
+  const siblings = later.filter(({ parallelGroup }) => parallelGroup === step.parallelGroup).map(({ index }) => index);
   const outputs = stores.findAll(
     machine.cells,
-    mates.map((index) => stepKey(frame.id, index)),
+    siblings.map((index) => stepKey(frame.id, index)),
   );
-  const finished = mates.filter((_, position) => outputs[position]);
+  const finished = siblings.filter((_, position) => outputs[position]);
   for (const index of finished) stores.delete(machine.cells, stepKey(frame.id, index));
   return finished;
 }
@@ -247,8 +247,8 @@ function takeBackLaterMates({ machine, frame, step }: At): number[] {
 /** Their effects are undone too. Whether those are done again must not depend on which member happened to finish first. */
 function earlierMatesThatAct({ machine, frame, step }: At): number[] {
   const { steps } = machine.planOf(frame).workflow;
-  const mates = Object.keys(frame.trails ?? {}).map(Number);
+  const siblings = Object.keys(frame.trails ?? {}).map(Number);
   return isConcurrent(machine, step)
-    ? mates.filter((index) => index < step.index && steps[index]?.parallelGroup === step.parallelGroup)
+    ? siblings.filter((index) => index < step.index && steps[index]?.parallelGroup === step.parallelGroup)
     : [];
 }

@@ -32,13 +32,13 @@ export function loop(at: At, { target, inject }: Extract<Recovery, { kind: "loop
   const affected = frame.resumed ? [] : staysInGroup ? readersOf(span, later) : later;
   const again = new Set([...span, ...affected].map(({ index }) => index));
 
-  // A mate that is still running beside a step from before its group has to start over too.
+  // A sibling that is still running beside a step from before its group has to start over too.
   const stopped = frame.passes.filter((other) => !staysInGroup || again.has(other.step));
   for (const other of stopped) abandon(machine.at(frame, other));
   for (const index of again) stores.delete(cells, stepKey(frame.id, index));
-  const isMate = (index: number): boolean =>
+  const isSibling = (index: number): boolean =>
     step.parallelGroup !== null && machine.planOf(frame).step(index).parallelGroup === step.parallelGroup;
-  forgetPasses(frame, (index) => index === target || index === step.index || (again.has(index) && !isMate(index)));
+  forgetPasses(frame, (index) => index === target || index === step.index || (again.has(index) && !isSibling(index)));
   const superseded = deferralsOf(machine, frame).filter(({ step, reentering }) => again.has(step) && !reentering);
   supersede(machine, superseded, "a recovery loop ran the step again");
   supersedeOrphans(machine, frame.trail, "a recovery loop ran its invoke step again");
@@ -49,12 +49,12 @@ export function loop(at: At, { target, inject }: Extract<Recovery, { kind: "loop
 }
 
 /**
- * In list order, a loop inside a group would end before the later mates began, and they would run once.
+ * In list order, a loop inside a group would end before the later siblings began, and they would run once.
  * They must not act twice because they really ran alongside, unless the loop changes what they read.
  */
-function readersOf(span: Step[], laterMates: Step[]): Step[] {
+function readersOf(span: Step[], laterSiblings: Step[]): Step[] {
   const changed = new Set(["_recovery", ...span.map(({ storeAs }) => storeAs)]);
-  return laterMates.filter(({ reads, storeAs }) => reads.some((root) => changed.has(root)) && changed.add(storeAs));
+  return laterSiblings.filter(({ reads, storeAs }) => reads.some((root) => changed.has(root)) && changed.add(storeAs));
 }
 
 /** Keeps the list in step order, with a deferred handler last. */

@@ -28,7 +28,7 @@ export interface At {
 
 /** One transition of one run: the state that it rewrites in place, and what it has to tell the host. */
 export class Machine {
-  /** Places that were given up half way, whose effects the host must undo. */
+  /** Regions that were given up half way, whose effects the host must undo. */
   readonly abandoned: Region[] = [];
   /** Steps that took their output from another run, whose effects are now this run's. */
   readonly reused: { route: string; trail: Trail; frame: number }[] = [];
@@ -105,7 +105,7 @@ export function locate({ frame, step }: At, fault: Fault): Failure {
   return { ...fault, workflow: frame.workflow, step: step.index, storeAs: step.storeAs };
 }
 
-/** Whether the step really runs beside its group mates. */
+/** Whether the step really runs beside its siblings. */
 export function isConcurrent(machine: Machine, step: Step): boolean {
   return step.parallelGroup !== null && machine.state.maxParallel !== 1;
 }

@@ -1,4 +1,4 @@
-// A member of a parallel group may start over because of a mate's rollback or loop. The workflow never asked for its
+// A member of a parallel group may start over because of a sibling's rollback or loop. The workflow never asked for its
 // effects twice, so each frame remembers the passes that a member has had, and the host looks at what they left.
 import { resolveReference } from "../language/resolve.js";
 import { digest } from "../util/digest.js";
@@ -38,7 +38,7 @@ export function rememberOutput(at: At, output: JsonObject): void {
   lastOutputs.set(at.machine.cells, routeOf(at), { trail: at.pass.trail, terms: termsOf(at), output });
 }
 
-/** The output that a wait or a for-each had before a mate made it start over, if it is asked the same again. */
+/** The output that a wait or a for-each had before a sibling made it start over, if it is asked the same again. */
 export function earlierOutput(at: At): JsonObject | undefined {
   const trails = earlierPasses(at);
   const last = trails.length > 0 ? lastOutputs.find(at.machine.cells, routeOf(at)) : undefined;

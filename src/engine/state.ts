@@ -43,7 +43,7 @@ export interface Pass {
   approver?: "human" | "standing_mandate";
   fault?: Fault;
   end?: EndGate;
-  /** Group mates that a rollback has stopped. They start over when this pass has left. */
+  /** Siblings that a rollback has stopped. They start over when this pass has left. */
   stopped?: number[];
 }
 
@@ -74,7 +74,7 @@ export interface Frame {
   ended?: EndGate;
   /** Inside an escalation handler, at any depth. */
   handling: boolean;
-  /** False while it waits for the host to give it its places. */
+  /** False while it waits for the host to give it its slots. */
   admitted: boolean;
   /** Ended `deferred`, and kept for a resumption. */
   parked: boolean;

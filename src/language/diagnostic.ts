@@ -23,7 +23,7 @@ export interface Details {
   actual_type?: string;
   input_key?: string;
   wait_step?: number;
-  mate?: string;
+  sibling?: string;
   /** The safety field, or invoq's `x-` field, that an unknown member was probably meant to be. */
   near_miss?: string;
 }

@@ -1,4 +1,5 @@
-// The head of a run's record: the engine's state, and what the host is doing about it.
+// The head of a run's record: the engine's state, and what invoq is doing about it. These types are the stored format,
+// so a few fields have names that the rest of the code does not use. Each says what it holds.
 import { Table } from "../engine/cells.js";
 import type { Failure } from "../engine/faults.js";
 import type { State } from "../engine/state.js";
@@ -11,7 +12,7 @@ const FINAL_STATUSES = ["completed", "failed", "escalated", "replan_required", "
 export const STATUSES = ["pending", "running", "waiting", "deferred", "compensating", ...FINAL_STATUSES] as const;
 export type RunStatus = (typeof STATUSES)[number];
 
-/** `queued` waits for its turn among the items, and `limited` for a place of its workflow's own. */
+/** `queued` waits for a slot in its list, and `limited` for one of its workflow's `x-concurrency`. */
 export type ItemStatus = "queued" | "limited" | "active" | "parked" | "completed" | "failed" | "cancelled";
 /** `acted` counts the items that ended with effects standing. */
 export type ItemCounts = Record<ItemStatus | "acted", number>;
@@ -23,7 +24,7 @@ interface TaskBase {
   frames: { id: number; workflow: string }[];
   /** The engine's action that the task answers. */
   action: number | null;
-  /** When the host has to look at the task again, whatever becomes of its job. */
+  /** When the task has to be looked at again, whatever becomes of its job. */
   dueAt: number | null;
 }
 
@@ -59,6 +60,7 @@ export interface InlineOwner {
   id: string;
 }
 
+/** A handler to run, or an agent to call. `carrier` is the owner of an inline task, which has no job. */
 export type WorkTask = TaskBase & Execution & Queued & { kind: "work"; inline?: true; carrier?: InlineOwner };
 /** An agent has accepted a call, and its result comes later. */
 export type CallbackTask = TaskBase & Execution & { kind: "callback" };
@@ -67,7 +69,7 @@ export type ApprovalTask = TaskBase & { kind: "approval"; approval: number };
 export type EventTask = TaskBase & { kind: "event"; eventType: string; keys: string[]; match: string };
 export type SleepTask = TaskBase & { kind: "sleep" };
 
-/** Waits for the ticket that has the same id. Until `dueAt`, an item keeps its turn meanwhile. */
+/** Waits for the slot that has the same id. Until `dueAt`, an item keeps its slot in the list meanwhile. */
 export type SlotTask = TaskBase & { kind: "place" };
 /** An `x-for-each` step. Items up to `created` exist, and those up to `reserved` may. */
 export type ForEachTask = TaskBase & {
@@ -80,10 +82,10 @@ export type ForEachTask = TaskBase & {
   startedAt: number;
   stopping?: true;
 };
-/** Cancels the items of a fan. */
+/** Cancels the items of the for-each task with the id `fan`. */
 export type HaltTask = TaskBase & { kind: "halt"; fan: number };
 
-/** Something that the run waits for. Each task has one job, or a carrier, which only delivers: the task is the truth. */
+/** Something that the run waits for. Each task has one job, or an inline owner, which only delivers: the task is the truth. */
 export type Task =
   | WorkTask
   | CallbackTask
@@ -107,7 +109,7 @@ export interface OpenApproval {
   offered: boolean;
 }
 
-/** A frame's spot in the line for a place. */
+/** A slot that a frame has, or waits for. `line` names the semaphore. */
 export interface Slot {
   id: number;
   frame: number;

@@ -82,7 +82,7 @@ function isHeldByParkedPart({ run, machine }: RunContext, { line, limit }: Semap
 }
 
 export function deadlockFault(workflow: string): Fault {
-  const message = `workflow '${workflow}' would wait for ever for a place that a deferred part of this same run holds; let its gated step wait in place, or start all its runs from one x-for-each`;
+  const message = `workflow '${workflow}' would wait for ever for a slot that a deferred part of this same run holds; let its gated step wait in place, or start all its runs from one x-for-each`;
   return { code: "R402", message, reason: "refused" };
 }
 

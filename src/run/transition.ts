@@ -15,7 +15,7 @@ import { isForEachBusy, refuseBlockedForEach, startForEach, stopForEach } from "
 import { adoptEffects } from "./retry/carried-over.js";
 import { undoFailure } from "./rollback/alerts.js";
 import { answerAwaitedUndos, isCleaningUp, undoAttempt } from "./rollback/awaited-undos.js";
-import { awaitsMate, rollBack, takeCheckpoint } from "./rollback/checkpoints.js";
+import { awaitsSibling, rollBack, takeCheckpoint } from "./rollback/checkpoints.js";
 import { undoableIn } from "./rollback/effects.js";
 import { inProgress, isSettling, undoNext, want } from "./rollback/undo.js";
 import { isOver } from "./run.js";
@@ -35,7 +35,7 @@ export function transition<Result>(ctx: RunContext, change: (ctx: RunContext) =>
 }
 
 /**
- * Goes round until the tasks, the approval queue and the undoing all agree with the engine.
+ * Goes round until the tasks, the approval queue and the undo queue all agree with the engine.
  * An undo is chosen only after whatever may fail the run, since that can put newer effects in the queue.
  */
 function reconcile(ctx: RunContext): void {
@@ -74,12 +74,12 @@ function dropStaleTasks(ctx: RunContext): void {
 function undoAbandoned(ctx: RunContext): void {
   const { machine, run } = ctx;
   const failed = isOver(run) && run.engine.ending?.outcome !== "completed";
-  const places = machine.abandoned.splice(0);
+  const regions = machine.abandoned.splice(0);
   if (failed && run.rollbackOnFail && !run.rolledBack) {
     run.rolledBack = true;
-    places.push({ trail: "/", handling: false });
+    regions.push({ trail: "/", handling: false });
   }
-  for (const place of places) want(ctx, undoableIn(ctx, place));
+  for (const region of regions) want(ctx, undoableIn(ctx, region));
 }
 
 function startNextAction(ctx: RunContext): boolean {
@@ -91,7 +91,7 @@ function startNextAction(ctx: RunContext): boolean {
     const action = at.pass.pending;
     if (!action || taken.has(action.id)) continue;
     // An attempt has to be over before it is undone, or its report could overwrite that of the retry.
-    if (action.kind === "Unwind" ? settling : cleaningUp || awaitsMate(ctx, at)) continue;
+    if (action.kind === "Unwind" ? settling : cleaningUp || awaitsSibling(ctx, at)) continue;
     startAction(ctx, at, action);
     return true;
   }
@@ -146,7 +146,7 @@ function askMandate(ctx: RunContext, at: At, action: number, digest: string): vo
   else answer(at, { kind: "Decision", id: `mandate-${action}`, decision: "unavailable", approvers: [], digest });
 }
 
-/** An undo has failed for good, and no step was waiting for it that could fail in its turn. */
+/** An undo has failed for good, and no step was waiting for it that could fail with it. */
 function failIfStuck(ctx: RunContext): boolean {
   const { undoing } = ctx.run;
   const unheeded = undoing.stuck.find((number) => !undoing.heeded.includes(number));

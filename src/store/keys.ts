@@ -255,7 +255,7 @@ export class Keys {
     return this.key("audit");
   }
 
-  /** Channel: a run has ended or parked, or its undoing is over. */
+  /** Channel: a run has ended or parked, or its rollback is over. */
   settled(id: string): string {
     return `${this.prefix}:settled:${id}`;
   }

@@ -23,8 +23,8 @@ import { processTask } from "./task-runner.js";
 import { labelsOfJob } from "./telemetry/log-labels.js";
 import { feedWebhook, processWebhook } from "./webhooks/webhooks.js";
 
-/** What a closing worker keeps back from its grace period, to hand its steps over. */
-const HANDOVER_MS = 500;
+/** What a closing worker keeps back from its grace period, to release its steps. */
+const RELEASE_MS = 500;
 /** A step without effects loses nothing but time when it starts over elsewhere, so it does not hold up a deploy. */
 const REPEATABLE_GRACE_MS = 5000;
 /** For jobs that run no user code. */
@@ -103,14 +103,14 @@ export async function startConsuming(
 /** BullMQ's own graceful close has no time limit, and hangs if Redis is down. */
 async function drain(worker: WorkerContext, consumers: Consumer[], graceMs: number): Promise<void> {
   const idle = Promise.allSettled(consumers.map((consumer) => consumer.pause()));
-  const patience = Math.max(graceMs - HANDOVER_MS, graceMs / 2);
+  const patience = Math.max(graceMs - RELEASE_MS, graceMs / 2);
   if (await within(Math.min(patience, REPEATABLE_GRACE_MS), idle)) return;
   worker.drain("harmless");
   const left = patience - REPEATABLE_GRACE_MS;
   // Without Redis, BullMQ never pauses, even in a worker that has no active job.
   if (await within(worker.leases.size > 0 ? left : Math.min(left, REPEATABLE_GRACE_MS), idle)) return;
   worker.drain("all");
-  await within(HANDOVER_MS - 100, idle);
+  await within(RELEASE_MS - 100, idle);
 }
 
 /** Workers on one machine that write to one folder share the work. */

@@ -6,7 +6,7 @@ import { storeOptions, type StoreOptions } from "../store/redis/store.js";
 import { duration, name, optionsOf, passedOn, positiveDuration, queueName, type Duration } from "../util/options.js";
 
 export interface WorkerOptions extends StoreOptions, ProjectOptions {
-  /** How many steps run at once, on each queue. Rollbacks have as many places again. Default: 50. */
+  /** How many steps run at once, on each queue. Rollbacks have as many slots again. Default: 50. */
   concurrency?: number | undefined;
   /** Default: `["default"]`. */
   queues?: string[] | undefined;

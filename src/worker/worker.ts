@@ -22,7 +22,7 @@ export interface Worker {
   readonly version: string;
   /** Where `healthPort` is served, if it was given. */
   readonly healthUrl: string | undefined;
-  /** Takes no more work, waits for running effects and calls up to the grace period, and hands back the rest. */
+  /** Takes no more work, waits for running effects and calls up to the grace period, and releases the rest. */
   close(): Promise<void>;
 }
 

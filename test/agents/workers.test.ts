@@ -20,7 +20,7 @@ async function withStubbornAgent() {
   return { world, starts, aliveAtRollbacks };
 }
 
-test("U7: at its timeout, an agent that ignores SIGTERM and forks is dead before the rollback starts", async () => {
+test("at its timeout, an agent that ignores SIGTERM and forks is dead before the rollback starts", async () => {
   const { world, starts, aliveAtRollbacks } = await withStubbornAgent();
   await world.workerProcess();
 
@@ -31,7 +31,7 @@ test("U7: at its timeout, an agent that ignores SIGTERM and forks is dead before
 });
 
 test.each([
-  ["U8: an agent does not outlive a worker that is killed", "SIGKILL"],
+  ["an agent does not outlive a worker that is killed", "SIGKILL"],
   ["an agent does not outlive a worker whose grace period ends", "SIGTERM"],
 ])("%s, and is rolled back once", async (_, signal) => {
   const { world, starts, aliveAtRollbacks } = await withStubbornAgent();

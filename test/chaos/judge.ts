@@ -100,7 +100,7 @@ function tooManyUnknown(accounts, faults) {
   return unknown > most ? [`${unknown} are outcome_unknown, but the workers that were hit could hold ${most}`] : [];
 }
 
-/** Only completed runs count: a worker that wakes from a pause may act for a failed run that has left its place. */
+/** Only completed runs count: a worker that wakes from a pause may act for a failed run that has given up its slot. */
 function overLimit(accounts) {
   const spans = accounts
     .filter((account) => account.kind === "limited" && account.result?.status === "completed")

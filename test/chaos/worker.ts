@@ -1,4 +1,4 @@
-// One place in the fleet: a real `invoq worker` process, with a link to Redis of its own.
+// One worker of the fleet: a real `invoq worker` process, with a link to Redis of its own.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { fileURLToPath } from "node:url";

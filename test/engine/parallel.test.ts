@@ -20,7 +20,7 @@ describe("a parallel group", () => {
     expect(run.finish("hotel").waiting).toEqual(["flight", "car"]);
   });
 
-  test("holds back only a member that reads a mate", () => {
+  test("holds back only a member that reads a sibling", () => {
     const run = start(inGroup(step("flight"), step("hotel", reading("flight")), step("car")));
     expect(run.waiting).toEqual(["flight", "car"]);
     expect(run.finish("flight", { day: 3 }).action("hotel").inputs).toEqual({ from: { day: 3 } });
@@ -51,13 +51,13 @@ describe("a parallel group", () => {
     expect(run.fail("hotel").waiting).toEqual(["page"]);
   });
 
-  test("defers a mate of a deferred member only if it reads it, or they run in list order", () => {
+  test("defers a sibling of a deferred member only if it reads it, or they run in list order", () => {
     const steps = inGroup(deferred("flight"), effect("hotel"), effect("car", reading("flight")));
     expect(start(steps).finish("hotel").deferred).toEqual(["flight", "car"]);
     expect(start(steps, { maxParallel: 1 }).deferred).toEqual(["flight", "hotel", "car"]);
   });
 
-  test("keeps a branch's checkpoint from its mates", () => {
+  test("keeps a branch's checkpoint from its siblings", () => {
     const run = start([checkpoint("before"), ...inGroup(checkpoint("branch"), step("hotel", onError("rollback")))]);
     run.checkpoint("before").checkpoint("branch").fail("hotel");
     expect(run.action("hotel").checkpoint_id).toBe("before");
@@ -65,14 +65,14 @@ describe("a parallel group", () => {
 });
 
 describe("a loop from a member", () => {
-  test("to itself leaves its mates alone, finished or not", () => {
+  test("to itself leaves its siblings alone, finished or not", () => {
     const run = start(inGroup(step("flight", loopTo("flight")), effect("hotel"), effect("car")));
     const { id } = run.action("car");
     expect(run.finish("hotel").fail("flight").action("car").id).toBe(id);
     expect(run.finish("flight").finish("car").end.outcome).toBe("completed");
   });
 
-  test("runs again the later mates that depend on what it changes, and no others", () => {
+  test("runs again the later siblings that depend on what it changes, and no others", () => {
     const later = [step("tax", reading("quote")), step("total", reading("tax")), effect("reserve")];
     const run = start(inGroup(step("quote"), step("check", loopTo("quote")), ...later));
     run.finish("quote").finish("tax").finish("total").finish("reserve").fail("check");

@@ -4,7 +4,7 @@ import { approvalOf, createExample } from "./support.js";
 
 const deploy = (world, service, version) => world.client.invoke("deploy", { service, version }, { as: "ravi" });
 const liveVersion = (world, service) => new Releases(service, world.dir).live();
-const waitsForPlace = ({ waiting_for }) => waiting_for.some(({ kind }) => kind === "place");
+const waitsForSlot = ({ waiting_for }) => waiting_for.some(({ kind }) => kind === "place");
 
 async function approved(world, run) {
   const { approval_id } = await approvalOf(world, run);
@@ -55,7 +55,7 @@ test("a bad version is rolled back and paged for before its service's next deplo
   expect(await liveVersion(world, "checkout")).toBe("1.1.0-broken");
 
   const next = await deploy(world, "checkout", "1.1.1");
-  await world.reaches(next, waitsForPlace);
+  await world.reaches(next, waitsForSlot);
   const other = await approved(world, await deploy(world, "search", "2.0.0"));
   await world.outside.arrival("check-health", 2);
 

@@ -28,7 +28,7 @@ test("500 invoices are chased five at a time and one per customer, through failu
   const notYetDue = { ...OVERDUE[0], number: "R-500", due: "2999-01-01" };
   world.write("invoices.json", JSON.stringify([...OVERDUE.with(7, { ...OVERDUE[7], email: "unknown" }), notYetDue]));
 
-  // From the 100th on, mails hang just after they are sent, until every place is taken and the worker is killed.
+  // From the 100th on, mails hang just after they are sent, until every slot is taken and the worker is killed.
   const sending = new Map();
   const seen = [];
   let hanging = 0;

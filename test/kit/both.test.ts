@@ -194,7 +194,7 @@ describe.each(Object.keys(STAGES))("%s", (stage) => {
     expect([(await result()).status, log]).toEqual([status, expected]);
   });
 
-  test("a parked run keeps its place, and the next one waits for it", async () => {
+  test("a parked run keeps its slot, and the next one waits for it", async () => {
     const { invoq, log } = await setUp({ w: { "x-concurrency": [{ limit: 1 }], steps: [step("look"), gated("pay")] } });
     const { approvals } = await (await invoq.invoke("w")).settled();
     const second = await invoq.invoke("w");

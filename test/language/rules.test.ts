@@ -86,7 +86,7 @@ rules("order", [
   ["an absent predecessor", "", [step("detect")]],
   ["a soft requirement", "W601", [step("execute")]],
   ["a conflict in a group", "F504", [...prepared, step("mutate", together), step("rollback", together)]],
-  ["reading a mate", "W619", [step("observe", together), explain("${observe}", together)]],
+  ["reading a sibling", "W619", [step("observe", together), explain("${observe}", together)]],
 ]);
 
 rules("bindings", [

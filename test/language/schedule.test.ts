@@ -9,7 +9,7 @@ function fireTimes(cron, timezone, from, count) {
   );
 }
 
-test("T2: a time that the clocks skip fires once, by the offset from before the change", () => {
+test("a time that the clocks skip fires once, by the offset from before the change", () => {
   expect(fireTimes("30 2 * * *", "America/New_York", "2027-03-13T00:00Z", 3)).toEqual([
     "03-13T07:30",
     "03-14T07:30",
@@ -18,7 +18,7 @@ test("T2: a time that the clocks skip fires once, by the offset from before the 
   expect(fireTimes("30 2 * * *", "America/New_York", "2027-03-14T07:10Z", 1)).toEqual(["03-14T07:30"]);
 });
 
-test("T2: a time that the clocks repeat fires once, at its first occurrence", () => {
+test("a time that the clocks repeat fires once, at its first occurrence", () => {
   expect(fireTimes("30 1 * * *", "America/New_York", "2027-11-06T00:00Z", 3)).toEqual([
     "11-06T05:30",
     "11-07T05:30",

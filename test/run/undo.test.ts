@@ -42,7 +42,7 @@ describe("order", () => {
     expect(alertsOn(world, "a")).toHaveLength(1);
   });
 
-  test("when two mates fail, the run's failure is known before the second one's undo is chosen", () => {
+  test("when two siblings fail, the run's failure is known before the second one's undo is chosen", () => {
     const world = new World(inGroup(effect("a"), effect("b"), effect("c")), { rollbackOnFail: true });
     const [a, b, c] = ["a", "b", "c"].map((name) => world.take(name));
     c.report(success());
@@ -51,7 +51,7 @@ describe("order", () => {
     expect(undoAll(world)).toEqual(["b", "c", "a"]);
   });
 
-  test("nothing is undone while a mate that was told to stop may still be acting", () => {
+  test("nothing is undone while a sibling that was told to stop may still be acting", () => {
     const world = new World([effect("a"), ...inGroup(effect("slow"), step("check"))], { rollbackOnFail: true });
     const slow = world.finish("a").take("slow");
     expect(world.fail("check").work).toEqual([]);
@@ -61,7 +61,7 @@ describe("order", () => {
 });
 
 test.each(["finished", "in flight"])(
-  "a later mate that a rollback undid, %s, is done again after the loop",
+  "a later sibling that a rollback undid, %s, is done again after the loop",
   (state) => {
     const flight = step("flight", onError("rollback", { goto_step: "flight" }));
     const world = new World([checkpoint(), ...inGroup(flight, effect("hotel"))]);

@@ -136,7 +136,7 @@ export function decide(ctx: RunContext, item: OpenApproval, verdict: "approved" 
   item.status = verdict;
   dequeue(ctx, item, verdict);
   const at = item.action === null ? undefined : ctx.machine.awaiting(item.action);
-  // It was decided in time, however long an item of an `x-for-each` now waits for its turn.
+  // It was decided in time, however long an item of an `x-for-each` now waits for a slot.
   if (at) at.pass.deadline = null;
 }
 
@@ -184,7 +184,7 @@ export function syncApprovals(ctx: RunContext): void {
     else if (!item) open(ctx, gated, record);
   }
   if (run.approvals.length === 0) return;
-  // A step that a resumption has taken up keeps its item until something decides it, which may be a mandate.
+  // A step that a resumption has reached keeps its item until something decides it, which may be a mandate.
   for (const { record, queued } of machine.active().map(({ pass }) => pass)) {
     if (queued && record !== undefined && records.get(ctx.cells, record).status === "planned") wanted.add(record);
   }

@@ -36,7 +36,7 @@ export interface Vote {
   by: string;
   decision: "approved" | "rejected";
   note: string | null;
-  /** The door that the vote came through. */
+  /** What the vote came through, such as `cli`. */
   via: string;
   at: string;
 }

@@ -25,11 +25,11 @@ function text(value: Json | undefined): string {
 }
 
 /** Such as `497 of 500 items completed, 2 failed, 1 parked`. */
-export function progressLine(tally: Record<string, Json | undefined>): string {
-  const others = ["failed", "cancelled", "active", "parked", "queued", "limited"].filter((standing) => tally[standing]);
+export function progressLine(counts: Record<string, Json | undefined>): string {
+  const others = ["failed", "cancelled", "active", "parked", "queued", "limited"].filter((status) => counts[status]);
   return [
-    `${text(tally.completed)} of ${text(tally.total)} items completed`,
-    ...others.map((standing) => `${text(tally[standing])} ${standing}`),
+    `${text(counts.completed)} of ${text(counts.total)} items completed`,
+    ...others.map((status) => `${text(counts[status])} ${status}`),
   ].join(", ");
 }
 

@@ -11,7 +11,7 @@ export type Waiting = { step: string | null } & (
   | { kind: "event"; event_type: string; correlate: JsonObject }
   | { kind: "time"; until: string }
   | { kind: "agent"; call_id: string }
-  /** `x-concurrency`, or an item's turn. `step` is the workflow's name. */
+  /** A slot of an `x-concurrency`, or of an item's list. `step` is the workflow's name. */
   | { kind: "place"; limit: number; key: Json }
   | ({ kind: "items"; total: number } & ItemCounts)
   /** `reason` says what the workers on that queue lack. */

@@ -153,11 +153,12 @@ export function requestersOf({ retryOf, item }: Run): string[] {
   return retryOf?.requesters ?? item?.requesters ?? [];
 }
 
-export function noteCounts(ctx: RunContext, taskId: number, tally: ItemCounts): void {
+export function noteCounts(ctx: RunContext, taskId: number, counts: ItemCounts): void {
   const list = forEachOf(ctx, taskId);
   if (!list) return;
-  list.tally = tally;
-  if (tally.failed + tally.cancelled > 0 && stepOf(ctx, list)?.step.forEach?.onError === "stop") stopForEach(ctx, list);
+  list.tally = counts;
+  if (counts.failed + counts.cancelled > 0 && stepOf(ctx, list)?.step.forEach?.onError === "stop")
+    stopForEach(ctx, list);
 }
 
 /** No more items are made, and a task of its own cancels those that there are. */
@@ -175,17 +176,13 @@ export function isForEachBusy({ tally, created, total, stopping }: ForEachTask):
   return stopping === true || created < total || tally.queued + tally.active > 0 || tally.parked + tally.limited === 0;
 }
 
-/** Fails a step whose items wait for places while a deferred part of this run holds one. False if there is none. */
+/** Fails a step whose items wait for slots while a deferred part of this run holds one. False if there is none. */
 export function refuseBlockedForEach(ctx: RunContext): boolean {
   const { run, machine } = ctx;
   for (const list of run.tasks) {
-    if (
-      list.kind !== "fan" ||
-      list.tally.limited === 0 ||
-      list.tally.queued + list.tally.active + list.tally.parked > 0
-    )
-      continue;
-    const at = stepOf(ctx, list);
+    if (list.kind !== "fan") continue;
+    const { limited, queued, active, parked } = list.tally;
+    const at = limited > 0 && queued + active + parked === 0 && stepOf(ctx, list);
     if (!at) continue;
     const { workflow } = callOfStep(at);
     const holders = run.tickets.flatMap(({ frame, granted }) => (granted ? (machine.frame(frame) ?? []) : []));
@@ -198,13 +195,13 @@ export function refuseBlockedForEach(ctx: RunContext): boolean {
 
 /** How the items ended. Without `items`, their results together are too large. */
 export interface Joined {
-  tally: ItemCounts;
+  counts: ItemCounts;
   items: Json[] | null;
   firstFailure: { index: number; runId: string; error: Failure } | null;
 }
 
 /** Safe to apply twice. */
-export function finishForEach(ctx: RunContext, taskId: number, { tally, items, firstFailure }: Joined): void {
+export function finishForEach(ctx: RunContext, taskId: number, { counts, items, firstFailure }: Joined): void {
   const { run, cells } = ctx;
   const list = forEachOf(ctx, taskId);
   if (!list) return;
@@ -214,10 +211,10 @@ export function finishForEach(ctx: RunContext, taskId: number, { tally, items, f
   run.tasks = run.tasks.filter((task) => task.kind !== "halt" || task.fan !== taskId);
   const { items: made, frame } = effects.get(cells, list.effect);
   effects.update(cells, list.effect, {
-    outcome: tally.acted > 0 ? "succeeded" : "none",
+    outcome: counts.acted > 0 ? "succeeded" : "none",
     items: made && { ...made, count: list.created },
   });
-  ctx.machine.note("items_finished", frame, list.step, { ...tally, total: list.total });
+  ctx.machine.note("items_finished", frame, list.step, { ...counts, total: list.total });
   if (!at) return;
 
   const { workflow } = callOfStep(at);
@@ -225,7 +222,7 @@ export function finishForEach(ctx: RunContext, taskId: number, { tally, items, f
     const { index, runId, error } = firstFailure;
     const message = `invoked workflow '${workflow}' failed with ${error.code}: ${error.message} (item ${index}, ${runId})`;
     answer(at, { kind: "Error", code: "R402", message, cause: error });
-  } else if (items) answer(at, { kind: "Output", value: outputOf(items, ctx.now - list.startedAt, tally) });
+  } else if (items) answer(at, { kind: "Output", value: outputOf(items, ctx.now - list.startedAt, counts) });
   else {
     const message = `the results of its ${list.total} items are together larger than the limit of ${ctx.machine.program.maxValueBytes} bytes. Every item has run; have '${workflow}' return less`;
     answer(at, { kind: "Error", code: "R402", message, reason: "invalid_output", final: true });

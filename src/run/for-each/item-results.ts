@@ -14,13 +14,13 @@ export class ItemResults implements Joined {
   firstFailure: Joined["firstFailure"] = null;
   private bytes = 0;
 
-  constructor(readonly tally: ItemCounts) {}
+  constructor(readonly counts: ItemCounts) {}
 
   /** In the items' order. Needs the whole record. */
   add(ctx: RunContext): void {
     const { id, item, error, status } = ctx.run;
     // An item that was cancelled because another had failed is no cause.
-    if (status !== "completed" && (status !== "cancelled" || this.tally.failed === 0)) {
+    if (status !== "completed" && (status !== "cancelled" || this.counts.failed === 0)) {
       this.firstFailure ??= { index: item?.index ?? 0, runId: id, error: error ?? endedWithoutError(ctx) };
     }
     if (!this.items) return;

@@ -1,5 +1,5 @@
 // What a run takes over from the one that it retries. With an output come the effects behind it, so that the new
-// run undoes them if it fails in its turn.
+// run undoes them if it fails too.
 import { Table, type Cells } from "../../engine/cells.js";
 import { reusable } from "../../engine/reuse.js";
 import { ROOT_FRAME } from "../../engine/state.js";

@@ -1,4 +1,4 @@
-// A checkpoint marks a place in the effect log. A handler may add a snapshot to it, and restore that on rollback.
+// A checkpoint marks a position in the effect log. A handler may add a snapshot to it, and restore that on rollback.
 import { answer } from "../../engine/answer.js";
 import { Table } from "../../engine/cells.js";
 import { stopSiblings } from "../../engine/frames.js";
@@ -49,7 +49,7 @@ function targetOf({ cells }: RunContext, at: At): { id: Json; mark: Mark | undef
   return { id, mark: typeof id === "string" ? marks.find(cells, id) : undefined };
 }
 
-/** The innermost place that holds both the checkpoint and the step that rolls back to it. */
+/** The innermost region that holds both the checkpoint and the step that rolls back to it. */
 function reachOf(mark: Mark, { pass }: At): Trail {
   const own = pass.lane.split("/");
   const differs = mark.lane.split("/").findIndex((part, index) => index > 0 && (part === "" || part !== own[index]));
@@ -61,10 +61,10 @@ function standingSince(ctx: RunContext, at: At, mark: Mark): Effect[] {
 }
 
 /**
- * A rollback that the workflow may go on from lets a mate's effect finish, if it has no undo. Stopped half way, it could
+ * A rollback that the workflow may go on from lets a sibling's effect finish, if it has no undo. Stopped half way, it could
  * be neither kept nor started again.
  */
-export function awaitsMate(ctx: RunContext, at: At): boolean {
+export function awaitsSibling(ctx: RunContext, at: At): boolean {
   const { pending } = at.pass;
   const goesOn =
     pending?.kind === "Rollback"

@@ -1,4 +1,4 @@
-// An effect that stands is never started again because of another step. When a mate makes its step start over, the
+// An effect that stands is never started again because of another step. When a sibling makes its step start over, the
 // step keeps its output if its inputs are the same. Otherwise the effect has to be undone first.
 import { answer } from "../../engine/answer.js";
 import { inputsOf, note, type At } from "../../engine/machine.js";

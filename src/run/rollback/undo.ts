@@ -67,7 +67,7 @@ export function isLeftToPerson({ notifyOnly, error, rollback }: Effect): boolean
   return notifyOnly && error !== null && error.code !== "timeout" && rollback?.round === 0;
 }
 
-/** Takes up the next effect in the queue. False when there is none to take up now. */
+/** Starts the undo of the next effect in the queue. False when none can start now. */
 export function undoNext(ctx: RunContext): boolean {
   const { run } = ctx;
   if (isSettling(run) || run.tasks.some(({ kind }) => kind === "undo")) return false;

@@ -71,7 +71,7 @@ export function settle(ctx: RunContext, task: Running, token: string | null, tol
   if (at.pass.pending?.kind !== "AwaitEvent") answerSuccess(ctx, task.duty, at, output);
 }
 
-/** The call stays open, and keeps its place with the agent, until its result comes or its step gives up. */
+/** The call stays open, and keeps its slot with the agent, until its result comes or its step gives up. */
 function awaitCallback(ctx: RunContext, task: Running, at: At, accepted: Accepted): void {
   const callback: CallbackTask = { ...task, id: newTask(ctx, task.step).id, kind: "callback" };
   ctx.run.tasks.push(callback);

@@ -38,7 +38,7 @@ export async function deliver(store: RunStore, sent: EventData, token: string): 
   if (reached.length > 0) await store.commit({ writes: [markingDelivered(keys, sent)] });
   for (const group of state === "kept" ? await groupsFor(store, sent.type) : []) {
     for await (const wait of waitsFor(store, group, sent.event)) {
-      if ((await handOver(store, wait, sent)) !== "declined" && group.path) break;
+      if ((await giveTo(store, wait, sent)) !== "declined" && group.path) break;
     }
   }
   // Its job may have got to a wait first.
@@ -78,7 +78,7 @@ async function trigger(store: RunStore, invocations: Invocation[]): Promise<stri
 }
 
 /** `gone`: another wait of the same workflow has taken it. */
-async function handOver(
+async function giveTo(
   store: RunStore,
   { runId, task }: WaitingTask,
   kept: KeptEvent,
@@ -107,10 +107,10 @@ export async function takeKeptEvent(store: RunStore, ctx: RunContext, { id: task
   let passedOver = false;
   for await (const kept of keptEvents(store, search.group, search.match)) {
     const fits = accepts(ctx, task, kept);
-    // The first that does not fit is handed over all the same, so that a timeout can say why.
+    // The first that does not fit is given to it all the same, so that a timeout can say why.
     if (!fits && passedOver) continue;
     passedOver ||= !fits;
-    const outcome = await handOver(store, { runId: ctx.run.id, task }, kept, task);
+    const outcome = await giveTo(store, { runId: ctx.run.id, task }, kept, task);
     if (fits && outcome !== "gone") return outcome === "taken";
   }
   return false;

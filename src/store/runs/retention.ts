@@ -21,11 +21,11 @@ export async function deleteRun(store: RunStore, runId: string): Promise<boolean
   const snapshot = await readWhole(store, runId);
   const ctx = await contextOf(store, snapshot);
   if (!isClosed(ctx.run)) return false;
-  const fans = effects.range(ctx.cells, 0, ctx.run.counts.effects).filter(({ items }) => items);
+  const lists = effects.range(ctx.cells, 0, ctx.run.counts.effects).filter(({ items }) => items);
   // A retry has taken the items over, and may yet have to undo them.
   const { retriedBy } = ctx.run;
-  if (retriedBy && fans.length > 0 && (await viewHead(store, retriedBy))) return false;
-  const items = fans.filter(({ items }) => items?.run === runId).flatMap(itemIdsOf);
+  if (retriedBy && lists.length > 0 && (await viewHead(store, retriedBy))) return false;
+  const items = lists.filter(({ items }) => items?.run === runId).flatMap(itemIdsOf);
   let kept = false;
   for (let from = 0; from < items.length; from += BATCH) {
     const deleted = await Promise.all(items.slice(from, from + BATCH).map((id) => unlessGone(deleteRun(store, id))));

@@ -4,7 +4,7 @@ import { outputTypeOf } from "../../types/contracts.js";
 import { ANY } from "../../types/type.js";
 import type { Context } from "../context.js";
 import type { Report } from "../site.js";
-import { areMates, type Draft } from "../workflows/outline.js";
+import { areSiblings, type Draft } from "../workflows/outline.js";
 import type { Root, Scope } from "./infer.js";
 
 const RECOVERY: Root = { type: ANY, mayBeNull: true, origin: "standard" };
@@ -42,9 +42,9 @@ export class StepScope {
 
     const producer = outline.byStore.get(root);
     const visible = producer && !producer.handler && producer.index <= this.#horizon;
-    if (producer && areMates(producer, this.step) && (visible || !inputs.has(root))) {
+    if (producer && areSiblings(producer, this.step) && (visible || !inputs.has(root))) {
       const message = `"${root}" is in the same parallel group, so it may not have run yet.`;
-      report("W619", message, "Move one of the two steps out of the group.", { mate: root });
+      report("W619", message, "Move one of the two steps out of the group.", { sibling: root });
     }
     if (visible) return storeOf(producer, this.#mayBeMissing(producer), reference, report);
 
@@ -57,7 +57,9 @@ export class StepScope {
 
   #mayBeMissing(producer: Draft): boolean {
     const escalator = this.#escalator;
-    return producer.skippable || (escalator !== undefined && (producer === escalator || areMates(producer, escalator)));
+    return (
+      producer.skippable || (escalator !== undefined && (producer === escalator || areSiblings(producer, escalator)))
+    );
   }
 
   #whyUnseen(root: string, producer: Draft | undefined): [message: string, fix: string] {

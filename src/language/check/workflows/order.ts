@@ -1,7 +1,7 @@
 // The ontology's edges, and the other rules about which step runs before which.
 import { CONFLICTS, PREDECESSORS, RECOMMENDED, REQUIRED } from "../../ontology.js";
 import type { Context } from "../context.js";
-import { areMates, runsBefore, type Compiled, type Draft, type Outline } from "./outline.js";
+import { areSiblings, runsBefore, type Compiled, type Draft, type Outline } from "./outline.js";
 
 type Placed = Compiled | Draft;
 
@@ -59,7 +59,7 @@ function checkConflicts({ byCapability }: Outline): void {
 function ranBeforeIn({ byCapability }: Outline): (capability: string, step: Placed) => boolean {
   const earliest = new Map<string, Draft[]>();
   for (const [capability, [first, ...others]] of byCapability) {
-    const outsider = first && others.find((other) => !areMates(first, other));
+    const outsider = first && others.find((other) => !areSiblings(first, other));
     earliest.set(
       capability,
       [first, outsider].filter((step) => step !== undefined),

@@ -32,12 +32,12 @@ export interface Outline {
 
 type Placed = Pick<Step, "index" | "parallelGroup">;
 
-export function areMates(left: Placed, right: Placed): boolean {
+export function areSiblings(left: Placed, right: Placed): boolean {
   return left.index !== right.index && left.parallelGroup !== null && left.parallelGroup === right.parallelGroup;
 }
 
 export function runsBefore(earlier: Placed, later: Placed): boolean {
-  return earlier.index < later.index && !areMates(earlier, later);
+  return earlier.index < later.index && !areSiblings(earlier, later);
 }
 
 export function bindingOf({ block }: Pick<Draft, "block">, name: string): Site {

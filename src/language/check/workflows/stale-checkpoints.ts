@@ -1,5 +1,5 @@
 import type { Routes } from "../steps/routes.js";
-import { areMates, runsBefore, type Compiled } from "./outline.js";
+import { areSiblings, runsBefore, type Compiled } from "./outline.js";
 
 /** Warns of each step whose checkpoint will have lapsed, because the run waits after taking it. */
 export function warnOfStaleCheckpoints(steps: Compiled[], routes: Routes, waits: (step: Compiled) => boolean): void {
@@ -13,7 +13,7 @@ export function warnOfStaleCheckpoints(steps: Compiled[], routes: Routes, waits:
     if (!checkpoint) continue;
 
     const earlier = escalator && waits(escalator) ? escalator : waitBefore.get(escalator ?? step);
-    const between = earlier && (earlier.index > checkpoint.index || areMates(earlier, checkpoint));
+    const between = earlier && (earlier.index > checkpoint.index || areSiblings(earlier, checkpoint));
     const culprit = waitsBeforeActing(step) ? step : between ? earlier : undefined;
     if (!culprit) continue;
     const message = `The checkpoint "${checkpoint.storeAs}" lapses while "${culprit.storeAs}" waits, so it cannot cover this step.`;
