@@ -12,10 +12,10 @@ export async function importModule(file: string): Promise<Record<string, unknown
   if (!existsSync(file)) throw new InvoqError("invalid_catalog", `${file} does not exist; check the path`);
   try {
     if (/\.[cm]?ts$/.test(file)) await enableTypeScript(resolve(file));
-    const exports = { ...moduleSchema.parse(await import(pathToFileURL(resolve(file)).href)) };
-    // A module that was compiled to CommonJS has its exports one level down.
-    const inner = moduleSchema.safeParse(exports.default).data;
-    return inner && ("default" in inner || inner.__esModule) ? inner : { ...inner, ...exports };
+    const exports = moduleSchema.parse(await import(pathToFileURL(resolve(file)).href));
+    // Node gives `module.exports` as the default export. Compilers mark it if it stands for an ES module.
+    const commonJs = moduleSchema.safeParse(exports.default).data;
+    return commonJs?.__esModule ? commonJs : { ...commonJs, ...exports };
   } catch (error) {
     const frame = framesOf(error).find((frame) => !frame.includes("node_modules"));
     const why = `${messageOf(error).replaceAll(/\s*\n\s*/g, " ")}${frame ? `, at ${frame}` : ""}`;

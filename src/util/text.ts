@@ -1,7 +1,8 @@
-/** UTF-8, or the UTF-16 that Windows marks as such. Throws on bytes that are neither. */
+import { getBOMEncoding } from "@exodus/bytes/encoding-lite.js";
+
+/** UTF-8, unless a byte-order mark says otherwise. Throws on bytes that are not such text. */
 export function decodeText(bytes: Buffer): string {
-  const encoding = { fffe: "utf-16le", feff: "utf-16be" }[bytes.toString("hex", 0, 2)] ?? "utf-8";
-  return new TextDecoder(encoding, { fatal: true }).decode(bytes);
+  return new TextDecoder(getBOMEncoding(bytes) ?? "utf-8", { fatal: true }).decode(bytes);
 }
 
 /** Like `JSON.parse`, but a whole number that would be rounded, such as a long account number, is refused. */

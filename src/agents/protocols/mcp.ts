@@ -50,7 +50,7 @@ export function mcpEndpoints(reach: ReachBy<"mcp">, folder: string): Endpoints {
       const link = (): StdioLink => new StdioLink(server, { folder, cwd, env }, signal);
       const first = link();
       const reply = await over(first, "auto");
-      // Others of the older era exit at that question. The tool has not been called then.
+      // Others exit at that question, before any call. The SDK starts those again only over its own transport.
       return reply.kind === "unreachable" && first.quitUnanswered ? over(link(), "legacy") : reply;
     };
   return { call: to(entry_point, true), rollBack: rollback_endpoint ? to(rollback_endpoint, false) : null };
