@@ -225,4 +225,41 @@ describe.each(Object.keys(STAGES))("%s", (stage) => {
     expect(await run.result()).toMatchObject({ status: "failed", result: { slow: { result: { booking: 7 } } } });
     expect(log).toEqual(["slow", "slow", "undo slow"]);
   });
+
+  test("`runs.retry` goes on from the step that failed, and repeats no effect", async () => {
+    let isDown = true;
+    const { invoq, log, result } = await setUp(
+      { w: [step("pay"), step("check")] },
+      { check: () => (isDown ? fail("Down.")() : {}) },
+    );
+    const failed = await result();
+    isDown = false;
+    const retry = await invoq.runs.retry(failed.run_id.slice(0, 12));
+    expect([(await retry.result()).status, log]).toEqual(["completed", ["pay", "check", "check"]]);
+    expect((await invoq.runs.list()).map(({ status }) => status)).toEqual(["completed", "failed"]);
+  });
+
+  test("an event starts the workflow that it triggers, and subscribers hear of its end", async () => {
+    const { invoq, log } = await setUp({
+      w: {
+        inputs: { event: { ref: "schemas/event_schema.yaml#/event" } },
+        triggers: [{ kind: "event", event: { event_type: "due", delivers_to: "event" } }],
+        steps: [step("pay")],
+      },
+    });
+    const ended = [];
+    invoq.subscribe({ group: "test", types: ["run.ended"] }, ({ run_id }) => ended.push(run_id));
+    const { run_ids } = await invoq.events.send("due");
+    await until(() => ended.length > 0);
+    expect([ended, log]).toEqual([run_ids, ["pay"]]);
+  });
+
+  test("an agent that is out of service is not called, until it is back", async () => {
+    const { invoq, log } = await setUp({ w: [step("look")] });
+    const call = async () => (await invoq.invokeAgent("courier", "Fetch it.")).result();
+    await invoq.agents.status("courier", "paused");
+    expect((await call()).error.error_code).toBe("agent_unavailable");
+    await invoq.agents.status("courier", "available");
+    expect([(await call()).status, log]).toEqual(["success", ["courier"]]);
+  });
 });

@@ -2,8 +2,9 @@
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { createTestKit } from "invoq/testing";
-import { expect, test } from "vitest";
-import { delegate, gated, step } from "../support/steps.js";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { Keyspace } from "../../src/store/memory/keyspace.js";
+import { delegate, gated, invoke, step } from "../support/steps.js";
 import { createWorld } from "../support/world.js";
 
 const HOUR = 3_600_000;
@@ -51,6 +52,35 @@ test("one step's sleep does not rush another, which takes real time", async () =
   expect((await result()).status).toBe("completed");
   await expect(kit.clock.sleep("1s")).rejects.toThrow("use clock.advance");
   await expect((await kit.invoke("w")).result({ signal: AbortSignal.abort() })).rejects.toThrow("aborted");
+});
+
+test.each([
+  [{ concurrency: 2 }, [0, 0, 1, 1, 2]],
+  [{ rate_limit: { max: 2, per: "3h" } }, [0, 0, 3, 3, 6]],
+])("an agent's limit of %j holds, on the kit's clock", async (limit, expected) => {
+  const starts = [];
+  const courier = { call: () => (starts.push(hours()), kit.clock.sleep("1h")) };
+  const project = { agents: { courier: { ...limit, timeout: "1d" } } };
+  const { kit, hours, result } = await kitFor([delegate("courier")], { agents: { courier } }, project);
+  await Promise.all(expected.map(result));
+  expect(starts).toEqual(expected);
+});
+
+test("the work for a list grows in step with its length", async () => {
+  const workflows = {
+    w: { inputs: ["list"], steps: [invoke("item", { "x-for-each": { items: "${list}", as: "n" } })] },
+    item: { inputs: ["n"], steps: [step("pay", { delay: "1s" })] },
+  };
+  const { kit } = await kitFor([], {}, { workflows });
+  const reads = vi.spyOn(Keyspace.prototype, "fields");
+  onTestFinished(() => reads.mockRestore());
+  const workFor = async (length) => {
+    reads.mockClear();
+    const run = await (await kit.invoke("w", { list: Array(length).fill(0) })).result();
+    expect(run.result.item.result.completed).toBe(length);
+    return reads.mock.calls.length;
+  };
+  expect(await workFor(400)).toBeLessThan(4.4 * (await workFor(100)));
 });
 
 test("an agent without a script is never reached", async () => {

@@ -1,0 +1,264 @@
+// What the rest of invoq may assume of a `RunStore`, held against Redis and against memory.
+import { Worker } from "bullmq";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { MemoryStore } from "../../src/store/memory/store.js";
+import { bullProcessor } from "../../src/store/redis/queue.js";
+import { RedisStore } from "../../src/store/redis/store.js";
+import { until } from "../support/until.js";
+import { createWorld } from "../support/world.js";
+
+/** `consume` takes the jobs of the queue "q". `eventually` waits for a condition while time passes. */
+const STORES = {
+  async Redis() {
+    const store = new RedisStore((await createWorld()).connection, "worker");
+    await store.now();
+    const workers = [];
+    onTestFinished(() => Promise.all(workers.map((worker) => worker.close(true))).then(() => store.close()));
+    const options = { connection: store.connection.redis, prefix: store.keys.queues, concurrency: 5 };
+    const consume = (process) =>
+      workers.push(new Worker("q", bullProcessor(process, store.connection, 30_000), options));
+    return { store, consume, eventually: until };
+  },
+  async memory() {
+    const store = new MemoryStore(Date.now());
+    const { clock } = store;
+    const eventually = (condition) => until(() => (clock.moveTo(clock.now() + 20), clock.fireDue(), condition()));
+    return { store, consume: (process) => store.jobs.consume(process), eventually };
+  },
+};
+
+describe.each(Object.keys(STORES))("the store in %s", (kind) => {
+  async function setUp() {
+    const stage = await STORES[kind]();
+    const { store } = stage;
+    const [a, b, c] = ["a", "b", "c"].map((name) => store.keys.handoff(name));
+    return { ...stage, a, b, c, write: (...writes) => store.commit({ writes }) };
+  }
+
+  test("a commit is a compare-and-set that knows itself when it is sent again", async () => {
+    const { store, a } = await setUp();
+    const key = store.keys.run("r");
+    const commit = (from, to) =>
+      store.commit({
+        revision: { key, from, to },
+        writes: [
+          ["HSET", key, "rev", to, "head", `head ${to}`],
+          ["HINCRBY", a, "commits", 1],
+        ],
+      });
+    const outcomes = [await commit("", "1"), await commit("", "1"), await commit("", "2"), await commit("1", "3")];
+    expect(outcomes).toEqual(["committed", "committed", "stale", "committed"]);
+    expect([await store.field(key, "head"), await store.hash(a)]).toEqual(["head 3", { commits: "2" }]);
+  });
+
+  test.each([
+    [["GET"], [["SET", "x"]], null, "x"],
+    [["HGET", "f"], [["HSET", "f", "x"]], null, "x"],
+    [["SISMEMBER", "m"], [["SADD", "m"]], 0, 1],
+    [
+      ["SCARD"],
+      [
+        ["SADD", "m"],
+        ["SADD", "n"],
+      ],
+      0,
+      2,
+    ],
+    [["ZSCORE", "m"], [["ZADD", 1798000000000, "m"]], null, 1798000000000],
+  ])("the guard %j lets all of a commit through, or none", async ([name, ...member], writes, before, after) => {
+    const { store, write, a, b } = await setUp();
+    const guarded = (expected) =>
+      store.commit({ guards: [{ read: [name, a, ...member], expected }], writes: [["RPUSH", b, String(expected)]] });
+    expect([await guarded(after), await guarded(before)]).toEqual(["refused", "committed"]);
+    await write(...writes.map(([command, ...rest]) => [command, a, ...rest]));
+    expect([await guarded(before), await guarded(after)]).toEqual(["refused", "committed"]);
+    expect(await store.list(b, 0)).toEqual([String(before), String(after)]);
+  });
+
+  test("a snapshot has the cells that were asked for, and keeps those of the same revision", async () => {
+    const { store, write } = await setUp();
+    const key = store.keys.run("r");
+    expect(await store.snapshot("r", [])).toBeNull();
+    await write(["HSET", key, "rev", "1", "head", "h", "x", "1", "y", "2"], ["SET", store.keys.current, "v1"]);
+    const known = await store.snapshot("r", ["y", "z"], await store.snapshot("r", ["x"]));
+    expect(known).toMatchObject({ rev: "1", head: "h", current: "v1" });
+    expect(Object.fromEntries(known.cells)).toEqual({ x: "1", y: "2", z: null });
+    await write(["HSET", key, "rev", "2", "head", "i"], ["HDEL", key, "y"]);
+    const fresh = await store.snapshot("r", ["y"], known);
+    expect([fresh.head, Object.fromEntries(fresh.cells)]).toEqual(["i", { y: null }]);
+  });
+
+  test("strings, sets and lists", async () => {
+    const { store, write, a, b, c } = await setUp();
+    await write(["SET", a, "first", "NX"], ["SET", a, "second", "NX"]);
+    await write(
+      ["SADD", b, "x"],
+      ["SADD", b, "y"],
+      ["SREM", b, "x"],
+      ["RPUSH", c, "x", "y", "z", "y"],
+      ["LREM", c, 1, "y"],
+    );
+    const read = () => Promise.all([store.get(a), store.members(b), store.list(c, 1)]);
+    expect(await read()).toEqual(["first", ["y"], ["z", "y"]]);
+    await write(["UNLINK", a, b, c]);
+    expect(await read()).toEqual([null, [], []]);
+  });
+
+  test("a key expires, unless it is set anew", async () => {
+    const { store, write, eventually, a, b, c } = await setUp();
+    await write(["SET", a, "x", "PX", 30], ["SET", a, "y"], ["SET", c, "x"], ["PEXPIREAT", c, store.clock.now() - 1]);
+    await write(["HSET", b, "f", "x"], ["PEXPIRE", b, 60]);
+    expect(await store.get(c)).toBeNull();
+    await eventually(async () => (await store.field(b, "f")) === null);
+    expect(await store.get(a)).toBe("y");
+  });
+
+  test("a page goes on after a member, even one that has left for the wider index", async () => {
+    const { store, write, a: key, b: wider } = await setUp();
+    const all = ["p", "q", "r", "s"];
+    await write(...all.flatMap((member, score) => [key, wider].map((index) => ["ZADD", index, score, member])));
+    await write(["ZREM", key, "q"]);
+    expect(await store.page({ key, wider }, { limit: 2 })).toEqual(["p", "r"]);
+    expect(await store.page({ key, wider }, { limit: 9, after: "q" })).toEqual(["r", "s"]);
+    expect(await store.page({ key, wider, newestFirst: true }, { limit: 9, after: "r" })).toEqual(["p"]);
+    expect(await store.page({ key, wider }, { limit: 9, after: "never" })).toBeNull();
+  });
+
+  test("sorted sets", async () => {
+    const { store, write, a, b } = await setUp();
+    await write(["ZADD", a, 1, "old"], ["ZADD", a, 5, "x"], ["ZADD", a, "NX", 6, "x"], ["ZADD", a, "NX", 7, "y"]);
+    await write(["ZADD", a, "XX", 8, "y"], ["ZADD", a, "XX", 9, "absent"], ["ZREMRANGEBYSCORE", a, "-inf", 1]);
+    expect(await Promise.all(["old", "x", "y", "absent"].map((member) => store.score(a, member)))).toEqual([
+      null,
+      5,
+      8,
+      null,
+    ]);
+    expect(await store.count(a, 8)).toBe(1);
+    await write(...["ab", "ac", "ad", "b"].map((member) => ["ZADD", b, 0, member]));
+    expect([await store.startingWith(b, "a", 2), await store.startingWith(b, "c", 2)]).toEqual([["ab", "ac"], []]);
+  });
+
+  test("what is due is leased to one taker, and then comes round again", async () => {
+    const { store, write, eventually, a } = await setUp();
+    await write(["ZADD", a, 2, "second"], ["ZADD", a, 1, "first"], ["ZADD", a, store.clock.now() + 3_600_000, "later"]);
+    expect([await store.takeDue(a, 1, 3_600_000), await store.takeDue(a, 9, 30)]).toEqual([["first"], ["second"]]);
+    expect(await eventually(async () => (await store.takeDue(a, 9, 30)).join())).toBe("second");
+  });
+
+  test("a stream is read from a time, from an entry or after one, and trimmed", async () => {
+    const { store, write, a } = await setUp();
+    await write(...["x", "y", "z"].map((value) => ["XADD", a, "*", "field", value]));
+    const values = async (from, limit = 9) => (await store.entries(a, from, limit)).map(([, value]) => value).join("");
+    const [, [id]] = await store.entries(a, "0", 9);
+    expect([await values("0", 2), await values(id), await values(`(${id}`)]).toEqual(["xy", "yz", "z"]);
+    await write(["XTRIM", a, "MINID", parseInt(id) + 60_000]);
+    expect(await values("0")).toBe("");
+  });
+
+  test("a semaphore's waiters are due in order, each within its own limit, until it is closed", async () => {
+    const { store, write } = await setUp();
+    const { keys } = store;
+    await write(["RPUSH", keys.waiters("s"), "3 a 1", "3 b 1", "2 c 1", "3 d 1"], ["SADD", keys.granted("s"), "3 a 1"]);
+    await write(["ZADD", keys.semaphores, 1, "s"]);
+    expect([await store.waitersDue("s"), await store.score(keys.semaphores, "s")]).toEqual([["3 b 1"], 1]);
+    await write(["SADD", keys.granted("s"), "closed"]);
+    expect([await store.waitersDue("s"), await store.score(keys.semaphores, "s")]).toEqual([[], null]);
+  });
+
+  test("calls are admitted in order, within an agent's limits, unless it is out of service", async () => {
+    const { store, write, eventually, a } = await setUp();
+    await write(["SET", a, "token"]);
+    const lease = { read: ["GET", a], expected: "token" };
+    const ask = (agent, call, limits) =>
+      store.admit({ agent, call, until: store.clock.now() + 60_000, lease, ...limits });
+    const admits = async (call) => (await ask("one", call, { concurrency: 1 })) === 0;
+    expect([await admits("1"), await admits("2"), await admits("3"), await admits("1")]).toEqual([
+      true,
+      false,
+      false,
+      false,
+    ]);
+    expect([await admits("3"), await admits("2")]).toEqual([false, true]);
+
+    expect(await ask("hourly", "1", { rate: { max: 1, per: 3_600_000 } })).toBe(0);
+    expect(await ask("hourly", "2", { rate: { max: 1, per: 3_600_000 } })).toBeGreaterThan(0);
+    for (const call of ["1", "2"])
+      await eventually(async () => (await ask("brisk", call, { rate: { max: 1, per: 40 } })) === 0);
+    await write(["HSET", store.keys.agentStatuses, "one", "paused"]);
+    expect(await ask("one", "4", {})).toBe("paused");
+  });
+
+  test("listeners hear what a commit publishes", async () => {
+    const { store, write, eventually, a } = await setUp();
+    const heard = [];
+    const stop = await store.listen(a, (message) => heard.push(`early ${message}`));
+    await write(["PUBLISH", a, "1"]);
+    await eventually(() => heard.length === 1);
+    await store.listen(a, (message) => heard.push(`late ${message}`));
+    stop();
+    await write(["PUBLISH", a, "2"]);
+    await eventually(() => heard.includes("late 2"));
+    expect(heard).toEqual(["early 1", "late 2"]);
+  });
+
+  test("each group of subscribers gets each notice, also from before it joined", async () => {
+    const { store, write, eventually } = await setUp();
+    const post = (run_id) => write(["XADD", store.keys.feed, "*", "notice", JSON.stringify({ type: "inbox", run_id })]);
+    await post("1");
+    const got = { x: [], y: [] };
+    const subscribers = ["x", "y"].map((group) =>
+      store.subscribe(group, ({ run_id }) => got[group].push(run_id), expect.fail),
+    );
+    await post("2");
+    await eventually(() => got.x.length + got.y.length === 4);
+    await Promise.all(subscribers.map((subscriber) => subscriber.close()));
+    expect(got).toEqual({ x: ["1", "2"], y: ["1", "2"] });
+  });
+
+  const job = (id, more = {}) => ({
+    queue: "q",
+    id,
+    name: id,
+    data: { run: "r", task: 1 },
+    delayMs: 0,
+    parent: null,
+    ...more,
+  });
+
+  test("a job is added once, is locked while it is active, and keeps its data when it is put back", async () => {
+    const { store, consume, eventually } = await setUp();
+    await store.jobs.add(job("j"));
+    await store.jobs.add(job("j"));
+    await store.jobs.add(job("removed"));
+    await store.jobs.remove(job("removed"));
+    const seen = [];
+    consume(async (active) => {
+      const isLocked = (await store.get(store.keys.lock("q/j"))) === active.lock.token;
+      seen.push([active.id, active.deliveries, active.data.seen, isLocked, await store.jobs.remove(active)]);
+      await active.saveData({ ...active.data, seen: active.deliveries });
+      if (active.deliveries === 1) await active.release();
+      if (active.deliveries === 2) await active.postpone(30);
+    });
+    await eventually(async () => seen.length >= 3 && (await store.get(store.keys.lock("q/j"))) === null);
+    expect(seen).toEqual([
+      ["j", 1, undefined, true, false],
+      ["j", 2, 1, true, false],
+      ["j", 3, 2, true, false],
+    ]);
+  });
+
+  test("a parent sleeps until its children have ended or been removed", async () => {
+    const { store, consume, eventually } = await setUp();
+    const parent = job("parent");
+    const never = job("never", { parent, delayMs: Infinity });
+    expect(await store.jobs.add(never)).toBe(false);
+    for (const plan of [parent, never, job("soon", { parent, delayMs: 30 })]) await store.jobs.add(plan);
+    const log = [];
+    consume(async (active) => void log.push(`${active.id} ${(await active.waitForChildren()) ? "sleeps" : "ends"}`));
+    await eventually(() => log.length === 2);
+    await store.jobs.remove(never);
+    await eventually(() => log.length === 3);
+    expect(log.toSorted()).toEqual(["parent ends", "parent sleeps", "soon ends"]);
+  });
+});
