@@ -45,7 +45,7 @@ function queuesOf(worker: WorkerContext<RedisStore>, { queues, concurrency }: Se
   for (const queue of work) processors.set(queue, processTask);
   const consumed = Array.from(processors, ([queue, process]): Consumed => [
     queue,
-    (job) => worker.withBackoff(job, process(worker, job)),
+    worker.withBackoff(process),
     // A run's own job runs the inline steps that it begins with.
     queue === QUEUES.runs || work.includes(queue) ? concurrency : BOOKKEEPING_CONCURRENCY,
   ]);

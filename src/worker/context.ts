@@ -4,8 +4,9 @@ import type { Logger } from "pino";
 import { z } from "zod";
 import type { Stop } from "../agents/protocol.js";
 import { isUnavailable, messageOf, unlessGone } from "../errors.js";
+import { agentUndoExecutor, callExecutor } from "../executors/agent.js";
 import type { Selection } from "../executors/executor.js";
-import { selectExecutor } from "../executors/select.js";
+import { compensateExecutor, mandateExecutor, stepExecutor } from "../executors/handler.js";
 import type { Project } from "../project/project.js";
 import type { RunContext } from "../run/context.js";
 import type { Assignment } from "../run/tasks/assignments.js";
@@ -84,24 +85,37 @@ export class WorkerContext<Store extends RunStore = RunStore> {
   ) {}
 
   /** A job that throws inside invoq would be removed, and added again by its parent at once, for ever. So it backs off. */
-  async withBackoff(job: ActiveJob, processing: Promise<void>): Promise<void> {
-    try {
-      await unlessGone(processing);
-    } catch (error) {
-      const labels = labelsOfJob(job);
-      this.warnAbout(labels, error);
-      const data = failedJob.parse(job.data);
-      const failures = data.failures + (isUnavailable(error) ? 0 : 1);
-      await job.saveData({ ...data, failures });
-      if (labels.run_id && failures >= ALERT_AFTER_FAILURES) {
-        await alertOfFault(this.store, labels.run_id, labels.step, messageOf(error)).catch(this.warn);
-      }
-      await job.postpone(Math.min(FIRST_BACKOFF_MS * 2 ** data.failures, LONGEST_BACKOFF_MS));
-    }
+  withBackoff(process: Processor<Store>): (job: ActiveJob) => Promise<void> {
+    return (job) => unlessGone(process(this, job)).catch((error: unknown) => this.backOff(job, error));
   }
 
+  private async backOff(job: ActiveJob, error: unknown): Promise<void> {
+    const labels = labelsOfJob(job);
+    this.warnAbout(labels, error);
+    const data = failedJob.parse(job.data);
+    const failures = data.failures + (isUnavailable(error) ? 0 : 1);
+    await job.saveData({ ...data, failures });
+    if (labels.run_id && failures >= ALERT_AFTER_FAILURES) {
+      await alertOfFault(this.store, labels.run_id, labels.step, messageOf(error)).catch(this.warn);
+    }
+    await job.postpone(Math.min(FIRST_BACKOFF_MS * 2 ** data.failures, LONGEST_BACKOFF_MS));
+  }
+
+  /** Whether, and on which terms, this worker would carry out the assignment. */
   executorFor(assignment: Assignment): Selection {
-    return selectExecutor(this.resources, assignment, this.store.clock.now());
+    const { handlers, agents } = this.resources;
+    const now = this.store.clock.now();
+    switch (assignment.kind) {
+      case "handler":
+        return stepExecutor(handlers, assignment);
+      case "mandate":
+        return mandateExecutor(handlers, assignment);
+      case "agent":
+        return callExecutor(agents, assignment, now);
+      case "undo":
+        if (assignment.effect.agent === null) return compensateExecutor(handlers, assignment, now);
+        return agentUndoExecutor(agents, assignment, now);
+    }
   }
 
   /** Waits out an outage: a worker that holds a result has nothing better to do than to store it. */

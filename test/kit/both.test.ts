@@ -47,6 +47,7 @@ describe.each(Object.keys(STAGES))("%s", (stage) => {
       ["courier", "slow"].map((id) => [id, { call: logged(id), rollback: logged(`undo ${id}`), later: id === "slow" }]),
     );
     const world = await createWorld({ workflows, handlers, agents: { courier: {}, slow: {} }, ...more });
+    world.write("catalog/schemas/event_schema.yaml", "event: { type: object }");
     const invoq = await STAGES[stage](world, handlers, agents);
     const result = async (...args) => (await invoq.invoke("w", ...args)).result();
     return { invoq, log, result };

@@ -2,14 +2,14 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Cells, NotLoaded } from "../../engine/cells.js";
 import { RunContext } from "../../run/context.js";
-import type { Run } from "../../run/run.js";
+import { heads, type Run } from "../../run/run.js";
 import { itemSemaphoreOf } from "../../run/semaphores.js";
 import { transition } from "../../run/transition.js";
 import { dispatch, type TimeSlice } from "../jobs/dispatch.js";
 import { uniqueToken } from "../keys.js";
 import { syncCounts } from "../limits/item-counts.js";
 import { grantSlots, semaphoresChanged } from "../limits/semaphores.js";
-import type { Commit, RunStore, Snapshot } from "../run-store.js";
+import type { CachedRun, Commit, RunStore, Snapshot } from "../run-store.js";
 import { contextOf, readCells, readWhole } from "./view.js";
 import { beforeOf, writesOf, type Before } from "./writes.js";
 
@@ -43,6 +43,7 @@ export class Refused extends Error {}
 const MAX_TRIPS = 4;
 const MOST_CACHED_CELLS = 16;
 const LARGEST_CACHED_CELL = 2048;
+const FRESH_MS = 1000;
 const RECEIPT_MS = 30_000;
 
 /** `change` may be called several times, each time on a fresh copy of the run. */
@@ -89,10 +90,7 @@ async function apply<Result>(
       snapshot = await (whole ? readWhole(store, runId) : readCells(store, runId, lacking, snapshot));
       confirmed = true;
     }
-    const ctx =
-      cached?.reusable && round === 0
-        ? new RunContext(cached.run, new Cells(snapshot.cells, false), cached.catalogVersion, store.clock.now())
-        : await contextOf(store, snapshot);
+    const ctx = cached && round === 0 ? contextOfCached(cached, store.clock.now()) : await contextOf(store, snapshot);
     const before = beforeOf(ctx);
     let result;
     try {
@@ -155,6 +153,22 @@ function cache(store: RunStore, { run, catalogVersion }: RunContext, snapshot: S
   });
   snapshot.whole = false;
   store.cachedRuns.set(run.id, { snapshot, run, catalogVersion, reusable });
+}
+
+function contextOfCached({ snapshot, run, catalogVersion, reusable }: CachedRun, now: number): RunContext {
+  return new RunContext(
+    reusable ? run : heads.decode(snapshot.head),
+    new Cells(snapshot.cells, false),
+    catalogVersion,
+    now,
+  );
+}
+
+/** The run as this process left it a moment ago, if it did. */
+export function viewCached({ cachedRuns, clock }: RunStore, runId: string): RunContext | undefined {
+  const cached = cachedRuns.peek(runId);
+  if (!cached || clock.now() - cached.run.engine.now > FRESH_MS) return undefined;
+  return new RunContext(cached.run, new Cells(cached.snapshot.cells, false), cached.catalogVersion, 0);
 }
 
 /** Somebody else has withdrawn a task of this run. Null is any run. */

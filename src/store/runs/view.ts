@@ -17,15 +17,6 @@ export async function viewHead(store: RunStore, runId: string): Promise<Run | nu
   return head === null ? null : heads.decode(head);
 }
 
-const FRESH_MS = 1000;
-
-/** The run as this process left it a moment ago, if it did. */
-export function viewCached({ cachedRuns, clock }: RunStore, runId: string): RunContext | undefined {
-  const cached = cachedRuns.peek(runId);
-  if (!cached || clock.now() - cached.run.engine.now > FRESH_MS) return undefined;
-  return new RunContext(cached.run, new Cells(cached.snapshot.cells, false), cached.catalogVersion, 0);
-}
-
 export async function contextOf(store: RunStore, { head, cells, whole, current }: Snapshot): Promise<RunContext> {
   const run = heads.decode(head);
   // A whole record comes without the time and the current version, which only an ended run can do without.

@@ -9,7 +9,7 @@ import { publishCatalog } from "../../store/admin/catalogs.js";
 import { delayUntil } from "../../store/jobs/dispatch.js";
 import { frameData, type ActiveJob } from "../../store/jobs/queue.js";
 import { restoreJobs } from "../../store/jobs/repair.js";
-import { viewCached } from "../../store/runs/view.js";
+import { viewCached } from "../../store/runs/update.js";
 import type { WorkerContext } from "../context.js";
 import { TaskRunner } from "../task-runner.js";
 
