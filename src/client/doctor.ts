@@ -1,5 +1,5 @@
 // Looks for whatever would keep runs from ending, and says how to fix it. It changes nothing.
-import { DEFAULT_QUEUE, type CatalogVersion } from "../run/catalog.js";
+import { DEFAULT_QUEUE, queuesOf, type CatalogVersion } from "../run/catalog.js";
 import type { Run } from "../run/run.js";
 import { currentCatalog } from "../store/admin/catalogs.js";
 import { listWorkers, type WorkerInfo } from "../store/admin/presence.js";
@@ -23,30 +23,19 @@ export async function examine(store: RunStore): Promise<Finding[]> {
   return [...redis, ...fleetFindings(catalogVersion, alive, served), ...later.flat()];
 }
 
+function problem(check: string, severity: Finding["severity"], message: string, fix: string): Finding {
+  return { check, severity, message, fix };
+}
+
 function fleetFindings({ version, catalog }: CatalogVersion, alive: WorkerInfo[], served: Set<string>): Finding[] {
-  if (alive.length === 0) {
-    return [
-      { check: "workers", severity: "error", message: "no worker is running", fix: 'Start one with "invoq worker".' },
-    ];
-  }
-  const needed = new Set([...catalog.providers, ...catalog.agents, ...catalog.mandates].map(({ queue }) => queue));
-  const unserved = [...needed].filter((queue) => !served.has(queue));
-  const findings = unserved.map((queue): Finding => {
-    return {
-      check: "queues",
-      severity: "error",
-      message: `no worker takes the queue '${queue}'`,
-      fix: startWorkerOn(queue),
-    };
-  });
+  if (alive.length === 0)
+    return [problem("workers", "error", "no worker is running", 'Start one with "invoq worker".')];
+  const findings = queuesOf(catalog)
+    .filter((queue) => !served.has(queue))
+    .map((queue) => problem("queues", "error", `no worker takes the queue '${queue}'`, startWorkerOn(queue)));
   if (!alive.some(({ catalog_version }) => catalog_version === version)) {
     const fix = 'Deploy workers that have it, or make theirs current with "invoq publish".';
-    findings.push({
-      check: "catalog",
-      severity: "warning",
-      message: `no worker has the current catalog, ${version ?? ""}`,
-      fix,
-    });
+    findings.push(problem("catalog", "warning", `no worker has the current catalog, ${version ?? ""}`, fix));
   }
   return [ok("workers", `${alive.length} running, on ${[...served].join(", ")}`), ...findings];
 }
@@ -58,17 +47,16 @@ function startWorkerOn(queue: string): string {
 /** Looks at the oldest runs that are on their way, which is where stuck ones end up. */
 async function stuckRuns(store: RunStore, served: Set<string>): Promise<Finding[]> {
   const { keys, clock } = store;
-  const oldest = (["pending", "running", "waiting", "compensating"] as const).map((status) => {
-    return listRuns(store, { key: keys.runs({ status }), wider: keys.runs(), newestFirst: false }, { limit: SAMPLE });
-  });
+  const oldest = (["pending", "running", "waiting", "compensating"] as const).map((status) =>
+    listRuns(store, { key: keys.runs({ status }), wider: keys.runs() }, { limit: SAMPLE }),
+  );
   const findings = (await Promise.all(oldest)).flat().flatMap((run) => whyStuck(run, served, clock.now()) ?? []);
   return findings.length === 0 ? [ok("runs", "none is stuck")] : findings.slice(0, 20);
 }
 
 function whyStuck(run: Run, served: Set<string>, now: number): Finding | null {
-  const stuck = (severity: Finding["severity"], why: string, fix: string): Finding => {
-    return { check: "runs", severity, message: `${run.id} (${run.engine.workflow}) ${why}`, fix };
-  };
+  const stuck = (severity: Finding["severity"], why: string, fix: string): Finding =>
+    problem("runs", severity, `${run.id} (${run.engine.workflow}) ${why}`, fix);
   if (run.status === "pending" && served.size === 0 && run.notBefore <= now) {
     return stuck("error", "waits for a worker to start it", startWorkerOn(DEFAULT_QUEUE));
   }
@@ -83,12 +71,8 @@ function whyStuck(run: Run, served: Set<string>, now: number): Finding | null {
     const fix = `A run that is parked, or whose undo has failed, keeps its slot. See "invoq approvals list" and "invoq rollbacks list".`;
     return stuck("warning", `has waited over an hour for a slot of '${slot.step}'`, fix);
   }
-  if (run.status === "waiting") return null;
-  return stuck(
-    "warning",
-    "has not moved for over an hour",
-    `See "invoq runs show ${run.id}". Add workers, or give the step a timeout.`,
-  );
+  const fix = `See "invoq runs show ${run.id}". Add workers, or give the step a timeout.`;
+  return run.status === "waiting" ? null : stuck("warning", "has not moved for over an hour", fix);
 }
 
 async function openRollbacks(store: RunStore): Promise<Finding[]> {

@@ -35,6 +35,10 @@ export interface Catalog {
   approvers: Approver[] | null;
 }
 
+export function queuesOf({ providers, agents, mandates }: Catalog): string[] {
+  return [...new Set([...providers, ...agents, ...mandates].map(({ queue }) => queue))];
+}
+
 /** One version of the catalog, ready to run. */
 export class CatalogVersion {
   readonly program: Program;
@@ -48,15 +52,6 @@ export class CatalogVersion {
   }
 }
 
+const EMPTY: Catalog = { workflows: [], providers: [], agents: [], mandates: [], approvers: null };
 /** What a run has until it starts. */
-export const NO_CATALOG = new CatalogVersion(
-  null,
-  {
-    workflows: [],
-    providers: [],
-    agents: [],
-    mandates: [],
-    approvers: null,
-  },
-  Infinity,
-);
+export const NO_CATALOG = new CatalogVersion(null, EMPTY, Infinity);

@@ -63,6 +63,6 @@ function adviceOn({ id, undoing }: Run, left: Effect[]): string {
   const undoable = left.filter(({ undo }) => undo);
   if (undoable.some(({ rollback }) => !rollback)) return `"invoq runs rollback ${id}" undoes what can be undone`;
   return undoable.some(({ number }) => undoing.queue.includes(number))
-    ? `Undoing goes on once the failed undo is retried or resolved ("invoq rollbacks list")`
+    ? `The rollback goes on once the failed undo is retried or resolved ("invoq rollbacks list")`
     : "There is no way to undo this automatically";
 }

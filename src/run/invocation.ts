@@ -32,35 +32,17 @@ export interface Invocation {
 }
 
 export function createRun(id: string, invocation: Invocation, cells: Cells, now: number): Run {
-  const {
-    workflow,
-    input,
-    carriedOver,
-    item,
-    scope,
-    traceParent,
-    dedupeForMs,
-    delayMs = 0,
-    timeoutMs = null,
-  } = invocation;
-  const {
-    key = null,
-    agent = null,
-    trigger = null,
-    requestedBy = null,
-    attendance = null,
-    rollbackOnFail = false,
-  } = invocation;
-  const notBefore = Math.min(now + delayMs, END_OF_TIME);
+  const { workflow, input, carriedOver, item, scope, traceParent, dedupeForMs, timeoutMs = null } = invocation;
+  const notBefore = Math.min(now + (invocation.delayMs ?? 0), END_OF_TIME);
   frameInputs.set(cells, ROOT_FRAME, input);
   return {
     id,
-    key,
-    agent,
-    trigger,
-    requestedBy,
-    attendance,
-    rollbackOnFail,
+    key: invocation.key ?? null,
+    agent: invocation.agent ?? null,
+    trigger: invocation.trigger ?? null,
+    requestedBy: invocation.requestedBy ?? null,
+    attendance: invocation.attendance ?? null,
+    rollbackOnFail: invocation.rollbackOnFail ?? false,
     version: null,
     status: "pending",
     parked: false,

@@ -17,7 +17,7 @@ import { undoFailure } from "./rollback/alerts.js";
 import { answerAwaitedUndos, isCleaningUp, undoAttempt } from "./rollback/awaited-undos.js";
 import { awaitsSibling, rollBack, takeCheckpoint } from "./rollback/checkpoints.js";
 import { undoableIn } from "./rollback/effects.js";
-import { inProgress, isSettling, undoNext, want } from "./rollback/undo.js";
+import { inProgress, isSettling, undoNext, queueUndos } from "./rollback/undo.js";
 import { isOver } from "./run.js";
 import { admitNext, hasItemSlot, releaseSlots } from "./semaphores.js";
 import { withdraw, writeAudit } from "./tasks/results.js";
@@ -79,7 +79,7 @@ function undoAbandoned(ctx: RunContext): void {
     run.rolledBack = true;
     regions.push({ trail: "/", handling: false });
   }
-  for (const region of regions) want(ctx, undoableIn(ctx, region));
+  for (const region of regions) queueUndos(ctx, undoableIn(ctx, region));
 }
 
 function startNextAction(ctx: RunContext): boolean {

@@ -3,6 +3,7 @@ import { pino } from "pino";
 import { z } from "zod";
 import { Client } from "../client/client.js";
 import { projectOptions, readProject, requireValid, type ProjectOptions } from "../project/project.js";
+import { queuesOf } from "../run/catalog.js";
 import { MemoryStore } from "../store/memory/store.js";
 import { logLevel } from "../util/log-level.js";
 import { duration, optionsOf, parse, type Duration } from "../util/options.js";
@@ -49,13 +50,12 @@ export async function createTestKit(options: TestKitOptions = {}): Promise<TestK
   checkSteps(project.catalog.workflows, approvals);
 
   const store = new MemoryStore(now.getTime());
-  const { providers, agents: routes, mandates } = project.catalog;
   const worker = new SimulatedWorker(store, {
     ...project,
     agents: scriptAgents(project.agents, agents),
     reconnect: () => store,
     log: pino({ level: logLevel("silent") }, process.stderr),
-    queues: [...new Set([...providers, ...routes, ...mandates].map(({ queue }) => queue))],
+    queues: queuesOf(project.catalog),
     maxParallel,
   });
   await worker.start();

@@ -29,13 +29,13 @@ export function setRollback({ run, cells }: RunContext, number: number, changes:
 }
 
 /** Queues those that nothing has tried to undo yet. */
-export function want(ctx: RunContext, wanted: Effect[]): void {
+export function queueUndos(ctx: RunContext, wanted: Effect[]): void {
   for (const { number, rollback } of wanted) if (!rollback) setRollback(ctx, number, { status: "pending" });
 }
 
 /** The action is answered once these have been undone. */
 export function undoFirst(ctx: RunContext, action: number, standing: Effect[]): void {
-  want(ctx, standing);
+  queueUndos(ctx, standing);
   ctx.run.undoing.waiters.push({ action, effects: standing.map(({ number }) => number) });
 }
 

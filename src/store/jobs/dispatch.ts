@@ -70,26 +70,12 @@ export function delayUntil(time: number | null, now: number): number {
 }
 
 /** It has no delay, which BullMQ would count on the producer's clock. The worker postpones a run that is not due. */
-export function runJob({ run }: Pick<RunContext, "run">): JobPlan {
-  const { id, agent, engine, item, endedAt } = run;
-  const parent = item &&
-    endedAt === null && {
-      queue: QUEUES.forEach,
-      id: jobIdOf(item.run, item.task),
-      name: engine.workflow,
-      data: { run: item.run, task: item.task },
-      delayMs: 0,
-      parent: null,
-    };
-  const data = { run: id, frame: ROOT_FRAME };
-  return {
-    queue: QUEUES.runs,
-    id,
-    name: agent ?? engine.workflow,
-    data,
-    delayMs: 0,
-    parent: parent || null,
-  };
+export function runJob({ run: { id, agent, engine, item, endedAt } }: Pick<RunContext, "run">): JobPlan {
+  const name = agent ?? engine.workflow;
+  const job = { queue: QUEUES.runs, id, name, data: { run: id, frame: ROOT_FRAME }, delayMs: 0, parent: null };
+  if (!item || endedAt !== null) return job;
+  const { run, task } = item;
+  return { ...job, parent: { ...job, queue: QUEUES.forEach, id: jobIdOf(run, task), data: { run, task } } };
 }
 
 function queueOf(task: Task): string {
@@ -112,14 +98,8 @@ function taskJob(ctx: RunContext, task: Task, since?: number): JobPlan {
   }, runJob(ctx));
   const at = task.kind === "work" && stepOf(ctx, task);
   const data = { run, task: task.id, ...(at && { reads: [stepInputs.key(stepKeyOf(at))], since }) };
-  return {
-    queue: queueOf(task),
-    id: jobIdOf(run, task.id),
-    name: task.step,
-    data,
-    delayMs: delayOf(ctx, task),
-    parent,
-  };
+  const delayMs = delayOf(ctx, task);
+  return { queue: queueOf(task), id: jobIdOf(run, task.id), name: task.step, data, delayMs, parent };
 }
 
 /** The jobs that a transition has left with nothing to deliver, other than the one that made it. */

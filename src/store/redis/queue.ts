@@ -44,17 +44,10 @@ export class BullQueue implements JobQueue {
       let queue = this.queues.get(name);
       if (!queue) {
         const tuning = { streams: { events: { maxLen: 1000 } }, skipVersionCheck: true, skipWaitingForReady: true };
-        queue = new Queue(name, {
-          connection: redis,
-          prefix: this.keys.queues,
-          settings: { repeatStrategy },
-          ...tuning,
-        });
+        const options = { connection: redis, prefix: this.keys.queues, settings: { repeatStrategy }, ...tuning };
         // The connection reports its own errors.
-        this.queues.set(
-          name,
-          queue.on("error", () => undefined),
-        );
+        queue = new Queue(name, options).on("error", () => undefined);
+        this.queues.set(name, queue);
       }
       return command(queue);
     });

@@ -47,14 +47,8 @@ export async function processTick(
   const { workflow, overlap } = trigger;
   const heldId = `${id}-held`;
   // One firing is held at most, and it goes first.
-  const behindHeld =
-    overlap === "buffer_one" &&
-    held === undefined &&
-    (await store.jobs.use(QUEUES.triggers, (queue) => queue.getJob(heldId)));
-  if (behindHeld) {
-    log.info({ workflow }, SKIPPED);
-    return;
-  }
+  const findHeld = (): Promise<unknown> => store.jobs.use(QUEUES.triggers, (queue) => queue.getJob(heldId));
+  if (overlap === "buffer_one" && held === undefined && (await findHeld())) return log.info({ workflow }, SKIPPED);
   const invocation = {
     ...invocationBy(workflow, trigger, `${id}:${new Date(due).toISOString()}`),
     requestedBy: "the schedule",
@@ -64,20 +58,9 @@ export async function processTick(
     await enqueue(store, invocation, { alone: overlap !== "allow_all" });
   } catch (error) {
     if (!(error instanceof Refused)) throw error;
-    if (overlap === "skip") {
-      log.info({ workflow }, SKIPPED);
-      return;
-    }
+    if (overlap === "skip") return log.info({ workflow }, SKIPPED);
     if (held !== undefined) return job.postpone(BUFFER_CHECK_MS);
-
-    const data = { trigger: id, held: due };
-    await store.jobs.add({
-      queue: QUEUES.triggers,
-      id: heldId,
-      name: workflow,
-      data,
-      delayMs: BUFFER_CHECK_MS,
-      parent: null,
-    });
+    const later = { queue: QUEUES.triggers, id: heldId, name: workflow, delayMs: BUFFER_CHECK_MS, parent: null };
+    await store.jobs.add({ ...later, data: { trigger: id, held: due } });
   }
 }

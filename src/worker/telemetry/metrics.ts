@@ -1,6 +1,6 @@
 // A worker's Prometheus metrics: what it has done itself, and how its namespace stands.
 import { Counter, Gauge, Histogram, Registry } from "prom-client";
-import { DEFAULT_QUEUE } from "../../run/catalog.js";
+import { DEFAULT_QUEUE, queuesOf } from "../../run/catalog.js";
 import type { Assignment } from "../../run/tasks/assignments.js";
 import { readStatistics, type Statistics } from "../../store/redis/statistics.js";
 import type { RedisStore } from "../../store/redis/store.js";
@@ -41,10 +41,8 @@ export class Metrics {
     private readonly worker: WorkerContext<RedisStore>,
     taken: string[],
   ) {
-    const { providers, agents, mandates } = worker.resources.catalog;
     // A queue that has no worker is the one that most needs watching.
-    const named = [...providers, ...agents, ...mandates].map(({ queue }) => queue);
-    this.queues = [...new Set([DEFAULT_QUEUE, ...taken, ...named])];
+    this.queues = [...new Set([DEFAULT_QUEUE, ...taken, ...queuesOf(worker.resources.catalog)])];
   }
 
   readonly observe = ({ assignment, outcome, durationMs }: ExecutionEnd): void => {
