@@ -113,7 +113,6 @@ export default defineConfig({
   overrides: [
     // The compiler finds undefined names in TypeScript.
     { files: ["**/*.js", "**/*.mjs"], env: { node: true }, rules: { "no-undef": "error" } },
-    { files: ["src/server/console/*.js"], env: { browser: true } },
     { files: ["{src,workers,templates}/**/*.ts"], rules: strictTypes },
     { files: ["src/**"], rules: { "import/no-cycle": ["error", { ignoreTypes: false }] } },
     // A step may open a nested run, whose end answers the step: the standard's stages call each other.
@@ -122,6 +121,11 @@ export default defineConfig({
       rules: { "import/no-cycle": "off" },
     },
     ...Object.entries(mayImport).map(layerRules),
+    // The server's types bring Node's globals with them, so the compiler alone would allow those in the console.
+    { files: ["src/server/console/*.ts"], env: { browser: true }, rules: { "no-undef": "error" } },
+    restrictImports("server/console", [
+      { regex: "^([^.]|\\.\\./)", allowTypeImports: true, message: "A browser can load only the console's own files." },
+    ]),
     restrictImports("local-redis", [
       {
         group: ["*", "../**", "!node:*", "!node:*/*", "!./*", "!ioredis"],

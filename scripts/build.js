@@ -37,10 +37,11 @@ const stamp = sources
 if (existsSync(STAMP) && readFileSync(STAMP, "utf8") === stamp) process.exit();
 
 rmSync("dist", { recursive: true, force: true });
-const { status } = spawnSync(process.execPath, [tsc, "-p", "tsconfig.build.json"], { stdio: "inherit" });
-if (status !== 0) process.exit(status ?? 1);
-
-cpSync("src/server/console", "dist/server/console", { recursive: true });
+for (const project of ["src/server/console", "tsconfig.build.json"]) {
+  const { status } = spawnSync(process.execPath, [tsc, "-p", project, "--noEmit", "false"], { stdio: "inherit" });
+  if (status !== 0) process.exit(status ?? 1);
+}
+cpSync("src/server/console", "dist/server/console", { recursive: true, filter: (file) => !/\.(ts|json)$/.test(file) });
 
 const { fileSchemas } = await import("../dist/project/file-schemas.js");
 mkdirSync("dist/schemas");

@@ -1,8 +1,10 @@
 // The console's files, and the headers that keep a browser from running anything else.
 import { readdirSync, readFileSync } from "node:fs";
 import { extname } from "node:path";
+import { PACKAGE } from "../util/package.js";
 
-const FOLDER = new URL("console/", import.meta.url);
+/** The built files, even when the server runs from source: a browser cannot run TypeScript. */
+const FOLDER = new URL("dist/server/console/", PACKAGE);
 const TYPES: Record<string, string> = {
   ".html": "text/html",
   ".css": "text/css",

@@ -2,35 +2,43 @@
 
 /** Characters that draw nothing, or that move others around. */
 const UNSEEN = /([\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}])/u;
-const SVG_TAGS = ["svg", "rect"];
 
-/** An element. Children may be nested lists; `null`, `undefined` and `false` are left out. */
-export function h(tag, { onclick = null, ...attributes } = {}, ...children) {
-  const element = SVG_TAGS.includes(tag)
-    ? document.createElementNS("http://www.w3.org/2000/svg", tag)
-    : document.createElement(tag);
-  for (const [name, value] of Object.entries(attributes)) if (isGiven(value)) element.setAttribute(name, value);
-  element.onclick = onclick;
+/** Children may be nested lists. `null`, `undefined` and `false` are left out, as is an attribute that is `false`. */
+export type Child = Element | string | null | undefined | false | Child[];
+export type Attributes = Record<string, string | number | false>;
+type Tags = HTMLElementTagNameMap;
+
+export function h<Tag extends keyof Tags>(tag: Tag, attributes: Attributes = {}, ...children: Child[]): Tags[Tag] {
+  return fill(document.createElement(tag), attributes, children);
+}
+
+export function svg(tag: keyof SVGElementTagNameMap, attributes: Attributes, ...children: Child[]): Element {
+  return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+}
+
+export function find(selector: string): HTMLElement {
+  const element = document.querySelector<HTMLElement>(selector);
+  if (!element) throw new Error(`index.html has no ${selector}`);
+  return element;
+}
+
+function fill<Kind extends Element>(element: Kind, attributes: Attributes, children: Child[]): Kind {
+  for (const [name, value] of Object.entries(attributes)) if (value !== false) element.setAttribute(name, `${value}`);
   for (const node of nodesOf(children)) element.append(node);
   return element;
 }
 
-function isGiven(value) {
-  return value !== null && value !== undefined && value !== false;
+function nodesOf(child: Child): ChildNode[] {
+  if (!child) return [];
+  if (Array.isArray(child)) return child.flatMap(nodesOf);
+  return child instanceof Element ? [child] : visibleText(child);
 }
 
-function nodesOf(children) {
-  return children
-    .flat(Infinity)
-    .filter(isGiven)
-    .flatMap((child) => (child instanceof Element ? child : visibleText(String(child))));
-}
-
-function visibleText(text) {
-  return text.split(UNSEEN).flatMap((part, index) => {
+function visibleText(text: string): ChildNode[] {
+  return text.split(UNSEEN).flatMap<ChildNode>((part, index) => {
     if (index % 2 === 0) return part ? document.createTextNode(part) : [];
     if (part === "\n") return [h("span", { class: "return" }, "↵"), h("br")];
-    return h("mark", {}, `U+${part.codePointAt(0).toString(16).toUpperCase().padStart(4, "0")}`);
+    return h("mark", {}, `U+${(part.codePointAt(0) ?? 0).toString(16).toUpperCase().padStart(4, "0")}`);
   });
 }
 
@@ -38,16 +46,16 @@ function visibleText(text) {
  * Gives `parent` these children, and keeps the nodes that it has where it can, so that focus, selections and half-typed
  * notes outlast a refresh. An element with a `data-key` is only ever reused for the same key.
  */
-export function update(parent, ...children) {
+export function update(parent: HTMLElement, ...children: Child[]): void {
   const focused = document.activeElement;
-  const fallbacks = [focused.closest("article"), parent];
+  const card = focused?.closest("article");
   patchChildren(parent, nodesOf(children));
-  if (!focused.isConnected) fallbacks.find((element) => element?.isConnected).focus({ preventScroll: true });
+  if (!focused?.isConnected) (card?.isConnected ? card : parent).focus({ preventScroll: true });
 }
 
-function patchChildren(parent, wanted) {
-  const kindOf = (node) => `${node.nodeName} ${node.dataset?.key}`;
-  const spare = new Map();
+function patchChildren(parent: Element, wanted: ChildNode[]): void {
+  const kindOf = (node: Node): string => `${node.nodeName} ${(node instanceof HTMLElement && node.dataset.key) || ""}`;
+  const spare = new Map<string, ChildNode[]>();
   for (const node of [...parent.childNodes].reverse()) {
     if (!spare.get(kindOf(node))?.push(node)) spare.set(kindOf(node), [node]);
   }
@@ -60,18 +68,16 @@ function patchChildren(parent, wanted) {
   }
 }
 
-function patch(node, wanted) {
+function patch(node: ChildNode | undefined, wanted: ChildNode): ChildNode {
   if (!node) return wanted;
-  if (!(node instanceof Element)) {
-    if (node.data !== wanted.data) node.data = wanted.data;
-    return node;
-  }
+  if (node.nodeValue !== wanted.nodeValue) node.nodeValue = wanted.nodeValue;
+  if (!(node instanceof Element && wanted instanceof Element)) return node;
   // Whether a <details> is open is the reader's to say.
   const gone = node.getAttributeNames().filter((name) => name !== "open" && !wanted.hasAttribute(name));
   for (const name of gone) node.removeAttribute(name);
   for (const { name, value } of wanted.attributes)
     if (node.getAttribute(name) !== value) node.setAttribute(name, value);
-  node.onclick = wanted.onclick;
+  if (node instanceof HTMLElement && wanted instanceof HTMLElement) node.onclick = wanted.onclick;
   patchChildren(node, [...wanted.childNodes]);
   return node;
 }

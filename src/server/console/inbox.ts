@@ -1,33 +1,21 @@
-import { get, post } from "./api.js";
-import { h } from "./dom.js";
-import { action, badge, empty, facts, pager, runLink, titled, when } from "./parts.js";
+import type { InboxMessage } from "../../run/documents/notices.js";
+import { request } from "./api.js";
+import { h, type Child } from "./dom.js";
+import { action, card, empty, facts, pager, runLink, titled, when, type Visit } from "./parts.js";
 
-export function inboxPage({ query }) {
-  return async () => {
-    const { items, next } = await get("inbox", query);
-    return [
-      titled("Inbox", "inbox", query, { Open: {}, All: { all: "true" } }),
-      items.length > 0 ? items.map(card) : empty("The inbox is empty."),
-      pager("inbox", query, next),
-    ];
-  };
+export async function inboxPage(visit: Visit): Promise<Child> {
+  const { items, next } = await request("GET inbox", { query: visit.query });
+  const list = items.length > 0 ? items.map(messageCard) : empty("The inbox is empty.");
+  return [titled("Inbox", visit, { Open: {}, All: { all: "true" } }), list, pager(visit, next)];
 }
 
-function card({ id, kind, severity, run_id, message, needs_person, acknowledged, acknowledged_by, created_at }) {
-  async function acknowledge() {
-    await post(`inbox/${id}/ack`);
-    return "Acknowledged.";
-  }
-  return h(
-    "article",
-    { "data-key": id, "aria-labelledby": id, tabindex: -1 },
-    h("p", { class: "eyebrow" }, h("span", {}, needs_person ? `${kind}, needs a person` : kind), badge(severity)),
-    h("p", { id, class: "message" }, message),
-    h(
-      "div",
-      { class: "actions" },
-      facts({ Posted: when(created_at), Run: runLink(run_id), "Acknowledged by": acknowledged_by }),
-      !acknowledged && action("Acknowledge", acknowledge, { "aria-describedby": id }),
-    ),
+function messageCard({ id, kind, severity, run_id, created_at, acknowledged_by, ...item }: InboxMessage): Child {
+  const acknowledge = (): Promise<string> => request("POST inbox/:id/ack", { id }).then(() => "Acknowledged.");
+  const about = facts({ Posted: when(created_at), Run: runLink(run_id), "Acknowledged by": acknowledged_by });
+  const control = !item.acknowledged && action("Acknowledge", acknowledge, { "aria-describedby": id });
+  return card(
+    { id, label: item.needs_person ? `${kind}, needs a person` : kind, status: severity },
+    h("p", { id, class: "message" }, item.message),
+    h("div", { class: "actions" }, about, control),
   );
 }

@@ -1,45 +1,53 @@
 // Shows the page that the address names, and keeps it up to date.
-import { get, session } from "./api.js";
+import type { Principal } from "../access.js";
+import { failureOf, request, session } from "./api.js";
 import { approvalPage, approvalsPage } from "./approvals.js";
-import { h, update } from "./dom.js";
+import { find, h, update, type Child } from "./dom.js";
 import { inboxPage } from "./inbox.js";
-import { empty } from "./parts.js";
+import { button, empty, type Visit } from "./parts.js";
 import { rollbacksPage } from "./rollbacks.js";
 import { runPage } from "./run.js";
 import { runsPage } from "./runs.js";
 
 const REFRESH_MS = 1500;
 
-/** A page is given the address and the principal, and returns a function that fetches and draws it afresh. */
-const SECTIONS = [
+/** Fetches a page's data and draws it afresh. */
+type Draw = (visit: Visit) => Promise<Child>;
+type Section = { path: string; title: string; rights: Principal["rights"]; list: Draw; item?: Draw };
+
+const SECTIONS: Section[] = [
   { path: "approvals", title: "Approvals", rights: ["approve", "operate"], list: approvalsPage, item: approvalPage },
   { path: "runs", title: "Runs", rights: ["operate"], list: runsPage, item: runPage },
   { path: "inbox", title: "Inbox", rights: ["operate"], list: inboxPage },
   { path: "rollbacks", title: "Rollbacks", rights: ["operate"], list: rollbacksPage },
 ];
 
-const header = document.querySelector("header");
-const main = document.querySelector("main");
-let page = null;
+const header = find("header");
+const main = find("main");
+let page: ReturnType<typeof pageFor> | null = null;
 let latest = 0;
-let timer;
+let timer: number | undefined;
 
-function navigate() {
+function navigate(): void {
   const token = new URLSearchParams(location.hash.slice(1)).get("token");
   if (token) {
     session.open(token);
     history.replaceState(null, "", "#/");
   }
   page = null;
-  void refresh();
+  refresh();
 }
 
-async function refresh() {
+function refresh(): void {
   clearTimeout(timer);
-  const turn = ++latest;
-  if (!session.isOpen()) return showSignIn();
+  latest++;
+  if (session.isOpen()) void showPage(latest);
+  else showSignIn();
+}
+
+async function showPage(turn: number): Promise<void> {
   try {
-    const shown = page ?? pageFor(await get("me"));
+    const shown = page ?? pageFor(await request("GET me"));
     const content = await shown.draw();
     if (turn !== latest) return;
     document.title = `${shown.title} · invoq`;
@@ -50,53 +58,52 @@ async function refresh() {
     page = shown;
   } catch (error) {
     if (turn !== latest) return;
-    if (error.status === 401) return signOut("That token is unknown or revoked.");
-    showTrouble(error);
+    const { status, message } = failureOf(error);
+    if (status === 401) signOut("That token is unknown or revoked.");
+    else showTrouble(message);
   }
-  if (!document.hidden) timer = setTimeout(refresh, REFRESH_MS);
+  if (session.isOpen() && !document.hidden) timer = window.setTimeout(refresh, REFRESH_MS);
 }
 
-function pageFor(me) {
-  const [, path, id, search] = /^(?:#\/(\w*)\/?(\w*)(\?.*)?)?/.exec(location.hash);
+function pageFor(me: Principal): { title: string; bar: () => Child; draw: () => Promise<Child> } {
+  const [, path, id = "", search] = /^#\/(\w*)\/?(\w*)(\?.*)?/.exec(location.hash) ?? [];
   const allowed = SECTIONS.filter(({ rights }) => rights.some((right) => me.rights.includes(right)));
   const section = SECTIONS.find((known) => known.path === path) ?? allowed[0];
-  const open = id ? section?.item : section?.list;
-  const draw =
-    open?.({ me, id, query: Object.fromEntries(new URLSearchParams(search)) }) ??
-    (async () => empty("There is nothing here for this token. The console needs the right to approve or to operate."));
-  return {
-    title: section?.title ?? "Console",
-    bar: () => bar(me, allowed, section),
-    // A refusal is an answer, and takes the page's place. An outage leaves it standing.
-    draw: () =>
-      draw().catch((error) => ([400, 403, 404].includes(error.status) ? empty(error.message) : Promise.reject(error))),
-  };
+  const visit = { me, path: section?.path ?? "", id, query: Object.fromEntries(new URLSearchParams(search)) };
+  const draw = async (): Promise<Child> =>
+    (id ? section?.item : section?.list)?.(visit).catch(showRefusal) ??
+    empty("There is nothing here for this token. The console needs the right to approve or to operate.");
+  return { title: section?.title ?? "Console", bar: () => bar(me, allowed, section), draw };
 }
 
-function brand() {
+/** A refusal is an answer, and takes the page's place. An outage leaves it standing. */
+function showRefusal(error: unknown): Child {
+  const { status, message } = failureOf(error);
+  if ([400, 403, 404].includes(status)) return empty(message);
+  throw error;
+}
+
+function brand(): Element {
   return h("span", { class: "brand" }, h("img", { src: "console/icon.svg", alt: "" }), "invoq");
 }
 
-function bar(me, sections, current) {
+function bar(me: Principal, sections: Section[], current?: Section): Child {
   const links = sections.map((section) =>
     h("a", { href: `#/${section.path}`, "aria-current": section === current && "page" }, section.title),
   );
-  const leave = h("button", { type: "button", onclick: () => signOut() }, "Sign out");
-  return [
-    brand(),
-    h("nav", { "aria-label": "Sections" }, links),
-    h("span", { class: "me" }, h("bdi", {}, me.name), leave),
-  ];
+  const leave = button("Sign out", () => signOut());
+  const who = h("span", { class: "me" }, h("bdi", {}, me.name), leave);
+  return [brand(), h("nav", { "aria-label": "Sections" }, links), who];
 }
 
-function showTrouble({ message }) {
+function showTrouble(message: string): void {
   const stale = page ? " What is shown may be out of date." : "";
   const banner = h("p", { class: "banner bad trouble", role: "alert" }, `Trying again: ${message}.${stale}`);
   if (page === null) update(main, banner);
   else if (!main.querySelector(".trouble")) main.append(banner);
 }
 
-function signOut(problem) {
+function signOut(problem?: string): void {
   session.close();
   page = null;
   latest++;
@@ -104,7 +111,7 @@ function signOut(problem) {
   showSignIn(problem);
 }
 
-function showSignIn(problem) {
+function showSignIn(problem?: string): void {
   const field = h("input", { id: "token", type: "password", autocomplete: "off", required: "" });
   const form = h(
     "form",
