@@ -67,8 +67,10 @@ function awaited(wait: Waiting): Child {
       return `the result of ${wait.call_id}`;
     case "worker":
       return wait.reason ? `a worker: ${wait.reason}` : "a worker";
-    default:
-      return wait.kind;
+    case "place":
+      return `one of ${wait.limit} slots`;
+    case "items":
+      return `its ${wait.total} items`;
   }
 }
 
