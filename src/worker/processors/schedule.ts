@@ -13,7 +13,6 @@ import { digest } from "../../util/digest.js";
 import type { WorkerContext } from "../context.js";
 
 const BUFFER_CHECK_MS = 500;
-const SKIPPED = "skipped a scheduled run, since the last one is still in progress";
 
 type ScheduleTrigger = Extract<Trigger, { kind: "schedule" }> & Scheduled;
 
@@ -45,10 +44,14 @@ export async function processTick(
   if (due > store.clock.now()) return job.postpone(due - store.clock.now());
 
   const { workflow, overlap } = trigger;
+  const skip = (): void => log.info({ workflow }, "skipped a scheduled run, since the last one is still in progress");
   const heldId = `${id}-held`;
   // One firing is held at most, and it goes first.
   const findHeld = (): Promise<unknown> => store.jobs.use(QUEUES.triggers, (queue) => queue.getJob(heldId));
-  if (overlap === "buffer_one" && held === undefined && (await findHeld())) return log.info({ workflow }, SKIPPED);
+  if (overlap === "buffer_one" && held === undefined && (await findHeld())) {
+    skip();
+    return;
+  }
   const invocation = {
     ...invocationBy(workflow, trigger, `${id}:${new Date(due).toISOString()}`),
     requestedBy: "the schedule",
@@ -58,9 +61,9 @@ export async function processTick(
     await enqueue(store, invocation, { alone: overlap !== "allow_all" });
   } catch (error) {
     if (!(error instanceof Refused)) throw error;
-    if (overlap === "skip") return log.info({ workflow }, SKIPPED);
-    if (held !== undefined) return job.postpone(BUFFER_CHECK_MS);
     const later = { queue: QUEUES.triggers, id: heldId, name: workflow, delayMs: BUFFER_CHECK_MS, parent: null };
-    await store.jobs.add({ ...later, data: { trigger: id, held: due } });
+    if (overlap === "skip") skip();
+    else if (held !== undefined) await job.postpone(BUFFER_CHECK_MS);
+    else await store.jobs.add({ ...later, data: { trigger: id, held: due } });
   }
 }
