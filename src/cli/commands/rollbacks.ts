@@ -7,11 +7,11 @@ import { inert, paintStatus, place, table } from "../terminal.js";
 export function addRollbackCommands(program: Command): void {
   const rollbacks = program.command("rollbacks").description("Deal with undos that are held or have failed.");
 
-  withPaging(define(rollbacks, "list", "List open rollbacks, oldest first.", "rollbacks list")).action(
+  withPaging(define(rollbacks, "list", "List open undos, oldest first.", "rollbacks list")).action(
     (paging: Paging, command: Command) => answer(command, (client) => client.rollbacks.list(paging), renderRollbacks),
   );
 
-  define(rollbacks, "retry <id>", "Give a rollback a new set of attempts.", "rollbacks retry undo_k3v9")
+  define(rollbacks, "retry <id>", "Give an undo a new set of attempts.", "rollbacks retry undo_k3v9")
     .option("--as <name>", "who asks for it (default: the system user)")
     .action((id: string, options: Acting, command: Command) =>
       answer(
