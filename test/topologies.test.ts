@@ -73,6 +73,22 @@ test("a worker that lacks its replicas says so, and when it stops, releases the 
   expect([(await run.result()).status, world.outside.log]).toEqual(["completed", ["pay"]]);
 });
 
+test("a worker that stops while it waits for its replicas has not claimed the inline effect that comes next", async () => {
+  const capabilities = { pay: { ...UNDOABLE, inline: true } };
+  const world = await createWorld(
+    { workflows: { w: [step("look"), step("pay")] }, capabilities },
+    (await startRedis()).url,
+  );
+  const worker = await world.worker({ lockDuration: "1s", replicas: 1, grace: "200ms" });
+  const run = await world.client.invoke("w");
+  await world.reaches(run, ({ steps_executed }) => steps_executed.length === 1);
+  expect((await world.client.runs.show(run.run_id)).effects).toEqual([]);
+
+  await worker.close();
+  await world.worker({ lockDuration: "1s" });
+  expect([(await run.result()).status, world.outside.log]).toEqual(["completed", ["look", "pay"]]);
+});
+
 test("a worker that stops also releases an approved step that is no effect, if it never started", async () => {
   const world = await createWorld({ workflows: { w: [gated("look")] } }, (await startRedis()).url);
   const worker = await world.worker({ replicas: 1 });

@@ -20,11 +20,11 @@ export function passTime(ctx: RunContext): void {
     stop(ctx, { code: "R401", message: "the run did not finish before its timeout", reason: "timeout" });
   }
   for (const task of run.tasks)
-    if (task.dueAt !== null && task.dueAt <= now && run.tasks.includes(task)) lapse(ctx, task);
+    if (task.dueAt !== null && task.dueAt <= now && run.tasks.includes(task)) expireTask(ctx, task);
   tick(ctx.machine);
 }
 
-function lapse(ctx: RunContext, task: Task): void {
+function expireTask(ctx: RunContext, task: Task): void {
   const at = stepOf(ctx, task);
   switch (task.kind) {
     case "approval": {

@@ -1,5 +1,6 @@
-// The one answer to "may I still act?". A worker has a lease on each job that it has taken. It lasts while the worker
-// has the job's lock, the task is wanted, its deadline has not passed, and the worker is not shutting down.
+// A worker has a lease on each job that it has taken. It lasts while the worker has the job's lock, the task is wanted,
+// its deadline has not passed, and the worker is not shutting down. Code learns of its end from `cancellation`, and a
+// commit from `guard`.
 import { Stop } from "../agents/protocol.js";
 import type { InlineOwner } from "../run/run.js";
 import type { ActiveJob } from "../store/jobs/queue.js";

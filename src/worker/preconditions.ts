@@ -56,7 +56,7 @@ export async function meetPreconditions(worker: WorkerContext, lease: Lease, exe
   const admission = await worker.persist((store) => admitCall(store, limits, lease.guard));
   if (typeof admission === "string") execution.executor = limits.refusal(admission) ?? executor;
   if (typeof admission === "string" || admission === 0) return true;
-  if (await worker.update(runId, (ctx) => findTask(ctx, task) !== undefined)) await job.poll(admission);
+  if (await worker.update(runId, (ctx) => findTask(ctx, task) !== undefined)) await job.postpone(admission);
   // A call that was cancelled while it asked would hold up those behind it.
   else await worker.persist((store) => withdrawCall(store, limits));
   return false;

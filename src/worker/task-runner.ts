@@ -133,9 +133,9 @@ export class TaskRunner {
     return { task, token, assignment, executor, wasUnserved, ancestry };
   }
 
-  // 2. Claim
+  // 2. Claim. To save a commit, `load` and `pickInlineStep` have mostly done that already, by `claimAtOnce`.
 
-  /** Makes sure of a claim that no failover can lose. One that is stopped meanwhile keeps it, to give it back. */
+  /** Null if the execution must not start. With `replicas`, a claim that a failover has lost is made again. */
   private async claim(execution: Execution, terms: Omit<Claim, "token">): Promise<Claimed> {
     const { worker, runId } = this;
     const { task, token } = execution;
@@ -235,7 +235,7 @@ export class TaskRunner {
       outcome.handoff = await worker.persist((store) => keepHandoff(store, from, outcome.output));
     }
     worker.noteEnd(execution, outcome.kind, outcome.kind === "failure" ? outcome : {});
-    const options = then && this.advancing();
+    const options = then && this.beginAdvance();
     await worker.persist((store) => completeTask(store, runId, reportOf(execution, outcome), options));
     const reportLate = late?.then((answer) => answer && this.report(execution, answer));
     reportLate?.catch((error: unknown) => worker.warnAbout(labelsOf(assignment), error));
@@ -245,25 +245,29 @@ export class TaskRunner {
   // 5. Next
 
   /** For a change that moves the run on. If that reaches an inline step, the same commit gives it to this lease. */
-  advancing(): UpdateOptions {
+  beginAdvance(): UpdateOptions {
     const { worker, lease, since } = this;
-    const isOver = worker.store.clock.now() - since > TIME_SLICE_MS || worker.phase === "stopping";
+    const mustYield = worker.store.clock.now() - since > TIME_SLICE_MS || worker.phase === "stopping";
     const token = uniqueToken();
     const after = (ctx: RunContext): void => {
       this.leftNothing = ctx.run.tasks.length === 0;
-      this.next = this.pickInlineStep(ctx, token, isOver || lease.cancellation.why !== null);
+      this.next = this.pickInlineStep(ctx, token, mustYield || lease.cancellation.why !== null);
       lease.task = this.next?.task ?? null;
     };
     // What stops the next step must not abort the signal of one that has finished.
     if (!lease.cancellation.why) lease.cancellation = new Cancellation();
-    return { after, timeSlice: isOver ? undefined : { queue: lease.job.queue, since }, forgets: lease.task !== null };
+    return {
+      after,
+      timeSlice: mustYield ? undefined : { queue: lease.job.queue, since },
+      forgets: lease.task !== null,
+    };
   }
 
-  private pickInlineStep(ctx: RunContext, token: string, isOver: boolean): Execution | null {
+  private pickInlineStep(ctx: RunContext, token: string, mustYield: boolean): Execution | null {
     const { owner, job } = this.lease;
     // It has one already if the reply to this very commit was lost.
     const owned = ownedBy(ctx, owner.id);
-    for (const task of owned.length > 0 || isOver ? owned : reachedInline(ctx)) {
+    for (const task of owned.length > 0 || mustYield ? owned : reachedInline(ctx)) {
       // A step's job has one slot of its own queue. A run's job has slots apart, for any queue that the worker takes.
       const hasSlot =
         job.queue === QUEUES.runs
@@ -272,8 +276,8 @@ export class TaskRunner {
       const execution = hasSlot && this.prepare(ctx, task.id, token);
       if (!execution || execution.executor.kind === "unserved") continue;
       task.carrier = owner;
-      // An item's claim needs a guard that this commit does not have.
-      if (!ctx.run.item) claimAtOnce(ctx, execution);
+      // An item's claim needs a guard that this commit lacks, and a wait for replicas has to be one that can be stopped.
+      if (!ctx.run.item && this.worker.store.replicas === 0) claimAtOnce(ctx, execution);
       return execution;
     }
     return null;
@@ -299,6 +303,7 @@ function claimAtOnce(ctx: RunContext, execution: Execution): void {
 }
 
 function changesNothing({ assignment, executor }: Execution): boolean {
+  // Checkpoints and the like have no claim, and yet they write.
   const isPlainStep = assignment.kind === "handler" && !NEVER_COMPENSATED.has(assignment.capability);
   return isPlainStep && executor.kind === "ready" && !executor.claim;
 }

@@ -12,6 +12,7 @@ import type { WorkerContext } from "../context.js";
 export async function processWait(worker: WorkerContext, job: ActiveJob): Promise<void> {
   const { run, task: own } = taskData.parse(job.data);
   const look = (ctx: RunContext): { ctx: RunContext; probe: Probe | null } => ({ ctx, probe: probeOf(ctx, own) });
+  // Like any change, this first expires what is due.
   const { ctx, probe } = await worker.update(run, look, { own });
   const task = findTask(ctx, own);
   if (!task) return;
