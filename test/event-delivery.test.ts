@@ -126,3 +126,11 @@ test("a heartbeat that has reached its wait is not kept", async () => {
   expect((await world.client.events.send("paid.heartbeat")).run_ids).toEqual([run_id]);
   expect(await world.redis.xlen(new Keys(world.namespace).events("paid.heartbeat"))).toBe(0);
 });
+
+test("a heartbeat that its wait refuses is kept, like any other event", async () => {
+  const world = await createWorld({ workflows: { w: awaiting(receive({ input: { accept_from: ["bank"] } }, {})) } });
+  await world.worker();
+  await waiting(world, "w", "A");
+  expect((await world.client.events.send("paid.heartbeat", {}, { as: "other" })).outcome).toBe("kept");
+  expect(await world.redis.xlen(new Keys(world.namespace).events("paid.heartbeat"))).toBe(1);
+});

@@ -122,6 +122,7 @@ export abstract class RunStore {
 
   /** All of the writes, or none. `stale`: the record is at another revision. `refused`: a guard does not hold. */
   abstract commit(commit: Commit): Promise<"committed" | "stale" | "refused">;
+  abstract increment(key: string): Promise<number>;
   /** The head and these cells, added to `known` if that is still the latest. Null if there is no such run. */
   abstract snapshot(runId: string, cells: string[], known?: Snapshot): Promise<Snapshot | null>;
 

@@ -62,7 +62,7 @@ export async function createTestKit(options: TestKitOptions = {}): Promise<TestK
   const client = new Client(store, "library");
   const asked = { group: "scripted approvers", types: ["approval.requested" as const], onError: worker.fail };
   client.subscribe(asked, ({ approval }) => castVotes(client, approvals, approval));
-  return Object.assign(client, { clock: clockOf(worker) });
+  return Object.assign(client, { clock: clockOf(worker), invoke: client.invoke.bind(client) });
 }
 
 function clockOf(worker: SimulatedWorker): TestClock {

@@ -99,9 +99,11 @@ export async function castVotes(
 ): Promise<void> {
   const script = own(played, step);
   if (!script) return;
-  for (const as of "approve" in script ? [script.approve].flat() : [script.reject]) {
+  try {
+    if ("reject" in script) await approvals.reject(id, { as: script.reject, reason: script.reason });
+    else for (const as of [script.approve].flat()) await approvals.approve(id, { as });
+  } catch (error) {
     // Enough have voted, or the run has moved on.
-    if ((await approvals.show(id)).status !== "pending") return;
-    await ("approve" in script ? approvals.approve(id, { as }) : approvals.reject(id, { as, reason: script.reason }));
+    if (!(error instanceof InvoqError && error.code === "conflict")) throw error;
   }
 }

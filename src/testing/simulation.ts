@@ -38,7 +38,7 @@ export class SimulatedWorker extends WorkerContext<MemoryStore> {
   async start(): Promise<void> {
     const { store } = this;
     store.warn = this.fail;
-    store.passTimeUntil = this.passTimeUntil.bind(this);
+    store.passTimeUntil = (...args) => this.passTimeUntil(...args).finally(() => this.presence.beat());
     await publishCatalog(store, this.resources.catalog);
     await store.listen(store.keys.abort, this.onWithdrawal);
     await this.presence.beat();
@@ -87,7 +87,7 @@ export class SimulatedWorker extends WorkerContext<MemoryStore> {
       await (signal ? unlessAborted(signal, this.idle()) : this.idle());
       signal?.throwIfAborted();
       const run = await viewHead(this.store, runId);
-      if (!run || isReady(run)) return this.presence.beat();
+      if (!run || isReady(run)) return;
       if (this.skipAhead(Infinity)) continue;
       const waits = JSON.stringify(waitingFor(await view(this.store, runId)));
       throw new InvoqError("conflict", `run ${runId} would wait for ever, for ${waits}; give it that first`);

@@ -66,12 +66,16 @@ test.each([
   expect(starts).toEqual(expected);
 });
 
-test("the work for a list grows in step with its length", async () => {
+test.each([
+  ["a list", step("pay", { delay: "1s" })],
+  ["calls that wait for an agent", delegate("courier")],
+])("the work for %s grows linearly", async (_, work) => {
   const workflows = {
-    w: { inputs: ["list"], steps: [invoke("item", { "x-for-each": { items: "${list}", as: "n" } })] },
-    item: { inputs: ["n"], steps: [step("pay", { delay: "1s" })] },
+    w: { inputs: ["list"], steps: [invoke("item", { "x-for-each": { items: "${list}", as: "n", concurrency: 400 } })] },
+    item: { inputs: ["n"], steps: [work] },
   };
-  const { kit } = await kitFor([], {}, { workflows });
+  const agents = { courier: { call: () => kit.clock.sleep("1s") } };
+  const { kit } = await kitFor([], { agents }, { workflows, agents: { courier: { concurrency: 1 } } });
   const reads = vi.spyOn(Keyspace.prototype, "fields");
   onTestFinished(() => reads.mockRestore());
   const workFor = async (length) => {
@@ -96,6 +100,16 @@ test("scripted approvers vote, by the same rules as anyone", async () => {
 
   const strict = await kitFor(steps, { approvals }, { approvers: [{ name: "dana" }] });
   await expect(strict.result()).rejects.toThrow("eli is not in approvers.yaml");
+});
+
+test("a scripted rejection stops a list, on a clock that starts at zero", async () => {
+  const workflows = {
+    w: [invoke("item", { "x-for-each": { items: [1, 2], as: "n" } })],
+    item: { inputs: ["n"], steps: [gated("pay")] },
+  };
+  const { kit } = await kitFor([], { approvals: { pay: { reject: "eli" } }, now: new Date(0) }, { workflows });
+  const { invoke: start } = kit;
+  expect((await (await start("w")).result()).error.reason).toBe("rejected");
 });
 
 test("waiting for a run that nothing can move says what it waits for", async () => {

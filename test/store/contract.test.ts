@@ -104,6 +104,11 @@ describe.each(Object.keys(STORES))("the store in %s", (kind) => {
     expect(await read()).toEqual([null, [], []]);
   });
 
+  test("a counter gives each number once", async () => {
+    const { store, a } = await setUp();
+    expect(await Promise.all([store.increment(a), store.increment(a)])).toEqual([1, 2]);
+  });
+
   test("a key expires, unless it is set anew", async () => {
     const { store, write, eventually, a, b, c } = await setUp();
     await write(["SET", a, "x", "PX", 30], ["SET", a, "y"], ["SET", c, "x"], ["PEXPIREAT", c, store.clock.now() - 1]);

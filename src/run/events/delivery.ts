@@ -35,13 +35,15 @@ export function deliverEvent(ctx: RunContext, taskId: number, delivery: Delivery
   return taken;
 }
 
-/** False if the heartbeat is not for this wait. @param heartbeat Absent when a probe found the source alive. */
-export function keepAlive(ctx: RunContext, taskId: number, heartbeat?: Delivery): boolean {
+export function acceptsHeartbeat(ctx: RunContext, taskId: number, heartbeat: Delivery): boolean {
+  const event_type = waitOf(ctx, taskId)?.wait.eventType ?? null;
+  return accepts(ctx, taskId, { ...heartbeat, event: { ...heartbeat.event, event_type } });
+}
+
+/** After a heartbeat or a probe. False if the wait is over. */
+export function keepAlive(ctx: RunContext, taskId: number): boolean {
   const task = findTask(ctx, taskId);
   const waiting = waitOf(ctx, taskId);
-  if (!task || !waiting) return false;
-  const asAwaited = heartbeat && { ...heartbeat, event: { ...heartbeat.event, event_type: waiting.wait.eventType } };
-  if (asAwaited && !accepts(ctx, taskId, asAwaited)) return false;
-  task.dueAt = silentAt(ctx, waiting.wait);
-  return true;
+  if (task && waiting) task.dueAt = silentAt(ctx, waiting.wait);
+  return waiting !== null;
 }

@@ -29,18 +29,10 @@ export async function keepHandoff(
   const context = asShown(member(reply, "handoff"));
   if (context === null) return undefined;
   const { keys, clock } = store;
-  const before = await store.get(keys.handoff("count"));
-  const count = Number(before) + 1;
-  const id = `H-${String(count).padStart(3, "0")}`;
+  const id = `H-${String(await store.increment(keys.handoff("count"))).padStart(3, "0")}`;
   const handoff: Handoff = { handoff_id: id, ...from, context, created_at: timestamp(clock.now()) };
-  const outcome = await store.commit({
-    guards: [{ read: ["GET", keys.handoff("count")], expected: before }],
-    writes: [
-      ["SET", keys.handoff("count"), count],
-      ["SET", keys.handoff(id), JSON.stringify(handoff), "PX", KEPT_FOR_MS],
-    ],
-  });
-  return outcome === "committed" ? id : keepHandoff(store, from, reply);
+  await store.commit({ writes: [["SET", keys.handoff(id), JSON.stringify(handoff), "PX", KEPT_FOR_MS]] });
+  return id;
 }
 
 export async function findHandoff(store: RunStore, id: string): Promise<Handoff | null> {

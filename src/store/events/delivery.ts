@@ -2,7 +2,7 @@
 // an event which is in time counts even while no worker runs. The event's job does the same, in case the sender died.
 import { InvoqError, unlessGone } from "../../errors.js";
 import type { RunContext } from "../../run/context.js";
-import { accepts, deliverEvent, keepAlive } from "../../run/events/delivery.js";
+import { accepts, acceptsHeartbeat, deliverEvent, keepAlive } from "../../run/events/delivery.js";
 import { consumerOf, HEARTBEAT, searchOf, type Delivery } from "../../run/events/waits.js";
 import type { Invocation } from "../../run/invocation.js";
 import type { EventTask } from "../../run/run.js";
@@ -26,14 +26,14 @@ export interface Receipt {
 export async function deliver(store: RunStore, sent: EventData, token: string): Promise<Receipt> {
   const { keys } = store;
   const triggered = triggeredBy(await currentCatalog(store), sent);
-  const isHeartbeat =
-    !(await heartbeatWaits(store, sent).next()).done && (await groupsFor(store, sent.type)).length === 0;
+  const beating = await heartbeatWaits(store, sent);
+  const isHeartbeat = beating.length > 0 && (await groupsFor(store, sent.type)).length === 0;
   const state = await keepEvent(store, sent, token, isHeartbeat);
   if (state === "duplicate") return { outcome: state, run_ids: [] };
 
   const reached = await trigger(store, triggered);
-  for await (const { runId, task } of heartbeatWaits(store, sent)) {
-    if (await unlessGone(update(store, runId, (ctx) => keepAlive(ctx, task, sent)))) reached.push(runId);
+  for (const { runId, task } of beating) {
+    if (await unlessGone(update(store, runId, (ctx) => keepAlive(ctx, task)))) reached.push(runId);
   }
   if (reached.length > 0) await store.commit({ writes: [markingDelivered(keys, sent)] });
   for (const group of state === "kept" ? await groupsFor(store, sent.type) : []) {
@@ -49,7 +49,7 @@ export async function deliver(store: RunStore, sent: EventData, token: string): 
 /** Whether a trigger or a wait would take the event now. */
 export async function isWanted(store: RunStore, sent: EventData): Promise<boolean> {
   if (triggeredBy(await currentCatalog(store), sent).length > 0) return true;
-  if (!(await heartbeatWaits(store, sent).next()).done) return true;
+  if ((await heartbeatWaits(store, sent)).length > 0) return true;
   for await (const { runId, task } of allWaits(store, sent.type, sent)) {
     if (await unlessGone(update(store, runId, (ctx) => accepts(ctx, task, sent)))) return true;
   }
@@ -60,8 +60,13 @@ async function* allWaits(store: RunStore, type: string, { event }: Delivery): As
   for (const group of await groupsFor(store, type)) yield* waitsFor(store, group, event);
 }
 
-async function* heartbeatWaits(store: RunStore, sent: Delivery & { type: string }): AsyncGenerator<WaitingTask> {
-  if (sent.type.endsWith(HEARTBEAT)) yield* allWaits(store, sent.type.slice(0, -HEARTBEAT.length), sent);
+async function heartbeatWaits(store: RunStore, sent: EventData): Promise<WaitingTask[]> {
+  if (!sent.type.endsWith(HEARTBEAT)) return [];
+  const waits = [];
+  for await (const wait of allWaits(store, sent.type.slice(0, -HEARTBEAT.length), sent)) {
+    if (await unlessGone(update(store, wait.runId, (ctx) => acceptsHeartbeat(ctx, wait.task, sent)))) waits.push(wait);
+  }
+  return waits;
 }
 
 async function trigger(store: RunStore, invocations: Invocation[]): Promise<string[]> {

@@ -79,7 +79,7 @@ export class Keyspace {
         for (const member of this.sorted(key, Number(second))) fields.delete(member);
         break;
       case "XADD":
-        set(`${this.clock.now()}-${this.entries++}`, third);
+        set(`${this.clock.now()}-${++this.entries}`, third);
         break;
       case "XTRIM":
         for (const id of fields.keys()) if (parseInt(id) < Number(second)) fields.delete(id);

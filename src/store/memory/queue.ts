@@ -10,11 +10,13 @@ interface Stored extends Omit<JobPlan, "data" | "parent"> {
   children: Set<Stored>;
   deliveries: number;
   state: "ready" | "active" | "asleep" | "waiting-children";
+  promoted?: boolean;
   /** Calls off the timer of one that is asleep. */
   callOff?: () => void;
 }
 
 export class MemoryQueue implements JobQueue {
+  /** By the key of its lock. */
   private readonly jobs = new Map<string, Stored>();
   private readonly polling = new Set<Stored>();
   private changes = 0;
@@ -33,11 +35,11 @@ export class MemoryQueue implements JobQueue {
   }
 
   add(plan: JobPlan): Promise<boolean> {
-    const parent = plan.parent ? this.jobs.get(addressOf(plan.parent)) : undefined;
+    const parent = plan.parent ? this.jobs.get(this.keyOf(plan.parent)) : undefined;
     if (plan.parent && !parent) return Promise.resolve(false);
-    if (!this.jobs.has(addressOf(plan))) {
+    if (!this.jobs.has(this.keyOf(plan))) {
       const job: Stored = { ...plan, parent, children: new Set(), deliveries: 0, state: "asleep" };
-      this.jobs.set(addressOf(job), job);
+      this.jobs.set(this.keyOf(job), job);
       parent?.children.add(job);
       this.sleep(job, plan.delayMs);
     }
@@ -45,7 +47,7 @@ export class MemoryQueue implements JobQueue {
   }
 
   remove(address: JobAddress): Promise<boolean> {
-    const job = this.jobs.get(addressOf(address));
+    const job = this.jobs.get(this.keyOf(address));
     if (job && isBusy(job)) return Promise.resolve(false);
     if (job) this.drop(job);
     return Promise.resolve(true);
@@ -57,11 +59,22 @@ export class MemoryQueue implements JobQueue {
     for (const job of this.polling) this.wake(job);
   }
 
+  /** Ends its delay, or the one that it is about to ask for. */
+  promote(lock: string): void {
+    const job = this.jobs.get(lock);
+    if (job?.state === "asleep") this.wake(job);
+    else if (job?.state === "active") job.promoted = true;
+  }
+
+  private keyOf(job: JobAddress): string {
+    return this.keys.lock(addressOf(job));
+  }
+
   private drop(job: Stored): void {
     const { parent } = job;
     job.callOff?.();
     this.polling.delete(job);
-    this.jobs.delete(addressOf(job));
+    this.jobs.delete(this.keyOf(job));
     for (const child of job.children) if (child.state !== "active") this.drop(child);
     parent?.children.delete(job);
     if (parent?.state === "waiting-children" && parent.children.size === 0) this.wake(parent);
@@ -69,19 +82,21 @@ export class MemoryQueue implements JobQueue {
 
   private sleep(job: Stored, ms: number): void {
     job.state = "asleep";
-    if (ms > 0) job.callOff = this.clock.after(ms, () => this.wake(job));
+    if (ms > 0 && !job.promoted) job.callOff = this.clock.after(ms, () => this.wake(job));
     else this.wake(job);
   }
 
   private wake(job: Stored): void {
     job.state = "ready";
+    job.promoted = false;
+    job.callOff?.();
     this.polling.delete(job);
-    queueMicrotask(() => void this.deliver(job));
+    void Promise.resolve(job).then(this.deliver);
   }
 
-  private async deliver(job: Stored): Promise<void> {
-    if (!this.process || job.state !== "ready" || this.jobs.get(addressOf(job)) !== job) return;
-    const [lock, token] = [this.keys.lock(addressOf(job)), uniqueToken()];
+  private readonly deliver = async (job: Stored): Promise<void> => {
+    if (!this.process || job.state !== "ready" || this.jobs.get(this.keyOf(job)) !== job) return;
+    const [lock, token] = [this.keyOf(job), uniqueToken()];
     const { changes } = this;
     let then = (): void => this.drop(job);
     const putBack = (how: () => void): Promise<void> => Promise.resolve(void (then = how));
@@ -103,7 +118,7 @@ export class MemoryQueue implements JobQueue {
     });
     this.keyspace.write(["UNLINK", lock]);
     then();
-  }
+  };
 
   private sleepUntilChange(job: Stored, seen: number): void {
     if (seen !== this.changes) return this.wake(job);

@@ -33,7 +33,7 @@ export class MemoryStore extends RunStore {
     super(new Keys(DEFAULT_NAMESPACE));
     this.clock = new SimulatedClock(now);
     this.keyspace = new Keyspace(this.clock, (channel, message) => {
-      for (const listener of this.listeners.get(channel) ?? []) queueMicrotask(() => listener(message));
+      for (const listener of this.listeners.get(channel) ?? []) void done(message).then(listener);
     });
     this.jobs = new MemoryQueue(this.clock, this.keys, this.keyspace);
   }
@@ -51,8 +51,14 @@ export class MemoryStore extends RunStore {
     if (!guards.every((guard) => keyspace.holds(guard))) return done("refused");
     for (const write of writes) keyspace.write(write);
     if (writes.some(([, key]) => key === keys.feed)) keyspace.write(["PUBLISH", keys.feed, ""]);
+    for (const [, key] of writes) if (key.endsWith(":line")) this.wakeFirstIn(key);
     this.jobs.wakePolling();
     return done("committed");
+  }
+
+  increment(key: string): Promise<number> {
+    this.keyspace.write(["HINCRBY", key, "", 1]);
+    return this.get(key).then(Number);
   }
 
   async snapshot(runId: string, cells: string[], known?: Snapshot): Promise<Snapshot | null> {
@@ -138,7 +144,8 @@ export class MemoryStore extends RunStore {
     return done(due);
   }
 
-  async admit({ agent, call, concurrency = Infinity, rate }: AdmissionRequest): Promise<string | number> {
+  /** Only the first of the calls that wait can be next, so the others sleep until they are that. */
+  async admit({ agent, call, concurrency = Infinity, rate, lease }: AdmissionRequest): Promise<string | number> {
     const { keyspace, keys, clock } = this;
     const status = await this.field(keys.agentStatuses, agent);
     if (status !== null) return status;
@@ -149,17 +156,22 @@ export class MemoryStore extends RunStore {
     ];
     const now = clock.now();
     keyspace.write(["SREM", running, call]);
-    keyspace.write(["ZADD", waiting, "NX", now, call]);
+    keyspace.write(["HSET", waiting, call, lease.read[1]]);
     keyspace.write(["ZREMRANGEBYSCORE", starts, "-inf", now - (rate?.per ?? 0)]);
-    const ahead = keyspace.sorted(waiting).indexOf(call);
-    // How long does not matter: a job that polls wakes when something changes.
-    if (ahead + keyspace.fields(running).size >= concurrency) return 1;
-    if (rate && ahead + keyspace.fields(starts).size >= rate.max) return 1;
-    keyspace.write(["ZREM", waiting, call]);
+    const [[first] = []] = keyspace.fields(waiting);
+    if (first !== call || keyspace.fields(running).size >= concurrency) return Infinity;
+    const recent = keyspace.fields(starts);
+    if (rate && recent.size >= rate.max) return Number(recent.values().next().value) + rate.per - now;
+    keyspace.write(["HDEL", waiting, call]);
     keyspace.write(["SADD", running, call]);
     keyspace.write(["ZADD", starts, now, `${call} ${now}`]);
-    if (rate) clock.after(rate.per, () => this.jobs.wakePolling());
+    this.wakeFirstIn(waiting);
     return 0;
+  }
+
+  private wakeFirstIn(waiting: string): void {
+    const [[, lock] = []] = this.keyspace.fields(waiting);
+    if (lock) this.jobs.promote(lock);
   }
 
   listen(channel: string, listener: Listener): Promise<() => void> {

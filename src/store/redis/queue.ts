@@ -101,7 +101,7 @@ class BullJob implements ActiveJob {
   readonly queue: string;
   readonly id: string;
   readonly name: string;
-  readonly data: unknown;
+  data: unknown;
   readonly hasParent: boolean;
   readonly deliveries: number;
   readonly stalls: number;
@@ -125,7 +125,7 @@ class BullJob implements ActiveJob {
   }
 
   saveData(data: object): Promise<void> {
-    return this.job.updateData(data);
+    return this.job.updateData((this.data = data));
   }
 
   async release(): Promise<void> {

@@ -73,6 +73,10 @@ export class RedisStore extends RunStore {
     return this.connection.run(COMMIT, revision?.key ?? this.keys.format, args);
   }
 
+  increment(key: string): Promise<number> {
+    return this.connection.use((redis) => redis.incr(key));
+  }
+
   async snapshot(runId: string, cells: string[], known?: Snapshot): Promise<Snapshot | null> {
     const args = [this.keys.current, known?.rev ?? "", "rev", "head", ...cells];
     const [now, current, [rev, head, ...values]] = await this.connection.run(SNAPSHOT, this.keys.run(runId), args);
