@@ -10,7 +10,14 @@ const paying = { workflows: { w: [step("pay"), step("tell")] }, capabilities: { 
 const RENEWAL = /:lock\r\n\$\d+\r\n[^\r]*:stalled\r\n/;
 
 const isLocked = async (world, queue = "steps") => (await world.keys(`q:${queue}:*:lock`)).length > 0;
-const lockLapses = (world, queue?) => until(async () => !(await isLocked(world, queue)), "the lock to lapse");
+
+/** As if another worker had found it lapsed. */
+async function lockLapses(world, queue = "steps") {
+  await world.redis.del((await world.keys(`q:${queue}:*:lock`)).map((key) => `${world.prefix}:${key}`));
+}
+
+/** Also lets it grow old, as it would have before anyone took it. */
+const lockLapsesInTime = (world, queue?) => lockLapses(world, queue).then(() => passes(Date.now() + 2000));
 
 test("a worker that wakes after its step has moved on is told to stop, and changes nothing", async () => {
   const world = await createWorld({ workflows: { w: [step("look")] } });
@@ -33,7 +40,7 @@ test("a worker that wakes after its step has moved on is told to stop, and chang
 test("a worker that hears of its claim only after its lock has lapsed leaves the effect to the next delivery", async () => {
   const world = await createWorld(paying);
   const proxy = await startProxy(world.redisUrl);
-  proxy.beforeReply(CLAIM, () => lockLapses(world));
+  proxy.beforeReply(CLAIM, () => lockLapsesInTime(world));
   world.outside.on("pay", async () => ({ locked: await isLocked(world) }));
   await world.worker({ redis: proxy.url, lockDuration: "2s" });
 
@@ -54,6 +61,7 @@ test.each([
   await until(async () => (await world.queue(queue).getJobCountByTypes("waiting", "paused")) > 0);
   let overtaken = false;
   proxy.before(new RegExp(`:run:${run.run_id}`), async () => {
+    await lockLapses(world, queue);
     await world.worker({ lockDuration: "2s" });
     await world.outside.arrival("pay");
     overtaken = true;
@@ -93,7 +101,7 @@ test("a worker that hears of its lock's renewal only after that has lapsed too s
   proxy.beforeReply(CLAIM, async () => {
     // Half its lock, after which it renews before it starts.
     await passes(Date.now() + 1000);
-    proxy.beforeReply(RENEWAL, () => ((renewed = true), lockLapses(world)));
+    proxy.beforeReply(RENEWAL, () => ((renewed = true), lockLapsesInTime(world)));
   });
   world.outside.on("pay", async () => ({ locked: await isLocked(world) }));
   await world.worker({ redis: proxy.url, lockDuration: "2s" });
@@ -114,7 +122,7 @@ test("a worker that hears what to undo only after its lock has lapsed leaves tha
   const run = await world.client.invoke("w");
   await until(async () => (await rollbacks.getJobCountByTypes("waiting", "paused")) > 0);
   let delayed = false;
-  proxy.beforeReply(new RegExp(`:run:${run.run_id}`), () => ((delayed = true), lockLapses(world, "rollbacks")));
+  proxy.beforeReply(new RegExp(`:run:${run.run_id}`), () => ((delayed = true), lockLapsesInTime(world, "rollbacks")));
   await rollbacks.resume();
 
   expect([(await run.result()).rollback_status, delayed, locks]).toEqual(["completed", true, [true]]);
@@ -151,6 +159,7 @@ test.each([
   const laggard = await world.worker({ redis: proxy.url, lockDuration: "1s", grace: "10s" });
   let overtaken = false;
   proxy.before(late, async () => {
+    await lockLapses(world);
     await world.worker({ lockDuration: "2s" });
     await world.outside.arrival("writer");
     await world.client.invokeAgent("writer", "Second.");

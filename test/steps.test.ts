@@ -87,13 +87,13 @@ test("a timeout aborts the handler, and counts as a failed attempt", async () =>
   await until(() => world.outside.all("slow").filter(({ hungUp }) => hungUp).length === 2);
 });
 
-test("a step times out even if no worker takes its queue", async () => {
+test("a run times out even if no worker takes its step's queue", async () => {
   const world = await createWorld({
-    workflows: { w: [step("far", { timeout: "100ms" })] },
+    workflows: { w: [step("far")] },
     capabilities: { far: { queue: "elsewhere", run: false } },
   });
   await world.worker();
-  expect((await world.run("w")).error.code).toBe("R401");
+  expect((await world.run("w", {}, { timeout: "500ms" })).error.code).toBe("R401");
   await until(async () => (await world.keys("q:*:run_*")).length === 0, "its job to be removed");
 });
 

@@ -29,7 +29,11 @@ export interface Pass {
   lane: Trail;
   pending: Action | null;
   deadline: number | null;
+  /** In place of `deadline`, while the host has stopped its clock. */
+  timeLeftMs?: number;
   attempt: number;
+  /** How many of the attempts have lost their worker. */
+  crashes?: number;
   /** From the first attempt until the step has an output or has failed for good. */
   attempting?: boolean;
   /** The id of the action whose idempotency key the attempts share. */

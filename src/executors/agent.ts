@@ -1,9 +1,10 @@
 // Calls agents, and asks them to roll back.
 import { randomBytes } from "node:crypto";
 import { refusal, type Agent } from "../agents/agent.js";
+import { END_OF_TIME } from "../engine/machine.js";
 import { asShown } from "../run/calls/mask.js";
 import { timestamp } from "../run/context.js";
-import { stricterFlag, type AgentAssignment, type UndoAssignment } from "../run/tasks/assignments.js";
+import { stricterFlag, timeLimitOf, type AgentAssignment, type UndoAssignment } from "../run/tasks/assignments.js";
 import { digest } from "../util/digest.js";
 import { member } from "../util/json.js";
 import { hint } from "../util/suggest.js";
@@ -32,7 +33,8 @@ export function callExecutor(agents: Map<string, Agent>, assignment: AgentAssign
   if (refused) return refused;
 
   const ownLimit = timeout ?? (assignment.timed ? Infinity : CALL_TIMEOUT_MS);
-  const deadline = Math.min(assignment.deadline ?? Infinity, now + ownLimit);
+  const timeoutMs = Math.min(timeLimitOf(assignment, now), ownLimit);
+  const deadline = Math.min(now + timeoutMs, END_OF_TIME);
   const { task, input, hints, notifyOnly } = order;
   const request = {
     call_id: callId,
@@ -61,7 +63,7 @@ export function callExecutor(agents: Map<string, Agent>, assignment: AgentAssign
         ...(callback && error_field && { errorField: error_field }),
       },
     },
-    deadline,
+    timeoutMs,
     limits: {
       agent: id,
       runId,
@@ -87,16 +89,22 @@ export function agentUndoExecutor(
 ): Selection {
   const agent = agents.get(effect.agent ?? "");
   if (!agent) return lacking(effect.agent ?? "");
-  const deadline = now + (agent.entry.timeout ?? ROLLBACK_TIMEOUT_MS);
+  const timeoutMs = agent.entry.timeout ?? ROLLBACK_TIMEOUT_MS;
   const error = effect.error && { error_code: effect.error.code, error_message: effect.error.message };
-  const request = { ...input, deadline: timestamp(deadline), output, error, side_effects: effect.sideEffects };
+  const request = {
+    ...input,
+    deadline: timestamp(Math.min(now + timeoutMs, END_OF_TIME)),
+    output,
+    error,
+    side_effects: effect.sideEffects,
+  };
   // Each attempt has a key of its own, or a server that honours keys would replay the failure of the first.
   const callId = member(input, "call_id");
   const idempotencyKey = `${typeof callId === "string" ? callId : effect.key}:rollback:${effect.rollback?.attempts.length ?? 0}`;
   return {
     kind: "ready",
     claim: null,
-    deadline,
+    timeoutMs,
     execute: ({ cancellation: { signal }, recordEffect, traceParent }) =>
       agent.rollBack(request, { signal, recordEffect, traceParent, idempotencyKey }),
   };

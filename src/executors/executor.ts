@@ -10,7 +10,8 @@ export interface Executor {
   kind: "ready";
   /** Null for work that may simply be done again. */
   claim: Omit<Claim, "token"> | null;
-  deadline: number | null;
+  /** From its start. Infinity is no limit. */
+  timeoutMs: number;
   /** Set for a call, which has to be admitted first. */
   limits?: CallLimits;
   /** Never rejects. */

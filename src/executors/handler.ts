@@ -8,6 +8,7 @@ import { providerFor } from "../language/providers.js";
 import type { CheckedCapability, Handlers } from "../project/handler-list.js";
 import {
   stricterFlag,
+  timeLimitOf,
   type Context,
   type HandlerAssignment,
   type MandateAssignment,
@@ -33,8 +34,8 @@ async function checked(schema: z.ZodType | undefined, value: unknown, name: stri
   return result ? result.data : value;
 }
 
-export function stepExecutor({ capabilities }: Handlers, assignment: HandlerAssignment): Selection {
-  const { capability, domain, safety, key, input, deadline } = assignment;
+export function stepExecutor({ capabilities }: Handlers, assignment: HandlerAssignment, now: number): Selection {
+  const { capability, domain, safety, key, input } = assignment;
   const handler = providerFor(capabilities, capability, domain);
   const run = handler?.run;
   if (!run) return { kind: "unserved", why: `no running worker has a handler for '${capability}'` };
@@ -47,7 +48,7 @@ export function stepExecutor({ capabilities }: Handlers, assignment: HandlerAssi
   return {
     kind: "ready",
     claim: safety.effect || safety.requiresApproval ? { repeatable, effect, call: null } : null,
-    deadline,
+    timeoutMs: timeLimitOf(assignment, now),
     execute: (tools) => runStep(handler, input, (parsed) => run(parsed, new HandlerContext(assignment, tools))),
   };
 }
@@ -69,7 +70,7 @@ async function runStep(handler: CheckedCapability, input: Json, run: (input: unk
   }
 }
 
-export function compensateExecutor({ capabilities }: Handlers, assignment: UndoAssignment, now: number): Selection {
+export function compensateExecutor({ capabilities }: Handlers, assignment: UndoAssignment): Selection {
   const { effect, input, output } = assignment;
   const handler = providerFor(capabilities, effect.capability, effect.domain);
   const compensate = handler?.compensate;
@@ -77,7 +78,7 @@ export function compensateExecutor({ capabilities }: Handlers, assignment: UndoA
   return {
     kind: "ready",
     claim: null,
-    deadline: now + COMPENSATE_TIMEOUT_MS,
+    timeoutMs: COMPENSATE_TIMEOUT_MS,
     async execute(tools) {
       try {
         const what = {
@@ -97,13 +98,13 @@ export function compensateExecutor({ capabilities }: Handlers, assignment: UndoA
 
 const verdict = z.enum(["approved", "rejected", "unavailable"]);
 
-export function mandateExecutor({ mandates }: Handlers, assignment: MandateAssignment): Selection {
+export function mandateExecutor({ mandates }: Handlers, assignment: MandateAssignment, now: number): Selection {
   const decide = mandates.find(({ mandate }) => mandate === assignment.mandate)?.decide;
   if (!decide) return { kind: "unserved", why: `no running worker decides for the mandate '${assignment.mandate}'` };
   return {
     kind: "ready",
     claim: null,
-    deadline: assignment.deadline,
+    timeoutMs: timeLimitOf(assignment, now),
     async execute(tools) {
       try {
         const decision = await checked(

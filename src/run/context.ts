@@ -8,7 +8,7 @@ import { providerFor } from "../language/providers.js";
 import { member, type JsonObject } from "../util/json.js";
 import type { AgentRoute, CatalogVersion, Provider } from "./catalog.js";
 import type { Notice } from "./documents/notices.js";
-import { isOver, listsAbove, type Duty, type Run, type Task, type WorkTask } from "./run.js";
+import { isOver, listsAbove, type Run, type Task } from "./run.js";
 
 /** One transition of one run. Like the engine it wraps, it does no I/O: it rewrites `run` and lists what to publish. */
 export class RunContext {
@@ -125,17 +125,4 @@ export function keyNumberOf(ctx: RunContext, at: At): number {
   const acts = mayAct(at.step);
   const shared = pending?.kind === "InvokeCapability" && (!acts || isIdempotent(ctx, at));
   return shared ? pending.key : (pending?.id ?? 0);
-}
-
-export function addWork(
-  ctx: RunContext,
-  at: At,
-  duty: Duty,
-  { queue, inline }: { queue: string; inline?: boolean },
-): WorkTask {
-  const deadline = earliest(at.pass.deadline, ctx.run.deadline);
-  const task: WorkTask = { kind: "work", ...taskFor(ctx, at), duty, queue, deadline };
-  if (inline) task.inline = true;
-  ctx.run.tasks.push(task);
-  return task;
 }

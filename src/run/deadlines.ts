@@ -3,10 +3,11 @@
 import { answer, dueAt, tick } from "../engine/answer.js";
 import { TOO_SLOW } from "../engine/faults.js";
 import { decide } from "./approvals/approvals.js";
-import { earliest, stepOf, type RunContext } from "./context.js";
+import { earliest, findTask, stepOf, type RunContext } from "./context.js";
 import { stop } from "./lifecycle.js";
 import type { Task } from "./run.js";
-import { settleUnknown } from "./tasks/results.js";
+import { settleUnknown, type Report } from "./tasks/results.js";
+import { spendTime } from "./timeouts.js";
 
 /** When the job of a task that only waits should wake. Null is never. */
 export function wakeTimeOf(ctx: RunContext, task: Task): number | null {
@@ -48,4 +49,21 @@ function expireTask(ctx: RunContext, task: Task): void {
       return;
     default:
   }
+}
+
+/** A worker has stopped an execution that ran out of time. Its task is withdrawn, as if the record had seen that. */
+export function timeOutTask(
+  ctx: RunContext,
+  { task: taskId, token, durationMs = 0 }: Omit<Report, "outcome">,
+  isCall: boolean,
+): void {
+  const task = findTask(ctx, taskId);
+  const at = task && stepOf(ctx, task);
+  if (task?.kind !== "work" || !at || (task.claim ?? token) !== token) return;
+  spendTime(at, task, durationMs);
+  const isOwn = (at.pass.deadline ?? Infinity) < ctx.now;
+  const hasLapsed = tick(ctx.machine);
+  if (isOwn || (isCall && !hasLapsed)) task.deadline = ctx.now - 1;
+  // None of the workflow's timeouts, so it is the agent's own.
+  if (isCall && !hasLapsed) expireTask(ctx, task);
 }

@@ -33,7 +33,9 @@ export type Duty = "step" | "recheck" | "checkpoint" | "restore" | "mandate";
 
 interface Execution {
   duty: Duty;
+  /** By the clock, such as the run's. `timeLeft` has the timeouts that count only its own work: see `timeouts.ts`. */
   deadline: number | null;
+  timeLeft?: Record<string, number> | undefined;
   /** The token of the one execution that may act. */
   claim?: string;
   repeatable?: boolean;
@@ -236,6 +238,10 @@ export function isClosed({ endedAt, tasks, undoing, openAlerts }: Run): boolean 
 /** The engine is done with the run, though there may be effects left to undo. */
 export function isOver({ engine: { ending } }: Run): boolean {
   return ending !== null && ending.outcome !== "deferred";
+}
+
+export function isForEachBusy({ tally, created, total, stopping }: ForEachTask): boolean {
+  return stopping === true || created < total || tally.queued + tally.active > 0 || tally.parked + tally.limited === 0;
 }
 
 export function ownerOf(task: Task): InlineOwner | undefined {

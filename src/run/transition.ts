@@ -6,21 +6,23 @@ import type { At } from "../engine/machine.js";
 import { applyVerdict, askPerson, hasNews, resumeIfDecided, syncApprovals } from "./approvals/approvals.js";
 import { recheck } from "./approvals/recheck.js";
 import { openCall, openDelegation } from "./calls/calls.js";
-import { addWork, providerOf, removeTask, taskFor, type RunContext } from "./context.js";
+import { providerOf, removeTask, taskFor, type RunContext } from "./context.js";
 import { passTime } from "./deadlines.js";
 import { summaryOf } from "./documents/run.js";
 import { endRun, tellWhatStands } from "./ending.js";
 import { awaitEvent } from "./events/waits.js";
-import { isForEachBusy, refuseBlockedForEach, startForEach, stopForEach } from "./for-each/for-each.js";
+import { refuseBlockedForEach, startForEach, stopForEach } from "./for-each/for-each.js";
 import { adoptEffects } from "./retry/carried-over.js";
 import { undoFailure } from "./rollback/alerts.js";
 import { answerAwaitedUndos, isCleaningUp, undoAttempt } from "./rollback/awaited-undos.js";
 import { awaitsSibling, rollBack, takeCheckpoint } from "./rollback/checkpoints.js";
 import { undoableIn } from "./rollback/effects.js";
-import { inProgress, isSettling, undoNext, queueUndos } from "./rollback/undo.js";
-import { isOver } from "./run.js";
+import { inProgress, isSettling, queueUndos, undoNext } from "./rollback/undo.js";
+import { isForEachBusy, isOver } from "./run.js";
 import { admitNext, hasItemSlot, releaseSlots } from "./semaphores.js";
 import { withdraw, writeAudit } from "./tasks/results.js";
+import { addWork } from "./tasks/work.js";
+import { syncTimeouts } from "./timeouts.js";
 
 export function transition<Result>(ctx: RunContext, change: (ctx: RunContext) => Result): Result {
   if ((ctx.nextDeadline ?? Infinity) <= ctx.now) {
@@ -30,6 +32,7 @@ export function transition<Result>(ctx: RunContext, change: (ctx: RunContext) =>
   const result = change(ctx);
   reconcile(ctx);
   conclude(ctx);
+  syncTimeouts(ctx);
   for (const waiver of ctx.machine.waivers) ctx.record("approval.waived", waiver);
   return result;
 }

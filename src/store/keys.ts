@@ -134,6 +134,9 @@ export class Keys extends Namespace {
   readonly indexed = ({ type, keys, path }: WaitGroup): string =>
     this.key("indexed", hashOf(JSON.stringify([type, keys, path])));
 
+  /** Hash: when a worker last got through, and until when no job is taken over because of an outage. */
+  readonly contact = this.key("contact");
+
   /** Hash: the workers that have been heard from. */
   readonly workers = this.key("workers");
 

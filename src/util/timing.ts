@@ -3,6 +3,8 @@ export const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 export interface Clock {
   now(): number;
+  /** For durations: it is never set. */
+  monotonic(): number;
   /** Returns the way to call it off. */
   after: (ms: number, callback: () => void) => () => void;
 }

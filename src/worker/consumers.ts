@@ -6,6 +6,7 @@ import { unlessGone } from "../errors.js";
 import type { Notice } from "../run/documents/notices.js";
 import type { ActiveJob } from "../store/jobs/queue.js";
 import { QUEUES } from "../store/keys.js";
+import { LOCK_MARGIN_MS } from "../store/redis/locks.js";
 import { bullProcessor, repeatStrategy } from "../store/redis/queue.js";
 import type { RedisStore } from "../store/redis/store.js";
 import type { Subscriber } from "../store/run-store.js";
@@ -13,6 +14,7 @@ import { exportRun } from "../store/runs/artifacts.js";
 import { within } from "../util/timing.js";
 import type { Processor, WorkerContext } from "./context.js";
 import { Backlog } from "./fairness.js";
+import { LockKeeper } from "./lock-keeper.js";
 import { Presence } from "./maintenance/presence.js";
 import { startMaintenance } from "./maintenance/sweeps.js";
 import { PROCESSORS } from "./processors/index.js";
@@ -68,24 +70,24 @@ export async function startConsuming(
     ...worker.resources.webhooks.map((hook) => feedWebhook(worker, hook)),
     ...(artifacts === undefined ? [] : [exportTo(worker, artifacts)]),
   ];
+  const locks = new LockKeeper(worker, lockDuration);
   const consumers = queuesOf(worker, settings).map(([queue, process, concurrency]) =>
-    new Consumer(queue, bullProcessor(process, store.connection, lockDuration), {
+    new Consumer(queue, bullProcessor(locks.keeping(process), store.connection, lockDuration), {
       connection: store.connection.redis,
       prefix: store.keys.queues,
       concurrency,
-      lockDuration,
-      stalledInterval: Math.round(lockDuration / 4),
-      // BullMQ would fail a job without running any of our code, so the record would never hear of it.
-      maxStalledCount: Number.MAX_SAFE_INTEGER,
+      lockDuration: lockDuration + LOCK_MARGIN_MS,
+      skipLockRenewal: true,
+      skipStalledCheck: true,
       runRetryDelay: 500,
       // Only where it must: without the version, BullMQ rounds its waits for delayed jobs up to whole seconds.
       skipVersionCheck: barsInfo,
       settings: { repeatStrategy },
     })
       .on("error", (error) => isAboutStrayChild(error) || worker.warn(error))
-      .on("failed", (job, error) => isAboutStrayChild(error) || worker.warnAbout(labelsOfJob(job), error))
-      .on("lockRenewalFailed", (jobIds) => worker.revoke("lock_lost", ({ job }) => jobIds.includes(job.id))),
+      .on("failed", (job, error) => isAboutStrayChild(error) || worker.warnAbout(labelsOfJob(job), error)),
   );
+  const stopKeeping = locks.start(consumers);
   const stopMaintenance = startMaintenance(worker, presence, settings.retention);
   await Promise.all(consumers.map((consumer) => consumer.waitUntilReady()));
 
@@ -95,6 +97,7 @@ export async function startConsuming(
     presence.leave().catch(worker.warn);
     await drain(worker, consumers, grace);
     worker.closed = true;
+    stopKeeping();
     const closing = [...consumers.map((consumer) => consumer.close(true)), ...subscriptions.map((one) => one.close())];
     await within(100, Promise.allSettled(closing));
   };

@@ -41,7 +41,8 @@ export interface Execution {
   ancestry: Ancestry | undefined;
   /** Absent until the claim has been tried. */
   claimed?: Claimed;
-  startedAt?: number;
+  /** Until it ended, or was stopped. */
+  durationMs?: number;
   /** One that was stopped may still answer, and is not counted again. */
   counted?: boolean;
 }
@@ -107,13 +108,13 @@ export class WorkerContext<Store extends RunStore = RunStore> {
     const now = this.store.clock.now();
     switch (assignment.kind) {
       case "handler":
-        return stepExecutor(handlers, assignment);
+        return stepExecutor(handlers, assignment, now);
       case "mandate":
-        return mandateExecutor(handlers, assignment);
+        return mandateExecutor(handlers, assignment, now);
       case "agent":
         return callExecutor(agents, assignment, now);
       case "undo":
-        if (assignment.effect.agent === null) return compensateExecutor(handlers, assignment, now);
+        if (assignment.effect.agent === null) return compensateExecutor(handlers, assignment);
         return agentUndoExecutor(agents, assignment, now);
     }
   }
@@ -179,8 +180,7 @@ export class WorkerContext<Store extends RunStore = RunStore> {
 
   /** Logs no message or output: either may quote a payload. */
   noteEnd(execution: Execution, outcome: ExecutionEnd["outcome"], { reason, stack }: Partial<Failed>): void {
-    const { assignment, startedAt } = execution;
-    const durationMs = startedAt === undefined ? null : performance.now() - startedAt;
+    const { assignment, durationMs = null } = execution;
     if (!execution.counted) this.observe({ assignment, outcome, durationMs });
     execution.counted = true;
 
@@ -194,6 +194,6 @@ export class WorkerContext<Store extends RunStore = RunStore> {
   }
 }
 
-export function reportOf({ task, token, claimed }: Execution, outcome: Outcome): Report {
-  return { task, token, effect: claimed?.effect ?? null, outcome };
+export function reportOf({ task, token, claimed, durationMs = 0 }: Execution): Omit<Report, "outcome"> {
+  return { task, token, effect: claimed?.effect ?? null, durationMs: Math.floor(durationMs) };
 }

@@ -3,6 +3,7 @@ import type { CallOutcome } from "../agents/agent.js";
 import type { Stop } from "../agents/protocol.js";
 import { TOO_SLOW } from "../engine/faults.js";
 import type { RunContext } from "../run/context.js";
+import { timeOutTask } from "../run/deadlines.js";
 import { giveBack } from "../run/tasks/claims.js";
 import type { Failed } from "../run/tasks/outcomes.js";
 import { reportBrokenOff, SETTLE_MS } from "../run/tasks/results.js";
@@ -50,7 +51,8 @@ export async function endInterrupted(interruption: Interruption): Promise<Ending
     return report(TIMED_OUT);
   }
   if (lettingGo && claimed && !interruption.running && (await giveClaimBack(interruption))) return "unfinished";
-  if (!lettingGo) await passTime(interruption);
+  if (why === "timeout")
+    await commit(interruption, (ctx) => timeOutTask(ctx, reportOf(execution), assignment.kind === "agent"));
   if (!claimed || claimed.effect === null) return lettingGo ? "unfinished" : "finished";
 
   // An effect: what became of it still matters.
@@ -60,7 +62,8 @@ export async function endInterrupted(interruption: Interruption): Promise<Ending
   if (settled) return settle(settled);
   running.then(settle).catch((error: unknown) => worker.warnAbout(labelsOf(assignment), error));
   if (lettingGo) return "unfinished";
-  await passTime(interruption);
+  // Every change lets time pass first, so an empty one ends the record's wait for it.
+  await commit(interruption, () => undefined);
   return "finished";
 }
 
@@ -71,7 +74,7 @@ async function breakOff(interruption: Interruption, outcome: CallOutcome & Faile
   if (outcome.reason === "unreachable" && (await giveClaimBack(interruption))) return "unfinished";
   if (executor.kind === "ready" && executor.claim?.repeatable) {
     worker.noteEnd(execution, "failure", outcome);
-    await commit(interruption, (ctx) => reportBrokenOff(ctx, reportOf(execution, outcome)));
+    await commit(interruption, (ctx) => reportBrokenOff(ctx, { ...reportOf(execution), outcome }));
     return "unfinished";
   }
   // Nobody knows how far a handler got.
@@ -81,11 +84,6 @@ async function breakOff(interruption: Interruption, outcome: CallOutcome & Faile
 
 function giveClaimBack({ worker, execution: { assignment, task, token } }: Interruption): Promise<boolean> {
   return worker.update(assignment.runId, (ctx) => giveBack(ctx, task, token));
-}
-
-/** Every change lets time pass first, so an empty one has the record notice a deadline. */
-function passTime(interruption: Interruption): Promise<void> {
-  return commit(interruption, () => undefined);
 }
 
 function commit({ worker, execution }: Interruption, change: (ctx: RunContext) => void): Promise<void> {

@@ -16,6 +16,7 @@ export class Lease {
   readonly owner: InlineOwner;
   /** Has a commit refused once the job has gone to another worker. */
   readonly guard: Guard;
+  /** When the current execution runs out of time, on the monotonic clock. */
   private deadline = Infinity;
 
   constructor(
@@ -30,25 +31,30 @@ export class Lease {
 
   /** Stops the current execution. */
   revoke(why: Stop["why"]): void {
-    // Another worker's sweep may be the first to see the deadline pass.
-    this.cancellation.cancel(why === "cancelled" && this.store.clock.now() > this.deadline ? "timeout" : why);
+    // Another worker's sweep may be the first to see the run's deadline pass.
+    this.cancellation.cancel(why === "cancelled" && this.store.clock.monotonic() >= this.deadline ? "timeout" : why);
   }
 
-  /** Returns the way to call that off. */
-  revokeAfter(deadline: number | null): () => void {
+  /** Returns the way to stop the clock, which says how long it ran. */
+  revokeAfter(ms: number): () => number {
     const { clock } = this.store;
+    const startedAt = clock.monotonic();
     let callOff: (() => void) | undefined;
-    // Timers fire a little early at times, and the record must agree that the deadline has passed.
+    // A timeout is still met in its own millisecond, and timers fire a little early at times.
     const check = (): void => {
-      const left = this.deadline + 2 - clock.now();
+      const left = this.deadline + 1 - clock.monotonic();
       if (left <= 0) this.revoke("timeout");
       else if (left < Infinity) callOff = clock.after(left, check);
     };
-    this.deadline = deadline ?? Infinity;
+    this.deadline = startedAt + ms;
     check();
     return () => {
       callOff?.();
+      const now = clock.monotonic();
+      // No timer fires while a handler blocks.
+      if (now >= this.deadline + 1) this.revoke("timeout");
       this.deadline = Infinity;
+      return now - startedAt;
     };
   }
 

@@ -184,12 +184,11 @@ export class TaskRunner {
     }
     if (lease.acts && lease.isInDoubt) await cancellation.unlessCancelled(worker.persist(() => lease.renew()));
 
-    execution.startedAt = performance.now();
-    const callOff = lease.revokeAfter(executor.deadline);
+    const stopClock = lease.revokeAfter(executor.timeoutMs);
     const start = (span: TraceParent | null): Promise<CallOutcome> => executor.execute(this.toolsFor(execution, span));
     const running = cancellation.why ? null : traced(assignment, ancestry?.parent ?? null, cancellation, start);
     const outcome = running && (await cancellation.unlessCancelled(running));
-    callOff();
+    execution.durationMs = stopClock();
     if (outcome && !cancellation.why) return this.report(execution, outcome, "advance");
     const report = (told: CallOutcome): Promise<Ending> => this.report(execution, told);
     return endInterrupted({ worker, execution, why: cancellation.why ?? "cancelled", running, report });
@@ -236,7 +235,7 @@ export class TaskRunner {
     }
     worker.noteEnd(execution, outcome.kind, outcome.kind === "failure" ? outcome : {});
     const options = then && this.beginAdvance();
-    await worker.persist((store) => completeTask(store, runId, reportOf(execution, outcome), options));
+    await worker.persist((store) => completeTask(store, runId, { ...reportOf(execution), outcome }, options));
     const reportLate = late?.then((answer) => answer && this.report(execution, answer));
     reportLate?.catch((error: unknown) => worker.warnAbout(labelsOf(assignment), error));
     return "finished";

@@ -3,7 +3,8 @@ import { Redis } from "ioredis";
 import { until } from "../support/until.js";
 
 /** What a namespace holds when it has no runs. */
-const PERMANENT = /^(format|catalog:.*|workers|retentions|feed|audit|q:[^:]+:(meta|id|events|marker|stalled-check))$/;
+const PERMANENT =
+  /^(format|catalog:.*|workers|contact|retentions|feed|audit|q:[^:]+:(meta|id|events|marker|stalled-check))$/;
 
 export async function openMessages(client) {
   const messages = [];

@@ -5,6 +5,7 @@ import { vote } from "../../src/run/approvals/votes.js";
 import { calls } from "../../src/run/calls/calls.js";
 import { CatalogVersion } from "../../src/run/catalog.js";
 import { RunContext } from "../../src/run/context.js";
+import { timeOutTask } from "../../src/run/deadlines.js";
 import { messages } from "../../src/run/inbox.js";
 import { createRun } from "../../src/run/invocation.js";
 import { start } from "../../src/run/lifecycle.js";
@@ -170,7 +171,12 @@ export class World {
     const terms = termsOf(assignment, this.now);
     const claimed = terms ? this.change((ctx) => claim(ctx, task, { ...terms, token })) : { effect: null };
     const tell = (outcome) => this.change((ctx) => report(ctx, { task, token, ...claimed, outcome }));
-    return claimed && { task, assignment, ...claimed, report: tell };
+    const timeOut = () => {
+      const durationMs = Math.min(assignment.timeLeftMs, 300_000) + 1;
+      this.now += durationMs;
+      this.change((ctx) => timeOutTask(ctx, { task, token, ...claimed, durationMs }, assignment.kind === "agent"));
+    };
+    return claimed && { task, assignment, ...claimed, report: tell, timeOut };
   }
 
   take(label) {

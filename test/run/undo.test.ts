@@ -112,7 +112,7 @@ describe("a late word", () => {
   test("from an idempotent attempt that timed out cannot overwrite the retry's success", () => {
     const world = new World([delegate("ledger", { timeout: "1m", retry: { max: 1 } })]);
     const slow = world.take("ledger");
-    world.passTime();
+    slow.timeOut();
     expect(world.work).toEqual([]);
     world.passTime();
     world.finish("ledger");

@@ -6,7 +6,8 @@ import { stepInputs, stepKey } from "../../engine/state.js";
 import type { Step } from "../../language/model.js";
 import { resolveReference } from "../../language/resolve.js";
 import type { Json, JsonObject } from "../../util/json.js";
-import { addWork, providerOf, type RunContext } from "../context.js";
+import { providerOf, type RunContext } from "../context.js";
+import { addWork } from "../tasks/work.js";
 
 export function sourceStepOf({ machine, frame, step }: At): Step | undefined {
   const root = step.approval?.recheck?.source.root;

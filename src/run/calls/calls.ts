@@ -3,11 +3,12 @@ import { Table } from "../../engine/cells.js";
 import { inputsOf, type At } from "../../engine/machine.js";
 import { isObject, member, type Json, type JsonObject } from "../../util/json.js";
 import { DEFAULT_QUEUE } from "../catalog.js";
-import { addWork, delegateOf, keyNumberOf, type RunContext } from "../context.js";
+import { delegateOf, keyNumberOf, type RunContext } from "../context.js";
 import { idOf } from "../ids.js";
 import { post } from "../inbox.js";
 import { describeFailedUndo, whatToType } from "../rollback/alerts.js";
 import { effects, mayStand, type Effect, type Rollback } from "../rollback/effects.js";
+import { addWork } from "../tasks/work.js";
 import type { Fingerprints } from "./fingerprints.js";
 import { asShown } from "./mask.js";
 

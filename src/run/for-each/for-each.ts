@@ -172,10 +172,6 @@ export function haveEnded({ completed, failed, cancelled }: ItemCounts, count: n
   return completed + failed + cancelled >= count;
 }
 
-export function isForEachBusy({ tally, created, total, stopping }: ForEachTask): boolean {
-  return stopping === true || created < total || tally.queued + tally.active > 0 || tally.parked + tally.limited === 0;
-}
-
 /** Fails a step whose items wait for slots while a deferred part of this run holds one. False if there is none. */
 export function refuseBlockedForEach(ctx: RunContext): boolean {
   const { run, machine } = ctx;

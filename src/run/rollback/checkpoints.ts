@@ -5,8 +5,9 @@ import { stopSiblings } from "../../engine/frames.js";
 import { inputsOf, type At } from "../../engine/machine.js";
 import type { Trail } from "../../engine/state.js";
 import { isObject, member, type Json, type JsonObject } from "../../util/json.js";
-import { addWork, providerOf, type RunContext } from "../context.js";
+import { providerOf, type RunContext } from "../context.js";
 import { post } from "../inbox.js";
+import { addWork } from "../tasks/work.js";
 import { effects, nameOf, standingIn, type Effect } from "./effects.js";
 import { setRollback, undoFirst } from "./undo.js";
 

@@ -17,6 +17,10 @@ export interface Context {
   attempt: number;
   key: string;
   deadline: number | null;
+  /** How long the timeouts let it run, once it starts. */
+  timeLeftMs: number;
+  /** How many workers were lost in the earlier attempts. */
+  crashes: number;
 }
 
 /** The step's flags in the version that the run is on. A worker whose own are stricter refuses the step. */
@@ -84,7 +88,15 @@ export function assignmentOf(ctx: RunContext, taskId: number): Assignment | null
     cells.require([effects, effectInputs, effectOutputs].map((table) => table.key(task.effect)));
     const effect = effects.get(cells, task.effect);
     const attempt = (effect.rollback?.attempts.length ?? 0) + 1;
-    const context = { runId: run.id, step: effect.step, attempt, key: effect.key, deadline: null };
+    const context = {
+      runId: run.id,
+      step: effect.step,
+      attempt,
+      key: effect.key,
+      deadline: null,
+      timeLeftMs: Infinity,
+      crashes: 0,
+    };
     const input = effectInputs.get(cells, task.effect);
     const output = effectOutputs.find(cells, task.effect) ?? null;
     return { kind: "undo", ...context, effect, input, output, notBefore: task.notBefore };
@@ -103,6 +115,8 @@ function workOf(ctx: RunContext, task: WorkTask, at: At): Assignment {
     attempt: Math.max(pass.attempt, 1),
     key,
     deadline: task.deadline,
+    timeLeftMs: Math.min(...Object.values(task.timeLeft ?? {})),
+    crashes: pass.crashes ?? 0,
   };
   const builtIn = (capability: string, domain: string | null, input: JsonObject): Assignment => {
     const safety = {
@@ -149,7 +163,7 @@ function workOf(ctx: RunContext, task: WorkTask, at: At): Assignment {
       if (task.call === undefined)
         return { kind: "handler", ...context, capability, domain, input: inputsOf(at), safety };
       const call = calls.get(cells, task.call);
-      const timed = (run.agent === null ? pass.deadline : run.deadline) !== null;
+      const timed = run.agent === null ? step.timeoutMs !== null : run.deadline !== null;
       const order = orderOf(ctx, at, capability === "delegate" ? null : call.agent);
       const listed = ctx.catalogVersion.catalog.agents.some(({ id }) => id === order.agent);
       return { kind: "agent", ...context, callId: call.id, call: call.number, order, listed, safety, timed };
@@ -168,4 +182,8 @@ export function stricterFlag(own: Partial<Safety>, run: Safety): string | undefi
     (flag) => own[flag] && !run[flag],
   );
   return raised ?? (run.effect && run.idempotent && !own.idempotent ? "idempotent" : undefined);
+}
+
+export function timeLimitOf({ deadline, timeLeftMs }: Context, now: number): number {
+  return Math.min((deadline ?? Infinity) - now, timeLeftMs);
 }

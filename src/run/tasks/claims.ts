@@ -35,6 +35,8 @@ export function takeOver(ctx: RunContext, taskId: number, token?: string): Assig
   if (task?.kind !== "work" || task.claim === undefined || task.claim === token) return null;
   const lost = assignmentOf(ctx, taskId);
   if (task.stopping || !task.repeatable) {
+    const pass = stepOf(ctx, task)?.pass;
+    if (pass) pass.crashes = (pass.crashes ?? 0) + 1;
     settleUnknown(ctx, task);
   } else {
     delete task.claim;
@@ -59,7 +61,6 @@ export function claim(ctx: RunContext, taskId: number, terms: Claim): Claimed {
   if (terms.call) {
     const { deadline, ...known } = terms.call;
     task.deadline = earliest(task.deadline, deadline);
-    task.dueAt = task.deadline === null ? null : task.deadline + 1;
     if (task.call !== undefined)
       calls.update(ctx.cells, task.call, { ...known, state: "running", effect: task.effect ?? null });
   }

@@ -14,6 +14,7 @@ import { failRestore, finishRollback, markCheckpoint } from "../rollback/checkpo
 import { addSideEffects, effectOutputs, effects } from "../rollback/effects.js";
 import { reportUndo } from "../rollback/undo.js";
 import type { CallbackTask, Duty, WorkTask } from "../run.js";
+import { spendTime } from "../timeouts.js";
 import { reportLate } from "./late-results.js";
 import { isUnknown, type Accepted, type Failed, type Outcome, type Succeeded } from "./outcomes.js";
 
@@ -26,16 +27,22 @@ export interface Report {
   /** As the claim returned it. A late report finds its effect by this, since its task is gone. */
   effect: number | null;
   outcome: Outcome;
+  /** How long it ran. */
+  durationMs?: number;
 }
 
 type Running = WorkTask | CallbackTask;
 
 /** Safe to apply twice. */
-export function report(ctx: RunContext, { task: taskId, token, effect, outcome }: Report): void {
+export function report(ctx: RunContext, { task: taskId, token, effect, outcome, durationMs = 0 }: Report): void {
   const task = findTask(ctx, taskId);
   if (task?.kind === "undo") reportUndo(ctx, task, outcome.kind === "failure" ? outcome : null, outcome.partly);
   else if (task?.kind !== "work") reportLate(ctx, effect, token, outcome);
-  else if (task.claim === undefined || task.claim === token) settle(ctx, task, token, outcome);
+  else if (task.claim === undefined || task.claim === token) {
+    const at = stepOf(ctx, task);
+    if (at) spendTime(at, task, durationMs);
+    settle(ctx, task, token, outcome);
+  }
 }
 
 /** A repeatable effect that is broken off runs again. If its task has ended meanwhile, it may have outlived an undo. */
@@ -74,6 +81,8 @@ export function settle(ctx: RunContext, task: Running, token: string | null, tol
 /** The call stays open, and keeps its slot with the agent, until its result comes or its step gives up. */
 function awaitCallback(ctx: RunContext, task: Running, at: At, accepted: Accepted): void {
   const callback: CallbackTask = { ...task, id: newTask(ctx, task.step).id, kind: "callback" };
+  // No worker times it from here on.
+  callback.dueAt = task.deadline === null ? null : task.deadline + 1;
   ctx.run.tasks.push(callback);
   if (task.effect !== undefined) addSideEffects(ctx.cells, task.effect, accepted.sideEffects);
   if (!at.step.wait || task.call === undefined) return;

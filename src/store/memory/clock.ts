@@ -9,6 +9,10 @@ export class SimulatedClock implements Clock {
     return this.time;
   }
 
+  monotonic(): number {
+    return this.time;
+  }
+
   readonly after = (ms: number, callback: () => void): (() => void) => {
     const timer = { at: this.time + ms, callback };
     if (ms < Infinity) this.timers.add(timer);

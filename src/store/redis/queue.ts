@@ -4,6 +4,7 @@ import { messageOf } from "../../errors.js";
 import type { ActiveJob, JobPlan, JobQueue } from "../jobs/queue.js";
 import type { JobAddress, Keys } from "../keys.js";
 import type { Connection } from "./connection.js";
+import { LOCK_MARGIN_MS } from "./locks.js";
 
 /** For events and firings, which have no record behind them that could add their jobs again. */
 export const PERSISTENT_JOB = {
@@ -121,7 +122,10 @@ class BullJob implements ActiveJob {
   }
 
   async renewLock(): Promise<boolean> {
-    return (await this.connection.use(() => this.job.extendLock(this.lock.token, this.lock.durationMs))) !== 0;
+    return (
+      (await this.connection.use(() => this.job.extendLock(this.lock.token, this.lock.durationMs + LOCK_MARGIN_MS))) !==
+      0
+    );
   }
 
   saveData(data: object): Promise<void> {

@@ -44,7 +44,12 @@ export class RedisStore extends RunStore {
   private readonly replication: Replicas;
   /** Carries Redis's time forward on this process's monotonic clock. A reading lags a little, so nothing lapses early. */
   private offset = Date.now() - performance.now();
-  readonly clock: Clock = { now: () => Math.floor(performance.now() + this.offset), after: inRealTime };
+  private hasReadClock = false;
+  readonly clock: Clock = {
+    now: () => Math.floor(performance.now() + this.offset),
+    monotonic: () => performance.now(),
+    after: inRealTime,
+  };
 
   constructor({ redis, namespace, replicas }: StoreOptions, role: Role, retentionMs?: number) {
     super(
@@ -79,8 +84,9 @@ export class RedisStore extends RunStore {
 
   async snapshot(runId: string, cells: string[], known?: Snapshot): Promise<Snapshot | null> {
     const args = [this.keys.current, known?.rev ?? "", "rev", "head", ...cells];
+    const askedAt = performance.now();
     const [now, current, [rev, head, ...values]] = await this.connection.run(SNAPSHOT, this.keys.run(runId), args);
-    this.offset = now - performance.now();
+    this.setClock(now, askedAt);
     if (!rev) return null;
     const snapshot = known?.rev === rev ? known : { rev, head: head ?? "", cells: new Map(), whole: false, current };
     cells.forEach((key, index) => snapshot.cells.set(key, values[index] ?? null));
@@ -88,9 +94,18 @@ export class RedisStore extends RunStore {
   }
 
   async get(key: string): Promise<string | null> {
+    const askedAt = performance.now();
     const [now, value] = await this.connection.run(GET, key, []);
-    this.offset = now - performance.now();
+    this.setClock(now, askedAt);
     return value;
+  }
+
+  /** Redis read its clock after the question and before the answer. An answer that was held up must not set ours back. */
+  private setClock(now: number, askedAt: number): void {
+    const least = now - performance.now();
+    const isPlausible = this.hasReadClock && this.offset > least && this.offset <= now - askedAt;
+    if (!isPlausible) this.offset = least;
+    this.hasReadClock = true;
   }
 
   field(key: string, name: string): Promise<string | null> {

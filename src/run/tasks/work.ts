@@ -1,0 +1,18 @@
+import type { At } from "../../engine/machine.js";
+import { earliest, taskFor, type RunContext } from "../context.js";
+import type { Duty, WorkTask } from "../run.js";
+import { timeLeftFor } from "../timeouts.js";
+/** Adds a task that a worker has to execute. */
+export function addWork(
+  ctx: RunContext,
+  at: At,
+  duty: Duty,
+  { queue, inline }: { queue: string; inline?: boolean },
+): WorkTask {
+  const timeLeft = timeLeftFor(at);
+  const deadline = earliest(timeLeft?.[at.pass.trail] === undefined ? at.pass.deadline : null, ctx.run.deadline);
+  const task: WorkTask = { kind: "work", ...taskFor(ctx, at), duty, queue, deadline, timeLeft };
+  if (inline) task.inline = true;
+  ctx.run.tasks.push(task);
+  return task;
+}

@@ -1,0 +1,67 @@
+// A step's `timeout` counts the time in which the step is at work. The engine sets a deadline; while the step only waits
+// for a worker, a slot or a person, that is turned into time left. An execution is timed by its worker, which reports how
+// long it took. So neither a queue nor an outage that holds up the report can make a step time out.
+import type { At } from "../engine/machine.js";
+import type { Pass, Trail } from "../engine/state.js";
+import type { RunContext } from "./context.js";
+import { isForEachBusy, type WorkTask } from "./run.js";
+
+/** The step itself, unless it waits for something other than its work, and each `invoke` above it. */
+function timedPasses(at: At): Pass[] {
+  const caller = at.machine.callerOf(at.frame);
+  const above = caller ? timedPasses(caller) : [];
+  return isTimed(at.pass) ? [at.pass, ...above] : above;
+}
+
+function isTimed({ deadline, timeLeftMs, pending, child }: Pass): boolean {
+  if (deadline === null && timeLeftMs === undefined) return false;
+  return pending ? pending.kind === "InvokeCapability" || pending.kind === "FanOut" : child !== undefined;
+}
+
+function timeLeftOf({ deadline, timeLeftMs = Infinity }: Pass, now: number): number {
+  return deadline === null ? timeLeftMs : deadline - now;
+}
+
+/** For a new task of this step: by trail, what each timeout has left. */
+export function timeLeftFor(at: At): Record<Trail, number> | undefined {
+  const passes = timedPasses(at);
+  const { now } = at.machine.state;
+  return passes.length === 0
+    ? undefined
+    : Object.fromEntries(passes.map((pass) => [pass.trail, timeLeftOf(pass, now)]));
+}
+
+/** Takes an execution's time off the timeouts. Of executions that ran side by side, only the longest counts. */
+export function spendTime(at: At, { timeLeft }: WorkTask, ms: number): void {
+  const { now } = at.machine.state;
+  for (const pass of timeLeft ? timedPasses(at) : []) {
+    pass.deadline = at.machine.after(Math.min(timeLeftOf(pass, now), (timeLeft?.[pass.trail] ?? Infinity) - ms));
+  }
+}
+
+/** Stops and starts the clocks, as the last part of every change. */
+export function syncTimeouts(ctx: RunContext): void {
+  const { machine, now } = ctx;
+  for (const { passes } of ctx.run.engine.frames) {
+    for (const pass of passes) {
+      if (isTimed(pass) && !isAtWork(ctx, pass)) {
+        pass.timeLeftMs = timeLeftOf(pass, now);
+        pass.deadline = null;
+      } else if (pass.timeLeftMs !== undefined) {
+        if (isTimed(pass)) pass.deadline ??= machine.after(pass.timeLeftMs);
+        delete pass.timeLeftMs;
+      }
+    }
+  }
+}
+
+/** Whether time passes for it that no worker will report. */
+function isAtWork({ run }: RunContext, { pending, child }: Pass): boolean {
+  return run.tasks.some((task) => {
+    if (pending ? task.action !== pending.id : !task.frames.some(({ id }) => id === child)) return false;
+    // The earlier release's tasks are timed by the record.
+    if (task.kind === "work") return !task.timeLeft;
+    if (task.kind === "fan") return isForEachBusy(task);
+    return task.kind === "sleep" || task.kind === "event" || task.kind === "callback";
+  });
+}

@@ -1,0 +1,97 @@
+// Renews a worker's locks, and takes over the jobs of workers that have gone silent.
+import { setTimeout as sleep } from "node:timers/promises";
+import { Worker as Thread } from "node:worker_threads";
+import { messageOf } from "../errors.js";
+import type { ActiveJob } from "../store/jobs/queue.js";
+import { addressOf } from "../store/keys.js";
+import { renewalIntervalOf, renewAndRequeue, type LockTerms } from "../store/redis/locks.js";
+import type { RedisStore } from "../store/redis/store.js";
+import { PACKAGE } from "../util/package.js";
+import type { WorkerContext } from "./context.js";
+import type { WatchdogData } from "./watchdog.js";
+
+export class LockKeeper {
+  private readonly locks = new Set<{ key: string; token: string; job: ActiveJob }>();
+  /** How many renewals have succeeded. The watchdog reads it. */
+  private readonly renewals = new Int32Array(new SharedArrayBuffer(4));
+
+  constructor(
+    private readonly worker: WorkerContext<RedisStore>,
+    private readonly leaseMs: number,
+  ) {}
+
+  /** Keeps a job's lock for as long as it is being processed. One whose delivery got lost on the way lapses. */
+  keeping(process: (job: ActiveJob) => Promise<void>): typeof process {
+    return (job) => {
+      const lock = { key: this.worker.store.keys.lock(addressOf(job)), token: job.lock.token, job };
+      this.locks.add(lock);
+      return process(job).finally(() => this.locks.delete(lock));
+    };
+  }
+
+  /** Returns the way to stop. */
+  start(consumers: { id: string; name: string }[]): () => void {
+    const { keys } = this.worker.store;
+    const queues = consumers.map(({ name }) => `${keys.queues}:${name}:`);
+    const terms = { contact: keys.contact, queues, leaseMs: this.leaseMs };
+    const stop = new AbortController();
+    void this.renewUntil(stop.signal, terms);
+    const watchdog = this.startWatchdog(
+      terms,
+      consumers.map(({ id }) => id),
+    );
+    return () => {
+      stop.abort();
+      void watchdog?.terminate();
+    };
+  }
+
+  private async renewUntil(signal: AbortSignal, terms: LockTerms): Promise<void> {
+    const { worker, renewals } = this;
+    while (!signal.aborted) {
+      try {
+        const lost = await renewAndRequeue(worker.store.connection, terms, [...this.locks], renewals[0] === 0);
+        Atomics.add(renewals, 0, 1);
+        worker.revoke("lock_lost", (lease) => lost.some(({ job }) => job === lease.job));
+      } catch (error) {
+        worker.warn(error);
+      }
+      await sleep(renewalIntervalOf(this.leaseMs), undefined, { signal }).catch(() => undefined);
+    }
+  }
+
+  private startWatchdog(terms: LockTerms, consumers: string[]): Thread | undefined {
+    const { store, resources } = this.worker;
+    const target = withoutFunctions(store.connection.target);
+    const data: WatchdogData<unknown> = {
+      terms,
+      consumers,
+      renewals: this.renewals,
+      target,
+      intervalMs: renewalIntervalOf(this.leaseMs),
+    };
+    const warn = (error: unknown): void =>
+      resources.log.warn(`no watchdog (${messageOf(error)}), so a handler that blocks can cost this worker its leases`);
+    try {
+      // Without the loaders and hooks that this process was started with.
+      const thread = new Thread(new URL("dist/worker/watchdog.js", PACKAGE), {
+        workerData: data,
+        execArgv: [],
+        env: {},
+      });
+      thread.on("error", warn).unref();
+      return thread;
+    } catch (error) {
+      warn(error);
+      return undefined;
+    }
+  }
+}
+
+/** No function can be sent to a thread, so it connects with ioredis's defaults for those options. */
+function withoutFunctions(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(withoutFunctions);
+  if (!(value instanceof Object) || Object.getPrototypeOf(value) !== Object.prototype) return value;
+  const data = Object.entries(value).filter(([, member]) => typeof member !== "function");
+  return Object.fromEntries(data.map(([key, member]) => [key, withoutFunctions(member)]));
+}
