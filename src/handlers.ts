@@ -51,6 +51,10 @@ export interface Capability<Input = JsonObject, Output = unknown> {
   queue?: string;
   /** It runs inside the job that reached it, with no job of its own. For cheap steps. */
   inline?: boolean;
+  /** How many of its steps run at once, on all workers together. */
+  concurrency?: number;
+  /** How many of its steps start in any such time, on all workers together. */
+  rateLimit?: { max: number; per: Duration };
   /** How often `compensate` is tried in all, and the first pause, which doubles. Default: 5 and `1s`. */
   rollbackRetry?: { max?: number; backoff?: Duration };
   /** Without it, this only declares a capability that other workers serve. */

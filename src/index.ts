@@ -28,7 +28,7 @@ export type {
 export type { Approval, InboxMessage, RunError, RunSummary } from "./run/documents/notices.js";
 export type { RunDocument } from "./run/documents/run.js";
 export type { CallDocument, EffectDocument, RollbackStatus } from "./run/documents/effects.js";
-export type { RunStatus } from "./run/run.js";
+export type { Priority, RunStatus } from "./run/run.js";
 export type { Waiting } from "./run/documents/waiting.js";
 export type { Json, JsonObject } from "./util/json.js";
 export type { Duration } from "./util/options.js";

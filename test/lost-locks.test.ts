@@ -58,7 +58,7 @@ test.each([
   const laggard = await world.worker({ redis: proxy.url, lockDuration: "1s", grace: "10s" });
   await world.queue(queue).pause();
   const run = await world.client.invoke("w");
-  await until(async () => (await world.queue(queue).getJobCountByTypes("waiting", "paused")) > 0);
+  await until(async () => (await world.queue(queue).getJobCountByTypes("waiting", "prioritized")) > 0);
   let overtaken = false;
   proxy.before(new RegExp(`:run:${run.run_id}`), async () => {
     await lockLapses(world, queue);
@@ -120,7 +120,7 @@ test("a worker that hears what to undo only after its lock has lapsed leaves tha
   const rollbacks = world.queue("rollbacks");
   await rollbacks.pause();
   const run = await world.client.invoke("w");
-  await until(async () => (await rollbacks.getJobCountByTypes("waiting", "paused")) > 0);
+  await until(async () => (await rollbacks.getJobCountByTypes("waiting", "prioritized")) > 0);
   let delayed = false;
   proxy.beforeReply(new RegExp(`:run:${run.run_id}`), () => ((delayed = true), lockLapsesInTime(world, "rollbacks")));
   await rollbacks.resume();

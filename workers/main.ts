@@ -7,7 +7,8 @@ import handlers from "./handlers.js";
 
 const told = Promise.race([once(process, "SIGINT"), once(process, "SIGTERM")]);
 try {
-  const worker = await createWorker({ catalog: fileURLToPath(new URL("../catalog", import.meta.url)), handlers });
+  const catalog = fileURLToPath(new URL("../catalog", import.meta.url));
+  const worker = await createWorker({ catalog, handlers, handleUncaught: true });
   await told;
   await worker.close();
 } catch (error) {

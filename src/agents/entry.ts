@@ -1,7 +1,7 @@
 // What an entry of the registry may say. No message here repeats a value, which may have come from the environment.
 import { z } from "zod";
 import { DEFAULT_QUEUE } from "../run/catalog.js";
-import { name, positiveDuration, queueName, undoPolicy } from "../util/options.js";
+import { name, positiveDuration, queueName, rateLimit, undoPolicy } from "../util/options.js";
 import { isSigningSecret } from "../util/webhook-signature.js";
 import { hasMistypedReference, hasReference } from "./secrets/variables.js";
 
@@ -23,7 +23,7 @@ const common = {
   model_family: z.string().optional(),
   rollback_retry: undoPolicy,
   concurrency: z.int().min(1).optional(),
-  rate_limit: z.strictObject({ max: z.int().min(1), per: positiveDuration }).optional(),
+  rate_limit: rateLimit.optional(),
   output_schema: z.record(z.string(), z.json()).optional(),
   error_field: name.optional(),
 };

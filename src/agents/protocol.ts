@@ -13,7 +13,7 @@ export interface Control {
 }
 
 export class Stop extends Error {
-  constructor(readonly why: "timeout" | "cancelled" | "lock_lost" | "shutdown") {
+  constructor(readonly why: "timeout" | "cancelled" | "lock_lost" | "shutdown" | "uncaught_error") {
     super(`the step was stopped: ${why.replace("_", " ")}`);
   }
 }

@@ -37,6 +37,13 @@ function fleetFindings({ version, catalog }: CatalogVersion, alive: WorkerInfo[]
     const fix = 'Deploy workers that have it, or make theirs current with "invoq publish".';
     findings.push(problem("catalog", "warning", `no worker has the current catalog, ${version ?? ""}`, fix));
   }
+  for (const { worker_id, concurrency, stalled = [] } of alive) {
+    for (const { queue, capability, slots, seconds } of stalled) {
+      const message = `'${capability}' holds ${slots} of the ${concurrency} slots of ${worker_id} on '${queue}', and none has come free for ${seconds} s`;
+      const fix = "See whether what it calls hangs. Give it a timeout or a concurrency of its own, or add workers.";
+      findings.push(problem("slots", "warning", message, fix));
+    }
+  }
   return [ok("workers", `${alive.length} running, on ${[...served].join(", ")}`), ...findings];
 }
 

@@ -3,14 +3,14 @@ import { InvoqError } from "../errors.js";
 import type { Attendance } from "../language/model.js";
 import type { CatalogVersion } from "../run/catalog.js";
 import { runDocument, type RunDocument } from "../run/documents/run.js";
+import type { Invocation } from "../run/invocation.js";
 import { problemWithRun } from "../run/lifecycle.js";
-import { hasEnded, hasSettled } from "../run/run.js";
+import { hasEnded, hasSettled, PRIORITIES, type Priority } from "../run/run.js";
 import { objectionTo, scope, type Scope } from "../run/scope.js";
 import type { RunStore } from "../store/run-store.js";
 import { enqueue, findEarlier } from "../store/runs/enqueue.js";
 import { duration, name, optionsOf, parse, positiveDuration, type Duration } from "../util/options.js";
 import { toJsonObject } from "../util/values.js";
-import type { Invocation } from "../run/invocation.js";
 import { signalOf, until, type WaitOptions } from "./until.js";
 
 export interface InvokeOptions {
@@ -26,6 +26,8 @@ export interface InvokeOptions {
   timeout?: Duration | undefined;
   /** Default: `auto`. */
   attendance?: Attendance | undefined;
+  /** Waiting work of a higher priority goes first. Nested runs and items inherit it. Default: `normal`. */
+  priority?: Priority | undefined;
   /** Undo every effect unless the run completes. */
   onFail?: "rollback" | undefined;
   /** @internal */
@@ -51,6 +53,7 @@ const invokeOptions = optionsOf({
   delay: duration.default(0),
   timeout: positiveDuration.optional(),
   attendance: z.enum(["auto", "attended", "unattended"]).optional(),
+  priority: z.enum(PRIORITIES).optional(),
   onFail: z.literal("rollback").optional(),
   scope: scope.optional(),
 });
@@ -65,7 +68,7 @@ export function handleOf(store: RunStore, runId: string, created: boolean): RunH
 }
 
 export function invocationOf(workflow: string, input: unknown, options: InvokeOptions): Invocation {
-  const { id, dedupeFor, as, delay, timeout, attendance, onFail, scope } = parse(invokeOptions, options);
+  const { id, dedupeFor, as, delay, timeout, attendance, priority, onFail, scope } = parse(invokeOptions, options);
   return {
     workflow: parse(name, workflow, "workflow"),
     input: toJsonObject(input, "input"),
@@ -73,6 +76,7 @@ export function invocationOf(workflow: string, input: unknown, options: InvokeOp
     dedupeForMs: dedupeFor,
     requestedBy: as,
     attendance,
+    priority,
     rollbackOnFail: onFail === "rollback",
     delayMs: delay,
     timeoutMs: timeout,

@@ -5,6 +5,7 @@ import { runDocument, summaryOf, type RunDocument } from "../run/documents/run.j
 import { traceDocuments, type TraceDocument } from "../run/documents/trace.js";
 import { cancel, rollBackRun } from "../run/lifecycle.js";
 import { STATUSES, type RunStatus } from "../run/run.js";
+import { queuedTasks } from "../store/jobs/dispatch.js";
 import type { RunStore } from "../store/run-store.js";
 import { listRuns, readTrace } from "../store/runs/lists.js";
 import { retryRun } from "../store/runs/retry.js";
@@ -45,7 +46,11 @@ export class Runs {
 
   async show(id: string): Promise<RunDocument> {
     const { runId } = await resolveRun(this.store, id);
-    return runDocument(await view(this.store, runId));
+    const ctx = await view(this.store, runId);
+    const run = runDocument(ctx);
+    for (const { step, queue } of await queuedTasks(this.store, ctx))
+      run.waiting_for.push({ kind: "worker", step, queue, reason: null });
+    return run;
   }
 
   /** A call to an agent, made inside a workflow or outside any. */

@@ -65,9 +65,9 @@ export function callExecutor(agents: Map<string, Agent>, assignment: AgentAssign
     },
     timeoutMs,
     limits: {
-      agent: id,
+      limiter: id,
       runId,
-      call: assignment.call,
+      number: assignment.call,
       deadline,
       concurrency,
       rate: rate_limit,

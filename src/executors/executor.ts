@@ -12,21 +12,23 @@ export interface Executor {
   claim: Omit<Claim, "token"> | null;
   /** From its start. Infinity is no limit. */
   timeoutMs: number;
-  /** Set for a call, which has to be admitted first. */
-  limits?: CallLimits;
+  /** Set if it has to be admitted first. */
+  limits?: Limits | undefined;
   /** Never rejects. */
   execute: (tools: Tools) => Promise<CallOutcome>;
 }
 
-export interface CallLimits {
-  agent: string;
+export interface Limits {
+  /** Whose they are: an agent's id, or a name for a handler. */
+  limiter: string;
   runId: string;
-  call: number | undefined;
+  /** Tells it from the run's other executions there. */
+  number: number | undefined;
   deadline: number;
   concurrency: number | undefined;
   rate: { max: number; per: number } | undefined;
   /** Given the status that an operator has set for the agent. */
-  refusal: (status: string) => Failed | null;
+  refusal?: (status: string) => Failed | null;
 }
 
 /** An outcome needs no execution. `unserved`: this worker lacks something that another may have. */

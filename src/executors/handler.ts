@@ -18,11 +18,13 @@ import type { Failed, Outcome } from "../run/tasks/outcomes.js";
 import type { Json } from "../util/json.js";
 import { describeIssues, stepError } from "../util/options.js";
 import { toJson, toJsonObject } from "../util/values.js";
-import { tooStrict, type Selection, type Tools } from "./executor.js";
+import { tooStrict, type Limits, type Selection, type Tools } from "./executor.js";
 
 const COMPENSATE_TIMEOUT_MS = 5 * 60_000;
+/** A step without a timeout counts against its handler's `concurrency` for at most this long. */
+const LONGEST_SLOT_MS = 86_400_000;
 
-function failureOf(error: unknown): Failed {
+export function failureOf(error: unknown): Failed {
   const { retry = true, acted = true } = stepError.safeParse(error).data ?? {};
   const message = messageOf(error).slice(0, 4000).toWellFormed();
   return { kind: "failure", reason: "handler_error", message, retry, acted, stack: framesOf(error) };
@@ -45,12 +47,23 @@ export function stepExecutor({ capabilities }: Handlers, assignment: HandlerAssi
   const undo = handler.compensate ? handler.rollbackRetry : null;
   const effect = safety.effect ? { key, input, undo, notifyOnly: false } : null;
   const repeatable = safety.idempotent && handler.idempotent;
+  const timeoutMs = timeLimitOf(assignment, now);
   return {
     kind: "ready",
+    limits: limitsOf(handler, assignment, now + Math.min(timeoutMs, LONGEST_SLOT_MS)),
     claim: safety.effect || safety.requiresApproval ? { repeatable, effect, call: null } : null,
-    timeoutMs: timeLimitOf(assignment, now),
+    timeoutMs,
     execute: (tools) => runStep(handler, input, (parsed) => run(parsed, new HandlerContext(assignment, tools))),
   };
+}
+
+function limitsOf(
+  { id, domain, concurrency, rateLimit: rate }: CheckedCapability,
+  { runId, task }: Context,
+  deadline: number,
+): Limits | undefined {
+  if (concurrency === undefined && rate === undefined) return undefined;
+  return { limiter: JSON.stringify([id, domain]), runId, number: task, deadline, concurrency, rate };
 }
 
 async function runStep(handler: CheckedCapability, input: Json, run: (input: unknown) => unknown): Promise<Outcome> {

@@ -5,7 +5,7 @@ import { flagMeantBy } from "../language/safeguards.js";
 import { DEFAULT_QUEUE } from "../run/catalog.js";
 import { importModule } from "../util/import-module.js";
 import { isObject, type JsonObject } from "../util/json.js";
-import { callable, describeIssues, name, queueName, undoPolicy } from "../util/options.js";
+import { callable, describeIssues, name, queueName, rateLimit, undoPolicy } from "../util/options.js";
 import { closest } from "../util/suggest.js";
 import { toJson } from "../util/values.js";
 
@@ -30,6 +30,8 @@ const capability = z.strictObject({
   idempotent: flag,
   inline: flag,
   queue,
+  concurrency: z.int().min(1).optional(),
+  rateLimit: rateLimit.optional(),
   rollbackRetry: undoPolicy,
   run: callable.optional(),
   compensate: callable.optional(),

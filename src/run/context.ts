@@ -8,7 +8,7 @@ import { providerFor } from "../language/providers.js";
 import { member, type JsonObject } from "../util/json.js";
 import type { AgentRoute, CatalogVersion, Provider } from "./catalog.js";
 import type { Notice } from "./documents/notices.js";
-import { isOver, listsAbove, type Run, type Task } from "./run.js";
+import { isOver, listsAbove, type Run, type Task, type UndoTask, type WorkTask } from "./run.js";
 
 /** One transition of one run. Like the engine it wraps, it does no I/O: it rewrites `run` and lists what to publish. */
 export class RunContext {
@@ -125,4 +125,15 @@ export function keyNumberOf(ctx: RunContext, at: At): number {
   const acts = mayAct(at.step);
   const shared = pending?.kind === "InvokeCapability" && (!acts || isIdempotent(ctx, at));
   return shared ? pending.key : (pending?.id ?? 0);
+}
+
+export function agentName(agent: string): string {
+  return `agent ${agent}`;
+}
+
+/** What the task keeps busy, for sharing out a worker's slots. */
+export function capabilityOf(ctx: RunContext, task: WorkTask | UndoTask): string {
+  if (task.kind === "undo") return task.capability ?? task.step;
+  if (task.agent !== undefined) return agentName(task.agent);
+  return task.duty === "step" ? (stepOf(ctx, task)?.step.capability ?? "") : task.duty;
 }

@@ -9,7 +9,7 @@ import { digest } from "../util/digest.js";
 import type { JsonObject } from "../util/json.js";
 import type { TraceParent } from "../util/tracing.js";
 import { carryOver, type CarriedOver } from "./retry/carried-over.js";
-import type { Item, Run } from "./run.js";
+import type { Item, Priority, Run } from "./run.js";
 import type { Scope } from "./scope.js";
 
 export interface Invocation {
@@ -20,6 +20,7 @@ export interface Invocation {
   trigger?: string;
   requestedBy?: string | null;
   attendance?: Attendance;
+  priority?: Priority | undefined;
   rollbackOnFail?: boolean;
   delayMs?: number;
   /** Counted from the end of the delay. */
@@ -43,6 +44,7 @@ export function createRun(id: string, invocation: Invocation, cells: Cells, now:
     requestedBy: invocation.requestedBy ?? null,
     attendance: invocation.attendance ?? null,
     rollbackOnFail: invocation.rollbackOnFail ?? false,
+    priority: invocation.priority,
     version: null,
     status: "pending",
     parked: false,

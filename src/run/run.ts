@@ -12,6 +12,9 @@ const FINAL_STATUSES = ["completed", "failed", "escalated", "replan_required", "
 export const STATUSES = ["pending", "running", "waiting", "deferred", "compensating", ...FINAL_STATUSES] as const;
 export type RunStatus = (typeof STATUSES)[number];
 
+export const PRIORITIES = ["high", "normal", "low"] as const;
+export type Priority = (typeof PRIORITIES)[number];
+
 /** `queued` waits for a slot in its list, and `limited` for one of its workflow's `x-concurrency`. */
 export type ItemStatus = "queued" | "limited" | "active" | "parked" | "completed" | "failed" | "cancelled";
 /** `acted` counts the items that ended with effects standing. */
@@ -44,6 +47,8 @@ interface Execution {
   effect?: number;
   call?: number;
   agent?: string;
+  /** Whose limits it counts against, if its handler has any. */
+  limiter?: string;
   /** Withdrawn while it may be acting: the undo waits for its report, until `dueAt`. */
   stopping?: "timeout" | "cancelled";
 }
@@ -66,7 +71,8 @@ export interface InlineOwner {
 export type WorkTask = TaskBase & Execution & Queued & { kind: "work"; inline?: true; carrier?: InlineOwner };
 /** An agent has accepted a call, and its result comes later. */
 export type CallbackTask = TaskBase & Execution & { kind: "callback" };
-export type UndoTask = TaskBase & Queued & { kind: "undo"; effect: number; round: number; notBefore: number };
+export type UndoTask = TaskBase &
+  Queued & { kind: "undo"; effect: number; round: number; notBefore: number; capability?: string };
 export type ApprovalTask = TaskBase & { kind: "approval"; approval: number };
 export type EventTask = TaskBase & { kind: "event"; eventType: string; keys: string[]; match: string };
 export type SleepTask = TaskBase & { kind: "sleep" };
@@ -171,6 +177,8 @@ export interface Run {
   requestedBy: string | null;
   /** As asked for. Null leaves it to the workflow's manual trigger, or else to `auto`. */
   attendance: Attendance | null;
+  /** Default: `normal`. */
+  priority?: Priority | undefined;
   /** `--on-fail rollback`, and whether that has been acted on. */
   rollbackOnFail: boolean;
   rolledBack?: boolean;

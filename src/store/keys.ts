@@ -44,10 +44,13 @@ export class Keys extends Namespace {
   /** BullMQ's prefix. */
   readonly queues = this.key("q");
 
+  /** What the keys of one queue begin with. */
+  readonly queue = (name: string): string => `${this.queues}:${name}:`;
+
   /** String: the token of whoever has the job. BullMQ keeps it. */
   lock(address: string): string {
     const { queue, id } = parseAddress(address);
-    return `${this.queues}:${queue}:${id}:lock`;
+    return `${this.queue(queue)}${id}:lock`;
   }
 
   /** String: the version of this layout. */
@@ -143,9 +146,9 @@ export class Keys extends Namespace {
   /** Hash: the agents that an operator has taken out of service. */
   readonly agentStatuses = this.key("agent-statuses");
 
-  /** The calls that wait for an agent, those that have a slot, when each lapses, and when the latest were sent. */
-  readonly limit = (agent: string, part: "line" | "running" | "leases" | "starts"): string =>
-    this.key("limit", hashOf(agent), part);
+  /** The calls that wait for an agent or a handler, those that have a slot, when each lapses, and when the latest were sent. */
+  readonly limit = (limiter: string, part: "line" | "running" | "leases" | "starts"): string =>
+    this.key("limit", hashOf(limiter), part);
 
   /** String: a handoff, or how many there have been. */
   readonly handoff = (id: string): string => this.key("handoff", id);

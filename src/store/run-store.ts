@@ -83,9 +83,9 @@ export interface Index {
   newestFirst?: boolean;
 }
 
-/** A call that asks to be let through an agent's limits. */
+/** A call that asks to be let through the limits of an agent or a handler. */
 export interface AdmissionRequest {
-  agent: string;
+  limiter: string;
   call: string;
   /** When its slot lapses, if nothing gives it up. */
   until: number;

@@ -45,6 +45,8 @@ export function parse<Parsed>(schema: z.ZodType<Parsed>, value: unknown, subject
 
 export const queueName = z.string().regex(/^[\w.-]{1,100}$/, "use letters, digits, dots, dashes and underscores");
 
+export const rateLimit = z.strictObject({ max: z.int().min(1), per: positiveDuration });
+
 export const undoPolicy = z
   .strictObject({ max: z.int().min(1).max(100).default(5), backoff: duration.default(1000) })
   .prefault({})

@@ -13,12 +13,11 @@ import type { Subscriber } from "../store/run-store.js";
 import { exportRun } from "../store/runs/artifacts.js";
 import { within } from "../util/timing.js";
 import type { Processor, WorkerContext } from "./context.js";
-import { Backlog } from "./fairness.js";
+import { Scheduler } from "./fairness.js";
 import { LockKeeper } from "./lock-keeper.js";
 import { Presence } from "./maintenance/presence.js";
 import { startMaintenance } from "./maintenance/sweeps.js";
 import { PROCESSORS } from "./processors/index.js";
-import { isNewRun, processRun } from "./processors/run.js";
 import { processTick } from "./processors/schedule.js";
 import type { Settings } from "./settings.js";
 import { processTask } from "./task-runner.js";
@@ -34,23 +33,14 @@ const BOOKKEEPING_CONCURRENCY = 50;
 
 type Consumed = [queue: string, process: (job: ActiveJob) => Promise<void>, concurrency: number];
 
-function queuesOf(worker: WorkerContext<RedisStore>, { queues, concurrency }: Settings): Consumed[] {
-  const backlog = new Backlog(worker.store, queues);
-  const startRun: Processor = async (_, job) => {
-    if (isNewRun(job)) await backlog.roomForRun();
-    await processRun(worker, job);
-  };
-  const work = queues.flatMap((queue) => [QUEUES.steps(queue), QUEUES.rollbacks(queue)]);
-  const processors = new Map<string, Processor<RedisStore>>(PROCESSORS)
-    .set(QUEUES.runs, startRun)
-    .set(QUEUES.triggers, processTick);
-  for (const queue of work) processors.set(queue, processTask);
-  const consumed = Array.from(processors, ([queue, process]): Consumed => [
-    queue,
-    worker.withBackoff(process),
-    // A run's own job runs the inline steps that it begins with.
-    queue === QUEUES.runs || work.includes(queue) ? concurrency : BOOKKEEPING_CONCURRENCY,
-  ]);
+function queuesOf(worker: WorkerContext<RedisStore>, scheduler: Scheduler): Consumed[] {
+  const own = new Map<string, Processor<RedisStore>>(PROCESSORS).set(QUEUES.triggers, processTick);
+  const consumed = [...new Set([...own.keys(), ...worker.slots.keys()])].map((queue): Consumed => {
+    const process = own.get(queue) ?? processTask;
+    const slots = worker.slots.get(queue);
+    if (!slots) return [queue, worker.withBackoff(process), BOOKKEEPING_CONCURRENCY];
+    return [queue, worker.withBackoff(scheduler.scheduling(process, slots)), slots.size];
+  });
   // A webhook's job has its own backoff, and throws when it gives up.
   const webhooks: Consumed = [QUEUES.webhooks, (job) => processWebhook(worker, job), BOOKKEEPING_CONCURRENCY];
   return worker.resources.webhooks.length > 0 ? [...consumed, webhooks] : consumed;
@@ -61,9 +51,9 @@ export async function startConsuming(
   worker: WorkerContext<RedisStore>,
   settings: Settings,
   barsInfo: boolean,
-): Promise<() => Promise<void>> {
+): Promise<(graceMs: number) => Promise<void>> {
   const { store } = worker;
-  const { lockDuration, grace, artifacts } = settings;
+  const { lockDuration, artifacts } = settings;
   const presence = new Presence(worker, settings);
   await presence.beat();
   const subscriptions = [
@@ -71,7 +61,8 @@ export async function startConsuming(
     ...(artifacts === undefined ? [] : [exportTo(worker, artifacts)]),
   ];
   const locks = new LockKeeper(worker, lockDuration);
-  const consumers = queuesOf(worker, settings).map(([queue, process, concurrency]) =>
+  const scheduler = new Scheduler(worker, settings.concurrency);
+  const consumers = queuesOf(worker, scheduler).map(([queue, process, concurrency]) =>
     new Consumer(queue, bullProcessor(locks.keeping(process), store.connection, lockDuration), {
       connection: store.connection.redis,
       prefix: store.keys.queues,
@@ -88,11 +79,19 @@ export async function startConsuming(
       .on("failed", (job, error) => isAboutStrayChild(error) || worker.warnAbout(labelsOfJob(job), error)),
   );
   const stopKeeping = locks.start(consumers);
-  const stopMaintenance = startMaintenance(worker, presence, settings.retention);
+  const stopMaintenance = startMaintenance(worker, { presence, scheduler }, settings.retention);
+  const working = consumers.filter(({ name }) => worker.slots.has(name));
+  worker.quarantine.setPaused = (paused) => {
+    if (worker.phase !== "stopping")
+      for (const consumer of working) void (paused ? consumer.pause(true) : consumer.resume());
+  };
   await Promise.all(consumers.map((consumer) => consumer.waitUntilReady()));
 
-  return async () => {
+  return async (grace) => {
+    // A consumer that is paused already would not wait for its jobs.
+    if (worker.quarantine.isOn) worker.quarantine.setPaused(false);
     worker.phase = "stopping";
+    for (const slots of worker.slots.values()) slots.dismissWaiters();
     stopMaintenance();
     presence.leave().catch(worker.warn);
     await drain(worker, consumers, grace);

@@ -18,6 +18,8 @@ import { RunStore } from "../store/run-store.js";
 import { alertOfFault } from "../store/runs/faults.js";
 import { invalidate, update, type UpdateOptions } from "../store/runs/update.js";
 import type { Lease } from "./lease.js";
+import { Quarantine } from "./quarantine.js";
+import type { Slots } from "./slots.js";
 import { labelsOf, labelsOfJob, type Labels } from "./telemetry/log-labels.js";
 import type { Ancestry } from "./telemetry/spans.js";
 
@@ -43,6 +45,8 @@ export interface Execution {
   claimed?: Claimed;
   /** Until it ended, or was stopped. */
   durationMs?: number;
+  /** What it left uncaught while it ran. */
+  uncaught?: unknown;
   /** One that was stopped may still answer, and is not counted again. */
   counted?: boolean;
 }
@@ -71,13 +75,16 @@ export class WorkerContext<Store extends RunStore = RunStore> {
   readonly leases = new Set<Lease>();
   private readonly warned = new Map<string, number>();
 
-  /** Whether it is running a step that has been in several crashes. */
-  hasSuspect = false;
+  /** By queue. The test kit has no limit. */
+  readonly slots = new Map<string, Slots>();
+  readonly quarantine = new Quarantine(this.leases);
   phase: "starting" | "working" | "stopping" = "starting";
   draining = false;
   closed = false;
   /** Hears once of each execution. */
   observe: (end: ExecutionEnd) => void = () => undefined;
+  /** Has `blame` called with whatever the execution leaves uncaught, if this worker looks after that. */
+  withBlame: <Result>(blame: (error: unknown) => void, execute: () => Result) => Result = (_, execute) => execute();
   observeTakeover: (assignment: Assignment) => void = () => undefined;
 
   constructor(

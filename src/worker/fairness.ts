@@ -1,41 +1,89 @@
-// Starting a run is quicker than finishing it. Left alone, a worker would spend half its time on starting a backlog
-// of runs whose first steps then only wait.
+// Shares a worker between workflows. The queues are kept in a fair order (`store/redis/ranks.ts`), no capability gets
+// every slot (`slots.ts`), and a workflow whose steps already wait starts its new runs slowly.
 import { setTimeout as sleep } from "node:timers/promises";
+import { taskData, type ActiveJob } from "../store/jobs/queue.js";
 import { QUEUES } from "../store/keys.js";
+import { rankJobs } from "../store/redis/ranks.js";
 import type { RedisStore } from "../store/redis/store.js";
+import type { Processor, WorkerContext } from "./context.js";
+import { isNewRun } from "./processors/run.js";
+import { INLINE_STEPS, Slots } from "./slots.js";
 
+export const RANK_EVERY_MS = 100;
+/** Starting a run is quicker than finishing it. With this many steps waiting, more runs would only add to them. */
 const ENOUGH_STEPS = 1000;
-const LOOK_EVERY_MS = 100;
-/** The run may be for another queue, which is idle. */
-const MOST_LOOKS = 10;
+/** A run that is held back keeps a slot from the next, which may be another workflow's. */
+const LONGEST_HOLD_MS = 500;
 
-export class Backlog {
-  private room: Promise<void> | undefined;
-  private trustedUntil = 0;
+export class Scheduler {
+  private readonly stepQueues: string[];
+  private backlogged = new Set<string>();
+  private active = 0;
+  private hasBeenActive = false;
 
   constructor(
-    private readonly store: RedisStore,
-    private readonly queues: string[],
-  ) {}
-
-  /** Undefined when there is no need to wait. It never holds up the first run of a burst. */
-  roomForRun(): Promise<void> | undefined {
-    if (this.room || performance.now() < this.trustedUntil) return this.room;
-    this.room = this.waitForRoom()
-      .catch(this.store.warn)
-      .finally(() => {
-        this.room = undefined;
-        this.trustedUntil = performance.now() + LOOK_EVERY_MS;
-      });
-    return undefined;
+    private readonly worker: WorkerContext<RedisStore>,
+    concurrency: number,
+  ) {
+    const { catalog, queues } = worker.resources;
+    const { providers, agents, mandates } = catalog;
+    this.stepQueues = queues.map(QUEUES.steps);
+    worker.slots.set(
+      QUEUES.runs,
+      new Slots(
+        concurrency,
+        providers.some(({ inline }) => inline),
+      ),
+    );
+    for (const name of queues) {
+      const isShared = [...providers, ...agents, ...mandates].filter(({ queue }) => queue === name).length > 1;
+      for (const queue of [QUEUES.steps(name), QUEUES.rollbacks(name)])
+        worker.slots.set(queue, new Slots(concurrency, isShared));
+    }
   }
 
-  private async waitForRoom(): Promise<void> {
-    const count = (queue: string): Promise<number> =>
-      this.store.jobs.use(QUEUES.steps(queue), (jobs) => jobs.getWaitingCount());
-    for (let look = 0; look < MOST_LOOKS; look++) {
-      if (Math.min(...(await Promise.all(this.queues.map(count)))) < ENOUGH_STEPS) return;
-      await sleep(LOOK_EVERY_MS);
+  /** Processes the job in one of its queue's slots. */
+  scheduling(process: Processor<RedisStore>, slots: Slots): Processor<RedisStore> {
+    return async (worker, job) => {
+      this.active++;
+      this.hasBeenActive = true;
+      try {
+        if (job.queue === QUEUES.runs) await this.admitRun(job, slots);
+        else if (!(await slots.take(job, taskData.parse(job.data).capability ?? job.name))) {
+          await (worker.phase === "stopping" ? job.release() : job.postpone(1000));
+          return;
+        }
+        await process(worker, job);
+      } finally {
+        this.active--;
+        slots.release(job);
+      }
+    };
+  }
+
+  /** A run that gets no slot starts all the same, and its inline steps get jobs. */
+  private async admitRun(job: ActiveJob, slots: Slots): Promise<void> {
+    for (
+      let heldMs = 0;
+      isNewRun(job) && this.backlogged.has(job.name) && heldMs < LONGEST_HOLD_MS;
+      heldMs += RANK_EVERY_MS
+    ) {
+      await sleep(RANK_EVERY_MS);
     }
+    if (slots.stalled().length === 0) await slots.take(job, INLINE_STEPS);
+  }
+
+  /** True if there is more to rank. An idle worker has nothing waiting in its queues, and does not ask. */
+  async rank(): Promise<boolean> {
+    const { store, slots } = this.worker;
+    if (!this.hasBeenActive) return false;
+    this.hasBeenActive = this.active > 0;
+    const backlogs = await rankJobs(store.connection, store.keys, [...slots.keys()]);
+    for (const { queue, flows } of backlogs) {
+      if (queue !== QUEUES.runs) slots.get(queue)?.noteBacklog(flows.map(({ capability }) => capability));
+    }
+    const long = backlogs.filter(({ queue, jobs }) => this.stepQueues.includes(queue) && jobs >= ENOUGH_STEPS);
+    this.backlogged = new Set(long.flatMap(({ flows }) => flows.map(({ workflow }) => workflow)));
+    return backlogs.some(({ hasMore }) => hasMore);
   }
 }

@@ -1,14 +1,18 @@
-// How an execution ends when its lease does: by a timeout, a cancellation, a lost lock or a shutdown.
+// How an execution ends when its lease does: by a timeout, a cancellation, a lost lock, a shutdown, or an error
+// that it left uncaught.
 import type { CallOutcome } from "../agents/agent.js";
 import type { Stop } from "../agents/protocol.js";
 import { TOO_SLOW } from "../engine/faults.js";
+import { framesOf, messageOf } from "../errors.js";
 import type { RunContext } from "../run/context.js";
 import { timeOutTask } from "../run/deadlines.js";
 import { giveBack } from "../run/tasks/claims.js";
 import type { Failed } from "../run/tasks/outcomes.js";
 import { reportBrokenOff, SETTLE_MS } from "../run/tasks/results.js";
+import { failureOf } from "../executors/handler.js";
 import { within } from "../util/timing.js";
 import { reportOf, type Execution, type WorkerContext } from "./context.js";
+import type { Cancellation } from "./lease.js";
 import { labelsOf } from "./telemetry/log-labels.js";
 
 const SETTLE_ON_SHUTDOWN_MS = 300;
@@ -37,6 +41,7 @@ const TIMED_OUT: Failed = { kind: "failure", reason: "timeout", message: TOO_SLO
 
 export async function endInterrupted(interruption: Interruption): Promise<Ending> {
   const { worker, execution, why, report } = interruption;
+  if (why === "uncaught_error") return failForUncaught(interruption);
   const { assignment, claimed } = execution;
   const { after } = worker.store.clock;
   const running: Promise<CallOutcome> = interruption.running ?? Promise.resolve(NEVER_STARTED);
@@ -65,6 +70,39 @@ export async function endInterrupted(interruption: Interruption): Promise<Ending
   // Every change lets time pass first, so an empty one ends the record's wait for it.
   await commit(interruption, () => undefined);
   return "finished";
+}
+
+/** Stops the execution, if it is still running. Otherwise the log is the only place for the error's message. */
+export function blameFor(
+  worker: WorkerContext,
+  execution: Execution,
+  cancellation: Cancellation,
+  error: unknown,
+): void {
+  const isRunning = execution.durationMs === undefined && !cancellation.why;
+  const line = {
+    ...labelsOf(execution.assignment),
+    error: isRunning ? undefined : messageOf(error),
+    stack: framesOf(error),
+  };
+  worker.resources.log.error(line, "step left an error uncaught");
+  if (!isRunning) return;
+  execution.uncaught = error;
+  cancellation.cancel("uncaught_error");
+}
+
+/** Its undo waits a while for it to return, and is given what it returned. */
+async function failForUncaught({ worker, execution, running, report }: Interruption): Promise<Ending> {
+  const { assignment, uncaught } = execution;
+  const settled = running && (await within(SETTLE_MS, running));
+  const reason = !settled ? "outcome_unknown" : assignment.kind === "agent" ? "agent_error" : "handler_error";
+  const failure = failureOf(uncaught);
+  const message = `it left an error uncaught: ${failure.message}`;
+  const ending = await report({ ...failure, reason, message, acted: true, output: settled?.output });
+  const isEffect = (execution.claimed?.effect ?? null) !== null;
+  if (!settled && isEffect)
+    running?.then(report).catch((error: unknown) => worker.warnAbout(labelsOf(assignment), error));
+  return ending;
 }
 
 /** An effect that fails because its worker let go has not failed by itself. */

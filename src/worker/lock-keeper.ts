@@ -32,7 +32,7 @@ export class LockKeeper {
   /** Returns the way to stop. */
   start(consumers: { id: string; name: string }[]): () => void {
     const { keys } = this.worker.store;
-    const queues = consumers.map(({ name }) => `${keys.queues}:${name}:`);
+    const queues = consumers.map(({ name }) => keys.queue(name));
     const terms = { contact: keys.contact, queues, leaseMs: this.leaseMs };
     const stop = new AbortController();
     void this.renewUntil(stop.signal, terms);

@@ -1,13 +1,14 @@
-// What can stand between a task and its execution: crashes, a backoff, a missing handler, an agent's limits.
+// What can stand between a task and its execution: crashes, a backoff, a missing handler, limits.
 import { refusal } from "../agents/agent.js";
 import { findTask } from "../run/context.js";
 import { markUnserved } from "../run/tasks/claims.js";
 import type { Failed, Succeeded } from "../run/tasks/outcomes.js";
 import type { ActiveJob } from "../store/jobs/queue.js";
-import { admitCall, withdrawCall } from "../store/limits/agent-limits.js";
+import { askAdmission, withdrawAdmission } from "../store/limits/admission.js";
 import type { Execution, WorkerContext } from "./context.js";
 import type { Lease } from "./lease.js";
 import { undoItems } from "./processors/for-each-undo.js";
+import { SUSPECT_AFTER } from "./quarantine.js";
 
 const MAX_STALLS = 5;
 const TRY_AGAIN_MS = 1000;
@@ -24,6 +25,21 @@ const CRASHED: Failed = {
 
 export function keepsCrashing({ stalls }: ActiveJob): boolean {
   return stalls >= MAX_STALLS;
+}
+
+export function crashesOf({ stalls }: ActiveJob, { assignment }: Execution): number {
+  return stalls + assignment.crashes;
+}
+
+export function isSuspect(job: ActiveJob, execution: Execution): boolean {
+  return crashesOf(job, execution) >= SUSPECT_AFTER;
+}
+
+/** Only a job of its own can wait for anything. */
+export function mayRunInline({ executor, assignment }: Execution): boolean {
+  return (
+    executor.kind !== "unserved" && !("limits" in executor && executor.limits) && assignment.crashes < SUSPECT_AFTER
+  );
 }
 
 /** False if the job has been put back, or its task has gone. It may replace the executor with an outcome. */
@@ -53,11 +69,11 @@ export async function meetPreconditions(worker: WorkerContext, lease: Lease, exe
 
   const limits = executor.kind === "ready" && executor.limits;
   if (!limits) return true;
-  const admission = await worker.persist((store) => admitCall(store, limits, lease.guard));
-  if (typeof admission === "string") execution.executor = limits.refusal(admission) ?? executor;
+  const admission = await worker.persist((store) => askAdmission(store, limits, lease.guard));
+  if (typeof admission === "string") execution.executor = limits.refusal?.(admission) ?? executor;
   if (typeof admission === "string" || admission === 0) return true;
   if (await worker.update(runId, (ctx) => findTask(ctx, task) !== undefined)) await job.postpone(admission);
   // A call that was cancelled while it asked would hold up those behind it.
-  else await worker.persist((store) => withdrawCall(store, limits));
+  else await worker.persist((store) => withdrawAdmission(store, limits));
   return false;
 }

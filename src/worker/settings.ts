@@ -20,6 +20,11 @@ export interface WorkerOptions extends StoreOptions, ProjectOptions {
   maxParallel?: number | undefined;
   /** A folder in which to keep `.agent/` up to date, for every run in the namespace. */
   artifacts?: string | undefined;
+  /**
+   * An error that a handler leaves uncaught fails its step, not the process. After any other uncaught exception, the
+   * worker lets its effects finish and then ends the process. Default: false. `invoq worker` sets it.
+   */
+  handleUncaught?: boolean | undefined;
   /** Start even though Redis's `maxmemory-policy` may drop keys, and runs with them. Default: false. */
   allowEviction?: boolean | undefined;
   /** Serves `/livez`, `/readyz` and `/metrics` there. With 0, on any free port. Default: none. */
@@ -43,6 +48,7 @@ export const settingsSchema = optionsOf({
   retention: positiveDuration.default(7 * DAY_MS),
   maxParallel: z.int().min(1).nullable().default(null),
   artifacts: z.string().min(1).optional(),
+  handleUncaught: z.boolean().default(false),
   allowEviction: z.boolean().default(false),
   healthPort: z.int().min(0).max(65_535).optional(),
   // An empty host would mean every interface.

@@ -5,13 +5,15 @@ import { NotLoaded } from "../engine/cells.js";
 import { NEVER_COMPENSATED } from "../engine/program.js";
 import { InvoqError } from "../errors.js";
 import type { Tools } from "../executors/executor.js";
-import { findTask, type RunContext } from "../run/context.js";
+import { capabilityOf, findTask, type RunContext } from "../run/context.js";
 import { STEP_STOPPED } from "../run/for-each/for-each.js";
 import { stop } from "../run/lifecycle.js";
+import type { WorkTask } from "../run/run.js";
 import { assignmentOf, type Assignment } from "../run/tasks/assignments.js";
 import {
   claim,
   disown,
+  markLimited,
   NOT_AN_EFFECT,
   noteProgress,
   ownedBy,
@@ -25,37 +27,33 @@ import { keepHandoff } from "../store/admin/handoffs.js";
 import { taskData, type ActiveJob } from "../store/jobs/queue.js";
 import { repair } from "../store/jobs/repair.js";
 import { QUEUES, uniqueToken } from "../store/keys.js";
-import { withdrawCall } from "../store/limits/agent-limits.js";
+import { withdrawAdmission } from "../store/limits/admission.js";
 import { claimTask, completeTask, isClaimReplicated } from "../store/runs/tasks.js";
 import { Refused, viewCached, type UpdateOptions } from "../store/runs/update.js";
 import { isTracing, type TraceParent } from "../util/tracing.js";
 import { toJson } from "../util/values.js";
 import { reportOf, type Execution, type WorkerContext } from "./context.js";
-import { endInterrupted, type Ending } from "./interruption.js";
+import { blameFor, endInterrupted, type Ending } from "./interruption.js";
 import { Cancellation, Lease } from "./lease.js";
-import { keepsCrashing, meetPreconditions } from "./preconditions.js";
+import { crashesOf, isSuspect, keepsCrashing, mayRunInline, meetPreconditions } from "./preconditions.js";
+import { SUSPECT_AFTER } from "./quarantine.js";
+import { INLINE_STEPS } from "./slots.js";
 import { labelsOf } from "./telemetry/log-labels.js";
 import { ancestryOf, traced } from "./telemetry/spans.js";
 
-/** A step that has been in this many crashes runs apart from others like it, so that only the culprit is in the next. */
-const SUSPECT_AFTER_STALLS = 3;
 /** A run goes on ahead of those that wait for this long. Then its next step queues behind them, as a job. */
 const TIME_SLICE_MS = 1000;
 const MAX_NOTE_BYTES = 64 * 1024;
 
 export async function processTask(worker: WorkerContext, job: ActiveJob): Promise<void> {
-  if (worker.draining) return job.release();
-  const suspect = job.stalls >= SUSPECT_AFTER_STALLS;
-  if (suspect && worker.hasSuspect) return job.postpone(1000);
+  if (worker.draining || (worker.quarantine.isOn && job.stalls < SUSPECT_AFTER)) return job.release();
   const { run, task, reads, since } = taskData.parse(job.data);
-  worker.hasSuspect ||= suspect;
   // It listens before the record is read, so that no cancellation falls between the two.
   const runner = new TaskRunner(worker, job, run, task, since);
   try {
     await runner.run(task, reads);
   } finally {
     runner.end();
-    if (suspect) worker.hasSuspect = false;
   }
 }
 
@@ -80,12 +78,17 @@ export class TaskRunner {
 
   end(): void {
     this.worker.leases.delete(this.lease);
+    this.worker.quarantine.leave(this.lease);
   }
 
   async run(task: number, reads: string[] | undefined): Promise<void> {
     const { worker, lease } = this;
     const isFirst = lease.job.deliveries === 1;
-    const execution = (isFirst && this.loadCached(task)) || (await this.load(task, reads));
+    let execution = (isFirst && this.loadCached(task)) || (await this.load(task, reads));
+    if (execution && isSuspect(lease.job, execution) && !keepsCrashing(lease.job)) {
+      if (!(await worker.quarantine.enter(lease, crashesOf(lease.job, execution)))) return lease.job.postpone(1000);
+      execution = await this.load(task, reads);
+    }
     if (!execution) {
       // An earlier delivery may have gone on to an inline step, and been lost in that.
       if (!isFirst) await repair(worker.store, this.runId);
@@ -104,7 +107,9 @@ export class TaskRunner {
     const change = (ctx: RunContext): { lost: Assignment | null; execution: Execution | null } => {
       const lost = takeOver(ctx, task, token);
       const execution = this.prepare(ctx, task, token);
-      if (execution && !keepsCrashing(this.lease.job)) claimAtOnce(ctx, execution);
+      const limits = execution?.executor.kind === "ready" && execution.executor.limits;
+      if (limits && execution.assignment.kind === "handler") markLimited(ctx, task, limits.limiter);
+      if (execution && !isSuspect(this.lease.job, execution)) claimAtOnce(ctx, execution);
       return { lost, execution };
     };
     const loaded = await this.claimWith(token, change, reads);
@@ -179,13 +184,15 @@ export class TaskRunner {
     if (executor.claim) execution.claimed = await this.claim(execution, executor.claim);
     if (execution.claimed === null) {
       const { limits } = executor;
-      if (limits) await worker.persist((store) => withdrawCall(store, limits));
+      if (limits) await worker.persist((store) => withdrawAdmission(store, limits));
       return cancellation.why === "lock_lost" ? "unfinished" : "finished";
     }
     if (lease.acts && lease.isInDoubt) await cancellation.unlessCancelled(worker.persist(() => lease.renew()));
 
     const stopClock = lease.revokeAfter(executor.timeoutMs);
-    const start = (span: TraceParent | null): Promise<CallOutcome> => executor.execute(this.toolsFor(execution, span));
+    const blame = (error: unknown): void => blameFor(worker, execution, cancellation, error);
+    const start = (span: TraceParent | null): Promise<CallOutcome> =>
+      worker.withBlame(blame, () => executor.execute(this.toolsFor(execution, span)));
     const running = cancellation.why ? null : traced(assignment, ancestry?.parent ?? null, cancellation, start);
     const outcome = running && (await cancellation.unlessCancelled(running));
     execution.durationMs = stopClock();
@@ -250,7 +257,11 @@ export class TaskRunner {
     const token = uniqueToken();
     const after = (ctx: RunContext): void => {
       this.leftNothing = ctx.run.tasks.length === 0;
-      this.next = this.pickInlineStep(ctx, token, mustYield || lease.cancellation.why !== null);
+      this.next = this.pickInlineStep(
+        ctx,
+        token,
+        mustYield || lease.cancellation.why !== null || worker.quarantine.isOn,
+      );
       lease.task = this.next?.task ?? null;
     };
     // What stops the next step must not abort the signal of one that has finished.
@@ -267,19 +278,22 @@ export class TaskRunner {
     // It has one already if the reply to this very commit was lost.
     const owned = ownedBy(ctx, owner.id);
     for (const task of owned.length > 0 || mustYield ? owned : reachedInline(ctx)) {
-      // A step's job has one slot of its own queue. A run's job has slots apart, for any queue that the worker takes.
-      const hasSlot =
-        job.queue === QUEUES.runs
-          ? this.worker.resources.queues.includes(task.queue)
-          : job.queue === QUEUES.steps(task.queue);
-      const execution = hasSlot && this.prepare(ctx, task.id, token);
-      if (!execution || execution.executor.kind === "unserved") continue;
+      const execution = this.isOnItsQueue(task) && this.prepare(ctx, task.id, token);
+      if (!execution || !mayRunInline(execution)) continue;
+      const capability = job.queue === QUEUES.runs ? INLINE_STEPS : capabilityOf(ctx, task);
+      if (owned.length === 0 && this.worker.slots.get(job.queue)?.reassign(job, capability) === false) continue;
       task.carrier = owner;
       // An item's claim needs a guard that this commit lacks, and a wait for replicas has to be one that can be stopped.
       if (!ctx.run.item && this.worker.store.replicas === 0) claimAtOnce(ctx, execution);
       return execution;
     }
     return null;
+  }
+
+  /** A step's job has one slot of its own queue. A run's job has slots apart, for any queue that the worker takes. */
+  private isOnItsQueue({ queue }: WorkTask): boolean {
+    const own = this.lease.job.queue;
+    return own === QUEUES.runs ? this.worker.resources.queues.includes(queue) : own === QUEUES.steps(queue);
   }
 
   async runInlineSteps(): Promise<void> {
@@ -304,5 +318,5 @@ function claimAtOnce(ctx: RunContext, execution: Execution): void {
 function changesNothing({ assignment, executor }: Execution): boolean {
   // Checkpoints and the like have no claim, and yet they write.
   const isPlainStep = assignment.kind === "handler" && !NEVER_COMPENSATED.has(assignment.capability);
-  return isPlainStep && executor.kind === "ready" && !executor.claim;
+  return isPlainStep && executor.kind === "ready" && !executor.claim && !executor.limits;
 }

@@ -14,6 +14,7 @@ import { expireRuns } from "./maintenance/sweeps.js";
 import { syncTriggers } from "./processors/schedule.js";
 import { vetRedis } from "./redis-check.js";
 import { settingsSchema, type WorkerOptions } from "./settings.js";
+import { handleUncaught } from "./uncaught.js";
 
 export type { WorkerOptions };
 
@@ -41,9 +42,11 @@ export async function createWorker(options: WorkerOptions = {}, force = false): 
   const context = new WorkerContext(store, { ...project, reconnect, log, queues, maxParallel });
   store.warn = context.warn;
   let health: Listening | undefined;
+  let stopHandling: (() => void) | undefined;
   const release = async (): Promise<void> => {
     await health?.close(0);
     await store.close();
+    stopHandling?.();
   };
   try {
     // First, so that a taken port stops the worker before it has published or taken anything.
@@ -68,12 +71,15 @@ export async function createWorker(options: WorkerOptions = {}, force = false): 
       log.warn(`this worker's catalog, ${version}, has been replaced since it was first published: ${advice}`);
     }
     await store.listen(store.keys.abort, context.onWithdrawal);
-    const stop = await startConsuming(context, settings, barsInfo);
+    const started = startConsuming(context, settings, barsInfo);
+    let closing: Promise<void> | undefined;
+    const close = (graceMs: number): Promise<void> => (closing ??= started.then((stop) => stop(graceMs)).then(release));
+    if (settings.handleUncaught) stopHandling = handleUncaught(context, close);
+    await started;
     context.phase = "working";
     const healthUrl = health?.url;
     log.info({ namespace: store.keys.namespace, queues, version, current, health: healthUrl }, "worker ready");
-    let closing: Promise<void> | undefined;
-    return { version, healthUrl, close: () => (closing ??= stop().then(release)) };
+    return { version, healthUrl, close: () => close(settings.grace) };
   } catch (error) {
     await release();
     throw error;

@@ -4,7 +4,7 @@ import { until } from "../support/until.js";
 
 /** What a namespace holds when it has no runs. */
 const PERMANENT =
-  /^(format|catalog:.*|workers|contact|retentions|feed|audit|q:[^:]+:(meta|id|events|marker|stalled-check))$/;
+  /^(format|catalog:.*|workers|contact|retentions|feed|audit|q:[^:]+:(meta|id|events|marker|pc|stalled-check))$/;
 
 export async function openMessages(client) {
   const messages = [];

@@ -175,8 +175,8 @@ describe.each(Object.keys(STORES))("the store in %s", (kind) => {
     const { store, write, eventually, a } = await setUp();
     await write(["SET", a, "token"]);
     const lease = { read: ["GET", a], expected: "token" };
-    const ask = (agent, call, limits) =>
-      store.admit({ agent, call, until: store.clock.now() + 60_000, lease, ...limits });
+    const ask = (limiter, call, limits) =>
+      store.admit({ limiter, call, until: store.clock.now() + 60_000, lease, ...limits });
     const admits = async (call) => (await ask("one", call, { concurrency: 1 })) === 0;
     expect([await admits("1"), await admits("2"), await admits("3"), await admits("1")]).toEqual([
       true,

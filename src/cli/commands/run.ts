@@ -3,6 +3,7 @@ import type { Client } from "../../client/client.js";
 import type { InvokeOptions, RunHandle } from "../../client/invoke.js";
 import { systemUser } from "../../client/shapes.js";
 import { unlessGone } from "../../errors.js";
+import { PRIORITIES } from "../../run/run.js";
 import { define, duration, durationWithUnit, print, readJson, withClient } from "../command.js";
 import { follow } from "../live.js";
 
@@ -22,6 +23,7 @@ export function addRunCommand(program: Command): void {
     .option("--timeout <duration>", "limit the run, not the wait", duration)
     .option("--delay <duration>", "start it later", duration)
     .addOption(new Option("--attendance <mode>", "who answers approvals").choices(["auto", "attended", "unattended"]))
+    .addOption(new Option("--priority <level>", "which waiting work goes first (default: normal)").choices(PRIORITIES))
     .addOption(new Option("--on-fail <action>", "undo every effect unless it completes").choices(["rollback"]))
     .action(
       (

@@ -29,7 +29,7 @@ export function addWorkerCommand(program: Command): void {
       // Listening starts first: a signal during start-up must not kill a worker that has already taken a job.
       const told = toldToStop();
       const { createWorker } = await import("../../worker/worker.js");
-      const worker = await createWorker({ ...options, redis, namespace });
+      const worker = await createWorker({ ...options, redis, namespace, handleUncaught: true });
       await told;
       await worker.close();
     });

@@ -1,7 +1,7 @@
 // What subscribers are told of a run. These shapes are public: members may be added, never changed.
 import type { Difference } from "../../util/difference.js";
 import type { Json, JsonObject } from "../../util/json.js";
-import type { OpenApproval, RunStatus } from "../run.js";
+import type { OpenApproval, Priority, RunStatus } from "../run.js";
 
 export interface RunError {
   code: string;
@@ -24,6 +24,7 @@ export interface RunSummary {
   /** Set for an item of an `x-for-each`. */
   parent: { run_id: string; index: number } | null;
   status: RunStatus;
+  priority: Priority;
   error: RunError | null;
   requested_by: string | null;
   created_at: string;

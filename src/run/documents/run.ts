@@ -54,6 +54,7 @@ export function summaryOf(run: Run): RunSummary {
     agent_id: run.agent,
     parent: run.item ? { run_id: run.item.run, index: run.item.index } : null,
     status: run.status,
+    priority: run.priority ?? "normal",
     error: run.error && errorOf(run.error),
     requested_by: run.requestedBy,
     created_at: timestamp(run.createdAt),

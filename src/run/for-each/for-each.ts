@@ -136,7 +136,12 @@ export function nextBatch(ctx: RunContext, taskId: number, created: number, size
   if (list.created === list.reserved) return null;
 
   const { workflow, input, as, values, ...terms } = orders.get(cells, taskId);
-  const inherited = { workflow, requestedBy: run.requestedBy, attendance: run.engine.attendance };
+  const inherited = {
+    workflow,
+    requestedBy: run.requestedBy,
+    attendance: run.engine.attendance,
+    priority: run.priority,
+  };
   const items = values.slice(list.created, list.reserved).map((value, offset) => {
     const index = list.created + offset;
     const item = { ...terms, run: run.id, task: taskId, index, within: listsAbove(run), requesters: requestersOf(run) };

@@ -24,7 +24,12 @@ export function planRetry(ctx: RunContext, tree: StepNode[], by: string, freshId
   run.retriedBy ??= freshId;
   const input = frameInputs.get(cells, ROOT_FRAME);
   const timeoutMs = run.deadline === null ? null : run.deadline - run.notBefore;
-  const asked = { attendance: run.attendance ?? undefined, rollbackOnFail: run.rollbackOnFail, timeoutMs };
+  const asked = {
+    attendance: run.attendance ?? undefined,
+    priority: run.priority,
+    rollbackOnFail: run.rollbackOnFail,
+    timeoutMs,
+  };
   const what = { workflow: run.engine.workflow, input, key: retryKeyOf(run.id), requestedBy: by, carriedOver };
   return [run.retriedBy, { ...what, ...asked }];
 }

@@ -1,7 +1,7 @@
 // Undoes effects one at a time, newest first. Everything that wants an effect undone adds it to the one queue.
 import { InvoqError } from "../../errors.js";
 import { concludeCall } from "../calls/calls.js";
-import { newTask, removeTask, type RunContext } from "../context.js";
+import { agentName, newTask, removeTask, type RunContext } from "../context.js";
 import { idOf } from "../ids.js";
 import { post } from "../inbox.js";
 import type { Run, UndoTask } from "../run.js";
@@ -81,9 +81,21 @@ export function undoNext(ctx: RunContext): boolean {
   return true;
 }
 
-function addUndoTask(ctx: RunContext, { number, step, queue, rollback }: Effect, notBefore: number): void {
+function addUndoTask(
+  ctx: RunContext,
+  { number, step, queue, rollback, agent, capability }: Effect,
+  notBefore: number,
+): void {
   const round = rollback?.round ?? 0;
-  ctx.run.tasks.push({ ...newTask(ctx, step), kind: "undo", queue, effect: number, round, notBefore });
+  ctx.run.tasks.push({
+    ...newTask(ctx, step),
+    kind: "undo",
+    queue,
+    effect: number,
+    round,
+    notBefore,
+    capability: agent === null ? capability : agentName(agent),
+  });
 }
 
 /**

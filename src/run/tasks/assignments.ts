@@ -13,6 +13,7 @@ import type { WorkTask } from "../run.js";
 
 export interface Context {
   runId: string;
+  task: number;
   step: string;
   attempt: number;
   key: string;
@@ -90,6 +91,7 @@ export function assignmentOf(ctx: RunContext, taskId: number): Assignment | null
     const attempt = (effect.rollback?.attempts.length ?? 0) + 1;
     const context = {
       runId: run.id,
+      task: taskId,
       step: effect.step,
       attempt,
       key: effect.key,
@@ -111,6 +113,7 @@ function workOf(ctx: RunContext, task: WorkTask, at: At): Assignment {
   const key = `${run.id}:${keyNumberOf(ctx, at)}`;
   const context = {
     runId: run.id,
+    task: task.id,
     step: step.storeAs,
     attempt: Math.max(pass.attempt, 1),
     key,

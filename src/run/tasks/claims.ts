@@ -151,6 +151,12 @@ export function noteProgress(ctx: RunContext, taskId: number, progress: Json): v
   if (at) note(at, "progress", { progress });
 }
 
+/** So that the commit which ends the task gives up its slot. */
+export function markLimited(ctx: RunContext, taskId: number, limiter: string): void {
+  const task = findTask(ctx, taskId);
+  if (task?.kind === "work") task.limiter = limiter;
+}
+
 /** No worker that took the task could run it. People are told once, and the run waits for one that can. */
 export function markUnserved(ctx: RunContext, taskId: number, why: string | null): void {
   const task = findTask(ctx, taskId);

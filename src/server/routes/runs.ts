@@ -5,7 +5,7 @@ import { remark } from "../../client/shapes.js";
 import { InvoqError, unlessGone } from "../../errors.js";
 import type { RunDocument } from "../../run/documents/run.js";
 import { treeOf } from "../../run/documents/tree.js";
-import { STATUSES } from "../../run/run.js";
+import { PRIORITIES, STATUSES } from "../../run/run.js";
 import { name } from "../../util/options.js";
 import { maySeeRun, type Principal } from "../access.js";
 import { callerIdOf, idempotency } from "../idempotency.js";
@@ -22,6 +22,7 @@ const invocation = z.strictObject({
   timeout: z.string().optional().describe("Limits the whole run, such as `7d`."),
   dedupe_for: z.string().optional().describe("Keeps the `Idempotency-Key` taken past retention, such as `90d`."),
   attendance: z.enum(["auto", "attended", "unattended"]).optional(),
+  priority: z.enum(PRIORITIES).optional().describe("Waiting work of a higher priority goes first."),
   on_fail: z.literal("rollback").optional().describe("Undo every effect unless the run completes."),
 });
 

@@ -13,6 +13,8 @@ export interface WorkerInfo {
   concurrency: number;
   /** Steps that were running at the last heartbeat. */
   active: number;
+  /** Capabilities that hold all the slots that they may have, and for how long none of their steps has ended. */
+  stalled?: { queue: string; capability: string; slots: number; seconds: number }[];
   catalog_version: string;
   agents: {
     id: string;

@@ -1,10 +1,10 @@
 // Brings the jobs of a run in line with its record. A run is a job; its steps, nested runs, waits and undos are its children.
 import { stepKeyOf } from "../../engine/machine.js";
 import { ROOT_FRAME, stepInputs } from "../../engine/state.js";
-import { stepOf, type RunContext } from "../../run/context.js";
+import { capabilityOf, stepOf, type RunContext } from "../../run/context.js";
 import { wakeTimeOf } from "../../run/deadlines.js";
-import { ownerOf, type Run, type Task } from "../../run/run.js";
-import { QUEUES, type JobAddress } from "../keys.js";
+import { ownerOf, type Run, type Task, type UndoTask, type WorkTask } from "../../run/run.js";
+import { addressOf, QUEUES, type JobAddress } from "../keys.js";
 import type { RunStore } from "../run-store.js";
 import { viewHead } from "../runs/view.js";
 import type { JobPlan } from "./queue.js";
@@ -65,17 +65,30 @@ function jobIdOf(runId: string, task: number): string {
   return `${runId}-t${task}`;
 }
 
+/** Those that are due, and that no worker has taken. The record does not say so, to save each step a commit. */
+export async function queuedTasks(store: RunStore, { run, now }: RunContext): Promise<(WorkTask | UndoTask)[]> {
+  const due = run.tasks
+    .filter((task) => task.kind === "work" || task.kind === "undo")
+    .filter((task) => !task.unserved && (task.kind === "undo" ? task.notBefore <= now : !task.claim && !task.carrier));
+  const lockOf = (task: Task): string =>
+    store.keys.lock(addressOf({ queue: queueOf(task), id: jobIdOf(run.id, task.id) }));
+  const locks = await Promise.all(due.map((task) => store.get(lockOf(task))));
+  return due.filter((_, at) => locks[at] === null);
+}
+
 export function delayUntil(time: number | null, now: number): number {
   return Math.max(0, (time ?? Infinity) - now);
 }
 
 /** It has no delay, which BullMQ would count on the producer's clock. The worker postpones a run that is not due. */
-export function runJob({ run: { id, agent, engine, item, endedAt } }: Pick<RunContext, "run">): JobPlan {
+export function runJob({
+  run: { id, agent, engine, item, endedAt, priority = "normal" },
+}: Pick<RunContext, "run">): JobPlan {
   const name = agent ?? engine.workflow;
   const job = { queue: QUEUES.runs, id, name, data: { run: id, frame: ROOT_FRAME }, delayMs: 0, parent: null };
-  if (!item || endedAt !== null) return job;
+  if (!item || endedAt !== null) return { ...job, priority };
   const { run, task } = item;
-  return { ...job, parent: { ...job, queue: QUEUES.forEach, id: jobIdOf(run, task), data: { run, task } } };
+  return { ...job, priority, parent: { ...job, queue: QUEUES.forEach, id: jobIdOf(run, task), data: { run, task } } };
 }
 
 function queueOf(task: Task): string {
@@ -96,10 +109,21 @@ function taskJob(ctx: RunContext, task: Task, since?: number): JobPlan {
   const parent = task.frames.reduce((parent, { id: frame, workflow: name }): JobPlan => {
     return { queue: QUEUES.nested, id: `${run}-f${frame}`, name, data: { run, frame }, delayMs: 0, parent };
   }, runJob(ctx));
-  const at = task.kind === "work" && stepOf(ctx, task);
-  const data = { run, task: task.id, ...(at && { reads: [stepInputs.key(stepKeyOf(at))], since }) };
-  const delayMs = delayOf(ctx, task);
-  return { queue: queueOf(task), id: jobIdOf(run, task.id), name: task.step, data, delayMs, parent };
+  const job = { queue: queueOf(task), id: jobIdOf(run, task.id), name: task.step, delayMs: delayOf(ctx, task), parent };
+  if (task.kind !== "work" && task.kind !== "undo") return { ...job, data: { run, task: task.id } };
+  const { priority, engine } = ctx.run;
+  const at = stepOf(ctx, task);
+  const reads = at && [stepInputs.key(stepKeyOf(at))];
+  const data = {
+    run,
+    task: task.id,
+    reads,
+    since,
+    workflow: engine.workflow,
+    capability: capabilityOf(ctx, task),
+    priority,
+  };
+  return since === undefined ? { ...job, data, priority: priority ?? "normal" } : { ...job, data };
 }
 
 /** The jobs that a transition has left with nothing to deliver, other than the one that made it. */

@@ -1,15 +1,20 @@
 // What invoq needs of a job queue. Jobs only deliver, at least once: the record of the run says what is to be done.
 import { z } from "zod";
+import { PRIORITIES, type Priority } from "../../run/run.js";
 import { scope } from "../../run/scope.js";
 import type { JobAddress } from "../keys.js";
 
 export const frameData = z.object({ run: z.string(), frame: z.int() });
-/** `reads` names the cells that the job will need, to save it a round trip. `since` is when its run's time slice began. */
+/** `reads` names the cells that the job will need, to save it a round trip. `since` is when its run's time slice began.
+ * The others are for sharing out the workers. */
 export const taskData = z.object({
   run: z.string(),
   task: z.int(),
   reads: z.array(z.string()).optional(),
   since: z.number().optional(),
+  workflow: z.string().optional(),
+  capability: z.string().optional(),
+  priority: z.enum(PRIORITIES).optional(),
 });
 
 export const eventData = z.object({
@@ -31,6 +36,8 @@ export interface JobPlan extends JobAddress {
   /** Infinity is for ever. */
   delayMs: number;
   parent: JobPlan | null;
+  /** Set for a job that takes turns with others. Without it, a queue is first come, first served. */
+  priority?: Priority;
 }
 
 /** Any of this may be done twice. */

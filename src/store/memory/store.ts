@@ -145,14 +145,14 @@ export class MemoryStore extends RunStore {
   }
 
   /** Only the first of the calls that wait can be next, so the others sleep until they are that. */
-  async admit({ agent, call, concurrency = Infinity, rate, lease }: AdmissionRequest): Promise<string | number> {
+  async admit({ limiter, call, concurrency = Infinity, rate, lease }: AdmissionRequest): Promise<string | number> {
     const { keyspace, keys, clock } = this;
-    const status = await this.field(keys.agentStatuses, agent);
+    const status = await this.field(keys.agentStatuses, limiter);
     if (status !== null) return status;
     const [waiting, running, starts] = [
-      keys.limit(agent, "line"),
-      keys.limit(agent, "running"),
-      keys.limit(agent, "starts"),
+      keys.limit(limiter, "line"),
+      keys.limit(limiter, "running"),
+      keys.limit(limiter, "starts"),
     ];
     const now = clock.now();
     keyspace.write(["SREM", running, call]);

@@ -1,10 +1,11 @@
 // The job queue in BullMQ.
 import type { Job, JobsOptions, Queue, RepeatOptions } from "bullmq";
 import { messageOf } from "../../errors.js";
-import type { ActiveJob, JobPlan, JobQueue } from "../jobs/queue.js";
+import { taskData, type ActiveJob, type JobPlan, type JobQueue } from "../jobs/queue.js";
 import type { JobAddress, Keys } from "../keys.js";
 import type { Connection } from "./connection.js";
 import { LOCK_MARGIN_MS } from "./locks.js";
+import { bullPriorityOf } from "./ranks.js";
 
 /** For events and firings, which have no record behind them that could add their jobs again. */
 export const PERSISTENT_JOB = {
@@ -65,7 +66,7 @@ export class BullQueue implements JobQueue {
   }
 
   // A job that is kept after it ends would swallow its own id: adding it again could then hang its parent.
-  private optionsOf({ id, delayMs, parent, data }: JobPlan): JobsOptions {
+  private optionsOf({ id, delayMs, parent, data, priority }: JobPlan): JobsOptions {
     const delay = Math.min(delayMs, LONGEST_DELAY_MS);
     if (!("run" in data)) return { jobId: id, delay, ...PERSISTENT_JOB };
     const child = parent && {
@@ -73,7 +74,15 @@ export class BullQueue implements JobQueue {
       removeDependencyOnFailure: true,
     };
     const lifo = "since" in data && data.since !== undefined;
-    return { jobId: id, delay, lifo, removeOnComplete: true, removeOnFail: true, ...child };
+    return {
+      jobId: id,
+      delay,
+      lifo,
+      priority: priority && bullPriorityOf(priority),
+      removeOnComplete: true,
+      removeOnFail: true,
+      ...child,
+    };
   }
 
   async remove({ queue, id }: JobAddress): Promise<boolean> {
@@ -138,6 +147,10 @@ class BullJob implements ActiveJob {
   }
 
   async postpone(ms: number): Promise<void> {
+    // Its time slice is over. Without a priority it would come back ahead of all that wait.
+    if (this.job.opts.lifo && !this.job.priority) {
+      await this.job.changePriority({ priority: bullPriorityOf(taskData.parse(this.data).priority) });
+    }
     await this.job.moveToDelayed(Date.now() + Math.min(ms, LONGEST_DELAY_MS), this.lock.token);
     this.putBack = "DelayedError";
   }

@@ -40,13 +40,16 @@ function sizeOf({ connection }: RedisStore, index: string): Promise<number> {
 }
 
 async function countJobs(store: RedisStore, queue: string): Promise<Statistics["jobs"]> {
-  const counts = await store.jobs.use(queue, (jobs) => jobs.getJobCounts(...JOB_STATES));
+  const counts = await store.jobs.use(queue, (jobs) => jobs.getJobCounts(...JOB_STATES, "prioritized"));
+  counts.waiting = (counts.waiting ?? 0) + (counts.prioritized ?? 0);
   return JOB_STATES.map((state) => [{ queue, state }, counts[state] ?? 0]);
 }
 
 async function oldestWait(store: RedisStore, queue: string): Promise<Statistics["oldestWaitingMs"][number]> {
-  // Runs that are in their time slice go ahead of the job that has waited longest.
-  const front = await store.jobs.use(queue, (jobs) => jobs.getWaiting(0, FRONT_OF_QUEUE - 1));
+  // Other flows, and runs that are in their time slice, go ahead of the job that has waited longest.
+  const front = await store.jobs.use(queue, (jobs) =>
+    jobs.getJobs(["waiting", "prioritized"], 0, FRONT_OF_QUEUE - 1, true),
+  );
   // A run's job sleeps and wakes, so only the age of a new one says anything of a backlog.
   const due = front.filter(({ attemptsStarted }) => queue !== QUEUES.runs || attemptsStarted === 0);
   // BullMQ stamps a job by the wall clock of whoever added it.

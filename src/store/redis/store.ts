@@ -159,10 +159,10 @@ export class RedisStore extends RunStore {
     ]);
   }
 
-  admit({ agent, call, until, concurrency, rate, lease }: AdmissionRequest): Promise<string | number> {
-    const parts = (["line", "running", "leases", "starts"] as const).map((part) => this.keys.limit(agent, part));
+  admit({ limiter, call, until, concurrency, rate, lease }: AdmissionRequest): Promise<string | number> {
+    const parts = (["line", "running", "leases", "starts"] as const).map((part) => this.keys.limit(limiter, part));
     const limits = [concurrency ?? "", rate?.max ?? "", rate?.per ?? ""];
-    const args = [...parts, agent, call, until, ...limits, lease.read[1], lease.expected ?? ""];
+    const args = [...parts, limiter, call, until, ...limits, lease.read[1], lease.expected ?? ""];
     return this.connection.run(ADMIT, this.keys.agentStatuses, args);
   }
 

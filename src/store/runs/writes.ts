@@ -9,7 +9,7 @@ import { isClosed, type ItemStatus, type Run, type RunStatus, type Slot, type Ta
 import { waitIndexes } from "../events/waits.js";
 import { retiredJobs } from "../jobs/dispatch.js";
 import { addressOf, FORMAT, type Keys } from "../keys.js";
-import { releases } from "../limits/agent-limits.js";
+import { releases } from "../limits/admission.js";
 import { countWrites } from "../limits/item-counts.js";
 import { closings, semaphoreWrites } from "../limits/semaphores.js";
 import type { RunStore, Snapshot, Write } from "../run-store.js";
@@ -81,7 +81,7 @@ export function messageWrites(keys: Keys, ctx: RunContext, stored: Stored): Writ
 }
 
 function isPlainWork(task: Task): boolean {
-  return task.kind === "work" && task.call === undefined;
+  return task.kind === "work" && task.call === undefined && task.limiter === undefined;
 }
 
 function taskIndexes(keys: Keys, { run, now }: RunContext, before: Before): Write[] {

@@ -14,6 +14,7 @@ import { deleteRun } from "../../store/runs/retention.js";
 import { update } from "../../store/runs/update.js";
 import { FIRST_CHECK_MS } from "../../store/runs/writes.js";
 import type { WorkerContext } from "../context.js";
+import { RANK_EVERY_MS, type Scheduler } from "../fairness.js";
 import { syncTriggers } from "../processors/schedule.js";
 import type { Presence } from "./presence.js";
 
@@ -23,7 +24,7 @@ const BATCH = 50;
 /** Returns the way to stop. */
 export function startMaintenance(
   worker: WorkerContext<RedisStore>,
-  presence: Presence,
+  { presence, scheduler }: { presence: Presence; scheduler: Scheduler },
   retentionMs: number,
 ): () => void {
   const { store } = worker;
@@ -35,6 +36,7 @@ export function startMaintenance(
       if ((await work().catch(worker.warn)) !== true) await sleep(ms, undefined, stop).catch(() => undefined);
     }
   };
+  void repeat(RANK_EVERY_MS, () => scheduler.rank());
   void repeat(250, () => sweepDeadlines(store));
   // At a fixed rate, however many runs are parked or queued.
   void repeat(1000, () => sweep(store, keys.open, (runId) => checkJobs(store, presence, runId)).then(() => false));
