@@ -55,7 +55,10 @@ export interface Capability<Input = JsonObject, Output = unknown> {
   concurrency?: number;
   /** How many of its steps start in any such time, on all workers together. */
   rateLimit?: { max: number; per: Duration };
-  /** How often `compensate` is tried in all, and the first pause, which doubles. Default: 5 and `1s`. */
+  /**
+   * How often `compensate` is tried in all, and the first pause, which doubles from `1s`. Without `max`, five quick
+   * attempts are followed by an alert, and by one a minute for a day.
+   */
   rollbackRetry?: { max?: number; backoff?: Duration };
   /** Without it, this only declares a capability that other workers serve. */
   run?(input: Input, ctx: StepContext): Output | Promise<Output>;
@@ -114,10 +117,16 @@ export class StepError extends Error {
   readonly retry: boolean;
   /** False says that nothing happened, so nothing needs undoing. */
   readonly acted: boolean;
+  /** If the step is retried, then not before this: a duration such as `30s`, or a time. */
+  readonly retryAfter: Duration | Date | undefined;
 
-  constructor(message: string, options: { retry?: boolean; acted?: boolean; cause?: unknown } = {}) {
+  constructor(
+    message: string,
+    options: { retry?: boolean; acted?: boolean; retryAfter?: Duration | Date | undefined; cause?: unknown } = {},
+  ) {
     super(message, options);
     this.retry = options.retry ?? true;
     this.acted = options.acted ?? true;
+    this.retryAfter = options.retryAfter;
   }
 }

@@ -25,7 +25,7 @@ export type {
   RollbackRequest,
   StepContext,
 } from "./handlers.js";
-export type { Approval, InboxMessage, RunError, RunSummary } from "./run/documents/notices.js";
+export type { Approval, InboxEntry, InboxMessage, RunError, RunSummary } from "./run/documents/notices.js";
 export type { RunDocument } from "./run/documents/run.js";
 export type { CallDocument, EffectDocument, RollbackStatus } from "./run/documents/effects.js";
 export type { Priority, RunStatus } from "./run/run.js";

@@ -57,7 +57,8 @@ test("success", async () => {
     run_id: done.run_id,
     needs_person: false,
   });
-  expect(world.read(`.agent/inbox/${message.id}.yaml`)).toEqual(message);
+  const { count, run_ids, ...alone } = message;
+  expect(world.read(`.agent/inbox/${message.id}.yaml`)).toEqual(alone);
 });
 
 async function closedPort() {

@@ -104,7 +104,9 @@ test("a step's job that an operator drains is added again", async () => {
   await steps.pause();
   await world.worker();
   const run = await world.client.invoke("w");
-  const [job] = await until(async () => (await steps.getJobs(["waiting"])).length > 0 && steps.getJobs(["waiting"]));
+  const [job] = await until(
+    async () => (await steps.getJobs(["prioritized"])).length > 0 && steps.getJobs(["prioritized"]),
+  );
   await steps.drain();
   await steps.resume();
   expect([job.name, (await run.result()).status, world.outside.log]).toEqual(["pay", "completed", ["pay", "tell"]]);

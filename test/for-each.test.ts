@@ -190,7 +190,8 @@ test("a retry takes over the items, which are kept for as long as it may have to
   world.outside.on("check", {});
   const retry = await world.client.runs.retry(first.run_id);
   await retry.settled();
-  await world.client.inbox.ack((await world.client.inbox.list())[0].id);
+  expect(await world.client.inbox.list()).toEqual([]);
+  await until(async () => (await world.keys("closed")).length === 0, "it to be given its retention");
   await world.client.invoke("brief");
   await until(async () => (await world.client.runs.list({ workflow: "brief" })).length === 0);
 

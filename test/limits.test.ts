@@ -92,6 +92,23 @@ test("items that would wait for a slot that their own caller holds fail clearly"
   );
 });
 
+test.each([
+  ["a nested run of an item", [invoke("inner")]],
+  ["an item of an item", [invoke("inner", { "x-for-each": { items: [1], as: "of" } })]],
+])("%s fails clearly too", async (_, steps) => {
+  const w = [
+    invoke("inner", { store_as: "first" }),
+    invoke("middle", { "x-for-each": { items: [1], as: "n" }, after_deferral: "run" }),
+  ];
+  const world = await createWorld({
+    workflows: { w, middle: { inputs: ["n"], steps }, inner: limited([{ limit: 1 }], [deferred("pay")]) },
+  });
+  await world.worker();
+  expect((await (await world.client.invoke("w")).result()).error.message).toContain(
+    "a deferred part of this same run holds",
+  );
+});
+
 test.each([gated, deferred])(
   "an item that waits for a parked item's slot lets that one have its slot in the list (%o)",
   async (gate) => {

@@ -90,11 +90,16 @@ test("a run that outlives its retry cannot be retried again, and takes the retry
     capabilities: { pay: UNDOABLE, ship: UNDOABLE },
   });
   world.outside.fail("check");
-  await world.worker({ retention: "100ms" });
+  await world.worker();
   const { run_id } = await world.run("w");
   world.outside.on("check", {});
   const retry = await world.client.runs.retry(run_id);
-  await until(async () => (await world.client.runs.list()).length === 1);
+  const expire = (id, left) =>
+    until(async () => {
+      await world.redis.zadd(`${world.prefix}:expiring`, "XX", 0, id);
+      return (await world.client.runs.list()).length === left;
+    });
+  await expire(retry.run_id, 1);
 
   expect(await world.client.runs.retry(run_id)).toMatchObject({ run_id: retry.run_id, created: false });
   expect(await world.client.runs.list()).toHaveLength(1);
@@ -102,7 +107,6 @@ test("a run that outlives its retry cannot be retried again, and takes the retry
   const { stdout } = await world.cli("runs", "show", run_id);
   expect([stdout.includes(`runs show ${retry.run_id}`), /runs (retry|rollback)/.test(stdout)]).toEqual([true, false]);
 
-  await world.client.inbox.ack((await world.client.inbox.list())[0].id);
-  await until(async () => (await world.client.runs.list()).length === 0);
+  await expire(run_id, 0);
   expect(await world.keys("*retry*")).toEqual([]);
 });

@@ -149,7 +149,7 @@ test.each(["retry", "resolve"])(
     );
     await world.reaches(run, (now) => statuses(now).a === "undone" && statuses(now).b === "undone");
     expect(world.outside.log.slice(5)).toEqual(verb === "retry" ? ["undo b", "undo a"] : ["undo a"]);
-    expect(await world.client.inbox.list()).toHaveLength(1);
+    expect(await world.client.inbox.list({ all: true })).toMatchObject([{ acknowledged_by: "invoq" }]);
   },
 );
 

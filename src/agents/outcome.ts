@@ -51,7 +51,7 @@ export function outcomeOf(reply: Reply, secrets: Secrets): Outcome {
     case "unusable":
       return failure("agent_error", reply.message, { retry: false });
     case "error":
-      return failure("agent_error", reply.message, reply);
+      return { ...failure("agent_error", reply.message, reply), retryAfterMs: reply.retryAfterMs };
     case "refused":
       return failure("unreachable", `it was not sent, because ${reply.message}`, { retry: false, acted: false });
     case "unreachable":

@@ -29,8 +29,8 @@ export type Reply =
   | (Content & { kind: "ok" | "accepted" })
   /** The agent answered that it succeeded, with a body that cannot be used. */
   | (Trouble & { kind: "unusable" })
-  /** The agent answered that it failed, or broke the protocol. `retry` and `acted` are as in `StepError`. */
-  | (Trouble & { kind: "error"; retry?: boolean; acted?: boolean })
+  /** The agent answered that it failed, or broke the protocol. The rest is as in `StepError`. */
+  | (Trouble & { kind: "error"; retry?: boolean; acted?: boolean; retryAfterMs?: number | undefined })
   /** It is certain that the request never reached the agent. `refused`: it could never be sent as it is. */
   | (Trouble & { kind: "unreachable" | "refused" })
   /** The request may have arrived, and no answer did. `late` is the answer, should one still come. */

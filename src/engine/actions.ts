@@ -39,6 +39,7 @@ export interface HostError {
   reason?: string;
   /** Another attempt would be pointless. */
   final?: boolean;
+  retryAfterMs?: number | undefined;
   cause?: Failure;
 }
 

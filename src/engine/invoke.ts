@@ -45,21 +45,26 @@ function callOf(at: At): Call | string {
   const timeout = member(options, "timeout");
   const timeoutMs = typeof timeout === "string" ? parseDuration(timeout) : null;
   if (timeout !== null && timeoutMs === null) return "options.timeout is not a duration, such as 30s";
-  const retry = member(options, "retry");
-  const max = isObject(retry) ? (member(retry, "max") ?? 0) : (retry ?? step.retry.max);
-  const named = member(retry, "backoff") ?? (retry === null ? step.retry.backoff : "none");
-  const backoff = BACKOFFS.find((known) => known === named);
-  if (typeof max !== "number" || !Number.isInteger(max) || max < 0 || max > 1000 || !backoff) {
-    return "options.retry is neither a count from 0 to 1000 nor {max, backoff}";
-  }
+  const given = member(options, "retry");
+  const retry = given === null ? step.retry : retryIn(given, step.retry);
+  if (!retry) return "options.retry is neither a count from 0 to 1000 nor {max, backoff}";
   const limit = Math.min(timeoutMs ?? Infinity, step.timeoutMs ?? Infinity);
   return {
     workflow,
     input,
     ...(step.forEach && Array.isArray(items) && { items }),
     timeoutMs: limit === Infinity ? null : limit,
-    retry: { max, backoff },
+    retry,
   };
+}
+
+function retryIn(given: Json, { pacing }: Retry): Retry | null {
+  const max = isObject(given) ? (member(given, "max") ?? 0) : given;
+  const named = member(given, "backoff") ?? (pacing ? "exponential" : "none");
+  const backoff = BACKOFFS.find((known) => known === named);
+  return typeof max === "number" && Number.isInteger(max) && max >= 0 && max <= 1000 && backoff
+    ? { max, backoff, pacing }
+    : null;
 }
 
 export function callOfStep(at: At): Call {

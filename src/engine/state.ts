@@ -21,6 +21,14 @@ export interface Region {
   handling: boolean;
 }
 
+/** How often a worker was lost during a step, and about how long the step had run the last time. */
+export interface Crashes {
+  count: number;
+  afterMs: number;
+}
+
+export const NO_CRASHES: Crashes = { count: 0, afterMs: 0 };
+
 /** One trip through a step. Retries stay inside it; a recovery loop opens a new one. */
 export interface Pass {
   step: number;
@@ -32,8 +40,11 @@ export interface Pass {
   /** In place of `deadline`, while the host has stopped its clock. */
   timeLeftMs?: number;
   attempt: number;
-  /** How many of the attempts have lost their worker. */
-  crashes?: number;
+  /** The next attempt was asked not to come before `retryAt`. None follows a failure from `retryUntil` on. */
+  retryAt?: number;
+  retryUntil?: number;
+  /** Of the attempts so far. */
+  crashes?: Crashes;
   /** From the first attempt until the step has an output or has failed for good. */
   attempting?: boolean;
   /** The id of the action whose idempotency key the attempts share. */

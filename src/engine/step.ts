@@ -5,6 +5,7 @@ import { isObject, member, type Json, type JsonObject } from "../util/json.js";
 import { absenceInInputs } from "./absent.js";
 import type { HostError } from "./actions.js";
 import { seekApproval } from "./approval.js";
+import { backoffOf, mayRetry } from "./backoff.js";
 import { addCheckpoint, spendCheckpoint } from "./checkpoints.js";
 import { defer, reasonToDefer, takeDeferral } from "./deferral.js";
 import { TOO_SLOW, type Fault } from "./faults.js";
@@ -125,11 +126,15 @@ export function takeOutput(at: At, output: Json, deadline: number | null): void 
   else succeed(at, output);
 }
 
-export function takeError(at: At, { code, message, reason, final, cause }: HostError, kept: string[]): void {
+export function takeError(
+  at: At,
+  { code, message, reason, final, cause, retryAfterMs }: HostError,
+  kept: string[],
+): void {
   failAttempt(
     at,
     { code: kept.includes(code) ? code : "R402", message, ...(reason && { reason }), ...(cause && { cause }) },
-    { final },
+    { final, retryAfterMs },
   );
 }
 
@@ -142,9 +147,13 @@ function retryOf(at: At): Retry {
 }
 
 /** @param options `unwind` undoes a nested run even if no retry follows. */
-export function failAttempt(at: At, fault: Fault, options: { final?: boolean; unwind?: boolean } = {}): void {
+export function failAttempt(
+  at: At,
+  fault: Fault,
+  options: Pick<HostError, "final" | "retryAfterMs"> & { unwind?: boolean } = {},
+): void {
   const { pass, step } = at;
-  const retrying = !options.final && pass.attempt <= retryOf(at).max;
+  const retrying = !options.final && mayRetry(at, retryOf(at), options.retryAfterMs);
   const mayHaveActed = mayAct(step) || (step.capability === "invoke" && retrying);
   pass.fault = fault;
   if (mayHaveActed || options.unwind) ask(at, { kind: "Unwind", retrying });
@@ -153,11 +162,10 @@ export function failAttempt(at: At, fault: Fault, options: { final?: boolean; un
 
 export function retryOrFail(at: At, fault: Fault, retrying: boolean): void {
   if (!retrying) return fail(at, fault);
-  const failed = at.pass.attempt;
-  const seconds = { none: 0, linear: failed, exponential: 2 ** Math.min(failed - 1, 32) }[retryOf(at).backoff];
-  note(at, "retry", { code: fault.code, message: fault.message, attempt: failed, backoff_ms: seconds * 1000 });
-  if (seconds === 0) attempt(at);
-  else ask(at, { kind: "Sleep", until: at.machine.after(seconds * 1000), reason: "backoff" });
+  const ms = backoffOf(at, retryOf(at));
+  note(at, "retry", { code: fault.code, message: fault.message, attempt: at.pass.attempt, backoff_ms: ms });
+  if (ms === 0) attempt(at);
+  else ask(at, { kind: "Sleep", until: at.machine.after(ms), reason: "backoff" });
 }
 
 export function succeed(at: At, output: JsonObject): void {

@@ -4,6 +4,7 @@ import { refusal, type Agent } from "../agents/agent.js";
 import { END_OF_TIME } from "../engine/machine.js";
 import { asShown } from "../run/calls/mask.js";
 import { timestamp } from "../run/context.js";
+import { undoAttemptsOf } from "../run/rollback/effects.js";
 import { stricterFlag, timeLimitOf, type AgentAssignment, type UndoAssignment } from "../run/tasks/assignments.js";
 import { digest } from "../util/digest.js";
 import { member } from "../util/json.js";
@@ -100,7 +101,7 @@ export function agentUndoExecutor(
   };
   // Each attempt has a key of its own, or a server that honours keys would replay the failure of the first.
   const callId = member(input, "call_id");
-  const idempotencyKey = `${typeof callId === "string" ? callId : effect.key}:rollback:${effect.rollback?.attempts.length ?? 0}`;
+  const idempotencyKey = `${typeof callId === "string" ? callId : effect.key}:rollback:${undoAttemptsOf(effect)}`;
   return {
     kind: "ready",
     claim: null,

@@ -16,7 +16,7 @@ import {
 } from "../run/tasks/assignments.js";
 import type { Failed, Outcome } from "../run/tasks/outcomes.js";
 import type { Json } from "../util/json.js";
-import { describeIssues, stepError } from "../util/options.js";
+import { adviceIn, describeIssues } from "../util/options.js";
 import { toJson, toJsonObject } from "../util/values.js";
 import { tooStrict, type Limits, type Selection, type Tools } from "./executor.js";
 
@@ -25,9 +25,9 @@ const COMPENSATE_TIMEOUT_MS = 5 * 60_000;
 const LONGEST_SLOT_MS = 86_400_000;
 
 export function failureOf(error: unknown): Failed {
-  const { retry = true, acted = true } = stepError.safeParse(error).data ?? {};
-  const message = messageOf(error).slice(0, 4000).toWellFormed();
-  return { kind: "failure", reason: "handler_error", message, retry, acted, stack: framesOf(error) };
+  const { fault = "", ...advice } = adviceIn(error) ?? { retry: true, acted: true };
+  const message = messageOf(error).slice(0, 4000).toWellFormed() + fault;
+  return { kind: "failure", reason: "handler_error", message, ...advice, stack: framesOf(error) };
 }
 
 async function checked(schema: z.ZodType | undefined, value: unknown, name: string): Promise<unknown> {

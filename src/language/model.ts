@@ -59,6 +59,8 @@ export interface FailureMode {
 export interface Retry {
   max: number;
   backoff: "none" | "linear" | "exponential";
+  /** `x-retry`. `jitter` is the largest part of a pause that may be left out. */
+  pacing?: { initialMs: number; maxDelayMs: number | null; forMs: number | null; jitter: number };
 }
 
 export interface Approval {

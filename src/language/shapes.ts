@@ -34,6 +34,15 @@ export const retry = z.object({
   backoff: z.enum(["none", "linear", "exponential"]).nullish(),
 });
 
+export const retryPacing = z.object({
+  initial: duration.optional(),
+  max_delay: duration.optional(),
+  for: duration.optional(),
+  jitter: z
+    .union([z.boolean(), z.number().min(0).max(1)], { error: "true, false, or a number from 0 to 1" })
+    .optional(),
+});
+
 export const invokeOptions = z.object({ timeout, retry: z.union([retryCount, retry]).nullish() });
 
 export const onFail = z.enum(["rollback", "notify"]).optional();
@@ -164,6 +173,7 @@ export const step = z.object({
   "x-forbid-self": z.boolean().optional(),
   "x-approve-unless": expression.optional(),
   "x-on-reject": z.literal("skip").optional(),
+  "x-retry": retryPacing.optional(),
   "x-for-each": forEach.optional(),
 });
 

@@ -50,7 +50,10 @@ export class RunContext {
   get nextDeadline(): number | null {
     const { run, machine } = this;
     const deadline = run.deadline === null || isOver(run) ? null : run.deadline + 1;
-    return earliest(deadline, wakeAt(machine), ...run.tasks.map(({ dueAt }) => dueAt));
+    const { retries = [] } = run.undoing;
+    const undos =
+      retries.length === 0 || run.tasks.some(({ kind }) => kind === "undo") ? [] : retries.map(({ at }) => at);
+    return earliest(deadline, wakeAt(machine), ...undos, ...run.tasks.map(({ dueAt }) => dueAt));
   }
 
   /** Adds an entry to the audit log, which outlives the run. */

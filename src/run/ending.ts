@@ -4,7 +4,7 @@ import { ROOT_FRAME, type Ending } from "../engine/state.js";
 import type { RunContext } from "./context.js";
 import { summaryOf } from "./documents/run.js";
 import { hasActed } from "./for-each/for-each.js";
-import { post } from "./inbox.js";
+import { alert } from "./inbox.js";
 import { undoFailure } from "./rollback/alerts.js";
 import { effects, nameOf, standingIn, type Effect } from "./rollback/effects.js";
 import type { Run, RunStatus } from "./run.js";
@@ -56,7 +56,10 @@ export function tellWhatStands(ctx: RunContext): void {
     .slice(0, 20)
     .map((effect) => `${nameOf(effect)}${effect.outcome === "succeeded" ? "" : " (outcome unknown)"}`);
   const message = `Run ${run.id} of '${run.engine.workflow}' ended ${run.status} with effects standing (${left.length}): ${names.join(", ")}. ${adviceOn(run, left)}.`;
-  post(ctx, { kind: "alert", severity: "error", source: "run", message, needs_person: true });
+  const cause = ["standing", run.engine.workflow, run.status, [...new Set(left.map(nameOf))]];
+  alert(ctx, { severity: "error", source: "run", message, needs_person: true }, cause, {
+    effects: left.map(({ number }) => number),
+  });
 }
 
 function adviceOn({ id, undoing }: Run, left: Effect[]): string {

@@ -1,7 +1,7 @@
 // Whatever belongs to a run is named after it, so that any id leads to its record without an index:
 // run_k3v9x2m7q1b8c4d6 has the approval apr_k3v9x2m7q1b8c4d6_0.
 
-export type Kind = "apr" | "call" | "undo" | "msg";
+export type Kind = "apr" | "call" | "undo" | "msg" | "msgs";
 
 export function idOf(kind: Kind, runId: string, number: number): string {
   return `${kind}${runId.slice("run".length)}_${number}`;
@@ -14,6 +14,6 @@ export function mayBe(kinds: Kind[], id: string): boolean {
 
 /** The run that an id, or the start of one, belongs to. Without its prefix it could be a caller's own id, so it is none. */
 export function parseId(id: string): { runId: string; number: number | null } | null {
-  const [, stem, number] = /^(?:run|apr|call|undo|msg)_([0-9a-z]+)(?:_(\d{0,9}))?$/.exec(id) ?? [];
+  const [, stem, number] = /^(?:run|apr|call|undo|msgs?)_([0-9a-z]+)(?:_(\d{0,9}))?$/.exec(id) ?? [];
   return stem === undefined ? null : { runId: `run_${stem}`, number: number ? Number(number) : null };
 }

@@ -157,6 +157,8 @@ export interface RollbackState {
   stuck: number[];
   /** Those of the stuck that have made a step, or the run, fail. */
   heeded: number[];
+  /** Those of the stuck that invoq goes on trying: when next, and until when. */
+  retries?: { effect: number; at: number; until: number }[];
   /** Left standing until a person says what to do. */
   held: number[];
   waiters: AwaitedUndos[];
@@ -165,6 +167,9 @@ export interface RollbackState {
   /** Whether anything has ever been queued. */
   used: boolean;
 }
+
+/** How long an alert holds: while any of these effects may stand, or while a task is open (or unserved). */
+export type Lasting = { effects: number[] } | { task: number | null; unserved?: true };
 
 export interface Run {
   id: string;
@@ -216,10 +221,12 @@ export interface Run {
   counts: { tasks: number; effects: number; approvals: number; messages: number };
   /** Alerts that need a person and have not been acknowledged. */
   openAlerts: number;
+  /** By message number: the open alerts that close by themselves. */
+  closing?: (Lasting & { message: number })[];
   /** Effects may have been left standing that nobody has been told of. */
   untold: boolean;
-  /** People have been told that invoq itself keeps failing on it. */
-  faulted?: true;
+  /** People have been told that invoq itself keeps failing on this task, or with 0 on the run's own job. */
+  faulted?: number;
 }
 
 export const heads = new Table<Run>("head");
@@ -254,4 +261,9 @@ export function isForEachBusy({ tally, created, total, stopping }: ForEachTask):
 
 export function ownerOf(task: Task): InlineOwner | undefined {
   return task.kind === "work" ? task.carrier : undefined;
+}
+
+/** Whether all the undos that have failed may yet succeed without a person. */
+export function keepsTrying({ undoing: { stuck, retries = [] } }: Run): boolean {
+  return stuck.length > 0 && retries.length === stuck.length;
 }

@@ -67,7 +67,7 @@ export function admitNext(ctx: RunContext): boolean {
     const absence = absenceInKeys(machine.program, frame.workflow, inputsOf(ctx, frame));
     if (absence) refuseFrame(machine, frame, absence);
     else if (!lacking) admit(machine, frame);
-    else if (isHeldByParkedPart(ctx, lacking)) refuseFrame(machine, frame, deadlockFault(frame.workflow));
+    else if (isHeldByParkedParts([run], lacking)) refuseFrame(machine, frame, deadlockFault(frame.workflow));
     else if (!slotIn(run, frame.id, lacking)) requestSlot(ctx, frame, lacking);
     else continue;
     return true;
@@ -76,12 +76,30 @@ export function admitNext(ctx: RunContext): boolean {
 }
 
 /** A deferred nested run goes on only when the whole run has parked, which it never would while it waits behind it. */
-function isHeldByParkedPart({ run, machine }: RunContext, { line, limit }: Semaphore): boolean {
-  const held = run.tickets.filter((slot) => slot.line === line && slot.granted && machine.frame(slot.frame)?.parked);
+function isHeldByParkedParts(runs: Run[], { line, limit }: Semaphore): boolean {
+  const held = runs.flatMap(({ tickets, engine }) =>
+    tickets.filter(
+      (slot) =>
+        slot.line === line && slot.granted && engine.frames.some(({ id, parked }) => parked && id === slot.frame),
+    ),
+  );
   return held.length >= limit;
 }
 
-export function deadlockFault(workflow: string): Fault {
+/** The slots of an `x-concurrency` that an item waits for. */
+export function awaitedByItem({ item, tickets }: Run): Slot[] {
+  return item ? tickets.filter(({ line, granted }) => !granted && line !== itemSemaphoreOf(item)) : [];
+}
+
+/** The same for an item, and the runs above it. */
+export function refuseDeadlocked({ run, machine }: RunContext, above: Run[]): void {
+  for (const slot of awaitedByItem(run)) {
+    const frame = machine.frame(slot.frame);
+    if (frame && isHeldByParkedParts([...above, run], slot)) refuseFrame(machine, frame, deadlockFault(frame.workflow));
+  }
+}
+
+function deadlockFault(workflow: string): Fault {
   const message = `workflow '${workflow}' would wait for ever for a slot that a deferred part of this same run holds; let its gated step wait in place, or start all its runs from one x-for-each`;
   return { code: "R402", message, reason: "refused" };
 }

@@ -11,7 +11,8 @@ import { passTime } from "./deadlines.js";
 import { summaryOf } from "./documents/run.js";
 import { endRun, tellWhatStands } from "./ending.js";
 import { awaitEvent } from "./events/waits.js";
-import { refuseBlockedForEach, startForEach, stopForEach } from "./for-each/for-each.js";
+import { startForEach, stopForEach } from "./for-each/for-each.js";
+import { closeOutdatedAlerts } from "./inbox.js";
 import { adoptEffects } from "./retry/carried-over.js";
 import { undoFailure } from "./rollback/alerts.js";
 import { answerAwaitedUndos, isCleaningUp, undoAttempt } from "./rollback/awaited-undos.js";
@@ -33,6 +34,7 @@ export function transition<Result>(ctx: RunContext, change: (ctx: RunContext) =>
   reconcile(ctx);
   conclude(ctx);
   syncTimeouts(ctx);
+  closeOutdatedAlerts(ctx);
   for (const waiver of ctx.machine.waivers) ctx.record("approval.waived", waiver);
   return result;
 }
@@ -49,7 +51,6 @@ function reconcile(ctx: RunContext): void {
     undoAbandoned(ctx);
   } while (
     admitNext(ctx) ||
-    refuseBlockedForEach(ctx) ||
     applyVerdict(ctx) ||
     startNextAction(ctx) ||
     answerAwaitedUndos(ctx) ||

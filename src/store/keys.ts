@@ -109,6 +109,8 @@ export class Keys extends Namespace {
   /** Sorted sets, by creation time. */
   readonly approvals = (scope: "pending" | "all", role?: string): string => this.key("approvals", scope, role);
   readonly inbox = (scope: "open" | "all"): string => this.key("inbox", scope);
+  /** Sorted set: the open alerts of one cause. The cause stands for them in the open inbox. */
+  readonly alerts = (cause: string): string => this.key("alerts", cause);
   readonly rollbacks = this.key("rollbacks");
 
   /** Set: the runs of a schedule trigger that are in progress. */

@@ -12,7 +12,7 @@ import { FORMAT, type Keys } from "./keys.js";
 
 type Argument = string | number;
 
-/** In Redis's words. `keys.ts` says what each key holds. */
+/** In Redis's words, but for `ZREM_UNLESS key member other`, which spares the member while `other` has any. */
 export type Write = [
   name:
     | "SET"
@@ -28,6 +28,7 @@ export type Write = [
     | "SREM"
     | "ZADD"
     | "ZREM"
+    | "ZREM_UNLESS"
     | "ZREMRANGEBYSCORE"
     | "XADD"
     | "XTRIM"

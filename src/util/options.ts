@@ -48,12 +48,34 @@ export const queueName = z.string().regex(/^[\w.-]{1,100}$/, "use letters, digit
 export const rateLimit = z.strictObject({ max: z.int().min(1), per: positiveDuration });
 
 export const undoPolicy = z
-  .strictObject({ max: z.int().min(1).max(100).default(5), backoff: duration.default(1000) })
+  .strictObject({ max: z.int().min(1).max(100).optional(), backoff: duration.default(1000) })
   .prefault({})
-  .transform(({ max, backoff }) => ({ max, backoffMs: backoff }));
+  .transform(({ max, backoff }) => ({
+    max: max ?? 5,
+    backoffMs: backoff,
+    ...(max === undefined && { keepsTrying: true }),
+  }));
 
-/** By shape, since whoever threw it may use another copy of invoq. */
-export const stepError = z.object({ name: z.literal("StepError"), retry: z.boolean(), acted: z.boolean() });
+const stepError = z.object({
+  name: z.literal("StepError"),
+  retry: z.boolean(),
+  acted: z.boolean(),
+  retryAfter: passedOn,
+});
+const retryAfter = z.union([z.date().transform((time) => time.getTime() - Date.now()), duration]).optional();
+
+/** What a `StepError` says. It is known by its shape, since whoever threw it may use another copy of invoq. */
+export function adviceIn(
+  error: unknown,
+): { retry: boolean; acted: boolean; retryAfterMs?: number | undefined; fault?: string } | undefined {
+  const { data } = stepError.safeParse(error);
+  if (!data) return undefined;
+  const pause = retryAfter.safeParse(data.retryAfter);
+  const fault = pause.success
+    ? {}
+    : { fault: ' (its retryAfter is ignored: give a Date, or a duration such as "30s")' };
+  return { retry: data.retry, acted: data.acted, retryAfterMs: pause.data, ...fault };
+}
 
 export const callable = z.custom<(...args: unknown[]) => unknown>(
   (value) => typeof value === "function",

@@ -69,7 +69,7 @@ const LONGEST_BACKOFF_MS = 60_000;
 /** One or two can come of a lost lock, or of a blink of Redis. */
 const ALERT_AFTER_FAILURES = 3;
 
-const failedJob = z.looseObject({ failures: z.int().default(0) });
+const failedJob = z.looseObject({ task: z.int().optional(), failures: z.int().default(0) });
 
 export class WorkerContext<Store extends RunStore = RunStore> {
   readonly leases = new Set<Lease>();
@@ -104,7 +104,9 @@ export class WorkerContext<Store extends RunStore = RunStore> {
     const failures = data.failures + (isUnavailable(error) ? 0 : 1);
     await job.saveData({ ...data, failures });
     if (labels.run_id && failures >= ALERT_AFTER_FAILURES) {
-      await alertOfFault(this.store, labels.run_id, labels.step, messageOf(error)).catch(this.warn);
+      await alertOfFault(this.store, labels.run_id, { step: labels.step, task: data.task }, messageOf(error)).catch(
+        this.warn,
+      );
     }
     await job.postpone(Math.min(FIRST_BACKOFF_MS * 2 ** data.failures, LONGEST_BACKOFF_MS));
   }

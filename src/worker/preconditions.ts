@@ -1,5 +1,6 @@
 // What can stand between a task and its execution: crashes, a backoff, a missing handler, limits.
 import { refusal } from "../agents/agent.js";
+import type { Crashes } from "../engine/state.js";
 import { findTask } from "../run/context.js";
 import { markUnserved } from "../run/tasks/claims.js";
 import type { Failed, Succeeded } from "../run/tasks/outcomes.js";
@@ -10,7 +11,7 @@ import type { Lease } from "./lease.js";
 import { undoItems } from "./processors/for-each-undo.js";
 import { SUSPECT_AFTER } from "./quarantine.js";
 
-const MAX_STALLS = 5;
+const MAX_CRASHES = 5;
 const TRY_AGAIN_MS = 1000;
 /** Long enough for a deploy. Then the undo fails, since only a failed one can be resolved by a person. */
 const MAX_UNSERVED_UNDO_DELIVERIES = 600;
@@ -18,27 +19,30 @@ const MAX_UNSERVED_UNDO_DELIVERIES = 600;
 const CRASHED: Failed = {
   kind: "failure",
   reason: "worker_crashed",
-  message: `it was delivered ${MAX_STALLS} times, and its worker was lost each time`,
+  message: `it was delivered ${MAX_CRASHES} times, and its worker was lost each time`,
   retry: false,
   acted: true,
 };
 
-export function keepsCrashing({ stalls }: ActiveJob): boolean {
-  return stalls >= MAX_STALLS;
+export function keepsCrashing({ crashes }: ActiveJob): boolean {
+  return crashes.count >= MAX_CRASHES;
 }
 
-export function crashesOf({ stalls }: ActiveJob, { assignment }: Execution): number {
-  return stalls + assignment.crashes;
+/** Those of this attempt, which its job counts, and those of the earlier ones. */
+export function crashesOf({ crashes: own }: ActiveJob, { assignment: { crashes: earlier } }: Execution): Crashes {
+  return { count: own.count + earlier.count, afterMs: Math.max(own.afterMs, earlier.afterMs) };
 }
 
 export function isSuspect(job: ActiveJob, execution: Execution): boolean {
-  return crashesOf(job, execution) >= SUSPECT_AFTER;
+  return crashesOf(job, execution).count >= SUSPECT_AFTER;
 }
 
 /** Only a job of its own can wait for anything. */
 export function mayRunInline({ executor, assignment }: Execution): boolean {
   return (
-    executor.kind !== "unserved" && !("limits" in executor && executor.limits) && assignment.crashes < SUSPECT_AFTER
+    executor.kind !== "unserved" &&
+    !("limits" in executor && executor.limits) &&
+    assignment.crashes.count < SUSPECT_AFTER
   );
 }
 
@@ -56,7 +60,8 @@ export async function meetPreconditions(worker: WorkerContext, lease: Lease, exe
   if (assignment.kind === "undo") {
     const early = assignment.notBefore - worker.store.clock.now();
     if (early > 0) return job.postpone(early).then(() => false);
-    if (assignment.effect.items) return endWith(await undoItems(worker, job, assignment.effect.items));
+    if (assignment.effect.items)
+      return endWith(await undoItems(worker, job, assignment.effect, assignment.effect.items));
     if (executor.kind === "unserved" && job.deliveries > MAX_UNSERVED_UNDO_DELIVERIES) {
       return endWith(refusal("refused", executor.why));
     }

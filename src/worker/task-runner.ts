@@ -46,7 +46,7 @@ const TIME_SLICE_MS = 1000;
 const MAX_NOTE_BYTES = 64 * 1024;
 
 export async function processTask(worker: WorkerContext, job: ActiveJob): Promise<void> {
-  if (worker.draining || (worker.quarantine.isOn && job.stalls < SUSPECT_AFTER)) return job.release();
+  if (worker.draining || (worker.quarantine.isOn && job.crashes.count < SUSPECT_AFTER)) return job.release();
   const { run, task, reads, since } = taskData.parse(job.data);
   // It listens before the record is read, so that no cancellation falls between the two.
   const runner = new TaskRunner(worker, job, run, task, since);
@@ -105,7 +105,7 @@ export class TaskRunner {
   private async load(task: number, reads: string[] | undefined): Promise<Execution | null> {
     const token = uniqueToken();
     const change = (ctx: RunContext): { lost: Assignment | null; execution: Execution | null } => {
-      const lost = takeOver(ctx, task, token);
+      const lost = takeOver(ctx, task, token, this.lease.job.crashes.afterMs);
       const execution = this.prepare(ctx, task, token);
       const limits = execution?.executor.kind === "ready" && execution.executor.limits;
       if (limits && execution.assignment.kind === "handler") markLimited(ctx, task, limits.limiter);

@@ -62,6 +62,7 @@ export class Simulation {
     return [
       [40, this.undelivered(), (job) => this.deliver(job)],
       [30, running, (execution) => this.finish(execution)],
+      [4, running.filter(({ assignment }) => assignment.timeLeftMs < Infinity), (execution) => execution.timeOut()],
       [2, running, (execution) => this.crash(execution)],
       [3, world.jobs.filter(({ id }) => this.delivered.has(id)), (job) => this.deliver(job)],
       [2, this.reported.slice(-2), (again) => again()],

@@ -65,6 +65,7 @@ test("the OpenAPI document has every route, with its rights and the schemas that
     { name: "limit", schema: { type: "integer", maximum: 1000 } },
     { name: "after" },
     { name: "all", schema: { type: "boolean" } },
+    { name: "of" },
   ]);
 });
 

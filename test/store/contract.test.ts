@@ -144,6 +144,14 @@ describe.each(Object.keys(STORES))("the store in %s", (kind) => {
     expect([await store.startingWith(b, "a", 2), await store.startingWith(b, "c", 2)]).toEqual([["ab", "ac"], []]);
   });
 
+  test("a member is spared while another set has any", async () => {
+    const { store, write, a, b } = await setUp();
+    await write(["ZADD", a, 1, "x"], ["ZADD", b, 1, "y"], ["ZREM_UNLESS", a, "x", b]);
+    expect(await store.score(a, "x")).toBe(1);
+    await write(["ZREM", b, "y"], ["ZREM_UNLESS", a, "x", b]);
+    expect(await store.score(a, "x")).toBeNull();
+  });
+
   test("what is due is leased to one taker, and then comes round again", async () => {
     const { store, write, eventually, a } = await setUp();
     await write(["ZADD", a, 2, "second"], ["ZADD", a, 1, "first"], ["ZADD", a, store.clock.now() + 3_600_000, "later"]);

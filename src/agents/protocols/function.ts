@@ -3,7 +3,7 @@ import { resolve } from "node:path";
 import { messageOf } from "../../errors.js";
 import { importModule } from "../../util/import-module.js";
 import { own, type JsonObject } from "../../util/json.js";
-import { stepError } from "../../util/options.js";
+import { adviceIn } from "../../util/options.js";
 import { didYouMean } from "../../util/suggest.js";
 import type { ReachBy } from "../entry.js";
 import { BadSetting, type Control, type Endpoints, type Reply, type Send } from "../protocol.js";
@@ -44,8 +44,8 @@ export async function callFunction(agent: AgentFunction, request: JsonObject, co
     return await replyOf(null, () => ({ body: bodyOf(returned === undefined ? {} : returned) }));
   } catch (error) {
     const message = messageOf(error);
-    const told = stepError.safeParse(error).data;
-    if (told) return { kind: "error", message, retry: told.retry, acted: told.acted };
+    const advice = adviceIn(error);
+    if (advice) return { kind: "error", ...advice, message: message + (advice.fault ?? "") };
     return { kind: control.signal.aborted ? "lost" : "error", message };
   }
 }

@@ -7,11 +7,13 @@ import { signatureHeaders } from "../../util/webhook-signature.js";
 import type { ReachBy } from "../entry.js";
 import { Stop, type Control, type Endpoints, type Reply, type Send } from "../protocol.js";
 import { bounded, parseBody, replyOf } from "./body.js";
-import { Exchange } from "./exchange.js";
+import { Exchange, retryAfterOf } from "./exchange.js";
 import { httpBodyOf } from "./http-body.js";
 
 /** After a timeout, how long the connection stays open to learn whether the agent acted after all. */
 const LINGER_MS = 60_000;
+/** No answer, however wrong, holds a run for longer. */
+const LONGEST_RETRY_AFTER_MS = 86_400_000;
 
 export function httpEndpoints(reach: ReachBy<"http">): Endpoints {
   const { entry_point, rollback_endpoint, health_endpoint } = reach;
@@ -77,6 +79,8 @@ async function read(response: IncomingMessage): Promise<Reply> {
   // Whatever a failure declares, its words are worth quoting.
   const readAs = failure === null ? format : "undeclared";
   const reply = await replyOf(failure, async () => parseBody(await buffer(bounded(bytes)), readAs, charset));
+  if (reply.kind === "error")
+    return { ...reply, retryAfterMs: Math.min(retryAfterOf(response), LONGEST_RETRY_AFTER_MS) };
   // The result comes later, so this body is at most a receipt.
   return status === 202 ? { kind: "accepted", body: reply.body ?? {}, text: reply.text } : reply;
 }

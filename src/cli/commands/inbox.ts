@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import type { Acting, Paging } from "../../client/shapes.js";
-import type { InboxMessage } from "../../run/documents/notices.js";
+import type { InboxEntry } from "../../run/documents/notices.js";
 import { answer, define, withPaging } from "../command.js";
 import { ago, inert, paintStatus, table } from "../terminal.js";
 
@@ -13,24 +13,31 @@ export function addInboxCommands(program: Command): void {
       answer(command, (client) => client.inbox.list(filter), renderMessages),
     );
 
-  define(inbox, "ack <id>", "Acknowledge a message.", "inbox ack msg_k3v9")
+  withPaging(
+    define(inbox, "show <id>", "List the alerts that an entry counts, each with its run.", "inbox show msgs_k3v9"),
+  ).action((of: string, paging: Paging, command: Command) =>
+    answer(command, (client) => client.inbox.list({ ...paging, of }), renderMessages),
+  );
+
+  define(inbox, "ack <id>", "Acknowledge a message, or all that an entry counts.", "inbox ack msg_k3v9")
     .option("--as <name>", "who has seen to it (default: the system user)")
     .action((id: string, options: Acting, command: Command) =>
       answer(
         command,
         (client) => client.inbox.ack(id, options),
-        (message) => `Acknowledged ${message.id}.`,
+        ({ id, count }) => `Acknowledged ${count > 1 ? `${count} alerts` : id}.`,
       ),
     );
 }
 
-function renderMessages(messages: InboxMessage[]): string {
-  const rows = messages.map(({ id, severity, needs_person, acknowledged, created_at, message }) => [
+function renderMessages(messages: InboxEntry[]): string {
+  const rows = messages.map(({ id, severity, needs_person, acknowledged, created_at, count, run_id, message }) => [
     id,
     paintStatus(severity),
     acknowledged ? "acknowledged" : needs_person ? "needs a person" : "",
     ago(created_at),
+    count > 1 ? `${count} alike` : run_id,
     inert(message),
   ]);
-  return table(["MESSAGE", "SEVERITY", "STATE", "WHEN", "TEXT"], rows, "The inbox is empty.");
+  return table(["MESSAGE", "SEVERITY", "STATE", "WHEN", "RUN", "TEXT"], rows, "The inbox is empty.");
 }

@@ -8,6 +8,7 @@ const OWN_FIELDS = new Map([
   ["x-concurrency", "workflow"],
   ["x-check-inputs", "workflow"],
   ["x-for-each", "step"],
+  ["x-retry", "step"],
   ["x-approve-unless", "step"],
   ["x-on-reject", "step"],
   ["x-forbid-self", "step"],

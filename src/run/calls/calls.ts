@@ -5,7 +5,7 @@ import { isObject, member, type Json, type JsonObject } from "../../util/json.js
 import { DEFAULT_QUEUE } from "../catalog.js";
 import { delegateOf, keyNumberOf, type RunContext } from "../context.js";
 import { idOf } from "../ids.js";
-import { post } from "../inbox.js";
+import { alert, post } from "../inbox.js";
 import { describeFailedUndo, whatToType } from "../rollback/alerts.js";
 import { effects, mayStand, type Effect, type Rollback } from "../rollback/effects.js";
 import { addWork } from "../tasks/work.js";
@@ -163,13 +163,19 @@ export function concludeCall(ctx: RunContext, number: number): boolean {
   const needsPerson = effect !== null && mayStand(effect);
   if (needsPerson) effects.update(ctx.cells, effect.number, { told: true });
   const aftermath = effect && status ? aftermathOf(ctx, effect, status) : "There was nothing to undo";
-  post(ctx, {
+  const message = `Call ${call.id} to agent '${call.agent}' failed with ${call.error.code}: ${call.error.message}. ${aftermath}.`;
+  const draft = {
     ...about(call),
-    kind: "alert",
     severity: status === "failed" ? "critical" : "error",
-    message: `Call ${call.id} to agent '${call.agent}' failed with ${call.error.code}: ${call.error.message}. ${aftermath}.`,
+    message,
     needs_person: needsPerson,
-  });
+  } as const;
+  alert(
+    ctx,
+    draft,
+    ["call", call.agent, call.error.code, status],
+    needsPerson ? { effects: [effect.number] } : undefined,
+  );
   return true;
 }
 

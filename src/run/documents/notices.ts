@@ -81,10 +81,19 @@ export interface InboxMessage {
   run_id: string;
   call_id: string | null;
   message: string;
+  /** The same for alerts that have one cause. */
+  cause?: string;
   needs_person: boolean;
   acknowledged: boolean;
   acknowledged_by: string | null;
   created_at: string;
+}
+
+/** The open alerts of one cause are listed as the newest of them. If there are several, its `id` stands for them all. */
+export interface InboxEntry extends InboxMessage {
+  count: number;
+  /** Those of the newest hundred. */
+  run_ids: string[];
 }
 
 export const NOTICE_TYPES = ["run.ended", "run.parked", "approval.requested", "inbox"] as const;

@@ -6,7 +6,7 @@ import { evaluate } from "../../language/evaluate.js";
 import type { JsonObject } from "../../util/json.js";
 import { approvals } from "../approvals/approvals.js";
 import { timestamp, type RunContext } from "../context.js";
-import { effects } from "../rollback/effects.js";
+import { effects, gatherSideEffects } from "../rollback/effects.js";
 import type { Run } from "../run.js";
 import {
   callsOf,
@@ -67,6 +67,8 @@ export function runDocument(ctx: RunContext): RunDocument {
   const { run, cells, catalogVersion } = ctx;
   const plan = run.agent === null ? catalogVersion.program.find(run.engine.workflow) : undefined;
   const outputs = plan ? outputsOf(cells, plan, ROOT_FRAME) : [];
+  // Only in this copy.
+  for (const task of run.tasks) if (task.kind === "work") gatherSideEffects(cells, task);
   const log = effects.range(cells, 0, run.counts.effects).filter(({ outcome }) => outcome !== "none");
   const success = (plan?.workflow.success ?? []).map(({ text, expression }): RunDocument["success"][number] => {
     if (!plan || !expression || run.endedAt === null) return { criterion: text, met: null, status: "not_evaluated" };

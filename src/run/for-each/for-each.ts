@@ -13,7 +13,7 @@ import { findTask, newTask, removeTask, stepOf, taskFor, type RunContext } from 
 import type { Invocation } from "../invocation.js";
 import { effects, mayStand, type Effect } from "../rollback/effects.js";
 import { listsAbove, type ForEachTask, type Item, type ItemCounts, type ItemStatus, type Run } from "../run.js";
-import { deadlockFault, isHeldUp, itemSemaphoreOf } from "../semaphores.js";
+import { isHeldUp, itemSemaphoreOf } from "../semaphores.js";
 import { beginEffect } from "../tasks/claims.js";
 
 export const NO_ITEMS: ItemCounts = {
@@ -56,13 +56,17 @@ export function itemIdsOf({ items }: Effect): string[] {
   return items ? Array.from({ length: items.count }, (_, index) => itemIdOf(items.run, items.task, index)) : [];
 }
 
+type Order = Pick<Item, "concurrency" | "stopOnError" | "above"> & { workflow: string; input: JsonObject; as: string };
+
 /** What the items are made from. It outlives the step, which may be stopped while a batch is being made. */
-const orders = new Table<
-  { workflow: string; input: JsonObject; as: string; values: Json[] } & Pick<
-    Item,
-    "concurrency" | "stopOnError" | "above"
-  >
->("order");
+const orders = new Table<Order & { values?: Json[] }>("order");
+/** By task and first index: the values of one batch. Format 1 has them all in the order. */
+const batches = new Table<Json[]>("batch");
+export const BATCH = 100;
+
+function batchKeysOf(task: number, total: number): string[] {
+  return Array.from({ length: Math.ceil(total / BATCH) }, (_, batch) => `${task}.${batch * BATCH}`);
+}
 
 export function startForEach(ctx: RunContext, at: At, { as, concurrency, onError }: ForEach): void {
   const { run, cells } = ctx;
@@ -87,7 +91,7 @@ export function startForEach(ctx: RunContext, at: At, { as, concurrency, onError
       call: null,
       items: { run: run.id, task: task.id, count: 0, concurrency },
       // Each item's undos have attempts of their own.
-      undo: { max: 1, backoffMs: 0 },
+      undo: { max: 1, backoffMs: 0, keepsTrying: true },
       notifyOnly: false,
     },
   );
@@ -101,15 +105,10 @@ export function startForEach(ctx: RunContext, at: At, { as, concurrency, onError
     tally: NO_ITEMS,
     startedAt: ctx.now,
   });
-  orders.set(cells, task.id, {
-    workflow,
-    input,
-    as,
-    values,
-    concurrency,
-    stopOnError: onError === "stop",
-    above: frame.path,
-  });
+  orders.set(cells, task.id, { workflow, input, as, concurrency, stopOnError: onError === "stop", above: frame.path });
+  batchKeysOf(task.id, total).forEach((key, batch) =>
+    batches.set(cells, key, values.slice(batch * BATCH, (batch + 1) * BATCH)),
+  );
 }
 
 export function forEachOf(ctx: RunContext, taskId: number): ForEachTask | undefined {
@@ -127,12 +126,12 @@ export interface Batch {
  * that stopping the step knows of every item that may exist.
  * @param created How many are known to exist by now.
  */
-export function nextBatch(ctx: RunContext, taskId: number, created: number, size: number): Batch | null {
+export function nextBatch(ctx: RunContext, taskId: number, created: number): Batch | null {
   const { run, cells } = ctx;
   const list = forEachOf(ctx, taskId);
   if (!list) return null;
   list.created = Math.max(list.created, created);
-  if (!list.stopping && list.created === list.reserved) list.reserved = Math.min(list.total, list.reserved + size);
+  if (!list.stopping && list.created === list.reserved) list.reserved = Math.min(list.total, list.reserved + BATCH);
   if (list.created === list.reserved) return null;
 
   const { workflow, input, as, values, ...terms } = orders.get(cells, taskId);
@@ -142,7 +141,8 @@ export function nextBatch(ctx: RunContext, taskId: number, created: number, size
     attendance: run.engine.attendance,
     priority: run.priority,
   };
-  const items = values.slice(list.created, list.reserved).map((value, offset) => {
+  const batch = values?.slice(list.created, list.reserved) ?? batches.get(cells, `${taskId}.${list.created}`);
+  const items = batch.map((value, offset) => {
     const index = list.created + offset;
     const item = { ...terms, run: run.id, task: taskId, index, within: listsAbove(run), requesters: requestersOf(run) };
     return {
@@ -177,23 +177,6 @@ export function haveEnded({ completed, failed, cancelled }: ItemCounts, count: n
   return completed + failed + cancelled >= count;
 }
 
-/** Fails a step whose items wait for slots while a deferred part of this run holds one. False if there is none. */
-export function refuseBlockedForEach(ctx: RunContext): boolean {
-  const { run, machine } = ctx;
-  for (const list of run.tasks) {
-    if (list.kind !== "fan") continue;
-    const { limited, queued, active, parked } = list.tally;
-    const at = limited > 0 && queued + active + parked === 0 && stepOf(ctx, list);
-    if (!at) continue;
-    const { workflow } = callOfStep(at);
-    const holders = run.tickets.flatMap(({ frame, granted }) => (granted ? (machine.frame(frame) ?? []) : []));
-    if (!holders.some((frame) => frame.parked && frame.workflow === workflow)) continue;
-    answer(at, { kind: "Error", ...deadlockFault(workflow), final: true });
-    return true;
-  }
-  return false;
-}
-
 /** How the items ended. Without `items`, their results together are too large. */
 export interface Joined {
   counts: ItemCounts;
@@ -209,6 +192,7 @@ export function finishForEach(ctx: RunContext, taskId: number, { counts, items, 
   const at = stepOf(ctx, list);
   removeTask(ctx, list);
   orders.delete(cells, taskId);
+  for (const key of batchKeysOf(taskId, list.total)) batches.delete(cells, key);
   run.tasks = run.tasks.filter((task) => task.kind !== "halt" || task.fan !== taskId);
   const { items: made, frame } = effects.get(cells, list.effect);
   effects.update(cells, list.effect, {

@@ -1,9 +1,10 @@
 // Undoes an `x-for-each` step by rolling back its items, last first, as many at a time as ran at a time.
 import type { RunContext } from "../context.js";
-import { acknowledge, messages } from "../inbox.js";
+import { closeAllAlerts } from "../inbox.js";
 import { rollBackRun } from "../lifecycle.js";
 import { undoFailure } from "../rollback/alerts.js";
 import type { Effect } from "../rollback/effects.js";
+import { keepsTrying } from "../run.js";
 import type { Failed, Succeeded } from "../tasks/outcomes.js";
 import { hasActed, itemIdOf } from "./for-each.js";
 
@@ -20,27 +21,27 @@ export interface Progress {
 
 export const NO_PROGRESS: Progress = { done: 0, standing: 0, asked: false };
 
-export type ItemState = "busy" | "undone" | "stands" | { why: string };
+export type ItemState = "busy" | "undone" | "stands" | { why: string; keepsTrying: boolean };
 
 export function itemsToUndo({ run, task, count, concurrency }: Items, { done }: Progress): string[] {
   const left = count - done;
   return Array.from({ length: Math.min(concurrency, left) }, (_, back) => itemIdOf(run, task, left - 1 - back));
 }
 
-export function rollBackItem(ctx: RunContext, { asked }: Progress): ItemState {
-  const { run, cells } = ctx;
+/** @param byItself Nobody has asked for this attempt, so an item whose undo has failed gets no new attempts from it. */
+export function rollBackItem(ctx: RunContext, { asked }: Progress, byItself: boolean): ItemState {
+  const { run } = ctx;
   const { queue, stuck } = run.undoing;
-  if (!asked && hasActed(ctx)) {
+  if (!asked && hasActed(ctx) && !(byItself && queue.length > 0)) {
     rollBackRun(ctx, null);
     return "busy";
   }
-  if (stuck[0] !== undefined) return { why: `in ${run.id}, ${undoFailure(ctx, stuck[0])}` };
+  if (stuck[0] !== undefined)
+    return { why: `in ${run.id}, ${undoFailure(ctx, stuck[0])}`, keepsTrying: keepsTrying(run) };
   if (queue.length > 0) return "busy";
   if (hasActed(ctx)) return "stands";
-  // What the item's own alerts said to be standing no longer is.
-  for (const [number, message] of messages.range(cells, 0, run.counts.messages).entries()) {
-    if (message.needs_person) acknowledge(ctx, number, "invoq");
-  }
+  // Alerts of the earlier release do not close by themselves.
+  if (run.openAlerts > 0) closeAllAlerts(ctx, "invoq");
   return "undone";
 }
 
@@ -48,7 +49,8 @@ export function rollBackItem(ctx: RunContext, { asked }: Progress): ItemState {
 export function progressAfter(items: Items, before: Progress, states: ItemState[]): Progress | Succeeded | Failed {
   if (states.includes("busy")) return { ...before, asked: true };
   const stuck = states.find((state) => typeof state === "object");
-  if (stuck) return { kind: "failure", reason: "rollback_failed", message: stuck.why, retry: false, acted: true };
+  if (stuck)
+    return { kind: "failure", reason: "rollback_failed", message: stuck.why, retry: stuck.keepsTrying, acted: true };
   const done = before.done + states.length;
   const standing = before.standing + states.filter((state) => state === "stands").length;
   return done < items.count

@@ -1,5 +1,5 @@
 // What people are told of an undo that has failed.
-import type { RunContext } from "../context.js";
+import { timestamp, type RunContext } from "../context.js";
 import { idOf } from "../ids.js";
 import type { Run } from "../run.js";
 import { effects, nameOf, type Effect } from "./effects.js";
@@ -15,11 +15,17 @@ export function namedBehind({ run, cells }: RunContext, effect: Effect): Effect[
 export function describeFailedUndo(ctx: RunContext, effect: Effect): string {
   const { run } = ctx;
   const { attempts = [] } = effect.rollback ?? {};
+  const retry = run.undoing.retries?.find((one) => one.effect === effect.number);
   const behind = queuedBehind(run, effect);
   const names = namedBehind(ctx, effect).map(nameOf);
   return [
     `Undoing ${nameOf(effect)} failed ${attempts.length} times: ${attempts.at(-1)?.error ?? ""}`,
     ...(behind.length > 0 ? [`Waiting behind it (${behind.length}): ${names.join(", ")}`] : []),
+    ...(retry
+      ? [
+          `invoq tries again about once a minute until ${timestamp(retry.until)}, and closes this alert if that succeeds`,
+        ]
+      : []),
     whatToType(run, effect),
   ].join(". ");
 }

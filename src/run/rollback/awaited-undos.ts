@@ -3,7 +3,7 @@ import type { ActionOf } from "../../engine/actions.js";
 import { answer } from "../../engine/answer.js";
 import type { At } from "../../engine/machine.js";
 import { isIdempotent, type RunContext } from "../context.js";
-import type { AwaitedUndos } from "../run.js";
+import { keepsTrying, type AwaitedUndos } from "../run.js";
 import { undoFailure } from "./alerts.js";
 import { restoreCheckpoint } from "./checkpoints.js";
 import { effects, mayStand, undoableIn } from "./effects.js";
@@ -32,7 +32,13 @@ export function answerAwaitedUndos(ctx: RunContext): boolean {
   const { undoing } = ctx.run;
   if (undoing.waiters.length === 0) return false;
   const open = new Set(inProgress(ctx));
-  const waiter = undoing.waiters.find(({ effects }) => !effects.some((number) => open.has(number)));
+  const isWaiting = ({ action, effects }: AwaitedUndos): boolean => {
+    // A step that has retries left sits out the outage that its undo has met too.
+    const pending = keepsTrying(ctx.run) && ctx.machine.awaiting(action)?.pass.pending;
+    const isPatient = pending && pending.kind === "Unwind" && pending.retrying;
+    return effects.some((number) => (isPatient ? undoing.queue.includes(number) : open.has(number)));
+  };
+  const waiter = undoing.waiters.find((one) => !isWaiting(one));
   if (!waiter) return false;
   undoing.waiters = undoing.waiters.filter((other) => other !== waiter);
   const at = ctx.machine.awaiting(waiter.action);

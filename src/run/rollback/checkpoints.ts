@@ -6,7 +6,7 @@ import { inputsOf, type At } from "../../engine/machine.js";
 import type { Trail } from "../../engine/state.js";
 import { isObject, member, type Json, type JsonObject } from "../../util/json.js";
 import { providerOf, type RunContext } from "../context.js";
-import { post } from "../inbox.js";
+import { alert } from "../inbox.js";
 import { addWork } from "../tasks/work.js";
 import { effects, nameOf, standingIn, type Effect } from "./effects.js";
 import { setRollback, undoFirst } from "./undo.js";
@@ -143,7 +143,8 @@ export function finishRollback(ctx: RunContext, at: At, report: JsonObject | nul
 export function failRestore(ctx: RunContext, at: At, error: string): void {
   const { id } = targetOf(ctx, at);
   const message = `the handler could not restore checkpoint ${JSON.stringify(id)}: ${error}`;
-  const alert = `At step '${[...at.frame.path, at.step.storeAs].join(" > ")}', ${message}. Restore it by hand.`;
-  post(ctx, { kind: "alert", severity: "critical", source: "rollback", message: alert, needs_person: true });
+  const text = `At step '${[...at.frame.path, at.step.storeAs].join(" > ")}', ${message}. Restore it by hand.`;
+  const cause = ["restore", at.frame.path, at.step.storeAs];
+  alert(ctx, { severity: "critical", source: "rollback", message: text, needs_person: true }, cause);
   answer(at, { kind: "Error", code: "F503", message });
 }

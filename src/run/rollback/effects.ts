@@ -3,17 +3,22 @@ import { Table, type Cells } from "../../engine/cells.js";
 import type { Region, Trail } from "../../engine/state.js";
 import type { Json, JsonObject } from "../../util/json.js";
 import type { RunContext } from "../context.js";
+import type { WorkTask } from "../run.js";
 
 export interface UndoPolicy {
   /** Attempts in all. The pause between them starts at `backoffMs` and doubles. */
   max: number;
   backoffMs: number;
+  /** After those, it counts as failed, and yet is tried about once a minute for a day. */
+  keepsTrying?: boolean;
 }
 
 export interface Rollback {
   /** `restored`: it had no undo of its own, but a checkpoint put things back. `resolved`: a person dealt with it. */
   status: "pending" | "completed" | "restored" | "resolved" | "unavailable" | "held" | "failed";
   attempts: { at: number; error: string | null }[];
+  /** A long series is not kept whole. */
+  omitted?: number;
   /** How many of the attempts were made before the current round. A late success or a person starts another. */
   earlier: number;
   round: number;
@@ -64,6 +69,10 @@ export const effects = new Table<Effect>("effect");
 export const effectInputs = new Table<JsonObject>("effect-input");
 export const effectOutputs = new Table<Json>("effect-output");
 
+export function undoAttemptsOf({ rollback }: Effect): number {
+  return (rollback?.attempts.length ?? 0) + (rollback?.omitted ?? 0);
+}
+
 export function isUndone({ rollback }: Effect): boolean {
   return rollback?.status === "completed" || rollback?.status === "restored" || rollback?.status === "resolved";
 }
@@ -93,4 +102,25 @@ export function nameOf({ path, step, agent }: Effect): string {
 export function addSideEffects(cells: Cells, number: number, added: Json[] = []): void {
   if (added.length === 0) return;
   effects.update(cells, number, { sideEffects: [...effects.get(cells, number).sideEffects, ...added] });
+}
+
+/** By task and position: what an execution that is still running has recorded. In the log, each would rewrite all. */
+export const recordedEffects = new Table<Json>("recorded");
+
+type Recording = Pick<WorkTask, "id" | "effect" | "recorded">;
+
+function recordedBy({ id, recorded }: Recording): string[] {
+  return Array.from({ length: recorded?.count ?? 0 }, (_, position) => `${id}.${position}`);
+}
+
+/** Moves those into the log. */
+export function gatherSideEffects(cells: Cells, task: Recording): void {
+  if (task.effect === undefined || !task.recorded) return;
+  const ids = recordedBy(task);
+  addSideEffects(
+    cells,
+    task.effect,
+    recordedEffects.findAll(cells, ids).filter((entry) => entry !== undefined),
+  );
+  for (const id of ids) recordedEffects.delete(cells, id);
 }

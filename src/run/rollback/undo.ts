@@ -1,14 +1,20 @@
 // Undoes effects one at a time, newest first. Everything that wants an effect undone adds it to the one queue.
 import { InvoqError } from "../../errors.js";
+import { digest } from "../../util/digest.js";
 import { concludeCall } from "../calls/calls.js";
 import { agentName, newTask, removeTask, type RunContext } from "../context.js";
 import { idOf } from "../ids.js";
-import { post } from "../inbox.js";
+import { alert } from "../inbox.js";
 import type { Run, UndoTask } from "../run.js";
+import type { Failed } from "../tasks/outcomes.js";
 import { describeFailedUndo, namedBehind } from "./alerts.js";
 import { effects, isUndone, mayStand, nameOf, type Effect, type Rollback } from "./effects.js";
 
 const MAX_BACKOFF_MS = 5 * 60_000;
+const KEEP_TRYING_EVERY_MS = 60_000;
+const KEEP_TRYING_FOR_MS = 86_400_000;
+/** Of the attempts after the quick ones. The last one kept is always the latest. */
+const SLOW_ATTEMPTS_KEPT = 10;
 
 function without(numbers: number[], number: number): number[] {
   return numbers.filter((other) => other !== number);
@@ -23,6 +29,7 @@ export function setRollback({ run, cells }: RunContext, number: number, changes:
   undoing.queue = listed(undoing.queue, rollback.status === "pending" || rollback.status === "failed");
   undoing.stuck = listed(undoing.stuck, rollback.status === "failed");
   undoing.heeded = undoing.heeded.filter((heeded) => undoing.stuck.includes(heeded));
+  undoing.retries &&= undoing.retries.filter(({ effect }) => undoing.stuck.includes(effect));
   undoing.used = true;
   undoing.held = listed(undoing.held, rollback.status === "held");
   return effects.update(cells, number, { rollback });
@@ -71,7 +78,8 @@ export function isLeftToPerson({ notifyOnly, error, rollback }: Effect): boolean
 export function undoNext(ctx: RunContext): boolean {
   const { run } = ctx;
   if (isSettling(run) || run.tasks.some(({ kind }) => kind === "undo")) return false;
-  const number = run.undoing.queue.find((next) => !isBlocked(ctx, next));
+  const due = run.undoing.retries?.find(({ at }) => at <= ctx.now);
+  const number = run.undoing.queue.find((next) => !isBlocked(ctx, next)) ?? due?.effect;
   if (number === undefined) return false;
   const effect = effects.get(ctx.cells, number);
   if (effect.outcome === "none") finish(ctx, number, "completed");
@@ -105,21 +113,48 @@ function addUndoTask(
 export function reportUndo(
   ctx: RunContext,
   task: UndoTask,
-  failure: { message: string; retry: boolean } | null,
+  failure: Pick<Failed, "message" | "retry" | "retryAfterMs"> | null,
   partly = false,
 ): void {
   const error = failure?.message ?? null;
   removeTask(ctx, task);
-  const attempts = [...(effects.get(ctx.cells, task.effect).rollback?.attempts ?? []), { at: ctx.now, error }];
-  const effect = setRollback(ctx, task.effect, { attempts });
+  const effect = logAttempt(ctx, effects.get(ctx.cells, task.effect), error);
   const { rollback, undo, number } = effect;
   if (rollback?.round !== task.round) return;
-  if (error === null) return finish(ctx, number, partly ? "unavailable" : "completed");
+  if (!failure) return finish(ctx, number, partly ? "unavailable" : "completed");
+  if (rollback.status === "failed") return keepTrying(ctx, effect, failure);
 
-  const made = attempts.length - rollback.earlier;
+  const made = rollback.attempts.length - rollback.earlier;
   ctx.machine.note("undo_attempt_failed", effect.frame, effect.step, { attempt: made, message: error });
-  if (!undo || made >= undo.max || !failure?.retry) return finish(ctx, number, "failed");
-  addUndoTask(ctx, effect, ctx.now + Math.min(undo.backoffMs * 2 ** (made - 1), MAX_BACKOFF_MS));
+  if (undo && made < undo.max && failure.retry) {
+    const backoffMs = Math.max(undo.backoffMs * 2 ** (made - 1), failure.retryAfterMs ?? 0);
+    return addUndoTask(ctx, effect, ctx.now + Math.min(backoffMs, MAX_BACKOFF_MS));
+  }
+  keepTrying(ctx, setRollback(ctx, number, { status: "failed" }), failure);
+  finish(ctx, number, "failed");
+}
+
+function logAttempt(ctx: RunContext, { number, rollback, undo }: Effect, error: string | null): Effect {
+  const { attempts = [], earlier = 0, omitted = 0 } = rollback ?? {};
+  const isFull = attempts.length >= earlier + (undo?.max ?? 0) + SLOW_ATTEMPTS_KEPT;
+  const kept = isFull ? { attempts: attempts.slice(0, -1), omitted: omitted + 1 } : { attempts };
+  return setRollback(ctx, number, { ...kept, attempts: [...kept.attempts, { at: ctx.now, error }] });
+}
+
+/** Sets the time of the next attempt at an undo that has failed, if there is to be one. */
+function keepTrying(
+  { run, now }: RunContext,
+  { number, undo }: Effect,
+  { retry, retryAfterMs = 0 }: Pick<Failed, "retry" | "retryAfterMs">,
+): void {
+  if (!undo?.keepsTrying) return;
+  const { retries = [] } = run.undoing;
+  const until = retries.find(({ effect }) => effect === number)?.until ?? now + KEEP_TRYING_FOR_MS;
+  // So that the runs of one outage do not all come back in the same second.
+  const spread = 0.75 + parseInt(digest(run.id).slice(0, 2), 16) / 1024;
+  const at = now + Math.max(Math.round(KEEP_TRYING_EVERY_MS * spread), retryAfterMs);
+  const others = retries.filter(({ effect }) => effect !== number);
+  run.undoing.retries = retry && at <= until ? [...others, { effect: number, at, until }] : others;
 }
 
 function finish(ctx: RunContext, number: number, status: Rollback["status"]): void {
@@ -130,7 +165,8 @@ function finish(ctx: RunContext, number: number, status: Rollback["status"]): vo
   for (const named of [effect, ...namedBehind(ctx, effect)]) setRollback(ctx, named.number, { announced: true });
   if (alerted) return;
   const message = `${describeFailedUndo(ctx, effect)}.`;
-  post(ctx, { kind: "alert", severity: "critical", source: "rollback", message, needs_person: true });
+  const cause = ["undo", effect.agent, effect.capability, effect.domain];
+  alert(ctx, { severity: "critical", source: "rollback", message, needs_person: true }, cause, { effects: [number] });
 }
 
 export function retryUndo(ctx: RunContext, number: number, by: string | null): void {
@@ -156,5 +192,6 @@ export function resolveUndo(ctx: RunContext, number: number, by: string | null, 
   ctx.record("rollback.resolved", { rollback_id: idOf("undo", ctx.run.id, number), by, note });
   ctx.machine.note("undo_finished", effect.frame, effect.step, { status: "resolved", by, note });
   ctx.run.untold = true;
+  ctx.run.tasks = ctx.run.tasks.filter((task) => task.kind !== "undo" || task.effect !== number);
   setRollback(ctx, number, { status: "resolved", note });
 }

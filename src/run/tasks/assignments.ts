@@ -2,13 +2,14 @@
 import { questionOf } from "../../engine/approval.js";
 import { inputsOf, type At } from "../../engine/machine.js";
 import { mayAct } from "../../engine/program.js";
+import { NO_CRASHES, type Crashes } from "../../engine/state.js";
 import type { Step } from "../../language/model.js";
 import type { Json, JsonObject } from "../../util/json.js";
 import { sourceInputsOf, sourceStepOf } from "../approvals/recheck.js";
 import { calls, orderOf, type CallOrder } from "../calls/calls.js";
 import { findTask, isIdempotent, keyNumberOf, providerOf, stepOf, type RunContext } from "../context.js";
 import { checkpointIdOf, restoreDomain, restoreInput } from "../rollback/checkpoints.js";
-import { effectInputs, effectOutputs, effects, type Effect } from "../rollback/effects.js";
+import { effectInputs, effectOutputs, effects, undoAttemptsOf, type Effect } from "../rollback/effects.js";
 import type { WorkTask } from "../run.js";
 
 export interface Context {
@@ -20,8 +21,8 @@ export interface Context {
   deadline: number | null;
   /** How long the timeouts let it run, once it starts. */
   timeLeftMs: number;
-  /** How many workers were lost in the earlier attempts. */
-  crashes: number;
+  /** Of the earlier attempts. */
+  crashes: Crashes;
 }
 
 /** The step's flags in the version that the run is on. A worker whose own are stricter refuses the step. */
@@ -88,7 +89,7 @@ export function assignmentOf(ctx: RunContext, taskId: number): Assignment | null
   if (task?.kind === "undo") {
     cells.require([effects, effectInputs, effectOutputs].map((table) => table.key(task.effect)));
     const effect = effects.get(cells, task.effect);
-    const attempt = (effect.rollback?.attempts.length ?? 0) + 1;
+    const attempt = undoAttemptsOf(effect) + 1;
     const context = {
       runId: run.id,
       task: taskId,
@@ -97,7 +98,7 @@ export function assignmentOf(ctx: RunContext, taskId: number): Assignment | null
       key: effect.key,
       deadline: null,
       timeLeftMs: Infinity,
-      crashes: 0,
+      crashes: NO_CRASHES,
     };
     const input = effectInputs.get(cells, task.effect);
     const output = effectOutputs.find(cells, task.effect) ?? null;
@@ -119,7 +120,7 @@ function workOf(ctx: RunContext, task: WorkTask, at: At): Assignment {
     key,
     deadline: task.deadline,
     timeLeftMs: Math.min(...Object.values(task.timeLeft ?? {})),
-    crashes: pass.crashes ?? 0,
+    crashes: pass.crashes ?? NO_CRASHES,
   };
   const builtIn = (capability: string, domain: string | null, input: JsonObject): Assignment => {
     const safety = {

@@ -6,8 +6,15 @@ import { InvoqError } from "../../errors.js";
 import type { Json, JsonObject } from "../../util/json.js";
 import { calls, type Call } from "../calls/calls.js";
 import { earliest, findTask, stepOf, type RunContext } from "../context.js";
-import { post } from "../inbox.js";
-import { addSideEffects, effectInputs, effects, type Effect, type UndoPolicy } from "../rollback/effects.js";
+import { alert } from "../inbox.js";
+import {
+  effectInputs,
+  effects,
+  gatherSideEffects,
+  recordedEffects,
+  type Effect,
+  type UndoPolicy,
+} from "../rollback/effects.js";
 import { ownerOf, type WorkTask } from "../run.js";
 import { assignmentOf, type Assignment } from "./assignments.js";
 import { settleUnknown } from "./results.js";
@@ -30,13 +37,13 @@ type CallTerms = { deadline: number } & Pick<Call, "effective" | "outputSchema" 
  * The task's job has been delivered again, so whoever else had claimed it is lost.
  * @returns What that execution was doing, if there was one and its step still waited for it.
  */
-export function takeOver(ctx: RunContext, taskId: number, token?: string): Assignment | null {
+export function takeOver(ctx: RunContext, taskId: number, token?: string, afterMs = 0): Assignment | null {
   const task = findTask(ctx, taskId);
   if (task?.kind !== "work" || task.claim === undefined || task.claim === token) return null;
   const lost = assignmentOf(ctx, taskId);
   if (task.stopping || !task.repeatable) {
     const pass = stepOf(ctx, task)?.pass;
-    if (pass) pass.crashes = (pass.crashes ?? 0) + 1;
+    if (pass) pass.crashes = { count: (pass.crashes?.count ?? 0) + 1, afterMs };
     settleUnknown(ctx, task);
   } else {
     delete task.claim;
@@ -139,8 +146,9 @@ export function recordSideEffect(ctx: RunContext, taskId: number, token: string,
   if (!task) throw new InvoqError("conflict", "this step has been stopped, and must not act");
   if (task.effect === undefined) throw new InvoqError("conflict", NOT_AN_EFFECT);
   if (task.recorded?.token === token && task.recorded.count > position) return;
+  if (task.recorded?.token !== token) gatherSideEffects(ctx.cells, task);
   task.recorded = { token, count: position + 1 };
-  addSideEffects(ctx.cells, task.effect, [entry]);
+  recordedEffects.set(ctx.cells, `${taskId}.${position}`, entry);
 }
 
 export const NOT_AN_EFFECT = "only an effect can record one; declare the capability with mutation: true";
@@ -166,7 +174,10 @@ export function markUnserved(ctx: RunContext, taskId: number, why: string | null
   } else if (task.unserved === undefined) {
     task.unserved = why;
     const message = `${task.kind === "undo" ? "The undo of step" : "Step"} '${task.step}' is waiting: ${why}. It goes on when a worker that can run it starts.`;
-    post(ctx, { kind: "alert", severity: "error", source: "run", message, needs_person: false });
+    alert(ctx, { severity: "error", source: "run", message, needs_person: false }, ["unserved", why], {
+      task: taskId,
+      unserved: true,
+    });
   }
 }
 

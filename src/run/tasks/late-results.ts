@@ -1,6 +1,6 @@
 // Word from an execution that outlived the wait for it, and so may have acted after its undo.
 import type { RunContext } from "../context.js";
-import { post } from "../inbox.js";
+import { alert } from "../inbox.js";
 import { addSideEffects, effectOutputs, effects, isUndone, nameOf, type Effect } from "../rollback/effects.js";
 import { isLeftToPerson, setRollback, undoAgain } from "../rollback/undo.js";
 import { isUnknown, type Outcome } from "./outcomes.js";
@@ -35,23 +35,24 @@ function record({ cells, machine }: RunContext, effect: Effect, token: string, t
 
 function undoOnceMore(ctx: RunContext, effect: Effect, { kind }: Outcome): void {
   undoAgain(ctx, effect);
-  if (kind === "success") alert(ctx, effect, "succeeded. It is being undone again", false);
+  if (kind === "success") tell(ctx, effect, "succeeded. It is being undone again", false);
 }
 
 /** Whoever dealt with the effect did not know of this. */
 function askForPerson(ctx: RunContext, effect: Effect, { kind, sideEffects = [] }: Outcome): void {
   if (isUndone(effect)) setRollback(ctx, effect.number, { status: effect.undo ? "held" : "unavailable" });
-  if (kind === "success") alert(ctx, effect, "succeeded. What it did stands", true);
+  if (kind === "success") tell(ctx, effect, "succeeded. What it did stands", true);
   else if (isUndone(effect) || sideEffects.length > 0)
-    alert(ctx, effect, "was still at work. What it did may stand", true);
+    tell(ctx, effect, "was still at work. What it did may stand", true);
 }
 
-function alert(ctx: RunContext, effect: Effect, news: string, needsPerson: boolean): void {
-  post(ctx, {
-    kind: "alert",
+function tell(ctx: RunContext, effect: Effect, news: string, needs_person: boolean): void {
+  const message = `After it had been given up, ${nameOf(effect)} ${news}.`;
+  const draft = {
     severity: "error",
     source: effect.call === null ? "run" : "agent-invoke",
-    message: `After it had been given up, ${nameOf(effect)} ${news}.`,
-    needs_person: needsPerson,
-  });
+    message,
+    needs_person,
+  } as const;
+  alert(ctx, draft, [message], needs_person ? { effects: [effect.number] } : undefined);
 }

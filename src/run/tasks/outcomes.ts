@@ -19,6 +19,8 @@ export interface Failed extends Aside {
   message: string;
   /** False when another attempt would be pointless. */
   retry: boolean;
+  /** The least pause before another. */
+  retryAfterMs?: number | undefined;
   /** False when it is certain that nothing happened. */
   acted: boolean;
   output?: Json;

@@ -11,7 +11,7 @@ import { announceHandoff, calls, delegationOf, failCall, succeedCall } from "../
 import { findTask, newTask, removeTask, stepOf, timestamp, type RunContext } from "../context.js";
 import { awaitEvent } from "../events/waits.js";
 import { failRestore, finishRollback, markCheckpoint } from "../rollback/checkpoints.js";
-import { addSideEffects, effectOutputs, effects } from "../rollback/effects.js";
+import { addSideEffects, effectOutputs, effects, gatherSideEffects } from "../rollback/effects.js";
 import { reportUndo } from "../rollback/undo.js";
 import type { CallbackTask, Duty, WorkTask } from "../run.js";
 import { spendTime } from "../timeouts.js";
@@ -61,6 +61,7 @@ export function settleUnknown(
 export function settle(ctx: RunContext, task: Running, token: string | null, told: Outcome): void {
   const at = stepOf(ctx, task);
   removeTask(ctx, task);
+  gatherSideEffects(ctx.cells, task);
   if (task.call !== undefined && told.handoff) announceHandoff(ctx, task.call, told.handoff);
   if (told.kind === "accepted" && at && task.duty === "step") return awaitCallback(ctx, task, at, told);
   const outcome: Succeeded | Failed = told.kind === "accepted" ? { ...told, kind: "success" } : told;
@@ -141,10 +142,17 @@ function withAnchors(capability: string, output: Json): Json {
   return lacks ? { ...output, evidence_anchors: [] } : output;
 }
 
-function answerFailure(ctx: RunContext, duty: Duty, at: At, { reason, message, retry }: Failed): void {
+function answerFailure(ctx: RunContext, duty: Duty, at: At, { reason, message, retry, retryAfterMs }: Failed): void {
   if (duty === "mandate") return answerMandate(ctx, at, { decision: "unavailable", note: message });
   if (duty === "restore") return failRestore(ctx, at, message);
-  answer(at, { kind: "Error", code: reason === "timeout" ? "R401" : "R402", message, reason, final: !retry });
+  answer(at, {
+    kind: "Error",
+    code: reason === "timeout" ? "R401" : "R402",
+    message,
+    reason,
+    final: !retry,
+    retryAfterMs,
+  });
 }
 
 function answerMandate(ctx: RunContext, at: At, verdict: Json): void {

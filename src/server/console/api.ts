@@ -1,7 +1,7 @@
 // The HTTP API. The token lives in this tab's session storage, and is sent only as a header.
 import type { ApprovalDetail } from "../../client/approvals.js";
 import type { EffectDocument } from "../../run/documents/effects.js";
-import type { Approval, InboxMessage, RunSummary } from "../../run/documents/notices.js";
+import type { Approval, InboxEntry, RunSummary } from "../../run/documents/notices.js";
 import type { RunDocument } from "../../run/documents/run.js";
 import type { TraceDocument } from "../../run/documents/trace.js";
 import type { StepNode } from "../../run/documents/tree.js";
@@ -18,7 +18,7 @@ interface Answers {
   "GET me": Principal;
   "GET approvals": Page<Approval>;
   "GET approvals/:id": ApprovalDetail;
-  "GET inbox": Page<InboxMessage>;
+  "GET inbox": Page<InboxEntry>;
   "GET rollbacks": Page<EffectDocument>;
   "GET runs": Page<RunSummary>;
   "GET runs/:id": RunDocument;

@@ -4,6 +4,7 @@ import { ROOT_FRAME, stepInputs } from "../../engine/state.js";
 import { capabilityOf, stepOf, type RunContext } from "../../run/context.js";
 import { wakeTimeOf } from "../../run/deadlines.js";
 import { ownerOf, type Run, type Task, type UndoTask, type WorkTask } from "../../run/run.js";
+import { awaitedByItem } from "../../run/semaphores.js";
 import { addressOf, QUEUES, type JobAddress } from "../keys.js";
 import type { RunStore } from "../run-store.js";
 import { viewHead } from "../runs/view.js";
@@ -101,6 +102,8 @@ function queueOf(task: Task): string {
 function delayOf(ctx: RunContext, task: Task): number {
   // A wait's first delivery looks for events that came before it.
   if (["work", "event", "fan", "halt"].includes(task.kind)) return 0;
+  // That of an item's wait for a slot looks for a deadlock.
+  if (task.kind === "place" && awaitedByItem(ctx.run).some(({ id }) => id === task.id)) return 0;
   return delayUntil(task.kind === "undo" ? task.notBefore : wakeTimeOf(ctx, task), ctx.now);
 }
 

@@ -1,5 +1,6 @@
 // What invoq needs of a job queue. Jobs only deliver, at least once: the record of the run says what is to be done.
 import { z } from "zod";
+import type { Crashes } from "../../engine/state.js";
 import { PRIORITIES, type Priority } from "../../run/run.js";
 import { scope } from "../../run/scope.js";
 import type { JobAddress } from "../keys.js";
@@ -53,9 +54,9 @@ export interface ActiveJob extends JobAddress {
   readonly name: string;
   readonly data: unknown;
   readonly hasParent: boolean;
-  /** How often it has been delivered, this time included, and how often its worker was lost. */
+  /** How often it has been delivered, this time included. */
   readonly deliveries: number;
-  readonly stalls: number;
+  readonly crashes: Crashes;
   /** The value of its lock, when that was taken by the wall clock, and how long it lasts unless it is renewed. */
   readonly lock: { token: string; takenAt: number; durationMs: number };
   /** False if the lock has been lost. */

@@ -25,9 +25,10 @@ export class Keyspace {
     return this.lists.get(key) ?? [];
   }
 
-  /** Lowest first. Simulated time makes many ties, which stay in the order in which they came. */
-  sorted(key: string, maxScore = Infinity): string[] {
-    const scored = [...this.fields(key)].filter(([, score]) => Number(score) <= maxScore);
+  /** Lowest first. Simulated time makes many ties, which stay in the order in which they came to `wider`. */
+  sorted(key: string, maxScore = Infinity, wider = key): string[] {
+    const all = wider === key ? this.fields(key) : new Map([...this.fields(wider), ...this.fields(key)]);
+    const scored = [...all].filter(([, score]) => Number(score) <= maxScore);
     return scored.sort(([, a], [, b]) => Number(a) - Number(b)).map(([member]) => member);
   }
 
@@ -74,6 +75,9 @@ export class Keyspace {
       case "SREM":
       case "ZREM":
         for (const field of args) fields.delete(field);
+        break;
+      case "ZREM_UNLESS":
+        if (this.fields(second).size === 0) fields.delete(first);
         break;
       case "ZREMRANGEBYSCORE":
         for (const member of this.sorted(key, Number(second))) fields.delete(member);

@@ -1,4 +1,5 @@
 // The job queue in memory. It delivers each job as soon as it is ready, and no worker is ever lost.
+import { NO_CRASHES } from "../../engine/state.js";
 import type { Clock } from "../../util/timing.js";
 import type { ActiveJob, JobPlan, JobQueue } from "../jobs/queue.js";
 import { addressOf, uniqueToken, type JobAddress, type Keys } from "../keys.js";
@@ -106,7 +107,7 @@ export class MemoryQueue implements JobQueue {
     await this.process({
       ...job,
       hasParent: job.parent !== undefined,
-      stalls: 0,
+      crashes: NO_CRASHES,
       lock: { token, takenAt: 0, durationMs: Infinity },
       renewLock: () => Promise.resolve(true),
       saveData: (data) => Promise.resolve(void (job.data = data)),

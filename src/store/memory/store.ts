@@ -117,7 +117,8 @@ export class MemoryStore extends RunStore {
   }
 
   page({ key, wider = key, newestFirst }: Index, { limit, after }: Page): Promise<string[] | null> {
-    const all = newestFirst ? this.keyspace.sorted(wider).reverse() : this.keyspace.sorted(wider);
+    const all = this.keyspace.sorted(key, Infinity, wider);
+    if (newestFirst) all.reverse();
     if (after && !all.includes(after)) return done(null);
     const members = this.keyspace.fields(key);
     const rest = all.slice(after ? all.indexOf(after) + 1 : 0);

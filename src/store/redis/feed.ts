@@ -7,6 +7,7 @@ import { unlessAborted, within } from "../../util/timing.js";
 import type { Keys } from "../keys.js";
 import { notices, type DeliveredNotice } from "../run-store.js";
 import { Connection } from "./connection.js";
+import { Script } from "./scripts.js";
 
 /** A notice whose reader has failed, or has been silent for this long, goes to another. */
 const REDELIVER_AFTER_MS = 5000;
@@ -17,6 +18,17 @@ const BATCH = 20;
 const entries = z.array(z.tuple([z.string(), z.array(z.string()).nullable()]).nullable());
 const claimReply = z.tuple([z.string(), entries], z.unknown());
 const readReply = z.array(z.tuple([z.string(), entries])).nullable();
+
+// One that is only slow is made anew by its next read.
+const FORGET_IDLE_READERS = new Script(
+  z.null(),
+  `
+for _, fields in ipairs(redis.call('XINFO', 'CONSUMERS', KEYS[1], ARGV[1])) do
+  local reader = {}
+  for at = 1, #fields, 2 do reader[fields[at]] = fields[at + 1] end
+  if reader.pending == 0 and reader.idle > ${REDELIVER_AFTER_MS} then redis.call('XGROUP', 'DELCONSUMER', KEYS[1], ARGV[1], reader.name) end
+end`,
+);
 
 export class Subscription {
   private readonly consumer = randomUUID();
@@ -68,6 +80,7 @@ export class Subscription {
       .catch((error: unknown) => {
         if (!messageOf(error).startsWith("BUSYGROUP")) throw error;
       });
+    await this.blocking.run(FORGET_IDLE_READERS, this.store.keys.feed, [this.group]);
   }
 
   private fetch(): Promise<z.output<typeof entries>> {

@@ -49,6 +49,9 @@ for _, queue in ipairs(terms.queues) do
         redis.call('DEL', queue .. id .. ':lock')
         redis.call('LREM', queue .. 'active', 1, id)
         redis.call('HINCRBY', queue .. id, 'stc', 1)
+        -- How long it had run by its last renewal, in a field that BullMQ hands to the next worker.
+        local renewedAt, takenAt = now - terms.lockMs + left, redis.call('HGET', queue .. id, 'processedOn') or now
+        redis.call('HSET', queue .. id, 'progress', math.max(0, renewedAt - takenAt))
         redis.call('RPUSH', queue .. 'wait', id)
         redis.call('ZADD', queue .. 'marker', 0, '0')
       end

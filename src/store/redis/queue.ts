@@ -1,5 +1,6 @@
 // The job queue in BullMQ.
 import type { Job, JobsOptions, Queue, RepeatOptions } from "bullmq";
+import type { Crashes } from "../../engine/state.js";
 import { messageOf } from "../../errors.js";
 import { taskData, type ActiveJob, type JobPlan, type JobQueue } from "../jobs/queue.js";
 import type { JobAddress, Keys } from "../keys.js";
@@ -114,7 +115,7 @@ class BullJob implements ActiveJob {
   data: unknown;
   readonly hasParent: boolean;
   readonly deliveries: number;
-  readonly stalls: number;
+  readonly crashes: Crashes;
   readonly lock: ActiveJob["lock"];
   /** How it has been put back. BullMQ wants to be told that by an error of this name. */
   putBack: "WaitingError" | "DelayedError" | "WaitingChildrenError" | undefined;
@@ -125,7 +126,8 @@ class BullJob implements ActiveJob {
     lockMs: number,
   ) {
     ({ queueName: this.queue, id: this.id = "", name: this.name, data: this.data } = job);
-    ({ attemptsStarted: this.deliveries, stalledCounter: this.stalls } = job);
+    this.deliveries = job.attemptsStarted;
+    this.crashes = { count: job.stalledCounter, afterMs: Number(job.progress) || 0 };
     this.hasParent = Boolean(job.parent);
     this.lock = { token: job.token ?? "", takenAt: job.processedOn ?? 0, durationMs: lockMs };
   }

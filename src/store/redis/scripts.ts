@@ -34,7 +34,9 @@ end
 local at, guards = 4, tonumber(ARGV[3])
 while at <= #ARGV do
   local last = at + ARGV[at]
-  local reply = redis.call(unpack(ARGV, at + 1, last))
+  local reply
+  if ARGV[at + 1] ~= 'ZREM_UNLESS' then reply = redis.call(unpack(ARGV, at + 1, last))
+  elseif redis.call('EXISTS', ARGV[last]) == 0 then redis.call('ZREM', ARGV[at + 2], ARGV[at + 3]) end
   at = last + 1
   if guards > 0 then
     if tostring(reply) ~= ARGV[at] then return 'refused' end
@@ -89,16 +91,25 @@ end
 return due`,
 );
 
+// Those that have not been told are mostly the last within the limit, so it looks from there.
 export const WAITERS_DUE = new Script(
-  z.array(z.string()),
+  z.array(z.string()).transform((due) => due.reverse()),
   `
 local waiters, granted, changed, semaphore = KEYS[1], ARGV[1], ARGV[2], ARGV[3]
 local due = {}
 local first = redis.call('LINDEX', waiters, 0)
 if first and redis.call('SISMEMBER', granted, '${CLOSED}') == 0 then
-  for position, waiter in ipairs(redis.call('LRANGE', waiters, 0, string.match(first, '^%d+') - 1)) do
-    local within = position <= tonumber(string.match(waiter, '^%d+'))
-    if within and redis.call('SISMEMBER', granted, waiter) == 0 then due[#due + 1] = waiter end
+  local position = math.min(string.match(first, '^%d+'), redis.call('LLEN', waiters))
+  local untold = position - redis.call('SCARD', granted)
+  while untold > 0 and position > 0 do
+    local last = redis.call('LRANGE', waiters, math.max(position - untold, 0), position - 1)
+    for at = #last, 1, -1 do
+      if redis.call('SISMEMBER', granted, last[at]) == 0 then
+        untold = untold - 1
+        if position <= tonumber(string.match(last[at], '^%d+')) then due[#due + 1] = last[at] end
+      end
+      position = position - 1
+    end
   end
 end
 if #due == 0 then redis.call('ZREM', changed, semaphore) end

@@ -2,29 +2,30 @@
 import { Cells } from "../../engine/cells.js";
 import { NO_CATALOG } from "../../run/catalog.js";
 import { RunContext } from "../../run/context.js";
-import { post } from "../../run/inbox.js";
+import { alert } from "../../run/inbox.js";
 import { heads } from "../../run/run.js";
 import { uniqueToken } from "../keys.js";
 import type { RunStore } from "../run-store.js";
 import { readCells } from "./view.js";
 import { messageWrites } from "./writes.js";
 
-/** Once for a run. If another commit gets in first, the job's next failure tries again. */
+/** Once for a job. If another commit gets in first, the job's next failure tries again. */
 export async function alertOfFault(
   store: RunStore,
   runId: string,
-  step: string | undefined,
+  { step, task = null }: { step?: string | undefined; task?: number | null },
   why: string,
 ): Promise<void> {
   const { keys, clock } = store;
   const { rev, head } = await readCells(store, runId, []);
   const run = heads.decode(head);
-  if (run.faulted) return;
-  run.faulted = true;
+  if (run.faulted === (task ?? 0)) return;
+  run.faulted = task ?? 0;
   const ctx = new RunContext(run, new Cells(new Map(), false), NO_CATALOG, clock.now());
   const stuck = `Run ${runId} of '${run.engine.workflow}' is stuck${step ? ` at '${step}'` : ""} on an error inside invoq`;
   const message = `${stuck}: ${why}. It is tried again at least once a minute.`;
-  post(ctx, { kind: "alert", severity: "critical", source: "run", message, needs_person: true });
+  const cause = ["fault", run.engine.workflow, step ?? null];
+  alert(ctx, { severity: "critical", source: "run", message, needs_person: true }, cause, { task });
   const to = uniqueToken();
   const writes = messageWrites(keys, ctx, { rev: to, head: JSON.stringify(run) });
   await store.commit({ revision: { key: keys.run(runId), from: rev, to }, writes });

@@ -9,7 +9,7 @@ import type { Run } from "../../run/run.js";
 import type { Index, Page, RunStore } from "../run-store.js";
 import { view, viewHead } from "./view.js";
 
-async function idsOn(store: RunStore, index: Index, page: Page): Promise<string[]> {
+export async function idsOn(store: RunStore, index: Index, page: Page): Promise<string[]> {
   await store.checkFormat();
   const ids = await store.page(index, page);
   if (ids) return ids;
@@ -44,12 +44,14 @@ export async function listRows<Row>(
   index: Index,
   paging: Page,
 ): Promise<[string, Row][]> {
-  const rows = (await idsOn(store, index, paging)).map(async (id): Promise<[string, Row][]> => {
-    const { runId = "", number = null } = parseId(id) ?? {};
-    const row = await store.field(store.keys.run(runId), table.key(number ?? ""));
-    return row === null ? [] : [[runId, table.decode(row)]];
-  });
-  return (await Promise.all(rows)).flat();
+  return (await Promise.all((await idsOn(store, index, paging)).map((id) => readRow(store, table, id)))).flat();
+}
+
+/** With the id of its run. Empty if that has just been deleted. */
+export async function readRow<Row>(store: RunStore, table: Table<Row>, id: string): Promise<[string, Row][]> {
+  const { runId = "", number = null } = parseId(id) ?? {};
+  const row = await store.field(store.keys.run(runId), table.key(number ?? ""));
+  return row === null ? [] : [[runId, table.decode(row)]];
 }
 
 /** The runs whose ids start with `prefix`; two are enough to know that it is ambiguous. */

@@ -10,7 +10,7 @@ import { isClosed } from "../../run/run.js";
 import { uniqueToken, type Keys } from "../keys.js";
 import type { RunStore, Write } from "../run-store.js";
 import { contextOf, readWhole, viewHead } from "./view.js";
-import { runLists } from "./writes.js";
+import { openInbox, runLists } from "./writes.js";
 
 const BATCH = 100;
 /** A caller that sends an id again a little later must not start a second run, however short the retention. */
@@ -50,8 +50,8 @@ function erasures(keys: Keys, { run, cells }: RunContext): Write[] {
   for (const { approval_id: id, role } of approvals.range(cells, 0, run.counts.approvals)) {
     writes.push(["ZREM", keys.approvals("all"), id], ["ZREM", keys.approvals("all", role ?? undefined), id]);
   }
-  for (const { id } of messages.range(cells, 0, run.counts.messages)) {
-    writes.push(["ZREM", keys.inbox("all"), id], ["ZREM", keys.inbox("open"), id]);
+  for (const message of messages.range(cells, 0, run.counts.messages)) {
+    writes.push(["ZREM", keys.inbox("all"), message.id], ...openInbox(keys, message, null));
   }
   // A retry's id goes with the run that was retried, which could otherwise be retried again.
   if (run.retriedBy) writes.push(["UNLINK", keys.dedupe(retryKeyOf(run.id))]);

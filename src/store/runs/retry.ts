@@ -4,6 +4,7 @@ import type { RunContext } from "../../run/context.js";
 import { traceDocuments } from "../../run/documents/trace.js";
 import { treeOf } from "../../run/documents/tree.js";
 import { itemIdsOf } from "../../run/for-each/for-each.js";
+import { closeAllAlerts } from "../../run/inbox.js";
 import { checkRetriable, planRetry, whyNotRetriable } from "../../run/retry/plan.js";
 import { effects, mayStand } from "../../run/rollback/effects.js";
 import { newRunId } from "../keys.js";
@@ -20,6 +21,8 @@ export async function retryRun(store: RunStore, runId: string, by: string): Prom
   const freshId = newRunId();
   const [next, invocation] = await update(store, runId, (ctx) => planRetry(ctx, tree, by, freshId));
   const { created } = await enqueue(store, invocation, { runId: next });
+  // Only now is there a run that answers for whatever stands.
+  await update(store, runId, (ctx) => closeAllAlerts(ctx, by));
   return { runId: next, created };
 }
 

@@ -1,6 +1,7 @@
 // The writes that store one transition: the record itself, its trace, and every index that follows it.
 import { approvals } from "../../run/approvals/approvals.js";
 import type { RunContext } from "../../run/context.js";
+import type { InboxMessage } from "../../run/documents/notices.js";
 import { itemStatusOf } from "../../run/for-each/for-each.js";
 import { idOf } from "../../run/ids.js";
 import { messages } from "../../run/inbox.js";
@@ -168,15 +169,26 @@ function listIndexes(keys: Keys, { run, cells, now }: RunContext): Write[] {
       writes.push(membership(keys.approvals("pending", scope), id, status === "pending" ? at : null));
     }
   }
-  for (const { id, acknowledged, created_at } of messages.changed(cells)) {
-    const at = Date.parse(created_at);
-    writes.push(membership(keys.inbox("all"), id, at), membership(keys.inbox("open"), id, acknowledged ? null : at));
+  for (const message of messages.changed(cells)) {
+    const at = Date.parse(message.created_at);
+    writes.push(
+      membership(keys.inbox("all"), message.id, at),
+      ...openInbox(keys, message, message.acknowledged ? null : at),
+    );
   }
   for (const effect of run.undoing.used ? effects.changed(cells) : []) {
     const id = idOf("undo", run.id, effect.number);
     writes.push(isOpenRollback(effect) ? ["ZADD", keys.rollbacks, "NX", now, id] : ["ZREM", keys.rollbacks, id]);
   }
   return writes;
+}
+
+/** Adds the message to the open inbox, or with null removes it. */
+export function openInbox(keys: Keys, { id, cause }: InboxMessage, at: number | null): Write[] {
+  const inbox = keys.inbox("open");
+  if (cause === undefined) return [membership(inbox, id, at)];
+  const alerts = keys.alerts(cause);
+  return [membership(alerts, id, at), at === null ? ["ZREM_UNLESS", inbox, cause, alerts] : ["ZADD", inbox, at, cause]];
 }
 
 function announcements(keys: Keys, { run, notices, audit, trace }: RunContext, before: Before): Write[] {

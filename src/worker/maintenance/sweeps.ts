@@ -5,6 +5,7 @@ import { markUnserved } from "../../run/tasks/claims.js";
 import { HEARTBEAT_MS } from "../../store/admin/presence.js";
 import { repair } from "../../store/jobs/repair.js";
 import { parseAddress } from "../../store/keys.js";
+import { breakDeadlock } from "../../store/limits/deadlocks.js";
 import { syncCounts } from "../../store/limits/item-counts.js";
 import { grantSlots } from "../../store/limits/semaphores.js";
 import type { RedisStore } from "../../store/redis/store.js";
@@ -72,6 +73,8 @@ export function sweepItemCounts(store: RunStore): Promise<boolean> {
 
 async function checkJobs(store: RunStore, presence: Presence, runId: string): Promise<void> {
   const { run, changedAt: stillSince } = await repair(store, runId);
+  // A run above it may have deferred a step since it began to wait.
+  await breakDeadlock(store, run);
   for (const task of run.tasks) {
     // A worker that is closing has left the list, and may still be busy with what it has claimed.
     if (task.kind !== "work" || task.unserved || task.claim || task.carrier || (await presence.isServed(task.queue)))

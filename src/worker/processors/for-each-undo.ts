@@ -2,20 +2,25 @@
 import { z } from "zod";
 import { unlessGone } from "../../errors.js";
 import { itemsToUndo, NO_PROGRESS, progressAfter, rollBackItem, type Items } from "../../run/for-each/item-undo.js";
+import type { Effect } from "../../run/rollback/effects.js";
 import type { Failed, Succeeded } from "../../run/tasks/outcomes.js";
 import type { ActiveJob } from "../../store/jobs/queue.js";
 import type { WorkerContext } from "../context.js";
 
-const LOOK_AGAIN_MS = 50;
+const FIRST_PAUSE_MS = 20;
+const LONGEST_PAUSE_MS = 5000;
 
 const jobData = z.looseObject({
   progress: z.object({ done: z.int(), standing: z.int(), asked: z.boolean() }).default(NO_PROGRESS),
+  /** How often it has looked at the items that are rolling back now. */
+  looks: z.int().default(0),
 });
 
 /** Null if the job has been put back. */
 export async function undoItems(
   worker: WorkerContext,
   job: ActiveJob,
+  { rollback }: Effect,
   items: Items,
 ): Promise<Succeeded | Failed | null> {
   const data = jobData.parse(job.data);
@@ -23,14 +28,18 @@ export async function undoItems(
     const { progress } = data;
     const states = itemsToUndo(items, progress).map(async (id) => {
       // An item that was deleted by hand cannot be undone.
-      return (await unlessGone(worker.update(id, (ctx) => rollBackItem(ctx, progress)))) ?? "stands";
+      return (
+        (await unlessGone(worker.update(id, (ctx) => rollBackItem(ctx, progress, rollback?.status === "failed")))) ??
+        "stands"
+      );
     });
     const next = progressAfter(items, progress, await Promise.all(states));
     if ("kind" in next) return next;
     data.progress = next;
+    data.looks = progress.asked ? data.looks + 1 : 0;
     if (!next.asked) continue;
     await job.saveData(data);
-    await job.poll(LOOK_AGAIN_MS);
+    await job.poll(Math.min(FIRST_PAUSE_MS * 2 ** data.looks, LONGEST_PAUSE_MS));
     return null;
   }
 }

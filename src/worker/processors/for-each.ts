@@ -1,6 +1,14 @@
 // The job of an `x-for-each` step: it makes the items, which are its children, sleeps while they run, and joins them.
 import { findTask, removeTask } from "../../run/context.js";
-import { finishForEach, forEachOf, haveEnded, itemIdOf, nextBatch, STEP_STOPPED } from "../../run/for-each/for-each.js";
+import {
+  BATCH,
+  finishForEach,
+  forEachOf,
+  haveEnded,
+  itemIdOf,
+  nextBatch,
+  STEP_STOPPED,
+} from "../../run/for-each/for-each.js";
 import { ItemResults } from "../../run/for-each/item-results.js";
 import { stop } from "../../run/lifecycle.js";
 import type { HaltTask } from "../../run/run.js";
@@ -14,7 +22,6 @@ import { update } from "../../store/runs/update.js";
 import type { WorkerContext } from "../context.js";
 import { ancestryOf } from "../telemetry/spans.js";
 
-const BATCH = 100;
 const LOOK_AGAIN_MS = 250;
 
 export async function processForEach(worker: WorkerContext, job: ActiveJob): Promise<void> {
@@ -46,7 +53,7 @@ async function makeItems(worker: WorkerContext, runId: string, task: number): Pr
   for (let created = 0; ;) {
     const known = created;
     const { batch, ancestry, ctx } = await worker.update(runId, (ctx) => ({
-      batch: nextBatch(ctx, task, known, BATCH),
+      batch: nextBatch(ctx, task, known),
       ancestry: ancestryOf(ctx, task),
       ctx,
     }));

@@ -7,6 +7,7 @@ import { probeOf, type Probe } from "../../run/events/waits.js";
 import { takeKeptEvent } from "../../store/events/delivery.js";
 import { delayUntil } from "../../store/jobs/dispatch.js";
 import { taskData, type ActiveJob } from "../../store/jobs/queue.js";
+import { breakDeadlock } from "../../store/limits/deadlocks.js";
 import type { WorkerContext } from "../context.js";
 
 export async function processWait(worker: WorkerContext, job: ActiveJob): Promise<void> {
@@ -16,6 +17,7 @@ export async function processWait(worker: WorkerContext, job: ActiveJob): Promis
   const { ctx, probe } = await worker.update(run, look, { own });
   const task = findTask(ctx, own);
   if (!task) return;
+  if (task.kind === "place") await breakDeadlock(worker.store, ctx.run);
   if (task.kind === "event" && (await takeKeptEvent(worker.store, ctx, task))) return;
 
   const agent = probe && worker.resources.agents.get(probe.agent);

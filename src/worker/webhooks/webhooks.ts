@@ -1,6 +1,6 @@
 // Sends notices to webhooks. A notice is stored by the commit that it tells of, and only then becomes a job.
 import { z } from "zod";
-import { Exchange } from "../../agents/protocols/exchange.js";
+import { Exchange, retryAfterOf } from "../../agents/protocols/exchange.js";
 import type { Webhook } from "../../project/webhook-settings.js";
 import { webhookData, type ActiveJob } from "../../store/jobs/queue.js";
 import { QUEUES } from "../../store/keys.js";
@@ -15,6 +15,8 @@ import { slackMessage } from "./slack.js";
 const ATTEMPTS = 14;
 const LONGEST_PAUSE_MS = 6 * 3_600_000;
 const TIMEOUT_MS = 15_000;
+/** People read Slack, so it hears of one cause only once in this time. */
+const QUIET_MS = 10 * 60_000;
 const KEEP_FAILED = { age: 7 * 86_400, count: 1000 };
 
 /** A webhook that is new hears of what happens from now on. One that is known catches up. */
@@ -25,7 +27,9 @@ export function feedWebhook({ store, warn }: WorkerContext<RedisStore>, hook: We
     const timestamp = new Date(parseInt(notice_id)).toISOString();
     const body = JSON.stringify(hook.format === "slack" ? slackMessage(notice) : { type, timestamp, data });
     const jobId = `msg_${digest([store.keys.namespace, hook.id, notice_id]).slice(0, 24)}`;
-    const options = { jobId, removeOnComplete: true, removeOnFail: KEEP_FAILED };
+    const cause = hook.format === "slack" && notice.type === "inbox" && notice.message.cause;
+    const deduplication = cause ? { id: digest([hook.id, cause]), ttl: QUIET_MS } : undefined;
+    const options = { jobId, deduplication, removeOnComplete: true, removeOnFail: KEEP_FAILED };
     await store.jobs.use(QUEUES.webhooks, (queue) => queue.add(hook.id, { body }, options));
   };
   return store.subscribe(`webhook ${hook.id}`, enqueue, warn, store.clock.now());
@@ -59,17 +63,11 @@ async function post({ url, secret }: Webhook, id: string, body: string): Promise
     response.destroy();
     const status = response.statusCode ?? 0;
     if (status >= 200 && status < 300) return null;
-    const notBeforeMs = delayOf(response.headers["retry-after"]);
+    const notBeforeMs = retryAfterOf(response);
     return { why: `it answered HTTP ${status}`, final: status === 410, notBeforeMs };
   } catch (error) {
     return { why: signal.aborted ? `no answer came within ${TIMEOUT_MS / 1000} s` : causeOf(error) };
   }
-}
-
-/** `Retry-After` is a number of seconds, or a date. */
-function delayOf(retryAfter = ""): number {
-  const seconds = Number(retryAfter);
-  return (Number.isNaN(seconds) ? Date.parse(retryAfter) - Date.now() : seconds * 1000) || 0;
 }
 
 /** By the error's code, since its message may name the host. */

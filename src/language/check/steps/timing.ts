@@ -1,5 +1,5 @@
 import { parseDuration } from "../../../util/duration.js";
-import type { Step, Wait } from "../../model.js";
+import type { Retry, Step, Wait } from "../../model.js";
 import { expectAbsent, readBlock } from "../block.js";
 import type { StepScope } from "../references/scope.js";
 import { compileReference, sortedEntries } from "../references/template.js";
@@ -15,12 +15,42 @@ export function compileTiming(scope: StepScope): Pick<Step, "timeoutMs" | "delay
   if (parallelGroup !== null) expectAbsent(block.at("delay"), "is not allowed in a parallel group");
 
   const timeoutMs = readTimeout(scope.step);
-  const retry = block.at("retry").value === null ? null : readBlock(block.at("retry"), shapes.retry);
   return {
     timeoutMs,
     delayMs: parseDuration(block.get("delay") ?? ""),
-    retry: { max: retry?.get("max") ?? 0, backoff: retry?.get("backoff") ?? "none" },
+    retry: compileRetry(scope.step),
     wait: compileWait(block.at("wait"), timeoutMs, scope),
+  };
+}
+
+function compileRetry({ block, capability }: Draft): Retry {
+  const retry = block.at("retry").value === null ? null : readBlock(block.at("retry"), shapes.retry);
+  const [max, backoff] = [retry?.get("max"), retry?.get("backoff")];
+  const given = readBlock(block.at("x-retry"), shapes.retryPacing);
+  if (!given) return { max: max ?? 0, backoff: backoff ?? "none" };
+
+  const ms = (name: "initial" | "max_delay" | "for"): number | null => parseDuration(given.get(name) ?? "");
+  const jitter = given.get("jitter") ?? 0;
+  const pacing = {
+    initialMs: ms("initial") ?? 1000,
+    maxDelayMs: ms("max_delay"),
+    forMs: ms("for"),
+    jitter: jitter === true ? 0.5 : Number(jitter),
+  };
+  // An invoke may be given its count in `options`.
+  if (max === undefined && !given.at("for").present && capability !== "invoke") {
+    block
+      .at("x-retry")
+      .report(
+        "S304",
+        "This does not say how long to go on retrying.",
+        'Add "for: 10m" here, or "retry: { max: 5 }" to the step.',
+      );
+  }
+  return {
+    max: max ?? (pacing.forMs === null ? 0 : Number.MAX_SAFE_INTEGER),
+    backoff: backoff ?? "exponential",
+    pacing,
   };
 }
 
