@@ -48,7 +48,7 @@ describe("a step that keeps failing", () => {
   test.each([
     [{ initial: "1s" }, "how long to go on"],
     [{ for: 60 }, "a duration"],
-    [{ for: "1m", jitter: 2 }, "from 0 to 1"],
+    [{ for: "1m", jitter: 2 }, "at most 1"],
   ])("is refused with the x-retry %j", async (pacing, message) => {
     await expect(attemptsOf({ "x-retry": pacing })).rejects.toThrow(message);
   });
