@@ -6,8 +6,6 @@ import { step, UNDOABLE } from "./support/steps.js";
 import { passes, until } from "./support/until.js";
 import { createWorld } from "./support/world.js";
 
-const paying = [step("pay"), step("tell")];
-
 test.each([
   ["an effect", { pay: UNDOABLE }, {}],
   ["an inline effect", { pay: { ...UNDOABLE, inline: true } }, {}],
@@ -29,10 +27,25 @@ test.each([
   expect([(await run.result()).status, world.outside.log]).toEqual(["completed", ["pay", "tell"]]);
 });
 
+test("the wait for a silent Redis to record an effect is no part of its timeout", async () => {
+  const redis = await startRedis();
+  async function run(_, ctx) {
+    process.kill(redis.pid, "SIGSTOP");
+    setTimeout(() => process.kill(redis.pid, "SIGCONT"), 3000);
+    await ctx.recordEffect({});
+  }
+  const world = await createWorld(
+    { workflows: { w: [step("pay", { timeout: "2s" })] }, handlers: [{ id: "pay", mutation: true, run }] },
+    redis.url,
+  );
+  await world.worker();
+  expect((await world.run("w")).status).toBe("completed");
+});
+
 /** Real workers, with a handler `bug` beside the effect `pay`. */
-async function withBug(body, { flags = "", bug = {} } = {}) {
+async function withBug(body, { flags = "", bug = {}, pay = {} } = {}) {
   const world = await createWorld({
-    workflows: { w: paying, buggy: [step("bug", bug)] },
+    workflows: { w: [step("pay", pay), step("tell")], buggy: [step("bug", bug)] },
     capabilities: { pay: UNDOABLE },
   });
   world.write("workers/remote.mjs", readFileSync(`${world.dir}/workers/handlers.mjs`));
@@ -40,7 +53,8 @@ async function withBug(body, { flags = "", bug = {} } = {}) {
     "workers/handlers.mjs",
     `import remote from "./remote.mjs";
 import { setTimeout as sleep } from "node:timers/promises";
-const say = (name) => fetch(${JSON.stringify(world.outside.url)} + "/" + name, { method: "POST" });
+const outside = ${JSON.stringify(world.outside.url)};
+const say = (name) => fetch(outside + "/" + name, { method: "POST" });
 process.on("SIGUSR2", () => { throw new Error("From nowhere."); });
 const bug = { id: "bug", ${flags} async run(_, ctx) { await say("bug"); ${body} } };
 export default [...remote.filter(({ id }) => id !== "bug"), bug];`,
@@ -57,7 +71,9 @@ export default [...remote.filter(({ id }) => id !== "bug"), bug];`,
 }
 
 test("a handler that blocks the event loop for several leases costs nobody their step", async () => {
-  const { world, finishes } = await withBug("Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 6000);");
+  const { world, finishes } = await withBug("Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 8000);", {
+    pay: { timeout: "7s" },
+  });
   const run = await world.client.invoke("buggy");
   await world.outside.arrival("bug");
   await world.worker({ lockDuration: "2s" });
@@ -79,6 +95,26 @@ test.each([
   ]);
   await finishes();
   expect([worker.ended, worker.stderr.includes("step left an error uncaught")]).toEqual([false, true]);
+});
+
+test.each([
+  ["its signal's listener", 'ctx.signal.onabort = () => { throw new Error("Oops."); }; await sleep(500);', "timeout"],
+  [
+    "a socket that another step may share",
+    `const { connect } = await import("node:net");
+    await new Promise((resolve) => connect(new URL(outside).port, "127.0.0.1", () => { resolve(); throw new Error("Oops."); }));`,
+    undefined,
+  ],
+])("an exception in %s is logged, and the worker goes on", async (_, body, reason) => {
+  const { world, worker, finishes } = await withBug(body, { bug: { timeout: reason ? "400ms" : "1m" } });
+  expect((await world.run("buggy")).error?.reason).toBe(reason);
+  await until(() => worker.stderr.includes('"error":"Oops."'));
+  await finishes();
+  const logged = worker.stderr
+    .trim()
+    .split("\n")
+    .map((line) => JSON.parse(line).msg);
+  expect(logged.filter((message) => message.includes("uncaught"))).toEqual(["step left an error uncaught"]);
 });
 
 test("one that comes after its step has ended is logged, and fails nothing", async () => {
@@ -116,8 +152,7 @@ test.each([
   const healthy = await world.client.invoke("w");
   const third = await world.workerProcess();
   await world.outside.arrival("pay", 2);
-  // By then the suspect has been taken over.
-  await passes(Date.now() + 3500);
+  await until(async () => (await world.client.doctor()).some(({ check }) => check === "crashes"));
   expect([third.ended, world.outside.all("bug").length]).toEqual([false, 2]);
   release({});
   expect(await third.exited).toBe(9);

@@ -86,3 +86,47 @@ test("a handler that blocks past its timeout has timed out", async () => {
   await world.worker();
   expect((await world.run("w")).error.reason).toBe("timeout");
 });
+
+const list = (items, timeout) => invoke("item", { timeout, "x-for-each": { items, as: "n", concurrency: 1 } });
+
+test.each([
+  [[1, 2], "completed", 8],
+  [[1, 2, 3], "failed", 10.5],
+])("a list's timeout counts the work of its items %j", async (items, status, at) => {
+  const handlers = [{ id: "work", run: () => stage.kit.clock.sleep("4s") }];
+  const stage = await kitOf({
+    workflows: { w: [list(items, "10s")], item: { inputs: ["n"], steps: [step("work")] } },
+    handlers,
+  });
+  expect((await stage.result()).status).toBe(status);
+  expect(Math.abs(stage.seconds() - at)).toBeLessThanOrEqual(0.5);
+});
+
+test("and not the time in which they wait for a limit", async () => {
+  const handlers = [{ id: "mail", rateLimit: { max: 1, per: "1m" }, run() {} }];
+  const stage = await kitOf({
+    workflows: { w: [list([1, 2], "10s")], item: { inputs: ["n"], steps: [step("mail")] } },
+    handlers,
+  });
+  const run = await stage.kit.invoke("w");
+  await stage.kit.clock.advance("30s");
+  const [item] = await stage.kit.runs.list({ workflow: "item", status: "running" });
+  expect((await stage.kit.runs.show(item.run_id)).waiting_for).toEqual([{ kind: "limit", step: "mail" }]);
+  expect([(await run.result()).status, stage.seconds()]).toEqual(["completed", 60]);
+});
+
+test("an idempotent call has its whole timeout again on the next worker", async () => {
+  const world = await createWorld({
+    workflows: { w: [delegate("ledger", { timeout: "2s" })] },
+    agents: { ledger: { idempotent: true } },
+  });
+  world.outside.hold("ledger");
+  const first = await world.worker();
+  const run = await world.client.invoke("w");
+  await world.outside.arrival("ledger");
+  await first.close();
+  world.outside.on("ledger", {});
+  await passes(Date.now() + 2000);
+  await world.worker();
+  expect([(await run.result()).status, world.outside.log]).toEqual(["completed", ["ledger", "ledger"]]);
+});

@@ -89,6 +89,8 @@ function renderWaiting(waiting: Waiting): string {
       return `${who} waits for an event:\n  invoq events send ${shellWord(inert(waiting.event_type))} --data ${shellWord(inertJson(waiting.correlate))}`;
     case "place":
       return `${who} waits for one of ${waiting.limit} slots${waiting.key === null ? "" : ` for the key ${inertJson(waiting.key)}`}.`;
+    case "limit":
+      return `${who} waits for the concurrency or the rate limit of its handler or agent.`;
     case "items":
       return `${who}: ${progressLine(waiting)}${waiting.parked > 0 ? "\n  invoq approvals list" : ""}`;
     case "time":

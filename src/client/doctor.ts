@@ -37,7 +37,11 @@ function fleetFindings({ version, catalog }: CatalogVersion, alive: WorkerInfo[]
     const fix = 'Deploy workers that have it, or make theirs current with "invoq publish".';
     findings.push(problem("catalog", "warning", `no worker has the current catalog, ${version ?? ""}`, fix));
   }
-  for (const { worker_id, concurrency, stalled = [] } of alive) {
+  for (const { worker_id, concurrency, stalled = [], suspects = [] } of alive) {
+    for (const runId of suspects) {
+      const message = `${worker_id} takes no other work until it has tried a step of ${runId}, which was running in several crashes`;
+      findings.push(problem("crashes", "warning", message, `Wait, add a worker, or run "invoq runs cancel ${runId}".`));
+    }
     for (const { queue, capability, slots, seconds } of stalled) {
       const message = `'${capability}' holds ${slots} of the ${concurrency} slots of ${worker_id} on '${queue}', and none has come free for ${seconds} s`;
       const fix = "See whether what it calls hangs. Give it a timeout or a concurrency of its own, or add workers.";

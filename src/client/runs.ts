@@ -6,6 +6,7 @@ import { traceDocuments, type TraceDocument } from "../run/documents/trace.js";
 import { cancel, rollBackRun } from "../run/lifecycle.js";
 import { STATUSES, type RunStatus } from "../run/run.js";
 import { queuedTasks } from "../store/jobs/dispatch.js";
+import { awaitsAdmission } from "../store/limits/admission.js";
 import type { RunStore } from "../store/run-store.js";
 import { listRuns, readTrace } from "../store/runs/lists.js";
 import { retryRun } from "../store/runs/retry.js";
@@ -48,8 +49,11 @@ export class Runs {
     const { runId } = await resolveRun(this.store, id);
     const ctx = await view(this.store, runId);
     const run = runDocument(ctx);
-    for (const { step, queue } of await queuedTasks(this.store, ctx))
-      run.waiting_for.push({ kind: "worker", step, queue, reason: null });
+    for (const task of await queuedTasks(this.store, ctx.run)) {
+      const { step, queue } = task;
+      const isLimited = await awaitsAdmission(this.store, runId, task);
+      run.waiting_for.push(isLimited ? { kind: "limit", step } : { kind: "worker", step, queue, reason: null });
+    }
     return run;
   }
 

@@ -90,6 +90,8 @@ export type ForEachTask = TaskBase & {
   startedAt: number;
   stopping?: true;
 };
+/** Keeps the time of a for-each task that has a timeout, on it or above it: see `timeouts.ts`. */
+export type TimerTask = TaskBase & { kind: "timer"; fan: number; timeLeft: Record<string, number>; spentMs: number };
 /** Cancels the items of the for-each task with the id `fan`. */
 export type HaltTask = TaskBase & { kind: "halt"; fan: number };
 
@@ -103,6 +105,7 @@ export type Task =
   | SleepTask
   | SlotTask
   | ForEachTask
+  | TimerTask
   | HaltTask;
 
 /** An item of the approval queue that the run has not used up yet. */

@@ -1,10 +1,12 @@
 // A step's `timeout` counts the time in which the step is at work. The engine sets a deadline; while the step only waits
 // for a worker, a slot or a person, that is turned into time left. An execution is timed by its worker, which reports how
-// long it took. So neither a queue nor an outage that holds up the report can make a step time out.
+// long it took. So neither a queue nor an outage that holds up the report can make a step time out. The items of a
+// list are runs apart, so a timer looks now and then whether any of them is at work.
+import { tick } from "../engine/answer.js";
 import type { At } from "../engine/machine.js";
 import type { Pass, Trail } from "../engine/state.js";
-import type { RunContext } from "./context.js";
-import { isForEachBusy, type WorkTask } from "./run.js";
+import { findTask, newTask, stepOf, type RunContext } from "./context.js";
+import { isForEachBusy, type Task, type TimerTask, type WorkTask } from "./run.js";
 
 /** The step itself, unless it waits for something other than its work, and each `invoke` above it. */
 function timedPasses(at: At): Pass[] {
@@ -32,7 +34,7 @@ export function timeLeftFor(at: At): Record<Trail, number> | undefined {
 }
 
 /** Takes an execution's time off the timeouts. Of executions that ran side by side, only the longest counts. */
-export function spendTime(at: At, { timeLeft }: WorkTask, ms: number): void {
+export function spendTime(at: At, { timeLeft }: WorkTask | TimerTask, ms: number): void {
   const { now } = at.machine.state;
   for (const pass of timeLeft ? timedPasses(at) : []) {
     pass.deadline = at.machine.after(Math.min(timeLeftOf(pass, now), (timeLeft?.[pass.trail] ?? Infinity) - ms));
@@ -42,6 +44,7 @@ export function spendTime(at: At, { timeLeft }: WorkTask, ms: number): void {
 /** Stops and starts the clocks, as the last part of every change. */
 export function syncTimeouts(ctx: RunContext): void {
   const { machine, now } = ctx;
+  syncTimers(ctx);
   for (const { passes } of ctx.run.engine.frames) {
     for (const pass of passes) {
       if (isTimed(pass) && !isAtWork(ctx, pass)) {
@@ -61,7 +64,41 @@ function isAtWork({ run }: RunContext, { pending, child }: Pass): boolean {
     if (pending ? task.action !== pending.id : !task.frames.some(({ id }) => id === child)) return false;
     // The earlier release's tasks are timed by the record.
     if (task.kind === "work") return !task.timeLeft;
-    if (task.kind === "fan") return isForEachBusy(task);
-    return task.kind === "sleep" || task.kind === "event" || task.kind === "callback";
+    return takesTime(task);
   });
+}
+
+/** It waits, but for something that the workflow asks for. */
+export function takesTime({ kind }: Task): boolean {
+  return kind === "sleep" || kind === "event" || kind === "callback";
+}
+
+/** Gives each list that is under way and under a timeout its timer. */
+function syncTimers(ctx: RunContext): void {
+  const { run } = ctx;
+  if (!run.tasks.some(({ kind }) => kind === "fan" || kind === "timer")) return;
+  const lists = run.tasks.filter((task) => task.kind === "fan" && task.action !== null && isForEachBusy(task));
+  run.tasks = run.tasks.filter((task) => task.kind !== "timer" || lists.some(({ id }) => id === task.fan));
+  for (const list of lists) {
+    const at = stepOf(ctx, list);
+    const timeLeft = at && timeLeftFor(at);
+    if (!timeLeft || run.tasks.some((task) => task.kind === "timer" && task.fan === list.id)) continue;
+    run.tasks.push({ ...newTask(ctx, list.step), kind: "timer", fan: list.id, timeLeft, spentMs: 0 });
+  }
+}
+
+/** A twentieth of the timeout, which is as exact as it gets. */
+export function intervalOf({ timeLeft }: TimerTask): number {
+  return Math.min(Math.max(Math.ceil(Math.min(...Object.values(timeLeft)) / 20), 50), 60_000);
+}
+
+/** An item was at work, which counts for one interval. Safe to apply twice. */
+export function chargeList(ctx: RunContext, seen: TimerTask): void {
+  const timer = findTask(ctx, seen.id);
+  const list = findTask(ctx, seen.fan);
+  const at = list && stepOf(ctx, list);
+  if (timer?.kind !== "timer" || !at) return;
+  timer.spentMs = seen.spentMs + intervalOf(seen);
+  spendTime(at, timer, timer.spentMs);
+  tick(ctx.machine);
 }

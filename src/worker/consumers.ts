@@ -20,6 +20,7 @@ import { startMaintenance } from "./maintenance/sweeps.js";
 import { PROCESSORS } from "./processors/index.js";
 import { processTick } from "./processors/schedule.js";
 import type { Settings } from "./settings.js";
+import { monitorEventLoop } from "./stopwatch.js";
 import { processTask } from "./task-runner.js";
 import { labelsOfJob } from "./telemetry/log-labels.js";
 import { feedWebhook, processWebhook } from "./webhooks/webhooks.js";
@@ -60,6 +61,8 @@ export async function startConsuming(
     ...worker.resources.webhooks.map((hook) => feedWebhook(worker, hook)),
     ...(artifacts === undefined ? [] : [exportTo(worker, artifacts)]),
   ];
+  const [blockedMs, stopMonitoring] = monitorEventLoop();
+  worker.blockedMs = blockedMs;
   const locks = new LockKeeper(worker, lockDuration);
   const scheduler = new Scheduler(worker, settings.concurrency);
   const consumers = queuesOf(worker, scheduler).map(([queue, process, concurrency]) =>
@@ -97,6 +100,7 @@ export async function startConsuming(
     await drain(worker, consumers, grace);
     worker.closed = true;
     stopKeeping();
+    stopMonitoring();
     const closing = [...consumers.map((consumer) => consumer.close(true)), ...subscriptions.map((one) => one.close())];
     await within(100, Promise.allSettled(closing));
   };

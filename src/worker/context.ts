@@ -58,6 +58,9 @@ export interface ExecutionEnd {
   durationMs: number | null;
 }
 
+/** @param isSure False if the error may have come of another step, through something that they share. */
+export type Blame = (error: unknown, isSure: boolean) => void;
+
 export type Processor<Store extends RunStore = RunStore> = (
   worker: WorkerContext<Store>,
   job: ActiveJob,
@@ -84,7 +87,8 @@ export class WorkerContext<Store extends RunStore = RunStore> {
   /** Hears once of each execution. */
   observe: (end: ExecutionEnd) => void = () => undefined;
   /** Has `blame` called with whatever the execution leaves uncaught, if this worker looks after that. */
-  withBlame: <Result>(blame: (error: unknown) => void, execute: () => Result) => Result = (_, execute) => execute();
+  withBlame: <Result>(blame: Blame, execute: () => Result) => Result = (_, execute) => execute();
+  blockedMs = (): number => 0;
   observeTakeover: (assignment: Assignment) => void = () => undefined;
 
   constructor(

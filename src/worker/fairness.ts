@@ -80,7 +80,7 @@ export class Scheduler {
     this.hasBeenActive = this.active > 0;
     const backlogs = await rankJobs(store.connection, store.keys, [...slots.keys()]);
     for (const { queue, flows } of backlogs) {
-      if (queue !== QUEUES.runs) slots.get(queue)?.noteBacklog(flows.map(({ capability }) => capability));
+      slots.get(queue)?.noteBacklog(flows.map(({ capability }) => (queue === QUEUES.runs ? INLINE_STEPS : capability)));
     }
     const long = backlogs.filter(({ queue, jobs }) => this.stepQueues.includes(queue) && jobs >= ENOUGH_STEPS);
     this.backlogged = new Set(long.flatMap(({ flows }) => flows.map(({ workflow }) => workflow)));

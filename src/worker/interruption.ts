@@ -72,21 +72,21 @@ export async function endInterrupted(interruption: Interruption): Promise<Ending
   return "finished";
 }
 
-/** Stops the execution, if it is still running. Otherwise the log is the only place for the error's message. */
+/** Stops the execution, if it is still running and surely the cause. Otherwise the log is the only place for the message. */
 export function blameFor(
   worker: WorkerContext,
   execution: Execution,
-  cancellation: Cancellation,
+  cancellation: Cancellation | null,
   error: unknown,
 ): void {
-  const isRunning = execution.durationMs === undefined && !cancellation.why;
+  const fails = execution.durationMs === undefined && cancellation?.why === null;
   const line = {
     ...labelsOf(execution.assignment),
-    error: isRunning ? undefined : messageOf(error),
+    error: fails ? undefined : messageOf(error),
     stack: framesOf(error),
   };
   worker.resources.log.error(line, "step left an error uncaught");
-  if (!isRunning) return;
+  if (!fails) return;
   execution.uncaught = error;
   cancellation.cancel("uncaught_error");
 }

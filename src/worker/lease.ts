@@ -6,6 +6,7 @@ import type { InlineOwner } from "../run/run.js";
 import type { ActiveJob } from "../store/jobs/queue.js";
 import { addressOf, uniqueToken } from "../store/keys.js";
 import type { Guard, RunStore } from "../store/run-store.js";
+import type { Stopwatch } from "./stopwatch.js";
 
 export class Lease {
   /** That of the current execution. A job goes on to inline steps, and each has its own. */
@@ -16,8 +17,8 @@ export class Lease {
   readonly owner: InlineOwner;
   /** Has a commit refused once the job has gone to another worker. */
   readonly guard: Guard;
-  /** When the current execution runs out of time, on the monotonic clock. */
-  private deadline = Infinity;
+  /** That of the current execution, while it runs. */
+  stopwatch: Stopwatch | undefined;
 
   constructor(
     private readonly store: RunStore,
@@ -32,30 +33,7 @@ export class Lease {
   /** Stops the current execution. */
   revoke(why: Stop["why"]): void {
     // Another worker's sweep may be the first to see the run's deadline pass.
-    this.cancellation.cancel(why === "cancelled" && this.store.clock.monotonic() >= this.deadline ? "timeout" : why);
-  }
-
-  /** Returns the way to stop the clock, which says how long it ran. */
-  revokeAfter(ms: number): () => number {
-    const { clock } = this.store;
-    const startedAt = clock.monotonic();
-    let callOff: (() => void) | undefined;
-    // A timeout is still met in its own millisecond, and timers fire a little early at times.
-    const check = (): void => {
-      const left = this.deadline + 1 - clock.monotonic();
-      if (left <= 0) this.revoke("timeout");
-      else if (left < Infinity) callOff = clock.after(left, check);
-    };
-    this.deadline = startedAt + ms;
-    check();
-    return () => {
-      callOff?.();
-      const now = clock.monotonic();
-      // No timer fires while a handler blocks.
-      if (now >= this.deadline + 1) this.revoke("timeout");
-      this.deadline = Infinity;
-      return now - startedAt;
-    };
+    this.cancellation.cancel(why === "cancelled" && this.stopwatch?.isUp ? "timeout" : why);
   }
 
   /** After a pause or an outage, the job may be another worker's by now, and its effect undone before it starts. */
@@ -79,6 +57,8 @@ export class Lease {
 /** Stops one execution. An `AbortSignal` costs as much as a cheap step, so one is made only if it is asked for. */
 export class Cancellation {
   why: Stop["why"] | null = null;
+  /** Runs the signal's listeners, which are the handler's code. */
+  asHandler = (abort: () => void): void => abort();
   private controller: AbortController | undefined;
   private readonly waiting: ((nothing: null) => void)[] = [];
 
@@ -92,7 +72,7 @@ export class Cancellation {
     if (this.why) return;
     this.why = why;
     for (const giveUp of this.waiting) giveUp(null);
-    this.controller?.abort(new Stop(why));
+    this.asHandler(() => this.controller?.abort(new Stop(why)));
   }
 
   /** Null if the execution is stopped first. */

@@ -24,6 +24,10 @@ export class Quarantine {
     return this.suspects.size > 0;
   }
 
+  get runIds(): string[] {
+    return [...this.suspects.keys()].map(({ runId }) => runId);
+  }
+
   /** Resolves once the worker's other tasks have ended. False if another suspect is in the way. */
   async enter(lease: Lease, { count, afterMs }: Crashes): Promise<boolean> {
     const { suspects } = this;

@@ -3,8 +3,6 @@
 import type { CallOutcome } from "../agents/agent.js";
 import { NotLoaded } from "../engine/cells.js";
 import { NEVER_COMPENSATED } from "../engine/program.js";
-import { InvoqError } from "../errors.js";
-import type { Tools } from "../executors/executor.js";
 import { capabilityOf, findTask, type RunContext } from "../run/context.js";
 import { STEP_STOPPED } from "../run/for-each/for-each.js";
 import { stop } from "../run/lifecycle.js";
@@ -14,11 +12,8 @@ import {
   claim,
   disown,
   markLimited,
-  NOT_AN_EFFECT,
-  noteProgress,
   ownedBy,
   reachedInline,
-  recordSideEffect,
   takeOver,
   type Claim,
   type Claimed,
@@ -31,19 +26,19 @@ import { withdrawAdmission } from "../store/limits/admission.js";
 import { claimTask, completeTask, isClaimReplicated } from "../store/runs/tasks.js";
 import { Refused, viewCached, type UpdateOptions } from "../store/runs/update.js";
 import { isTracing, type TraceParent } from "../util/tracing.js";
-import { toJson } from "../util/values.js";
-import { reportOf, type Execution, type WorkerContext } from "./context.js";
+import { reportOf, type Blame, type Execution, type WorkerContext } from "./context.js";
 import { blameFor, endInterrupted, type Ending } from "./interruption.js";
 import { Cancellation, Lease } from "./lease.js";
 import { crashesOf, isSuspect, keepsCrashing, mayRunInline, meetPreconditions } from "./preconditions.js";
 import { SUSPECT_AFTER } from "./quarantine.js";
 import { INLINE_STEPS } from "./slots.js";
+import { Stopwatch } from "./stopwatch.js";
 import { labelsOf } from "./telemetry/log-labels.js";
 import { ancestryOf, traced } from "./telemetry/spans.js";
+import { toolsFor } from "./tools.js";
 
 /** A run goes on ahead of those that wait for this long. Then its next step queues behind them, as a job. */
 const TIME_SLICE_MS = 1000;
-const MAX_NOTE_BYTES = 64 * 1024;
 
 export async function processTask(worker: WorkerContext, job: ActiveJob): Promise<void> {
   if (worker.draining || (worker.quarantine.isOn && job.crashes.count < SUSPECT_AFTER)) return job.release();
@@ -189,45 +184,21 @@ export class TaskRunner {
     }
     if (lease.acts && lease.isInDoubt) await cancellation.unlessCancelled(worker.persist(() => lease.renew()));
 
-    const stopClock = lease.revokeAfter(executor.timeoutMs);
-    const blame = (error: unknown): void => blameFor(worker, execution, cancellation, error);
+    const stopwatch = new Stopwatch(worker.store.clock, worker.blockedMs, executor.timeoutMs, () =>
+      lease.revoke("timeout"),
+    );
+    const blame: Blame = (error, isSure) => blameFor(worker, execution, isSure ? cancellation : null, error);
+    lease.stopwatch = stopwatch;
+    cancellation.asHandler = (abort) => worker.withBlame(blame, abort);
     const start = (span: TraceParent | null): Promise<CallOutcome> =>
-      worker.withBlame(blame, () => executor.execute(this.toolsFor(execution, span)));
+      worker.withBlame(blame, () => executor.execute(toolsFor(worker, execution, { cancellation, stopwatch }, span)));
     const running = cancellation.why ? null : traced(assignment, ancestry?.parent ?? null, cancellation, start);
     const outcome = running && (await cancellation.unlessCancelled(running));
-    execution.durationMs = stopClock();
+    execution.durationMs = stopwatch.stop();
+    lease.stopwatch = undefined;
     if (outcome && !cancellation.why) return this.report(execution, outcome, "advance");
     const report = (told: CallOutcome): Promise<Ending> => this.report(execution, told);
     return endInterrupted({ worker, execution, why: cancellation.why ?? "cancelled", running, report });
-  }
-
-  private toolsFor({ task, token, assignment, claimed }: Execution, traceParent: TraceParent | null): Tools {
-    const { worker, runId } = this;
-    const warn = (error: unknown): void => worker.warnAbout(labelsOf(assignment), error);
-    let recorded = 0;
-    const record = async (entry: unknown): Promise<void> => {
-      if (!claimed || claimed.effect === null) throw new InvoqError("invalid_input", NOT_AN_EFFECT);
-      const json = toJson(entry, "the effect", MAX_NOTE_BYTES);
-      const position = recorded++;
-      await worker.update(runId, (ctx) => recordSideEffect(ctx, task, token, position, json));
-    };
-    const progress = async (news: unknown): Promise<void> => {
-      const json = toJson(news ?? null, "progress", MAX_NOTE_BYTES);
-      await worker.update(runId, (ctx) => noteProgress(ctx, task, json));
-    };
-    return {
-      cancellation: this.lease.cancellation,
-      traceParent,
-      log: () => worker.resources.log.child(labelsOf(assignment)),
-      // Handlers seldom wait for this, so it must not reject.
-      progress: (news) => progress(news).catch(warn),
-      recordEffect(entry) {
-        const recording = record(entry);
-        // A handler that forgets to wait for it must not take the worker down.
-        recording.catch(warn);
-        return recording;
-      },
-    };
   }
 
   // 4. Report

@@ -1,12 +1,12 @@
 // Keeps one handler's bug from ending the process in the middle of other handlers' effects.
-import { AsyncLocalStorage } from "node:async_hooks";
+import { AsyncLocalStorage, executionAsyncResource } from "node:async_hooks";
 import { framesOf, messageOf } from "../errors.js";
-import type { WorkerContext } from "./context.js";
+import type { Blame, WorkerContext } from "./context.js";
 
 /** A handler that hangs must not keep a broken process for good. */
 const LAST_GRACE_MS = 3_600_000;
 
-const blamed = new AsyncLocalStorage<(error: unknown) => void>();
+const blamed = new AsyncLocalStorage<Blame>();
 const workers = new Map<WorkerContext, (graceMs: number) => Promise<void>>();
 let isEnding = false;
 
@@ -22,19 +22,25 @@ export function handleUncaught(worker: WorkerContext, close: (graceMs: number) =
 }
 
 function onRejection(error: unknown): void {
-  (blamed.getStore() ?? log("unhandled rejection outside any step"))(error);
+  (blamed.getStore() ?? log("unhandled rejection outside any step"))(error, true);
 }
 
 /** Nobody knows what an exception from elsewhere has left broken, so the process ends, but only after its effects. */
 function onException(error: unknown): void {
   const blame = blamed.getStore();
-  (blame ?? log("uncaught exception outside any step; the worker ends when its effects have"))(error);
+  (blame ?? log("uncaught exception outside any step; the worker ends when its effects have"))(error, isOwnCallback());
   if (blame || isEnding) return;
   isEnding = true;
   void Promise.allSettled([...workers.values()].map((close) => close(LAST_GRACE_MS))).then(() => process.exit(1));
 }
 
-function log(message: string): (error: unknown) => void {
+/** A socket keeps the context of the step that opened it, whoever uses it now. A timer is its step's own. */
+function isOwnCallback(): boolean {
+  const isAlone = [...workers.keys()].reduce((sum, { active }) => sum + active, 0) <= 1;
+  return isAlone || ["Timeout", "Immediate"].includes(executionAsyncResource().constructor.name);
+}
+
+function log(message: string): Blame {
   const [worker] = workers.keys();
   return (error) => worker?.resources.log.error({ error: messageOf(error), stack: framesOf(error) }, message);
 }

@@ -14,6 +14,8 @@ export type Waiting = { step: string | null } & (
   /** A slot of an `x-concurrency`, or of an item's list. `step` is the workflow's name. */
   | { kind: "place"; limit: number; key: Json }
   | ({ kind: "items"; total: number } & ItemCounts)
+  /** The `concurrency` or the rate limit of its handler or agent. */
+  | { kind: "limit" }
   /** `reason` says what the workers on that queue lack. */
   | { kind: "worker"; queue: string | null; reason: string | null }
   /** A rollback has failed, and a person has to retry or resolve it. */
@@ -59,6 +61,7 @@ function waitOf(ctx: RunContext, task: Task): Waiting | null {
     }
     case "fan":
       return { kind: "items", step, total: task.total, ...task.tally };
+    case "timer":
     case "halt":
       return null;
   }

@@ -46,7 +46,7 @@ export function takeOver(ctx: RunContext, taskId: number, token?: string, afterM
     if (pass) pass.crashes = { count: (pass.crashes?.count ?? 0) + 1, afterMs };
     settleUnknown(ctx, task);
   } else {
-    delete task.claim;
+    dropClaim(ctx, task);
     if (task.effect !== undefined) effects.update(ctx.cells, task.effect, { repeated: true });
   }
   return lost;
@@ -77,8 +77,14 @@ export function claim(ctx: RunContext, taskId: number, terms: Claim): Claimed {
 /** The execution was interrupted before it started, so another may have the task. */
 export function giveBack(ctx: RunContext, taskId: number, token: string): boolean {
   const task = heldTask(ctx, taskId, token);
-  delete task?.claim;
+  if (task) dropClaim(ctx, task);
   return task !== undefined;
+}
+
+/** A call's deadline goes with its claim: the next execution has its own. */
+function dropClaim({ run }: RunContext, task: WorkTask): void {
+  delete task.claim;
+  task.deadline = run.deadline;
 }
 
 /** The task, while the execution with this token may act for it. */

@@ -15,6 +15,8 @@ export interface WorkerInfo {
   active: number;
   /** Capabilities that hold all the slots that they may have, and for how long none of their steps has ended. */
   stalled?: { queue: string; capability: string; slots: number; seconds: number }[];
+  /** The runs for whose steps it takes no other work, since they may have crashed workers. */
+  suspects?: string[];
   catalog_version: string;
   agents: {
     id: string;

@@ -5,6 +5,7 @@ import { capabilityOf, stepOf, type RunContext } from "../../run/context.js";
 import { wakeTimeOf } from "../../run/deadlines.js";
 import { ownerOf, type Run, type Task, type UndoTask, type WorkTask } from "../../run/run.js";
 import { awaitedByItem } from "../../run/semaphores.js";
+import { intervalOf } from "../../run/timeouts.js";
 import { addressOf, QUEUES, type JobAddress } from "../keys.js";
 import type { RunStore } from "../run-store.js";
 import { viewHead } from "../runs/view.js";
@@ -67,10 +68,13 @@ function jobIdOf(runId: string, task: number): string {
 }
 
 /** Those that are due, and that no worker has taken. The record does not say so, to save each step a commit. */
-export async function queuedTasks(store: RunStore, { run, now }: RunContext): Promise<(WorkTask | UndoTask)[]> {
+export async function queuedTasks(store: RunStore, run: Run): Promise<(WorkTask | UndoTask)[]> {
   const due = run.tasks
     .filter((task) => task.kind === "work" || task.kind === "undo")
-    .filter((task) => !task.unserved && (task.kind === "undo" ? task.notBefore <= now : !task.claim && !task.carrier));
+    .filter(
+      (task) =>
+        !task.unserved && (task.kind === "undo" ? task.notBefore <= store.clock.now() : !task.claim && !task.carrier),
+    );
   const lockOf = (task: Task): string =>
     store.keys.lock(addressOf({ queue: queueOf(task), id: jobIdOf(run.id, task.id) }));
   const locks = await Promise.all(due.map((task) => store.get(lockOf(task))));
@@ -102,6 +106,7 @@ function queueOf(task: Task): string {
 function delayOf(ctx: RunContext, task: Task): number {
   // A wait's first delivery looks for events that came before it.
   if (["work", "event", "fan", "halt"].includes(task.kind)) return 0;
+  if (task.kind === "timer") return intervalOf(task);
   // That of an item's wait for a slot looks for a deadlock.
   if (task.kind === "place" && awaitedByItem(ctx.run).some(({ id }) => id === task.id)) return 0;
   return delayUntil(task.kind === "undo" ? task.notBefore : wakeTimeOf(ctx, task), ctx.now);

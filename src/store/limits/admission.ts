@@ -39,6 +39,14 @@ function isHeld(tasks: Task[], { limiter, number }: Slot): boolean {
   return slotsOf(tasks).some((slot) => slot.limiter === limiter && slot.number === number);
 }
 
+export async function awaitsAdmission(store: RunStore, runId: string, task: Task): Promise<boolean> {
+  const [slot] = slotsOf([task]);
+  return (
+    slot !== undefined &&
+    (await store.score(store.keys.limit(slot.limiter, "line"), nameOf(runId, slot.number))) !== null
+  );
+}
+
 /** Gives up the slots of the tasks that a transition has ended. */
 export function releases(keys: Keys, runId: string, before: Task[], after: Task[]): Write[] {
   return slotsOf(before).flatMap((slot) => (isHeld(after, slot) ? [] : release(keys, runId, slot)));

@@ -59,6 +59,11 @@ export async function grantSlots(store: RunStore, update: Update, semaphore: str
   for (let due; (due = await store.waitersDue(semaphore)).length > 0;) await Promise.all(due.map(tell));
 }
 
+export async function runsWithSlots(store: RunStore, semaphore: string): Promise<string[]> {
+  const granted = await store.members(store.keys.granted(semaphore));
+  return granted.flatMap((member) => (member === CLOSED ? [] : waiter.parse(member.split(" "))[1]));
+}
+
 export function closing(keys: Keys, semaphore: string): Write {
   return ["SADD", keys.granted(semaphore), CLOSED];
 }

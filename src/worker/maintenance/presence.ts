@@ -31,11 +31,17 @@ export class Presence {
   }
 
   async beat(): Promise<void> {
-    const { store, active, slots } = this.worker;
+    const { store, active, slots, quarantine } = this.worker;
     const stalled = [...slots].flatMap(([queue, ofQueue]) =>
       ofQueue.stalled().map(({ idleMs, ...share }) => ({ queue, ...share, seconds: Math.floor(idleMs / 1000) })),
     );
-    await announce(store, { ...this.self, active, stalled, seen_at: timestamp(store.clock.now()) });
+    await announce(store, {
+      ...this.self,
+      active,
+      stalled,
+      suspects: quarantine.runIds,
+      seen_at: timestamp(store.clock.now()),
+    });
     const { alive, silent } = await listWorkers(store);
     this.served = new Set([this.self, ...alive].flatMap(({ queues }) => queues));
     await Promise.all(silent.map(({ worker_id }) => forget(store, worker_id)));

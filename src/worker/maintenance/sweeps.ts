@@ -1,4 +1,5 @@
 // Catches what no job will: deadlines, missing jobs, leftover jobs, old runs. Each sweep does a bounded amount at a time.
+import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { unlessGone } from "../../errors.js";
 import { markUnserved } from "../../run/tasks/claims.js";
@@ -31,6 +32,7 @@ export function startMaintenance(
   const { store } = worker;
   const { keys } = store;
   const stop = new AbortController();
+  setMaxListeners(0, stop.signal);
   /** `work` resolves with true if there is more that should not wait. */
   const repeat = async (ms: number, work: () => Promise<unknown>): Promise<void> => {
     while (!stop.signal.aborted) {

@@ -9,6 +9,7 @@ import { delayUntil } from "../../store/jobs/dispatch.js";
 import { taskData, type ActiveJob } from "../../store/jobs/queue.js";
 import { breakDeadlock } from "../../store/limits/deadlocks.js";
 import type { WorkerContext } from "../context.js";
+import { keepTime } from "./timer.js";
 
 export async function processWait(worker: WorkerContext, job: ActiveJob): Promise<void> {
   const { run, task: own } = taskData.parse(job.data);
@@ -17,6 +18,7 @@ export async function processWait(worker: WorkerContext, job: ActiveJob): Promis
   const { ctx, probe } = await worker.update(run, look, { own });
   const task = findTask(ctx, own);
   if (!task) return;
+  if (task.kind === "timer") return keepTime(worker, job, run, task);
   if (task.kind === "place") await breakDeadlock(worker.store, ctx.run);
   if (task.kind === "event" && (await takeKeptEvent(worker.store, ctx, task))) return;
 
