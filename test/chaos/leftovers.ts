@@ -6,13 +6,19 @@ import { until } from "../support/until.js";
 const PERMANENT =
   /^(format|catalog:.*|workers|contact|retentions|feed|audit|q:[^:]+:(meta|id|events|marker|pc|stalled-check))$/;
 
-export async function openMessages(client) {
-  const messages = [];
+/** Every page of the inbox. */
+export async function inboxOf(client, filter = {}) {
+  const entries = [];
   for (;;) {
-    const page = await client.inbox.list({ limit: 1000, after: messages.at(-1)?.id });
-    if (page.length === 0) return messages;
-    messages.push(...page);
+    const page = await client.inbox.list({ ...filter, limit: 1000, after: entries.at(-1)?.id });
+    if (page.length === 0) return entries;
+    entries.push(...page);
   }
+}
+
+/** Each one apart, where the inbox would show those of one cause as one entry. */
+export async function openMessages(client) {
+  return (await inboxOf(client, { all: true })).filter(({ acknowledged }) => !acknowledged);
 }
 
 export async function leftovers({ client, redis, ledger }) {
