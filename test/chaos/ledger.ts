@@ -9,18 +9,29 @@ export class Ledger {
   url;
   /** The effects that are being carried out now. */
   open = new Set();
-  private accounts;
+  /** While it is set, every call fails. */
+  isDown = false;
+  private accounts = new Map();
   // Idle connections stay open, or a worker would wake from a pause to a fault that nobody planned.
   private server = createServer({ keepAliveTimeout: 0 }, (request, response) => void this.serve(request, response));
 
-  constructor(plan) {
-    this.accounts = new Map(plan.map((run) => [run.tag, { ...run, entries: [] }]));
+  constructor(
+    plan,
+    private capabilities = CAPABILITIES,
+  ) {
+    for (const run of plan) this.add(run);
   }
 
   async start() {
     await once(this.server.listen(0, "127.0.0.1"), "listening");
     this.url = `http://127.0.0.1:${this.server.address().port}`;
     return this;
+  }
+
+  /** Its calls are not answered before its `held` resolves. */
+  add(run) {
+    this.accounts.set(run.tag, { ...run, entries: [] });
+    return this.account(run.tag);
   }
 
   /** A planned run with its `entries`. The load adds `sentAt`, `runId`, `approvedAt` and `result`. */
@@ -37,12 +48,12 @@ export class Ledger {
     if (!body) return;
     const name = decodeURIComponent(request.url.slice(1));
     const [tag, item] = body.input.tag.split("/");
-    const { entries, workMs } = this.account(tag);
+    const { entries, workMs, held } = this.account(tag);
     const what = item ? `${name}/${item}` : name;
     const entry = {
       name,
       what,
-      isEffect: AGENTS.includes(name) || Boolean(CAPABILITIES[name]?.mutation),
+      isEffect: AGENTS.includes(name) || Boolean(this.capabilities[name]?.mutation),
       undoes: /^undo (.*)/.exec(what)?.[1],
       because: body.error?.code ?? body.error?.error_code,
       // An agent must refuse a call that its rollback has overtaken.
@@ -54,10 +65,10 @@ export class Ledger {
     };
     entries.push(entry);
     if (entry.isEffect) this.open.add(entry);
-    await sleep(workMs);
+    await Promise.all([sleep(workMs), held]);
     this.open.delete(entry);
     entry.answeredAt = Date.now();
-    const fails = entry.refused || FAILING.includes(name);
-    response.writeHead(fails ? 500 : 200).end(JSON.stringify(fails ? { error: `${name} failed` } : {}));
+    entry.failed = entry.refused || FAILING.includes(name) || this.isDown;
+    response.writeHead(entry.failed ? 500 : 200).end(JSON.stringify(entry.failed ? { error: `${name} failed` } : {}));
   }
 }

@@ -7,7 +7,7 @@ const OPEN_RUNS = 40;
 /** When no run has ended for this long, those still open are judged to be stuck. */
 const STUCK_MS = 45_000;
 
-async function throughOutages(action) {
+export async function throughOutages(action) {
   for (;;) {
     try {
       return await action();

@@ -1,28 +1,77 @@
-// npm run chaos -- [--full] [--seed N] [--runs N] [--worker-kills N] [--redis-kills N]
+// npm run chaos -- [--full] [--round crashes|bad-days] [--day NAME]
+//                  [--seed N] [--runs N] [--worker-kills N] [--redis-kills N]
 import { randomInt } from "node:crypto";
 import { parseArgs } from "node:util";
+import { DAYS } from "./bad-days/days.js";
+import { playDays } from "./bad-days/round.js";
 import { planOf } from "./plan.js";
 import { playRound } from "./round.js";
 
 const SHORT = { runs: 300, "worker-kills": 4, "redis-kills": 1 };
 const FULL = { runs: 10_000, "worker-kills": 100, "redis-kills": 10 };
+const CHOICES = { round: ["crashes", "bad-days"], day: Object.keys(DAYS) };
 const SHOWN = 10;
 
 function readOptions() {
-  const numbers = Object.fromEntries(["seed", ...Object.keys(SHORT)].map((name) => [name, { type: "string" }]));
-  const { full, ...given } = parseArgs({ options: { full: { type: "boolean" }, ...numbers } }).values;
-  const options = { seed: randomInt(1e9), ...(full ? FULL : SHORT) };
-  for (const [name, text] of Object.entries(given)) {
-    const least = name === "runs" ? 1 : 0;
-    if (!/^\d+$/.test(text) || Number(text) < least) throw new Error(`--${name} takes a whole number from ${least} up`);
-    options[name] = Number(text);
-  }
+  const names = ["seed", ...Object.keys(SHORT), ...Object.keys(CHOICES)];
+  const texts = Object.fromEntries(names.map((name) => [name, { type: "string" }]));
+  const { full, ...given } = parseArgs({ options: { full: { type: "boolean" }, ...texts } }).values;
+  const options = { full, seed: randomInt(1e9), ...(full ? FULL : SHORT) };
+  for (const [name, text] of Object.entries(given)) options[name] = (CHOICES[name] ? choice : number)(name, text);
+  if (options.day && options.round === "crashes") throw new Error("--day belongs to the round bad-days");
   return options;
+}
+
+function choice(name, text) {
+  if (!CHOICES[name].includes(text)) throw new Error(`--${name} takes one of ${CHOICES[name].join(", ")}`);
+  return text;
+}
+
+function number(name, text) {
+  const least = name === "runs" ? 1 : 0;
+  if (!/^\d+$/.test(text) || Number(text) < least) throw new Error(`--${name} takes a whole number from ${least} up`);
+  return Number(text);
 }
 
 function quit(code, message) {
   console.log(message);
   process.exit(code);
+}
+
+/** Returns how many violations there are. */
+function report({ summary, verdicts }) {
+  console.log(summary);
+  for (const [check, violations] of Object.entries(verdicts)) {
+    console.log(violations.length === 0 ? `ok    ${check}` : `FAIL  ${check} (${violations.length})`);
+    for (const violation of violations.slice(0, SHOWN)) console.log(`        ${violation}`);
+  }
+  return Object.values(verdicts).flat().length;
+}
+
+let command;
+const fail = (why) => quit(1, `FAILED: ${why}\nThe same load and faults again: npm run chaos -- ${command}`);
+
+async function crashes({ seed, runs, "worker-kills": workerKills, "redis-kills": redisKills }) {
+  command = `--round crashes --seed ${seed} --runs ${runs} --worker-kills ${workerKills} --redis-kills ${redisKills}`;
+  console.log(`npm run chaos -- ${command}`);
+  const limitMs = 180_000 + runs * 200 + (workerKills + redisKills) * 10_000;
+  const limit = setTimeout(() => fail(`the round took more than ${limitMs / 1000} s`), limitMs);
+  const count = report(await playRound(planOf({ seed, runs, workerKills, redisKills })));
+  clearTimeout(limit);
+  if (count > 0) fail(`${count} violations with seed ${seed}`);
+  console.log(`Passed with seed ${seed} in ${Math.round(process.uptime())} s.\n`);
+}
+
+async function badDays({ full, day }) {
+  command = `--round bad-days${full ? " --full" : ""}${day ? ` --day ${day}` : ""}`;
+  console.log(`npm run chaos -- ${command}`);
+  const since = Date.now();
+  const failed = [];
+  await playDays(day ? [day] : CHOICES.day, full ? "full" : "small", (name, outcome) => {
+    if (report(outcome) > 0) failed.push(name);
+  });
+  if (failed.length > 0) fail(`violations on the days ${failed.join(", ")}`);
+  console.log(`\nPassed with no needless undo in ${Math.round((Date.now() - since) / 1000)} s.`);
 }
 
 let options;
@@ -31,23 +80,12 @@ try {
 } catch (error) {
   quit(2, `chaos: ${error.message}`);
 }
-const { seed, runs, "worker-kills": workerKills, "redis-kills": redisKills } = options;
-const command = `npm run chaos -- --seed ${seed} --runs ${runs} --worker-kills ${workerKills} --redis-kills ${redisKills}`;
-const fail = (why) => quit(1, `FAILED: ${why}\nThe same load and faults again: ${command}`);
-console.log(command);
 
-// Every way out is process.exit, whose hooks end the workers. Redis is tethered to this process.
+// Every way out is process.exit, whose hooks, one for each, end the workers. Redis is tethered to this process.
+process.setMaxListeners(0);
 for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => fail(`interrupted by ${signal}`));
 process.on("uncaughtException", (error) => fail(error.stack));
-const limitMs = 180_000 + runs * 200 + (workerKills + redisKills) * 10_000;
-setTimeout(() => fail(`the round took more than ${limitMs / 1000} s`), limitMs);
 
-const { summary, verdicts } = await playRound(planOf({ seed, runs, workerKills, redisKills }));
-console.log(summary);
-for (const [check, violations] of Object.entries(verdicts)) {
-  console.log(violations.length === 0 ? `ok    ${check}` : `FAIL  ${check} (${violations.length})`);
-  for (const violation of violations.slice(0, SHOWN)) console.log(`        ${violation}`);
-}
-const count = Object.values(verdicts).flat().length;
-if (count > 0) fail(`${count} violations with seed ${seed}`);
-quit(0, `Passed with seed ${seed} in ${Math.round(process.uptime())} s.`);
+if (options.round !== "bad-days" && !options.day) await crashes(options);
+if (options.round !== "crashes") await badDays(options);
+process.exit(0);

@@ -1,15 +1,22 @@
-// A private Redis that syncs every write, and comes back from a kill with its port and its data.
+// A private Redis that can fall silent, and comes back from a kill with its port and its data.
 import { setTimeout as sleep } from "node:timers/promises";
 import { findRedisBinary, spawnRedis } from "../../src/local-redis/index.js";
 
-export async function startRedis(dir) {
+/** @param appendfsync Only `always` loses nothing in a kill. */
+export async function startRedis(dir, appendfsync = "always") {
   const binary = await findRedisBinary();
-  const options = { dir, args: ["--appendfsync", "always", "--save", ""] };
+  const options = { dir, args: ["--appendfsync", appendfsync, "--save", ""] };
   let server = await spawnRedis(binary, options);
   const { port, url } = server;
   return {
     port,
     url,
+    stop: () => server.stop(),
+    async silence(lastsMs) {
+      process.kill(server.pid, "SIGSTOP");
+      await sleep(lastsMs);
+      process.kill(server.pid, "SIGCONT");
+    },
     async crash(lastsMs) {
       process.kill(server.pid, "SIGKILL");
       await server.exited;

@@ -1,6 +1,4 @@
-// One round: set the stage, run the load through the faults, and judge it.
-import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
+// The round of crashes: set the stage, run the load through the faults, and judge it.
 import { join } from "node:path";
 import { createClient } from "../../dist/index.js";
 import { until } from "../support/until.js";
@@ -12,6 +10,7 @@ import { runLoad } from "./load.js";
 import { writeProject } from "./project.js";
 import { startProxy } from "./proxy.js";
 import { startRedis } from "./redis.js";
+import { scratchFolder } from "./scratch.js";
 import { Worker } from "./worker.js";
 
 const WORKERS = 3;
@@ -19,8 +18,7 @@ const WORKERS = 3;
 const LATE_UNDO_MS = 10_000;
 
 async function setStage(plan) {
-  const dir = mkdtempSync(join(tmpdir(), "invoq-chaos-"));
-  process.on("exit", () => rmSync(dir, { recursive: true, force: true, maxRetries: 3 }));
+  const dir = scratchFolder();
   const ledger = await new Ledger(plan).start();
   writeProject(dir, ledger.url);
   const redis = await startRedis(join(dir, "redis"));
@@ -46,7 +44,7 @@ function summarise(accounts, faults) {
 
 export async function playRound(plan) {
   const stage = await setStage(plan);
-  const { client, ledger, workers } = stage;
+  const { client, ledger, redis, workers } = stage;
   const faults = new Faults(stage);
   await runLoad(stage, faults);
 
@@ -55,6 +53,8 @@ export async function playRound(plan) {
   const patience = Date.now() + LATE_UNDO_MS;
   await until(() => Object.values(verdicts()).flat().length === 0 || Date.now() > patience);
   const left = await leftovers(stage);
+  await Promise.all([client.close(), ...workers.map((worker) => worker.kill())]);
+  await redis.stop();
   return {
     summary: summarise(ledger.all, faults.log),
     verdicts: {

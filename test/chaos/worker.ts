@@ -5,6 +5,7 @@ import { fileURLToPath } from "node:url";
 import { until } from "../support/until.js";
 
 export const CONCURRENCY = 8;
+const QUICK_TAKEOVER = ["--lock-duration", "3s", "--concurrency", String(CONCURRENCY)];
 const BIN = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
 const PRELOAD = new URL("preload.js", import.meta.url).href;
 const EXIT_REDIS_UNREACHABLE = 4;
@@ -17,6 +18,7 @@ export class Worker {
   constructor(
     private dir,
     public link,
+    private settings = QUICK_TAKEOVER,
   ) {
     process.on("exit", () => this.signal("SIGKILL"));
   }
@@ -27,7 +29,7 @@ export class Worker {
 
   /** Like a supervisor, it tries again while Redis is down. */
   async start(...args) {
-    const settings = ["--redis", this.link.url, "--lock-duration", "3s", "--concurrency", String(CONCURRENCY)];
+    const settings = ["--redis", this.link.url, ...this.settings];
     const child = (this.child = spawn(process.execPath, ["--import", PRELOAD, BIN, "worker", ...settings, ...args], {
       cwd: this.dir,
       env: { PATH: process.env.PATH, LOG_LEVEL: "info" },
@@ -52,8 +54,12 @@ export class Worker {
     return this.child?.kill(name);
   }
 
-  async restart(...args) {
+  async kill() {
     if (this.signal("SIGKILL")) await once(this.child, "close");
+  }
+
+  async restart(...args) {
+    await this.kill();
     await this.start(...args);
   }
 }

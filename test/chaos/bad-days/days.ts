@@ -1,0 +1,195 @@
+// The ordinary bad days. Workers have their default settings, unless a size says otherwise. At the small size a day
+// moves on when the ledger has seen something, not when time has passed, so no verdict depends on the machine's speed.
+import { setTimeout as sleep } from "node:timers/promises";
+import { inboxOf } from "../leftovers.js";
+import { BLOCK_MS } from "./handlers.js";
+import { EFFECTS } from "./project.js";
+
+/** After these, an undo raises its alert and is tried about once a minute. */
+const QUICK_UNDOS = 5;
+
+const secondsOf = (ms) => `${Number((ms / 1000).toFixed(1))} s`;
+
+function gate() {
+  let release;
+  const held = new Promise((resolve) => (release = resolve));
+  return { held, release };
+}
+
+const burst = {
+  title: ({ runs, timeout }) => `${runs} runs come at once, each a 1 s effect with a timeout of ${timeout}`,
+  // Few slots make the queue outlast a timeout that even a slow machine keeps.
+  small: { runs: 60, timeout: "20s", settings: ["--concurrency", "2"] },
+  full: { runs: 600, timeout: "5s", settings: [], isBusy: true },
+  async play(stage, { runs, settings }) {
+    await stage.addWorker(...settings);
+    const accounts = await stage.send(runs, "timed", { workMs: 1000 });
+    await stage.ended(accounts);
+    const waits = accounts.map(({ sentAt, entries }) => (entries[0]?.at ?? sentAt) - sentAt);
+    stage.figures.push(`the last effect started after ${secondsOf(Math.max(...waits))}`);
+  },
+};
+
+const silence = (small, full) => ({
+  title: ({ runs, silentMs }) => `Redis is silent for ${secondsOf(silentMs)}, 6 s into ${runs} effects of 25 s`,
+  small: { runs: 10, silentMs: small },
+  full: { runs: 30, silentMs: full },
+  async play(stage, { runs, silentMs }) {
+    await Promise.all([stage.addWorker(), stage.addWorker()]);
+    await stage.started(await stage.send(runs, "pay", { workMs: 25_000 }));
+    await sleep(6000);
+    await stage.redis.silence(silentMs);
+  },
+});
+
+/** One worker has all the effects and the handler with the bug. A second stands ready to take them over. */
+async function besideEffects(stage, count, workflow, ends) {
+  const [effects, bug] = [gate(), gate()];
+  await stage.addWorker();
+  for (let n = 0; n < count; n++) await stage.send(1, EFFECTS[n % EFFECTS.length], { held: effects.held });
+  await stage.started(stage.ledger.all);
+  const buggy = await stage.send(1, workflow, { held: bug.held, ends });
+  await stage.started(buggy);
+  await stage.addWorker();
+  bug.release();
+  await stage.ended(buggy, "the run with the bug to end");
+  effects.release();
+  stage.figures.push(
+    `the step with the bug started ${buggy[0].entries.length} time(s), and its run ${buggy[0].result.status}`,
+  );
+}
+
+const block = {
+  title: ({ runs }) => `a handler blocks the event loop for ${secondsOf(BLOCK_MS)}, beside ${runs} effects`,
+  small: { runs: 10 },
+  full: { runs: 30 },
+  play: (stage, { runs }) => besideEffects(stage, runs, "block", "completed"),
+};
+
+const rejection = {
+  title: ({ runs }) => `a handler leaves an unhandled rejection, beside ${runs} effects`,
+  small: { runs: 10 },
+  full: { runs: 49 },
+  play: (stage, { runs }) => besideEffects(stage, runs, "slip", "failed"),
+};
+
+const backlog = {
+  title: ({ runs }) => `one run comes behind another workflow's ${runs}`,
+  // Slow steps keep the backlog there on a fast machine.
+  small: { runs: 1000, workMs: 1000, longestWaitMs: null },
+  full: { runs: 20_000, workMs: 0, longestWaitMs: 2000, isBusy: true },
+  async play(stage, { runs, workMs, longestWaitMs }) {
+    const others = await stage.send(runs, "pay", { workMs });
+    const startedBy = (time) => others.filter(({ entries }) => entries[0]?.at <= time).length;
+    await stage.addWorker();
+    await stage.until("the backlog to be under way", () => startedBy(Infinity) >= runs / 10);
+    const [lone] = await stage.send(1, "lone");
+    const before = startedBy(Infinity);
+    await stage.started([lone]);
+
+    const { at } = lone.entries[0];
+    const [waitMs, waiting, ahead] = [at - lone.sentAt, runs - before, Math.max(startedBy(at) - before, 0)];
+    const [waited, overtaken] = [
+      `the lone run waited ${secondsOf(waitMs)}`,
+      `${ahead} of ${waiting} waiting steps went ahead of it`,
+    ];
+    stage.figures.push(waited, overtaken);
+    stage.check("the lone run did not wait for the backlog", ahead <= runs / 2, overtaken);
+    if (longestWaitMs) stage.check(`it started within ${secondsOf(longestWaitMs)}`, waitMs <= longestWaitMs, waited);
+  },
+};
+
+const hang = {
+  title: ({ runs }) => `${runs} steps hang on one dependency`,
+  small: { runs: 60, others: 20 },
+  full: { runs: 60, others: 200 },
+  async play(stage, { runs, others }) {
+    const { held, release } = gate();
+    await stage.addWorker();
+    await stage.send(runs, "hang", { held });
+    await stage.until("steps to hang", () => stage.ledger.open.size >= 40);
+    // So that the rest have taken what slots they can get.
+    await sleep(2000);
+    const since = Date.now();
+    await stage.ended(await stage.send(others, "pay"), "the other workflow's runs to end");
+    stage.figures.push(`${others} other runs ended in ${secondsOf(Date.now() - since)}`);
+    const names = ({ message }) => message.includes("'hang'");
+    const finding = await stage.until("doctor to name 'hang'", async () => (await stage.client.doctor()).find(names));
+    stage.figures.push(`doctor says: ${finding.message}`);
+    release();
+  },
+};
+
+/** Starts runs while the API is down. Resolves when all their quick undos have failed, with the way to end it. */
+async function duringOutage(stage, { runs, downMs }, workflow, ends) {
+  const { ledger } = stage;
+  await stage.addWorker();
+  ledger.isDown = true;
+  const since = Date.now();
+  const accounts = await stage.send(runs, workflow, { ends });
+  const hasGivenUp = ({ entries }) => entries.filter(({ undoes, failed }) => undoes && failed).length >= QUICK_UNDOS;
+  await stage.until("the quick undos to fail", () => accounts.every(hasGivenUp));
+  return async () => {
+    await sleep(Math.max(since + downMs - Date.now(), 0));
+    ledger.isDown = false;
+    stage.figures.push(`the API was down for ${secondsOf(Date.now() - since)}`);
+    return Date.now();
+  };
+}
+
+const outage = {
+  title: () => "an API is down, behind an effect with retries and its undo",
+  small: { runs: 1, downMs: 0 },
+  full: { runs: 1, downMs: 120_000 },
+  async play(stage, size) {
+    const recover = await duringOutage(stage, size, "retried", "completed");
+    const backAt = await recover();
+    await stage.ended(stage.ledger.all);
+    const { entries } = stage.ledger.all[0];
+    const undos = entries.filter(({ undoes }) => undoes).length;
+    stage.figures.push(
+      `${entries.length - undos} attempts at the effect and ${undos} at its undo`,
+      `the run had ended ${secondsOf(Date.now() - backAt)} after the API was back`,
+    );
+  },
+};
+
+const massOutage = {
+  title: ({ runs }) => `an API is down, and fails ${runs} runs and their undos`,
+  small: { runs: 30, downMs: 0 },
+  full: { runs: 2000, downMs: 120_000 },
+  async play(stage, size) {
+    const { client, ledger } = stage;
+    const alerts = async () => (await inboxOf(client)).filter(({ kind }) => kind === "alert");
+    const recover = await duringOutage(stage, size, "pay", "failed");
+    await stage.ended(ledger.all);
+
+    const entries = await alerts();
+    const [first] = entries;
+    const found = `the inbox had ${entries.length} alert(s), the first ${first?.severity} with a count of ${first?.count}`;
+    const isOne = entries.length === 1 && first.count === size.runs && first.severity === "critical";
+    stage.figures.push(found);
+    stage.check("one critical alert counted them", isOne, found);
+    const named = new Set(isOne ? (await inboxOf(client, { of: first.id })).map(({ run_id }) => run_id) : []);
+    const missing = ledger.all.filter(({ handle }) => !named.has(handle.run_id));
+    stage.check("it led to every run", missing.length === 0, `${missing.length} are missing`);
+
+    const backAt = await recover();
+    await stage.until("the rollbacks to finish", async () => (await client.rollbacks.list({ limit: 1 })).length === 0);
+    await stage.until("the alert to close", async () => (await alerts()).length === 0);
+    stage.figures.push(`all was undone and the alert closed ${secondsOf(Date.now() - backAt)} after the API was back`);
+  },
+};
+
+export const DAYS = {
+  burst,
+  silence: silence(10_000, 10_000),
+  // Longer than the lock duration, and the effects end meanwhile.
+  "long-silence": silence(25_000, 60_000),
+  block,
+  rejection,
+  backlog,
+  hang,
+  outage,
+  "mass-outage": massOutage,
+};

@@ -1,0 +1,23 @@
+// Loaded into the workers. Two handlers have a bug, which strikes once the ledger has answered them.
+import { setTimeout as sleep } from "node:timers/promises";
+import { remoteHandlers } from "../../support/remote-handlers.js";
+
+/** Longer than the default lock duration. */
+export const BLOCK_MS = 20_000;
+
+const BUGS = {
+  // Unlike a busy loop, it leaves the processor to the other days.
+  block: () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, BLOCK_MS),
+  slip: () => (void Promise.reject(new Error("Nobody awaits this.")), sleep(1000)),
+};
+
+export function handlersOf(ledgerUrl, capabilities, StepError) {
+  // Without `rollbackRetry`, undos are tried as they are by default.
+  return remoteHandlers(ledgerUrl, capabilities, StepError).map(({ rollbackRetry, ...handler }) => ({
+    ...handler,
+    async run(input, ctx) {
+      await handler.run(input, ctx);
+      await BUGS[handler.id]?.();
+    },
+  }));
+}

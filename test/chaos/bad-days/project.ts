@@ -1,0 +1,35 @@
+// The bad days' workflows. Each has one step, and all that it does goes to the ledger.
+import { mkdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { stringify } from "yaml";
+import { catalogOf, step, UNDOABLE } from "../../support/steps.js";
+
+/** No capability gets every slot, so it takes several to fill a worker. */
+export const EFFECTS = ["pay", "ship", "book", "mail", "print"];
+export const CAPABILITIES = {
+  ...Object.fromEntries([...EFFECTS, "hang"].map((name) => [name, UNDOABLE])),
+  block: {},
+  slip: {},
+};
+
+export function writeProject(dir, ledgerUrl, { timeout = "5s" }) {
+  const only = (capability, members = {}) => ({
+    inputs: ["tag"],
+    "x-on-fail": "rollback",
+    steps: [step(capability, { input: { tag: "${tag}" }, ...members })],
+  });
+  const workflows = {
+    ...Object.fromEntries(Object.keys(CAPABILITIES).map((name) => [name, only(name)])),
+    lone: only("pay"),
+    timed: only("pay", { timeout }),
+    retried: only("pay", { retry: { max: 10, backoff: "exponential" } }),
+  };
+  for (const folder of ["catalog", "workers"]) mkdirSync(join(dir, folder));
+  writeFileSync(join(dir, "catalog/workflows.yaml"), stringify(catalogOf(workflows), { aliasDuplicateObjects: false }));
+  writeFileSync(
+    join(dir, "workers/handlers.mjs"),
+    `import { StepError } from ${JSON.stringify(new URL("../../../dist/handlers.js", import.meta.url))};
+import { handlersOf } from ${JSON.stringify(new URL("handlers.js", import.meta.url))};
+export default handlersOf(${JSON.stringify(ledgerUrl)}, ${JSON.stringify(CAPABILITIES)}, StepError);`,
+  );
+}
