@@ -30,17 +30,29 @@ const burst = {
   },
 };
 
-const silence = (small, full) => ({
+const silence = {
   title: ({ runs, silentMs }) => `Redis is silent for ${secondsOf(silentMs)}, 6 s into ${runs} effects of 25 s`,
-  small: { runs: 10, silentMs: small },
-  full: { runs: 30, silentMs: full },
-  async play(stage, { runs, silentMs }) {
-    await Promise.all([stage.addWorker(), stage.addWorker()]);
-    await stage.started(await stage.send(runs, "pay", { workMs: 25_000 }));
-    await sleep(6000);
+  small: { runs: 10, silentMs: 10_000 },
+  full: { runs: 30, silentMs: 10_000 },
+  async play(stage, { runs, silentMs, outlasting = 0 }) {
+    await stage.addWorker();
+    await stage.send(runs, "pay", { workMs: 25_000 });
+    // Still at work when the time that a worker gets to come back is over.
+    await stage.send(outlasting, "ship", { workMs: 6000 + silentMs + 20_000 });
+    await stage.started(stage.ledger.all);
+    // The second worker has no effects, and stands ready to take them over.
+    await Promise.all([stage.addWorker(), sleep(6000)]);
     await stage.redis.silence(silentMs);
   },
-});
+};
+
+/** Longer than the lock duration. Some effects end meanwhile, and cannot be reported. */
+const longSilence = {
+  ...silence,
+  title: (size) => `${silence.title(size)} and ${size.outlasting} that outlast it`,
+  small: { runs: 10, outlasting: 5, silentMs: 25_000 },
+  full: { runs: 30, outlasting: 15, silentMs: 60_000 },
+};
 
 /** One worker has all the effects and the handler with the bug. A second stands ready to take them over. */
 async function besideEffects(stage, count, workflow, ends) {
@@ -183,9 +195,8 @@ const massOutage = {
 
 export const DAYS = {
   burst,
-  silence: silence(10_000, 10_000),
-  // Longer than the lock duration, and the effects end meanwhile.
-  "long-silence": silence(25_000, 60_000),
+  silence,
+  "long-silence": longSilence,
   block,
   rejection,
   backlog,

@@ -67,7 +67,11 @@ export class Stage {
   /** The day's time bound is its only limit. */
   until(what, condition) {
     this.waitsFor = what;
-    return until(() => this.isOver || throughOutages(condition), what, Infinity);
+    const check = () => {
+      if (this.isOver) throw new Error("The day is over.");
+      return condition();
+    };
+    return until(() => throughOutages(check), what, Infinity);
   }
 
   started(accounts) {
