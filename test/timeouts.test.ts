@@ -93,7 +93,7 @@ test.each([
   [[1, 2], "completed", 8],
   [[1, 2, 3], "failed", 10.5],
 ])("a list's timeout counts the work of its items %j", async (items, status, at) => {
-  const handlers = [{ id: "work", run: () => stage.kit.clock.sleep("4s") }];
+  const handlers = [{ id: "work", run: () => stage.kit.clock.sleep("4100ms") }];
   const stage = await kitOf({
     workflows: { w: [list(items, "10s")], item: { inputs: ["n"], steps: [step("work")] } },
     handlers,
