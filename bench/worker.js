@@ -5,7 +5,7 @@ const { baseline, ...options } = JSON.parse(process.argv[2]);
 if (baseline) await (await import("./baselines.js")).startBaseline(baseline, options);
 else {
   const [{ createWorker }, { pino }] = await Promise.all([import("invoq"), import("pino")]);
-  await createWorker({ ...options, handlers: HANDLERS, handleUncaught: true, logger: pino({ level: "warn" }) });
+  await createWorker({ ...options, handlers: HANDLERS, logger: pino({ level: "warn" }) });
 }
 
 for (const event of ["disconnect", "SIGTERM"]) process.on(event, () => process.exit());

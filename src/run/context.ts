@@ -81,7 +81,9 @@ export function newTask({ run, machine }: RunContext, step: string, frame?: Fram
 
 /** A task that answers the action which the step is waiting for. */
 export function taskFor(ctx: RunContext, { step, frame, pass }: At): Placed {
-  return { ...newTask(ctx, step.storeAs, frame), action: pass.pending?.id ?? null };
+  const task = newTask(ctx, step.storeAs, frame);
+  task.action = pass.pending?.id ?? null;
+  return task;
 }
 
 export function removeTask({ run }: RunContext, task: Task): void {

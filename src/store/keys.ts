@@ -48,10 +48,7 @@ export class Keys extends Namespace {
   readonly queue = (name: string): string => `${this.queues}:${name}:`;
 
   /** String: the token of whoever has the job. BullMQ keeps it. */
-  lock(address: string): string {
-    const { queue, id } = parseAddress(address);
-    return `${this.queue(queue)}${id}:lock`;
-  }
+  readonly lock = ({ queue, id }: JobAddress): string => `${this.queues}:${queue}:${id}:lock`;
 
   /** String: the version of this layout. */
   readonly format = this.key("format");

@@ -15,6 +15,8 @@ const ENOUGH_STEPS = 1000;
 /** A run that is held back keeps a slot from the next, which may be another workflow's. */
 const LONGEST_HOLD_MS = 500;
 
+const named = taskData.pick({ capability: true });
+
 export class Scheduler {
   private readonly stepQueues: string[];
   private backlogged = new Set<string>();
@@ -49,7 +51,7 @@ export class Scheduler {
       this.hasBeenActive = true;
       try {
         if (job.queue === QUEUES.runs) await this.admitRun(job, slots);
-        else if (!(await slots.take(job, taskData.parse(job.data).capability ?? job.name))) {
+        else if (!(await slots.take(job, named.parse(job.data).capability ?? job.name))) {
           await (worker.phase === "stopping" ? job.release() : job.postpone(1000));
           return;
         }

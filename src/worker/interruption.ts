@@ -112,7 +112,7 @@ async function breakOff(interruption: Interruption, outcome: CallOutcome & Faile
   if (outcome.reason === "unreachable" && (await giveClaimBack(interruption))) return "unfinished";
   if (executor.kind === "ready" && executor.claim?.repeatable) {
     worker.noteEnd(execution, "failure", outcome);
-    await commit(interruption, (ctx) => reportBrokenOff(ctx, { ...reportOf(execution), outcome }));
+    await commit(interruption, (ctx) => reportBrokenOff(ctx, { outcome, ...reportOf(execution) }));
     return "unfinished";
   }
   // Nobody knows how far a handler got.

@@ -27,7 +27,7 @@ export class Lease {
     public task: number | null,
   ) {
     this.owner = { id: uniqueToken(), address: addressOf(job), lock: job.lock.token };
-    this.guard = { read: ["GET", store.keys.lock(this.owner.address)], expected: job.lock.token };
+    this.guard = { read: ["GET", store.keys.lock(job)], expected: job.lock.token };
   }
 
   /** Stops the current execution. */

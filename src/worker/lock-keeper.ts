@@ -3,7 +3,6 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Worker as Thread } from "node:worker_threads";
 import { messageOf } from "../errors.js";
 import type { ActiveJob } from "../store/jobs/queue.js";
-import { addressOf } from "../store/keys.js";
 import { renewalIntervalOf, renewAndRequeue, type LockTerms } from "../store/redis/locks.js";
 import type { RedisStore } from "../store/redis/store.js";
 import { PACKAGE } from "../util/package.js";
@@ -11,7 +10,7 @@ import type { WorkerContext } from "./context.js";
 import type { WatchdogData } from "./watchdog.js";
 
 export class LockKeeper {
-  private readonly locks = new Set<{ key: string; token: string; job: ActiveJob }>();
+  private readonly jobs = new Set<ActiveJob>();
   /** How many renewals have succeeded. The watchdog reads it. */
   private readonly renewals = new Int32Array(new SharedArrayBuffer(4));
 
@@ -22,10 +21,13 @@ export class LockKeeper {
 
   /** Keeps a job's lock for as long as it is being processed. One whose delivery got lost on the way lapses. */
   keeping(process: (job: ActiveJob) => Promise<void>): typeof process {
-    return (job) => {
-      const lock = { key: this.worker.store.keys.lock(addressOf(job)), token: job.lock.token, job };
-      this.locks.add(lock);
-      return process(job).finally(() => this.locks.delete(lock));
+    return async (job) => {
+      this.jobs.add(job);
+      try {
+        await process(job);
+      } finally {
+        this.jobs.delete(job);
+      }
     };
   }
 
@@ -50,7 +52,8 @@ export class LockKeeper {
     const { worker, renewals } = this;
     while (!signal.aborted) {
       try {
-        const lost = await renewAndRequeue(worker.store.connection, terms, [...this.locks], renewals[0] === 0);
+        const locks = [...this.jobs].map((job) => ({ key: worker.store.keys.lock(job), token: job.lock.token, job }));
+        const lost = await renewAndRequeue(worker.store.connection, terms, locks, renewals[0] === 0);
         Atomics.add(renewals, 0, 1);
         worker.revoke("lock_lost", (lease) => lost.some(({ job }) => job === lease.job));
       } catch (error) {

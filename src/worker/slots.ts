@@ -45,8 +45,9 @@ export class Slots {
   reassign(job: ActiveJob, capability: string): boolean {
     const before = this.holders.get(job);
     if (before === undefined) return false;
+    if (before === capability) return true;
     this.count(job, null);
-    const isAdmitted = before === capability || this.admits(capability);
+    const isAdmitted = this.admits(capability);
     this.count(job, isAdmitted ? capability : before);
     return isAdmitted;
   }

@@ -213,7 +213,7 @@ export class TaskRunner {
     }
     worker.noteEnd(execution, outcome.kind, outcome.kind === "failure" ? outcome : {});
     const options = then && this.beginAdvance();
-    await worker.persist((store) => completeTask(store, runId, { ...reportOf(execution), outcome }, options));
+    await worker.persist((store) => completeTask(store, runId, { outcome, ...reportOf(execution) }, options));
     const reportLate = late?.then((answer) => answer && this.report(execution, answer));
     reportLate?.catch((error: unknown) => worker.warnAbout(labelsOf(assignment), error));
     return "finished";

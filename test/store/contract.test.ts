@@ -247,13 +247,13 @@ describe.each(Object.keys(STORES))("the store in %s", (kind) => {
     await store.jobs.remove(job("removed"));
     const seen = [];
     consume(async (active) => {
-      const isLocked = (await store.get(store.keys.lock("q/j"))) === active.lock.token;
+      const isLocked = (await store.get(store.keys.lock(job("j")))) === active.lock.token;
       seen.push([active.id, active.deliveries, active.data.seen, isLocked, await store.jobs.remove(active)]);
       await active.saveData({ ...active.data, seen: active.deliveries });
       if (active.deliveries === 1) await active.release();
       if (active.deliveries === 2) await active.postpone(30);
     });
-    await eventually(async () => seen.length >= 3 && (await store.get(store.keys.lock("q/j"))) === null);
+    await eventually(async () => seen.length >= 3 && (await store.get(store.keys.lock(job("j")))) === null);
     expect(seen).toEqual([
       ["j", 1, undefined, true, false],
       ["j", 2, 1, true, false],

@@ -119,7 +119,7 @@ function workOf(ctx: RunContext, task: WorkTask, at: At): Assignment {
     attempt: Math.max(pass.attempt, 1),
     key,
     deadline: task.deadline,
-    timeLeftMs: Math.min(...Object.values(task.timeLeft ?? {})),
+    timeLeftMs: task.timeLeft ? Math.min(...Object.values(task.timeLeft)) : Infinity,
     crashes: pass.crashes ?? NO_CRASHES,
   };
   const builtIn = (capability: string, domain: string | null, input: JsonObject): Assignment => {

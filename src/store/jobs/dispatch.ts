@@ -6,7 +6,7 @@ import { wakeTimeOf } from "../../run/deadlines.js";
 import { ownerOf, type Run, type Task, type UndoTask, type WorkTask } from "../../run/run.js";
 import { awaitedByItem } from "../../run/semaphores.js";
 import { intervalOf } from "../../run/timeouts.js";
-import { addressOf, QUEUES, type JobAddress } from "../keys.js";
+import { QUEUES, type JobAddress } from "../keys.js";
 import type { RunStore } from "../run-store.js";
 import { viewHead } from "../runs/view.js";
 import type { JobPlan } from "./queue.js";
@@ -75,8 +75,7 @@ export async function queuedTasks(store: RunStore, run: Run): Promise<(WorkTask 
       (task) =>
         !task.unserved && (task.kind === "undo" ? task.notBefore <= store.clock.now() : !task.claim && !task.carrier),
     );
-  const lockOf = (task: Task): string =>
-    store.keys.lock(addressOf({ queue: queueOf(task), id: jobIdOf(run.id, task.id) }));
+  const lockOf = (task: Task): string => store.keys.lock({ queue: queueOf(task), id: jobIdOf(run.id, task.id) });
   const locks = await Promise.all(due.map((task) => store.get(lockOf(task))));
   return due.filter((_, at) => locks[at] === null);
 }
@@ -90,10 +89,11 @@ export function runJob({
   run: { id, agent, engine, item, endedAt, priority = "normal" },
 }: Pick<RunContext, "run">): JobPlan {
   const name = agent ?? engine.workflow;
-  const job = { queue: QUEUES.runs, id, name, data: { run: id, frame: ROOT_FRAME }, delayMs: 0, parent: null };
-  if (!item || endedAt !== null) return { ...job, priority };
-  const { run, task } = item;
-  return { ...job, priority, parent: { ...job, queue: QUEUES.forEach, id: jobIdOf(run, task), data: { run, task } } };
+  const data = item && endedAt === null && { run: item.run, task: item.task };
+  const parent = data
+    ? { queue: QUEUES.forEach, id: jobIdOf(data.run, data.task), name, data, delayMs: 0, parent: null }
+    : null;
+  return { queue: QUEUES.runs, id, name, data: { run: id, frame: ROOT_FRAME }, delayMs: 0, parent, priority };
 }
 
 function queueOf(task: Task): string {
@@ -118,7 +118,7 @@ function taskJob(ctx: RunContext, task: Task, since?: number): JobPlan {
     return { queue: QUEUES.nested, id: `${run}-f${frame}`, name, data: { run, frame }, delayMs: 0, parent };
   }, runJob(ctx));
   const job = { queue: queueOf(task), id: jobIdOf(run, task.id), name: task.step, delayMs: delayOf(ctx, task), parent };
-  if (task.kind !== "work" && task.kind !== "undo") return { ...job, data: { run, task: task.id } };
+  if (task.kind !== "work" && task.kind !== "undo") return { data: { run, task: task.id }, ...job };
   const { priority, engine } = ctx.run;
   const at = stepOf(ctx, task);
   const reads = at && [stepInputs.key(stepKeyOf(at))];
@@ -131,7 +131,7 @@ function taskJob(ctx: RunContext, task: Task, since?: number): JobPlan {
     capability: capabilityOf(ctx, task),
     priority,
   };
-  return since === undefined ? { ...job, data, priority: priority ?? "normal" } : { ...job, data };
+  return { data, priority: since === undefined ? (priority ?? "normal") : undefined, ...job };
 }
 
 /** The jobs that a transition has left with nothing to deliver, other than the one that made it. */

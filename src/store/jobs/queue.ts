@@ -38,7 +38,7 @@ export interface JobPlan extends JobAddress {
   delayMs: number;
   parent: JobPlan | null;
   /** Set for a job that takes turns with others. Without it, a queue is first come, first served. */
-  priority?: Priority;
+  priority?: Priority | undefined;
 }
 
 /** Any of this may be done twice. */

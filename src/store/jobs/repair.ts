@@ -2,6 +2,7 @@
 import type { RunContext } from "../../run/context.js";
 import { ownerOf, type InlineOwner, type Task } from "../../run/run.js";
 import { disown } from "../../run/tasks/claims.js";
+import { parseAddress } from "../keys.js";
 import type { RunStore } from "../run-store.js";
 import { update } from "../runs/update.js";
 import { addJob, addTaskJobs, runJob } from "./dispatch.js";
@@ -18,7 +19,7 @@ export async function restoreJobs(store: RunStore, ctx: RunContext, tasks: Task[
   );
   for (const { id, address, lock } of tasks.flatMap((task) => ownerOf(task) ?? [])) {
     const isOwn = address === own?.address && lock === own.lock;
-    if (!isOwn && (await store.get(store.keys.lock(address))) === lock) continue;
+    if (!isOwn && (await store.get(store.keys.lock(parseAddress(address)))) === lock) continue;
     await update(store, ctx.run.id, (latest) => disown(latest, id));
   }
 }

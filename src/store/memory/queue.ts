@@ -2,7 +2,7 @@
 import { NO_CRASHES } from "../../engine/state.js";
 import type { Clock } from "../../util/timing.js";
 import type { ActiveJob, JobPlan, JobQueue } from "../jobs/queue.js";
-import { addressOf, uniqueToken, type JobAddress, type Keys } from "../keys.js";
+import { uniqueToken, type JobAddress, type Keys } from "../keys.js";
 import type { Keyspace } from "./keyspace.js";
 
 interface Stored extends Omit<JobPlan, "data" | "parent"> {
@@ -36,11 +36,11 @@ export class MemoryQueue implements JobQueue {
   }
 
   add(plan: JobPlan): Promise<boolean> {
-    const parent = plan.parent ? this.jobs.get(this.keyOf(plan.parent)) : undefined;
+    const parent = plan.parent ? this.jobs.get(this.keys.lock(plan.parent)) : undefined;
     if (plan.parent && !parent) return Promise.resolve(false);
-    if (!this.jobs.has(this.keyOf(plan))) {
+    if (!this.jobs.has(this.keys.lock(plan))) {
       const job: Stored = { ...plan, parent, children: new Set(), deliveries: 0, state: "asleep" };
-      this.jobs.set(this.keyOf(job), job);
+      this.jobs.set(this.keys.lock(job), job);
       parent?.children.add(job);
       this.sleep(job, plan.delayMs);
     }
@@ -48,7 +48,7 @@ export class MemoryQueue implements JobQueue {
   }
 
   remove(address: JobAddress): Promise<boolean> {
-    const job = this.jobs.get(this.keyOf(address));
+    const job = this.jobs.get(this.keys.lock(address));
     if (job && isBusy(job)) return Promise.resolve(false);
     if (job) this.drop(job);
     return Promise.resolve(true);
@@ -67,15 +67,11 @@ export class MemoryQueue implements JobQueue {
     else if (job?.state === "active") job.promoted = true;
   }
 
-  private keyOf(job: JobAddress): string {
-    return this.keys.lock(addressOf(job));
-  }
-
   private drop(job: Stored): void {
     const { parent } = job;
     job.callOff?.();
     this.polling.delete(job);
-    this.jobs.delete(this.keyOf(job));
+    this.jobs.delete(this.keys.lock(job));
     for (const child of job.children) if (child.state !== "active") this.drop(child);
     parent?.children.delete(job);
     if (parent?.state === "waiting-children" && parent.children.size === 0) this.wake(parent);
@@ -96,8 +92,8 @@ export class MemoryQueue implements JobQueue {
   }
 
   private readonly deliver = async (job: Stored): Promise<void> => {
-    if (!this.process || job.state !== "ready" || this.jobs.get(this.keyOf(job)) !== job) return;
-    const [lock, token] = [this.keyOf(job), uniqueToken()];
+    if (!this.process || job.state !== "ready" || this.jobs.get(this.keys.lock(job)) !== job) return;
+    const [lock, token] = [this.keys.lock(job), uniqueToken()];
     const { changes } = this;
     let then = (): void => this.drop(job);
     const putBack = (how: () => void): Promise<void> => Promise.resolve(void (then = how));

@@ -32,5 +32,5 @@ export async function isClaimReplicated(store: RunStore, runId: string, token: s
 
 /** A result counts whoever brings it, so this needs no lease. */
 export function completeTask(store: RunStore, runId: string, told: Report, options?: UpdateOptions): Promise<void> {
-  return update(store, runId, (ctx) => report(ctx, told), { ...options, own: told.task, durable: true });
+  return update(store, runId, (ctx) => report(ctx, told), { own: told.task, durable: true, ...options });
 }

@@ -57,7 +57,7 @@ async function startIfPending(
     return { ctx, started };
   };
   const reads = isNewRun(job) ? [frameInputs.key(ROOT_FRAME)] : [];
-  const result = await worker.update(runId, change, { ...runner.beginAdvance(), reads });
+  const result = await worker.update(runId, change, { reads, ...runner.beginAdvance() });
   await runner.runInlineSteps();
   return result;
 }
