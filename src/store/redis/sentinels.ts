@@ -105,8 +105,9 @@ export class Sentinels extends EventEmitter<{ change: []; problem: [Error] }> {
         updateSentinels ? about("sentinels") : [],
       ]);
       const [group, [host, port], peers] = answers.parse(replies);
+      // One that has only just joined is "disconnected", and may lead a failover all the same.
       for (const peer of peers)
-        if (!peer.flags.includes("disconnected")) this.link(this.mapped({ host: peer.ip, port: peer.port }));
+        if (!peer.flags.includes("s_down")) this.link(this.mapped({ host: peer.ip, port: peer.port }));
       const promoting = PROMOTING.has(group["failover-state"]);
       this.hear(link, { primary: this.mapped({ host, port }), epoch: group["config-epoch"], promoting });
     } catch (error) {
