@@ -37,7 +37,7 @@ test("each item is a run of its own and a child job of the step, and only so man
   expect((await world.cli("runs", "show", run.run_id)).stdout).toContain("0 of 5 items completed, 2 active, 3 queued");
   expect(numbersOf(world, "work").sort()).toEqual([0, 1]);
 
-  const items = await world.client.runs.list({ workflow: "item" });
+  const items = await world.client.runs.list({ workflow: "item", items: true });
   const [stepJob] = await world.queue("for-each").getJobs(["waiting-children"]);
   expect(stepJob.parent.id).toBe(run.run_id);
   expect((await stepJob.getDependencies()).unprocessed.map((key) => key.split(":").at(-1)).sort()).toEqual(
@@ -84,7 +84,7 @@ test("by default a failed item stops the step, and no later item starts", async 
     cause: { step: "work" },
   });
   expect(numbersOf(world, "work")).toEqual([0, 1, 2]);
-  expect(await world.client.runs.list({ status: "cancelled" })).toHaveLength(3);
+  expect(await world.client.runs.list({ status: "cancelled", items: true })).toHaveLength(3);
   expect(await world.client.inbox.list()).toEqual([]);
 });
 
@@ -168,7 +168,7 @@ test("from the moment a run is cancelled its items take no vote and start no eff
   // With the job that cancels the items held back, only the bar stands between them and their effects.
   await world.queue("for-each").pause();
   await world.worker();
-  await until(async () => (await world.client.runs.list({ status: "cancelled" })).length > 0);
+  await until(async () => (await world.client.runs.list({ status: "cancelled", items: true })).length > 0);
   await world.queue("for-each").resume();
   expect((await run.result()).status).toBe("cancelled");
   expect([world.outside.log, await world.client.inbox.list()]).toEqual([[], []]);
@@ -207,9 +207,10 @@ test("a retry does not reuse an item that has been rolled back", async () => {
     outside.fail("check"),
   );
   await run.result();
-  const [item] = await world.client.runs.list({ workflow: "item" });
+  const [item] = await world.client.runs.list({ workflow: "item", items: true });
   await world.client.runs.rollback(item.run_id);
-  await expect(world.client.runs.retry(run.run_id)).rejects.toThrow("would run all its items again");
+  await (await world.client.runs.retry(run.run_id)).result();
+  expect(numbersOf(world, "work").slice(2)).toEqual([item.parent.index]);
 });
 
 test("the depth limit counts the workflows above an item", async () => {
@@ -235,12 +236,12 @@ test("retention takes a run with its items, and leaves what is parked or needs a
   const kept = [await world.run("parked"), await world.run("left")];
   const [short, long] = [{ id: "short" }, { id: "long", dedupeFor: "30d" }];
   const gone = [await world.run("w", { list: upTo(3) }, short), await world.run("w", { list: [] }, long)];
-  await until(async () => (await world.client.runs.list()).length === 2);
+  await until(async () => (await world.keys("run:*")).length === 2);
 
   expect(await world.keys("run:*")).toEqual(kept.map(({ run_id }) => `run:${run_id}`).sort());
   expect(await world.client.invoke("w", { list: [] }, long)).toMatchObject({ run_id: gone[1].run_id, created: false });
   const seconds = await Promise.all((await world.keys("id:*")).map((key) => world.redis.ttl(`${world.prefix}:${key}`)));
   expect(seconds.map((left) => Math.round(left / 86_400)).sort()).toEqual([1, 30]);
   await world.client.inbox.ack((await world.client.inbox.list())[0].id);
-  await until(async () => (await world.client.runs.list()).length === 1);
+  await until(async () => (await world.keys("run:*")).length === 1);
 });

@@ -110,7 +110,7 @@ test("and not the time in which they wait for a limit", async () => {
   });
   const run = await stage.kit.invoke("w");
   await stage.kit.clock.advance("30s");
-  const [item] = await stage.kit.runs.list({ workflow: "item", status: "running" });
+  const [item] = await stage.kit.runs.list({ workflow: "item", status: "running", items: true });
   expect((await stage.kit.runs.show(item.run_id)).waiting_for).toEqual([{ kind: "limit", step: "mail" }]);
   expect([(await run.result()).status, stage.seconds()]).toEqual(["completed", 60]);
 });

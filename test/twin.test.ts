@@ -2,6 +2,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { expect, test, vi } from "vitest";
+import { audited } from "./support/audit.js";
 import handlers from "../workers/handlers.js";
 import { pathOf, readTwin, writeTwin } from "../workers/twin/twin-file.js";
 import { worldIdOf } from "../workers/twin/world.js";
@@ -52,10 +53,7 @@ async function approveBoth(world, run) {
   return approve(world, run, "execute_out");
 }
 
-async function auditsOf(world) {
-  const entries = await world.redis.xrange(`${world.prefix}:audit`, "-", "+");
-  return entries.map(([, [, entry]]) => JSON.parse(entry)).filter(({ type }) => type === "step.audit");
-}
+const auditsOf = ({ client }) => audited(client, "step.audit");
 
 test("world_model_build runs its thirteen steps in order, and models the fleet from its check-ins", async () => {
   const world = await createWarehouse();

@@ -1,6 +1,7 @@
 // Follows a run: on a terminal as a tree that is redrawn, and anywhere else as lines on stderr.
 import type { Command } from "commander";
 import type { Client } from "../client/client.js";
+import type { RunDocument } from "../run/documents/run.js";
 import type { TraceDocument } from "../run/documents/trace.js";
 import { treeOf } from "../run/documents/tree.js";
 import { globalsOf, print } from "./command.js";
@@ -37,4 +38,9 @@ export async function follow(command: Command, client: Client, id: string, until
   if (drawn > 0) draw([]);
   print(command, run, () => renderRun(run, treeOf(latest)));
   process.exitCode = exitCodeOfRun(run);
+}
+
+export async function printRun(command: Command, client: Client, run: RunDocument): Promise<void> {
+  const trace = globalsOf(command).json ? [] : await client.runs.trace(run.run_id);
+  print(command, run, () => renderRun(run, treeOf(trace)));
 }

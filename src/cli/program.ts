@@ -17,6 +17,7 @@ import { addTokenCommands } from "./commands/tokens.js";
 import { addTypesCommand } from "./commands/types.js";
 import { addValidateCommand } from "./commands/validate.js";
 import { addWorkerCommand } from "./commands/worker.js";
+import { loadEnvFile } from "./env-file.js";
 import { inert } from "./terminal.js";
 
 export function buildProgram(): Command {
@@ -39,6 +40,7 @@ export function buildProgram(): Command {
         ),
     })
     .exitOverride()
+    .hook("preAction", loadEnvFile)
     .addHelpText(
       "after",
       "\nExit codes: 0 done, 1 the run, call or validation failed, 2 bad usage or input, or a refused decision,\n" +

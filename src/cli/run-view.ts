@@ -1,9 +1,23 @@
 // A run for people: its tree, why it is waiting, and what to type next.
+import type { RunError } from "../run/documents/notices.js";
 import type { RunDocument } from "../run/documents/run.js";
 import type { TraceDocument } from "../run/documents/trace.js";
 import { progressLine, type StepNode } from "../run/documents/tree.js";
 import type { Waiting } from "../run/documents/waiting.js";
-import { columns, indent, inert, inertJson, paint, paintStatus, place, shellWord, span } from "./terminal.js";
+import type { Tags } from "../run/run.js";
+import {
+  columns,
+  fields,
+  indent,
+  inert,
+  inertJson,
+  paint,
+  paintStatus,
+  place,
+  shellWord,
+  shortJson,
+  span,
+} from "./terminal.js";
 
 const MARKS = { completed: "✓", failed: "✗", skipped: "–", abandoned: "–", running: "▸", waiting: "…", deferred: "…" };
 const UNDO_NOTES: Record<string, string> = {
@@ -24,16 +38,42 @@ export function renderRun(run: RunDocument, tree: StepNode[]): string {
   );
   const effectRows = settled.map((effect) => [paintStatus(effect.status), place(effect.path, effect.step)]);
   const criteria = success.map(({ status, criterion }) => [status.replace("_", " "), inert(criterion)]);
+  const about = fields([
+    ["Item", run.parent && `${run.parent.index} of ${run.parent.run_id}`],
+    ["Retry of", run.retry_of],
+    ["Tags", renderTags(run.tags)],
+    ["Input", Object.keys(run.input).length > 0 && shortJson(run.input)],
+  ]);
   return [
-    [heading, ...(tree.length > 0 ? [renderTree(tree, run.ended_at !== null)] : [])].join("\n"),
-    error && `${paint("red", "Error")} ${error.code}: ${inert(error.message)}`,
-    settled.length > 0 && status !== "completed" && `Effects\n${indent(columns(effectRows))}`,
+    [heading, ...(about ? [about] : []), ...(tree.length > 0 ? [renderTree(tree, run.ended_at !== null)] : [])].join(
+      "\n",
+    ),
+    error && renderError(error),
+    settled.length > 0 && `Effects\n${indent(columns(effectRows))}`,
     success.length > 0 && status === "completed" && `Success\n${indent(columns(criteria))}`,
     ...run.waiting_for.map(renderWaiting),
     ...adviceOn(run),
   ]
     .filter(Boolean)
     .join("\n\n");
+}
+
+export function renderTags(tags: Tags): string {
+  return inert(
+    Object.entries(tags)
+      .map((tag) => tag.join("="))
+      .join(" "),
+  );
+}
+
+/** With the first cause, unless the message quotes that. */
+function renderError(error: RunError): string {
+  let first = error;
+  while (first.cause) first = first.cause;
+  const cause = error.message.includes(first.message)
+    ? ""
+    : `\nFirst ${first.code} in ${place([first.workflow], first.step)}: ${inert(first.message)}`;
+  return `${paint("red", "Error")} ${error.code}: ${inert(error.message)}${cause}`;
 }
 
 function adviceOn({
@@ -62,10 +102,15 @@ function rowsOf(nodes: StepNode[], lead: string, ended: boolean): string[][] {
     const node: StepNode =
       ended && written.status === "deferred" ? { ...written, status: "skipped", note: "the run ended first" } : written;
     const last = index === nodes.length - 1;
-    const { step, status, capability, workflow, started_at, ended_at, attempts, undo, note } = node;
+    const { step, status, capability, workflow, started_at, ended_at, attempts, earlier_passes, undo, note } = node;
+    const passes = [...earlier_passes, status];
     const notes = [
-      ...(["completed", "failed", "deferred"].includes(status) ? [] : [status]),
-      ...(attempts > 1 ? [`${attempts} attempts`] : []),
+      ...(passes.length > 1
+        ? [renderPasses(passes)]
+        : ["completed", "failed", "deferred"].includes(status)
+          ? []
+          : [status]),
+      ...(attempts > passes.length ? [`${attempts} attempts`] : []),
       ...(undo ? [UNDO_NOTES[undo] ?? undo] : []),
       // A nested run's own steps say what went wrong in it.
       ...(note && !(status === "failed" && node.children.some((child) => child.status === "failed")) ? [note] : []),
@@ -80,6 +125,12 @@ function rowsOf(nodes: StepNode[], lead: string, ended: boolean): string[][] {
   });
 }
 
+/** Such as `3 passes: 2 completed, 1 skipped`. */
+function renderPasses(passes: string[]): string {
+  const counts = [...new Set(passes)].map((status) => `${passes.filter((one) => one === status).length} ${status}`);
+  return `${passes.length} passes: ${counts.join(", ")}`;
+}
+
 function renderWaiting(waiting: Waiting): string {
   const who = waiting.step === null ? "The run" : `'${inert(waiting.step)}'`;
   switch (waiting.kind) {
@@ -89,6 +140,8 @@ function renderWaiting(waiting: Waiting): string {
       return `${who} waits for an event:\n  invoq events send ${shellWord(inert(waiting.event_type))} --data ${shellWord(inertJson(waiting.correlate))}`;
     case "place":
       return `${who} waits for one of ${waiting.limit} slots${waiting.key === null ? "" : ` for the key ${inertJson(waiting.key)}`}.`;
+    case "paused":
+      return `${who} waits, since '${inert(waiting.workflow)}' is paused:\n  invoq workflows resume ${shellWord(inert(waiting.workflow))}`;
     case "limit":
       return `${who} waits for the concurrency or the rate limit of its handler or agent.`;
     case "items":

@@ -22,6 +22,14 @@ export function inertJson(value: unknown, indent?: number): string {
   );
 }
 
+const LONGEST_VALUE = 400;
+
+/** For a value that may be megabytes long. */
+export function shortJson(value: unknown): string {
+  const text = inertJson(value);
+  return text.length > LONGEST_VALUE ? `${text.slice(0, LONGEST_VALUE)}… (--json has all of it)` : text;
+}
+
 /** For a command that is printed to be pasted. */
 export function shellWord(text: string): string {
   return /^\w[\w.-]*$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;

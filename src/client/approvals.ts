@@ -11,8 +11,9 @@ import { unlessStopped } from "../store/limits/semaphores.js";
 import type { RunStore } from "../store/run-store.js";
 import { listRows } from "../store/runs/lists.js";
 import { Refused, update } from "../store/runs/update.js";
+import { upTo } from "../util/arrays.js";
 import { optionsOf, parse } from "../util/options.js";
-import { resolveWithin, upTo, type Numbered } from "./resolve.js";
+import { resolveWithin, type Numbered } from "./resolve.js";
 import { actor, paging, remark, type Acting, type Paging } from "./shapes.js";
 
 export interface ApprovalFilter extends Paging {

@@ -1,18 +1,27 @@
 import { z } from "zod";
+import { timestamp } from "../run/context.js";
 import { parseId } from "../run/ids.js";
-import { readAudit, type AuditEntry } from "../store/admin/audit.js";
+import { readAudit, record, trimAudit, type AuditEntry } from "../store/admin/audit.js";
 import type { RunStore } from "../store/run-store.js";
 import { runOfCallerId } from "../store/runs/lists.js";
-import { duration, optionsOf, parse, type Duration } from "../util/options.js";
+import { viewHead } from "../store/runs/view.js";
+import { moment, optionsOf, parse, type Moment } from "../util/options.js";
 import { notFound, RUN } from "./resolve.js";
+import { actor, type Acting } from "./shapes.js";
 
 export interface AuditFilter {
-  since?: Duration | undefined;
+  since?: Moment | undefined;
   /** A run's id or its caller's. Its items count too. With a generated id, the run itself may be long gone. */
   run?: string | undefined;
 }
 
-const filter = optionsOf({ since: duration.default(Infinity), run: z.string().optional() });
+export interface TrimOptions extends Acting {
+  before: Moment;
+  dryRun?: boolean | undefined;
+}
+
+const filter = optionsOf({ since: moment.optional(), run: z.string().optional() });
+const trimming = optionsOf({ before: moment, as: actor, dryRun: z.boolean().default(false) });
 
 export class Audit {
   /** @internal */
@@ -21,12 +30,38 @@ export class Audit {
   /** Oldest first. */
   async *export(options: AuditFilter = {}): AsyncGenerator<AuditEntry> {
     const { store } = this;
-    const { since, run: id } = parse(filter, options);
-    const run = id === undefined ? id : ((await runOfCallerId(store, id)) ?? parseId(id)?.runId);
-    if (id !== undefined && run === undefined) throw notFound(RUN, id);
-    for await (const entry of readAudit(store, (await store.now()) - since)) {
-      const runs = [entry.run_id, entry.item_of].flat();
-      if (run === undefined || runs.some((id) => typeof id === "string" && id.startsWith(run))) yield entry;
-    }
+    const { since, run } = parse(filter, options);
+    const wanted = run === undefined ? undefined : await this.runsCalled(run);
+    const isWanted = ({ run_id, item_of }: AuditEntry): boolean =>
+      !wanted ||
+      [run_id, item_of].flat().some((id) => typeof id === "string" && wanted.some((start) => id.startsWith(start)));
+    yield* readAudit(store, since?.(await store.now()) ?? 0, isWanted);
+  }
+
+  /** Removes the entries from before that time. The log says who did. */
+  async trim(options: TrimOptions): Promise<{ matched: number; done: number }> {
+    const { store } = this;
+    const { before, as: by, dryRun } = parse(trimming, options);
+    const now = await store.now();
+    // Its own entry must outlast it.
+    const time = Math.min(before(now), now);
+    if (!dryRun) await record(store, "audit.trimmed", { before: timestamp(time), by });
+    const matched = await trimAudit(store, time, dryRun);
+    return { matched, done: dryRun ? 0 : matched };
+  }
+
+  /** A caller's id has stood for each retry in turn. */
+  private async runsCalled(id: string): Promise<string[]> {
+    const ids = [];
+    for (
+      let next = await runOfCallerId(this.store, id);
+      next;
+      next = (await viewHead(this.store, next))?.retryOf?.run ?? null
+    )
+      ids.push(next);
+    const generated = parseId(id)?.runId;
+    if (ids.length > 0) return ids;
+    if (generated === undefined) throw notFound(RUN, id);
+    return [generated];
   }
 }

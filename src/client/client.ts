@@ -1,5 +1,6 @@
 import type { CatalogVersion } from "../run/catalog.js";
 import { currentCatalog } from "../store/admin/catalogs.js";
+import { readPaused } from "../store/admin/pauses.js";
 import { listWorkers, type WorkerInfo } from "../store/admin/presence.js";
 import { RedisStore, storeOptions, type StoreOptions } from "../store/redis/store.js";
 import { RunStore, type Finding, type Subscriber } from "../store/run-store.js";
@@ -14,10 +15,11 @@ import { Inbox } from "./inbox.js";
 import { invocationOf, invoke, type InvokeOptions, type RunHandle } from "./invoke.js";
 import { Rollbacks } from "./rollbacks.js";
 import { Runs } from "./runs.js";
+import type { Acting } from "./shapes.js";
 import { subscribe, type NoticeOf, type NoticeType, type SubscribeOptions } from "./subscribe.js";
 import { Tokens } from "./tokens.js";
 import type { Invocation, InvokeArguments, RunOf, WorkflowName } from "./typed.js";
-import { workflowsOf, type WorkflowDocument } from "./workflows.js";
+import { pause, workflowDocuments, type Pause, type WorkflowDocument } from "./workflows.js";
 
 export type ClientOptions = StoreOptions;
 
@@ -83,7 +85,16 @@ export class Client {
 
   /** Those of the current catalog. */
   async workflows(): Promise<WorkflowDocument[]> {
-    return workflowsOf(await currentCatalog(this.store));
+    return workflowDocuments(await currentCatalog(this.store), await readPaused(this.store));
+  }
+
+  /** Its runs are accepted, and start no new step. Steps that are running finish, and undos go on. */
+  pause(workflow: string, options: Acting = {}): Promise<Pause> {
+    return pause(this.store, workflow, true, options);
+  }
+
+  resume(workflow: string, options: Acting = {}): Promise<Pause> {
+    return pause(this.store, workflow, false, options);
   }
 
   /** Checks Redis, the workers and the runs. */

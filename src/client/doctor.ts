@@ -2,6 +2,7 @@
 import { DEFAULT_QUEUE, queuesOf, type CatalogVersion } from "../run/catalog.js";
 import type { Run } from "../run/run.js";
 import { currentCatalog } from "../store/admin/catalogs.js";
+import { pausedBy, readPaused } from "../store/admin/pauses.js";
 import { listWorkers, type WorkerInfo } from "../store/admin/presence.js";
 import { ok } from "../store/redis/server-facts.js";
 import type { Finding, RunStore } from "../store/run-store.js";
@@ -19,8 +20,11 @@ export async function examine(store: RunStore): Promise<Finding[]> {
     currentCatalog(store),
   ]);
   const served = new Set(alive.flatMap(({ queues }) => queues));
+  const pauses = (await readPaused(store)).map((name) =>
+    problem("workflows", "warning", `'${name}' is paused`, `Run "invoq workflows resume ${name}".`),
+  );
   const later = await Promise.all([stuckRuns(store, served), openRollbacks(store)]);
-  return [...redis, ...fleetFindings(catalogVersion, alive, served), ...later.flat()];
+  return [...redis, ...fleetFindings(catalogVersion, alive, served), ...pauses, ...later.flat()];
 }
 
 function problem(check: string, severity: Finding["severity"], message: string, fix: string): Finding {
@@ -58,10 +62,11 @@ function startWorkerOn(queue: string): string {
 /** Looks at the oldest runs that are on their way, which is where stuck ones end up. */
 async function stuckRuns(store: RunStore, served: Set<string>): Promise<Finding[]> {
   const { keys, clock } = store;
-  const oldest = (["pending", "running", "waiting", "compensating"] as const).map((status) =>
-    listRuns(store, { key: keys.runs({ status }), wider: keys.runs() }, { limit: SAMPLE }),
+  const oldest = (["pending", "running", "waiting", "compensating"] as const).flatMap((status) =>
+    [false, true].map((items) => listRuns(store, { key: keys.runs({ status, items }) }, { limit: SAMPLE })),
   );
-  const findings = (await Promise.all(oldest)).flat().flatMap((run) => whyStuck(run, served, clock.now()) ?? []);
+  const unpaused = (await Promise.all(oldest)).flat().filter((run) => pausedBy(store, run) === undefined);
+  const findings = unpaused.flatMap((run) => whyStuck(run, served, clock.now()) ?? []);
   return findings.length === 0 ? [ok("runs", "none is stuck")] : findings.slice(0, 20);
 }
 

@@ -3,11 +3,13 @@ import type { InboxEntry, InboxMessage } from "../run/documents/notices.js";
 import { parseId } from "../run/ids.js";
 import { acknowledge, messages } from "../run/inbox.js";
 import type { RunStore } from "../store/run-store.js";
-import { idsOn, readRow } from "../store/runs/lists.js";
+import { allOn, idsOn, readRow } from "../store/runs/lists.js";
 import { update } from "../store/runs/update.js";
 import { view } from "../store/runs/view.js";
+import { upTo } from "../util/arrays.js";
 import { optionsOf, parse } from "../util/options.js";
-import { resolveWithin, upTo, type Numbered } from "./resolve.js";
+import { belongingTo, Bulk, ofWorkflow, type BulkResult, type OfWorkflow } from "./bulk.js";
+import { resolveWithin, type Numbered } from "./resolve.js";
 import { acting, paging, type Acting, type Paging } from "./shapes.js";
 
 export interface InboxFilter extends Paging {
@@ -69,6 +71,20 @@ export class Inbox {
     const message = await this.acknowledge(newest, as);
     const run_ids = [...new Set([message, ...others].slice(0, BATCH).map(({ run_id }) => run_id))];
     return { ...message, count: others.length + 1, run_ids };
+  }
+
+  /** Acknowledges every open message. */
+  async ackAll(options: OfWorkflow = {}): Promise<BulkResult> {
+    const { store } = this;
+    const { workflow, ...how } = parse(optionsOf(ofWorkflow), options);
+    const entries = await allOn(store, store.keys.inbox("open"));
+    const open = await Promise.all(
+      entries.map(async (member) => (parseId(member) ? member : allOn(store, store.keys.alerts(member)))),
+    );
+    const ids = await belongingTo(store, workflow, open.flat());
+    const bulk = new Bulk(store, how);
+    await bulk.begin("inbox ack", { workflow: workflow ?? null }, ids.length);
+    return bulk.each(ids, async (id) => how.dryRun || this.acknowledge(id, how.as));
   }
 
   private acknowledge(id: string, by: string): Promise<InboxMessage> {

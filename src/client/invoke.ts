@@ -5,7 +5,7 @@ import type { CatalogVersion } from "../run/catalog.js";
 import { runDocument, type RunDocument } from "../run/documents/run.js";
 import type { Invocation } from "../run/invocation.js";
 import { problemWithRun } from "../run/lifecycle.js";
-import { hasEnded, hasSettled, PRIORITIES, type Priority } from "../run/run.js";
+import { hasEnded, hasSettled, PRIORITIES, type Priority, type Tags } from "../run/run.js";
 import { objectionTo, scope, type Scope } from "../run/scope.js";
 import type { RunStore } from "../store/run-store.js";
 import { enqueue, findEarlier } from "../store/runs/enqueue.js";
@@ -18,6 +18,8 @@ export interface InvokeOptions {
   id?: string | undefined;
   /** How long `id` stays taken at least, even if the run is no longer kept. */
   dedupeFor?: Duration | undefined;
+  /** To find it by, such as `{ customer: "c7" }`. Its items and retries inherit them. */
+  tags?: Tags | undefined;
   /** Who asks for the run. Approvers see it. */
   as?: string | undefined;
   /** How long to wait before starting. */
@@ -46,7 +48,22 @@ export interface RunHandle<Run = RunDocument> {
 
 export const callerId = z.string().min(1).max(1000);
 
+const MOST_TAGS = 20;
+const TAG_KEY = /^[\p{L}\d][\p{L}\d_.:/-]{0,99}$/u;
+const KEY_RULE = "a tag's key is up to 100 letters, digits and _.:/-, and starts with a letter or a digit";
+export const tags = z.preprocess(
+  (given, context) => {
+    // Not as the record's keys, where zod would drop `__proto__` and so widen a filter.
+    if (!Object.keys(given ?? {}).every((key) => TAG_KEY.test(key))) context.addIssue(KEY_RULE);
+    return given;
+  },
+  z
+    .record(z.string(), z.string("must be text").min(1, "must not be empty").max(500))
+    .refine((all) => Object.keys(all).length <= MOST_TAGS, `give at most ${MOST_TAGS}`),
+);
+
 const invokeOptions = optionsOf({
+  tags: tags.optional(),
   id: callerId.optional(),
   dedupeFor: positiveDuration.optional(),
   as: name.optional(),
@@ -68,11 +85,15 @@ export function handleOf(store: RunStore, runId: string, created: boolean): RunH
 }
 
 export function invocationOf(workflow: string, input: unknown, options: InvokeOptions): Invocation {
-  const { id, dedupeFor, as, delay, timeout, attendance, priority, onFail, scope } = parse(invokeOptions, options);
+  const { id, tags, dedupeFor, as, delay, timeout, attendance, priority, onFail, scope } = parse(
+    invokeOptions,
+    options,
+  );
   return {
     workflow: parse(name, workflow, "workflow"),
     input: toJsonObject(input, "input"),
     key: id,
+    tags,
     dedupeForMs: dedupeFor,
     requestedBy: as,
     attendance,

@@ -68,7 +68,3 @@ export async function resolveWithin(
   const matching = subject.numbers(ctx).filter((known) => number === null || known === number);
   return { runId, number: theOnly(matching, subject, id) };
 }
-
-export function upTo(count: number): number[] {
-  return Array.from({ length: count }, (_, number) => number);
-}

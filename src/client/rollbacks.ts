@@ -1,16 +1,22 @@
+import { z } from "zod";
 import type { RunContext } from "../run/context.js";
 import { effectDocument, type EffectDocument } from "../run/documents/effects.js";
+import { parseId } from "../run/ids.js";
 import { effects, mayStand } from "../run/rollback/effects.js";
 import { resolveUndo, retryUndo } from "../run/rollback/undo.js";
 import type { RunStore } from "../store/run-store.js";
-import { listRows } from "../store/runs/lists.js";
+import { allOn, listRows, readRow } from "../store/runs/lists.js";
 import { update } from "../store/runs/update.js";
+import { chunks, upTo } from "../util/arrays.js";
 import { optionsOf, parse } from "../util/options.js";
-import { resolveRun, resolveWithin, upTo, type Subject } from "./resolve.js";
+import { belongingTo, Bulk, ofWorkflow, type BulkResult, type OfWorkflow } from "./bulk.js";
+import { resolveRun, resolveWithin, type Subject } from "./resolve.js";
 import { acting, actor, paging, remark, type Acting, type Paging } from "./shapes.js";
 
 const ROLLBACK: Subject = { noun: "rollback", list: "rollbacks list", kinds: ["undo", "call"] };
 const resolving = optionsOf({ as: actor, note: remark.trim().min(1, "say what was done about it") });
+
+const retryingAll = optionsOf({ ...ofWorkflow, status: z.enum(["failed", "held"]).default("failed") });
 
 export class Rollbacks {
   /** @internal */
@@ -32,6 +38,23 @@ export class Rollbacks {
   async retry(id: string, options: Acting = {}): Promise<EffectDocument> {
     const { as } = parse(acting, options);
     return this.change(id, (ctx, number) => retryUndo(ctx, number, as));
+  }
+
+  /** The same for all that have failed. One that is held waits for a person's decision, so only `status` takes it in. */
+  async retryAll(options: OfWorkflow & { status?: "failed" | "held" | undefined } = {}): Promise<BulkResult> {
+    const { store } = this;
+    const { workflow, status, ...how } = parse(retryingAll, options);
+    const ids = [];
+    for (const some of chunks(await belongingTo(store, workflow, await allOn(store, store.keys.rollbacks)), 500)) {
+      const rows = await Promise.all(some.map((id) => readRow(store, effects, id)));
+      ids.push(...some.filter((_, at) => rows[at]?.[0]?.[1].rollback?.status === status));
+    }
+    const bulk = new Bulk(store, how);
+    await bulk.begin("rollbacks retry", { status, workflow: workflow ?? null }, ids.length);
+    return bulk.each(ids, (id) => {
+      const { runId = "", number = null } = parseId(id) ?? {};
+      return bulk.change(runId, (ctx) => retryUndo(ctx, number ?? 0, how.as));
+    });
   }
 
   /** Says that a person has dealt with the effect. Undos that waited behind it go on. */

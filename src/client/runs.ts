@@ -1,60 +1,76 @@
-import { z } from "zod";
 import { callsOf, type CallDocument } from "../run/documents/effects.js";
 import type { RunSummary } from "../run/documents/notices.js";
 import { runDocument, summaryOf, type RunDocument } from "../run/documents/run.js";
+import { stepDocuments, type StepDocument } from "../run/documents/steps.js";
 import { traceDocuments, type TraceDocument } from "../run/documents/trace.js";
+import { isWholeRunId } from "../run/ids.js";
 import { cancel, rollBackRun } from "../run/lifecycle.js";
-import { STATUSES, type RunStatus } from "../run/run.js";
-import { queuedTasks } from "../store/jobs/dispatch.js";
-import { awaitsAdmission } from "../store/limits/admission.js";
 import type { RunStore } from "../store/run-store.js";
-import { listRuns, readTrace } from "../store/runs/lists.js";
+import { readTrace } from "../store/runs/lists.js";
 import { retryRun } from "../store/runs/retry.js";
+import { countRuns, searchRuns } from "../store/runs/search.js";
 import { update } from "../store/runs/update.js";
 import { view } from "../store/runs/view.js";
 import { optionsOf, parse } from "../util/options.js";
+import { bulkOptions, type BulkOptions, type BulkResult } from "./bulk.js";
+import { queryOf, runFilter, type ParsedFilter, type RunFilter } from "./filter.js";
+import { follow, type FollowOptions, type RunChange } from "./follow.js";
 import { handleOf, type RunHandle } from "./invoke.js";
+import { cancelAll, eraseAll, eraseOne, retryAll } from "./repairs.js";
 import { CALL, resolveRun, theOnly } from "./resolve.js";
 import { acting, actor, paging, remark, type Acting, type Paging } from "./shapes.js";
 import { until, waiting, type WaitOptions } from "./until.js";
+import { waitsOf } from "./waits.js";
 import { watch, type WatchOptions } from "./watch.js";
 
-export interface RunFilter extends Paging {
-  status?: RunStatus | undefined;
-  workflow?: string | undefined;
+export interface CancelOptions extends Acting {
+  reason?: string | undefined;
 }
 
-const filter = optionsOf({ ...paging, status: z.enum(STATUSES).optional(), workflow: z.string().optional() });
+const filter = optionsOf(runFilter);
+const listing = optionsOf({ ...runFilter, ...paging });
+const inBulk = optionsOf(bulkOptions);
 const cancelling = optionsOf({ as: actor, reason: remark.optional() });
+const cancellingInBulk = optionsOf({ ...bulkOptions, reason: remark.optional() });
 const rollingBack = optionsOf({ as: actor, ...waiting });
+
+type DryRun = BulkOptions & { dryRun: true };
+
+function targetOf(id: string | RunFilter): string | ParsedFilter {
+  return typeof id === "string" ? id : parse(filter, id);
+}
 
 export class Runs {
   /** @internal */
   constructor(private readonly store: RunStore) {}
 
   /** Newest first. */
-  async list(options: RunFilter = {}): Promise<RunSummary[]> {
-    const { status, workflow, ...page } = parse(filter, options);
-    const { keys } = this.store;
-    page.after &&= (await resolveRun(this.store, page.after)).runId;
-    const runs = await listRuns(
-      this.store,
-      { key: keys.runs({ status, workflow }), wider: keys.runs(), newestFirst: true },
-      page,
-    );
-    return runs.map(summaryOf);
+  async list(options: RunFilter & Paging = {}): Promise<RunSummary[]> {
+    const { store } = this;
+    const { limit, after, ...conditions } = parse(listing, options);
+    const last = after ? (await resolveRun(store, after)).runId : undefined;
+    const found = [];
+    for await (const run of searchRuns(store, await queryOf(store, conditions), limit, last))
+      if (found.push(summaryOf(run)) === limit) break;
+    return found;
+  }
+
+  async count(options: RunFilter = {}): Promise<number> {
+    return countRuns(this.store, await queryOf(this.store, parse(filter, options)));
   }
 
   async show(id: string): Promise<RunDocument> {
     const { runId } = await resolveRun(this.store, id);
     const ctx = await view(this.store, runId);
-    const run = runDocument(ctx);
-    for (const task of await queuedTasks(this.store, ctx.run)) {
-      const { step, queue } = task;
-      const isLimited = await awaitsAdmission(this.store, runId, task);
-      run.waiting_for.push(isLimited ? { kind: "limit", step } : { kind: "worker", step, queue, reason: null });
-    }
-    return run;
+    return { ...runDocument(ctx), waiting_for: await waitsOf(this.store, ctx) };
+  }
+
+  /** Every pass and attempt of every step, nested ones too, in the order in which they began. */
+  async steps(id: string): Promise<StepDocument[]> {
+    const { runId } = await resolveRun(this.store, id);
+    // In this order, so that the record has the values of all that the trace tells of.
+    const trace = traceDocuments(await readTrace(this.store, runId));
+    return stepDocuments(await view(this.store, runId), trace);
   }
 
   /** A call to an agent, made inside a workflow or outside any. */
@@ -84,8 +100,17 @@ export class Runs {
     return watch(this.store, (await resolveRun(this.store, id)).runId, onProgress, options);
   }
 
-  /** A new run from the step that failed. It reuses the outputs that still stand, and no approval. */
-  async retry(id: string, options: Acting = {}): Promise<RunHandle> {
+  /** Yields what happens in the run, and ends when that has. */
+  async *follow(id: string, options: FollowOptions = {}): AsyncGenerator<RunChange> {
+    yield* follow(this.store, (await resolveRun(this.store, id)).runId, options);
+  }
+
+  /** A new run that goes on from where this one went wrong. It reuses what still stands, and no approval. */
+  retry(id: string, options: DryRun): Promise<BulkResult>;
+  retry(id: string, options?: Acting): Promise<RunHandle>;
+  retry(filter: RunFilter, options?: BulkOptions): Promise<BulkResult>;
+  async retry(id: string | RunFilter, options: BulkOptions = {}): Promise<RunHandle | BulkResult> {
+    if (typeof id !== "string" || options.dryRun) return retryAll(this.store, targetOf(id), parse(inBulk, options));
     const { as } = parse(acting, options);
     const { runId, created } = await retryRun(this.store, (await resolveRun(this.store, id)).runId, as);
     return handleOf(this.store, runId, created);
@@ -98,11 +123,27 @@ export class Runs {
   }
 
   /** Returns once the cancellation is stored. The run is `compensating` while anything is being undone. */
-  async cancel(id: string, options: Acting & { reason?: string | undefined } = {}): Promise<RunDocument> {
+  cancel(id: string, options: CancelOptions & DryRun): Promise<BulkResult>;
+  cancel(id: string, options?: CancelOptions): Promise<RunDocument>;
+  cancel(filter: RunFilter, options?: CancelOptions & BulkOptions): Promise<BulkResult>;
+  async cancel(id: string | RunFilter, options: BulkOptions = {}): Promise<RunDocument | BulkResult> {
+    if (typeof id !== "string" || options.dryRun) {
+      const { reason = null, ...rest } = parse(cancellingInBulk, options);
+      return cancelAll(this.store, targetOf(id), rest, reason);
+    }
     const { as, reason } = parse(cancelling, options);
     const { runId } = await resolveRun(this.store, id);
     await update(this.store, runId, (ctx) => cancel(ctx, as, reason ?? null), { durable: true });
     return runDocument(await view(this.store, runId));
+  }
+
+  /** Removes closed runs, with their retries and items, and their values from wherever else Redis has them. */
+  async erase(id: string | RunFilter, options: BulkOptions = {}): Promise<BulkResult> {
+    const { store } = this;
+    const how = parse(inBulk, options);
+    if (typeof id !== "string") return eraseAll(store, parse(filter, id), how);
+    // The audit log outlives the run.
+    return eraseOne(store, isWholeRunId(id) ? id : (await resolveRun(store, id)).runId, how);
   }
 
   /** Undoes what an ended run left standing, and returns when that is done or needs a person. */

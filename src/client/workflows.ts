@@ -1,6 +1,12 @@
+import { InvoqError } from "../errors.js";
 import type { Input, Overlap, Risk, Trigger } from "../language/model.js";
 import type { CatalogVersion } from "../run/catalog.js";
-import type { Duration } from "../util/options.js";
+import { currentCatalog } from "../store/admin/catalogs.js";
+import { readPaused, setPaused } from "../store/admin/pauses.js";
+import type { RunStore } from "../store/run-store.js";
+import { name, parse, type Duration } from "../util/options.js";
+import { hint } from "../util/suggest.js";
+import { acting, type Acting } from "./shapes.js";
 
 /** As the catalog has it. `attendance` is null when it is not declared. */
 export type TriggerDocument = { attendance: "attended" | "unattended" | null } & (
@@ -12,6 +18,7 @@ export type TriggerDocument = { attendance: "attended" | "unattended" | null } &
 export interface WorkflowDocument {
   name: string;
   catalog_version: string;
+  paused: boolean;
   goal: string;
   risk: Risk;
   inputs: Input[];
@@ -20,10 +27,11 @@ export interface WorkflowDocument {
   triggers: TriggerDocument[];
 }
 
-export function workflowsOf({ version, catalog }: CatalogVersion): WorkflowDocument[] {
+export function workflowDocuments({ version, catalog }: CatalogVersion, paused: string[]): WorkflowDocument[] {
   return catalog.workflows.map(({ name, goal, risk, inputs, steps, triggers }) => ({
     name,
     catalog_version: version ?? "",
+    paused: paused.includes(name),
     goal,
     risk,
     inputs,
@@ -47,4 +55,28 @@ function triggerDocument(trigger: Trigger): TriggerDocument {
     default:
       return { kind: trigger.kind, attendance };
   }
+}
+
+export interface Pause {
+  workflow: string;
+  paused: boolean;
+}
+
+export async function pause(store: RunStore, given: string, paused: boolean, options: Acting): Promise<Pause> {
+  const workflow = parse(name, given, "workflow");
+  const { as } = parse(acting, options);
+  await store.checkFormat();
+  const { version, program } = await currentCatalog(store);
+  // Runs may still be on a version that had it.
+  const isKnown =
+    program.names.includes(workflow) ||
+    (await readPaused(store)).includes(workflow) ||
+    (await store.count(store.keys.runs({ workflow }))) > 0;
+  if (version !== null && !isKnown)
+    throw new InvoqError(
+      "not_found",
+      `there is no workflow '${workflow}'; ${hint(workflow, program.names, "there are")}`,
+    );
+  await setPaused(store, workflow, paused, as);
+  return { workflow, paused };
 }

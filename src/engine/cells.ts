@@ -69,11 +69,17 @@ export class Table<T> {
     return this.findAll(cells, ids).filter((row) => row !== undefined);
   }
 
-  /** Every row, in no order. Needs the whole record. */
-  all(cells: Cells): T[] {
+  /** Every row with its id, in no order. Needs the whole record. */
+  entries(cells: Cells): [string, T][] {
     const prefix = this.key("");
-    const texts = cells.keys().map((key) => (key.startsWith(prefix) ? cells.read(key) : null));
-    return texts.filter((text) => text !== null).map((text) => this.decode(text));
+    return cells.keys().flatMap((key): [string, T][] => {
+      const text = key.startsWith(prefix) ? cells.read(key) : null;
+      return text === null ? [] : [[key.slice(prefix.length), this.decode(text)]];
+    });
+  }
+
+  all(cells: Cells): T[] {
+    return this.entries(cells).map(([, row]) => row);
   }
 
   set(cells: Cells, id: Id, value: T): void {

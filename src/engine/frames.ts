@@ -4,6 +4,7 @@ import { joinLanes } from "./checkpoints.js";
 import { deferralsOf, restoreDeferral, supersede } from "./deferral.js";
 import type { Fault } from "./faults.js";
 import { returnToCaller } from "./invoke.js";
+import { loopStates } from "./loop-state.js";
 import { isConcurrent, type At, type Machine } from "./machine.js";
 import { mayAct } from "./program.js";
 import { amendRecord } from "./records.js";
@@ -15,7 +16,6 @@ import {
   questions,
   recoveryContexts,
   ROOT_FRAME,
-  stepInputs,
   stepKey,
   stores,
   type EndGate,
@@ -50,6 +50,7 @@ export function openFrame(machine: Machine, workflow: string, inputs: JsonObject
     resumed: false,
   };
   frameInputs.set(machine.cells, id, inputs);
+  if (caller && machine.planOf(frame).hasLoop) loopStates.delete(machine.cells, frame.route);
   state.frames.push(frame);
   return frame;
 }
@@ -168,7 +169,7 @@ export function endRun(machine: Machine, ending: Ending): void {
   if (ending.outcome !== "deferred") dropFrames(machine, "/", ending.outcome === "completed");
 }
 
-/** Forgets the frames inside a trail. The root's inputs and stores stay: they are the run's result. */
+/** Forgets the frames inside a trail. What their steps were given and gave stays, unless an `invoke`'s output has it. */
 export function dropFrames(machine: Machine, trail: Trail, completed = false): void {
   const { cells, state } = machine;
   for (const frame of state.frames.filter((frame) => frame.trail.startsWith(trail))) {
@@ -184,7 +185,7 @@ export function dropFrames(machine: Machine, trail: Trail, completed = false): v
     frameInputs.delete(cells, frame.id);
     recoveryContexts.delete(cells, frame.id);
     for (const { index } of workflow.steps) {
-      for (const table of [stores, stepInputs, questions]) table.delete(cells, stepKey(frame.id, index));
+      for (const table of completed ? [stores, questions] : [questions]) table.delete(cells, stepKey(frame.id, index));
     }
   }
 }

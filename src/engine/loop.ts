@@ -3,6 +3,7 @@ import type { Recovery, Step } from "../language/model.js";
 import { absenceInContext } from "./absent.js";
 import { deferralsOf, restoreDeferral, supersede, supersedeOrphans } from "./deferral.js";
 import { abandon } from "./frames.js";
+import { rememberLoop } from "./loop-state.js";
 import type { At } from "./machine.js";
 import { failFrame } from "./recovery.js";
 import { forgetPasses } from "./restart.js";
@@ -17,7 +18,8 @@ export function loop(at: At, { target, inject }: Extract<Recovery, { kind: "loop
   if (typeof injected === "string") return failFrame(at, { code: "R402", message: `inject_context is ${injected}` });
   const absence = absenceInContext(at, inject);
   if (absence) return failFrame(at, absence);
-  recoveryContexts.set(cells, frame.id, { ...recoveryContexts.find(cells, frame.id), ...injected });
+  const context = { ...recoveryContexts.find(cells, frame.id), ...injected };
+  recoveryContexts.set(cells, frame.id, context);
 
   if (pass.queued) restoreDeferral(at);
   pass.queued = false;
@@ -38,7 +40,10 @@ export function loop(at: At, { target, inject }: Extract<Recovery, { kind: "loop
   for (const index of again) stores.delete(cells, stepKey(frame.id, index));
   const isSibling = (index: number): boolean =>
     step.parallelGroup !== null && machine.planOf(frame).step(index).parallelGroup === step.parallelGroup;
-  forgetPasses(frame, (index) => index === target || index === step.index || (again.has(index) && !isSibling(index)));
+  const isAskedFor = (index: number): boolean =>
+    index === target || index === step.index || (again.has(index) && !isSibling(index));
+  forgetPasses(frame, isAskedFor);
+  rememberLoop(at, target, context, isAskedFor);
   const superseded = deferralsOf(machine, frame).filter(({ step, reentering }) => again.has(step) && !reentering);
   supersede(machine, superseded, "a recovery loop ran the step again");
   supersedeOrphans(machine, frame.trail, "a recovery loop ran its invoke step again");

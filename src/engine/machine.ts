@@ -5,8 +5,12 @@ import type { Cells } from "./cells.js";
 import type { Failure, Fault } from "./faults.js";
 import type { Plan, Program } from "./program.js";
 import {
+  passIdOf,
+  passInputs,
+  passOutputs,
   stepInputs,
   stepKey,
+  stores,
   type Frame,
   type Pass,
   type Region,
@@ -30,7 +34,7 @@ export interface At {
 export class Machine {
   /** Regions that were given up half way, whose effects the host must undo. */
   readonly abandoned: Region[] = [];
-  /** Steps that took their output from another run, whose effects are now this run's. */
+  /** Steps and loops that go on from where another run left them, whose effects are now this run's. */
   readonly reused: { route: string; trail: Trail; frame: number }[] = [];
 
   /** Approvals that `x-approve-unless` made unnecessary, for the audit log. */
@@ -87,6 +91,15 @@ export function note({ machine, frame, step }: At, kind: string, detail?: JsonOb
   machine.note(kind, frame.id, step.storeAs, detail);
 }
 
+/** For the entry that ends an attempt. */
+export function noteEnd(at: At, kind: string, fault?: Fault): void {
+  const { pass } = at;
+  const detail: JsonObject = fault ? { code: fault.code, message: fault.message, reason: fault.reason ?? null } : {};
+  if (pass.ranMs !== undefined) detail.ran_ms = pass.ranMs;
+  pass.ranMs = undefined;
+  note(at, kind, detail);
+}
+
 export function ask({ machine, pass }: At, request: Request, deadline: number | null = null): void {
   const { counts } = machine.state;
   pass.pending = { id: request.kind === "Unwind" ? -++counts.regions : ++counts.actions, ...request };
@@ -99,6 +112,18 @@ export function stepKeyOf({ frame, step }: At): string {
 
 export function inputsOf(at: At): JsonObject {
   return stepInputs.get(at.machine.cells, stepKeyOf(at));
+}
+
+export function storeInputs(at: At, inputs: JsonObject): void {
+  const { machine, frame, step, pass } = at;
+  stepInputs.set(machine.cells, stepKeyOf(at), inputs);
+  if (machine.planOf(frame).mayRepeat(step)) passInputs.set(machine.cells, passIdOf(pass), inputs);
+}
+
+export function storeOutput(at: At, output: JsonObject): void {
+  const { machine, frame, step, pass } = at;
+  stores.set(machine.cells, stepKeyOf(at), output);
+  if (machine.planOf(frame).mayRepeat(step)) passOutputs.set(machine.cells, passIdOf(pass), output);
 }
 
 export function locate({ frame, step }: At, fault: Fault): Failure {

@@ -22,16 +22,11 @@ export class Plan {
   /** For the inputs whose schemas say more than a type, once the program is prepared. */
   readonly checks = new Map<Input, Check>();
   private readonly byStore: Map<string, Step>;
-  /** Steps whose inputs are read after they end: by a recheck, or by a quorum. */
-  private readonly revisited = new Set<number>();
+  readonly hasLoop: boolean;
 
   constructor(readonly workflow: Workflow) {
     this.byStore = new Map(workflow.steps.map((step) => [step.storeAs, step]));
-    for (const { approval, quorum } of workflow.steps) {
-      const source = approval?.recheck && this.producerOf(approval.recheck.source.root);
-      if (source) this.revisited.add(source.index);
-      for (const reviewer of quorum?.reviewers ?? []) this.revisited.add(reviewer);
-    }
+    this.hasLoop = workflow.steps.some((step) => step.failureModes.some(({ recovery }) => recovery?.kind === "loop"));
   }
 
   step(index: number): Step {
@@ -44,8 +39,9 @@ export class Plan {
     return this.byStore.get(store);
   }
 
-  keepsInputsOf(step: Step): boolean {
-    return this.revisited.has(step.index);
+  /** Whether the step can run twice in one frame: in a loop, or because of a sibling. */
+  mayRepeat(step: Step): boolean {
+    return this.hasLoop || step.parallelGroup !== null;
   }
 }
 

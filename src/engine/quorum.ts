@@ -2,9 +2,9 @@
 import type { Quorum } from "../language/model.js";
 import { resolveReference } from "../language/resolve.js";
 import { equal, member, type Json, type JsonObject } from "../util/json.js";
-import { note, stepKeyOf, type At } from "./machine.js";
+import { note, storeOutput, type At } from "./machine.js";
 import { scopeOf } from "./scope.js";
-import { stepKey, stepInputs, stores } from "./state.js";
+import { stepInputs, stepKey, stores } from "./state.js";
 import { fail, succeed } from "./step.js";
 
 interface Reviewer {
@@ -49,7 +49,7 @@ export function countQuorum(at: At, quorum: Quorum): void {
   const output = { compliant: unmet.length === 0, violations, tally, evidence_anchors: [] };
   note(at, "quorum", { tally });
   if (output.compliant) return succeed(at, output);
-  stores.set(at.machine.cells, stepKeyOf(at), output);
+  storeOutput(at, output);
   fail(at, { code: "F504", message: `the quorum was not met: ${unmet.join("; ")}`, reason: "quorum" });
 }
 

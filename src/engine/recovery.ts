@@ -4,6 +4,7 @@ import { latestCheckpoint } from "./checkpoints.js";
 import { deferralsOf, supersede } from "./deferral.js";
 import type { Fault } from "./faults.js";
 import { closeFrame, endByGate, stopFlow } from "./frames.js";
+import { forgetLoopCount } from "./loop-state.js";
 import { loop } from "./loop.js";
 import { ask, locate, note, type At } from "./machine.js";
 import { amendRecord } from "./records.js";
@@ -44,7 +45,7 @@ export function failRollback(at: At, message: string, reason = "rollback_failed"
   const { fault } = at.pass;
   const failure = { code: "F503", message, reason, ...(fault && { cause: locate(at, fault) }) };
   amendRecord(at, "approved", { status: "failed", fault: failure });
-  note(at, "step_failed", { code: failure.code, message });
+  note(at, "step_failed", { code: failure.code, message, ...(fault && { cause: `${fault.code}: ${fault.message}` }) });
   failFrame(at, failure);
 }
 
@@ -69,6 +70,7 @@ export function followRecovery(at: At, index: number): void {
     return loop(at, recovery);
   }
   note(at, "recovery_exhausted", { failure_mode: index, loops });
+  forgetLoopCount(at, index);
   const exhausted = {
     code: "R404",
     message: `recovery was tried ${loops} times: ${fault.message}`,

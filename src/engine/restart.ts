@@ -52,7 +52,8 @@ function isInGroup({ machine, frame, step }: At): boolean {
   return caller !== undefined && isInGroup(caller);
 }
 
-function termsOf(at: At): string {
+/** A digest of what the step asks for. */
+export function termsOf(at: At): string {
   const correlated = at.step.wait?.correlate.map(([, reference]) => resolveReference(reference, scopeOf(at)));
   return digest([inputsOf(at), correlated ?? null]);
 }

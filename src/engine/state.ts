@@ -45,6 +45,8 @@ export interface Pass {
   retryUntil?: number;
   /** Of the attempts so far. */
   crashes?: Crashes;
+  /** How long this attempt's handler or call ran, until the trace has that. */
+  ranMs?: number;
   /** From the first attempt until the step has an output or has failed for good. */
   attempting?: boolean;
   /** The id of the action whose idempotency key the attempts share. */
@@ -171,9 +173,17 @@ export const stores = new Table<JsonObject>("store");
 export const stepInputs = new Table<JsonObject>("bound");
 export const questions = new Table<Question>("question");
 export const delegations = new Table<JsonObject>("delegation");
+// By `passIdOf`, for the steps whose next pass replaces their cells above.
+export const passInputs = new Table<JsonObject>("pass-input");
+export const passOutputs = new Table<JsonObject>("pass-output");
 // By decision id.
 export const usedDecisions = new Table<true>("decision");
 
 export function stepKey(frame: number, step: number): string {
   return `${frame}.${step}`;
+}
+
+/** Of two passes, the one that began later has the higher id. */
+export function passIdOf({ trail }: { trail: Trail }): number {
+  return Number(trail.slice(trail.lastIndexOf("/", trail.length - 2) + 1, -1));
 }

@@ -12,15 +12,27 @@ import { TOO_SLOW, type Fault } from "./faults.js";
 import { removePass } from "./frames.js";
 import { passesGates } from "./gates.js";
 import { continueNested, ITEMS, openNested, refusalOfInvoke, retryOfInvoke } from "./invoke.js";
-import { ask, isConcurrent, note, stepKeyOf, type At, type Machine } from "./machine.js";
+import { resumeLoop } from "./loop-state.js";
+import {
+  ask,
+  isConcurrent,
+  note,
+  noteEnd,
+  stepKeyOf,
+  storeInputs,
+  storeOutput,
+  type At,
+  type Machine,
+} from "./machine.js";
 import { mayAct } from "./program.js";
 import { countQuorum } from "./quorum.js";
+import { rememberEvent, takeReusableEvent } from "./received.js";
 import { amendRecord, supersedeRecord } from "./records.js";
 import { recover } from "./recovery.js";
 import { earlierOutput, earlierPasses, rememberOutput, rememberPass } from "./restart.js";
 import { markReused, reusableOutput } from "./reuse.js";
 import { holds, resolveObject, scopeOf } from "./scope.js";
-import { questions, stepInputs, stores, type Frame, type Pass } from "./state.js";
+import { passIdOf, questions, stepInputs, stores, type Frame, type Pass } from "./state.js";
 import { awaitDelegate, awaitEvent, refusalOfWait } from "./wait.js";
 
 export function enter(machine: Machine, frame: Frame, index: number): void {
@@ -34,7 +46,8 @@ export function enter(machine: Machine, frame: Frame, index: number): void {
   const reason = reasonToDefer(at);
   if (reason) return defer(at, reason);
   if (pass.child !== undefined) return continueNested(at);
-  note(at, "step_started", { capability: at.step.capability });
+  if (machine.state.reusing) resumeLoop(at);
+  note(at, "step_started", { capability: at.step.capability, pass: passIdOf(pass) });
   checkCondition(at);
 }
 
@@ -59,12 +72,12 @@ function checkCondition(at: At): void {
 }
 
 export function bindInputs(at: At): void {
-  const { machine, step } = at;
+  const { step } = at;
   const inputs = resolveObject(at, step.bindings);
   if (typeof inputs === "string")
     return fail(at, { code: "R402", message: `its inputs are ${inputs}`, reason: "refused" });
   const items = step.forEach && { [ITEMS]: resolveTemplate(step.forEach.items, scopeOf(at)) };
-  stepInputs.set(machine.cells, stepKeyOf(at), items ? { ...inputs, ...items } : inputs);
+  storeInputs(at, items ? { ...inputs, ...items } : inputs);
   const earlier = reusableOutput(at);
   if (earlier) {
     markReused(at);
@@ -72,9 +85,10 @@ export function bindInputs(at: At): void {
   } else if ((mayAct(step) || step.forEach) && earlierPasses(at).length > 0) {
     ask(at, { kind: "Unwind", retrying: false, restarting: true });
   } else {
-    const received = step.wait && earlierOutput(at);
-    if (received) reuse(at, received);
-    else authorise(at);
+    const received = step.wait && (earlierOutput(at) ?? takeReusableEvent(at));
+    if (!received) return authorise(at);
+    note(at, "event_kept");
+    reuse(at, received);
   }
 }
 
@@ -156,6 +170,7 @@ export function failAttempt(
   const retrying = !options.final && mayRetry(at, retryOf(at), options.retryAfterMs);
   const mayHaveActed = mayAct(step) || (step.capability === "invoke" && retrying);
   pass.fault = fault;
+  noteEnd(at, "attempt_failed", fault);
   if (mayHaveActed || options.unwind) ask(at, { kind: "Unwind", retrying });
   else retryOrFail(at, fault, retrying);
 }
@@ -175,12 +190,13 @@ export function succeed(at: At, output: JsonObject): void {
     const { runId, counts } = machine.state;
     addCheckpoint(at, typeof id === "string" ? id : `${runId}:${frame.workflow}:${step.index}:${counts.checkpoints}`);
   }
-  stores.set(machine.cells, stepKeyOf(at), output);
+  storeOutput(at, output);
   rememberOutput(at, output);
+  rememberEvent(at, output);
   amendRecord(at, "approved", { status: "executed" });
   pass.attempting = pass.queued = false;
   delete pass.fault;
-  note(at, "step_completed");
+  noteEnd(at, "step_completed");
   if (passesGates(at, "after")) recover(at);
 }
 
@@ -188,7 +204,7 @@ export function fail(at: At, fault: Fault): void {
   at.pass.fault = fault;
   at.pass.attempting = false;
   amendRecord(at, "approved", { status: "failed", fault });
-  note(at, "step_failed", { code: fault.code, message: fault.message });
+  noteEnd(at, "step_failed", fault);
   recover(at);
 }
 
@@ -205,5 +221,4 @@ export function leave(at: At): void {
   removePass(frame, pass);
   if (pass.queued && pass.record !== undefined) supersedeRecord(machine, pass.record, "the step did not run");
   if (step.approval) questions.delete(machine.cells, stepKeyOf(at));
-  if (!machine.planOf(frame).keepsInputsOf(step)) stepInputs.delete(machine.cells, stepKeyOf(at));
 }

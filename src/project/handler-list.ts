@@ -42,7 +42,11 @@ const mandate = z.strictObject({ mandate: name, queue, decide: callable.optional
 export type CheckedCapability = z.output<typeof capability>;
 export type CheckedMandate = z.output<typeof mandate>;
 
-export interface Handlers {
+/** What a worker calls before its first step, and after its last. */
+export const hooks = { setup: callable.optional(), teardown: callable.optional() };
+const hooksSchema = z.object(hooks);
+
+export interface Handlers extends z.output<typeof hooksSchema> {
   capabilities: CheckedCapability[];
   mandates: CheckedMandate[];
 }
@@ -50,12 +54,13 @@ export interface Handlers {
 /** @param source The list itself, or the file that exports it. */
 export async function loadHandlers(source: string | readonly unknown[]): Promise<Handlers> {
   const origin = typeof source === "string" ? source : "handlers";
-  const list = typeof source === "string" ? (await importModule(source)).default : source;
+  const exported = typeof source === "string" ? await importModule(source) : { default: source };
   const refuse = (problem: string): never => {
     throw new InvoqError("invalid_catalog", `${origin}: ${problem}`);
   };
   const entries =
-    z.array(z.looseObject({})).safeParse(list).data ?? refuse("its default export must be a list of capabilities");
+    z.array(z.looseObject({})).safeParse(exported.default).data ??
+    refuse("its default export must be a list of capabilities");
 
   const check = <Parsed>(shape: z.ZodType<Parsed> & { shape: object }, entry: object, label: string): Parsed => {
     const members = Object.keys(shape.shape);
@@ -69,7 +74,8 @@ export async function loadHandlers(source: string | readonly unknown[]): Promise
     return result.success ? result.data : refuse(`${label}: ${describeIssues(result.error)}`);
   };
 
-  const handlers: Handlers = { capabilities: [], mandates: [] };
+  const own = hooksSchema.safeParse(exported);
+  const handlers: Handlers = { capabilities: [], mandates: [], ...(own.data ?? refuse(describeIssues(own.error))) };
   const seen = new Set<string>();
   for (const [index, entry] of entries.entries()) {
     const id = entry.id ?? entry.mandate;

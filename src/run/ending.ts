@@ -7,7 +7,7 @@ import { hasActed } from "./for-each/for-each.js";
 import { alert } from "./inbox.js";
 import { undoFailure } from "./rollback/alerts.js";
 import { effects, nameOf, standingIn, type Effect } from "./rollback/effects.js";
-import type { Run, RunStatus } from "./run.js";
+import { listsAbove, type Run, type RunStatus } from "./run.js";
 
 export function endRun(ctx: RunContext, ending: Ending): void {
   const { run } = ctx;
@@ -21,6 +21,16 @@ export function endRun(ctx: RunContext, ending: Ending): void {
   if (run.item) run.item.acted = hasActed(ctx);
   ctx.machine.note("run_closed", ROOT_FRAME, null, { status: run.status });
   ctx.notices.push({ type: "run.ended", ...summaryOf(run) });
+  if (run.status === "completed" && run.failedItems) tellOfFailedItems(ctx, run.failedItems);
+}
+
+/** Like a run that failed and left nothing standing, this does not keep the run past its retention. */
+function tellOfFailedItems(ctx: RunContext, count: number): void {
+  const { id, engine } = ctx.run;
+  const top = listsAbove(ctx.run)[0]?.run ?? id;
+  const advice = `"invoq runs list --parent ${id} --status failed" lists them, and "invoq runs retry ${top}" runs them again, unless they are of a loop's earlier round`;
+  const message = `Run ${id} of '${engine.workflow}' completed, but ${count} of its items did not. ${advice}.`;
+  alert(ctx, { severity: "error", source: "run", message, needs_person: false }, ["items", engine.workflow]);
 }
 
 function statusOf(ending: Ending): RunStatus {

@@ -17,3 +17,7 @@ export function parseId(id: string): { runId: string; number: number | null } | 
   const [, stem, number] = /^(?:run|apr|call|undo|msgs?)_([0-9a-z]+)(?:_(\d{0,9}))?$/.exec(id) ?? [];
   return stem === undefined ? null : { runId: `run_${stem}`, number: number ? Number(number) : null };
 }
+
+export function isWholeRunId(id: string): boolean {
+  return /^run_[0-9a-z]{16,}$/.test(id);
+}

@@ -9,13 +9,14 @@ import { digest } from "../util/digest.js";
 import type { JsonObject } from "../util/json.js";
 import type { TraceParent } from "../util/tracing.js";
 import { carryOver, type CarriedOver } from "./retry/carried-over.js";
-import type { Item, Priority, Run } from "./run.js";
+import type { Item, Priority, Run, Tags } from "./run.js";
 import type { Scope } from "./scope.js";
 
 export interface Invocation {
   workflow: string;
   input: JsonObject;
   key?: string | null;
+  tags?: Tags | undefined;
   agent?: string | null;
   trigger?: string;
   requestedBy?: string | null;
@@ -39,6 +40,7 @@ export function createRun(id: string, invocation: Invocation, cells: Cells, now:
   return {
     id,
     key: invocation.key ?? null,
+    tags: invocation.tags ?? {},
     agent: invocation.agent ?? null,
     trigger: invocation.trigger ?? null,
     requestedBy: invocation.requestedBy ?? null,
@@ -60,7 +62,13 @@ export function createRun(id: string, invocation: Invocation, cells: Cells, now:
       ...(item && { above: item.above }),
     },
     ...(carriedOver && {
-      retryOf: { run: carriedOver.from, requesters: carriedOver.requesters, unadopted: carryOver(cells, carriedOver) },
+      retryOf: {
+        run: carriedOver.from,
+        requesters: carriedOver.requesters,
+        unadopted: carryOver(cells, carriedOver),
+        failedItems: carriedOver.failedItems,
+      },
+      failedItems: carriedOver.failedItems,
     }),
     ...(item ? { item } : { entered: true }),
     ...(scope && { scope }),
@@ -83,6 +91,11 @@ export function reservationOf(runId: string, { workflow, input }: Invocation): s
 
 export function runOf(reservation: string): string {
   return reservation.slice(0, reservation.indexOf(" "));
+}
+
+/** The same reservation, for the run that retries its own. */
+export function passedOnTo(runId: string, reservation: string): string {
+  return runId + reservation.slice(reservation.indexOf(" "));
 }
 
 /** Throws if that run was asked for something else. */

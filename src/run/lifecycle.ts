@@ -62,7 +62,10 @@ export function cancel(ctx: RunContext, by: string | null, reason: string | null
   if (run.endedAt !== null && run.status !== "cancelled") {
     throw new InvoqError("conflict", `run ${run.id} has already ended ${run.status}, so it cannot be cancelled`);
   }
-  if (isOver(run)) return;
+  const { ending } = run.engine;
+  if (ending?.outcome === "failed" && ending.failure.code === "R408") return;
+  if (isOver(run))
+    throw new InvoqError("conflict", `run ${run.id} is over and being undone, so it cannot be cancelled`);
   ctx.record("run.cancelled", { by, reason });
   stop(ctx, { code: "R408", message: reason ?? `cancelled${by === null ? "" : ` by ${by}`}`, reason: "cancelled" });
 }

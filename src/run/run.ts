@@ -12,6 +12,12 @@ const FINAL_STATUSES = ["completed", "failed", "escalated", "replan_required", "
 export const STATUSES = ["pending", "running", "waiting", "deferred", "compensating", ...FINAL_STATUSES] as const;
 export type RunStatus = (typeof STATUSES)[number];
 
+/** A run that went wrong and has been retried is listed apart, since nothing is left to do about it. */
+export const LISTED_STATUSES = [...STATUSES, "retried"] as const;
+export type ListedStatus = (typeof LISTED_STATUSES)[number];
+
+export type Tags = Record<string, string>;
+
 export const PRIORITIES = ["high", "normal", "low"] as const;
 export type Priority = (typeof PRIORITIES)[number];
 
@@ -87,6 +93,8 @@ export type ForEachTask = TaskBase & {
   reserved: number;
   created: number;
   tally: ItemCounts;
+  /** Of those up to `created`, the ones that were not made, since the run before had completed them. */
+  reused?: number;
   startedAt: number;
   stopping?: true;
 };
@@ -178,6 +186,8 @@ export interface Run {
   id: string;
   /** The caller's own id for it. */
   key: string | null;
+  /** Absent in format 1. */
+  tags?: Tags;
   /** Set for a call made outside any workflow. */
   agent: string | null;
   /** The schedule trigger that started it. */
@@ -191,9 +201,11 @@ export interface Run {
   rollbackOnFail: boolean;
   rolledBack?: boolean;
   /** Set for a run that retries another. `unadopted` has the routes of the effects that it has yet to take over. */
-  retryOf?: { run: string; requesters: string[]; unadopted: (string | null)[] };
-  /** Chosen before that run is made, so it may not exist yet. */
+  retryOf?: { run: string; requesters: string[]; unadopted: (string | null)[]; failedItems?: number };
+  /** Format 1 chose it before it made that run, which may never have happened. */
   retriedBy?: string;
+  /** How many items have failed in lists that went on regardless. */
+  failedItems?: number;
   item?: Item;
   /** Its input came from outside, and is checked as such. An item lacks this, as does a run accepted unchecked. */
   entered?: true;
@@ -238,6 +250,15 @@ export function hasEnded({ endedAt }: Run): boolean {
   return endedAt !== null;
 }
 
+export function listedStatusOf({ status, retriedBy }: Run): ListedStatus {
+  return retriedBy !== undefined && status !== "completed" ? "retried" : status;
+}
+
+/** The run's own workflow, after those that it is an item of. */
+export function workflowsOf({ engine }: Run): string[] {
+  return [...(engine.above ?? []), engine.workflow];
+}
+
 /** It has ended, or nothing moves until a person decides. */
 export function hasSettled(run: Run): boolean {
   return hasEnded(run) || run.parked;
@@ -246,6 +267,11 @@ export function hasSettled(run: Run): boolean {
 /** The `x-for-each` steps that the run is part of, outermost first. */
 export function listsAbove({ item }: Run): Item["within"] {
   return item ? [...item.within, { run: item.run, task: item.task }] : [];
+}
+
+/** Those, beside its own requester, whom `x-forbid-self` bars. */
+export function requestersOf({ retryOf, item }: Run): string[] {
+  return [...(item?.requesters ?? []), ...(retryOf?.requesters ?? [])];
 }
 
 /** Retention leaves a run alone while anything about it is open. */

@@ -3,7 +3,8 @@ import type { HonoRequest } from "hono";
 import type { Client } from "../client/client.js";
 import { EVERY_ROLE } from "../client/tokens.js";
 import { InvoqError } from "../errors.js";
-import type { Approval, RunSummary } from "../run/documents/notices.js";
+import type { Approval } from "../run/documents/notices.js";
+import type { RunDocument } from "../run/documents/run.js";
 import type { Right, Token } from "../store/admin/tokens.js";
 import { Refusal } from "./refusal.js";
 
@@ -39,8 +40,9 @@ export async function admit(
   throw new Refusal(401, "unauthorized", `the token ${known}`);
 }
 
-export function maySeeRun({ name, rights }: Principal, { requested_by }: RunSummary): boolean {
-  return rights.includes("operate") || requested_by === name;
+export function maySeeRun({ name, rights }: Principal, { requested_by, earlier_requesters }: RunDocument): boolean {
+  // An operator's retry of a principal's run is still that principal's.
+  return rights.includes("operate") || [requested_by, ...earlier_requesters].includes(name);
 }
 
 export function hasRoleFor({ roles }: Principal, { role }: Approval): boolean {

@@ -6,15 +6,23 @@ import { consoleFiles, SECURITY_HEADERS } from "./assets.js";
 import { openApiDocument } from "./openapi.js";
 import { Refusal, refusalOf } from "./refusal.js";
 import { answer, route, type Route } from "./route.js";
+import { adminRoutes } from "./routes/admin.js";
 import { approvalRoutes } from "./routes/approvals.js";
 import { callRoutes } from "./routes/calls.js";
 import { eventRoutes } from "./routes/events.js";
 import { inboxRoutes } from "./routes/inbox.js";
 import { rollbackRoutes } from "./routes/rollbacks.js";
 import { runRoutes } from "./routes/runs.js";
+import { searchRoutes } from "./routes/search.js";
+import { streamRoutes } from "./routes/stream.js";
+import * as replies from "./replies.js";
 
 const ROUTES: Route[] = [
+  // Before those that would take "count" for an id.
+  ...searchRoutes,
   ...runRoutes,
+  ...streamRoutes,
+  ...adminRoutes,
   ...approvalRoutes,
   ...eventRoutes,
   ...callRoutes,
@@ -24,12 +32,14 @@ const ROUTES: Route[] = [
     name: "showPrincipal",
     summary: "The name, rights, roles, workflows and expiry of the token.",
     rights: RIGHTS,
+    reply: replies.principal,
     handle: ({ caller }) => caller,
   }),
   route("GET", "/v1/openapi.json", {
     name: "describeApi",
     summary: "This document.",
     rights: RIGHTS,
+    reply: replies.openApi,
     handle: () => openApiDocument(ROUTES),
   }),
 ];
@@ -51,7 +61,7 @@ export function createApp(client: Client, log: Logger): Hono {
   });
 
   for (const route of ROUTES) {
-    app.on(route.method, route.path, async (context) => context.json(await answer(route, client, context)));
+    app.on(route.method, route.path, (context) => answer(route, client, context));
   }
 
   app.notFound(({ req: { method, path } }) => {

@@ -1,14 +1,13 @@
-// Describes the routes with the very schemas that check their requests.
+// Describes the routes with the very schemas that check their requests, and those that type their replies.
 import { z } from "zod";
+import { components, health } from "./replies.js";
 import type { Route } from "./route.js";
-
-const errorBody = z.object({ error: z.object({ code: z.string(), message: z.string() }) });
 
 const HEALTH = {
   operationId: "checkHealth",
   summary: "Whether the server can reach Redis.",
   security: [],
-  responses: responsesOf(),
+  responses: responsesOf({ reply: health }),
 };
 
 export function openApiDocument(routes: Route[]): object {
@@ -22,7 +21,7 @@ export function openApiDocument(routes: Route[]): object {
     info: { title: "invoq", version: "1" },
     paths,
     components: {
-      schemas: { Error: schemaOf(errorBody) },
+      schemas: componentSchemas(),
       securitySchemes: {
         token: { type: "http", scheme: "bearer", description: "From `invoq tokens create`." },
         callback: { type: "http", scheme: "bearer", description: "The `callback_token` that a call was sent with." },
@@ -31,7 +30,18 @@ export function openApiDocument(routes: Route[]): object {
   };
 }
 
-function operationOf({ name, summary, rights, callback, path, query, headers, body, statuses }: Route): object {
+function referenceTo(id: string): string {
+  return `#/components/schemas/${id}`;
+}
+
+/** Replies may gain members, so they are described as input, which allows others. */
+function componentSchemas(): object {
+  const { schemas } = z.toJSONSchema(components, { uri: referenceTo, io: "input", unrepresentable: "any" });
+  return Object.fromEntries(Object.entries(schemas).map(([id, { $schema, $id, ...schema }]) => [id, schema]));
+}
+
+function operationOf(route: Route): object {
+  const { name, summary, rights, callback, path, query, headers, body } = route;
   const id = path.includes(":id") ? z.object({ id: z.string() }) : undefined;
   return {
     operationId: name,
@@ -39,7 +49,7 @@ function operationOf({ name, summary, rights, callback, path, query, headers, bo
     security: [...rights.map((right) => ({ token: [right] })), ...(callback ? [{ callback: [] }] : [])],
     parameters: [...parametersOf("path", id), ...parametersOf("query", query), ...parametersOf("header", headers)],
     ...(body && { requestBody: { required: !body.safeParse({}).success, content: json(schemaOf(body)) } }),
-    responses: responsesOf(statuses),
+    responses: responsesOf(route),
   };
 }
 
@@ -53,12 +63,18 @@ function parametersOf(place: string, members: z.ZodType = z.object()): object[] 
   }));
 }
 
-function responsesOf(statuses: Route["statuses"] = { 200: "Done." }): object {
+function responsesOf({
+  statuses = { 200: "Done." },
+  reply,
+  streams,
+}: Pick<Route, "statuses" | "reply" | "streams">): object {
+  const schema = { $ref: referenceTo(components.get(reply)?.id ?? "") };
+  const content = streams ? { "text/event-stream": { schema } } : json(schema);
   const successes = Object.entries(statuses).map(([status, description]): [string, object] => [
     status,
-    { description, content: json({ type: "object" }) },
+    status === "204" ? { description } : { description, content },
   ]);
-  const refusal = { description: "Refused, with the cause.", content: json({ $ref: "#/components/schemas/Error" }) };
+  const refusal = { description: "Refused, with the cause.", content: json({ $ref: referenceTo("Error") }) };
   return { ...Object.fromEntries(successes), default: refusal };
 }
 

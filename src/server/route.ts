@@ -15,9 +15,10 @@ interface Request<Query, Headers, Body> {
   headers: Headers;
   body: Body;
   setStatus: Context["status"];
+  context: Context<Env, string>;
 }
 
-interface Definition<Query, Headers, Body> extends Access {
+interface Definition<Query, Headers, Body, Reply> extends Access {
   /** The operation's id, which generated clients name their methods after. */
   name: string;
   summary: string;
@@ -27,10 +28,14 @@ interface Definition<Query, Headers, Body> extends Access {
   body?: z.ZodType<Body>;
   /** What the statuses of success mean. Default: 200. */
   statuses?: Record<number, string>;
-  handle(request: Request<Query, Headers, Body>): object | Promise<object>;
+  /** Describes the reply, and holds `handle` to its type. Nothing is parsed with it. */
+  reply: z.ZodType<Reply>;
+  /** Set where the reply is a stream of server-sent events. `reply` is then the data of one. */
+  streams?: true;
+  handle(request: Request<Query, Headers, Body>): NoInfer<Reply | Promise<Reply>> | Promise<Response>;
 }
 
-export interface Route extends Definition<unknown, unknown, unknown> {
+export interface Route extends Definition<unknown, unknown, unknown, object> {
   method: "GET" | "POST";
   path: string;
 }
@@ -39,24 +44,28 @@ export interface Route extends Definition<unknown, unknown, unknown> {
 const NOTHING = z.strictObject({});
 
 /** Gives `handle` the types of the schemas beside it. */
-export function route<Query, Headers, Body>(
+export function route<Query, Headers, Body, Reply extends object>(
   method: Route["method"],
   path: string,
-  definition: Definition<Query, Headers, Body>,
+  definition: Definition<Query, Headers, Body, Reply>,
 ): Route {
   return { method, path, ...definition };
 }
 
-export async function answer(route: Route, client: Client, { req, status }: Context<Env, string>): Promise<object> {
+export async function answer(route: Route, client: Client, context: Context<Env, string>): Promise<Response> {
+  const { req, status } = context;
   // First, so that a stranger's body is never read.
   const caller = await admit(client, route, req);
-  return route.handle({
+  const query = Object.entries(req.queries()).map(([name, values]) => [name, values.length > 1 ? values : values[0]]);
+  const reply = await route.handle({
     client,
     caller,
     id: req.param("id") ?? "",
-    query: parse(route.query ?? NOTHING, req.query(), "query"),
+    query: parse(route.query ?? NOTHING, Object.fromEntries(query), "query"),
     headers: route.headers && parse(route.headers, req.header()),
     body: parse(route.body ?? NOTHING, await readBody(req.raw), "body"),
     setStatus: status,
+    context,
   });
+  return reply instanceof Response ? reply : context.json(reply);
 }

@@ -2,7 +2,7 @@ import { createHash, randomBytes, randomInt } from "node:crypto";
 import { InvoqError } from "../errors.js";
 import { DEFAULT_QUEUE } from "../run/catalog.js";
 import type { WaitGroup } from "../run/events/waits.js";
-import type { RunStatus } from "../run/run.js";
+import type { ListedStatus } from "../run/run.js";
 
 /** The version of this layout, and of all the JSON stored in it. */
 export const FORMAT = 2;
@@ -37,6 +37,12 @@ class Namespace {
   protected key(...parts: (string | undefined)[]): string {
     return [this.prefix, ...parts.filter((part) => part !== undefined)].join(":");
   }
+}
+
+interface RunsOf {
+  status?: ListedStatus | undefined;
+  workflow?: string | undefined;
+  items?: boolean;
 }
 
 /** Where everything is in Redis. */
@@ -83,9 +89,26 @@ export class Keys extends Namespace {
   /** Sorted set, all scores 0: every run id, for look-ups by prefix. */
   readonly ids = this.key("ids");
 
-  /** Sorted set: runs by creation time. */
-  readonly runs = ({ status, workflow }: { status?: RunStatus; workflow?: string } = {}): string =>
-    this.key("runs", status ?? "all", workflow);
+  /** Sorted set, all scores 0: each caller's id with its run, for the same. */
+  readonly callerIds = this.key("caller-ids");
+
+  /** Sorted sets of runs, by creation time. Items have their own. */
+  readonly runs = ({ status, workflow, items }: RunsOf = {}): string =>
+    this.key(items ? "items" : "runs", status ?? "all", workflow);
+  readonly tagged = (tag: [string, string], items: boolean): string =>
+    this.key(items ? "items-tagged" : "runs-tagged", hashOfTag(tag));
+  readonly failedFor = (reason: string, items: boolean): string =>
+    this.key(items ? "items-reason" : "runs-reason", hashOf(reason));
+  readonly itemsOf = (runId: string): string => this.key("items-of", runId);
+
+  /** String, while the runs of format 1 are being put in those: the last id that has been. */
+  readonly reindexed = this.key("reindexed");
+
+  /** String: the workflows that are paused, as JSON. A channel of the same name announces it. */
+  readonly paused = this.key("paused");
+
+  /** Sorted set: the jobs that wait for a workflow to be resumed, by since when. */
+  readonly pausedJobs = (workflow: string): string => this.key("paused-jobs", hashOf(workflow));
 
   /** Sorted sets of runs: by when to check their jobs, and by their next deadline. */
   readonly open = this.key("open");
@@ -176,6 +199,12 @@ export class Keys extends Namespace {
   /** Stream: the audit log. Retention leaves it alone. */
   readonly audit = this.key("audit");
 
+  /** Hash: the users' values in its entries. A stream's entries cannot be changed, and these can be erased. */
+  readonly auditValues = this.key("audit-values");
+
+  /** String, for a day: the run has been erased, and a notice of it that is on its way must go no further. */
+  readonly erased = (runId: string): string => this.key("erased", runId);
+
   /** Channel: a run has ended or parked, or its rollback is over. */
   readonly settled = (id: string): string => `${this.prefix}:settled:${id}`;
 
@@ -189,6 +218,10 @@ export class Keys extends Namespace {
 /** Users' text of any length, as a part of a key. */
 export function hashOf(text: string): string {
   return createHash("sha256").update(text).digest("base64url").slice(0, 27);
+}
+
+export function hashOfTag(tag: [string, string]): string {
+  return hashOf(JSON.stringify(tag));
 }
 
 export interface JobAddress {

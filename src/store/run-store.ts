@@ -31,6 +31,7 @@ export type Write = [
     | "ZREM_UNLESS"
     | "ZREMRANGEBYSCORE"
     | "XADD"
+    | "XDEL"
     | "XTRIM"
     | "PUBLISH",
   key: string,
@@ -75,6 +76,8 @@ export interface Page {
   limit: number;
   /** The last member of the page before. */
   after?: string | undefined;
+  /** Its score, for when it has left the wider index too. */
+  afterScore?: number | undefined;
 }
 
 export interface Index {
@@ -82,6 +85,9 @@ export interface Index {
   /** A wider index with the same scores, where a member that has left this one can still be placed. */
   wider?: string;
   newestFirst?: boolean;
+  /** Only the members with these scores, and those between. */
+  min?: number | undefined;
+  max?: number | undefined;
 }
 
 /** A call that asks to be let through the limits of an agent or a handler. */
@@ -101,6 +107,8 @@ export type Listener = (message: string | null) => void;
 export type DeliveredNotice = Notice & { notice_id: string };
 
 export const notices = new Table<Notice>("notice");
+
+const names = new Table<string[]>("paused");
 
 export interface Subscriber {
   /** Gives the current notice five seconds to finish, so a handler should not await this. The rest go to the group. */
@@ -124,7 +132,7 @@ export abstract class RunStore {
   /** All of the writes, or none. `stale`: the record is at another revision. `refused`: a guard does not hold. */
   abstract commit(commit: Commit): Promise<"committed" | "stale" | "refused">;
   abstract increment(key: string): Promise<number>;
-  /** The head and these cells, added to `known` if that is still the latest. Null if there is no such run. */
+  /** The head and these cells, added to `known` if that is still the latest. Null if there is no such run. It sets `paused`. */
   abstract snapshot(runId: string, cells: string[], known?: Snapshot): Promise<Snapshot | null>;
 
   /** Like `snapshot`, it also sets the clock. */
@@ -137,10 +145,12 @@ export abstract class RunStore {
   abstract entries(key: string, from: string, limit: number): Promise<[id: string, value: string][]>;
 
   abstract score(key: string, member: string): Promise<number | null>;
-  abstract count(key: string, minScore: number): Promise<number>;
+  abstract count(key: string, minScore?: number, maxScore?: number): Promise<number>;
   /** Null if there is no `after` to go on from. */
   abstract page(index: Index, page: Page): Promise<string[] | null>;
-  abstract startingWith(key: string, prefix: string, limit: number): Promise<string[]>;
+  /** In alphabetical order. */
+  abstract startingWith(key: string, prefix: string, page: Page): Promise<string[]>;
+  abstract countStartingWith(key: string, prefix: string): Promise<number>;
   /** The members whose time has come. Each comes round again after the lease, unless its taker has dealt with it. */
   abstract takeDue(key: string, limit: number, leaseMs: number): Promise<string[]>;
 
@@ -178,6 +188,10 @@ export abstract class RunStore {
   /** By run. Changes from this process go one after another, rather than lose the compare-and-set to each other. */
   readonly updating = new Map<string, Promise<void>>();
   readonly coalescer = new Coalescer();
+  /** The workflows that were paused when this process last heard. */
+  paused: string[] = [];
+  /** Once set, no run of format 1 is missing from an index. */
+  isReindexed = false;
   private formatChecked = false;
 
   /** @param retentionMs A worker's, for the runs that it closes. */
@@ -186,6 +200,11 @@ export abstract class RunStore {
     readonly replicas = 0,
     readonly retentionMs?: number,
   ) {}
+
+  /** @param stored The value of `keys.paused`. */
+  setPaused(stored: string | null): void {
+    this.paused = stored === null ? [] : names.decode(stored);
+  }
 
   async now(): Promise<number> {
     await this.get(this.keys.format);

@@ -40,7 +40,7 @@ export class SimulatedWorker extends WorkerContext<MemoryStore> {
     store.warn = this.fail;
     store.passTimeUntil = (...args) => this.passTimeUntil(...args).finally(() => this.presence.beat());
     await publishCatalog(store, this.resources.catalog);
-    await store.listen(store.keys.abort, this.onWithdrawal);
+    await this.listen();
     await this.presence.beat();
     store.jobs.consume((job) => unlessGone((PROCESSORS.get(job.queue) ?? processTask)(this, job)).catch(this.fail));
   }

@@ -15,6 +15,28 @@ export const duration = z.unknown().transform((text, context) => {
 
 export const positiveDuration = duration.refine((ms) => ms > 0, "must be above zero");
 
+/** A time, such as `2030-01-31` or `2030-01-31T09:00:00Z`, or a duration ago. */
+export type Moment = Date | string;
+
+const time = z.union([
+  z.date(),
+  z.iso.date(),
+  z.iso.datetime({ offset: true }),
+  z.iso.datetime({ offset: true, precision: -1 }),
+]);
+
+/** Gives the time, once it is told what time it is now. */
+export const moment = z.unknown().transform((given, context) => {
+  const ago = typeof given === "string" ? parseDuration(given) : null;
+  const { data } = time.safeParse(given);
+  if (ago !== null) return (now: number) => Math.max(0, now - ago);
+  if (data !== undefined) return () => new Date(data).getTime();
+  context.addIssue(
+    `${JSON.stringify(given)} is not a time; write a duration ago such as "2h", a date, or a time with its zone such as "2030-01-31T09:00Z"`,
+  );
+  return z.NEVER;
+});
+
 export const name = z.string().trim().min(1, "must not be empty").max(500);
 
 /** A misspelt option must not pass for an absent one. */

@@ -13,6 +13,7 @@ import type { Assignment } from "../run/tasks/assignments.js";
 import type { Claimed } from "../run/tasks/claims.js";
 import type { Failed, Outcome } from "../run/tasks/outcomes.js";
 import type { Report } from "../run/tasks/results.js";
+import { readPaused } from "../store/admin/pauses.js";
 import type { ActiveJob } from "../store/jobs/queue.js";
 import { RunStore } from "../store/run-store.js";
 import { alertOfFault } from "../store/runs/faults.js";
@@ -40,6 +41,8 @@ export interface Execution {
   assignment: Assignment;
   executor: Selection;
   wasUnserved: boolean;
+  /** The paused workflow that it has to wait for. */
+  pausedBy: string | undefined;
   ancestry: Ancestry | undefined;
   /** Absent until the claim has been tried. */
   claimed?: Claimed;
@@ -156,11 +159,20 @@ export class WorkerContext<Store extends RunStore = RunStore> {
   }
 
   /** Somebody else has withdrawn a task. @param message Its run and its id, or null if messages may have been missed. */
-  readonly onWithdrawal = (message: string | null): void => {
+  private readonly onWithdrawal = (message: string | null): void => {
     const [runId = null, task] = message?.split(" ") ?? [];
     invalidate(this.store, runId);
     this.revoke("cancelled", (lease) => lease.runId === runId && lease.task === Number(task));
   };
+
+  /** Follows what others say on the store's channels. An inline step reads nothing else before it starts. */
+  async listen(): Promise<void> {
+    const { store } = this;
+    await store.listen(store.keys.abort, this.onWithdrawal);
+    await store.listen(store.keys.paused, (message) =>
+      message === null ? void readPaused(store).catch(this.warn) : store.setPaused(message),
+    );
+  }
 
   /** Lets go of running work, and takes no more. */
   drain(which: "harmless" | "all"): void {

@@ -1,11 +1,12 @@
-// What can stand between a task and its execution: crashes, a backoff, a missing handler, limits.
+// What can stand between a task and its execution: a pause, crashes, a backoff, a missing handler, limits.
 import { refusal } from "../agents/agent.js";
 import type { Crashes } from "../engine/state.js";
 import { findTask } from "../run/context.js";
 import { markUnserved } from "../run/tasks/claims.js";
 import type { Failed, Succeeded } from "../run/tasks/outcomes.js";
+import { waitOutPause } from "../store/admin/pauses.js";
 import type { ActiveJob } from "../store/jobs/queue.js";
-import { askAdmission, withdrawAdmission } from "../store/limits/admission.js";
+import { askAdmission, leaveLine, withdrawAdmission } from "../store/limits/admission.js";
 import type { Execution, WorkerContext } from "./context.js";
 import type { Lease } from "./lease.js";
 import { undoItems } from "./processors/for-each-undo.js";
@@ -38,8 +39,9 @@ export function isSuspect(job: ActiveJob, execution: Execution): boolean {
 }
 
 /** Only a job of its own can wait for anything. */
-export function mayRunInline({ executor, assignment }: Execution): boolean {
+export function mayRunInline({ executor, assignment, pausedBy }: Execution): boolean {
   return (
+    pausedBy === undefined &&
     executor.kind !== "unserved" &&
     !("limits" in executor && executor.limits) &&
     assignment.crashes.count < SUSPECT_AFTER
@@ -49,7 +51,13 @@ export function mayRunInline({ executor, assignment }: Execution): boolean {
 /** False if the job has been put back, or its task has gone. It may replace the executor with an outcome. */
 export async function meetPreconditions(worker: WorkerContext, lease: Lease, execution: Execution): Promise<boolean> {
   const { job, runId } = lease;
-  const { task, assignment } = execution;
+  const { task, assignment, pausedBy } = execution;
+  if (pausedBy !== undefined) {
+    // In its limiter's line, it would hold up other workflows' calls.
+    const limits = execution.executor.kind === "ready" && execution.executor.limits;
+    if (limits) await leaveLine(worker.store, limits);
+    return waitOutPause(worker.store, job, pausedBy).then(() => false);
+  }
   if (keepsCrashing(job)) execution.executor = CRASHED;
   const { executor } = execution;
   const endWith = (outcome: Succeeded | Failed | null): boolean => {

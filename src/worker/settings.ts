@@ -1,5 +1,6 @@
 import type { Logger } from "pino";
 import { z } from "zod";
+import { hooks } from "../project/handler-list.js";
 import { projectOptions, type ProjectOptions } from "../project/project.js";
 import { DEFAULT_QUEUE } from "../run/catalog.js";
 import { storeOptions, type StoreOptions } from "../store/redis/store.js";
@@ -25,6 +26,10 @@ export interface WorkerOptions extends StoreOptions, ProjectOptions {
    * worker lets its effects finish and then ends the process. Default: false. `invoq worker` sets it.
    */
   handleUncaught?: boolean | undefined;
+  /** Called before the first step, to open what the handlers share. Default: the handlers module's export. */
+  setup?: (() => unknown) | undefined;
+  /** Called after the last step, if `setup` has succeeded. Default: the handlers module's export. */
+  teardown?: (() => unknown) | undefined;
   /** Start even though Redis's `maxmemory-policy` may drop keys, and runs with them. Default: false. */
   allowEviction?: boolean | undefined;
   /** Serves `/livez`, `/readyz` and `/metrics` there. With 0, on any free port. Default: none. */
@@ -40,6 +45,7 @@ const DAY_MS = 86_400_000;
 export const settingsSchema = optionsOf({
   ...storeOptions,
   ...projectOptions,
+  ...hooks,
   logger: passedOn,
   concurrency: z.int().min(1).default(50),
   queues: z.array(queueName).min(1, "name at least one queue").default([DEFAULT_QUEUE]),

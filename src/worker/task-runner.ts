@@ -19,6 +19,7 @@ import {
   type Claimed,
 } from "../run/tasks/claims.js";
 import { keepHandoff } from "../store/admin/handoffs.js";
+import { pausedBy } from "../store/admin/pauses.js";
 import { taskData, type ActiveJob } from "../store/jobs/queue.js";
 import { repair } from "../store/jobs/repair.js";
 import { QUEUES, uniqueToken } from "../store/keys.js";
@@ -80,7 +81,7 @@ export class TaskRunner {
     const { worker, lease } = this;
     const isFirst = lease.job.deliveries === 1;
     let execution = (isFirst && this.loadCached(task)) || (await this.load(task, reads));
-    if (execution && isSuspect(lease.job, execution) && !keepsCrashing(lease.job)) {
+    if (execution && !execution.pausedBy && isSuspect(lease.job, execution) && !keepsCrashing(lease.job)) {
       if (!(await worker.quarantine.enter(lease, crashesOf(lease.job, execution)))) return lease.job.postpone(1000);
       execution = await this.load(task, reads);
     }
@@ -128,9 +129,18 @@ export class TaskRunner {
     const assignment = assignmentOf(ctx, task);
     if (!assignment) return null;
     const executor = this.worker.executorFor(assignment);
-    const wasUnserved = "unserved" in (findTask(ctx, task) ?? {});
+    const found = findTask(ctx, task);
+    const wasUnserved = "unserved" in (found ?? {});
     const ancestry = executor.kind === "ready" ? ancestryOf(ctx, task) : undefined;
-    return { task, token, assignment, executor, wasUnserved, ancestry };
+    return {
+      task,
+      token,
+      assignment,
+      executor,
+      wasUnserved,
+      ancestry,
+      pausedBy: pausedBy(this.worker.store, ctx.run, found),
+    };
   }
 
   // 2. Claim. To save a commit, `load` and `pickInlineStep` have mostly done that already, by `claimAtOnce`.
@@ -281,7 +291,7 @@ export class TaskRunner {
 /** In the commit that is being made anyway, unless the task has to be admitted first. */
 function claimAtOnce(ctx: RunContext, execution: Execution): void {
   const { task, token, executor } = execution;
-  if (executor.kind === "ready" && executor.claim && !executor.limits) {
+  if (executor.kind === "ready" && executor.claim && !executor.limits && execution.pausedBy === undefined) {
     execution.claimed = claim(ctx, task, { token, ...executor.claim });
   }
 }

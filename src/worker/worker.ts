@@ -14,6 +14,7 @@ import { expireRuns } from "./maintenance/sweeps.js";
 import { syncTriggers } from "./processors/schedule.js";
 import { vetRedis } from "./redis-check.js";
 import { settingsSchema, type WorkerOptions } from "./settings.js";
+import { setUp } from "./setup.js";
 import { handleUncaught } from "./uncaught.js";
 
 export type { WorkerOptions };
@@ -27,8 +28,17 @@ export interface Worker {
   close(): Promise<void>;
 }
 
-/** @param force Makes its catalog the current one, as `invoq publish` would. */
-export async function createWorker(options: WorkerOptions = {}, force = false): Promise<Worker> {
+interface Starting {
+  /** Makes its catalog the current one, as `invoq publish` would. */
+  force?: boolean;
+  /** Gives up, unless it has got past `setup`. */
+  signal?: AbortSignal;
+}
+
+export async function createWorker(
+  options: WorkerOptions = {},
+  { force = false, signal }: Starting = {},
+): Promise<Worker> {
   const settings = parse(settingsSchema, options);
   const project = await readProject(options, settings.queues);
   requireValid(project);
@@ -43,7 +53,9 @@ export async function createWorker(options: WorkerOptions = {}, force = false): 
   store.warn = context.warn;
   let health: Listening | undefined;
   let stopHandling: (() => void) | undefined;
+  let tearDown: (() => Promise<void>) | undefined;
   const release = async (): Promise<void> => {
+    await tearDown?.();
     await health?.close(0);
     await store.close();
     stopHandling?.();
@@ -57,6 +69,9 @@ export async function createWorker(options: WorkerOptions = {}, force = false): 
     await store.connection.ready();
     await store.checkFormat();
     const { barsInfo } = await vetRedis(store, log, settings);
+    // Before it publishes: a worker that cannot start must not make its catalog the current one.
+    const { setup = project.handlers.setup, teardown = project.handlers.teardown } = settings;
+    tearDown = await setUp(setup, teardown, log, signal);
     const publish = (): Promise<string> => publishCatalog(store, catalog, force);
     const current = await publish().catch(async (error: unknown) => {
       if (!isUnavailable(error)) throw error;
@@ -70,7 +85,7 @@ export async function createWorker(options: WorkerOptions = {}, force = false): 
       const advice = `new runs and approvers follow version ${current}; "invoq publish" makes this one current again`;
       log.warn(`this worker's catalog, ${version}, has been replaced since it was first published: ${advice}`);
     }
-    await store.listen(store.keys.abort, context.onWithdrawal);
+    await context.listen();
     const started = startConsuming(context, settings, barsInfo);
     let closing: Promise<void> | undefined;
     const close = (graceMs: number): Promise<void> => (closing ??= started.then((stop) => stop(graceMs)).then(release));

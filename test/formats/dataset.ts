@@ -36,3 +36,12 @@ export async function load({ redis, namespace }, format, dataset) {
   const text = readFileSync(fileOf(format, dataset), "utf8");
   for (const line of text.replaceAll(NAMESPACE, namespace).trim().split("\n")) await redis.call(...JSON.parse(line));
 }
+
+/** Each key of the namespace, and as text its name and all that it holds. */
+export async function contentsOf(world) {
+  const read = async (name) => {
+    const key = `${world.prefix}:${name}`;
+    return [name, JSON.stringify((await READERS[await world.redis.type(key)]?.(world.redis, key)) ?? [])];
+  };
+  return Promise.all((await world.keys()).map(read));
+}

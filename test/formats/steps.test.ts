@@ -2,6 +2,7 @@
 import { expect, test } from "vitest";
 import { FORMAT } from "../../src/store/keys.js";
 import { deferred, invoke, step, UNDOABLE } from "../support/steps.js";
+import { until } from "../support/until.js";
 import { createWorld } from "../support/world.js";
 import { load, save } from "./dataset.js";
 
@@ -58,6 +59,59 @@ test("the audit log and the traces of format 1 can be read", async () => {
   expect(audited).toMatchObject([{ type: "approval.requested", step: "refund" }]);
   const { run_id } = await world.client.invoke("finished", {}, { id: "finished" });
   expect(await world.client.runs.trace(run_id)).toContainEqual(expect.objectContaining({ step: "pay" }));
+});
+
+test("runs of format 1 are found before, during and after their indexes are rebuilt", async () => {
+  const world = await createWorld(project);
+  const { client, redis, prefix } = world;
+  await load(world, 1, "steps");
+  const found = async (filter) => {
+    const ids = (await client.runs.list(filter)).map(({ id }) => id).sort();
+    expect(await client.runs.count(filter)).toBe(ids.length);
+    return ids;
+  };
+  const check = async () => {
+    expect(await found({ since: "2020-01-01" })).toEqual([
+      "finished",
+      "mid_effect",
+      "mid_rollback",
+      "mid_step",
+      "parked",
+    ]);
+    expect(await found({ idPrefix: "mid_" })).toEqual(["mid_effect", "mid_rollback", "mid_step"]);
+    expect(await found({ status: "completed", workflow: "finished" })).toEqual(["finished"]);
+  };
+  await check();
+
+  const old = { worker_id: "old", queues: [], agents: [], started_at: "", seen_at: "2999-01-01T00:00:00Z" };
+  await redis.hset(`${prefix}:workers`, "old", JSON.stringify(old));
+  await world.worker({ lockDuration: "2s", retention: "36500d" });
+  await world.approve();
+  await world.approve();
+  for (const name of ["parked", "mid_effect"]) await (await client.runs.handle(name)).result();
+  await check();
+  expect(await world.keys("reindexed")).toHaveLength(1);
+
+  await redis.hdel(`${prefix}:workers`, "old");
+  await until(async () => (await world.keys("reindexed")).length === 0);
+  await check();
+  expect(await found({ reason: "outcome_unknown" })).toEqual(["mid_effect"]);
+  expect([
+    await client.runs.count({ parent: "parked" }),
+    await client.runs.count({ items: true, status: "completed" }),
+  ]).toEqual([2, 2]);
+  expect(await client.runs.steps("finished")).toMatchObject([
+    { step: "pay", output: { receipt: "R-1" }, effects: [{ status: "stands" }] },
+  ]);
+
+  await client.runs.erase("parked");
+  const requested = [];
+  for await (const entry of client.audit.export()) if (entry.type === "approval.requested") requested.push(entry);
+  expect(requested.map(({ erased, shown }) => [erased, shown])).toEqual([
+    [true, undefined],
+    [true, undefined],
+  ]);
+  expect([await world.keys("items*"), await world.keys("runs:*:item")]).toEqual([[], []]);
 });
 
 test("a worker and a client refuse a later format", async () => {

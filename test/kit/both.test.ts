@@ -73,7 +73,7 @@ describe.each(Object.keys(STAGES))("%s", (stage) => {
       { look: { twice: 4, at: "1970-01-01T00:00:00.000Z" } },
     ]);
     expect((await invoq.runs.trace(run.run_id)).map(({ kind }) => kind).join(" ")).toBe(
-      "run_started step_started invoke_started step_started retry step_completed invoke_returned step_completed step_started step_skipped run_finished run_closed",
+      "run_started step_started invoke_started step_started attempt_failed retry step_completed invoke_returned step_completed step_started step_skipped run_finished run_closed",
     );
   });
 

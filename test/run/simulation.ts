@@ -4,6 +4,7 @@ import { expect } from "vitest";
 import { inputsOf } from "../../src/engine/machine.js";
 import { findTask } from "../../src/run/context.js";
 import { deliverEvent } from "../../src/run/events/delivery.js";
+import { isOver } from "../../src/run/run.js";
 import { cancel, rollBackRun } from "../../src/run/lifecycle.js";
 import { nameOf } from "../../src/run/rollback/effects.js";
 import { resolveUndo, retryUndo } from "../../src/run/rollback/undo.js";
@@ -71,7 +72,7 @@ export class Simulation {
       [20, tasks("callback"), (task) => this.callBack(task)],
       [30, tasks("sleep"), ({ dueAt }) => world.passTime(dueAt)],
       [6, when(world.wakeAt !== null), () => world.passTime()],
-      [1, when(!over), () => world.change((ctx) => ctx.run.endedAt ?? cancel(ctx, "dana", null))],
+      [1, when(!over), () => world.change((ctx) => isOver(ctx.run) || cancel(ctx, "dana", null))],
       [1, when(over), () => world.change((ctx) => rollBackRun(ctx, "dana"))],
       [2, this.openUndos(), (number) => this.attendTo(number, choose.among(["retry", "resolve"]))],
     ];

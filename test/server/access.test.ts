@@ -14,6 +14,21 @@ const MAY_CALL = {
   "GET /v1/runs/:id/trace": ["enqueue", "operate"],
   "GET /v1/runs/:id/tree": ["enqueue", "operate"],
   "POST /v1/runs/:id/cancel": ["enqueue", "operate"],
+  "GET /v1/runs/:id/steps": ["enqueue", "operate"],
+  "GET /v1/runs/:id/events": ["enqueue", "operate"],
+  "GET /v1/runs/count": ["operate"],
+  "POST /v1/runs/retry": ["operate"],
+  "POST /v1/runs/cancel": ["operate"],
+  "POST /v1/runs/erase": ["operate"],
+  "POST /v1/runs/:id/retry": ["operate"],
+  "POST /v1/runs/:id/rollback": ["operate"],
+  "POST /v1/runs/:id/erase": ["operate"],
+  "GET /v1/workflows": ["operate"],
+  "POST /v1/workflows/:id/pause": ["operate"],
+  "POST /v1/workflows/:id/resume": ["operate"],
+  "POST /v1/audit/trim": ["operate"],
+  "POST /v1/inbox/ack": ["operate"],
+  "POST /v1/rollbacks/retry": ["operate"],
   "GET /v1/approvals": ["approve", "operate"],
   "GET /v1/approvals/:id": ["approve", "operate"],
   "POST /v1/approvals/:id/approve": ["approve"],
@@ -127,7 +142,7 @@ test("an approval is seen and decided only with its role, and approvers.yaml has
 
   const lee = await as("lee", ["approve"], ["legal"]);
   expect(await steps(lee)).toEqual(["mail"]);
-  expect((await lee.get("/v1/approvals?limit=1")).body).toEqual({ items: [], next: path.split("/").at(-1) });
+  expect((await lee.get("/v1/approvals?limit=1")).body).toMatchObject({ items: [{ step: "mail" }], next: null });
   for (const attempt of [lee.get(path), lee.post(`${path}/approve`), lee.post(`${path}/reject`)]) {
     expect(await attempt).toMatchObject(refusal(403, "forbidden", /role 'finance'/));
   }

@@ -1,5 +1,6 @@
 import { pino } from "pino";
 import { expect, onTestFinished, test } from "vitest";
+import { audited } from "../support/audit.js";
 import { startLocalRedis } from "../../src/local-redis/index.js";
 import { createApp } from "../../src/server/app.js";
 import { maxBodyBytes } from "../../src/server/body.js";
@@ -114,8 +115,7 @@ test("a vote is the token's principal's, holds only for the digest given, and is
   await dana.post(`/v1/approvals/${(await world.approval("mail")).approval_id}/reject`, { reason: "Not now" });
 
   expect((await world.result(run)).error.reason).toBe("rejected");
-  const audit = (await world.redis.xrange(`${world.prefix}:audit`, "-", "+")).map(([, [, entry]]) => JSON.parse(entry));
-  expect(audit.filter(({ type }) => type === "approval.vote")).toMatchObject([
+  expect(await audited(world.client, "approval.vote")).toMatchObject([
     { by: "dana", decision: "approved", note: "Receipt seen", via: "http" },
     { by: "dana", decision: "rejected", note: "Not now", via: "http" },
   ]);

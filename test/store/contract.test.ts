@@ -141,7 +141,23 @@ describe.each(Object.keys(STORES))("the store in %s", (kind) => {
     ]);
     expect(await store.count(a, 8)).toBe(1);
     await write(...["ab", "ac", "ad", "b"].map((member) => ["ZADD", b, 0, member]));
-    expect([await store.startingWith(b, "a", 2), await store.startingWith(b, "c", 2)]).toEqual([["ab", "ac"], []]);
+    const two = (prefix, after?) => store.startingWith(b, prefix, { limit: 2, after });
+    expect([await two("a"), await two("a", "ac"), await two("c")]).toEqual([["ab", "ac"], ["ad"], []]);
+    await write(["ZADD", b, 0, "aü"]);
+    expect(await store.countStartingWith(b, "a")).toBe(4);
+  });
+
+  test("a page keeps to a range of scores, and goes on from the score of a member that has gone", async () => {
+    const { store, write, a } = await setUp();
+    await write(...[1, 2, 3, 5, 6, 7].map((score) => ["ZADD", a, score, `m${score}`]));
+    const page = (newestFirst, rest = {}) => store.page({ key: a, min: 2, max: 6, newestFirst }, { limit: 3, ...rest });
+    expect([await page(true), await page(false), await store.count(a, 2, 6)]).toEqual([
+      ["m6", "m5", "m3"],
+      ["m2", "m3", "m5"],
+      4,
+    ]);
+    expect([await page(true, { after: "m3" }), await page(true, { after: "m2" })]).toEqual([["m2"], []]);
+    expect(await page(true, { after: "m4", afterScore: 4 })).toEqual(["m3", "m2"]);
   });
 
   test("a member is spared while another set has any", async () => {

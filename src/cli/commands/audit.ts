@@ -1,14 +1,17 @@
 import { once } from "node:events";
 import type { Command } from "commander";
-import type { AuditFilter } from "../../client/audit.js";
-import { define, duration, globalsOf, withClient } from "../command.js";
+import type { AuditFilter, TrimOptions } from "../../client/audit.js";
+import { withBulk } from "../bulk.js";
+import { answer, define, duration, globalsOf, withClient } from "../command.js";
 import { inertJson } from "../terminal.js";
 
 export function addAuditCommands(program: Command): void {
   const audit = program.command("audit").description("Read who decided what. The log outlives the runs.");
 
   define(audit, "export", "Print the audit log as JSON Lines, oldest first.", "audit export --since 30d > audit.jsonl")
-    .option("--since <duration>", "only this far back", duration)
+    .option("--since <time>", "only since then: a time, or a duration ago", (text) =>
+      /^[\d.]+$/.test(text) ? duration(text) : text,
+    )
     .option("--run <id>", "only the entries of this run")
     .action((filter: AuditFilter, command: Command) =>
       withClient(command, async (client) => {
@@ -20,5 +23,17 @@ export function addAuditCommands(program: Command): void {
         }
         if (json) console.log(inertJson(all, 2));
       }),
+    );
+
+  withBulk(
+    define(audit, "trim", "Remove old entries. Export them first, if you must keep them.", "audit trim --before 400d"),
+  )
+    .requiredOption("--before <time>", "a time, or a duration ago")
+    .action((options: TrimOptions, command: Command) =>
+      answer(
+        command,
+        (client) => client.audit.trim(options),
+        ({ matched }) => `${options.dryRun ? "Would remove" : "Removed"} ${matched} entries.`,
+      ),
     );
 }

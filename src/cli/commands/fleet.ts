@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import type { Acting } from "../../client/shapes.js";
 import type { TriggerDocument, WorkflowDocument } from "../../client/workflows.js";
 import type { WorkerInfo } from "../../store/admin/presence.js";
 import type { Finding } from "../../store/run-store.js";
@@ -11,9 +12,27 @@ export function addFleetCommands(program: Command): void {
     answer(command, (client) => client.workers(), renderWorkers),
   );
 
-  define(program, "workflows", "List the workflows of the current catalog.", "workflows --json").action(
-    (_: unknown, command: Command) => answer(command, (client) => client.workflows(), renderWorkflows),
-  );
+  const workflows = define(
+    program,
+    "workflows",
+    "List the workflows of the current catalog.",
+    "workflows --json",
+  ).action((_: unknown, command: Command) => answer(command, (client) => client.workflows(), renderWorkflows));
+
+  for (const [verb, description] of [
+    ["pause", "Accept a workflow's runs, but start no new step of them."],
+    ["resume", "Let a paused workflow's runs go on."],
+  ] as const) {
+    define(workflows, `${verb} <name>`, description, `workflows ${verb} refund`)
+      .option("--as <name>", "who does it (default: the system user)")
+      .action((name: string, options: Acting, command: Command) =>
+        answer(
+          command,
+          (client) => client[verb](name, options),
+          ({ workflow }) => `'${inert(workflow)}' is ${verb}d.`,
+        ),
+      );
+  }
 
   define(
     program,
@@ -55,9 +74,14 @@ function renderTrigger(trigger: TriggerDocument): string {
 }
 
 function renderWorkflows(workflows: WorkflowDocument[]): string {
-  const rows = workflows.map(({ name, inputs, triggers, goal }) => {
+  const rows = workflows.map(({ name, paused, inputs, triggers, goal }) => {
     const names = inputs.map((input) => (input.required ? input.name : `${input.name}?`));
-    return [name, names.join(", "), triggers.map(renderTrigger).join(", "), goal.trim()].map(inert);
+    return [
+      paused ? `${name} (paused)` : name,
+      names.join(", "),
+      triggers.map(renderTrigger).join(", "),
+      goal.trim(),
+    ].map(inert);
   });
   const version = workflows[0] ? `\n\nCatalog version ${workflows[0].catalog_version}` : "";
   return (

@@ -1,6 +1,8 @@
 import type { Command } from "commander";
-import type { Acting, Paging } from "../../client/shapes.js";
+import type { OfWorkflow } from "../../client/bulk.js";
+import type { Paging } from "../../client/shapes.js";
 import type { InboxEntry } from "../../run/documents/notices.js";
+import { inBulk, refuseBeside, requireAll, withBulk } from "../bulk.js";
 import { answer, define, withPaging } from "../command.js";
 import { ago, inert, paintStatus, table } from "../terminal.js";
 
@@ -19,15 +21,32 @@ export function addInboxCommands(program: Command): void {
     answer(command, (client) => client.inbox.list({ ...paging, of }), renderMessages),
   );
 
-  define(inbox, "ack <id>", "Acknowledge a message, or all that an entry counts.", "inbox ack msg_k3v9")
-    .option("--as <name>", "who has seen to it (default: the system user)")
-    .action((id: string, options: Acting, command: Command) =>
-      answer(
+  withBulk(
+    define(
+      inbox,
+      "ack [id]",
+      "Acknowledge a message, or all that an entry counts.",
+      "inbox ack msg_k3v9",
+      "inbox ack --all",
+    ),
+  )
+    .option("--all", "every open message")
+    .option("--workflow <name>", "with --all: only those of this workflow")
+    .action((id: string | undefined, { as, ...flags }: OfWorkflow & { all?: boolean }, command: Command) => {
+      const { all, dryRun, workflow } = flags;
+      if (id === undefined) {
+        requireAll(all);
+        return inBulk(command, "acknowledged", { as, dryRun }, (client, options) =>
+          client.inbox.ackAll({ workflow, ...options }),
+        );
+      }
+      refuseBeside(id, flags);
+      return answer(
         command,
-        (client) => client.inbox.ack(id, options),
+        (client) => client.inbox.ack(id, { as }),
         ({ id, count }) => `Acknowledged ${count > 1 ? `${count} alerts` : id}.`,
-      ),
-    );
+      );
+    });
 }
 
 function renderMessages(messages: InboxEntry[]): string {

@@ -1,10 +1,13 @@
-import { constants, copyFileSync, lstatSync, mkdirSync, writeFileSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { randomUUID } from "node:crypto";
+import { constants, copyFileSync, lstatSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { basename, dirname, join, resolve } from "node:path";
 import type { Command } from "commander";
 import { z } from "zod";
 import { InvoqError, messageOf } from "../../errors.js";
+import { DEFAULT_NAMESPACE, Keys } from "../../store/keys.js";
 import { manifest, PACKAGE } from "../../util/package.js";
 import { define, print } from "../command.js";
+import { readEnvFile } from "../env-file.js";
 import { indent, inert } from "../terminal.js";
 
 const FILES = [
@@ -29,16 +32,40 @@ function writeProject(folder: string): string[] {
   try {
     const taken = FILES.filter(exists);
     if (taken.length > 0) throw new Error(`it has ${taken.join(", ")} already, so nothing was written`);
+    // The image must be in the namespace that the command line will use.
+    const namespace = exists(".env")
+      ? new Keys(readEnvFile(folder)?.INVOQ_NAMESPACE || DEFAULT_NAMESPACE).namespace
+      : namespaceFor(folder);
     for (const file of FILES) mkdirSync(dirname(join(folder, file)), { recursive: true });
     for (const file of FILES)
       copyFileSync(new URL(`templates/${file}`, PACKAGE), join(folder, file), constants.COPYFILE_EXCL);
-    if (exists("package.json")) return FILES;
-    writeFileSync(join(folder, "package.json"), newManifest(), { flag: "wx" });
-    return [...FILES, "package.json"];
+    const lacking = Object.entries(commonFiles(namespace)).filter(([file]) => !exists(file));
+    for (const [file, text] of lacking) writeFileSync(join(folder, file), text, { flag: "wx" });
+    return [...FILES, ...lacking.map(([file]) => file)];
   } catch (cause) {
     const message = `cannot start a project in ${folder} (${messageOf(cause)}); name another folder, as in "invoq init demo"`;
     throw new InvoqError("invalid_input", message, { cause });
   }
+}
+
+/** Projects that share a Redis must not share a namespace. */
+function namespaceFor(folder: string): string {
+  const words = basename(resolve(folder))
+    .normalize("NFKD")
+    .replaceAll(/\p{M}/gu, "")
+    .match(/[a-z\d]+/gi);
+  return words?.join("-").toLowerCase().slice(0, 100) ?? `project-${randomUUID().slice(0, 8)}`;
+}
+
+/** A project that is there may have its own. */
+function commonFiles(namespace: string): Record<string, string> {
+  const dockerfile = readFileSync(new URL("templates/Dockerfile", PACKAGE), "utf8");
+  return {
+    "package.json": newManifest(),
+    ".env": `# The command line reads this. For your own programs: node --env-file=.env\nINVOQ_NAMESPACE=${namespace}\n`,
+    Dockerfile: dockerfile.replace("=default", `=${namespace}`),
+    ".dockerignore": ".env\n.git\n.invoq\n.agent/runs\nnode_modules\n",
+  };
 }
 
 function newManifest(): string {

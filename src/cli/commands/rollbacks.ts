@@ -1,6 +1,8 @@
-import type { Command } from "commander";
+import { Option, type Command } from "commander";
+import type { OfWorkflow } from "../../client/bulk.js";
 import type { Acting, Paging } from "../../client/shapes.js";
 import type { EffectDocument } from "../../run/documents/effects.js";
+import { inBulk, refuseBeside, requireAll, withBulk } from "../bulk.js";
 import { answer, define, withPaging } from "../command.js";
 import { inert, paintStatus, place, table } from "../terminal.js";
 
@@ -11,14 +13,38 @@ export function addRollbackCommands(program: Command): void {
     (paging: Paging, command: Command) => answer(command, (client) => client.rollbacks.list(paging), renderRollbacks),
   );
 
-  define(rollbacks, "retry <id>", "Give an undo a new set of attempts.", "rollbacks retry undo_k3v9")
-    .option("--as <name>", "who asks for it (default: the system user)")
-    .action((id: string, options: Acting, command: Command) =>
-      answer(
-        command,
-        (client) => client.rollbacks.retry(id, options),
-        ({ rollback_id }) => `Queued ${rollback_id} again.`,
-      ),
+  withBulk(
+    define(
+      rollbacks,
+      "retry [id]",
+      "Give undos a new set of attempts.",
+      "rollbacks retry undo_k3v9",
+      "rollbacks retry --all",
+    ),
+  )
+    .option("--all", "all that have failed")
+    .option("--workflow <name>", "with --all: only those of this workflow")
+    .addOption(new Option("--status <status>", "with --all: which ones (default: failed)").choices(["failed", "held"]))
+    .action(
+      (
+        id: string | undefined,
+        { as, ...flags }: OfWorkflow & { all?: boolean; status?: "failed" | "held" },
+        command: Command,
+      ) => {
+        const { all, dryRun, ...filter } = flags;
+        if (id === undefined) {
+          requireAll(all);
+          return inBulk(command, "queued again", { as, dryRun }, (client, options) =>
+            client.rollbacks.retryAll({ ...filter, ...options }),
+          );
+        }
+        refuseBeside(id, flags);
+        return answer(
+          command,
+          (client) => client.rollbacks.retry(id, { as }),
+          ({ rollback_id }) => `Queued ${rollback_id} again.`,
+        );
+      },
     );
 
   define(

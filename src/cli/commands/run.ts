@@ -3,18 +3,20 @@ import type { Client } from "../../client/client.js";
 import type { InvokeOptions, RunHandle } from "../../client/invoke.js";
 import { systemUser } from "../../client/shapes.js";
 import { unlessGone } from "../../errors.js";
-import { PRIORITIES } from "../../run/run.js";
+import { PRIORITIES, type Tags } from "../../run/run.js";
+import { withTags } from "../bulk.js";
 import { define, duration, durationWithUnit, print, readJson, withClient } from "../command.js";
 import { follow } from "../live.js";
 
 export function addRunCommand(program: Command): void {
-  define(
+  const run = define(
     program,
     "run <workflow>",
     "Enqueue a run.",
     `run refund --input '{"order": "A-1"}' --id refund-A-1`,
-    "run refund --input @order.json --wait",
-  )
+    "run refund --input @order.json --tag customer=c7 --wait",
+  );
+  withTags(run, "to find it by")
     .option("--input <json>", "its inputs: JSON, @FILE, or - for standard input")
     .option("--id <key>", "the same id with the same input gives the same run")
     .option("--dedupe-for <duration>", "keep the id taken for this long, even past retention", durationWithUnit)
@@ -28,12 +30,12 @@ export function addRunCommand(program: Command): void {
     .action(
       (
         workflow: string,
-        { input, wait, ...options }: InvokeOptions & { input?: string; wait?: boolean },
+        { input, wait, tag, ...options }: InvokeOptions & { input?: string; wait?: boolean; tag?: Tags },
         command: Command,
       ) => {
         const inputs = readJson("--input", input);
         return withClient(command, async (client) => {
-          const run = await client.invoke(workflow, inputs, { as: systemUser(), ...options });
+          const run = await client.invoke(workflow, inputs, { as: systemUser(), tags: tag, ...options });
           await announce(command, client, run, wait);
         });
       },
@@ -46,6 +48,6 @@ export async function announce(command: Command, client: Client, run: RunHandle,
   const kept = await unlessGone(client.runs.show(run.run_id));
   print(command, { ...(kept ?? { run_id: run.run_id, status: null }), created: run.created }, ({ run_id, status }) => {
     const said = run.created ? "Enqueued" : `That has a run already, which is ${status ?? "no longer kept"}:`;
-    return `${said} ${run_id}\nFollow it: invoq runs watch ${run_id}`;
+    return `${said} ${run_id}${status ? `\nFollow it: invoq runs watch ${run_id}` : ""}`;
   });
 }

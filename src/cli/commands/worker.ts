@@ -27,10 +27,16 @@ export function addWorkerCommand(program: Command): void {
     .action(async (options: WorkerOptions, command: Command) => {
       const { redis, namespace } = globalsOf(command);
       // Listening starts first: a signal during start-up must not kill a worker that has already taken a job.
-      const told = toldToStop();
+      const stop = new AbortController();
+      const told = toldToStop().then(() => stop.abort());
       const { createWorker } = await import("../../worker/worker.js");
-      const worker = await createWorker({ ...options, redis, namespace, handleUncaught: true });
+      const { signal } = stop;
+      const worker = await createWorker({ ...options, redis, namespace, handleUncaught: true }, { signal }).catch(
+        (error: unknown) => {
+          if (error !== signal.reason) throw error;
+        },
+      );
       await told;
-      await worker.close();
+      await worker?.close();
     });
 }

@@ -2,8 +2,7 @@ import { InvoqError } from "../../errors.js";
 import type { Approver } from "../catalog.js";
 import { timestamp, type RunContext } from "../context.js";
 import type { Approval, Vote } from "../documents/notices.js";
-import { requestersOf } from "../for-each/for-each.js";
-import type { Run } from "../run.js";
+import { requestersOf, type Run } from "../run.js";
 import { approvals, auditApproval, decide } from "./approvals.js";
 
 export interface Ballot extends Omit<Vote, "at"> {

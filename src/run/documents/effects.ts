@@ -8,7 +8,15 @@ import { isUndone, mayStand, type Effect } from "../rollback/effects.js";
 import type { Run } from "../run.js";
 
 /** From the most to the least in need of attention. */
-const ROLLBACK_STATUSES = ["failed", "pending", "held", "unavailable", "resolved", "completed", "not_needed"] as const;
+export const ROLLBACK_STATUSES = [
+  "failed",
+  "pending",
+  "held",
+  "unavailable",
+  "resolved",
+  "completed",
+  "not_needed",
+] as const;
 export type RollbackStatus = (typeof ROLLBACK_STATUSES)[number];
 
 export interface EffectDocument {

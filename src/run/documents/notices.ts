@@ -1,7 +1,7 @@
 // What subscribers are told of a run. These shapes are public: members may be added, never changed.
 import type { Difference } from "../../util/difference.js";
 import type { Json, JsonObject } from "../../util/json.js";
-import type { OpenApproval, Priority, RunStatus } from "../run.js";
+import type { OpenApproval, Priority, RunStatus, Tags } from "../run.js";
 
 export interface RunError {
   code: string;
@@ -19,6 +19,7 @@ export interface RunSummary {
   /** The caller's own id. */
   id: string | null;
   workflow: string;
+  tags: Tags;
   /** Set for a call made outside any workflow. */
   agent_id: string | null;
   /** Set for an item of an `x-for-each`. */
@@ -27,6 +28,10 @@ export interface RunSummary {
   priority: Priority;
   error: RunError | null;
   requested_by: string | null;
+  /** The run that this one retries. */
+  retry_of: string | null;
+  /** The run that retries this one, and answers for its effects. */
+  retried_by: string | null;
   created_at: string;
   ended_at: string | null;
 }

@@ -1,13 +1,13 @@
 // What users see of a run. These shapes are public: members may be added, never changed.
 import type { Failure } from "../../engine/faults.js";
 import { lookupIn, outputsOf } from "../../engine/scope.js";
-import { ROOT_FRAME } from "../../engine/state.js";
+import { frameInputs, ROOT_FRAME } from "../../engine/state.js";
 import { evaluate } from "../../language/evaluate.js";
 import type { JsonObject } from "../../util/json.js";
 import { approvals } from "../approvals/approvals.js";
 import { timestamp, type RunContext } from "../context.js";
-import { effects, gatherSideEffects } from "../rollback/effects.js";
-import type { Run } from "../run.js";
+import { effectsOf } from "../rollback/effects.js";
+import { requestersOf, type Run } from "../run.js";
 import {
   callsOf,
   effectDocument,
@@ -20,6 +20,7 @@ import type { Approval, RunError, RunSummary } from "./notices.js";
 import { waitingFor, type Waiting } from "./waiting.js";
 
 export interface RunDocument extends RunSummary {
+  input: JsonObject;
   /** Each step's output, by `store_as`. Steps that were skipped are absent. */
   result: Record<string, JsonObject>;
   steps_executed: string[];
@@ -35,13 +36,11 @@ export interface RunDocument extends RunSummary {
   approvals: Approval[];
   calls: CallDocument[];
   catalog_version: string | null;
-  /** The run that this one retries. */
-  retry_of: string | null;
-  /** The run that retries this one, and answers for its effects. */
-  retried_by: string | null;
+  /** Who asked for the runs that led to this one: those that it retries, or is an item of. */
+  earlier_requesters: string[];
 }
 
-function errorOf({ code, message, workflow, storeAs, reason, cause: nested }: Failure): RunError {
+export function errorOf({ code, message, workflow, storeAs, reason, cause: nested }: Failure): RunError {
   const cause = nested ? errorOf(nested) : null;
   return { code, message, workflow, step: storeAs, reason: reason ?? cause?.reason ?? null, cause };
 }
@@ -51,12 +50,15 @@ export function summaryOf(run: Run): RunSummary {
     run_id: run.id,
     id: run.key,
     workflow: run.engine.workflow,
+    tags: run.tags ?? {},
     agent_id: run.agent,
     parent: run.item ? { run_id: run.item.run, index: run.item.index } : null,
     status: run.status,
     priority: run.priority ?? "normal",
     error: run.error && errorOf(run.error),
     requested_by: run.requestedBy,
+    retry_of: run.retryOf?.run ?? null,
+    retried_by: run.retriedBy ?? null,
     created_at: timestamp(run.createdAt),
     ended_at: run.endedAt === null ? null : timestamp(run.endedAt),
   };
@@ -67,9 +69,7 @@ export function runDocument(ctx: RunContext): RunDocument {
   const { run, cells, catalogVersion } = ctx;
   const plan = run.agent === null ? catalogVersion.program.find(run.engine.workflow) : undefined;
   const outputs = plan ? outputsOf(cells, plan, ROOT_FRAME) : [];
-  // Only in this copy.
-  for (const task of run.tasks) if (task.kind === "work") gatherSideEffects(cells, task);
-  const log = effects.range(cells, 0, run.counts.effects).filter(({ outcome }) => outcome !== "none");
+  const log = effectsOf(ctx);
   const success = (plan?.workflow.success ?? []).map(({ text, expression }): RunDocument["success"][number] => {
     if (!plan || !expression || run.endedAt === null) return { criterion: text, met: null, status: "not_evaluated" };
     const result = evaluate(expression, lookupIn(cells, plan, ROOT_FRAME));
@@ -78,6 +78,7 @@ export function runDocument(ctx: RunContext): RunDocument {
   });
   return {
     ...summaryOf(run),
+    input: frameInputs.get(cells, ROOT_FRAME),
     result: Object.fromEntries(outputs),
     steps_executed: outputs.map(([storeAs]) => storeAs),
     duration: `${run.startedAt === null ? 0 : (run.endedAt ?? ctx.now) - run.startedAt}ms`,
@@ -90,7 +91,6 @@ export function runDocument(ctx: RunContext): RunDocument {
     approvals: approvals.range(cells, 0, run.counts.approvals),
     calls: callsOf(ctx),
     catalog_version: run.version,
-    retry_of: run.retryOf?.run ?? null,
-    retried_by: run.retriedBy ?? null,
+    earlier_requesters: requestersOf(run),
   };
 }

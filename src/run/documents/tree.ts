@@ -11,6 +11,10 @@ export interface StepNode {
   ended_at: string | null;
   /** Retries and loops both count. The rest describes the latest. */
   attempts: number;
+  /** How each pass before the latest ended. */
+  earlier_passes: StepNode["status"][];
+  /** Of the latest pass. Null in format 1. */
+  pass_id: number | null;
   /** Why it is as it is. */
   note: string | null;
   /** What became of its undo. */
@@ -41,6 +45,8 @@ function changesOf({ kind, at, detail }: TraceDocument, node: StepNode): Partial
         ...newNode(node.step, at),
         capability: text(detail.capability),
         attempts: node.status === "deferred" ? Math.max(node.attempts, 1) : node.attempts + 1,
+        earlier_passes: node.ended_at ? [...node.earlier_passes, node.status] : node.earlier_passes,
+        pass_id: typeof detail.pass === "number" ? detail.pass : null,
       };
     case "step_completed":
       return {
@@ -52,12 +58,16 @@ function changesOf({ kind, at, detail }: TraceDocument, node: StepNode): Partial
       return { note: "reused from the run before" };
     case "effect_kept":
       return { note: "reused, since its effect stands" };
+    case "event_kept":
+      return { note: "reused, since its event has come already" };
     case "step_skipped":
       return { status: "skipped", ended_at: at, note: text(detail.reason) };
     case "step_deferred":
       return { status: "deferred", capability: text(detail.capability), note: text(detail.reason) };
-    case "step_failed":
-      return { status: "failed", ended_at: at, note: `${text(detail.code)}: ${text(detail.message)}` };
+    case "step_failed": {
+      const first = detail.cause ? `${text(detail.cause)}; then ` : "";
+      return { status: "failed", ended_at: at, note: `${first}${text(detail.code)}: ${text(detail.message)}` };
+    }
     case "step_abandoned":
       return { status: "abandoned", ended_at: at, note: null };
     case "run_ended":
@@ -93,8 +103,8 @@ function changesOf({ kind, at, detail }: TraceDocument, node: StepNode): Partial
 }
 
 function newNode(step: string, at: string): StepNode {
-  const unknown = { capability: null, ended_at: null, note: null, undo: null, workflow: null };
-  return { step, status: "running", started_at: at, attempts: 0, children: [], ...unknown };
+  const unknown = { capability: null, ended_at: null, note: null, undo: null, workflow: null, pass_id: null };
+  return { step, status: "running", started_at: at, attempts: 0, earlier_passes: [], children: [], ...unknown };
 }
 
 export function treeOf(trace: TraceDocument[]): StepNode[] {

@@ -2,6 +2,7 @@
 import type { Json, JsonObject } from "../../util/json.js";
 import { calls } from "../calls/calls.js";
 import { stepOf, timestamp, type RunContext } from "../context.js";
+import { withReused } from "../for-each/for-each.js";
 import { idOf } from "../ids.js";
 import { effects } from "../rollback/effects.js";
 import type { ItemCounts, Task } from "../run.js";
@@ -16,6 +17,7 @@ export type Waiting = { step: string | null } & (
   | ({ kind: "items"; total: number } & ItemCounts)
   /** The `concurrency` or the rate limit of its handler or agent. */
   | { kind: "limit" }
+  | { kind: "paused"; workflow: string }
   /** `reason` says what the workers on that queue lack. */
   | { kind: "worker"; queue: string | null; reason: string | null }
   /** A rollback has failed, and a person has to retry or resolve it. */
@@ -60,7 +62,7 @@ function waitOf(ctx: RunContext, task: Task): Waiting | null {
       return { kind: "place", step, limit, key };
     }
     case "fan":
-      return { kind: "items", step, total: task.total, ...task.tally };
+      return { kind: "items", step, total: task.total, ...withReused(task.tally, task) };
     case "timer":
     case "halt":
       return null;

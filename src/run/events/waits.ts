@@ -6,7 +6,7 @@ import type { Wait } from "../../language/model.js";
 import { digest } from "../../util/digest.js";
 import { member, type JsonObject } from "../../util/json.js";
 import { findTask, stepOf, taskFor, type RunContext } from "../context.js";
-import type { EventTask, Run } from "../run.js";
+import { workflowsOf, type EventTask, type Run } from "../run.js";
 
 /** An event of the awaited type plus this suffix says that its source is alive. */
 export const HEARTBEAT = ".heartbeat";
@@ -25,8 +25,8 @@ export interface WaitGroup {
   path: string[] | null;
 }
 
-export function groupOf({ engine }: Run, { eventType, keys, frames }: Omit<EventTask, "match">): WaitGroup {
-  const path = [...(engine.above ?? []), engine.workflow, ...frames.map(({ workflow }) => workflow)];
+export function groupOf(run: Run, { eventType, keys, frames }: Omit<EventTask, "match">): WaitGroup {
+  const path = [...workflowsOf(run), ...frames.map(({ workflow }) => workflow)];
   return { type: eventType, keys, path };
 }
 

@@ -6,13 +6,23 @@ import type { Failure, Fault } from "../../engine/faults.js";
 import { callOfStep } from "../../engine/invoke.js";
 import { note, type At } from "../../engine/machine.js";
 import type { ForEach } from "../../language/model.js";
+import { upTo } from "../../util/arrays.js";
 import { digest } from "../../util/digest.js";
 import type { Json, JsonObject } from "../../util/json.js";
 import { DEFAULT_QUEUE } from "../catalog.js";
 import { findTask, newTask, removeTask, stepOf, taskFor, type RunContext } from "../context.js";
 import type { Invocation } from "../invocation.js";
-import { effects, mayStand, type Effect } from "../rollback/effects.js";
-import { listsAbove, type ForEachTask, type Item, type ItemCounts, type ItemStatus, type Run } from "../run.js";
+import { takeOverList, termsOfItem, type Resumed } from "../retry/lists.js";
+import { effects, mayStand } from "../rollback/effects.js";
+import {
+  listsAbove,
+  requestersOf,
+  type ForEachTask,
+  type Item,
+  type ItemCounts,
+  type ItemStatus,
+  type Run,
+} from "../run.js";
 import { isHeldUp, itemSemaphoreOf } from "../semaphores.js";
 import { beginEffect } from "../tasks/claims.js";
 
@@ -52,11 +62,21 @@ export function itemIdOf(runId: string, task: number, index: number): string {
   return `run_${digest([runId, task, index]).slice(0, 20)}`;
 }
 
-export function itemIdsOf({ items }: Effect): string[] {
-  return items ? Array.from({ length: items.count }, (_, index) => itemIdOf(items.run, items.task, index)) : [];
+/** Those of the run's own lists, gaps included. Needs the whole record. */
+export function ownItemIdsOf({ run, cells }: RunContext): string[] {
+  return effects
+    .all(cells)
+    .flatMap(({ items }) =>
+      items?.run === run.id ? upTo(items.count).map((index) => itemIdOf(run.id, items.task, index)) : [],
+    );
 }
 
-type Order = Pick<Item, "concurrency" | "stopOnError" | "above"> & { workflow: string; input: JsonObject; as: string };
+type Order = Pick<Item, "concurrency" | "stopOnError" | "above"> & {
+  workflow: string;
+  input: JsonObject;
+  as: string;
+  resumed?: Resumed | undefined;
+};
 
 /** What the items are made from. It outlives the step, which may be stopped while a batch is being made. */
 const orders = new Table<Order & { values?: Json[] }>("order");
@@ -74,6 +94,10 @@ export function startForEach(ctx: RunContext, at: At, { as, concurrency, onError
   const { workflow, input, items: values = [] } = callOfStep(at);
   const total = values.length;
   note(at, "items_started", { workflow, total });
+  const termsAt = (index: number): string | null =>
+    index < total ? termsOfItem(ctx.machine.program, workflow, { ...input, [as]: values[index] ?? null }) : null;
+  const resumed = takeOverList(ctx, at, termsAt);
+  if (resumed && "code" in resumed) return answer(at, { kind: "Error", ...resumed, final: true });
   if (total === 0) return answer(at, { kind: "Output", value: outputOf([], 0) });
 
   const task = taskFor(ctx, at);
@@ -89,7 +113,7 @@ export function startForEach(ctx: RunContext, at: At, { as, concurrency, onError
       key: itemSemaphoreOf({ run: run.id, task: task.id }),
       agent: null,
       call: null,
-      items: { run: run.id, task: task.id, count: 0, concurrency },
+      items: { run: run.id, task: task.id, count: 0, concurrency, resumes: resumed?.lists },
       // Each item's undos have attempts of their own.
       undo: { max: 1, backoffMs: 0, keepsTrying: true },
       notifyOnly: false,
@@ -105,7 +129,8 @@ export function startForEach(ctx: RunContext, at: At, { as, concurrency, onError
     tally: NO_ITEMS,
     startedAt: ctx.now,
   });
-  orders.set(cells, task.id, { workflow, input, as, concurrency, stopOnError: onError === "stop", above: frame.path });
+  const stopOnError = onError === "stop";
+  orders.set(cells, task.id, { workflow, input, as, concurrency, stopOnError, above: frame.path, resumed });
   batchKeysOf(task.id, total).forEach((key, batch) =>
     batches.set(cells, key, values.slice(batch * BATCH, (batch + 1) * BATCH)),
   );
@@ -119,27 +144,36 @@ export function forEachOf(ctx: RunContext, taskId: number): ForEachTask | undefi
 export interface Batch {
   from: number;
   items: { id: string; invocation: Invocation }[];
+  resumed: Resumed | undefined;
+  stopping: boolean;
+}
+
+/** How far the last batch has got the list, and how many of that batch did not have to be made. */
+export interface Made {
+  created: number;
+  reused: number;
 }
 
 /**
  * The next items to make, or the last ones again if they may not all have been made. They are reserved first, so
  * that stopping the step knows of every item that may exist.
- * @param created How many are known to exist by now.
  */
-export function nextBatch(ctx: RunContext, taskId: number, created: number): Batch | null {
+export function nextBatch(ctx: RunContext, taskId: number, { created, reused }: Made): Batch | null {
   const { run, cells } = ctx;
   const list = forEachOf(ctx, taskId);
   if (!list) return null;
+  if (created > list.created && reused > 0) list.reused = (list.reused ?? 0) + reused;
   list.created = Math.max(list.created, created);
   if (!list.stopping && list.created === list.reserved) list.reserved = Math.min(list.total, list.reserved + BATCH);
   if (list.created === list.reserved) return null;
 
-  const { workflow, input, as, values, ...terms } = orders.get(cells, taskId);
+  const { workflow, input, as, values, resumed, ...terms } = orders.get(cells, taskId);
   const inherited = {
     workflow,
     requestedBy: run.requestedBy,
     attendance: run.engine.attendance,
     priority: run.priority,
+    tags: run.tags,
   };
   const batch = values?.slice(list.created, list.reserved) ?? batches.get(cells, `${taskId}.${list.created}`);
   const items = batch.map((value, offset) => {
@@ -150,12 +184,7 @@ export function nextBatch(ctx: RunContext, taskId: number, created: number): Bat
       invocation: { ...inherited, input: { ...input, [as]: value }, item },
     };
   });
-  return { from: list.created, items };
-}
-
-/** Those, beside its own requester, whom `x-forbid-self` bars. */
-export function requestersOf({ retryOf, item }: Run): string[] {
-  return retryOf?.requesters ?? item?.requesters ?? [];
+  return { from: list.created, items, resumed, stopping: list.stopping ?? false };
 }
 
 export function noteCounts(ctx: RunContext, taskId: number, counts: ItemCounts): void {
@@ -171,6 +200,11 @@ export function stopForEach(ctx: RunContext, list: ForEachTask): void {
   if (list.stopping) return;
   list.stopping = true;
   ctx.run.tasks.push({ ...newTask(ctx, list.step), kind: "halt", fan: list.id });
+}
+
+/** With those that the run before had completed. */
+export function withReused(counts: ItemCounts, { reused = 0 }: ForEachTask): ItemCounts {
+  return { ...counts, completed: counts.completed + reused };
 }
 
 export function haveEnded({ completed, failed, cancelled }: ItemCounts, count: number): boolean {
@@ -207,8 +241,14 @@ export function finishForEach(ctx: RunContext, taskId: number, { counts, items, 
     const { index, runId, error } = firstFailure;
     const message = `invoked workflow '${workflow}' failed with ${error.code}: ${error.message} (item ${index}, ${runId})`;
     answer(at, { kind: "Error", code: "R402", message, cause: error });
-  } else if (items) answer(at, { kind: "Output", value: outputOf(items, ctx.now - list.startedAt, counts) });
-  else {
+  } else if (items) {
+    const failed = list.total - counts.completed;
+    if (made && failed > 0) {
+      run.failedItems = (run.failedItems ?? 0) + failed;
+      effects.update(cells, list.effect, { items: { ...made, count: list.created, failed } });
+    }
+    answer(at, { kind: "Output", value: outputOf(items, ctx.now - list.startedAt, counts) });
+  } else {
     const message = `the results of its ${list.total} items are together larger than the limit of ${ctx.machine.program.maxValueBytes} bytes. Every item has run; have '${workflow}' return less`;
     answer(at, { kind: "Error", code: "R402", message, reason: "invalid_output", final: true });
   }

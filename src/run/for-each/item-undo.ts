@@ -3,12 +3,10 @@ import type { RunContext } from "../context.js";
 import { closeAllAlerts } from "../inbox.js";
 import { rollBackRun } from "../lifecycle.js";
 import { undoFailure } from "../rollback/alerts.js";
-import type { Effect } from "../rollback/effects.js";
+import type { Items } from "../rollback/effects.js";
 import { keepsTrying } from "../run.js";
 import type { Failed, Succeeded } from "../tasks/outcomes.js";
 import { hasActed, itemIdOf } from "./for-each.js";
-
-export type Items = NonNullable<Effect["items"]>;
 
 /** How far it has got. Starting over does no harm: that passes by what is undone already. */
 export interface Progress {
@@ -32,6 +30,8 @@ export function itemsToUndo({ run, task, count, concurrency }: Items, { done }: 
 export function rollBackItem(ctx: RunContext, { asked }: Progress, byItself: boolean): ItemState {
   const { run } = ctx;
   const { queue, stuck } = run.undoing;
+  // The item that retries it has taken over its effects, and its own list is undone first.
+  if (run.retriedBy) return "undone";
   if (!asked && hasActed(ctx) && !(byItself && queue.length > 0)) {
     rollBackRun(ctx, null);
     return "busy";

@@ -1,11 +1,14 @@
 // What a run takes over from the one that it retries. With an output come the effects behind it, so that the new
 // run undoes them if it fails too.
 import { Table, type Cells } from "../../engine/cells.js";
+import { loopRouteOf, resumableLoops, type LoopState } from "../../engine/loop-state.js";
+import { keyOfReceived, received, reusableEvents, type Received } from "../../engine/received.js";
 import { reusable } from "../../engine/reuse.js";
 import { ROOT_FRAME } from "../../engine/state.js";
+import { groupBy } from "../../util/arrays.js";
 import type { Json, JsonObject } from "../../util/json.js";
 import type { RunContext } from "../context.js";
-import { effectInputs, effectOutputs, effects, type Effect } from "../rollback/effects.js";
+import { effectInputs, effectOutputs, effects, type Effect, type List } from "../rollback/effects.js";
 import { isOver } from "../run.js";
 
 export interface CarriedEffect {
@@ -14,26 +17,51 @@ export interface CarriedEffect {
   output: Json;
 }
 
+export interface ResumableList {
+  /** Newest first. */
+  lists: List[];
+  /** No item has acted, and what they saw has changed, so those that completed run again too. */
+  stale: boolean;
+  /** The items that have acted, each with `termsOfItem`. The new list has to have the same in those places. */
+  acted: [index: number, terms: string][];
+}
+
 export interface CarriedOver {
   from: string;
   /** Who asked for the runs before. A step that forbids self-approval bars them too. */
   requesters: string[];
   outputs: [route: string, output: JsonObject][];
+  /** Oldest first. */
+  events: Received[];
+  lists: [route: string, list: ResumableList][];
+  /** Those of a loop's earlier rounds, which nothing runs again. People are told of them when the run completes. */
+  failedItems: number;
+  loops: [route: string, state: LoopState][];
   effects: CarriedEffect[];
 }
 
-/** The id under which a run's retry is enqueued, so that there is only one. */
+/** Reserved when a run's retry is enqueued, so that there is only one. */
 export function retryKeyOf(runId: string): string {
   return `retry:${runId}`;
 }
 
 const carriedEffects = new Table<CarriedEffect>("bequest");
+/** By route: the lists of the run before that have items left to run, until this run reaches them. */
+export const resumableLists = new Table<ResumableList>("resumable-list");
 
 /** Returns the routes of the effects, which the run adopts as it reaches them. */
 export function carryOver(cells: Cells, carriedOver: CarriedOver): string[] {
   for (const [route, output] of carriedOver.outputs) reusable.set(cells, route, output);
+  const events = carriedOver.events.map((event, at, { length }) => ({ ...event, passId: at - length }));
+  for (const event of events) if (event.superseded !== undefined) received.set(cells, keyOfReceived(event), event);
+  const waiting = events.filter(({ superseded }) => superseded === undefined);
+  for (const [route, ofStep] of groupBy(waiting, ({ route }) => route)) reusableEvents.set(cells, route, ofStep);
+  for (const [route, list] of carriedOver.lists) resumableLists.set(cells, route, list);
+  for (const [route, state] of carriedOver.loops) resumableLoops.set(cells, route, state);
   carriedOver.effects.forEach((effect, index) => carriedEffects.set(cells, index, effect));
-  return carriedOver.effects.map(({ effect }) => effect.route);
+  return carriedOver.effects.map(({ effect: { route, superseded } }) =>
+    superseded === undefined ? route : loopRouteOf(superseded),
+  );
 }
 
 export function adoptEffects(ctx: RunContext): void {
@@ -52,6 +80,7 @@ export function adoptEffects(ctx: RunContext): void {
       number,
       trail: region.trail,
       frame: region.frame,
+      attempt: undefined,
       call: null,
       rollback: null,
       told: false,

@@ -22,9 +22,26 @@ export interface Rollback {
   /** How many of the attempts were made before the current round. A late success or a person starts another. */
   earlier: number;
   round: number;
+  /** The id of the run's latest pass when it was first asked for, which tells a loop's own rollback from a later one. */
+  afterPass?: number;
   /** The alert about a failed undo has named it: it is that one, or waits behind it. */
   announced?: boolean;
   note?: string;
+}
+
+/** One run of an `x-for-each` step, and how many items it got as far as. */
+export interface List {
+  run: string;
+  task: number;
+  count: number;
+}
+
+export interface Items extends List {
+  concurrency: number;
+  /** How many did not complete, if the step went on regardless. */
+  failed?: number;
+  /** The lists that it resumes, newest first. It has no item of its own where one of those completed. */
+  resumes?: List[];
 }
 
 export interface Effect {
@@ -36,6 +53,10 @@ export interface Effect {
   route: string;
   /** Taken over from the run that this one retries. */
   inherited?: boolean;
+  /** If it was made there in an earlier round of a loop: the route of that loop's frame. */
+  superseded?: string;
+  /** The step's latest attempt at it. */
+  attempt?: number;
   capability: string;
   domain: string | null;
   /** Part of an escalation handler, which a failing run does not undo. */
@@ -45,7 +66,7 @@ export interface Effect {
   agent: string | null;
   call: number | null;
   /** Set for an `x-for-each` step, whose effects are those of its items. */
-  items?: { run: string; task: number; count: number; concurrency: number } | undefined;
+  items?: Items | undefined;
   /** Null when there is no way to undo it. */
   undo: UndoPolicy | null;
   /** `on_fail: notify`: if it fails, a person decides whether to undo it. */
@@ -123,4 +144,10 @@ export function gatherSideEffects(cells: Cells, task: Recording): void {
     recordedEffects.findAll(cells, ids).filter((entry) => entry !== undefined),
   );
   for (const id of ids) recordedEffects.delete(cells, id);
+}
+
+/** Those that may have happened, with what running ones have recorded. For a copy of the whole record, which it changes. */
+export function effectsOf({ run, cells }: RunContext): Effect[] {
+  for (const task of run.tasks) if (task.kind === "work") gatherSideEffects(cells, task);
+  return effects.range(cells, 0, run.counts.effects).filter(({ outcome }) => outcome !== "none");
 }

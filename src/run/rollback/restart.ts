@@ -24,7 +24,7 @@ export function keepOne(ctx: RunContext, at: At, standing: Effect[]): boolean {
   for (const effect of standing) {
     const output = hasSameInputs(ctx, at, effect) ? outputOf(ctx, at, effect) : undefined;
     if (!isObject(output)) continue;
-    effects.update(ctx.cells, effect.number, { trail: at.pass.trail, rollback: null, error: null });
+    effects.update(ctx.cells, effect.number, { trail: at.pass.trail, attempt: undefined, rollback: null, error: null });
     note(at, "effect_kept");
     answerSuccess(ctx, "step", at, output);
     return true;

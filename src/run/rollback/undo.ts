@@ -21,7 +21,14 @@ function without(numbers: number[], number: number): number[] {
 }
 
 export function setRollback({ run, cells }: RunContext, number: number, changes: Partial<Rollback>): Effect {
-  const before = effects.get(cells, number).rollback ?? { status: "pending", attempts: [], earlier: 0, round: 0 };
+  const first: Rollback = {
+    status: "pending",
+    attempts: [],
+    earlier: 0,
+    round: 0,
+    afterPass: run.engine.counts.regions,
+  };
+  const before = effects.get(cells, number).rollback ?? first;
   const rollback = { ...before, ...changes };
   const { undoing } = run;
   const listed = (numbers: number[], wanted: boolean): number[] =>

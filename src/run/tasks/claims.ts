@@ -110,6 +110,7 @@ export function beginEffect({ run, cells }: RunContext, at: At, input: JsonObjec
     frame: at.frame.id,
     step: at.step.storeAs,
     route: routeOf(at),
+    attempt: at.pass.attempt,
     capability: at.step.capability,
     outcome: "in_flight",
     repeated: false,
@@ -129,7 +130,7 @@ function logEffect(ctx: RunContext, task: WorkTask, at: At, { input, ...terms }:
   run.undoing.carried = others;
   task.effect ??= carried;
   if (task.effect !== undefined) {
-    effects.update(cells, task.effect, { outcome: "in_flight", repeated: true, error: null });
+    effects.update(cells, task.effect, { outcome: "in_flight", attempt: pass.attempt, repeated: true, error: null });
     return;
   }
   task.effect = beginEffect(ctx, at, input, {

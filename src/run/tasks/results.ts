@@ -41,6 +41,7 @@ export function report(ctx: RunContext, { task: taskId, token, effect, outcome, 
   else if (task.claim === undefined || task.claim === token) {
     const at = stepOf(ctx, task);
     if (at) spendTime(at, task, durationMs);
+    if (at && task.duty === "step") at.pass.ranMs = durationMs;
     settle(ctx, task, token, outcome);
   }
 }

@@ -69,6 +69,8 @@ function awaited(wait: Waiting): Child {
       return wait.reason ? `a worker: ${wait.reason}` : "a worker";
     case "place":
       return `one of ${wait.limit} slots`;
+    case "paused":
+      return `'${wait.workflow}' to be resumed`;
     case "limit":
       return "the limits of its handler or agent";
     case "items":

@@ -6,6 +6,7 @@ import type { Approval } from "../../run/documents/notices.js";
 import { name } from "../../util/options.js";
 import { hasRoleFor, maySeeApproval, type Principal } from "../access.js";
 import { flag, pageOf, paging } from "../paging.js";
+import * as replies from "../replies.js";
 import { route } from "../route.js";
 
 const digest = z.string().optional().describe("The vote counts only if the item still has this digest.");
@@ -16,16 +17,21 @@ export const approvalRoutes = [
     summary: "List what can be decided now, oldest first; with `all`, the blocked and closed too, newest first.",
     rights: ["approve", "operate"],
     query: z.strictObject({ ...paging, all: flag, role: name.optional() }),
-    async handle({ client, caller, query }) {
-      const { items, next } = pageOf(await client.approvals.list(query), query.limit, (item) => item.approval_id);
-      return { items: items.filter((item) => maySeeApproval(caller, item)), next };
-    },
+    reply: replies.approvals,
+    handle: ({ client, caller, query }) =>
+      pageOf(
+        query,
+        (page) => client.approvals.list({ ...query, ...page }),
+        (item) => item.approval_id,
+        (item) => maySeeApproval(caller, item),
+      ),
   }),
 
   route("GET", "/v1/approvals/:id", {
     name: "showApproval",
     summary: "An approval, with the values that a vote covers.",
     rights: ["approve", "operate"],
+    reply: replies.approvalDetail,
     async handle({ client, caller, id }) {
       const approval = await client.approvals.show(id);
       if (!maySeeApproval(caller, approval)) throw lacksRole(approval);
@@ -38,6 +44,7 @@ export const approvalRoutes = [
     summary: "Approve a step, as the token's principal.",
     rights: ["approve"],
     body: z.strictObject({ digest, note: remark.optional() }),
+    reply: replies.approval,
     handle: async ({ client, caller, id, body }) =>
       client.approvals.approve(await decidable(client, caller, id), { ...body, as: caller.name }),
   }),
@@ -47,6 +54,7 @@ export const approvalRoutes = [
     summary: "Reject a step, as the token's principal.",
     rights: ["approve"],
     body: z.strictObject({ digest, reason: remark.optional() }),
+    reply: replies.approval,
     handle: async ({ client, caller, id, body }) =>
       client.approvals.reject(await decidable(client, caller, id), { ...body, as: caller.name }),
   }),

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { remark } from "../../client/shapes.js";
+import * as replies from "../replies.js";
 import { route } from "../route.js";
 
 export const callRoutes = [
@@ -9,6 +10,7 @@ export const callRoutes = [
     rights: ["operate"],
     callback: true,
     body: z.strictObject({ result: z.unknown().optional() }),
+    reply: replies.call,
     handle: ({ client, id, body }) => client.agents.complete(id, body.result),
   }),
 
@@ -21,6 +23,7 @@ export const callRoutes = [
       message: remark.optional(),
       result: z.unknown().optional().describe("May list the call's `side_effects`."),
     }),
+    reply: replies.call,
     handle: ({ client, id, body }) => client.agents.fail(id, body),
   }),
 ];

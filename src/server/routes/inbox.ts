@@ -1,6 +1,8 @@
 import { z } from "zod";
-import { flag, pageOf, paging } from "../paging.js";
+import { name } from "../../util/options.js";
+import { dryRun, flag, pageOf, paging } from "../paging.js";
 import { route } from "../route.js";
+import * as replies from "../replies.js";
 
 export const inboxRoutes = [
   route("GET", "/v1/inbox", {
@@ -12,13 +14,30 @@ export const inboxRoutes = [
       all: flag,
       of: z.string().optional().describe("An entry's id: list the alerts that it counts."),
     }),
-    handle: async ({ client, query }) => pageOf(await client.inbox.list(query), query.limit, ({ id }) => id),
+    reply: replies.inbox,
+    handle: ({ client, query }) =>
+      pageOf(
+        query,
+        (page) => client.inbox.list({ ...query, ...page }),
+        ({ id }) => id,
+      ),
+  }),
+
+  route("POST", "/v1/inbox/ack", {
+    name: "acknowledgeAll",
+    summary: "Acknowledge every open message, or those of one workflow.",
+    rights: ["operate"],
+    body: z.strictObject({ workflow: name.optional(), dry_run: dryRun }),
+    reply: replies.bulk,
+    handle: ({ client, caller, body: { workflow, dry_run } }) =>
+      client.inbox.ackAll({ workflow, dryRun: dry_run, as: caller.name }),
   }),
 
   route("POST", "/v1/inbox/:id/ack", {
     name: "acknowledge",
     summary: "Acknowledge a message, or all that an entry counts.",
     rights: ["operate"],
+    reply: replies.inboxEntry,
     handle: ({ client, caller, id }) => client.inbox.ack(id, { as: caller.name }),
   }),
 ];

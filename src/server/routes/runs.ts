@@ -1,23 +1,27 @@
 import { z } from "zod";
 import type { Client } from "../../client/client.js";
+import { tags } from "../../client/invoke.js";
 import { notFound, RUN } from "../../client/resolve.js";
 import { remark } from "../../client/shapes.js";
 import { InvoqError, unlessGone } from "../../errors.js";
 import type { RunDocument } from "../../run/documents/run.js";
 import { treeOf } from "../../run/documents/tree.js";
-import { PRIORITIES, STATUSES } from "../../run/run.js";
+import { isWholeRunId } from "../../run/ids.js";
+import { PRIORITIES } from "../../run/run.js";
 import { name } from "../../util/options.js";
 import { maySeeRun, type Principal } from "../access.js";
 import { callerIdOf, idempotency } from "../idempotency.js";
-import { pageOf, paging } from "../paging.js";
+import { dryRun } from "../paging.js";
 import { Refusal } from "../refusal.js";
 import { route } from "../route.js";
+import * as replies from "../replies.js";
 
-const OWNER_OR_OPERATOR = ["enqueue", "operate"] as const;
+export const OWNER_OR_OPERATOR = ["enqueue", "operate"] as const;
 
 const invocation = z.strictObject({
   workflow: name,
   input: z.unknown().optional().meta({ type: "object", additionalProperties: true }),
+  tags: tags.optional().describe("To find it by. Its items and retries inherit them."),
   delay: z.string().optional().describe("How long to wait before starting, such as `30s`."),
   timeout: z.string().optional().describe("Limits the whole run, such as `7d`."),
   dedupe_for: z.string().optional().describe("Keeps the `Idempotency-Key` taken past retention, such as `90d`."),
@@ -34,6 +38,7 @@ export const runRoutes = [
     headers: idempotency,
     body: invocation,
     statuses: { 201: "Redis has the run.", 200: "The key had a run already." },
+    reply: replies.enqueued,
     async handle({ client, caller, headers, body: { workflow, input, on_fail, dedupe_for, ...timing }, setStatus }) {
       const options = {
         ...timing,
@@ -49,25 +54,30 @@ export const runRoutes = [
     },
   }),
 
-  route("GET", "/v1/runs", {
-    name: "listRuns",
-    summary: "List runs, newest first.",
-    rights: ["operate"],
-    query: z.strictObject({ ...paging, status: z.enum(STATUSES).optional(), workflow: name.optional() }),
-    handle: async ({ client, query }) => pageOf(await client.runs.list(query), query.limit, (run) => run.run_id),
-  }),
-
   route("GET", "/v1/runs/:id", {
     name: "showRun",
     summary: "A run, with its result.",
     rights: OWNER_OR_OPERATOR,
+    reply: replies.run,
     handle: ({ client, caller, id }) => visibleRun(client, caller, id),
+  }),
+
+  route("GET", "/v1/runs/:id/steps", {
+    name: "showSteps",
+    summary: "Every pass and attempt of every step, with its input, output and error.",
+    rights: OWNER_OR_OPERATOR,
+    reply: replies.steps,
+    async handle({ client, caller, id }) {
+      const { run_id } = await visibleRun(client, caller, id);
+      return { items: await client.runs.steps(run_id) };
+    },
   }),
 
   route("GET", "/v1/runs/:id/trace", {
     name: "showTrace",
     summary: "Everything that has happened in a run, in order.",
     rights: OWNER_OR_OPERATOR,
+    reply: replies.trace,
     async handle({ client, caller, id }) {
       const { run_id } = await visibleRun(client, caller, id);
       return { items: await client.runs.trace(run_id) };
@@ -78,6 +88,7 @@ export const runRoutes = [
     name: "showTree",
     summary: "A run's steps and nested runs, as a tree.",
     rights: OWNER_OR_OPERATOR,
+    reply: replies.tree,
     async handle({ client, caller, id }) {
       const { run_id } = await visibleRun(client, caller, id);
       return { items: treeOf(await client.runs.trace(run_id)) };
@@ -89,17 +100,55 @@ export const runRoutes = [
     summary: "Stop a run, its nested runs, and whatever they have in flight.",
     rights: OWNER_OR_OPERATOR,
     body: z.strictObject({ reason: remark.optional() }),
+    reply: replies.run,
     async handle({ client, caller, id, body }) {
       const { run_id } = await visibleRun(client, caller, id);
       return client.runs.cancel(run_id, { ...body, as: caller.name });
     },
   }),
+
+  route("POST", "/v1/runs/:id/retry", {
+    name: "retryRun",
+    summary: "Start a new run that goes on from where this one went wrong.",
+    rights: ["operate"],
+    statuses: { 201: "Redis has the new run.", 200: "It had been retried already." },
+    reply: replies.enqueued,
+    async handle({ client, caller, id, setStatus }) {
+      const { run_id, created } = await client.runs.retry((await visibleRun(client, caller, id)).run_id, {
+        as: caller.name,
+      });
+      setStatus(created ? 201 : 200);
+      return { run_id, created };
+    },
+  }),
+
+  route("POST", "/v1/runs/:id/rollback", {
+    name: "rollBackRun",
+    summary: "Undo what an ended run left standing. Answers when that is done, or needs a person.",
+    rights: ["operate"],
+    reply: replies.run,
+    async handle({ client, caller, id, context }) {
+      const { run_id } = await visibleRun(client, caller, id);
+      return client.runs.rollback(run_id, { as: caller.name, signal: context.req.raw.signal });
+    },
+  }),
+
+  route("POST", "/v1/runs/:id/erase", {
+    name: "eraseRun",
+    summary: "Remove a closed run, and its values from all of Redis.",
+    rights: ["operate"],
+    body: z.strictObject({ dry_run: dryRun }),
+    reply: replies.bulk,
+    async handle({ client, caller, id, body }) {
+      const kept = await unlessGone(visibleRun(client, caller, id));
+      return client.runs.erase(kept?.run_id ?? id, { dryRun: body.dry_run, as: caller.name });
+    },
+  }),
 ];
 
-async function visibleRun(client: Client, caller: Principal, id: string): Promise<RunDocument> {
-  const isWhole = /^run_[0-9a-z]{16,}$/.test(id);
+export async function visibleRun(client: Client, caller: Principal, id: string): Promise<RunDocument> {
   // A principal's own `Idempotency-Key` comes before the start of a generated id.
-  const own = isWhole ? undefined : await unlessGone(client.runs.show(`${caller.name}/${id}`));
+  const own = isWholeRunId(id) ? undefined : await unlessGone(client.runs.show(`${caller.name}/${id}`));
   const run = own ?? (await client.runs.show(id));
   if (!maySeeRun(caller, run)) throw notFound(RUN, id);
   return run;

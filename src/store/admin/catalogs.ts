@@ -40,8 +40,10 @@ export async function publishCatalog(store: RunStore, catalog: Catalog, force = 
   const replaced = isNew && !force && (await catalogAt(store, was)).catalog;
   if (replaced && !isSameApplication(replaced, catalog)) throw unrelated(keys.namespace, replaced);
   const is = isNew || force ? version : (was ?? version);
+  const isFormat1 = (await store.get(keys.format)) === "1";
   const now = store.clock.now();
   const writes: Write[] = [
+    ...(isFormat1 ? [["SET", keys.reindexed, ""] satisfies Write] : []),
     ["SET", keys.catalog(version), JSON.stringify(catalog)],
     ["SET", keys.format, FORMAT],
     ["SET", keys.current, is],

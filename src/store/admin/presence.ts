@@ -17,6 +17,8 @@ export interface WorkerInfo {
   stalled?: { queue: string; capability: string; slots: number; seconds: number }[];
   /** The runs for whose steps it takes no other work, since they may have crashed workers. */
   suspects?: string[];
+  /** The stored format that it writes. Absent in format 1. */
+  format?: number;
   catalog_version: string;
   agents: {
     id: string;

@@ -3,6 +3,7 @@ import { createHash } from "node:crypto";
 import { z } from "zod";
 import { timestamp } from "../../run/context.js";
 import type { RunStore, Write } from "../run-store.js";
+import { auditing } from "./audit.js";
 
 export const RIGHTS = ["enqueue", "approve", "operate"] as const;
 export type Right = (typeof RIGHTS)[number];
@@ -37,20 +38,20 @@ export async function findToken(store: RunStore, secret: string): Promise<{ toke
   return { token, expired: token.expires_at !== null && Date.parse(token.expires_at) <= now };
 }
 
-function auditing(
+function auditingToken(
   { keys }: RunStore,
   type: string,
   at: string,
   by: string,
   { id, created_at, ...grant }: Token,
-): Write {
-  return ["XADD", keys.audit, "*", "entry", JSON.stringify({ type, at, run_id: null, by, token_id: id, ...grant })];
+): Write[] {
+  return auditing(keys, { type, at, run_id: null, by, token_id: id, ...grant });
 }
 
 export async function keepToken(store: RunStore, secret: string, token: Token, by: string): Promise<void> {
   await store.checkFormat();
   const storing: Write = ["HSET", store.keys.tokens, hashOf(secret), JSON.stringify(token)];
-  await store.commit({ writes: [storing, auditing(store, "token.created", token.created_at, by, token)] });
+  await store.commit({ writes: [storing, ...auditingToken(store, "token.created", token.created_at, by, token)] });
 }
 
 export async function tokensByHash(store: RunStore): Promise<Map<string, Token>> {
@@ -63,6 +64,6 @@ export async function dropToken(store: RunStore, hash: string, token: Token, by:
   const { tokens } = store.keys;
   const [expected, now] = await Promise.all([store.field(tokens, hash), store.now()]);
   if (expected === null) return;
-  const writes: Write[] = [["HDEL", tokens, hash], auditing(store, "token.revoked", timestamp(now), by, token)];
+  const writes: Write[] = [["HDEL", tokens, hash], ...auditingToken(store, "token.revoked", timestamp(now), by, token)];
   await store.commit({ guards: [{ read: ["HGET", tokens, hash], expected }], writes });
 }

@@ -12,7 +12,7 @@ import type { EventData } from "../jobs/queue.js";
 import type { Commit, RunStore } from "../run-store.js";
 import { enqueue } from "../runs/enqueue.js";
 import { Refused, update } from "../runs/update.js";
-import { keepEvent, keptEvents, markingDelivered, taking, type KeptEvent } from "./kept.js";
+import { keepEvent, keptEvents, markingDelivered, starting, taking, type KeptEvent } from "./kept.js";
 import { groupsFor, waitsFor, type WaitingTask } from "./waits.js";
 
 export interface Receipt {
@@ -31,11 +31,13 @@ export async function deliver(store: RunStore, sent: EventData, token: string): 
   const state = await keepEvent(store, sent, token, isHeartbeat);
   if (state === "duplicate") return { outcome: state, run_ids: [] };
 
-  const reached = await trigger(store, triggered);
+  const started = await trigger(store, triggered);
+  const reached = [...started];
   for (const { runId, task } of beating) {
     if (await unlessGone(update(store, runId, (ctx) => keepAlive(ctx, task)))) reached.push(runId);
   }
-  if (reached.length > 0) await store.commit({ writes: [markingDelivered(keys, sent)] });
+  if (reached.length > 0)
+    await store.commit({ writes: [markingDelivered(keys, sent), ...starting(keys, sent, started)] });
   for (const group of state === "kept" ? await groupsFor(store, sent.type) : []) {
     for await (const wait of waitsFor(store, group, sent.event)) {
       if ((await giveTo(store, wait, sent)) !== "declined" && group.path) break;

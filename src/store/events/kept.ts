@@ -6,7 +6,7 @@ import { consumerOf, matchOf, type Delivery, type WaitGroup } from "../../run/ev
 import type { EventData } from "../jobs/queue.js";
 import { hashOf, type Keys } from "../keys.js";
 import type { Commit, RunStore, Write } from "../run-store.js";
-import { scan } from "../runs/lists.js";
+import { pagesOf, scan } from "../runs/lists.js";
 
 export const KEPT_FOR_MS = 24 * 3_600_000;
 /** Of one type. Those that a run has taken do not count. */
@@ -52,7 +52,10 @@ export async function keepEvent(
 async function eventAt(store: RunStore, type: string, entry: string): Promise<KeptEvent | null> {
   const [[found, json] = []] = await store.entries(store.keys.events(type), entry, 1);
   if (found !== entry || json === undefined || parseInt(entry) < store.clock.now() - KEPT_FOR_MS) return null;
-  const delivery = deliveries.decode(json);
+  return keptOf(type, deliveries.decode(json));
+}
+
+function keptOf(type: string, delivery: Delivery): KeptEvent {
   return { ...delivery, type, id: z.string().parse(delivery.event.event_id) };
 }
 
@@ -65,6 +68,12 @@ export async function hasRoomFor(store: RunStore, { type, id }: KeptEvent): Prom
 
 export function markingDelivered(keys: Keys, { type, id }: KeptEvent): Write {
   return ["ZREM", keys.undelivered(type), hashOf(id)];
+}
+
+/** So that the event can be erased with the runs that it has started. */
+export function starting(keys: Keys, { type, id }: KeptEvent, runIds: string[]): Write[] {
+  const takers = keys.takers(type, id);
+  return [...runIds.map((runId): Write => ["HSET", takers, runId, runId]), ["PEXPIRE", takers, KEPT_FOR_MS]];
 }
 
 /** For the commit that gives the event to a run. Each workflow can make it once. */
@@ -112,5 +121,19 @@ export async function* keptEvents(store: RunStore, group: WaitGroup, match: stri
     const kept = await eventAt(store, group.type, entry);
     if (kept && (await store.field(keys.takers(kept.type, kept.id), consumerOf(group))) === null) yield kept;
     else await store.commit({ writes: [["ZREM", keys.matching(match), entry]] });
+  }
+}
+
+/** Removes the kept events of a type that have reached or started these runs. Their ids stay taken. */
+export async function eraseEvents(store: RunStore, type: string, runIds: Set<string>): Promise<void> {
+  const { keys } = store;
+  const erasing = async ([entry, delivery]: [string, Delivery]): Promise<Write[]> => {
+    const kept = keptOf(type, delivery);
+    const takers = Object.values(await store.hash(keys.takers(type, kept.id)));
+    return takers.some((id) => runIds.has(id)) ? [["XDEL", keys.events(type), entry]] : [];
+  };
+  for await (const page of pagesOf(store, keys.events(type), deliveries, 0)) {
+    const writes = (await Promise.all(page.map(erasing))).flat();
+    if (writes.length > 0) await store.commit({ writes });
   }
 }

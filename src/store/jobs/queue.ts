@@ -29,7 +29,7 @@ export type EventData = z.output<typeof eventData>;
 /** `held` is the due time of a firing that waits for the run before it. */
 export const tickData = z.object({ trigger: z.string(), held: z.number().optional() });
 
-export const webhookData = z.object({ body: z.string() });
+export const webhookData = z.object({ body: z.string(), run: z.string().optional() });
 
 export interface JobPlan extends JobAddress {
   name: string;
@@ -47,6 +47,10 @@ export interface JobQueue {
   add(job: JobPlan): Promise<boolean>;
   /** With its children. False while a worker has it. */
   remove(job: JobAddress): Promise<boolean>;
+  /** Ends the job's delay, if it has one. */
+  promote(job: JobAddress): Promise<void>;
+  /** All of a queue's jobs, those that have failed too. */
+  list(queue: string): Promise<{ id: string; data: unknown }[]>;
 }
 
 /** A job that a worker has. It is removed when its processor returns, unless that has put it back. */

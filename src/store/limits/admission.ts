@@ -66,3 +66,9 @@ export async function withdrawAdmission(store: RunStore, { limiter, runId, numbe
   if (number === undefined || isHeld((await viewHead(store, runId))?.tasks ?? [], { limiter, number })) return;
   await store.commit({ writes: release(store.keys, runId, { limiter, number }) });
 }
+
+/** For a task that will not ask again for a while. */
+export async function leaveLine(store: RunStore, { limiter, runId, number }: Limited): Promise<void> {
+  const [line, name] = [store.keys.limit(limiter, "line"), nameOf(runId, number)];
+  if ((await store.score(line, name)) !== null) await store.commit({ writes: [["ZREM", line, name]] });
+}

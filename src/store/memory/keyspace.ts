@@ -72,6 +72,7 @@ export class Keyspace {
         else if (fields.has(third) === (first === "XX")) set(third, second);
         break;
       case "HDEL":
+      case "XDEL":
       case "SREM":
       case "ZREM":
         for (const field of args) fields.delete(field);

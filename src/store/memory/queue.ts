@@ -60,8 +60,17 @@ export class MemoryQueue implements JobQueue {
     for (const job of this.polling) this.wake(job);
   }
 
+  promote(address: JobAddress): Promise<void> {
+    this.promoteByLock(this.keys.lock(address));
+    return Promise.resolve();
+  }
+
+  list(queue: string): Promise<{ id: string; data: unknown }[]> {
+    return Promise.resolve([...this.jobs.values()].filter((job) => job.queue === queue));
+  }
+
   /** Ends its delay, or the one that it is about to ask for. */
-  promote(lock: string): void {
+  promoteByLock(lock: string): void {
     const job = this.jobs.get(lock);
     if (job?.state === "asleep") this.wake(job);
     else if (job?.state === "active") job.promoted = true;

@@ -63,6 +63,7 @@ export class MemoryStore extends RunStore {
 
   async snapshot(runId: string, cells: string[], known?: Snapshot): Promise<Snapshot | null> {
     const current = await this.get(this.keys.current);
+    this.setPaused(this.keyspace.fields(this.keys.paused).get("") ?? null);
     const fields = this.keyspace.fields(this.keys.run(runId));
     const [rev, head = ""] = [fields.get("rev"), fields.get("head")];
     if (!rev) return null;
@@ -112,21 +113,33 @@ export class MemoryStore extends RunStore {
     return score === null ? null : Number(score);
   }
 
-  count(key: string, minScore: number): Promise<number> {
-    return done([...this.keyspace.fields(key).values()].filter((score) => Number(score) >= minScore).length);
+  count(key: string, minScore = -Infinity, maxScore = Infinity): Promise<number> {
+    const scores = [...this.keyspace.fields(key).values()].map(Number);
+    return done(scores.filter((score) => score >= minScore && score <= maxScore).length);
   }
 
-  page({ key, wider = key, newestFirst }: Index, { limit, after }: Page): Promise<string[] | null> {
+  page(index: Index, { limit, after, afterScore }: Page): Promise<string[] | null> {
+    const { key, wider = key, newestFirst, min = -Infinity, max = Infinity } = index;
     const all = this.keyspace.sorted(key, Infinity, wider);
     if (newestFirst) all.reverse();
-    if (after && !all.includes(after)) return done(null);
-    const members = this.keyspace.fields(key);
+    if (after && !all.includes(after)) {
+      if (afterScore === undefined) return done(null);
+      const bound = newestFirst ? { max: Math.min(max, afterScore - 1) } : { min: Math.max(min, afterScore + 1) };
+      return this.page({ ...index, ...bound }, { limit });
+    }
+    const scores = this.keyspace.fields(key);
+    const isIn = (member: string): boolean => Number(scores.get(member)) >= min && Number(scores.get(member)) <= max;
     const rest = all.slice(after ? all.indexOf(after) + 1 : 0);
-    return done(rest.filter((member) => members.has(member)).slice(0, limit));
+    return done(rest.filter(isIn).slice(0, limit));
   }
 
-  async startingWith(key: string, prefix: string, limit: number): Promise<string[]> {
-    return (await this.members(key)).filter((member) => member.startsWith(prefix)).slice(0, limit);
+  async startingWith(key: string, prefix: string, { limit, after = "" }: Page): Promise<string[]> {
+    const members = (await this.members(key)).filter((member) => member.startsWith(prefix) && member > after);
+    return members.sort().slice(0, limit);
+  }
+
+  async countStartingWith(key: string, prefix: string): Promise<number> {
+    return (await this.startingWith(key, prefix, { limit: Infinity })).length;
   }
 
   takeDue(key: string, limit: number, leaseMs: number): Promise<string[]> {
@@ -172,7 +185,7 @@ export class MemoryStore extends RunStore {
 
   private wakeFirstIn(waiting: string): void {
     const [[, lock] = []] = this.keyspace.fields(waiting);
-    if (lock) this.jobs.promote(lock);
+    if (lock) this.jobs.promoteByLock(lock);
   }
 
   listen(channel: string, listener: Listener): Promise<() => void> {

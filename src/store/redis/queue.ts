@@ -90,6 +90,18 @@ export class BullQueue implements JobQueue {
     return (await this.use(queue, (jobs) => jobs.remove(id))) === 1;
   }
 
+  async promote({ queue, id }: JobAddress): Promise<void> {
+    await this.use(queue, async (jobs) => (await jobs.getJob(id))?.promote()).catch((error: unknown) => {
+      if (!/not in the delayed state|Missing key for job/.test(messageOf(error))) throw error;
+    });
+  }
+
+  async list(queue: string): Promise<{ id: string; data: unknown }[]> {
+    // One that ends while they are being read comes as a gap.
+    const found: (Job<unknown> | undefined)[] = await this.use(queue, (jobs) => jobs.getJobs());
+    return found.flatMap((job) => (job?.id === undefined ? [] : { id: job.id, data: job.data }));
+  }
+
   async close(): Promise<void> {
     await Promise.allSettled([...this.queues.values()].map((queue) => queue.close()));
   }

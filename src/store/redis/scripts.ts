@@ -48,16 +48,16 @@ return 'committed'`,
 
 // A reader that holds the latest revision is not sent the head again.
 export const SNAPSHOT = new Script(
-  z.tuple([z.number(), text, z.array(text)]),
+  z.tuple([z.number(), z.tuple([text, text]), z.array(text)]),
   `${NOW}
 local fields = {}
-for from = 3, #ARGV, 1000 do
+for from = 4, #ARGV, 1000 do
   for _, value in ipairs(redis.call('HMGET', KEYS[1], unpack(ARGV, from, math.min(from + 999, #ARGV)))) do
     fields[#fields + 1] = value
   end
 end
-if fields[1] == ARGV[2] then fields[2] = '' end
-return { now, redis.call('GET', ARGV[1]), fields }`,
+if fields[1] == ARGV[3] then fields[2] = '' end
+return { now, redis.call('MGET', ARGV[1], ARGV[2]), fields }`,
 );
 
 export const GET = new Script(z.tuple([z.number(), text]), `${NOW} return { now, redis.call('GET', KEYS[1]) }`);
@@ -66,16 +66,23 @@ export const PAGE = new Script(
   z.array(z.string()).nullable(),
   `
 local index, wider, after, limit, reverse = KEYS[1], ARGV[1], ARGV[2], ARGV[3], ARGV[4] == 'newest'
-local from = 0
+local min, max = ARGV[5], ARGV[6]
+local function ahead(score)
+  return reverse and redis.call('ZCOUNT', index, '(' .. score, '+inf') or redis.call('ZCOUNT', index, '-inf', '(' .. score)
+end
+local first = ahead(reverse and max or min)
+local from = first
 if after ~= '' then
-  local score = redis.call('ZSCORE', index, after) or redis.call('ZSCORE', wider, after)
+  local score = redis.call('ZSCORE', index, after) or redis.call('ZSCORE', wider, after) or ARGV[7]
   if not score then return false end
-  from = reverse and redis.call('ZCOUNT', index, '(' .. score, '+inf') or redis.call('ZCOUNT', index, '-inf', '(' .. score)
+  from = ahead(score)
   for _, tied in ipairs(redis.call('ZRANGEBYSCORE', index, score, score)) do
     if tied == after or (tied > after) == reverse then from = from + 1 end
   end
+  from = math.max(from, first)
 end
-return redis.call(reverse and 'ZREVRANGE' or 'ZRANGE', index, from, from + limit - 1)`,
+local to = math.min(from + limit, first + redis.call('ZCOUNT', index, min, max)) - 1
+return to < from and {} or redis.call(reverse and 'ZREVRANGE' or 'ZRANGE', index, from, to)`,
 );
 
 // A full Redis refuses a script only if its first write could take memory, so this one begins by removing: retention

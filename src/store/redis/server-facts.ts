@@ -1,5 +1,6 @@
 // What Redis says of itself, as far as invoq's promises depend on it.
 import { messageOf } from "../../errors.js";
+import type { Keys } from "../keys.js";
 import type { Finding } from "../run-store.js";
 import type { Connection } from "./connection.js";
 
@@ -89,4 +90,17 @@ export function undeliveredWebhook({ name, failedReason }: { name: string; faile
     message: `a notice was never delivered to '${name}': ${failedReason}`,
     fix: "Check its url in the registry. The inbox and the approval queue have what it missed.",
   };
+}
+
+/** Redis estimates the bytes from a sample. */
+export async function auditSize({ connection, keys }: { connection: Connection; keys: Keys }): Promise<Finding> {
+  const bytesOf = (key: string): Promise<number | null> =>
+    connection.use((redis) => redis.memory("USAGE", key, "SAMPLES", 1000).then(Number, nullIfBarred));
+  const [entries, log, values] = await Promise.all([
+    connection.use((redis) => redis.xlen(keys.audit)),
+    bytesOf(keys.audit),
+    bytesOf(keys.auditValues),
+  ]);
+  const size = log === null ? "" : `, in about ${((log + (values ?? 0)) / 1e6).toFixed(2)} MB`;
+  return ok("audit", `the audit log has ${entries} entries${size}; "invoq audit trim" bounds it`);
 }

@@ -1,6 +1,6 @@
 // How much of everything a namespace holds. The cost does not grow with the number of runs.
 import { effects } from "../../run/rollback/effects.js";
-import { STATUSES, type RunStatus } from "../../run/run.js";
+import { LISTED_STATUSES, type ListedStatus } from "../../run/run.js";
 import { QUEUES } from "../keys.js";
 import { listRows } from "../runs/lists.js";
 import type { RedisStore } from "./store.js";
@@ -16,7 +16,7 @@ const JOB_STATES = ["waiting", "active", "delayed"] as const;
 export interface Statistics {
   jobs: [{ queue: string; state: string }, number][];
   oldestWaitingMs: [{ queue: string }, number][];
-  runs: [{ status: RunStatus }, number][];
+  runs: [{ status: ListedStatus }, number][];
   rollbacks: [{ status: string }, number][];
   pendingApprovals: number;
 }
@@ -28,7 +28,7 @@ export async function readStatistics(store: RedisStore, queues: string[]): Promi
     Promise.all([...BOOKKEEPING, ...work].map((queue) => countJobs(store, queue))),
 
     Promise.all([QUEUES.runs, ...work].map((queue) => oldestWait(store, queue))),
-    Promise.all(STATUSES.map((status) => countRuns(store, status))),
+    Promise.all(LISTED_STATUSES.map((status) => countRuns(store, status))),
     countRollbacks(store),
     sizeOf(store, store.keys.approvals("pending")),
   ]);
@@ -56,8 +56,10 @@ async function oldestWait(store: RedisStore, queue: string): Promise<Statistics[
   return [{ queue }, Math.max(0, ...due.map(({ timestamp, opts }) => Date.now() - timestamp - (opts.delay ?? 0)))];
 }
 
-async function countRuns(store: RedisStore, status: RunStatus): Promise<Statistics["runs"][number]> {
-  return [{ status }, await sizeOf(store, store.keys.runs({ status }))];
+async function countRuns(store: RedisStore, status: ListedStatus): Promise<Statistics["runs"][number]> {
+  const size = (items: boolean): Promise<number> => sizeOf(store, store.keys.runs({ status, items }));
+  const [runs, items] = await Promise.all([size(false), size(true)]);
+  return [{ status }, runs + items];
 }
 
 async function countRollbacks(store: RedisStore): Promise<Statistics["rollbacks"]> {

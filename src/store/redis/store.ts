@@ -22,7 +22,7 @@ import { Subscription } from "./feed.js";
 import { BullQueue } from "./queue.js";
 import { Replicas } from "./replicas.js";
 import { ADMIT, COMMIT, GET, PAGE, SNAPSHOT, TAKE_DUE, WAITERS_DUE } from "./scripts.js";
-import { checkRedis, undeliveredWebhook } from "./server-facts.js";
+import { auditSize, checkRedis, undeliveredWebhook } from "./server-facts.js";
 
 export interface StoreOptions {
   /** Default: `REDIS_URL`, else Redis on this machine. */
@@ -36,6 +36,11 @@ export interface StoreOptions {
 export const storeOptions = { redis: passedOn, namespace: passedOn, replicas: passedOn };
 
 const replicaCount = z.coerce.number({ error: "give a whole number, from 0 up" }).int().min(0);
+
+/** The upper bound of the members that start with `prefix`. No UTF-8 text has the byte 255. */
+function pastAll(prefix: string): Buffer {
+  return Buffer.concat([Buffer.from(`(${prefix}`), Buffer.of(255)]);
+}
 
 export class RedisStore extends RunStore {
   readonly connection: Connection;
@@ -83,10 +88,15 @@ export class RedisStore extends RunStore {
   }
 
   async snapshot(runId: string, cells: string[], known?: Snapshot): Promise<Snapshot | null> {
-    const args = [this.keys.current, known?.rev ?? "", "rev", "head", ...cells];
+    const args = [this.keys.current, this.keys.paused, known?.rev ?? "", "rev", "head", ...cells];
     const askedAt = performance.now();
-    const [now, current, [rev, head, ...values]] = await this.connection.run(SNAPSHOT, this.keys.run(runId), args);
+    const [now, [current, paused], [rev, head, ...values]] = await this.connection.run(
+      SNAPSHOT,
+      this.keys.run(runId),
+      args,
+    );
     this.setClock(now, askedAt);
+    this.setPaused(paused);
     if (!rev) return null;
     const snapshot = known?.rev === rev ? known : { rev, head: head ?? "", cells: new Map(), whole: false, current };
     cells.forEach((key, index) => snapshot.cells.set(key, values[index] ?? null));
@@ -134,16 +144,23 @@ export class RedisStore extends RunStore {
     return score === null ? null : Number(score);
   }
 
-  count(key: string, minScore: number): Promise<number> {
-    return this.connection.use((redis) => redis.zcount(key, minScore, "+inf"));
+  count(key: string, minScore?: number, maxScore?: number): Promise<number> {
+    return this.connection.use((redis) => redis.zcount(key, minScore ?? "-inf", maxScore ?? "+inf"));
   }
 
-  page({ key, wider = key, newestFirst }: Index, { limit, after = "" }: Page): Promise<string[] | null> {
-    return this.connection.run(PAGE, key, [wider, after, limit, newestFirst ? "newest" : "oldest"]);
+  page({ key, wider = key, newestFirst, min, max }: Index, page: Page): Promise<string[] | null> {
+    const { limit, after = "", afterScore } = page;
+    const args = [wider, after, limit, newestFirst ? "newest" : "oldest", min ?? "-inf", max ?? "+inf"];
+    return this.connection.run(PAGE, key, afterScore === undefined ? args : [...args, afterScore]);
   }
 
-  startingWith(key: string, prefix: string, limit: number): Promise<string[]> {
-    return this.connection.use((redis) => redis.zrangebylex(key, `[${prefix}`, `[${prefix}~`, "LIMIT", 0, limit));
+  startingWith(key: string, prefix: string, { limit, after }: Page): Promise<string[]> {
+    const from = after ? `(${after}` : `[${prefix}`;
+    return this.connection.use((redis) => redis.zrangebylex(key, from, pastAll(prefix), "LIMIT", 0, limit));
+  }
+
+  countStartingWith(key: string, prefix: string): Promise<number> {
+    return this.connection.use((redis) => redis.zlexcount(key, `[${prefix}`, pastAll(prefix)));
   }
 
   takeDue(key: string, limit: number, leaseMs: number): Promise<string[]> {
@@ -186,7 +203,8 @@ export class RedisStore extends RunStore {
 
   async check(): Promise<Finding[]> {
     const failed = await this.jobs.use(QUEUES.webhooks, (queue) => queue.getFailed(0, 4));
-    return [...(await checkRedis(this.connection, this.replicas)), ...failed.map(undeliveredWebhook)];
+    const [server, audit] = await Promise.all([checkRedis(this.connection, this.replicas), auditSize(this)]);
+    return [...server, audit, ...failed.map(undeliveredWebhook)];
   }
 
   async close(): Promise<void> {

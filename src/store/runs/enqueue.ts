@@ -46,6 +46,8 @@ interface Terms {
   alone?: boolean;
   /** Default: a new one. */
   runId?: string;
+  /** Made in the same commit, in place of reserving the caller's id. Throws `Refused` unless its guards hold. */
+  along?: Commit;
 }
 
 /** Resolves once Redis has the run. The store's clock must have been read from Redis. */
@@ -72,8 +74,9 @@ async function accept(store: RunStore, invocation: Invocation, terms: Terms): Pr
   const along = reservation(store, invocation, runId);
   if (alone) along.guards.push({ read: ["SCARD", keys.inProgress(invocation.trigger ?? "")], expected: 0 });
 
-  const outcome = await commitNew(store, ctx, along);
+  const outcome = await commitNew(store, ctx, terms.along ?? along);
   if (outcome === "refused") {
+    if (terms.along) throw new Refused();
     const earlier = await findEarlier(store, invocation);
     if (earlier !== null) return { runId: earlier, created: false };
     if (alone) throw new Refused();
@@ -88,18 +91,26 @@ async function accept(store: RunStore, invocation: Invocation, terms: Terms): Pr
   throw new InvoqError("unavailable", `a failover of Redis has lost run ${runId}; send it again with the same id`);
 }
 
+export interface NewItem {
+  id: string;
+  invocation: Invocation;
+  along?: Commit;
+}
+
 /** Makes and starts the items of an `x-for-each`, which ask for their slots in this order. Safe to do twice. */
 export async function createItems(
   store: RunStore,
   { catalogVersion, run: parent }: RunContext,
-  items: { id: string; invocation: Invocation }[],
-): Promise<void> {
+  items: NewItem[],
+): Promise<number> {
   const contexts = items.map(({ id, invocation }) => newContext(store, id, invocation, catalogVersion));
   for (const ctx of contexts) transition(ctx, () => start(ctx, parent.engine.maxParallel));
-  await Promise.all(contexts.map((ctx) => commitNew(store, ctx)));
+  const outcomes = await Promise.all(contexts.map((ctx, at) => commitNew(store, ctx, items[at]?.along)));
+  if (outcomes.includes("refused")) throw new Refused("an item has changed while it was being retried");
   await Promise.all(contexts.map((ctx) => addJob(store, runJob(ctx))));
   const semaphores = new Set(contexts.flatMap(({ run }) => run.tickets.map(({ line }) => line)));
   await Promise.all([...semaphores].map((name) => grantSlots(store, update, name)));
+  return items.length;
 }
 
 function reservation({ keys }: RunStore, invocation: Invocation, runId: string): Commit & { guards: Guard[] } {

@@ -2,21 +2,26 @@
 import { Table } from "../../engine/cells.js";
 import type { TraceEntry } from "../../engine/state.js";
 import { InvoqError } from "../../errors.js";
-import type { RunContext } from "../../run/context.js";
 import { parseId } from "../../run/ids.js";
 import { runOf } from "../../run/invocation.js";
 import type { Run } from "../../run/run.js";
 import type { Index, Page, RunStore } from "../run-store.js";
-import { view, viewHead } from "./view.js";
+import { viewHead } from "./view.js";
 
 export async function idsOn(store: RunStore, index: Index, page: Page): Promise<string[]> {
   await store.checkFormat();
   const ids = await store.page(index, page);
   if (ids) return ids;
-  throw new InvoqError(
-    "not_found",
-    `there is no ${page.after ?? ""} to continue after; start again from the first page`,
-  );
+  throw noneToContinueAfter(page.after ?? "");
+}
+
+export function noneToContinueAfter(id: string): InvoqError {
+  return new InvoqError("not_found", `there is no ${id} to continue after; start again from the first page`);
+}
+
+/** All of a sorted set at one moment, lowest first. */
+export function allOn(store: RunStore, key: string): Promise<string[]> {
+  return idsOn(store, { key }, { limit: 2 ** 31 });
 }
 
 /** All of a sorted set, lowest first, while members may be leaving it. */
@@ -57,7 +62,7 @@ export async function readRow<Row>(store: RunStore, table: Table<Row>, id: strin
 /** The runs whose ids start with `prefix`; two are enough to know that it is ambiguous. */
 export async function runsStartingWith(store: RunStore, prefix: string): Promise<string[]> {
   await store.checkFormat();
-  return store.startingWith(store.keys.ids, prefix, 2);
+  return store.startingWith(store.keys.ids, prefix, { limit: 2 });
 }
 
 /** The run that a caller's id stands for, even if that run is no longer kept. */
@@ -74,11 +79,21 @@ export async function readTrace(store: RunStore, runId: string, from = 0): Promi
   return entries.map((entry) => traceEntries.decode(entry));
 }
 
-const ITEMS_AT_ONCE = 100;
+const STREAM_PAGE = 200;
 
-/** The whole records of an `x-for-each`'s items, in order, a few at a time. */
-export async function* readItems(store: RunStore, ids: string[]): AsyncGenerator<RunContext[]> {
-  for (let from = 0; from < ids.length; from += ITEMS_AT_ONCE) {
-    yield Promise.all(ids.slice(from, from + ITEMS_AT_ONCE).map((id) => view(store, id)));
+/** The entries of a stream with their ids, oldest first, a page at a time. */
+export async function* pagesOf<Entry>(
+  store: RunStore,
+  key: string,
+  table: Table<Entry>,
+  sinceMs: number,
+): AsyncGenerator<[string, Entry][]> {
+  await store.checkFormat();
+  for (let from = String(Math.max(0, sinceMs)); ;) {
+    const page = await store.entries(key, from, STREAM_PAGE);
+    yield page.map(([id, json]) => [id, table.decode(json)]);
+    const [last] = page[STREAM_PAGE - 1] ?? [];
+    if (last === undefined) return;
+    from = `(${last}`;
   }
 }

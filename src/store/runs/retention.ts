@@ -2,51 +2,65 @@
 import { unlessGone } from "../../errors.js";
 import { approvals } from "../../run/approvals/approvals.js";
 import type { RunContext } from "../../run/context.js";
-import { itemIdsOf } from "../../run/for-each/for-each.js";
+import { ownItemIdsOf } from "../../run/for-each/for-each.js";
 import { messages } from "../../run/inbox.js";
 import { retryKeyOf } from "../../run/retry/carried-over.js";
+import { callerIdOf } from "../../run/retry/retriable.js";
 import { effects } from "../../run/rollback/effects.js";
-import { isClosed } from "../../run/run.js";
+import { isClosed, type Run } from "../../run/run.js";
+import { chunks } from "../../util/arrays.js";
 import { uniqueToken, type Keys } from "../keys.js";
 import type { RunStore, Write } from "../run-store.js";
+import { unindexing, unindexingFormat1 } from "./indexes.js";
+import { runOfCallerId } from "./lists.js";
+import { isReindexed } from "./reindex.js";
 import { contextOf, readWhole, viewHead } from "./view.js";
-import { openInbox, runLists } from "./writes.js";
+import { openInbox } from "./writes.js";
 
 const BATCH = 100;
 /** A caller that sends an id again a little later must not start a second run, however short the retention. */
 const ID_TAKEN_FOR_MS = 86_400_000;
 
-/** False if something about the run, or one of its items, is still open. */
-export async function deleteRun(store: RunStore, runId: string): Promise<boolean> {
+/**
+ * False if something about the run, or one of its items, is still open.
+ * @param along Made in the commit that deletes the run itself.
+ */
+export async function deleteRun(store: RunStore, runId: string, along: Write[] = []): Promise<boolean> {
+  const { keys } = store;
   const snapshot = await readWhole(store, runId);
   const ctx = await contextOf(store, snapshot);
-  if (!isClosed(ctx.run)) return false;
-  const lists = effects.range(ctx.cells, 0, ctx.run.counts.effects).filter(({ items }) => items);
-  // A retry has taken the items over, and may yet have to undo them.
-  const { retriedBy } = ctx.run;
-  if (retriedBy && lists.length > 0 && (await viewHead(store, retriedBy))) return false;
-  const items = lists.filter(({ items }) => items?.run === runId).flatMap(itemIdsOf);
+  const { run } = ctx;
+  if (!isClosed(run)) return false;
+  // A retry may have taken over items, of this run or of one before it, and may yet have to run or undo them.
+  const hasLists = effects.all(ctx.cells).some(({ items }) => items);
+  if (run.retriedBy && (hasLists || run.retryOf) && (await viewHead(store, run.retriedBy))) return false;
   let kept = false;
-  for (let from = 0; from < items.length; from += BATCH) {
-    const deleted = await Promise.all(items.slice(from, from + BATCH).map((id) => unlessGone(deleteRun(store, id))));
+  for (const ids of chunks(ownItemIdsOf(ctx), BATCH)) {
+    const deleted = await Promise.all(ids.map((id) => unlessGone(deleteRun(store, id))));
     kept ||= deleted.includes(false);
   }
   if (kept) return false;
-  const revision = { key: store.keys.run(runId), from: snapshot.rev, to: uniqueToken() };
-  return (await store.commit({ revision, writes: erasures(store.keys, ctx) })) === "committed";
+  const writes = [
+    ...removals(keys, ctx),
+    ...((await isReindexed(store)) ? [] : unindexingFormat1(keys, run)),
+    ...(await freeingId(store, run)),
+    ...along,
+  ];
+  const revision = { key: keys.run(runId), from: snapshot.rev, to: uniqueToken() };
+  return (await store.commit({ revision, writes })) === "committed";
 }
 
-function erasures(keys: Keys, { run, cells }: RunContext): Write[] {
-  const indexes = [
-    keys.ids,
-    keys.closed,
-    keys.expiring,
-    keys.open,
-    keys.due,
-    ...runLists(keys, run),
-    ...runLists(keys, run, run.status),
-  ];
-  const writes = indexes.map((index): Write => ["ZREM", index, run.id]);
+/** The caller's id goes with the run that it stands for. A time in the past deletes it. */
+async function freeingId(store: RunStore, run: Run): Promise<Write[]> {
+  const id = callerIdOf(run);
+  if (id === null || (await runOfCallerId(store, id)) !== run.id) return [];
+  return [["PEXPIREAT", store.keys.dedupe(id), Math.max(run.dedupeUntil ?? 0, (run.endedAt ?? 0) + ID_TAKEN_FOR_MS)]];
+}
+
+/** It begins by removing, so that a full Redis takes it. */
+function removals(keys: Keys, { run, cells }: RunContext): Write[] {
+  const timed = [keys.closed, keys.expiring, keys.open, keys.due].map((index): Write => ["ZREM", index, run.id]);
+  const writes = [...timed, ...unindexing(keys, run)];
   for (const { approval_id: id, role } of approvals.range(cells, 0, run.counts.approvals)) {
     writes.push(["ZREM", keys.approvals("all"), id], ["ZREM", keys.approvals("all", role ?? undefined), id]);
   }
@@ -55,8 +69,5 @@ function erasures(keys: Keys, { run, cells }: RunContext): Write[] {
   }
   // A retry's id goes with the run that was retried, which could otherwise be retried again.
   if (run.retriedBy) writes.push(["UNLINK", keys.dedupe(retryKeyOf(run.id))]);
-  // A time in the past deletes it.
-  const takenUntil = Math.max(run.dedupeUntil ?? 0, (run.endedAt ?? 0) + ID_TAKEN_FOR_MS);
-  if (run.key !== null && !run.retryOf) writes.push(["PEXPIREAT", keys.dedupe(run.key), takenUntil]);
   return [...writes, ["UNLINK", keys.run(run.id), keys.trace(run.id)]];
 }

@@ -40,5 +40,8 @@ export async function readWhole(store: RunStore, runId: string): Promise<Snapsho
 }
 
 function noSuchRun(runId: string): InvoqError {
-  return new InvoqError("not_found", `there is no run ${runId}; it may have passed its retention ("invoq runs list")`);
+  return new InvoqError(
+    "not_found",
+    `there is no run ${runId}; it may have passed its retention, or been erased ("invoq runs list")`,
+  );
 }

@@ -6,7 +6,16 @@ import { itemStatusOf } from "../../run/for-each/for-each.js";
 import { idOf } from "../../run/ids.js";
 import { messages } from "../../run/inbox.js";
 import { effects, isOpenRollback } from "../../run/rollback/effects.js";
-import { isClosed, type ItemStatus, type Run, type RunStatus, type Slot, type Task } from "../../run/run.js";
+import {
+  isClosed,
+  listedStatusOf,
+  type ItemStatus,
+  type ListedStatus,
+  type Run,
+  type Slot,
+  type Task,
+} from "../../run/run.js";
+import { auditing } from "../admin/audit.js";
 import { waitIndexes } from "../events/waits.js";
 import { retiredJobs } from "../jobs/dispatch.js";
 import { addressOf, FORMAT, type Keys } from "../keys.js";
@@ -14,6 +23,7 @@ import { releases } from "../limits/admission.js";
 import { countWrites } from "../limits/item-counts.js";
 import { closings, semaphoreWrites } from "../limits/semaphores.js";
 import type { RunStore, Snapshot, Write } from "../run-store.js";
+import { indexing, moving } from "./indexes.js";
 
 /** How long after a commit the sweep first makes sure that the run has its jobs. */
 export const FIRST_CHECK_MS = 5000;
@@ -21,7 +31,7 @@ export const FIRST_CHECK_MS = 5000;
 /** What a run was before a transition, as far as its indexes and jobs go. */
 export interface Before {
   /** Null for a new run. */
-  status: RunStatus | null;
+  status: ListedStatus | null;
   wakeAt: number | null;
   closed: boolean;
   undoing: boolean;
@@ -44,7 +54,7 @@ export function beforeOf(ctx: RunContext): Before {
   const { run } = ctx;
   const tasks = run.tasks.map((task) => ({ ...task }));
   return {
-    status: run.status,
+    status: listedStatusOf(run),
     wakeAt: ctx.nextDeadline,
     closed: isClosed(run),
     undoing: isUndoing(run),
@@ -114,28 +124,17 @@ function inBatches(name: Write[0], key: string, args: string[]): Write[] {
   return writes;
 }
 
-/** The lists that hold the run: with a status, those of that status. */
-export function runLists(keys: Keys, run: Run, status?: RunStatus): string[] {
-  return [keys.runs({ status }), keys.runs({ status, workflow: run.engine.workflow })];
-}
-
 function membership(key: string, member: string, score: number | null): Write {
   return score === null ? ["ZREM", key, member] : ["ZADD", key, score, member];
 }
 
 function runIndexes(keys: Keys, ctx: RunContext, before: Before): Write[] {
   const { run, now } = ctx;
-  const { id, status, createdAt } = run;
+  const { id } = run;
+  const status = listedStatusOf(run);
   const writes: Write[] = [];
-  if (status !== before.status) {
-    const entered = [...runLists(keys, run, status), ...(before.status ? [] : runLists(keys, run))];
-    const left = before.status ? runLists(keys, run, before.status) : [];
-    writes.push(
-      ...entered.map((key) => membership(key, id, createdAt)),
-      ...left.map((key) => membership(key, id, null)),
-    );
-  }
-  if (!before.status) writes.push(membership(keys.ids, id, 0), ["SET", keys.format, FORMAT, "NX"]);
+  if (!before.status) writes.push(...indexing(keys, run), ["SET", keys.format, FORMAT, "NX"]);
+  else if (status !== before.status) writes.push(...moving(keys, run, before.status));
 
   if (run.trigger !== null && status !== before.status) {
     // As the standard has it, a deferred run is not in progress until it is resumed.
@@ -195,7 +194,7 @@ function announcements(keys: Keys, { run, notices, audit, trace }: RunContext, b
   const settled = notices.some(({ type }) => type.startsWith("run.")) || (before.undoing && !isUndoing(run));
   return [
     ...notices.map((notice): Write => ["XADD", keys.feed, "*", "notice", JSON.stringify(notice)]),
-    ...audit.map((entry): Write => ["XADD", keys.audit, "*", "entry", JSON.stringify(entry)]),
+    ...audit.flatMap((entry) => auditing(keys, entry, run.tags)),
     ...(trace.length > 0 ? [["PUBLISH", keys.progress(run.id), ""] satisfies Write] : []),
     ...(settled ? [["PUBLISH", keys.settled(run.id), run.status] satisfies Write] : []),
   ];

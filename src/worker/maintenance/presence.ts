@@ -3,6 +3,7 @@ import { hostname } from "node:os";
 import { timestamp } from "../../run/context.js";
 import { versionOf } from "../../store/admin/catalogs.js";
 import { announce, forget, listWorkers, type WorkerInfo } from "../../store/admin/presence.js";
+import { FORMAT } from "../../store/keys.js";
 import type { WorkerContext } from "../context.js";
 
 /** Tells the fleet of this worker, and learns which queues the fleet takes. */
@@ -22,6 +23,7 @@ export class Presence {
       pid: process.pid,
       queues,
       concurrency,
+      format: FORMAT,
       catalog_version: versionOf(catalog),
       agents: [...agents.values()].map(({ entry: { id, protocol, status, capabilities, queue }, canRollBack }) => {
         return { id, protocol, status, capabilities, queue, can_roll_back: canRollBack };

@@ -12,6 +12,7 @@ import { grantSlots } from "../../store/limits/semaphores.js";
 import type { RedisStore } from "../../store/redis/store.js";
 import { assignRetention, deleteUnusedCatalogs, trimFeed } from "../../store/redis/trimming.js";
 import type { RunStore } from "../../store/run-store.js";
+import { reindex } from "../../store/runs/reindex.js";
 import { deleteRun } from "../../store/runs/retention.js";
 import { update } from "../../store/runs/update.js";
 import { FIRST_CHECK_MS } from "../../store/runs/writes.js";
@@ -49,6 +50,7 @@ export function startMaintenance(
   void repeat(1000, () => expireRuns(store, retentionMs));
   void repeat(Math.min(retentionMs, 60_000), () => trimFeed(store, retentionMs));
   void repeat(Math.min(retentionMs, 60_000), () => deleteUnusedCatalogs(store, retentionMs));
+  void repeat(1000, () => reindex(store));
   void repeat(10_000, () => syncTriggers(store));
   void repeat(HEARTBEAT_MS, () => presence.beat());
   return () => stop.abort();

@@ -1,8 +1,8 @@
 // The job that undoes an `x-for-each` step. It sleeps while the items roll back, and keeps its progress with it.
 import { z } from "zod";
 import { unlessGone } from "../../errors.js";
-import { itemsToUndo, NO_PROGRESS, progressAfter, rollBackItem, type Items } from "../../run/for-each/item-undo.js";
-import type { Effect } from "../../run/rollback/effects.js";
+import { itemsToUndo, NO_PROGRESS, progressAfter, rollBackItem } from "../../run/for-each/item-undo.js";
+import type { Effect, Items } from "../../run/rollback/effects.js";
 import type { Failed, Succeeded } from "../../run/tasks/outcomes.js";
 import type { ActiveJob } from "../../store/jobs/queue.js";
 import type { WorkerContext } from "../context.js";
@@ -27,11 +27,9 @@ export async function undoItems(
   for (;;) {
     const { progress } = data;
     const states = itemsToUndo(items, progress).map(async (id) => {
-      // An item that was deleted by hand cannot be undone.
-      return (
-        (await unlessGone(worker.update(id, (ctx) => rollBackItem(ctx, progress, rollback?.status === "failed")))) ??
-        "stands"
-      );
+      const state = worker.update(id, (ctx) => rollBackItem(ctx, progress, rollback?.status === "failed"));
+      // A list that resumes another has gaps. In any other, the item was deleted by hand, and cannot be undone.
+      return (await unlessGone(state)) ?? (items.resumes ? "undone" : "stands");
     });
     const next = progressAfter(items, progress, await Promise.all(states));
     if ("kind" in next) return next;

@@ -1,5 +1,6 @@
 // The job of an `x-for-each` step: it makes the items, which are its children, sleeps while they run, and joins them.
-import { findTask, removeTask } from "../../run/context.js";
+import { unlessGone } from "../../errors.js";
+import { findTask, removeTask, type RunContext } from "../../run/context.js";
 import {
   BATCH,
   finishForEach,
@@ -8,17 +9,22 @@ import {
   itemIdOf,
   nextBatch,
   STEP_STOPPED,
+  withReused,
+  type Made,
 } from "../../run/for-each/for-each.js";
 import { ItemResults } from "../../run/for-each/item-results.js";
 import { stop } from "../../run/lifecycle.js";
-import type { HaltTask } from "../../run/run.js";
+import { effects, type List } from "../../run/rollback/effects.js";
+import type { ForEachTask, HaltTask } from "../../run/run.js";
 import { itemSemaphoreOf } from "../../run/semaphores.js";
 import { taskData, type ActiveJob } from "../../store/jobs/queue.js";
 import { droppingCounts, readCounts, syncCounts } from "../../store/limits/item-counts.js";
 import type { Commit } from "../../store/run-store.js";
 import { createItems } from "../../store/runs/enqueue.js";
-import { readItems } from "../../store/runs/lists.js";
+import { readItems } from "../../store/runs/items.js";
+import { itemsToMake } from "../../store/runs/retry.js";
 import { update } from "../../store/runs/update.js";
+import { chunks, upTo } from "../../util/arrays.js";
 import type { WorkerContext } from "../context.js";
 import { ancestryOf } from "../telemetry/spans.js";
 
@@ -34,24 +40,31 @@ export async function processForEach(worker: WorkerContext, job: ActiveJob): Pro
   if (await job.waitForChildren()) return;
   const semaphore = itemSemaphoreOf({ run, task: id });
   await syncCounts(worker.store, update, semaphore);
-  const [step, counts] = await Promise.all([
-    worker.update(run, (ctx) => forEachOf(ctx, id)),
+  const [found, tally] = await Promise.all([
+    worker.update(run, (ctx) => listOf(ctx, id)),
     readCounts(worker.store, semaphore),
   ]);
-  if (!step) return;
+  if (!found) return;
+  const { step, resumes } = found;
+  const counts = withReused(tally, step);
   // Items whose jobs have gone missing are found by the sweep.
   if (!haveEnded(counts, step.created)) return job.poll(LOOK_AGAIN_MS);
 
   const results = new ItemResults(counts);
-  for await (const items of readItems(worker.store, [...batchesOf(run, id, step.created)].flat()))
+  for await (const items of readItems(worker.store, [{ run, task: id, count: step.created }, ...resumes], step.created))
     for (const item of items) results.add(item);
   const along = (): Commit => droppingCounts(worker.store.keys, semaphore);
   await worker.update(run, (ctx) => finishForEach(ctx, id, results), { own: id, along });
 }
 
+function listOf(ctx: RunContext, task: number): { step: ForEachTask; resumes: List[] } | undefined {
+  const step = forEachOf(ctx, task);
+  return step && { step, resumes: effects.get(ctx.cells, step.effect).items?.resumes ?? [] };
+}
+
 async function makeItems(worker: WorkerContext, runId: string, task: number): Promise<void> {
-  for (let created = 0; ;) {
-    const known = created;
+  for (let made: Made = { created: 0, reused: 0 }; ;) {
+    const known = made;
     const { batch, ancestry, ctx } = await worker.update(runId, (ctx) => ({
       batch: nextBatch(ctx, task, known),
       ancestry: ancestryOf(ctx, task),
@@ -60,14 +73,8 @@ async function makeItems(worker: WorkerContext, runId: string, task: number): Pr
     for (const span of ancestry.opened) span.end();
     if (!batch) return;
     for (const { invocation } of batch.items) invocation.traceParent = ancestry.parent;
-    await worker.persist((store) => createItems(store, ctx, batch.items));
-    created = batch.from + batch.items.length;
-  }
-}
-
-function* batchesOf(runId: string, task: number, count: number): Generator<string[]> {
-  for (let from = 0; from < count; from += BATCH) {
-    yield Array.from({ length: Math.min(BATCH, count - from) }, (_, offset) => itemIdOf(runId, task, from + offset));
+    const count = await worker.persist(async (store) => createItems(store, ctx, await itemsToMake(store, ctx, batch)));
+    made = { created: batch.from + batch.items.length, reused: batch.items.length - count };
   }
 }
 
@@ -76,8 +83,8 @@ async function halt(worker: WorkerContext, job: ActiveJob, runId: string, task: 
   if (!step) return;
   if (step.created < step.reserved) return job.poll(LOOK_AGAIN_MS);
 
-  for (const ids of batchesOf(runId, task.fan, step.created)) {
-    await Promise.all(ids.map((id) => worker.update(id, (ctx) => stop(ctx, STEP_STOPPED))));
-  }
+  const cancel = (index: number): Promise<unknown> =>
+    unlessGone(worker.update(itemIdOf(runId, task.fan, index), (ctx) => stop(ctx, STEP_STOPPED)));
+  for (const indexes of chunks(upTo(step.created), BATCH)) await Promise.all(indexes.map(cancel));
   await worker.update(runId, (ctx) => removeTask(ctx, task), { own: task.id });
 }

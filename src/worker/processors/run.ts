@@ -6,6 +6,7 @@ import type { RunContext } from "../../run/context.js";
 import { start } from "../../run/lifecycle.js";
 import { isClosed, ownerOf, type Task } from "../../run/run.js";
 import { publishCatalog } from "../../store/admin/catalogs.js";
+import { pausedBy, waitOutPause } from "../../store/admin/pauses.js";
 import { delayUntil } from "../../store/jobs/dispatch.js";
 import { frameData, type ActiveJob } from "../../store/jobs/queue.js";
 import { restoreJobs } from "../../store/jobs/repair.js";
@@ -28,6 +29,8 @@ export async function processRun(worker: WorkerContext, job: ActiveJob): Promise
     if (run.status === "pending") {
       // Redis has no catalog only if it has lost its data since this worker started.
       if (ctx.catalogVersion.version === null) await publishCatalog(store, worker.resources.catalog);
+      const paused = pausedBy(store, run);
+      if (paused !== undefined && now >= run.notBefore) return waitOutPause(store, job, paused);
       return job.postpone(delayUntil(run.notBefore, now));
     }
     const tasks = run.tasks.filter(isBelow);
@@ -52,7 +55,8 @@ async function startIfPending(
 ): Promise<{ ctx: RunContext; started: boolean }> {
   const { job, runId } = runner.lease;
   const change = (ctx: RunContext): { ctx: RunContext; started: boolean } => {
-    const started = ctx.run.status === "pending" && ctx.catalogVersion.version !== null;
+    const { run, catalogVersion } = ctx;
+    const started = run.status === "pending" && catalogVersion.version !== null && !pausedBy(worker.store, run);
     if (started) start(ctx, worker.resources.maxParallel);
     return { ctx, started };
   };

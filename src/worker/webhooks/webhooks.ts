@@ -30,17 +30,20 @@ export function feedWebhook({ store, warn }: WorkerContext<RedisStore>, hook: We
     const cause = hook.format === "slack" && notice.type === "inbox" && notice.message.cause;
     const deduplication = cause ? { id: digest([hook.id, cause]), ttl: QUIET_MS } : undefined;
     const options = { jobId, deduplication, removeOnComplete: true, removeOnFail: KEEP_FAILED };
-    await store.jobs.use(QUEUES.webhooks, (queue) => queue.add(hook.id, { body }, options));
+    await store.jobs.use(QUEUES.webhooks, (queue) => queue.add(hook.id, { body, run: notice.run_id }, options));
   };
   return store.subscribe(`webhook ${hook.id}`, enqueue, warn, store.clock.now());
 }
 
-export async function processWebhook({ resources: { webhooks, log } }: WorkerContext, job: ActiveJob): Promise<void> {
+export async function processWebhook(worker: WorkerContext, job: ActiveJob): Promise<void> {
+  const { webhooks, log } = worker.resources;
+  const { body, run } = webhookData.parse(job.data);
+  const isErased = async (): Promise<boolean> =>
+    run !== undefined && (await worker.persist((store) => store.get(store.keys.erased(run)))) !== null;
+  if (await isErased()) return;
   const hook = webhooks.find(({ id }) => id === job.name);
-  const failure = hook
-    ? await post(hook, job.id, webhookData.parse(job.data).body)
-    : { why: "no worker has it any more" };
-  if (!failure) return;
+  const failure = hook ? await post(hook, job.id, body) : { why: "no worker has it any more" };
+  if (!failure || (await isErased())) return;
   const { why, final = false, notBeforeMs = 0 } = failure;
   if (final || job.deliveries >= ATTEMPTS) throw new Error(why);
   log.warn({ webhook: job.name, attempt: job.deliveries }, `a webhook failed, and will be tried again: ${why}`);

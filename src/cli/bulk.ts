@@ -1,0 +1,96 @@
+// What the commands that work on many runs share: the filter, the progress line and the report.
+import { InvalidArgumentError, Option, type Command } from "commander";
+import type { BulkOptions, BulkResult } from "../client/bulk.js";
+import type { Client } from "../client/client.js";
+import { parseTag, type RunFilter } from "../client/filter.js";
+import { InvoqError, messageOf } from "../errors.js";
+import { LISTED_STATUSES, type Tags } from "../run/run.js";
+import { groupBy } from "../util/arrays.js";
+import { flagsOf, print, withClient } from "./command.js";
+import { indent, inert } from "./terminal.js";
+
+const PROGRESS_EVERY_MS = 1000;
+const REFUSALS_SHOWN = 10;
+
+export function withTags(command: Command, description: string): Command {
+  return command.option("--tag <key=value>", `${description}; may be repeated`, (text: string, before?: Tags) => {
+    try {
+      return parseTag(before ?? {}, text);
+    } catch (error) {
+      throw new InvalidArgumentError(messageOf(error));
+    }
+  });
+}
+
+export function withFilter(command: Command): Command {
+  return withTags(command, "only those with this tag")
+    .addOption(new Option("--status <status>", "only those with this status").choices(LISTED_STATUSES))
+    .option("--workflow <name>", "only those of this workflow")
+    .option("--reason <reason>", "only those with this error.reason")
+    .option("--since <time>", "only those created since then: a time, or a duration ago such as 2h")
+    .option("--until <time>", "only those created before then")
+    .option("--parent <id>", "the items of this run")
+    .option("--id-prefix <text>", "only those whose caller's id starts so")
+    .option("--items", "the items of lists, in place of other runs");
+}
+
+export type FilterFlags = Omit<RunFilter, "tags"> & { tag?: Tags };
+
+export function filterOf<Flags extends FilterFlags>({ tag, ...flags }: Flags): Omit<Flags, "tag"> & RunFilter {
+  return { ...flags, ...(tag && { tags: tag }) };
+}
+
+export function withBulk(command: Command): Command {
+  return command
+    .option("--as <name>", "who does it (default: the system user)")
+    .option("--dry-run", "change nothing, and say what matches and what would be refused");
+}
+
+/** An id says what a command is about, so a flag that would narrow or rehearse it must not be passed over. */
+export function refuseBeside(id: string, flags: object): void {
+  const [name] = Object.entries(flags).find(([, value]) => value !== undefined) ?? [];
+  if (name === undefined) return;
+  const flag = `--${name.replaceAll(/[A-Z]/g, (capital) => `-${capital.toLowerCase()}`)}`;
+  throw new InvoqError("invalid_input", `${flag} does not go with an id; leave out either it or ${JSON.stringify(id)}`);
+}
+
+export function requireAll(all: boolean | undefined): void {
+  if (!all) throw new InvoqError("invalid_input", "give an id, or --all");
+}
+
+/** @param verb In the past, as in "200 retried". */
+export function inBulk(
+  command: Command,
+  verb: string,
+  { as, dryRun }: BulkOptions,
+  call: (client: Client, options: BulkOptions) => Promise<BulkResult>,
+): Promise<void> {
+  const { stderr } = process;
+  let shownAt = -Infinity;
+  const onProgress = ({ matched, done, refused }: BulkResult): void => {
+    if (dryRun || flagsOf(command).json || performance.now() - shownAt < PROGRESS_EVERY_MS) return;
+    shownAt = performance.now();
+    stderr.write(`${done + refused.length} of ${matched}, ${refused.length} refused${stderr.isTTY ? "\r" : "\n"}`);
+  };
+  return withClient(command, async (client) => {
+    const result = await call(client, { as, dryRun, onProgress });
+    if (stderr.isTTY) stderr.clearLine(1);
+    print(command, result, () => render(result, verb, dryRun));
+  });
+}
+
+function render({ matched, done, refused }: BulkResult, verb: string, dryRun = false): string {
+  const counts = dryRun
+    ? `${matched - refused.length} would be ${verb}, ${refused.length} refused. Nothing has changed.`
+    : `${done} ${verb}, ${refused.length} refused.`;
+  // Those that differ only in their ids have one cause.
+  const causes = groupBy(
+    refused.map(({ message }) => message),
+    (message) => message.replaceAll(/\b(run|undo)_\w+/g, ""),
+  );
+  const lines = [...causes.values()].map(
+    (alike) => `${alike.length > 1 ? `${alike.length} like this: ` : ""}${inert(alike[0] ?? "")}`,
+  );
+  const more = refused.length > Math.min(lines.length, REFUSALS_SHOWN) ? ["--json lists them all."] : [];
+  return [`${matched} matched: ${counts}`, ...[...lines.slice(0, REFUSALS_SHOWN), ...more].map(indent)].join("\n");
+}

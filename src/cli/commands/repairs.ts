@@ -1,0 +1,90 @@
+// The `runs` commands that change runs: one by its id, or all that meet a filter.
+import type { Command } from "commander";
+import type { BulkOptions } from "../../client/bulk.js";
+import type { Acting } from "../../client/shapes.js";
+import { InvoqError } from "../../errors.js";
+import { filterOf, inBulk, refuseBeside, withBulk, withFilter, type FilterFlags } from "../bulk.js";
+import { define, withClient } from "../command.js";
+import { EXIT } from "../exit.js";
+import { printRun } from "../live.js";
+import { announce } from "./run.js";
+
+type Flags = FilterFlags & Omit<BulkOptions, "onProgress">;
+
+export function addRepairCommands(runs: Command): void {
+  const repair = (usage: string, description: string, ...examples: string[]): Command =>
+    withBulk(withFilter(define(runs, usage, description, ...examples)));
+
+  repair(
+    "retry [id]",
+    "Start a new run that goes on from where one went wrong.",
+    "runs retry run_k3v9 --wait",
+    "runs retry --status failed --since 2h --dry-run",
+  )
+    .option("--wait", "with an id: wait until it ends, or parks for a person")
+    .action((id: string | undefined, { wait, as, dryRun, ...filter }: Flags & { wait?: boolean }, command: Command) => {
+      if (id === undefined) {
+        if (wait)
+          throw new InvoqError(
+            "invalid_input",
+            `--wait follows one run; for many, use "invoq runs count --status running"`,
+          );
+        return inBulk(command, "retried", { as, dryRun }, (client, options) =>
+          client.runs.retry(filterOf(filter), options),
+        );
+      }
+      refuseBeside(id, filter);
+      if (dryRun) return inBulk(command, "retried", { as, dryRun }, (client) => client.runs.retry(id, { as, dryRun }));
+      return withClient(command, async (client) =>
+        announce(command, client, await client.runs.retry(id, { as }), wait),
+      );
+    });
+
+  repair(
+    "cancel [id]",
+    "Stop runs, their nested runs, and whatever they have in flight.",
+    'runs cancel run_k3v9 --note "Sent twice"',
+    "runs cancel --workflow refund --status waiting",
+  )
+    .option("--note <text>", "why (with an id, --reason says that too)")
+    .action((id: string | undefined, { note, as, dryRun, ...filter }: Flags & { note?: string }, command: Command) => {
+      if (id === undefined) {
+        if (filter.reason !== undefined)
+          throw new InvoqError(
+            "invalid_input",
+            "a run that can be cancelled has no error.reason to filter by; to say why, use --note",
+          );
+        return inBulk(command, "cancelled", { as, dryRun }, (client, options) =>
+          client.runs.cancel(filterOf(filter), { ...options, reason: note }),
+        );
+      }
+      const { reason = note, ...conditions } = filter;
+      refuseBeside(id, conditions);
+      if (dryRun)
+        return inBulk(command, "cancelled", { as, dryRun }, (client) => client.runs.cancel(id, { as, dryRun }));
+      return withClient(command, async (client) =>
+        printRun(command, client, await client.runs.cancel(id, { as, reason })),
+      );
+    });
+
+  repair(
+    "erase [id]",
+    "Remove closed runs, and their values from all of Redis.",
+    "runs erase --tag customer=c7",
+  ).action((id: string | undefined, { as, dryRun, ...filter }: Flags, command: Command) => {
+    if (id !== undefined) refuseBeside(id, filter);
+    return inBulk(command, "erased", { as, dryRun }, (client, options) =>
+      client.runs.erase(id ?? filterOf(filter), options),
+    );
+  });
+
+  define(runs, "rollback <id>", "Undo what an ended run left standing, and wait for that.", "runs rollback run_k3v9")
+    .option("--as <name>", "who asks for it (default: the system user)")
+    .action((id: string, options: Acting, command: Command) =>
+      withClient(command, async (client) => {
+        const run = await client.runs.rollback(id, options);
+        await printRun(command, client, run);
+        if (run.rollback_status === "failed") process.exitCode = EXIT.failed;
+      }),
+    );
+}

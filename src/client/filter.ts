@@ -1,0 +1,80 @@
+// Which runs a list, a count or a bulk command is about.
+import { z } from "zod";
+import { InvoqError } from "../errors.js";
+import { LISTED_STATUSES, type ListedStatus, type Tags } from "../run/run.js";
+import type { RunStore } from "../store/run-store.js";
+import type { RunQuery } from "../store/runs/search.js";
+import { moment, type Moment } from "../util/options.js";
+import { callerId, tags } from "./invoke.js";
+import { resolveRun } from "./resolve.js";
+
+/** A run has to meet all of these. */
+export interface RunFilter {
+  /** A run that went wrong and has been retried is found as `retried`, not by its own status. */
+  status?: ListedStatus | undefined;
+  workflow?: string | undefined;
+  tags?: Tags | undefined;
+  /** Its `error.reason`. */
+  reason?: string | undefined;
+  /** It was created then or later. */
+  since?: Moment | undefined;
+  /** It was created before then. */
+  until?: Moment | undefined;
+  /** The items of this run. */
+  parent?: string | undefined;
+  /** The start of the caller's id. */
+  idPrefix?: string | undefined;
+  /** The items of lists, in place of all other runs. */
+  items?: boolean | undefined;
+}
+
+// An empty value is mostly a variable that was not set, and must not widen a bulk command.
+const given = z.string().min(1, "must not be empty");
+
+export const runFilter = {
+  status: z.enum(LISTED_STATUSES).optional(),
+  workflow: given.optional(),
+  tags: tags.optional(),
+  reason: given.optional(),
+  since: moment.optional(),
+  until: moment.optional(),
+  parent: given.optional(),
+  idPrefix: callerId.optional(),
+  items: z.boolean().optional(),
+};
+
+export type ParsedFilter = z.output<z.ZodObject<typeof runFilter>>;
+
+export async function queryOf(
+  store: RunStore,
+  { since, until, parent, items, ...rest }: ParsedFilter,
+): Promise<RunQuery> {
+  const now = since || until ? await store.now() : 0;
+  return {
+    ...rest,
+    min: since?.(now),
+    max: until && until(now) - 1,
+    parent: parent && (await resolveRun(store, parent)).runId,
+    items: items === true || parent !== undefined,
+  };
+}
+
+/** The names of the conditions that it sets. Throws if there is none. */
+export function conditionsOf({ items, tags = {}, ...rest }: ParsedFilter): string[] {
+  const set = Object.entries<unknown>(rest).flatMap(([name, value]) => (value === undefined ? [] : [name]));
+  if (Object.keys(tags).length > 0) set.push("tags");
+  if (set.length > 0) return set;
+  throw new InvoqError(
+    "invalid_input",
+    "an empty filter would match every run; give a run's id, or a filter such as a status, a workflow or a tag",
+  );
+}
+
+/** Adds one that is written as `KEY=VALUE`. */
+export function parseTag(before: Tags, text: string): Tags {
+  const [, key, value = ""] = /^([^=]+)=(.*)$/s.exec(text) ?? [];
+  if (key === undefined) throw new InvoqError("invalid_input", "Write a tag as KEY=VALUE, such as customer=c7.");
+  if (Object.hasOwn(before, key))
+    throw new InvoqError("invalid_input", `A run has one value for the tag '${key}'; give it once.`);
+  return { ...before, [key]: value };
+}

@@ -1,0 +1,77 @@
+// Retrying, cancelling and erasing runs by filter.
+import { InvoqError } from "../errors.js";
+import { timestamp } from "../run/context.js";
+import { cancel } from "../run/lifecycle.js";
+import type { RunStore } from "../store/run-store.js";
+import { Erasure } from "../store/runs/erase.js";
+import { retryRun } from "../store/runs/retry.js";
+import { allRunIds } from "../store/runs/search.js";
+import { chunks } from "../util/arrays.js";
+import { toJsonObject } from "../util/values.js";
+import { Bulk, type BulkResult, type ParsedBulkOptions } from "./bulk.js";
+import { conditionsOf, queryOf, type ParsedFilter } from "./filter.js";
+import { notFound, resolveRun, RUN } from "./resolve.js";
+
+/** Oldest first. An id is for a dry run of that one. They are found before any is changed, so the runs that a retry makes are never among them. */
+async function begin(store: RunStore, bulk: Bulk, action: string, filter: ParsedFilter | string): Promise<string[]> {
+  if (typeof filter === "string") {
+    bulk.result.matched = 1;
+    return [(await resolveRun(store, filter)).runId];
+  }
+  conditionsOf(filter);
+  const query = await queryOf(store, filter);
+  const ids = await allRunIds(store, query);
+  const { tags, idPrefix, min, max, ...rest } = query;
+  // A tag's value or a caller's id may name a person, and this entry is never erased.
+  const unnamed = { tags: tags && Object.keys(tags), id_prefix: idPrefix && true };
+  const times = { since: min && timestamp(min), until: max && timestamp(max + 1) };
+  await bulk.begin(action, toJsonObject({ ...rest, ...times, ...unnamed }, "the filter"), ids.length);
+  return ids;
+}
+
+export async function retryAll(
+  store: RunStore,
+  filter: ParsedFilter | string,
+  options: ParsedBulkOptions,
+): Promise<BulkResult> {
+  const bulk = new Bulk(store, options);
+  return bulk.each(await begin(store, bulk, "runs retry", filter), async (id) => {
+    const { runId, created } = await retryRun(store, id, options.as, options.dryRun);
+    if (!created) throw new InvoqError("conflict", `run ${id} has been retried already, by ${runId}`);
+  });
+}
+
+export async function cancelAll(
+  store: RunStore,
+  filter: ParsedFilter | string,
+  options: ParsedBulkOptions,
+  reason: string | null,
+): Promise<BulkResult> {
+  const bulk = new Bulk(store, options);
+  const ids = await begin(store, bulk, "runs cancel", filter);
+  // Newest first, so that a slot which one frees does not start the next.
+  return bulk.each(ids.reverse(), (id) => bulk.change(id, (ctx) => cancel(ctx, options.as, reason)));
+}
+
+export async function eraseAll(store: RunStore, filter: ParsedFilter, options: ParsedBulkOptions): Promise<BulkResult> {
+  const bulk = new Bulk(store, options);
+  const erasure = new Erasure(store, options.as);
+  const closed = [];
+  for (const ids of chunks(await begin(store, bulk, "runs erase", filter), 20))
+    closed.push(...(await bulk.attempt(ids, (id) => erasure.add(id))));
+  // Of a run that is no longer kept, nothing else is known.
+  const isByTagsAlone = conditionsOf(filter).join() === "tags" && !filter.items;
+  const gone = await erasure.eraseCopies(isByTagsAlone ? filter.tags : undefined, options.dryRun);
+  bulk.result.matched += gone.length;
+  return bulk.each([...closed, ...gone], async (id) => options.dryRun || erasure.delete(id));
+}
+
+export async function eraseOne(store: RunStore, runId: string, { as, dryRun }: ParsedBulkOptions): Promise<BulkResult> {
+  await store.now();
+  const erasure = new Erasure(store, as);
+  const kept = await erasure.add(runId);
+  const gone = await erasure.eraseCopies(undefined, dryRun);
+  if (kept === 0 && gone.length === 0) throw notFound(RUN, runId);
+  if (!dryRun) await erasure.delete(runId);
+  return { matched: 1, done: dryRun ? 0 : 1, refused: [] };
+}

@@ -1,0 +1,19 @@
+export function upTo(count: number): number[] {
+  return Array.from({ length: count }, (_, number) => number);
+}
+
+export function chunks<Item>(items: readonly Item[], size: number): Item[][] {
+  return upTo(Math.ceil(items.length / size)).map((chunk) => items.slice(chunk * size, (chunk + 1) * size));
+}
+
+export function groupBy<Item, Key>(items: Item[], keyOf: (item: Item) => Key): Map<Key, Item[]> {
+  const groups = new Map<Key, Item[]>();
+  for (const item of items) {
+    const key = keyOf(item);
+    groups
+      .set(key, groups.get(key) ?? [])
+      .get(key)
+      ?.push(item);
+  }
+  return groups;
+}
