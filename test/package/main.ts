@@ -65,7 +65,7 @@ async function checkCommonJs() {
     const client = createClient();
     client.invoke("nothing").catch((error) => console.log(error instanceof InvoqError, error.code)).finally(() => client.close());`,
   );
-  assert.equal(await inApp("node app.cjs"), "true invalid_input\n");
+  assert.equal(await inApp("node --env-file=.env app.cjs"), "true invalid_input\n");
 
   for (const entry of ["invoq", "invoq/testing"]) {
     const namesIn = (module) =>
@@ -95,6 +95,7 @@ try {
   const linting = inCheckout(`npx publint run --strict "${tarball}" && npx attw --quiet "${tarball}"`);
   await Promise.all([linting, reader.follow(join(ROOT, "README.md"))]);
   await reader.follow(join(ROOT, "docs/tutorial.md"));
+  await reader.follow(join(ROOT, "docs/outage.md"));
   checkDependencies();
   await Promise.all([checkTypes(), checkCommonJs(), checkConsole(reader.consoleUrl)]);
 } finally {
