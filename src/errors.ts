@@ -54,3 +54,14 @@ export async function unlessGone<Value>(promise: Promise<Value>): Promise<Value 
     throw error;
   }
 }
+
+/** The message of a refusal, or null if there is none. */
+export async function refusalOf(attempt: Promise<unknown>): Promise<string | null> {
+  try {
+    await attempt;
+    return null;
+  } catch (error) {
+    if (error instanceof InvoqError && (error.code === "conflict" || error.code === "forbidden")) return error.message;
+    throw error;
+  }
+}

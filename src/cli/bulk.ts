@@ -31,6 +31,7 @@ export function withFilter(command: Command): Command {
     .option("--until <time>", "only those created before then")
     .option("--parent <id>", "the items of this run")
     .option("--id-prefix <text>", "only those whose caller's id starts so")
+    .option("--requested-by <name>", "only those that this person or token asked for")
     .option("--items", "the items of lists, in place of other runs");
 }
 

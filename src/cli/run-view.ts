@@ -49,6 +49,7 @@ export function renderRun(run: RunDocument, tree: StepNode[]): string {
       "\n",
     ),
     error && renderError(error),
+    error?.reason === "rollback_failed" && run.rollback_status === "completed" && "The undo has succeeded since.",
     settled.length > 0 && `Effects\n${indent(columns(effectRows))}`,
     success.length > 0 && status === "completed" && `Success\n${indent(columns(criteria))}`,
     ...run.waiting_for.map(renderWaiting),

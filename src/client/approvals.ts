@@ -1,31 +1,38 @@
 import { randomUUID } from "node:crypto";
 import { z } from "zod";
-import { InvoqError } from "../errors.js";
+import { frameInputs, ROOT_FRAME } from "../engine/state.js";
+import { InvoqError, refusalOf } from "../errors.js";
 import { approvals } from "../run/approvals/approvals.js";
-import { waitingBehind } from "../run/approvals/blocked-steps.js";
 import { vote, type Ballot } from "../run/approvals/votes.js";
+import { approvalDetail, type ApprovalDetail } from "../run/documents/approval.js";
 import type { Approval } from "../run/documents/notices.js";
 import { STEP_STOPPED } from "../run/for-each/for-each.js";
 import { currentCatalog } from "../store/admin/catalogs.js";
 import { unlessStopped } from "../store/limits/semaphores.js";
-import type { RunStore } from "../store/run-store.js";
-import { listRows } from "../store/runs/lists.js";
+import type { Index, Page, RunStore } from "../store/run-store.js";
+import { idsOn, readRow, readTrace } from "../store/runs/lists.js";
 import { Refused, update } from "../store/runs/update.js";
+import { view } from "../store/runs/view.js";
 import { upTo } from "../util/arrays.js";
+import type { Json } from "../util/json.js";
 import { optionsOf, parse } from "../util/options.js";
 import { resolveWithin, type Numbered } from "./resolve.js";
 import { actor, paging, remark, type Acting, type Paging } from "./shapes.js";
 
-export interface ApprovalFilter extends Paging {
+export interface ApprovalFilter {
   /** Adds those that are blocked behind another, and the closed. */
   all?: boolean | undefined;
   role?: string | undefined;
+  /** Only those that have each of these words in a value, a tag, an id, their purpose or their requester. */
+  search?: string | undefined;
+  /** Default: `oldest`, and with `all`, `newest`. */
+  order?: "oldest" | "newest" | undefined;
+  /** @internal Only those that name no role, or one of these. */
+  roles?: string[] | undefined;
 }
 
-export interface ApprovalDetail extends Approval {
-  /** The steps that cannot run until it is decided. */
-  waiting_behind: string[];
-}
+/** Why each vote would be refused. Null where it would count. */
+export type Refusals = Record<"approve" | "reject", string | null>;
 
 export interface VoteOptions extends Acting {
   /** The vote counts only if the item still has this digest. */
@@ -39,10 +46,43 @@ const APPROVAL: Numbered = {
   numbers: ({ run }) => upTo(run.counts.approvals),
 };
 
-const filter = optionsOf({ ...paging, all: z.boolean().default(false), role: z.string().optional() });
+const conditions = {
+  all: z.boolean().default(false),
+  role: z.string().optional(),
+  search: z.string().max(1000).default(""),
+  order: z.enum(["oldest", "newest"]).optional(),
+  roles: z.array(z.string()).optional(),
+};
+const [filter, listing] = [optionsOf(conditions), optionsOf({ ...conditions, ...paging })];
+const BATCH = 500;
 const voting = { as: actor, digest: z.string().optional() };
 const approving = optionsOf({ ...voting, note: remark.optional() });
 const rejecting = optionsOf({ ...voting, reason: remark.optional() });
+
+function fold(text: string): string {
+  return text.normalize("NFKD").replaceAll(/\p{M}/gu, "").toLowerCase();
+}
+
+function leavesOf(value: Json | undefined): string[] {
+  if (value === null || value === undefined) return [];
+  return typeof value === "object" ? Object.values(value).flatMap(leavesOf) : [String(value)];
+}
+
+function searchable({
+  approval_id,
+  run_id,
+  caller_id = null,
+  tags = {},
+  path,
+  step,
+  purpose,
+  requested_by,
+  shown,
+  inputs,
+}: Approval): string {
+  const pairs = Object.entries(tags).map((tag) => tag.join("="));
+  return leavesOf([approval_id, run_id, caller_id, pairs, path, step, purpose, requested_by, shown, inputs]).join("\n");
+}
 
 export class Approvals {
   /** @internal `via` is what the audit log says that votes came through. */
@@ -52,23 +92,76 @@ export class Approvals {
   ) {}
 
   /** Those that can be decided now, oldest first. With `all`, newest first. */
-  async list(options: ApprovalFilter = {}): Promise<Approval[]> {
-    const { all, role, ...page } = parse(filter, options);
+  async list(options: ApprovalFilter & Paging = {}): Promise<Approval[]> {
+    const { limit, after, ...wanted } = parse(listing, options);
+    const found = [];
+    for await (const approval of this.matching(wanted, { limit, after })) if (found.push(approval) === limit) break;
+    return found;
+  }
+
+  async count(options: ApprovalFilter = {}): Promise<number> {
+    const wanted = parse(filter, options);
+    if (!wanted.search && !wanted.roles) return this.store.count(this.indexOf(wanted).key);
+    let count = 0;
+    for (const found = this.matching(wanted, { limit: BATCH }); !(await found.next()).done;) count++;
+    return count;
+  }
+
+  private indexOf({ all, role, order = all ? "newest" : "oldest" }: z.output<typeof filter>): Index {
     const { keys } = this.store;
-    const index = {
+    return {
       key: keys.approvals(all ? "all" : "pending", role),
       wider: keys.approvals("all"),
-      newestFirst: all,
+      newestFirst: order === "newest",
     };
-    return (await listRows(this.store, approvals, index, page)).map(([, approval]) => approval);
+  }
+
+  private async *matching(wanted: z.output<typeof filter>, first: Page): AsyncGenerator<Approval> {
+    const { search, roles } = wanted;
+    const words = fold(search).split(/\s+/).filter(Boolean);
+    const read = async (id: string): Promise<Approval[]> => {
+      const [[runId, approval] = []] = await readRow(this.store, approvals, id);
+      if (!runId || !approval || (roles && approval.role !== null && !roles.includes(approval.role))) return [];
+      if (words.length === 0) return [approval];
+      const input = await this.store.field(this.store.keys.run(runId), frameInputs.key(ROOT_FRAME));
+      const text = fold([searchable(approval), ...leavesOf(frameInputs.decode(input ?? "{}"))].join("\n"));
+      return words.every((word) => text.includes(word)) ? [approval] : [];
+    };
+    for (let page = first; ;) {
+      const ids = await idsOn(this.store, this.indexOf(wanted), page);
+      yield* (await Promise.all(ids.map(read))).flat();
+      if (ids.length < page.limit) return;
+      page = { limit: BATCH, after: ids.at(-1) };
+    }
   }
 
   async show(id: string): Promise<ApprovalDetail> {
-    const { runId, number } = await resolveWithin(this.store, id, APPROVAL);
-    return update(this.store, runId, (ctx) => ({
-      ...approvals.get(ctx.cells, number),
-      waiting_behind: waitingBehind(ctx, number),
-    }));
+    const { store } = this;
+    const { runId, number } = await resolveWithin(store, id, APPROVAL);
+    // It may have expired with no worker there to see it.
+    await update(store, runId, () => undefined);
+    for (;;) {
+      const trace = await readTrace(store, runId);
+      const ctx = await view(store, runId);
+      // The two must be of one moment, or a run that has just ended would seem to have stopped its step.
+      if (ctx.run.endedAt === null || (await readTrace(store, runId, trace.length)).length === 0)
+        return approvalDetail(ctx, number, trace);
+    }
+  }
+
+  /** @internal Casts each vote on a copy of the run. */
+  async refusals(id: string, by: string): Promise<Refusals> {
+    const { store } = this;
+    const { runId, number } = await resolveWithin(store, id, APPROVAL);
+    const { approvers } = (await currentCatalog(store)).catalog;
+    const cast = async (decision: Ballot["decision"]): Promise<unknown> =>
+      vote(
+        await view(store, runId),
+        number,
+        { id: randomUUID(), by, decision, note: null, digest: null, via: this.via },
+        approvers,
+      );
+    return { approve: await refusalOf(cast("approved")), reject: await refusalOf(cast("rejected")) };
   }
 
   /** The item stays `pending` until it has as many approvers as it needs. */

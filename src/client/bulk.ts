@@ -24,6 +24,8 @@ export interface BulkResult {
 export interface BulkOptions extends Acting {
   /** Changes nothing, and says what matches and what would be refused. */
   dryRun?: boolean | undefined;
+  /** What a dry run has matched. If another number matches now, nothing is done. */
+  expect?: number | undefined;
   onProgress?: ((soFar: BulkResult) => void) | undefined;
 }
 
@@ -32,7 +34,12 @@ export interface OfWorkflow extends BulkOptions {
   workflow?: string | undefined;
 }
 
-export const bulkOptions = { as: actor, dryRun: z.boolean().default(false), onProgress: callable.optional() };
+export const bulkOptions = {
+  as: actor,
+  dryRun: z.boolean().default(false),
+  expect: z.int().min(0).optional(),
+  onProgress: callable.optional(),
+};
 export const ofWorkflow = { ...bulkOptions, workflow: name.optional() };
 export type ParsedBulkOptions = z.output<z.ZodObject<typeof bulkOptions>>;
 
@@ -48,7 +55,9 @@ export class Bulk {
 
   /** The audit entry comes first, so that an interrupted command has one too. */
   async begin(action: string, filter: JsonObject, matched: number): Promise<void> {
-    const { as: by, dryRun } = this.options;
+    const { as: by, dryRun, expect = matched } = this.options;
+    if (expect !== matched)
+      throw new InvoqError("conflict", `${matched} match now, not ${expect}, so nothing was done; look again`);
     this.result.matched = matched;
     if (!dryRun) await record(this.store, "bulk", { action, filter, matched, by });
   }

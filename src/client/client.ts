@@ -13,6 +13,7 @@ import { examine } from "./doctor.js";
 import { Events } from "./events.js";
 import { Inbox } from "./inbox.js";
 import { invocationOf, invoke, type InvokeOptions, type RunHandle } from "./invoke.js";
+import { overviewOf, pulseOf, type Overview, type Pulse } from "./overview.js";
 import { Rollbacks } from "./rollbacks.js";
 import { Runs } from "./runs.js";
 import type { Acting } from "./shapes.js";
@@ -100,6 +101,16 @@ export class Client {
   /** Checks Redis, the workers and the runs. */
   doctor(): Promise<Finding[]> {
     return examine(this.store);
+  }
+
+  /** What the console's first page shows. */
+  overview(): Promise<Overview> {
+    return overviewOf(this.store);
+  }
+
+  /** @internal */
+  pulse(): Promise<Pulse> {
+    return pulseOf(this.store);
   }
 
   /** Hands each notice to `handle`, also those from while the group was away. One whose handler throws comes again. */

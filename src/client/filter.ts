@@ -24,6 +24,8 @@ export interface RunFilter {
   parent?: string | undefined;
   /** The start of the caller's id. */
   idPrefix?: string | undefined;
+  /** Who asked for it, or for a run that it retries. */
+  requestedBy?: string | undefined;
   /** The items of lists, in place of all other runs. */
   items?: boolean | undefined;
 }
@@ -40,6 +42,7 @@ export const runFilter = {
   until: moment.optional(),
   parent: given.optional(),
   idPrefix: callerId.optional(),
+  requestedBy: given.optional(),
   items: z.boolean().optional(),
 };
 

@@ -1,7 +1,7 @@
-// Retrying, cancelling and erasing runs by filter.
+// Retrying, cancelling, rolling back and erasing runs by filter.
 import { InvoqError } from "../errors.js";
-import { timestamp } from "../run/context.js";
-import { cancel } from "../run/lifecycle.js";
+import { timestamp, type RunContext } from "../run/context.js";
+import { cancel, rollBackRun } from "../run/lifecycle.js";
 import type { RunStore } from "../store/run-store.js";
 import { Erasure } from "../store/runs/erase.js";
 import { retryRun } from "../store/runs/retry.js";
@@ -51,6 +51,20 @@ export async function cancelAll(
   const ids = await begin(store, bulk, "runs cancel", filter);
   // Newest first, so that a slot which one frees does not start the next.
   return bulk.each(ids.reverse(), (id) => bulk.change(id, (ctx) => cancel(ctx, options.as, reason)));
+}
+
+/** It queues the undos, and does not wait for them. */
+export async function rollBackAll(
+  store: RunStore,
+  filter: ParsedFilter | string,
+  options: ParsedBulkOptions,
+): Promise<BulkResult> {
+  const bulk = new Bulk(store, options);
+  const change = (ctx: RunContext): void => {
+    if (!rollBackRun(ctx, options.as))
+      throw new InvoqError("conflict", `run ${ctx.run.id} has nothing left that can be undone`);
+  };
+  return bulk.each(await begin(store, bulk, "runs rollback", filter), (id) => bulk.change(id, change));
 }
 
 export async function eraseAll(store: RunStore, filter: ParsedFilter, options: ParsedBulkOptions): Promise<BulkResult> {

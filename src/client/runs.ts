@@ -1,3 +1,4 @@
+import { z } from "zod";
 import { callsOf, type CallDocument } from "../run/documents/effects.js";
 import type { RunSummary } from "../run/documents/notices.js";
 import { runDocument, summaryOf, type RunDocument } from "../run/documents/run.js";
@@ -16,7 +17,7 @@ import { bulkOptions, type BulkOptions, type BulkResult } from "./bulk.js";
 import { queryOf, runFilter, type ParsedFilter, type RunFilter } from "./filter.js";
 import { follow, type FollowOptions, type RunChange } from "./follow.js";
 import { handleOf, type RunHandle } from "./invoke.js";
-import { cancelAll, eraseAll, eraseOne, retryAll } from "./repairs.js";
+import { cancelAll, eraseAll, eraseOne, retryAll, rollBackAll } from "./repairs.js";
 import { CALL, resolveRun, theOnly } from "./resolve.js";
 import { acting, actor, paging, remark, type Acting, type Paging } from "./shapes.js";
 import { until, waiting, type WaitOptions } from "./until.js";
@@ -32,9 +33,10 @@ const listing = optionsOf({ ...runFilter, ...paging });
 const inBulk = optionsOf(bulkOptions);
 const cancelling = optionsOf({ as: actor, reason: remark.optional() });
 const cancellingInBulk = optionsOf({ ...bulkOptions, reason: remark.optional() });
-const rollingBack = optionsOf({ as: actor, ...waiting });
+const rollingBack = optionsOf({ as: actor, wait: z.boolean().default(true), ...waiting });
 
 type DryRun = BulkOptions & { dryRun: true };
+type NoDryRun = { dryRun?: never };
 
 function targetOf(id: string | RunFilter): string | ParsedFilter {
   return typeof id === "string" ? id : parse(filter, id);
@@ -107,7 +109,7 @@ export class Runs {
 
   /** A new run that goes on from where this one went wrong. It reuses what still stands, and no approval. */
   retry(id: string, options: DryRun): Promise<BulkResult>;
-  retry(id: string, options?: Acting): Promise<RunHandle>;
+  retry(id: string, options?: Acting & NoDryRun): Promise<RunHandle>;
   retry(filter: RunFilter, options?: BulkOptions): Promise<BulkResult>;
   async retry(id: string | RunFilter, options: BulkOptions = {}): Promise<RunHandle | BulkResult> {
     if (typeof id !== "string" || options.dryRun) return retryAll(this.store, targetOf(id), parse(inBulk, options));
@@ -124,7 +126,7 @@ export class Runs {
 
   /** Returns once the cancellation is stored. The run is `compensating` while anything is being undone. */
   cancel(id: string, options: CancelOptions & DryRun): Promise<BulkResult>;
-  cancel(id: string, options?: CancelOptions): Promise<RunDocument>;
+  cancel(id: string, options?: CancelOptions & NoDryRun): Promise<RunDocument>;
   cancel(filter: RunFilter, options?: CancelOptions & BulkOptions): Promise<BulkResult>;
   async cancel(id: string | RunFilter, options: BulkOptions = {}): Promise<RunDocument | BulkResult> {
     if (typeof id !== "string" || options.dryRun) {
@@ -146,11 +148,15 @@ export class Runs {
     return eraseOne(store, isWholeRunId(id) ? id : (await resolveRun(store, id)).runId, how);
   }
 
-  /** Undoes what an ended run left standing, and returns when that is done or needs a person. */
-  async rollback(id: string, options: Acting & WaitOptions = {}): Promise<RunDocument> {
-    const { as, signal } = parse(rollingBack, options);
+  /** Undoes what an ended run left standing, and returns when that is done or needs a person. By filter, it does not wait. */
+  rollback(id: string, options: DryRun): Promise<BulkResult>;
+  rollback(id: string, options?: Acting & NoDryRun & WaitOptions & { wait?: boolean }): Promise<RunDocument>;
+  rollback(filter: RunFilter, options?: BulkOptions): Promise<BulkResult>;
+  async rollback(id: string | RunFilter, options: BulkOptions = {}): Promise<RunDocument | BulkResult> {
+    if (typeof id !== "string" || options.dryRun) return rollBackAll(this.store, targetOf(id), parse(inBulk, options));
+    const { as, signal, wait } = parse(rollingBack, options);
     const { runId } = await resolveRun(this.store, id);
     await update(this.store, runId, (ctx) => rollBackRun(ctx, as), { durable: true });
-    return until(this.store, runId, ({ tasks }) => tasks.length === 0, runDocument, signal);
+    return until(this.store, runId, ({ tasks }) => !wait || tasks.length === 0, runDocument, signal);
   }
 }

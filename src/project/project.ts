@@ -15,6 +15,7 @@ import { formatInOneLine, stopsWorker, type Diagnostic } from "../language/diagn
 import type { Declaration, Step } from "../language/model.js";
 import { isStandard } from "../language/ontology.js";
 import { providerFor } from "../language/providers.js";
+import { titlesOf } from "../language/schemas/titles.js";
 import { readSettings } from "../language/settings-file.js";
 import type { Approver, Catalog, Provider } from "../run/catalog.js";
 import { own } from "../util/json.js";
@@ -80,7 +81,7 @@ export async function readProject(options: ProjectOptions, queues?: string[], el
   const byId = (a: { id: string }, b: { id: string }): number => (a.id < b.id ? -1 : Number(a.id > b.id));
   const catalog: Catalog = {
     workflows,
-    providers: servings.map(({ input, output, runnable, ...provider }) => provider).sort(byId),
+    providers: servings.map(published).sort(byId),
     agents: agents.map(({ entry: { id, queue, idempotent } }) => ({ id, queue, idempotent })).sort(byId),
     mandates: handlers.mandates.map(({ mandate: id, queue }) => ({ id, queue })).sort(byId),
     approvers: approvers.list,
@@ -128,6 +129,11 @@ function dependsOnMachine({ entry }: Registered): boolean {
 }
 
 type Serving = Provider & Declaration & { runnable: boolean };
+
+function published({ input, output, runnable, ...provider }: Serving): Provider {
+  const titles = titlesOf({ properties: { input, output } });
+  return Object.keys(titles).length > 0 ? { ...provider, titles } : provider;
+}
 
 function servingsOf({ capabilities }: Handlers, agents: Registered[]): Serving[] {
   const handled = capabilities.map((capability): Serving => {

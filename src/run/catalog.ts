@@ -1,5 +1,6 @@
 import { Program } from "../engine/program.js";
 import type { Declaration, Workflow } from "../language/model.js";
+import type { Titles } from "../language/schemas/titles.js";
 import { CALL_WORKFLOW } from "./calls/call-workflow.js";
 
 export const DEFAULT_QUEUE = "default";
@@ -11,6 +12,8 @@ export interface Provider extends Omit<Declaration, "input" | "output"> {
   inline: boolean;
   /** Set when an agent `serves` it, rather than a handler. */
   agent: string | null;
+  /** Those of its schemas, below `input` and `output`, if they have any. */
+  titles?: Titles;
 }
 
 /** All that Redis knows of an agent. Its address and secrets stay on the workers' disks. */

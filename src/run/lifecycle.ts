@@ -70,8 +70,8 @@ export function cancel(ctx: RunContext, by: string | null, reason: string | null
   stop(ctx, { code: "R408", message: reason ?? `cancelled${by === null ? "" : ` by ${by}`}`, reason: "cancelled" });
 }
 
-/** Undoes whatever an ended run left standing. */
-export function rollBackRun(ctx: RunContext, by: string | null): void {
+/** Undoes whatever an ended run left standing. False if none of that has an undo that is not under way. */
+export function rollBackRun(ctx: RunContext, by: string | null): boolean {
   const { run } = ctx;
   if (run.endedAt === null) {
     throw new InvoqError("conflict", `run ${run.id} is still ${run.status}; cancel it first, or wait for it to end`);
@@ -84,9 +84,10 @@ export function rollBackRun(ctx: RunContext, by: string | null): void {
     );
   }
   const standing = standingIn(ctx, "/").filter(({ handling, rollback }) => !handling && rollback?.status !== "pending");
-  if (standing.length === 0) return;
+  if (standing.length === 0) return false;
   if (by !== null) ctx.record("run.rolled_back", { by });
   run.untold = true;
   if (run.item) run.item.recalled = true;
   for (const effect of standing) undoAgain(ctx, effect);
+  return standing.some(({ undo }) => undo);
 }

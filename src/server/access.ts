@@ -52,3 +52,8 @@ export function hasRoleFor({ roles }: Principal, { role }: Approval): boolean {
 export function maySeeApproval(caller: Principal, approval: Approval): boolean {
   return caller.rights.includes("operate") || hasRoleFor(caller, approval);
 }
+
+/** The same rule, for a list. Undefined stands for all. */
+export function rolesSeenBy({ rights, roles }: Principal): string[] | undefined {
+  return rights.includes("operate") || roles.includes(EVERY_ROLE) ? undefined : roles;
+}

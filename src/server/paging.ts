@@ -15,23 +15,20 @@ export const flag = z.stringbool().optional().meta({ type: "boolean" });
 
 export const dryRun = z.boolean().optional().describe("Change nothing, and say what matches.");
 
+export const expect = z
+  .int()
+  .optional()
+  .describe("What a dry run has matched. If another number matches now, nothing is done.");
+
 type Paging = z.output<z.ZodObject<typeof paging>>;
 
-/** Full unless it is the last. It asks for one more than it shows, to know whether it is. */
+/** It asks for one more than it shows, to know whether it is the last. */
 export async function pageOf<Item>(
   { limit, after }: Paging,
   list: (paging: Paging) => Promise<Item[]>,
   idOf: (item: Item) => string,
-  isVisible: (item: Item) => boolean = () => true,
 ): Promise<Page<Item>> {
-  const items = [];
-  for (let page = { limit: limit + 1, after }; ;) {
-    const found = await list(page);
-    items.push(...found.filter(isVisible));
-    const last = found[page.limit - 1];
-    if (items.length > limit || last === undefined) break;
-    page = { limit: Math.max(page.limit, 500), after: idOf(last) };
-  }
+  const items = await list({ limit: limit + 1, after });
   const last = items.length > limit ? items[limit - 1] : undefined;
   return { items: items.slice(0, limit), next: last === undefined ? null : idOf(last) };
 }

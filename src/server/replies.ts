@@ -1,6 +1,8 @@
 // The replies of the API, for its OpenAPI document. The compiler holds each to the type of what the client returns.
 import { z } from "zod";
-import type { ApprovalDetail } from "../client/approvals.js";
+import type { Refusals } from "../client/approvals.js";
+import type { Overview, Pulse } from "../client/overview.js";
+import type { ApprovalDetail } from "../run/documents/approval.js";
 import type { BulkResult } from "../client/bulk.js";
 import type { RunChange } from "../client/follow.js";
 import type { Pause, WorkflowDocument } from "../client/workflows.js";
@@ -90,6 +92,7 @@ export const effect = named<EffectDocument>(
     agent_id: maybe,
     status: z.enum(["stands", "undone", "unknown"]),
     side_effects: json.array(),
+    has_undo: flag,
     rollback_status: rollbackStatus,
     attempts: undoAttempts,
     note: maybe,
@@ -126,6 +129,8 @@ const vote = z.object({
 const approvalShape = z.object({
   approval_id: text,
   run_id: text,
+  caller_id: maybe.optional(),
+  tags: z.record(text, text).optional(),
   path: texts,
   step: text,
   capability: text,
@@ -147,7 +152,19 @@ const approvalShape = z.object({
   expires_at: time.nullable(),
 });
 export const approval = named<Approval>("Approval", approvalShape);
-export const approvalDetail = named<ApprovalDetail>("ApprovalDetail", approvalShape.extend({ waiting_behind: texts }));
+export const approvalDetail = named<ApprovalDetail & { refusals: Refusals }>(
+  "ApprovalDetail",
+  approvalShape.extend({
+    waiting_behind: texts,
+    goal: text,
+    run_input: object,
+    labels: z.record(text, text),
+    recheck: z.enum(["pending", "unchanged", "changed", "not_done"]).nullable(),
+    step_outcome: z.enum(["completed", "failed", "stopped"]).nullable(),
+    asked_again: maybe,
+    refusals: z.object({ approve: maybe, reject: maybe }),
+  }),
+);
 export const approvals = pageOf("ApprovalPage", approval);
 
 export const inboxEntry = named<InboxEntry>(
@@ -315,4 +332,19 @@ export const workflows = allOf(
       triggers: z.object({ kind: z.enum(["manual", "invoke", "schedule", "event"]) }).array(),
     }),
   ),
+);
+
+export const runRefusals = named("RunRefusals", z.object({ cancel: maybe, retry: maybe, rollback: maybe }));
+export const pulse = named<Pulse>("Pulse", z.object({ version: text, workers: whole }));
+export const overview = named<Overview>(
+  "Overview",
+  z.object({
+    findings: z
+      .object({ check: text, severity: z.enum(["ok", "warning", "error"]), message: text, fix: maybe })
+      .array(),
+    workers: z.object({ worker_id: text, host: text, queues: texts, active: whole, concurrency: whole }).array(),
+    queues: z.object({ queue: text, waiting: whole, active: whole }).array(),
+    failures: z.object({ workflow: text, reason: maybe, count: whole }).array(),
+    open: z.object({ approvals: whole, rollbacks: whole, inbox: whole }),
+  }),
 );

@@ -99,6 +99,7 @@ export class Keys extends Namespace {
     this.key(items ? "items-tagged" : "runs-tagged", hashOfTag(tag));
   readonly failedFor = (reason: string, items: boolean): string =>
     this.key(items ? "items-reason" : "runs-reason", hashOf(reason));
+  readonly requestedBy = (name: string): string => this.key("runs-by", hashOf(name));
   readonly itemsOf = (runId: string): string => this.key("items-of", runId);
 
   /** String, while the runs of format 1 are being put in those: the last id that has been. */

@@ -143,6 +143,7 @@ export abstract class RunStore {
   abstract members(key: string): Promise<string[]>;
   /** Of a stream, oldest first. `from` is a time or an id; after "(", that id is left out. */
   abstract entries(key: string, from: string, limit: number): Promise<[id: string, value: string][]>;
+  abstract lastEntryId(key: string): Promise<string | null>;
 
   abstract score(key: string, member: string): Promise<number | null>;
   abstract count(key: string, minScore?: number, maxScore?: number): Promise<number>;

@@ -53,8 +53,10 @@ test("every verb is in the API, and the OpenAPI document describes its reply", a
     [{ tags }],
   );
   expect(await call("GET /v1/runs/count?id_prefix=shop/")).toEqual({ count: 1 });
-  for (const view of ["", "/steps", "/tree", "/trace"]) await call(`GET /v1/runs/{id}${view}`, first.run_id);
+  for (const view of ["", "/steps", "/tree", "/trace", "/refusals"])
+    await call(`GET /v1/runs/{id}${view}`, first.run_id);
   await call("GET /v1/inbox");
+  expect((await call("GET /v1/overview")).failures).toEqual([{ workflow: "w", reason: "handler_error", count: 1 }]);
 
   await call("POST /v1/workflows/{id}/pause", "w");
   expect((await call("GET /v1/workflows")).items.filter(({ paused }) => paused)).toMatchObject([{ name: "w" }]);
@@ -67,7 +69,20 @@ test("every verb is in the API, and the OpenAPI document describes its reply", a
   expect((await shop.get("/v1/runs/order-1")).body).toMatchObject({ run_id, waiting_for: [{ kind: "paused" }] });
   await call("POST /v1/workflows/{id}/resume", "w");
   await world.result({ run_id });
-  expect(await call("POST /v1/runs/{id}/rollback", run_id)).toMatchObject({ rollback_status: "completed" });
+  expect(await call("POST /v1/runs/rollback", "", { status: "failed", dry_run: true })).toEqual({
+    matched: 1,
+    done: 0,
+    refused: [],
+  });
+  await call("POST /v1/runs/{id}/rollback", run_id);
+  await world.reaches({ run_id }, ({ rollback_status }) => rollback_status === "completed");
+  const other = await as("other", ["enqueue"]);
+  expect([
+    (await shop.get("/v1/runs")).body.items.length,
+    (await other.get("/v1/runs?requested_by=shop")).body.items,
+  ]).toEqual([2, []]);
+  expect(await other.get(`/v1/runs?parent=${run_id}`)).toMatchObject(refusal(404, "not_found"));
+  expect((await other.get(`/v1/runs/count?items=true`)).body).toEqual({ count: 0 });
 
   const asking = await world.settled(await call("POST /v1/runs", "", { workflow: "asking" }));
   await call("GET /v1/approvals");

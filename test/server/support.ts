@@ -15,14 +15,19 @@ export function callerOf(url, token?) {
       body: body?.constructor === Object ? JSON.stringify(body) : body,
       duplex: "half",
     });
-    return { status: response.status, headers: response.headers, body: await response.json() };
+    const isStream = response.headers.get("Content-Type") === "text/event-stream";
+    return {
+      status: response.status,
+      headers: response.headers,
+      body: await (isStream ? response.body.cancel() : response.json()),
+    };
   }
   return { token, send, get: (path) => send("GET", path), post: (...request) => send("POST", ...request) };
 }
 
 /** A world with a server, and `as` to call it with a new token. */
-export async function createServedWorld(project = {}) {
-  const world = await createWorld(project);
+export async function createServedWorld(project = {}, redisUrl?) {
+  const world = await createWorld(project, redisUrl);
   const server = await startServer({ ...world.connection, port: 0, logger: silent });
   onTestFinished(() => server.close());
   async function as(name, rights = RIGHTS, roles = []) {

@@ -1,5 +1,6 @@
 import type { Command } from "commander";
-import type { ApprovalDetail, ApprovalFilter, VoteOptions } from "../../client/approvals.js";
+import type { ApprovalFilter, VoteOptions } from "../../client/approvals.js";
+import type { ApprovalDetail } from "../../run/documents/approval.js";
 import type { Approval } from "../../run/documents/notices.js";
 import { equal, own } from "../../util/json.js";
 import { answer, define, withPaging } from "../command.js";
@@ -15,6 +16,7 @@ export function addApprovalCommands(program: Command): void {
   withPaging(define(approvals, "list", "List what can be decided now, oldest first.", "approvals list --role finance"))
     .option("--all", "add those that are blocked behind another, and the closed; newest first")
     .option("--role <role>", "only those for this role")
+    .option("--search <words>", "only those that have these in a value, a tag or an id")
     .action((filter: ApprovalFilter, command: Command) =>
       answer(command, (client) => client.approvals.list(filter), renderList),
     );

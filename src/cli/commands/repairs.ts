@@ -1,7 +1,6 @@
 // The `runs` commands that change runs: one by its id, or all that meet a filter.
 import type { Command } from "commander";
 import type { BulkOptions } from "../../client/bulk.js";
-import type { Acting } from "../../client/shapes.js";
 import { InvoqError } from "../../errors.js";
 import { filterOf, inBulk, refuseBeside, withBulk, withFilter, type FilterFlags } from "../bulk.js";
 import { define, withClient } from "../command.js";
@@ -78,13 +77,22 @@ export function addRepairCommands(runs: Command): void {
     );
   });
 
-  define(runs, "rollback <id>", "Undo what an ended run left standing, and wait for that.", "runs rollback run_k3v9")
-    .option("--as <name>", "who asks for it (default: the system user)")
-    .action((id: string, options: Acting, command: Command) =>
-      withClient(command, async (client) => {
-        const run = await client.runs.rollback(id, options);
-        await printRun(command, client, run);
-        if (run.rollback_status === "failed") process.exitCode = EXIT.failed;
-      }),
-    );
+  repair(
+    "rollback [id]",
+    "Undo what ended runs left standing. With an id, wait for that.",
+    "runs rollback run_k3v9",
+  ).action((id: string | undefined, { as, dryRun, ...filter }: Flags, command: Command) => {
+    const verb = "queued for undoing";
+    if (id === undefined)
+      return inBulk(command, verb, { as, dryRun }, (client, options) =>
+        client.runs.rollback(filterOf(filter), options),
+      );
+    refuseBeside(id, filter);
+    if (dryRun) return inBulk(command, verb, { as, dryRun }, (client) => client.runs.rollback(id, { as, dryRun }));
+    return withClient(command, async (client) => {
+      const run = await client.runs.rollback(id, { as });
+      await printRun(command, client, run);
+      if (run.rollback_status === "failed") process.exitCode = EXIT.failed;
+    });
+  });
 }

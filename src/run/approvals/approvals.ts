@@ -31,6 +31,8 @@ function open(ctx: RunContext, { frame, step }: Gated, record: number | null): O
   approvals.set(ctx.cells, number, {
     approval_id: idOf("apr", run.id, number),
     run_id: run.id,
+    caller_id: run.key,
+    tags: run.tags ?? {},
     path: frame.path,
     step: step.storeAs,
     capability: step.capability,

@@ -30,6 +30,7 @@ export interface EffectDocument {
   /** `unknown`: it failed, or never reported, and has not been undone. */
   status: "stands" | "undone" | "unknown";
   side_effects: Json[];
+  has_undo: boolean;
   /** Null while nothing has asked for it to be undone. */
   rollback_status: RollbackStatus | null;
   attempts: { at: string; error: string | null }[];
@@ -68,6 +69,7 @@ export function effectDocument(runId: string, effect: Effect): EffectDocument {
     agent_id: agent,
     status: isUndone(effect) ? "undone" : outcome === "succeeded" ? "stands" : "unknown",
     side_effects: sideEffects.map(asShown),
+    has_undo: effect.undo !== null,
     rollback_status: statusOf(effect),
     attempts: rollback?.attempts.map(({ at, error }) => ({ at: timestamp(at), error })) ?? [],
     note: rollback?.note ?? null,

@@ -50,6 +50,9 @@ export interface Vote {
 export interface Approval {
   approval_id: string;
   run_id: string;
+  /** Those of its run. Absent in format 1. */
+  caller_id?: string | null;
+  tags?: Tags;
   /** Workflow names, root first. */
   path: string[];
   step: string;

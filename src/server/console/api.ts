@@ -1,10 +1,13 @@
 // The HTTP API. The token lives in this tab's session storage, and is sent only as a header.
-import type { ApprovalDetail } from "../../client/approvals.js";
+import type { Refusals } from "../../client/approvals.js";
+import type { BulkResult } from "../../client/bulk.js";
+import type { Overview } from "../../client/overview.js";
+import type { WorkflowDocument } from "../../client/workflows.js";
+import type { ApprovalDetail } from "../../run/documents/approval.js";
 import type { EffectDocument } from "../../run/documents/effects.js";
 import type { Approval, InboxEntry, RunSummary } from "../../run/documents/notices.js";
 import type { RunDocument } from "../../run/documents/run.js";
-import type { TraceDocument } from "../../run/documents/trace.js";
-import type { StepNode } from "../../run/documents/tree.js";
+import type { StepDocument } from "../../run/documents/steps.js";
 import type { Principal } from "../access.js";
 import type { Page } from "../paging.js";
 
@@ -12,21 +15,29 @@ const TOKEN = "invoq token";
 const TIMEOUT_MS = 15_000;
 
 export type Query = Record<string, string>;
+export type Request = ApprovalDetail & { refusals: Refusals };
+export type RunVerb = "cancel" | "retry" | "rollback";
 
 /** What each route answers with. It is not checked on arrival: the server that sends it also served this script. */
-interface Answers {
-  "GET me": Principal;
-  "GET approvals": Page<Approval>;
-  "GET approvals/:id": ApprovalDetail;
-  "GET inbox": Page<InboxEntry>;
-  "GET rollbacks": Page<EffectDocument>;
-  "GET runs": Page<RunSummary>;
-  "GET runs/:id": RunDocument;
-  "GET runs/:id/trace": { items: TraceDocument[] };
-  "GET runs/:id/tree": { items: StepNode[] };
-  [vote: `POST approvals/:id/${string}`]: Approval;
-  [other: `POST ${string}`]: unknown;
-}
+type Answers = Record<`POST runs/${RunVerb}` | "POST rollbacks/retry", BulkResult> &
+  Record<`GET ${"approvals" | "runs"}/count`, { count: number }> &
+  Record<`POST approvals/:id/${"approve" | "reject"}`, Approval> &
+  Record<`POST rollbacks/:id/${"retry" | "resolve"}`, EffectDocument> &
+  Record<`POST workflows/:id/${"pause" | "resume"}`, object> &
+  Record<`POST runs/:id/${RunVerb}`, { run_id: string }> & {
+    "GET me": Principal;
+    "GET overview": Overview;
+    "GET workflows": { items: WorkflowDocument[] };
+    "GET approvals": Page<Approval>;
+    "GET approvals/:id": Request;
+    "GET inbox": Page<InboxEntry>;
+    "POST inbox/:id/ack": InboxEntry;
+    "GET rollbacks": Page<EffectDocument>;
+    "GET runs": Page<RunSummary>;
+    "GET runs/:id": RunDocument;
+    "GET runs/:id/steps": { items: StepDocument[] };
+    "GET runs/:id/refusals": Record<RunVerb, string | null>;
+  };
 
 export const session = {
   isOpen: () => sessionStorage.getItem(TOKEN) !== null,
@@ -41,29 +52,65 @@ export function queryString(query: Query): string {
   return text && `?${text}`;
 }
 
-/** A refusal is thrown, with its `status`. */
-export async function request<Route extends keyof Answers>(
-  route: Route,
-  { id = "", query = {}, body = {} }: { id?: string; query?: Query; body?: object } = {},
-): Promise<Answers[Route]> {
-  const [method, path = ""] = route.replace(":id", id).split(" ");
-  const token = sessionStorage.getItem(TOKEN) ?? "";
-  const headers = { Authorization: `Bearer ${token}`, "Content-Type": "application/json" };
-  const options = { method, headers, body: method === "POST" ? JSON.stringify(body) : null };
-  let response: Response, answer: Answers[Route] & { error?: { message: string } };
-  try {
-    response = await fetch(`v1/${path}${queryString(query)}`, { ...options, signal: AbortSignal.timeout(TIMEOUT_MS) });
-    // oxlint-disable-next-line typescript/no-unsafe-assignment -- See `Answers`.
-    answer = await response.json();
-  } catch (cause) {
-    throw new Error("the server does not answer", { cause });
-  }
-  if (response.ok) return answer;
-  throw Object.assign(new Error(answer.error?.message ?? response.statusText), { status: response.status });
+export function send(path: string, options: RequestInit): Promise<Response> {
+  const headers = {
+    Authorization: `Bearer ${sessionStorage.getItem(TOKEN) ?? ""}`,
+    "Content-Type": "application/json",
+  };
+  return fetch(`v1/${path}`, { headers, ...options });
 }
 
-/** The `status` is 0 unless the server refused. */
-export function failureOf(error: unknown): { message: string; status: number } {
-  if (!(error instanceof Error)) return { message: String(error), status: 0 };
-  return { message: error.message, status: "status" in error ? Number(error.status) : 0 };
+/** The `status` is 0 if no answer came. */
+export class Failure extends Error {
+  constructor(
+    readonly status: number,
+    message: string,
+  ) {
+    super(message);
+  }
+
+  /** After any other, nobody knows whether the request took effect. */
+  get isRefusal(): boolean {
+    return this.status >= 400 && this.status < 500;
+  }
+}
+
+export function failureOf(error: unknown): Failure {
+  return error instanceof Failure ? error : new Failure(0, String(error));
+}
+
+export async function request<Route extends keyof Answers>(
+  route: Route,
+  {
+    id = "",
+    query = {},
+    body = {},
+    timeoutMs = TIMEOUT_MS,
+  }: { id?: string; query?: Query; body?: object; timeoutMs?: number } = {},
+): Promise<Answers[Route]> {
+  const [method, path = ""] = route.replace(":id", encodeURIComponent(id)).split(" ");
+  const options = {
+    method,
+    body: method === "POST" ? JSON.stringify(body) : null,
+    signal: AbortSignal.timeout(timeoutMs),
+  };
+  let response: Response, answer: Answers[Route] & { error?: { message?: string } | null };
+  try {
+    response = await send(path + queryString(query), options);
+    // oxlint-disable-next-line typescript/no-unsafe-assignment -- See `Answers`.
+    answer = await response.json();
+  } catch {
+    throw new Failure(0, "the server does not answer");
+  }
+  if (response.ok) return answer;
+  throw new Failure(response.status, answer.error?.message ?? response.statusText);
+}
+
+/** Null for what retention has taken. */
+export function unlessGone<Answer>(answer: Promise<Answer>): Promise<Answer | null> {
+  return answer.catch((error: unknown) => (failureOf(error).status === 404 ? null : Promise.reject(failureOf(error))));
+}
+
+export function sleep(ms: number): Promise<void> {
+  return new Promise((wake) => setTimeout(wake, ms));
 }

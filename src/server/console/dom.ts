@@ -51,6 +51,21 @@ export function update(parent: HTMLElement, ...children: Child[]): void {
   const card = focused?.closest("article");
   patchChildren(parent, nodesOf(children));
   if (!focused?.isConnected) (card?.isConnected ? card : parent).focus({ preventScroll: true });
+  keepSteady(parent);
+}
+
+/** For what changes by itself. It keeps the height that it first had, and scrolls, so that nothing below it moves. */
+export function steady(kind: string, ...children: Child[]): Element {
+  return h("div", { class: `steady ${kind}`, "data-key": kind }, children);
+}
+
+/** @param afresh Measures them again, as when the screen has been turned. */
+export function keepSteady(parent: HTMLElement, afresh = false): void {
+  const boxes = [...parent.querySelectorAll<HTMLElement>(".steady")];
+  if (afresh) for (const { style } of boxes) style.height = "";
+  const heights = boxes.map((box) => Math.ceil(box.getBoundingClientRect().height));
+  boxes.forEach((box, at) => (box.style.height ||= `${heights[at] ?? 0}px`));
+  for (const box of boxes) if (box.scrollHeight > box.clientHeight) box.tabIndex = 0;
 }
 
 function patchChildren(parent: Element, wanted: ChildNode[]): void {
@@ -72,8 +87,10 @@ function patch(node: ChildNode | undefined, wanted: ChildNode): ChildNode {
   if (!node) return wanted;
   if (node.nodeValue !== wanted.nodeValue) node.nodeValue = wanted.nodeValue;
   if (!(node instanceof Element && wanted instanceof Element)) return node;
-  // Whether a <details> is open is the reader's to say.
-  const gone = node.getAttributeNames().filter((name) => name !== "open" && !wanted.hasAttribute(name));
+  // These two are `keepSteady`'s.
+  const gone = node
+    .getAttributeNames()
+    .filter((name) => !["style", "tabindex"].includes(name) && !wanted.hasAttribute(name));
   for (const name of gone) node.removeAttribute(name);
   for (const { name, value } of wanted.attributes)
     if (node.getAttribute(name) !== value) node.setAttribute(name, value);

@@ -1,140 +1,182 @@
-// Shows the page that the address names, and keeps it up to date.
+// Shows the page that the address names, and draws it again whenever the server says that something has changed.
 import type { Principal } from "../access.js";
-import { failureOf, request, session } from "./api.js";
-import { approvalPage, approvalsPage } from "./approvals.js";
-import { find, h, update, type Child } from "./dom.js";
-import { inboxPage } from "./inbox.js";
-import { button, empty, type Visit } from "./parts.js";
-import { rollbacksPage } from "./rollbacks.js";
-import { runPage } from "./run.js";
-import { runsPage } from "./runs.js";
+import { failureOf, request, session, sleep } from "./api.js";
+import { closeDialog } from "./dialog.js";
+import { find, h, keepSteady, update, type Child } from "./dom.js";
+import { follow } from "./live.js";
+import { empty, sentence } from "./parts.js";
+import { bar, brand, sectionAt } from "./sections.js";
+import { signInForm } from "./sign-in.js";
+import type { Visit } from "./visit.js";
 
-const REFRESH_MS = 1500;
+/** However much changes, a page is drawn no more often than this. */
+const PAUSE_MS = 400;
+const AGAIN_AFTER_MS = 1000;
+const VISITS_KEPT = 20;
 
-/** Fetches a page's data and draws it afresh. */
-type Draw = (visit: Visit) => Promise<Child>;
-type Section = { path: string; title: string; rights: Principal["rights"]; list: Draw; item?: Draw };
+const [header, main, connection] = [find("header"), find("main"), find("#connection")];
+/** By the number of their entry in the browser's history, so that Back finds the same rows in the same place. */
+const stays = new Map<unknown, Stay>();
+let me: Principal | undefined;
+let current: Stay | undefined;
+let hasNoWorker = false;
 
-const SECTIONS: Section[] = [
-  { path: "approvals", title: "Approvals", rights: ["approve", "operate"], list: approvalsPage, item: approvalPage },
-  { path: "runs", title: "Runs", rights: ["operate"], list: runsPage, item: runPage },
-  { path: "inbox", title: "Inbox", rights: ["operate"], list: inboxPage },
-  { path: "rollbacks", title: "Rollbacks", rights: ["operate"], list: rollbacksPage },
-];
+class Stay {
+  private visit: Visit | undefined;
+  private stop = new AbortController();
+  private scrollY = 0;
+  private isDrawn = false;
+  private wake = (): void => undefined;
 
-const header = find("header");
-const main = find("main");
-let page: ReturnType<typeof pageFor> | null = null;
-let latest = 0;
-let timer: number | undefined;
+  constructor(readonly address: string) {}
 
-function navigate(): void {
-  const token = new URLSearchParams(location.hash.slice(1)).get("token");
-  if (token) {
-    session.open(token);
-    history.replaceState(null, "", "#/");
+  readonly refresh = (): void => this.wake();
+
+  enter(): void {
+    this.isDrawn = false;
+    this.resume();
   }
-  page = null;
-  refresh();
-}
 
-function refresh(): void {
-  clearTimeout(timer);
-  latest++;
-  if (session.isOpen()) void showPage(latest);
-  else showSignIn();
-}
-
-async function showPage(turn: number): Promise<void> {
-  try {
-    const shown = page ?? pageFor(await request("GET me"));
-    const content = await shown.draw();
-    if (turn !== latest) return;
-    document.title = `${shown.title} · invoq`;
-    update(header, shown.bar());
-    update(main, h("div", { "data-key": location.hash }, content));
-    if (page === null) main.focus({ preventScroll: true });
-    if (page === null) window.scrollTo(0, 0);
-    page = shown;
-  } catch (error) {
-    if (turn !== latest) return;
-    const { status, message } = failureOf(error);
-    if (status === 401) signOut("That token is unknown or revoked.");
-    else showTrouble(message);
+  leave(): void {
+    if (this.isDrawn) this.scrollY = window.scrollY;
+    this.suspend();
   }
-  if (session.isOpen() && !document.hidden) timer = window.setTimeout(refresh, REFRESH_MS);
-}
 
-function pageFor(me: Principal): { title: string; bar: () => Child; draw: () => Promise<Child> } {
-  const [, path, id = "", search] = /^#\/(\w*)\/?(\w*)(\?.*)?/.exec(location.hash) ?? [];
-  const allowed = SECTIONS.filter(({ rights }) => rights.some((right) => me.rights.includes(right)));
-  const section = SECTIONS.find((known) => known.path === path) ?? allowed[0];
-  const visit = { me, path: section?.path ?? "", id, query: Object.fromEntries(new URLSearchParams(search)) };
-  const draw = async (): Promise<Child> =>
-    (id ? section?.item : section?.list)?.(visit).catch(showRefusal) ??
-    empty("There is nothing here for this token. The console needs the right to approve or to operate.");
-  return { title: section?.title ?? "Console", bar: () => bar(me, allowed, section), draw };
+  /** A browser has few connections to spare for tabs that nobody looks at. */
+  suspend(): void {
+    this.stop.abort();
+    this.wake();
+  }
+
+  resume(): void {
+    this.suspend();
+    const { signal } = (this.stop = new AbortController());
+    const hear = (event: string, data: string): void => {
+      if (event === "change") hasNoWorker = data.includes('"workers":0');
+      this.wake();
+    };
+    const [, runId] = /^#\/runs\/(\w+)/.exec(this.address) ?? [];
+    for (const path of ["changes", ...(runId ? [`runs/${runId}/events`] : [])])
+      void follow(path, signal, { hear, lost: this.refresh });
+    void this.keepDrawing(signal);
+  }
+
+  private async keepDrawing(signal: AbortSignal): Promise<void> {
+    while (!signal.aborted) {
+      const changed = new Promise<void>((wake) => (this.wake = wake));
+      const failure = await this.draw(signal).then(() => null, failureOf);
+      if (this.stop.signal !== signal || current !== this) return;
+      if (failure?.status === 401) {
+        signOut("That token is unknown, expired or revoked.");
+        return;
+      }
+      if (failure)
+        tell("bad", `${failure.status === 503 ? "Redis is away" : "The server is away"}. This may be out of date.`);
+      else tell(hasNoWorker ? "bad" : "good", hasNoWorker ? "No worker is alive." : "Up to date");
+      await (failure ? sleep(AGAIN_AFTER_MS) : Promise.all([changed, sleep(PAUSE_MS)]));
+    }
+  }
+
+  private async draw(signal: AbortSignal): Promise<void> {
+    const principal = me ?? (await request("GET me"));
+    const [, path, id = "", search] = /^#\/(\w*)\/?(\w*)(\?.*)?/.exec(this.address) ?? [];
+    const section = sectionAt(path, principal);
+    const query = Object.fromEntries(new URLSearchParams(search));
+    const visit = (this.visit ??= {
+      me: principal,
+      path: section?.path ?? "",
+      id,
+      query,
+      hasNoWorker: () => hasNoWorker,
+      renew,
+    });
+    const content = await (id ? section?.item : section?.list)?.(visit).catch(showRefusal);
+    if (signal.aborted) return;
+    me = principal;
+    document.title = `${section?.title ?? "Console"} · invoq`;
+    update(header, bar(visit, leaveForGood));
+    if (!this.isDrawn) main.replaceChildren();
+    update(main, h("div", {}, content ?? showNothing("There is no such page.")));
+    if (this.isDrawn) return;
+    this.isDrawn = true;
+    main.focus({ preventScroll: true });
+    window.scrollTo(0, this.scrollY);
+  }
 }
 
 /** A refusal is an answer, and takes the page's place. An outage leaves it standing. */
 function showRefusal(error: unknown): Child {
   const { status, message } = failureOf(error);
-  if ([400, 403, 404].includes(status)) return empty(message);
+  if ([400, 403, 404].includes(status)) return showNothing(sentence(message));
   throw error;
 }
 
-function brand(): Element {
-  return h("span", { class: "brand" }, h("img", { src: "console/icon.svg", alt: "" }), "invoq");
+function showNothing(why: string): Child {
+  return [h("h1", {}, "Nothing to show"), empty(why)];
 }
 
-function bar(me: Principal, sections: Section[], current?: Section): Child {
-  const links = sections.map((section) =>
-    h("a", { href: `#/${section.path}`, "aria-current": section === current && "page" }, section.title),
-  );
-  const leave = button("Sign out", () => signOut());
-  const who = h("span", { class: "me" }, h("bdi", {}, me.name), leave);
-  return [brand(), h("nav", { "aria-label": "Sections" }, links), who];
+function tell(tone: string, text: string): void {
+  connection.className = tone;
+  update(connection, text);
 }
 
-function showTrouble(message: string): void {
-  const stale = page ? " What is shown may be out of date." : "";
-  const banner = h("p", { class: "banner bad trouble", role: "alert" }, `Trying again: ${message}.${stale}`);
-  if (page === null) update(main, banner);
-  else if (!main.querySelector(".trouble")) main.append(banner);
+function navigate(): void {
+  const token = new URLSearchParams(location.hash.slice(1)).get("token");
+  if (token) {
+    forget();
+    session.open(token);
+    history.replaceState(null, "", "#/");
+  }
+  closeDialog();
+  current?.leave();
+  if (!session.isOpen()) return showSignIn();
+  if (history.state === null) history.replaceState(Math.random(), "");
+  const known = stays.get(history.state);
+  current = known?.address === location.hash ? known : new Stay(location.hash);
+  stays.set(history.state, current);
+  for (const key of [...stays.keys()].slice(0, -VISITS_KEPT)) stays.delete(key);
+  current.enter();
+}
+
+function renew(): void {
+  stays.delete(history.state);
+  navigate();
+}
+
+function forget(): void {
+  current?.leave();
+  current = me = undefined;
+  stays.clear();
+  session.close();
+}
+
+/** The address may have what was searched for. */
+function leaveForGood(): void {
+  history.replaceState(null, "", "#/");
+  signOut();
 }
 
 function signOut(problem?: string): void {
-  session.close();
-  page = null;
-  latest++;
-  clearTimeout(timer);
+  forget();
+  closeDialog();
   showSignIn(problem);
 }
 
 function showSignIn(problem?: string): void {
-  const field = h("input", { id: "token", type: "password", autocomplete: "off", required: "" });
-  const form = h(
-    "form",
-    { class: "sign-in" },
-    h("h1", {}, "Sign in"),
-    problem && h("p", { class: "banner bad", role: "alert" }, problem),
-    h("label", { for: "token" }, "Token"),
-    field,
-    h("button", { class: "primary" }, "Sign in"),
-    h("p", { class: "muted" }, "An operator makes one with ", h("code", {}, "invoq tokens create"), "."),
-  );
-  form.onsubmit = (event) => {
-    event.preventDefault();
-    session.open(field.value);
-    navigate();
-  };
   document.title = "Sign in · invoq";
+  tell("", "");
   header.replaceChildren(brand());
-  main.replaceChildren(form);
-  field.focus();
+  main.replaceChildren(signInForm(problem, navigate));
+  find("input").focus();
 }
 
+history.scrollRestoration = "manual";
+let width = window.innerWidth;
+window.addEventListener("resize", () => {
+  if (window.innerWidth !== width) keepSteady(main, true);
+  width = window.innerWidth;
+});
 window.addEventListener("hashchange", navigate);
-window.addEventListener("acted", refresh);
-document.addEventListener("visibilitychange", () => !document.hidden && session.isOpen() && refresh());
+for (const event of ["acted", "online", "offline"]) window.addEventListener(event, () => current?.refresh());
+document.addEventListener("visibilitychange", () => (document.hidden ? current?.suspend() : current?.resume()));
 navigate();

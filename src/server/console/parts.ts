@@ -1,29 +1,38 @@
 // The pieces that the pages share.
 import type { RunSummary } from "../../run/documents/notices.js";
-import type { Json } from "../../util/json.js";
-import type { Principal } from "../access.js";
-import { failureOf, queryString, type Query } from "./api.js";
-import { find, h, update, type Attributes, type Child } from "./dom.js";
+import type { Query } from "./api.js";
+import { h, steady, type Attributes, type Child } from "./dom.js";
+import { rows } from "./values.js";
+import { addressOf, type Listing, type Visit } from "./visit.js";
 
-const NOTICE_MS = 8000;
 const TONES = {
   good: ["completed", "approved", "undone", "resolved"],
   bad: ["failed", "rejected", "expired", "escalated", "critical", "error", "unknown"],
-  wait: ["pending", "waiting", "deferred", "compensating", "held", "unavailable", "replan_required"],
+  wait: [
+    "pending",
+    "waiting",
+    "deferred",
+    "compensating",
+    "held",
+    "unavailable",
+    "replan_required",
+    "warning",
+    "paused",
+    "stands",
+  ],
   busy: ["running"],
 };
-
-/** The principal, and the address `#/path/id?query`. A page is given the same object on every refresh. */
-export type Visit = { me: Principal; path: string; id: string; query: Query };
-export type Row = [label: Child, content: Child];
-type CardHead = { id: string; key?: string; label: string; status: string | null };
 
 export function toneOf(status: string): string {
   return Object.entries(TONES).find(([, statuses]) => statuses.includes(status))?.[0] ?? "quiet";
 }
 
-export function badge(status: string | null): Child {
-  return status && h("span", { class: `badge ${toneOf(status)}` }, status.replaceAll("_", " "));
+export function badge(status: string, text = status.replaceAll("_", " ")): Child {
+  return h("span", { class: `badge ${toneOf(status)}` }, text);
+}
+
+export function banner(tone: string, ...content: Child[]): Child {
+  return h("p", { class: `banner ${tone}` }, content);
 }
 
 export function span(ms: number): string {
@@ -43,31 +52,44 @@ export function asked({ created_at, requested_by }: Pick<RunSummary, "created_at
   return [when(created_at), requested_by && [" by ", h("bdi", {}, requested_by)]];
 }
 
+export function counted(count: number, noun: string): string {
+  return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+}
+
 export function place(...names: (string | null)[]): string {
   return names.filter(Boolean).join(" › ");
 }
 
-export function runLink(id: string, text: Child = h("code", {}, id)): Child {
-  return h("a", { href: `#/runs/${id}` }, text);
+/** A message of the server's, without the commands that it recommends: the page has buttons for those. */
+export function sentence(message: string): string {
+  const kept = message.split(/(?<=[.;]) (?=\S)/).filter((part) => !part.includes('"invoq '));
+  const text = (kept.join(" ") || message).replace(/[.;]+$/, "");
+  return `${text.charAt(0).toUpperCase()}${text.slice(1)}.`;
+}
+
+export function link(address: string, text: Child, kind: string | false = false): Child {
+  return h("a", { href: address, class: kind }, text);
+}
+
+export function button(label: string, onclick: () => unknown, attributes?: Attributes): HTMLButtonElement {
+  return Object.assign(h("button", { type: "button", "data-key": label, ...attributes }, label), { onclick });
+}
+
+/** Each control has a place of its own, which stays empty while it is not offered. */
+export function controls(...offered: Child[]): Child {
+  return h(
+    "div",
+    { class: "controls", "data-key": "controls" },
+    offered.map((control) => h("div", {}, control)),
+  );
 }
 
 /** Labelled facts in a row, without those that have no value. */
 export function facts(entries: Record<string, Child>): Child {
-  const given = Object.entries(entries).filter(([, fact]) => fact);
-  return rows(given, "facts");
-}
-
-/** Any JSON, whole: nothing that a vote covers is folded away or cut short. */
-export function value(json: Json): Child {
-  if (typeof json === "string") return h("bdi", { class: "string", dir: "ltr" }, json);
-  const members = typeof json === "object" && json !== null ? Object.entries(json) : [];
-  if (members.length === 0) return h("code", { class: "literal" }, JSON.stringify(json));
-  return rows(members.map(([key, member]) => [Array.isArray(json) ? `[${key}]` : key, value(member)]));
-}
-
-export function rows(pairs: Row[], kind = "rows"): Child {
-  const items = pairs.map(([label, content]) => h("div", {}, h("dt", {}, label), h("dd", {}, content)));
-  return h("dl", { class: kind }, items);
+  return rows(
+    Object.entries(entries).filter(([, fact]) => fact),
+    "facts",
+  );
 }
 
 export function empty(text: string): Child {
@@ -75,60 +97,64 @@ export function empty(text: string): Child {
 }
 
 /** The child that has the `id` is the card's accessible name. */
-export function card({ id, key = id, label, status }: CardHead, ...body: Child[]): Child {
-  const eyebrow = h("p", { class: "eyebrow" }, h("span", {}, label), badge(status));
-  return h("article", { "data-key": key, "aria-labelledby": id, tabindex: -1 }, eyebrow, body);
+export function card(id: string, [label, status]: [string, Child], body: Child, ...offered: Child[]): Child {
+  const eyebrow = h("p", { class: "eyebrow" }, h("span", {}, label), status);
+  return h(
+    "article",
+    { "data-key": id, "aria-labelledby": id, tabindex: -1 },
+    eyebrow,
+    steady("body", body),
+    controls(...offered),
+  );
 }
 
-/** A heading, and links that narrow the list under it: `choices` maps each label to its query. */
-export function titled(title: string, { path, query }: Visit, choices: Record<string, Query>): Child {
-  const { after, ...chosen } = query;
-  const links = Object.entries(choices).map(([label, choice]) => {
-    const current = queryString(choice) === queryString(chosen);
-    return h("a", { href: `#/${path}${queryString(choice)}`, "aria-current": current && "true" }, label);
-  });
-  const filters = h("nav", { class: "filters", "aria-label": "Filter" }, links);
-  return h("div", { class: "title" }, h("h1", {}, title), filters);
+export function field(label: string, name: string, { query }: Visit, placeholder: string): Child {
+  return h(
+    "label",
+    { class: "wide" },
+    label,
+    h("input", { type: "search", name, value: query[name] ?? "", placeholder, autocomplete: "off" }),
+  );
 }
 
-export function pager({ path, query }: Visit, next: string | null): Child {
-  return next && h("a", { class: "more", href: `#/${path}${queryString({ ...query, after: next })}` }, "Next page");
+/** @param choices By their labels. One that the address has is added. */
+export function choice(label: string, name: string, { query }: Visit, choices: Query): Child {
+  const chosen = query[name] ?? "";
+  const all = [...Object.entries(choices), ...(Object.values(choices).includes(chosen) ? [] : [[chosen, chosen]])];
+  const options = all.map(([text, value = ""]) => h("option", { value, selected: value === chosen && "" }, text));
+  return h("label", {}, label, h("select", { name }, options));
 }
 
-/** A field for a note, and the actions that are given it. */
-export function withNote(label: string, actions: Child[], hint?: Child): Child {
-  const field = { type: "text", "aria-label": label, placeholder: label, maxlength: 10_000, autocomplete: "off" };
-  return h("div", { class: "actions", "data-key": "actions" }, hint, h("input", field), actions);
+/** Its fields go into the address, so that the view can be shared and returned to. */
+export function filters({ path, query: { after, ...query }, renew }: Visit, ...fields: Child[]): Child {
+  const form = h("form", { class: "filters", role: "search" }, fields, h("button", {}, "Search"));
+  form.onsubmit = (event) => {
+    event.preventDefault();
+    const given = [...form.querySelectorAll<HTMLInputElement>("[name]")].map(
+      ({ name, value }) => [name, value.trim()] as const,
+    );
+    const address = addressOf(path, { ...query, ...Object.fromEntries(given) });
+    if (address === location.hash) renew();
+    else location.hash = address;
+  };
+  return form;
 }
 
-export function button(label: string, onclick: (event: MouseEvent) => unknown, attributes?: Attributes): Element {
-  return Object.assign(h("button", { type: "button", ...attributes }, label), { onclick });
-}
-
-/** `act` is given the note typed beside the button, and returns what to tell the reader. */
-export function action(label: string, act: (note?: string) => Promise<string | null>, attributes: Attributes): Child {
-  async function onclick({ currentTarget: target, detail: clicks }: MouseEvent): Promise<void> {
-    // By the second click of a double click, another item may be under the pointer.
-    if (clicks > 1) return;
-    const field = target instanceof Element ? target.parentElement?.querySelector("input") : null;
-    try {
-      notify(await act(field?.value.trim() || undefined));
-    } catch (error) {
-      notify(`${label} failed: ${failureOf(error).message}`, "bad");
-    }
-    window.dispatchEvent(new Event("acted"));
-  }
-  return button(label, onclick, { "data-key": label, ...attributes });
-}
-
-let noticeTimer: number | undefined;
-
-function notify(text: string | null, tone: "good" | "bad" = "good"): void {
-  const notice = find("#notice");
-  const dismiss = (): void => update(notice);
-  clearTimeout(noticeTimer);
-  if (!text) return dismiss();
-  // A failure stays until it has been dismissed.
-  if (tone === "good") noticeTimer = window.setTimeout(dismiss, NOTICE_MS);
-  update(notice, h("p", { class: tone }, h("span", {}, text), button("×", dismiss, { "aria-label": "Dismiss" })));
+/** The rows, between a line that counts them and the way on. */
+export function listed<Item, Row>(
+  visit: Visit,
+  listing: Listing<Item, Row>,
+  summary: string,
+  draw: (rows: Row[]) => Child,
+  ifNone: string,
+): Child {
+  const { path, query } = visit;
+  const { rows: all, next, unseen } = listing;
+  const update = unseen > 0 && button(`Show ${unseen} new`, visit.renew, { "data-key": "update" });
+  const end = all.length > 0 || query.after ? h("p", { class: "end" }, "That is the end of the list.") : empty(ifNone);
+  return [
+    h("div", { class: "summary" }, h("p", { role: "status" }, summary), update),
+    all.length > 0 && draw(all),
+    next ? link(addressOf(path, { ...query, after: next }), "Next page", "button more") : end,
+  ];
 }

@@ -1,35 +1,135 @@
+// Undos that are open, each with what it is to take back.
 import type { EffectDocument } from "../../run/documents/effects.js";
-import { request } from "./api.js";
+import { failureOf, request, unlessGone } from "./api.js";
+import { ask } from "./dialog.js";
 import { h, type Child } from "./dom.js";
-import { action, card, empty, facts, pager, place, runLink, value, when, withNote, type Visit } from "./parts.js";
+import { badge, banner, button, card, controls, counted, empty, link, listed, place } from "./parts.js";
+import { aboutRun, bulkButton } from "./repairs.js";
+import { inWords, membersOf, rows, section, value } from "./values.js";
+import { Listing, perVisit, type Visit } from "./visit.js";
 
-export async function rollbacksPage(visit: Visit): Promise<Child> {
-  const { items, next } = await request("GET rollbacks", { query: visit.query });
-  const list = items.length > 0 ? items.map(rollbackCard) : empty("No rollback is open.");
-  return [h("h1", {}, "Rollbacks"), list, pager(visit, next)];
+const MOST = { most: 8 };
+const WORDS: Record<string, string> = {
+  pending: "being undone",
+  completed: "undone",
+  failed: "needs a person",
+  held: "needs a person",
+};
+
+/** `about` makes it anew, since the card and the dialog both show it. */
+type Row = { effect: EffectDocument; about: () => Child };
+
+const listingOf = perVisit(() => new Listing<EffectDocument, Row>());
+const needsPerson = ({ rollback_status }: EffectDocument): boolean =>
+  rollback_status === "failed" || rollback_status === "held";
+
+async function rowOf(effect: EffectDocument): Promise<Row> {
+  const { run_id: id, rollback_id, side_effects } = effect;
+  const [run, steps] = await Promise.all([
+    unlessGone(request("GET runs/:id", { id })),
+    unlessGone(request("GET runs/:id/steps", { id })),
+  ]);
+  const input =
+    steps?.items.find(({ effects }) => effects.some((made) => made.rollback_id === rollback_id))?.input ?? null;
+  const about = (): Child => [
+    section("It was done with", rows(membersOf(input, MOST))),
+    section("What may still stand", side_effects.length > 0 && value(side_effects, MOST)),
+    section("As part of", run && rows(aboutRun(run, input))),
+  ];
+  return { effect, about };
 }
 
-function rollbackCard(effect: EffectDocument): Child {
-  const { rollback_id: id, rollback_status: status, run_id, path, step, agent_id, side_effects, attempts } = effect;
-  const last = attempts.at(-1);
-  return card(
-    { id, label: path.length > 0 ? place(...path, step) : "a direct call", status },
-    h("h2", { id }, agent_id === null ? `Undo ${effect.capability}` : `Undo the call to ${agent_id}`),
-    facts({ Attempts: String(attempts.length), "Last tried": last && when(last.at), Run: runLink(run_id) }),
-    last?.error && h("p", { class: "banner bad" }, last.error),
-    side_effects.length > 0 &&
-      h("div", { class: "values" }, h("section", {}, h("h3", {}, "What may still stand"), value(side_effects))),
-    status !== "pending" && controls(id),
+/** By the id of a rollback, or of a run for all of its own. */
+async function effectsOf(id: string): Promise<EffectDocument[]> {
+  const effects = (await unlessGone(request("GET runs/:id", { id })))?.effects ?? [];
+  return effects.filter(({ rollback_id, rollback_status }) =>
+    id.startsWith("undo_") ? rollback_id === id : rollback_status,
   );
 }
 
-function controls(id: string): Child {
-  const retry = (): Promise<string> =>
-    request("POST rollbacks/:id/retry", { id }).then(() => "The rollback is queued again.");
-  const resolve = (note = ""): Promise<string> =>
-    request("POST rollbacks/:id/resolve", { id, body: { note } }).then(() => "Marked as resolved.");
-  return withNote("What was done by hand", [
-    action("Mark resolved", resolve, { "aria-describedby": id }),
-    action("Retry", retry, { class: "primary", "aria-describedby": id }),
-  ]);
+export async function rollbacksPage(visit: Visit): Promise<Child> {
+  const { id, query } = visit;
+  const page = id
+    ? { items: await effectsOf(id), next: null }
+    : await request("GET rollbacks", { query: { limit: "20", ...query } });
+  const listing = listingOf(visit);
+  await listing.take(page, (effect) => effect.rollback_id, {
+    first: rowOf,
+    async later(row, effect) {
+      const isOpen = needsPerson(row.effect) || row.effect.rollback_status === "pending";
+      return {
+        ...row,
+        effect: effect ?? (isOpen ? (await effectsOf(row.effect.rollback_id))[0] : undefined) ?? row.effect,
+      };
+    },
+  });
+  if (id)
+    return [
+      h("p", {}, link("#/rollbacks", "← All rollbacks")),
+      h("h1", {}, "Rollback"),
+      listing.rows.length > 0 ? listing.rows.map(rollbackCard) : empty("There is nothing to undo here."),
+    ];
+  const about = h(
+    "p",
+    {},
+    "Each undo that has failed gets a new set of attempts. Those that are held for a decision stay so.",
+  );
+  const retryAll = bulkButton({
+    label: "Retry",
+    noun: "undo",
+    done: "queued again",
+    about,
+    call: (body) => request("POST rollbacks/retry", { body }),
+  });
+  const summary = `${counted(page.items.length, "undo")}${page.next ? " or more" : ""} open`;
+  return [
+    h("h1", {}, "Rollbacks"),
+    controls(page.items.some(({ rollback_status }) => rollback_status === "failed") && retryAll),
+    listed(visit, listing, summary, (all) => all.map(rollbackCard), "No rollback is open."),
+  ];
+}
+
+function rollbackCard({ effect, about }: Row): Child {
+  const { rollback_id: id, run_id, path, step, agent_id, capability, attempts } = effect;
+  const status = effect.rollback_status ?? "";
+  const title = agent_id === null ? `Undo: ${inWords(capability)}` : `Undo the call to ${agent_id}`;
+  const error = attempts.at(-1)?.error;
+  const news = needsPerson(effect)
+    ? banner(
+        "bad",
+        error
+          ? `After ${counted(attempts.length, "attempt")}: ${error}`
+          : "It waits for a person to say whether to undo it.",
+      )
+    : banner("quiet", `${inWords(WORDS[status] ?? status)}.`);
+
+  async function retry(): Promise<Child> {
+    // After a reply that was lost, it may have succeeded already.
+    await request("POST rollbacks/:id/retry", { id }).catch(async (error: unknown) => {
+      if (failureOf(error).status !== 409 || (await effectsOf(id))[0]?.status !== "undone") throw error;
+    });
+    return "It is being tried again. Its card shows how that ends.";
+  }
+  const resolve = (note?: string): Promise<Child> =>
+    request("POST rollbacks/:id/resolve", { id, body: { note } }).then(() => "It is marked as resolved.");
+  const field = {
+    label: "What was done by hand?",
+    hint: "It then counts as undone, and is not tried again.",
+    isRequired: true,
+  };
+  return card(
+    id,
+    [path.length > 0 ? place(...path, step) : "A direct call", badge(status, WORDS[status])],
+    [h("h2", { id }, title), news, about()],
+    needsPerson(effect) &&
+      button("Retry…", () => ask({ title, about: about(), confirm: "Retry the undo", act: retry }), {
+        class: "primary",
+        "aria-describedby": id,
+      }),
+    needsPerson(effect) &&
+      button("Resolve…", () => ask({ title, about: about(), field, confirm: "Mark as resolved", act: resolve }), {
+        "aria-describedby": id,
+      }),
+    link(`#/runs/${run_id}`, "Open run", "button"),
+  );
 }

@@ -1,125 +1,138 @@
-import type { EffectDocument } from "../../run/documents/effects.js";
-import type { TraceDocument } from "../../run/documents/trace.js";
-import type { StepNode } from "../../run/documents/tree.js";
+// One run. What can be done to it comes first and its timeline last, since only that grows.
+import type { RunError } from "../../run/documents/notices.js";
+import type { RunDocument } from "../../run/documents/run.js";
 import type { Waiting } from "../../run/documents/waiting.js";
-import { request } from "./api.js";
-import { h, svg, type Child } from "./dom.js";
-import { action, asked, badge, empty, facts, place, span, toneOf, value, when, type Visit } from "./parts.js";
-import { nameOf } from "./runs.js";
+import { request, type RunVerb } from "./api.js";
+import { h, steady, type Child } from "./dom.js";
+import { asked, badge, banner, controls, counted, facts, link, place, sentence, span, when } from "./parts.js";
+import { RUN_VERBS, runButton } from "./repairs.js";
+import { itemCounts, nameOf, statusOf } from "./runs.js";
+import { timeline } from "./timeline.js";
+import { membersOf, rows, section } from "./values.js";
+import { addressOf, mayOperate, perVisit, type Visit } from "./visit.js";
 
-const TRACE_ENTRIES = 500;
+type Refusals = Record<RunVerb, string | null>;
 
-/** The stretch of time that the bars are drawn on, by the server's clock. */
-type Scale = { start: number; end: number; ended: boolean };
+const memoryOf = perVisit((): { verbs?: RunVerb[]; room?: string; state?: string; refusals?: Refusals } => ({}));
 
-export async function runPage({ id }: Visit): Promise<Child> {
-  const [run, { items: tree }, { items: trace }] = await Promise.all([
-    request("GET runs/:id", { id }),
-    request("GET runs/:id/tree", { id }),
-    request("GET runs/:id/trace", { id }),
+export async function runPage(visit: Visit): Promise<Child> {
+  const run = await request("GET runs/:id", { id: visit.id });
+  const { run_id: id, parent, retry_of, ended_at } = run;
+  const [{ items: steps }, refusals, { count: items }] = await Promise.all([
+    request("GET runs/:id/steps", { id }),
+    refusalsOf(visit, run),
+    request("GET runs/count", { query: { parent: id } }),
   ]);
-  const { status, error, ended_at, waiting_for, effects, result } = run;
-  // The trace may have been read just before the run started, and the tree just after.
-  const start = Date.parse(trace[0]?.at ?? run.created_at);
-  const scale = { start, end: start + Math.max(parseInt(run.duration), 1), ended: ended_at !== null };
+  const isStalled = visit.hasNoWorker() && ["pending", "running", "compensating"].includes(run.status);
+  // Those that are offered at first get the first places.
+  const verbs = (memoryOf(visit).verbs ??= RUN_VERBS.toSorted(
+    (a, b) => Number(refusals[b] === null) - Number(refusals[a] === null),
+  ));
+  const origin = parent
+    ? link(`#/runs/${parent.run_id}`, `← Item ${parent.index} of this run`)
+    : retry_of && link(`#/runs/${retry_of}`, "← The run that this one retries");
   return [
-    h("div", { class: "title" }, h("h1", {}, nameOf(run), " ", badge(status)), !ended_at && cancelButton(run.run_id)),
-    facts({
-      Run: h("code", {}, run.run_id),
-      Key: run.id,
-      Asked: asked(run),
-      [ended_at ? "Took" : "So far"]: span(parseInt(run.duration)),
-      Rollback: run.rollback_status?.replaceAll("_", " "),
-    }),
-    error && h("p", { class: "banner bad" }, `${error.code}: ${error.message}`),
-    waiting_for.map((wait) => h("p", { class: "banner wait" }, wait.step ?? "The run", " waits for ", awaited(wait))),
-    h("h2", {}, "Steps"),
-    tree.length > 0 ? h("div", { class: "tree" }, steps(tree, scale)) : empty("No step has started."),
-    effects.length > 0 && [
-      h("h2", {}, "Effects"),
-      h("ul", { class: "list", "data-key": "effects" }, effects.map(effect)),
-    ],
-    Object.keys(result).length > 0 && folded("Outputs", value(result)),
-    trace.length > 0 && folded("Trace", entries(trace, start)),
+    origin && h("p", {}, origin),
+    h("div", { class: "title" }, h("h1", {}, nameOf(run)), isStalled ? badge("error", "no worker") : statusOf(run)),
+    steady(
+      "facts",
+      facts({
+        Id: run.id && h("bdi", {}, run.id),
+        Run: h("code", {}, id),
+        Asked: asked(run),
+        Took: ended_at && span(parseInt(run.duration)),
+      }),
+    ),
+    controls(...verbs.map((verb) => refusals[verb] === null && runButton(verb, run))),
+    steady(
+      (memoryOf(visit).room ??= ended_at ? "state" : "state open"),
+      items > 0 && (await itemCounts(id)),
+      isStalled && banner("bad", "No worker is alive. The run goes on when one starts."),
+      run.retried_by && banner("quiet", "It has been retried. ", link(`#/runs/${run.retried_by}`, "Open the new run")),
+      run.waiting_for.map((wait) => banner("wait", wait.step ?? "The run", " waits for ", awaited(visit, wait), ".")),
+      errors(run),
+      standing(run),
+      whyNot(visit, run, refusals),
+    ),
+    steady("input", section("Input and tags", rows([...membersOf(run.input, { most: 6 }), ...membersOf(run.tags)]))),
+    h("h2", {}, "Timeline"),
+    timeline(visit, run, steps),
   ];
 }
 
-function cancelButton(id: string): Child {
-  async function cancel(): Promise<string | null> {
-    if (!window.confirm("Cancel this run, its nested runs and whatever they have in flight?")) return null;
-    await request("POST runs/:id/cancel", { id });
-    return "The run is cancelled.";
-  }
-  return action("Cancel run", cancel, { class: "danger" });
+/** A dry run of a long list's retry is dear, so an ended run is asked only when it has changed. */
+async function refusalsOf(visit: Visit, run: RunDocument): Promise<Refusals> {
+  const memory = memoryOf(visit);
+  const state = JSON.stringify([
+    run.ended_at ?? Math.random(),
+    run.retried_by,
+    run.effects.map((effect) => effect.rollback_status),
+  ]);
+  const refusals =
+    (memory.state === state && memory.refusals) || (await request("GET runs/:id/refusals", { id: run.run_id }));
+  Object.assign(memory, { state, refusals });
+  return refusals;
 }
 
-function awaited(wait: Waiting): Child {
+/** Only of the button that a reader would look for. */
+function whyNot(visit: Visit, { status, ended_at, retried_by }: RunDocument, { cancel, retry }: Refusals): Child {
+  const refusal = ended_at === null ? cancel : status !== "completed" && !retried_by && mayOperate(visit) && retry;
+  return refusal && h("p", { class: "muted" }, sentence(refusal.replace(/^run run_\w+/, "this run")));
+}
+
+/** The first cause first. A message mostly quotes the one behind it, and is then enough. */
+function errors({ error, effects }: RunDocument): Child {
+  const chain: RunError[] = [];
+  for (let next = error; next; next = next.cause) if (!chain[0]?.message.includes(next.message)) chain.unshift(next);
+  const isMended = !effects.some(({ rollback_status }) =>
+    ["failed", "pending", "held"].includes(rollback_status ?? ""),
+  );
+  return chain.map(({ code, message, workflow, step, reason }) =>
+    reason === "rollback_failed" &&
+    isMended &&
+    effects.some(({ attempts }) => attempts.some((attempt) => attempt.error))
+      ? banner("good", "An undo failed at first, and has since been dealt with.")
+      : banner(
+          reason === "cancelled" ? "quiet" : "bad",
+          h("strong", {}, place(workflow, step)),
+          ` ${code}: ${message}`,
+        ),
+  );
+}
+
+function standing({ status, ended_at, effects, retried_by }: RunDocument): Child {
+  const isWhole = status === "completed" && effects.every(({ rollback_status }) => rollback_status === null);
+  if (isWhole && !retried_by) return banner("good", "It has completed.");
+  if (ended_at === null || effects.length === 0 || retried_by) return null;
+  const left = effects
+    .filter((effect) => effect.status !== "undone")
+    .map(({ step, has_undo }) => (has_undo ? step : `${step}, which has no undo`));
+  if (left.length === 0) return banner("good", "All that it did has been undone.");
+  return banner("wait", `${counted(left.length, "effect")} not undone: ${[...new Set(left)].join("; ")}.`);
+}
+
+function awaited(visit: Visit, wait: Waiting): Child {
+  const ifAllowed = (address: string, text: string): Child => (mayOperate(visit) ? link(address, text) : text);
   switch (wait.kind) {
     case "approval":
-      return h("a", { href: `#/approvals/${wait.approval_id}` }, "an approval");
+      return ifAllowed(`#/approvals/${wait.approval_id}`, "an approval");
     case "rollback":
-      return h("a", { href: "#/rollbacks" }, "a person to retry or resolve its rollback");
+      return ifAllowed(`#/rollbacks/${wait.rollback_id}`, "a person to retry or resolve its undo");
+    case "paused":
+      return ifAllowed(addressOf("overview"), `${wait.workflow} to be resumed`);
     case "event":
       return `an event of type ${wait.event_type}`;
     case "time":
       return ["its time, ", when(wait.until)];
     case "agent":
-      return `the result of ${wait.call_id}`;
+      return "its agent's result";
     case "worker":
       return wait.reason ? `a worker: ${wait.reason}` : "a worker";
     case "place":
       return `one of ${wait.limit} slots`;
-    case "paused":
-      return `'${wait.workflow}' to be resumed`;
     case "limit":
       return "the limits of its handler or agent";
     case "items":
-      return `its ${wait.total} items`;
+      return `its items: ${wait.completed + wait.failed + wait.cancelled} of ${wait.total} have ended`;
   }
-}
-
-function steps(nodes: StepNode[], scale: Scale): Child {
-  const items = nodes.map((node) =>
-    h("li", { "data-key": node.step }, step(node, scale), node.children.length > 0 && steps(node.children, scale)),
-  );
-  return h("ol", {}, items);
-}
-
-function step(node: StepNode, { start, end, ended }: Scale): Child {
-  const { workflow, capability, attempts, undo, note } = node;
-  const status = ended && node.status === "deferred" ? "skipped" : node.status;
-  const from = Date.parse(node.started_at);
-  const to = node.ended_at ? Date.parse(node.ended_at) : Math.max(end, from);
-  const percent = (ms: number): number => (100 * ms) / (end - start);
-  const extent = { x: `${Math.min(percent(from - start), 99)}%`, width: `${Math.max(percent(to - from), 1)}%` };
-  const bar = status !== "skipped" && svg("rect", { ...extent, height: "100%", rx: 3 });
-  const work = workflow ? `invoke ${workflow}` : capability;
-  const remarks = [work, attempts > 1 && `${attempts} attempts`, note, undo && `undo ${undo}`];
-  return h(
-    "div",
-    { class: "step" },
-    h("div", {}, h("strong", {}, node.step), " ", badge(status), h("small", {}, remarks.filter(Boolean).join(" · "))),
-    svg("svg", { class: toneOf(status), "aria-hidden": "true" }, bar),
-    h("span", { class: "muted" }, bar && span(to - from)),
-  );
-}
-
-function effect({ path, step, agent_id, status }: EffectDocument): Child {
-  const name = path.length > 0 ? place(...path, step) : ["agent ", agent_id];
-  return h("li", { class: "effect" }, h("span", {}, name), badge(status));
-}
-
-function entries(trace: TraceDocument[], start: number): Child {
-  const left = trace.length - TRACE_ENTRIES;
-  const items = trace.slice(-TRACE_ENTRIES).map(({ seq, at, kind, path, step, detail }) => {
-    const time = h("time", { class: "muted", datetime: at }, `+${span(Date.parse(at) - start)}`);
-    const title = [h("strong", {}, kind.replaceAll("_", " ")), " ", place(...path, step)];
-    return h("li", { "data-key": seq }, time, h("div", {}, title, h("small", {}, JSON.stringify(detail))));
-  });
-  const rest = left > 0 && h("p", { class: "muted" }, `"invoq runs trace" has the ${left} entries before these.`);
-  return [rest, h("ol", { class: "trace" }, items)];
-}
-
-function folded(title: string, content: Child): Child {
-  return h("details", { "data-key": title }, h("summary", {}, title), content);
 }

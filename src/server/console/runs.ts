@@ -1,28 +1,126 @@
+// Runs, or the items of one, as the filter in the address picks them.
 import type { RunSummary } from "../../run/documents/notices.js";
-import type { RunStatus } from "../../run/run.js";
-import { request } from "./api.js";
+import { request, unlessGone, type Query } from "./api.js";
 import { h, type Child } from "./dom.js";
-import { asked, badge, empty, pager, runLink, titled, type Visit } from "./parts.js";
+import { asked, badge, choice, controls, counted, field, filters, link, listed } from "./parts.js";
+import { runsButton } from "./repairs.js";
+import { inWords } from "./values.js";
+import { addressOf, Listing, mayOperate, perVisit, type Visit } from "./visit.js";
 
-const STATUSES: RunStatus[] = ["running", "waiting", "deferred", "completed", "failed"];
-const CHOICES = { All: {}, ...Object.fromEntries(STATUSES.map((status) => [capitalised(status), { status }])) };
+const OPEN = ["pending", "running", "waiting", "deferred", "compensating"];
+const WENT_WRONG = ["failed", "cancelled", "escalated", "replan_required"];
+const STATUSES = Object.fromEntries(
+  [...OPEN, "completed", ...WENT_WRONG, "retried"].map((status) => [inWords(status), status]),
+);
+const TIMES = { "Any time": "", "Last hour": "1h", "Last day": "1d", "Last week": "7d" };
 
-export async function runsPage(visit: Visit): Promise<Child> {
-  const { items, next } = await request("GET runs", { query: { limit: "50", ...visit.query } });
-  const list = items.length > 0 ? h("ul", { class: "list" }, items.map(row)) : empty("No runs.");
-  return [titled("Runs", visit, CHOICES), list, pager(visit, next)];
-}
+const listingOf = perVisit(() => new Listing<RunSummary, RunSummary>());
+const workflowsOf = perVisit((): { names?: Query } => ({}));
 
 export function nameOf({ workflow, agent_id }: RunSummary): string {
   return agent_id === null ? workflow : `agent ${agent_id}`;
 }
 
-function row(run: RunSummary): Child {
-  const { run_id, status } = run;
-  const details = [h("code", { class: "muted" }, run_id), h("span", { class: "muted" }, asked(run))];
-  return h("li", { class: "run", "data-key": run_id }, runLink(run_id, nameOf(run)), badge(status), details);
+export function statusOf({ status, retried_by }: RunSummary): Child {
+  return badge(retried_by && status !== "completed" ? "retried" : status);
 }
 
-function capitalised(word: string): string {
-  return word.charAt(0).toUpperCase() + word.slice(1);
+/** One field finds a tag, or else the start of a caller's id. The id of a token's own run begins with its name. */
+async function filterOf({ me, query: { search = "", after, ...rest } }: Visit): Promise<Query> {
+  if (search === "" || search.includes("=")) return { ...rest, ...(search && { tag: search }) };
+  const own = `${me.name}/${search}`;
+  const { items } = await request("GET runs", { query: { id_prefix: own, limit: "1" } });
+  return { ...rest, id_prefix: items.length > 0 ? own : search };
+}
+
+export async function runsPage(visit: Visit): Promise<Child> {
+  const { parent, search = "", after = "" } = visit.query;
+  if (/^run_[0-9a-z]+$/.test(search)) location.replace(`#/runs/${search}`);
+  const filter = await filterOf(visit);
+  const [page, { count }, counts] = await Promise.all([
+    request("GET runs", { query: { limit: "50", after, ...filter } }),
+    request("GET runs/count", { query: filter }),
+    parent && itemCounts(parent),
+  ]);
+  const listing = listingOf(visit);
+  await listing.take(page, (run) => run.run_id, {
+    first: (run) => run,
+    later: async (row, run) =>
+      run ?? (isFinal(row) ? row : ((await unlessGone(request("GET runs/:id", { id: row.run_id }))) ?? row)),
+  });
+  const workflows = workflowsOf(visit);
+  if (mayOperate(visit) && !parent)
+    workflows.names ??= Object.fromEntries((await request("GET workflows")).items.map(({ name }) => [name, name]));
+  return [
+    parent && h("p", {}, link(`#/runs/${parent}`, "← The run that these are items of")),
+    h("h1", {}, parent ? "Items" : mayOperate(visit) ? "Runs" : "Your runs"),
+    counts,
+    filters(
+      visit,
+      !parent && field("Find", "search", visit, "Start of an id, or tag=value"),
+      choice("Status", "status", visit, { Any: "", ...STATUSES }),
+      workflows.names && choice("Workflow", "workflow", visit, { Any: "", ...workflows.names }),
+      visit.query.reason && choice("Cause", "reason", visit, { Any: "" }),
+      !parent && choice("Created", "since", visit, TIMES),
+    ),
+    mayOperate(visit) && !parent && bulkControls(filter, after ? undefined : listing.rows[0]),
+    listed(
+      visit,
+      listing,
+      counted(count, parent ? "item" : "run"),
+      (all) => h("ul", { class: "list" }, all.map(row)),
+      search
+        ? "No run matches. The id of a run that a token asked for starts with that token's name, as in shop/order-1."
+        : "No run matches.",
+    ),
+  ];
+}
+
+function isFinal({ status, retried_by }: RunSummary): boolean {
+  return status === "completed" || retried_by !== null;
+}
+
+/** Each leads to those items. */
+export async function itemCounts(parent: string): Promise<Child> {
+  const tiles = ["", "completed", "failed", "cancelled"].map(async (status) => {
+    const { count } = await request("GET runs/count", { query: { parent, status } });
+    return tile(addressOf("runs", { parent, status }), count, status || "items", status === "failed" && count > 0);
+  });
+  return h("div", { class: "tiles", "data-key": "items" }, await Promise.all(tiles));
+}
+
+export function tile(address: string, count: number, label: string, isBad: boolean): Child {
+  return link(
+    address,
+    [h("strong", {}, count.toLocaleString("en")), " ", h("span", {}, label)],
+    isBad ? "tile bad" : "tile",
+  );
+}
+
+/** They reach as far as the newest run that the reader has been shown. */
+function bulkControls({ tag, ...filter }: Query, newest: RunSummary | undefined): Child {
+  const { status = "" } = filter;
+  if (![...OPEN, ...WENT_WRONG].includes(status))
+    return h("p", { class: "muted" }, "To retry, cancel or roll back many at once, choose a status first.");
+  if (!newest) return controls();
+  const [, key = "", value = ""] = /^([^=]*)=(.*)$/s.exec(tag ?? "") ?? [];
+  const until = filter.until ?? new Date(Date.parse(newest.created_at) + 1).toISOString();
+  const body = { ...filter, ...(tag && { tags: { [key]: value } }), until };
+  return OPEN.includes(status)
+    ? controls(runsButton("cancel", body))
+    : controls(runsButton("retry", body), runsButton("rollback", body));
+}
+
+function row(run: RunSummary): Child {
+  const { run_id, id, parent, error, tags } = run;
+  const name = [
+    h("strong", {}, h("bdi", {}, parent ? `item ${parent.index}` : (id ?? run_id))),
+    " ",
+    h("span", { class: "muted" }, nameOf(run)),
+  ];
+  const details = [error && inWords(error.reason ?? error.code), ...Object.entries(tags).map((tag) => tag.join("="))]
+    .filter(Boolean)
+    .join(" · ");
+  const cells = [h("span", {}, name), statusOf(run), h("small", {}, details), h("small", {}, asked(run))];
+  return h("li", { "data-key": run_id }, link(`#/runs/${run_id}`, cells, "row"));
 }

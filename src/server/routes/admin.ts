@@ -4,6 +4,14 @@ import * as replies from "../replies.js";
 import { route } from "../route.js";
 
 export const adminRoutes = [
+  route("GET", "/v1/overview", {
+    name: "showOverview",
+    summary: "Whether all is well: findings, workers, queues, the last day's failures, and what is open.",
+    rights: ["operate"],
+    reply: replies.overview,
+    handle: ({ client }) => client.overview(),
+  }),
+
   route("GET", "/v1/workflows", {
     name: "listWorkflows",
     summary: "The workflows of the current catalog.",

@@ -4,38 +4,61 @@ import { remark } from "../../client/shapes.js";
 import { InvoqError } from "../../errors.js";
 import type { Approval } from "../../run/documents/notices.js";
 import { name } from "../../util/options.js";
-import { hasRoleFor, maySeeApproval, type Principal } from "../access.js";
+import { hasRoleFor, maySeeApproval, rolesSeenBy, type Principal } from "../access.js";
 import { flag, pageOf, paging } from "../paging.js";
-import * as replies from "../replies.js";
 import { route } from "../route.js";
+import * as replies from "../replies.js";
 
 const digest = z.string().optional().describe("The vote counts only if the item still has this digest.");
+
+const filter = z.strictObject({
+  all: flag,
+  role: name.optional(),
+  search: z.string().optional().describe("Words to find in a value, a tag, an id, the purpose or the requester."),
+  order: z.enum(["oldest", "newest"]).optional(),
+});
 
 export const approvalRoutes = [
   route("GET", "/v1/approvals", {
     name: "listApprovals",
     summary: "List what can be decided now, oldest first; with `all`, the blocked and closed too, newest first.",
     rights: ["approve", "operate"],
-    query: z.strictObject({ ...paging, all: flag, role: name.optional() }),
+    query: filter.extend(paging),
     reply: replies.approvals,
     handle: ({ client, caller, query }) =>
       pageOf(
         query,
-        (page) => client.approvals.list({ ...query, ...page }),
+        (page) => client.approvals.list({ ...query, ...page, roles: rolesSeenBy(caller) }),
         (item) => item.approval_id,
-        (item) => maySeeApproval(caller, item),
       ),
+  }),
+
+  route("GET", "/v1/approvals/count", {
+    name: "countApprovals",
+    summary: "Count them.",
+    rights: ["approve", "operate"],
+    query: filter,
+    reply: replies.count,
+    handle: async ({ client, caller, query }) => ({
+      count: await client.approvals.count({ ...query, roles: rolesSeenBy(caller) }),
+    }),
   }),
 
   route("GET", "/v1/approvals/:id", {
     name: "showApproval",
-    summary: "An approval, with the values that a vote covers.",
+    summary: "An approval, with the values that a vote covers, and why the token's votes would be refused.",
     rights: ["approve", "operate"],
     reply: replies.approvalDetail,
     async handle({ client, caller, id }) {
       const approval = await client.approvals.show(id);
       if (!maySeeApproval(caller, approval)) throw lacksRole(approval);
-      return approval;
+      const bar = !caller.rights.includes("approve")
+        ? "this needs the right 'approve'"
+        : !hasRoleFor(caller, approval) && lacksRole(approval).message;
+      const refusals = bar
+        ? { approve: bar, reject: bar }
+        : await client.approvals.refusals(approval.approval_id, caller.name);
+      return { ...approval, refusals };
     },
   }),
 

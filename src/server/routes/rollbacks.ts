@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { remark } from "../../client/shapes.js";
 import { name } from "../../util/options.js";
-import { dryRun, pageOf, paging } from "../paging.js";
+import { dryRun, expect, pageOf, paging } from "../paging.js";
 import { route } from "../route.js";
 import * as replies from "../replies.js";
 
@@ -24,7 +24,12 @@ export const rollbackRoutes = [
     name: "retryRollbacks",
     summary: "Give every failed rollback a new set of attempts, or those of one workflow.",
     rights: ["operate"],
-    body: z.strictObject({ workflow: name.optional(), status: z.enum(["failed", "held"]).optional(), dry_run: dryRun }),
+    body: z.strictObject({
+      workflow: name.optional(),
+      status: z.enum(["failed", "held"]).optional(),
+      dry_run: dryRun,
+      expect,
+    }),
     reply: replies.bulk,
     handle: ({ client, caller, body: { dry_run, ...filter } }) =>
       client.rollbacks.retryAll({ ...filter, dryRun: dry_run, as: caller.name }),

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import type { BulkResult } from "../../client/bulk.js";
 import type { Client } from "../../client/client.js";
 import { tags } from "../../client/invoke.js";
 import { notFound, RUN } from "../../client/resolve.js";
@@ -67,10 +68,7 @@ export const runRoutes = [
     summary: "Every pass and attempt of every step, with its input, output and error.",
     rights: OWNER_OR_OPERATOR,
     reply: replies.steps,
-    async handle({ client, caller, id }) {
-      const { run_id } = await visibleRun(client, caller, id);
-      return { items: await client.runs.steps(run_id) };
-    },
+    handle: itemsOfRun((client, id) => client.runs.steps(id)),
   }),
 
   route("GET", "/v1/runs/:id/trace", {
@@ -78,10 +76,7 @@ export const runRoutes = [
     summary: "Everything that has happened in a run, in order.",
     rights: OWNER_OR_OPERATOR,
     reply: replies.trace,
-    async handle({ client, caller, id }) {
-      const { run_id } = await visibleRun(client, caller, id);
-      return { items: await client.runs.trace(run_id) };
-    },
+    handle: itemsOfRun((client, id) => client.runs.trace(id)),
   }),
 
   route("GET", "/v1/runs/:id/tree", {
@@ -89,9 +84,27 @@ export const runRoutes = [
     summary: "A run's steps and nested runs, as a tree.",
     rights: OWNER_OR_OPERATOR,
     reply: replies.tree,
+    handle: itemsOfRun(async (client, id) => treeOf(await client.runs.trace(id))),
+  }),
+
+  route("GET", "/v1/runs/:id/refusals", {
+    name: "showRefusals",
+    summary: "Why cancelling, retrying and rolling back the run would each be refused now, or null.",
+    rights: OWNER_OR_OPERATOR,
+    reply: replies.runRefusals,
     async handle({ client, caller, id }) {
-      const { run_id } = await visibleRun(client, caller, id);
-      return { items: treeOf(await client.runs.trace(run_id)) };
+      const { run_id, status } = await visibleRun(client, caller, id);
+      const { runs } = client;
+      const how = { dryRun: true, as: caller.name } as const;
+      const why = async (dryRun: Promise<BulkResult>): Promise<string | null> =>
+        (await dryRun).refused[0]?.message ?? null;
+      const cancel = status === "cancelled" ? "it is cancelled already" : await why(runs.cancel(run_id, how));
+      const bar = !caller.rights.includes("operate") && "this needs the right 'operate'";
+      return {
+        cancel,
+        retry: bar || (await why(runs.retry(run_id, how))),
+        rollback: bar || (await why(runs.rollback(run_id, how))),
+      };
     },
   }),
 
@@ -124,12 +137,12 @@ export const runRoutes = [
 
   route("POST", "/v1/runs/:id/rollback", {
     name: "rollBackRun",
-    summary: "Undo what an ended run left standing. Answers when that is done, or needs a person.",
+    summary: "Undo what an ended run left standing. Answers once the undos are queued.",
     rights: ["operate"],
     reply: replies.run,
-    async handle({ client, caller, id, context }) {
+    async handle({ client, caller, id }) {
       const { run_id } = await visibleRun(client, caller, id);
-      return client.runs.rollback(run_id, { as: caller.name, signal: context.req.raw.signal });
+      return client.runs.rollback(run_id, { as: caller.name, wait: false });
     },
   }),
 
@@ -145,6 +158,14 @@ export const runRoutes = [
     },
   }),
 ];
+
+function itemsOfRun<Item>(
+  read: (client: Client, runId: string) => Promise<Item[]>,
+): (request: { client: Client; caller: Principal; id: string }) => Promise<{ items: Item[] }> {
+  return async ({ client, caller, id }) => ({
+    items: await read(client, (await visibleRun(client, caller, id)).run_id),
+  });
+}
 
 export async function visibleRun(client: Client, caller: Principal, id: string): Promise<RunDocument> {
   // A principal's own `Idempotency-Key` comes before the start of a generated id.

@@ -1,12 +1,15 @@
 // Lists, counts and bulk commands, which all take the same filter.
 import { z } from "zod";
+import type { Client } from "../../client/client.js";
 import { parseTag, type RunFilter } from "../../client/filter.js";
 import { tags } from "../../client/invoke.js";
 import { remark } from "../../client/shapes.js";
 import { LISTED_STATUSES } from "../../run/run.js";
-import { dryRun, flag, pageOf, paging } from "../paging.js";
-import * as replies from "../replies.js";
+import type { Principal } from "../access.js";
+import { dryRun, expect, flag, pageOf, paging } from "../paging.js";
 import { route } from "../route.js";
+import { OWNER_OR_OPERATOR, visibleRun } from "./runs.js";
+import * as replies from "../replies.js";
 
 const time = z.string().optional().describe("Of the run's creation: a time, or a duration ago such as `2h`.");
 const conditions = {
@@ -16,27 +19,40 @@ const conditions = {
   since: time,
   until: time,
   parent: z.string().optional().describe("The items of this run."),
+  requested_by: z.string().optional().describe("Without the right `operate`, this is always the token's principal."),
   id_prefix: z.string().optional().describe("The start of the caller's id, which is `NAME/KEY` for a token's run."),
 };
 const tag = z.union([z.string(), z.string().array()]).optional().describe("`KEY=VALUE`. May be repeated.");
 const inQuery = z.strictObject({ ...conditions, tag, items: flag });
-const inBody = z.strictObject({ ...conditions, tags: tags.optional(), items: z.boolean().optional(), dry_run: dryRun });
+const inBody = z.strictObject({
+  ...conditions,
+  tags: tags.optional(),
+  items: z.boolean().optional(),
+  dry_run: dryRun,
+  expect,
+});
 
-function filterIn({ tag = [], id_prefix, ...rest }: z.output<typeof inQuery>): RunFilter {
-  return { tags: [tag].flat().reduce(parseTag, {}), idPrefix: id_prefix, ...rest };
+function filterIn({ tag = [], id_prefix, requested_by, ...rest }: z.output<typeof inQuery>): RunFilter {
+  return { tags: [tag].flat().reduce(parseTag, {}), idPrefix: id_prefix, requestedBy: requested_by, ...rest };
+}
+
+async function visibleTo(client: Client, caller: Principal, query: z.output<typeof inQuery>): Promise<RunFilter> {
+  if (caller.rights.includes("operate")) return filterIn(query);
+  const parent = query.parent && (await visibleRun(client, caller, query.parent)).run_id;
+  return filterIn({ ...query, parent, requested_by: caller.name });
 }
 
 export const searchRoutes = [
   route("GET", "/v1/runs", {
     name: "listRuns",
     summary: "List runs, newest first. Items are left out, unless `items` or `parent` asks for them.",
-    rights: ["operate"],
+    rights: OWNER_OR_OPERATOR,
     query: inQuery.extend(paging),
     reply: replies.runs,
-    handle: ({ client, query }) =>
+    handle: ({ client, caller, query }) =>
       pageOf(
         query,
-        (page) => client.runs.list({ ...filterIn(query), ...page }),
+        async (page) => client.runs.list({ ...(await visibleTo(client, caller, query)), ...page }),
         (run) => run.run_id,
       ),
   }),
@@ -44,10 +60,12 @@ export const searchRoutes = [
   route("GET", "/v1/runs/count", {
     name: "countRuns",
     summary: "Count runs.",
-    rights: ["operate"],
+    rights: OWNER_OR_OPERATOR,
     query: inQuery,
     reply: replies.count,
-    handle: async ({ client, query }) => ({ count: await client.runs.count(filterIn(query)) }),
+    handle: async ({ client, caller, query }) => ({
+      count: await client.runs.count(await visibleTo(client, caller, query)),
+    }),
   }),
 
   route("POST", "/v1/runs/retry", {
@@ -56,8 +74,8 @@ export const searchRoutes = [
     rights: ["operate"],
     body: inBody,
     reply: replies.bulk,
-    handle: ({ client, caller, body: { dry_run, ...filter } }) =>
-      client.runs.retry(filterIn(filter), { dryRun: dry_run, as: caller.name }),
+    handle: ({ client, caller, body: { dry_run, expect, ...filter } }) =>
+      client.runs.retry(filterIn(filter), { dryRun: dry_run, expect, as: caller.name }),
   }),
 
   route("POST", "/v1/runs/cancel", {
@@ -66,8 +84,18 @@ export const searchRoutes = [
     rights: ["operate"],
     body: inBody.omit({ reason: true }).extend({ note: remark.optional().describe("Why.") }),
     reply: replies.bulk,
-    handle: ({ client, caller, body: { dry_run, note, ...filter } }) =>
-      client.runs.cancel(filterIn(filter), { dryRun: dry_run, reason: note, as: caller.name }),
+    handle: ({ client, caller, body: { dry_run, expect, note, ...filter } }) =>
+      client.runs.cancel(filterIn(filter), { dryRun: dry_run, expect, reason: note, as: caller.name }),
+  }),
+
+  route("POST", "/v1/runs/rollback", {
+    name: "rollBackRuns",
+    summary: "Queue the undoing of what the ended runs that meet a filter left standing. Safe to send again.",
+    rights: ["operate"],
+    body: inBody,
+    reply: replies.bulk,
+    handle: ({ client, caller, body: { dry_run, expect, ...filter } }) =>
+      client.runs.rollback(filterIn(filter), { dryRun: dry_run, expect, as: caller.name }),
   }),
 
   route("POST", "/v1/runs/erase", {
@@ -76,7 +104,7 @@ export const searchRoutes = [
     rights: ["operate"],
     body: inBody,
     reply: replies.bulk,
-    handle: ({ client, caller, body: { dry_run, ...filter } }) =>
-      client.runs.erase(filterIn(filter), { dryRun: dry_run, as: caller.name }),
+    handle: ({ client, caller, body: { dry_run, expect, ...filter } }) =>
+      client.runs.erase(filterIn(filter), { dryRun: dry_run, expect, as: caller.name }),
   }),
 ];

@@ -1,14 +1,15 @@
-// A run's changes as server-sent events.
-import { streamSSE } from "hono/streaming";
+// Changes as server-sent events: those of one run, and that there are any.
+import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
-import { isUnavailable } from "../../errors.js";
-import { admit } from "../access.js";
-import * as replies from "../replies.js";
+import type { Client } from "../../client/client.js";
+import type { Pulse } from "../../client/overview.js";
+import { RIGHTS } from "../../store/admin/tokens.js";
+import { eventStream } from "../event-stream.js";
 import { route } from "../route.js";
 import { OWNER_OR_OPERATOR, visibleRun } from "./runs.js";
+import * as replies from "../replies.js";
 
-/** Proxies close a connection that is silent for a minute or so. */
-const HEARTBEAT_MS = 10_000;
+const PULSE_EVERY_MS = 500;
 const END = "end";
 
 const resuming = z.object({
@@ -34,33 +35,46 @@ export const streamRoutes = [
     async handle({ client, caller, id, headers: { "last-event-id": last }, context }): Promise<Response> {
       const { run_id } = await visibleRun(client, caller, id);
       if (last === END) return context.body(null, 204);
-      context.header("X-Accel-Buffering", "no");
-      const response = streamSSE(context, async (stream) => {
-        const stop = new AbortController();
-        stream.onAbort(() => stop.abort());
-        // A token that is revoked or expires ends its streams.
-        const beat = (): Promise<unknown> =>
-          admit(client, { rights: OWNER_OR_OPERATOR }, context.req).then(
-            () => stream.write(":\n\n"),
-            (error: unknown) => isUnavailable(error) || stop.abort(),
-          );
-        const heartbeat = setInterval(() => void beat(), HEARTBEAT_MS);
-        try {
-          for await (const { type, data } of client.runs.follow(run_id, {
-            after: last ? Number(last) : undefined,
-            signal: stop.signal,
-          })) {
-            const position = type === "trace" ? String(data.seq) : type === "end" ? END : undefined;
-            await stream.writeSSE({ event: type, id: position, data: JSON.stringify(data) });
-          }
-        } catch {
-          // A stream that closes without `end` is opened again, and that request is told the cause.
-        } finally {
-          clearInterval(heartbeat);
+      return eventStream(client, context, async function* (signal) {
+        for await (const { type, data } of client.runs.follow(run_id, {
+          after: last ? Number(last) : undefined,
+          signal,
+        })) {
+          const position = type === "trace" ? String(data.seq) : type === "end" ? END : undefined;
+          yield { event: type, id: position, data: JSON.stringify(data) };
         }
       });
-      response.headers.set("Cache-Control", "no-store");
-      return response;
     },
   }),
+
+  route("GET", "/v1/changes", {
+    name: "followChanges",
+    summary:
+      "A `change` event at first, and when anything has changed. It does not say what. It closes if Redis is away.",
+    rights: RIGHTS,
+    streams: true,
+    reply: replies.pulse,
+    handle: ({ client, context }) =>
+      Promise.resolve(
+        eventStream(client, context, async function* (signal) {
+          for (let sent = ""; ;) {
+            const data = JSON.stringify(await sharedPulse(client));
+            if (data !== sent) yield { event: "change", data };
+            sent = data;
+            await sleep(PULSE_EVERY_MS, undefined, { signal });
+          }
+        }),
+      ),
+  }),
 ];
+
+const pulses = new WeakMap<Client, { at: number; pulse: Promise<Pulse> }>();
+
+/** However many streams are open, Redis is asked as often as for one. */
+function sharedPulse(client: Client): Promise<Pulse> {
+  const last = pulses.get(client);
+  if (last && performance.now() - last.at < PULSE_EVERY_MS / 2) return last.pulse;
+  const pulse = client.pulse();
+  pulses.set(client, { at: performance.now(), pulse });
+  return pulse;
+}

@@ -49,6 +49,8 @@ export interface JobQueue {
   remove(job: JobAddress): Promise<boolean>;
   /** Ends the job's delay, if it has one. */
   promote(job: JobAddress): Promise<void>;
+  /** How many are due and wait for a worker, and how many workers have. */
+  count(queue: string): Promise<{ waiting: number; active: number }>;
   /** All of a queue's jobs, those that have failed too. */
   list(queue: string): Promise<{ id: string; data: unknown }[]>;
 }

@@ -65,6 +65,12 @@ export class MemoryQueue implements JobQueue {
     return Promise.resolve();
   }
 
+  count(queue: string): Promise<{ waiting: number; active: number }> {
+    const counted = (state: Stored["state"]): number =>
+      [...this.jobs.values()].filter((job) => job.queue === queue && job.state === state).length;
+    return Promise.resolve({ waiting: counted("ready"), active: counted("active") });
+  }
+
   list(queue: string): Promise<{ id: string; data: unknown }[]> {
     return Promise.resolve([...this.jobs.values()].filter((job) => job.queue === queue));
   }

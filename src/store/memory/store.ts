@@ -100,6 +100,10 @@ export class MemoryStore extends RunStore {
     return done(this.entriesFrom(key, from).slice(0, limit));
   }
 
+  async lastEntryId(key: string): Promise<string | null> {
+    return (await this.members(key)).at(-1) ?? null;
+  }
+
   private entriesFrom(key: string, from: string): [string, string][] {
     const [ms = 0, sequence = 0] = from.replace("(", "").split("-").map(Number);
     const first = sequence + Number(from.startsWith("("));

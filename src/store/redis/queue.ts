@@ -96,6 +96,15 @@ export class BullQueue implements JobQueue {
     });
   }
 
+  async count(queue: string): Promise<{ waiting: number; active: number }> {
+    const {
+      waiting = 0,
+      prioritized = 0,
+      active = 0,
+    } = await this.use(queue, (jobs) => jobs.getJobCounts("waiting", "prioritized", "active"));
+    return { waiting: waiting + prioritized, active };
+  }
+
   async list(queue: string): Promise<{ id: string; data: unknown }[]> {
     // One that ends while they are being read comes as a gap.
     const found: (Job<unknown> | undefined)[] = await this.use(queue, (jobs) => jobs.getJobs());

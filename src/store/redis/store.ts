@@ -139,6 +139,11 @@ export class RedisStore extends RunStore {
     return page.map(([id, [, value = ""]]) => [id, value]);
   }
 
+  async lastEntryId(key: string): Promise<string | null> {
+    const [last] = await this.connection.use((redis) => redis.xrevrange(key, "+", "-", "COUNT", 1));
+    return last?.[0] ?? null;
+  }
+
   async score(key: string, member: string): Promise<number | null> {
     const score = await this.connection.use((redis) => redis.zscore(key, member));
     return score === null ? null : Number(score);

@@ -1,11 +1,15 @@
 // The indexes in which a run can be found.
 import { errorOf } from "../../run/documents/run.js";
-import { LISTED_STATUSES, listedStatusOf, type ListedStatus, type Run } from "../../run/run.js";
+import { LISTED_STATUSES, listedStatusOf, requestersOf, type ListedStatus, type Run } from "../../run/run.js";
 import type { Keys } from "../keys.js";
 import type { Write } from "../run-store.js";
 
 export function reasonOf({ error }: Run): string | null {
   return error && errorOf(error).reason;
+}
+
+export function allRequestersOf(run: Run): string[] {
+  return [...requestersOf(run), ...(run.requestedBy === null ? [] : [run.requestedBy])];
 }
 
 /** A member of `keys.callerIds`. */
@@ -28,7 +32,7 @@ function lifelong(keys: Keys, run: Run): string[] {
   return [
     ...byStatus(keys, run, item !== undefined),
     ...Object.entries(tags).map((tag) => keys.tagged(tag, item !== undefined)),
-    ...(item ? [keys.itemsOf(item.run)] : []),
+    ...(item ? [keys.itemsOf(item.run)] : allRequestersOf(run).map((name) => keys.requestedBy(name))),
   ];
 }
 

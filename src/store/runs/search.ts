@@ -2,7 +2,7 @@
 import { listedStatusOf, type ListedStatus, type Run, type Tags } from "../../run/run.js";
 import { chunks } from "../../util/arrays.js";
 import type { Index, RunStore } from "../run-store.js";
-import { parseCallerIdEntry, reasonOf } from "./indexes.js";
+import { allRequestersOf, parseCallerIdEntry, reasonOf } from "./indexes.js";
 import { idsOn, noneToContinueAfter } from "./lists.js";
 import { isReindexed } from "./reindex.js";
 import { viewHead } from "./view.js";
@@ -17,6 +17,7 @@ export interface RunQuery {
   max?: number | undefined;
   parent?: string | undefined;
   idPrefix?: string | undefined;
+  requestedBy?: string | undefined;
   /** Items, and no other runs. */
   items: boolean;
 }
@@ -35,6 +36,7 @@ function matches(run: Run, query: RunQuery): boolean {
     (reason === undefined || reason === reasonOf(run)) &&
     (parent === undefined || parent === run.item?.run) &&
     (idPrefix === undefined || run.key?.startsWith(idPrefix) === true) &&
+    (query.requestedBy === undefined || allRequestersOf(run).includes(query.requestedBy)) &&
     run.createdAt >= min &&
     run.createdAt <= max
   );
@@ -51,7 +53,9 @@ async function smallestIndex(store: RunStore, query: RunQuery): Promise<Source> 
   const { keys } = store;
   const { status, workflow, tags = {}, reason, min, max, parent, idPrefix, items } = query;
   const isComplete = await isReindexed(store);
+  const asker = isComplete && !items ? query.requestedBy : undefined;
   const named = [
+    ...(asker === undefined ? [] : [keys.requestedBy(asker)]),
     ...(status === undefined && workflow === undefined ? [] : [keys.runs({ status, workflow, items })]),
     ...Object.entries(tags).map((tag) => keys.tagged(tag, items)),
     ...(reason === undefined || !isComplete ? [] : [keys.failedFor(reason, items)]),
@@ -62,7 +66,11 @@ async function smallestIndex(store: RunStore, query: RunQuery): Promise<Source> 
   const sizes = await Promise.all(candidates.map((key) => store.count(key, min, max)));
   const size = Math.min(...sizes);
   const index = { key: candidates[sizes.indexOf(size)] ?? wider, wider, newestFirst: true, min, max };
-  return { index, size, isExact: isComplete && candidates.length === 1 && idPrefix === undefined };
+  return {
+    index,
+    size,
+    isExact: isComplete && candidates.length === 1 && idPrefix === undefined && asker === query.requestedBy,
+  };
 }
 
 /** The runs whose caller's id starts so, newest first. Null if the index is the shorter way to them. */

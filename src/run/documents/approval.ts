@@ -1,0 +1,75 @@
+// One approval with all that a person needs to decide it, and to know what came of that. This shape is public.
+import { frameInputs, ROOT_FRAME, type TraceEntry } from "../../engine/state.js";
+import type { Titles } from "../../language/schemas/titles.js";
+import type { JsonObject } from "../../util/json.js";
+import { approvals } from "../approvals/approvals.js";
+import { waitingBehind } from "../approvals/blocked-steps.js";
+import { labelsOf } from "../approvals/labels.js";
+import type { RunContext } from "../context.js";
+import type { Run } from "../run.js";
+import type { Approval } from "./notices.js";
+
+export interface ApprovalDetail extends Approval {
+  /** The steps that cannot run until it is decided. */
+  waiting_behind: string[];
+  /** That of the run's workflow. */
+  goal: string;
+  run_input: JsonObject;
+  labels: Titles;
+  /** For one that is approved, and has a `recheck`: what that found. Only after `unchanged` does the step act. */
+  recheck: "pending" | "unchanged" | "changed" | "not_done" | null;
+  /** For one that is approved: how its step has ended, if it has. `stopped` is from outside, as by a cancellation. */
+  step_outcome: "completed" | "failed" | "stopped" | null;
+  /** The approval that asks again, since the values have changed. */
+  asked_again: string | null;
+}
+
+/** Needs the whole record. */
+export function approvalDetail(ctx: RunContext, number: number, trace: TraceEntry[]): ApprovalDetail {
+  const { run, cells, catalogVersion } = ctx;
+  const approval = approvals.get(cells, number);
+  const { approval_id: id, path, step } = approval;
+  const hasRecheck = catalogVersion.program.find(path.at(-1) ?? "")?.producerOf(step)?.approval?.recheck;
+  const since = approval.status === "approved" ? entriesSince(id, trace) : null;
+  const outcome = since && outcomeIn(since, run);
+  const recheck = hasRecheck && since ? recheckIn(since, outcome) : null;
+  const again = approvals
+    .range(cells, number + 1, run.counts.approvals)
+    .find(
+      (later) =>
+        later.supersedes === id || (recheck === "changed" && later.step === step && later.path.join() === path.join()),
+    );
+  return {
+    ...approval,
+    waiting_behind: waitingBehind(ctx, number),
+    goal: catalogVersion.program.find(run.engine.workflow)?.workflow.goal ?? "",
+    run_input: frameInputs.get(cells, ROOT_FRAME),
+    labels: labelsOf(ctx, approval),
+    recheck,
+    step_outcome: outcome,
+    asked_again: again?.approval_id ?? null,
+  };
+}
+
+/** Those of its step, from the decision on. A deferred step gets that only when it is resumed. */
+function entriesSince(id: string, trace: TraceEntry[]): TraceEntry[] {
+  const from = trace.findIndex(({ detail }) => detail.decision_id === id);
+  const { frame, step } = trace[from] ?? {};
+  return trace.slice(from + 1).filter((entry) => entry.frame === frame && entry.step === step);
+}
+
+const ENDS: Record<string, ApprovalDetail["step_outcome"]> = {
+  step_completed: "completed",
+  step_failed: "failed",
+  step_abandoned: "stopped",
+};
+
+function outcomeIn(entries: TraceEntry[], { endedAt }: Run): ApprovalDetail["step_outcome"] {
+  return entries.map(({ kind }) => ENDS[kind]).find(Boolean) ?? (endedAt === null ? null : "stopped");
+}
+
+function recheckIn(entries: TraceEntry[], outcome: ApprovalDetail["step_outcome"]): ApprovalDetail["recheck"] {
+  const found = entries.find(({ kind }) => kind === "recheck");
+  if (found) return found.detail.changed === true ? "changed" : "unchanged";
+  return outcome ? "not_done" : "pending";
+}

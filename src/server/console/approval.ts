@@ -1,0 +1,214 @@
+// One request: what is asked, for what, by whom and why, and the two decisions.
+import type { Approval, Vote } from "../../run/documents/notices.js";
+import type { Json } from "../../util/json.js";
+import { failureOf, request, sleep, type Request } from "./api.js";
+import { ask, show } from "./dialog.js";
+import { h, steady, type Child } from "./dom.js";
+import { asked, badge, banner, button, controls, facts, link, sentence, when } from "./parts.js";
+import { inWords, labelOf, membersOf, rows, section, value, type Row } from "./values.js";
+import { mayOperate, type Visit } from "./visit.js";
+
+const CHECK_EVERY_MS = 300;
+const CHECKS = 100;
+const RECHECK = "the recheck";
+
+const STEP_OUTCOMES = {
+  open: "may now go ahead",
+  completed: "is done",
+  failed: "then failed",
+  stopped: "was then stopped before it had finished",
+};
+
+export function titleOf({ purpose }: Approval): string {
+  return purpose.trim().replaceAll("\n", " ");
+}
+
+export function statusOf({ status, votes, min_approvers }: Approval): Child {
+  const soFar = votes.length > 0 ? `${votes.length} of ${min_approvers} approvals` : "waiting";
+  return status === "pending" ? badge(status, soFar) : badge(status, status === "superseded" ? "replaced" : undefined);
+}
+
+/** All that a vote covers, under its headings. */
+export function coveredBy(item: Approval | Request, most = Infinity): [string, Row[]][] {
+  const { shown, sources, inputs } = item;
+  const labels = "labels" in item ? item.labels : {};
+  const onlyInputs = JSON.stringify(shown[0]) === JSON.stringify(inputs) && !sources[0]?.startsWith("$");
+  const checked = shown.flatMap((json, index): Row[] => {
+    const source = sources[index] ?? "";
+    if (source === RECHECK || (index === 0 && onlyInputs)) return [];
+    const name = /([\w-]+)[^\w-]*$/.exec(source.replace(/:.*|\[\d+\]/g, ""))?.[1] ?? source;
+    const label = Object.hasOwn(labels, `shown.${index}`)
+      ? labelOf(String(index), { labels, path: "shown" })
+      : inWords(name);
+    return [[label, value(json, { labels, path: `shown.${index}`, most })]];
+  });
+  return [
+    ["For you to check", checked],
+    ["It will act on", membersOf(inputs, { labels, path: "inputs", most })],
+  ];
+}
+
+function changesIn({ changes, shown, sources, labels }: Request): Row[] {
+  const change = (was: Json, now: Json): Child =>
+    rows([
+      ["Before", value(was)],
+      ["Now", value(now)],
+    ]);
+  const memberOf = (json: Json | undefined, key: string): Json =>
+    typeof json === "object" && json !== null && !Array.isArray(json) ? (json[key] ?? null) : null;
+  const recheck = memberOf(shown[sources.indexOf(RECHECK)], "recheck");
+  const differing = changes.filter(({ path }) => !path.startsWith("shown[0].") || sources[0]?.startsWith("$"));
+  return [
+    ...differing.map(({ path, was, now }): Row => {
+      const named = path.replace(
+        /^shown\[(\d+)\]/,
+        (_, index: string) => sources[Number(index)]?.replaceAll(/[${}]/g, "") ?? "",
+      );
+      return [
+        (Object.hasOwn(labels, path) && labels[path]) || inWords(named.split(".").at(-1) ?? ""),
+        change(was, now),
+      ];
+    }),
+    ...(recheck === null
+      ? []
+      : [["Checked again", change(memberOf(recheck, "previous"), memberOf(recheck, "current"))] satisfies Row]),
+  ];
+}
+
+function values(item: Request): Child {
+  return [
+    section("Changed since it was last asked", rows(changesIn(item)), "changed"),
+    coveredBy(item).map(([title, members]) => section(title, rows(members))),
+  ];
+}
+
+/** What tells its run from the others. */
+export function contextOf(item: Approval | Request, most: number): Row[] {
+  const { caller_id, tags = {} } = item;
+  const input = "labels" in item ? membersOf(item.run_input, { labels: item.labels, path: "run_input", most }) : [];
+  return [...(caller_id ? [["Reference", h("bdi", {}, caller_id)] satisfies Row] : []), ...input, ...membersOf(tags)];
+}
+
+export async function approvalPage(visit: Visit): Promise<Child> {
+  const item = await request("GET approvals/:id", { id: visit.id });
+  const { approval_id: id, run_id, status, refusals } = item;
+  const workflow = inWords(item.path[0] ?? "");
+  return [
+    h(
+      "p",
+      { class: "eyebrow" },
+      h("span", {}, mayOperate(visit) ? link(`#/runs/${run_id}`, workflow) : workflow),
+      statusOf(item),
+    ),
+    h("h1", {}, titleOf(item)),
+    steady(
+      "request",
+      h("p", {}, item.goal.trim().replaceAll("\n", " ")),
+      facts({
+        Asked: asked(item),
+        Needs: `${item.min_approvers === 1 ? "One approval" : `${item.min_approvers} approvals`}${item.role ? ` from ${item.role}` : ""}`,
+        Expires: item.expires_at && status === "pending" && when(item.expires_at),
+        "Holds up": item.waiting_behind.map((path) => inWords(path.split(" > ").at(-1) ?? "")).join(", "),
+      }),
+      values(item),
+      section("What it is part of", rows(contextOf(item, 20))),
+    ),
+    controls(
+      refusals.approve === null && button("Approve…", () => decide(visit, item, "approve"), { class: "primary" }),
+      refusals.reject === null && button("Reject…", () => decide(visit, item, "reject"), { class: "danger" }),
+      button("Share…", () => share(id)),
+    ),
+    h("div", { class: "votes", role: "status" }, state(visit, item), item.votes.map(vote)),
+  ];
+}
+
+function share(id: string): void {
+  const address = h("input", { readonly: "", value: `${location.origin}${location.pathname}#/approvals/${id}` });
+  show(
+    "Share this request",
+    h(
+      "label",
+      {},
+      "Link to this request",
+      h("small", {}, "Whoever opens it signs in with a token of their own."),
+      address,
+    ),
+  );
+  address.select();
+}
+
+function vote({ by, decision, at, note }: Vote): Child {
+  return h("p", {}, badge(decision), " by ", h("bdi", {}, by), ", ", when(at), note && [": ", h("bdi", {}, note)]);
+}
+
+/** Why a button is missing, or what has become of the request. */
+function state({ me }: Visit, item: Request): Child {
+  const { status, refusals, role, votes } = item;
+  if (status !== "pending") return banner("quiet", outcomeOf(item));
+  if (refusals.approve === null) return null;
+  const lacksRole = role !== null && !me.roles.includes(role) && !me.roles.includes("*");
+  const why =
+    (!me.rights.includes("approve") && "You can read this request, but not decide it.") ||
+    (lacksRole && `Only someone in ${role} can decide this.`) ||
+    (votes.some(({ by }) => by === me.name) && "You have approved. It needs someone else too.") ||
+    (refusals.reject === null &&
+      item.forbid_self &&
+      item.requested_by &&
+      "You asked for this, so someone else has to approve.");
+  return banner("quiet", why || sentence(refusals.approve));
+}
+
+function outcomeOf({ status, recheck, step_outcome, asked_again, votes, min_approvers }: Request): Child {
+  const again = asked_again && [" ", link(`#/approvals/${asked_again}`, "Review the new request")];
+  if (recheck === "changed") return ["Nothing was done: what was approved had changed in the meantime.", again];
+  if (recheck === "pending") return "Approved. Nothing is done until it has been checked that the facts still hold.";
+  if (recheck === "not_done") return "Nothing was done: it was approved, but the facts could not be checked again.";
+  return {
+    pending: `Your approval is recorded. Nothing is done until it has ${min_approvers - votes.length} more.`,
+    approved: `Approved. The step ${STEP_OUTCOMES[step_outcome ?? "open"]}.`,
+    rejected: "Rejected. The step does not run.",
+    expired: "Nobody decided in time. The step does not run.",
+    blocked: "This waits behind another request, so its values are not known yet.",
+    superseded: ["Its values have changed, so it can no longer be decided.", again],
+    withdrawn: "Its run no longer waits for this.",
+  }[status];
+}
+
+function decide({ me }: Visit, item: Request, verb: "approve" | "reject"): void {
+  const { approval_id: id, digest } = item;
+  const approves = verb === "approve";
+  const read = (): Promise<Request> => request("GET approvals/:id", { id });
+  const hasVoted = ({ votes }: Request): boolean =>
+    votes.some(({ by, decision }) => by === me.name && (decision === "approved") === approves);
+
+  async function act(note: string | undefined, tell: (news: Child) => void): Promise<Child> {
+    const body = approves ? { digest, note } : { digest, reason: note };
+    // A conflict may be with this very vote, whose reply was lost. The request itself says.
+    await request(`POST approvals/:id/${verb}`, { id, body }).catch((error: unknown) => {
+      if (failureOf(error).status !== 409) throw error;
+    });
+    let latest = await read();
+    if (!hasVoted(latest))
+      return ["Your decision came too late, and did not count. ", latest.status !== "pending" && outcomeOf(latest)];
+    for (let checks = 0; latest.recheck === "pending" && checks < CHECKS; checks++) {
+      tell(outcomeOf(latest));
+      latest = await sleep(CHECK_EVERY_MS).then(read);
+    }
+    return outcomeOf(latest);
+  }
+  const field = approves
+    ? { label: "Note for the audit log (optional)" }
+    : { label: "Why do you reject it?", hint: "Whoever asked for this will read your reason.", isRequired: true };
+  ask({
+    title: [approves ? "Approve: " : "Reject: ", titleOf(item)],
+    about: [
+      h("p", { class: "muted" }, inWords(item.path[0] ?? ""), ", asked ", asked(item), "."),
+      values(item),
+      section("What it is part of", rows(contextOf(item, 20))),
+    ],
+    field,
+    confirm: approves ? "Approve" : "Reject",
+    isDangerous: !approves,
+    act,
+  });
+}

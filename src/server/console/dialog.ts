@@ -1,0 +1,91 @@
+// Every decision is confirmed here, on a view that names what it is for, and its outcome is told here too.
+import { failureOf, sleep } from "./api.js";
+import { find, h, update, type Child } from "./dom.js";
+import { button, sentence } from "./parts.js";
+
+/** The second tap of a double tap must not confirm what the first has opened. */
+const ARMED_AFTER_MS = 600;
+const AGAIN_AFTER_MS = 1000;
+
+export interface Question {
+  title: Child;
+  about: Child;
+  field?: { label: string; hint?: string; isRequired?: boolean };
+  confirm: string;
+  isDangerous?: boolean;
+  /** Returns what came of it. It must be safe to repeat: it is, until the server answers. */
+  act: (note: string | undefined, tell: (news: Child) => void) => Promise<Child>;
+}
+
+export function closeDialog(): void {
+  const dialog = document.querySelector("dialog");
+  dialog?.close();
+  dialog?.remove();
+}
+
+function open(title: Child, ...content: Child[]): HTMLDialogElement {
+  closeDialog();
+  const heading = h("h2", { id: "dialog-title", tabindex: -1 }, title);
+  const dialog = h("dialog", { "aria-labelledby": heading.id }, heading, content);
+  dialog.onclose = () => dialog.remove();
+  find("body").append(dialog);
+  dialog.showModal();
+  // Not a button, which a key that is still held down would press.
+  heading.focus();
+  return dialog;
+}
+
+function scrolling(content: Child): Element {
+  return h("div", { class: "content", tabindex: 0, role: "group", "aria-label": "Details" }, content);
+}
+
+export function show(title: Child, content: Child): void {
+  open(title, scrolling(content), h("div", { class: "buttons" }, button("Close", closeDialog)));
+}
+
+export function ask(question: Question): void {
+  const { title, about, field, isDangerous = false } = question;
+  const note = h("textarea", { rows: 2, maxlength: 10_000 });
+  const outcome = h("div", { class: "outcome", role: "status", tabindex: -1 });
+  const confirm = button(question.confirm, () => void submit(), {
+    class: isDangerous ? "primary danger" : "primary",
+    disabled: "",
+  });
+  const buttons = h("div", { class: "buttons" }, button("Back", closeDialog), confirm);
+  const labelled = field && h("label", {}, field.label, field.hint && h("small", {}, field.hint), note);
+  const dialog = open(title, scrolling(about), labelled, outcome, buttons);
+  const tell = (tone: string, news: Child): void => update(outcome, h("p", { class: `banner ${tone}` }, news));
+  setTimeout(() => (confirm.disabled = false), ARMED_AFTER_MS);
+
+  async function submit(): Promise<void> {
+    const text = note.value.trim() || undefined;
+    if (field?.isRequired && text === undefined) {
+      tell("bad", "Write something first.");
+      note.focus();
+      return;
+    }
+    note.readOnly = true;
+    buttons.replaceChildren(button("Close", closeDialog));
+    tell("busy", "Sending…");
+    outcome.focus();
+    while (dialog.open && !(await attempt(text))) await sleep(AGAIN_AFTER_MS);
+    window.dispatchEvent(new Event("acted"));
+  }
+
+  /** False if nobody knows what came of it. */
+  async function attempt(text: string | undefined): Promise<boolean> {
+    try {
+      tell("quiet", await question.act(text, (news) => tell("busy", news)));
+      return true;
+    } catch (error) {
+      const { isRefusal, message } = failureOf(error);
+      if (isRefusal) tell("bad", ["This was refused. ", sentence(message)]);
+      else
+        tell(
+          "wait",
+          "The outcome is not known yet, since the server does not answer. It is asked again while this stays open.",
+        );
+      return isRefusal;
+    }
+  }
+}

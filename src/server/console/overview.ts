@@ -1,0 +1,140 @@
+// The operator's first page: whether all is well.
+import type { Overview } from "../../client/overview.js";
+import type { WorkflowDocument } from "../../client/workflows.js";
+import { request } from "./api.js";
+import { ask } from "./dialog.js";
+import { h, steady, type Child } from "./dom.js";
+import { badge, banner, button, counted, link, sentence } from "./parts.js";
+import { tile } from "./runs.js";
+import { inWords } from "./values.js";
+import { addressOf, Growing, perVisit, type Visit } from "./visit.js";
+
+const rowsOf = perVisit(() => ({
+  failures: new Growing<Overview["failures"][number]>(),
+  workflows: new Growing<WorkflowDocument>(),
+}));
+
+export async function overviewPage(visit: Visit): Promise<Child> {
+  const [overview, { items }] = await Promise.all([request("GET overview"), request("GET workflows")]);
+  const { open, workers, queues } = overview;
+  const failures = rowsOf(visit).failures.take(
+    overview.failures,
+    ({ workflow, reason }) => `${workflow} ${String(reason)}`,
+    (gone) => ({ ...gone, count: 0 }),
+  );
+  const workflows = rowsOf(visit).workflows.take(items, ({ name }) => name);
+  const busy = ({ active, concurrency }: Overview["workers"][number]): string => `${active} of ${concurrency} busy`;
+  return [
+    h("h1", {}, "Overview"),
+    steady("verdict", verdict(overview)),
+    h(
+      "div",
+      { class: "tiles" },
+      tile("#/approvals", open.approvals, "approvals", false),
+      tile("#/inbox", open.inbox, "in the inbox", false),
+      tile("#/rollbacks", open.rollbacks, "open undos", open.rollbacks > 0),
+      tile(
+        addressOf("runs", { status: "failed", since: "1d" }),
+        failedIn(overview),
+        "failed, 24 h",
+        failedIn(overview) > 0,
+      ),
+    ),
+    panel("Failures in the last day", failures.map(failureRow), "None."),
+    h(
+      "div",
+      { class: "columns" },
+      panel(
+        "Workers",
+        workers.map((worker) => line(`${worker.host} · ${worker.queues.join(", ")}`, busy(worker))),
+        "No worker is alive.",
+      ),
+      panel(
+        "Queues",
+        queues.map(({ queue, waiting, active }) => line(queue, `${waiting} waiting, ${active} active`)),
+        "",
+      ),
+    ),
+    h("h2", {}, "Workflows"),
+    workflows.length > 0
+      ? h("ul", { class: "list" }, workflows.map(workflowRow))
+      : h("p", { class: "muted" }, "None is published."),
+  ];
+}
+
+function failedIn({ failures }: Overview): number {
+  return failures.reduce((sum, { count }) => sum + count, 0);
+}
+
+/** What the tiles count is said once here, and not for each. */
+function verdict(overview: Overview): Child {
+  const { findings, open } = overview;
+  const others = findings.filter(({ check }) => check !== "rollbacks");
+  const lines = [
+    ...others.filter(({ severity }) => severity === "error").map(({ message }) => banner("bad", sentence(message))),
+    others.length < findings.length && banner("bad", link("#/rollbacks", "Undos need a person"), "."),
+    failedIn(overview) > 0 &&
+      banner("wait", `${counted(failedIn(overview), "run")} failed in the last day, with no retry so far.`),
+    open.inbox > 0 && banner("wait", link("#/inbox", "The inbox has messages"), " that nobody has acknowledged."),
+    ...others.filter(({ severity }) => severity !== "error").map(({ message }) => banner("wait", sentence(message))),
+  ].filter(Boolean);
+  return lines.length > 0
+    ? lines
+    : banner(
+        "good",
+        h("strong", {}, "All is well."),
+        " Workers are running, nothing has failed, and nothing is stuck.",
+      );
+}
+
+function panel(title: string, lines: Child[], ifNone: string): Child {
+  return h(
+    "section",
+    { class: "panel", "data-key": title },
+    h("h2", {}, title),
+    steady("lines", lines.length > 0 ? h("ul", {}, lines) : h("p", { class: "line muted" }, ifNone)),
+  );
+}
+
+function line(name: string, fact: string): Child {
+  return h("li", { class: "line" }, h("span", {}, name), h("span", { class: "muted" }, fact));
+}
+
+function failureRow({ workflow, reason, count }: Overview["failures"][number]): Child {
+  const address = addressOf("runs", { status: "failed", workflow, reason: reason ?? "", since: "1d" });
+  return h(
+    "li",
+    {},
+    link(
+      address,
+      [
+        h("span", {}, h("strong", {}, workflow), ` · ${inWords(reason ?? "other")}`),
+        h("span", {}, counted(count, "run")),
+      ],
+      "line",
+    ),
+  );
+}
+
+function workflowRow({ name, paused, goal }: WorkflowDocument): Child {
+  const verb = paused ? "resume" : "pause";
+  const meaning = paused
+    ? "Its runs go on."
+    : "Its runs are still accepted, but start no new step. Steps that are running finish, and undos go on.";
+  const act = (): Promise<Child> =>
+    request(`POST workflows/:id/${verb}`, { id: name }).then(() => `${name} is ${verb}d.`);
+  const title = `${inWords(verb)} ${name}`;
+  const question = {
+    title,
+    about: [h("p", {}, goal.trim().replaceAll("\n", " ")), h("p", {}, meaning)],
+    confirm: inWords(verb),
+    act,
+  };
+  return h(
+    "li",
+    { class: "line", "data-key": name },
+    link(addressOf("runs", { workflow: name }), name),
+    paused && badge("paused"),
+    button(`${inWords(verb)}…`, () => ask(question), { "aria-label": title }),
+  );
+}

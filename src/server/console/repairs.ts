@@ -1,0 +1,131 @@
+// Cancelling, retrying and rolling back: one run, or all that a filter matches.
+import type { BulkResult } from "../../client/bulk.js";
+import type { RunDocument } from "../../run/documents/run.js";
+import type { JsonObject } from "../../util/json.js";
+import { failureOf, request, type RunVerb } from "./api.js";
+import { ask, show } from "./dialog.js";
+import { h, type Child } from "./dom.js";
+import { banner, button, counted, link, place, sentence } from "./parts.js";
+import { membersOf, rows, section, type Row } from "./values.js";
+
+const BULK_TIMEOUT_MS = 600_000;
+const REFUSALS_SHOWN = 3;
+
+const VERBS = {
+  cancel: {
+    label: "Cancel",
+    done: "cancelled",
+    meaning:
+      "What is in flight is stopped and undone. What has been done already stands, unless its workflow says to roll back.",
+  },
+  retry: {
+    label: "Retry",
+    done: "retried",
+    meaning: "A new run goes on from where it went wrong. Nothing that stands is done again.",
+  },
+  rollback: {
+    label: "Roll back",
+    done: "being rolled back",
+    meaning: "Every effect that stands and has an undo is undone, newest first.",
+  },
+};
+export const RUN_VERBS = ["retry", "cancel", "rollback"] as const;
+
+/** What tells the run from others of its workflow. @param said Values that need not be repeated. */
+export function aboutRun({ id, run_id, input, tags }: RunDocument, said: JsonObject | null = null): Row[] {
+  const rest = Object.entries(input).filter(([name, given]) => JSON.stringify(said?.[name]) !== JSON.stringify(given));
+  return [["Run", h("bdi", {}, id ?? run_id)], ...membersOf(Object.fromEntries(rest), { most: 8 }), ...membersOf(tags)];
+}
+
+export function runButton(verb: RunVerb, run: RunDocument): Child {
+  const { label, meaning } = VERBS[verb];
+  const standing = (hasUndo: boolean): Child => {
+    const left = run.effects.filter(({ status, has_undo }) => status !== "undone" && has_undo === hasUndo);
+    return (
+      left.length > 0 &&
+      h(
+        "ul",
+        {},
+        left.map(({ path, step }) => h("li", {}, place(...path, step))),
+      )
+    );
+  };
+  async function act(reason: string | undefined): Promise<Child> {
+    const { run_id } = await request(`POST runs/:id/${verb}`, { id: run.run_id, body: { reason } });
+    if (verb === "retry") return ["It has been retried. ", link(`#/runs/${run_id}`, "Follow the new run")];
+    return verb === "cancel" ? "The run is cancelled." : "What can be undone is being undone.";
+  }
+  const about = [
+    h("p", {}, meaning),
+    section("The run", rows(aboutRun(run))),
+    verb === "rollback" && [
+      section("To be undone", standing(true)),
+      section("Cannot be undone", standing(false), "changed"),
+    ],
+  ];
+  const field = verb === "cancel" ? { label: "Why? (optional)" } : undefined;
+  return button(`${label}…`, () =>
+    ask({
+      title: `${label} this run of ${run.workflow}`,
+      about,
+      field,
+      confirm: `${label} the run`,
+      isDangerous: verb !== "retry",
+      act,
+    }),
+  );
+}
+
+function refusals({ refused }: BulkResult): Child {
+  const lines = refused.slice(0, REFUSALS_SHOWN).map(({ message }) => h("li", {}, sentence(message)));
+  return refused.length > 0 && section(`${counted(refused.length, "refusal")}, such as`, h("ul", {}, lines));
+}
+
+type How = { dry_run: true } | { expect: number };
+
+interface Bulk {
+  label: string;
+  noun: string;
+  done: string;
+  about: Child;
+  call: (how: How) => Promise<BulkResult>;
+}
+
+/** A dry run comes first, so that the question can say how many. */
+export function bulkButton({ label, noun, done, about, call }: Bulk): Child {
+  function offer(dry: BulkResult): void {
+    let attempts = 0;
+    async function act(): Promise<Child> {
+      attempts++;
+      try {
+        const result = await call({ expect: dry.matched });
+        return `${counted(result.done, noun)} ${done}, ${result.refused.length} refused.`;
+      } catch (error) {
+        if (attempts === 1 || failureOf(error).status !== 409) throw error;
+        return "The first reply was lost, and what matches has changed since, so it has probably been done. The list shows how each stands.";
+      }
+    }
+    const count = dry.matched - dry.refused.length;
+    const title = `${label} ${counted(count, noun)}`;
+    if (count === 0) show(`There is no ${noun} to ${label.toLowerCase()}`, [about, refusals(dry)]);
+    else ask({ title, about: [about, refusals(dry)], confirm: title, isDangerous: label !== VERBS.retry.label, act });
+  }
+  async function rehearse(): Promise<void> {
+    const waiting = h("p", {}, "Counting…");
+    show(`${label} all`, waiting);
+    const dry = await call({ dry_run: true }).catch(failureOf);
+    if (!waiting.isConnected) return;
+    if (dry instanceof Error) show(`${label} all`, banner("bad", sentence(dry.message)));
+    else offer(dry);
+  }
+  return button(`${label} all…`, rehearse);
+}
+
+/** @param filter As the API takes it. It has an `until`, so that it cannot come to match runs that nobody has seen. */
+export function runsButton(verb: RunVerb, filter: Record<string, string | boolean | Record<string, string>>): Child {
+  const { label, done, meaning } = VERBS[verb];
+  const about = [h("p", {}, meaning), section("All runs with", rows(membersOf(filter)))];
+  const call = (how: How): Promise<BulkResult> =>
+    request(`POST runs/${verb}`, { body: { ...filter, ...how }, timeoutMs: BULK_TIMEOUT_MS });
+  return bulkButton({ label, noun: "run", done, about, call });
+}

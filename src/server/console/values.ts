@@ -1,0 +1,62 @@
+// Shows JSON to people who do not read it.
+import type { Titles } from "../../language/schemas/titles.js";
+import type { Json } from "../../util/json.js";
+import { h, type Child } from "./dom.js";
+
+export type Row = [label: Child, content: Child];
+
+export interface Naming {
+  labels?: Titles;
+  /** Where the value is among the labels. */
+  path?: string;
+  /** How many members of a list or an object to show. Default: all, as for whatever a vote covers. */
+  most?: number;
+}
+
+/** `order_id`, `orderId` and `order-id` are all "Order id". */
+export function inWords(name: string): string {
+  const words = name
+    .replaceAll(/(?<=\p{Ll})\p{Lu}(?=\p{Ll})/gu, (capital) => ` ${capital.toLowerCase()}`)
+    .replaceAll(/(?<=[^_-])[_-](?=[^_-])/g, " ");
+  return words.charAt(0).toUpperCase() + words.slice(1);
+}
+
+export function labelOf(name: string, { labels = {}, path = "" }: Naming): string {
+  return (Object.hasOwn(labels, `${path}.${name}`) && labels[`${path}.${name}`]) || inWords(name);
+}
+
+export function rows(pairs: Row[], kind = "rows"): Child {
+  return (
+    pairs.length > 0 &&
+    h(
+      "dl",
+      { class: kind },
+      pairs.map(([label, content]) => h("div", {}, h("dt", {}, label), h("dd", {}, content))),
+    )
+  );
+}
+
+export function membersOf(json: Json, naming: Naming = {}): Row[] {
+  const { path = "", most = Infinity } = naming;
+  const members = typeof json === "object" && json !== null ? Object.entries(json) : [];
+  const shown = members.slice(0, most).map(([key, member]): Row => {
+    if (Array.isArray(json)) return [`${Number(key) + 1}.`, value(member, naming)];
+    return [h("span", { title: key }, labelOf(key, naming)), value(member, { ...naming, path: `${path}.${key}` })];
+  });
+  return members.length > most ? [...shown, ["…", `and ${members.length - most} more`]] : shown;
+}
+
+export function value(json: Json, naming: Naming = {}): Child {
+  if (typeof json === "string") {
+    // In quotes only where it could be taken for something else.
+    const isPlain = json.trim() === json && Number.isNaN(Number(json)) && !/^(yes|no|none|empty)$/i.test(json);
+    return h("bdi", { class: isPlain ? "text" : "text quoted", dir: "ltr" }, json);
+  }
+  if (typeof json === "number") return h("span", { class: "number" }, String(json));
+  const word = json === null ? "none" : json === true ? "yes" : json === false ? "no" : "empty";
+  return rows(membersOf(json, naming)) || h("em", {}, word);
+}
+
+export function section(title: string, content: Child, kind = ""): Child {
+  return content && h("section", { class: `values ${kind}` }, h("h2", {}, title), content);
+}
