@@ -64,6 +64,7 @@ test("createWorker takes both as options, and closes though teardown fails", asy
 test.each([
   ["UTF-8", (text) => text],
   ["UTF-8 with a mark and CRLF", (text) => `\ufeff${text.replaceAll("\n", "\r\n")}`],
+  ["lines that end in CR", (text) => `OTHER=1\n${text}`.replaceAll("\n", "\r")],
   ["UTF-16", (text) => Buffer.from(`\ufeff${text.replaceAll("\n", "\r\n")}`, "utf16le")],
 ])("the command line reads a .env in %s, and the environment comes first", async (_, save) => {
   const world = await createWorld(project);

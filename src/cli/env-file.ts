@@ -10,7 +10,7 @@ export function readEnvFile(folder: string): NodeJS.Dict<string> | null {
   // Python's virtual environments are often folders of that name.
   if (!statSync(file, { throwIfNoEntry: false })?.isFile()) return null;
   try {
-    return parseEnv(decodeText(readFileSync(file)));
+    return parseEnv(decodeText(readFileSync(file)).replaceAll(/\r\n?/g, "\n"));
   } catch (cause) {
     const message = `${file} cannot be read (${messageOf(cause)}); save it as UTF-8, readable by this user`;
     throw new InvoqError("invalid_input", message, { cause });
