@@ -2,6 +2,7 @@
 import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { completeTask } from "../src/store/runs/tasks.js";
 import { delegate, step } from "./support/steps.js";
 import { until } from "./support/until.js";
 import { createWorld } from "./support/world.js";
@@ -298,6 +299,24 @@ test("a later result that has the error_field set is a failure", async () => {
   expect((await run.result()).calls).toMatchObject([
     { error: { error_code: "agent_error" }, rollback_status: "completed" },
   ]);
+});
+
+test("a 202 that is stored after the agent's own failure does not replace what the rollback is given", async () => {
+  const world = await createWorld({ workflows: { w: [delegate("writer")] }, agents: { writer: {} } });
+  const { outside, client } = world;
+  outside.hold("writer");
+  const worker = await world.worker();
+  const run = await client.invoke("w");
+  const { call_id } = await outside.arrival("writer");
+  await client.agents.fail(call_id, { result: { draft: 7 } });
+  await run.result();
+  await worker.close();
+
+  await world.worker();
+  const outcome = { kind: "accepted", output: {} };
+  await completeTask(client.store, run.run_id, { task: 1, token: "the worker's", effect: 0, outcome });
+  await world.reaches(run, ({ rollback_status }) => rollback_status === "completed");
+  expect(outside.all("undo writer").at(-1).output).toEqual({ draft: 7 });
 });
 
 test("a waiting delegate's call stays open after its 202, and fails like any other", async () => {

@@ -28,8 +28,10 @@ function record({ cells, machine }: RunContext, effect: Effect, token: string, t
   const succeeded = told.kind === "success";
   effects.update(cells, effect.number, { reportedBy: token, outcome: outcomeAfter(effect, told) });
   addSideEffects(cells, effect.number, told.sideEffects);
-  if (told.output !== undefined && (succeeded || effect.outcome !== "succeeded"))
-    effectOutputs.set(cells, effect.number, told.output);
+  // An agent can report its result before the worker has stored its 202.
+  const saysMore =
+    told.kind === "accepted" ? effect.outcome === "unknown" : succeeded || effect.outcome !== "succeeded";
+  if (told.output !== undefined && saysMore) effectOutputs.set(cells, effect.number, told.output);
   if (succeeded) machine.note("late_success", effect.frame, effect.step);
 }
 
