@@ -8,8 +8,9 @@ const mayImport = {
   testing: ["client", "worker", "executors", "project", "store", "agents", ...pureLayers],
   server: ["client", "store", ...pureLayers],
   client: ["store", ...pureLayers],
-  worker: ["executors", "project", "store", "agents", ...pureLayers],
+  worker: ["executors", "flow", "project", "store", "agents", ...pureLayers],
   executors: ["project", "agents", ...pureLayers],
+  flow: ["project", ...pureLayers],
   project: ["agents", ...pureLayers],
   store: pureLayers,
   agents: pureLayers,
@@ -117,7 +118,7 @@ export default defineConfig({
     { files: ["src/**"], rules: { "import/no-cycle": ["error", { ignoreTypes: false }] } },
     // A step may open a nested run, whose end answers the step: the standard's stages call each other.
     {
-      files: ["src/engine/{approval,deferral,frames,gates,invoke,loop,quorum,recovery,step,wait}.ts"],
+      files: ["src/engine/{approval,code,deferral,frames,gates,invoke,loop,quorum,recovery,step,wait}.ts"],
       rules: { "import/no-cycle": "off" },
     },
     ...Object.entries(mayImport).map(layerRules),

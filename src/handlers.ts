@@ -33,11 +33,12 @@ export interface Compensation<Input, Output> {
   error: { code: string; message: string } | null;
 }
 
-export interface Capability<Input = JsonObject, Output = unknown> {
+/** `Given` is what its input schema takes, before any default or transform. */
+export interface Capability<Input = JsonObject, Output = unknown, Given = unknown> {
   /** A new id, or one of the standard's. */
   id: string;
   domain?: string;
-  input?: z.ZodType<Input>;
+  input?: z.ZodType<Input, Given>;
   output?: z.ZodType<Output>;
   /** For whoever reads the code. */
   description?: string;
@@ -77,7 +78,7 @@ export interface Mandate {
 export type { MandateRequest };
 export type MandateDecision = "approved" | "rejected" | "unavailable";
 
-export type Handler = Capability<unknown> | Mandate;
+export type Handler = Capability<unknown> | Mandate | { kind: "workflow"; id: string };
 
 /** What an agent is sent. */
 export type AgentRequest<Input = JsonObject> = JsonObject & {
@@ -100,9 +101,9 @@ export type RollbackRequest<Input = JsonObject, SideEffect = Json> = AgentReques
 export type AgentContext = Pick<StepContext, "signal" | "idempotencyKey" | "recordEffect">;
 
 /** Only adds types: a plain object works as well. */
-export function defineCapability<Input = JsonObject, Output = unknown>(
-  capability: Capability<Input, Output>,
-): Capability<Input, Output> {
+export function defineCapability<Input = JsonObject, Output = unknown, Given = unknown>(
+  capability: Capability<Input, Output, Given>,
+): Capability<Input, Output, Given> {
   return capability;
 }
 

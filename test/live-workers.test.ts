@@ -43,7 +43,7 @@ test("the wait for a silent Redis to record an effect is no part of its timeout"
 });
 
 /** Real workers, with a handler `bug` beside the effect `pay`. */
-async function withBug(body, { flags = "", bug = {}, pay = {} } = {}) {
+async function withBug(body, { flags = "", bug = {}, pay = {}, lease = "2s" } = {}) {
   const world = await createWorld({
     workflows: { w: [step("pay", pay), step("tell")], buggy: [step("bug", bug)] },
     capabilities: { pay: UNDOABLE },
@@ -60,7 +60,7 @@ const bug = { id: "bug", ${flags} async run(_, ctx) { await say("bug"); ${body} 
 export default [...remote.filter(({ id }) => id !== "bug"), bug];`,
   );
   const release = world.outside.hold("pay");
-  const worker = await world.workerProcess();
+  const worker = await world.workerProcess("--lock-duration", lease);
   const healthy = await world.client.invoke("w");
   await world.outside.arrival("pay");
   const finishes = async () => {
@@ -71,12 +71,14 @@ export default [...remote.filter(({ id }) => id !== "bug"), bug];`,
 }
 
 test("a handler that blocks the event loop for several leases costs nobody their step", async () => {
-  const { world, finishes } = await withBug("Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 8000);", {
-    pay: { timeout: "7s" },
+  const { world, finishes } = await withBug("Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 13_000);", {
+    pay: { timeout: "12s" },
+    // The watchdog has to load its modules within a lease, also on a busy machine.
+    lease: "4s",
   });
   const run = await world.client.invoke("buggy");
   await world.outside.arrival("bug");
-  await world.worker({ lockDuration: "2s" });
+  await world.worker({ lockDuration: "4s" });
   expect([(await run.result()).status, world.outside.all("bug").length]).toEqual(["completed", 1]);
   await finishes();
 });

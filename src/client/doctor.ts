@@ -1,6 +1,6 @@
 // Looks for whatever would keep runs from ending, and says how to fix it. It changes nothing.
 import { DEFAULT_QUEUE, queuesOf, type CatalogVersion } from "../run/catalog.js";
-import type { Run } from "../run/run.js";
+import { isQueued, type Run } from "../run/run.js";
 import { currentCatalog } from "../store/admin/catalogs.js";
 import { pausedBy, readPaused } from "../store/admin/pauses.js";
 import { listWorkers, type WorkerInfo } from "../store/admin/presence.js";
@@ -77,7 +77,7 @@ function whyStuck(run: Run, served: Set<string>, now: number): Finding | null {
     return stuck("error", "waits for a worker to start it", startWorkerOn(DEFAULT_QUEUE));
   }
   for (const task of run.tasks) {
-    if (task.kind !== "work" && task.kind !== "undo") continue;
+    if (!isQueued(task)) continue;
     const why = served.has(task.queue) ? task.unserved : `no worker takes the queue '${task.queue}'`;
     if (why) return stuck("error", `is stuck at '${task.step}': ${why}`, startWorkerOn(task.queue));
   }

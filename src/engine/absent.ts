@@ -1,5 +1,5 @@
 // The standard writes a reference that reads null into text as "null". What acts must not be given such text.
-import type { Reference, Step, Template } from "../language/model.js";
+import type { Reference, Step, Template, Workflow } from "../language/model.js";
 import { absentInText, referencesIn, type Lookup } from "../language/resolve.js";
 import { targetOf } from "../language/target.js";
 import type { Fault } from "./faults.js";
@@ -11,7 +11,12 @@ import { scopeOf } from "./scope.js";
 function matters(program: Program, step: Step): boolean {
   if (mayAct(step) || step.approval || (step.mutation && step.capability !== "audit")) return true;
   if (step.capability !== "invoke") return false;
-  return program.find(targetOf(step))?.workflow.steps.some((inner) => matters(program, inner)) ?? true;
+  const target = program.find(targetOf(step));
+  return !target || mayMatter(program, target.workflow);
+}
+
+function mayMatter(program: Program, { code, steps }: Workflow): boolean {
+  return code !== undefined || steps.some((step) => matters(program, step));
 }
 
 function templatesOf({ bindings, forEach }: Step): Template[] {
@@ -42,8 +47,8 @@ export function absenceInContext(at: At, inject: Template): Fault | null {
   return absent ? faultOf("inject_context", absent) : null;
 }
 
-export function absenceInKeys(program: Program, workflow: string, lookup: Lookup): Fault | null {
-  const { limits, steps } = program.get(workflow).workflow;
-  const [absent] = limits.flatMap(({ key }) => (key ? absentInText(key, lookup) : []));
-  return absent && steps.some((step) => matters(program, step)) ? faultOf("an x-concurrency key", absent) : null;
+export function absenceInKeys(program: Program, name: string, lookup: Lookup): Fault | null {
+  const { workflow } = program.get(name);
+  const [absent] = workflow.limits.flatMap(({ key }) => (key ? absentInText(key, lookup) : []));
+  return absent && mayMatter(program, workflow) ? faultOf("an x-concurrency key", absent) : null;
 }

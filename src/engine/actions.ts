@@ -14,8 +14,9 @@ export type Request =
   /**
    * An attempt that may have acted has failed. The host undoes it before the step is retried or recovered.
    * `restarting`: it was an earlier pass, which a sibling has made start over. The host may answer with its output.
+   * `trail`: what has failed is a transaction, with that trail.
    */
-  | { kind: "Unwind"; retrying: boolean; restarting?: true }
+  | { kind: "Unwind"; retrying: boolean; restarting?: true; trail?: string }
   /** One run of the step's workflow for each of its items. */
   | { kind: "FanOut" };
 

@@ -17,6 +17,7 @@ import {
   retryOrFail,
   reuse,
   secureCheckpoint,
+  succeed,
   takeError,
   takeOutput,
   timeOut,
@@ -88,6 +89,7 @@ function deliver(at: At, action: Action, response: Response, deadline: number | 
     case "Unwind":
       if (action.restarting && error?.code !== "F503") return restart(at, response);
       if (error) return failRollback(at, error.message);
+      if (action.trail !== undefined) return succeed(at, {});
       if (fault && response.kind === "Unwound") return retryOrFail(at, fault, action.retrying && response.clear);
       break;
     case "Sleep":

@@ -6,7 +6,7 @@ import { equal, member, type Json } from "../util/json.js";
 import type { ActionOf, Decision, HostError } from "./actions.js";
 import { defer } from "./deferral.js";
 import { closeFrame } from "./frames.js";
-import { ask, inputsOf, note, stepKeyOf, type At } from "./machine.js";
+import { ask, callAbove, inputsOf, note, stepKeyOf, type At } from "./machine.js";
 import { amendRecord, writeRecord, type ActionRecord } from "./records.js";
 import { holds, scopeOf } from "./scope.js";
 import { questions, usedDecisions, type Question } from "./state.js";
@@ -71,6 +71,8 @@ function request(at: At, { expiresMs }: Approval, approver: Request["approver"])
 
 function followUnattendedPlan(at: At, approval: Approval, reason: string, evidence: Evidence = {}): void {
   const plan = approval.whenUnattended ?? "fail";
+  // A function cannot run ahead of its call, so below one a step waits in place.
+  if (plan === "defer_to_queue" && callAbove(at)) return request(at, approval, "human");
   note(at, "approval_unattended", { when_unattended: plan, reason });
   if (plan === "fail") return refuse(at, "rejected", "unattended", `it needs approval, and ${reason}`, evidence);
   writeRecord(at, { status: plan === "skip" ? "rejected" : "planned", reason, ...evidence });

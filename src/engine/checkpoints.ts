@@ -1,5 +1,5 @@
 // One checkpoint authorises one step. A branch of a parallel group sees its own, and those from before the group.
-import { note, type At, type Machine } from "./machine.js";
+import { callAbove, note, type At, type Machine } from "./machine.js";
 import { amendRecord } from "./records.js";
 import type { Checkpoint, Frame } from "./state.js";
 
@@ -13,8 +13,10 @@ export function addCheckpoint(at: At, id: string): void {
   note(at, "checkpoint_created", { checkpoint_id: id });
 }
 
-function visibleTo({ machine, pass }: At): Checkpoint[] {
-  return machine.state.checkpoints.filter(({ lane }) => pass.lane.startsWith(lane));
+/** No rollback reaches past a function's call: the function would go on as if its earlier effects stood. */
+function visibleTo(at: At): Checkpoint[] {
+  const floor = callAbove(at)?.lane ?? "/";
+  return at.machine.state.checkpoints.filter(({ lane }) => at.pass.lane.startsWith(lane) && lane.startsWith(floor));
 }
 
 export function latestCheckpoint(at: At): Checkpoint | undefined {

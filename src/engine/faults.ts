@@ -11,6 +11,17 @@ export interface Failure extends Fault {
   workflow: string;
   step: number | null;
   storeAs: string | null;
+  /** What a call goes by in a route, in place of its name. */
+  key?: string;
 }
 
 export const TOO_SLOW = "it did not finish before its timeout";
+
+export function hasFailedUndo({ code, cause }: Fault): boolean {
+  return code === "F503" || (cause !== undefined && hasFailedUndo(cause));
+}
+
+/** That of a nested run is passed up. */
+export function reasonOf({ reason, cause }: Fault): string | null {
+  return reason ?? (cause ? reasonOf(cause) : null);
+}

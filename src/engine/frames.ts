@@ -1,11 +1,13 @@
 // Which step starts next, and what happens when a workflow has none left.
 import type { JsonObject } from "../util/json.js";
 import { joinLanes } from "./checkpoints.js";
+import { startNextCall } from "./code.js";
 import { deferralsOf, restoreDeferral, supersede } from "./deferral.js";
 import type { Fault } from "./faults.js";
+import { earlierHistories, origins, returned, type History } from "./history.js";
 import { returnToCaller } from "./invoke.js";
 import { loopStates } from "./loop-state.js";
-import { isConcurrent, type At, type Machine } from "./machine.js";
+import { isConcurrent, note, type At, type Machine } from "./machine.js";
 import { mayAct } from "./program.js";
 import { amendRecord } from "./records.js";
 import { forgetPasses } from "./restart.js";
@@ -13,6 +15,7 @@ import { routeOf, salvaged } from "./reuse.js";
 import { outputsOf } from "./scope.js";
 import {
   frameInputs,
+  isCode,
   questions,
   recoveryContexts,
   ROOT_FRAME,
@@ -50,9 +53,17 @@ export function openFrame(machine: Machine, workflow: string, inputs: JsonObject
     resumed: false,
   };
   frameInputs.set(machine.cells, id, inputs);
+  if (machine.planOf(frame).workflow.code) frame.history = newHistory(machine, frame);
   if (caller && machine.planOf(frame).hasLoop) loopStates.delete(machine.cells, frame.route);
   state.frames.push(frame);
   return frame;
+}
+
+function newHistory({ cells, state }: Machine, { id, route }: Frame): History {
+  const earlier = state.reusing ? earlierHistories.find(cells, route) : undefined;
+  if (earlier) earlierHistories.delete(cells, route);
+  origins.set(cells, id, { seed: earlier?.seed ?? `${state.runId}:${id}`, startedAt: earlier?.startedAt ?? state.now });
+  return { calls: 0, outcomes: 0, seen: -1, ...(earlier && { earlier: { ...earlier, replaced: [], ready: [] } }) };
 }
 
 export function admit(machine: Machine, frame: Frame): void {
@@ -74,6 +85,7 @@ export function drive(machine: Machine): void {
 }
 
 function advance(machine: Machine, frame: Frame): boolean {
+  if (isCode(frame)) return startNextCall(machine, frame);
   if (frame.passes.length === 0) {
     joinLanes(machine, frame);
     if (frame.work.length === 0) takeNextSteps(machine, frame);
@@ -169,7 +181,7 @@ export function endRun(machine: Machine, ending: Ending): void {
   if (ending.outcome !== "deferred") dropFrames(machine, "/", ending.outcome === "completed");
 }
 
-/** Forgets the frames inside a trail. What their steps were given and gave stays, unless an `invoke`'s output has it. */
+/** Forgets the frames inside a trail. What their steps were given and gave stays, unless an `invoke`'s result has it. */
 export function dropFrames(machine: Machine, trail: Trail, completed = false): void {
   const { cells, state } = machine;
   for (const frame of state.frames.filter((frame) => frame.trail.startsWith(trail))) {
@@ -180,12 +192,14 @@ export function dropFrames(machine: Machine, trail: Trail, completed = false): v
     stopFlow(machine, frame);
     state.frames = state.frames.filter((other) => other !== frame);
     if (frame.id === ROOT_FRAME) continue;
-    if (!completed)
+    const isInResult = completed && !workflow.result;
+    if (!isInResult)
       salvaged.set(cells, frame.route, Object.fromEntries(outputsOf(cells, machine.planOf(frame), frame.id)));
     frameInputs.delete(cells, frame.id);
+    if (workflow.code) returned.delete(cells, frame.id);
     recoveryContexts.delete(cells, frame.id);
     for (const { index } of workflow.steps) {
-      for (const table of completed ? [stores, questions] : [questions]) table.delete(cells, stepKey(frame.id, index));
+      for (const table of isInResult ? [stores, questions] : [questions]) table.delete(cells, stepKey(frame.id, index));
     }
   }
 }
@@ -201,7 +215,7 @@ export function abandon(at: At): void {
   }
   amendRecord(at, "approved", { status: "cancelled", reason: "the step was abandoned" });
   if (pass.queued && !machine.state.ending) restoreDeferral(at);
-  machine.note("step_abandoned", frame.id, step.storeAs);
+  note(at, "step_abandoned");
 }
 
 export function removePass(frame: Frame, pass: Pass): void {

@@ -5,10 +5,10 @@ import { hint } from "../util/suggest.js";
 import type { Plan, Program } from "./program.js";
 
 /** Why the workflow cannot start with these inputs, or null. Only names are checked. */
-function problemWithInputs({ name, inputs }: Workflow, given: JsonObject): string | null {
+function problemWithInputs({ name, inputs, code }: Workflow, given: JsonObject): string | null {
   const declared = inputs.map((input) => input.name);
   const unknown = Object.keys(given).find((key) => !declared.includes(key));
-  if (unknown !== undefined) {
+  if (unknown !== undefined && !code?.openInputs) {
     return `workflow '${name}' declares no input '${unknown}'; ${hint(unknown, declared, "it takes")}`;
   }
   const missing = inputs.find((input) => input.required && !("default" in input) && !Object.hasOwn(given, input.name));
@@ -46,12 +46,13 @@ export function problemWithCall(
   return `the catalog has no workflow '${name}'; ${hint(name, program.names, "it has")}`;
 }
 
-export function withDefaults({ inputs }: Workflow, given: JsonObject): JsonObject {
-  return Object.fromEntries(
+export function withDefaults({ inputs, code }: Workflow, given: JsonObject): JsonObject {
+  const declared = Object.fromEntries(
     inputs.flatMap((input) => {
       const supplied = own(given, input.name);
       const value = supplied === undefined ? input.default : supplied;
       return value === undefined ? [] : [[input.name, value]];
     }),
   );
+  return code ? { ...declared, ...given } : declared;
 }

@@ -8,7 +8,7 @@ import { dropFrames, openFrame } from "./frames.js";
 import { problemWithCall, withDefaults } from "./inputs.js";
 import { ask, inputsOf, note, type At } from "./machine.js";
 import { amendRecord } from "./records.js";
-import { outputsOf } from "./scope.js";
+import { outputsOf, resultOf } from "./scope.js";
 import type { Ending, Frame } from "./state.js";
 import { failAttempt, succeed } from "./step.js";
 
@@ -88,8 +88,16 @@ function problemWith({ machine, frame, step }: At, { workflow, input }: Call): s
     return `workflow '${workflow}' has triggers, and none of kind invoke`;
   }
   // The values of an item are checked by its own run, which fails alone.
-  if (step.forEach) return problemWithCall(machine.program, workflow, { ...input, [step.forEach.as]: null }, "names");
+  if (step.forEach) {
+    if (step.forEach.as === "" && machine.program.find(workflow)) return null;
+    return problemWithCall(machine.program, workflow, inputOfItem(input, step.forEach.as, null), "names");
+  }
   return problemWithCall(machine.program, workflow, input);
+}
+
+/** @param as The input that the item is passed as. Without one, the item holds the inputs. */
+export function inputOfItem(shared: JsonObject, as: string, item: Json): JsonObject {
+  return as === "" && isObject(item) ? { ...shared, ...item } : { ...shared, [as]: item };
 }
 
 export function retryOfInvoke(at: At): Retry {
@@ -131,10 +139,11 @@ export function returnToCaller(at: At, child: Frame, ending: Ending): void {
     return defer(at, `its nested run of '${workflow}' was deferred`);
   }
   const outputs = outputsOf(machine.cells, machine.planOf(child), child.id);
+  const result = resultOf(machine.cells, machine.planOf(child), child.id, true);
   dropFrames(machine, child.trail, true);
   delete pass.child;
   succeed(at, {
-    result: Object.fromEntries(outputs),
+    result,
     steps_executed: outputs.map(([storeAs]) => storeAs),
     duration: `${machine.state.now - child.startedAt}ms`,
     evidence_anchors: [],

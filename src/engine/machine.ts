@@ -3,6 +3,7 @@ import type { JsonObject } from "../util/json.js";
 import type { Request } from "./actions.js";
 import type { Cells } from "./cells.js";
 import type { Failure, Fault } from "./faults.js";
+import { stepOfCall } from "./history.js";
 import type { Plan, Program } from "./program.js";
 import {
   passIdOf,
@@ -34,8 +35,10 @@ export interface At {
 export class Machine {
   /** Regions that were given up half way, whose effects the host must undo. */
   readonly abandoned: Region[] = [];
+  /** The trails of nested runs that have failed, and whose callers go on. */
+  readonly orphaned: Trail[] = [];
   /** Steps and loops that go on from where another run left them, whose effects are now this run's. */
-  readonly reused: { route: string; trail: Trail; frame: number }[] = [];
+  readonly reused: { route: string; trail: Trail; frame: number; call?: number | undefined }[] = [];
 
   /** Approvals that `x-approve-unless` made unnecessary, for the audit log. */
   readonly waivers: JsonObject[] = [];
@@ -56,7 +59,8 @@ export class Machine {
   }
 
   at(frame: Frame, pass: Pass): At {
-    return { machine: this, frame, pass, step: this.planOf(frame).step(pass.step) };
+    const step = pass.call ? stepOfCall(pass.call, pass.step) : this.planOf(frame).step(pass.step);
+    return { machine: this, frame, pass, step };
   }
 
   /** Every step in progress. */
@@ -82,13 +86,20 @@ export class Machine {
     return Math.min(this.state.now + ms, END_OF_TIME);
   }
 
-  note(kind: string, frame: number, step: string | null, detail: JsonObject = {}): void {
-    this.trace.push({ at: this.state.now, kind, frame, step, detail });
+  note(kind: string, frame: number, step: string | null, detail: JsonObject = {}, call?: number): void {
+    this.trace.push({ at: this.state.now, kind, frame, step, call, detail });
   }
 }
 
-export function note({ machine, frame, step }: At, kind: string, detail?: JsonObject): void {
-  machine.note(kind, frame.id, step.storeAs, detail);
+export function note({ machine, frame, step, pass }: At, kind: string, detail?: JsonObject): void {
+  machine.note(kind, frame.id, step.storeAs, detail, pass.call && pass.step);
+}
+
+/** The pass of the nearest call to `flow` that the step is part of. */
+export function callAbove({ machine, frame, pass }: At): Pass | undefined {
+  if (pass.call) return pass;
+  const caller = machine.callerOf(frame);
+  return caller && callAbove(caller);
 }
 
 /** For the entry that ends an attempt. */
@@ -126,8 +137,9 @@ export function storeOutput(at: At, output: JsonObject): void {
   if (machine.planOf(frame).mayRepeat(step)) passOutputs.set(machine.cells, passIdOf(pass), output);
 }
 
-export function locate({ frame, step }: At, fault: Fault): Failure {
-  return { ...fault, workflow: frame.workflow, step: step.index, storeAs: step.storeAs };
+export function locate({ frame, step, pass: { call } }: At, fault: Fault): Failure {
+  const place = { workflow: frame.workflow, step: step.index, storeAs: step.storeAs };
+  return { ...fault, ...place, ...(call && { key: call.retries ?? call.key }) };
 }
 
 /** Whether the step really runs beside its siblings. */

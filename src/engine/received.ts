@@ -28,7 +28,8 @@ export function keyOfReceived({ route, output }: Pick<Received, "route" | "outpu
 }
 
 export function rememberEvent(at: At, output: JsonObject): void {
-  if (!at.step.wait || mayAct(at.step)) return;
+  // A function's wait that has timed out has an empty output.
+  if (!at.step.wait || mayAct(at.step) || Object.keys(output).length === 0) return;
   const event = { route: routeOf(at), terms: termsOf(at), output, passId: passIdOf(at.pass) };
   received.set(at.machine.cells, keyOfReceived(event), event);
 }

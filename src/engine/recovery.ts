@@ -1,22 +1,24 @@
 // The last stage of a step: its failure modes, and the loops and escalations that they lead to.
 import type { FailureMode } from "../language/model.js";
 import { latestCheckpoint } from "./checkpoints.js";
+import { endCall } from "./code.js";
 import { deferralsOf, supersede } from "./deferral.js";
-import type { Fault } from "./faults.js";
+import { hasFailedUndo, reasonOf, type Fault } from "./faults.js";
 import { closeFrame, endByGate, stopFlow } from "./frames.js";
 import { forgetLoopCount } from "./loop-state.js";
 import { loop } from "./loop.js";
-import { ask, locate, note, type At } from "./machine.js";
+import { ask, locate, note, storeOutput, type At } from "./machine.js";
 import { amendRecord } from "./records.js";
 import { holds } from "./scope.js";
-import { leave } from "./step.js";
+import { goOnFrom, leave } from "./step.js";
 
 export function recover(at: At): void {
-  const { pass, step } = at;
+  const { frame, pass, step } = at;
+  if (frame.history) return endCall(at, frame.history);
   const index = step.failureModes.findIndex((mode, index) => fires(at, mode, index));
   const mode = step.failureModes[index];
   if (!mode) {
-    if (pass.fault) return failFrame(at, pass.fault);
+    if (pass.fault) return continueOrFail(at, pass.fault);
     leave(at);
     if (pass.end) endByGate(at, pass.end);
     return;
@@ -25,6 +27,14 @@ export function recover(at: At): void {
   if (mode.action === "rollback") rollBack(at, index);
   else if (mode.action === "pause_and_checkpoint") ask(at, { kind: "CreateCheckpoint", failureMode: index });
   else followRecovery(at, index);
+}
+
+/** `x-on-error: continue` is for what goes wrong, not for a gate that says to stop, nor for an undo that has failed. */
+function continueOrFail(at: At, fault: Fault): void {
+  const { code, message } = fault;
+  if (!at.step.continueOnError || code === "R403" || hasFailedUndo(fault)) return failFrame(at, fault);
+  storeOutput(at, { error: { code, message, reason: reasonOf(fault) } });
+  goOnFrom(at);
 }
 
 function fires(at: At, { onError, when }: FailureMode, index: number): boolean {

@@ -4,9 +4,10 @@ import type { Condition, Template } from "../language/model.js";
 import { resolveTemplate, type Lookup } from "../language/resolve.js";
 import { isObject, MAX_DEPTH, member, type Json, type JsonObject } from "../util/json.js";
 import type { Cells } from "./cells.js";
+import { returned } from "./history.js";
 import { note, type At } from "./machine.js";
 import type { Plan } from "./program.js";
-import { frameInputs, recoveryContexts, stepKey, stores } from "./state.js";
+import { frameInputs, recoveryContexts, stepInputs, stepKey, stores } from "./state.js";
 
 const VALUES_PER_TEMPLATE = 4;
 
@@ -24,7 +25,9 @@ export function lookupIn(cells: Cells, plan: Plan, frame: number, reader = Infin
   };
 }
 
-export function scopeOf({ machine, frame, step }: At): Lookup {
+export function scopeOf({ machine, frame, step, pass }: At): Lookup {
+  // The function has worked out all that its call needs.
+  if (pass.call) return () => stepInputs.get(machine.cells, stepKey(frame.id, step.index));
   return lookupIn(machine.cells, machine.planOf(frame), frame.id, step.handler ? Infinity : step.index);
 }
 
@@ -62,4 +65,12 @@ export function outputsOf(cells: Cells, plan: Plan, frame: number): [string, Jso
     const output = outputs[index];
     return output ? [[storeAs, output]] : [];
   });
+}
+
+/** What the frame gives its caller. A workflow that declares its result has none unless it has completed. */
+export function resultOf(cells: Cells, plan: Plan, frame: number, completed: boolean): Json {
+  const { code, result } = plan.workflow;
+  if (!code && !result) return Object.fromEntries(outputsOf(cells, plan, frame));
+  if (!completed) return {};
+  return result ? resolveTemplate(result, lookupIn(cells, plan, frame)) : returned.get(cells, frame);
 }

@@ -1,8 +1,9 @@
 import type { Attendance } from "../language/model.js";
 import type { Json, JsonObject } from "../util/json.js";
 import type { Action } from "./actions.js";
-import { Table } from "./cells.js";
+import { Cells, Table } from "./cells.js";
 import type { Failure, Fault } from "./faults.js";
+import type { FlowCall, History } from "./history.js";
 
 export interface EndGate {
   step: number;
@@ -32,6 +33,8 @@ export const NO_CRASHES: Crashes = { count: 0, afterMs: 0 };
 /** One trip through a step. Retries stay inside it; a recovery loop opens a new one. */
 export interface Pass {
   step: number;
+  /** In a frame that has a history. `step` is then its number there. */
+  call?: FlowCall;
   trail: Trail;
   /** The trail of the nearest branch of a parallel group, which may be this pass. */
   lane: Trail;
@@ -96,6 +99,14 @@ export interface Frame {
   /** Ended `deferred`, and kept for a resumption. */
   parked: boolean;
   resumed: boolean;
+  /** Set for a workflow that is a function. */
+  history?: History;
+}
+
+export type CodeFrame = Frame & { history: History };
+
+export function isCode(frame: Frame): frame is CodeFrame {
+  return frame.history !== undefined;
 }
 
 export interface Deferral {
@@ -160,6 +171,8 @@ export interface TraceEntry {
   frame: number;
   /** The step's `store_as`. */
   step: string | null;
+  /** Tells apart the calls of a function that have one name. */
+  call?: number | undefined;
   detail: JsonObject;
 }
 
@@ -186,4 +199,13 @@ export function stepKey(frame: number, step: number): string {
 /** Of two passes, the one that began later has the higher id. */
 export function passIdOf({ trail }: { trail: Trail }): number {
   return Number(trail.slice(trail.lastIndexOf("/", trail.length - 2) + 1, -1));
+}
+
+/** The rows of a frame's history, in order. Without `to`, this needs the whole record. */
+export function rowsOf<Row>(table: Table<Row>, cells: Cells, frame: number, from = 0, to = Infinity): Row[] {
+  const keyAt = (offset: number): string => stepKey(frame, from + offset);
+  if (to < Infinity) cells.require(Array.from({ length: to - from }, (_, offset) => table.key(keyAt(offset))));
+  const rows = [];
+  for (let row; from + rows.length < to && (row = table.find(cells, keyAt(rows.length)));) rows.push(row);
+  return rows;
 }

@@ -7,10 +7,12 @@ import type { HostError } from "./actions.js";
 import { seekApproval } from "./approval.js";
 import { backoffOf, mayRetry } from "./backoff.js";
 import { addCheckpoint, spendCheckpoint } from "./checkpoints.js";
+import { endsAsBefore } from "./code.js";
 import { defer, reasonToDefer, takeDeferral } from "./deferral.js";
 import { TOO_SLOW, type Fault } from "./faults.js";
 import { removePass } from "./frames.js";
 import { passesGates } from "./gates.js";
+import { flowCalls } from "./history.js";
 import { continueNested, ITEMS, openNested, refusalOfInvoke, retryOfInvoke } from "./invoke.js";
 import { resumeLoop } from "./loop-state.js";
 import {
@@ -32,7 +34,7 @@ import { recover } from "./recovery.js";
 import { earlierOutput, earlierPasses, rememberOutput, rememberPass } from "./restart.js";
 import { markReused, reusableOutput } from "./reuse.js";
 import { holds, resolveObject, scopeOf } from "./scope.js";
-import { passIdOf, questions, stepInputs, stores, type Frame, type Pass } from "./state.js";
+import { passIdOf, questions, stepInputs, stepKey, stores, type Frame, type Pass } from "./state.js";
 import { awaitDelegate, awaitEvent, refusalOfWait } from "./wait.js";
 
 export function enter(machine: Machine, frame: Frame, index: number): void {
@@ -46,15 +48,16 @@ export function enter(machine: Machine, frame: Frame, index: number): void {
   const reason = reasonToDefer(at);
   if (reason) return defer(at, reason);
   if (pass.child !== undefined) return continueNested(at);
-  if (machine.state.reusing) resumeLoop(at);
+  if (machine.state.reusing && !pass.call) resumeLoop(at);
   note(at, "step_started", { capability: at.step.capability, pass: passIdOf(pass) });
-  checkCondition(at);
+  if (!pass.call || !endsAsBefore(at, pass.call)) checkCondition(at);
 }
 
 function openPass(machine: Machine, frame: Frame, index: number, queuedRecord: number | null): Pass {
-  const trail = `${frame.trail}${++machine.state.counts.regions}/`;
-  const lane = isConcurrent(machine, machine.planOf(frame).step(index)) ? trail : frame.lane;
-  const pass = { step: index, trail, lane, pending: null, deadline: null, attempt: 0 };
+  const call = frame.history && flowCalls.get(machine.cells, stepKey(frame.id, index));
+  const trail = `${frame.trail}${call?.within ?? ""}${++machine.state.counts.regions}/`;
+  const lane = call || isConcurrent(machine, machine.planOf(frame).step(index)) ? trail : frame.lane;
+  const pass = { step: index, ...(call && { call }), trail, lane, pending: null, deadline: null, attempt: 0 };
   return queuedRecord === null ? pass : { ...pass, record: queuedRecord, queued: true };
 }
 
@@ -121,6 +124,9 @@ export function attempt(at: At): void {
   pass.attempting = true;
   if (step.capability === "invoke") return openNested(at);
   if (step.quorum) return countQuorum(at, step.quorum);
+  if (pass.call?.kind === "sleep") return succeed(at, {});
+  if (pass.call?.kind === "undo")
+    return ask(at, { kind: "Unwind", retrying: false, trail: frame.trail + (pass.call.within ?? "") });
 
   const deadline = step.timeoutMs === null ? null : machine.after(step.timeoutMs);
   if (step.wait && step.capability !== "delegate") return awaitEvent(at, step.wait, deadline);
@@ -221,4 +227,10 @@ export function leave(at: At): void {
   removePass(frame, pass);
   if (pass.queued && pass.record !== undefined) supersedeRecord(machine, pass.record, "the step did not run");
   if (step.approval) questions.delete(machine.cells, stepKeyOf(at));
+}
+
+/** Ends the pass of a step that has failed, though the workflow goes on. */
+export function goOnFrom(at: At): void {
+  if (at.step.capability === "invoke") at.machine.orphaned.push(at.pass.trail);
+  leave(at);
 }

@@ -84,6 +84,7 @@ export function dropEvent(at: At, { dropped }: ActionOf<"AwaitEvent">, reason: s
 }
 
 export function timeOutWait(at: At, { correlate, dropped }: ActionOf<"AwaitEvent">): void {
+  if (at.pass.call) return succeed(at, {});
   const values = Object.keys(correlate).length > 0 ? ` with ${JSON.stringify(correlate).slice(0, 500)}` : "";
   const misses = Object.keys(dropped);
   const near = misses.length > 0 ? `; some came that did not meet its ${misses.join(" or ")}` : "";

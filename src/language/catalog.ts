@@ -21,10 +21,14 @@ const NO_CATALOG: Problem = {
   fix: 'Run this in the folder that holds the catalog, give its path, or start a project with "invoq init".',
 };
 
-/** Reads and checks a folder of workflow files, or one file. Whatever is wrong comes back as a diagnostic. */
-export async function loadCatalog(path: string, host?: HostKnowledge): Promise<Checked> {
+/**
+ * Reads and checks a folder of workflow files, or one file. Whatever is wrong comes back as a diagnostic.
+ * @param host Its `code` has the workflows that are functions. Without a path, there are no others.
+ */
+export async function loadCatalog(path: string | null, host?: HostKnowledge & { code?: Source[] }): Promise<Checked> {
   const unread: Diagnostic[] = [];
-  const sources: Source[] = [];
+  const sources = [...(host?.code ?? [])];
+  if (path === null) return checkSources(sources, host);
   let schemas: SchemaFolder | undefined;
   try {
     const isFolder = (await stat(path)).isDirectory();

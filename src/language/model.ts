@@ -161,6 +161,8 @@ export interface Step {
   forEach: ForEach | null;
   wait: Wait | null;
   quorum: Quorum | null;
+  /** `x-on-error: continue`. */
+  continueOnError?: true;
 }
 
 export interface Input {
@@ -199,6 +201,20 @@ export interface Workflow {
   checkInputs: boolean;
   /** They are checked where they enter from outside, unless `x-check-inputs: false`. A stored catalog may lack this. */
   checkInputsOnEntry?: boolean;
+  /** `x-result`. Without it, the result is the stores. */
+  result?: Template;
+  /** Set for a workflow that is a function. It lists no steps. */
+  code?: Code;
+}
+
+export interface Code {
+  version: string;
+  /** Whose workers run the function. */
+  queue: string;
+  /** It takes inputs beside those that it declares. */
+  openInputs: boolean;
+  /** The JSON Schema of what it returns. */
+  output: JsonObject | null;
 }
 
 /** What a handler, or an agent that `serves`, declares of a capability. A flag can only raise the ontology's. */

@@ -173,6 +173,7 @@ export const step = z.object({
   "x-forbid-self": z.boolean().optional(),
   "x-approve-unless": expression.optional(),
   "x-on-reject": z.literal("skip").optional(),
+  "x-on-error": z.literal("continue").optional(),
   "x-retry": retryPacing.optional(),
   "x-for-each": forEach.optional(),
 });
@@ -220,6 +221,7 @@ export const workflow = z.object({
   "x-on-fail": z.literal("rollback").optional(),
   "x-concurrency": z.array(limit).optional(),
   "x-check-inputs": z.boolean().optional(),
+  "x-result": z.json().optional(),
   // The standard knows these names, and gives them no effect.
   domain: z.unknown().optional(),
   profile: z.unknown().optional(),

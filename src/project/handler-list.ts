@@ -39,6 +39,25 @@ const capability = z.strictObject({
 
 const mandate = z.strictObject({ mandate: name, queue, decide: callable.optional() });
 
+const workflow = z.strictObject({
+  kind: z.literal("workflow"),
+  id: name,
+  goal: z.string().default(""),
+  input: schema.optional(),
+  output: schema.optional(),
+  onFail: z.literal("rollback").optional(),
+  version: z
+    .union([z.int().min(0), name], "give a whole number or text")
+    .default(1)
+    .transform(String),
+  // These two are checked as those of a workflow file are.
+  concurrency: z.json().optional(),
+  triggers: z.json().optional(),
+  queue,
+  run: callable,
+});
+
+export type CheckedWorkflow = z.output<typeof workflow>;
 export type CheckedCapability = z.output<typeof capability>;
 export type CheckedMandate = z.output<typeof mandate>;
 
@@ -49,6 +68,7 @@ const hooksSchema = z.object(hooks);
 export interface Handlers extends z.output<typeof hooksSchema> {
   capabilities: CheckedCapability[];
   mandates: CheckedMandate[];
+  workflows: CheckedWorkflow[];
 }
 
 /** @param source The list itself, or the file that exports it. */
@@ -75,15 +95,23 @@ export async function loadHandlers(source: string | readonly unknown[]): Promise
   };
 
   const own = hooksSchema.safeParse(exported);
-  const handlers: Handlers = { capabilities: [], mandates: [], ...(own.data ?? refuse(describeIssues(own.error))) };
+  const handlers: Handlers = {
+    capabilities: [],
+    mandates: [],
+    workflows: [],
+    ...(own.data ?? refuse(describeIssues(own.error))),
+  };
   const seen = new Set<string>();
   for (const [index, entry] of entries.entries()) {
     const id = entry.id ?? entry.mandate;
     const label = typeof id === "string" ? `'${id}'` : `entry ${index}`;
-    if ("mandate" in entry) handlers.mandates.push(check(mandate, entry, label));
+    const code = entry.kind === "workflow" ? check(workflow, entry, label) : undefined;
+    if (code) handlers.workflows.push(code);
+    else if ("mandate" in entry) handlers.mandates.push(check(mandate, entry, label));
     else handlers.capabilities.push(check(capability, entry, label));
-    const identity = JSON.stringify([entry.id, entry.domain, entry.mandate]);
-    if (seen.has(identity)) refuse(`${label} is listed twice; remove one, or give it a domain`);
+    const identity = JSON.stringify([entry.id, entry.domain, entry.mandate, code?.version]);
+    if (seen.has(identity))
+      refuse(`${label} is listed twice; remove one, or give it a ${code ? "higher version" : "domain"}`);
     seen.add(identity);
   }
   return handlers;

@@ -20,6 +20,7 @@ import { readSettings } from "../language/settings-file.js";
 import type { Approver, Catalog, Provider } from "../run/catalog.js";
 import { own } from "../util/json.js";
 import { name, passedOn } from "../util/options.js";
+import { sourcesOf } from "./code-sources.js";
 import { jsonSchemaOf, loadHandlers, type Handlers } from "./handler-list.js";
 import { problemsWithOutputSchema, slipsInRegistry } from "./settings-checks.js";
 import { readWebhooks, type Webhook } from "./webhook-settings.js";
@@ -60,7 +61,10 @@ export const approversSchema = z.strictObject({
 export async function readProject(options: ProjectOptions, queues?: string[], elsewhere = false): Promise<Project> {
   const path = options.catalog ?? "catalog";
   const folder = statSync(path, { throwIfNoEntry: false })?.isFile() ? dirname(path) : path;
-  const handlers = await loadHandlers(options.handlers ?? DEFAULT_HANDLERS.find((file) => existsSync(file)) ?? []);
+  const listed = options.handlers ?? DEFAULT_HANDLERS.find((file) => existsSync(file)) ?? [];
+  const handlers = await loadHandlers(listed);
+  const code = sourcesOf(handlers.workflows, typeof listed === "string" ? listed : "handlers");
+  const isOnlyCode = code.length > 0 && options.catalog === undefined && !existsSync(path);
   const registryFile = findRegistry(options.registry, folder);
   const registry = registryFile === undefined ? undefined : readRegistry(registryFile);
   const agents = registry?.agents ?? [];
@@ -69,8 +73,9 @@ export async function readProject(options: ProjectOptions, queues?: string[], el
   const servings = servingsOf(handlers, agents);
   // A catalog that comes without handlers or a registry can still be checked as a text.
   const taken = elsewhere && !registry && servings.length === 0 ? undefined : queues;
-  const { workflows, diagnostics } = await loadCatalog(path, {
+  const { workflows, diagnostics } = await loadCatalog(isOnlyCode ? null : path, {
     declarations: servings,
+    code,
     wastesUndo: (step) =>
       !isEffect(step) && providerFor(handlers.capabilities, step.capability, step.domain)?.compensate !== undefined,
     // A broken registry has its own diagnostics, and needs none for each step that names one of its agents.

@@ -38,8 +38,9 @@ export interface Catalog {
   approvers: Approver[] | null;
 }
 
-export function queuesOf({ providers, agents, mandates }: Catalog): string[] {
-  return [...new Set([...providers, ...agents, ...mandates].map(({ queue }) => queue))];
+export function queuesOf({ workflows, providers, agents, mandates }: Catalog): string[] {
+  const functions = workflows.flatMap(({ code }) => code ?? []);
+  return [...new Set([...providers, ...agents, ...mandates, ...functions].map(({ queue }) => queue))];
 }
 
 /** One version of the catalog, ready to run. */

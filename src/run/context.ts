@@ -8,7 +8,7 @@ import { providerFor } from "../language/providers.js";
 import { member, type JsonObject } from "../util/json.js";
 import type { AgentRoute, CatalogVersion, Provider } from "./catalog.js";
 import type { Notice } from "./documents/notices.js";
-import { isOver, listsAbove, type Run, type Task, type UndoTask, type WorkTask } from "./run.js";
+import { isOver, listsAbove, type Run, type Task, type UndoTask, type WorkflowTask, type WorkTask } from "./run.js";
 
 /** One transition of one run. Like the engine it wraps, it does no I/O: it rewrites `run` and lists what to publish. */
 export class RunContext {
@@ -105,11 +105,14 @@ export function earliest(...times: (number | null)[]): number | null {
 }
 
 export function providerOf(
-  { catalogVersion }: RunContext,
+  { catalogVersion, run }: RunContext,
   capability: string,
   domain: string | null,
 ): Provider | undefined {
-  return providerFor(catalogVersion.catalog.providers, capability, domain);
+  return (
+    providerFor(catalogVersion.catalog.providers, capability, domain) ??
+    (run.providers && providerFor(run.providers, capability, domain))
+  );
 }
 
 export function delegateOf({ catalogVersion }: RunContext, at: At): AgentRoute | undefined {
@@ -137,7 +140,8 @@ export function agentName(agent: string): string {
 }
 
 /** What the task keeps busy, for sharing out a worker's slots. */
-export function capabilityOf(ctx: RunContext, task: WorkTask | UndoTask): string {
+export function capabilityOf(ctx: RunContext, task: WorkTask | UndoTask | WorkflowTask): string {
+  if (task.kind === "workflow") return `workflow ${task.step}`;
   if (task.kind === "undo") return task.capability ?? task.step;
   if (task.agent !== undefined) return agentName(task.agent);
   return task.duty === "step" ? (stepOf(ctx, task)?.step.capability ?? "") : task.duty;

@@ -49,16 +49,16 @@ function stuckFailure(ctx: RunContext, number: number, cause: Failure | null): F
   };
 }
 
-/** Nothing stays half done in silence. In a run that completed, only what was meant to be undone counts as that. */
+/** Nothing stays half done in silence. In a run that completed, that is what was meant to be undone, and orphans. */
 export function tellWhatStands(ctx: RunContext): void {
   const { run, cells } = ctx;
   const { queue, used } = run.undoing;
   // What waits behind a failed undo may yet turn out to have no undo of its own.
   run.untold = queue.length > 0;
   if (run.status === "completed" && !used) return;
-  const left = standingIn(ctx, "/").filter(({ number, told, handling, rollback }) => {
+  const left = standingIn(ctx, "/").filter(({ number, told, handling, rollback, orphaned }) => {
     if (told || (rollback?.announced && queue.includes(number))) return false;
-    return rollback !== null || (run.status !== "completed" && !handling);
+    return rollback !== null || ((run.status !== "completed" || orphaned) && !handling);
   });
   if (left.length === 0) return;
   for (const { number } of left) effects.update(cells, number, { told: true });

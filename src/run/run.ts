@@ -6,6 +6,7 @@ import type { State } from "../engine/state.js";
 import type { Attendance } from "../language/model.js";
 import type { Json } from "../util/json.js";
 import type { TraceParent } from "../util/tracing.js";
+import type { Provider } from "./catalog.js";
 import type { Scope } from "./scope.js";
 
 const FINAL_STATUSES = ["completed", "failed", "escalated", "replan_required", "cancelled"] as const;
@@ -79,6 +80,8 @@ export type WorkTask = TaskBase & Execution & Queued & { kind: "work"; inline?: 
 export type CallbackTask = TaskBase & Execution & { kind: "callback" };
 export type UndoTask = TaskBase &
   Queued & { kind: "undo"; effect: number; round: number; notBefore: number; capability?: string };
+/** The function of a code workflow has yet to start, or to be told of an outcome. `step` is the workflow's name. */
+export type WorkflowTask = TaskBase & Queued & { kind: "workflow"; frame: number };
 export type ApprovalTask = TaskBase & { kind: "approval"; approval: number };
 export type EventTask = TaskBase & { kind: "event"; eventType: string; keys: string[]; match: string };
 export type SleepTask = TaskBase & { kind: "sleep" };
@@ -108,6 +111,7 @@ export type Task =
   | WorkTask
   | CallbackTask
   | UndoTask
+  | WorkflowTask
   | ApprovalTask
   | EventTask
   | SleepTask
@@ -175,7 +179,7 @@ export interface RollbackState {
   waiters: AwaitedUndos[];
   /** By trail: an idempotent effect that failed, and is about to be tried again under the same key. */
   carried: Record<string, number>;
-  /** Whether anything has ever been queued. */
+  /** Whether anything has ever been queued, or orphaned. */
   used: boolean;
 }
 
@@ -217,6 +221,8 @@ export interface Run {
   dedupeUntil?: number;
   /** The catalog version, from the start on. */
   version: string | null;
+  /** Those that its code has come to call since, which that version lacks. */
+  providers?: Provider[];
 
   status: RunStatus;
   /** Nothing moves until a person decides. */
@@ -286,6 +292,11 @@ export function isOver({ engine: { ending } }: Run): boolean {
 
 export function isForEachBusy({ tally, created, total, stopping }: ForEachTask): boolean {
   return stopping === true || created < total || tally.queued + tally.active > 0 || tally.parked + tally.limited === 0;
+}
+
+/** Whether the task waits on a queue that users name, for a worker that has their code. */
+export function isQueued(task: Task): task is WorkTask | UndoTask | WorkflowTask {
+  return task.kind === "work" || task.kind === "undo" || task.kind === "workflow";
 }
 
 export function ownerOf(task: Task): InlineOwner | undefined {

@@ -10,11 +10,19 @@ export type Scope = z.output<typeof scope>;
 /** Why this workflow may not be started, or null. */
 export function objectionTo({ workflows: listed }: Scope, name: string, workflows: Workflow[]): string | null {
   if (listed) return listed.includes(name) ? null : `this token may start only '${listed.join("', '")}'`;
+  if (isOnlyForCode(workflows, name))
+    return `workflow '${name}' is only to be invoked, perhaps behind an approval in code; use a token made with --workflows ${name}`;
   const gated = approvalBypassed(workflows, name);
   if (!gated) return null;
   const subject = gated.workflow === name ? `'${name}'` : `'${name}' may invoke '${gated.workflow}', which`;
   const fix = `start '${gated.caller}', or use a token made with --workflows ${name}`;
   return `workflow ${subject} is behind the approval of step '${gated.step}' in '${gated.caller}'; ${fix}`;
+}
+
+/** Nobody can tell what a function invokes, or after which approval, so such a workflow has to say so by its triggers. */
+function isOnlyForCode(workflows: Workflow[], name: string): boolean {
+  const { triggers = [] } = workflows.find((workflow) => workflow.name === name) ?? {};
+  return workflows.some(({ code }) => code) && triggers.length > 0 && triggers.every(({ kind }) => kind === "invoke");
 }
 
 /** The approval that a workflow is behind. */

@@ -17,13 +17,14 @@ import { adoptEffects } from "./retry/carried-over.js";
 import { undoFailure } from "./rollback/alerts.js";
 import { answerAwaitedUndos, isCleaningUp, undoAttempt } from "./rollback/awaited-undos.js";
 import { awaitsSibling, rollBack, takeCheckpoint } from "./rollback/checkpoints.js";
-import { undoableIn } from "./rollback/effects.js";
+import { markOrphans, standingIn, undoableIn } from "./rollback/effects.js";
 import { inProgress, isSettling, queueUndos, undoNext } from "./rollback/undo.js";
-import { isForEachBusy, isOver } from "./run.js";
+import { isForEachBusy, isOver, isQueued } from "./run.js";
 import { admitNext, hasItemSlot, releaseSlots } from "./semaphores.js";
 import { withdraw, writeAudit } from "./tasks/results.js";
 import { addWork } from "./tasks/work.js";
 import { syncTimeouts } from "./timeouts.js";
+import { syncWorkflowTasks } from "./workflow-tasks.js";
 
 export function transition<Result>(ctx: RunContext, change: (ctx: RunContext) => Result): Result {
   if ((ctx.nextDeadline ?? Infinity) <= ctx.now) {
@@ -32,10 +33,11 @@ export function transition<Result>(ctx: RunContext, change: (ctx: RunContext) =>
   }
   const result = change(ctx);
   reconcile(ctx);
+  syncWorkflowTasks(ctx);
   conclude(ctx);
   syncTimeouts(ctx);
   closeOutdatedAlerts(ctx);
-  for (const waiver of ctx.machine.waivers) ctx.record("approval.waived", waiver);
+  for (const waiver of ctx.machine.waivers.splice(0)) ctx.record("approval.waived", waiver);
   return result;
 }
 
@@ -84,6 +86,7 @@ function undoAbandoned(ctx: RunContext): void {
     regions.push({ trail: "/", handling: false });
   }
   for (const region of regions) queueUndos(ctx, undoableIn(ctx, region));
+  for (const trail of machine.orphaned.splice(0)) markOrphans(ctx, standingIn(ctx, trail));
 }
 
 function startNextAction(ctx: RunContext): boolean {
@@ -176,7 +179,7 @@ function conclude(ctx: RunContext): void {
 function updateStatus(ctx: RunContext, undoing: boolean): void {
   const { run } = ctx;
   const working = run.tasks.some((task) =>
-    task.kind === "fan" ? isForEachBusy(task) : task.kind === "work" && task.unserved === undefined,
+    task.kind === "fan" ? isForEachBusy(task) : isQueued(task) && task.kind !== "undo" && task.unserved === undefined,
   );
   if (run.startedAt === null) run.status = "pending";
   else if (undoing) run.status = "compensating";

@@ -238,7 +238,8 @@ export const run = named<RunDocument>(
   "Run",
   summaryShape.extend({
     input: object,
-    result: z.record(text, object),
+    result: z.custom<RunDocument["result"]>().describe("Each step's output, or what the workflow declares or returns."),
+    progress: json,
     steps_executed: texts,
     duration: text,
     evidence_anchors: texts,
@@ -282,7 +283,16 @@ export const steps = allOf(
 
 const traceEntry = named<TraceDocument>(
   "TraceEntry",
-  z.object({ seq: whole, at: time, kind: text, path: texts, frame_id: whole, step: maybe, detail: object }),
+  z.object({
+    seq: whole,
+    at: time,
+    kind: text,
+    path: texts,
+    frame_id: whole,
+    step: maybe,
+    call: whole.optional(),
+    detail: object,
+  }),
 );
 export const trace = allOf("Trace", traceEntry);
 
@@ -290,6 +300,7 @@ const stepNode: z.ZodType<StepNode> = named(
   "StepNode",
   z.object({
     step: text,
+    call: whole.optional(),
     capability: maybe,
     status: stepStatus,
     started_at: time,
@@ -301,6 +312,7 @@ const stepNode: z.ZodType<StepNode> = named(
     undo: maybe,
     workflow: maybe,
     children: z.lazy(() => stepNode.array()),
+    frame_id: whole.optional(),
   }),
 );
 export const tree = allOf("Tree", stepNode);

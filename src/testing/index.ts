@@ -57,6 +57,7 @@ export async function createTestKit(options: TestKitOptions = {}): Promise<TestK
     log: pino({ level: logLevel("silent") }, process.stderr),
     queues: queuesOf(project.catalog),
     maxParallel,
+    checksDeterminism: true,
   });
   await worker.start();
   const client = new Client(store, "library");

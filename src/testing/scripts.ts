@@ -82,6 +82,8 @@ function remote(play: Played["call"], later = false): Send {
 }
 
 export function checkSteps(workflows: Workflow[], played: Record<string, ApprovalScript>): void {
+  // Only running it shows what a function calls.
+  if (workflows.some(({ code }) => code)) return;
   const gated = workflows.flatMap(({ steps }) => steps.flatMap(({ approval, storeAs }) => (approval ? storeAs : [])));
   const unknown = Object.keys(played).find((step) => !gated.includes(step));
   if (unknown === undefined) return;

@@ -18,6 +18,8 @@ import type { ActiveJob } from "../store/jobs/queue.js";
 import { RunStore } from "../store/run-store.js";
 import { alertOfFault } from "../store/runs/faults.js";
 import { invalidate, update, type UpdateOptions } from "../store/runs/update.js";
+import type { WithBlame } from "./blame.js";
+import { Functions } from "./functions.js";
 import type { Lease } from "./lease.js";
 import { Quarantine } from "./quarantine.js";
 import type { Slots } from "./slots.js";
@@ -31,6 +33,8 @@ export interface Resources extends Pick<Project, "catalog" | "handlers" | "agent
   /** Those that it takes steps from. */
   queues: string[];
   maxParallel: number | null;
+  /** Runs each code workflow's function twice at every turn. */
+  checksDeterminism: boolean;
 }
 
 /** One go at a task, by this worker. */
@@ -61,9 +65,6 @@ export interface ExecutionEnd {
   durationMs: number | null;
 }
 
-/** @param isSure False if the error may have come of another step, through something that they share. */
-export type Blame = (error: unknown, isSure: boolean) => void;
-
 export type Processor<Store extends RunStore = RunStore> = (
   worker: WorkerContext<Store>,
   job: ActiveJob,
@@ -84,13 +85,15 @@ export class WorkerContext<Store extends RunStore = RunStore> {
   /** By queue. The test kit has no limit. */
   readonly slots = new Map<string, Slots>();
   readonly quarantine = new Quarantine(this.leases);
+  readonly functions: Functions = new Functions(this);
   phase: "starting" | "working" | "stopping" = "starting";
   draining = false;
   closed = false;
   /** Hears once of each execution. */
   observe: (end: ExecutionEnd) => void = () => undefined;
   /** Has `blame` called with whatever the execution leaves uncaught, if this worker looks after that. */
-  withBlame: <Result>(blame: Blame, execute: () => Result) => Result = (_, execute) => execute();
+  withBlame: WithBlame = (_, execute) => execute();
+  handlesUncaught = false;
   blockedMs = (): number => 0;
   observeTakeover: (assignment: Assignment) => void = () => undefined;
 

@@ -28,7 +28,8 @@ export class Scheduler {
     concurrency: number,
   ) {
     const { catalog, queues } = worker.resources;
-    const { providers, agents, mandates } = catalog;
+    const { workflows, providers, agents, mandates } = catalog;
+    const functions = workflows.flatMap(({ code }) => code ?? []);
     this.stepQueues = queues.map(QUEUES.steps);
     worker.slots.set(
       QUEUES.runs,
@@ -38,7 +39,8 @@ export class Scheduler {
       ),
     );
     for (const name of queues) {
-      const isShared = [...providers, ...agents, ...mandates].filter(({ queue }) => queue === name).length > 1;
+      const isShared =
+        [...providers, ...agents, ...mandates, ...functions].filter(({ queue }) => queue === name).length > 1;
       for (const queue of [QUEUES.steps(name), QUEUES.rollbacks(name)])
         worker.slots.set(queue, new Slots(concurrency, isShared));
     }

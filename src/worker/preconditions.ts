@@ -13,11 +13,11 @@ import { undoItems } from "./processors/for-each-undo.js";
 import { SUSPECT_AFTER } from "./quarantine.js";
 
 const MAX_CRASHES = 5;
-const TRY_AGAIN_MS = 1000;
+export const TRY_AGAIN_MS = 1000;
 /** Long enough for a deploy. Then the undo fails, since only a failed one can be resolved by a person. */
 const MAX_UNSERVED_UNDO_DELIVERIES = 600;
 
-const CRASHED: Failed = {
+export const CRASHED: Failed = {
   kind: "failure",
   reason: "worker_crashed",
   message: `it was delivered ${MAX_CRASHES} times, and its worker was lost each time`,

@@ -18,6 +18,7 @@ import {
   type Claim,
   type Claimed,
 } from "../run/tasks/claims.js";
+import { failFunction } from "../run/workflow-tasks.js";
 import { keepHandoff } from "../store/admin/handoffs.js";
 import { pausedBy } from "../store/admin/pauses.js";
 import { taskData, type ActiveJob } from "../store/jobs/queue.js";
@@ -27,10 +28,19 @@ import { withdrawAdmission } from "../store/limits/admission.js";
 import { claimTask, completeTask, isClaimReplicated } from "../store/runs/tasks.js";
 import { Refused, viewCached, type UpdateOptions } from "../store/runs/update.js";
 import { isTracing, type TraceParent } from "../util/tracing.js";
-import { reportOf, type Blame, type Execution, type WorkerContext } from "./context.js";
+import type { Blame } from "./blame.js";
+import { reportOf, type Execution, type WorkerContext } from "./context.js";
 import { blameFor, endInterrupted, type Ending } from "./interruption.js";
 import { Cancellation, Lease } from "./lease.js";
-import { crashesOf, isSuspect, keepsCrashing, mayRunInline, meetPreconditions } from "./preconditions.js";
+import {
+  CRASHED,
+  crashesOf,
+  isSuspect,
+  keepsCrashing,
+  mayRunInline,
+  meetPreconditions,
+  TRY_AGAIN_MS,
+} from "./preconditions.js";
 import { SUSPECT_AFTER } from "./quarantine.js";
 import { INLINE_STEPS } from "./slots.js";
 import { Stopwatch } from "./stopwatch.js";
@@ -43,11 +53,11 @@ const TIME_SLICE_MS = 1000;
 
 export async function processTask(worker: WorkerContext, job: ActiveJob): Promise<void> {
   if (worker.draining || (worker.quarantine.isOn && job.crashes.count < SUSPECT_AFTER)) return job.release();
-  const { run, task, reads, since } = taskData.parse(job.data);
+  const { run, task, reads, frame, since } = taskData.parse(job.data);
   // It listens before the record is read, so that no cancellation falls between the two.
   const runner = new TaskRunner(worker, job, run, task, since);
   try {
-    await runner.run(task, reads);
+    await (frame === undefined ? runner.run(task, reads) : runner.runFunction(task));
   } finally {
     runner.end();
   }
@@ -93,6 +103,22 @@ export class TaskRunner {
     if (!(await meetPreconditions(worker, lease, execution))) return;
     if ((await this.execute(execution)) === "unfinished") return lease.job.release();
     await this.runInlineSteps();
+  }
+
+  /** A workflow task needs no claim: running a function changes nothing but the record. */
+  async runFunction(id: number): Promise<void> {
+    const { worker, lease, runId } = this;
+    const change = (ctx: RunContext): RunContext => {
+      const task = findTask(ctx, id);
+      if (task?.kind === "workflow" && keepsCrashing(lease.job)) failFunction(ctx, task, CRASHED);
+      return ctx;
+    };
+    const ctx = await worker.update(runId, change, { ...this.beginAdvance(id), own: id });
+    const isUnserved = findTask(ctx, id) !== undefined;
+    // An earlier delivery may have gone on to an inline step, and been lost in that.
+    if (lease.job.deliveries > 1 && !isUnserved && !this.next) await repair(worker.store, runId);
+    await this.runInlineSteps();
+    if (isUnserved) await lease.job.poll(TRY_AGAIN_MS);
   }
 
   // 1. Load
@@ -231,8 +257,11 @@ export class TaskRunner {
 
   // 5. Next
 
-  /** For a change that moves the run on. If that reaches an inline step, the same commit gives it to this lease. */
-  beginAdvance(): UpdateOptions {
+  /**
+   * For a change that moves the run on. If that reaches an inline step, the same commit gives it to this lease.
+   * @param own The workflow task whose job this is.
+   */
+  beginAdvance(own?: number): UpdateOptions {
     const { worker, lease, since } = this;
     const mustYield = worker.store.clock.now() - since > TIME_SLICE_MS || worker.phase === "stopping";
     const token = uniqueToken();
@@ -248,6 +277,7 @@ export class TaskRunner {
     // What stops the next step must not abort the signal of one that has finished.
     if (!lease.cancellation.why) lease.cancellation = new Cancellation();
     return {
+      runFunctions: (ctx) => worker.functions.run(ctx, own),
       after,
       timeSlice: mustYield ? undefined : { queue: lease.job.queue, since },
       forgets: lease.task !== null,

@@ -31,13 +31,14 @@ export interface Worker {
 interface Starting {
   /** Makes its catalog the current one, as `invoq publish` would. */
   force?: boolean;
+  checksDeterminism?: boolean;
   /** Gives up, unless it has got past `setup`. */
   signal?: AbortSignal;
 }
 
 export async function createWorker(
   options: WorkerOptions = {},
-  { force = false, signal }: Starting = {},
+  { force = false, checksDeterminism = false, signal }: Starting = {},
 ): Promise<Worker> {
   const settings = parse(settingsSchema, options);
   const project = await readProject(options, settings.queues);
@@ -49,7 +50,7 @@ export async function createWorker(
   const { queues, maxParallel, retention } = settings;
   const store = new RedisStore(options, "worker", retention);
   const reconnect = (): RunStore => new RedisStore(options, "producer", retention);
-  const context = new WorkerContext(store, { ...project, reconnect, log, queues, maxParallel });
+  const context = new WorkerContext(store, { ...project, reconnect, log, queues, maxParallel, checksDeterminism });
   store.warn = context.warn;
   let health: Listening | undefined;
   let stopHandling: (() => void) | undefined;

@@ -20,7 +20,10 @@ if (!process.connected) await stop();
 let problem = null;
 try {
   // An edit may go back to a version that Redis has seen, or rename every workflow.
-  worker = await createWorker({ ...options, grace: "5s", handleUncaught: true, logger: devLogger() }, { force: true });
+  worker = await createWorker(
+    { ...options, grace: "5s", handleUncaught: true, logger: devLogger() },
+    { force: true, checksDeterminism: true },
+  );
 } catch (error) {
   problem = messageOf(error);
 }

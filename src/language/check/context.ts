@@ -1,4 +1,4 @@
-import type { Declaration, Step } from "../model.js";
+import type { Code, Declaration, Step } from "../model.js";
 import type { SchemaFiles } from "../schemas/schema-files.js";
 import type { Contracts } from "../types/contracts.js";
 import type { Routes } from "./steps/routes.js";
@@ -24,6 +24,8 @@ export interface Environment {
   files: SchemaFiles;
   /** The version that the file's header names. */
   header: string | null;
+  code: Code | undefined;
+  required: string[] | undefined;
 }
 
 /** What is known of a workflow before its steps are compiled. */

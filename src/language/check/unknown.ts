@@ -7,6 +7,8 @@ const OWN_FIELDS = new Map([
   ["x-on-fail", "workflow"],
   ["x-concurrency", "workflow"],
   ["x-check-inputs", "workflow"],
+  ["x-result", "workflow"],
+  ["x-on-error", "step"],
   ["x-for-each", "step"],
   ["x-retry", "step"],
   ["x-approve-unless", "step"],

@@ -5,7 +5,7 @@ import { providerFor } from "../providers.js";
 import { parseType } from "../syntax/annotation.js";
 import { expandRefs } from "./expand.js";
 import { typeOfSchema } from "./from-schema.js";
-import { ANY, OBJECT, type Field, type ObjectType, type Type } from "./type.js";
+import { ANY, OBJECT, union, type Field, type ObjectType, type Type } from "./type.js";
 
 const RISKS: Risk[] = ["low", "medium", "high"];
 
@@ -46,9 +46,22 @@ export class Contracts {
   }
 }
 
+const ERROR = typeOfFields({ "error?": { code: "string", message: "string", reason: "nullable<string>" } });
+
+export function outputTypeOf(
+  step: { capability: string; waits: boolean; continueOnError?: boolean },
+  contract: Contract,
+): Type {
+  const output = step.capability === "receive" && step.waits ? withWholeEvents(contract.output) : contract.output;
+  if (!step.continueOnError) return output;
+  if (output.kind !== "object") return union([output, ERROR]);
+  const optional = Array.from(output.fields, ([name, field]): [string, Field] => [name, { ...field, required: false }]);
+  return { ...output, fields: new Map([...optional, ...ERROR.fields]) };
+}
+
 /** A `receive` that waits gives the whole event, though the standard's schema lists only its sender. */
-export function outputTypeOf(step: { capability: string; waits: boolean }, { output }: Contract): Type {
-  if (step.capability !== "receive" || !step.waits || output.kind !== "object") return output;
+function withWholeEvents(output: Type): Type {
+  if (output.kind !== "object") return output;
   const data = output.fields.get("data");
   if (data?.type.kind !== "array" || data.type.items.kind !== "object") return output;
   const events: Type = { kind: "array", items: { ...data.type.items, rest: ANY, closed: false } };

@@ -1,10 +1,11 @@
 // A catalog's inputs and results as TypeScript, for `client.invoke`.
 import type { Json } from "../../util/json.js";
-import type { Declaration, Input, Step, Workflow } from "../model.js";
+import type { Declaration, Input, Reference, Template, Step, Workflow } from "../model.js";
 import { targetOf } from "../target.js";
 import { Contracts, outputTypeOf } from "./contracts.js";
+import { follow } from "./follow.js";
 import { typeOfSchema } from "./from-schema.js";
-import type { Type } from "./type.js";
+import { ANY, type Type } from "./type.js";
 
 /** A name, whether it may be absent, and its type. */
 type Member = [string, boolean, string];
@@ -12,18 +13,16 @@ type Member = [string, boolean, string];
 export function declarationsOf(workflows: Workflow[], capabilities: Declaration[]): string {
   const contracts = new Contracts(capabilities);
   const names = new Set(workflows.map(({ name }) => name));
-  const members = workflows.map(({ name, inputs, steps }): Member => {
-    const results = steps.map((step): Member => [
-      step.storeAs,
-      mayBeAbsent(step, steps),
-      outputOf(step, contracts, names),
-    ]);
+  const members = workflows.map((workflow): Member => {
+    const { name, inputs, code } = workflow;
+    const declared = objectOf(inputs.map(inputOf));
+    const open = inputs.length > 0 ? `${declared} & Record<string, unknown>` : "object";
     return [
       name,
       false,
       objectOf([
-        ["input", false, objectOf(inputs.map(inputOf))],
-        ["result", false, objectOf(results)],
+        ["input", false, code?.openInputs ? open : declared],
+        ["result", false, resultOf(workflow, contracts, names)],
       ]),
     ];
   });
@@ -35,6 +34,8 @@ export const HEADING = '// Written by "invoq types". Run that again rather than 
 
 const DELEGATION =
   "{ accepted: true; task_id: string; agent: string; effective: Record<string, Json>; result: Record<string, Json> }";
+
+const ERROR = "{ code: string; message: string; reason: string | null }";
 
 function inputOf({ name, required, schema, ...rest }: Input): Member {
   const literal = (value: Json): string => JSON.stringify(value);
@@ -48,6 +49,49 @@ function inputOf({ name, required, schema, ...rest }: Input): Member {
     optional,
     [type, schema.nullable === true && "null", optional && "undefined"].filter(Boolean).join(" | "),
   ];
+}
+
+function resultOf(workflow: Workflow, contracts: Contracts, names: Set<string>): string {
+  const { code, result, steps } = workflow;
+  if (code) return code.output ? spell(typeOfSchema(code.output), "Json") : "Record<string, Json>";
+  if (result) return spellTemplate(result, (reference) => typeAt(reference, workflow, contracts));
+  const stores = steps.map((step): Member => {
+    const output = outputOf(step, contracts, names);
+    const isOwn = step.continueOnError && ["invoke", "delegate"].includes(step.capability);
+    return [step.storeAs, mayBeAbsent(step, steps), isOwn ? `Partial<${output} & { error: ${ERROR} }>` : output];
+  });
+  return objectOf(stores);
+}
+
+function spellTemplate(template: Template, typeOf: (reference: Reference) => string): string {
+  switch (template.kind) {
+    case "literal":
+      return JSON.stringify(template.value);
+    case "text":
+      return "string";
+    case "reference":
+      return typeOf(template.reference);
+    case "list":
+      return `[${template.items.map((item) => spellTemplate(item, typeOf)).join(", ")}]`;
+    case "map":
+      return objectOf(template.entries.map(([key, item]) => [key, false, spellTemplate(item, typeOf)]));
+  }
+}
+
+function typeAt({ root, path }: Reference, { steps, inputs }: Workflow, contracts: Contracts): string {
+  const step = steps.find(({ storeAs }) => storeAs === root);
+  const input = inputs.find(({ name }) => name === root);
+  const contract = step && contracts.find(step.capability, step.domain);
+  let type = contract
+    ? outputTypeOf({ ...step, waits: step.wait !== null }, contract)
+    : typeOfSchema(input?.schema ?? {});
+  let isSure = step ? !mayBeAbsent(step, steps) : input !== undefined && (input.required || "default" in input);
+  for (const segment of path) {
+    const hop = follow(type, segment);
+    type = hop?.type ?? ANY;
+    isSure &&= hop?.presence === "always";
+  }
+  return spell(type, "Json") + (isSure || type.kind === "any" ? "" : " | null");
 }
 
 /** In a run that has completed. */

@@ -17,12 +17,13 @@ function titlesOfInputs(workflow: Workflow | undefined): Titles {
 }
 
 /** By dotted path below `inputs`, `shown` and `run_input`. */
-export function labelsOf(ctx: RunContext, { path, step: storeAs, sources, input_sources }: Approval): Titles {
+export function labelsOf(ctx: RunContext, approval: Approval): Titles {
+  const { path, step: storeAs, capability, sources, input_sources } = approval;
   const { program } = ctx.catalogVersion;
   const plan = program.find(path.at(-1) ?? "");
   const declared = (name: string): Titles => {
     const step = plan?.producerOf(name);
-    return (step && providerOf(ctx, step.capability, step.domain)?.titles) ?? {};
+    return providerOf(ctx, step?.capability ?? capability, step?.domain ?? null)?.titles ?? {};
   };
   const ofSource = (source: string, to: string): [string, string][] => {
     const [, root = "", rest = ""] = /^\$\{([\w-]+)([\w.-]*)(?::[^}]*)?\}$/.exec(source) ?? [];

@@ -1,4 +1,5 @@
 import type { Workflow } from "../../language/model.js";
+import { PLAIN_STEP } from "../../language/plain-step.js";
 
 /**
  * A call made outside any workflow is a run of this one, so that it shares every path with a `delegate` step.
@@ -14,34 +15,5 @@ export const CALL_WORKFLOW: Workflow = {
   rollbackOnFail: false,
   limits: [],
   checkInputs: false,
-  steps: [
-    {
-      index: 0,
-      capability: "delegate",
-      domain: null,
-      purpose: "Call the agent.",
-      storeAs: "agent",
-      bindings: { kind: "reference", reference: { text: "${call}", root: "call", path: [] } },
-      reads: ["call"],
-      requiredOutputs: [],
-      condition: null,
-      skipIfFalse: true,
-      gates: [],
-      failureModes: [],
-      timeoutMs: null,
-      delayMs: null,
-      retry: { max: 0, backoff: "none" },
-      risk: "medium",
-      mutation: false,
-      requiresCheckpoint: false,
-      approval: null,
-      afterDeferral: "defer",
-      handler: false,
-      parallelGroup: null,
-      workflowId: null,
-      forEach: null,
-      wait: null,
-      quorum: null,
-    },
-  ],
+  steps: [{ ...PLAIN_STEP, capability: "delegate", purpose: "Call the agent.", storeAs: "agent", reads: ["call"] }],
 };

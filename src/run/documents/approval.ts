@@ -54,8 +54,8 @@ export function approvalDetail(ctx: RunContext, number: number, trace: TraceEntr
 /** Those of its step, from the decision on. A deferred step gets that only when it is resumed. */
 function entriesSince(id: string, trace: TraceEntry[]): TraceEntry[] {
   const from = trace.findIndex(({ detail }) => detail.decision_id === id);
-  const { frame, step } = trace[from] ?? {};
-  return trace.slice(from + 1).filter((entry) => entry.frame === frame && entry.step === step);
+  const { frame, step, call } = trace[from] ?? {};
+  return trace.slice(from + 1).filter((entry) => entry.frame === frame && entry.step === step && entry.call === call);
 }
 
 const ENDS: Record<string, ApprovalDetail["step_outcome"]> = {

@@ -7,6 +7,7 @@ export interface Attempt {
   path: string[];
   frame: number;
   step: string;
+  call: number | undefined;
   capability: string;
   status: StepNode["status"];
   /** Counted from 1, within its frame. `passId` is null in format 1. */
@@ -78,11 +79,13 @@ function changesOf({ kind, at, detail }: TraceDocument, attempt: Attempt): Parti
 export function attemptsIn(trace: TraceDocument[]): Attempt[] {
   const attempts: Attempt[] = [];
   const latest = new Map<string, Attempt>();
+  const passes = new Map<string, number>();
   const callers = new Map<number, Attempt>();
   for (const entry of trace) {
-    const { kind, at, path, frame_id: frame, step, detail } = entry;
+    const { kind, at, path, frame_id: frame, step, call, detail } = entry;
     if (step === null) continue;
-    const key = `${frame} ${step}`;
+    const name = `${frame} ${step}`;
+    const key = `${name} ${call ?? ""}`;
     const begin = (as: Pick<Attempt, "capability" | "pass" | "passId" | "attempt">): Attempt => {
       const nothingYet = { error: null, hasOutput: false, reused: false, endedAt: null, ranMs: null };
       const attempt: Attempt = {
@@ -90,6 +93,7 @@ export function attemptsIn(trace: TraceDocument[]): Attempt[] {
         path,
         frame,
         step,
+        call,
         status: "running",
         startedAt: at,
         caller: callers.get(frame),
@@ -97,6 +101,7 @@ export function attemptsIn(trace: TraceDocument[]): Attempt[] {
       };
       attempts.push(attempt);
       latest.set(key, attempt);
+      passes.set(name, Math.max(as.pass, passes.get(name) ?? 0));
       return attempt;
     };
     let attempt = latest.get(key);
@@ -104,7 +109,7 @@ export function attemptsIn(trace: TraceDocument[]): Attempt[] {
     if (["step_started", "step_deferred"].includes(kind) && attempt?.endedAt !== null)
       attempt = begin({
         capability: text(detail, "capability") ?? "",
-        pass: (attempt?.pass ?? 0) + 1,
+        pass: (passes.get(name) ?? 0) + 1,
         passId: null,
         attempt: 1,
       });

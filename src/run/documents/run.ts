@@ -1,13 +1,18 @@
 // What users see of a run. These shapes are public: members may be added, never changed.
+import { z } from "zod";
+import { Cells } from "../../engine/cells.js";
 import type { Failure } from "../../engine/faults.js";
-import { lookupIn, outputsOf } from "../../engine/scope.js";
-import { frameInputs, ROOT_FRAME } from "../../engine/state.js";
+import { flowCalls } from "../../engine/history.js";
+import { Plan } from "../../engine/program.js";
+import { lookupIn, outputsOf, resultOf } from "../../engine/scope.js";
+import { frameInputs, ROOT_FRAME, rowsOf, stepKey, stores } from "../../engine/state.js";
 import { evaluate } from "../../language/evaluate.js";
-import type { JsonObject } from "../../util/json.js";
+import type { Json, JsonObject } from "../../util/json.js";
 import { approvals } from "../approvals/approvals.js";
 import { timestamp, type RunContext } from "../context.js";
 import { effectsOf } from "../rollback/effects.js";
 import { requestersOf, type Run } from "../run.js";
+import { latestProgress } from "../workflow-tasks.js";
 import {
   callsOf,
   effectDocument,
@@ -21,9 +26,14 @@ import { waitingFor, type Waiting } from "./waiting.js";
 
 export interface RunDocument extends RunSummary {
   input: JsonObject;
-  /** Each step's output, by `store_as`. Steps that were skipped are absent. */
+  /**
+   * Each step's output, by `store_as`. Steps that were skipped are absent. For a workflow with `x-result`, or one that
+   * is code, it is what that gives: `invoq types` declares it.
+   */
   result: Record<string, JsonObject>;
   steps_executed: string[];
+  /** What the function of a code workflow last gave to `flow.progress`. */
+  progress: Json;
   duration: string;
   evidence_anchors: string[];
   /** `met` is null for prose, and until the run has ended. */
@@ -64,11 +74,20 @@ export function summaryOf(run: Run): RunSummary {
   };
 }
 
+/** Only the workflow knows the type of its result. */
+const asDeclared = z.custom<RunDocument["result"]>();
+
+function stepsExecuted(cells: Cells, plan: Plan): string[] {
+  if (!plan.workflow.code) return outputsOf(cells, plan, ROOT_FRAME).map(([storeAs]) => storeAs);
+  return rowsOf(flowCalls, cells, ROOT_FRAME)
+    .filter(({ kind }, index) => kind !== "undo" && stores.find(cells, stepKey(ROOT_FRAME, index)))
+    .map(({ step }) => step.storeAs);
+}
+
 /** Needs the whole record. */
 export function runDocument(ctx: RunContext): RunDocument {
   const { run, cells, catalogVersion } = ctx;
   const plan = run.agent === null ? catalogVersion.program.find(run.engine.workflow) : undefined;
-  const outputs = plan ? outputsOf(cells, plan, ROOT_FRAME) : [];
   const log = effectsOf(ctx);
   const success = (plan?.workflow.success ?? []).map(({ text, expression }): RunDocument["success"][number] => {
     if (!plan || !expression || run.endedAt === null) return { criterion: text, met: null, status: "not_evaluated" };
@@ -79,8 +98,9 @@ export function runDocument(ctx: RunContext): RunDocument {
   return {
     ...summaryOf(run),
     input: frameInputs.get(cells, ROOT_FRAME),
-    result: Object.fromEntries(outputs),
-    steps_executed: outputs.map(([storeAs]) => storeAs),
+    result: asDeclared.parse(plan ? resultOf(cells, plan, ROOT_FRAME, run.status === "completed") : {}),
+    steps_executed: plan ? stepsExecuted(cells, plan) : [],
+    progress: latestProgress.find(cells, ROOT_FRAME) ?? null,
     duration: `${run.startedAt === null ? 0 : (run.endedAt ?? ctx.now) - run.startedAt}ms`,
     evidence_anchors: [],
     success,

@@ -11,7 +11,7 @@ import type { TraceDocument } from "./trace.js";
 export interface StepDocument extends Pick<Attempt, "step" | "capability" | "status" | "error"> {
   /** Workflow names, root first. */
   path: string[];
-  /** Each counts from 1. A loop makes a new pass, and a retry a new attempt. Pass 0 is of the run that this one retries. */
+  /** Each counts from 1. A loop or another call of one name makes a new pass, and a retry a new attempt. Pass 0 is of the run that this one retries. */
   pass: number;
   attempt: number;
   input: JsonObject | null;
@@ -102,7 +102,11 @@ function makerOf(effect: Effect, attempts: Attempt[]): Attempt | undefined {
 }
 
 function valuesOf({ cells, catalogVersion }: RunContext, attempt: Attempt, isLatest: boolean, caller?: Values): Values {
-  const { path, frame, passId, hasOutput } = attempt;
+  const { path, frame, call, passId, hasOutput } = attempt;
+  if (call !== undefined) {
+    const output = hasOutput ? stores.get(cells, stepKey(frame, call)) : null;
+    return { input: stepInputs.get(cells, stepKey(frame, call)), output };
+  }
   const plan = catalogVersion.program.get(path.at(-1) ?? "");
   const step = plan.producerOf(attempt.step);
   if (step && passId !== null && plan.mayRepeat(step)) {

@@ -13,16 +13,18 @@ export interface TraceDocument {
   frame_id: number;
   /** The step's `store_as`. */
   step: string | null;
+  /** For a step of a code workflow: its number among the function's calls, from 0. */
+  call?: number | undefined;
   detail: JsonObject;
 }
 
 export function traceDocuments(entries: TraceEntry[]): TraceDocument[] {
   const paths = new Map<number, string[]>();
-  return entries.map(({ at, kind, frame, step, detail }, seq) => {
+  return entries.map(({ at, kind, frame, step, call, detail }, seq) => {
     const { workflow, child } = detail;
     if (typeof workflow === "string" && kind === "run_started") paths.set(ROOT_FRAME, [workflow]);
     const path = paths.get(frame) ?? [];
     if (typeof workflow === "string" && typeof child === "number") paths.set(child, [...path, workflow]);
-    return { seq, at: timestamp(at), kind, path, frame_id: frame, step, detail };
+    return { seq, at: timestamp(at), kind, path, frame_id: frame, step, ...(call !== undefined && { call }), detail };
   });
 }

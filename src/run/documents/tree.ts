@@ -5,6 +5,8 @@ import type { TraceDocument } from "./trace.js";
 
 export interface StepNode {
   step: string;
+  /** As in the trace. */
+  call?: number | undefined;
   capability: string | null;
   status: "running" | "waiting" | "deferred" | "completed" | "skipped" | "failed" | "abandoned";
   started_at: string;
@@ -22,6 +24,8 @@ export interface StepNode {
   /** The workflow that it invoked, and that run's steps. */
   workflow: string | null;
   children: StepNode[];
+  /** Theirs in the trace. */
+  frame_id?: number;
 }
 
 function text(value: Json | undefined): string {
@@ -109,21 +113,22 @@ function newNode(step: string, at: string): StepNode {
 
 export function treeOf(trace: TraceDocument[]): StepNode[] {
   const root: StepNode[] = [];
-  const frames = new Map([[ROOT_FRAME, { nodes: root, byStep: new Map<string, StepNode>() }]]);
+  const frames = new Map([[ROOT_FRAME, { nodes: root, byStep: new Map<string | number, StepNode>() }]]);
   for (const entry of trace) {
-    const { step, at, kind, detail } = entry;
+    const { step, call, at, kind, detail } = entry;
     const frame = frames.get(entry.frame_id);
     if (!frame || step === null) continue;
-    let node = frame.byStep.get(step);
+    let node = frame.byStep.get(call ?? step);
     if (!node) {
-      frame.byStep.set(step, (node = newNode(step, at)));
+      frame.byStep.set(call ?? step, (node = { ...newNode(step, at), ...(call !== undefined && { call }) }));
       frame.nodes.push(node);
     }
     Object.assign(node, changesOf(entry, node));
     if (kind === "invoke_started") {
       node.workflow = text(detail.workflow);
       node.children = [];
-      frames.set(Number(detail.child), { nodes: node.children, byStep: new Map() });
+      node.frame_id = Number(detail.child);
+      frames.set(node.frame_id, { nodes: node.children, byStep: new Map() });
     }
   }
   return root;

@@ -56,6 +56,7 @@ function waitOf(ctx: RunContext, task: Task): Waiting | null {
       return task.call === undefined ? null : { kind: "agent", step, call_id: calls.get(ctx.cells, task.call).id };
     case "work":
     case "undo":
+    case "workflow":
       return task.unserved === undefined ? null : { kind: "worker", step, queue: task.queue, reason: task.unserved };
     case "place": {
       const { limit = 0, key = null } = ctx.run.tickets.find(({ id }) => id === task.id) ?? {};

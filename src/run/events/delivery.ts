@@ -5,7 +5,8 @@ import { isObject } from "../../util/json.js";
 import { calls, sideEffectsIn } from "../calls/calls.js";
 import { maskBy } from "../calls/fingerprints.js";
 import { asShown } from "../calls/mask.js";
-import { findTask, type RunContext } from "../context.js";
+import { findTask, stepOf, type RunContext } from "../context.js";
+import type { Task } from "../run.js";
 import { settle } from "../tasks/results.js";
 import { silentAt, waitOf, type Delivery } from "./waits.js";
 
@@ -13,6 +14,18 @@ import { silentAt, waitOf, type Delivery } from "./waits.js";
 export function accepts(ctx: RunContext, taskId: number, { event, principal }: Delivery): boolean {
   const waiting = waitOf(ctx, taskId);
   return waiting !== null && mismatch(waiting.wait, waiting.asked, event, principal) === null;
+}
+
+/** Of a function's waits for one event, the latest takes it. An earlier one has lost a race, and nothing awaits it. */
+export function takerOf(ctx: RunContext, taskId: number, delivery: Delivery): number {
+  const [own, frame] = [findTask(ctx, taskId), waitOf(ctx, taskId)?.at.frame];
+  if (own?.kind !== "event" || !frame?.history) return taskId;
+  const isTaker = (task: Task): boolean =>
+    task.kind === "event" &&
+    task.match === own.match &&
+    stepOf(ctx, task)?.frame === frame &&
+    accepts(ctx, task.id, delivery);
+  return ctx.run.tasks.findLast(isTaker)?.id ?? taskId;
 }
 
 /** True if the wait took the event. One that it does not take leaves a line in the trace. */

@@ -3,7 +3,7 @@
 import { answer } from "../../engine/answer.js";
 import { Table } from "../../engine/cells.js";
 import type { Failure, Fault } from "../../engine/faults.js";
-import { callOfStep } from "../../engine/invoke.js";
+import { callOfStep, inputOfItem } from "../../engine/invoke.js";
 import { note, type At } from "../../engine/machine.js";
 import type { ForEach } from "../../language/model.js";
 import { upTo } from "../../util/arrays.js";
@@ -13,7 +13,7 @@ import { DEFAULT_QUEUE } from "../catalog.js";
 import { findTask, newTask, removeTask, stepOf, taskFor, type RunContext } from "../context.js";
 import type { Invocation } from "../invocation.js";
 import { takeOverList, termsOfItem, type Resumed } from "../retry/lists.js";
-import { effects, mayStand } from "../rollback/effects.js";
+import { effects, mayStand, noteEffect } from "../rollback/effects.js";
 import {
   listsAbove,
   requestersOf,
@@ -95,7 +95,7 @@ export function startForEach(ctx: RunContext, at: At, { as, concurrency, onError
   const total = values.length;
   note(at, "items_started", { workflow, total });
   const termsAt = (index: number): string | null =>
-    index < total ? termsOfItem(ctx.machine.program, workflow, { ...input, [as]: values[index] ?? null }) : null;
+    index < total ? termsOfItem(ctx.machine.program, workflow, inputOfItem(input, as, values[index] ?? null)) : null;
   const resumed = takeOverList(ctx, at, termsAt);
   if (resumed && "code" in resumed) return answer(at, { kind: "Error", ...resumed, final: true });
   if (total === 0) return answer(at, { kind: "Output", value: outputOf([], 0) });
@@ -181,7 +181,7 @@ export function nextBatch(ctx: RunContext, taskId: number, { created, reused }: 
     const item = { ...terms, run: run.id, task: taskId, index, within: listsAbove(run), requesters: requestersOf(run) };
     return {
       id: itemIdOf(run.id, taskId, index),
-      invocation: { ...inherited, input: { ...input, [as]: value }, item },
+      invocation: { ...inherited, input: inputOfItem(input, as, value), item },
     };
   });
   return { from: list.created, items, resumed, stopping: list.stopping ?? false };
@@ -228,12 +228,13 @@ export function finishForEach(ctx: RunContext, taskId: number, { counts, items, 
   orders.delete(cells, taskId);
   for (const key of batchKeysOf(taskId, list.total)) batches.delete(cells, key);
   run.tasks = run.tasks.filter((task) => task.kind !== "halt" || task.fan !== taskId);
-  const { items: made, frame } = effects.get(cells, list.effect);
+  const effect = effects.get(cells, list.effect);
+  const { items: made } = effect;
   effects.update(cells, list.effect, {
     outcome: counts.acted > 0 ? "succeeded" : "none",
     items: made && { ...made, count: list.created },
   });
-  ctx.machine.note("items_finished", frame, list.step, { ...counts, total: list.total });
+  noteEffect(ctx, effect, "items_finished", { ...counts, total: list.total });
   if (!at) return;
 
   const { workflow } = callOfStep(at);

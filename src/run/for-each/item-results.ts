@@ -1,6 +1,6 @@
 // Gathers how the items of an `x-for-each` ended.
 import type { Failure } from "../../engine/faults.js";
-import { outputsOf } from "../../engine/scope.js";
+import { resultOf } from "../../engine/scope.js";
 import { ROOT_FRAME } from "../../engine/state.js";
 import type { Json } from "../../util/json.js";
 import { toJson } from "../../util/values.js";
@@ -38,6 +38,6 @@ function endedWithoutError({ run: { status, engine } }: RunContext): Failure {
 
 function outcomeOf({ run, cells, catalogVersion }: RunContext): Json {
   const { status, error } = summaryOf(run);
-  const result = Object.fromEntries(outputsOf(cells, catalogVersion.program.get(run.engine.workflow), ROOT_FRAME));
+  const result = resultOf(cells, catalogVersion.program.get(run.engine.workflow), ROOT_FRAME, status === "completed");
   return { status, result, error: toJson(error, "error", Infinity) };
 }

@@ -1,14 +1,21 @@
 // What a run takes over from the one that it retries. With an output come the effects behind it, so that the new
 // run undoes them if it fails too.
 import { Table, type Cells } from "../../engine/cells.js";
+import {
+  earlierHistories,
+  earlierOutcomes,
+  withoutInputs,
+  type EarlierHistory,
+  type EarlierOutcome,
+} from "../../engine/history.js";
 import { loopRouteOf, resumableLoops, type LoopState } from "../../engine/loop-state.js";
 import { keyOfReceived, received, reusableEvents, type Received } from "../../engine/received.js";
-import { reusable } from "../../engine/reuse.js";
+import { isWithin, reusable } from "../../engine/reuse.js";
 import { ROOT_FRAME } from "../../engine/state.js";
 import { groupBy } from "../../util/arrays.js";
 import type { Json, JsonObject } from "../../util/json.js";
 import type { RunContext } from "../context.js";
-import { effectInputs, effectOutputs, effects, type Effect, type List } from "../rollback/effects.js";
+import { effectInputs, effectOutputs, effects, markOrphans, type Effect, type List } from "../rollback/effects.js";
 import { isOver } from "../run.js";
 
 export interface CarriedEffect {
@@ -31,6 +38,8 @@ export interface CarriedOver {
   /** Who asked for the runs before. A step that forbids self-approval bars them too. */
   requesters: string[];
   outputs: [route: string, output: JsonObject][];
+  histories: [route: string, history: EarlierHistory][];
+  outcomes: [route: string, outcome: EarlierOutcome][];
   /** Oldest first. */
   events: Received[];
   lists: [route: string, list: ResumableList][];
@@ -52,6 +61,8 @@ export const resumableLists = new Table<ResumableList>("resumable-list");
 /** Returns the routes of the effects, which the run adopts as it reaches them. */
 export function carryOver(cells: Cells, carriedOver: CarriedOver): string[] {
   for (const [route, output] of carriedOver.outputs) reusable.set(cells, route, output);
+  for (const [route, history] of carriedOver.histories) earlierHistories.set(cells, route, history);
+  for (const [route, outcome] of carriedOver.outcomes) earlierOutcomes.set(cells, route, outcome);
   const events = carriedOver.events.map((event, at, { length }) => ({ ...event, passId: at - length }));
   for (const event of events) if (event.superseded !== undefined) received.set(cells, keyOfReceived(event), event);
   const waiting = events.filter(({ superseded }) => superseded === undefined);
@@ -67,12 +78,14 @@ export function carryOver(cells: Cells, carriedOver: CarriedOver): string[] {
 export function adoptEffects(ctx: RunContext): void {
   const { run, cells, machine } = ctx;
   const reached = machine.reused.splice(0);
-  if (!run.retryOf) return;
+  if (!run.retryOf || (reached.length === 0 && !isOver(run))) return;
   const { unadopted } = run.retryOf;
   for (const [index, route] of unadopted.entries()) {
+    if (route === null) continue;
+    const step = reached.find((step) => isWithin(route, step.route));
     // What the run never got as far as is still its to answer for.
-    const region = reached.find((step) => step.route === route) ?? (isOver(run) && { trail: "/", frame: ROOT_FRAME });
-    if (route === null || !region) continue;
+    const region = step ?? (isOver(run) && { trail: "/", frame: ROOT_FRAME, call: undefined });
+    if (!region) continue;
     unadopted[index] = null;
     const { effect, input, output } = carriedEffects.get(cells, index);
     const number = run.counts.effects++;
@@ -80,6 +93,7 @@ export function adoptEffects(ctx: RunContext): void {
       number,
       trail: region.trail,
       frame: region.frame,
+      flowCall: region.call,
       attempt: undefined,
       call: null,
       rollback: null,
@@ -90,6 +104,8 @@ export function adoptEffects(ctx: RunContext): void {
     effectInputs.set(cells, number, input);
     effectOutputs.set(cells, number, output);
     carriedEffects.delete(cells, index);
+    // The function has gone another way this time.
+    if (!step && withoutInputs(route) !== route) markOrphans(ctx, [effects.get(cells, number)]);
     run.untold = true;
   }
 }

@@ -38,7 +38,7 @@ export function takeOverList(
     return { code: "R402", message, reason: "refused" };
   }
   resumableLists.delete(cells, route);
-  machine.reused.push({ route, trail: at.pass.trail, frame: at.frame.id });
+  machine.reused.push({ route, trail: at.pass.trail, frame: at.frame.id, call: at.pass.call && at.pass.step });
   // Now, so that they are undone after the items that resume them.
   adoptEffects(ctx);
   return resumed;

@@ -1,5 +1,6 @@
 // What a new run takes over from the one that it retries.
 import { received, reusableEvents, type Received } from "../../engine/received.js";
+import { routesAbove } from "../../engine/reuse.js";
 import { equal, type JsonObject } from "../../util/json.js";
 import type { RunContext } from "../context.js";
 import type { StepNode } from "../documents/tree.js";
@@ -14,7 +15,7 @@ export function planRetry(ctx: RunContext, tree: StepNode[], findings: Findings)
   const { run, cells } = ctx;
   const log = effects.range(cells, 0, run.counts.effects).filter(({ handling }) => !handling);
   const loops = new Loops(cells, log, findings.stale);
-  const { outputs, lists } = new Reuse(
+  const { outputs, lists, histories, outcomes } = new Reuse(
     ctx,
     log.filter((effect) => loops.of(effect) === undefined),
     loops,
@@ -29,16 +30,18 @@ export function planRetry(ctx: RunContext, tree: StepNode[], findings: Findings)
   );
 
   const standing = log.filter(mayStand).map((effect) => ({ ...effect, superseded: loops.of(effect) }));
+  const isTakenOver = (route: string): boolean =>
+    lists.has(route) || routesAbove(route).some((step) => outputs.has(step) || outcomes.has(step));
   const inTheWay = standing.find(({ route, superseded, outcome }) =>
-    superseded === undefined
-      ? !outputs.has(route) && !lists.has(route)
-      : outcome !== "succeeded" || !loops.resumed.has(superseded),
+    superseded === undefined ? !isTakenOver(route) : outcome !== "succeeded" || !loops.resumed.has(superseded),
   );
   if (inTheWay) throw mightActTwice(run, inTheWay);
   return {
     from: run.id,
     requesters: [...(run.retryOf?.requesters ?? []), ...(run.requestedBy === null ? [] : [run.requestedBy])],
     outputs: [...outputs],
+    histories: [...histories],
+    outcomes: [...outcomes],
     events: eventsConsumed(ctx, loops, outputs),
     failedItems: ofEarlierRounds.reduce(
       (sum, { items }) => sum + (items?.failed ?? 0),

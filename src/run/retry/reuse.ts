@@ -1,9 +1,19 @@
 // Which outputs a retry reuses, and which lists it resumes. A step whose effect stands is never run again. Any other is,
 // from the first step that failed or was undone on: what came after that saw a world which is no more.
 import type { Failure } from "../../engine/faults.js";
-import { reusable, salvaged } from "../../engine/reuse.js";
+import {
+  earlierHistories,
+  earlierOutcomes,
+  flowCalls,
+  flowOutcomes,
+  origins,
+  withoutInputs,
+  type EarlierHistory,
+  type EarlierOutcome,
+} from "../../engine/history.js";
+import { reusable, routeIn, routeOfCall, routesAbove, salvaged } from "../../engine/reuse.js";
 import { outputsOf } from "../../engine/scope.js";
-import { ROOT_FRAME } from "../../engine/state.js";
+import { passIdOf, ROOT_FRAME, rowsOf, stepKey, stores } from "../../engine/state.js";
 import { groupBy } from "../../util/arrays.js";
 import { isObject, member, type Json, type JsonObject } from "../../util/json.js";
 import type { RunContext } from "../context.js";
@@ -18,7 +28,7 @@ const NEVER_REUSED = new Set<string | null>(["checkpoint", "rollback"]);
 /** The routes of the step that failed, and of each `invoke` above it. */
 export function routesOf(failure: Failure | null | undefined, above = ""): string[] {
   if (!failure?.storeAs) return [];
-  const route = above + failure.storeAs;
+  const route = above + (failure.key ?? failure.storeAs);
   const nested = failure.cause && failure.cause.workflow !== failure.workflow;
   return [route, ...routesOf(failure.cause, nested ? `${route}/` : above)];
 }
@@ -33,7 +43,11 @@ export interface Findings {
 export class Reuse {
   readonly outputs = new Map<string, JsonObject>();
   readonly lists: Map<string, ResumableList>;
+  readonly histories = new Map<string, EarlierHistory>();
+  readonly outcomes = new Map<string, EarlierOutcome>();
   private readonly effectsAt: Map<string, Effect[]>;
+  /** By route: the effects of a step, with those of the steps nested in it. */
+  private readonly effectsWithin = new Map<string, Effect[]>();
   private readonly failed: Set<string>;
   private stale: boolean;
 
@@ -46,6 +60,8 @@ export class Reuse {
   ) {
     this.lists = new Map(resumableLists.entries(ctx.cells));
     this.effectsAt = groupBy(current, ({ route }) => route);
+    for (const effect of current.filter(({ outcome }) => outcome !== "none"))
+      for (const route of routesAbove(effect.route)) this.effectsWithin.set(route, [...this.within(route), effect]);
     this.failed = new Set(routesOf(ctx.run.error));
     this.stale = findings.stale;
   }
@@ -53,23 +69,130 @@ export class Reuse {
   of(tree: StepNode[]): this {
     const { run, cells, catalogVersion } = this.ctx;
     const plan = run.startedAt === null ? undefined : catalogVersion.program.find(run.engine.workflow);
-    this.visit(tree, Object.fromEntries(plan ? outputsOf(cells, plan, ROOT_FRAME) : []), "");
+    if (plan?.workflow.code) this.visitCalls(tree, ROOT_FRAME, "");
+    else this.visit(tree, Object.fromEntries(plan ? outputsOf(cells, plan, ROOT_FRAME) : []), "");
     // A retry that ended early passes on what it never reached.
     this.stale ||= this.loops.restarts.size > 0 || this.current.some(isUndone);
+    for (const [route, history] of earlierHistories.entries(cells))
+      if (!this.histories.has(route)) this.histories.set(route, history);
     for (const [route, output] of reusable.entries(cells)) this.take(route, output, true);
+    for (const [route, outcome] of earlierOutcomes.entries(cells)) this.passOn(route, outcome);
+    this.countOutcomes();
     return this;
   }
 
+  private within(route: string): Effect[] {
+    return this.effectsWithin.get(route) ?? [];
+  }
+
   private visit(nodes: StepNode[], stores: Json, above: string): void {
-    for (const { step, capability, workflow, children, status, pass_id } of nodes) {
-      const route = above + step;
+    for (const node of nodes) {
+      const { step, capability, workflow, status, pass_id } = node;
+      const route = routeIn(above, step);
       this.stale ||= this.loops.restarts.has(route);
       if (pass_id !== null && this.loops.superseding(route, pass_id) !== undefined) continue;
       const output = member(stores, step);
-      if (workflow !== null)
-        this.visit(children, member(output, "result") ?? salvaged.find(this.ctx.cells, route) ?? null, `${route}/`);
+      if (status === "failed" && isObject(output) && !this.failed.has(route) && this.hasActedSince(node)) {
+        // What stands may have been done because of this failure, so the step has to fail as it did.
+        this.outputs.set(route, output);
+        continue;
+      }
+      this.visitNested(node, output, route);
       this.stale ||= status === "failed" || this.failed.has(route);
-      this.take(route, output, workflow === null && !NEVER_REUSED.has(capability));
+      this.take(route, status === "failed" ? null : output, workflow === null && !NEVER_REUSED.has(capability));
+    }
+  }
+
+  private hasActedSince({ pass_id }: StepNode): boolean {
+    return this.current.some((effect) => mayStand(effect) && passIdOf(effect) > (pass_id ?? Infinity));
+  }
+
+  private visitNested({ workflow, children, frame_id }: StepNode, output: Json, route: string): void {
+    const { cells, catalogVersion } = this.ctx;
+    if (workflow === null || frame_id === undefined) return;
+    const { code, result } = catalogVersion.program.get(workflow).workflow;
+    if (code) return this.visitCalls(children, frame_id, route);
+    this.visit(children, (result ? null : member(output, "result")) ?? salvaged.find(cells, route) ?? null, route);
+  }
+
+  /**
+   * A function has to take the way that led to its standing effects, so it is told again every outcome that came before
+   * them, failures too. Only the failure that ended the run is always tried again.
+   */
+  private visitCalls(nodes: StepNode[], frame: number, above: string): void {
+    const { cells } = this.ctx;
+    const calls = rowsOf(flowCalls, cells, frame);
+    const outcomes = rowsOf(flowOutcomes, cells, frame);
+    const routes = calls.map((call) => routeOfCall({ route: above }, call));
+    const needed = calls.findLast((_, index) => this.within(routes[index] ?? "").some(mayStand))?.after ?? 0;
+    const nodeOf = new Map(nodes.map((node) => [node.call, node]));
+    const undone = this.current.find((effect) => effect.outcome === "succeeded" && !mayStand(effect));
+    const worldChangedAt = this.findings.stale ? -1 : undone ? passIdOf(undone) : Infinity;
+
+    const visitCall = (index: number, outcome?: EarlierOutcome): void => {
+      const [call, route = "", node] = [calls[index], routes[index], nodeOf.get(index)];
+      if (!call || !node) return;
+      const output = stores.find(cells, stepKey(frame, index));
+      const isNeeded = outcome !== undefined && outcome.position < needed;
+      const hasTimedOut = call.kind === "waitFor" && member(output, "data") === null;
+      const holds = (isNeeded && (node.pass_id ?? 0) < worldChangedAt) || !this.stale;
+      const isReused =
+        outcome?.failure || hasTimedOut ? isNeeded && !this.failed.has(route) : this.isIntact(route, holds);
+      if (outcome && isReused && call.kind !== "undo") {
+        this.outcomes.set(route, outcome);
+        if (output) this.outputs.set(route, output);
+        return;
+      }
+      this.visitNested(node, output ?? null, route);
+      this.stale = true;
+      this.take(route, null, false);
+    };
+    for (const [position, { call, ...outcome }] of outcomes.entries()) visitCall(call, { ...outcome, position });
+    const ended = new Set(outcomes.map(({ call }) => call));
+    for (const index of calls.keys()) if (!ended.has(index)) visitCall(index);
+    const origin = origins.find(cells, frame);
+    if (origin)
+      this.histories.set(above, {
+        ...origin,
+        left: 0,
+        standing: [],
+        others: calls.map(({ retries, key }) => retries ?? key),
+      });
+  }
+
+  /** Whether all that the call did stands. @param otherwise For one that did nothing. */
+  private isIntact(route: string, otherwise: boolean): boolean {
+    const own = this.within(route);
+    const isWhole = ({ number, items, rollback }: Effect): boolean =>
+      !items || (!rollback && !this.findings.unfinished.has(number));
+    const lists = (this.effectsAt.get(route) ?? []).filter(({ items }) => items);
+    const acted = own.filter(({ outcome }) => outcome === "succeeded");
+    return [...own, ...lists].every(isWhole) && (acted.length > 0 ? acted.every(mayStand) : otherwise);
+  }
+
+  /** It comes after those of this run's own history. */
+  private passOn(route: string, outcome: EarlierOutcome): void {
+    const output = reusable.find(this.ctx.cells, route);
+    if (this.outcomes.has(route)) return;
+    if (!outcome.failure && !this.isIntact(route, !this.stale)) return void this.outputs.delete(route);
+    this.outcomes.set(route, { ...outcome, position: this.outcomes.size + outcome.position });
+    if (output) this.outputs.set(route, output);
+  }
+
+  private countOutcomes(): void {
+    const split = (route: string): [EarlierHistory | undefined, string] => {
+      const at = route.lastIndexOf("/");
+      return [this.histories.get(route.slice(0, Math.max(at, 0))), route.slice(at + 1)];
+    };
+    for (const history of this.histories.values()) Object.assign(history, { left: 0, standing: [] });
+    for (const [history] of [...this.outcomes.keys()].map(split)) if (history) history.left++;
+    for (const [route, own] of this.effectsWithin) {
+      const [history, key] = split(route);
+      if (own.some(mayStand)) history?.standing.push(key);
+    }
+    for (const history of this.histories.values()) {
+      const [keys, targets] = [new Set(history.standing), new Set(history.standing.map(withoutInputs))];
+      history.others = history.others.filter((key) => !keys.has(key) && targets.has(withoutInputs(key)));
     }
   }
 

@@ -18,7 +18,7 @@ export function undoAttempt(ctx: RunContext, at: At, action: ActionOf<"Unwind">)
   }
   const { pass, step } = at;
   const nested = step.capability === "invoke";
-  const standing = undoableIn(ctx, { trail: pass.trail, handling: at.frame.handling || step.handler });
+  const standing = undoableIn(ctx, { trail: action.trail ?? pass.trail, handling: at.frame.handling || step.handler });
   const [own] = standing;
   if (own && action.retrying && !nested && !step.wait && isIdempotent(ctx, at)) {
     ctx.run.undoing.carried[pass.trail] = own.number;

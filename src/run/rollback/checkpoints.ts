@@ -8,7 +8,7 @@ import { isObject, member, type Json, type JsonObject } from "../../util/json.js
 import { providerOf, type RunContext } from "../context.js";
 import { alert } from "../inbox.js";
 import { addWork } from "../tasks/work.js";
-import { effects, nameOf, standingIn, type Effect } from "./effects.js";
+import { effects, nameOf, noteEffect, standingIn, type Effect } from "./effects.js";
 import { setRollback, undoFirst } from "./undo.js";
 
 interface Mark {
@@ -130,7 +130,7 @@ export function finishRollback(ctx: RunContext, at: At, report: JsonObject | nul
     if (reason) notCovered.push({ item: nameOf(effect), reason });
     else if (restored && mark?.snapshot) {
       setRollback(ctx, effect.number, { status: "restored" });
-      ctx.machine.note("undo_finished", effect.frame, effect.step, { status: "restored" });
+      noteEffect(ctx, effect, "undo_finished", { status: "restored" });
     } else unrestored.push({ item: nameOf(effect), reason: "not_captured" });
   }
   if (at.pass.pending?.kind === "Rollback") {

@@ -50,7 +50,11 @@ export interface Effect {
   frame: number;
   path: string[];
   step: string;
+  /** Its number, if the step is a function's call. */
+  flowCall?: number | undefined;
   route: string;
+  /** It is part of something that failed or was dropped, though the run went on. */
+  orphaned?: boolean;
   /** Taken over from the run that this one retries. */
   inherited?: boolean;
   /** If it was made there in an earlier round of a loop: the route of that loop's frame. */
@@ -118,6 +122,17 @@ export function undoableIn(ctx: RunContext, region: Region): Effect[] {
 
 export function nameOf({ path, step, agent }: Effect): string {
   return path.length === 0 ? `the call to agent '${agent ?? ""}'` : `step '${[...path, step].join(" > ")}'`;
+}
+
+/** People are told of these if they still stand at the end, even of a run that completes. */
+export function markOrphans({ run, cells }: RunContext, orphans: Effect[]): void {
+  for (const { number } of orphans) effects.update(cells, number, { orphaned: true });
+  run.undoing.used ||= orphans.length > 0;
+}
+
+/** Adds a line to the trace of the effect's step. */
+export function noteEffect({ machine }: RunContext, effect: Effect, kind: string, detail?: JsonObject): void {
+  machine.note(kind, effect.frame, effect.step, detail, effect.flowCall);
 }
 
 export function addSideEffects(cells: Cells, number: number, added: Json[] = []): void {

@@ -1,6 +1,7 @@
 // An effect that stands is never started again because of another step. When a sibling makes its step start over, the
 // step keeps its output if its inputs are the same. Otherwise the effect has to be undone first.
 import { answer } from "../../engine/answer.js";
+import { isAlike } from "../../engine/history.js";
 import { inputsOf, note, type At } from "../../engine/machine.js";
 import { earlierOutput, earlierPasses } from "../../engine/restart.js";
 import { routeOf } from "../../engine/reuse.js";
@@ -14,9 +15,10 @@ import { effectInputs, effectOutputs, effects, isOpenRollback, nameOf, standingI
 /** What the step's earlier passes have left standing. */
 export function leftBy(ctx: RunContext, at: At): Effect[] {
   const trails = earlierPasses(at);
-  return standingIn(ctx, "/").filter(
-    ({ route, trail }) => route === routeOf(at) && trails.some((earlier) => trail.startsWith(earlier)),
-  );
+  const left = standingIn(ctx, "/").filter(({ trail }) => trails.some((earlier) => trail.startsWith(earlier)));
+  const own = left.filter(({ route }) => route === routeOf(at));
+  // A call's route changes with its inputs, and with those of each call above it.
+  return own.length > 0 ? own : left.filter(({ route }) => isAlike(route, routeOf(at)));
 }
 
 /** Answers the step with the output of one of these, if it did just what the step would do now. */

@@ -8,7 +8,7 @@ import { alert } from "../inbox.js";
 import type { Run, UndoTask } from "../run.js";
 import type { Failed } from "../tasks/outcomes.js";
 import { describeFailedUndo, namedBehind } from "./alerts.js";
-import { effects, isUndone, mayStand, nameOf, type Effect, type Rollback } from "./effects.js";
+import { effects, isUndone, mayStand, nameOf, noteEffect, type Effect, type Rollback } from "./effects.js";
 
 const MAX_BACKOFF_MS = 5 * 60_000;
 const KEEP_TRYING_EVERY_MS = 60_000;
@@ -132,7 +132,7 @@ export function reportUndo(
   if (rollback.status === "failed") return keepTrying(ctx, effect, failure);
 
   const made = rollback.attempts.length - rollback.earlier;
-  ctx.machine.note("undo_attempt_failed", effect.frame, effect.step, { attempt: made, message: error });
+  noteEffect(ctx, effect, "undo_attempt_failed", { attempt: made, message: error });
   if (undo && made < undo.max && failure.retry) {
     const backoffMs = Math.max(undo.backoffMs * 2 ** (made - 1), failure.retryAfterMs ?? 0);
     return addUndoTask(ctx, effect, ctx.now + Math.min(backoffMs, MAX_BACKOFF_MS));
@@ -166,7 +166,7 @@ function keepTrying(
 
 function finish(ctx: RunContext, number: number, status: Rollback["status"]): void {
   const effect = setRollback(ctx, number, { status });
-  if (effect.outcome !== "none") ctx.machine.note("undo_finished", effect.frame, effect.step, { status });
+  if (effect.outcome !== "none") noteEffect(ctx, effect, "undo_finished", { status });
   const alerted = effect.call !== null && concludeCall(ctx, effect.call);
   if (status !== "failed") return;
   for (const named of [effect, ...namedBehind(ctx, effect)]) setRollback(ctx, named.number, { announced: true });
@@ -197,7 +197,7 @@ export function resolveUndo(ctx: RunContext, number: number, by: string | null, 
     throw new InvoqError("conflict", `${nameOf(effect)} ${why}, so there is nothing to resolve`);
   }
   ctx.record("rollback.resolved", { rollback_id: idOf("undo", ctx.run.id, number), by, note });
-  ctx.machine.note("undo_finished", effect.frame, effect.step, { status: "resolved", by, note });
+  noteEffect(ctx, effect, "undo_finished", { status: "resolved", by, note });
   ctx.run.untold = true;
   ctx.run.tasks = ctx.run.tasks.filter((task) => task.kind !== "undo" || task.effect !== number);
   setRollback(ctx, number, { status: "resolved", note });

@@ -15,7 +15,7 @@ import {
   type Effect,
   type UndoPolicy,
 } from "../rollback/effects.js";
-import { ownerOf, type WorkTask } from "../run.js";
+import { isQueued, ownerOf, type WorkTask } from "../run.js";
 import { assignmentOf, type Assignment } from "./assignments.js";
 import { settleUnknown } from "./results.js";
 
@@ -109,6 +109,7 @@ export function beginEffect({ run, cells }: RunContext, at: At, input: JsonObjec
     trail: at.pass.trail,
     frame: at.frame.id,
     step: at.step.storeAs,
+    flowCall: at.pass.call && at.pass.step,
     route: routeOf(at),
     attempt: at.pass.attempt,
     capability: at.step.capability,
@@ -175,12 +176,13 @@ export function markLimited(ctx: RunContext, taskId: number, limiter: string): v
 /** No worker that took the task could run it. People are told once, and the run waits for one that can. */
 export function markUnserved(ctx: RunContext, taskId: number, why: string | null): void {
   const task = findTask(ctx, taskId);
-  if (task?.kind !== "work" && task?.kind !== "undo") return;
+  if (!task || !isQueued(task)) return;
   if (why === null) {
     delete task.unserved;
   } else if (task.unserved === undefined) {
     task.unserved = why;
-    const message = `${task.kind === "undo" ? "The undo of step" : "Step"} '${task.step}' is waiting: ${why}. It goes on when a worker that can run it starts.`;
+    const subject = { work: "Step", undo: "The undo of step", workflow: "Workflow" }[task.kind];
+    const message = `${subject} '${task.step}' is waiting: ${why}. It goes on when a worker that can run it starts.`;
     alert(ctx, { severity: "error", source: "run", message, needs_person: false }, ["unserved", why], {
       task: taskId,
       unserved: true,

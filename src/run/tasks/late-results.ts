@@ -1,7 +1,15 @@
 // Word from an execution that outlived the wait for it, and so may have acted after its undo.
 import type { RunContext } from "../context.js";
 import { alert } from "../inbox.js";
-import { addSideEffects, effectOutputs, effects, isUndone, nameOf, type Effect } from "../rollback/effects.js";
+import {
+  addSideEffects,
+  effectOutputs,
+  effects,
+  isUndone,
+  nameOf,
+  noteEffect,
+  type Effect,
+} from "../rollback/effects.js";
 import { isLeftToPerson, setRollback, undoAgain } from "../rollback/undo.js";
 import { isUnknown, type Outcome } from "./outcomes.js";
 
@@ -24,7 +32,8 @@ function outcomeAfter({ outcome }: Effect, told: Outcome): Effect["outcome"] {
   return outcome === "unknown" && !isUnknown(told) ? "failed" : outcome;
 }
 
-function record({ cells, machine }: RunContext, effect: Effect, token: string, told: Outcome): void {
+function record(ctx: RunContext, effect: Effect, token: string, told: Outcome): void {
+  const { cells } = ctx;
   const succeeded = told.kind === "success";
   effects.update(cells, effect.number, { reportedBy: token, outcome: outcomeAfter(effect, told) });
   addSideEffects(cells, effect.number, told.sideEffects);
@@ -32,7 +41,7 @@ function record({ cells, machine }: RunContext, effect: Effect, token: string, t
   const saysMore =
     told.kind === "accepted" ? effect.outcome === "unknown" : succeeded || effect.outcome !== "succeeded";
   if (told.output !== undefined && saysMore) effectOutputs.set(cells, effect.number, told.output);
-  if (succeeded) machine.note("late_success", effect.frame, effect.step);
+  if (succeeded) noteEffect(ctx, effect, "late_success");
 }
 
 function undoOnceMore(ctx: RunContext, effect: Effect, { kind }: Outcome): void {

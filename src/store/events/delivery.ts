@@ -2,7 +2,7 @@
 // an event which is in time counts even while no worker runs. The event's job does the same, in case the sender died.
 import { InvoqError, unlessGone } from "../../errors.js";
 import type { RunContext } from "../../run/context.js";
-import { accepts, acceptsHeartbeat, deliverEvent, keepAlive } from "../../run/events/delivery.js";
+import { accepts, acceptsHeartbeat, deliverEvent, keepAlive, takerOf } from "../../run/events/delivery.js";
 import { consumerOf, HEARTBEAT, searchOf, type Delivery } from "../../run/events/waits.js";
 import type { Invocation } from "../../run/invocation.js";
 import type { EventTask } from "../../run/run.js";
@@ -94,7 +94,9 @@ async function giveTo(
   const { event, principal } = kept;
   const change = (ctx: RunContext): string | null => {
     const search = searchOf(ctx, task);
-    return search && deliverEvent(ctx, task, { event, principal }) ? consumerOf(search.group) : null;
+    return search && deliverEvent(ctx, takerOf(ctx, task, kept), { event, principal })
+      ? consumerOf(search.group)
+      : null;
   };
   const along = (consumer: string | null): Commit | undefined =>
     consumer === null ? undefined : taking(store.keys, kept, consumer, runId);

@@ -3,7 +3,15 @@ import { stepKeyOf } from "../../engine/machine.js";
 import { ROOT_FRAME, stepInputs } from "../../engine/state.js";
 import { capabilityOf, stepOf, type RunContext } from "../../run/context.js";
 import { wakeTimeOf } from "../../run/deadlines.js";
-import { ownerOf, type Run, type Task, type UndoTask, type WorkTask } from "../../run/run.js";
+import {
+  isQueued,
+  ownerOf,
+  type Run,
+  type Task,
+  type UndoTask,
+  type WorkflowTask,
+  type WorkTask,
+} from "../../run/run.js";
 import { awaitedByItem } from "../../run/semaphores.js";
 import { intervalOf } from "../../run/timeouts.js";
 import { QUEUES, type JobAddress } from "../keys.js";
@@ -45,7 +53,7 @@ export async function dispatch(
  */
 export async function addTaskJobs(store: RunStore, ctx: RunContext, tasks: Task[], slice?: TimeSlice): Promise<void> {
   // Only one, into the slot that the ending job frees. Any more, and the queue would become a stack.
-  const next = slice && tasks.find((task) => task.kind === "work" && QUEUES.steps(task.queue) === slice.queue);
+  const next = slice && tasks.find((task) => isQueued(task) && task.kind !== "undo" && queueOf(task) === slice.queue);
   const plans = tasks.map((task) => taskJob(ctx, task, task === next ? slice?.since : undefined));
   await Promise.all(plans.map((plan) => addJob(store, plan)));
   const delayed = plans.filter(({ delayMs }) => delayMs > 0);
@@ -68,13 +76,11 @@ function jobIdOf(runId: string, task: number): string {
 }
 
 /** Those that are due, and that no worker has taken. The record does not say so, to save each step a commit. */
-export async function queuedTasks(store: RunStore, run: Run): Promise<(WorkTask | UndoTask)[]> {
-  const due = run.tasks
-    .filter((task) => task.kind === "work" || task.kind === "undo")
-    .filter(
-      (task) =>
-        !task.unserved && (task.kind === "undo" ? task.notBefore <= store.clock.now() : !task.claim && !task.carrier),
-    );
+export async function queuedTasks(store: RunStore, run: Run): Promise<(WorkTask | UndoTask | WorkflowTask)[]> {
+  const due = run.tasks.filter(isQueued).filter((task) => {
+    if (task.unserved) return false;
+    return task.kind === "undo" ? task.notBefore <= store.clock.now() : !("claim" in task) && !ownerOf(task);
+  });
   const lockOf = (task: Task): string => store.keys.lock({ queue: queueOf(task), id: jobIdOf(run.id, task.id) });
   const locks = await Promise.all(due.map((task) => store.get(lockOf(task))));
   return due.filter((_, at) => locks[at] === null);
@@ -97,7 +103,7 @@ export function runJob({
 }
 
 function queueOf(task: Task): string {
-  if (task.kind === "work") return QUEUES.steps(task.queue);
+  if (task.kind === "work" || task.kind === "workflow") return QUEUES.steps(task.queue);
   if (task.kind === "undo") return QUEUES.rollbacks(task.queue);
   if (task.kind === "fan" || task.kind === "halt") return QUEUES.forEach;
   return task.kind === "approval" ? QUEUES.approvals : QUEUES.waits;
@@ -105,7 +111,7 @@ function queueOf(task: Task): string {
 
 function delayOf(ctx: RunContext, task: Task): number {
   // A wait's first delivery looks for events that came before it.
-  if (["work", "event", "fan", "halt"].includes(task.kind)) return 0;
+  if (["work", "workflow", "event", "fan", "halt"].includes(task.kind)) return 0;
   if (task.kind === "timer") return intervalOf(task);
   // That of an item's wait for a slot looks for a deadlock.
   if (task.kind === "place" && awaitedByItem(ctx.run).some(({ id }) => id === task.id)) return 0;
@@ -118,7 +124,7 @@ function taskJob(ctx: RunContext, task: Task, since?: number): JobPlan {
     return { queue: QUEUES.nested, id: `${run}-f${frame}`, name, data: { run, frame }, delayMs: 0, parent };
   }, runJob(ctx));
   const job = { queue: queueOf(task), id: jobIdOf(run, task.id), name: task.step, delayMs: delayOf(ctx, task), parent };
-  if (task.kind !== "work" && task.kind !== "undo") return { data: { run, task: task.id }, ...job };
+  if (!isQueued(task)) return { data: { run, task: task.id }, ...job };
   const { priority, engine } = ctx.run;
   const at = stepOf(ctx, task);
   const reads = at && [stepInputs.key(stepKeyOf(at))];
@@ -126,6 +132,7 @@ function taskJob(ctx: RunContext, task: Task, since?: number): JobPlan {
     run,
     task: task.id,
     reads,
+    frame: task.kind === "workflow" ? task.frame : undefined,
     since,
     workflow: engine.workflow,
     capability: capabilityOf(ctx, task),

@@ -7,11 +7,12 @@ import type { JobAddress } from "../keys.js";
 
 export const frameData = z.object({ run: z.string(), frame: z.int() });
 /** `reads` names the cells that the job will need, to save it a round trip. `since` is when its run's time slice began.
- * The others are for sharing out the workers. */
+ * `frame` is set for a workflow task. The others are for sharing out the workers. */
 export const taskData = z.object({
   run: z.string(),
   task: z.int(),
   reads: z.array(z.string()).optional(),
+  frame: z.int().optional(),
   since: z.number().optional(),
   workflow: z.string().optional(),
   capability: z.string().optional(),

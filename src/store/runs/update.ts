@@ -18,6 +18,8 @@ export interface UpdateOptions<Result = unknown> {
   own?: number | undefined;
   /** Cells that the change is known to need. */
   reads?: string[] | undefined;
+  /** Runs the functions that the change has left something to be told, and adds their calls to the same commit. */
+  runFunctions?: (ctx: RunContext) => Promise<void> | undefined;
   /** Sees where the change has led, and may add to it in the same commit. */
   after?: (ctx: RunContext) => void;
   /** Made in the same commit, and only if the guards hold. Otherwise the change is dropped, and `Refused` thrown. */
@@ -95,6 +97,8 @@ async function apply<Result>(
     let result;
     try {
       result = transition(ctx, change);
+      const running = options.runFunctions?.(ctx);
+      if (running) await running;
       options.after?.(ctx);
     } catch (error) {
       if (error instanceof NotLoaded) for (const key of error.keys) wanted.add(key);

@@ -81,8 +81,8 @@ async function checkJobs(store: RunStore, presence: Presence, runId: string): Pr
   await breakDeadlock(store, run);
   for (const task of run.tasks) {
     // A worker that is closing has left the list, and may still be busy with what it has claimed.
-    if (task.kind !== "work" || task.unserved || task.claim || task.carrier || (await presence.isServed(task.queue)))
-      continue;
+    const isWaiting = task.kind === "workflow" || (task.kind === "work" && !task.claim && !task.carrier);
+    if (!isWaiting || task.unserved || (await presence.isServed(task.queue))) continue;
     await update(store, runId, (ctx) =>
       markUnserved(ctx, task.id, `no running worker takes the queue '${task.queue}'`),
     );

@@ -92,7 +92,10 @@ export class StepScope {
 }
 
 export function rootOf({ capability, block, contract }: Draft, mayBeNull: boolean): Root {
-  const type = outputTypeOf({ capability, waits: block.at("wait").present }, contract);
+  const type = outputTypeOf(
+    { capability, waits: block.at("wait").present, continueOnError: block.at("x-on-error").present },
+    contract,
+  );
   return { type, mayBeNull, origin: contract.ownOutput ? "handler" : "standard" };
 }
 

@@ -1,6 +1,6 @@
 import { isObject, type Json } from "../../../util/json.js";
 import { diagnose, type Diagnostic, type Position } from "../../diagnostic.js";
-import type { Workflow } from "../../model.js";
+import type { Code, Workflow } from "../../model.js";
 import type { SchemaFiles } from "../../schemas/schema-files.js";
 import { Contracts } from "../../types/contracts.js";
 import type { YamlFile } from "../../yaml.js";
@@ -21,6 +21,10 @@ export interface Source {
   headerAt?: Omit<Position, "file">;
   locate?: YamlFile["locate"];
   warnings?: YamlFile["warnings"];
+  /** Set if it declares a function, with the inputs that it requires and the module that lists it. */
+  code?: Code;
+  required?: string[];
+  file?: string;
 }
 
 export interface Checked {
@@ -38,10 +42,13 @@ export function checkSources(sources: Source[], host: HostKnowledge | undefined)
 
   for (const { source, root } of documents) {
     for (const site of workflowsIn(root)) {
-      const compiled = compileWorkflow(site, { host, contracts, files: source.files, header: source.header });
-      const first = homes.get(site.key)?.locate?.(site.path);
-      if (first) {
-        const message = `The workflow "${site.key}" is already defined at ${first.file}:${first.line}.`;
+      const { files, header, code, required } = source;
+      const compiled = compileWorkflow(site, { host, contracts, files, header, code, required });
+      const home = homes.get(site.key);
+      const first = home?.locate?.(site.path);
+      if (first ?? home?.file) {
+        const place = first ? `at ${first.file}:${first.line}` : `as code, in ${home?.file ?? ""}`;
+        const message = `The workflow "${site.key}" is already defined ${place}.`;
         site.report("INVOQ_DUPLICATE_WORKFLOW", message, "Rename or remove one of them.");
       } else if (compiled) {
         catalog.set(site.key, compiled);
@@ -68,12 +75,14 @@ export function checkSources(sources: Source[], host: HostKnowledge | undefined)
 }
 
 /** A member may be read by several rules, but each of its problems is kept once. */
-function open({ data, locate }: Source): { root: Site; found: Diagnostic[] } {
+function open({ data, locate, file }: Source): { root: Site; found: Diagnostic[] } {
   const found: Diagnostic[] = [];
   const seen = new Set<string>();
   const root: Site = new Site(data ?? undefined, [], (finding) => {
     const identity = JSON.stringify([finding.code, finding.site.path, finding.message, finding.details]);
-    if (!seen.has(identity)) found.push(diagnose(finding, locationOf(finding, root, locate)));
+    const message = file ? `In the workflow "${String(finding.site.path[0])}": ${finding.message}` : finding.message;
+    if (!seen.has(identity))
+      found.push(diagnose({ ...finding, message }, { ...(file && { file }), ...locationOf(finding, root, locate) }));
     seen.add(identity);
   });
   return { root, found };

@@ -51,6 +51,7 @@ export function compileStep(draft: Draft, context: Context): Step {
     afterDeferral: block.get("after_deferral") ?? "defer",
     ...compileTiming(scope),
     quorum: compileQuorum(block.at("quorum"), scope),
+    ...(block.get("x-on-error") && { continueOnError: true }),
     // Last, when the scope has seen every reference.
     reads: [...scope.reads].sort(),
   };

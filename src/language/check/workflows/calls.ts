@@ -1,5 +1,5 @@
 // The rules that span workflows: who invokes whom, with what, and what follows from that.
-import { isObject } from "../../../util/json.js";
+import { isObject, member } from "../../../util/json.js";
 import { didYouMean } from "../../../util/suggest.js";
 import type { Step, Workflow } from "../../model.js";
 import { CONFLICTS } from "../../ontology.js";
@@ -78,7 +78,7 @@ function callOf(step: Compiled, from: CompiledWorkflow, catalog: Catalog): Call 
 }
 
 function checkCall({ step, to, site }: Call): void {
-  const { name, triggers } = to.workflow;
+  const { name, triggers, code } = to.workflow;
   if (triggers.length > 0 && !triggers.some(({ kind }) => kind === "invoke")) {
     site.report(
       "V107",
@@ -88,14 +88,15 @@ function checkCall({ step, to, site }: Call): void {
   }
 
   const declared = to.context.inputs;
+  const takes = (input: string): boolean => declared.has(input) || code?.openInputs === true;
   const item = step.forEach?.as;
-  if (item && !declared.has(item)) {
+  if (item && !takes(item)) {
     const fix = didYouMean(item, declared.keys(), `Declare it in the inputs of "${name}".`);
     step.block.at("x-for-each").at("as").report("S303", `"${name}" has no input "${item}".`, fix);
   }
   const input = bindingOf(step, "input");
   if (!isObject(input.value)) return;
-  for (const member of input.members().filter(({ key }) => !declared.has(key))) {
+  for (const member of input.members().filter(({ key }) => !takes(key))) {
     const fix = didYouMean(member.key, declared.keys(), `Remove it, or declare it in the inputs of "${name}".`);
     member.report("S303", `"${name}" has no input "${member.key}".`, fix);
   }
@@ -108,13 +109,21 @@ function checkCall({ step, to, site }: Call): void {
 
 /** To the standard a nested result is anything, so a slip in its name would quietly give null. */
 function warnOfUnknownResults({ from: { context }, to, step }: Call): void {
-  if (!context.host || step.forEach) return;
-  const stores = to.steps.map(({ storeAs }) => storeAs);
+  const stores = membersOfResult(to.workflow);
+  if (!context.host || step.forEach || !stores) return;
   for (const { store, report } of context.outline.byStore.get(step.storeAs)?.resultsRead ?? []) {
     if (stores.includes(store)) continue;
-    const fix = didYouMean(store, stores, 'Name the "store_as" of one of its steps.');
-    report("INVOQ_UNKNOWN_RESULT", `"${to.workflow.name}" stores nothing as "${store}", so this is always null.`, fix);
+    const fix = didYouMean(store, stores, `Its result has ${stores.join(", ") || "no members"}.`);
+    report("INVOQ_UNKNOWN_RESULT", `"${to.workflow.name}" gives nothing as "${store}", so this is always null.`, fix);
   }
+}
+
+/** Null where they are not known before the run. */
+function membersOfResult({ code, result, steps }: Workflow): string[] | null {
+  const declared = member(code?.output, "properties");
+  if (code) return isObject(declared) && code.output?.additionalProperties === false ? Object.keys(declared) : null;
+  if (result) return result.kind === "map" ? result.entries.map(([key]) => key) : null;
+  return steps.map(({ storeAs }) => storeAs);
 }
 
 function requiredInputs({ inputs }: Workflow): string[] {

@@ -3,6 +3,7 @@ import type { Input } from "../../model.js";
 import type { SchemaFiles } from "../../schemas/schema-files.js";
 import { expandRefs } from "../../types/expand.js";
 import { typeOfSchema } from "../../types/from-schema.js";
+import type { Environment } from "../context.js";
 import type { Root } from "../references/infer.js";
 import type { Site } from "../site.js";
 import * as shapes from "../../shapes.js";
@@ -13,11 +14,11 @@ export interface DeclaredInput {
   ref: string | undefined;
 }
 
-export function readInputs(site: Site, files: SchemaFiles): Map<string, DeclaredInput> {
-  return new Map(site.members().map((member) => [member.key, readInput(member, files)]));
+export function readInputs(site: Site, { files, required = [] }: Environment): Map<string, DeclaredInput> {
+  return new Map(site.members().map((member) => [member.key, readInput(member, files, required.includes(member.key))]));
 }
 
-function readInput(site: Site, files: SchemaFiles): DeclaredInput {
+function readInput(site: Site, files: SchemaFiles, isListed: boolean): DeclaredInput {
   if (site.key === "_recovery") site.report("S303", "The name _recovery is reserved.", "Rename this input.");
   const declaration = site.expectMapping() && isObject(site.value) ? site.value : {};
   const ref = site.at("ref").read(shapes.inputRef);
@@ -26,7 +27,7 @@ function readInput(site: Site, files: SchemaFiles): DeclaredInput {
       ? expandSchema(site, withoutInputKeywords(declaration), files)
       : expandSchema(site.at("ref"), { $ref: ref }, files);
 
-  const required = declaration.required === true;
+  const required = isListed || declaration.required === true;
   const fallback = declaration.default === undefined ? {} : { default: declaration.default };
   return {
     input: { name: site.key, required, ...fallback, schema },

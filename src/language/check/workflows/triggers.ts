@@ -65,12 +65,14 @@ function checkCron(text: string, site: Site): string {
 
 function readEvent(
   site: Site,
-  { inputs }: Context,
+  { inputs, code }: Context,
 ): { eventType: string; deliversTo: string; sourceKind: string | null } {
   const event = readBlock(site, shapes.event);
   const deliversTo = event?.get("delivers_to");
-  if (deliversTo !== undefined && !inputs.get(deliversTo)?.ref?.endsWith(EVENT_SCHEMA)) {
-    const declare = `Declare the input "${deliversTo}" with "ref: schemas/${EVENT_SCHEMA}".`;
+  const holdsEvent = (name: string): boolean =>
+    code ? code.openInputs || inputs.has(name) : inputs.get(name)?.ref?.endsWith(EVENT_SCHEMA) === true;
+  if (deliversTo !== undefined && !holdsEvent(deliversTo)) {
+    const declare = `Declare the input "${deliversTo}"${code ? "" : ` with "ref: schemas/${EVENT_SCHEMA}"`}.`;
     const fix = inputs.has(deliversTo) ? declare : didYouMean(deliversTo, inputs.keys(), declare);
     site.at("delivers_to").report("V107", `"${deliversTo}" is not an input that holds an event.`, fix);
   }

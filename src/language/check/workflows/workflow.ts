@@ -8,6 +8,7 @@ import type { Context, Environment } from "../context.js";
 import type { Scope } from "../references/infer.js";
 import { checkOperands } from "../references/operands.js";
 import { rootOf } from "../references/scope.js";
+import { compileTemplate } from "../references/template.js";
 import type { Site } from "../site.js";
 import { warnOfUnplannedApprovals, warnOfUnrepeatableSources } from "../steps/approval.js";
 import { checkIndependence } from "../steps/independence.js";
@@ -41,11 +42,12 @@ export function compileWorkflow(site: Site, environment: Environment): CompiledW
   block.get("description");
 
   const features = new Features(block, environment.header);
-  const inputs = readInputs(block.at("inputs"), environment.files);
+  const inputs = readInputs(block.at("inputs"), environment);
   const outline = readOutline(block.at("steps"), environment.contracts);
   const context = { ...environment, features, inputs, outline, routes: new Routes(outline, features) };
   const compiled = outline.steps.map((draft) => ({ draft, step: compileStep(draft, context) }));
   const checkInputs = block.get("x-check-inputs");
+  const result = block.at("x-result");
   const workflow: Workflow = {
     name,
     goal: block.get("goal") ?? "",
@@ -60,13 +62,15 @@ export function compileWorkflow(site: Site, environment: Environment): CompiledW
     limits: compileLimits(block.at("x-concurrency"), context),
     checkInputs: checkInputs ?? false,
     checkInputsOnEntry: checkInputs ?? true,
+    ...(result.present && { result: compileTemplate(result, scopeAtTheEnd(context), "untyped").template }),
+    ...(context.code && { code: context.code }),
   };
 
   const steps = compiled.map(({ draft, step }) => ({ ...step, block: draft.block }));
   checkOrder(steps, context);
   checkIndependence(steps, context);
   if (workflow.triggers.some(startsUnattended)) warnOfUnplannedApprovals(steps);
-  if (context.host) {
+  if (context.host && !context.code) {
     warnOfUnrepeatableSources(steps);
     for (const input of workflow.inputs)
       checkInputSchema(block.at("inputs").at(input.name), input, checkInputs ?? true);
@@ -79,24 +83,24 @@ export function byName(left: { name: string }, right: { name: string }): number 
 }
 
 /** To the standard every criterion is prose, so a fault in one is at most a warning, and only to a host. */
-function compileCriterion(text: string, site: Site, { host, inputs, outline }: Context): Workflow["success"][number] {
+function compileCriterion(text: string, site: Site, context: Context): Workflow["success"][number] {
   const parsed = parseExpression(text);
   if ("code" in parsed) return { text, expression: null };
 
-  const atTheEnd: Scope = ({ root }, report) => {
-    const producer = outline.byStore.get(root);
-    const found = producer ? rootOf(producer, false) : inputs.get(root)?.root;
-    if (found) return found;
-    report(
-      "B202",
-      `"${root}" is neither an input nor a step.`,
-      didYouMean(root, outline.byStore.keys(), "Name one of them."),
-    );
-    return null;
-  };
-  checkOperands(parsed, atTheEnd, (code, message, fix, details) => {
-    if (host && severityOf(code) === "error" && code !== "B204")
+  checkOperands(parsed, scopeAtTheEnd(context), (code, message, fix, details) => {
+    if (context.host && severityOf(code) === "error" && code !== "B204")
       site.report("INVOQ_FAULTY_SUCCESS", message, fix, details);
   });
   return { text, expression: parsed.expression };
+}
+
+function scopeAtTheEnd({ inputs, outline }: Context): Scope {
+  return ({ root }, report) => {
+    const producer = outline.byStore.get(root);
+    const found = producer ? rootOf(producer, false) : inputs.get(root)?.root;
+    if (found) return found;
+    const fix = didYouMean(root, outline.byStore.keys(), "Name one of them.");
+    report("B202", `"${root}" is neither an input nor a step.`, fix);
+    return null;
+  };
 }

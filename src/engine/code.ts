@@ -1,0 +1,130 @@
+// A frame whose steps come from a function instead of a list. The host runs the function, and adds its calls here.
+import type { Json, JsonObject } from "../util/json.js";
+import { hasFailedUndo, type Failure } from "./faults.js";
+import { abandon, closeFrame } from "./frames.js";
+import {
+  earlierOutcomes,
+  flowCalls,
+  flowOutcomes,
+  isAlike,
+  isWait,
+  returned,
+  type EarlierOutcome,
+  type FlowCall,
+  type History,
+} from "./history.js";
+import { locate, noteEnd, type At, type Machine } from "./machine.js";
+import { failFrame } from "./recovery.js";
+import { markReused, routeOf, routeOfCall } from "./reuse.js";
+import { stepInputs, stepKey, type CodeFrame } from "./state.js";
+import { enter, fail, goOnFrom, leave } from "./step.js";
+
+/** Further calls wait their turn, so that the head stays small. Sleeps and waits do not count. */
+const MOST_AT_ONCE = 100;
+
+export interface NewCall {
+  call: FlowCall;
+  inputs: JsonObject;
+}
+
+export function addCalls(machine: Machine, frame: CodeFrame, made: NewCall[]): void {
+  const { cells } = machine;
+  const { history } = frame;
+  const { earlier } = history;
+  const isAlone = made.length === 1 && frame.passes.length + frame.work.length === 0;
+  if (earlier?.left) cells.require(made.map(({ call }) => earlierOutcomes.key(routeOfCall(frame, call))));
+
+  for (const { call, inputs } of made) {
+    const index = history.calls++;
+    if (earlier) matchStanding(earlier, call, isAlone);
+    flowCalls.set(cells, stepKey(frame.id, index), call);
+    stepInputs.set(cells, stepKey(frame.id, index), inputs);
+    if (call.stops) stopCalls(machine, frame, call.stops);
+
+    const position = earlier?.left ? earlierOutcomes.find(cells, routeOfCall(frame, call))?.position : undefined;
+    if (position !== undefined) earlier?.ready.push({ call: index, position });
+    else if (isWait(call) || call.kind === "undo") enter(machine, frame, index);
+    else frame.work.push(index);
+  }
+  earlier?.ready.sort((a, b) => a.position - b.position);
+}
+
+/**
+ * A call is that of the run before if it has the same inputs. As in YAML, it is also if its inputs have changed, where
+ * there can be no doubt which call it is.
+ */
+function matchStanding(earlier: NonNullable<History["earlier"]>, call: FlowCall, isAlone: boolean): void {
+  const [only, another] = [...earlier.standing, ...earlier.others].filter((key) => isAlike(key, call.key));
+  const match = earlier.standing.find((key) => key === (isAlone && another === undefined ? only : call.key));
+  if (match === undefined) return;
+  call.retries = match;
+  earlier.standing = earlier.standing.filter((key) => key !== match);
+  if (match !== call.key) earlier.replaced.push(match);
+}
+
+function stopCalls(machine: Machine, frame: CodeFrame, stops: number[]): void {
+  const { earlier } = frame.history;
+  frame.work = frame.work.filter((index) => !stops.includes(index));
+  if (earlier) earlier.ready = earlier.ready.filter(({ call }) => !stops.includes(call));
+  for (const pass of frame.passes) if (stops.includes(pass.step)) abandon(machine.at(frame, pass));
+}
+
+/** False if none can start. A retry first gets its earlier outcomes, one at a time and in the order that they had. */
+export function startNextCall(machine: Machine, frame: CodeFrame): boolean {
+  const { earlier, seen, outcomes } = frame.history;
+  if (earlier?.left && seen < outcomes) return false;
+  const hasRoom = (): boolean => frame.passes.filter(({ call }) => call && !isWait(call)).length < MOST_AT_ONCE;
+  const next = earlier?.ready.shift()?.call ?? (hasRoom() ? frame.work.shift() : undefined);
+  if (next !== undefined) enter(machine, frame, next);
+  return next !== undefined;
+}
+
+/** True if the run before has settled what becomes of the call: it fails again, or it must not start. */
+export function endsAsBefore(at: At, call: FlowCall): boolean {
+  const { machine, frame, step } = at;
+  const earlier = frame.history?.earlier;
+  if (!earlier) return false;
+  const outcome = earlierOutcomeOf(at);
+  if (outcome?.failure) {
+    markReused(at);
+    fail(at, outcome.failure);
+    return true;
+  }
+  const isNew = call.retries === undefined && !earlier.others.includes(call.key);
+  const inDoubt = isNew && earlier.standing.some((key) => isAlike(key, call.key));
+  if (!inDoubt && !(isNew && earlier.replaced.includes(call.key))) return false;
+  const fix = `run "invoq runs rollback ${machine.state.runId}", and retry it`;
+  const message = `'${step.storeAs}' has acted in the run before with other inputs, and might act twice; ${fix}`;
+  const fault = { code: "R402", message, reason: "refused" };
+  noteEnd(at, "step_failed", fault);
+  failFrame(at, fault);
+  return true;
+}
+
+function earlierOutcomeOf(at: At): EarlierOutcome | undefined {
+  return at.frame.history?.earlier?.left ? earlierOutcomes.find(at.machine.cells, routeOf(at)) : undefined;
+}
+
+/** Records the outcome, for the function to be told. It is never told of a failed undo, so no `catch` goes on past one. */
+export function endCall(at: At, history: History): void {
+  const { machine, frame, pass } = at;
+  const { cells, state } = machine;
+  const { fault } = pass;
+  if (fault && hasFailedUndo(fault)) return failFrame(at, fault);
+  const before = earlierOutcomeOf(at);
+  if (before && history.earlier) {
+    earlierOutcomes.delete(cells, routeOf(at));
+    history.earlier.left--;
+  }
+  const outcome = { call: pass.step, at: before?.at ?? state.now, failure: fault && locate(at, fault) };
+  flowOutcomes.set(cells, stepKey(frame.id, history.outcomes++), outcome);
+  state.checkpoints = state.checkpoints.filter(({ lane }) => !lane.startsWith(pass.trail));
+  if (fault) goOnFrom(at);
+  else leave(at);
+}
+
+export function endFunction(machine: Machine, frame: CodeFrame, ending: { result: Json } | { failure: Failure }): void {
+  if ("failure" in ending) return closeFrame(machine, frame, { outcome: "failed", ...ending });
+  returned.set(machine.cells, frame.id, ending.result);
+  closeFrame(machine, frame, { outcome: "completed", cause: null, ended: null });
+}

@@ -1,0 +1,101 @@
+// What is recorded of a workflow that is a function: the calls that it has made, and how they ended, in the order in
+// which it was told. Given those again, it makes the same calls again.
+import type { Step } from "../language/model.js";
+import { PLAIN_STEP } from "../language/plain-step.js";
+import type { Json } from "../util/json.js";
+import { Table } from "./cells.js";
+import type { Failure } from "./faults.js";
+
+/** A call to `flow`, which the engine runs as a step. Its inputs and its output are in the cells of any step. */
+export interface FlowCall {
+  /** `undo` is made by a transaction that has thrown. */
+  kind: "step" | "invoke" | "forEach" | "delegate" | "sleep" | "waitFor" | "undo";
+  /** What it calls, a digest of its inputs, and how many such calls came before: `charge#9f2c.0`. */
+  key: string;
+  /** How many outcomes the function had been told. */
+  after: number;
+  /** The transactions around it, as a piece of a trail: `t1/t3/`. */
+  within?: string;
+  /** Of an `undo`: the calls of its transaction that had not ended. */
+  stops?: number[];
+  /** The key of the call that it stands for in the run before, if that has acted. */
+  retries?: string;
+  /** Where it differs from a plain step. */
+  step: Partial<Step> & Pick<Step, "capability" | "storeAs">;
+}
+
+export interface FlowOutcome {
+  call: number;
+  at: number;
+  failure?: Failure;
+  /** Tells it from one that was never stored, for a worker that has told its function before the commit. */
+  stamp?: string;
+}
+
+/** How far a frame's history goes. */
+export interface History {
+  calls: number;
+  outcomes: number;
+  /** The calls that follow from this many outcomes are all recorded. It is -1 until the function has first run. */
+  seen: number;
+  /** In a retry. */
+  earlier?: EarlierHistory & {
+    /** The calls that have been made again, and wait to be told their earlier outcomes. */
+    ready: { call: number; position: number }[];
+    /** The keys for which a call with other inputs has been taken. */
+    replaced: string[];
+  };
+}
+
+/** What `flow.random()` and `flow.now()` start from. A retry keeps it. */
+export interface Origin {
+  seed: string;
+  startedAt: number;
+  /** As in an outcome. */
+  stamp?: string;
+}
+
+/** What a function that is retried has from the run before. */
+export interface EarlierHistory extends Origin {
+  /** How many of its `earlierOutcomes` are left. */
+  left: number;
+  /** The keys of the calls whose effects stand, until the function makes them again. */
+  standing: string[];
+  /** The keys of the other calls of those same capabilities and workflows. */
+  others: string[];
+}
+
+/** An outcome that a retry is told again. The output is in `reusable`. */
+export type EarlierOutcome = Pick<FlowOutcome, "at" | "failure"> & { position: number };
+
+// By `stepKey`: of the call, and of the outcome's position.
+export const flowCalls = new Table<FlowCall>("flow-call");
+export const flowOutcomes = new Table<FlowOutcome>("outcome");
+// By frame.
+export const origins = new Table<Origin>("origin");
+export const returned = new Table<Json>("returned");
+// By route: of the frame, and of the call.
+export const earlierHistories = new Table<EarlierHistory>("earlier-history");
+export const earlierOutcomes = new Table<EarlierOutcome>("earlier-outcome");
+
+const steps = new WeakMap<FlowCall, Step>();
+
+export function stepOfCall(call: FlowCall, index: number): Step {
+  const step = steps.get(call) ?? { ...PLAIN_STEP, index, ...call.step };
+  steps.set(call, step);
+  return step;
+}
+
+/** A sleep or a wait for an event. */
+export function isWait({ kind }: Pick<FlowCall, "kind">): boolean {
+  return kind === "sleep" || kind === "waitFor";
+}
+
+/** A key or a route, without what tells the calls of one capability or workflow apart. */
+export function withoutInputs(route: string): string {
+  return route.replaceAll(/#[\da-f]+\.\d+(?=\/|$)/g, "#");
+}
+
+export function isAlike(route: string, other: string): boolean {
+  return withoutInputs(route) === withoutInputs(other);
+}

@@ -1,0 +1,95 @@
+// Brings an instance up to date with its frame's history, and holds its calls against those that are recorded.
+import { Cells } from "../engine/cells.js";
+import { flowCalls, flowOutcomes, isWait, type FlowCall } from "../engine/history.js";
+import { frameInputs, rowsOf, stepKey, stores, type CodeFrame } from "../engine/state.js";
+import type { Turn } from "../run/workflow-tasks.js";
+import { differences } from "../util/difference.js";
+import type { JsonObject } from "../util/json.js";
+import { failureFor } from "./errors.js";
+import type { Call, Instance } from "./instance.js";
+
+/** The first call on which the code and the record disagree. */
+export interface Mismatch {
+  index: number;
+  made: Call | undefined;
+  recorded: (Pick<Call, "call"> & Partial<Call>) | undefined;
+}
+
+/** It asks for all its cells before it moves the instance. Null if the code matches. */
+export async function replay(instance: Instance, cells: Cells, { id, history }: CodeFrame): Promise<Mismatch | null> {
+  const [firstCall, firstOutcome] = [instance.recorded, Math.max(instance.seen, 0)];
+  const calls = rowsOf(flowCalls, cells, id, firstCall, history.calls);
+  const outcomes = rowsOf(flowOutcomes, cells, id, firstOutcome, history.outcomes);
+  const outputs = stores.findAll(
+    cells,
+    outcomes.map(({ call }) => stepKey(id, call)),
+  );
+  if (instance.seen < 0) await instance.start(frameInputs.get(cells, id));
+
+  const compare = (): Mismatch | null => {
+    const upTo = Math.min(instance.seen, history.seen);
+    const ifDue = <Entry extends Pick<Call, "call">>(entry: Entry | undefined): Entry | undefined =>
+      entry && entry.call.after <= upTo ? entry : undefined;
+    for (; ; instance.calls.shift(), instance.recorded++) {
+      const call = calls[instance.recorded - firstCall];
+      const [made, recorded] = [ifDue(instance.calls[0]), ifDue(call && { call })];
+      const mismatch = { index: instance.recorded, made, recorded };
+      // The code that made the record did not throw here, or the run would have ended.
+      if (!made && !recorded) return instance.fault && instance.fault.after <= upTo ? mismatch : null;
+      if (!isSame(made, recorded)) return mismatch;
+    }
+  };
+  for (const [offset, outcome] of outcomes.entries()) {
+    const mismatch = compare();
+    if (mismatch) return mismatch;
+    await instance.tell(outcome, outputs[offset]);
+  }
+  return compare();
+}
+
+/** Options, such as a timeout, may change: the record keeps those that its calls were made with. */
+export function isSame(one: Pick<Call, "call"> | undefined, other: Pick<Call, "call"> | undefined): boolean {
+  const termsOf = ({ key, within, step }: FlowCall): string => `${key} ${within ?? ""} ${step.storeAs}`;
+  return one !== undefined && other !== undefined && termsOf(one.call) === termsOf(other.call);
+}
+
+/**
+ * What follows from all that the instance has been told. It may be of no use afterwards.
+ * @param uncaught What its own promises were rejected with, and nothing has handled.
+ */
+export async function turnOf(instance: Instance, frame: CodeFrame, uncaught: () => Promise<unknown[]>): Promise<Turn> {
+  instance.checkNotStuck();
+  instance.progress = instance.progress.filter(({ after }) => after > frame.history.seen);
+  const turn = { calls: [...instance.calls], progress: instance.progress.map(({ value }) => value) };
+  const failed = (error: unknown): Turn => ({ ...turn, ending: { failure: failureFor(error, frame.workflow) } });
+  if (instance.fault) return failed(instance.fault.error);
+  if (!instance.returned || !instance.awaited.every(isWait)) return turn;
+
+  const errors = [...instance.unheard, ...(await uncaught())];
+  if (errors.length > 0) return failed(errors[0]);
+  // What has only lost a race need not be waited for.
+  await instance.timeOutAll();
+  return instance.calls.length > turn.calls.length ? turn : { ...turn, ending: instance.returned };
+}
+
+/** It names no value, since those may be personal, and runs with one cause should share an alert. */
+export function describeMismatch(
+  { index, made, recorded }: Mismatch,
+  instance: Instance,
+  inputs: JsonObject | undefined,
+): string {
+  const nameOf = ({ kind, step, within }: FlowCall): string =>
+    `${kind === "undo" ? "the undo of a transaction" : `flow.${kind} '${step.storeAs}'`}${within && kind !== "undo" ? " in a transaction" : ""}`;
+  const stopped = instance.fault
+    ? `it fails (${failureFor(instance.fault.error, "").reason ?? "a call's error"})`
+    : "it makes none";
+  const [now, before] = [made && nameOf(made.call), recorded && nameOf(recorded.call)];
+  if (!made || now !== before)
+    return `call ${index + 1} was ${before ?? "not made yet"}, and now ${now ? `it is ${now}` : stopped}`;
+  const paths = differences(inputs ?? null, made.inputs).map(({ path }) => path);
+  const what =
+    paths.length > 0
+      ? `has other input (${paths.slice(0, 5).join(", ")})`
+      : "calls something else, or is in another transaction";
+  return `call ${index + 1}, ${now}, ${what}`;
+}

@@ -1,0 +1,182 @@
+// Turns the arguments of a call to `flow` into a step and its inputs.
+import { z } from "zod";
+import type { FlowCall } from "../engine/history.js";
+import { ITEMS } from "../engine/invoke.js";
+import { InvoqError } from "../errors.js";
+import type { Approval, Reference, Retry } from "../language/model.js";
+import { PLAIN_APPROVAL } from "../language/plain-step.js";
+import * as shapes from "../language/shapes.js";
+import { own, type JsonObject } from "../util/json.js";
+import { duration, name, optionsOf, parse, positiveDuration } from "../util/options.js";
+import { toJson, toJsonObject } from "../util/values.js";
+
+export interface Request extends Pick<FlowCall, "kind" | "step" | "stops"> {
+  /** The capability, workflow, agent or type of event. */
+  target: string;
+  inputs: JsonObject;
+  /** What the call says of an approval, whether or not it asks for one. */
+  approval?: Approval | undefined;
+}
+
+const retryMembers = optionsOf({
+  ...shapes.retry.shape,
+  initial: positiveDuration.optional(),
+  maxDelay: positiveDuration.optional(),
+  for: positiveDuration.optional(),
+  jitter: shapes.retryPacing.shape.jitter,
+}).refine((given) => (given.max ?? given.for) !== undefined, "say how long to go on, with max or for");
+
+const retry = z
+  .preprocess((given) => (typeof given === "number" ? { max: given } : given), retryMembers)
+  .transform(({ max = Number.MAX_SAFE_INTEGER, backoff, ...given }): Retry => {
+    if (Object.keys(given).length === 0) return { max, backoff: backoff ?? "none" };
+    const { initial: initialMs = 1000, maxDelay: maxDelayMs = null, for: forMs = null, jitter = 0 } = given;
+    const pacing = { initialMs, maxDelayMs, forMs, jitter: jitter === true ? 0.5 : Number(jitter) };
+    return { max, backoff: backoff ?? "exponential", pacing };
+  });
+
+const approval = optionsOf({
+  role: name.optional(),
+  minApprovers: z.int().min(1).default(1),
+  expires: positiveDuration.optional(),
+  forbidSelf: z.boolean().default(false),
+  mandate: name.optional(),
+}).transform(({ role = null, minApprovers, expires = null, forbidSelf, mandate = null }): Approval => ({
+  ...PLAIN_APPROVAL,
+  approver: { kind: mandate ? "standing_mandate" : "human", role, minApprovers, mandateRef: mandate, unread: {} },
+  expiresMs: expires,
+  forbidSelf,
+}));
+
+const common = optionsOf({
+  name: name.optional(),
+  purpose: z.string().max(2000).optional(),
+  timeout: positiveDuration.optional(),
+  retry: retry.optional(),
+  requiresApproval: z.boolean().optional(),
+  approval: approval.optional(),
+});
+
+const stepOptions = optionsOf({ ...common.shape, domain: name.optional() });
+const forEachOptions = optionsOf({
+  ...common.shape,
+  concurrency: shapes.forEach.shape.concurrency,
+  onError: shapes.forEach.shape.on_error,
+});
+const delegateOptions = optionsOf({ ...common.shape, capabilities: z.array(name).optional(), onFail: shapes.onFail });
+const waitOptions = optionsOf({
+  name: name.optional(),
+  correlate: z
+    .record(z.string(), z.union([z.string(), z.number(), z.boolean()], "give text, a number or a boolean"))
+    .default({}),
+  timeout: positiveDuration.optional(),
+  acceptFrom: z.array(name).min(1).optional(),
+});
+
+const definition = z.object({
+  id: name,
+  kind: z.literal("workflow").optional(),
+  domain: z.string().optional(),
+  description: z.string().optional(),
+  goal: z.string().optional(),
+  requiresApproval: z.boolean().optional(),
+});
+const callee = z.preprocess((given) => (typeof given === "string" ? { id: given } : given), definition);
+
+/** These are the engine's own. */
+const INSTEAD: Record<string, string> = {
+  invoke: "flow.invoke",
+  delegate: "flow.delegate",
+  checkpoint: "flow.transaction",
+  rollback: "flow.transaction",
+};
+
+function requestOf(
+  kind: Request["kind"],
+  target: string,
+  inputs: JsonObject,
+  { name, purpose, timeout, retry, requiresApproval, approval }: z.output<typeof common>,
+  step: Omit<FlowCall["step"], "storeAs"> & { storeAs?: string },
+): Request {
+  const isGated = requiresApproval ?? approval !== undefined;
+  const given = {
+    ...(name && { storeAs: name }),
+    ...(purpose && { purpose }),
+    ...(timeout && { timeoutMs: timeout }),
+    ...(retry && { retry }),
+    ...(isGated && { approval: approval ?? PLAIN_APPROVAL }),
+  };
+  return { kind, target, inputs, approval, step: { storeAs: target, ...step, ...given } };
+}
+
+function referenceTo(...path: string[]): Reference {
+  return { text: path.join("."), root: "call", path };
+}
+
+export function stepRequest(capability: unknown, input: unknown = {}, options: unknown = {}): Request {
+  const { id, kind, description, requiresApproval, ...declared } = parse(callee, capability, "the capability");
+  const instead = kind ? "flow.invoke" : own(INSTEAD, id);
+  if (instead) throw new InvoqError("invalid_input", `'${id}' is no capability to call; use ${instead}`);
+  const { domain = declared.domain, ...given } = parse(stepOptions, options);
+  if (requiresApproval) given.requiresApproval = true;
+  const step = { capability: id, storeAs: id, purpose: description ?? id, ...(domain && { domain }) };
+  return requestOf("step", domain ? `${id} ${domain}` : id, toJsonObject(input, "input"), given, step);
+}
+
+export function invokeRequest(workflow: unknown, input: unknown = {}, options: unknown = {}): Request {
+  const { id, goal = id } = parse(callee, workflow, "the workflow");
+  const step = { capability: "invoke", purpose: goal, workflowId: id };
+  return requestOf("invoke", id, { input: toJsonObject(input, "input") }, parse(common, options), step);
+}
+
+export function forEachRequest(workflow: unknown, inputs: unknown, options: unknown = {}): Request {
+  const { id, goal = id } = parse(callee, workflow, "the workflow");
+  const { concurrency = 10, onError = "stop", ...given } = parse(forEachOptions, options);
+  const items = toJson(parse(z.array(z.looseObject({})), inputs, "inputs"), "inputs");
+  const forEach = {
+    items: { kind: "reference", reference: referenceTo(ITEMS) },
+    as: "",
+    concurrency,
+    onError,
+  } as const;
+  return requestOf("forEach", id, { [ITEMS]: items }, given, {
+    capability: "invoke",
+    purpose: goal,
+    workflowId: id,
+    forEach,
+  });
+}
+
+export function delegateRequest(agent: unknown, task: unknown, options: unknown = {}): Request {
+  const id = parse(name, agent, "the agent");
+  const { capabilities, onFail, ...given } = parse(delegateOptions, options);
+  const inputs = {
+    agent: id,
+    task: typeof task === "string" ? { description: task } : toJsonObject(task, "task"),
+    ...((capabilities ?? onFail) && { constraints: { capabilities, on_fail: onFail } }),
+  };
+  return requestOf("delegate", id, toJsonObject(inputs, "input"), given, {
+    capability: "delegate",
+    purpose: `Ask ${id}.`,
+  });
+}
+
+/** Its length is no input, so that a deploy may change it. */
+export function sleepRequest(length: unknown): Request {
+  const step = { capability: "sleep", delayMs: parse(duration, length) };
+  return requestOf("sleep", "sleep", {}, {}, step);
+}
+
+export function waitRequest(type: unknown, options: unknown = {}): Request {
+  const eventType = parse(name, type, "the type");
+  const { correlate, acceptFrom, ...given } = parse(waitOptions, options);
+  const keys = Object.keys(correlate).sort();
+  const references = keys.map((key): [string, Reference] => [key, referenceTo("correlate", key)]);
+  const wait = { eventType, sourceKind: null, correlate: references, liveness: null };
+  const inputs = toJsonObject({ correlate, accept_from: acceptFrom }, "input");
+  return requestOf("waitFor", eventType, inputs, given, { capability: "receive", wait });
+}
+
+export function undoRequest(stops: number[]): Request {
+  return { ...requestOf("undo", "undo transaction", {}, {}, { capability: "transaction" }), stops };
+}

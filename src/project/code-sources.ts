@@ -1,0 +1,54 @@
+// What a code workflow declares, in the form of a workflow file, so that one checker sees both kinds.
+import type { Source } from "../language/check/references/sources.js";
+import { NO_FILES } from "../language/schemas/schema-files.js";
+import { expandRefs } from "../language/types/expand.js";
+import { isObject, member, type Json, type JsonObject } from "../util/json.js";
+import { jsonSchemaOf, type CheckedWorkflow } from "./handler-list.js";
+
+/** Only the highest version of each is in the catalog. The others serve runs that began on them. */
+export function sourcesOf(workflows: CheckedWorkflow[], file: string): Source[] {
+  const ordered = workflows.toSorted((a, b) => a.version.localeCompare(b.version, "en", { numeric: true }));
+  const latest = new Map(ordered.map((workflow) => [workflow.id, workflow]));
+  return Array.from(latest.values(), (workflow) => sourceOf(workflow, file));
+}
+
+function sourceOf(
+  { id, goal, onFail, concurrency, triggers, version, queue, ...schemas }: CheckedWorkflow,
+  file: string,
+): Source {
+  const input = inlined(jsonSchemaOf(schemas.input, "input"));
+  const declaration = {
+    goal,
+    risk: "low",
+    workflow_extensions: { requires: ["triggers@1"] },
+    inputs: inputsOf(input, JSON.stringify(concurrency ?? null)),
+    steps: [],
+    "x-check-inputs": true,
+    ...(onFail && { "x-on-fail": onFail }),
+    ...(triggers !== undefined && { triggers }),
+    ...(concurrency !== undefined && { "x-concurrency": [concurrency].flat().map(limitOf) }),
+  };
+  const openInputs = !isObject(member(input, "properties")) || isObject(member(input, "additionalProperties"));
+  const required = [member(input, "required")].flat().filter((name) => typeof name === "string");
+  const code = { version, queue, openInputs, output: inlined(jsonSchemaOf(schemas.output, "output")) };
+  return { data: { [id]: declaration }, header: "1.1", files: NO_FILES, code, required, file };
+}
+
+/** A recursive schema is open from where it recurs. Zod has the last word on it when the run starts. */
+function inlined(schema: JsonObject | null): JsonObject | null {
+  return schema && expandRefs(schema, { root: schema, open: () => "it has no files" }).schema;
+}
+
+/** Zod fills in defaults, since one may be computed anew for each run. Only a concurrency key needs its own before. */
+function inputsOf(schema: JsonObject | null, limits: string): JsonObject {
+  const properties = member(schema, "properties");
+  const entries = Object.entries(isObject(properties) ? properties : {}).map(([name, property]): [string, Json] => {
+    const { default: fallback, ...rest } = isObject(property) ? property : {};
+    return [name, limits.includes(`\${${name}`) ? property : rest];
+  });
+  return Object.fromEntries(entries);
+}
+
+function limitOf(limit: Json): Json {
+  return typeof limit === "number" ? { limit } : limit;
+}

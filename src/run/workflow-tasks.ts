@@ -1,0 +1,91 @@
+// Running a code workflow's function is a task too. A worker mostly does it in the very commit that adds the task.
+import { addCalls, endFunction, type NewCall } from "../engine/code.js";
+import { Table } from "../engine/cells.js";
+import type { Failure } from "../engine/faults.js";
+import { drive } from "../engine/frames.js";
+import type { FlowCall } from "../engine/history.js";
+import { isCode, type CodeFrame, type Frame } from "../engine/state.js";
+import { CAPABILITIES } from "../language/capabilities.js";
+import type { Approval } from "../language/model.js";
+import { PLAIN_APPROVAL } from "../language/plain-step.js";
+import { providerFor } from "../language/providers.js";
+import { own, type Json } from "../util/json.js";
+import { DEFAULT_QUEUE, type Provider } from "./catalog.js";
+import { newTask, providerOf, removeTask, RunContext } from "./context.js";
+import type { Task, WorkflowTask } from "./run.js";
+import type { Failed } from "./tasks/outcomes.js";
+
+/** What the function has done since its calls were last recorded. */
+export interface Turn {
+  /** `approval` is what the call says of one, should its capability require that. */
+  calls: (NewCall & { approval?: Approval | undefined })[];
+  progress: Json[];
+  ending?: { result: Json } | { failure: Failure } | undefined;
+}
+
+/** By frame: the last that its function has reported. */
+export const latestProgress = new Table<Json>("progress");
+
+export function syncWorkflowTasks(ctx: RunContext): void {
+  const { run, machine } = ctx;
+  const due = run.engine.frames.filter(
+    ({ history, admitted }) => history && admitted && history.seen < history.outcomes,
+  );
+  const isFor = (task: Task, { id }: Frame): boolean => task.kind === "workflow" && task.frame === id;
+  run.tasks = run.tasks.filter((task) => task.kind !== "workflow" || due.some((frame) => isFor(task, frame)));
+  for (const frame of due.filter((frame) => !run.tasks.some((task) => isFor(task, frame)))) {
+    const queue = machine.planOf(frame).workflow.code?.queue ?? DEFAULT_QUEUE;
+    run.tasks.push({ ...newTask(ctx, frame.workflow, frame), kind: "workflow", frame: frame.id, queue });
+  }
+}
+
+export function frameOf({ machine }: RunContext, task: WorkflowTask): CodeFrame {
+  const frame = machine.frame(task.frame);
+  if (!frame || !isCode(frame)) throw new Error(`the function of workflow '${task.step}' has no frame`);
+  return frame;
+}
+
+/** @param providers The capabilities of the worker that ran the function, which may be newer than those of the run. */
+export function recordTurn(
+  ctx: RunContext,
+  task: WorkflowTask,
+  { calls, progress, ending }: Turn,
+  providers: Provider[],
+): void {
+  const { machine, cells } = ctx;
+  const frame = frameOf(ctx, task);
+  removeTask(ctx, task);
+  frame.history.seen = frame.history.outcomes;
+  for (const news of progress) {
+    machine.note("progress", frame.id, null, { progress: news });
+    latestProgress.set(cells, frame.id, news);
+  }
+  if (ending) endFunction(machine, frame, ending);
+  else {
+    for (const { call, approval = PLAIN_APPROVAL } of calls)
+      if (call.kind === "step") raiseFlags(ctx, call, approval, providers);
+    addCalls(machine, frame, calls);
+  }
+  drive(machine);
+}
+
+/** A call can lower none of the flags that the standard, the run's catalog version or the worker give its capability. */
+function raiseFlags(ctx: RunContext, { step }: FlowCall, approval: Approval, providers: Provider[]): void {
+  const { capability, domain = null } = step;
+  const [pinned, latest] = [providerOf(ctx, capability, domain), providerFor(providers, capability, domain)];
+  if (latest && !pinned) (ctx.run.providers ??= []).push(latest);
+  const standard = own(CAPABILITIES, capability);
+  const sources = [standard, pinned, latest];
+  if (sources.some((source) => source?.mutation)) step.mutation = true;
+  if (sources.some((source) => source?.requiresCheckpoint)) step.requiresCheckpoint = true;
+  if (sources.some((source) => source?.requiresApproval)) step.approval = approval;
+}
+
+export function failFunction(
+  ctx: RunContext,
+  task: WorkflowTask,
+  { reason, message }: Pick<Failed, "reason" | "message">,
+): void {
+  const failure = { code: "R402", reason, message, workflow: task.step, step: null, storeAs: null };
+  recordTurn(ctx, task, { calls: [], progress: [], ending: { failure } }, []);
+}

@@ -1,0 +1,142 @@
+// `runs retry` on a code workflow: nothing that stands is done again.
+import { expect, test } from "vitest";
+import { invoke, step } from "../support/steps.js";
+import { code, fail, setUp } from "./support.js";
+
+/** Runs `w` while `broken` fails, then retries it with all mended. `again` is what the retry did. */
+async function failAndRetry(definitions, broken, options = {}) {
+  const does = { ...options.does };
+  let isBroken = true;
+  for (const id of ["look", "pay", "ship", "mail"]) {
+    const own = does[id];
+    does[id] = (input) => (isBroken && broken.includes(`${id} ${input.n}`) ? fail("Down.")() : own?.(input));
+  }
+  const stage = await setUp("the test kit", definitions, { ...options, does });
+  const first = await stage.result();
+  isBroken = false;
+  stage.log.length = 0;
+  await stage.invoq.clock.advance("1h");
+  return { ...stage, first, second: await stage.retry(first), again: stage.log };
+}
+
+test("it goes on from the call that failed, with the same time, random numbers and event", async () => {
+  const body = async (_, flow) => {
+    await flow.step("look", { n: 0 });
+    await flow.sleep("1d");
+    for (const n of [1, 2, 3]) await flow.step("pay", { n, at: flow.now(), key: flow.random() });
+  };
+  const { first, second, again } = await failAndRetry(code("w", body), ["pay 2"]);
+  expect([first.status, second.status, again]).toEqual(["failed", "completed", ["pay 2", "pay 3"]]);
+  expect([second.effects.map(({ status }) => status), second.duration]).toEqual([
+    ["stands", "stands", "stands"],
+    "0ms",
+  ]);
+});
+
+test("parallel branches keep their own effects, whichever comes first this time", async () => {
+  const branch = async (flow, n) => {
+    await flow.sleep(`${4 - n}s`);
+    await flow.step("pay", { n });
+    await flow.sleep("1s");
+    await flow.step("ship", { n });
+  };
+  const body = (_, flow) => Promise.all([1, 2, 3].map((n) => branch(flow, n)));
+  const { second, again } = await failAndRetry(code("w", body), ["ship 2"]);
+  expect([second.status, second.effects.length]).toEqual(["completed", 6]);
+  expect(again.filter((line) => !/^(pay 1|ship [12])$/.test(line))).toEqual([]);
+  expect(again).toContain("ship 2");
+});
+
+test("a failure that led to an effect is told again, so that the other way is not taken too", async () => {
+  const body = async (_, flow) => {
+    await flow.step("pay", { n: 1 }).catch(() => flow.step("pay", { n: 2 }));
+    await flow.step("ship", { n: 3 });
+  };
+  const { second, again } = await failAndRetry(code("w", body), ["pay 1", "ship 3"]);
+  expect([second.status, again]).toEqual(["completed", ["ship 3"]]);
+});
+
+test("so is one that YAML went on from", async () => {
+  const fallback = step("ship", { input: { n: 2 }, condition: "${pay.error} != null" });
+  const w = [step("pay", { input: { n: 1 }, "x-on-error": "continue" }), fallback, step("look", { input: { n: 3 } })];
+  const { second, again } = await failAndRetry([], ["pay 1", "look 3"], { yaml: { w } });
+  expect([second.status, again]).toEqual(["completed", ["look 3"]]);
+});
+
+test("the failure that ended the run is tried again, and people are told of what its catch did", async () => {
+  const body = (_, flow) =>
+    flow.step("pay", { n: 1 }).catch(async (error) => (await flow.step("mail"), Promise.reject(error)));
+  const { second, again, alerts } = await failAndRetry(code("w", body), ["pay 1"]);
+  expect([second.status, again, await alerts()]).toEqual([
+    "completed",
+    ["pay 1"],
+    [expect.stringContaining("w > mail")],
+  ]);
+});
+
+test("what was undone is done again, and an effect with no undo is not, though its input has changed", async () => {
+  let id = 0;
+  const body = async (_, flow) => {
+    const account = await flow.step("pay", { n: 1 });
+    await flow.step("look", { n: 2 });
+    await flow.step("mail", account);
+    await flow.step("ship", { n: 3 });
+  };
+  const options = { does: { pay: () => ({ id: ++id }) } };
+  const { second, again } = await failAndRetry(code("w", body, { onFail: "rollback" }), ["ship 3"], options);
+  expect([second.status, again]).toEqual(["completed", ["pay 1", "look 2", "ship 3"]]);
+});
+
+test("where it cannot tell which effect a changed call stands for, it refuses, and no catch hides that", async () => {
+  let id = 0;
+  const body = async (_, flow) => {
+    const { id } = await flow.step("pay", { n: 1 });
+    for (const n of [1, 2]) await flow.step("mail", { n, id }).catch(() => null);
+    await flow.step("ship", { n: 3 });
+  };
+  const options = { does: { pay: () => ({ id: ++id }) } };
+  const { second, again } = await failAndRetry(code("w", body, { onFail: "rollback" }), ["ship 3"], options);
+  expect([second.error.reason, second.error.step, again]).toEqual(["refused", "mail", ["pay 1", "undo pay 1"]]);
+});
+
+test("nested runs of either kind go on where they failed, and those that completed are not entered", async () => {
+  const inner = code("inner", async ({ n }, flow) => [await flow.step("pay", { n }), await flow.step("ship", { n })]);
+  const middle = {
+    inputs: ["n"],
+    "x-result": 1,
+    steps: [step("mail", { input: { n: "${n}" } }), invoke("inner", { input: { n: "${n}" } })],
+  };
+  const outer = code("w", async (_, flow) => {
+    for (const n of [1, 2]) await flow.invoke("middle", { n });
+  });
+  const { second, again } = await failAndRetry([outer, inner], ["ship 2"], { yaml: { middle } });
+  expect([second.status, again, second.effects.length]).toEqual(["completed", ["ship 2"], 6]);
+});
+
+test("only the items that failed run again, also of a run that completed", async () => {
+  const item = code("item", async ({ n }, flow) => [await flow.step("pay", { n }), await flow.step("ship", { n })]);
+  const outer = code("w", async (_, flow) => {
+    const { failed } = await flow.forEach(item, [{ n: 1 }, { n: 2 }], { onError: "continue" });
+    await flow.step("mail", { failed });
+    return failed;
+  });
+  const { first, second, again } = await failAndRetry([outer, item], ["ship 2"]);
+  expect([first.result, second.result, again]).toEqual([1, 0, ["ship 2"]]);
+});
+
+test("a retry that fails too passes on what it took over, and keeps an event", async () => {
+  const body = async (_, flow) => {
+    await flow.step("pay", { n: 1 });
+    await flow.step("ship", await flow.waitFor("go"));
+    await flow.step("mail", { n: 3 });
+  };
+  const { invoq, does, log, result, retry } = await setUp("the test kit", code("w", body, { onFail: "rollback" }), {
+    does: { mail: fail("No.") },
+    flags: { mail: { mutation: false } },
+  });
+  await invoq.events.send("go", { n: 2 });
+  const second = await retry(await result());
+  delete does.mail;
+  log.length = 0;
+  expect([(await retry(second)).status, log]).toEqual(["completed", ["pay 1", "ship 2", "mail 3"]]);
+});
