@@ -2,7 +2,7 @@
 import { Queue } from "bullmq";
 import { compare, printRatio, secondsFor } from "./compare.js";
 import { staged, until } from "./stage.js";
-import { WORKFLOWS } from "./workloads.js";
+import { stepsIn } from "./workloads.js";
 
 const RUNS = 100;
 
@@ -30,14 +30,21 @@ export async function growth(settings) {
       await stage.run("job", 2000);
       const costs = [];
       while (costs.length < waves) costs.push(await costOfWave(stage, workflow));
-      const steps = waves * RUNS * (WORKFLOWS[workflow].steps.length - 1);
+      const steps = waves * RUNS * (stepsIn(workflow).length - 1);
       const perStep = (figure) => costs.reduce((sum, cost) => sum + cost[figure], 0) / steps;
       return { "µs/step": 1e6 * perStep("seconds"), "bytes/step": perStep("bytes") };
     });
 
-  const cases = { "10 steps": cost("short", 5), "1,000 steps": cost("long", 1), "after 1 MB": cost("heavy", 5) };
+  const cases = {
+    "10 steps": cost("short", 5),
+    "1,000 steps": cost("long", 1),
+    "after 1 MB": cost("heavy", 5),
+    "code, 10 steps": cost("short-code", 5),
+    "code, 1,000 steps": cost("long-code", 1),
+  };
   const medians = await compare(settings, cases);
   for (const name of ["1,000 steps", "after 1 MB"]) {
     for (const figure of ["µs/step", "bytes/step"]) printRatio(medians, figure, name, "10 steps");
   }
+  for (const figure of ["µs/step", "bytes/step"]) printRatio(medians, figure, "code, 1,000 steps", "code, 10 steps");
 }

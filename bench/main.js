@@ -5,9 +5,9 @@ import { parked, queued } from "./backlog.js";
 import { fleet, takeover } from "./fleet.js";
 import { growth } from "./growth.js";
 import { memory } from "./memory.js";
-import { steps } from "./steps.js";
+import { code, steps } from "./steps.js";
 
-const SUITES = { steps, growth, memory, parked, queued, fleet, takeover };
+const SUITES = { steps, code, growth, memory, parked, queued, fleet, takeover };
 
 function readArguments() {
   const options = { repeats: { type: "string", default: "3" }, appendfsync: { type: "string", default: "everysec" } };

@@ -37,24 +37,33 @@ async function measure(stage, worker, run) {
   return { ...throughput, "one run, ms": median(times) };
 }
 
+function invoq(settings, workflow) {
+  return staged(settings, async (stage) => measure(stage, await stage.worker(), (count) => stage.run(workflow, count)));
+}
+
 export async function steps(settings) {
   const baseline = (name) =>
     staged(settings, async (stage) => {
       const { run, close } = await baselineProducer(stage.redis);
       return measure(stage, await stage.worker({ baseline: name }), run).finally(close);
     });
-  const invoq = (workflow) =>
-    staged(settings, async (stage) => measure(stage, await stage.worker(), (count) => stage.run(workflow, count)));
 
   const medians = await compare(settings, {
     "BullMQ chain": baseline("chain"),
-    "child jobs": invoq("job"),
-    effects: invoq("effect"),
+    "child jobs": invoq(settings, "job"),
+    effects: invoq(settings, "effect"),
     "BullMQ inproc": baseline("inproc"),
-    inline: invoq("inline"),
+    inline: invoq(settings, "inline"),
   });
   printRatio(medians, "steps/s", "child jobs", "BullMQ chain");
   printRatio(medians, "steps/s", "effects", "child jobs");
   printRatio(medians, "steps/s", "inline", "BullMQ inproc");
   printRatio(medians, "one run, ms", "child jobs", "BullMQ chain");
+}
+
+/** The same workflows in YAML and as code. */
+export async function code(settings) {
+  const names = ["job", "job-code", "inline", "inline-code"];
+  const medians = await compare(settings, Object.fromEntries(names.map((name) => [name, invoq(settings, name)])));
+  for (const name of ["job", "inline"]) printRatio(medians, "steps/s", `${name}-code`, name);
 }

@@ -1,11 +1,11 @@
 // One worker process: invoq's, or a baseline's.
-import { counters, HANDLERS } from "./workloads.js";
+import { CODE, counters, HANDLERS } from "./workloads.js";
 
 const { baseline, ...options } = JSON.parse(process.argv[2]);
 if (baseline) await (await import("./baselines.js")).startBaseline(baseline, options);
 else {
   const [{ createWorker }, { pino }] = await Promise.all([import("invoq"), import("pino")]);
-  await createWorker({ ...options, handlers: HANDLERS, logger: pino({ level: "warn" }) });
+  await createWorker({ ...options, handlers: [...HANDLERS, ...CODE], logger: pino({ level: "warn" }) });
 }
 
 for (const event of ["disconnect", "SIGTERM"]) process.on(event, () => process.exit());

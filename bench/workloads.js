@@ -19,6 +19,26 @@ export const HANDLERS = [
   { id: "load", queue: "loading", run: ({ bytes }) => ({ text: "x".repeat(bytes) }) },
 ];
 
+/** The same workflow as code. It does without `defineWorkflow`, so that the baselines do not load invoq. */
+function codeOf(id, capability, { count = STEPS, loads = false } = {}) {
+  return {
+    kind: "workflow",
+    id: `${id}-code`,
+    async run(_, flow) {
+      const result = loads ? { loaded: await flow.step("load", { bytes: 0 }) } : {};
+      for (let n = 0; n < count; n++) result[`s${n}`] = await flow.step(capability, { n });
+      return result;
+    },
+  };
+}
+
+export const CODE = [
+  codeOf("job", "job"),
+  codeOf("inline", "inline"),
+  codeOf("short", "job", { loads: true }),
+  codeOf("long", "job", { loads: true, count: 1000 }),
+];
+
 function stepsOf(capability, count = STEPS) {
   return Array.from({ length: count }, (_, n) => {
     return { capability, purpose: "Measure.", store_as: `s${n}`, input_bindings: { n } };
@@ -41,7 +61,11 @@ export const WORKFLOWS = Object.fromEntries(
   }).map(([name, steps]) => [name, { goal: "Measure.", risk: "low", spec_version: "1.1", steps }]),
 );
 
+export function stepsIn(workflow) {
+  return WORKFLOWS[workflow.replace("-code", "")].steps;
+}
+
 export function checkResult({ workflow, status, result }) {
-  const numbers = WORKFLOWS[workflow].steps.map(({ input_bindings }) => input_bindings.n);
+  const numbers = stepsIn(workflow).map(({ input_bindings }) => input_bindings.n);
   assert.deepEqual([status, Object.values(result).map(({ n }) => n)], ["completed", numbers]);
 }

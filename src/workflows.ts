@@ -188,7 +188,9 @@ type Stored<Value> = Value extends Json
   ? Value
   : Value extends Date
     ? string
-    : { [Key in keyof Value]: Stored<Value[Key]> };
+    : Value extends Error
+      ? { message: string }
+      : { [Key in keyof Value]: Stored<Value[Key]> };
 
 /** What a call to `flow` throws when its step fails. Throw one yourself to give the run's error a `reason`. */
 export class FlowError extends Error {

@@ -30,6 +30,7 @@ function faultOf(place: string, { text }: Reference): Fault {
 }
 
 export function absenceInInputs(at: At): Fault | null {
+  if (at.pass.call) return null;
   const [absent] = templatesOf(at.step).flatMap((template) => absentInText(template, scopeOf(at)));
   return absent && matters(at.machine.program, at.step) ? faultOf("its inputs", absent) : null;
 }

@@ -28,8 +28,6 @@ export interface FlowOutcome {
   call: number;
   at: number;
   failure?: Failure;
-  /** Tells it from one that was never stored, for a worker that has told its function before the commit. */
-  stamp?: string;
 }
 
 /** How far a frame's history goes. */
@@ -51,8 +49,6 @@ export interface History {
 export interface Origin {
   seed: string;
   startedAt: number;
-  /** As in an outcome. */
-  stamp?: string;
 }
 
 /** What a function that is retried has from the run before. */
@@ -78,12 +74,12 @@ export const returned = new Table<Json>("returned");
 export const earlierHistories = new Table<EarlierHistory>("earlier-history");
 export const earlierOutcomes = new Table<EarlierOutcome>("earlier-outcome");
 
-const steps = new WeakMap<FlowCall, Step>();
+let last: { call: FlowCall; step: Step } | undefined;
 
 export function stepOfCall(call: FlowCall, index: number): Step {
-  const step = steps.get(call) ?? { ...PLAIN_STEP, index, ...call.step };
-  steps.set(call, step);
-  return step;
+  // The engine asks for one call's step many times in a row.
+  if (last?.call !== call) last = { call, step: { ...PLAIN_STEP, index, purpose: call.step.storeAs, ...call.step } };
+  return last.step;
 }
 
 /** A sleep or a wait for an event. */

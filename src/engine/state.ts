@@ -204,7 +204,9 @@ export function passIdOf({ trail }: { trail: Trail }): number {
 /** The rows of a frame's history, in order. Without `to`, this needs the whole record. */
 export function rowsOf<Row>(table: Table<Row>, cells: Cells, frame: number, from = 0, to = Infinity): Row[] {
   const keyAt = (offset: number): string => stepKey(frame, from + offset);
-  if (to < Infinity) cells.require(Array.from({ length: to - from }, (_, offset) => table.key(keyAt(offset))));
+  // One trip to the store is to bring them all.
+  if (to < Infinity && to - from > 1)
+    cells.require(Array.from({ length: to - from }, (_, offset) => table.key(keyAt(offset))));
   const rows = [];
   for (let row; from + rows.length < to && (row = table.find(cells, keyAt(rows.length)));) rows.push(row);
   return rows;

@@ -75,12 +75,15 @@ function checkCondition(at: At): void {
 }
 
 export function bindInputs(at: At): void {
-  const { step } = at;
-  const inputs = resolveObject(at, step.bindings);
-  if (typeof inputs === "string")
-    return fail(at, { code: "R402", message: `its inputs are ${inputs}`, reason: "refused" });
-  const items = step.forEach && { [ITEMS]: resolveTemplate(step.forEach.items, scopeOf(at)) };
-  storeInputs(at, items ? { ...inputs, ...items } : inputs);
+  const { step, pass } = at;
+  // Those of a function's call are stored with it.
+  if (!pass.call) {
+    const inputs = resolveObject(at, step.bindings);
+    if (typeof inputs === "string")
+      return fail(at, { code: "R402", message: `its inputs are ${inputs}`, reason: "refused" });
+    const items = step.forEach && { [ITEMS]: resolveTemplate(step.forEach.items, scopeOf(at)) };
+    storeInputs(at, items ? { ...inputs, ...items } : inputs);
+  }
   const earlier = reusableOutput(at);
   if (earlier) {
     markReused(at);

@@ -1,10 +1,11 @@
 // For the test kit and `invoq dev`: runs the function a second time, from the top and with the system clock set far
 // ahead, so that whatever would make a later replay differ shows at once.
+import { AsyncLocalStorage } from "node:async_hooks";
 import { Cells } from "../engine/cells.js";
 import type { History } from "../engine/history.js";
 import type { CodeFrame } from "../engine/state.js";
 import { upTo } from "../util/arrays.js";
-import { current, type Call, type Instance } from "./instance.js";
+import type { Call, Instance } from "./instance.js";
 import { isSame, replay, type Mismatch } from "./replay.js";
 
 /** Changes the year, and every smaller part of a date. */
@@ -12,7 +13,8 @@ const SKEW_MS = 400 * 86_400_000 + 3_661_001;
 /** From here on, checking each turn would take quadratic time. */
 const ALWAYS_UP_TO = 100;
 
-const skewed = new Set<Instance>();
+const skewed = new AsyncLocalStorage<Instance>();
+let checking = 0;
 let restoreClock: (() => void) | undefined;
 
 /** Past the first turns, each time the history has grown by a tenth. */
@@ -28,14 +30,13 @@ export async function checkTurn(
   frame: CodeFrame,
   calls: Call[],
 ): Promise<Mismatch | null> {
-  skewed.add(second);
+  checking++;
   restoreClock ??= skewClock();
   try {
-    const mismatch = await replay(second, cells, frame);
+    const mismatch = await skewed.run(second, () => replay(second, cells, frame));
     if (mismatch) return mismatch;
   } finally {
-    skewed.delete(second);
-    if (skewed.size === 0) {
+    if (--checking === 0) {
       restoreClock();
       restoreClock = undefined;
     }
@@ -44,15 +45,15 @@ export async function checkTurn(
   const offset = offsets.find((at) => !isSame(second.calls[at], calls[at]));
   return offset === undefined
     ? null
-    : { index: second.recorded + offset, made: second.calls[offset], recorded: calls[offset] };
+    : { instance: second, index: second.recorded + offset, made: second.calls[offset], recorded: calls[offset] };
 }
 
 /** Only for the code of those instances, and further with each outcome. Returns the way to undo that. */
 function skewClock(): () => void {
   const real = Date;
   const now = (): number => {
-    const instance = current.getStore()?.instance;
-    return real.now() + (instance && skewed.has(instance) ? SKEW_MS * (instance.seen + 1) : 0);
+    const instance = skewed.getStore();
+    return real.now() + (instance ? SKEW_MS * (instance.seen + 1) : 0);
   };
   globalThis.Date = new Proxy(real, {
     get: (target, key): unknown => (key === "now" ? now : Reflect.get(target, key)),

@@ -10,7 +10,6 @@ import type { Turn } from "../run/workflow-tasks.js";
 import { digest } from "../util/digest.js";
 import { childOf, member, type Json, type JsonObject } from "../util/json.js";
 import { describeIssues } from "../util/options.js";
-import { toJson } from "../util/values.js";
 import { FlowError, type Flow } from "../workflows.js";
 import { errorFor } from "./errors.js";
 import {
@@ -24,6 +23,7 @@ import {
   type Request,
 } from "./requests.js";
 import type { FlowCall, FlowOutcome, Origin } from "../engine/history.js";
+import { storable } from "./values.js";
 
 const MOST_CALLS = 10_000;
 const MOST_OPEN_CALLS = 1000;
@@ -40,8 +40,8 @@ interface Transaction {
 
 const NO_TRANSACTION: Transaction = { trail: "" };
 
-/** Whose code is running, and in which transaction. */
-export const current = new AsyncLocalStorage<{ instance: Instance; transaction: Transaction }>();
+/** It slows every promise of the process on Node 20, so nothing uses it before a transaction does. */
+const current = new AsyncLocalStorage<Transaction>();
 
 export type Call = Turn["calls"][number];
 
@@ -75,6 +75,8 @@ export class Instance {
   /** Why the run has to fail. No `catch` can take this back. */
   fault: { error: unknown; after: number } | undefined;
   returned: { result: Json } | undefined;
+  /** The rejections of its own promises that Node has found unhandled, where the worker hears of those. */
+  readonly uncaught: { error: unknown; isHandled: () => boolean }[] = [];
 
   private readonly open = new Map<number, Open>();
   private readonly rejected = new Map<Pending, unknown>();
@@ -95,13 +97,16 @@ export class Instance {
     return [...this.open.values()];
   }
 
-  /** The errors of the calls that have failed, and that nothing has awaited. */
+  /** The errors that nothing has awaited. */
   get unheard(): unknown[] {
-    return [...this.rejected].flatMap(([{ isAwaited }, error]) => (isAwaited ? [] : [error]));
+    return [
+      ...[...this.rejected].flatMap(([{ isAwaited }, error]) => (isAwaited ? [] : [error])),
+      ...this.uncaught.flatMap(({ error, isHandled }) => (isHandled() ? [] : [error])),
+    ];
   }
 
   start(input: JsonObject): Promise<void> {
-    return this.move(() => current.run({ instance: this, transaction: NO_TRANSACTION }, () => void this.run(input)));
+    return this.move(() => void this.run(input));
   }
 
   tell({ call, at, failure }: FlowOutcome, output: JsonObject | undefined): Promise<void> {
@@ -140,7 +145,7 @@ export class Instance {
     try {
       const returned = await run(await checked(input, given, "input"), this.flow);
       const result = await checked(output, returned, "output");
-      this.returned = { result: toJson(result === undefined ? {} : result, "output") };
+      this.returned = { result: storable(result === undefined ? {} : result, "output") };
     } catch (error) {
       this.fail(error);
     }
@@ -171,14 +176,14 @@ export class Instance {
     now: () => this.now,
     random: () => parseInt(hash("sha256", `${this.origin.seed} ${this.counts.randoms++}`).slice(0, 13), 16) / 2 ** 52,
     progress: (value: unknown) => {
-      this.progress.push({ after: this.seen, value: toJson(value ?? null, "progress", MAX_PROGRESS_BYTES) });
+      this.progress.push({ after: this.seen, value: storable(value, "progress", MAX_PROGRESS_BYTES) });
     },
   };
 
   /** Arguments that are wrong fail the run, and are thrown only to end the loop that they may be in. */
   private method(name: string, requestOf: (...args: [unknown, unknown, unknown]) => Request): unknown {
     return (...args: [unknown, unknown, unknown]): Promise<unknown> => {
-      const transaction = current.getStore()?.transaction ?? NO_TRANSACTION;
+      const transaction = current.getStore() ?? NO_TRANSACTION;
       if (!this.isMoving) this.fail();
       if (this.fault || hasFailed(transaction)) return new Promise(() => undefined);
       try {
@@ -211,10 +216,10 @@ export class Instance {
   }
 
   private async transaction(body: () => unknown): Promise<unknown> {
-    const above = current.getStore()?.transaction;
+    const above = current.getStore();
     const transaction: Transaction = { trail: `${above?.trail ?? ""}t${++this.counts.transactions}/`, above };
     try {
-      return await current.run({ instance: this, transaction }, body);
+      return await current.run(transaction, body);
     } catch (error) {
       if (!this.isMoving) this.fail(error);
       // The one around it is being undone, and this with it.

@@ -1,15 +1,15 @@
 // Brings an instance up to date with its frame's history, and holds its calls against those that are recorded.
 import { Cells } from "../engine/cells.js";
 import { flowCalls, flowOutcomes, isWait, type FlowCall } from "../engine/history.js";
-import { frameInputs, rowsOf, stepKey, stores, type CodeFrame } from "../engine/state.js";
+import { frameInputs, rowsOf, stepInputs, stepKey, stores, type CodeFrame } from "../engine/state.js";
 import type { Turn } from "../run/workflow-tasks.js";
 import { differences } from "../util/difference.js";
-import type { JsonObject } from "../util/json.js";
 import { failureFor } from "./errors.js";
 import type { Call, Instance } from "./instance.js";
 
 /** The first call on which the code and the record disagree. */
 export interface Mismatch {
+  instance: Instance;
   index: number;
   made: Call | undefined;
   recorded: (Pick<Call, "call"> & Partial<Call>) | undefined;
@@ -33,7 +33,7 @@ export async function replay(instance: Instance, cells: Cells, { id, history }: 
     for (; ; instance.calls.shift(), instance.recorded++) {
       const call = calls[instance.recorded - firstCall];
       const [made, recorded] = [ifDue(instance.calls[0]), ifDue(call && { call })];
-      const mismatch = { index: instance.recorded, made, recorded };
+      const mismatch = { instance, index: instance.recorded, made, recorded };
       // The code that made the record did not throw here, or the run would have ended.
       if (!made && !recorded) return instance.fault && instance.fault.after <= upTo ? mismatch : null;
       if (!isSame(made, recorded)) return mismatch;
@@ -53,11 +53,8 @@ export function isSame(one: Pick<Call, "call"> | undefined, other: Pick<Call, "c
   return one !== undefined && other !== undefined && termsOf(one.call) === termsOf(other.call);
 }
 
-/**
- * What follows from all that the instance has been told. It may be of no use afterwards.
- * @param uncaught What its own promises were rejected with, and nothing has handled.
- */
-export async function turnOf(instance: Instance, frame: CodeFrame, uncaught: () => Promise<unknown[]>): Promise<Turn> {
+/** What follows from all that the instance has been told. It may be of no use afterwards. */
+export async function turnOf(instance: Instance, frame: CodeFrame): Promise<Turn> {
   instance.checkNotStuck();
   instance.progress = instance.progress.filter(({ after }) => after > frame.history.seen);
   const turn = { calls: [...instance.calls], progress: instance.progress.map(({ value }) => value) };
@@ -65,7 +62,7 @@ export async function turnOf(instance: Instance, frame: CodeFrame, uncaught: () 
   if (instance.fault) return failed(instance.fault.error);
   if (!instance.returned || !instance.awaited.every(isWait)) return turn;
 
-  const errors = [...instance.unheard, ...(await uncaught())];
+  const errors = instance.unheard;
   if (errors.length > 0) return failed(errors[0]);
   // What has only lost a race need not be waited for.
   await instance.timeOutAll();
@@ -74,9 +71,9 @@ export async function turnOf(instance: Instance, frame: CodeFrame, uncaught: () 
 
 /** It names no value, since those may be personal, and runs with one cause should share an alert. */
 export function describeMismatch(
-  { index, made, recorded }: Mismatch,
-  instance: Instance,
-  inputs: JsonObject | undefined,
+  { instance, index, made, recorded }: Mismatch,
+  cells: Cells,
+  frame: CodeFrame,
 ): string {
   const nameOf = ({ kind, step, within }: FlowCall): string =>
     `${kind === "undo" ? "the undo of a transaction" : `flow.${kind} '${step.storeAs}'`}${within && kind !== "undo" ? " in a transaction" : ""}`;
@@ -86,7 +83,9 @@ export function describeMismatch(
   const [now, before] = [made && nameOf(made.call), recorded && nameOf(recorded.call)];
   if (!made || now !== before)
     return `call ${index + 1} was ${before ?? "not made yet"}, and now ${now ? `it is ${now}` : stopped}`;
-  const paths = differences(inputs ?? null, made.inputs).map(({ path }) => path);
+  const paths = differences(recorded?.inputs ?? stepInputs.get(cells, stepKey(frame.id, index)), made.inputs).map(
+    ({ path }) => path,
+  );
   const what =
     paths.length > 0
       ? `has other input (${paths.slice(0, 5).join(", ")})`

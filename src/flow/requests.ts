@@ -8,7 +8,7 @@ import { PLAIN_APPROVAL } from "../language/plain-step.js";
 import * as shapes from "../language/shapes.js";
 import { own, type JsonObject } from "../util/json.js";
 import { duration, name, optionsOf, parse, positiveDuration } from "../util/options.js";
-import { toJson, toJsonObject } from "../util/values.js";
+import { storable, storableObject } from "./values.js";
 
 export interface Request extends Pick<FlowCall, "kind" | "step" | "stops"> {
   /** The capability, workflow, agent or type of event. */
@@ -81,7 +81,10 @@ const definition = z.object({
   goal: z.string().optional(),
   requiresApproval: z.boolean().optional(),
 });
-const callee = z.preprocess((given) => (typeof given === "string" ? { id: given } : given), definition);
+
+function calleeOf(given: unknown, subject: string): z.output<typeof definition> {
+  return parse(definition, typeof given === "string" ? { id: given } : given, subject);
+}
 
 /** These are the engine's own. */
 const INSTEAD: Record<string, string> = {
@@ -114,25 +117,25 @@ function referenceTo(...path: string[]): Reference {
 }
 
 export function stepRequest(capability: unknown, input: unknown = {}, options: unknown = {}): Request {
-  const { id, kind, description, requiresApproval, ...declared } = parse(callee, capability, "the capability");
+  const { id, kind, description, requiresApproval, ...declared } = calleeOf(capability, "the capability");
   const instead = kind ? "flow.invoke" : own(INSTEAD, id);
   if (instead) throw new InvoqError("invalid_input", `'${id}' is no capability to call; use ${instead}`);
   const { domain = declared.domain, ...given } = parse(stepOptions, options);
   if (requiresApproval) given.requiresApproval = true;
-  const step = { capability: id, storeAs: id, purpose: description ?? id, ...(domain && { domain }) };
-  return requestOf("step", domain ? `${id} ${domain}` : id, toJsonObject(input, "input"), given, step);
+  const step = { capability: id, storeAs: id, ...(description && { purpose: description }), ...(domain && { domain }) };
+  return requestOf("step", domain ? `${id} ${domain}` : id, storableObject(input, "input"), given, step);
 }
 
 export function invokeRequest(workflow: unknown, input: unknown = {}, options: unknown = {}): Request {
-  const { id, goal = id } = parse(callee, workflow, "the workflow");
+  const { id, goal = id } = calleeOf(workflow, "the workflow");
   const step = { capability: "invoke", purpose: goal, workflowId: id };
-  return requestOf("invoke", id, { input: toJsonObject(input, "input") }, parse(common, options), step);
+  return requestOf("invoke", id, { input: storableObject(input, "input") }, parse(common, options), step);
 }
 
 export function forEachRequest(workflow: unknown, inputs: unknown, options: unknown = {}): Request {
-  const { id, goal = id } = parse(callee, workflow, "the workflow");
+  const { id, goal = id } = calleeOf(workflow, "the workflow");
   const { concurrency = 10, onError = "stop", ...given } = parse(forEachOptions, options);
-  const items = toJson(parse(z.array(z.looseObject({})), inputs, "inputs"), "inputs");
+  const items = storable(parse(z.array(z.looseObject({})), inputs, "inputs"), "inputs");
   const forEach = {
     items: { kind: "reference", reference: referenceTo(ITEMS) },
     as: "",
@@ -152,10 +155,10 @@ export function delegateRequest(agent: unknown, task: unknown, options: unknown 
   const { capabilities, onFail, ...given } = parse(delegateOptions, options);
   const inputs = {
     agent: id,
-    task: typeof task === "string" ? { description: task } : toJsonObject(task, "task"),
+    task: typeof task === "string" ? { description: task } : storableObject(task, "task"),
     ...((capabilities ?? onFail) && { constraints: { capabilities, on_fail: onFail } }),
   };
-  return requestOf("delegate", id, toJsonObject(inputs, "input"), given, {
+  return requestOf("delegate", id, storableObject(inputs, "input"), given, {
     capability: "delegate",
     purpose: `Ask ${id}.`,
   });
@@ -173,7 +176,7 @@ export function waitRequest(type: unknown, options: unknown = {}): Request {
   const keys = Object.keys(correlate).sort();
   const references = keys.map((key): [string, Reference] => [key, referenceTo("correlate", key)]);
   const wait = { eventType, sourceKind: null, correlate: references, liveness: null };
-  const inputs = toJsonObject({ correlate, accept_from: acceptFrom }, "input");
+  const inputs = storableObject({ correlate, accept_from: acceptFrom }, "input");
   return requestOf("waitFor", eventType, inputs, given, { capability: "receive", wait });
 }
 

@@ -15,6 +15,7 @@ export class RunContext {
   readonly trace: TraceEntry[] = [];
   readonly notices: Notice[] = [];
   readonly audit: JsonObject[] = [];
+  readonly commit = { isStored: false };
   readonly machine: Machine;
   /** When the run last changed before this. */
   readonly changedAt: number;

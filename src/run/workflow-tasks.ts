@@ -12,7 +12,7 @@ import { providerFor } from "../language/providers.js";
 import { own, type Json } from "../util/json.js";
 import { DEFAULT_QUEUE, type Provider } from "./catalog.js";
 import { newTask, providerOf, removeTask, RunContext } from "./context.js";
-import type { Task, WorkflowTask } from "./run.js";
+import type { WorkflowTask } from "./run.js";
 import type { Failed } from "./tasks/outcomes.js";
 
 /** What the function has done since its calls were last recorded. */
@@ -28,14 +28,14 @@ export const latestProgress = new Table<Json>("progress");
 
 export function syncWorkflowTasks(ctx: RunContext): void {
   const { run, machine } = ctx;
-  const due = run.engine.frames.filter(
-    ({ history, admitted }) => history && admitted && history.seen < history.outcomes,
-  );
-  const isFor = (task: Task, { id }: Frame): boolean => task.kind === "workflow" && task.frame === id;
-  run.tasks = run.tasks.filter((task) => task.kind !== "workflow" || due.some((frame) => isFor(task, frame)));
-  for (const frame of due.filter((frame) => !run.tasks.some((task) => isFor(task, frame)))) {
+  const isDue = (frame: Frame | undefined): boolean =>
+    frame?.history !== undefined && frame.admitted && frame.history.seen < frame.history.outcomes;
+  for (const task of run.tasks)
+    if (task.kind === "workflow" && !isDue(machine.frame(task.frame))) removeTask(ctx, task);
+  for (const frame of run.engine.frames) {
+    if (!isDue(frame) || run.tasks.some((task) => task.kind === "workflow" && task.frame === frame.id)) continue;
     const queue = machine.planOf(frame).workflow.code?.queue ?? DEFAULT_QUEUE;
-    run.tasks.push({ ...newTask(ctx, frame.workflow, frame), kind: "workflow", frame: frame.id, queue });
+    run.tasks.push({ kind: "workflow", ...newTask(ctx, frame.workflow, frame), frame: frame.id, queue });
   }
 }
 

@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import canonicalize from "canonicalize";
 
 /** The RFC 8785 form of a JSON value. */
@@ -8,5 +8,5 @@ export function canonical(value: unknown): string {
 
 /** SHA-256 of the canonical form, as lowercase hex. */
 export function digest(value: unknown): string {
-  return createHash("sha256").update(canonical(value)).digest("hex");
+  return hash("sha256", canonical(value));
 }

@@ -23,8 +23,14 @@ const MOST_BYTES_PER_UNIT = 40;
 /**
  * A `Date` becomes its ISO string and an `undefined` member is dropped. Whatever else JSON cannot hold is refused.
  * @param name What the value is, for the message.
+ * @param replace Is given each part of it first.
  */
-export function toJson(value: unknown, name: string, maxBytes = maxValueBytes()): Json {
+export function toJson(
+  value: unknown,
+  name: string,
+  maxBytes = maxValueBytes(),
+  replace?: (item: unknown) => unknown,
+): Json {
   const above = new Set<unknown>();
   const path: (string | number)[] = [];
   // A lower bound, which stops a huge value early.
@@ -47,7 +53,8 @@ export function toJson(value: unknown, name: string, maxBytes = maxValueBytes())
     return json;
   };
 
-  const convert = (item: unknown): Json => {
+  const convert = (given: unknown): Json => {
+    const item = replace ? replace(given) : given;
     size += typeof item === "string" ? item.length + 1 : 1;
     if (size > maxBytes) throw tooLarge();
     if (item === null || typeof item === "boolean") return item;

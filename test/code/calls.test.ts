@@ -34,6 +34,17 @@ describe.each(STAGES)("%s", (stage) => {
     expect((await invoq.runs.trace(ended.run_id)).filter(({ kind }) => kind === "progress")).toHaveLength(1);
   });
 
+  test("what Promise.all and allSettled give can be returned as it is", async () => {
+    const { result } = await run(
+      (_, flow) => Promise.all([flow.sleep("1ms"), Promise.allSettled([flow.step("look")])]),
+      { does: { look: fail("No.") } },
+    );
+    expect((await result()).result).toEqual([
+      null,
+      [{ status: "rejected", reason: { message: "No.", reason: "handler_error", step: "look" } }],
+    ]);
+  });
+
   test("an input is checked where it enters, and an output before the run completes", async () => {
     const input = z.object({ n: z.int().refine((n) => n !== 13, "unlucky"), to: z.string().default("all") });
     const members = { input, output: z.object({ n: z.number().max(5), to: z.string() }) };

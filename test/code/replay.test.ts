@@ -21,9 +21,9 @@ async function deploy(definitions, count = 1) {
   const runs = await Promise.all(Array.from({ length: count }, () => world.run("w")));
   await stage.worker.close();
   const start = (list) => world.worker({ handlers: [...capabilities, ...list] });
-  await start(definitions);
+  const worker = await start(definitions);
   for (const { approvals } of runs) await world.client.approvals.approve(approvals[0].approval_id, { as: "dana" });
-  return { ...stage, runs, start };
+  return { ...stage, runs, start: (list) => worker.close().then(() => start(list)) };
 }
 
 test.each([

@@ -144,6 +144,7 @@ async function commit<Result>(
   });
   if (outcome === "refused") throw new Refused();
   if (outcome === "stale") return false;
+  ctx.commit.isStored = true;
   snapshot.rev = rev;
   snapshot.head = head;
   ctx.cells.written.forEach((value, key) => snapshot.cells.set(key, value));

@@ -51,6 +51,7 @@ export function startMaintenance(
   void repeat(Math.min(retentionMs, 60_000), () => trimFeed(store, retentionMs));
   void repeat(Math.min(retentionMs, 60_000), () => deleteUnusedCatalogs(store, retentionMs));
   void repeat(1000, () => reindex(store));
+  void repeat(5000, () => Promise.resolve(worker.functions.instances.forgetStale()));
   void repeat(10_000, () => syncTriggers(store));
   void repeat(HEARTBEAT_MS, () => presence.beat());
   return () => stop.abort();
