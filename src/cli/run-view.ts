@@ -5,6 +5,7 @@ import type { TraceDocument } from "../run/documents/trace.js";
 import { progressLine, type StepNode } from "../run/documents/tree.js";
 import type { Waiting } from "../run/documents/waiting.js";
 import type { Tags } from "../run/run.js";
+import { isObject } from "../util/json.js";
 import {
   columns,
   fields,
@@ -43,6 +44,8 @@ export function renderRun(run: RunDocument, tree: StepNode[]): string {
     ["Retry of", run.retry_of],
     ["Tags", renderTags(run.tags)],
     ["Input", Object.keys(run.input).length > 0 && shortJson(run.input)],
+    ["Progress", run.progress !== null && shortJson(run.progress)],
+    ["Result", status === "completed" && !isOnlyOutputs(run) && shortJson(run.result)],
   ]);
   return [
     [heading, ...(about ? [about] : []), ...(tree.length > 0 ? [renderTree(tree, run.ended_at !== null)] : [])].join(
@@ -57,6 +60,13 @@ export function renderRun(run: RunDocument, tree: StepNode[]): string {
   ]
     .filter(Boolean)
     .join("\n\n");
+}
+
+/** `runs steps` shows those. */
+function isOnlyOutputs({ result, steps_executed }: RunDocument): boolean {
+  return (
+    isObject(result) && Object.keys(result).every((name) => steps_executed.includes(name) && isObject(result[name]))
+  );
 }
 
 export function renderTags(tags: Tags): string {

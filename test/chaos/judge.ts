@@ -70,7 +70,9 @@ function unexpected(account, faults) {
   const done = entries.filter(({ isEffect, undoes }) => isEffect || undoes).map(({ what }) => what);
   // Items, and the members of a parallel group, have no order among themselves.
   const inOrder = (all) =>
-    kind === "parallel" ? "any order" : [...new Set(all.map((what) => what.split("/")[0]))].join(" then ");
+    ["parallel", "coded"].includes(kind)
+      ? "any order"
+      : [...new Set(all.map((what) => what.split("/")[0]))].join(" then ");
   const describe = (status, all) => `${status} [${distinct(all)}], ${inOrder(all)}`;
   const [found, wanted] = [describe(result.status, done), describe(KINDS[kind].ends, KINDS[kind].does)];
   return found === wanted ? [] : [`${found}, not ${wanted}: ${result.error?.message}`];

@@ -27,7 +27,7 @@ async function follow(client, account) {
 async function decide(client, ledger) {
   for (const { approval_id, run_id, digest } of await client.approvals.list()) {
     const account = ledger.account((await client.runs.show(run_id)).id);
-    const approves = account.kind === "approved";
+    const approves = account.kind !== "rejected";
     if (approves) account.approvedAt ??= Date.now();
     await client.approvals[approves ? "approve" : "reject"](approval_id, { as: "dana", digest }).catch((error) => {
       // A vote whose answer was lost may have counted.

@@ -25,7 +25,7 @@ const together = { parallel_group: "together" };
 const each = invoke("item", { "x-for-each": { items: "${items}", as: "tag", concurrency: 2 } });
 const items = (name) => [0, 1, 2].map((n) => `${name}/${n}`);
 
-/** `does` is all that the ledger should see of effects and undos. A kind without `steps` is a direct call. */
+/** `does` is all that the ledger should see of effects and undos. A kind that is neither `steps` nor in `code.js` is a direct call. */
 export const KINDS = {
   nested: {
     steps: [act("look"), invoke("middle", { input }), call("courier")],
@@ -57,13 +57,16 @@ export const KINDS = {
     ends: "failed",
     does: [...items("charge"), "ship", "undo ship", ...items("undo charge")],
   },
+  coded: { isCode: true, ends: "completed", does: ["reserve", "charge", "ship", GATED] },
+  transacted: { isCode: true, ends: "completed", does: ["stamp", "undo stamp", ...items("charge")] },
+  thrown: { isCode: true, ends: "failed", does: ["charge", "courier", "undo courier", "undo charge"] },
   courier: { ends: "completed", does: ["courier"] },
   flaky: { ends: "failed", does: ["flaky", "undo flaky"] },
   stubborn: { ends: "failed", does: ["stubborn", "undo stubborn"] },
 };
 
 export async function start(client, { kind, tag }) {
-  if (KINDS[kind].steps) return client.invoke(kind, { tag, items: items(tag) }, { id: tag });
+  if (KINDS[kind].steps || KINDS[kind].isCode) return client.invoke(kind, { tag, items: items(tag) }, { id: tag });
   return client.invokeAgent(kind, "Act.", { input: { tag }, id: tag });
 }
 
@@ -93,6 +96,7 @@ export function writeProject(dir, ledgerUrl) {
     join(dir, "workers/handlers.mjs"),
     `import { StepError } from ${JSON.stringify(new URL("../../dist/handlers.js", import.meta.url))};
 import { remoteHandlers } from ${JSON.stringify(new URL("../support/remote-handlers.js", import.meta.url))};
-export default remoteHandlers(${JSON.stringify(ledgerUrl)}, ${JSON.stringify(CAPABILITIES)}, StepError);`,
+import code from ${JSON.stringify(new URL("code.js", import.meta.url))};
+export default [...remoteHandlers(${JSON.stringify(ledgerUrl)}, ${JSON.stringify(CAPABILITIES)}, StepError), ...code];`,
   );
 }

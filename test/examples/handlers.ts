@@ -10,12 +10,14 @@ async function report(name, input, { runId, signal }) {
   if (!response.ok) throw new StepError(reply.error, { acted: false });
 }
 
-export default handlers.map((handler) => ({
-  ...handler,
-  async run(input, ctx) {
-    await report(handler.id, input, ctx);
-    const output = await handler.run(input, ctx);
-    await report(`after ${handler.id}`, input, ctx);
-    return output;
-  },
-}));
+export default handlers
+  .filter(({ kind }) => kind !== "workflow")
+  .map((handler) => ({
+    ...handler,
+    async run(input, ctx) {
+      await report(handler.id, input, ctx);
+      const output = await handler.run(input, ctx);
+      await report(`after ${handler.id}`, input, ctx);
+      return output;
+    },
+  }));

@@ -5,7 +5,7 @@ import { targetOf } from "../target.js";
 import { Contracts, outputTypeOf } from "./contracts.js";
 import { follow } from "./follow.js";
 import { typeOfSchema } from "./from-schema.js";
-import { ANY, type Type } from "./type.js";
+import { ANY, union, type Type } from "./type.js";
 
 /** A name, whether it may be absent, and its type. */
 type Member = [string, boolean, string];
@@ -91,7 +91,7 @@ function typeAt({ root, path }: Reference, { steps, inputs }: Workflow, contract
     type = hop?.type ?? ANY;
     isSure &&= hop?.presence === "always";
   }
-  return spell(type, "Json") + (isSure || type.kind === "any" ? "" : " | null");
+  return spell(isSure || type.kind === "any" ? type : union([type, { kind: "null" }]), "Json");
 }
 
 /** In a run that has completed. */

@@ -8,7 +8,7 @@ import { asked, badge, banner, controls, counted, facts, link, place, sentence, 
 import { RUN_VERBS, runButton } from "./repairs.js";
 import { itemCounts, nameOf, statusOf } from "./runs.js";
 import { timeline } from "./timeline.js";
-import { membersOf, rows, section } from "./values.js";
+import { membersOf, rows, section, value } from "./values.js";
 import { addressOf, mayOperate, perVisit, type Visit } from "./visit.js";
 
 type Refusals = Record<RunVerb, string | null>;
@@ -57,6 +57,9 @@ export async function runPage(visit: Visit): Promise<Child> {
     steady("input", section("Input and tags", rows([...membersOf(run.input, { most: 6 }), ...membersOf(run.tags)]))),
     h("h2", {}, "Timeline"),
     timeline(visit, run, steps),
+    run.status === "completed"
+      ? section("Result", value(run.result, { most: 6 }))
+      : run.progress !== null && section("Progress", value(run.progress, { most: 6 })),
   ];
 }
 

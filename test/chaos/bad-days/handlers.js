@@ -29,3 +29,8 @@ export function handlersOf(ledgerUrl, capabilities, StepError) {
     },
   }));
 }
+
+export function codeOf([name, { capability, timeout, retry }]) {
+  const run = ({ tag }, flow) => flow.step(capability, { tag }, { timeout, retry });
+  return { kind: "workflow", id: `${name}-code`, onFail: "rollback", run };
+}

@@ -1,4 +1,4 @@
-// The bad days' workflows. Each has one step, and all that it does goes to the ledger.
+// The bad days' workflows. Each has one step, in YAML and as code, and all that it does goes to the ledger.
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { stringify } from "yaml";
@@ -24,12 +24,16 @@ export function writeProject(dir, ledgerUrl, { timeout = "5s" }) {
     timed: only("pay", { timeout }),
     retried: only("pay", { retry: { max: 10, backoff: "exponential" } }),
   };
+  const steps = Object.entries(workflows).map(([name, { steps }]) => [name, steps[0]]);
   for (const folder of ["catalog", "workers"]) mkdirSync(join(dir, folder));
   writeFileSync(join(dir, "catalog/workflows.yaml"), stringify(catalogOf(workflows), { aliasDuplicateObjects: false }));
   writeFileSync(
     join(dir, "workers/handlers.mjs"),
     `import { StepError } from ${JSON.stringify(new URL("../../../dist/handlers.js", import.meta.url))};
-import { handlersOf } from ${JSON.stringify(new URL("handlers.js", import.meta.url))};
-export default handlersOf(${JSON.stringify(ledgerUrl)}, ${JSON.stringify(CAPABILITIES)}, StepError);`,
+import { codeOf, handlersOf } from ${JSON.stringify(new URL("handlers.js", import.meta.url))};
+export default [
+  ...handlersOf(${JSON.stringify(ledgerUrl)}, ${JSON.stringify(CAPABILITIES)}, StepError),
+  ...${JSON.stringify(steps)}.map(codeOf),
+];`,
   );
 }

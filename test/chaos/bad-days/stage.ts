@@ -49,16 +49,17 @@ export class Stage {
     await worker.start();
   }
 
-  /** Starts runs, and returns their accounts. `ends` is the status that is right for them. */
+  /** Starts runs, every other one as code, and returns their accounts. `ends` is the status that is right for them. */
   async send(count, workflow, { workMs = 0, held = undefined, ends = "completed" } = {}) {
     const first = this.ledger.all.length;
     const accounts = Array.from({ length: count }, (_, n) =>
       this.ledger.add({ tag: `${workflow}-${first + n}`, workMs, held, ends }),
     );
-    const invoke = async (account) => {
+    const invoke = async (account, n) => {
       const { tag } = account;
+      const name = n % 2 === 0 ? workflow : `${workflow}-code`;
       account.sentAt = Date.now();
-      account.handle = await throughOutages(() => this.client.invoke(workflow, { tag }, { id: tag }));
+      account.handle = await throughOutages(() => this.client.invoke(name, { tag }, { id: tag }));
     };
     for (const batch of batchesOf(accounts)) await Promise.all(batch.map(invoke));
     return accounts;

@@ -3,7 +3,6 @@ import type { Input } from "../../model.js";
 import type { SchemaFiles } from "../../schemas/schema-files.js";
 import { expandRefs } from "../../types/expand.js";
 import { typeOfSchema } from "../../types/from-schema.js";
-import type { Environment } from "../context.js";
 import type { Root } from "../references/infer.js";
 import type { Site } from "../site.js";
 import * as shapes from "../../shapes.js";
@@ -14,7 +13,7 @@ export interface DeclaredInput {
   ref: string | undefined;
 }
 
-export function readInputs(site: Site, { files, required = [] }: Environment): Map<string, DeclaredInput> {
+export function readInputs(site: Site, files: SchemaFiles, required: string[] = []): Map<string, DeclaredInput> {
   return new Map(site.members().map((member) => [member.key, readInput(member, files, required.includes(member.key))]));
 }
 

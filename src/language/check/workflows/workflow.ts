@@ -42,7 +42,7 @@ export function compileWorkflow(site: Site, environment: Environment): CompiledW
   block.get("description");
 
   const features = new Features(block, environment.header);
-  const inputs = readInputs(block.at("inputs"), environment);
+  const inputs = readInputs(block.at("inputs"), environment.files, environment.required);
   const outline = readOutline(block.at("steps"), environment.contracts);
   const context = { ...environment, features, inputs, outline, routes: new Routes(outline, features) };
   const compiled = outline.steps.map((draft) => ({ draft, step: compileStep(draft, context) }));

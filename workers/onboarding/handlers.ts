@@ -1,0 +1,4 @@
+import { onboard } from "./onboard.js";
+import * as services from "./services.js";
+
+export default [onboard, ...Object.values(services)];
