@@ -180,9 +180,9 @@ type ResultOf<Name> = Name extends keyof Workflows
 /** What is returned comes back as JSON, and nothing as an empty object. */
 type Returned<Output> = unknown extends Output
   ? JsonObject
-  : [Output] extends [NonNullable<unknown> | null]
+  : Output extends object | Json
     ? Stored<Output>
-    : Stored<Extract<Output, NonNullable<unknown> | null>> | Record<string, never>;
+    : Record<string, never>;
 
 type Stored<Value> = Value extends Json
   ? Value

@@ -161,7 +161,7 @@ export class Instance {
   private reject({ promise, reject }: Open, error: unknown): void {
     this.rejected.set(promise, error);
     // It may be awaited later, so it is no business of Node's.
-    Promise.prototype.then.call(promise, undefined, () => undefined);
+    void Promise.prototype.then.call(promise, undefined, () => undefined);
     reject(error);
   }
 

@@ -90,5 +90,5 @@ export function describeMismatch(
     paths.length > 0
       ? `has other input (${paths.slice(0, 5).join(", ")})`
       : "calls something else, or is in another transaction";
-  return `call ${index + 1}, ${now}, ${what}`;
+  return `call ${index + 1}, ${nameOf(made.call)}, ${what}`;
 }

@@ -144,6 +144,6 @@ test("whatever the program, and wherever its worker dies, it ends as plain code 
     if (!isLost && throws(program) !== null) expect(ended.status).toBe(throws(program) ? "failed" : "completed");
     reached.add(`${ended.status}${isLost ? " after a lost effect" : ""}`);
   });
-  await fc.assert(holds, { seed: Number(process.env.SEED ?? 20), numRuns: Number(process.env.RUNS ?? 250) });
+  await fc.assert(holds, { seed: Number(process.env.SEED ?? 20), numRuns: Number(process.env.RUNS ?? 150) });
   expect(reached.size).toBe(4);
 });

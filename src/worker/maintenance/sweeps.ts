@@ -35,9 +35,10 @@ export function startMaintenance(
   const stop = new AbortController();
   setMaxListeners(0, stop.signal);
   /** `work` resolves with true if there is more that should not wait. */
-  const repeat = async (ms: number, work: () => Promise<unknown>): Promise<void> => {
+  const repeat = async (ms: number, work: () => unknown): Promise<void> => {
     while (!stop.signal.aborted) {
-      if ((await work().catch(worker.warn)) !== true) await sleep(ms, undefined, stop).catch(() => undefined);
+      if ((await Promise.resolve(work()).catch(worker.warn)) !== true)
+        await sleep(ms, undefined, stop).catch(() => undefined);
     }
   };
   void repeat(RANK_EVERY_MS, () => scheduler.rank());
@@ -51,7 +52,7 @@ export function startMaintenance(
   void repeat(Math.min(retentionMs, 60_000), () => trimFeed(store, retentionMs));
   void repeat(Math.min(retentionMs, 60_000), () => deleteUnusedCatalogs(store, retentionMs));
   void repeat(1000, () => reindex(store));
-  void repeat(5000, () => Promise.resolve(worker.functions.instances.forgetStale()));
+  void repeat(5000, () => worker.functions.instances.forgetStale());
   void repeat(10_000, () => syncTriggers(store));
   void repeat(HEARTBEAT_MS, () => presence.beat());
   return () => stop.abort();
