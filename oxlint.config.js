@@ -9,6 +9,7 @@ const mayImport = {
   server: ["client", "store", ...pureLayers],
   client: ["store", ...pureLayers],
   worker: ["executors", "flow", "project", "store", "agents", ...pureLayers],
+  ai: ["executors", "flow", "project", ...pureLayers],
   executors: ["project", "agents", ...pureLayers],
   flow: ["project", ...pureLayers],
   project: ["agents", ...pureLayers],

@@ -49,7 +49,7 @@ for (const [name, schema] of fileSchemas()) writeFileSync(`dist/schemas/${name}`
 rmSync("dist/project/file-schemas.js");
 
 await addCommonJs(keepPublicTypes());
-await Promise.all([bundleBin(), bundleMcp()]);
+await Promise.all([bundleBin(), bundleMcp("dist/agents/protocols/mcp.js"), bundleMcp("dist/server/mcp.js")]);
 for (const part of ["http", "link", "stdio"]) rmSync(`dist/agents/protocols/mcp-${part}.js`);
 chmodSync("dist/cli/main.js", 0o755);
 writeFileSync(STAMP, stamp);

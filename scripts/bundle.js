@@ -1,4 +1,4 @@
-// The two files of the package that have other packages inside them.
+// The files of the package that have other packages inside them.
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join, posix, relative, resolve, sep } from "node:path";
 import { build } from "esbuild";
@@ -14,12 +14,10 @@ export function bundleBin() {
 }
 
 /** The part of the MCP SDK that is used is under a tenth of what installing it would cost every producer. */
-export function bundleMcp() {
-  const isOwn = ({ path, resolveDir }) => path.startsWith(".") && resolveDir === resolve("dist/agents/protocols");
+export function bundleMcp(file) {
+  const isOwn = ({ path, resolveDir }) => path.startsWith(".") && resolveDir === resolve(dirname(file));
   const isInstalled = ({ path }) => Object.keys(dependencies).some((name) => `${path}/`.startsWith(`${name}/`));
-  return bundle("dist/agents/protocols/mcp.js", (request, target) =>
-    isOwn(request) ? !/mcp[\w-]*\.js$/.test(target) : isInstalled(request),
-  );
+  return bundle(file, (request, target) => (isOwn(request) ? !/mcp[\w-]*\.js$/.test(target) : isInstalled(request)));
 }
 
 async function bundle(file, staysOutside) {

@@ -1,8 +1,8 @@
-// The package's two entries, for ESM and for CommonJS.
+// The package's entries, for ESM and for CommonJS.
 import { cpSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join, normalize } from "node:path";
 
-const ENTRIES = ["index", "testing/index"];
+const ENTRIES = ["index", "testing/index", "ai/index"];
 
 /** Removes the declarations that no entry leads to, and returns the others. */
 export function keepPublicTypes() {

@@ -40,7 +40,7 @@ export interface Capability<Input = JsonObject, Output = unknown, Given = unknow
   domain?: string;
   input?: z.ZodType<Input, Given>;
   output?: z.ZodType<Output>;
-  /** For whoever reads the code. */
+  /** For approvers of code that calls it, and for a model that has it as a tool. */
   description?: string;
   risk?: Risk;
   mutation?: boolean;
@@ -88,6 +88,10 @@ export type AgentRequest<Input = JsonObject> = JsonObject & {
   task: string;
   input: Input;
   deadline: string;
+  /** Set where the agent `serves` the step's capability. The reply has to fit the schema. */
+  capability?: string;
+  domain?: string | null;
+  output_schema?: JsonObject;
 };
 
 /** What undoes a call. `output` is null when it is not known, and `error` if the call itself succeeded. */

@@ -11,7 +11,7 @@ export type { StepDocument } from "./run/documents/steps.js";
 export type { CallHandle, CallOptions } from "./client/calls.js";
 export type { InvokeOptions, RunHandle } from "./client/invoke.js";
 export type { NoticeOf, NoticeType, SubscribeOptions } from "./client/subscribe.js";
-export type { TraceDocument } from "./run/documents/trace.js";
+export type { TextChunk, TraceDocument } from "./run/documents/trace.js";
 export type { Invocation, RunOf, WorkflowName, Workflows } from "./client/typed.js";
 export type { WaitOptions } from "./client/until.js";
 export type { WorkflowDocument } from "./client/workflows.js";

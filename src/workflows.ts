@@ -105,6 +105,12 @@ export interface StepOptions {
   /** Default: true if `approval` is given. A capability that requires it always does. */
   requiresApproval?: boolean | undefined;
   approval?: ApprovalOptions | undefined;
+  /** Why this run wants the call, in up to 2,000 characters. Its approvers see that, and those of a nested run. */
+  rationale?: string | undefined;
+  /** Is given the fields that approvers have edited, just before the call ends. */
+  onEdit?: ((edited: JsonObject) => void) | undefined;
+  /** @internal Why the approval is not needed this time, for the audit log. */
+  waiver?: string | undefined;
 }
 
 export interface RetryOptions {
@@ -124,6 +130,8 @@ export interface ApprovalOptions {
   forbidSelf?: boolean;
   /** A standing mandate that is asked first. */
   mandate?: string;
+  /** The fields of the input that an approver may change. */
+  editable?: string[];
 }
 
 export interface ForEachOptions extends StepOptions {

@@ -1,8 +1,9 @@
-// npm run demo: two returns, played on a private Redis with two workers, through the real command line.
+// npm run demo: two returns and a support agent, played on a private Redis with two workers, through the real command line.
 import assert from "node:assert/strict";
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtemp, rm } from "node:fs/promises";
+import type { Server } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
@@ -11,6 +12,7 @@ import { createClient, type RunDocument } from "invoq";
 import { startLocalRedis } from "../src/local-redis/index.js";
 import { Courier } from "./agents/courier.js";
 import { Ledger } from "./shop/ledger.js";
+import { standIn } from "./support/stand-in.js";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
 const bin = join(root, "dist/cli/main.js");
@@ -33,7 +35,11 @@ async function invoq(env: NodeJS.ProcessEnv, expectedExit: number, ...args: stri
 }
 
 async function startWorker(env: NodeJS.ProcessEnv): Promise<void> {
-  const worker = execFile(process.execPath, [bin, "worker", "--grace", "2s"], { cwd: root, env });
+  const worker = execFile(
+    process.execPath,
+    [bin, "worker", "--grace", "2s", "--handlers", "workers/support/handlers.ts"],
+    { cwd: root, env },
+  );
   const exited = once(worker, "exit");
   cleanUps.push(() => (worker.kill() ? exited : undefined));
   const said = [];
@@ -44,29 +50,37 @@ async function startWorker(env: NodeJS.ProcessEnv): Promise<void> {
   throw new Error(`A worker did not start:\n${said.join("\n")}`);
 }
 
+async function serve(server: Server): Promise<string> {
+  cleanUps.push(() => server.close());
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  const address = server.address();
+  assert(typeof address === "object" && address);
+  return `http://127.0.0.1:${address.port}`;
+}
+
 async function play(): Promise<void> {
   const data = await mkdtemp(join(tmpdir(), "invoq-demo-"));
   cleanUps.push(() => rm(data, { recursive: true, force: true }));
   const redis = await startLocalRedis();
   cleanUps.push(() => redis.stop());
   const courier = new Courier();
-  const server = courier.serve().listen(0, "127.0.0.1");
-  cleanUps.push(() => server.close());
-  await once(server, "listening");
-  const address = server.address();
-  assert(typeof address === "object" && address);
 
   const settings = { REDIS_URL: redis.url, INVOQ_NAMESPACE: "demo", LOG_LEVEL: "info", EXAMPLE_DATA: data };
-  const env = { ...process.env, ...settings, COURIER_URL: `http://127.0.0.1:${address.port}` };
+  const env = {
+    ...process.env,
+    ...settings,
+    COURIER_URL: await serve(courier.serve()),
+    MODEL_URL: await serve(standIn()),
+  };
   await Promise.all([startWorker(env), startWorker(env)]);
   const client = createClient({ redis: redis.url, namespace: "demo" });
   cleanUps.push(() => client.close());
-  say(`A private Redis (port ${redis.port}), two workers and the courier agent are running.`);
+  say(`A private Redis (port ${redis.port}), two workers, the courier agent and a stand-in for a model are running.`);
 
-  const approve = async (): Promise<RunDocument> => {
+  const approve = async (...flags: string[]): Promise<RunDocument> => {
     const [item] = await client.approvals.list();
     assert(item, "the refund should be waiting for approval");
-    await invoq(env, 0, "approvals", "approve", item.approval_id, "--as", "dana");
+    await invoq(env, 0, "approvals", "approve", item.approval_id, "--as", "dana", ...flags);
     const run = await (await client.runs.handle(item.run_id)).result({ signal: AbortSignal.timeout(60_000) });
     await invoq(env, 0, "runs", "show", run.run_id);
     return run;
@@ -91,6 +105,16 @@ async function play(): Promise<void> {
   assert.equal((await new Ledger("mails", data).entries()).length, 1);
   assert.equal((await client.inbox.list())[0]?.kind, "alert");
   say("Checked: one payout, one booking and one mail stand, all for the first order. Nothing is left of the second.");
+
+  say("That customer writes to the support agent. Its model looks the order up, and may not pay so much by itself.");
+  const prompt = "One of the socks of order A-1002 has a hole.";
+  await (await client.invoke("support", { prompt })).settled({ signal: AbortSignal.timeout(60_000) });
+  await invoq(env, 0, "approvals", "show", (await client.approvals.list())[0]?.approval_id ?? "");
+  say("Finance approves, but only for the one pair. The model is told so.");
+  const helped = await approve("--set", "cents=1850");
+  assert.equal(helped.result.text, "We have refunded €18.50.");
+  assert.deepEqual((await payouts.entries()).slice(1), [{ order: "A-1002", cents: 1850 }]);
+  say("Checked: the edited amount was paid, once.");
 }
 
 async function cleanUp(): Promise<void> {

@@ -2,12 +2,14 @@
 import type { Command } from "commander";
 import type { Client } from "../client/client.js";
 import type { RunDocument } from "../run/documents/run.js";
-import type { TraceDocument } from "../run/documents/trace.js";
+import type { TextChunk, TraceDocument } from "../run/documents/trace.js";
 import { treeOf } from "../run/documents/tree.js";
 import { globalsOf, print } from "./command.js";
 import { exitCodeOfRun } from "./exit.js";
 import { renderRun, renderTrace, renderTree } from "./run-view.js";
+import { WrittenText } from "./written-text.js";
 
+const TEXT_ROWS = 12;
 const [WRAP_OFF, WRAP_ON] = ["\u001b[?7l", "\u001b[?7h"];
 
 export async function follow(command: Command, client: Client, id: string, until: "ended" | "settled"): Promise<void> {
@@ -22,20 +24,26 @@ export async function follow(command: Command, client: Client, id: string, until
     stdout.write(WRAP_OFF + lines.map((line) => `${line}\n`).join("") + WRAP_ON);
     drawn = lines.length;
   };
+  const written = new WrittenText();
+  const redraw = (): void => {
+    const text = written.lines(stdout.columns || 80, TEXT_ROWS);
+    draw([...renderTree(treeOf(latest), false).split("\n"), ...text].slice(2 - (stdout.rows || 24)));
+  };
   const show = (trace: TraceDocument[], from: number): void => {
     latest = trace;
     if (json) return;
-    if (stdout.isTTY)
-      draw(
-        renderTree(treeOf(trace), false)
-          .split("\n")
-          .slice(2 - (stdout.rows || 24)),
-      );
-    else console.error(renderTrace(trace.slice(from)));
+    if (stdout.isTTY) redraw();
+    else console.error(written.interrupt() + renderTrace(trace.slice(from)));
+  };
+  const showText = (chunk: TextChunk): void => {
+    const added = written.add(chunk);
+    if (stdout.isTTY) redraw();
+    else process.stderr.write(added);
   };
 
-  const run = await client.runs.watch(id, show, { until });
+  const run = await client.runs.watch(id, show, { until, onText: json ? undefined : showText });
   if (drawn > 0) draw([]);
+  if (stdout.isTTY && written.text) console.log(`${written.text}\n`);
   print(command, run, () => renderRun(run, treeOf(latest)));
   process.exitCode = exitCodeOfRun(run);
 }

@@ -8,6 +8,7 @@ import { addEventCommands } from "./commands/events.js";
 import { addFleetCommands } from "./commands/fleet.js";
 import { addInboxCommands } from "./commands/inbox.js";
 import { addInitCommand } from "./commands/init.js";
+import { addMcpCommand } from "./commands/mcp.js";
 import { addPublishCommand } from "./commands/publish.js";
 import { addRollbackCommands } from "./commands/rollbacks.js";
 import { addRunCommand } from "./commands/run.js";
@@ -60,6 +61,7 @@ export function buildProgram(): Command {
     addWorkerCommand,
     addDevCommand,
     addServeCommand,
+    addMcpCommand,
     addTokenCommands,
     addFleetCommands,
     addValidateCommand,

@@ -3,6 +3,7 @@ import { z } from "zod";
 import { frameInputs, ROOT_FRAME } from "../engine/state.js";
 import { InvoqError, refusalOf } from "../errors.js";
 import { approvals } from "../run/approvals/approvals.js";
+import type { Editing } from "../run/approvals/editable.js";
 import { vote, type Ballot } from "../run/approvals/votes.js";
 import { approvalDetail, type ApprovalDetail } from "../run/documents/approval.js";
 import type { Approval } from "../run/documents/notices.js";
@@ -15,7 +16,8 @@ import { Refused, update } from "../store/runs/update.js";
 import { view } from "../store/runs/view.js";
 import { upTo } from "../util/arrays.js";
 import type { Json } from "../util/json.js";
-import { optionsOf, parse } from "../util/options.js";
+import { optionsOf, parse, passedOn } from "../util/options.js";
+import { toJsonObject } from "../util/values.js";
 import { resolveWithin, type Numbered } from "./resolve.js";
 import { actor, paging, remark, type Acting, type Paging } from "./shapes.js";
 
@@ -39,6 +41,12 @@ export interface VoteOptions extends Acting {
   digest?: string | undefined;
 }
 
+export interface ApproveOptions extends VoteOptions {
+  note?: string | undefined;
+  /** New values for `editable` fields. Where several must approve, a new item replaces this one, and is returned. */
+  set?: Record<string, unknown> | undefined;
+}
+
 const APPROVAL: Numbered = {
   noun: "approval",
   list: "approvals list --all",
@@ -56,7 +64,7 @@ const conditions = {
 const [filter, listing] = [optionsOf(conditions), optionsOf({ ...conditions, ...paging })];
 const BATCH = 500;
 const voting = { as: actor, digest: z.string().optional() };
-const approving = optionsOf({ ...voting, note: remark.optional() });
+const approving = optionsOf({ ...voting, note: remark.optional(), set: passedOn });
 const rejecting = optionsOf({ ...voting, reason: remark.optional() });
 
 function fold(text: string): string {
@@ -82,6 +90,16 @@ function searchable({
 }: Approval): string {
   const pairs = Object.entries(tags).map((tag) => tag.join("="));
   return leavesOf([approval_id, run_id, caller_id, pairs, path, step, purpose, requested_by, shown, inputs]).join("\n");
+}
+
+async function editingOf(given: unknown): Promise<Editing> {
+  const set = toJsonObject(given, "set");
+  // It would be dropped, and the old value approved.
+  const lacking = Object.keys(given ?? {}).find((name) => !Object.hasOwn(set, name));
+  if (lacking !== undefined)
+    throw new InvoqError("invalid_input", `set.${lacking} has no value; give one, or leave it out`);
+  const { compileSound } = await import("../language/schemas/schema-compiler.js");
+  return { set, compile: compileSound };
 }
 
 export class Approvals {
@@ -165,9 +183,10 @@ export class Approvals {
   }
 
   /** The item stays `pending` until it has as many approvers as it needs. */
-  async approve(id: string, options: VoteOptions & { note?: string | undefined } = {}): Promise<Approval> {
-    const { as: by, digest = null, note = null } = parse(approving, options);
-    return this.vote(id, { id: randomUUID(), by, decision: "approved", note, digest, via: this.via });
+  async approve(id: string, options: ApproveOptions = {}): Promise<Approval> {
+    const { as: by, digest = null, note = null, set } = parse(approving, options);
+    const editing = set === undefined ? undefined : await editingOf(set);
+    return this.vote(id, { id: randomUUID(), by, decision: "approved", note, digest, editing, via: this.via });
   }
 
   async reject(id: string, options: VoteOptions & { reason?: string | undefined } = {}): Promise<Approval> {

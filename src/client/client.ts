@@ -18,6 +18,7 @@ import { Rollbacks } from "./rollbacks.js";
 import { Runs } from "./runs.js";
 import type { Acting } from "./shapes.js";
 import { subscribe, type NoticeOf, type NoticeType, type SubscribeOptions } from "./subscribe.js";
+import type { Workflow } from "../language/model.js";
 import { Tokens } from "./tokens.js";
 import type { Invocation, InvokeArguments, RunOf, WorkflowName } from "./typed.js";
 import { pause, workflowDocuments, type Pause, type WorkflowDocument } from "./workflows.js";
@@ -87,6 +88,11 @@ export class Client {
   /** Those of the current catalog. */
   async workflows(): Promise<WorkflowDocument[]> {
     return workflowDocuments(await currentCatalog(this.store), await readPaused(this.store));
+  }
+
+  /** @internal The same, whole. */
+  async definitions(): Promise<Workflow[]> {
+    return (await currentCatalog(this.store)).catalog.workflows;
   }
 
   /** Its runs are accepted, and start no new step. Steps that are running finish, and undos go on. */

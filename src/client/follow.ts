@@ -2,7 +2,7 @@
 import { z } from "zod";
 import type { RunSummary } from "../run/documents/notices.js";
 import { summaryOf, type RunDocument } from "../run/documents/run.js";
-import type { TraceDocument } from "../run/documents/trace.js";
+import type { TextChunk, TraceDocument } from "../run/documents/trace.js";
 import { withReused } from "../run/for-each/for-each.js";
 import type { ItemCounts, Run } from "../run/run.js";
 import type { RunStore } from "../store/run-store.js";
@@ -20,6 +20,7 @@ export interface RunProgress extends RunSummary {
 
 export type RunChange =
   | { type: "trace"; data: TraceDocument }
+  | { type: "text"; data: TextChunk }
   | { type: "run"; data: RunProgress }
   | { type: "end"; data: RunDocument };
 
@@ -41,22 +42,30 @@ function progressOf(run: Run): RunProgress {
 export async function* follow(store: RunStore, runId: string, options: FollowOptions): AsyncGenerator<RunChange> {
   const { after, signal } = parse(following, options);
   const stop = new AbortController();
-  const news: { trace: TraceDocument[]; isOver: boolean; wake?: () => void } = { trace: [], isOver: false };
-  const hear = (trace: TraceDocument[]): void => {
-    news.trace = trace;
+  const news: { changes: RunChange[]; isOver: boolean; wake?: () => void } = { changes: [], isOver: false };
+  const hear = (change: RunChange): void => {
+    news.changes.push(change);
     news.wake?.();
   };
-  const ended = watch(store, runId, hear, { signal: signal ? AbortSignal.any([signal, stop.signal]) : stop.signal });
+  const ended = watch(
+    store,
+    runId,
+    (trace, from) => trace.slice(Math.max(from, after + 1)).forEach((data) => hear({ type: "trace", data })),
+    {
+      signal: signal ? AbortSignal.any([signal, stop.signal]) : stop.signal,
+      onText: (data) => hear({ type: "text", data }),
+    },
+  );
   const finish = (): void => {
     news.isOver = true;
     news.wake?.();
   };
   void ended.then(finish, finish);
   try {
-    for (let next = after + 1, shown = ""; ;) {
+    for (let shown = ""; ;) {
       const more = new Promise<void>((wake) => (news.wake = wake));
       const { isOver } = news;
-      for (let data; (data = news.trace[next]); next++) yield { type: "trace", data };
+      yield* news.changes.splice(0);
       if (isOver) break;
       const run = await viewHead(store, runId);
       const data = run && progressOf(run);

@@ -1,19 +1,23 @@
 import { z } from "zod";
+import { Table } from "../engine/cells.js";
 import type { TraceEntry } from "../engine/state.js";
 import { runDocument, type RunDocument } from "../run/documents/run.js";
-import { traceDocuments, type TraceDocument } from "../run/documents/trace.js";
+import { traceDocuments, type TextChunk, type TraceDocument } from "../run/documents/trace.js";
 import { hasEnded, hasSettled } from "../run/run.js";
 import type { RunStore } from "../store/run-store.js";
 import { readTrace } from "../store/runs/lists.js";
-import { optionsOf, parse } from "../util/options.js";
+import { callable, optionsOf, parse } from "../util/options.js";
 import { until, waiting, type WaitOptions } from "./until.js";
 
 export interface WatchOptions extends WaitOptions {
   /** Whether being parked for a person ends the watch too. Default: `ended`. */
   until?: "ended" | "settled" | undefined;
+  /** Is given what a model writes, as it is written. */
+  onText?: ((chunk: TextChunk) => void) | undefined;
 }
 
-const watching = optionsOf({ ...waiting, until: z.enum(["ended", "settled"]).optional() });
+const chunks = new Table<TextChunk>("text");
+const watching = optionsOf({ ...waiting, until: z.enum(["ended", "settled"]).optional(), onText: callable.optional() });
 
 /** @param onProgress Gets the trace so far, and how much of it is not new. */
 export async function watch(
@@ -22,7 +26,7 @@ export async function watch(
   onProgress: (trace: TraceDocument[], from: number) => void,
   options: WatchOptions,
 ): Promise<RunDocument> {
-  const { signal, until: end } = parse(watching, options);
+  const { signal, until: end, onText } = parse(watching, options);
   const entries: TraceEntry[] = [];
   const catchUp = async (): Promise<void> => {
     const from = entries.length;
@@ -38,8 +42,14 @@ export async function watch(
     reading = reading.then(() => ((queued = false), catchUp())).catch(store.warn);
   };
 
-  const stopListening = await store.listen(store.keys.progress(runId), read);
+  const hear = (message: string | null): void => {
+    // After the entries that were announced before it.
+    if (message !== null) reading = reading.then(() => void onText?.(chunks.decode(message))).catch(store.warn);
+  };
+
+  const stops = [await store.listen(store.keys.progress(runId), read)];
   try {
+    if (onText) stops.push(await store.listen(store.keys.text(runId), hear));
     read();
     const isOver = end === "settled" ? hasSettled : hasEnded;
     const run = await until(store, runId, isOver, runDocument, signal);
@@ -47,6 +57,6 @@ export async function watch(
     await reading;
     return run;
   } finally {
-    stopListening();
+    for (const stop of stops) stop();
   }
 }

@@ -31,6 +31,8 @@ export interface Decision {
   approvers: string[];
   digest: string;
   note?: string;
+  /** The fields that the approvers have edited. */
+  set?: JsonObject | undefined;
 }
 
 export interface HostError {

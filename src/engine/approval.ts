@@ -5,6 +5,7 @@ import { digest } from "../util/digest.js";
 import { equal, member, type Json } from "../util/json.js";
 import type { ActionOf, Decision, HostError } from "./actions.js";
 import { defer } from "./deferral.js";
+import { applyEdit, editOf } from "./edits.js";
 import { closeFrame } from "./frames.js";
 import { ask, callAbove, inputsOf, note, stepKeyOf, type At } from "./machine.js";
 import { amendRecord, writeRecord, type ActionRecord } from "./records.js";
@@ -19,8 +20,8 @@ export function seekApproval(at: At, approval: Approval): void {
   const { state } = at.machine;
   const { queued, record } = at.pass;
   const decided = record !== undefined && state.attend.includes(record);
-  // What people have decided stands. An error means ask.
-  if (approval.unless && !decided && holds(at, approval.unless, "x-approve-unless"))
+  // What people have decided stands, and so does an edit. An error means ask.
+  if (approval.unless && !decided && !editOf(at) && holds(at, approval.unless, "x-approve-unless"))
     return waive(at, approval.unless.text);
   const baseline = approval.recheck ? resolveReference(approval.recheck.source, scopeOf(at)) : null;
   questions.set(at.machine.cells, stepKeyOf(at), { shown: shownValues(at, approval), baseline });
@@ -124,6 +125,7 @@ export function decide(at: At, approval: Approval, asked: Request, answer: Decis
   if (flaw) return refuse(at, "rejected", "invalid_decision", flaw, evidence);
 
   writeRecord(at, { status: "approved", ...evidence });
+  if (answer.set) applyEdit(at, answer.set);
   if (approval.recheck) ask(at, { kind: "RecheckSource" });
   else secureCheckpoint(at);
 }

@@ -1,5 +1,6 @@
 // A frame whose steps come from a function instead of a list. The host runs the function, and adds its calls here.
 import type { Json, JsonObject } from "../util/json.js";
+import { editOf } from "./edits.js";
 import { hasFailedUndo, type Failure } from "./faults.js";
 import { abandon, closeFrame } from "./frames.js";
 import {
@@ -116,7 +117,12 @@ export function endCall(at: At, history: History): void {
     earlierOutcomes.delete(cells, routeOf(at));
     history.earlier.left--;
   }
-  const outcome = { call: pass.step, at: before?.at ?? state.now, failure: fault && locate(at, fault) };
+  const outcome = {
+    call: pass.step,
+    at: before?.at ?? state.now,
+    failure: fault && locate(at, fault),
+    edited: editOf(at)?.set,
+  };
   flowOutcomes.set(cells, stepKey(frame.id, history.outcomes++), outcome);
   state.checkpoints = state.checkpoints.filter(({ lane }) => !lane.startsWith(pass.trail));
   if (fault) goOnFrom(at);

@@ -2,7 +2,7 @@
 // which it was told. Given those again, it makes the same calls again.
 import type { Step } from "../language/model.js";
 import { PLAIN_STEP } from "../language/plain-step.js";
-import type { Json } from "../util/json.js";
+import type { Json, JsonObject } from "../util/json.js";
 import { Table } from "./cells.js";
 import type { Failure } from "./faults.js";
 
@@ -20,6 +20,8 @@ export interface FlowCall {
   stops?: number[];
   /** The key of the call that it stands for in the run before, if that has acted. */
   retries?: string;
+  /** For approvers: why the function wants this. */
+  rationale?: string | undefined;
   /** Where it differs from a plain step. */
   step: Partial<Step> & Pick<Step, "capability" | "storeAs">;
 }
@@ -28,6 +30,8 @@ export interface FlowOutcome {
   call: number;
   at: number;
   failure?: Failure;
+  /** The fields that approvers have edited. */
+  edited?: JsonObject | undefined;
 }
 
 /** How far a frame's history goes. */

@@ -31,6 +31,9 @@ export interface At {
   pass: Pass;
 }
 
+/** The same, or a deferred step, which has no pass. */
+export type Gated = Omit<At, "pass"> & { pass?: Pass };
+
 /** One transition of one run: the state that it rewrites in place, and what it has to tell the host. */
 export class Machine {
   /** Regions that were given up half way, whose effects the host must undo. */

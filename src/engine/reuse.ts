@@ -3,15 +3,15 @@
 import type { JsonObject } from "../util/json.js";
 import { Table } from "./cells.js";
 import type { FlowCall } from "./history.js";
-import { note, type At } from "./machine.js";
+import { note, type At, type Gated } from "./machine.js";
 
 /** By route: outputs that this run may use, once each, instead of running the step. */
 export const reusable = new Table<JsonObject>("reusable");
 /** By the route of its `invoke`: the stores of a nested run, if they are not in its result. */
 export const salvaged = new Table<JsonObject>("salvaged");
 
-export function routeOf({ frame, step, pass }: At): string {
-  return pass.call ? routeOfCall(frame, pass.call) : routeIn(frame.route, step.storeAs);
+export function routeOf({ frame, step, pass }: Gated): string {
+  return pass?.call ? routeOfCall(frame, pass.call) : routeIn(frame.route, step.storeAs);
 }
 
 export function routeOfCall({ route }: { route: string }, { retries, key }: FlowCall): string {

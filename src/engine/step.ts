@@ -9,6 +9,7 @@ import { backoffOf, mayRetry } from "./backoff.js";
 import { addCheckpoint, spendCheckpoint } from "./checkpoints.js";
 import { endsAsBefore } from "./code.js";
 import { defer, reasonToDefer, takeDeferral } from "./deferral.js";
+import { applyEarlierEdit } from "./edits.js";
 import { TOO_SLOW, type Fault } from "./faults.js";
 import { removePass } from "./frames.js";
 import { passesGates } from "./gates.js";
@@ -84,6 +85,7 @@ export function bindInputs(at: At): void {
     const items = step.forEach && { [ITEMS]: resolveTemplate(step.forEach.items, scopeOf(at)) };
     storeInputs(at, items ? { ...inputs, ...items } : inputs);
   }
+  applyEarlierEdit(at);
   const earlier = reusableOutput(at);
   if (earlier) {
     markReused(at);

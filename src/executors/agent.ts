@@ -2,12 +2,17 @@
 import { randomBytes } from "node:crypto";
 import { refusal, type Agent } from "../agents/agent.js";
 import { END_OF_TIME } from "../engine/machine.js";
+import type { Declaration } from "../language/model.js";
+import { providerFor } from "../language/providers.js";
+import { schemaOfCapability } from "../language/types/to-schema.js";
+import type { Project } from "../project/project.js";
+import type { CallOrder } from "../run/calls/calls.js";
 import { asShown } from "../run/calls/mask.js";
 import { timestamp } from "../run/context.js";
 import { undoAttemptsOf } from "../run/rollback/effects.js";
 import { stricterFlag, timeLimitOf, type AgentAssignment, type UndoAssignment } from "../run/tasks/assignments.js";
 import { digest } from "../util/digest.js";
-import { member } from "../util/json.js";
+import { member, type JsonObject } from "../util/json.js";
 import { hint } from "../util/suggest.js";
 import { tooStrict, type Selection } from "./executor.js";
 
@@ -18,7 +23,17 @@ function lacking(agent: string): Selection {
   return { kind: "unserved", why: `no running worker has the agent '${agent}' in its registry` };
 }
 
-export function callExecutor(agents: Map<string, Agent>, assignment: AgentAssignment, now: number): Selection {
+/** What an agent needs in order to serve many capabilities with one model. */
+function aboutCapability(declarations: Declaration[], { serves }: CallOrder): JsonObject {
+  const declaration = serves && providerFor(declarations, serves.capability, serves.domain);
+  return declaration ? { ...serves, output_schema: schemaOfCapability(declaration, "output") } : {};
+}
+
+export function callExecutor(
+  { agents, declarations }: Pick<Project, "agents" | "declarations">,
+  assignment: AgentAssignment,
+  now: number,
+): Selection {
   const { runId, callId, order, safety, key } = assignment;
   const agent = agents.get(order.agent);
   if (!agent) {
@@ -44,6 +59,7 @@ export function callExecutor(agents: Map<string, Agent>, assignment: AgentAssign
     task,
     input,
     deadline: timestamp(deadline),
+    ...aboutCapability(declarations, order),
     ...hints,
   };
   // Sent, but never stored.

@@ -2,6 +2,8 @@
 import type { Logger } from "pino";
 import type { CallOutcome } from "../agents/agent.js";
 import type { StepContext } from "../handlers.js";
+import type { Tool } from "../project/tools.js";
+import type { JsonObject } from "../util/json.js";
 import type { Claim } from "../run/tasks/claims.js";
 import type { Failed, Succeeded } from "../run/tasks/outcomes.js";
 import type { TraceParent } from "../util/tracing.js";
@@ -39,6 +41,22 @@ export interface Tools extends Pick<StepContext, "progress" | "recordEffect"> {
   cancellation: { readonly signal: AbortSignal };
   log: () => Logger;
   traceParent: TraceParent | null;
+  forModel: () => ModelTools;
+}
+
+/** What the turn of an agent's model needs beyond that. */
+export interface ModelTools {
+  tools: Tool[];
+  /** The steps of the same capability that its function has had done before. */
+  earlierTurns: () => Promise<{ input: JsonObject; output: JsonObject }[]>;
+  /** Passes text on to whoever is watching the run. It is not stored. */
+  write: (text: string) => void;
+  flush: () => Promise<void>;
+  countTokens: (agent: string, usage: { inputTokens: number; outputTokens: number }) => void;
+}
+
+export interface ModelContext extends StepContext {
+  readonly model: ModelTools;
 }
 
 export function tooStrict(what: string, flag: string): Failed {

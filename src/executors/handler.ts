@@ -18,7 +18,7 @@ import type { Failed, Outcome } from "../run/tasks/outcomes.js";
 import type { Json } from "../util/json.js";
 import { adviceIn, describeIssues } from "../util/options.js";
 import { toJson, toJsonObject } from "../util/values.js";
-import { tooStrict, type Limits, type Selection, type Tools } from "./executor.js";
+import { tooStrict, type Limits, type ModelContext, type ModelTools, type Selection, type Tools } from "./executor.js";
 
 const COMPENSATE_TIMEOUT_MS = 5 * 60_000;
 /** A step without a timeout counts against its handler's `concurrency` for at most this long. */
@@ -134,7 +134,7 @@ export function mandateExecutor({ mandates }: Handlers, assignment: MandateAssig
 }
 
 /** The signal and the logger are made on first use. Getters in an object literal would double the time spent in GC. */
-class HandlerContext implements StepContext {
+class HandlerContext implements ModelContext {
   readonly runId: string;
   readonly step: string;
   readonly attempt: number;
@@ -145,6 +145,7 @@ class HandlerContext implements StepContext {
   declare readonly log: Logger;
   readonly #tools: Tools;
   #log: Logger | undefined;
+  #model: ModelTools | undefined;
 
   // Its own members, so that `{ ...ctx }` has them.
   static readonly #lazy: PropertyDescriptorMap = {
@@ -171,5 +172,9 @@ class HandlerContext implements StepContext {
     this.recordEffect = tools.recordEffect;
     this.#tools = tools;
     Object.defineProperties(this, HandlerContext.#lazy);
+  }
+
+  get model(): ModelTools {
+    return (this.#model ??= this.#tools.forModel());
   }
 }

@@ -59,7 +59,7 @@ class Pending extends Promise<Json | undefined> {
   }
 }
 
-interface Open extends Pick<FlowCall, "kind" | "within"> {
+interface Open extends Pick<FlowCall, "kind" | "within">, Pick<Request, "onEdit"> {
   promise: Pending;
   resolve: (value: Json | undefined) => void;
   reject: (error: unknown) => void;
@@ -109,12 +109,17 @@ export class Instance {
     return this.move(() => void this.run(input));
   }
 
-  tell({ call, at, failure }: FlowOutcome, output: JsonObject | undefined): Promise<void> {
+  tell({ call, at, failure, edited }: FlowOutcome, output: JsonObject | undefined): Promise<void> {
     this.now = Math.max(this.now, at);
     // A transaction that has failed no longer waits for its calls.
     const open = this.open.get(call);
     this.open.delete(call);
     return this.move(() => {
+      try {
+        if (edited) open?.onEdit?.(edited);
+      } catch (error) {
+        return this.fail(error);
+      }
       if (open && failure) this.reject(open, errorFor(failure));
       else open?.resolve(valueOf(open.kind, output));
     });
@@ -196,7 +201,10 @@ export class Instance {
     };
   }
 
-  private call({ kind, target, inputs, step, stops, approval }: Request, { trail }: Transaction): Pending {
+  private call(
+    { kind, target, inputs, step, stops, approval, rationale, onEdit }: Request,
+    { trail }: Transaction,
+  ): Pending {
     const index = this.recorded + this.calls.length;
     if (kind !== "undo") checkLimits(index, this.open.size);
     const stem = `${encodeURIComponent(target)}#${digest([kind, inputs]).slice(0, 16)}`;
@@ -204,14 +212,14 @@ export class Instance {
     this.repeats.set(stem, repeat + 1);
     const within = trail === "" ? undefined : trail;
     this.calls.push({
-      call: { kind, key: `${stem}.${repeat}`, after: this.seen, within, stops, step },
+      call: { kind, key: `${stem}.${repeat}`, after: this.seen, within, stops, rationale, step },
       inputs,
       approval,
     });
 
     let settlers: Pick<Open, "resolve" | "reject"> | undefined;
     const promise = new Pending((resolve, reject) => (settlers = { resolve, reject }));
-    if (settlers) this.open.set(index, { kind, within, promise, ...settlers });
+    if (settlers) this.open.set(index, { kind, within, onEdit, promise, ...settlers });
     return promise;
   }
 

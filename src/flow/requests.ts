@@ -7,15 +7,16 @@ import type { Approval, Reference, Retry } from "../language/model.js";
 import { PLAIN_APPROVAL } from "../language/plain-step.js";
 import * as shapes from "../language/shapes.js";
 import { own, type JsonObject } from "../util/json.js";
-import { duration, name, optionsOf, parse, positiveDuration } from "../util/options.js";
+import { callable, duration, name, optionsOf, parse, positiveDuration } from "../util/options.js";
 import { storable, storableObject } from "./values.js";
 
-export interface Request extends Pick<FlowCall, "kind" | "step" | "stops"> {
+export interface Request extends Pick<FlowCall, "kind" | "step" | "stops" | "rationale"> {
   /** The capability, workflow, agent or type of event. */
   target: string;
   inputs: JsonObject;
   /** What the call says of an approval, whether or not it asks for one. */
   approval?: Approval | undefined;
+  onEdit?: ((edited: JsonObject) => unknown) | undefined;
 }
 
 const retryMembers = optionsOf({
@@ -41,11 +42,13 @@ const approval = optionsOf({
   expires: positiveDuration.optional(),
   forbidSelf: z.boolean().default(false),
   mandate: name.optional(),
-}).transform(({ role = null, minApprovers, expires = null, forbidSelf, mandate = null }): Approval => ({
+  editable: z.array(name).optional(),
+}).transform(({ role = null, minApprovers, expires = null, forbidSelf, mandate = null, editable }): Approval => ({
   ...PLAIN_APPROVAL,
   approver: { kind: mandate ? "standing_mandate" : "human", role, minApprovers, mandateRef: mandate, unread: {} },
   expiresMs: expires,
   forbidSelf,
+  editable,
 }));
 
 const common = optionsOf({
@@ -55,14 +58,17 @@ const common = optionsOf({
   retry: retry.optional(),
   requiresApproval: z.boolean().optional(),
   approval: approval.optional(),
+  rationale: z.string().max(2000).optional(),
+  onEdit: callable.optional(),
+  waiver: name.optional(),
 });
 
-const stepOptions = optionsOf({ ...common.shape, domain: name.optional() });
+export const stepOptions = optionsOf({ ...common.shape, domain: name.optional() });
 const forEachOptions = optionsOf({
   ...common.shape,
   concurrency: shapes.forEach.shape.concurrency,
   onError: shapes.forEach.shape.on_error,
-});
+}).refine((given) => !given.approval?.editable, "a list cannot be edited; put the approval on a step of its workflow");
 const delegateOptions = optionsOf({ ...common.shape, capabilities: z.array(name).optional(), onFail: shapes.onFail });
 const waitOptions = optionsOf({
   name: name.optional(),
@@ -98,18 +104,20 @@ function requestOf(
   kind: Request["kind"],
   target: string,
   inputs: JsonObject,
-  { name, purpose, timeout, retry, requiresApproval, approval }: z.output<typeof common>,
+  { name, purpose, timeout, retry, requiresApproval, approval, rationale, onEdit, waiver }: z.output<typeof common>,
   step: Omit<FlowCall["step"], "storeAs"> & { storeAs?: string },
 ): Request {
   const isGated = requiresApproval ?? approval !== undefined;
+  const unless =
+    waiver === undefined ? null : ({ text: waiver, expression: { kind: "literal", value: true } } as const);
   const given = {
     ...(name && { storeAs: name }),
     ...(purpose && { purpose }),
     ...(timeout && { timeoutMs: timeout }),
     ...(retry && { retry }),
-    ...(isGated && { approval: approval ?? PLAIN_APPROVAL }),
+    ...(isGated && { approval: { ...(approval ?? PLAIN_APPROVAL), unless } }),
   };
-  return { kind, target, inputs, approval, step: { storeAs: target, ...step, ...given } };
+  return { kind, target, inputs, approval, rationale, onEdit, step: { storeAs: target, ...step, ...given } };
 }
 
 function referenceTo(...path: string[]): Reference {
@@ -121,7 +129,7 @@ export function stepRequest(capability: unknown, input: unknown = {}, options: u
   const instead = kind ? "flow.invoke" : own(INSTEAD, id);
   if (instead) throw new InvoqError("invalid_input", `'${id}' is no capability to call; use ${instead}`);
   const { domain = declared.domain, ...given } = parse(stepOptions, options);
-  if (requiresApproval) given.requiresApproval = true;
+  if (requiresApproval) Object.assign(given, { requiresApproval, waiver: undefined });
   const step = { capability: id, storeAs: id, ...(description && { purpose: description }), ...(domain && { domain }) };
   return requestOf("step", domain ? `${id} ${domain}` : id, storableObject(input, "input"), given, step);
 }

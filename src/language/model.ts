@@ -85,6 +85,8 @@ export interface Approval {
   unless: Condition | null;
   /** `x-on-reject: skip`. */
   skipOnReject: boolean;
+  /** `x-editable`. */
+  editable?: string[] | undefined;
 }
 
 export interface Wait {

@@ -6,3 +6,8 @@ export function targetOf({ capability, workflowId, bindings }: Step): string {
   const bound = bindings.kind === "map" ? bindings.entries.find(([key]) => key === "workflow")?.[1] : undefined;
   return bound?.kind === "literal" && typeof bound.value === "string" ? bound.value : "";
 }
+
+/** The input whose members the step passes on to a workflow or an agent. Null where those are its inputs themselves. */
+export function holderOf({ capability }: Pick<Step, "capability">): string | null {
+  return capability === "invoke" ? "input" : capability === "delegate" ? "task" : null;
+}

@@ -1,7 +1,7 @@
 // What a code workflow declares, in the form of a workflow file, so that one checker sees both kinds.
 import type { Source } from "../language/check/references/sources.js";
 import { NO_FILES } from "../language/schemas/schema-files.js";
-import { expandRefs } from "../language/types/expand.js";
+import { inlined } from "../language/types/expand.js";
 import { isObject, member, type Json, type JsonObject } from "../util/json.js";
 import { jsonSchemaOf, type CheckedWorkflow } from "./handler-list.js";
 
@@ -16,7 +16,9 @@ function sourceOf(
   { id, goal, onFail, concurrency, triggers, version, queue, ...schemas }: CheckedWorkflow,
   file: string,
 ): Source {
-  const input = inlined(jsonSchemaOf(schemas.input, "input"));
+  const [input = null, output = null] = (["input", "output"] as const)
+    .map((side) => jsonSchemaOf(schemas[side], side))
+    .map((schema) => schema && inlined(schema));
   const declaration = {
     goal,
     risk: "low",
@@ -30,13 +32,8 @@ function sourceOf(
   };
   const openInputs = !isObject(member(input, "properties")) || isObject(member(input, "additionalProperties"));
   const required = [member(input, "required")].flat().filter((name) => typeof name === "string");
-  const code = { version, queue, openInputs, output: inlined(jsonSchemaOf(schemas.output, "output")) };
+  const code = { version, queue, openInputs, output };
   return { data: { [id]: declaration }, header: "1.1", files: NO_FILES, code, required, file };
-}
-
-/** A recursive schema is open from where it recurs. Zod has the last word on it when the run starts. */
-function inlined(schema: JsonObject | null): JsonObject | null {
-  return schema && expandRefs(schema, { root: schema, open: () => "it has no files" }).schema;
 }
 
 /** Zod fills in defaults, since one may be computed anew for each run. Only a concurrency key needs its own before. */

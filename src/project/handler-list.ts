@@ -5,15 +5,10 @@ import { flagMeantBy } from "../language/safeguards.js";
 import { DEFAULT_QUEUE } from "../run/catalog.js";
 import { importModule } from "../util/import-module.js";
 import { isObject, type JsonObject } from "../util/json.js";
-import { callable, describeIssues, name, queueName, rateLimit, undoPolicy } from "../util/options.js";
+import { callable, describeIssues, name, queueName, rateLimit, undoPolicy, zodSchema } from "../util/options.js";
 import { closest } from "../util/suggest.js";
 import { toJson } from "../util/values.js";
 
-// By shape, since the handlers may use another copy of zod.
-const schema = z.custom<z.ZodType>(
-  (value) => value instanceof Object && "safeParseAsync" in value,
-  "must be a zod schema",
-);
 const flag = z.boolean().default(false);
 const queue = queueName.default(DEFAULT_QUEUE);
 
@@ -21,8 +16,8 @@ const capability = z.strictObject({
   id: name,
   domain: z.string().nullable().default(null),
   description: z.string().optional(),
-  input: schema.optional(),
-  output: schema.optional(),
+  input: zodSchema.optional(),
+  output: zodSchema.optional(),
   risk: z.enum(["low", "medium", "high"]).default("low"),
   mutation: flag,
   requiresApproval: flag,
@@ -43,8 +38,8 @@ const workflow = z.strictObject({
   kind: z.literal("workflow"),
   id: name,
   goal: z.string().default(""),
-  input: schema.optional(),
-  output: schema.optional(),
+  input: zodSchema.optional(),
+  output: zodSchema.optional(),
   onFail: z.literal("rollback").optional(),
   version: z
     .union([z.int().min(0), name], "give a whole number or text")
@@ -55,6 +50,15 @@ const workflow = z.strictObject({
   triggers: z.json().optional(),
   queue,
   run: callable,
+  /** Set by `defineAgent`: the capability that is the model's turn, and the tools, by id or whole. */
+  model: z
+    .object({
+      turn: capability,
+      tools: z.array(
+        z.object({ tool: z.looseObject({ id: name, domain: name.optional() }), editable: z.array(name).default([]) }),
+      ),
+    })
+    .optional(),
 });
 
 export type CheckedWorkflow = z.output<typeof workflow>;
@@ -114,12 +118,22 @@ export async function loadHandlers(source: string | readonly unknown[]): Promise
       refuse(`${label} is listed twice; remove one, or give it a ${code ? "higher version" : "domain"}`);
     seen.add(identity);
   }
+  for (const { turn, tools } of handlers.workflows.flatMap(({ model }) => model ?? [])) {
+    handlers.capabilities.push(turn);
+    // A capability that is given whole need not be listed as well.
+    for (const { tool } of tools.filter(({ tool }) => "run" in tool && tool.kind !== "workflow")) {
+      const isListed = handlers.capabilities.some(
+        ({ id, domain }) => id === tool.id && domain === (tool.domain ?? null),
+      );
+      if (!isListed) handlers.capabilities.push(check(capability, tool, `'${tool.id}'`));
+    }
+  }
   return handlers;
 }
 
 /** Null for a schema that has no JSON form, which leaves the checking to run time. */
-export function jsonSchemaOf(zodSchema: z.ZodType | undefined, io: "input" | "output"): JsonObject | null {
-  if (!zodSchema || !("_zod" in zodSchema)) return null;
-  const json = toJson(z.toJSONSchema(zodSchema, { io, unrepresentable: "any", cycles: "ref" }), "the schema");
+export function jsonSchemaOf(schema: z.ZodType | undefined, io: "input" | "output"): JsonObject | null {
+  if (!schema || !("_zod" in schema)) return null;
+  const json = toJson(z.toJSONSchema(schema, { io, unrepresentable: "any", cycles: "ref" }), "the schema");
   return isObject(json) ? json : null;
 }

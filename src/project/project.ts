@@ -15,6 +15,8 @@ import { formatInOneLine, stopsWorker, type Diagnostic } from "../language/diagn
 import type { Declaration, Step } from "../language/model.js";
 import { isStandard } from "../language/ontology.js";
 import { providerFor } from "../language/providers.js";
+import { mapSchemas } from "../language/schemas/subschemas.js";
+import { propertiesOf, schemaOfCapability } from "../language/types/to-schema.js";
 import { titlesOf } from "../language/schemas/titles.js";
 import { readSettings } from "../language/settings-file.js";
 import type { Approver, Catalog, Provider } from "../run/catalog.js";
@@ -23,6 +25,7 @@ import { name, passedOn } from "../util/options.js";
 import { sourcesOf } from "./code-sources.js";
 import { jsonSchemaOf, loadHandlers, type Handlers } from "./handler-list.js";
 import { problemsWithOutputSchema, slipsInRegistry } from "./settings-checks.js";
+import { toolsOf, type Tool } from "./tools.js";
 import { readWebhooks, type Webhook } from "./webhook-settings.js";
 
 export interface ProjectOptions {
@@ -43,6 +46,8 @@ export interface Project {
   webhooks: Webhook[];
   /** What the handlers and agents say of each capability, with its schemas. */
   declarations: Declaration[];
+  /** By the capability that is an agent's turn. */
+  tools: Map<string, Tool[]>;
   diagnostics: Diagnostic[];
 }
 
@@ -119,6 +124,8 @@ export async function readProject(options: ProjectOptions, queues?: string[], el
     agents: loaded.agents,
     webhooks: hooks?.webhooks ?? [],
     declarations: servings,
+    // A workflow that has errors is missing, which is no fault of its agent's.
+    tools: all.some(stopsWorker) ? new Map() : toolsOf({ handlers, workflows, declarations: servings }),
     diagnostics: all.map((found) => (stopsWorker(found) ? { ...found, severity: "error" } : found)),
   };
 }
@@ -135,9 +142,16 @@ function dependsOnMachine({ entry }: Registered): boolean {
 
 type Serving = Provider & Declaration & { runnable: boolean };
 
-function published({ input, output, runnable, ...provider }: Serving): Provider {
+function published(serving: Serving): Provider {
+  const { input, output, runnable, ...provider } = serving;
   const titles = titlesOf({ properties: { input, output } });
-  return Object.keys(titles).length > 0 ? { ...provider, titles } : provider;
+  // A default may be computed, and would then change the catalog's version at every start.
+  const fields = propertiesOf(mapSchemas(schemaOfCapability(serving, "input"), ({ default: _, ...schema }) => schema));
+  return {
+    ...provider,
+    ...(Object.keys(titles).length > 0 && { titles }),
+    ...(Object.keys(fields).length > 0 && { fields }),
+  };
 }
 
 function servingsOf({ capabilities }: Handlers, agents: Registered[]): Serving[] {

@@ -1,6 +1,7 @@
 import { Program } from "../engine/program.js";
 import type { Declaration, Workflow } from "../language/model.js";
 import type { Titles } from "../language/schemas/titles.js";
+import type { JsonObject } from "../util/json.js";
 import { CALL_WORKFLOW } from "./calls/call-workflow.js";
 
 export const DEFAULT_QUEUE = "default";
@@ -14,6 +15,8 @@ export interface Provider extends Omit<Declaration, "input" | "output"> {
   agent: string | null;
   /** Those of its schemas, below `input` and `output`, if they have any. */
   titles?: Titles;
+  /** The schema of each field of its input, by which an approver's edit is checked. */
+  fields?: Record<string, JsonObject>;
 }
 
 /** All that Redis knows of an agent. Its address and secrets stay on the workers' disks. */

@@ -2,6 +2,8 @@ import { Hono } from "hono";
 import type { Logger } from "pino";
 import type { Client } from "../client/client.js";
 import { RIGHTS } from "../store/admin/tokens.js";
+import { admit } from "./access.js";
+import { readBody } from "./body.js";
 import { consoleFiles, SECURITY_HEADERS } from "./assets.js";
 import { openApiDocument } from "./openapi.js";
 import { Refusal, refusalOf } from "./refusal.js";
@@ -63,6 +65,13 @@ export function createApp(client: Client, log: Logger): Hono {
   for (const route of ROUTES) {
     app.on(route.method, route.path, (context) => answer(route, client, context));
   }
+
+  app.all("/mcp", async ({ req }) => {
+    const { name, workflows } = await admit(client, { rights: ["enqueue"] }, req);
+    const { answerMcp } = await import("./mcp.js");
+    const onError = (err: unknown): void => log.error({ err }, "a call over MCP failed");
+    return answerMcp(client, { name, workflows, onError }, req.raw, await readBody(req.raw, JSON.parse));
+  });
 
   app.notFound(({ req: { method, path } }) => {
     throw new Refusal(404, "not_found", `there is no route ${method} ${path}; /v1/openapi.json lists them`);

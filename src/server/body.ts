@@ -9,10 +9,10 @@ export function maxBodyBytes(): number {
 }
 
 /** JSON, whatever the `Content-Type`. No body stands for `{}`. */
-export async function readBody(request: Request): Promise<unknown> {
+export async function readBody(request: Request, parse = parseExactly): Promise<unknown> {
   try {
     const bytes = await readBytes(request);
-    return bytes.length === 0 ? {} : parseExactly(decodeText(bytes));
+    return bytes.length === 0 ? {} : parse(decodeText(bytes));
   } catch (error) {
     if (error instanceof Refusal) throw error;
     throw new InvoqError("invalid_input", `the body cannot be read as JSON: ${messageOf(error)}`);

@@ -19,7 +19,6 @@ export const idempotency = z.object({
 });
 
 /** Prefixed with the principal, so that nobody can take, or learn of, another's key. */
-export function callerIdOf({ name }: Principal, headers: z.output<typeof idempotency>): string | undefined {
-  const key = headers["idempotency-key"];
+export function callerIdOf({ name }: Pick<Principal, "name">, key: string | undefined): string | undefined {
   return key === undefined ? undefined : `${name}/${key}`;
 }

@@ -23,7 +23,7 @@ const STATUSES = {
 } as const satisfies Record<ErrorCode, ContentfulStatusCode>;
 
 /** The server's own troubles name hosts and files, and a stranger can meet them, so their causes go only to the log. */
-export function refusalOf(error: Error): Refusal {
+export function refusalOf(error: unknown): Refusal {
   if (error instanceof Refusal) return error;
   if (!(error instanceof InvoqError)) return new Refusal(500, "internal", "the server failed; its log has the cause");
   const status = STATUSES[error.code];

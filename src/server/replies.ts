@@ -139,6 +139,9 @@ const approvalShape = z.object({
   sources: texts,
   inputs: object.nullable(),
   input_sources: z.record(text, text),
+  editable: texts.optional(),
+  edited: object.nullable().optional(),
+  rationale: maybe.optional(),
   digest: maybe,
   status: z.enum(["blocked", "pending", "approved", "rejected", "expired", "superseded", "withdrawn"]),
   min_approvers: whole,
@@ -317,12 +320,13 @@ const stepNode: z.ZodType<StepNode> = named(
 );
 export const tree = allOf("Tree", stepNode);
 
+const chunk = z.object({ step: text, execution: text, offset: whole, text });
 const progress = summaryShape.extend({ parked: flag, lists: z.object({ step: text, ...itemCounts }).array() });
 export const change = named<RunChange["data"]>(
   "RunChange",
   z
-    .union([traceEntry, named("RunProgress", progress), run])
-    .describe("The data of a `trace`, a `run` or an `end` event."),
+    .union([traceEntry, named("TextChunk", chunk), named("RunProgress", progress), run])
+    .describe("The data of a `trace`, a `text`, a `run` or an `end` event."),
 );
 
 type Listed = Pick<WorkflowDocument, "name" | "catalog_version" | "paused" | "goal" | "risk" | "steps"> & {

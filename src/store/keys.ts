@@ -212,6 +212,9 @@ export class Keys extends Namespace {
   /** Channel: a run's trace has grown. */
   readonly progress = (id: string): string => `${this.prefix}:progress:${id}`;
 
+  /** Channel: what a model is writing in a run. */
+  readonly text = (id: string): string => `${this.prefix}:text:${id}`;
+
   /** Channel: the run and the id of each task whose execution must stop. */
   readonly abort = this.key("abort");
 }

@@ -23,7 +23,9 @@ export interface AgentScript {
 }
 
 /** Who votes, as soon as the step asks. */
-export type ApprovalScript = { approve: string | string[] } | { reject: string; reason?: string };
+export type ApprovalScript =
+  | { approve: string | string[]; set?: Record<string, unknown> }
+  | { reject: string; reason?: string };
 
 const agentScript = z.strictObject({ call: callable, rollback: callable.optional(), later: z.boolean().optional() });
 type Played = z.output<typeof agentScript>;
@@ -35,7 +37,7 @@ export const scripts = {
       z.string(),
       z.union(
         [
-          z.strictObject({ approve: z.union([name, z.array(name)]) }),
+          z.strictObject({ approve: z.union([name, z.array(name)]), set: z.looseObject({}).optional() }),
           z.strictObject({ reject: name, reason: z.string().optional() }),
         ],
         "write { approve: NAME }, { approve: [NAMES] } or { reject: NAME, reason }",
@@ -103,7 +105,8 @@ export async function castVotes(
   if (!script) return;
   try {
     if ("reject" in script) await approvals.reject(id, { as: script.reject, reason: script.reason });
-    else for (const as of [script.approve].flat()) await approvals.approve(id, { as });
+    else
+      for (const as of [script.approve].flat()) id = (await approvals.approve(id, { as, set: script.set })).approval_id;
   } catch (error) {
     // Enough have voted, or the run has moved on.
     if (!(error instanceof InvoqError && error.code === "conflict")) throw error;

@@ -103,3 +103,9 @@ export const callable = z.custom<(...args: unknown[]) => unknown>(
   (value) => typeof value === "function",
   "must be a function",
 );
+
+/** By shape, since the handlers may use another copy of zod. */
+export const zodSchema = z.custom<z.ZodType>(
+  (value) => value instanceof Object && "safeParseAsync" in value,
+  "must be a zod schema",
+);

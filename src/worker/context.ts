@@ -5,7 +5,7 @@ import { z } from "zod";
 import type { Stop } from "../agents/protocol.js";
 import { isUnavailable, messageOf, unlessGone } from "../errors.js";
 import { agentUndoExecutor, callExecutor } from "../executors/agent.js";
-import type { Selection } from "../executors/executor.js";
+import type { ModelTools, Selection } from "../executors/executor.js";
 import { compensateExecutor, mandateExecutor, stepExecutor } from "../executors/handler.js";
 import type { Project } from "../project/project.js";
 import type { RunContext } from "../run/context.js";
@@ -26,7 +26,10 @@ import type { Slots } from "./slots.js";
 import { labelsOf, labelsOfJob, type Labels } from "./telemetry/log-labels.js";
 import type { Ancestry } from "./telemetry/spans.js";
 
-export interface Resources extends Pick<Project, "catalog" | "handlers" | "agents" | "webhooks"> {
+export interface Resources extends Pick<
+  Project,
+  "catalog" | "handlers" | "agents" | "webhooks" | "declarations" | "tools"
+> {
   /** For a result that comes after the worker has closed. */
   reconnect: () => RunStore;
   log: Logger;
@@ -95,6 +98,7 @@ export class WorkerContext<Store extends RunStore = RunStore> {
   withBlame: WithBlame = (_, execute) => execute();
   handlesUncaught = false;
   blockedMs = (): number => 0;
+  observeTokens: ModelTools["countTokens"] = () => undefined;
   observeTakeover: (assignment: Assignment) => void = () => undefined;
 
   constructor(
@@ -131,7 +135,7 @@ export class WorkerContext<Store extends RunStore = RunStore> {
       case "mandate":
         return mandateExecutor(handlers, assignment, now);
       case "agent":
-        return callExecutor(agents, assignment, now);
+        return callExecutor(this.resources, assignment, now);
       case "undo":
         if (assignment.effect.agent === null) return compensateExecutor(handlers, assignment);
         return agentUndoExecutor(agents, assignment, now);

@@ -7,6 +7,7 @@ import type { TraceParent } from "../util/tracing.js";
 import { toJson } from "../util/values.js";
 import type { Execution, WorkerContext } from "./context.js";
 import type { Cancellation } from "./lease.js";
+import { modelToolsFor } from "./model-tools.js";
 import type { Stopwatch } from "./stopwatch.js";
 import { labelsOf } from "./telemetry/log-labels.js";
 
@@ -35,6 +36,7 @@ export function toolsFor(
   return {
     cancellation,
     traceParent,
+    forModel: () => modelToolsFor(worker, assignment),
     log: () => worker.resources.log.child(labelsOf(assignment)),
     // Handlers seldom wait for this, so it must not reject.
     progress: (news) => progress(news).catch(warn),

@@ -12,36 +12,43 @@ function orderOf(id: string): Order {
   return order;
 }
 
+export const findOrder = defineCapability({
+  id: "find-order",
+  description: "Look up who placed an order.",
+  input: z.object({ order: z.string() }),
+  output: z.object({ customer: z.string(), email: z.string(), postcode: z.string() }),
+  run: ({ order }) => orderOf(order),
+});
+
+export const priceRefund = defineCapability({
+  id: "price-refund",
+  description: "Work out what was paid for an order.",
+  input: z.object({ order: z.string() }),
+  output: z.object({ cents: z.int(), currency: z.string() }),
+  run({ order }) {
+    const { lines, shippingCents } = orderOf(order);
+    return { cents: lines.reduce((sum, line) => sum + line.cents * line.quantity, shippingCents), currency: "EUR" };
+  },
+});
+
+export const payOut = defineCapability({
+  id: "pay-out",
+  description: "Pay a customer back.",
+  mutation: true,
+  input: z.object({ order: z.string(), cents: z.int().positive() }),
+  output: z.object({ reference: z.string() }),
+  async run(payout, { idempotencyKey }) {
+    await payouts.add(idempotencyKey, payout);
+    return { reference: idempotencyKey };
+  },
+  // By key rather than by output, so that it also works when the worker died before `run` returned.
+  compensate: (_, { idempotencyKey }) => payouts.remove(idempotencyKey),
+});
+
 export default [
-  defineCapability({
-    id: "find-order",
-    input: z.object({ order: z.string() }),
-    output: z.object({ customer: z.string(), email: z.string(), postcode: z.string() }),
-    run: ({ order }) => orderOf(order),
-  }),
-
-  defineCapability({
-    id: "price-refund",
-    input: z.object({ order: z.string() }),
-    output: z.object({ cents: z.int(), currency: z.string() }),
-    run({ order }) {
-      const { lines, shippingCents } = orderOf(order);
-      return { cents: lines.reduce((sum, line) => sum + line.cents * line.quantity, shippingCents), currency: "EUR" };
-    },
-  }),
-
-  defineCapability({
-    id: "pay-out",
-    mutation: true,
-    input: z.object({ order: z.string(), cents: z.int().positive() }),
-    output: z.object({ reference: z.string() }),
-    async run(payout, { idempotencyKey }) {
-      await payouts.add(idempotencyKey, payout);
-      return { reference: idempotencyKey };
-    },
-    // By key rather than by output, so that it also works when the worker died before `run` returned.
-    compensate: (_, { idempotencyKey }) => payouts.remove(idempotencyKey),
-  }),
+  findOrder,
+  priceRefund,
+  payOut,
 
   defineCapability({
     id: "write-letter",

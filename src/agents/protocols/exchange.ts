@@ -27,9 +27,3 @@ export class Exchange {
     this.request.end(body);
   }
 }
-
-/** In milliseconds, and 0 without one. The header is a number of seconds, or a date. */
-export function retryAfterOf({ headers: { "retry-after": text = "" } }: IncomingMessage): number {
-  const ms = /^\d*$/.test(text) ? Number(text) * 1000 : Date.parse(text) - Date.now();
-  return ms > 0 ? ms : 0;
-}

@@ -7,7 +7,8 @@ import { signatureHeaders } from "../../util/webhook-signature.js";
 import type { ReachBy } from "../entry.js";
 import { Stop, type Control, type Endpoints, type Reply, type Send } from "../protocol.js";
 import { bounded, parseBody, replyOf } from "./body.js";
-import { Exchange, retryAfterOf } from "./exchange.js";
+import { retryAfterOf } from "../../util/retry-after.js";
+import { Exchange } from "./exchange.js";
 import { httpBodyOf } from "./http-body.js";
 
 /** After a timeout, how long the connection stays open to learn whether the agent acted after all. */
@@ -80,7 +81,7 @@ async function read(response: IncomingMessage): Promise<Reply> {
   const readAs = failure === null ? format : "undeclared";
   const reply = await replyOf(failure, async () => parseBody(await buffer(bounded(bytes)), readAs, charset));
   if (reply.kind === "error")
-    return { ...reply, retryAfterMs: Math.min(retryAfterOf(response), LONGEST_RETRY_AFTER_MS) };
+    return { ...reply, retryAfterMs: Math.min(retryAfterOf(response.headers["retry-after"]), LONGEST_RETRY_AFTER_MS) };
   // The result comes later, so this body is at most a receipt.
   return status === 202 ? { kind: "accepted", body: reply.body ?? {}, text: reply.text } : reply;
 }

@@ -1,8 +1,9 @@
-import type { Command } from "commander";
-import type { ApprovalFilter, VoteOptions } from "../../client/approvals.js";
+import { InvalidArgumentError, type Command } from "commander";
+import type { ApprovalFilter, ApproveOptions, VoteOptions } from "../../client/approvals.js";
 import type { ApprovalDetail } from "../../run/documents/approval.js";
 import type { Approval } from "../../run/documents/notices.js";
 import { equal, own } from "../../util/json.js";
+import { parseExactly } from "../../util/text.js";
 import { answer, define, withPaging } from "../command.js";
 import { ago, fields, indent, inert, inertJson, paint, paintStatus, place, span, table } from "../terminal.js";
 
@@ -27,10 +28,17 @@ export function addApprovalCommands(program: Command): void {
   );
 
   deciding(
-    define(approvals, "approve <id>", "Approve a step.", `approvals approve apr_k3v9 --as dana --note "Receipt seen"`),
+    define(
+      approvals,
+      "approve <id>",
+      "Approve a step.",
+      `approvals approve apr_k3v9 --as dana --note "Receipt seen"`,
+      "approvals approve apr_k3v9 --set cents=8000",
+    ),
   )
     .option("--note <text>", "kept in the audit log")
-    .action((id: string, options: VoteOptions, command: Command) =>
+    .option("--set <field=value>", "edit a field first; the value is JSON, or else text", addEdit)
+    .action((id: string, options: ApproveOptions, command: Command) =>
       answer(command, (client) => client.approvals.approve(id, options), renderVerdict),
     );
 
@@ -41,6 +49,17 @@ export function addApprovalCommands(program: Command): void {
     .action((id: string, options: VoteOptions, command: Command) =>
       answer(command, (client) => client.approvals.reject(id, options), renderVerdict),
     );
+}
+
+function addEdit(text: string, earlier: object = {}): object {
+  const [, field, value = ""] = /^([^=]+)=(.*)$/s.exec(text) ?? [];
+  if (field === undefined) throw new InvalidArgumentError("Give FIELD=VALUE, such as cents=8000.");
+  if (Object.hasOwn(earlier, field)) throw new InvalidArgumentError("Give each field once.");
+  try {
+    return { ...earlier, [field]: parseExactly(value) };
+  } catch {
+    return { ...earlier, [field]: value };
+  }
 }
 
 function tally({ votes, min_approvers }: Approval): string {
@@ -73,7 +92,8 @@ function renderApproval(item: ApprovalDetail): string {
   const value = (label: string, json: unknown): string =>
     `${paint("bold", inert(label))}\n${indent(inertJson(json, 2))}`;
   const actedOn = Object.entries(inputs ?? {}).map(([name, json]) => {
-    return `${inert(name)}: ${inertJson(json, 2)}  ${paint("dim", `from ${inert(own(item.input_sources, name) ?? "")}`)}`;
+    const source = Object.hasOwn(item.edited ?? {}, name) ? "an edit" : own(item.input_sources, name);
+    return `${inert(name)}: ${inertJson(json, 2)}${source ? `  ${paint("dim", `from ${inert(source)}`)}` : ""}`;
   });
   const changed = changes.map(({ path, was, now }) => `${inert(path)}: ${inertJson(was)} → ${inertJson(now)}`);
   const cast = votes.map(
@@ -90,12 +110,16 @@ function renderApproval(item: ApprovalDetail): string {
       ["Role", item.role && inert(item.role)],
       ["Votes", `${tally(item)}${item.forbid_self ? ", not counting the requester" : ""}`],
       ["Holds up", inert(item.waiting_behind.join(", "))],
+      ["Editable", inert(item.editable?.join(", ") ?? "")],
       ["Expires", timeLeft(item)],
       ["Digest", digest],
     ]),
+    item.rationale &&
+      `${paint("bold", "The reason given, which nobody has checked")}\n${indent(inert(item.rationale))}`,
     ...shown.map((json, index) => !equal(json, inputs) && value(sources[index] ?? "", json)),
     inputs && `${paint("bold", "It will act on")}\n${indent(actedOn.join("\n") || "nothing")}`,
-    changed.length > 0 && `${paint("yellow", `Changed since ${item.supersedes ?? ""}`)}\n${indent(changed.join("\n"))}`,
+    changed.length > 0 &&
+      `${paint("yellow", item.supersedes ? `Changed since ${item.supersedes}` : "Edited")}\n${indent(changed.join("\n"))}`,
     cast.join("\n"),
     item.status === "pending" &&
       `invoq approvals approve ${id} --digest ${digest ?? ""}\ninvoq approvals reject ${id} --reason TEXT`,
@@ -105,7 +129,8 @@ function renderApproval(item: ApprovalDetail): string {
 }
 
 function renderVerdict(item: Approval): string {
-  const what = `${place(item.path, item.step)} (${item.approval_id})`;
+  const edited = item.edited ? `, with ${inertJson(item.edited)}` : "";
+  const what = `${place(item.path, item.step)} (${item.approval_id})${edited}`;
   if (item.status === "pending") return `Vote recorded for ${what}: ${tally(item)} approvers.`;
   return `${paintStatus(item.status, item.status === "approved" ? "Approved" : "Rejected")} ${what}.`;
 }

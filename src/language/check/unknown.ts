@@ -13,6 +13,7 @@ const OWN_FIELDS = new Map([
   ["x-retry", "step"],
   ["x-approve-unless", "step"],
   ["x-on-reject", "step"],
+  ["x-editable", "step"],
   ["x-forbid-self", "step"],
 ]);
 

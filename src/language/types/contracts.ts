@@ -3,7 +3,7 @@ import { CAPABILITIES, type Fields, type StandardCapability } from "../capabilit
 import type { Declaration, Risk } from "../model.js";
 import { providerFor } from "../providers.js";
 import { parseType } from "../syntax/annotation.js";
-import { expandRefs } from "./expand.js";
+import { inlined } from "./expand.js";
 import { typeOfSchema } from "./from-schema.js";
 import { ANY, OBJECT, union, type Field, type ObjectType, type Type } from "./type.js";
 
@@ -92,17 +92,12 @@ function contractOf(standard: StandardCapability | undefined, declared: Declarat
 
 /** A handler's schema adds fields to the standard's, and sharpens those that both have. */
 function refine(fields: Fields | undefined, schema: JsonObject | null | undefined): Type {
-  const declared = schema ? typeOfHandlerSchema(schema) : ANY;
+  const declared = schema ? typeOfSchema(inlined(schema)) : ANY;
   if (!fields) return declared.kind === "any" ? OBJECT : declared;
   const standard = typeOfFields(fields);
   if (declared.kind !== "object") return standard;
   const sharper = [...declared.fields].filter(([name, { type }]) => type.kind !== "any" || !standard.fields.has(name));
   return { ...declared, fields: new Map([...standard.fields, ...sharper]) };
-}
-
-/** Problems are dropped: a recursive schema is fine for a handler, and is open from where it recurs. */
-function typeOfHandlerSchema(schema: JsonObject): Type {
-  return typeOfSchema(expandRefs(schema, { root: schema, open: () => "it has no files" }).schema);
 }
 
 function typeOfFields(fields: Fields): ObjectType {

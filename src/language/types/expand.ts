@@ -54,6 +54,11 @@ export function expandRefs(schema: JsonObject, home: SchemaDocument): Expanded {
   return { schema: expandObject(schema, home, 0), problems: [...problems] };
 }
 
+/** For a schema that zod has made. A recursive one is open from where it recurs, and zod has the last word on it. */
+export function inlined(schema: JsonObject): JsonObject {
+  return expandRefs(schema, { root: schema, open: () => "it has no files" }).schema;
+}
+
 /** The file that `file#/pointer` names, or "" for the document itself. */
 export function fileOf(ref: string): string {
   return ref.split("#", 1)[0] ?? "";

@@ -3,11 +3,11 @@
 import type { ActionOf } from "../../engine/actions.js";
 import { answer, lapse } from "../../engine/answer.js";
 import { Table } from "../../engine/cells.js";
-import type { At } from "../../engine/machine.js";
+import { editOf } from "../../engine/edits.js";
+import type { At, Gated } from "../../engine/machine.js";
 import { records } from "../../engine/records.js";
 import { resume } from "../../engine/resume.js";
-import { questions, stepInputs, stepKey, type Frame } from "../../engine/state.js";
-import type { Step } from "../../language/model.js";
+import { questions, stepInputs, stepKey } from "../../engine/state.js";
 import { originOf } from "../../language/origin.js";
 import { differences } from "../../util/difference.js";
 import { digest } from "../../util/digest.js";
@@ -17,15 +17,17 @@ import type { Approval } from "../documents/notices.js";
 import { idOf } from "../ids.js";
 import type { OpenApproval, Run } from "../run.js";
 import { hasItemSlot } from "../semaphores.js";
+import { editableFields, ITS_INPUTS, offerEdits } from "./editable.js";
 
 export const approvals = new Table<Approval>("approval");
 
-interface Gated {
-  frame: Frame;
-  step: Step;
+function rationaleOf({ machine, frame, pass }: Gated): string | null {
+  const caller = machine.callerOf(frame);
+  return pass?.call?.rationale ?? (caller ? rationaleOf(caller) : null);
 }
 
-function open(ctx: RunContext, { frame, step }: Gated, record: number | null): OpenApproval {
+function open(ctx: RunContext, gated: Gated, record: number | null): OpenApproval {
+  const { frame, step } = gated;
   const { run } = ctx;
   const number = run.counts.approvals++;
   approvals.set(ctx.cells, number, {
@@ -43,6 +45,9 @@ function open(ctx: RunContext, { frame, step }: Gated, record: number | null): O
     input_sources: Object.fromEntries(
       step.bindings.kind === "map" ? step.bindings.entries.map(([name, bound]) => [name, originOf(bound)]) : [],
     ),
+    editable: [],
+    edited: null,
+    rationale: rationaleOf(gated),
     digest: null,
     status: "blocked",
     min_approvers: step.approval?.approver.minApprovers ?? 1,
@@ -71,13 +76,15 @@ function present(ctx: RunContext, gated: Gated, record: number | null, seal: str
 
   const { shown } = questions.get(cells, stepKey(frame.id, step.index));
   const inputs = stepInputs.get(cells, stepKey(frame.id, step.index));
-  const declared = step.approval?.shows?.map(({ text }) => text) ?? ["the step's inputs"];
+  const declared = step.approval?.shows?.map(({ text }) => text) ?? [ITS_INPUTS];
   const expiresMs = step.approval?.expiresMs ?? null;
   const expiresAt = expiresMs === null ? null : ctx.machine.after(expiresMs);
   const approval = approvals.update(cells, item.number, {
     shown,
     sources: shown.map((_, index) => declared[index] ?? "the recheck"),
     inputs,
+    editable: offerEdits(ctx, item.number, step, inputs),
+    edited: editOf(gated)?.set ?? null,
     digest: digest(shown),
     status: "pending",
     supersedes: previous?.approval_id ?? null,
@@ -88,9 +95,35 @@ function present(ctx: RunContext, gated: Gated, record: number | null, seal: str
   item.seal = seal;
   const dueAt = expiresAt === null ? null : expiresAt + 1;
   run.tasks.push({ ...newTask(ctx, step.storeAs, frame), kind: "approval", approval: item.number, dueAt });
-  ctx.notices.push({ type: "approval.requested", run_id: run.id, approval });
-  auditApproval(ctx, "approval.requested", approval, { shown, inputs });
+  announce(ctx, approval);
   return item;
+}
+
+function announce(ctx: RunContext, approval: Approval): void {
+  const { shown, inputs, rationale } = approval;
+  ctx.notices.push({ type: "approval.requested", run_id: ctx.run.id, approval });
+  auditApproval(ctx, "approval.requested", approval, { shown, inputs, ...(rationale && { rationale }) });
+}
+
+/** Moves the item on to a new id with other values and no votes, so that nobody can approve those who read the old. */
+export function replace(ctx: RunContext, item: OpenApproval, values: Partial<Approval>): void {
+  const { run, cells, now } = ctx;
+  const task = run.tasks.find((task) => task.kind === "approval" && task.approval === item.number);
+  const previous = dequeue(ctx, item, "superseded");
+  const number = run.counts.approvals++;
+  const renewed = { approval_id: idOf("apr", run.id, number), votes: [], created_at: timestamp(now) };
+  const approval: Approval = {
+    ...previous,
+    ...values,
+    ...renewed,
+    status: "pending",
+    supersedes: previous.approval_id,
+  };
+  approvals.set(cells, number, approval);
+  editableFields.set(cells, number, editableFields.get(cells, item.number));
+  item.number = number;
+  if (task) run.tasks.push({ ...task, id: ++run.counts.tasks, kind: "approval", approval: number });
+  announce(ctx, approval);
 }
 
 export function auditApproval(ctx: RunContext, type: string, approval: Approval, detail: JsonObject = {}): void {
@@ -164,11 +197,19 @@ function apply(ctx: RunContext, item: OpenApproval): void {
   ctx.run.approvals = ctx.run.approvals.filter((other) => other !== item);
   for (const other of ctx.run.approvals) other.offered = false;
   if (item.status === "expired") return lapse(at);
-  const { approval_id: id, votes } = approvals.get(ctx.cells, item.number);
+  const { approval_id: id, votes, edited } = approvals.get(ctx.cells, item.number);
   const deciding = votes.filter(({ decision }) => decision === item.status);
   const note = deciding.at(-1)?.note ?? undefined;
   const approvers = deciding.map(({ by }) => by);
-  answer(at, { kind: "Decision", id, decision: item.status, approvers, digest: request.digest, note });
+  answer(at, {
+    kind: "Decision",
+    id,
+    decision: item.status,
+    approvers,
+    digest: request.digest,
+    note,
+    set: edited ?? undefined,
+  });
 }
 
 /** Gives each deferred gated step an item, and withdraws the items that no step waits for any more. */
@@ -180,7 +221,7 @@ export function syncApprovals(ctx: RunContext): void {
     const frame = machine.frame(id);
     if (!frame || record === null) continue;
     wanted.add(record);
-    const gated = { frame, step: machine.planOf(frame).step(index) };
+    const gated = { machine, frame, step: machine.planOf(frame).step(index) };
     const item = run.approvals.find((item) => item.record === record);
     if (seal !== null) present(ctx, gated, record, seal);
     else if (!item) open(ctx, gated, record);

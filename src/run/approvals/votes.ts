@@ -3,11 +3,13 @@ import type { Approver } from "../catalog.js";
 import { timestamp, type RunContext } from "../context.js";
 import type { Approval, Vote } from "../documents/notices.js";
 import { requestersOf, type Run } from "../run.js";
-import { approvals, auditApproval, decide } from "./approvals.js";
+import { approvals, auditApproval, decide, replace } from "./approvals.js";
+import { edit, type Editing } from "./editable.js";
 
 export interface Ballot extends Omit<Vote, "at"> {
   /** Makes the vote conditional on what the voter read. */
   digest: string | null;
+  editing?: Editing | undefined;
 }
 
 /** `Dana` and `dana ` are one person. */
@@ -23,32 +25,34 @@ function personOf(name: string): string {
 /** @param approvers Those who may decide today, whichever version the run is on. Null lets anyone. */
 export function vote(ctx: RunContext, number: number, ballot: Ballot, approvers: Approver[] | null): Approval {
   const approval = approvals.get(ctx.cells, number);
-  // Its own vote, met again because the reply to a commit was lost.
-  if (approval.votes.some(({ id }) => id === ballot.id)) return approval;
+  // Its own vote, met again because the reply to a commit was lost. With an edit, it may be on a later item.
+  const since = ballot.editing ? approvals.range(ctx.cells, number, ctx.run.counts.approvals) : [approval];
+  const known = since.find(({ votes }) => votes.some(({ id }) => id === ballot.id));
+  if (known) return known;
 
   const item = ctx.run.approvals.find((open) => open.number === number && open.status === "pending");
   if (!item) throw new InvoqError("conflict", whyClosed(approval));
   checkVoter(approval, ballot.by, approvers);
   if (approval.forbid_self && ballot.decision === "approved") checkNotRequester(ctx.run, ballot.by);
-  const { digest, ...cast } = ballot;
+  const { digest, editing, ...cast } = ballot;
   if (digest !== null && digest.toLowerCase() !== approval.digest) {
     const fix = `read it again with "invoq approvals show ${approval.approval_id}"`;
     throw new InvoqError("conflict", `approval ${approval.approval_id} shows other values than that digest; ${fix}`);
   }
-  if (ballot.decision === "approved" && approval.votes.some(({ by }) => personOf(by) === personOf(ballot.by))) {
-    throw new InvoqError(
-      "conflict",
-      `${ballot.by} has approved ${approval.approval_id} already; it needs someone else`,
-    );
+  const { by, decision, note, via } = ballot;
+  const values = editing && edit(ctx, number, approval, editing);
+  if (values) {
+    auditApproval(ctx, "approval.edited", approval, { by, via, was: approval.inputs, inputs: values.inputs ?? null });
+    if (approval.min_approvers > 1) replace(ctx, item, values);
+    else approvals.update(ctx.cells, number, values);
+  } else if (decision === "approved" && approval.votes.some((earlier) => personOf(earlier.by) === personOf(by))) {
+    throw new InvoqError("conflict", `${by} has approved ${approval.approval_id} already; it needs someone else`);
   }
 
-  const { votes } = approvals.update(ctx.cells, number, {
-    votes: [...approval.votes, { ...cast, at: timestamp(ctx.now) }],
-  });
-  const { by, decision, note, via } = ballot;
-  auditApproval(ctx, "approval.vote", approval, { by, decision, note, via });
+  const votes = [...approvals.get(ctx.cells, item.number).votes, { ...cast, at: timestamp(ctx.now) }];
+  auditApproval(ctx, "approval.vote", approvals.update(ctx.cells, item.number, { votes }), { by, decision, note, via });
   if (decision === "rejected" || votes.length >= approval.min_approvers) decide(ctx, item, decision);
-  return approvals.get(ctx.cells, number);
+  return approvals.get(ctx.cells, item.number);
 }
 
 function whyClosed({ approval_id: id, status, votes }: Approval): string {

@@ -1,6 +1,7 @@
 // A call to an agent: pending, running, done. A call that fails is not done until its rollback has an outcome.
 import { Table } from "../../engine/cells.js";
 import { inputsOf, type At } from "../../engine/machine.js";
+import type { Step } from "../../language/model.js";
 import { isObject, member, type Json, type JsonObject } from "../../util/json.js";
 import { DEFAULT_QUEUE } from "../catalog.js";
 import { delegateOf, keyNumberOf, type RunContext } from "../context.js";
@@ -45,6 +46,8 @@ export interface CallOrder {
   notifyOnly: boolean;
   /** Called by name from outside any workflow. */
   direct: boolean;
+  /** Set where the agent `serves` the step's capability. */
+  serves?: Pick<Step, "capability" | "domain">;
   /** Passed on in the request. */
   hints: JsonObject;
 }
@@ -54,11 +57,8 @@ const HINTS = ["role", "model_family", "fresh_context", "read_only"];
 /** @param servedBy The agent that `serves` the step's capability. Null for a `delegate`. */
 export function orderOf({ run }: RunContext, at: At, servedBy: string | null): CallOrder {
   const inputs = inputsOf(at);
-  const task = at.step.purpose;
+  if (servedBy !== null) return orderToServe(servedBy, at.step, inputs);
   const direct = run.agent !== null;
-  if (servedBy !== null) {
-    return { agent: servedBy, task, input: inputs, capabilities: [], notifyOnly: false, direct, hints: {} };
-  }
   const agent = member(inputs, "agent");
   const input = member(inputs, "task");
   const description = member(direct ? inputs : input, "description");
@@ -68,13 +68,18 @@ export function orderOf({ run }: RunContext, at: At, servedBy: string | null): C
   const hints = [...HINTS, ...(direct ? ["handoff"] : [])].map((name): [string, Json] => [name, member(inputs, name)]);
   return {
     agent: textOf(agent),
-    task: typeof description === "string" ? description : task,
+    task: typeof description === "string" ? description : at.step.purpose,
     input,
     capabilities: [member(constraints, "capabilities") ?? []].flat().map(textOf),
     notifyOnly: member(constraints, "on_fail") === "notify",
     direct,
     hints: { ...Object.fromEntries(hints.filter(([, value]) => value !== null)), ...(replaces && { replaces }) },
   };
+}
+
+export function orderToServe(agent: string, { purpose, capability, domain }: Step, input: JsonObject): CallOrder {
+  const serves = { capability, domain };
+  return { agent, task: purpose, input, capabilities: [], notifyOnly: false, direct: false, serves, hints: {} };
 }
 
 function textOf(value: Json): string {

@@ -66,6 +66,11 @@ export interface Approval {
   inputs: JsonObject | null;
   /** Where each of those came from. */
   input_sources: Record<string, string>;
+  /** The fields of those that an approver may change, and what they have been changed to. Absent in format 1. */
+  editable?: string[];
+  edited?: JsonObject | null;
+  /** Why its run wants the step, such as what a model said before it asked. Nobody has checked that. */
+  rationale?: string | null;
   digest: string | null;
   status: OpenApproval["status"] | "superseded" | "withdrawn";
   min_approvers: number;
@@ -74,7 +79,7 @@ export interface Approval {
   /** Whoever asked for the run may not approve. */
   forbid_self: boolean;
   votes: Vote[];
-  /** The item that this one replaces, and what is different now. */
+  /** The item that this one replaces, and what is different now or has been edited. */
   supersedes: string | null;
   changes: Difference[];
   created_at: string;

@@ -18,6 +18,16 @@ export interface TraceDocument {
   detail: JsonObject;
 }
 
+/** A piece of what a model is writing. It is published and not stored, so a late watcher misses the start. */
+export interface TextChunk {
+  step: string;
+  /** The same for the pieces of one reply. A turn that is tried again has another. */
+  execution: string;
+  /** How many UTF-16 units of that reply came before. */
+  offset: number;
+  text: string;
+}
+
 export function traceDocuments(entries: TraceEntry[]): TraceDocument[] {
   const paths = new Map<number, string[]>();
   return entries.map(({ at, kind, frame, step, call, detail }, seq) => {

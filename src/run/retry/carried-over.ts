@@ -1,6 +1,7 @@
 // What a run takes over from the one that it retries. With an output come the effects behind it, so that the new
 // run undoes them if it fails too.
 import { Table, type Cells } from "../../engine/cells.js";
+import { edits, type Edit } from "../../engine/edits.js";
 import {
   earlierHistories,
   earlierOutcomes,
@@ -40,6 +41,7 @@ export interface CarriedOver {
   outputs: [route: string, output: JsonObject][];
   histories: [route: string, history: EarlierHistory][];
   outcomes: [route: string, outcome: EarlierOutcome][];
+  edits: [route: string, edit: Edit][];
   /** Oldest first. */
   events: Received[];
   lists: [route: string, list: ResumableList][];
@@ -63,6 +65,7 @@ export function carryOver(cells: Cells, carriedOver: CarriedOver): string[] {
   for (const [route, output] of carriedOver.outputs) reusable.set(cells, route, output);
   for (const [route, history] of carriedOver.histories) earlierHistories.set(cells, route, history);
   for (const [route, outcome] of carriedOver.outcomes) earlierOutcomes.set(cells, route, outcome);
+  for (const [route, edit] of carriedOver.edits) edits.set(cells, route, edit);
   const events = carriedOver.events.map((event, at, { length }) => ({ ...event, passId: at - length }));
   for (const event of events) if (event.superseded !== undefined) received.set(cells, keyOfReceived(event), event);
   const waiting = events.filter(({ superseded }) => superseded === undefined);

@@ -1,4 +1,5 @@
 // What a new run takes over from the one that it retries.
+import { edits } from "../../engine/edits.js";
 import { received, reusableEvents, type Received } from "../../engine/received.js";
 import { routesAbove } from "../../engine/reuse.js";
 import { equal, type JsonObject } from "../../util/json.js";
@@ -42,6 +43,7 @@ export function planRetry(ctx: RunContext, tree: StepNode[], findings: Findings)
     outputs: [...outputs],
     histories: [...histories],
     outcomes: [...outcomes],
+    edits: edits.entries(cells),
     events: eventsConsumed(ctx, loops, outputs),
     failedItems: ofEarlierRounds.reduce(
       (sum, { items }) => sum + (items?.failed ?? 0),

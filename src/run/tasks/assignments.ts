@@ -6,7 +6,7 @@ import { NO_CRASHES, type Crashes } from "../../engine/state.js";
 import type { Step } from "../../language/model.js";
 import type { Json, JsonObject } from "../../util/json.js";
 import { sourceInputsOf, sourceStepOf } from "../approvals/recheck.js";
-import { calls, orderOf, type CallOrder } from "../calls/calls.js";
+import { calls, orderOf, orderToServe, type CallOrder } from "../calls/calls.js";
 import { findTask, isIdempotent, keyNumberOf, providerOf, stepOf, type RunContext } from "../context.js";
 import { checkpointIdOf, restoreDomain, restoreInput } from "../rollback/checkpoints.js";
 import { effectInputs, effectOutputs, effects, undoAttemptsOf, type Effect } from "../rollback/effects.js";
@@ -153,12 +153,12 @@ function workOf(ctx: RunContext, task: WorkTask, at: At): Assignment {
       return builtIn("rollback", restoreDomain(ctx, at), restoreInput(ctx, at));
     case "recheck": {
       const source = sourceStepOf(at) ?? step;
-      const { capability, domain, purpose } = source;
+      const { capability, domain } = source;
       const input = sourceInputsOf(ctx, at, source) ?? {};
       const safety = safetyOf(source, true);
       const agent = providerOf(ctx, capability, domain)?.agent;
       if (!agent) return { kind: "handler", ...context, capability, domain, input, safety };
-      const order = { agent, task: purpose, input, capabilities: [], notifyOnly: false, direct: false, hints: {} };
+      const order = orderToServe(agent, source, input);
       return { kind: "agent", ...context, callId: key, call: undefined, order, listed: true, safety, timed: false };
     }
     case "step": {

@@ -1,11 +1,12 @@
 // One request: what is asked, for what, by whom and why, and the two decisions.
 import type { Approval, Vote } from "../../run/documents/notices.js";
-import type { Json } from "../../util/json.js";
+import type { Json, JsonObject } from "../../util/json.js";
 import { failureOf, request, sleep, type Request } from "./api.js";
-import { ask, show } from "./dialog.js";
+import { ask, prepare, show } from "./dialog.js";
 import { h, steady, type Child } from "./dom.js";
+import { editedIn, editorOf, withEdit } from "./editing.js";
 import { asked, badge, banner, button, controls, facts, link, sentence, when } from "./parts.js";
-import { inWords, labelOf, membersOf, rows, section, value, type Row } from "./values.js";
+import { inWords, labelOf, memberOf, membersOf, rows, section, value, type Row } from "./values.js";
 import { mayOperate, type Visit } from "./visit.js";
 
 const CHECK_EVERY_MS = 300;
@@ -54,8 +55,6 @@ function changesIn({ changes, shown, sources, labels }: Request): Row[] {
       ["Before", value(was)],
       ["Now", value(now)],
     ]);
-  const memberOf = (json: Json | undefined, key: string): Json =>
-    typeof json === "object" && json !== null && !Array.isArray(json) ? (json[key] ?? null) : null;
   const recheck = memberOf(shown[sources.indexOf(RECHECK)], "recheck");
   const differing = changes.filter(({ path }) => !path.startsWith("shown[0].") || sources[0]?.startsWith("$"));
   return [
@@ -77,7 +76,12 @@ function changesIn({ changes, shown, sources, labels }: Request): Row[] {
 
 function values(item: Request): Child {
   return [
-    section("Changed since it was last asked", rows(changesIn(item)), "changed"),
+    section(
+      item.edited ? "Edited by an approver" : "Changed since it was last asked",
+      rows(changesIn(item)) || rows(editedIn(item, item.edited ?? {})),
+      "changed",
+    ),
+    section("The reason given, which nobody has checked", item.rationale && h("p", {}, value(item.rationale))),
     coveredBy(item).map(([title, members]) => section(title, rows(members))),
   ];
 }
@@ -115,6 +119,7 @@ export async function approvalPage(visit: Visit): Promise<Child> {
     ),
     controls(
       refusals.approve === null && button("Approve…", () => decide(visit, item, "approve"), { class: "primary" }),
+      ...(item.editable?.length ? [refusals.approve === null && button("Edit…", () => edit(visit, item))] : []),
       refusals.reject === null && button("Reject…", () => decide(visit, item, "reject"), { class: "danger" }),
       button("Share…", () => share(id)),
     ),
@@ -174,15 +179,32 @@ function outcomeOf({ status, recheck, step_outcome, asked_again, votes, min_appr
   }[status];
 }
 
-function decide({ me }: Visit, item: Request, verb: "approve" | "reject"): void {
+/** It leads on to the same confirmation as any approval, which shows what was typed as it has been understood. */
+function edit(visit: Visit, item: Request): void {
+  const { form, read } = editorOf(item);
+  prepare(["Edit: ", titleOf(item)], form, () => {
+    const set = read();
+    if (typeof set === "string") return set;
+    decide(visit, item, "approve", Object.keys(set).length > 0 ? set : undefined);
+    return null;
+  });
+}
+
+function decide({ me }: Visit, item: Request, verb: "approve" | "reject", set?: JsonObject): void {
   const { approval_id: id, digest } = item;
   const approves = verb === "approve";
-  const read = (): Promise<Request> => request("GET approvals/:id", { id });
+  const read = async (): Promise<Request> => {
+    const own = await request("GET approvals/:id", { id });
+    // Where several must approve, an edit makes a new request.
+    return set && own.status === "superseded" && own.asked_again
+      ? request("GET approvals/:id", { id: own.asked_again })
+      : own;
+  };
   const hasVoted = ({ votes }: Request): boolean =>
     votes.some(({ by, decision }) => by === me.name && (decision === "approved") === approves);
 
   async function act(note: string | undefined, tell: (news: Child) => void): Promise<Child> {
-    const body = approves ? { digest, note } : { digest, reason: note };
+    const body = approves ? { digest, note, set } : { digest, reason: note };
     // A conflict may be with this very vote, whose reply was lost. The request itself says.
     await request(`POST approvals/:id/${verb}`, { id, body }).catch((error: unknown) => {
       if (failureOf(error).status !== 409) throw error;
@@ -203,11 +225,12 @@ function decide({ me }: Visit, item: Request, verb: "approve" | "reject"): void 
     title: [approves ? "Approve: " : "Reject: ", titleOf(item)],
     about: [
       h("p", { class: "muted" }, inWords(item.path[0] ?? ""), ", asked ", asked(item), "."),
-      values(item),
+      set && section("Your changes", rows(editedIn(item, set)), "changed"),
+      values(set ? withEdit(item, set) : item),
       section("What it is part of", rows(contextOf(item, 20))),
     ],
     field,
-    confirm: approves ? "Approve" : "Reject",
+    confirm: set ? "Approve with changes" : approves ? "Approve" : "Reject",
     isDangerous: !approves,
     act,
   });

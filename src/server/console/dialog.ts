@@ -43,6 +43,17 @@ export function show(title: Child, content: Child): void {
   open(title, scrolling(content), h("div", { class: "buttons" }, button("Close", closeDialog)));
 }
 
+/** A form that decides nothing. @param goOn Opens the next dialog, or returns what is wrong. */
+export function prepare(title: Child, form: Child, goOn: () => string | null): void {
+  const outcome = h("div", { class: "outcome", role: "status" });
+  const submit = (): void => {
+    const problem = goOn();
+    if (problem) update(outcome, h("p", { class: "banner bad" }, problem));
+  };
+  const buttons = [button("Back", closeDialog), button("Review…", submit, { class: "primary" })];
+  open(title, scrolling(form), outcome, h("div", { class: "buttons" }, buttons));
+}
+
 export function ask(question: Question): void {
   const { title, about, field, isDangerous = false } = question;
   const note = h("textarea", { rows: 2, maxlength: 10_000 });

@@ -1,6 +1,7 @@
 // Shows the page that the address names, and draws it again whenever the server says that something has changed.
 import type { Principal } from "../access.js";
 import { failureOf, request, session, sleep } from "./api.js";
+import { hearText } from "./conversation.js";
 import { closeDialog } from "./dialog.js";
 import { find, h, keepSteady, update, type Child } from "./dom.js";
 import { follow } from "./live.js";
@@ -53,6 +54,8 @@ class Stay {
     const { signal } = (this.stop = new AbortController());
     const hear = (event: string, data: string): void => {
       if (event === "change") hasNoWorker = data.includes('"workers":0');
+      // oxlint-disable-next-line typescript/no-unsafe-argument -- See `Answers`.
+      if (event === "text" && this.visit) hearText(this.visit, JSON.parse(data));
       this.wake();
     };
     const [, runId] = /^#\/runs\/(\w+)/.exec(this.address) ?? [];

@@ -3,6 +3,7 @@ import type { RunError } from "../../run/documents/notices.js";
 import type { RunDocument } from "../../run/documents/run.js";
 import type { Waiting } from "../../run/documents/waiting.js";
 import { request, type RunVerb } from "./api.js";
+import { conversation } from "./conversation.js";
 import { h, steady, type Child } from "./dom.js";
 import { asked, badge, banner, controls, counted, facts, link, place, sentence, span, when } from "./parts.js";
 import { RUN_VERBS, runButton } from "./repairs.js";
@@ -55,6 +56,7 @@ export async function runPage(visit: Visit): Promise<Child> {
       whyNot(visit, run, refusals),
     ),
     steady("input", section("Input and tags", rows([...membersOf(run.input, { most: 6 }), ...membersOf(run.tags)]))),
+    conversation(visit, steps),
     h("h2", {}, "Timeline"),
     timeline(visit, run, steps),
     run.status === "completed"

@@ -36,6 +36,11 @@ export function rows(pairs: Row[], kind = "rows"): Child {
   );
 }
 
+export function memberOf(json: Json | undefined, key: string): Json {
+  const isObject = typeof json === "object" && json !== null && !Array.isArray(json);
+  return isObject && Object.hasOwn(json, key) ? (json[key] ?? null) : null;
+}
+
 export function membersOf(json: Json, naming: Naming = {}): Row[] {
   const { path = "", most = Infinity } = naming;
   const members = typeof json === "object" && json !== null ? Object.entries(json) : [];

@@ -11,6 +11,11 @@ import * as replies from "../replies.js";
 
 const digest = z.string().optional().describe("The vote counts only if the item still has this digest.");
 
+const set = z
+  .custom<Record<string, unknown>>()
+  .optional()
+  .meta({ type: "object", description: "New values for `editable` fields. The reply may then be a new approval." });
+
 const filter = z.strictObject({
   all: flag,
   role: name.optional(),
@@ -66,7 +71,7 @@ export const approvalRoutes = [
     name: "approve",
     summary: "Approve a step, as the token's principal.",
     rights: ["approve"],
-    body: z.strictObject({ digest, note: remark.optional() }),
+    body: z.strictObject({ digest, note: remark.optional(), set }),
     reply: replies.approval,
     handle: async ({ client, caller, id, body }) =>
       client.approvals.approve(await decidable(client, caller, id), { ...body, as: caller.name }),

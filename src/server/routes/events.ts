@@ -18,7 +18,12 @@ export const eventRoutes = [
     statuses: { 202: "Redis has the event. Its `outcome` is `delivered`, `kept` or `duplicate`." },
     reply: replies.sentEvent,
     async handle({ client, caller, headers, body: { type, data, source_kind }, setStatus }) {
-      const options = { as: caller.name, id: callerIdOf(caller, headers), sourceKind: source_kind, scope: caller };
+      const options = {
+        as: caller.name,
+        id: callerIdOf(caller, headers["idempotency-key"]),
+        sourceKind: source_kind,
+        scope: caller,
+      };
       const event = await client.events.send(type, data, options);
       setStatus(202);
       return event;

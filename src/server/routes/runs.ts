@@ -47,7 +47,7 @@ export const runRoutes = [
         dedupeFor: dedupe_for,
         as: caller.name,
         scope: caller,
-        id: callerIdOf(caller, headers),
+        id: callerIdOf(caller, headers["idempotency-key"]),
       };
       const { run_id, created } = await client.invoke(workflow, input, options).catch(refuseReusedKey);
       setStatus(created ? 201 : 200);

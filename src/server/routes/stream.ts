@@ -23,7 +23,7 @@ export const streamRoutes = [
   route("GET", "/v1/runs/:id/events", {
     name: "followRun",
     summary:
-      "A run's changes as server-sent events: `trace` for each entry, `run` when its status or its items move, and `end`.",
+      "A run's changes as server-sent events: `trace` for each entry, `text` as a model writes, `run` when its status or its items move, and `end`.",
     rights: OWNER_OR_OPERATOR,
     headers: resuming,
     statuses: {

@@ -16,6 +16,7 @@ export async function serveHealth(
 ): Promise<Listening> {
   const metrics = new Metrics(worker, queues);
   worker.observe = metrics.observe;
+  worker.observeTokens = metrics.observeTokens;
   worker.observeTakeover = metrics.observeTakeover;
   const app = new Hono()
     // Not tied to Redis: a restart would cure no outage, and would lose the results that wait to be stored.

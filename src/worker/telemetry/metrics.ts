@@ -35,6 +35,12 @@ export class Metrics {
     labelNames: ["kind", "name"],
     registers: [this.own],
   });
+  private readonly tokens = new Counter({
+    name: "invoq_model_tokens_total",
+    help: "Tokens of the turns that have ended on this worker.",
+    labelNames: ["agent", "direction"],
+    registers: [this.own],
+  });
   private readonly queues: string[];
 
   constructor(
@@ -53,6 +59,11 @@ export class Metrics {
 
   readonly observeTakeover = (assignment: Assignment): void => {
     this.takeovers.inc({ kind: assignment.kind, name: this.nameOf(assignment) });
+  };
+
+  readonly observeTokens: WorkerContext["observeTokens"] = (agent, { inputTokens, outputTokens }) => {
+    this.tokens.inc({ agent, direction: "input" }, inputTokens);
+    this.tokens.inc({ agent, direction: "output" }, outputTokens);
   };
 
   async render(): Promise<string> {

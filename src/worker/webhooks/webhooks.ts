@@ -1,6 +1,7 @@
 // Sends notices to webhooks. A notice is stored by the commit that it tells of, and only then becomes a job.
 import { z } from "zod";
-import { Exchange, retryAfterOf } from "../../agents/protocols/exchange.js";
+import { Exchange } from "../../agents/protocols/exchange.js";
+import { retryAfterOf } from "../../util/retry-after.js";
 import type { Webhook } from "../../project/webhook-settings.js";
 import { webhookData, type ActiveJob } from "../../store/jobs/queue.js";
 import { QUEUES } from "../../store/keys.js";
@@ -66,7 +67,7 @@ async function post({ url, secret }: Webhook, id: string, body: string): Promise
     response.destroy();
     const status = response.statusCode ?? 0;
     if (status >= 200 && status < 300) return null;
-    const notBeforeMs = retryAfterOf(response);
+    const notBeforeMs = retryAfterOf(response.headers["retry-after"]);
     return { why: `it answered HTTP ${status}`, final: status === 410, notBeforeMs };
   } catch (error) {
     return { why: signal.aborted ? `no answer came within ${TIMEOUT_MS / 1000} s` : causeOf(error) };

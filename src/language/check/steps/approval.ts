@@ -1,4 +1,7 @@
 import { parseDuration } from "../../../util/duration.js";
+import { isObject } from "../../../util/json.js";
+import { didYouMean } from "../../../util/suggest.js";
+import { holderOf } from "../../target.js";
 import type { Approval } from "../../model.js";
 import { OPEN_CONTRACT } from "../../types/contracts.js";
 import { expectAbsent, expectPresent, readBlock } from "../block.js";
@@ -10,7 +13,7 @@ import type { Features } from "../workflows/features.js";
 import { bindingOf, type Compiled } from "../workflows/outline.js";
 import * as shapes from "../../shapes.js";
 
-const GATED_FIELDS = ["x-forbid-self", "x-approve-unless", "x-on-reject"] as const;
+const GATED_FIELDS = ["x-forbid-self", "x-approve-unless", "x-on-reject", "x-editable"] as const;
 const NEWER_APPROVER_MEMBERS = ["sender_check", "accept_trust_classes"];
 
 /** A step that requires approval and has no block is put to one human, with every default. */
@@ -32,6 +35,7 @@ export function compileApproval(site: Site, required: boolean, scope: StepScope)
   const block = readBlock(site, shapes.approval);
   block?.get("binds_to");
   const shows = site.at("shows");
+  const editable = readEditable(scope);
   const approval: Approval = {
     approver: readApprover(site.at("approver"), features),
     mode: block?.get("mode") ?? "in_session",
@@ -49,8 +53,23 @@ export function compileApproval(site: Site, required: boolean, scope: StepScope)
       ["W610", "B204"],
     ),
     skipOnReject: scope.step.block.get("x-on-reject") === "skip",
+    ...(editable && { editable }),
   };
   return required ? approval : null;
+}
+
+/** An edit of a field that the step does not act on would only seem to change it. */
+function readEditable({ step }: StepScope): string[] | undefined {
+  const holder = holderOf(step);
+  const bound = (holder === null ? step.block.at("input_bindings") : bindingOf(step, holder)).value;
+  const names = [...Object.keys(isObject(bound) ? bound : {}), ...(holder ? [] : step.contract.input.fields.keys())];
+  // Only running it shows the fields of a value that is bound as a whole.
+  for (const item of typeof bound === "string" ? [] : step.block.at("x-editable").items()) {
+    if (typeof item.value !== "string" || names.includes(item.value)) continue;
+    const fix = didYouMean(item.value, names, `Name a member of its ${holder ?? "input_bindings"}.`);
+    item.report("S303", `This step is given no "${item.value}" that could be edited.`, fix);
+  }
+  return step.block.get("x-editable");
 }
 
 /** For a workflow that a trigger starts with nobody watching. */

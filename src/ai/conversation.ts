@@ -1,0 +1,80 @@
+// A conversation is stored once, in the steps that are the model's turns: each has what is new as its input, and the
+// model's reply as its output. These types are that stored format.
+import type { AssistantContent, ModelMessage, ToolResultPart } from "ai";
+import type { Json, JsonObject } from "../util/json.js";
+import type { StepOptions } from "../workflows.js";
+
+export interface Usage {
+  turns: number;
+  inputTokens: number;
+  outputTokens: number;
+  totalTokens: number;
+  /** The provider did not count some, so they were taken for four characters each. */
+  estimated: boolean;
+}
+
+export interface TurnInput {
+  /** From 1. */
+  turn: number;
+  /** Of the tools that the turn before called. */
+  results?: ToolResult[] | undefined;
+  messages?: ModelMessage[] | undefined;
+}
+
+export interface TurnOutput {
+  /** With whatever the provider needs to be sent back, such as signed reasoning. */
+  content: Exclude<AssistantContent, string>;
+  calls: ToolCall[];
+  /** Of a turn without calls, where the agent has an `output`. */
+  answer?: { value: Json } | { problem: string } | undefined;
+  /** Why the model broke off. */
+  cutOff?: "length" | "content-filter" | undefined;
+  usage: Pick<Usage, "inputTokens" | "outputTokens" | "estimated">;
+}
+
+/** The turn decides all about a call, so that a replay makes it again whatever has become of the agent's tools. */
+export type ToolCall = { id: string; name: string } & (
+  | { problem: string }
+  | {
+      kind: "step" | "invoke";
+      target: string;
+      input: JsonObject;
+      options: StepOptions & { domain?: string | undefined };
+    }
+);
+
+export type ToolResult = { id: string; name: string; edited?: JsonObject | undefined } & (
+  | { output: Json }
+  | { error: string; reason: string | null }
+);
+
+export interface Turn {
+  input: TurnInput;
+  output: TurnOutput;
+}
+
+/** After these, an effect may have happened. */
+export const IN_DOUBT = ["outcome_unknown", "timeout", "invalid_output"];
+
+export function textOf({ content }: Pick<TurnOutput, "content">): string {
+  return content.map((part) => (part.type === "text" ? part.text : "")).join("");
+}
+
+export function messagesOf(earlier: Turn[], now: TurnInput): ModelMessage[] {
+  const given = ({ results, messages = [] }: TurnInput): ModelMessage[] =>
+    results ? [{ role: "tool", content: results.map(partOf) }, ...messages] : messages;
+  // Providers refuse a message that is empty.
+  const said = ({ content }: TurnOutput): ModelMessage[] =>
+    content.length > 0 ? [{ role: "assistant", content }] : [];
+  return [...earlier.flatMap(({ input, output }) => [...given(input), ...said(output)]), ...given(now)];
+}
+
+function partOf(result: ToolResult): ToolResultPart {
+  const { id, name, edited } = result;
+  const note = edited && `An approver edited this call, so it was made with ${JSON.stringify(edited)}.`;
+  const output: ToolResultPart["output"] =
+    "error" in result
+      ? { type: "error-text", value: note ? `${note} ${result.error}` : result.error }
+      : { type: "json", value: note ? { note, edited, result: result.output } : result.output };
+  return { type: "tool-result", toolCallId: id, toolName: name, output };
+}

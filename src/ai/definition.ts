@@ -1,0 +1,127 @@
+// What `defineAgent` takes.
+import type { CallSettings, JSONValue, LanguageModel } from "ai";
+import { z } from "zod";
+import { InvoqError, messageOf } from "../errors.js";
+import { stepOptions } from "../flow/requests.js";
+import type { Capability } from "../handlers.js";
+import type { JsonObject } from "../util/json.js";
+import { callable, name, optionsOf, parse, passedOn, zodSchema } from "../util/options.js";
+import type { ApprovalOptions, CodeWorkflow, StepOptions, WorkflowDefinition } from "../workflows.js";
+
+type Inherited = Pick<WorkflowDefinition, "id" | "goal" | "onFail" | "version" | "concurrency" | "triggers" | "queue">;
+type Timing = Pick<StepOptions, "timeout" | "retry">;
+type Settings = Omit<CallSettings, "maxRetries" | "abortSignal" | "timeout"> & {
+  providerOptions?: Record<string, Record<string, JSONValue>>;
+};
+
+/** `timeout` and `retry` are those of one turn. */
+export interface AgentDefinition<Inputs extends readonly unknown[] = unknown[], Output = unknown>
+  extends Inherited, Timing {
+  model: LanguageModel;
+  instructions?: string;
+  tools?: { [Index in keyof Inputs]: ToolEntry<Inputs[Index]> };
+  /** What the model has to answer with, as JSON. */
+  output?: z.ZodType<Output>;
+  /** Default: 20 turns, and 200,000 tokens in and out over all of them. */
+  limits?: { turns?: number; tokens?: number };
+  /** Passed to the AI SDK, such as `temperature` or `providerOptions`. */
+  settings?: Settings;
+}
+
+type Tool<Input> = string | Capability<Input> | CodeWorkflow<Input>;
+export type ToolEntry<Input = unknown> = Tool<Input> | ToolOptions<Input>;
+
+export interface ToolOptions<Input = unknown> extends Timing {
+  tool: Tool<Input>;
+  /** What the model calls it, and is told of it. Default: the tool's id, and its description or goal. */
+  name?: string;
+  description?: string;
+  /** Default: true for an effect, or if `approval` or `approveUnless` is given. */
+  requiresApproval?: boolean;
+  /** Waives the approval of a call for which it returns true. */
+  approveUnless?(input: unknown extends Input ? JsonObject : Input): boolean | Promise<boolean>;
+  approval?: ApprovalOptions;
+}
+
+/** Checked now, and passed to `flow` as it was written. */
+function asWritten<Written>(schema: z.ZodType): z.ZodType<Written> {
+  return z.custom<Written>().superRefine((value, context) => {
+    for (const { message, path } of schema.safeParse(value).error?.issues ?? [])
+      context.addIssue({ code: "custom", message, path });
+  });
+}
+
+const { shape } = stepOptions;
+const timing = {
+  timeout: asWritten<Timing["timeout"]>(shape.timeout).optional(),
+  retry: asWritten<Timing["retry"]>(shape.retry).optional(),
+};
+
+const tool = z.preprocess(
+  (given) => (typeof given === "string" ? { id: given } : given),
+  z.looseObject({ id: name, domain: name.optional() }, "give a capability, a workflow, or the id of one"),
+);
+
+const entry = z
+  .preprocess(
+    (given) => (given instanceof Object && "tool" in given ? given : { tool: given }),
+    optionsOf({
+      tool,
+      name: name.optional(),
+      description: z.string().optional(),
+      requiresApproval: z.boolean().optional(),
+      approveUnless: callable.optional(),
+      approval: asWritten<ApprovalOptions>(shape.approval).optional(),
+      ...timing,
+    }),
+  )
+  .transform((given) => ({ ...given, name: given.name ?? given.tool.id }))
+  .refine(
+    ({ name }) => /^[\w-]{1,64}$/.test(name),
+    "models take names of up to 64 letters, digits, _ and -; give it such a name",
+  )
+  .refine(
+    ({ requiresApproval, approveUnless }) => requiresApproval !== false || !approveUnless,
+    "remove requiresApproval: false, or approveUnless would never ask",
+  );
+
+const agent = optionsOf({
+  id: name,
+  model: z.custom<LanguageModel>(
+    (model) => typeof model === "string" || (model instanceof Object && "doStream" in model),
+    'give a language model of the AI SDK, such as provider("a-model")',
+  ),
+  instructions: z.string().default(""),
+  tools: z
+    .array(entry)
+    .default([])
+    .refine(
+      (all) => new Set(all.map(({ name }) => name)).size === all.length,
+      "two have one name; remove one, or give it another name",
+    ),
+  output: zodSchema.optional(),
+  limits: optionsOf({ turns: z.int().min(1).default(20), tokens: z.int().min(1).default(200_000) }).prefault({}),
+  settings: z.custom<Settings>((value) => value instanceof Object, "must be an object").optional(),
+  ...timing,
+  version: z.union([z.int(), name]).optional(),
+  // These are checked as those of any workflow are.
+  goal: passedOn,
+  onFail: passedOn,
+  concurrency: passedOn,
+  triggers: passedOn,
+  queue: passedOn,
+});
+
+export type CheckedAgent = z.output<typeof agent>;
+export type CheckedEntry = z.output<typeof entry>;
+
+export function checkAgent(definition: unknown): CheckedAgent {
+  try {
+    return parse(agent, definition);
+  } catch (error) {
+    const id = z.object({ id: name }).safeParse(definition).data?.id;
+    throw new InvoqError("invalid_catalog", `${id ? `agent '${id}'` : "defineAgent"}: ${messageOf(error)}`, {
+      cause: error,
+    });
+  }
+}

@@ -1,0 +1,102 @@
+// One request to the model, through the AI SDK. The SDK neither retries nor runs a tool: invoq does both.
+import { APICallError, jsonSchema, Output, streamText, type ModelMessage, type ToolSet } from "ai";
+import { messageOf } from "../errors.js";
+import type { ModelContext } from "../executors/executor.js";
+import { StepError } from "../handlers.js";
+import { jsonSchemaOf } from "../project/handler-list.js";
+import { retryAfterOf } from "../util/retry-after.js";
+import type { TurnOutput } from "./conversation.js";
+import type { CheckedAgent } from "./definition.js";
+import type { Offer } from "./tool-calls.js";
+
+const CHARACTERS_PER_TOKEN = 4;
+
+export async function ask(
+  agent: CheckedAgent,
+  offers: Offer[],
+  messages: ModelMessage[],
+  ctx: ModelContext,
+): Promise<Omit<TurnOutput, "calls">> {
+  const schema = jsonSchemaOf(agent.output, "input");
+  // Not every provider passes a response format on to its model.
+  const format =
+    schema && `When you are done, answer with nothing but JSON that fits this schema: ${JSON.stringify(schema)}`;
+  const system = [agent.instructions, format].filter(Boolean).join("\n\n");
+  const tools: ToolSet = Object.fromEntries(
+    offers.map(({ entry, tool }) => [
+      entry.name,
+      { description: entry.description ?? tool.description, inputSchema: jsonSchema(tool.schema) },
+    ]),
+  );
+  // The SDK looks up whatever name the model says, such as "constructor".
+  Object.setPrototypeOf(tools, null);
+  const stop = new AbortController();
+  const result = streamText({
+    ...agent.settings,
+    model: agent.model,
+    ...(system && { system }),
+    messages,
+    tools,
+    ...(schema?.type === "object" && { output: Output.object({ schema: jsonSchema(schema) }) }),
+    maxRetries: 0,
+    abortSignal: AbortSignal.any([ctx.signal, stop.signal]),
+    // A URL in a caller's message is the provider's to fetch, not this worker's.
+    experimental_download: (files) => Promise.resolve(files.map(() => null)),
+    onError: () => undefined,
+  });
+
+  let written = 0;
+  const estimate = (): TurnOutput["usage"] => ({
+    inputTokens: Math.ceil(
+      JSON.stringify([system, offers.map(({ tool }) => tool.schema), messages]).length / CHARACTERS_PER_TOKEN,
+    ),
+    outputTokens: Math.ceil(written / CHARACTERS_PER_TOKEN),
+    estimated: true,
+  });
+  try {
+    for await (const part of result.fullStream) {
+      if (part.type === "error") throw part.error;
+      if (part.type === "text-delta") ctx.model.write(part.text);
+      if (part.type === "text-delta" || part.type === "reasoning-delta") written += part.text.length;
+      if (part.type === "tool-input-delta") written += part.delta.length;
+      if (written > agent.limits.tokens * CHARACTERS_PER_TOKEN)
+        return { content: [], cutOff: "length", usage: estimate() };
+    }
+    const [step] = await result.steps;
+    if (!step || step.finishReason === "error" || (step.finishReason === "other" && step.rawFinishReason === undefined))
+      throw new Error("its reply broke off");
+    const { finishReason, usage, response, toolCalls } = step;
+    const { inputTokens, outputTokens } = usage;
+    const [said = ""] = response.messages.flatMap(({ role, content }) => (role === "assistant" ? [content] : []));
+    // The message has `{}` for arguments that could not be parsed, and a tool must not be called with those.
+    const given = [...toolCalls];
+    const content = (typeof said === "string" ? [] : said).map((part) =>
+      part.type === "tool-call" ? { ...part, input: given.shift()?.input } : part,
+    );
+    return {
+      content,
+      cutOff: finishReason === "length" || finishReason === "content-filter" ? finishReason : undefined,
+      usage: inputTokens && outputTokens !== undefined ? { inputTokens, outputTokens, estimated: false } : estimate(),
+    };
+  } catch (error) {
+    throw failureOf(error);
+  } finally {
+    stop.abort();
+    await ctx.model.flush();
+  }
+}
+
+/** A refusal would come again. Whatever else goes wrong, a cut stream too, is worth another attempt. */
+function failureOf(error: unknown): StepError {
+  const call = APICallError.isInstance(error) ? error : undefined;
+  const status = call?.statusCode ?? 0;
+  const isMisused =
+    error instanceof Error &&
+    /^AI_(Invalid(Prompt|Argument)|LoadAPIKey|Unsupported|NoSuch|MissingToolResults)/.test(error.name);
+  const waitMs = retryAfterOf(call?.responseHeaders?.["retry-after"]);
+  return new StepError(`the model failed${status >= 400 ? ` with HTTP ${status}` : ""}: ${messageOf(error)}`, {
+    retry: status >= 400 ? call?.isRetryable : !isMisused,
+    retryAfter: waitMs > 0 ? new Date(Date.now() + waitMs) : undefined,
+    cause: error,
+  });
+}

@@ -1,0 +1,75 @@
+// One turn of the model: the handler of the step that `loop.ts` calls.
+import type { ModelMessage } from "ai";
+import { z } from "zod";
+import { messageOf } from "../errors.js";
+import type { ModelContext } from "../executors/executor.js";
+import { describeIssues } from "../util/options.js";
+import { parseExactly } from "../util/text.js";
+import { toJson, toJsonObject } from "../util/values.js";
+import { messagesOf, textOf, type Turn, type TurnInput, type TurnOutput } from "./conversation.js";
+import type { CheckedAgent } from "./definition.js";
+import { ask } from "./model.js";
+import { decideOn, type Asked, type Offer } from "./tool-calls.js";
+
+/** Only this file has written them. */
+const turns = z.custom<Turn[]>();
+
+export async function takeTurn(agent: CheckedAgent, input: TurnInput, ctx: ModelContext): Promise<TurnOutput> {
+  const earlier = turns.parse(await ctx.model.earlierTurns());
+  const offers = agent.tools.flatMap((entry, index): Offer[] => {
+    const tool = ctx.model.tools[index];
+    return tool ? [{ entry, tool }] : [];
+  });
+  const messages = messagesOf(earlier, input);
+  const reply = await ask(agent, offers, messages, ctx);
+  ctx.model.countTokens(agent.id, reply.usage);
+  if (reply.cutOff) return { ...reply, content: [], calls: [] };
+
+  const parts = withUniqueIds(reply.content, messages);
+  const inputs = [...earlier.map((turn) => turn.input), input];
+  const asked = parts.filter(isCall);
+  const calls = await Promise.all(asked.map((call, position) => decideOn(offers, inputs, call, position)));
+  // Providers refuse to be sent arguments that are no object.
+  const content = parts.map((part) => (isCall(part) ? { ...part, input: storable(part.input) } : part));
+  const answer = agent.output && calls.length === 0 ? await answerIn(textOf(reply), agent.output) : undefined;
+  return { content, calls, answer, usage: reply.usage };
+}
+
+type Part = TurnOutput["content"][number];
+
+function isCall(part: Part): part is Extract<Part, Asked> {
+  return part.type === "tool-call" && !part.providerExecuted;
+}
+
+/** Some providers give every call the same id, and others refuse a conversation that has one twice. */
+function withUniqueIds(content: Part[], before: ModelMessage[]): Part[] {
+  const earlier = before.flatMap(({ role, content }) =>
+    role === "assistant" && typeof content !== "string" ? content.filter(isCall) : [],
+  );
+  const ids = new Set(earlier.map(({ toolCallId }) => toolCallId));
+  return content.map((part): Part => {
+    if (!isCall(part)) return part.type === "text" ? { ...part, text: part.text.toWellFormed() } : part;
+    let toolCallId = part.toolCallId;
+    for (let count = ids.size; ids.has(toolCallId);) toolCallId = `${part.toolCallId}_${++count}`;
+    ids.add(toolCallId);
+    return { ...part, toolCallId };
+  });
+}
+
+function storable(input: unknown): unknown {
+  try {
+    return toJsonObject(input, "input");
+  } catch {
+    return {};
+  }
+}
+
+async function answerIn(text: string, schema: z.ZodType): Promise<TurnOutput["answer"]> {
+  try {
+    const value = toJson(parseExactly(text.trim().replace(/^```\w*\s([^]*)```$/, "$1")), "the answer");
+    const { error } = await schema.safeParseAsync(value);
+    return error ? { problem: describeIssues(error) } : { value };
+  } catch (error) {
+    return { problem: error instanceof SyntaxError ? "it is not JSON" : messageOf(error) };
+  }
+}

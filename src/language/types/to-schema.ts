@@ -1,0 +1,58 @@
+// JSON Schemas of what capabilities and workflows take and give, for models and for approvers' edits.
+import { isObject, type JsonObject } from "../../util/json.js";
+import type { Declaration, Workflow } from "../model.js";
+import { isStandard } from "../ontology.js";
+import { schemaOfInput } from "../schemas/plain-schema.js";
+import { Contracts } from "./contracts.js";
+import { inlined } from "./expand.js";
+import { OBJECT, type Type } from "./type.js";
+
+/** The output of a standard capability has to fit the standard, whatever its handler declares. */
+export function schemaOfCapability(declaration: Declaration, side: "input" | "output"): JsonObject {
+  const { id, domain, [side]: declared } = declaration;
+  if (declared && (side === "input" || !isStandard(id))) return withoutDialect(inlined(declared));
+  return schemaOfType(new Contracts([declaration]).find(id, domain)?.[side] ?? OBJECT);
+}
+
+function withoutDialect({ $schema, $defs, ...schema }: JsonObject): JsonObject {
+  return schema;
+}
+
+/** A model is not invited to send null for an input that it may leave out. */
+export function schemaOfInputs({ inputs, code }: Workflow): JsonObject {
+  return {
+    type: "object",
+    properties: Object.fromEntries(inputs.map((input) => [input.name, schemaOfInput({ ...input, required: true })])),
+    required: inputs.filter((input) => input.required && !("default" in input)).map(({ name }) => name),
+    ...(!code?.openInputs && { additionalProperties: false }),
+  };
+}
+
+export function propertiesOf({ properties }: JsonObject): Record<string, JsonObject> {
+  const entries = Object.entries(isObject(properties) ? properties : {});
+  return Object.fromEntries(entries.map(([name, schema]) => [name, isObject(schema) ? schema : {}]));
+}
+
+function schemaOfType(type: Type): JsonObject {
+  switch (type.kind) {
+    case "any":
+      return {};
+    case "string":
+      return { type: "string", ...(type.values && { enum: type.values }) };
+    case "array":
+      return { type: "array", items: schemaOfType(type.items) };
+    case "union":
+      return { anyOf: type.members.map(schemaOfType) };
+    case "object": {
+      const fields = [...type.fields];
+      return {
+        type: "object",
+        properties: Object.fromEntries(fields.map(([name, field]) => [name, schemaOfType(field.type)])),
+        required: fields.filter(([, { required }]) => required).map(([name]) => name),
+        ...(type.rest && { additionalProperties: schemaOfType(type.rest) }),
+      };
+    }
+    default:
+      return { type: type.kind };
+  }
+}

@@ -1,0 +1,107 @@
+// Finds the capabilities and workflows that an agent's model may call.
+import { InvoqError } from "../errors.js";
+import type { Declaration, Workflow } from "../language/model.js";
+import { providerFor } from "../language/providers.js";
+import { compileSchema, type Check } from "../language/schemas/json-schema.js";
+import { Contracts } from "../language/types/contracts.js";
+import { propertiesOf, schemaOfCapability, schemaOfInputs } from "../language/types/to-schema.js";
+import type { JsonObject } from "../util/json.js";
+import { describeIssues } from "../util/options.js";
+import { hint } from "../util/suggest.js";
+import type { CheckedWorkflow, Handlers } from "./handler-list.js";
+import type { z } from "zod";
+
+export interface Tool {
+  kind: "step" | "invoke";
+  description: string;
+  schema: JsonObject;
+  isEffect: boolean;
+  requiresApproval: boolean;
+  /** False if a call whose outcome is unknown may leave an effect standing. */
+  isSafeToRepeat: boolean;
+  /** The input as its handler would get it. Throws if that would refuse it. */
+  parse: (input: JsonObject) => Promise<unknown>;
+}
+
+interface Sources {
+  handlers: Handlers;
+  workflows: Workflow[];
+  declarations: Declaration[];
+}
+
+type Listed = NonNullable<CheckedWorkflow["model"]>["tools"][number];
+
+const BUILT_IN = ["invoke", "delegate", "checkpoint", "rollback"];
+
+/** By the capability that is the model's turn, in the order in which its agent lists them. */
+export function toolsOf(sources: Sources): Map<string, Tool[]> {
+  const found = new Map<string, Tool[]>();
+  for (const { id, model } of sources.handlers.workflows) {
+    const find = (listed: Listed): Tool => {
+      const tool = toolOf(sources, id, listed);
+      if (typeof tool !== "string") return tool;
+      throw new InvoqError("invalid_catalog", `agent '${id}' has the tool '${listed.tool.id}', ${tool}`);
+    };
+    if (model) found.set(model.turn.id, model.tools.map(find));
+  }
+  return found;
+}
+
+/** Or else what is wrong with it. */
+function toolOf(sources: Sources, agent: string, { tool: { id, domain, ...given }, editable }: Listed): Tool | string {
+  const { handlers, workflows, declarations } = sources;
+  const isWhole = Object.keys(given).length > 0;
+  const declaration = given.kind === "workflow" ? undefined : providerFor(declarations, id, domain ?? null);
+  const workflow = isWhole && given.kind !== "workflow" ? undefined : workflows.find(({ name }) => name === id);
+  if (declaration && workflow) return "which is both a capability and a workflow; rename one";
+  if (id === agent && workflow) return "which is the agent itself; remove it";
+  if (BUILT_IN.includes(id) || id.startsWith("model:"))
+    return "which is invoq's own; list a workflow that has such a step";
+  if (workflow?.triggers.length && workflow.triggers.every(({ kind }) => kind !== "invoke"))
+    return "which has triggers, and none of kind invoke; add one";
+
+  const tool = workflow ? workflowTool(handlers, workflow) : declaration && capabilityTool(handlers, declaration);
+  const known = [...declarations.map((other) => other.id), ...workflows.map(({ name }) => name)];
+  if (!tool) return `which is in neither the handlers list nor the catalog; ${hint(id, known, "they have")}`;
+  const fields = Object.keys(propertiesOf(tool.schema));
+  const stray = editable.find((field) => fields.length > 0 && !fields.includes(field));
+  return stray === undefined
+    ? tool
+    : `which takes no '${stray}' that could be edited; ${hint(stray, fields, "it takes")}`;
+}
+
+function capabilityTool({ capabilities }: Handlers, declaration: Declaration): Tool {
+  const { id, domain } = declaration;
+  const handler = providerFor(capabilities, id, domain);
+  const contract = new Contracts([declaration]).find(id, domain);
+  const isEffect = id === "execute" || declaration.mutation || contract?.mutation === true;
+  const schema = { type: "object", ...schemaOfCapability(declaration, "input") };
+  return {
+    kind: "step",
+    description: handler?.description ?? "",
+    schema,
+    isEffect,
+    requiresApproval: declaration.requiresApproval || contract?.requiresApproval === true,
+    isSafeToRepeat: !isEffect || handler?.compensate !== undefined,
+    parse: parserOf(handler?.input, schema),
+  };
+}
+
+function workflowTool({ workflows }: Handlers, workflow: Workflow): Tool {
+  const code = workflows.find(({ id, version }) => id === workflow.name && version === workflow.code?.version);
+  const schema = schemaOfInputs(workflow);
+  const flags = { isEffect: false, requiresApproval: false, isSafeToRepeat: false };
+  return { kind: "invoke", description: workflow.goal.trim(), schema, ...flags, parse: parserOf(code?.input, schema) };
+}
+
+function parserOf(own: z.ZodType | undefined, schema: JsonObject): Tool["parse"] {
+  let check: Promise<Check> | undefined;
+  return async (input) => {
+    const result = await own?.safeParseAsync(input);
+    const flaw = result
+      ? result.error && describeIssues(result.error, "input")
+      : (await (check ??= compileSchema(schema, "input")))(input);
+    if (flaw) throw new InvoqError("invalid_input", flaw);
+    return result ? result.data : input;
+  };
+}

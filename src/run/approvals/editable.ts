@@ -1,0 +1,76 @@
+// Which fields of a gated step an approver may change, and to what.
+import { Table } from "../../engine/cells.js";
+import { fieldsOf, withEdit } from "../../engine/edits.js";
+import { InvoqError } from "../../errors.js";
+import type { Step } from "../../language/model.js";
+import type { Check } from "../../language/schemas/json-schema.js";
+import { schemaOfInput } from "../../language/schemas/plain-schema.js";
+import { holderOf } from "../../language/target.js";
+import { typeOfValue } from "../../language/types/type.js";
+import { differences } from "../../util/difference.js";
+import { digest } from "../../util/digest.js";
+import { equal, member, own, type Json, type JsonObject } from "../../util/json.js";
+import { hint } from "../../util/suggest.js";
+import { providerOf, type RunContext } from "../context.js";
+import type { Approval } from "../documents/notices.js";
+
+/** By approval: the JSON Schema of each. */
+export const editableFields = new Table<Record<string, JsonObject>>("editable");
+
+export interface Editing {
+  set: JsonObject;
+  /** Only a vote with an edit loads the validator. */
+  compile: (schema: JsonObject, subject: string) => Check;
+}
+
+/** Returns their names. One that the step neither has nor takes is left out: an edit of it would change nothing. */
+export function offerEdits(ctx: RunContext, number: number, step: Step, inputs: JsonObject): string[] {
+  const declared = step.approval?.editable ? declaredFields(ctx, step, inputs) : {};
+  const fields = (step.approval?.editable ?? []).flatMap((name): [string, JsonObject][] => {
+    const value = own(fieldsOf(step, inputs), name);
+    const schema = own(declared, name) ?? (value === undefined ? undefined : schemaLike(value));
+    return schema ? [[name, schema]] : [];
+  });
+  if (fields.length > 0) editableFields.set(ctx.cells, number, Object.fromEntries(fields));
+  return fields.map(([name]) => name);
+}
+
+function declaredFields(ctx: RunContext, step: Step, inputs: JsonObject): Record<string, JsonObject> {
+  if (holderOf(step) === null) return providerOf(ctx, step.capability, step.domain)?.fields ?? {};
+  const name = step.workflowId ?? member(inputs, "workflow");
+  const workflow = typeof name === "string" ? ctx.catalogVersion.program.find(name)?.workflow : undefined;
+  return Object.fromEntries(workflow?.inputs.map((input) => [input.name, schemaOfInput(input)]) ?? []);
+}
+
+/** Without a schema, a value keeps its type. */
+function schemaLike(value: Json): JsonObject {
+  return value === null ? {} : { type: typeof value === "number" ? "number" : typeOfValue(value).kind };
+}
+
+/** What the approval becomes, or null if the edit changes nothing. Throws if it is not allowed. */
+export function edit(
+  { cells }: RunContext,
+  number: number,
+  approval: Approval,
+  { set, compile }: Editing,
+): Partial<Approval> | null {
+  const { approval_id: id, editable = [], sources, edited } = approval;
+  for (const [name, value] of Object.entries(set)) {
+    const schema = editable.includes(name) && own(editableFields.get(cells, number), name);
+    if (!schema) {
+      const fix = editable.length > 0 ? hint(name, editable, "it lets you edit") : "approve it as it is, or reject it";
+      throw new InvoqError("invalid_input", `approval ${id} does not let you edit '${name}'; ${fix}`);
+    }
+    const flaw = compile(schema, name)(value);
+    if (flaw) throw new InvoqError("invalid_input", `${flaw}; nothing has been approved`);
+  }
+  const before = approval.inputs ?? {};
+  const inputs = withEdit(approval, before, set);
+  if (equal(before, inputs)) return null;
+  const shown = approval.shown.map((value, index) => (sources[index] === ITS_INPUTS ? inputs : value));
+  const changes = differences({ inputs: before }, { inputs });
+  return { inputs, shown, digest: digest(shown), changes, edited: { ...edited, ...set } };
+}
+
+/** The source of what a step shows unless it says otherwise. */
+export const ITS_INPUTS = "the step's inputs";

@@ -1,0 +1,180 @@
+// Workflows as the tools of an MCP server. A client can start, follow and cancel its own runs. It can never vote.
+import {
+  createMcpHandler,
+  McpServer,
+  type CallToolResult,
+  type StandardSchemaWithJSON,
+} from "@modelcontextprotocol/server";
+import { serveStdio } from "@modelcontextprotocol/server/stdio";
+import { z } from "zod";
+import type { Client } from "../client/client.js";
+import { InvoqError, messageOf, unlessGone } from "../errors.js";
+import type { Workflow } from "../language/model.js";
+import { propertiesOf, schemaOfInputs } from "../language/types/to-schema.js";
+import type { RunDocument } from "../run/documents/run.js";
+import { isWholeRunId } from "../run/ids.js";
+import { STATUSES } from "../run/run.js";
+import { objectionTo } from "../run/scope.js";
+import type { JsonObject } from "../util/json.js";
+import { parse } from "../util/options.js";
+import { manifest } from "../util/package.js";
+import { hint } from "../util/suggest.js";
+import { parseExactly } from "../util/text.js";
+import { maySeeRun, type Principal } from "./access.js";
+import { callerIdOf } from "./idempotency.js";
+import { refusalOf } from "./refusal.js";
+
+/** Many clients give up on a call after a minute. */
+const WAIT_MS = 10_000;
+const KEY = "idempotency_key";
+const OWN_TOOLS = ["get_run", "cancel_run"];
+
+const INSTRUCTIONS = `Each tool but get_run and cancel_run starts a durable run, which goes on without you. A run may wait for a person's approval, which you cannot give: tell your user, and follow it with get_run. Never call its tool again for that.`;
+const KEY_SCHEMA = {
+  type: "string",
+  description:
+    "Any text that is unique to this request. If a call breaks off, send it again with the same key, and nothing is done twice.",
+};
+
+const key = z.string().min(1).max(255).optional();
+const ofRun = z.object({ run_id: z.string() });
+const outputSchema = z.object({
+  run_id: z.string(),
+  status: z.enum(STATUSES),
+  result: z.unknown(),
+  error: z.looseObject({ message: z.string(), reason: z.string().nullable() }).nullable(),
+  waiting_for: z.array(z.looseObject({ kind: z.string() })),
+});
+
+/** `invoke` checks the input, and says better what is wrong with it. */
+function unchecked(schema: JsonObject): StandardSchemaWithJSON<JsonObject> {
+  const jsonSchema = { input: () => schema, output: () => schema };
+  return { "~standard": { ...z.custom<JsonObject>()["~standard"], jsonSchema } };
+}
+
+export interface McpCaller extends Pick<Principal, "name" | "workflows"> {
+  /** Hears of what a caller is told only in general terms. */
+  onError: (error: unknown) => void;
+}
+
+/** Why a workflow cannot be a tool, or null. */
+function obstacleTo({ name }: Workflow): string | null {
+  if (OWN_TOOLS.includes(name)) return "that is the name of one of invoq's own tools";
+  return /^[\w.-]{1,128}$/.test(name) ? null : "a tool's name is up to 128 letters, digits and _.-";
+}
+
+async function createServer(client: Client, caller: McpCaller): Promise<McpServer> {
+  const all = await client.definitions();
+  const offered = all.filter((workflow) => !obstacleTo(workflow) && !objectionTo(caller, workflow.name, all));
+  const server = new McpServer({ name: "invoq", version: manifest.version }, { instructions: INSTRUCTIONS });
+
+  const ownRun = async (id: string): Promise<string> => {
+    const run = isWholeRunId(id) ? await unlessGone(client.runs.show(id)) : undefined;
+    const isOwn =
+      run && maySeeRun({ ...caller, rights: [], roles: [] }, run) && offered.some(({ name }) => name === run.workflow);
+    if (isOwn) return run.run_id;
+    throw new InvoqError("not_found", `you have no run ${id}; give the whole run_id that a tool has answered with`);
+  };
+  const settled = async (id: string): Promise<RunDocument> => {
+    const signal = AbortSignal.timeout(WAIT_MS);
+    await (await client.runs.handle(id)).settled({ signal }).catch((error: unknown) => {
+      if (error !== signal.reason) throw error;
+    });
+    return client.runs.show(id);
+  };
+  const answer = (running: Promise<RunDocument>, hoped = "completed"): Promise<CallToolResult> =>
+    running.then(
+      (run) => resultOf(run, hoped),
+      (error: unknown) => {
+        const { status, message } = refusalOf(error);
+        if (status >= 500) caller.onError(error);
+        return { isError: true, content: [{ type: "text", text: message }] };
+      },
+    );
+
+  for (const workflow of offered) {
+    const schema = schemaOfInputs(workflow);
+    const properties = { [KEY]: KEY_SCHEMA, ...propertiesOf(schema) };
+    const inputSchema = unchecked({ ...schema, properties });
+    const start = async (given: JsonObject): Promise<RunDocument> => {
+      const { [KEY]: ownKey, ...others } = given;
+      const input = workflow.inputs.some(({ name }) => name === KEY) ? given : others;
+      const id = callerIdOf(caller, parse(key, ownKey ?? undefined, KEY));
+      return settled((await client.invoke(workflow.name, exact(input), { as: caller.name, scope: caller, id })).run_id);
+    };
+    server.registerTool(workflow.name, { description: workflow.goal.trim(), inputSchema, outputSchema }, (given) =>
+      answer(start(given)),
+    );
+  }
+  server.registerTool(
+    "get_run",
+    {
+      description: "Says how a run of yours stands. If it is at work, this waits a few seconds for it to end.",
+      inputSchema: ofRun,
+      outputSchema,
+      annotations: { readOnlyHint: true },
+    },
+    ({ run_id }) => answer(ownRun(run_id).then(settled)),
+  );
+  server.registerTool(
+    "cancel_run",
+    {
+      description: "Stops a run of yours, and withdraws its requests for approval.",
+      inputSchema: ofRun,
+      outputSchema,
+      annotations: { idempotentHint: true },
+    },
+    ({ run_id }) =>
+      answer(
+        ownRun(run_id)
+          .then((id) => client.runs.cancel(id, { as: caller.name }))
+          .then((run) => settled(run.run_id)),
+        "cancelled",
+      ),
+  );
+  return server;
+}
+
+/** The SDK has parsed it, so a long number is rounded by now. */
+function exact(input: JsonObject): unknown {
+  try {
+    return parseExactly(JSON.stringify(input));
+  } catch (error) {
+    throw new InvoqError("invalid_input", messageOf(error));
+  }
+}
+
+function resultOf(
+  { run_id, status, ended_at, result, error, waiting_for }: RunDocument,
+  hoped: string,
+): CallToolResult {
+  // What a run has so far must not pass for its result.
+  const structuredContent = { run_id, status, result: status === "completed" ? result : null, error, waiting_for };
+  const open = ended_at === null ? ["The run has not ended. Follow it with get_run, and do not start it again."] : [];
+  return {
+    isError: ended_at !== null && status !== hoped,
+    structuredContent,
+    content: [JSON.stringify(structuredContent), ...open].map((text) => ({ type: "text", text })),
+  };
+}
+
+/** @param body That of the request, which has been read. */
+export async function answerMcp(client: Client, caller: McpCaller, request: Request, body: unknown): Promise<Response> {
+  const server = await createServer(client, caller);
+  return createMcpHandler(() => server).fetch(request, { parsedBody: body });
+}
+
+/** Throws unless the catalog has the caller's workflows. Returns the way to stop. */
+export async function serveMcp(client: Client, caller: McpCaller): Promise<() => Promise<void>> {
+  const all = await client.definitions();
+  for (const name of caller.workflows ?? []) {
+    const workflow = all.find((known) => known.name === name);
+    const known = all.map((other) => other.name);
+    const fix = known.length > 0 ? hint(name, known, "it has") : `start a worker first, or run "invoq publish"`;
+    if (!workflow) throw new InvoqError("not_found", `the catalog has no workflow '${name}'; ${fix}`);
+    const obstacle = obstacleTo(workflow);
+    if (obstacle) throw new InvoqError("invalid_input", `workflow '${name}' cannot be a tool: ${obstacle}; rename it`);
+  }
+  const handle = serveStdio(() => createServer(client, caller), { onerror: caller.onError });
+  return () => handle.close();
+}

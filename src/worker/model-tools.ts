@@ -1,0 +1,50 @@
+// What the turn of an agent's model is lent, beside what any handler is.
+import { flowCalls } from "../engine/history.js";
+import { rowsOf, stepInputs, stepKey, stores } from "../engine/state.js";
+import type { ModelTools } from "../executors/executor.js";
+import { findTask, stepOf, type RunContext } from "../run/context.js";
+import type { TextChunk } from "../run/documents/trace.js";
+import type { Assignment } from "../run/tasks/assignments.js";
+import { uniqueToken } from "../store/keys.js";
+import { view } from "../store/runs/view.js";
+import type { WorkerContext } from "./context.js";
+
+/** Tokens come faster than anyone reads, so they are published together. */
+const PUBLISH_EVERY_MS = 50;
+
+export function modelToolsFor(worker: WorkerContext, assignment: Assignment): ModelTools {
+  const { store, resources } = worker;
+  const { runId, task, step } = assignment;
+  const chunk: TextChunk = { step, execution: uniqueToken(), offset: 0, text: "" };
+  let timer: NodeJS.Timeout | undefined;
+  const flush = async (): Promise<void> => {
+    clearTimeout(timer);
+    timer = undefined;
+    if (chunk.text === "") return;
+    const message = JSON.stringify(chunk);
+    chunk.offset += chunk.text.length;
+    chunk.text = "";
+    await store.commit({ writes: [["PUBLISH", store.keys.text(runId), message]] }).catch(worker.warn);
+  };
+  return {
+    tools: (assignment.kind === "handler" && resources.tools.get(assignment.capability)) || [],
+    earlierTurns: async () => earlierTurns(await worker.persist((store) => view(store, runId)), task),
+    write(text) {
+      chunk.text += text;
+      timer ??= setTimeout(() => void flush(), PUBLISH_EVERY_MS);
+    },
+    flush,
+    countTokens: worker.observeTokens,
+  };
+}
+
+function earlierTurns(ctx: RunContext, taskId: number): Awaited<ReturnType<ModelTools["earlierTurns"]>> {
+  const task = findTask(ctx, taskId);
+  const at = task && stepOf(ctx, task);
+  if (!at) throw new Error("this step has been stopped");
+  return rowsOf(flowCalls, ctx.cells, at.frame.id).flatMap(({ step }, index) => {
+    const key = stepKey(at.frame.id, index);
+    const output = step.capability === at.step.capability && stores.find(ctx.cells, key);
+    return output ? [{ input: stepInputs.get(ctx.cells, key), output }] : [];
+  });
+}

@@ -1,0 +1,159 @@
+// invoq as an MCP server, to the SDK's own client.
+import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
+import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { gated, invoke, step, UNDOABLE } from "../support/steps.js";
+import { BIN } from "../support/world.js";
+import { callerOf, createServedWorld, refusal, RIGHTS } from "./support.js";
+
+const order = { order: { type: "string", required: true, description: "Its number." }, cents: { type: "integer" } };
+const project = {
+  workflows: {
+    refund: {
+      goal: "Refund an order.",
+      inputs: order,
+      "x-on-fail": "rollback",
+      steps: [step("hold"), gated("pay", { input: { order: "${order}" } })],
+    },
+    quote: { "x-result": { cents: "${price.cents}" }, steps: [step("price")] },
+    guarded: [invoke("behind", { requires_approval: true })],
+    behind: [step("wipe")],
+  },
+  capabilities: { hold: UNDOABLE, pay: UNDOABLE },
+};
+
+async function connected(transport, options?) {
+  const client = new Client({ name: "test", version: "1" }, options);
+  await client.connect(transport);
+  onTestFinished(() => client.close());
+  const names = async () => (await client.listTools()).tools.map(({ name }) => name);
+  return { client, names, call: (name, input = {}) => client.callTool({ name, arguments: input }) };
+}
+
+async function overHttp({ world, url }, name, workflows, options?) {
+  const { token } = await world.client.tokens.create(name, { rights: RIGHTS, workflows });
+  const requestInit = { headers: { Authorization: `Bearer ${token}` } };
+  return connected(new StreamableHTTPClientTransport(new URL("/mcp", url), { requestInit }), options);
+}
+
+function overStdio({ world }, name, workflows, options?) {
+  const args = [BIN, "mcp", "--workflows", workflows.join(), "--as", name];
+  const env = { REDIS_URL: world.redisUrl, INVOQ_NAMESPACE: world.namespace };
+  return connected(new StdioClientTransport({ command: process.execPath, args, env, cwd: world.dir }), options);
+}
+
+async function served() {
+  const setting = await createServedWorld(project);
+  setting.world.outside.on("price", { cents: 42 });
+  await setting.world.worker();
+  return setting;
+}
+
+const refused = (text) => ({ isError: true, content: [{ type: "text", text: expect.stringMatching(text) }] });
+
+describe.each([
+  ["stdio", overStdio],
+  ["HTTP", overHttp],
+])("over %s", (_, connect) => {
+  test.each(["legacy", "auto"])(
+    "a gated run parks, is one run for one key, and is followed to its end (%s era)",
+    async (mode) => {
+      const setting = await served();
+      const { world } = setting;
+      const { client, call } = await connect(setting, "claude", ["refund", "quote"], { versionNegotiation: { mode } });
+      expect(client.getProtocolEra()).toBe(mode === "auto" ? "modern" : "legacy");
+      const { tools } = await client.listTools();
+      expect(tools.map(({ name }) => name)).toEqual(["quote", "refund", "get_run", "cancel_run"]);
+      const properties = {
+        order: { type: ["string"], description: "Its number." },
+        idempotency_key: { type: "string" },
+      };
+      expect(tools[1]).toMatchObject({
+        description: "Refund an order.",
+        inputSchema: { type: "object", properties, required: ["order"] },
+      });
+      expect(await call("quote")).toMatchObject({
+        isError: false,
+        structuredContent: { status: "completed", result: { cents: 42 }, error: null },
+      });
+
+      const input = { order: "A-1", idempotency_key: "k" };
+      const [first, second] = await Promise.all([call("refund", input), call("refund", input)]);
+      const { run_id } = first.structuredContent;
+      const waiting = { run_id, status: "waiting", result: null, waiting_for: [{ kind: "approval", step: "pay" }] };
+      expect([first, second]).toMatchObject([0, 1].map(() => ({ isError: false, structuredContent: waiting })));
+      expect(await call("refund", { ...input, order: "A-2" })).toMatchObject(refused(/another workflow or input/));
+      expect((await world.approval()).requested_by).toBe("claude");
+      await world.approve();
+      expect((await call("get_run", { run_id })).structuredContent).toMatchObject({
+        status: "completed",
+        waiting_for: [],
+      });
+      expect((await call("refund", input)).structuredContent).toMatchObject({ run_id, status: "completed" });
+      expect(world.outside.log).toEqual(["price", "hold", "pay"]);
+    },
+  );
+
+  test("a rejection is an error, a cancellation undoes, and bad input and others' runs are refused", async () => {
+    const setting = await served();
+    const { world } = setting;
+    const { call } = await connect(setting, "claude", ["refund"]);
+    const start = async () => (await call("refund", { order: "A-1" })).structuredContent.run_id;
+    const rejected = await start();
+    await world.reject();
+    expect(await call("get_run", { run_id: rejected })).toMatchObject({
+      isError: true,
+      structuredContent: { error: { reason: "rejected" } },
+    });
+    expect(await call("cancel_run", { run_id: await start() })).toMatchObject({
+      isError: false,
+      structuredContent: { status: "cancelled" },
+    });
+    expect(world.outside.log).toEqual(["hold", "undo hold", "hold", "undo hold"]);
+
+    expect(await call("refund", {})).toMatchObject(refused(/needs the input 'order'/));
+    expect(await call("refund", { order: 1 })).toMatchObject(refused(/must be string/));
+    expect(await call("refund", { order: "A", cents: 2 ** 60 })).toMatchObject(refused(/would be rounded/));
+    expect(await call("refund", { order: "A", idempotency_key: 7 })).toMatchObject(refused(/idempotency_key/));
+    await expect(call("quote")).rejects.toThrow(/not found/);
+    const others = [
+      await world.run("refund", { order: "B" }, { as: "erin" }),
+      await world.run("guarded", {}, { as: "claude" }),
+    ];
+    for (const run_id of [...others.map((run) => run.run_id), "run_", "claude/k"])
+      for (const tool of ["get_run", "cancel_run"])
+        expect(await call(tool, { run_id })).toMatchObject(refused(/you have no run/));
+    expect(await world.client.approvals.count()).toBe(2);
+  });
+});
+
+test("a run that takes long is answered with its id", async () => {
+  const setting = await served();
+  const release = setting.world.outside.hold("price");
+  const { call } = await overHttp(setting, "claude");
+  const { structuredContent, content } = await call("quote");
+  expect([structuredContent.status, content[1].text]).toEqual(["running", expect.stringContaining("get_run")]);
+  release({ cents: 1 });
+  expect((await call("get_run", structuredContent)).structuredContent.result).toEqual({ cents: 1 });
+});
+
+test("/mcp needs a token that may enqueue, and offers nothing that is behind an approval", async () => {
+  const setting = await served();
+  const listing = { jsonrpc: "2.0", id: 1, method: "tools/list" };
+  expect(await callerOf(setting.url).post("/mcp", listing)).toMatchObject(refusal(401, "unauthorized"));
+  expect(await (await setting.as("dana", ["approve"])).post("/mcp", listing)).toMatchObject(refusal(403, "forbidden"));
+  expect(await (await overHttp(setting, "claude")).names()).toEqual([
+    "guarded",
+    "quote",
+    "refund",
+    "get_run",
+    "cancel_run",
+  ]);
+});
+
+test("invoq mcp refuses a workflow that the catalog lacks, and ends with its input", async () => {
+  const { world } = await served();
+  const typo = await world.cli("mcp", "--workflows", "refnud");
+  expect(typo).toMatchObject({ code: 2, stdout: "", stderr: expect.stringContaining("did you mean 'refund'") });
+  expect(await world.cli("mcp", "--workflows", "refund")).toMatchObject({ code: 0, stdout: "" });
+});
