@@ -2,6 +2,7 @@
 import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { z } from "zod";
 import { completeTask } from "../src/store/runs/tasks.js";
 import { delegate, step } from "./support/steps.js";
 import { until } from "./support/until.js";
@@ -138,6 +139,28 @@ test("agent status takes an agent out of service on every worker, and cannot ove
   expect(world.outside.log).toEqual(["courier"]);
   await expect(world.client.agents.status("retired", "available")).rejects.toThrow("change it there");
   await expect(world.client.agents.status("curier", "paused")).rejects.toThrow("did you mean 'courier'?");
+});
+
+test("an agent that serves capabilities is told which, with its domain and what it has to answer", async () => {
+  const world = await createWorld({
+    workflows: {
+      w: [
+        step("detect", { domain: "entity", input: { data: {}, pattern: "p" } }),
+        step("summarise"),
+        delegate("model"),
+      ],
+    },
+    agents: { model: { serves: ["detect", "summarise"], read_only: true } },
+    handlers: [{ id: "summarise", output: z.object({ gist: z.string() }) }],
+  });
+  world.outside.on("model", { detected: true, confidence: 1, gist: "" });
+  await world.worker();
+  expect((await world.run("w")).error).toBeNull();
+  const [standard, own, delegated] = world.outside.requests;
+  const detected = { properties: { detected: { type: "boolean" } }, required: expect.arrayContaining(["detected"]) };
+  expect(standard).toMatchObject({ capability: "detect", domain: "entity", output_schema: detected });
+  expect(own).toMatchObject({ capability: "summarise", domain: null, output_schema: { required: ["gist"] } });
+  expect(delegated).not.toHaveProperty("capability");
 });
 
 test("an agent that serves a capability is called for its steps, and rolled back like any call", async () => {

@@ -69,7 +69,7 @@ export async function ask(
     const { inputTokens, outputTokens } = usage;
     const [said = ""] = response.messages.flatMap(({ role, content }) => (role === "assistant" ? [content] : []));
     // The message has `{}` for arguments that could not be parsed, and a tool must not be called with those.
-    const given = [...toolCalls];
+    const given: { input: unknown }[] = [...toolCalls];
     const content = (typeof said === "string" ? [] : said).map((part) =>
       part.type === "tool-call" ? { ...part, input: given.shift()?.input } : part,
     );

@@ -162,7 +162,7 @@ function renderWaiting(waiting: Waiting): string {
     case "agent":
       return `${who} waits for its agent's result:\n  invoq agent complete ${waiting.call_id} --result JSON`;
     case "worker":
-      return `${who} waits for a worker${waiting.reason ? `: ${inert(waiting.reason)}` : ""}. To start one:\n  invoq worker`;
+      return `${who} waits for a worker${waiting.reason ? `: ${inert(waiting.reason)}.` : ". To start one:\n  invoq worker"}`;
     case "rollback":
       return `${who} could not be undone:\n  invoq rollbacks retry ${waiting.rollback_id}\n  invoq rollbacks resolve ${waiting.rollback_id} --note TEXT`;
   }

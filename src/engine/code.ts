@@ -7,16 +7,16 @@ import {
   earlierOutcomes,
   flowCalls,
   flowOutcomes,
-  isAlike,
   isWait,
   returned,
   type EarlierOutcome,
   type FlowCall,
   type History,
 } from "./history.js";
-import { locate, noteEnd, type At, type Machine } from "./machine.js";
+import { locate, type At, type Machine } from "./machine.js";
 import { failFrame } from "./recovery.js";
 import { markReused, routeOf, routeOfCall } from "./reuse.js";
+import { matchStanding } from "./standing.js";
 import { stepInputs, stepKey, type CodeFrame } from "./state.js";
 import { enter, fail, goOnFrom, leave } from "./step.js";
 
@@ -32,12 +32,16 @@ export function addCalls(machine: Machine, frame: CodeFrame, made: NewCall[]): v
   const { cells } = machine;
   const { history } = frame;
   const { earlier } = history;
-  const isAlone = made.length === 1 && frame.passes.length + frame.work.length === 0;
+  if (earlier)
+    matchStanding(
+      frame,
+      earlier,
+      made.map(({ call }) => call),
+    );
   if (earlier?.left) cells.require(made.map(({ call }) => earlierOutcomes.key(routeOfCall(frame, call))));
 
   for (const { call, inputs } of made) {
     const index = history.calls++;
-    if (earlier) matchStanding(earlier, call, isAlone);
     flowCalls.set(cells, stepKey(frame.id, index), call);
     stepInputs.set(cells, stepKey(frame.id, index), inputs);
     if (call.stops) stopCalls(machine, frame, call.stops);
@@ -48,19 +52,6 @@ export function addCalls(machine: Machine, frame: CodeFrame, made: NewCall[]): v
     else frame.work.push(index);
   }
   earlier?.ready.sort((a, b) => a.position - b.position);
-}
-
-/**
- * A call is that of the run before if it has the same inputs. As in YAML, it is also if its inputs have changed, where
- * there can be no doubt which call it is.
- */
-function matchStanding(earlier: NonNullable<History["earlier"]>, call: FlowCall, isAlone: boolean): void {
-  const [only, another] = [...earlier.standing, ...earlier.others].filter((key) => isAlike(key, call.key));
-  const match = earlier.standing.find((key) => key === (isAlone && another === undefined ? only : call.key));
-  if (match === undefined) return;
-  call.retries = match;
-  earlier.standing = earlier.standing.filter((key) => key !== match);
-  if (match !== call.key) earlier.replaced.push(match);
 }
 
 function stopCalls(machine: Machine, frame: CodeFrame, stops: number[]): void {
@@ -80,25 +71,12 @@ export function startNextCall(machine: Machine, frame: CodeFrame): boolean {
   return next !== undefined;
 }
 
-/** True if the run before has settled what becomes of the call: it fails again, or it must not start. */
-export function endsAsBefore(at: At, call: FlowCall): boolean {
-  const { machine, frame, step } = at;
-  const earlier = frame.history?.earlier;
-  if (!earlier) return false;
-  const outcome = earlierOutcomeOf(at);
-  if (outcome?.failure) {
-    markReused(at);
-    fail(at, outcome.failure);
-    return true;
-  }
-  const isNew = call.retries === undefined && !earlier.others.includes(call.key);
-  const inDoubt = isNew && earlier.standing.some((key) => isAlike(key, call.key));
-  if (!inDoubt && !(isNew && earlier.replaced.includes(call.key))) return false;
-  const fix = `run "invoq runs rollback ${machine.state.runId}", and retry it`;
-  const message = `'${step.storeAs}' has acted in the run before with other inputs, and might act twice; ${fix}`;
-  const fault = { code: "R402", message, reason: "refused" };
-  noteEnd(at, "step_failed", fault);
-  failFrame(at, fault);
+/** True if the call has failed again, as it did in the run before. */
+export function failsAsBefore(at: At): boolean {
+  const { failure } = earlierOutcomeOf(at) ?? {};
+  if (!failure) return false;
+  markReused(at);
+  fail(at, failure);
   return true;
 }
 
@@ -117,6 +95,7 @@ export function endCall(at: At, history: History): void {
     earlierOutcomes.delete(cells, routeOf(at));
     history.earlier.left--;
   }
+  if (fault && history.earlier) history.earlier.failures = (history.earlier.failures ?? 0) + 1;
   const outcome = {
     call: pass.step,
     at: before?.at ?? state.now,

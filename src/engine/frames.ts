@@ -62,7 +62,8 @@ export function openFrame(machine: Machine, workflow: string, inputs: JsonObject
 function newHistory({ cells, state }: Machine, { id, route }: Frame): History {
   const earlier = state.reusing ? earlierHistories.find(cells, route) : undefined;
   if (earlier) earlierHistories.delete(cells, route);
-  origins.set(cells, id, { seed: earlier?.seed ?? `${state.runId}:${id}`, startedAt: earlier?.startedAt ?? state.now });
+  const { seed = `${state.runId}:${id}`, startedAt = state.now, defaults } = earlier ?? {};
+  origins.set(cells, id, { seed, startedAt, defaults });
   return { calls: 0, outcomes: 0, seen: -1, ...(earlier && { earlier: { ...earlier, replaced: [], ready: [] } }) };
 }
 
@@ -189,6 +190,8 @@ export function dropFrames(machine: Machine, trail: Trail, completed = false): v
     if (!state.frames.includes(frame)) continue;
     const { workflow } = machine.planOf(frame);
     if (workflow.rollbackOnFail && !completed) machine.abandoned.push(frame);
+    for (const own of (!completed && frame.history?.transactions) || [])
+      machine.abandoned.push({ trail: frame.trail + own, handling: frame.handling });
     stopFlow(machine, frame);
     state.frames = state.frames.filter((other) => other !== frame);
     if (frame.id === ROOT_FRAME) continue;

@@ -18,8 +18,8 @@ export interface FlowCall {
   within?: string;
   /** Of an `undo`: the calls of its transaction that had not ended. */
   stops?: number[];
-  /** The key of the call that it stands for in the run before, if that has acted. */
-  retries?: string;
+  /** The key that it had in the run before, if its effect stands. */
+  takesOver?: string;
   /** For approvers: why the function wants this. */
   rationale?: string | undefined;
   /** Where it differs from a plain step. */
@@ -40,19 +40,25 @@ export interface History {
   outcomes: number;
   /** The calls that follow from this many outcomes are all recorded. It is -1 until the function has first run. */
   seen: number;
+  /** The trails of the transactions that are open, below the frame's own. */
+  transactions?: string[] | undefined;
   /** In a retry. */
   earlier?: EarlierHistory & {
     /** The calls that have been made again, and wait to be told their earlier outcomes. */
     ready: { call: number; position: number }[];
     /** The keys for which a call with other inputs has been taken. */
     replaced: string[];
+    /** How many of its outcomes so far are failures. */
+    failures?: number;
   };
 }
 
-/** What `flow.random()` and `flow.now()` start from. A retry keeps it. */
+/** What the function starts from, beside its input. A retry keeps it. */
 export interface Origin {
   seed: string;
   startedAt: number;
+  /** What the input's schema added to it, such as a default that is computed. */
+  defaults?: [path: string[], value: Json][] | undefined;
 }
 
 /** What a function that is retried has from the run before. */
@@ -63,6 +69,18 @@ export interface EarlierHistory extends Origin {
   standing: string[];
   /** The keys of the other calls of those same capabilities and workflows. */
   others: string[];
+  /** By key, for those that stand. */
+  places: Record<string, Place>;
+}
+
+/** Where a function made a call. Another call has the same `path` if all before it went the same way. */
+export interface Place {
+  name: string;
+  path: string;
+}
+
+export function placeOf({ step, after }: FlowCall, index: number, failures: number): Place {
+  return { name: step.storeAs, path: `${index} ${after} ${failures}` };
 }
 
 /** An outcome that a retry is told again. The output is in `reusable`. */

@@ -142,7 +142,7 @@ export function storeOutput(at: At, output: JsonObject): void {
 
 export function locate({ frame, step, pass: { call } }: At, fault: Fault): Failure {
   const place = { workflow: frame.workflow, step: step.index, storeAs: step.storeAs };
-  return { ...fault, ...place, ...(call && { key: call.retries ?? call.key }) };
+  return { ...fault, ...place, ...(call && { key: call.takesOver ?? call.key }) };
 }
 
 /** Whether the step really runs beside its siblings. */

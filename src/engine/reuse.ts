@@ -14,8 +14,8 @@ export function routeOf({ frame, step, pass }: Gated): string {
   return pass?.call ? routeOfCall(frame, pass.call) : routeIn(frame.route, step.storeAs);
 }
 
-export function routeOfCall({ route }: { route: string }, { retries, key }: FlowCall): string {
-  return routeIn(route, retries ?? key);
+export function routeOfCall({ route }: { route: string }, { takesOver, key }: FlowCall): string {
+  return routeIn(route, takesOver ?? key);
 }
 
 export function routeIn(above: string, name: string): string {

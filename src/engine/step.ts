@@ -7,7 +7,7 @@ import type { HostError } from "./actions.js";
 import { seekApproval } from "./approval.js";
 import { backoffOf, mayRetry } from "./backoff.js";
 import { addCheckpoint, spendCheckpoint } from "./checkpoints.js";
-import { endsAsBefore } from "./code.js";
+import { failsAsBefore } from "./code.js";
 import { defer, reasonToDefer, takeDeferral } from "./deferral.js";
 import { applyEarlierEdit } from "./edits.js";
 import { TOO_SLOW, type Fault } from "./faults.js";
@@ -51,7 +51,7 @@ export function enter(machine: Machine, frame: Frame, index: number): void {
   if (pass.child !== undefined) return continueNested(at);
   if (machine.state.reusing && !pass.call) resumeLoop(at);
   note(at, "step_started", { capability: at.step.capability, pass: passIdOf(pass) });
-  if (!pass.call || !endsAsBefore(at, pass.call)) checkCondition(at);
+  if (!pass.call || !failsAsBefore(at)) checkCondition(at);
 }
 
 function openPass(machine: Machine, frame: Frame, index: number, queuedRecord: number | null): Pass {

@@ -17,14 +17,21 @@ export function errorFor(failure: Failure): FlowError {
   return error;
 }
 
-/** A call's error that nothing has caught fails the run as it would a YAML run. */
-export function failureFor(error: unknown, workflow: string): Failure {
-  const known = (thrown: unknown): Failure | undefined => (thrown instanceof Object ? failures.get(thrown) : undefined);
-  const cause =
-    error instanceof Error ? known(error instanceof AggregateError ? error.errors[0] : error.cause) : undefined;
-  const reason = (error instanceof FlowError && error.reason) || "workflow_error";
+/** The error itself if it is a call's, or else the one that it gives as its cause. */
+export function callErrorIn(error: unknown): object | undefined {
+  const cause: unknown = error instanceof AggregateError ? error.errors[0] : error instanceof Error && error.cause;
+  return [error, cause].find((one): one is object => one instanceof Object && failures.has(one));
+}
+
+/**
+ * A call's error that nothing has caught fails the run as it would a YAML run.
+ * @param thrown What its calls have thrown. One whose message the error quotes is its cause, which a retry tries again.
+ */
+export function failureFor(error: unknown, workflow: string, thrown: unknown[] = []): Failure {
   const message = messageOf(error).slice(0, 4000).toWellFormed();
-  return (
-    known(error) ?? { code: "R402", message, reason, workflow, step: null, storeAs: null, ...(cause && { cause }) }
-  );
+  const source = callErrorIn(error) ?? callErrorIn(thrown.findLast((one) => message.includes(messageOf(one))));
+  const cause = source && failures.get(source);
+  if (cause && source === error) return cause;
+  const reason = (error instanceof FlowError && error.reason) || "workflow_error";
+  return { code: "R402", message, reason, workflow, step: null, storeAs: null, ...(cause && { cause }) };
 }

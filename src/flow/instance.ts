@@ -11,6 +11,7 @@ import { digest } from "../util/digest.js";
 import { childOf, member, type Json, type JsonObject } from "../util/json.js";
 import { describeIssues } from "../util/options.js";
 import { FlowError, type Flow } from "../workflows.js";
+import { defaultsIn, restoreDefaults } from "./defaults.js";
 import { errorFor } from "./errors.js";
 import {
   delegateRequest,
@@ -23,19 +24,20 @@ import {
   type Request,
 } from "./requests.js";
 import type { FlowCall, FlowOutcome, Origin } from "../engine/history.js";
+import { listenBriefly, own } from "./unhandled.js";
 import { storable } from "./values.js";
 
 const MOST_CALLS = 10_000;
 const MOST_OPEN_CALLS = 1000;
 const MAX_PROGRESS_BYTES = 64 * 1024;
 const FOREIGN_AWAIT =
-  "it awaits something other than flow, such as a timer or a request; do that in a step, or use flow.sleep";
+  "it awaits something other than flow, such as a timer or a request; do that in a step, not in the function or its schemas, or use flow.sleep";
 
 /** Its `trail` holds the numbers of those around it, and its own. */
 interface Transaction {
   trail: string;
   above?: Transaction;
-  hasFailed?: true;
+  failure?: { error: unknown };
 }
 
 const NO_TRANSACTION: Transaction = { trail: "" };
@@ -75,19 +77,23 @@ export class Instance {
   /** Why the run has to fail. No `catch` can take this back. */
   fault: { error: unknown; after: number } | undefined;
   returned: { result: Json } | undefined;
+  /** The trails of those that are open. */
+  readonly transactions = new Set<string>();
+  /** Hears that something other than `flow` has moved it. */
+  onStray: ((error: unknown) => void) | undefined;
   /** The rejections of its own promises that Node has found unhandled, where the worker hears of those. */
   readonly uncaught: { error: unknown; isHandled: () => boolean }[] = [];
 
   private readonly open = new Map<number, Open>();
   private readonly rejected = new Map<Pending, unknown>();
   private readonly repeats = new Map<string, number>();
-  private readonly counts = { transactions: 0, randoms: 0 };
+  private readonly counts = { transactions: 0, randoms: 0, refusals: 0 };
   private now: number;
   private isMoving = false;
 
   constructor(
     private readonly workflow: CheckedWorkflow,
-    private readonly origin: Origin,
+    readonly origin: Origin,
   ) {
     this.now = origin.startedAt;
   }
@@ -95,6 +101,10 @@ export class Instance {
   /** The kinds of the calls that have not ended. */
   get awaited(): Pick<FlowCall, "kind">[] {
     return [...this.open.values()];
+  }
+
+  get thrown(): unknown[] {
+    return [...this.rejected.values()];
   }
 
   /** The errors that nothing has awaited. */
@@ -132,7 +142,7 @@ export class Instance {
 
   /** Fails it, if only something other than `flow` could move it now. */
   checkNotStuck(): void {
-    if (!this.returned && this.open.size === 0) this.fail();
+    if (!this.returned && this.open.size === 0) this.stray();
   }
 
   /** Node runs a tick that a promise callback has asked for only when no such callback is left, and before any I/O. */
@@ -140,6 +150,7 @@ export class Instance {
     this.seen++;
     this.isMoving = true;
     begin();
+    if (this.rejected.size > 0) listenBriefly();
     await Promise.resolve();
     await new Promise((resolve) => nextTick(resolve));
     this.isMoving = false;
@@ -148,23 +159,33 @@ export class Instance {
   private async run(given: JsonObject): Promise<void> {
     const { input, output, run } = this.workflow;
     try {
-      const returned = await run(await checked(input, given, "input"), this.flow);
-      const result = await checked(output, returned, "output");
-      this.returned = { result: storable(result === undefined ? {} : result, "output") };
+      const parsed = await checked(input, given, "input");
+      if (this.origin.defaults) restoreDefaults(parsed, this.origin.defaults);
+      const defaults = input && !this.origin.defaults ? defaultsIn(parsed, given) : [];
+      if (defaults.length > 0) this.origin.defaults = defaults;
+      const result = await checked(output, await run(parsed, this.flow), "output");
+      if (!this.isMoving) this.stray();
+      else this.returned = { result: storable(result === undefined ? {} : result, "output") };
     } catch (error) {
       this.fail(error);
     }
   }
 
   /** Whatever happens while nothing is moving it comes of an await of something else. */
-  private fail(error?: unknown): void {
-    this.fault ??= this.isMoving
-      ? { error, after: this.seen }
-      : { error: new FlowError(FOREIGN_AWAIT, { reason: "invalid_workflow" }), after: Infinity };
+  private fail(error: unknown): void {
+    if (this.isMoving) this.fault ??= { error, after: this.seen };
+    else this.stray();
+  }
+
+  private stray(): void {
+    if (this.fault) return;
+    this.fault = { error: new FlowError(FOREIGN_AWAIT, { reason: "invalid_workflow" }), after: Infinity };
+    this.onStray?.(this.fault.error);
   }
 
   private reject({ promise, reject }: Open, error: unknown): void {
     this.rejected.set(promise, error);
+    if (error instanceof Object) own(error, (error, isHandled) => this.uncaught.push({ error, isHandled }));
     // It may be awaited later, so it is no business of Node's.
     void Promise.prototype.then.call(promise, undefined, () => undefined);
     reject(error);
@@ -189,8 +210,11 @@ export class Instance {
   private method(name: string, requestOf: (...args: [unknown, unknown, unknown]) => Request): unknown {
     return (...args: [unknown, unknown, unknown]): Promise<unknown> => {
       const transaction = current.getStore() ?? NO_TRANSACTION;
-      if (!this.isMoving) this.fail();
-      if (this.fault || hasFailed(transaction)) return new Promise(() => undefined);
+      if (!this.isMoving) this.stray();
+      const failure = failureOf(transaction);
+      // A loop that catches this would never end.
+      if (this.fault || (failure && this.counts.refusals++ > MOST_OPEN_CALLS)) return new Promise(() => undefined);
+      if (failure) return refusal(failure.error);
       try {
         return this.call(requestOf(...args), transaction);
       } catch (cause) {
@@ -226,13 +250,14 @@ export class Instance {
   private async transaction(body: () => unknown): Promise<unknown> {
     const above = current.getStore();
     const transaction: Transaction = { trail: `${above?.trail ?? ""}t${++this.counts.transactions}/`, above };
+    this.transactions.add(transaction.trail);
     try {
       return await current.run(transaction, body);
     } catch (error) {
       if (!this.isMoving) this.fail(error);
       // The one around it is being undone, and this with it.
-      if (this.fault || (above && hasFailed(above))) throw error;
-      transaction.hasFailed = true;
+      if (this.fault || (above && failureOf(above))) throw error;
+      transaction.failure = { error };
       const stopped = [...this.open].filter(([, { within }]) => within?.startsWith(transaction.trail));
       for (const [index] of stopped) this.open.delete(index);
       await this.call(undoRequest(stopped.map(([index]) => index)), transaction);
@@ -241,12 +266,23 @@ export class Instance {
         this.rejected.delete(open.promise);
       }
       throw error;
+    } finally {
+      this.transactions.delete(transaction.trail);
     }
   }
 }
 
-function hasFailed(transaction: Transaction): boolean {
-  return transaction.hasFailed ?? (transaction.above !== undefined && hasFailed(transaction.above));
+function failureOf({ failure, above }: Transaction): Transaction["failure"] {
+  return failure ?? (above && failureOf(above));
+}
+
+/** Of a call in a transaction that has failed. Nothing has to await it. */
+function refusal(error: unknown): Promise<never> {
+  const promise = Promise.resolve().then((): never => {
+    throw error;
+  });
+  promise.catch(() => undefined);
+  return promise;
 }
 
 function checkLimits(made: number, open: number): void {

@@ -54,11 +54,19 @@ export function isSame(one: Pick<Call, "call"> | undefined, other: Pick<Call, "c
 }
 
 /** What follows from all that the instance has been told. It may be of no use afterwards. */
-export async function turnOf(instance: Instance, frame: CodeFrame): Promise<Turn> {
+export async function endTurn(instance: Instance, frame: CodeFrame): Promise<Turn> {
   instance.checkNotStuck();
   instance.progress = instance.progress.filter(({ after }) => after > frame.history.seen);
-  const turn = { calls: [...instance.calls], progress: instance.progress.map(({ value }) => value) };
-  const failed = (error: unknown): Turn => ({ ...turn, ending: { failure: failureFor(error, frame.workflow) } });
+  const turn = {
+    calls: [...instance.calls],
+    progress: instance.progress.map(({ value }) => value),
+    transactions: instance.transactions.size > 0 ? [...instance.transactions] : undefined,
+    defaults: instance.origin.defaults,
+  };
+  const failed = (error: unknown): Turn => ({
+    ...turn,
+    ending: { failure: failureFor(error, frame.workflow, instance.thrown) },
+  });
   if (instance.fault) return failed(instance.fault.error);
   if (!instance.returned || !instance.awaited.every(isWait)) return turn;
 

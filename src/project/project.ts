@@ -125,7 +125,7 @@ export async function readProject(options: ProjectOptions, queues?: string[], el
     webhooks: hooks?.webhooks ?? [],
     declarations: servings,
     // A workflow that has errors is missing, which is no fault of its agent's.
-    tools: all.some(stopsWorker) ? new Map() : toolsOf({ handlers, workflows, declarations: servings }),
+    tools: all.some(stopsWorker) ? new Map<string, Tool[]>() : toolsOf({ handlers, workflows, declarations: servings }),
     diagnostics: all.map((found) => (stopsWorker(found) ? { ...found, severity: "error" } : found)),
   };
 }

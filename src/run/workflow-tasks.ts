@@ -3,7 +3,7 @@ import { addCalls, endFunction, type NewCall } from "../engine/code.js";
 import { Table } from "../engine/cells.js";
 import type { Failure } from "../engine/faults.js";
 import { drive } from "../engine/frames.js";
-import type { FlowCall } from "../engine/history.js";
+import { origins, type FlowCall, type History, type Origin } from "../engine/history.js";
 import { isCode, type CodeFrame, type Frame } from "../engine/state.js";
 import { CAPABILITIES } from "../language/capabilities.js";
 import type { Approval } from "../language/model.js";
@@ -12,6 +12,7 @@ import { providerFor } from "../language/providers.js";
 import { own, type Json } from "../util/json.js";
 import { DEFAULT_QUEUE, type Provider } from "./catalog.js";
 import { newTask, providerOf, removeTask, RunContext } from "./context.js";
+import { alert } from "./inbox.js";
 import type { WorkflowTask } from "./run.js";
 import type { Failed } from "./tasks/outcomes.js";
 
@@ -20,6 +21,8 @@ export interface Turn {
   /** `approval` is what the call says of one, should its capability require that. */
   calls: (NewCall & { approval?: Approval | undefined })[];
   progress: Json[];
+  transactions?: History["transactions"];
+  defaults?: Origin["defaults"];
   ending?: { result: Json } | { failure: Failure } | undefined;
 }
 
@@ -49,13 +52,15 @@ export function frameOf({ machine }: RunContext, task: WorkflowTask): CodeFrame 
 export function recordTurn(
   ctx: RunContext,
   task: WorkflowTask,
-  { calls, progress, ending }: Turn,
+  { calls, progress, transactions, defaults, ending }: Turn,
   providers: Provider[],
 ): void {
   const { machine, cells } = ctx;
   const frame = frameOf(ctx, task);
   removeTask(ctx, task);
+  if (defaults && frame.history.seen < 0) origins.update(cells, frame.id, { defaults });
   frame.history.seen = frame.history.outcomes;
+  frame.history.transactions = transactions;
   for (const news of progress) {
     machine.note("progress", frame.id, null, { progress: news });
     latestProgress.set(cells, frame.id, news);
@@ -88,4 +93,16 @@ export function failFunction(
 ): void {
   const failure = { code: "R402", reason, message, workflow: task.step, step: null, storeAs: null };
   recordTurn(ctx, task, { calls: [], progress: [], ending: { failure } }, []);
+}
+
+/** A function has moved by itself, after its turn was recorded. If it has ended, what it wanted can no longer be done. */
+export function failStray(ctx: RunContext, id: number, failure: Failure): void {
+  const { workflow } = failure;
+  const frame = ctx.machine.frame(id);
+  if (frame && isCode(frame)) {
+    endFunction(ctx.machine, frame, { failure });
+    return drive(ctx.machine);
+  }
+  const message = `The function of '${workflow}' went on after run ${ctx.run.id} was done with it, and what it then asked for was not done: ${failure.message}.`;
+  alert(ctx, { severity: "error", source: "run", message, needs_person: true }, ["stray", workflow]);
 }

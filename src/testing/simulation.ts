@@ -89,8 +89,14 @@ export class SimulatedWorker extends WorkerContext<MemoryStore> {
       const run = await viewHead(this.store, runId);
       if (!run || isReady(run)) return;
       if (this.skipAhead(Infinity)) continue;
-      const waits = JSON.stringify(waitingFor(await view(this.store, runId)));
-      throw new InvoqError("conflict", `run ${runId} would wait for ever, for ${waits}; give it that first`);
+      const waits = waitingFor(await view(this.store, runId));
+      const [lack] = waits.flatMap((wait) =>
+        wait.kind === "worker" && wait.reason ? `'${wait.step ?? ""}' cannot go on: ${wait.reason}` : [],
+      );
+      throw new InvoqError(
+        "conflict",
+        lack ?? `run ${runId} would wait for ever, for ${JSON.stringify(waits)}; give it that first`,
+      );
     }
   }
 
@@ -101,6 +107,7 @@ export class SimulatedWorker extends WorkerContext<MemoryStore> {
       // The memory store does no I/O, so by then the worker has done all that it can.
       await nextTick();
       if (this.failure) throw this.failure.error;
+      if (this.functions.pausing > 0) continue;
       const awake = [...this.running].find(({ sleeps }) => sleeps === 0);
       if (store.nextDue <= store.clock.now()) await Promise.all([sweepDeadlines(store), sweepItemCounts(store)]);
       else if (awake) await this.waitFor(awake);

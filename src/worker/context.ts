@@ -96,7 +96,6 @@ export class WorkerContext<Store extends RunStore = RunStore> {
   observe: (end: ExecutionEnd) => void = () => undefined;
   /** Has `blame` called with whatever the execution leaves uncaught, if this worker looks after that. */
   withBlame: WithBlame = (_, execute) => execute();
-  handlesUncaught = false;
   blockedMs = (): number => 0;
   observeTokens: ModelTools["countTokens"] = () => undefined;
   observeTakeover: (assignment: Assignment) => void = () => undefined;

@@ -6,16 +6,17 @@ import { origins } from "../engine/history.js";
 import type { CodeFrame } from "../engine/state.js";
 import { framesOf } from "../errors.js";
 import { checkTurn, isDueForCheck } from "../flow/determinism.js";
+import { failureFor } from "../flow/errors.js";
 import { Instance } from "../flow/instance.js";
 import { Instances } from "../flow/instances.js";
-import { describeMismatch, replay, turnOf } from "../flow/replay.js";
+import { describeMismatch, endTurn, replay } from "../flow/replay.js";
 import type { CheckedWorkflow } from "../project/handler-list.js";
 import type { Project } from "../project/project.js";
 import { RunContext } from "../run/context.js";
 import type { Task, WorkflowTask } from "../run/run.js";
 import { markUnserved } from "../run/tasks/claims.js";
 import { transition } from "../run/transition.js";
-import { frameOf, recordTurn, type Turn } from "../run/workflow-tasks.js";
+import { failStray, frameOf, recordTurn, type Turn } from "../run/workflow-tasks.js";
 import type { Blame, WithBlame } from "./blame.js";
 
 /** A replay this short costs less than a job. */
@@ -29,11 +30,15 @@ const ignore: Blame = () => undefined;
 interface Host {
   resources: Pick<Project, "catalog" | "handlers"> & { log: Logger; checksDeterminism: boolean };
   withBlame: WithBlame;
-  handlesUncaught: boolean;
+  closed: boolean;
+  update: (runId: string, change: (ctx: RunContext) => void) => Promise<void>;
+  warn: (error: unknown) => void;
 }
 
 export class Functions {
   readonly instances = new Instances();
+  /** How many turns wait for the event loop to go round. */
+  pausing = 0;
   /** By run and frame: why this worker's code does not match. */
   private readonly mismatches = new LRUCache<string, string>({ max: 10_000, ttl: 60_000 });
 
@@ -79,9 +84,8 @@ export class Functions {
 
   private async runFunction(ctx: RunContext, frame: CodeFrame, workflow: CheckedWorkflow): Promise<Turn | string> {
     const { cells, run } = ctx;
-    const { withBlame, handlesUncaught, resources } = this.host;
-    const newInstance = (): Instance => new Instance(workflow, origins.get(cells, frame.id));
-    const instance = this.instances.find(ctx, frame) ?? newInstance();
+    const { withBlame, resources } = this.host;
+    const instance = this.instances.find(ctx, frame) ?? new Instance(workflow, origins.get(cells, frame.id));
     const blame: Blame = (error, _, isHandled = () => false) => instance.uncaught.push({ error, isHandled });
     const mismatch = await withBlame(blame, () => replay(instance, cells, frame));
     this.instances.forget(ctx, frame);
@@ -89,21 +93,35 @@ export class Functions {
       return `its code does not match the record: ${describeMismatch(mismatch, cells, frame)}. ${NEW_VERSION}. ${NO_CLOCK}`;
 
     // Node tells of a rejection that nothing has handled only when it is done with all promises.
-    if (instance.returned && handlesUncaught) await nextLoop();
-    const turn = await turnOf(instance, frame);
-    const second = resources.checksDeterminism && isDueForCheck(frame.history) && newInstance();
+    if (instance.returned) {
+      this.pausing++;
+      await nextLoop();
+      this.pausing--;
+    }
+    const turn = await endTurn(instance, frame);
+    const second =
+      resources.checksDeterminism && isDueForCheck(frame.history) && new Instance(workflow, instance.origin);
     const difference = second && (await withBlame(ignore, () => checkTurn(second, cells, frame, turn.calls)));
     if (difference)
       return `its code does not do the same twice: ${describeMismatch(difference, cells, frame)}. ${NO_CLOCK}`;
     const lacking = turn.calls.map(({ call }) => call.step.workflowId).find((name) => name && this.isNewer(ctx, name));
     if (lacking) return `its code now invokes '${lacking}', which is newer than the run. ${NEW_VERSION}`;
 
+    instance.onStray = this.strayHandler(run.id, frame);
     if (!turn.ending && instance.seen === frame.history.outcomes) this.instances.keep(ctx, frame, instance);
     if (turn.ending && "failure" in turn.ending && turn.ending.failure.storeAs === null) {
       const stack = framesOf(instance.fault?.error);
       resources.log.warn({ run_id: run.id, workflow: frame.workflow, stack }, "workflow failed");
     }
     return turn;
+  }
+
+  /** It holds nothing of the run, which may be parked by the time that it is called. */
+  private strayHandler(runId: string, { id, workflow }: CodeFrame): Instance["onStray"] {
+    const { host } = this;
+    return (error) => {
+      if (!host.closed) host.update(runId, (ctx) => failStray(ctx, id, failureFor(error, workflow))).catch(host.warn);
+    };
   }
 
   private isNewer({ machine }: RunContext, workflow: string): boolean {

@@ -15,7 +15,6 @@ let isEnding = false;
 /** Returns the way to stop. The process's listeners are shared by all its workers. */
 export function handleUncaught(worker: WorkerContext, close: (graceMs: number) => Promise<void>): () => void {
   worker.withBlame = (blame, execute) => blamed.run(blame, execute);
-  worker.handlesUncaught = true;
   if (workers.size === 0)
     process
       .on("uncaughtException", onException)

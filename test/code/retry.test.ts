@@ -87,16 +87,61 @@ test("what was undone is done again, and an effect with no undo is not, though i
   expect([second.status, again]).toEqual(["completed", ["pay 1", "look 2", "ship 3"]]);
 });
 
-test("where it cannot tell which effect a changed call stands for, it refuses, and no catch hides that", async () => {
+test("where it cannot tell whether a changed call is one whose effect stands, a person decides", async () => {
   let id = 0;
   const body = async (_, flow) => {
     const { id } = await flow.step("pay", { n: 1 });
     for (const n of [1, 2]) await flow.step("mail", { n, id }).catch(() => null);
     await flow.step("ship", { n: 3 });
   };
-  const options = { does: { pay: () => ({ id: ++id }) } };
-  const { second, again } = await failAndRetry(code("w", body, { onFail: "rollback" }), ["ship 3"], options);
-  expect([second.error.reason, second.error.step, again]).toEqual(["refused", "mail", ["pay 1", "undo pay 1"]]);
+  const does = { pay: () => ({ id: ++id }), ship: fail("down") };
+  const { invoq, result, log } = await setUp("the test kit", code("w", body, { onFail: "rollback" }), { does });
+  const first = await result();
+  delete does.ship;
+  log.length = 0;
+  const again = await invoq.runs.retry(first.run_id);
+  for (const verb of ["reject", "approve"]) {
+    const asked = (await again.settled()).approvals.at(-1);
+    expect(asked).toMatchObject({
+      step: "mail",
+      status: "pending",
+      rationale: expect.stringContaining("its effect stands"),
+    });
+    await invoq.approvals[verb](asked.approval_id);
+  }
+  expect([(await again.result()).status, log]).toEqual(["completed", ["pay 1", "mail 2", "ship 3"]]);
+});
+
+test.each([
+  ["another name is made", { name: "apologise" }, "completed", ["ship 1", "mail 3"]],
+  ["the same name is put to a person", {}, "waiting", ["ship 1"]],
+])(
+  "a call on another path than the one whose effect stands is never taken for it: one of %s",
+  async (_, options, status, made) => {
+    const body = async (_, flow) => {
+      await flow.step("ship", { n: 1 }).catch(async (error) => {
+        await flow.step("mail", { n: 2 }, options);
+        throw new Error(`Sorry: ${error.message}`);
+      });
+      await flow.step("mail", { n: 3 });
+    };
+    const { invoq, result, log, does } = await setUp("the test kit", code("w", body), { does: { ship: fail("down") } });
+    const first = await result();
+    delete does.ship;
+    log.length = 0;
+    expect([(await (await invoq.runs.retry(first.run_id)).settled()).status, log]).toEqual([status, made]);
+  },
+);
+
+test("what a function read last before it threw is read again", async () => {
+  const body = async (_, flow) => {
+    await flow.step("pay", { n: 1 });
+    if (!(await flow.step("look", { n: 2 })).ready) throw new Error("not ready");
+  };
+  const { result, retry, log, does } = await setUp("the test kit", code("w", body));
+  const first = await result();
+  does.look = () => ({ ready: true });
+  expect([(await retry(first)).status, log]).toEqual(["completed", ["pay 1", "look 2", "look 2"]]);
 });
 
 test("nested runs of either kind go on where they failed, and those that completed are not entered", async () => {

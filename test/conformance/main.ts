@@ -1,6 +1,7 @@
 // npm run conformance -- DIR
 import { languageCases } from "./language.js";
 import { runtimeCases } from "./runtime.js";
+import { servedCases } from "./served.js";
 import { resolve } from "node:path";
 
 if (!process.argv[2]) {
@@ -9,7 +10,7 @@ if (!process.argv[2]) {
 }
 // npm runs scripts from the package's root, and says where the user was.
 const dir = resolve(process.env.INIT_CWD ?? ".", process.argv[2]);
-const cases = [...runtimeCases(dir), ...(await languageCases(dir))];
+const cases = [...runtimeCases(dir), ...(await languageCases(dir)), ...servedCases(dir)];
 let failed = 0;
 for (const { name, run } of cases) {
   try {

@@ -1,11 +1,12 @@
 // npm run check-package: packs invoq, installs the tarball in an empty folder, and uses it there as the docs say.
 import assert from "node:assert/strict";
-import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { spawn } from "node:child_process";
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { Reader } from "./reader.js";
-import { shellIn } from "./shell.js";
+import { env, shellIn } from "./shell.js";
 
 const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 const scratch = mkdtempSync(join(tmpdir(), "invoq-package-"));
@@ -80,6 +81,43 @@ async function checkConsole(url) {
     assert.equal((await fetch(url + path)).status, 200);
 }
 
+/** The MCP server's SDK is inside the package. */
+async function checkMcp() {
+  const asked = {
+    jsonrpc: "2.0",
+    id: 1,
+    method: "initialize",
+    params: { protocolVersion: "2025-11-25", capabilities: {}, clientInfo: { name: "a", version: "1" } },
+  };
+  const server = spawn("node_modules/.bin/invoq", ["mcp", "--workflows", "refund"], {
+    cwd: app,
+    env,
+    stdio: ["pipe", "pipe", "inherit"],
+  });
+  server.stdin.write(`${JSON.stringify(asked)}\n`);
+  const { value: answer } = await server.stdout[Symbol.asyncIterator]().next();
+  server.stdin.end();
+  assert.match(String(answer), /"serverInfo":\{"name":"invoq"/);
+}
+
+/** Last, since nobody else is to have the AI SDK. */
+async function checkAgents() {
+  symlinkSync(join(ROOT, "node_modules/ai"), join(app, "node_modules/ai"));
+  const program = `import { defineCapability, type Flow } from "invoq";
+    import { defineAgent } from "invoq/ai";
+    import { z } from "zod";
+    const pay = defineCapability({ id: "pay", input: z.object({ cents: z.int() }) });
+    const output = z.object({ resolved: z.boolean() });
+    const agent = defineAgent({ id: "a", model: "m", output, tools: ["look", { tool: pay, approveUnless: ({ cents }) => cents < 5 }] });
+    // @ts-expect-error
+    defineAgent({ id: "a", model: "m", tools: [{ tool: pay, approveUnless: ({ euros }) => euros < 5 }] });
+    export const ask = async (flow: Flow): Promise<boolean> => (await flow.invoke(agent, { prompt: "p" })).output.resolved;
+    console.log(agent.kind);`;
+  for (const extension of ["mts", "cts"]) write(`agent.${extension}`, program);
+  await inApp(`"${ROOT}node_modules/.bin/tsc" --strict --skipLibCheck --module node16 agent.mts agent.cts`);
+  assert.equal(await inApp("node agent.mjs && node agent.cjs"), "workflow\nworkflow\n");
+}
+
 function checkDependencies() {
   const { devDependencies } = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8"));
   // tsx needs esbuild.
@@ -97,7 +135,8 @@ try {
   await reader.follow(join(ROOT, "docs/tutorial.md"));
   await reader.follow(join(ROOT, "docs/outage.md"));
   checkDependencies();
-  await Promise.all([checkTypes(), checkCommonJs(), checkConsole(reader.consoleUrl)]);
+  await Promise.all([checkTypes(), checkCommonJs(), checkConsole(reader.consoleUrl), checkMcp()]);
+  await checkAgents();
 } finally {
   await reader.stop();
 }

@@ -2,6 +2,7 @@
 //   A block whose first line is a comment that names a file is saved as that file.
 //   Each line of an `sh` block is run, and must end with 0, or as its comment "exits N" says.
 //   A `text` block must be among what the commands before it printed, where "…" stands for anything.
+//   An excerpt that starts with `export const` is left to test/examples/readme.test.ts.
 import assert from "node:assert/strict";
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
@@ -31,7 +32,7 @@ export class Reader {
       if (file) await this.save(file, text);
       else if (language === "text") this.expectPrinted(text);
       else if (language === "sh") await this.type(text.trim().split("\n"));
-      else throw new Error(`${page} has an example that is not run:\n${text}`);
+      else if (!text.startsWith("export const")) throw new Error(`${page} has an example that is not run:\n${text}`);
     }
     await this.stop(this.servers.filter((server) => server !== this.dev));
   }

@@ -7,9 +7,11 @@ import {
   flowCalls,
   flowOutcomes,
   origins,
+  placeOf,
   withoutInputs,
   type EarlierHistory,
   type EarlierOutcome,
+  type FlowCall,
 } from "../../engine/history.js";
 import { reusable, routeIn, routeOfCall, routesAbove, salvaged } from "../../engine/reuse.js";
 import { outputsOf } from "../../engine/scope.js";
@@ -27,7 +29,8 @@ const NEVER_REUSED = new Set<string | null>(["checkpoint", "rollback"]);
 
 /** The routes of the step that failed, and of each `invoke` above it. */
 export function routesOf(failure: Failure | null | undefined, above = ""): string[] {
-  if (!failure?.storeAs) return [];
+  // What a function has thrown itself may have a call's failure as its cause.
+  if (!failure?.storeAs) return failure ? routesOf(failure.cause, above) : [];
   const route = above + (failure.key ?? failure.storeAs);
   const nested = failure.cause && failure.cause.workflow !== failure.workflow;
   return [route, ...routesOf(failure.cause, nested ? `${route}/` : above)];
@@ -129,13 +132,20 @@ export class Reuse {
     const undone = this.current.find((effect) => effect.outcome === "succeeded" && !mayStand(effect));
     const worldChangedAt = this.findings.stale ? -1 : undone ? passIdOf(undone) : Infinity;
 
+    let { error } = this.ctx.run;
+    while (error?.cause) error = error.cause;
+    const hasThrown =
+      error?.storeAs === null && error.reason !== "limit" && (frame === ROOT_FRAME || this.failed.has(above));
+
     const visitCall = (index: number, outcome?: EarlierOutcome): void => {
       const [call, route = "", node] = [calls[index], routes[index], nodeOf.get(index)];
       if (!call || !node) return;
       const output = stores.find(cells, stepKey(frame, index));
       const isNeeded = outcome !== undefined && outcome.position < needed;
       const hasTimedOut = call.kind === "waitFor" && member(output, "data") === null;
-      const holds = (isNeeded && (node.pass_id ?? 0) < worldChangedAt) || !this.stale;
+      // What the function read last, before it threw, may read otherwise by now.
+      const isLastRead = hasThrown && call.kind === "step" && outcome?.position === outcomes.length - 1;
+      const holds = (isNeeded && (node.pass_id ?? 0) < worldChangedAt) || (!this.stale && !isLastRead);
       const isReused =
         outcome?.failure || hasTimedOut ? isNeeded && !this.failed.has(route) : this.isIntact(route, holds);
       if (outcome && isReused && call.kind !== "undo") {
@@ -150,13 +160,19 @@ export class Reuse {
     for (const [position, { call, ...outcome }] of outcomes.entries()) visitCall(call, { ...outcome, position });
     const ended = new Set(outcomes.map(({ call }) => call));
     for (const index of calls.keys()) if (!ended.has(index)) visitCall(index);
+    const keys = calls.map(({ takesOver, key }) => takesOver ?? key);
+    const failures = outcomes.flatMap(({ failure }, position) => (failure ? position : []));
+    const failuresBefore = ({ after }: FlowCall): number => failures.filter((position) => position < after).length;
     const origin = origins.find(cells, frame);
     if (origin)
       this.histories.set(above, {
         ...origin,
         left: 0,
         standing: [],
-        others: calls.map(({ retries, key }) => retries ?? key),
+        others: keys,
+        places: Object.fromEntries(
+          calls.map((call, index) => [keys[index] ?? "", placeOf(call, index, failuresBefore(call))]),
+        ),
       });
   }
 
@@ -193,6 +209,9 @@ export class Reuse {
     for (const history of this.histories.values()) {
       const [keys, targets] = [new Set(history.standing), new Set(history.standing.map(withoutInputs))];
       history.others = history.others.filter((key) => !keys.has(key) && targets.has(withoutInputs(key)));
+      history.places = Object.fromEntries(
+        Object.entries(history.places).filter(([key]) => targets.has(withoutInputs(key))),
+      );
     }
   }
 

@@ -1,0 +1,40 @@
+// In a retry: which of a function's calls are those whose effects stand from the run before, and so must not run again.
+import { PLAIN_APPROVAL } from "../language/plain-step.js";
+import { own } from "../util/json.js";
+import { isAlike, placeOf, type FlowCall, type History } from "./history.js";
+import type { CodeFrame } from "./state.js";
+
+type Earlier = NonNullable<History["earlier"]>;
+
+const IN_DOUBT =
+  "This run is a retry. The run before made such a call with other inputs, and its effect stands. Approve this one only if it is to be made as well.";
+
+/**
+ * A call is that of the run before if it has the same inputs. As in YAML, it is also if its inputs have changed, where
+ * there can be no doubt which call it is. Where there can be, a person is asked.
+ */
+export function matchStanding({ history, passes, work }: CodeFrame, earlier: Earlier, calls: FlowCall[]): void {
+  const takeOver = (call: FlowCall, key: string): void => {
+    call.takesOver = key;
+    earlier.standing = earlier.standing.filter((other) => other !== key);
+    if (key !== call.key) earlier.replaced.push(key);
+  };
+  for (const call of calls) if (earlier.standing.includes(call.key)) takeOver(call, call.key);
+
+  for (const call of calls.filter(({ takesOver, key }) => takesOver === undefined && !earlier.others.includes(key))) {
+    const { name, path } = placeOf(call, history.calls, earlier.failures ?? 0);
+    const isNamesake = (key: string): boolean =>
+      isAlike(key, call.key) && (own(earlier.places, key)?.name ?? name) === name;
+    const [only, another] = earlier.standing.filter(isNamesake);
+    const isAlone = calls.length === 1 && passes.length + work.length === 0;
+    const isTheOnly = isAlone && another === undefined && !earlier.others.some(isNamesake);
+    if (only !== undefined && isTheOnly && own(earlier.places, only)?.path === path) takeOver(call, only);
+    else if (only !== undefined || earlier.replaced.includes(call.key)) askPerson(call);
+  }
+}
+
+function askPerson(call: FlowCall): void {
+  const approval = call.step.approval ?? PLAIN_APPROVAL;
+  call.step.approval = { ...approval, approver: { ...approval.approver, kind: "human" }, unless: null };
+  call.rationale = IN_DOUBT;
+}

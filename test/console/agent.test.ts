@@ -1,0 +1,80 @@
+import { defineAgent } from "invoq/ai";
+import { describe, expect, test } from "vitest";
+import { z } from "zod";
+import { call, scriptedModel } from "../ai/support.js";
+import { gated } from "../support/steps.js";
+import { until } from "../support/until.js";
+import { hasNoChromium, PHONE, useChromium } from "./support.js";
+
+describe.skipIf(hasNoChromium)("the console", () => {
+  const open = useChromium();
+
+  test("shows a model's words as they come, and to the approver, who lowers the amount", async () => {
+    let finish;
+    const turn = { text: " refund <b>all</b> of it.", calls: [call("pay", { cents: 9000 })] };
+    const { model, arrival } = await scriptedModel(() => new Promise((resolve) => (finish = resolve)), "Refunded.");
+    const paid = [];
+    const input = z.object({ cents: z.int().min(1).meta({ title: "Amount in cents" }) });
+    const pay = { id: "pay", mutation: true, input, run: ({ cents }) => void paid.push(cents) };
+    const agent = defineAgent({ id: "support", model, tools: [{ tool: pay, approval: { editable: ["cents"] } }] });
+    const { world, page, dialog, signIn, go, sees, button, violations } = await open({ handlers: [agent] }, PHONE);
+    const { run_id } = await world.client.invoke("support", { prompt: "It is broken." });
+    const { say } = await arrival(1);
+    await signIn();
+    await go(`runs/${run_id}`);
+    const log = page.getByRole("log");
+    await until(
+      async () => (await world.redis.pubsub("NUMSUB", `${world.prefix}:text:${run_id}`))[1] > 0,
+      "the stream",
+    );
+    say({ content: "I will" });
+    await sees("I will", log);
+    finish(turn);
+
+    await go(`approvals/${(await world.approval()).approval_id}`);
+    await sees("I will refund <b>all</b> of it.");
+    await button("Edit…").click();
+    const amount = dialog.getByLabel("Amount in cents");
+    await amount.fill("80,00");
+    await button("Review…").click();
+    await sees("Amount in cents must be written as it was", dialog);
+    expect(await violations()).toEqual([]);
+    await amount.fill("8000");
+    await button("Review…").click();
+    expect(await dialog.innerText()).toMatch(
+      /^(?!.*9000).*Your changes\s+Amount in cents\s+8000.*It will act on\s+Amount in cents\s+8000/s,
+    );
+    await button("Approve with changes").click();
+    await sees("Approved. The step", dialog);
+    await world.result({ run_id });
+    expect(paid).toEqual([8000]);
+
+    await go(`runs/${run_id}`);
+    expect(await log.innerText()).toMatch(
+      /User\s+It is broken.*Model\s+I will refund.*calls pay.*9000.*pay answered.*edited.*8000.*Refunded/s,
+    );
+    expect(await violations()).toEqual([]);
+  });
+
+  test("tells an approver whose edit is refused why, and one whose edit needs a second vote that it counted", async () => {
+    const steps = [gated("pay", { input: { cents: 9000 }, "x-editable": ["cents"], approver: { min_approvers: 2 } })];
+    const handlers = [{ id: "pay", input: z.object({ cents: z.int().min(1) }), run() {} }];
+    const { world, dialog, signIn, go, sees, button } = await open({ workflows: { w: steps }, handlers });
+    const { approvals } = await world.run("w");
+    await signIn();
+    await go(`approvals/${approvals[0].approval_id}`);
+    for (const [text, outcome] of [
+      ["0", "Cents must be >= 1"],
+      ["8000", "Your approval is recorded"],
+    ]) {
+      await button("Edit…").click();
+      await dialog.getByLabel("Cents").fill(text);
+      await button("Review…").click();
+      await button("Approve with changes").click();
+      await sees(outcome, dialog);
+      await button("Close").click();
+    }
+    await sees("Review the new request");
+    expect(await world.client.approvals.list()).toMatchObject([{ inputs: { cents: 8000 }, votes: [{ by: "dana" }] }]);
+  });
+});
