@@ -111,6 +111,17 @@ test("a field that the step neither has nor takes cannot be edited", async () =>
   await expect(approve("dana", { amount: 1 })).rejects.toThrow(/approve it as it is, or reject it/);
 });
 
+test("a digest from before an edit does not pass, though the step shows other values", async () => {
+  const w = [
+    step("look"),
+    gated("pay", { ...paying, approver: { min_approvers: 2 }, approval: { shows: ["${look}"] } }),
+  ];
+  const { invoq, id, approve } = await parked(KIT, [[], { w }]);
+  const { digest } = await invoq.approvals.show(id);
+  const { approval_id } = await approve("dana", { n: 900 });
+  await expect(invoq.approvals.approve(approval_id, { as: "erin", digest })).rejects.toThrow(/other values/);
+});
+
 test("an edit keeps the request's expiry", async () => {
   const { invoq, run, approve } = await parked(KIT, [payInCode({ approval: { minApprovers: 2, expires: "1h" } }), {}]);
   await invoq.clock.advance("59m");

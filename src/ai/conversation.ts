@@ -27,25 +27,26 @@ export interface TurnOutput {
   calls: ToolCall[];
   /** Of a turn without calls, where the agent has an `output`. */
   answer?: { value: Json } | { problem: string } | undefined;
+  /** The tools that it was told may have acted, though they failed. */
+  inDoubt: string[];
   /** Why the model broke off. */
   cutOff?: "length" | "content-filter" | undefined;
   usage: Pick<Usage, "inputTokens" | "outputTokens" | "estimated">;
 }
 
 /** The turn decides all about a call, so that a replay makes it again whatever has become of the agent's tools. */
-export type ToolCall = { id: string; name: string } & (
-  | { problem: string }
-  | {
-      kind: "step" | "invoke";
-      target: string;
-      input: JsonObject;
-      options: StepOptions & { domain?: string | undefined };
-    }
-);
+export type ToolCall = { id: string; name: string } & (Plan | { problem: string });
+
+export interface Plan {
+  kind: "step" | "invoke";
+  target: string;
+  input: JsonObject;
+  options: StepOptions & { domain?: string | undefined };
+}
 
 export type ToolResult = { id: string; name: string; edited?: JsonObject | undefined } & (
   | { output: Json }
-  | { error: string; reason: string | null }
+  | { error: string }
 );
 
 export interface Turn {
@@ -53,28 +54,33 @@ export interface Turn {
   output: TurnOutput;
 }
 
-/** After these, an effect may have happened. */
-export const IN_DOUBT = ["outcome_unknown", "timeout", "invalid_output"];
+const MAY_STAND = "This tool may have acted all the same, and that could not be undone. Do not simply call it again.";
 
 export function textOf({ content }: Pick<TurnOutput, "content">): string {
   return content.map((part) => (part.type === "text" ? part.text : "")).join("");
 }
 
-export function messagesOf(earlier: Turn[], now: TurnInput): ModelMessage[] {
-  const given = ({ results, messages = [] }: TurnInput): ModelMessage[] =>
-    results ? [{ role: "tool", content: results.map(partOf) }, ...messages] : messages;
+export function messagesOf(earlier: Turn[], now: TurnInput, inDoubt: string[]): ModelMessage[] {
+  const given = ({ results, messages = [] }: TurnInput, doubted: string[]): ModelMessage[] =>
+    results ? [{ role: "tool", content: results.map((result) => partOf(result, doubted)) }, ...messages] : messages;
   // Providers refuse a message that is empty.
   const said = ({ content }: TurnOutput): ModelMessage[] =>
     content.length > 0 ? [{ role: "assistant", content }] : [];
-  return [...earlier.flatMap(({ input, output }) => [...given(input), ...said(output)]), ...given(now)];
+  return [
+    ...earlier.flatMap(({ input, output }) => [...given(input, output.inDoubt), ...said(output)]),
+    ...given(now, inDoubt),
+  ];
 }
 
-function partOf(result: ToolResult): ToolResultPart {
+function partOf(result: ToolResult, inDoubt: string[]): ToolResultPart {
   const { id, name, edited } = result;
   const note = edited && `An approver edited this call, so it was made with ${JSON.stringify(edited)}.`;
   const output: ToolResultPart["output"] =
     "error" in result
-      ? { type: "error-text", value: note ? `${note} ${result.error}` : result.error }
+      ? {
+          type: "error-text",
+          value: [note, result.error, inDoubt.includes(name) && MAY_STAND].filter(Boolean).join(" "),
+        }
       : { type: "json", value: note ? { note, edited, result: result.output } : result.output };
   return { type: "tool-result", toolCallId: id, toolName: name, output };
 }

@@ -38,8 +38,11 @@ export interface ToolOptions<Input = unknown> extends Timing {
   description?: string;
   /** Default: true for an effect, or if `approval` or `approveUnless` is given. */
   requiresApproval?: boolean;
-  /** Waives the approval of a call for which it returns true. */
-  approveUnless?(input: unknown extends Input ? JsonObject : Input): boolean | Promise<boolean>;
+  /** Waives the approval of a call for which it returns true. `earlierCalls` counts those of this tool in this run. */
+  approveUnless?(
+    input: unknown extends Input ? JsonObject : Input,
+    run: { earlierCalls: number },
+  ): boolean | Promise<boolean>;
   approval?: ApprovalOptions;
 }
 
@@ -59,7 +62,10 @@ const timing = {
 
 const tool = z.preprocess(
   (given) => (typeof given === "string" ? { id: given } : given),
-  z.looseObject({ id: name, domain: name.optional() }, "give a capability, a workflow, or the id of one"),
+  z.looseObject(
+    { id: z.string("give a capability made with defineCapability, not a tool of the AI SDK"), domain: name.optional() },
+    "give a capability, a workflow, or the id of one",
+  ),
 );
 
 const entry = z
@@ -81,8 +87,8 @@ const entry = z
     "models take names of up to 64 letters, digits, _ and -; give it such a name",
   )
   .refine(
-    ({ requiresApproval, approveUnless }) => requiresApproval !== false || !approveUnless,
-    "remove requiresApproval: false, or approveUnless would never ask",
+    ({ requiresApproval, approveUnless, approval }) => requiresApproval !== false || !(approveUnless ?? approval),
+    "remove requiresApproval: false, or nobody would ever be asked",
   );
 
 const agent = optionsOf({

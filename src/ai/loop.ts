@@ -2,15 +2,7 @@
 import type { ModelMessage } from "ai";
 import type { Json, JsonObject } from "../util/json.js";
 import { FlowError, type Flow } from "../workflows.js";
-import {
-  IN_DOUBT,
-  textOf,
-  type ToolCall,
-  type ToolResult,
-  type TurnInput,
-  type TurnOutput,
-  type Usage,
-} from "./conversation.js";
+import { textOf, type ToolCall, type ToolResult, type TurnInput, type TurnOutput, type Usage } from "./conversation.js";
 import type { CheckedAgent } from "./definition.js";
 
 /** Rides out about three minutes of a provider's errors. */
@@ -30,12 +22,11 @@ export async function converse(
   let news: Omit<TurnInput, "turn"> = {
     messages: prompt ? [...messages, { role: "user", content: prompt }] : messages,
   };
-  for (let corrections = 0, said = ""; ;) {
+  for (let corrections = 0; ;) {
     const options = { name: "model", purpose: "Ask the model.", timeout, retry };
     const turn = await flow.step<TurnOutput>(model, { turn: ++usage.turns, ...news }, options);
     const { calls, answer = { value: null }, cutOff } = turn;
     const text = textOf(turn);
-    said = text.trim() || said;
     usage.inputTokens += turn.usage.inputTokens;
     usage.outputTokens += turn.usage.outputTokens;
     usage.totalTokens = usage.inputTokens + usage.outputTokens;
@@ -60,7 +51,7 @@ export async function converse(
         ],
       };
     } else {
-      const rationale = said.slice(-LONGEST_RATIONALE).toWellFormed() || undefined;
+      const rationale = text.trim().slice(-LONGEST_RATIONALE).toWellFormed() || undefined;
       const results = await Promise.all(calls.map((call) => callTool(flow, call, rationale)));
       news = { results: results.map((result) => shortened(result, MOST_RESULT_CHARACTERS / calls.length)) };
     }
@@ -73,7 +64,7 @@ function stop(reason: string, message: string): never {
 
 async function callTool(flow: Flow, call: ToolCall, rationale: string | undefined): Promise<ToolResult> {
   const about: Pick<ToolResult, "id" | "name" | "edited"> = { id: call.id, name: call.name };
-  if ("problem" in call) return { ...about, error: `Nothing was done: ${call.problem}`, reason: "invalid_input" };
+  if ("problem" in call) return { ...about, error: `Nothing was done: ${call.problem}` };
   const { kind, target, input } = call;
   const options = {
     ...call.options,
@@ -89,10 +80,7 @@ async function callTool(flow: Flow, call: ToolCall, rationale: string | undefine
   } catch (error) {
     if (!(error instanceof FlowError)) throw error;
     const { message, reason } = error;
-    const doubt = IN_DOUBT.includes(reason ?? "")
-      ? ". It may have acted all the same, so check before you call it again."
-      : "";
-    return { ...about, error: `The call did not succeed (${reason ?? "failed"}): ${message}${doubt}`, reason };
+    return { ...about, error: `The call did not succeed (${reason ?? "failed"}): ${message}` };
   }
 }
 

@@ -10,13 +10,14 @@ import type { CheckedAgent } from "./definition.js";
 import type { Offer } from "./tool-calls.js";
 
 const CHARACTERS_PER_TOKEN = 4;
+const LONGEST_RETRY_AFTER_MS = 3_600_000;
 
 export async function ask(
   agent: CheckedAgent,
   offers: Offer[],
   messages: ModelMessage[],
   ctx: ModelContext,
-): Promise<Omit<TurnOutput, "calls">> {
+): Promise<Pick<TurnOutput, "content" | "cutOff" | "usage">> {
   const schema = jsonSchemaOf(agent.output, "input");
   // Not every provider passes a response format on to its model.
   const format =
@@ -96,7 +97,7 @@ function failureOf(error: unknown): StepError {
   const waitMs = retryAfterOf(call?.responseHeaders?.["retry-after"]);
   return new StepError(`the model failed${status >= 400 ? ` with HTTP ${status}` : ""}: ${messageOf(error)}`, {
     retry: status >= 400 ? call?.isRetryable : !isMisused,
-    retryAfter: waitMs > 0 ? new Date(Date.now() + waitMs) : undefined,
+    retryAfter: waitMs > 0 ? new Date(Date.now() + Math.min(waitMs, LONGEST_RETRY_AFTER_MS)) : undefined,
     cause: error,
   });
 }

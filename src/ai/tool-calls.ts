@@ -1,10 +1,11 @@
 // What becomes of a call that a model asks for. Only its arguments are the model's to choose: what it reaches, and who
 // approves it, come from the agent's list of tools.
 import { messageOf } from "../errors.js";
+import { equal, type JsonObject } from "../util/json.js";
 import type { Tool } from "../project/tools.js";
 import { toJsonObject } from "../util/values.js";
 import { parseExactly } from "../util/text.js";
-import { IN_DOUBT, type ToolCall, type Turn } from "./conversation.js";
+import { type Plan, type ToolCall } from "./conversation.js";
 import type { CheckedEntry } from "./definition.js";
 
 /** More calls in one turn are refused, and the model is told so. */
@@ -21,62 +22,78 @@ export interface Asked {
   input: unknown;
 }
 
+const MAY_REPEAT =
+  "An earlier call of this has failed, but may have acted, and could not be undone. So this might act twice.";
+
+/** @param before The calls of the earlier turns. */
 export async function decideOn(
   offers: Offer[],
-  earlier: Turn["input"][],
-  asked: Asked,
-  position: number,
-): Promise<ToolCall> {
-  const { toolCallId: id, toolName: name } = asked;
-  const offer = offers.find(({ entry }) => entry.name === name);
-  try {
-    if (!offer)
-      throw new Error(
-        `there is no such tool; there are: ${offers.map(({ entry }) => entry.name).join(", ") || "none"}`,
-      );
-    if (position >= MOST_CALLS) throw new Error(`at most ${MOST_CALLS} calls can be made at once`);
-    const { entry, tool } = offer;
-    const input = toJsonObject(argumentsOf(asked), "input");
-    const parsed = await tool.parse(input);
-    const { approval, approveUnless, timeout, retry } = entry;
-    const asks = entry.requiresApproval ?? (tool.isEffect || (approval ?? approveUnless) !== undefined);
-    // An earlier call may have acted, and could not be undone. Only a person can tell whether this one would act twice.
-    const isInDoubt =
-      !tool.isSafeToRepeat &&
-      earlier.some(({ results = [] }) =>
-        results.some((result) => result.name === name && "reason" in result && IN_DOUBT.includes(result.reason ?? "")),
-      );
-    const isWaived = asks && !isInDoubt && (await waives(entry, parsed));
-    const gate = {
-      requiresApproval: asks || isInDoubt || tool.requiresApproval,
-      approval,
-      waiver: isWaived ? "approveUnless" : undefined,
-    };
-    const options = {
-      name,
-      purpose: tool.description || undefined,
-      domain: entry.tool.domain,
-      timeout,
-      retry,
-      ...gate,
-    };
-    return { id, name, kind: tool.kind, target: entry.tool.id, input, options };
-  } catch (error) {
-    return { id, name, problem: messageOf(error).slice(0, 4000).toWellFormed() };
+  asked: Asked[],
+  before: ToolCall[],
+  inDoubt: string[],
+): Promise<ToolCall[]> {
+  const calls: ToolCall[] = [];
+  for (const call of asked) {
+    const { toolCallId: id, toolName: name } = call;
+    const offer = offers.find(({ entry }) => entry.name === name);
+    const isOwn = (other: ToolCall): other is ToolCall & Plan => other.name === name && "input" in other;
+    try {
+      if (!offer)
+        throw new Error(
+          `there is no such tool; there are: ${offers.map(({ entry }) => entry.name).join(", ") || "none"}`,
+        );
+      if (calls.length >= MOST_CALLS) throw new Error(`at most ${MOST_CALLS} calls can be made at once`);
+      const input = offer.tool.trim(argumentsOf(call));
+      const earlierCalls = [...before, ...calls].filter(isOwn).length;
+      const plan = await planFor(offer, input, earlierCalls, inDoubt.includes(name));
+      // Models and gateways do send a call twice, and nobody would be asked about this one.
+      const isUnseen =
+        (offer.tool.isEffect || plan.kind === "invoke") && (!plan.options.requiresApproval || plan.options.waiver);
+      if (isUnseen && calls.some((other) => isOwn(other) && equal(other.input, input)))
+        throw new Error("this repeats another call of the same reply, which is made once");
+      calls.push({ id, name, ...plan });
+    } catch (error) {
+      calls.push({ id, name, problem: messageOf(error).slice(0, 4000).toWellFormed() });
+    }
   }
+  return calls;
 }
 
-function argumentsOf({ input }: Asked): unknown {
+async function planFor(
+  { entry, tool }: Offer,
+  input: JsonObject,
+  earlierCalls: number,
+  isInDoubt: boolean,
+): Promise<Plan> {
+  const { name, approval, approveUnless, timeout, retry } = entry;
+  const parsed = await tool.parse(input);
+  const asks = entry.requiresApproval ?? (tool.isEffect || (approval ?? approveUnless) !== undefined);
+  const isWaived = asks && !isInDoubt && !tool.requiresApproval && (await waives(entry, parsed, earlierCalls));
+  const options = {
+    name,
+    purpose:
+      [isInDoubt && MAY_REPEAT, tool.description].filter(Boolean).join(" ").slice(0, 2000).toWellFormed() || undefined,
+    domain: entry.tool.domain,
+    timeout,
+    retry,
+    approval,
+    requiresApproval: asks || isInDoubt || tool.requiresApproval,
+    waiver: isWaived ? "approveUnless" : undefined,
+  };
+  return { kind: tool.kind, target: entry.tool.id, input, options };
+}
+
+function argumentsOf({ input }: Asked): JsonObject {
   // The SDK passes on as text what it cannot parse.
   const parsed = typeof input === "string" ? null : parseExactly(JSON.stringify(input));
-  if (parsed instanceof Object && !Array.isArray(parsed)) return parsed;
+  if (parsed instanceof Object && !Array.isArray(parsed)) return toJsonObject(parsed, "input");
   throw new Error("its arguments are not a valid JSON object");
 }
 
 /** An error means ask. */
-async function waives({ approveUnless }: CheckedEntry, input: unknown): Promise<boolean> {
+async function waives({ approveUnless }: CheckedEntry, input: unknown, earlierCalls: number): Promise<boolean> {
   try {
-    return (await approveUnless?.(input)) === true;
+    return (await approveUnless?.(input, { earlierCalls })) === true;
   } catch {
     return false;
   }

@@ -15,24 +15,28 @@ import { decideOn, type Asked, type Offer } from "./tool-calls.js";
 const turns = z.custom<Turn[]>();
 
 export async function takeTurn(agent: CheckedAgent, input: TurnInput, ctx: ModelContext): Promise<TurnOutput> {
-  const earlier = turns.parse(await ctx.model.earlierTurns());
+  const { inDoubt, ...past } = await ctx.model.past();
+  const earlier = turns.parse(past.turns);
   const offers = agent.tools.flatMap((entry, index): Offer[] => {
     const tool = ctx.model.tools[index];
     return tool ? [{ entry, tool }] : [];
   });
-  const messages = messagesOf(earlier, input);
+  const messages = messagesOf(earlier, input, inDoubt);
   const reply = await ask(agent, offers, messages, ctx);
   ctx.model.countTokens(agent.id, reply.usage);
-  if (reply.cutOff) return { ...reply, content: [], calls: [] };
+  if (reply.cutOff) return { ...reply, content: [], calls: [], inDoubt };
 
   const parts = withUniqueIds(reply.content, messages);
-  const inputs = [...earlier.map((turn) => turn.input), input];
-  const asked = parts.filter(isCall);
-  const calls = await Promise.all(asked.map((call, position) => decideOn(offers, inputs, call, position)));
+  const calls = await decideOn(
+    offers,
+    parts.filter(isCall),
+    earlier.flatMap(({ output }) => output.calls),
+    inDoubt,
+  );
   // Providers refuse to be sent arguments that are no object.
   const content = parts.map((part) => (isCall(part) ? { ...part, input: storable(part.input) } : part));
   const answer = agent.output && calls.length === 0 ? await answerIn(textOf(reply), agent.output) : undefined;
-  return { content, calls, answer, usage: reply.usage };
+  return { content, calls, answer, inDoubt, usage: reply.usage };
 }
 
 type Part = TurnOutput["content"][number];
@@ -66,7 +70,7 @@ function storable(input: unknown): unknown {
 
 async function answerIn(text: string, schema: z.ZodType): Promise<TurnOutput["answer"]> {
   try {
-    const value = toJson(parseExactly(text.trim().replace(/^```\w*\s([^]*)```$/, "$1")), "the answer");
+    const value = toJson(parseExactly(/^[^{["]*?```\w*\s([^]*)```/.exec(text)?.[1] ?? text), "the answer");
     const { error } = await schema.safeParseAsync(value);
     return error ? { problem: describeIssues(error) } : { value };
   } catch (error) {

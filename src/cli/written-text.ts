@@ -3,6 +3,8 @@ import type { TextChunk } from "../run/documents/trace.js";
 import { inert } from "./terminal.js";
 
 const MARGIN = "│ ";
+/** From the CJK radicals on, a character mostly takes two columns. */
+const MAYBE_WIDE = /[\u{2e80}-\u{10ffff}]/u;
 
 export class WrittenText {
   /** All of it. It does not end in a line break. */
@@ -28,10 +30,13 @@ export class WrittenText {
 
   /** The last few, wrapped. */
   lines(width: number, most: number): string[] {
-    const wrapping = new RegExp(`.{1,${Math.max(width - MARGIN.length, 1)}}|^$`, "gu");
+    const wrap = (line: string): string[] => {
+      const columns = (width - MARGIN.length) / (MAYBE_WIDE.test(line) ? 2 : 1);
+      return line.match(new RegExp(`.{1,${Math.max(Math.floor(columns), 1)}}|^$`, "gu")) ?? [];
+    };
     const own = this.text === "" ? [] : this.text.split("\n").slice(-most);
     return own
-      .flatMap((line) => line.slice(MARGIN.length).match(wrapping) ?? [])
+      .flatMap((line) => wrap(line.slice(MARGIN.length)))
       .map((line) => MARGIN + line)
       .slice(-most);
   }

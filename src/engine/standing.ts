@@ -6,8 +6,8 @@ import type { CodeFrame } from "./state.js";
 
 type Earlier = NonNullable<History["earlier"]>;
 
-const IN_DOUBT =
-  "This run is a retry. The run before made such a call with other inputs, and its effect stands. Approve this one only if it is to be made as well.";
+const MAY_REPEAT =
+  "The run that this retries made such a call with other inputs, and its effect stands. So this might act twice.";
 
 /**
  * A call is that of the run before if it has the same inputs. As in YAML, it is also if its inputs have changed, where
@@ -36,5 +36,5 @@ export function matchStanding({ history, passes, work }: CodeFrame, earlier: Ear
 function askPerson(call: FlowCall): void {
   const approval = call.step.approval ?? PLAIN_APPROVAL;
   call.step.approval = { ...approval, approver: { ...approval.approver, kind: "human" }, unless: null };
-  call.rationale = IN_DOUBT;
+  call.step.purpose = `${MAY_REPEAT} ${call.step.purpose ?? call.step.storeAs}`;
 }

@@ -47,12 +47,18 @@ export interface Tools extends Pick<StepContext, "progress" | "recordEffect"> {
 /** What the turn of an agent's model needs beyond that. */
 export interface ModelTools {
   tools: Tool[];
-  /** The steps of the same capability that its function has had done before. */
-  earlierTurns: () => Promise<{ input: JsonObject; output: JsonObject }[]>;
+  past: () => Promise<Past>;
   /** Passes text on to whoever is watching the run. It is not stored. */
   write: (text: string) => void;
   flush: () => Promise<void>;
   countTokens: (agent: string, usage: { inputTokens: number; outputTokens: number }) => void;
+}
+
+export interface Past {
+  /** The steps of the same capability that its function has had done. */
+  turns: { input: JsonObject; output: JsonObject }[];
+  /** The names of its calls that have failed, and left an effect that may stand. */
+  inDoubt: string[];
 }
 
 export interface ModelContext extends StepContext {

@@ -3,11 +3,13 @@ import { InvoqError } from "../errors.js";
 import type { Declaration, Workflow } from "../language/model.js";
 import { providerFor } from "../language/providers.js";
 import { compileSchema, type Check } from "../language/schemas/json-schema.js";
+import { withoutUnknown } from "../language/schemas/known-members.js";
 import { Contracts } from "../language/types/contracts.js";
 import { propertiesOf, schemaOfCapability, schemaOfInputs } from "../language/types/to-schema.js";
 import type { JsonObject } from "../util/json.js";
 import { describeIssues } from "../util/options.js";
 import { hint } from "../util/suggest.js";
+import { toJsonObject } from "../util/values.js";
 import type { CheckedWorkflow, Handlers } from "./handler-list.js";
 import type { z } from "zod";
 
@@ -17,8 +19,8 @@ export interface Tool {
   schema: JsonObject;
   isEffect: boolean;
   requiresApproval: boolean;
-  /** False if a call whose outcome is unknown may leave an effect standing. */
-  isSafeToRepeat: boolean;
+  /** Leaves out what its schema would drop. An approver must not be shown a `dry_run` that the handler never gets. */
+  trim: (input: JsonObject) => JsonObject;
   /** The input as its handler would get it. Throws if that would refuse it. */
   parse: (input: JsonObject) => Promise<unknown>;
 }
@@ -61,7 +63,9 @@ function toolOf(sources: Sources, agent: string, { tool: { id, domain, ...given 
     return "which has triggers, and none of kind invoke; add one";
 
   const tool = workflow ? workflowTool(handlers, workflow) : declaration && capabilityTool(handlers, declaration);
-  const known = [...declarations.map((other) => other.id), ...workflows.map(({ name }) => name)];
+  const known = [...declarations.map((other) => other.id), ...workflows.map(({ name }) => name)].filter(
+    (name) => !name.startsWith("model:"),
+  );
   if (!tool) return `which is in neither the handlers list nor the catalog; ${hint(id, known, "they have")}`;
   const fields = Object.keys(propertiesOf(tool.schema));
   const stray = editable.find((field) => fields.length > 0 && !fields.includes(field));
@@ -82,21 +86,20 @@ function capabilityTool({ capabilities }: Handlers, declaration: Declaration): T
     schema,
     isEffect,
     requiresApproval: declaration.requiresApproval || contract?.requiresApproval === true,
-    isSafeToRepeat: !isEffect || handler?.compensate !== undefined,
-    parse: parserOf(handler?.input, schema),
+    ...checksOf(handler?.input, schema),
   };
 }
 
 function workflowTool({ workflows }: Handlers, workflow: Workflow): Tool {
   const code = workflows.find(({ id, version }) => id === workflow.name && version === workflow.code?.version);
   const schema = schemaOfInputs(workflow);
-  const flags = { isEffect: false, requiresApproval: false, isSafeToRepeat: false };
-  return { kind: "invoke", description: workflow.goal.trim(), schema, ...flags, parse: parserOf(code?.input, schema) };
+  const flags = { isEffect: false, requiresApproval: false };
+  return { kind: "invoke", description: workflow.goal.trim(), schema, ...flags, ...checksOf(code?.input, schema) };
 }
 
-function parserOf(own: z.ZodType | undefined, schema: JsonObject): Tool["parse"] {
+function checksOf(own: z.ZodType | undefined, schema: JsonObject): Pick<Tool, "trim" | "parse"> {
   let check: Promise<Check> | undefined;
-  return async (input) => {
+  const parse: Tool["parse"] = async (input) => {
     const result = await own?.safeParseAsync(input);
     const flaw = result
       ? result.error && describeIssues(result.error, "input")
@@ -104,4 +107,5 @@ function parserOf(own: z.ZodType | undefined, schema: JsonObject): Tool["parse"]
     if (flaw) throw new InvoqError("invalid_input", flaw);
     return result ? result.data : input;
   };
+  return { parse, trim: (input) => (own ? toJsonObject(withoutUnknown(input, [schema]), "input") : input) };
 }

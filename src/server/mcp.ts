@@ -100,7 +100,10 @@ async function createServer(client: Client, caller: McpCaller): Promise<McpServe
       const { [KEY]: ownKey, ...others } = given;
       const input = workflow.inputs.some(({ name }) => name === KEY) ? given : others;
       const id = callerIdOf(caller, parse(key, ownKey ?? undefined, KEY));
-      return settled((await client.invoke(workflow.name, exact(input), { as: caller.name, scope: caller, id })).run_id);
+      const run = await client
+        .invoke(workflow.name, exact(input), { as: caller.name, scope: caller, id })
+        .catch(refuseReusedKey);
+      return settled(run.run_id);
     };
     server.registerTool(workflow.name, { description: workflow.goal.trim(), inputSchema, outputSchema }, (given) =>
       answer(start(given)),
@@ -133,6 +136,11 @@ async function createServer(client: Client, caller: McpCaller): Promise<McpServe
       ),
   );
   return server;
+}
+
+function refuseReusedKey(error: unknown): never {
+  if (!(error instanceof InvoqError && error.code === "conflict")) throw error;
+  throw new InvoqError("conflict", `that ${KEY} has been used with another tool or input; use a new one`);
 }
 
 /** The SDK has parsed it, so a long number is rounded by now. */

@@ -1,9 +1,11 @@
 // What the turn of an agent's model is lent, beside what any handler is.
-import { flowCalls } from "../engine/history.js";
+import { flowCalls, flowOutcomes } from "../engine/history.js";
+import { isWithin, routeOfCall } from "../engine/reuse.js";
 import { rowsOf, stepInputs, stepKey, stores } from "../engine/state.js";
-import type { ModelTools } from "../executors/executor.js";
+import type { ModelTools, Past } from "../executors/executor.js";
 import { findTask, stepOf, type RunContext } from "../run/context.js";
 import type { TextChunk } from "../run/documents/trace.js";
+import { effectsOf, mayStand } from "../run/rollback/effects.js";
 import type { Assignment } from "../run/tasks/assignments.js";
 import { uniqueToken } from "../store/keys.js";
 import { view } from "../store/runs/view.js";
@@ -28,7 +30,7 @@ export function modelToolsFor(worker: WorkerContext, assignment: Assignment): Mo
   };
   return {
     tools: (assignment.kind === "handler" && resources.tools.get(assignment.capability)) || [],
-    earlierTurns: async () => earlierTurns(await worker.persist((store) => view(store, runId)), task),
+    past: async () => pastOf(await worker.persist((store) => view(store, runId)), task),
     write(text) {
       chunk.text += text;
       timer ??= setTimeout(() => void flush(), PUBLISH_EVERY_MS);
@@ -38,13 +40,21 @@ export function modelToolsFor(worker: WorkerContext, assignment: Assignment): Mo
   };
 }
 
-function earlierTurns(ctx: RunContext, taskId: number): Awaited<ReturnType<ModelTools["earlierTurns"]>> {
+function pastOf(ctx: RunContext, taskId: number): Past {
   const task = findTask(ctx, taskId);
   const at = task && stepOf(ctx, task);
   if (!at) throw new Error("this step has been stopped");
-  return rowsOf(flowCalls, ctx.cells, at.frame.id).flatMap(({ step }, index) => {
-    const key = stepKey(at.frame.id, index);
-    const output = step.capability === at.step.capability && stores.find(ctx.cells, key);
-    return output ? [{ input: stepInputs.get(ctx.cells, key), output }] : [];
+  const { cells } = ctx;
+  const { frame } = at;
+  const calls = rowsOf(flowCalls, cells, frame.id);
+  const turns = calls.flatMap(({ step }, index) => {
+    const key = stepKey(frame.id, index);
+    const output = step.capability === at.step.capability && stores.find(cells, key);
+    return output ? [{ input: stepInputs.get(cells, key), output }] : [];
   });
+  const standing = effectsOf(ctx).filter(mayStand);
+  const inDoubt = rowsOf(flowOutcomes, cells, frame.id)
+    .flatMap(({ call, failure }) => (failure && calls[call]) ?? [])
+    .filter((call) => standing.some(({ route }) => isWithin(route, routeOfCall(frame, call))));
+  return { turns, inDoubt: [...new Set(inDoubt.map(({ step }) => step.storeAs))] };
 }

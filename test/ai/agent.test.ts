@@ -137,17 +137,43 @@ describe("gates", () => {
     expect(requests[0].tools[0].function).toMatchObject({ description: "Order it.", parameters: { required: ["n"] } });
   });
 
-  test("an effect that may have acted, and has no undo, is not called again without a person", async () => {
-    const does = { mail: () => new Promise(() => {}) };
-    const tools = [{ ...waived("mail"), timeout: "50ms" }];
-    const { start, log, told, world } = await setUpAgent(
-      "real workers",
-      [calls(call("mail", { n: 1 }))],
-      { tools },
-      { does },
+  test.each([
+    ["an effect with no undo", "mail", "waiting", ["mail 1"]],
+    ["a workflow with such an effect", "notify", "waiting", ["mail 1", "look"]],
+    ["an effect that has been undone", "pay", "completed", ["pay 1", "undo pay 1", "pay 1", "undo pay 1"]],
+  ])("after the failure of %s, a person is asked only if something may stand", async (_, tool, status, done) => {
+    const notify = code("notify", (input, flow) => flow.step("mail", input).then(() => flow.step("look")));
+    const does = { [tool === "notify" ? "look" : tool]: fail("down") };
+    const replies = [calls(call(tool, { n: 1 })), calls(call(tool, { n: 1 })), "Sorry."];
+    const { start, log, told } = await setUpAgent(KIT, replies, { tools: [waived(tool)] }, { does, code: [notify] });
+    const run = await (await start()).settled();
+    expect([run.status, log, told()[0].includes("may have acted")]).toEqual([status, done, status === "waiting"]);
+    expect(run.approvals).toMatchObject(
+      status === "waiting" ? [{ purpose: expect.stringContaining("might act twice") }] : [],
     );
-    expect(await world.settled(await start())).toMatchObject({ waiting_for: [{ kind: "approval", step: "mail" }] });
-    expect([log, told()]).toEqual([["mail 1"], [expect.stringMatching(/\(timeout\).*It may have acted all the same/)]]);
+  });
+
+  test("a model cannot split an amount past an entry that counts its calls, nor have a call made twice unseen", async () => {
+    const replies = [
+      calls(call("ship", { n: 1 }, "same"), call("ship", { n: 1 }, "same")),
+      calls(call("pay", { n: 1 }), call("pay", { n: 2 })),
+    ];
+    const tools = [waived("ship"), { tool: "pay", approveUnless: (_, { earlierCalls }) => earlierCalls === 0 }];
+    const { start, log, told } = await setUpAgent(KIT, replies, { tools });
+    expect((await (await start()).settled()).approvals).toMatchObject([{ inputs: { n: 2 }, rationale: null }]);
+    expect([log, told()[1]]).toEqual([["ship 1", "pay 1"], expect.stringContaining("repeats another call")]);
+  });
+
+  test("an approver is shown no argument that the handler would not get", async () => {
+    const line = z.union([z.object({ a: z.int() }), z.object({ b: z.int() })]).nullable();
+    const input = z.object({ n: z.int(), lines: z.array(line), more: z.looseObject({}) });
+    const given = { n: 1, dry_run: true, lines: [{ a: 1, test: true }, { b: 2 }, null], more: { any: 1 } };
+    const { start } = await setUpAgent(KIT, [calls(call("pay", given))], {}, { flags: { pay: { input } } });
+    expect((await (await start()).settled()).approvals[0].inputs).toEqual({
+      n: 1,
+      lines: [{ a: 1 }, { b: 2 }, null],
+      more: { any: 1 },
+    });
   });
 });
 
@@ -278,7 +304,7 @@ describe("input and output", () => {
   test("an answer is checked, and one that does not fit is sent back", async () => {
     const { ended, requests } = await setUpAgent(
       KIT,
-      ["Yes!", '{"resolved":"yes"}', '```json\n{"resolved":true}\n```'],
+      ["Yes!", '{"resolved":"yes"}', 'Here:\n```json\n{"resolved":true}\n```'],
       { output },
     );
     expect((await ended()).result.output).toEqual({ resolved: true, tags: [] });
@@ -325,6 +351,11 @@ test("a retry of the run pays for no recorded turn again, and repeats no effect"
   });
   expect((await retry(await ended())).result).toMatchObject({ text: "Done.", usage: { turns: 2 } });
   expect([log, requests.length, told()]).toEqual([["pay 1"], 3, ['{"n":1}']]);
+});
+
+test("a retry asks again for a reply that was cut off", async () => {
+  const { ended, retry } = await setUpAgent(KIT, [{ text: "Hal", finish: "length" }, "Whole."]);
+  expect((await retry(await ended())).result.text).toBe("Whole.");
 });
 
 describe("a faulty agent is refused", () => {

@@ -105,7 +105,7 @@ test("where it cannot tell whether a changed call is one whose effect stands, a 
     expect(asked).toMatchObject({
       step: "mail",
       status: "pending",
-      rationale: expect.stringContaining("its effect stands"),
+      purpose: expect.stringContaining("its effect stands"),
     });
     await invoq.approvals[verb](asked.approval_id);
   }

@@ -65,7 +65,7 @@ describe.each([
       const { tools } = await client.listTools();
       expect(tools.map(({ name }) => name)).toEqual(["quote", "refund", "get_run", "cancel_run"]);
       const properties = {
-        order: { type: ["string"], description: "Its number." },
+        order: { type: "string", description: "Its number." },
         idempotency_key: { type: "string" },
       };
       expect(tools[1]).toMatchObject({
@@ -82,7 +82,7 @@ describe.each([
       const { run_id } = first.structuredContent;
       const waiting = { run_id, status: "waiting", result: null, waiting_for: [{ kind: "approval", step: "pay" }] };
       expect([first, second]).toMatchObject([0, 1].map(() => ({ isError: false, structuredContent: waiting })));
-      expect(await call("refund", { ...input, order: "A-2" })).toMatchObject(refused(/another workflow or input/));
+      expect(await call("refund", { ...input, order: "A-2" })).toMatchObject(refused(/idempotency_key has been used/));
       expect((await world.approval()).requested_by).toBe("claude");
       await world.approve();
       expect((await call("get_run", { run_id })).structuredContent).toMatchObject({

@@ -13,7 +13,11 @@ export const support = defineAgent({
   tools: [
     findOrder,
     priceRefund,
-    { tool: payOut, approveUnless: ({ cents }) => cents <= 5000, approval: { role: "finance", editable: ["cents"] } },
+    {
+      tool: payOut,
+      approveUnless: ({ cents }, { earlierCalls }) => cents <= 5000 && earlierCalls === 0,
+      approval: { role: "finance", editable: ["cents"] },
+    },
     "return_order", // a workflow, whose own approvals apply
   ],
   onFail: "rollback",

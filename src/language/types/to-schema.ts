@@ -3,6 +3,7 @@ import { isObject, type JsonObject } from "../../util/json.js";
 import type { Declaration, Workflow } from "../model.js";
 import { isStandard } from "../ontology.js";
 import { schemaOfInput } from "../schemas/plain-schema.js";
+import { mapSchemas } from "../schemas/subschemas.js";
 import { Contracts } from "./contracts.js";
 import { inlined } from "./expand.js";
 import { OBJECT, type Type } from "./type.js";
@@ -22,10 +23,18 @@ function withoutDialect({ $schema, $defs, ...schema }: JsonObject): JsonObject {
 export function schemaOfInputs({ inputs, code }: Workflow): JsonObject {
   return {
     type: "object",
-    properties: Object.fromEntries(inputs.map((input) => [input.name, schemaOfInput({ ...input, required: true })])),
+    properties: Object.fromEntries(
+      inputs.map((input) => [input.name, mapSchemas(schemaOfInput({ ...input, required: true }), withPlainType)]),
+    ),
     required: inputs.filter((input) => input.required && !("default" in input)).map(({ name }) => name),
     ...(!code?.openInputs && { additionalProperties: false }),
   };
+}
+
+/** Some providers take no list of types. */
+function withPlainType(schema: JsonObject): JsonObject {
+  const { type } = schema;
+  return Array.isArray(type) && type.length === 1 ? { ...schema, type: type[0] ?? null } : schema;
 }
 
 export function propertiesOf({ properties }: JsonObject): Record<string, JsonObject> {

@@ -69,7 +69,14 @@ export function edit(
   if (equal(before, inputs)) return null;
   const shown = approval.shown.map((value, index) => (sources[index] === ITS_INPUTS ? inputs : value));
   const changes = differences({ inputs: before }, { inputs });
-  return { inputs, shown, digest: digest(shown), changes, edited: { ...edited, ...set } };
+  // A digest that was read before the edit must not pass, even where the step shows other values than its inputs.
+  return {
+    inputs,
+    shown,
+    digest: digest(equal(shown, approval.shown) ? [shown, inputs] : shown),
+    changes,
+    edited: { ...edited, ...set },
+  };
 }
 
 /** The source of what a step shows unless it says otherwise. */

@@ -134,8 +134,7 @@ export class Reuse {
 
     let { error } = this.ctx.run;
     while (error?.cause) error = error.cause;
-    const hasThrown =
-      error?.storeAs === null && error.reason !== "limit" && (frame === ROOT_FRAME || this.failed.has(above));
+    const hasThrown = error?.storeAs === null && (frame === ROOT_FRAME || this.failed.has(above));
 
     const visitCall = (index: number, outcome?: EarlierOutcome): void => {
       const [call, route = "", node] = [calls[index], routes[index], nodeOf.get(index)];
