@@ -66,7 +66,7 @@ export function createApp(client: Client, log: Logger): Hono {
     app.on(route.method, route.path, (context) => answer(route, client, context));
   }
 
-  app.all("/mcp", async ({ req }) => {
+  app.post("/mcp", async ({ req }) => {
     const { name, workflows } = await admit(client, { rights: ["enqueue"] }, req);
     const { answerMcp } = await import("./mcp.js");
     const onError = (err: unknown): void => log.error({ err }, "a call over MCP failed");
@@ -74,6 +74,8 @@ export function createApp(client: Client, log: Logger): Hono {
   });
 
   app.notFound(({ req: { method, path } }) => {
+    // By this, a client of an earlier revision learns that there is no stream of notifications.
+    if (path === "/mcp") throw new Refusal(405, "not_found", "/mcp takes only POST");
     throw new Refusal(404, "not_found", `there is no route ${method} ${path}; /v1/openapi.json lists them`);
   });
   app.onError((error, context) => {

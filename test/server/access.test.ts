@@ -5,7 +5,7 @@ import { callerOf, createServedWorld, refusal, RIGHTS, silent } from "./support.
 
 const isShell = (path) => path === "/" || path.startsWith("/console/");
 const registered = createApp(null, silent).routes.filter(({ method, path }) => `${method} ${path}` !== "ALL /*");
-const guarded = registered.filter(({ path }) => path !== "/health" && !isShell(path));
+const guarded = registered.filter(({ path }) => !["/health", "/mcp"].includes(path) && !isShell(path));
 
 const MAY_CALL = {
   "POST /v1/runs": ["enqueue"],

@@ -60,9 +60,14 @@ export async function runPage(visit: Visit): Promise<Child> {
     h("h2", {}, "Timeline"),
     timeline(visit, run, steps),
     run.status === "completed"
-      ? section("Result", value(run.result, { most: 6 }))
+      ? !isOnlyOutputs(run) && section("Result", value(run.result, { most: 6 }))
       : run.progress !== null && section("Progress", value(run.progress, { most: 6 })),
   ];
+}
+
+/** The timeline has those. */
+function isOnlyOutputs({ result, steps_executed }: RunDocument): boolean {
+  return result instanceof Object && Object.keys(result).every((name) => steps_executed.includes(name));
 }
 
 /** A dry run of a long list's retry is dear, so an ended run is asked only when it has changed. */

@@ -12,9 +12,9 @@ import * as replies from "../replies.js";
 const digest = z.string().optional().describe("The vote counts only if the item still has this digest.");
 
 const set = z
-  .custom<Record<string, unknown>>()
+  .record(z.string(), z.unknown())
   .optional()
-  .meta({ type: "object", description: "New values for `editable` fields. The reply may then be a new approval." });
+  .describe("New values for `editable` fields. The reply may then be a new approval.");
 
 const filter = z.strictObject({
   all: flag,
