@@ -4,10 +4,11 @@ import { parseArgs } from "node:util";
 import { parked, queued } from "./backlog.js";
 import { fleet, takeover } from "./fleet.js";
 import { growth } from "./growth.js";
+import { list } from "./list.js";
 import { memory } from "./memory.js";
 import { code, steps } from "./steps.js";
 
-const SUITES = { steps, code, growth, memory, parked, queued, fleet, takeover };
+const SUITES = { steps, code, growth, list, memory, parked, queued, fleet, takeover };
 
 function readArguments() {
   const options = { repeats: { type: "string", default: "3" }, appendfsync: { type: "string", default: "everysec" } };

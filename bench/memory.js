@@ -3,14 +3,12 @@ import { compare } from "./compare.js";
 import { staged } from "./stage.js";
 
 const WAVE = 2000;
-const WAVES = 10;
-/** The more room V8 has, the more garbage it lets gather. */
-const SMALL_HEAP = "--max-old-space-size=256";
+const WAVES = 5;
 
 export async function memory(settings) {
-  const measure = (workflow, ...flags) =>
+  const measure = (workflow, options) =>
     staged(settings, async (stage) => {
-      const worker = await stage.worker({ flags });
+      const worker = await stage.worker(options);
       const before = await stage.info("used_memory");
       const sizes = [];
       while (sizes.length < WAVES) {
@@ -19,15 +17,13 @@ export async function memory(settings) {
       }
       return {
         "peak MB by 20,000 steps": sizes[0],
-        "by 100,000": sizes[4],
-        "by 200,000": sizes.at(-1),
+        "by 100,000": sizes.at(-1),
         "Redis bytes/run": ((await stage.info("used_memory")) - before) / (WAVE * WAVES),
       };
     });
   await compare(settings, {
-    "child jobs": measure("job"),
-    inline: measure("inline"),
-    "child jobs, small heap": measure("job", SMALL_HEAP),
-    "inline, small heap": measure("inline", SMALL_HEAP),
+    "invoq worker, child jobs": measure("job", { cli: true }),
+    "invoq worker, inline effects": measure("inline-effect", { cli: true }),
+    "createWorker, inline": measure("inline"),
   });
 }

@@ -5,11 +5,13 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { fileURLToPath } from "node:url";
 import { createClient } from "invoq";
 import { Redis } from "ioredis";
 import { findRedisBinary, spawnRedis } from "../dist/local-redis/index.js";
 import { checkResult, WORKFLOWS } from "./workloads.js";
 
+const pathOf = (file) => fileURLToPath(new URL(file, import.meta.url));
 const BATCH = 100;
 const PATIENCE_MS = 600_000;
 
@@ -50,12 +52,19 @@ class Stage {
     writeFileSync(join(this.#folder, "workflows.yaml"), JSON.stringify(WORKFLOWS));
   }
 
-  /** @param options Those of `createWorker`, or else `baseline` with the name of one. `flags` are for Node. */
-  async worker({ flags = [], ...options } = {}) {
-    const place = { redis: this.#server.url, namespace: "bench", catalog: this.#folder };
-    const settings = JSON.stringify({ ...place, concurrency: 100, ...options });
-    const child = fork(new URL("worker.js", import.meta.url), [settings], {
+  /** @param options Those of `createWorker`, or `baseline` with the name of one, or `cli` for `invoq worker`. `flags` are for Node. */
+  async worker({ flags = [], cli = false, ...options } = {}) {
+    const place = { redis: this.#server.url, namespace: "bench", catalog: this.#folder, concurrency: 100 };
+    const asFlags = Object.entries({ ...place, handlers: pathOf("handlers.js") }).flatMap(([name, value]) => [
+      `--${name}`,
+      value,
+    ]);
+    const [program, ...args] = cli
+      ? [pathOf("../dist/cli/main.js"), "worker", ...asFlags]
+      : [pathOf("worker.js"), JSON.stringify({ ...place, ...options })];
+    const child = fork(program, args, {
       execArgv: [...process.execArgv, ...flags],
+      env: { ...process.env, LOG_LEVEL: "warn" },
     });
     const exited = once(child, "exit");
     const died = exited.then(() => Promise.reject(new Error("a worker has died")));

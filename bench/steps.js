@@ -54,6 +54,7 @@ export async function steps(settings) {
     effects: invoq(settings, "effect"),
     "BullMQ inproc": baseline("inproc"),
     inline: invoq(settings, "inline"),
+    "inline effects": invoq(settings, "inline-effect"),
   });
   printRatio(medians, "steps/s", "child jobs", "BullMQ chain");
   printRatio(medians, "steps/s", "effects", "child jobs");

@@ -1,5 +1,6 @@
 // One worker process: invoq's, or a baseline's.
-import { CODE, counters, HANDLERS } from "./workloads.js";
+import { reportStatus } from "./status.js";
+import { CODE, HANDLERS } from "./workloads.js";
 
 const { baseline, ...options } = JSON.parse(process.argv[2]);
 if (baseline) await (await import("./baselines.js")).startBaseline(baseline, options);
@@ -8,14 +9,4 @@ else {
   await createWorker({ ...options, handlers: [...HANDLERS, ...CODE], logger: pino({ level: "warn" }) });
 }
 
-for (const event of ["disconnect", "SIGTERM"]) process.on(event, () => process.exit());
-process.on("message", () => {
-  const { user, system } = process.cpuUsage();
-  process.send({
-    ...counters,
-    rssMb: process.memoryUsage.rss() / 2 ** 20,
-    peakMb: process.resourceUsage().maxRSS / 1024,
-    cpuUs: user + system,
-  });
-});
-process.send("ready");
+reportStatus();

@@ -48,6 +48,15 @@ function stepsOf(capability, count = STEPS) {
 
 const load = (bytes) => ({ capability: "load", purpose: "Load.", store_as: "loaded", input_bindings: { bytes } });
 
+const INPUTS = { item: { item: {} }, list: { items: { type: "array", required: true } } };
+const eachItem = {
+  capability: "invoke",
+  purpose: "Measure.",
+  store_as: "all",
+  workflow_id: "item",
+  "x-for-each": { items: "${items}", as: "item", concurrency: 100 },
+};
+
 export const WORKFLOWS = Object.fromEntries(
   Object.entries({
     job: stepsOf("job"),
@@ -57,10 +66,15 @@ export const WORKFLOWS = Object.fromEntries(
     io: stepsOf("io"),
     endless: stepsOf("endless", 1),
     gated: [{ ...stepsOf("job")[0], requires_approval: true }],
+    item: stepsOf("job", 1),
+    list: [eachItem],
     short: [load(0), ...stepsOf("job")],
     long: [load(0), ...stepsOf("job", 1000)],
     heavy: [load(2 ** 20), ...stepsOf("job")],
-  }).map(([name, steps]) => [name, { goal: "Measure.", risk: "low", spec_version: "1.1", steps }]),
+  }).map(([name, steps]) => [
+    name,
+    { goal: "Measure.", risk: "low", spec_version: "1.1", inputs: INPUTS[name], steps },
+  ]),
 );
 
 export function stepsIn(workflow) {

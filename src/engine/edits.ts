@@ -40,6 +40,7 @@ export function applyEdit(at: At, set: JsonObject): void {
 
 export function applyEarlierEdit(at: At): void {
   const edit = editOf(at);
-  if (edit?.asked === digest(inputsOf(at))) applyEdit(at, edit.set);
-  else if (edit) edits.delete(at.machine.cells, routeOf(at));
+  if (!edit) return;
+  if (edit.asked === digest(inputsOf(at))) applyEdit(at, edit.set);
+  else edits.delete(at.machine.cells, routeOf(at));
 }

@@ -39,12 +39,11 @@ export class RunContext {
     return this.run.engine.now;
   }
 
-  /** Null when the transition has changed nothing but the clock. */
-  headIfChanged(before: string): string | null {
+  /** Whether the transition has changed more than the clock. */
+  hasChanged(headBefore: string): boolean {
     const { run } = this;
-    if (this.cells.written.size + this.trace.length + this.audit.length > 0) return JSON.stringify(run);
-    const unmoved = JSON.stringify({ ...run, engine: { ...run.engine, now: this.changedAt } });
-    return unmoved === before ? null : JSON.stringify(run);
+    if (this.cells.written.size + this.trace.length + this.audit.length > 0) return true;
+    return JSON.stringify({ ...run, engine: { ...run.engine, now: this.changedAt } }) !== headBefore;
   }
 
   /** When time alone will next change the run. */

@@ -79,6 +79,7 @@ export function createRun(id: string, invocation: Invocation, cells: Cells, now:
     approvals: [],
     undoing: { queue: [], stuck: [], heeded: [], held: [], waiters: [], carried: {}, used: false },
     counts: { tasks: 0, effects: 0, approvals: 0, messages: 0 },
+    bytes: 0,
     openAlerts: 0,
     untold: false,
   };

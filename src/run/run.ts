@@ -240,6 +240,10 @@ export interface Run {
   approvals: OpenApproval[];
   undoing: RollbackState;
   counts: { tasks: number; effects: number; approvals: number; messages: number };
+  /** About how much has been written to its cells and trace. Absent in format 1. */
+  bytes?: number;
+  /** See `store/runs/packing.ts`. */
+  packed?: true;
   /** Alerts that need a person and have not been acknowledged. */
   openAlerts: number;
   /** By message number: the open alerts that close by themselves. */

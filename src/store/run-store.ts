@@ -7,7 +7,7 @@ import type { CatalogVersion } from "../run/catalog.js";
 import type { Notice } from "../run/documents/notices.js";
 import type { Run } from "../run/run.js";
 import { Coalescer, type Clock } from "../util/timing.js";
-import type { JobQueue } from "./jobs/queue.js";
+import type { JobPlan, JobQueue } from "./jobs/queue.js";
 import { FORMAT, type Keys } from "./keys.js";
 
 type Argument = string | number;
@@ -52,6 +52,8 @@ export interface Commit {
   revision?: { key: string; from: string; to: string };
   guards?: Guard[];
   writes: Write[];
+  /** A new child of the parent of a job that the committer has, so that parent exists. It goes to the front of its queue. */
+  job?: JobPlan | undefined;
 }
 
 /** A run's record at one revision: its head, and as many of its cells as have been asked for. */
@@ -60,6 +62,8 @@ export interface Snapshot {
   head: string;
   cells: Map<string, string | null>;
   whole: boolean;
+  /** Set while this process has made every change since the run began, and kept all that it wrote. */
+  trace?: string[] | undefined;
   /** The catalog version that was current when it was read, for a run that has yet to start. */
   current: string | null;
 }

@@ -18,6 +18,7 @@ import type { ActiveJob } from "../store/jobs/queue.js";
 import { RunStore } from "../store/run-store.js";
 import { alertOfFault } from "../store/runs/faults.js";
 import { invalidate, update, type UpdateOptions } from "../store/runs/update.js";
+import type { Attempt } from "./attempt.js";
 import type { WithBlame } from "./blame.js";
 import { Functions } from "./functions.js";
 import type { Lease } from "./lease.js";
@@ -48,11 +49,14 @@ export interface Execution {
   assignment: Assignment;
   executor: Selection;
   wasUnserved: boolean;
+  isInline: boolean;
   /** The paused workflow that it has to wait for. */
   pausedBy: string | undefined;
   ancestry: Ancestry | undefined;
   /** Absent until the claim has been tried. */
   claimed?: Claimed;
+  /** Set if it has started before the commit that adds its task. */
+  attempt?: Attempt;
   /** Until it ended, or was stopped. */
   durationMs?: number;
   /** What it left uncaught while it ran. */

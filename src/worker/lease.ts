@@ -36,6 +36,11 @@ export class Lease {
     this.cancellation.cancel(why === "cancelled" && this.stopwatch?.isUp ? "timeout" : why);
   }
 
+  /** What stops the next execution must not abort the signal of one that has finished. */
+  moveOn(): void {
+    if (!this.cancellation.why) this.cancellation = new Cancellation();
+  }
+
   /** After a pause or an outage, the job may be another worker's by now, and its effect undone before it starts. */
   get isInDoubt(): boolean {
     return Date.now() - this.job.lock.takenAt > this.job.lock.durationMs / 2;

@@ -45,6 +45,10 @@ export class Stopwatch {
     return Math.max(0, this.clock.monotonic() - this.startedAt - Math.max(blocked, this.waited + this.waiting));
   }
 
+  get isWaiting(): boolean {
+    return this.requests.open > 0;
+  }
+
   get isUp(): boolean {
     return this.elapsedMs >= this.limitMs;
   }

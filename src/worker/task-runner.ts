@@ -2,7 +2,6 @@
 // What can hold a task back is in `preconditions.ts`, and what can stop it half way in `interruption.ts`.
 import type { CallOutcome } from "../agents/agent.js";
 import { NotLoaded } from "../engine/cells.js";
-import { NEVER_COMPENSATED } from "../engine/program.js";
 import { capabilityOf, findTask, type RunContext } from "../run/context.js";
 import { STEP_STOPPED } from "../run/for-each/for-each.js";
 import { stop } from "../run/lifecycle.js";
@@ -27,11 +26,12 @@ import { QUEUES, uniqueToken } from "../store/keys.js";
 import { withdrawAdmission } from "../store/limits/admission.js";
 import { claimTask, completeTask, isClaimReplicated } from "../store/runs/tasks.js";
 import { Refused, viewCached, type UpdateOptions } from "../store/runs/update.js";
-import { isTracing, type TraceParent } from "../util/tracing.js";
-import type { Blame } from "./blame.js";
+import { isTracing } from "../util/tracing.js";
+import { startAttempt } from "./attempt.js";
 import { reportOf, type Execution, type WorkerContext } from "./context.js";
-import { blameFor, endInterrupted, type Ending } from "./interruption.js";
-import { Cancellation, Lease } from "./lease.js";
+import { changesNothing, GroupCommit } from "./group-commit.js";
+import { endInterrupted, type Ending } from "./interruption.js";
+import { Lease } from "./lease.js";
 import {
   CRASHED,
   crashesOf,
@@ -43,10 +43,8 @@ import {
 } from "./preconditions.js";
 import { SUSPECT_AFTER } from "./quarantine.js";
 import { INLINE_STEPS } from "./slots.js";
-import { Stopwatch } from "./stopwatch.js";
 import { labelsOf } from "./telemetry/log-labels.js";
-import { ancestryOf, traced } from "./telemetry/spans.js";
-import { toolsFor } from "./tools.js";
+import { ancestryOf } from "./telemetry/spans.js";
 
 /** A run goes on ahead of those that wait for this long. Then its next step queues behind them, as a job. */
 const TIME_SLICE_MS = 1000;
@@ -113,7 +111,7 @@ export class TaskRunner {
       if (task?.kind === "workflow" && keepsCrashing(lease.job)) failFunction(ctx, task, CRASHED);
       return ctx;
     };
-    const ctx = await worker.update(runId, change, { ...this.beginAdvance(id), own: id });
+    const ctx = await worker.update(runId, change, { ...this.beginAdvance(false, id), own: id });
     const isUnserved = findTask(ctx, id) !== undefined;
     // An earlier delivery may have gone on to an inline step, and been lost in that.
     if (lease.job.deliveries > 1 && !isUnserved && !this.next) await repair(worker.store, runId);
@@ -164,6 +162,7 @@ export class TaskRunner {
       assignment,
       executor,
       wasUnserved,
+      isInline: found?.kind === "work" && found.inline === true,
       ancestry,
       pausedBy: pausedBy(this.worker.store, ctx.run, found),
     };
@@ -220,19 +219,9 @@ export class TaskRunner {
     }
     if (lease.acts && lease.isInDoubt) await cancellation.unlessCancelled(worker.persist(() => lease.renew()));
 
-    const stopwatch = new Stopwatch(worker.store.clock, worker.blockedMs, executor.timeoutMs, () =>
-      lease.revoke("timeout"),
-    );
-    const blame: Blame = (error, isSure) => blameFor(worker, execution, isSure ? cancellation : null, error);
-    lease.stopwatch = stopwatch;
-    cancellation.asHandler = (abort) => worker.withBlame(blame, abort);
-    const start = (span: TraceParent | null): Promise<CallOutcome> =>
-      worker.withBlame(blame, () => executor.execute(toolsFor(worker, execution, { cancellation, stopwatch }, span)));
-    const running = cancellation.why ? null : traced(assignment, ancestry?.parent ?? null, cancellation, start);
-    const outcome = running && (await cancellation.unlessCancelled(running));
-    execution.durationMs = stopwatch.stop();
-    lease.stopwatch = undefined;
-    if (outcome && !cancellation.why) return this.report(execution, outcome, "advance");
+    const { running, ended } = execution.attempt ?? startAttempt(worker, lease, execution, executor);
+    const outcome = await ended;
+    if (outcome) return this.report(execution, outcome, "advance");
     const report = (told: CallOutcome): Promise<Ending> => this.report(execution, told);
     return endInterrupted({ worker, execution, why: cancellation.why ?? "cancelled", running, report });
   }
@@ -248,7 +237,7 @@ export class TaskRunner {
       outcome.handoff = await worker.persist((store) => keepHandoff(store, from, outcome.output));
     }
     worker.noteEnd(execution, outcome.kind, outcome.kind === "failure" ? outcome : {});
-    const options = then && this.beginAdvance();
+    const options = then && this.beginAdvance(execution.isInline && changesNothing(execution));
     await worker.persist((store) => completeTask(store, runId, { outcome, ...reportOf(execution) }, options));
     const reportLate = late?.then((answer) => answer && this.report(execution, answer));
     reportLate?.catch((error: unknown) => worker.warnAbout(labelsOf(assignment), error));
@@ -259,13 +248,14 @@ export class TaskRunner {
 
   /**
    * For a change that moves the run on. If that reaches an inline step, the same commit gives it to this lease.
+   * @param mayGroup Nothing is lost if the change is not stored at once.
    * @param own The workflow task whose job this is.
    */
-  beginAdvance(own?: number): UpdateOptions {
+  beginAdvance(mayGroup: boolean, own?: number): UpdateOptions {
     const { worker, lease, since } = this;
     const mustYield = worker.store.clock.now() - since > TIME_SLICE_MS || worker.phase === "stopping";
     const token = uniqueToken();
-    const after = (ctx: RunContext): void => {
+    const pickNext = (ctx: RunContext): Execution | null => {
       this.leftNothing = ctx.run.tasks.length === 0;
       this.next = this.pickInlineStep(
         ctx,
@@ -273,12 +263,17 @@ export class TaskRunner {
         mustYield || lease.cancellation.why !== null || worker.quarantine.isOn,
       );
       lease.task = this.next?.task ?? null;
+      return this.next;
     };
-    // What stops the next step must not abort the signal of one that has finished.
-    if (!lease.cancellation.why) lease.cancellation = new Cancellation();
+    // After a crash, the record has to show which step it was. A span belongs to a step that is stored.
+    const group = mayGroup && lease.job.crashes.count === 0 && !isTracing() && new GroupCommit(worker, lease);
+    const advance = (ctx: RunContext): Promise<void> | undefined => {
+      if (group) return group.fill(ctx, () => pickNext(ctx), own).then((next) => void (this.next = next));
+      return worker.functions.run(ctx, own)?.then(() => void pickNext(ctx)) ?? void pickNext(ctx);
+    };
+    lease.moveOn();
     return {
-      runFunctions: (ctx) => worker.functions.run(ctx, own),
-      after,
+      advance,
       timeSlice: mustYield ? undefined : { queue: lease.job.queue, since },
       forgets: lease.task !== null,
     };
@@ -324,10 +319,4 @@ function claimAtOnce(ctx: RunContext, execution: Execution): void {
   if (executor.kind === "ready" && executor.claim && !executor.limits && execution.pausedBy === undefined) {
     execution.claimed = claim(ctx, task, { token, ...executor.claim });
   }
-}
-
-function changesNothing({ assignment, executor }: Execution): boolean {
-  // Checkpoints and the like have no claim, and yet they write.
-  const isPlainStep = assignment.kind === "handler" && !NEVER_COMPENSATED.has(assignment.capability);
-  return isPlainStep && executor.kind === "ready" && !executor.claim && !executor.limits;
 }

@@ -27,21 +27,42 @@ export interface TimeSlice {
 
 type Before = { tasks: Task[]; status: string | null };
 
+/** What a change means for a run's jobs. */
+export interface JobChanges {
+  /** That of the next step in a time slice, which the commit itself adds. */
+  atOnce: JobPlan | undefined;
+  added: Task[];
+  retired: JobAddress[];
+}
+
+export function jobsFor(ctx: RunContext, before: Before, own?: number, slice?: TimeSlice): JobChanges {
+  const hadJob = ({ id }: Task): boolean => before.tasks.some((was) => was.id === id && !ownerOf(was));
+  const added = ctx.run.tasks.filter((task) => !ownerOf(task) && !hadJob(task));
+  const retired = retiredJobs(ctx.run, before, own);
+  const [only, another] = added;
+  const ending = before.tasks.find((task) => task.id === own && !ownerOf(task));
+  const isSibling = only && ending && !another && only.frames.at(-1)?.id === ending.frames.at(-1)?.id;
+  // An inline step that is given a job may have one already, from a repair.
+  if (!isSibling || !slice || !isNextIn(slice, only) || only.id <= ctx.tasksBefore)
+    return { atOnce: undefined, added, retired };
+  return { atOnce: taskJob(ctx, only, slice.since), added: [], retired };
+}
+
+function isNextIn(slice: TimeSlice, task: Task): boolean {
+  return isQueued(task) && task.kind !== "undo" && queueOf(task) === slice.queue;
+}
+
 /** After a commit, which stands whatever happens here: the run's own job, or else the sweep, adds what is missing. */
 export async function dispatch(
   store: RunStore,
   ctx: RunContext,
-  before: Before,
-  own?: number,
+  { added, retired }: JobChanges,
   slice?: TimeSlice,
 ): Promise<void> {
-  const hadJob = ({ id }: Task): boolean => before.tasks.some((was) => was.id === id && !ownerOf(was));
-  const added = ctx.run.tasks.filter((task) => !ownerOf(task) && !hadJob(task));
   try {
     // Add before removing, or the parent would wake for nothing.
     if (added.length > 0) await addTaskJobs(store, ctx, added, slice);
-    const retired = retiredJobs(ctx.run, before, own);
-    if (retired.length > 0) await Promise.all(retired.map((job) => store.jobs.remove(job)));
+    await Promise.all(retired.map((job) => store.jobs.remove(job)));
   } catch (error) {
     store.warn(error);
   }
@@ -53,7 +74,7 @@ export async function dispatch(
  */
 export async function addTaskJobs(store: RunStore, ctx: RunContext, tasks: Task[], slice?: TimeSlice): Promise<void> {
   // Only one, into the slot that the ending job frees. Any more, and the queue would become a stack.
-  const next = slice && tasks.find((task) => isQueued(task) && task.kind !== "undo" && queueOf(task) === slice.queue);
+  const next = slice && tasks.find((task) => isNextIn(slice, task));
   const plans = tasks.map((task) => taskJob(ctx, task, task === next ? slice?.since : undefined));
   await Promise.all(plans.map((plan) => addJob(store, plan)));
   const delayed = plans.filter(({ delayMs }) => delayMs > 0);

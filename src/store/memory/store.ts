@@ -44,7 +44,7 @@ export class MemoryStore extends RunStore {
     return scores.reduce((first, score) => Math.min(first, Number(score)), Infinity);
   }
 
-  commit({ revision, guards = [], writes }: Commit): Promise<"committed" | "stale" | "refused"> {
+  commit({ revision, guards = [], writes, job }: Commit): Promise<"committed" | "stale" | "refused"> {
     const { keyspace, keys } = this;
     const stored = revision && (keyspace.fields(revision.key).get("rev") ?? "");
     if (revision && stored !== revision.from) return done(stored === revision.to ? "committed" : "stale");
@@ -52,6 +52,7 @@ export class MemoryStore extends RunStore {
     for (const write of writes) keyspace.write(write);
     if (writes.some(([, key]) => key === keys.feed)) keyspace.write(["PUBLISH", keys.feed, ""]);
     for (const [, key] of writes) if (key.endsWith(":line")) this.wakeFirstIn(key);
+    if (job) void this.jobs.add(job);
     this.jobs.wakePolling();
     return done("committed");
   }

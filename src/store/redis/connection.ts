@@ -1,4 +1,4 @@
-import type { ClusterNode, ClusterOptions, RedisOptions } from "ioredis";
+import { Command, type ClusterNode, type ClusterOptions, type RedisOptions } from "ioredis";
 import { InvoqError, messageOf } from "../../errors.js";
 import { closeClient, ClusterClient, NodeClient, type RedisClient } from "./clients.js";
 import type { Script } from "./scripts.js";
@@ -150,15 +150,22 @@ export class Connection {
   }
 
   async run<Reply>({ sha, source, reply }: Script<Reply>, key: string, args: (string | number)[]): Promise<Reply> {
-    const answer = await this.use(async (redis) => {
-      try {
-        return await redis.call("evalsha", [sha, 1, key, ...args]);
-      } catch (error) {
-        if (!messageOf(error).startsWith("NOSCRIPT")) throw error;
-        return redis.call("eval", [source, 1, key, ...args]);
-      }
-    });
-    return reply.parse(answer);
+    if (this.role === "producer" || this.isClosed) await this.ready();
+    try {
+      return reply.parse(await this.send("evalsha", sha, key, args));
+    } catch (error) {
+      if (!messageOf(error).startsWith("NOSCRIPT")) throw isOutage(error) ? this.unavailable(error) : error;
+      return reply.parse(await this.use(() => this.send("eval", source, key, args)));
+    }
+  }
+
+  /** Not by `redis.call`, which copies and converts the arguments three times: a tenth of what a step costs. */
+  private send(name: string, script: string, key: string, args: (string | number)[]): Promise<unknown> {
+    const command = new Command(name, [], { replyEncoding: "utf8" });
+    command.args = [script, "1", key];
+    for (const arg of args) command.args.push(typeof arg === "string" ? arg : String(arg));
+    this.redis.sendCommand(command);
+    return command.promise;
   }
 
   private unavailable(cause: unknown): InvoqError {

@@ -40,7 +40,9 @@ for at = 2, #ARGV, 2 do
   if redis.call('GET', ARGV[at]) == ARGV[at + 1] then redis.call('PEXPIRE', ARGV[at], terms.lockMs)
   else lost[#lost + 1] = ARGV[at] .. ' ' .. ARGV[at + 1] end
 end
-if now < graceUntil then return lost end
+local active = {}
+for at, queue in ipairs(terms.queues) do active[at] = queue .. 'active' end
+if now < graceUntil or redis.call('EXISTS', unpack(active)) == 0 then return lost end
 for _, queue in ipairs(terms.queues) do
   if redis.call('SET', queue .. 'stalled-check', now, 'NX', 'PX', terms.checkMs) then
     for _, id in ipairs(redis.call('LRANGE', queue .. 'active', 0, -1)) do

@@ -4,6 +4,7 @@ import type { Crashes } from "../../engine/state.js";
 import { messageOf } from "../../errors.js";
 import { taskData, type ActiveJob, type JobPlan, type JobQueue } from "../jobs/queue.js";
 import type { JobAddress, Keys } from "../keys.js";
+import type { Write } from "../run-store.js";
 import type { Connection } from "./connection.js";
 import { LOCK_MARGIN_MS } from "./locks.js";
 import { bullPriorityOf } from "./ranks.js";
@@ -17,6 +18,7 @@ export const PERSISTENT_JOB = {
 
 /** BullMQ's due times lose precision far ahead, so a longer wait ends early and is postponed again. */
 const LONGEST_DELAY_MS = 365 * 86_400_000;
+const FRONT = JSON.stringify({ lifo: true, removeOnComplete: true, removeOnFail: true, rdof: true, attempts: 0 });
 export const EVERY = "@every ";
 
 /**
@@ -64,6 +66,23 @@ export class BullQueue implements JobQueue {
       if (messageOf(error).startsWith("Missing key for parent job")) return false;
       throw error;
     }
+  }
+
+  /**
+   * What `add` would store for a child that goes to the front of its queue, without BullMQ's events. As part of a commit
+   * it saves a request, and a fifth of a step's time. `test/job-shape.test.ts` holds the two to each other.
+   */
+  writesOf({ queue, id, name, data, parent }: JobPlan, now: number): Write[] {
+    const own = this.keys.queue(queue);
+    const above = { id: parent?.id, queueKey: `${this.keys.queues}:${parent?.queue ?? ""}`, rdof: true };
+    const parentKey = `${above.queueKey}:${above.id ?? ""}`;
+    const family = ["parentKey", parentKey, "parent", JSON.stringify(above)];
+    return [
+      ["HSET", own + id, "name", name, "data", JSON.stringify(data), "opts", FRONT, "timestamp", now, ...family],
+      ["SADD", `${parentKey}:dependencies`, own + id],
+      ["RPUSH", `${own}wait`, id],
+      ["ZADD", `${own}marker`, 0, 0],
+    ];
   }
 
   // A job that is kept after it ends would swallow its own id: adding it again could then hang its parent.

@@ -75,11 +75,12 @@ export class RedisStore extends RunStore {
     return this.connection.isClosed;
   }
 
-  commit({ revision, guards = [], writes }: Commit): Promise<"committed" | "stale" | "refused"> {
+  commit({ revision, guards = [], writes, job }: Commit): Promise<"committed" | "stale" | "refused"> {
     const args = [revision?.from ?? "", revision?.to ?? "", guards.length];
     // To Lua, nil reads "false".
     for (const { read, expected } of guards) args.push(read.length, ...read, expected ?? "false");
     for (const write of writes) args.push(write.length, ...write);
+    for (const write of job ? this.jobs.writesOf(job, this.clock.now()) : []) args.push(write.length, ...write);
     return this.connection.run(COMMIT, revision?.key ?? this.keys.format, args);
   }
 

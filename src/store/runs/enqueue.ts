@@ -12,6 +12,7 @@ import { addJob, runJob } from "../jobs/dispatch.js";
 import { newRunId, uniqueToken } from "../keys.js";
 import { grantSlots } from "../limits/semaphores.js";
 import type { Commit, Guard, RunStore } from "../run-store.js";
+import { countBytes, recordOf } from "./record.js";
 import { Refused, update } from "./update.js";
 import { NOTHING, writesOf } from "./writes.js";
 
@@ -27,7 +28,8 @@ function newContext(
 
 function commitNew(store: RunStore, ctx: RunContext, along?: Commit): ReturnType<RunStore["commit"]> {
   const rev = uniqueToken();
-  const writes = [...writesOf(store, ctx, { rev, head: JSON.stringify(ctx.run) }, NOTHING), ...(along?.writes ?? [])];
+  countBytes(ctx);
+  const writes = [...recordOf(store.keys, ctx, rev).writes, ...writesOf(store, ctx, NOTHING), ...(along?.writes ?? [])];
   return store.commit({
     revision: { key: store.keys.run(ctx.run.id), from: "", to: rev },
     guards: along?.guards,

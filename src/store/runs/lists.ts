@@ -6,6 +6,7 @@ import { parseId } from "../../run/ids.js";
 import { runOf } from "../../run/invocation.js";
 import type { Run } from "../../run/run.js";
 import type { Index, Page, RunStore } from "../run-store.js";
+import { PACKED, unpack } from "./packing.js";
 import { viewHead } from "./view.js";
 
 export async function idsOn(store: RunStore, index: Index, page: Page): Promise<string[]> {
@@ -75,7 +76,12 @@ export async function runOfCallerId(store: RunStore, id: string): Promise<string
 const traceEntries = new Table<TraceEntry>("trace");
 
 export async function readTrace(store: RunStore, runId: string, from = 0): Promise<TraceEntry[]> {
-  const entries = await store.list(store.keys.trace(runId), from);
+  const { keys } = store;
+  const latest = await store.list(keys.trace(runId), from);
+  // In this order, since the run may be packed at any moment.
+  const packed = await store.field(keys.run(runId), PACKED);
+  const entries =
+    packed === null ? latest : [...unpack(packed).trace, ...(await store.list(keys.trace(runId), 0))].slice(from);
   return entries.map((entry) => traceEntries.decode(entry));
 }
 

@@ -17,6 +17,7 @@ import type { Commit, RunStore } from "../run-store.js";
 import { enqueue, type Enqueued, type NewItem } from "./enqueue.js";
 import { itemAt, latestItems } from "./items.js";
 import { readTrace } from "./lists.js";
+import { recordOf } from "./record.js";
 import { Refused } from "./update.js";
 import { contextOf, readWhole, view, viewHead } from "./view.js";
 import { beforeOf, writesOf } from "./writes.js";
@@ -53,7 +54,7 @@ function marking(store: RunStore, ctx: RunContext, rev: string, next: string, by
   transition(ctx, () => markRetried(ctx, next, by));
   return {
     guards: [{ read: ["HGET", store.keys.run(ctx.run.id), "rev"], expected: rev }],
-    writes: writesOf(store, ctx, { rev: uniqueToken(), head: JSON.stringify(ctx.run) }, before),
+    writes: [...recordOf(store.keys, ctx, uniqueToken()).writes, ...writesOf(store, ctx, before)],
   };
 }
 

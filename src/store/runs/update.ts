@@ -1,15 +1,19 @@
 // Applies a pure change to a run: read what it needs, commit if nobody else has, then see to the jobs.
 import { setTimeout as sleep } from "node:timers/promises";
 import { Cells, NotLoaded } from "../../engine/cells.js";
+import { frameInputs, ROOT_FRAME } from "../../engine/state.js";
 import { RunContext } from "../../run/context.js";
 import { heads, type Run } from "../../run/run.js";
 import { itemSemaphoreOf } from "../../run/semaphores.js";
 import { transition } from "../../run/transition.js";
-import { dispatch, type TimeSlice } from "../jobs/dispatch.js";
+import { dispatch, jobsFor, type TimeSlice } from "../jobs/dispatch.js";
+import type { JobPlan } from "../jobs/queue.js";
 import { uniqueToken } from "../keys.js";
 import { syncCounts } from "../limits/item-counts.js";
 import { grantSlots, semaphoresChanged } from "../limits/semaphores.js";
 import type { CachedRun, Commit, RunStore, Snapshot } from "../run-store.js";
+import { isDueForPacking, packingWrites } from "./packing.js";
+import { countBytes, recordOf } from "./record.js";
 import { contextOf, readCells, readWhole } from "./view.js";
 import { beforeOf, writesOf, type Before } from "./writes.js";
 
@@ -18,10 +22,8 @@ export interface UpdateOptions<Result = unknown> {
   own?: number | undefined;
   /** Cells that the change is known to need. */
   reads?: string[] | undefined;
-  /** Runs the functions that the change has left something to be told, and adds their calls to the same commit. */
-  runFunctions?: (ctx: RunContext) => Promise<void> | undefined;
-  /** Sees where the change has led, and may add to it in the same commit. */
-  after?: (ctx: RunContext) => void;
+  /** Sees where the change has led, and may take the run further in the same commit. */
+  advance?: (ctx: RunContext) => Promise<void> | undefined;
   /** Made in the same commit, and only if the guards hold. Otherwise the change is dropped, and `Refused` thrown. */
   along?: (result: Result, run: Run) => Partial<Commit> | undefined;
   /** The caller keeps nothing of the run that the change is given, other than what never changes. */
@@ -43,6 +45,8 @@ export class Refused extends Error {}
 
 /** After this many trips for missing cells, the whole record is cheaper. */
 const MAX_TRIPS = 4;
+/** Of a larger one, only the latest small cells are cached. */
+const LARGEST_CACHED_RECORD = 16 * 1024;
 const MOST_CACHED_CELLS = 16;
 const LARGEST_CACHED_CELL = 2048;
 const FRESH_MS = 1000;
@@ -85,31 +89,36 @@ async function apply<Result>(
   cachedRuns.delete(runId);
   let snapshot = cached?.snapshot;
   let confirmed = false;
+  let isPacked = false;
   for (let round = 0; ; round++) {
     if (!snapshot || round > 0) {
       const lacking = [...wanted].filter((key) => !snapshot?.cells.has(key));
-      const whole = round > MAX_TRIPS && wanted.size > MAX_TRIPS;
+      const whole = isPacked || (round > MAX_TRIPS && wanted.size > MAX_TRIPS);
       snapshot = await (whole ? readWhole(store, runId) : readCells(store, runId, lacking, snapshot));
       confirmed = true;
     }
-    const ctx = cached && round === 0 ? contextOfCached(cached, store.clock.now()) : await contextOf(store, snapshot);
+    const ctx: RunContext =
+      cached && round === 0 ? contextOfCached(cached, store.clock.now()) : await contextOf(store, snapshot);
+    isPacked = ctx.run.packed ?? false;
+    if (isPacked && !snapshot.whole) continue;
+    if (isUntouched(ctx, snapshot)) snapshot.trace = [];
     const before = beforeOf(ctx);
     let result;
     try {
       result = transition(ctx, change);
-      const running = options.runFunctions?.(ctx);
-      if (running) await running;
-      options.after?.(ctx);
+      const advancing = options.advance?.(ctx);
+      if (advancing) await advancing;
     } catch (error) {
       if (error instanceof NotLoaded) for (const key of error.keys) wanted.add(key);
       else if (confirmed) throw error;
       continue;
     }
 
-    const head = ctx.headIfChanged(snapshot.head);
+    const hasChanged = ctx.hasChanged(snapshot.head);
     // Only a commit proves that a cached revision is still the latest.
-    if (head === null && !confirmed) continue;
-    if (head !== null && !(await commit(store, { result, ctx, before }, snapshot, head, options))) {
+    if (!hasChanged && !confirmed) continue;
+    const jobs = hasChanged ? jobsFor(ctx, before, options.own, options.timeSlice) : undefined;
+    if (jobs && !(await commit(store, { result, ctx, before }, snapshot, jobs.atOnce, options))) {
       snapshot = undefined;
       if (round > 2) await sleep(Math.random() * Math.min(round * 5, 100));
       continue;
@@ -117,11 +126,18 @@ async function apply<Result>(
     const isMoving = options.own !== undefined || ctx.run.tasks.some(({ kind }) => kind === "work");
     // Word of a later change can overtake the reply to this one.
     if (isMoving && invalidations === store.invalidations) cache(store, ctx, snapshot, options.forgets ?? false);
-    if (head === null) return { result, ctx, before };
+    if (!jobs) return { result, ctx, before };
     const { rev } = snapshot;
-    await dispatch(store, ctx, before, options.own, options.timeSlice);
+    if (jobs.added.length + jobs.retired.length > 0) await dispatch(store, ctx, jobs, options.timeSlice);
     return { result, ctx, before, rev };
   }
+}
+
+/** Its record has nothing but the input, and that has been read. */
+function isUntouched({ run }: RunContext, { cells }: Snapshot): boolean {
+  return (
+    run.status === "pending" && !run.retryOf && run.counts.messages === 0 && cells.has(frameInputs.key(ROOT_FRAME))
+  );
 }
 
 /** On success, brings the snapshot up to the new revision. */
@@ -129,33 +145,42 @@ async function commit<Result>(
   store: RunStore,
   { result, ctx, before }: Applied<Result>,
   snapshot: Snapshot,
-  head: string,
+  job: JobPlan | undefined,
   { own, along, durable }: UpdateOptions<Result>,
 ): Promise<boolean> {
   const { keys } = store;
   const { guards, writes: more = [] } = along?.(result, ctx.run) ?? {};
   const rev = uniqueToken();
-  const writes = [...writesOf(store, ctx, { rev, head }, before, own), ...more];
+  countBytes(ctx);
+  const packing = isDueForPacking(ctx) ? await packingWrites(store, ctx, snapshot) : undefined;
+  const { head, trace, writes: record } = recordOf(keys, ctx, rev, packing);
+  const writes = [...record, ...writesOf(store, ctx, before, own), ...more];
   if (durable && store.replicas > 0) writes.push(["SET", keys.receipt(rev), "", "PX", RECEIPT_MS]);
   const outcome = await store.commit({
     revision: { key: keys.run(ctx.run.id), from: snapshot.rev, to: rev },
     guards,
     writes,
+    job,
   });
   if (outcome === "refused") throw new Refused();
   if (outcome === "stale") return false;
   ctx.commit.isStored = true;
   snapshot.rev = rev;
   snapshot.head = head;
+  snapshot.trace = snapshot.trace?.concat(trace);
   ctx.cells.written.forEach((value, key) => snapshot.cells.set(key, value));
   return true;
 }
 
 function cache(store: RunStore, { run, catalogVersion }: RunContext, snapshot: Snapshot, reusable: boolean): void {
   const { cells } = snapshot;
-  cells.forEach((value, key) => {
-    if (cells.size > MOST_CACHED_CELLS || (value?.length ?? 0) > LARGEST_CACHED_CELL) cells.delete(key);
-  });
+  if (run.packed) cells.clear();
+  if (run.packed || (run.bytes ?? Infinity) > LARGEST_CACHED_RECORD) {
+    snapshot.trace = undefined;
+    cells.forEach((value, key) => {
+      if (cells.size > MOST_CACHED_CELLS || (value?.length ?? 0) > LARGEST_CACHED_CELL) cells.delete(key);
+    });
+  }
   snapshot.whole = false;
   store.cachedRuns.set(run.id, { snapshot, run, catalogVersion, reusable });
 }

@@ -5,6 +5,7 @@ import { RunContext } from "../../run/context.js";
 import { heads, type Run } from "../../run/run.js";
 import { catalogAt, currentCatalog } from "../admin/catalogs.js";
 import type { RunStore, Snapshot } from "../run-store.js";
+import { PACKED, unpack } from "./packing.js";
 
 /** The whole record, to look at. */
 export async function view(store: RunStore, runId: string): Promise<RunContext> {
@@ -34,9 +35,11 @@ export async function readCells(store: RunStore, runId: string, cells: string[],
 
 export async function readWhole(store: RunStore, runId: string): Promise<Snapshot> {
   await store.checkFormat();
-  const { rev, head, ...cells } = await store.hash(store.keys.run(runId));
+  const { rev, head, [PACKED]: packed, ...plain } = await store.hash(store.keys.run(runId));
   if (!rev || !head) throw noSuchRun(runId);
-  return { rev, head, cells: new Map(Object.entries(cells)), whole: true, current: null };
+  const cells = packed === undefined ? new Map<string, string>() : unpack(packed).cells;
+  for (const [name, value] of Object.entries(plain)) cells.set(name, value);
+  return { rev, head, cells, whole: true, current: null };
 }
 
 function noSuchRun(runId: string): InvoqError {

@@ -1,4 +1,4 @@
-// The writes that store one transition: the record itself, its trace, and every index that follows it.
+// The writes that go with a change to a run's record: every index that follows it, and what is announced.
 import { approvals } from "../../run/approvals/approvals.js";
 import type { RunContext } from "../../run/context.js";
 import type { InboxMessage } from "../../run/documents/notices.js";
@@ -22,7 +22,7 @@ import { addressOf, FORMAT, type Keys } from "../keys.js";
 import { releases } from "../limits/admission.js";
 import { countWrites } from "../limits/item-counts.js";
 import { closings, semaphoreWrites } from "../limits/semaphores.js";
-import type { RunStore, Snapshot, Write } from "../run-store.js";
+import type { RunStore, Write } from "../run-store.js";
 import { indexing, moving } from "./indexes.js";
 
 /** How long after a commit the sweep first makes sure that the run has its jobs. */
@@ -68,13 +68,10 @@ function isUndoing({ tasks }: Run): boolean {
   return tasks.some(({ kind }) => kind === "undo");
 }
 
-type Stored = Pick<Snapshot, "rev" | "head">;
-
 /** @param own The task whose job is making the change. */
-export function writesOf(store: RunStore, ctx: RunContext, stored: Stored, before: Before, own?: number): Write[] {
+export function writesOf(store: RunStore, ctx: RunContext, before: Before, own?: number): Write[] {
   const { keys } = store;
   return [
-    ...record(keys, ctx, stored),
     ...runIndexes(keys, ctx, before),
     ...retentionIndexes(store, ctx, before),
     ...listIndexes(keys, ctx),
@@ -87,8 +84,8 @@ export function writesOf(store: RunStore, ctx: RunContext, stored: Stored, befor
 }
 
 /** For a change that posts a message and does nothing else. */
-export function messageWrites(keys: Keys, ctx: RunContext, stored: Stored): Write[] {
-  return [...record(keys, ctx, stored), ...listIndexes(keys, ctx), ...announcements(keys, ctx, NOTHING)];
+export function messageWrites(keys: Keys, ctx: RunContext): Write[] {
+  return [...listIndexes(keys, ctx), ...announcements(keys, ctx, NOTHING)];
 }
 
 function isPlainWork(task: Task): boolean {
@@ -102,26 +99,6 @@ function taskIndexes(keys: Keys, { run, now }: RunContext, before: Before): Writ
     ...waitIndexes(keys, run, before.tasks, now),
     ...closings(keys, id, before.tasks, tasks),
   ];
-}
-
-function record(keys: Keys, { run, cells, trace }: RunContext, { rev, head }: Stored): Write[] {
-  const set = ["rev", rev, "head", head];
-  const deleted: string[] = [];
-  cells.written.forEach((value, name) => (value === null ? deleted.push(name) : set.push(name, value)));
-  const entries = trace.map((entry) => JSON.stringify(entry));
-  const key = keys.run(run.id);
-  return [
-    ...inBatches("HSET", key, set),
-    ...inBatches("HDEL", key, deleted),
-    ...inBatches("RPUSH", keys.trace(run.id), entries),
-  ];
-}
-
-/** Lua unpacks only so many values at once, so a long command is cut into several. Pairs stay together. */
-function inBatches(name: Write[0], key: string, args: string[]): Write[] {
-  const writes: Write[] = [];
-  for (let from = 0; from < args.length; from += 1000) writes.push([name, key, ...args.slice(from, from + 1000)]);
-  return writes;
 }
 
 function membership(key: string, member: string, score: number | null): Write {
@@ -141,14 +118,24 @@ function runIndexes(keys: Keys, ctx: RunContext, before: Before): Write[] {
     writes.push([run.endedAt === null && status !== "deferred" ? "SADD" : "SREM", keys.inProgress(run.trigger), id]);
   }
 
-  const hasJobs = run.endedAt === null || run.tasks.length > 0;
+  const needsJobs = (run.endedAt === null || run.tasks.length > 0) && !onlyWaits(run.tasks);
   // Once a second is enough for a run that is moving.
   const isFresh =
-    status === before.status && run.endedAt === null && Math.floor(now / 1000) === Math.floor(ctx.changedAt / 1000);
-  if (!isFresh) writes.push(membership(keys.open, id, hasJobs ? Math.max(now, run.notBefore) + FIRST_CHECK_MS : null));
+    status === before.status &&
+    run.endedAt === null &&
+    needsJobs &&
+    !onlyWaits(before.tasks) &&
+    Math.floor(now / 1000) === Math.floor(ctx.changedAt / 1000);
+  if (!isFresh)
+    writes.push(membership(keys.open, id, needsJobs ? Math.max(now, run.notBefore) + FIRST_CHECK_MS : null));
   const wakeAt = ctx.nextDeadline;
   if (wakeAt !== before.wakeAt) writes.push(membership(keys.due, id, wakeAt));
   return writes;
+}
+
+/** Such a run needs no check of its jobs: the `due` index has its deadlines, and whatever moves it adds what is missing. */
+function onlyWaits(tasks: Task[]): boolean {
+  return tasks.length > 0 && tasks.every(({ kind }) => kind === "approval" || kind === "sleep");
 }
 
 function retentionIndexes({ keys, retentionMs }: RunStore, { run, now }: RunContext, before: Before): Write[] {

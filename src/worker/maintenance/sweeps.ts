@@ -60,6 +60,8 @@ export function startMaintenance(
 
 /** Visits the members of a sorted set whose time has come. True if there may be more. */
 async function sweep(store: RunStore, key: string, visit: (member: string) => Promise<unknown>): Promise<boolean> {
+  // An idle worker should cost Redis one command here, not a script.
+  if ((await store.count(key, undefined, store.clock.now())) === 0) return false;
   const due = await store.takeDue(key, BATCH, FIRST_CHECK_MS);
   const visits = due.map(async (member) => {
     if (!(await unlessGone(visit(member).then(() => true)))) await store.commit({ writes: [["ZREM", key, member]] });
@@ -97,7 +99,7 @@ async function checkJobs(store: RunStore, presence: Presence, runId: string): Pr
 /** Deletes runs whose retention has ended, also while Redis is full. True if there may be more. */
 export async function expireRuns(store: RedisStore, retentionMs: number): Promise<boolean> {
   const { expiring } = store.keys;
-  const unassigned = await assignRetention(store, retentionMs);
+  const unassigned = (await store.count(store.keys.closed)) > 0 && (await assignRetention(store, retentionMs));
   const more = await sweep(store, expiring, async (runId) => {
     // A run that an open item keeps is given its retention anew.
     if (!(await deleteRun(store, runId))) await postpone(store, expiring, runId, retentionMs);

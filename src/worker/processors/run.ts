@@ -61,7 +61,7 @@ async function startIfPending(
     return { ctx, started };
   };
   const reads = isNewRun(job) ? [frameInputs.key(ROOT_FRAME)] : [];
-  const result = await worker.update(runId, change, { reads, ...runner.beginAdvance() });
+  const result = await worker.update(runId, change, { reads, ...runner.beginAdvance(worker.store.replicas === 0) });
   await runner.runInlineSteps();
   return result;
 }
