@@ -1,16 +1,26 @@
 // The files of the package that have other packages inside them.
-import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { cpSync, readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { dirname, join, posix, relative, resolve, sep } from "node:path";
 import { build } from "esbuild";
 
 const { dependencies } = JSON.parse(readFileSync(new URL("../package.json", import.meta.url), "utf8"));
 
+const BIN = `#!/usr/bin/env node
+const isWorker = process.argv.includes("worker");
+if (isWorker) (await import("./heap.js")).keepHeapSmall();
+await import(isWorker ? "./modules.js" : "./bundle.js");
+`;
+
 /** Opening a few hundred small modules is most of the time that a short command takes. */
 export function bundleBin() {
+  // A worker loads the library's own files, so with the bundle it would hold all that twice.
+  cpSync("dist/cli/main.js", "dist/cli/bundle.js");
+  renameSync("dist/cli/main.js", "dist/cli/modules.js");
+  writeFileSync("dist/cli/main.js", BIN);
   // What a command loads on demand stays in the library's files, and both must throw the same `InvoqError`.
   // package.js finds the package by its own place in it.
   const shared = [resolve("dist/errors.js"), resolve("dist/util/package.js")];
-  return bundle("dist/cli/main.js", ({ kind }, target) => kind === "dynamic-import" || shared.includes(target));
+  return bundle("dist/cli/bundle.js", ({ kind }, target) => kind === "dynamic-import" || shared.includes(target));
 }
 
 /** The part of the MCP SDK that is used is under a tenth of what installing it would cost every producer. */

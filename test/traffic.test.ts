@@ -25,7 +25,7 @@ async function trafficOf(steps) {
   let ended = false;
   monitor.on("monitor", (_, args, source) => {
     const text = args.join(" ");
-    ended ||= text.includes("run_closed");
+    ended ||= text.includes("run.ended");
     // A script's text is sent once for each connection.
     if (source !== "lua" && text.includes("run_"))
       sent.push(args[0] === "eval" ? text.length - args[1].length : text.length);
@@ -38,9 +38,9 @@ async function trafficOf(steps) {
 }
 
 test.each([
-  ["job", 3, 4500],
-  ["effect", 4, 7500],
-  ["inline", 1, 2600],
+  ["job", 2, 4500],
+  ["effect", 3, 7500],
+  ["inline", 0, 700],
   ["inline-effect", 1, 3600],
 ])("a step of kind %s takes %i requests, and under %i bytes, however long its run", async (id, requests, bytes) => {
   const traffic = await trafficOf(stepsOf(id, 300));
@@ -52,7 +52,7 @@ test.each([
 test("a step neither reads nor sends a large earlier output", async () => {
   const after = (bytes) => trafficOf([step("job", { input: { bytes } }), ...stepsOf("job", 100)]);
   const [small, large] = [await after(90), await after(LARGE)];
-  expect([Math.round(large.requests), Math.round(large.bytes / small.bytes)]).toEqual([3, 1]);
+  expect([Math.round(large.requests), Math.round(large.bytes / small.bytes)]).toEqual([2, 1]);
 });
 
 test("any number of waits for results share one connection", async () => {

@@ -1,15 +1,9 @@
-import { setFlagsFromString } from "node:v8";
 import type { Command } from "commander";
 import type { WorkerOptions } from "../../worker/worker.js";
 import { count, define, duration, durationWithUnit, globalsOf, list } from "../command.js";
+import { allowYoungGrowth } from "../heap.js";
 import { port, withCatalog } from "../options.js";
 import { toldToStop } from "./serve.js";
-
-/** V8 would let garbage grow to four times what is live, whatever the container's limit. */
-function keepHeapSmall(): void {
-  if (/heap.growing|semi.space/.test([...process.execArgv, process.env.NODE_OPTIONS].join())) return;
-  for (const flag of (process.env.X_FLAGS ?? "").split(" ")) if (flag) setFlagsFromString(flag);
-}
 
 export function addWorkerCommand(program: Command): void {
   withCatalog(
@@ -36,7 +30,6 @@ export function addWorkerCommand(program: Command): void {
       // Listening starts first: a signal during start-up must not kill a worker that has already taken a job.
       const stop = new AbortController();
       const told = toldToStop().then(() => stop.abort());
-      keepHeapSmall();
       const { createWorker } = await import("../../worker/worker.js");
       const { signal } = stop;
       const worker = await createWorker({ ...options, redis, namespace, handleUncaught: true }, { signal }).catch(
@@ -44,6 +37,7 @@ export function addWorkerCommand(program: Command): void {
           if (error !== signal.reason) throw error;
         },
       );
+      allowYoungGrowth();
       await told;
       await worker?.close();
     });
