@@ -7,11 +7,13 @@ import { counterpart, NODE } from "./agents/support.js";
 import { recordLog } from "./support/log.js";
 import { CLAIM, startProxy } from "./support/proxy.js";
 import { startRedis } from "./support/servers.js";
-import { gated, step, UNDOABLE } from "./support/steps.js";
+import { gated, invoke, step, UNDOABLE } from "./support/steps.js";
 import { until } from "./support/until.js";
 import { createWorld, QUICK } from "./support/world.js";
 
 const paying = { workflows: { w: [step("pay"), step("tell")] }, capabilities: { pay: UNDOABLE } };
+/** The job of a step in the same workflow would be added by the commit itself. */
+const nested = { ...paying, workflows: { w: [step("pay"), invoke("inner")], inner: [step("tell")] } };
 const RESULT = /"outcome":"succeeded"/;
 const NEXT_JOB = /:q:steps[^]*tell/;
 
@@ -20,10 +22,10 @@ test.each([
   ["after", "the claim", CLAIM, ["undo pay"]],
   ["before", "the result is stored", RESULT, ["pay", "undo pay"]],
   ["after", "the result is stored", RESULT, ["pay", "tell"]],
-  ["before", "the next job is added", NEXT_JOB, ["pay", "tell"]],
-  ["after", "the next job is added", NEXT_JOB, ["pay", "tell"]],
-])("a worker is killed %s %s", async (when, _, pattern, log) => {
-  const world = await createWorld(paying);
+  ["before", "the next job is added", NEXT_JOB, ["pay", "tell"], nested],
+  ["after", "the next job is added", NEXT_JOB, ["pay", "tell"], nested],
+])("a worker is killed %s %s", async (when, _, pattern, log, project = paying) => {
+  const world = await createWorld(project);
   const proxy = await startProxy(world.redisUrl);
   const doomed = await world.workerProcess(...QUICK, "--redis", proxy.url);
   const killed = proxy.cut(when, pattern, () => doomed.kill());

@@ -107,7 +107,7 @@ test("a step's job that its predecessor's commit adds is to BullMQ like one that
     opts: { removeOnComplete, removeOnFail, removeDependencyOnFailure, attempts },
     delay,
   }) => ({ parent, parentKey, removeOnComplete, removeOnFail, removeDependencyOnFailure, attempts, delay });
-  expect([kept(second), second.opts.jobId]).toEqual([kept(first), undefined]);
+  expect([kept(second), second.priority]).toEqual([kept(first), 0]);
   const [run] = await world.queue("runs").getWaitingChildren();
   expect((await run.getDependencies()).unprocessed).toContain(`${world.prefix}:q:steps:${second.id}`);
 });

@@ -3,21 +3,12 @@ import type { CallOutcome } from "../agents/agent.js";
 import type { Executor } from "../executors/executor.js";
 import type { TraceParent } from "../util/tracing.js";
 import type { Blame } from "./blame.js";
-import type { Execution, WorkerContext } from "./context.js";
+import type { Attempt, Execution, WorkerContext } from "./context.js";
 import { blameFor } from "./interruption.js";
-import type { Cancellation, Lease } from "./lease.js";
+import type { Lease } from "./lease.js";
 import { Stopwatch } from "./stopwatch.js";
 import { traced } from "./telemetry/spans.js";
 import { toolsFor } from "./tools.js";
-
-export interface Attempt {
-  cancellation: Cancellation;
-  stopwatch: Stopwatch;
-  /** Null if it was stopped before it started. */
-  running: Promise<CallOutcome> | null;
-  /** Null as soon as it is stopped. */
-  ended: Promise<CallOutcome | null>;
-}
 
 export function startAttempt(worker: WorkerContext, lease: Lease, execution: Execution, executor: Executor): Attempt {
   const { assignment, ancestry } = execution;

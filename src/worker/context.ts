@@ -2,6 +2,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
 import { z } from "zod";
+import type { CallOutcome } from "../agents/agent.js";
 import type { Stop } from "../agents/protocol.js";
 import { isUnavailable, messageOf, unlessGone } from "../errors.js";
 import { agentUndoExecutor, callExecutor } from "../executors/agent.js";
@@ -18,12 +19,12 @@ import type { ActiveJob } from "../store/jobs/queue.js";
 import { RunStore } from "../store/run-store.js";
 import { alertOfFault } from "../store/runs/faults.js";
 import { invalidate, update, type UpdateOptions } from "../store/runs/update.js";
-import type { Attempt } from "./attempt.js";
 import type { WithBlame } from "./blame.js";
 import { Functions } from "./functions.js";
-import type { Lease } from "./lease.js";
+import type { Cancellation, Lease } from "./lease.js";
 import { Quarantine } from "./quarantine.js";
 import type { Slots } from "./slots.js";
+import type { Stopwatch } from "./stopwatch.js";
 import { labelsOf, labelsOfJob, type Labels } from "./telemetry/log-labels.js";
 import type { Ancestry } from "./telemetry/spans.js";
 
@@ -63,6 +64,16 @@ export interface Execution {
   uncaught?: unknown;
   /** One that was stopped may still answer, and is not counted again. */
   counted?: boolean;
+}
+
+/** An execution whose handler or call has been started. */
+export interface Attempt {
+  cancellation: Cancellation;
+  stopwatch: Stopwatch;
+  /** Null if it was stopped before it started. */
+  running: Promise<CallOutcome> | null;
+  /** Null as soon as it is stopped. */
+  ended: Promise<CallOutcome | null>;
 }
 
 export interface ExecutionEnd {

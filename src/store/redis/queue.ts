@@ -77,8 +77,10 @@ export class BullQueue implements JobQueue {
     const above = { id: parent?.id, queueKey: `${this.keys.queues}:${parent?.queue ?? ""}`, rdof: true };
     const parentKey = `${above.queueKey}:${above.id ?? ""}`;
     const family = ["parentKey", parentKey, "parent", JSON.stringify(above)];
+    const options = ["opts", FRONT, "timestamp", now, "delay", 0, "priority", 0];
     return [
-      ["HSET", own + id, "name", name, "data", JSON.stringify(data), "opts", FRONT, "timestamp", now, ...family],
+      ["HSET", own + id, "name", name, "data", JSON.stringify(data), ...options, ...family],
+      ["XADD", `${own}events`, "*", "event", "added", "jobId", id, "name", name],
       ["SADD", `${parentKey}:dependencies`, own + id],
       ["RPUSH", `${own}wait`, id],
       ["ZADD", `${own}marker`, 0, 0],
