@@ -1,7 +1,8 @@
-// A list of 10,000 items, beside 10,000 separate runs of the same workflow.
+// A list of 10,000 items, beside 10,000 separate runs of the same workflow: one of ten steps, and one of a single step.
 import assert from "node:assert/strict";
 import { compare, printRatio, secondsFor } from "./compare.js";
 import { staged } from "./stage.js";
+import { STEPS } from "./workloads.js";
 
 const ITEMS = 10_000;
 
@@ -12,13 +13,17 @@ export async function list(settings) {
       await run(stage, ITEMS / 10);
       return { seconds: await secondsFor(() => run(stage, ITEMS)) };
     });
-  const asList = async ({ client }, count) => {
-    const { result } = await (await client.invoke("list", { items: Array(count).fill(0) })).result();
-    assert.equal(result.all.result.completed, count);
-  };
-  const medians = await compare(settings, {
-    separate: measure((stage, count) => stage.run("item", count)),
-    list: measure(asList),
-  });
-  printRatio(medians, "seconds", "list", "separate");
+  const asList =
+    (steps) =>
+    async ({ client }, count) => {
+      const { result } = await (await client.invoke(`list-${steps}`, { items: Array(count).fill(0) })).result();
+      assert.equal(result.all.result.completed, count);
+    };
+  for (const steps of [STEPS, 1]) {
+    const medians = await compare(settings, {
+      [`separate runs of ${steps}`]: measure((stage, count) => stage.run(`item-${steps}`, count)),
+      [`list of ${steps}`]: measure(asList(steps)),
+    });
+    printRatio(medians, "seconds", `list of ${steps}`, `separate runs of ${steps}`);
+  }
 }

@@ -48,14 +48,18 @@ function stepsOf(capability, count = STEPS) {
 
 const load = (bytes) => ({ capability: "load", purpose: "Load.", store_as: "loaded", input_bindings: { bytes } });
 
-const INPUTS = { item: { item: {} }, list: { items: { type: "array", required: true } } };
-const eachItem = {
-  capability: "invoke",
-  purpose: "Measure.",
-  store_as: "all",
-  workflow_id: "item",
-  "x-for-each": { items: "${items}", as: "item", concurrency: 100 },
-};
+/** A workflow of this many steps, and a list of it. It returns little, since a list's results are one value. */
+function listOf(count) {
+  const item = `item-${count}`;
+  const each = { items: "${items}", as: "item", concurrency: 100 };
+  return {
+    [item]: { inputs: { item: {} }, steps: stepsOf("job", count), "x-result": { last: `\${s${count - 1}.n}` } },
+    [`list-${count}`]: {
+      inputs: { items: { type: "array", required: true } },
+      steps: [{ capability: "invoke", purpose: "Measure.", store_as: "all", workflow_id: item, "x-for-each": each }],
+    },
+  };
+}
 
 export const WORKFLOWS = Object.fromEntries(
   Object.entries({
@@ -66,14 +70,14 @@ export const WORKFLOWS = Object.fromEntries(
     io: stepsOf("io"),
     endless: stepsOf("endless", 1),
     gated: [{ ...stepsOf("job")[0], requires_approval: true }],
-    item: stepsOf("job", 1),
-    list: [eachItem],
+    ...listOf(1),
+    ...listOf(STEPS),
     short: [load(0), ...stepsOf("job")],
     long: [load(0), ...stepsOf("job", 1000)],
     heavy: [load(2 ** 20), ...stepsOf("job")],
-  }).map(([name, steps]) => [
+  }).map(([name, body]) => [
     name,
-    { goal: "Measure.", risk: "low", spec_version: "1.1", inputs: INPUTS[name], steps },
+    { goal: "Measure.", risk: "low", spec_version: "1.1", ...(Array.isArray(body) ? { steps: body } : body) },
   ]),
 );
 
@@ -83,5 +87,7 @@ export function stepsIn(workflow) {
 
 export function checkResult({ workflow, status, result }) {
   const numbers = stepsIn(workflow).map(({ input_bindings }) => input_bindings.n);
-  assert.deepEqual([status, Object.values(result).map(({ n }) => n)], ["completed", numbers]);
+  const [found, expected] =
+    "last" in result ? [result.last, numbers.at(-1)] : [Object.values(result).map(({ n }) => n), numbers];
+  assert.deepEqual([status, found], ["completed", expected]);
 }

@@ -25,7 +25,7 @@ async function start(workflows, list, capabilities = {}, script?) {
 const failing = (bad) => (outside) =>
   outside.on("work", ({ input }) => (input.n === bad ? Promise.reject(new Error("no")) : input));
 
-test("each item is a run of its own and a child job of the step, and only so many are active", async () => {
+test("each item is a run of its own, and only so many are active, as child jobs of the step", async () => {
   let release;
   const { world, run } = await start(
     forEach({ each: { concurrency: 2 } }),
@@ -41,8 +41,9 @@ test("each item is a run of its own and a child job of the step, and only so man
   const [stepJob] = await world.queue("for-each").getJobs(["waiting-children"]);
   expect(stepJob.parent.id).toBe(run.run_id);
   expect((await stepJob.getDependencies()).unprocessed.map((key) => key.split(":").at(-1)).sort()).toEqual(
-    items.map(({ run_id }) => run_id).sort(),
+    items.flatMap(({ run_id, status }) => (status === "running" ? run_id : [])).sort(),
   );
+  expect(items).toHaveLength(5);
 
   world.outside.on("work", ({ input }) => input);
   release({ n: "early" });

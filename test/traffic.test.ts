@@ -1,7 +1,7 @@
 // What a step sends to Redis. Counts belong here, and times in the benchmark.
 import { expect, test } from "vitest";
 import { startRedis } from "./support/servers.js";
-import { step } from "./support/steps.js";
+import { invoke, step } from "./support/steps.js";
 import { until } from "./support/until.js";
 import { createWorld } from "./support/world.js";
 
@@ -15,17 +15,20 @@ const handlers = [
 ];
 const stepsOf = (id, count) => Array.from({ length: count }, (_, n) => step(id, { store_as: `s${n}` }));
 
-/** What is sent about one run, for each of its steps. The write of a large output itself is left out. */
-async function trafficOf(steps) {
+/** What is sent about one run, for each of its steps, or else of `count` items. The write of a large output itself is left out. */
+async function trafficOf(steps, count = steps.length) {
   const redis = await startRedis("--appendonly no");
-  const world = await createWorld({ workflows: { w: steps }, handlers }, redis.url);
+  const world = await createWorld(
+    { workflows: { w: steps, item: { inputs: { item: {} }, steps: stepsOf("job", 1) } }, handlers },
+    redis.url,
+  );
   await world.worker();
   const monitor = await redis.admin.monitor();
   const sent = [];
   let ended = false;
   monitor.on("monitor", (_, args, source) => {
     const text = args.join(" ");
-    ended ||= text.includes("run.ended");
+    ended ||= /"type":"run.ended"[^}]*"workflow":"w"/.test(text);
     // A script's text is sent once for each connection.
     if (source !== "lua" && text.includes("run_"))
       sent.push(args[0] === "eval" ? text.length - args[1].length : text.length);
@@ -34,7 +37,7 @@ async function trafficOf(steps) {
   await until(() => ended);
   monitor.disconnect();
   const bytes = sent.filter((size) => size < LARGE).reduce((sum, size) => sum + size);
-  return { requests: sent.length / steps.length, bytes: bytes / steps.length };
+  return { requests: sent.length / count, bytes: bytes / count };
 }
 
 test.each([
@@ -53,6 +56,11 @@ test("a step neither reads nor sends a large earlier output", async () => {
   const after = (bytes) => trafficOf([step("job", { input: { bytes } }), ...stepsOf("job", 100)]);
   const [small, large] = [await after(90), await after(LARGE)];
   expect([Math.round(large.requests), Math.round(large.bytes / small.bytes)]).toEqual([2, 1]);
+});
+
+test.each([5, 100])("an item of a list takes under 18 requests, with %i at a time", async (concurrency) => {
+  const each = { items: Array(300).fill(0), as: "item", concurrency };
+  expect((await trafficOf([invoke("item", { "x-for-each": each })], 300)).requests).toBeLessThan(18);
 });
 
 test("any number of waits for results share one connection", async () => {

@@ -87,7 +87,11 @@ export type EventTask = TaskBase & { kind: "event"; eventType: string; keys: str
 export type SleepTask = TaskBase & { kind: "sleep" };
 
 /** Waits for the slot that has the same id. Until `dueAt`, an item keeps its slot in the list meanwhile. */
-export type SlotTask = TaskBase & { kind: "place" };
+export type SlotTask = TaskBase & {
+  kind: "place";
+  /** A new item's wait for its turn in the list. Until that comes, neither the task nor its run has a job. */
+  jobless?: true;
+};
 /** An `x-for-each` step. Items up to `created` exist, and those up to `reserved` may. */
 export type ForEachTask = TaskBase & {
   kind: "fan";
@@ -305,6 +309,14 @@ export function isQueued(task: Task): task is WorkTask | UndoTask | WorkflowTask
 
 export function ownerOf(task: Task): InlineOwner | undefined {
   return task.kind === "work" ? task.carrier : undefined;
+}
+
+export function isJobless(task: Task): boolean {
+  return task.kind === "place" && task.jobless === true;
+}
+
+export function hasJob(task: Task): boolean {
+  return !ownerOf(task) && !isJobless(task);
 }
 
 /** Whether all the undos that have failed may yet succeed without a person. */

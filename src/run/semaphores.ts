@@ -52,10 +52,12 @@ function slotIn({ tickets }: Run, frame: number, { line }: Semaphore): Slot | un
 }
 
 function requestSlot(ctx: RunContext, frame: Frame, semaphore: Semaphore): void {
+  const { item, tickets, tasks } = ctx.run;
   const task = newTask(ctx, frame.workflow, frame);
-  ctx.run.tickets.push({ ...semaphore, id: task.id, frame: frame.id, granted: false });
-  const dueAt = ctx.run.item && frame.id !== ROOT_FRAME ? ctx.now + KEEP_ITEM_SLOT_MS : null;
-  ctx.run.tasks.push({ ...task, kind: "place", dueAt });
+  const isNewItem = item && !frame.admitted && tickets.length === 0 && semaphore.line === itemSemaphoreOf(item);
+  tickets.push({ ...semaphore, id: task.id, frame: frame.id, granted: false });
+  const dueAt = item && frame.id !== ROOT_FRAME ? ctx.now + KEEP_ITEM_SLOT_MS : null;
+  tasks.push({ ...task, kind: "place", dueAt, ...(isNewItem && { jobless: true }) });
 }
 
 /** Lets in one frame that has all its slots, or has it ask for the next. False when there is nothing to do. */

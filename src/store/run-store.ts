@@ -192,6 +192,8 @@ export abstract class RunStore {
   readonly cachedCatalogs = new LRUCache<string, CatalogVersion>({ max: 32 });
   /** By run. Changes from this process go one after another, rather than lose the compare-and-set to each other. */
   readonly updating = new Map<string, Promise<void>>();
+  /** The waiters that this process is giving their slots. */
+  readonly granting = new Set<string>();
   readonly coalescer = new Coalescer();
   /** The workflows that were paused when this process last heard. */
   paused: string[] = [];

@@ -4,6 +4,8 @@ import { ROOT_FRAME, stepInputs } from "../../engine/state.js";
 import { capabilityOf, stepOf, type RunContext } from "../../run/context.js";
 import { wakeTimeOf } from "../../run/deadlines.js";
 import {
+  hasJob,
+  isJobless,
   isQueued,
   ownerOf,
   type Run,
@@ -32,19 +34,21 @@ export interface JobChanges {
   /** That of the next step in a time slice, which the commit itself adds. */
   atOnce: JobPlan | undefined;
   added: Task[];
+  /** An item's turn has come, and its own job has yet to be added. */
+  lacksParent?: boolean;
   retired: JobAddress[];
 }
 
 export function jobsFor(ctx: RunContext, before: Before, own?: number, slice?: TimeSlice): JobChanges {
-  const hadJob = ({ id }: Task): boolean => before.tasks.some((was) => was.id === id && !ownerOf(was));
-  const added = ctx.run.tasks.filter((task) => !ownerOf(task) && !hadJob(task));
+  const hadJob = ({ id }: Task): boolean => before.tasks.some((was) => was.id === id && hasJob(was));
+  const added = ctx.run.tasks.filter((task) => hasJob(task) && !hadJob(task));
   const retired = retiredJobs(ctx.run, before, own);
   const [only, another] = added;
   const ending = before.tasks.find((task) => task.id === own && !ownerOf(task));
   const isSibling = only && ending && !another && only.frames.at(-1)?.id === ending.frames.at(-1)?.id;
   // An inline step that is given a job may have one already, from a repair.
   if (!isSibling || !slice || !isNextIn(slice, only) || only.id <= ctx.tasksBefore)
-    return { atOnce: undefined, added, retired };
+    return { atOnce: undefined, added, retired, lacksParent: before.tasks.some(isJobless) };
   return { atOnce: taskJob(ctx, only, slice.since), added: [], retired };
 }
 
@@ -56,10 +60,11 @@ function isNextIn(slice: TimeSlice, task: Task): boolean {
 export async function dispatch(
   store: RunStore,
   ctx: RunContext,
-  { added, retired }: JobChanges,
+  { added, retired, lacksParent }: JobChanges,
   slice?: TimeSlice,
 ): Promise<void> {
   try {
+    if (lacksParent) await addJob(store, runJob(ctx));
     // Add before removing, or the parent would wake for nothing.
     if (added.length > 0) await addTaskJobs(store, ctx, added, slice);
     await Promise.all(retired.map((job) => store.jobs.remove(job)));
@@ -166,7 +171,7 @@ function taskJob(ctx: RunContext, task: Task, since?: number): JobPlan {
 export function retiredJobs(run: Run, before: Before, own?: number): JobAddress[] {
   // Removing the job of an `x-for-each` would take its items' jobs with it.
   const gone = before.tasks.filter(
-    (was) => was.id !== own && was.kind !== "fan" && !ownerOf(was) && !run.tasks.some(({ id }) => id === was.id),
+    (was) => was.id !== own && was.kind !== "fan" && hasJob(was) && !run.tasks.some(({ id }) => id === was.id),
   );
   const neverStarted = before.status === "pending" && run.endedAt !== null && run.startedAt === null;
   return [

@@ -1,6 +1,6 @@
 // Adds the jobs that a run has lost.
 import type { RunContext } from "../../run/context.js";
-import { ownerOf, type InlineOwner, type Task } from "../../run/run.js";
+import { hasJob, isJobless, ownerOf, type InlineOwner, type Task } from "../../run/run.js";
 import { disown } from "../../run/tasks/claims.js";
 import { parseAddress } from "../keys.js";
 import type { RunStore } from "../run-store.js";
@@ -12,11 +12,7 @@ import { addJob, addTaskJobs, runJob } from "./dispatch.js";
  * @param own The delivery that asks, which is running no inline step at the moment.
  */
 export async function restoreJobs(store: RunStore, ctx: RunContext, tasks: Task[], own?: InlineOwner): Promise<void> {
-  await addTaskJobs(
-    store,
-    ctx,
-    tasks.filter((task) => !ownerOf(task)),
-  );
+  await addTaskJobs(store, ctx, tasks.filter(hasJob));
   for (const { id, address, lock } of tasks.flatMap((task) => ownerOf(task) ?? [])) {
     const isOwn = address === own?.address && lock === own.lock;
     if (!isOwn && (await store.get(store.keys.lock(parseAddress(address)))) === lock) continue;
@@ -28,6 +24,7 @@ export async function restoreJobs(store: RunStore, ctx: RunContext, tasks: Task[
 export async function repair(store: RunStore, runId: string): Promise<RunContext> {
   const ctx = await update(store, runId, (ctx) => ctx);
   const { run } = ctx;
+  if (run.tasks.some(isJobless)) return ctx;
   if (run.status === "pending" || (run.item && run.endedAt === null)) await addJob(store, runJob(ctx));
   await restoreJobs(store, ctx, run.tasks);
   return ctx;

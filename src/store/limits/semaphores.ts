@@ -48,15 +48,19 @@ export function semaphoreWrites(keys: Keys, { run: { id, tickets: after }, now }
   ];
 }
 
-/** Tells the runs that have reached a slot. */
+/** Tells the runs that have reached a slot. Every run that leaves finds the same ones due, so only the first to do so tells them. */
 export async function grantSlots(store: RunStore, update: Update, semaphore: string): Promise<void> {
   const tell = async (member: string): Promise<void> => {
     const [, runId, id] = waiter.parse(member.split(" "));
-    const granted = await unlessGone(update(store, runId, (ctx) => grant(ctx, id)));
+    store.granting.add(member);
+    const granting = update(store, runId, (ctx) => grant(ctx, id)).finally(() => store.granting.delete(member));
+    if ((await unlessGone(granting)) !== undefined) return;
     // Somebody has deleted the run by hand.
-    if (granted === undefined) await store.commit({ writes: [["LREM", store.keys.waiters(semaphore), 1, member]] });
+    await store.commit({ writes: [["LREM", store.keys.waiters(semaphore), 1, member]] });
+    await grantSlots(store, update, semaphore);
   };
-  for (let due; (due = await store.waitersDue(semaphore)).length > 0;) await Promise.all(due.map(tell));
+  const due = await store.waitersDue(semaphore);
+  await Promise.all(due.filter((member) => !store.granting.has(member)).map(tell));
 }
 
 export async function runsWithSlots(store: RunStore, semaphore: string): Promise<string[]> {

@@ -69,7 +69,7 @@ export class BullQueue implements JobQueue {
   }
 
   /**
-   * What `add` would store for a child that goes to the front of its queue, without BullMQ's events. As part of a commit
+   * What `add` would store for a child that goes to the front of its queue. As part of a commit
    * it saves a request, and a fifth of a step's time. `test/job-shape.test.ts` holds the two to each other.
    */
   writesOf({ queue, id, name, data, parent }: JobPlan, now: number): Write[] {

@@ -6,6 +6,7 @@ import { NO_CATALOG, type CatalogVersion } from "../../run/catalog.js";
 import { RunContext } from "../../run/context.js";
 import { createRun, reservationOf, runReserved, type Invocation } from "../../run/invocation.js";
 import { start } from "../../run/lifecycle.js";
+import { isJobless } from "../../run/run.js";
 import { transition } from "../../run/transition.js";
 import { asParent, isTracing, startSpan } from "../../util/tracing.js";
 import { addJob, runJob } from "../jobs/dispatch.js";
@@ -109,7 +110,8 @@ export async function createItems(
   for (const ctx of contexts) transition(ctx, () => start(ctx, parent.engine.maxParallel));
   const outcomes = await Promise.all(contexts.map((ctx, at) => commitNew(store, ctx, items[at]?.along)));
   if (outcomes.includes("refused")) throw new Refused("an item has changed while it was being retried");
-  await Promise.all(contexts.map((ctx) => addJob(store, runJob(ctx))));
+  const withJobs = contexts.filter(({ run }) => !run.tasks.some(isJobless));
+  await Promise.all(withJobs.map((ctx) => addJob(store, runJob(ctx))));
   const semaphores = new Set(contexts.flatMap(({ run }) => run.tickets.map(({ line }) => line)));
   await Promise.all([...semaphores].map((name) => grantSlots(store, update, name)));
   return items.length;

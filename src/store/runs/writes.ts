@@ -8,6 +8,7 @@ import { messages } from "../../run/inbox.js";
 import { effects, isOpenRollback } from "../../run/rollback/effects.js";
 import {
   isClosed,
+  isJobless,
   listedStatusOf,
   type ItemStatus,
   type ListedStatus,
@@ -135,7 +136,9 @@ function runIndexes(keys: Keys, ctx: RunContext, before: Before): Write[] {
 
 /** Such a run needs no check of its jobs: the `due` index has its deadlines, and whatever moves it adds what is missing. */
 function onlyWaits(tasks: Task[]): boolean {
-  return tasks.length > 0 && tasks.every(({ kind }) => kind === "approval" || kind === "sleep");
+  return (
+    tasks.length > 0 && tasks.every((task) => task.kind === "approval" || task.kind === "sleep" || isJobless(task))
+  );
 }
 
 function retentionIndexes({ keys, retentionMs }: RunStore, { run, now }: RunContext, before: Before): Write[] {
