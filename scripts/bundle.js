@@ -6,7 +6,9 @@ import { build } from "esbuild";
 const { dependencies } = JSON.parse(readFileSync(new URL("../package.json", import.meta.url), "utf8"));
 
 const BIN = `#!/usr/bin/env node
-const isWorker = process.argv.includes("worker");
+// Before the command there can be only options, of which these take a value.
+const isCommand = (word, at, words) => !word.startsWith("-") && !["--redis", "--namespace"].includes(words[at - 1]);
+const isWorker = process.argv.slice(2).find(isCommand) === "worker";
 if (isWorker) (await import("./heap.js")).keepHeapSmall();
 await import(isWorker ? "./modules.js" : "./bundle.js");
 `;

@@ -2,7 +2,7 @@
 import { expect, test } from "vitest";
 import { step } from "./support/steps.js";
 import { until } from "./support/until.js";
-import { createWorld } from "./support/world.js";
+import { createWorld, QUICK } from "./support/world.js";
 
 async function setUp(steps, does = {}) {
   const log = [];
@@ -74,4 +74,34 @@ test("a step that was started for a commit which is then overtaken is stopped", 
   const { world } = await setUp([cheap("a"), cheap("b")], does);
   expect((await world.run("w")).error.reason).toBe("timeout");
   expect(signal.aborted).toBe(true);
+});
+
+test("a step that blocks the event loop ends its group", async () => {
+  let hasTurned = false;
+  const block = () => {
+    setImmediate(() => (hasTurned = true));
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 700);
+  };
+  const { world } = await setUp([cheap("a"), cheap("b")], { a: block, b: () => ({ hasTurned }) });
+  expect((await world.run("w")).result.b).toEqual({ hasTurned: true });
+});
+
+test("once a worker has been lost, a run stores each step, and so finds the one that kills its workers", async () => {
+  const world = await createWorld({ workflows: { w: [step("job"), cheap("a"), cheap("b"), cheap("fatal")] } });
+  world.write(
+    "workers/handlers.mjs",
+    `import { appendFileSync } from "node:fs";
+    function run(_, { step }) {
+      appendFileSync("log", step + " ");
+      return step === "fatal" ? process.kill(process.pid, "SIGKILL") : {};
+    }
+    export default [{ id: "job", run }, { id: "cheap", inline: true, run }];`,
+  );
+  await world.client.invoke("w");
+  for (let lost = 0; lost < 3; lost++) {
+    const worker = world.spawn("worker", ...QUICK);
+    await until(() => worker.ended, "the worker to die");
+  }
+  // The second worker may have had to run a and b again, but the third has not.
+  expect(world.read("log")).toMatch(/^job a b fatal .*fatal fatal$/);
 });

@@ -111,3 +111,15 @@ test("a step's job that its predecessor's commit adds is to BullMQ like one that
   const [run] = await world.queue("runs").getWaitingChildren();
   expect((await run.getDependencies()).unprocessed).toContain(`${world.prefix}:q:steps:${second.id}`);
 });
+
+test("a run whose own job is removed in the middle of a step goes on, and leaves no key behind", async () => {
+  const world = await createWorld({ workflows: { w: [step("first"), step("second")] } });
+  const release = world.outside.hold("first");
+  await world.worker();
+  const run = await world.client.invoke("w");
+  await world.outside.arrival("first");
+  await until(() => world.queue("runs").remove(run.run_id, { removeChildren: false }), "the run's job to be removed");
+  release({});
+  expect((await run.result()).status).toBe("completed");
+  await until(async () => (await world.keys("q:*run_*")).length === 0, "every job to be removed");
+});

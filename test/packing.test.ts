@@ -1,5 +1,9 @@
 // A closed run is stored in one compressed field.
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
+import { effects } from "../src/run/rollback/effects.js";
+import { RedisStore } from "../src/store/redis/store.js";
+import { update } from "../src/store/runs/update.js";
+import { view } from "../src/store/runs/view.js";
 import { gated, step, UNDOABLE } from "./support/steps.js";
 import { until } from "./support/until.js";
 import { createWorld } from "./support/world.js";
@@ -32,6 +36,18 @@ test.each([
   expect(world.outside.all("undo pay")).toMatchObject([{ output }]);
   const after = await world.client.runs.trace(run_id);
   expect([after.slice(0, before.length), after.length > before.length]).toEqual([before, true]);
+});
+
+test("a cell that is deleted after the packing stays deleted", async () => {
+  const world = await createWorld({ workflows: { w: [step("pay")] }, capabilities: { pay: UNDOABLE } });
+  await world.worker();
+  const { run_id } = await world.run("w");
+  const store = new RedisStore(world.connection, "producer");
+  onTestFinished(() => store.close());
+  const stored = async () => effects.all((await view(store, run_id)).cells);
+  expect(await stored()).toHaveLength(1);
+  await update(store, run_id, ({ cells }) => effects.delete(cells, 0));
+  expect(await stored()).toEqual([]);
 });
 
 test("a large run is left as it is", async () => {

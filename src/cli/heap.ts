@@ -14,13 +14,15 @@ export function keepHeapSmall(): void {
   // The young generation's limit can be set only before V8 starts, so its growth is switched off at that size instead.
   const limitYoung = (): void => {
     const size = getHeapSpaceStatistics().find(({ space_name }) => space_name === "new_space")?.space_size ?? 0;
-    setFlagsFromString(`--semi-space-growth-factor=${size * 1.5 < allowedBytes ? 2 : 1}`);
+    // The size that it reports is a little under a power of two.
+    const mayDouble = size * 1.5 < allowedBytes;
+    setFlagsFromString(`--semi-space-growth-factor=${mayDouble ? 2 : 1}`);
   };
   limitYoung();
   setInterval(limitYoung, CHECK_EVERY_MS).unref();
 }
 
-/** Loading blocks the event loop, and would take it past its limit between two checks. */
+/** For when the worker has started. Loading blocks the event loop, so the young generation would pass its limit between two checks. */
 export function allowYoungGrowth(): void {
   allowedBytes = MOST_YOUNG_BYTES;
 }

@@ -256,6 +256,8 @@ export interface Run {
   untold: boolean;
   /** People have been told that invoq itself keeps failing on this task, or with 0 on the run's own job. */
   faulted?: number;
+  /** A worker has been lost in one of its inline steps. */
+  lostOwner?: true;
 }
 
 export const heads = new Table<Run>("head");

@@ -52,7 +52,7 @@ export interface Commit {
   revision?: { key: string; from: string; to: string };
   guards?: Guard[];
   writes: Write[];
-  /** A new child of the parent of a job that the committer has, so that parent exists. It goes to the front of its queue. */
+  /** A new child of the parent of a job that the committer has. It goes to the front of its queue, unless that parent is gone. */
   job?: JobPlan | undefined;
 }
 
@@ -62,8 +62,8 @@ export interface Snapshot {
   head: string;
   cells: Map<string, string | null>;
   whole: boolean;
-  /** Set while this process has made every change since the run began, and kept all that it wrote. */
-  trace?: string[] | undefined;
+  /** The whole trace, while this process has kept all that was ever written to the run. `cells` then lacks nothing either. */
+  wholeTrace?: string[] | undefined;
   /** The catalog version that was current when it was read, for a run that has yet to start. */
   current: string | null;
 }

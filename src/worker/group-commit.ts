@@ -4,6 +4,7 @@ import { nextTick } from "node:process";
 import type { CallOutcome } from "../agents/agent.js";
 import { setClock } from "../engine/lifecycle.js";
 import { NEVER_COMPENSATED } from "../engine/program.js";
+import type { Executor } from "../executors/executor.js";
 import type { RunContext } from "../run/context.js";
 import { report } from "../run/tasks/results.js";
 import { transition } from "../run/transition.js";
@@ -22,9 +23,15 @@ export function changesNothing({ assignment, executor }: Execution): boolean {
   return isPlainStep && executor.kind === "ready" && !executor.claim && !executor.limits;
 }
 
+interface Started {
+  execution: Execution;
+  /** Null if it did not return at once. */
+  outcome: CallOutcome | null;
+}
+
 export class GroupCommit {
   /** A change is made anew when it lacks a cell, or is overtaken. What has run is then not run again, if it still fits. */
-  private readonly started: { execution: Execution; outcome: CallOutcome | null }[] = [];
+  private readonly started: Started[] = [];
   private spentMs = 0;
 
   constructor(
@@ -36,25 +43,34 @@ export class GroupCommit {
    * Takes the run as far as it goes, and returns the inline step that follows the commit.
    * @param pickNext Gives the next inline step to the lease, if there is one.
    */
-  async fill(ctx: RunContext, pickNext: () => Execution | null, own?: number): Promise<Execution | null> {
+  async fill(ctx: RunContext, pickNext: () => Execution | null): Promise<Execution | null> {
     for (;;) {
-      const turns = this.worker.functions.run(ctx, own);
+      const turns = this.worker.functions.run(ctx);
       if (turns) await turns;
       const next = pickNext();
-      const known = next && this.started.find(({ execution }) => isSame(execution, next));
-      if (!known) this.stopUnfinished();
-      const { execution, outcome } = known ?? (next && (await this.start(next))) ?? { execution: next };
-      if (!execution || !outcome) return execution;
+      let started = next && this.started.find(({ execution }) => isSame(execution, next));
+      if (!started) {
+        this.stopUnfinished();
+        if (next?.executor.kind !== "ready" || !changesNothing(next) || !this.hasRoom(ctx)) return next;
+        started = await this.start(next, next.executor);
+      }
+      const { execution, outcome } = started;
+      if (!outcome) return execution;
       setClock(ctx.run.engine, this.worker.store.clock.now());
       transition(ctx, () => report(ctx, { outcome, ...reportOf(execution) }));
     }
   }
 
-  private async start(execution: Execution): Promise<GroupCommit["started"][number] | null> {
+  /** After a crash, the record has to show which step is running, in case that was the cause. */
+  private hasRoom({ run }: RunContext): boolean {
+    const hasCrashed = run.lostOwner === true || this.lease.job.crashes.count > 0;
+    return !hasCrashed && this.spentMs <= LONGEST_MS && this.started.length < MOST_STEPS;
+  }
+
+  private async start(execution: Execution, executor: Executor): Promise<Started> {
     const { worker, lease } = this;
-    const { executor } = execution;
-    const isFull = this.spentMs > LONGEST_MS || this.started.length >= MOST_STEPS;
-    if (executor.kind !== "ready" || !changesNothing(execution) || isFull) return null;
+    // Not by its stopwatch, which leaves out the time in which the event loop is blocked.
+    const startedAt = worker.store.clock.monotonic();
     lease.acts = false;
     const { ended, stopwatch } = (execution.attempt = startAttempt(worker, lease, execution, executor));
     // Node runs this tick when no promise callback is left, and before any I/O.
@@ -62,11 +78,11 @@ export class GroupCommit {
       void ended.then(resolve);
       nextTick(resolve, null);
     });
+    this.spentMs += worker.store.clock.monotonic() - startedAt;
     // What it has asked to be stored, such as its progress, needs its task to be there.
     const outcome = stopwatch.isWaiting ? null : returned;
     this.started.push({ execution, outcome });
     if (outcome) {
-      this.spentMs += execution.durationMs ?? 0;
       worker.noteEnd(execution, outcome.kind, outcome.kind === "failure" ? outcome : {});
       lease.moveOn();
     }

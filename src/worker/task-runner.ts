@@ -49,6 +49,13 @@ import { ancestryOf } from "./telemetry/spans.js";
 /** A run goes on ahead of those that wait for this long. Then its next step queues behind them, as a job. */
 const TIME_SLICE_MS = 1000;
 
+interface Advance {
+  /** Nothing is lost if the change is not stored at once. */
+  mayGroup?: boolean;
+  /** The workflow task whose job this is. */
+  own?: number;
+}
+
 export async function processTask(worker: WorkerContext, job: ActiveJob): Promise<void> {
   if (worker.draining || (worker.quarantine.isOn && job.crashes.count < SUSPECT_AFTER)) return job.release();
   const { run, task, reads, frame, since } = taskData.parse(job.data);
@@ -111,7 +118,7 @@ export class TaskRunner {
       if (task?.kind === "workflow" && keepsCrashing(lease.job)) failFunction(ctx, task, CRASHED);
       return ctx;
     };
-    const ctx = await worker.update(runId, change, { ...this.beginAdvance(false, id), own: id });
+    const ctx = await worker.update(runId, change, { ...this.beginAdvance({ own: id }), own: id });
     const isUnserved = findTask(ctx, id) !== undefined;
     // An earlier delivery may have gone on to an inline step, and been lost in that.
     if (lease.job.deliveries > 1 && !isUnserved && !this.next) await repair(worker.store, runId);
@@ -237,7 +244,7 @@ export class TaskRunner {
       outcome.handoff = await worker.persist((store) => keepHandoff(store, from, outcome.output));
     }
     worker.noteEnd(execution, outcome.kind, outcome.kind === "failure" ? outcome : {});
-    const options = then && this.beginAdvance(execution.isInline && changesNothing(execution));
+    const options = then && this.beginAdvance({ mayGroup: execution.isInline && changesNothing(execution) });
     await worker.persist((store) => completeTask(store, runId, { outcome, ...reportOf(execution) }, options));
     const reportLate = late?.then((answer) => answer && this.report(execution, answer));
     reportLate?.catch((error: unknown) => worker.warnAbout(labelsOf(assignment), error));
@@ -246,30 +253,26 @@ export class TaskRunner {
 
   // 5. Next
 
-  /**
-   * For a change that moves the run on. If that reaches an inline step, the same commit gives it to this lease.
-   * @param mayGroup Nothing is lost if the change is not stored at once.
-   * @param own The workflow task whose job this is.
-   */
-  beginAdvance(mayGroup: boolean, own?: number): UpdateOptions {
+  /** For a change that moves the run on. If that reaches an inline step, the same commit gives it to this lease. */
+  beginAdvance({ mayGroup = false, own }: Advance): UpdateOptions {
     const { worker, lease, since } = this;
     const mustYield = worker.store.clock.now() - since > TIME_SLICE_MS || worker.phase === "stopping";
     const token = uniqueToken();
     const pickNext = (ctx: RunContext): Execution | null => {
+      const mustStop = mustYield || lease.cancellation.why !== null || worker.quarantine.isOn;
       this.leftNothing = ctx.run.tasks.length === 0;
-      this.next = this.pickInlineStep(
-        ctx,
-        token,
-        mustYield || lease.cancellation.why !== null || worker.quarantine.isOn,
-      );
-      lease.task = this.next?.task ?? null;
-      return this.next;
+      const next = this.pickInlineStep(ctx, token, mustStop);
+      lease.task = next?.task ?? null;
+      return next;
     };
-    // After a crash, the record has to show which step it was. A span belongs to a step that is stored.
-    const group = mayGroup && lease.job.crashes.count === 0 && !isTracing() && new GroupCommit(worker, lease);
+    const keep = (next: Execution | null): void => void (this.next = next);
+    // A span belongs to a step that is stored.
+    const group = mayGroup && !isTracing() && new GroupCommit(worker, lease);
     const advance = (ctx: RunContext): Promise<void> | undefined => {
-      if (group) return group.fill(ctx, () => pickNext(ctx), own).then((next) => void (this.next = next));
-      return worker.functions.run(ctx, own)?.then(() => void pickNext(ctx)) ?? void pickNext(ctx);
+      if (group) return group.fill(ctx, () => pickNext(ctx)).then(keep);
+      const turns = worker.functions.run(ctx, own);
+      if (!turns) keep(pickNext(ctx));
+      return turns?.then(() => keep(pickNext(ctx)));
     };
     lease.moveOn();
     return {

@@ -42,8 +42,7 @@ export function takeOver(ctx: RunContext, taskId: number, token?: string, afterM
   if (task?.kind !== "work" || task.claim === undefined || task.claim === token) return null;
   const lost = assignmentOf(ctx, taskId);
   if (task.stopping || !task.repeatable) {
-    const pass = stepOf(ctx, task)?.pass;
-    if (pass) pass.crashes = { count: (pass.crashes?.count ?? 0) + 1, afterMs };
+    countCrash(ctx, task, afterMs);
     settleUnknown(ctx, task);
   } else {
     dropClaim(ctx, task);
@@ -204,4 +203,18 @@ export function ownedBy({ run }: RunContext, owner: string): WorkTask[] {
 /** The task gets a job, and is from then on like any other. */
 export function disown(ctx: RunContext, owner: string): void {
   for (const task of ownedBy(ctx, owner)) delete task.carrier;
+}
+
+/** The same for an owner whose worker has been lost. `takeOver` counts that against a task that has a claim. */
+export function loseOwner(ctx: RunContext, owner: string): void {
+  for (const task of ownedBy(ctx, owner)) {
+    ctx.run.lostOwner = true;
+    if (task.claim === undefined) countCrash(ctx, task, 0);
+  }
+  disown(ctx, owner);
+}
+
+function countCrash(ctx: RunContext, task: WorkTask, afterMs: number): void {
+  const pass = stepOf(ctx, task)?.pass;
+  if (pass) pass.crashes = { count: (pass.crashes?.count ?? 0) + 1, afterMs };
 }

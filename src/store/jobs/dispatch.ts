@@ -32,9 +32,9 @@ type Before = { tasks: Task[]; status: string | null };
 /** What a change means for a run's jobs. */
 export interface JobChanges {
   /** That of the next step in a time slice, which the commit itself adds. */
-  atOnce: JobPlan | undefined;
+  atOnce?: JobPlan;
   added: Task[];
-  /** An item's turn has come, and its own job has yet to be added. */
+  /** An item's turn has come, so its own job goes before those that are `added`. */
   lacksParent?: boolean;
   retired: JobAddress[];
 }
@@ -47,9 +47,9 @@ export function jobsFor(ctx: RunContext, before: Before, own?: number, slice?: T
   const ending = before.tasks.find((task) => task.id === own && !ownerOf(task));
   const isSibling = only && ending && !another && only.frames.at(-1)?.id === ending.frames.at(-1)?.id;
   // An inline step that is given a job may have one already, from a repair.
-  if (!isSibling || !slice || !isNextIn(slice, only) || only.id <= ctx.tasksBefore)
-    return { atOnce: undefined, added, retired, lacksParent: before.tasks.some(isJobless) };
-  return { atOnce: taskJob(ctx, only, slice.since), added: [], retired };
+  if (isSibling && slice && isNextIn(slice, only) && only.id > ctx.tasksBefore)
+    return { atOnce: taskJob(ctx, only, slice.since), added: [], retired };
+  return { added, retired, lacksParent: added.length > 0 && before.tasks.some(isJobless) };
 }
 
 function isNextIn(slice: TimeSlice, task: Task): boolean {

@@ -1,7 +1,7 @@
 // Adds the jobs that a run has lost.
 import type { RunContext } from "../../run/context.js";
 import { hasJob, isJobless, ownerOf, type InlineOwner, type Task } from "../../run/run.js";
-import { disown } from "../../run/tasks/claims.js";
+import { loseOwner } from "../../run/tasks/claims.js";
 import { parseAddress } from "../keys.js";
 import type { RunStore } from "../run-store.js";
 import { update } from "../runs/update.js";
@@ -16,7 +16,7 @@ export async function restoreJobs(store: RunStore, ctx: RunContext, tasks: Task[
   for (const { id, address, lock } of tasks.flatMap((task) => ownerOf(task) ?? [])) {
     const isOwn = address === own?.address && lock === own.lock;
     if (!isOwn && (await store.get(store.keys.lock(parseAddress(address)))) === lock) continue;
-    await update(store, ctx.run.id, (latest) => disown(latest, id));
+    await update(store, ctx.run.id, (latest) => loseOwner(latest, id));
   }
 }
 

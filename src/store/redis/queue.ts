@@ -72,13 +72,15 @@ export class BullQueue implements JobQueue {
    * What `add` would store for a child that goes to the front of its queue. As part of a commit
    * it saves a request, and a fifth of a step's time. `test/job-shape.test.ts` holds the two to each other.
    */
-  writesOf({ queue, id, name, data, parent }: JobPlan, now: number): Write[] {
+  writesOf({ queue, id, name, data, parent }: JobPlan, now: number): (Write | ["END_UNLESS", string])[] {
     const own = this.keys.queue(queue);
     const above = { id: parent?.id, queueKey: `${this.keys.queues}:${parent?.queue ?? ""}`, rdof: true };
     const parentKey = `${above.queueKey}:${above.id ?? ""}`;
     const family = ["parentKey", parentKey, "parent", JSON.stringify(above)];
     const options = ["opts", FRONT, "timestamp", now, "delay", 0, "priority", 0];
     return [
+      // Somebody may have removed it by hand. The sweep then adds both.
+      ["END_UNLESS", parentKey],
       ["HSET", own + id, "name", name, "data", JSON.stringify(data), ...options, ...family],
       ["XADD", `${own}events`, "*", "event", "added", "jobId", id, "name", name],
       ["SADD", `${parentKey}:dependencies`, own + id],

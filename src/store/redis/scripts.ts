@@ -33,10 +33,13 @@ if ARGV[2] ~= '' then
 end
 local at, guards = 4, tonumber(ARGV[3])
 while at <= #ARGV do
-  local last = at + ARGV[at]
+  local name, last = ARGV[at + 1], at + ARGV[at]
   local reply
-  if ARGV[at + 1] ~= 'ZREM_UNLESS' then reply = redis.call(unpack(ARGV, at + 1, last))
-  elseif redis.call('EXISTS', ARGV[last]) == 0 then redis.call('ZREM', ARGV[at + 2], ARGV[at + 3]) end
+  if name ~= 'ZREM_UNLESS' and name ~= 'END_UNLESS' then reply = redis.call(unpack(ARGV, at + 1, last))
+  elseif redis.call('EXISTS', ARGV[last]) == 0 then
+    if name == 'END_UNLESS' then break end
+    redis.call('ZREM', ARGV[at + 2], ARGV[at + 3])
+  end
   at = last + 1
   if guards > 0 then
     if tostring(reply) ~= ARGV[at] then return 'refused' end

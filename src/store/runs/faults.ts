@@ -6,7 +6,7 @@ import { alert } from "../../run/inbox.js";
 import { heads } from "../../run/run.js";
 import { uniqueToken } from "../keys.js";
 import type { RunStore } from "../run-store.js";
-import { recordOf } from "./record.js";
+import { countBytes, recordOf } from "./record.js";
 import { readCells } from "./view.js";
 import { messageWrites } from "./writes.js";
 
@@ -28,6 +28,7 @@ export async function alertOfFault(
   const cause = ["fault", run.engine.workflow, step ?? null];
   alert(ctx, { severity: "critical", source: "run", message, needs_person: true }, cause, { task });
   const to = uniqueToken();
+  countBytes(ctx);
   const writes = [...recordOf(keys, ctx, to).writes, ...messageWrites(keys, ctx)];
   await store.commit({ revision: { key: keys.run(runId), from: rev, to }, writes });
 }

@@ -2,6 +2,7 @@
 import type { RunContext } from "../../run/context.js";
 import type { Keys } from "../keys.js";
 import type { Write } from "../run-store.js";
+import { DELETED, isPackable } from "./packing.js";
 
 export interface Recorded {
   head: string;
@@ -24,7 +25,10 @@ export function recordOf(
   }
   const trace = entries.map((entry) => JSON.stringify(entry));
   const [set, deleted]: [string[], string[]] = [[], []];
-  cells.written.forEach((value, name) => (value === null ? deleted.push(name) : set.push(name, value)));
+  cells.written.forEach((value, name) => {
+    if (value !== null || (run.packed && isPackable(name))) set.push(name, value ?? DELETED);
+    else deleted.push(name);
+  });
   const head = JSON.stringify(run);
   const writes = [
     ...inBatches("HSET", key, ["rev", rev, "head", head, ...set]),

@@ -101,7 +101,7 @@ async function apply<Result>(
       cached && round === 0 ? contextOfCached(cached, store.clock.now()) : await contextOf(store, snapshot);
     isPacked = ctx.run.packed ?? false;
     if (isPacked && !snapshot.whole) continue;
-    if (isUntouched(ctx, snapshot)) snapshot.trace = [];
+    if (isUntouched(ctx, snapshot)) snapshot.wholeTrace = [];
     const before = beforeOf(ctx);
     let result;
     try {
@@ -133,10 +133,10 @@ async function apply<Result>(
   }
 }
 
-/** Its record has nothing but the input, and that has been read. */
+/** Nothing but its input has ever been written to its record, and that has been read. */
 function isUntouched({ run }: RunContext, { cells }: Snapshot): boolean {
   return (
-    run.status === "pending" && !run.retryOf && run.counts.messages === 0 && cells.has(frameInputs.key(ROOT_FRAME))
+    run.status === "pending" && !run.retryOf && run.bytes === (cells.get(frameInputs.key(ROOT_FRAME))?.length ?? NaN)
   );
 }
 
@@ -167,7 +167,7 @@ async function commit<Result>(
   ctx.commit.isStored = true;
   snapshot.rev = rev;
   snapshot.head = head;
-  snapshot.trace = snapshot.trace?.concat(trace);
+  snapshot.wholeTrace = snapshot.wholeTrace?.concat(trace);
   ctx.cells.written.forEach((value, key) => snapshot.cells.set(key, value));
   return true;
 }
@@ -176,7 +176,7 @@ function cache(store: RunStore, { run, catalogVersion }: RunContext, snapshot: S
   const { cells } = snapshot;
   if (run.packed) cells.clear();
   if (run.packed || (run.bytes ?? Infinity) > LARGEST_CACHED_RECORD) {
-    snapshot.trace = undefined;
+    snapshot.wholeTrace = undefined;
     cells.forEach((value, key) => {
       if (cells.size > MOST_CACHED_CELLS || (value?.length ?? 0) > LARGEST_CACHED_CELL) cells.delete(key);
     });

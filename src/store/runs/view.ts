@@ -5,7 +5,7 @@ import { RunContext } from "../../run/context.js";
 import { heads, type Run } from "../../run/run.js";
 import { catalogAt, currentCatalog } from "../admin/catalogs.js";
 import type { RunStore, Snapshot } from "../run-store.js";
-import { PACKED, unpack } from "./packing.js";
+import { DELETED, PACKED, unpack } from "./packing.js";
 
 /** The whole record, to look at. */
 export async function view(store: RunStore, runId: string): Promise<RunContext> {
@@ -38,7 +38,10 @@ export async function readWhole(store: RunStore, runId: string): Promise<Snapsho
   const { rev, head, [PACKED]: packed, ...plain } = await store.hash(store.keys.run(runId));
   if (!rev || !head) throw noSuchRun(runId);
   const cells = packed === undefined ? new Map<string, string>() : unpack(packed).cells;
-  for (const [name, value] of Object.entries(plain)) cells.set(name, value);
+  for (const [name, value] of Object.entries(plain)) {
+    if (value === DELETED) cells.delete(name);
+    else cells.set(name, value);
+  }
   return { rev, head, cells, whole: true, current: null };
 }
 

@@ -29,6 +29,7 @@ import type { WorkerContext } from "../context.js";
 import { ancestryOf } from "../telemetry/spans.js";
 
 const LOOK_AGAIN_MS = 250;
+const LONGEST_PAUSE_MS = 30_000;
 
 export async function processForEach(worker: WorkerContext, job: ActiveJob): Promise<void> {
   const { run, task: id } = taskData.parse(job.data);
@@ -45,10 +46,11 @@ export async function processForEach(worker: WorkerContext, job: ActiveJob): Pro
     readCounts(worker.store, semaphore),
   ]);
   if (!found) return;
-  const { step, resumes } = found;
+  const { step, resumes, stillMs } = found;
   const counts = withReused(tally, step);
-  // Items whose jobs have gone missing are found by the sweep.
-  if (!haveEnded(counts, step.created)) return job.poll(LOOK_AGAIN_MS);
+  // An item whose job has gone missing gets another from the sweep or, if it is parked, when it moves on.
+  if (!haveEnded(counts, step.created))
+    return job.poll(Math.min(LOOK_AGAIN_MS + Math.floor(stillMs / 4), LONGEST_PAUSE_MS));
 
   const results = new ItemResults(counts);
   for await (const items of readItems(worker.store, [{ run, task: id, count: step.created }, ...resumes], step.created))
@@ -57,9 +59,10 @@ export async function processForEach(worker: WorkerContext, job: ActiveJob): Pro
   await worker.update(run, (ctx) => finishForEach(ctx, id, results), { own: id, along });
 }
 
-function listOf(ctx: RunContext, task: number): { step: ForEachTask; resumes: List[] } | undefined {
+function listOf(ctx: RunContext, task: number): { step: ForEachTask; resumes: List[]; stillMs: number } | undefined {
   const step = forEachOf(ctx, task);
-  return step && { step, resumes: effects.get(ctx.cells, step.effect).items?.resumes ?? [] };
+  const stillMs = ctx.now - ctx.changedAt;
+  return step && { step, resumes: effects.get(ctx.cells, step.effect).items?.resumes ?? [], stillMs };
 }
 
 async function makeItems(worker: WorkerContext, runId: string, task: number): Promise<void> {

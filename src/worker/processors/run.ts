@@ -61,7 +61,10 @@ async function startIfPending(
     return { ctx, started };
   };
   const reads = isNewRun(job) ? [frameInputs.key(ROOT_FRAME)] : [];
-  const result = await worker.update(runId, change, { reads, ...runner.beginAdvance(worker.store.replicas === 0) });
+  const result = await worker.update(runId, change, {
+    reads,
+    ...runner.beginAdvance({ mayGroup: worker.store.replicas === 0 }),
+  });
   await runner.runInlineSteps();
   return result;
 }
