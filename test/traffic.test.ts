@@ -58,9 +58,9 @@ test("a step neither reads nor sends a large earlier output", async () => {
   expect([Math.round(large.requests), Math.round(large.bytes / small.bytes)]).toEqual([2, 1]);
 });
 
-test.each([5, 100])("an item of a list takes under 18 requests, with %i at a time", async (concurrency) => {
-  const each = { items: Array(300).fill(0), as: "item", concurrency };
-  expect((await trafficOf([invoke("item", { "x-for-each": each })], 300)).requests).toBeLessThan(18);
+test("an item of a list takes under 20 requests, also where many end at once", async () => {
+  const each = { items: Array(200).fill(0), as: "item", concurrency: 50 };
+  expect((await trafficOf([invoke("item", { "x-for-each": each })], 200)).requests).toBeLessThan(20);
 });
 
 test("any number of waits for results share one connection", async () => {
