@@ -13,8 +13,8 @@ import { startAttempt } from "./attempt.js";
 import { reportOf, type Execution, type WorkerContext } from "./context.js";
 import type { Lease } from "./lease.js";
 
-/** No further step joins a commit once its steps have taken this long, or are this many. */
-const LONGEST_MS = 5;
+/** No further step joins a commit once its steps are this many, or have taken this long, with the other runs' in between. */
+const LONGEST_MS = 25;
 const MOST_STEPS = 50;
 
 export function changesNothing({ assignment, executor }: Execution): boolean {
