@@ -95,8 +95,8 @@ export function runDocument(ctx: RunContext): RunDocument {
     const met = "value" in result && result.value;
     return { criterion: text, met, status: met ? "met" : "not_met" };
   });
-  return {
-    ...summaryOf(run),
+  // Node 20 takes microseconds for each member that follows a spread.
+  return Object.assign(summaryOf(run), {
     input: frameInputs.get(cells, ROOT_FRAME),
     result: asDeclared.parse(plan ? resultOf(cells, plan, ROOT_FRAME, run.status === "completed") : {}),
     steps_executed: plan ? stepsExecuted(cells, plan) : [],
@@ -112,5 +112,5 @@ export function runDocument(ctx: RunContext): RunDocument {
     calls: callsOf(ctx),
     catalog_version: run.version,
     earlier_requesters: requestersOf(run),
-  };
+  });
 }
