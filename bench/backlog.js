@@ -35,7 +35,8 @@ async function park(stage, count) {
   const worker = await stage.worker();
   const before = await stage.info("used_memory");
   await stage.enqueue("gated", count);
-  await until(async () => (await stage.countRuns("waiting")) === count);
+  // Not by their status: a job that is still active would be recovered while the next worker should be idle.
+  await until(async () => (await stage.redis.zcard("invoq:{bench}:q:runs:waiting-children")) === count);
   await worker.stop();
   return Math.round(((await stage.info("used_memory")) - before) / count);
 }
