@@ -162,8 +162,8 @@ export class Connection {
   /** Not by `redis.call`, which copies and converts the arguments three times: a tenth of what a step costs. */
   private send(name: string, script: string, key: string, args: (string | number)[]): Promise<unknown> {
     const command = new Command(name, [], { replyEncoding: "utf8" });
-    command.args = [script, "1", key];
-    for (const arg of args) command.args.push(typeof arg === "string" ? arg : String(arg));
+    // V8 would come to allocate a literal in its old generation, where it keeps all that was sent until a full collection.
+    command.args = [script, "1", key].concat(args.map(String));
     this.redis.sendCommand(command);
     return command.promise;
   }
