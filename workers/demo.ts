@@ -100,7 +100,8 @@ async function play(): Promise<void> {
   await invoq(env, 0, "inbox", "list");
 
   assert.deepEqual([failed.status, failed.rollback_status], ["failed", "completed"]);
-  assert.deepEqual(await payouts.entries(), [{ order: "A-1001", cents: 13_390 }]);
+  const first = { order: "A-1001", cents: 13_390 };
+  assert.deepEqual(await payouts.entries(), [first]);
   assert.deepEqual([...courier.bookings.values()], [{ booking: "P-1", order: "A-1001" }]);
   assert.equal((await new Ledger("mails", data).entries()).length, 1);
   assert.equal((await client.inbox.list())[0]?.kind, "alert");
@@ -113,7 +114,7 @@ async function play(): Promise<void> {
   say("Finance approves, but only for the one pair. The model is told so.");
   const helped = await approve("--set", "cents=1850");
   assert.equal(helped.result.text, "We have refunded €18.50.");
-  assert.deepEqual((await payouts.entries()).slice(1), [{ order: "A-1002", cents: 1850 }]);
+  assert.deepEqual(new Set(await payouts.entries()), new Set([first, { order: "A-1002", cents: 1850 }]));
   say("Checked: the edited amount was paid, once.");
 }
 

@@ -22,6 +22,7 @@ export class Ledger {
     await rm(this.fileOf(key), { force: true });
   }
 
+  /** In no order. */
   async entries(): Promise<unknown[]> {
     await mkdir(this.folder, { recursive: true });
     const texts = await Promise.all(
