@@ -21,13 +21,16 @@ const HINT_AFTER_MS = 3000;
 
 /** A handler or a script that has yet to return, and how many `clock.sleep`s it is in. */
 interface Running {
+  worker: SimulatedWorker;
   step: string;
   sleeps: number;
 }
 
+/** One for all kits: before Node 24, each that was ever used slows every promise of the process. */
+const current = new AsyncLocalStorage<Running>();
+
 export class SimulatedWorker extends WorkerContext<MemoryStore> {
   private readonly running = new Set<Running>();
-  private readonly current = new AsyncLocalStorage<Running>();
   private readonly watchers: (() => void)[] = [];
   private readonly presence = new Presence(this, {
     queues: this.resources.queues,
@@ -55,9 +58,9 @@ export class SimulatedWorker extends WorkerContext<MemoryStore> {
     const executor = super.executorFor(assignment);
     if (executor.kind !== "ready") return executor;
     const execute = async (tools: Tools): Promise<CallOutcome> => {
-      const running = { step: assignment.step, sleeps: 0 };
+      const running = { worker: this, step: assignment.step, sleeps: 0 };
       this.running.add(running);
-      const outcome = await this.current.run(running, executor.execute, tools);
+      const outcome = await current.run(running, executor.execute, tools);
       void Promise.resolve(outcome.late).then(() => this.running.delete(running) && this.stir());
       return outcome;
     };
@@ -65,8 +68,8 @@ export class SimulatedWorker extends WorkerContext<MemoryStore> {
   }
 
   async sleep(ms: number): Promise<void> {
-    const running = this.current.getStore();
-    if (!running)
+    const running = current.getStore();
+    if (running?.worker !== this)
       throw new InvoqError("invalid_input", "clock.sleep is for handlers and scripts; in a test, use clock.advance");
     running.sleeps++;
     this.stir();

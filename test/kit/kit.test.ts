@@ -1,4 +1,5 @@
 // What only the test kit has: its clock and its scripts.
+import { AsyncLocalStorage } from "node:async_hooks";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { createTestKit } from "invoq/testing";
@@ -52,6 +53,20 @@ test("one step's sleep does not rush another, which takes real time", async () =
   expect((await result()).status).toBe("completed");
   await expect(kit.clock.sleep("1s")).rejects.toThrow("use clock.advance");
   await expect((await kit.invoke("w")).result({ signal: AbortSignal.abort() })).rejects.toThrow("aborted");
+});
+
+test("a step cannot sleep on the clock of another kit", async () => {
+  const other = await kitFor([step("look")]);
+  const handlers = [{ id: "look", run: () => other.kit.clock.sleep("1h") }];
+  const { result } = await kitFor([step("look")], { handlers });
+  expect((await result()).error.message).toContain("use clock.advance");
+});
+
+test("kits share one AsyncLocalStorage, as each would slow every later promise of the process", async () => {
+  const runs = vi.spyOn(AsyncLocalStorage.prototype, "run");
+  onTestFinished(() => runs.mockRestore());
+  for (const { result } of [await kitFor([step("look")]), await kitFor([step("look")])]) await result();
+  expect(new Set(runs.mock.contexts).size).toBe(1);
 });
 
 test.each([
