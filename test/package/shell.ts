@@ -8,9 +8,12 @@ export const env = Object.fromEntries(
   ),
 );
 
-export function start(cwd, command) {
+/** Only to end a command that hangs. A server gets no limit, since it lasts as long as the pages that use it. */
+const COMMAND_LIMIT_MS = 240_000;
+
+export function start(cwd, command, timeout?) {
   console.log(`$ ${command}`);
-  const child = spawn("bash", ["-c", command], { cwd, env, stdio: ["ignore", "pipe", "pipe"], timeout: 240_000 });
+  const child = spawn("bash", ["-c", command], { cwd, env, stdio: ["ignore", "pipe", "pipe"], timeout });
   const running = {
     child,
     stdout: "",
@@ -25,7 +28,7 @@ export function start(cwd, command) {
 /** Runs commands in a folder, and returns what they print. */
 export function shellIn(cwd) {
   return async (command, expected = 0) => {
-    const running = start(cwd, command);
+    const running = start(cwd, command, COMMAND_LIMIT_MS);
     const code = await running.exited;
     if (code === expected) return running.stdout;
     throw new Error(`${command} ended with ${code}, not ${expected}:\n${running.stdout}${running.stderr}`);
