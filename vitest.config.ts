@@ -20,6 +20,7 @@ export default defineConfig({
     setupFiles: "test/support/each-test.ts",
     // Tests stay on loopback, and reading these certificates slows the start of every process that they spawn.
     env: { NODE_EXTRA_CA_CERTS: "" },
+    silent: "passed-only",
     // Only to end a test that hangs. On a busy machine, one can take four times as long as alone.
     testTimeout: 120_000,
     hookTimeout: 120_000,

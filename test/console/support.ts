@@ -5,7 +5,8 @@ import { findOnPath } from "../../src/local-redis/programs.js";
 import { createServedWorld, RIGHTS } from "../server/support.js";
 import { gated } from "../support/steps.js";
 
-const executablePath = findOnPath("chromium", "chromium-browser", "google-chrome");
+// The shell spends nothing on a window's toolbars, which cost more than the pages do.
+const executablePath = findOnPath("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome");
 export const hasNoChromium = !executablePath && process.env.CI !== "true";
 if (hasNoChromium) process.stderr.write("The console's tests are skipped: there is no chromium on PATH.\n");
 

@@ -7,7 +7,9 @@ const pathOf = (relative) => fileURLToPath(new URL(relative, import.meta.url));
 /** A world whose workers are processes that serve one file of the repository's catalog, by default with its agents. */
 export async function createExample(file, project = {}) {
   const world = await createWorld(project);
-  world.env = { EXAMPLE_DATA: world.dir, OUTSIDE_URL: world.outside.url };
+  // With the repository's own, "invoq" would be the source, which each worker would compile beside the built package.
+  const tsconfig = world.write("tsconfig.json", "{}");
+  world.env = { EXAMPLE_DATA: world.dir, OUTSIDE_URL: world.outside.url, TSX_TSCONFIG_PATH: tsconfig };
   const options = [
     ["--catalog", pathOf(`../../catalog/${file}`)],
     ["--registry", project.agents ? "catalog/registry.yaml" : pathOf("../../catalog/registry.yaml")],
