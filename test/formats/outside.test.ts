@@ -31,7 +31,7 @@ test.runIf(process.env.SAVE_FORMAT)("saves a data set of the current format", as
   outside.on("writer", ({ response }) => void response.writeHead(202).end('{"handoff": {"summary": "Go on."}}'));
   outside.fail("check");
   outside.fail("undo book", "The diary is locked.", { retry: false });
-  const worker = await world.workerProcess();
+  const worker = await world.workerProcess("--retention", CENTURY);
   await world.reaches(await start(world, "undo_failed"), ({ rollback_status }) => rollback_status === "failed");
   for (const order of ["A", "B"]) {
     await world.reaches(await awaitPayment(world, order), ({ waiting_for }) => waiting_for.length > 0);
@@ -50,10 +50,10 @@ test.runIf(process.env.SAVE_FORMAT)("saves a data set of the current format", as
   expect(await client.runs.list()).toHaveLength(6);
 });
 
-test("runs that waited in format 1 get their answers", async () => {
+test.each([1, 2])("runs that waited in format %i get their answers", async (format) => {
   const world = await createWorld(project);
   const { client } = world;
-  await load(world, 1, "outside");
+  await load(world, format, "outside");
   await world.worker({ lockDuration: "2s", retention: CENTURY });
   await client.events.send("paid", { order: "A", cents: 100 });
   await client.agents.complete((await client.agents.handoff("H-001")).call_id, { text: "Done." });
@@ -94,10 +94,10 @@ test("an event that format 1 kept reaches a later wait, and one that it consumed
   expect((await second.result()).result.receive.data).toMatchObject([{ cents: 300 }]);
 });
 
-test("what format 1 kept beside the runs reads as it did", async () => {
+test.each([1, 2])("what format %i kept beside the runs reads as it did", async (format) => {
   const world = await createWorld(project);
   const { client } = world;
-  await load(world, 1, "outside");
+  await load(world, format, "outside");
 
   expect(await client.tokens.list()).toMatchObject([{ name: "dana", rights: ["approve"], roles: ["finance"] }]);
   expect(await client.agents.list()).toContainEqual(expect.objectContaining({ id: "courier", status: "paused" }));

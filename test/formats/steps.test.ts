@@ -25,18 +25,18 @@ test.runIf(process.env.SAVE_FORMAT)("saves a data set of the current format", as
   for (const name of held) world.outside.hold(name);
   world.outside.fail("check");
   world.outside.on("pay", { receipt: "R-1" });
-  const worker = await world.workerProcess();
+  const worker = await world.workerProcess("--retention", "36500d");
   for (const name of ["finished", "parked"]) await world.run(name, {}, { id: name, as: "shop" });
   for (const name of ["mid_step", "mid_effect", "mid_rollback"]) await world.client.invoke(name, {}, { id: name });
   for (const name of held) await world.outside.arrival(name);
   await worker.kill();
   await save(world, "steps");
-  expect(await world.client.runs.list()).toHaveLength(7);
+  expect(await world.client.runs.list()).toHaveLength(5);
 });
 
-test("runs that were stored in format 1 go on to their ends", async () => {
+test.each([1, 2])("runs that were stored in format %i go on to their ends", async (format) => {
   const world = await createWorld(project);
-  await load(world, 1, "steps");
+  await load(world, format, "steps");
   await world.worker({ lockDuration: "2s", retention: "36500d" });
   await world.approve();
   await world.approve();
@@ -50,9 +50,9 @@ test("runs that were stored in format 1 go on to their ends", async () => {
   expect(world.outside.log.sort()).toEqual(["look", "refund", "refund", "undo book", "undo ship"]);
 });
 
-test("the audit log and the traces of format 1 can be read", async () => {
+test.each([1, 2])("the audit log and the traces of format %i can be read", async (format) => {
   const world = await createWorld(project);
-  await load(world, 1, "steps");
+  await load(world, format, "steps");
 
   const audited = [];
   for await (const entry of world.client.audit.export()) audited.push(entry);
