@@ -119,7 +119,7 @@ export default defineConfig({
     { files: ["src/**"], rules: { "import/no-cycle": ["error", { ignoreTypes: false }] } },
     // A step may open a nested run, whose end answers the step: the standard's stages call each other.
     {
-      files: ["src/engine/{approval,code,deferral,frames,gates,invoke,loop,quorum,recovery,step,wait}.ts"],
+      files: ["src/engine/{approval,code,deferral,frames,gates,invoke,loop,quorum,recheck,recovery,step,wait}.ts"],
       rules: { "import/no-cycle": "off" },
     },
     ...Object.entries(mayImport).map(layerRules),

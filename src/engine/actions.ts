@@ -50,7 +50,7 @@ export type Response =
   | { kind: "Output"; value: Json }
   | { kind: "Checkpoint"; checkpointId: string }
   | { kind: "RolledBack"; notCovered: Json[] }
-  | { kind: "Current"; value: Json }
+  | { kind: "Current"; value: Json; output?: JsonObject | undefined }
   | { kind: "Event"; event: JsonObject; principal: string | null }
   | { kind: "LivenessLost" }
   /** `clear` when nothing that the attempt did stands in the way of another. */

@@ -1,11 +1,12 @@
 // Hands the host's answer, or the passing of time, to the stage that is waiting for it.
 import { isObject } from "../util/json.js";
 import type { Action, Response } from "./actions.js";
-import { compareSource, decide, expire, failRecheck } from "./approval.js";
+import { decide, expire } from "./approval.js";
 import { addCheckpoint, invalidateCheckpoints } from "./checkpoints.js";
 import { drive } from "./frames.js";
 import { failNested } from "./invoke.js";
 import { END_OF_TIME, note, type At, type Machine } from "./machine.js";
+import { compareSource, failRecheck } from "./recheck.js";
 import { failFrame, failRollback, followRecovery } from "./recovery.js";
 import type { Pass } from "./state.js";
 import {
@@ -62,7 +63,7 @@ function deliver(at: At, action: Action, response: Response, deadline: number | 
       if (approval && response.kind === "Decision") return decide(at, approval, action, response, deadline);
       break;
     case "RecheckSource":
-      if (approval && response.kind === "Current") return compareSource(at, approval, response.value);
+      if (approval && response.kind === "Current") return compareSource(at, approval, response.value, response.output);
       if (error) return failRecheck(at, error);
       break;
     case "CreateCheckpoint":

@@ -1,17 +1,17 @@
-// Who is asked about a gated step, what makes a decision valid, and the recheck that follows one.
+// Who is asked about a gated step, and what makes a decision valid.
 import type { Approval } from "../language/model.js";
 import { resolveReference } from "../language/resolve.js";
 import { digest } from "../util/digest.js";
-import { equal, member, type Json } from "../util/json.js";
-import type { ActionOf, Decision, HostError } from "./actions.js";
+import type { Json } from "../util/json.js";
+import type { ActionOf, Decision } from "./actions.js";
 import { defer } from "./deferral.js";
 import { applyEdit, editOf } from "./edits.js";
-import { closeFrame } from "./frames.js";
 import { ask, callAbove, inputsOf, note, stepKeyOf, type At } from "./machine.js";
-import { amendRecord, writeRecord, type ActionRecord } from "./records.js";
+import { changeFor, faultOfChange } from "./recheck.js";
+import { writeRecord, type ActionRecord } from "./records.js";
 import { holds, scopeOf } from "./scope.js";
 import { questions, usedDecisions, type Question } from "./state.js";
-import { fail, leave, secureCheckpoint, skip } from "./step.js";
+import { fail, secureCheckpoint, skip } from "./step.js";
 
 type Request = ActionOf<"RequestApproval">;
 type Evidence = Pick<ActionRecord, "approval">;
@@ -20,11 +20,14 @@ export function seekApproval(at: At, approval: Approval): void {
   const { state } = at.machine;
   const { queued, record } = at.pass;
   const decided = record !== undefined && state.attend.includes(record);
+  const change = changeFor(at);
+  const fault = change && faultOfChange(at, change);
+  if (fault) return fail(at, fault);
   // What people have decided stands, and so does an edit. An error means ask.
-  if (approval.unless && !decided && !editOf(at) && holds(at, approval.unless, "x-approve-unless"))
+  if (approval.unless && !decided && !change && !editOf(at) && holds(at, approval.unless, "x-approve-unless"))
     return waive(at, approval.unless.text);
   const baseline = approval.recheck ? resolveReference(approval.recheck.source, scopeOf(at)) : null;
-  questions.set(at.machine.cells, stepKeyOf(at), { shown: shownValues(at, approval), baseline });
+  poseQuestion(at, approval, baseline, change?.previous);
 
   if (queued && (decided || state.attendance === "attended")) return request(at, approval, "human");
   if (approval.approver.kind === "standing_mandate") return request(at, approval, "standing_mandate");
@@ -50,8 +53,11 @@ function isAttended({ machine }: At, approval: Approval): boolean {
   return attendance === "attended" || (attendance === "auto" && approval.whenUnattended === null);
 }
 
-function shownValues(at: At, { shows }: Approval): Json[] {
-  return shows ? shows.map((reference) => resolveReference(reference, scopeOf(at))) : [inputsOf(at)];
+/** @param previous The baseline of the last question, if a recheck has found that it no longer holds. */
+export function poseQuestion(at: At, { shows }: Approval, baseline: Json, previous?: Json): void {
+  const shown = shows ? shows.map((reference) => resolveReference(reference, scopeOf(at))) : [inputsOf(at)];
+  if (previous !== undefined) shown.push({ recheck: { previous, current: baseline } });
+  questions.set(at.machine.cells, stepKeyOf(at), { shown, baseline });
 }
 
 export function questionOf(at: At): Question {
@@ -62,7 +68,7 @@ function sealOf(at: At): string {
   return digest([questionOf(at).shown, inputsOf(at)]);
 }
 
-function request(at: At, { expiresMs }: Approval, approver: Request["approver"]): void {
+export function request(at: At, { expiresMs }: Approval, approver: Request["approver"]): void {
   const shownDigest = digest(questionOf(at).shown);
   at.pass.approver = approver;
   note(at, "approval_requested", { digest: shownDigest });
@@ -134,35 +140,4 @@ function flawOf({ approver }: Approval, asked: Request, answer: Decision, approv
   if (answer.digest.toLowerCase() !== asked.digest) return "the decision is about other values than those shown";
   if (approvers.length >= approver.minApprovers) return null;
   return `it needs ${approver.minApprovers} approvers, and has ${approvers.length}`;
-}
-
-export function failRecheck(at: At, error: HostError): void {
-  const message = `what was approved could not be checked again: ${error.message}`;
-  fail(at, { code: "F502", message, reason: error.reason ?? "recheck_failed" });
-}
-
-export function compareSource(at: At, approval: Approval, current: Json): void {
-  const { machine, frame, pass } = at;
-  const { recheck } = approval;
-  const { baseline } = questionOf(at);
-  const version = (value: Json): Json => (recheck?.compare === "version" ? member(value, "version") : value);
-  const changed = !equal(version(baseline), version(current));
-  note(at, "recheck", { changed });
-  if (!changed || !recheck) return secureCheckpoint(at);
-
-  const fault = { code: "F502", message: `${recheck.source.text} changed after approval`, reason: "source_changed" };
-  amendRecord(at, "approved", { status: "expired", reason: fault.message, fault });
-  switch (recheck.onChange) {
-    case "stop":
-      return fail(at, fault);
-    case "replan":
-      leave(at);
-      return closeFrame(machine, frame, { outcome: "replan_required", cause: null, ended: null });
-    case "reask": {
-      const shown = [...shownValues(at, approval), { recheck: { previous: baseline, current } }];
-      questions.set(machine.cells, stepKeyOf(at), { shown, baseline: current });
-      if (!pass.queued) delete pass.record;
-      return request(at, approval, pass.approver ?? "human");
-    }
-  }
 }

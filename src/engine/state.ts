@@ -88,6 +88,8 @@ export interface Frame {
   /** By step: the task that a waiting delegate's next delegation replaces. */
   delegated: Record<number, string>;
   ranAhead: number[];
+  /** The steps that run again because a recheck has found a change: see `recheck.ts`. */
+  rerunning?: number[];
   /** By member of a parallel group: the trails of its passes. See `restart.ts`. */
   trails?: Record<number, Trail[]>;
   escalation?: { handler: number; cause: Failure };

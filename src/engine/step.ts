@@ -30,6 +30,7 @@ import {
 import { mayAct } from "./program.js";
 import { countQuorum } from "./quorum.js";
 import { rememberEvent, takeReusableEvent } from "./received.js";
+import { changeFor, endRerun, isRerunning } from "./recheck.js";
 import { amendRecord, supersedeRecord } from "./records.js";
 import { recover } from "./recovery.js";
 import { earlierOutput, earlierPasses, rememberOutput, rememberPass } from "./restart.js";
@@ -44,7 +45,7 @@ export function enter(machine: Machine, frame: Frame, index: number): void {
   frame.passes.push(pass);
   const at = machine.at(frame, pass);
   rememberPass(at);
-  if (frame.resumed) stores.delete(machine.cells, stepKeyOf(at));
+  if (frame.resumed || isRerunning(at)) stores.delete(machine.cells, stepKeyOf(at));
 
   const reason = reasonToDefer(at);
   if (reason) return defer(at, reason);
@@ -86,8 +87,11 @@ export function bindInputs(at: At): void {
     storeInputs(at, items ? { ...inputs, ...items } : inputs);
   }
   applyEarlierEdit(at);
+  const rechecked = changeFor(at)?.output;
   const earlier = reusableOutput(at);
-  if (earlier) {
+  if (rechecked) {
+    succeed(at, rechecked);
+  } else if (earlier) {
     markReused(at);
     reuse(at, earlier);
   } else if ((mayAct(step) || step.forEach) && earlierPasses(at).length > 0) {
@@ -232,6 +236,7 @@ export function leave(at: At): void {
   removePass(frame, pass);
   if (pass.queued && pass.record !== undefined) supersedeRecord(machine, pass.record, "the step did not run");
   if (step.approval) questions.delete(machine.cells, stepKeyOf(at));
+  endRerun(at);
 }
 
 /** Ends the pass of a step that has failed, though the workflow goes on. */

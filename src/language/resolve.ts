@@ -1,5 +1,5 @@
 import { member, type Json } from "../util/json.js";
-import type { Reference, Segment, Template } from "./model.js";
+import type { Reference, Segment, Step, Template } from "./model.js";
 
 /** The value of a store, an input or `_recovery`; null when there is none. What it throws reaches the caller. */
 export type Lookup = (root: string) => Json;
@@ -39,6 +39,11 @@ export function referencesIn(template: Template): Reference[] {
     if (leaf.kind === "text") return leaf.parts.filter((part) => typeof part !== "string");
     return leaf.kind === "reference" ? [leaf.reference] : [];
   });
+}
+
+/** Those of all that the step is given. */
+export function inputReferencesOf({ bindings, forEach }: Pick<Step, "bindings" | "forEach">): Reference[] {
+  return [...referencesIn(bindings), ...(forEach ? referencesIn(forEach.items) : [])];
 }
 
 function leavesOf(template: Template): Template[] {

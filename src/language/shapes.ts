@@ -173,6 +173,7 @@ export const step = z.object({
   "x-forbid-self": z.boolean().optional(),
   "x-approve-unless": expression.optional(),
   "x-editable": z.array(z.string()).min(1).optional(),
+  "x-reads-unedited": z.literal(true).optional(),
   "x-on-reject": z.literal("skip").optional(),
   "x-on-error": z.literal("continue").optional(),
   "x-retry": retryPacing.optional(),

@@ -14,6 +14,7 @@ const OWN_FIELDS = new Map([
   ["x-approve-unless", "step"],
   ["x-on-reject", "step"],
   ["x-editable", "step"],
+  ["x-reads-unedited", "step"],
   ["x-forbid-self", "step"],
 ]);
 

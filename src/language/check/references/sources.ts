@@ -9,6 +9,7 @@ import { locationOf } from "../locate.js";
 import { isBoundNumber } from "../numbers.js";
 import { Site } from "../site.js";
 import { checkCalls } from "../workflows/calls.js";
+import { checkEdits } from "../workflows/edits.js";
 import { versionProblem } from "../workflows/features.js";
 import { byName, compileWorkflow, type CompiledWorkflow } from "../workflows/workflow.js";
 
@@ -57,6 +58,7 @@ export function checkSources(sources: Source[], host: HostKnowledge | undefined)
     }
   }
   checkCalls(catalog);
+  checkEdits(catalog);
   for (const { source, found } of host ? documents : []) {
     const faulty = new Set(found.filter(({ severity }) => severity === "error").map(({ location }) => location.path));
     for (const { diagnostic, numberAt } of source.warnings ?? []) {

@@ -1,0 +1,132 @@
+// The recheck that follows an approval. To ask again, the steps that read the source run again on its new output, and so
+// does the gated step: what is shown is then what is acted on, and every condition and gate has seen it.
+import type { Approval, Step } from "../language/model.js";
+import { inputReferencesOf, resolveReference, resolveTemplate, type Lookup } from "../language/resolve.js";
+import { equal, isObject, member, type Json, type JsonObject } from "../util/json.js";
+import type { HostError } from "./actions.js";
+import { poseQuestion, questionOf, request } from "./approval.js";
+import { Table } from "./cells.js";
+import { deferralsOf } from "./deferral.js";
+import type { Fault } from "./faults.js";
+import { closeFrame } from "./frames.js";
+import { ITEMS } from "./invoke.js";
+import { note, stepKeyOf, type At } from "./machine.js";
+import { mayAct } from "./program.js";
+import { amendRecord } from "./records.js";
+import { lookupIn, scopeOf } from "./scope.js";
+import { stepInputs, stepKey, stores } from "./state.js";
+import { fail, leave, secureCheckpoint } from "./step.js";
+
+interface Change {
+  /** For the source step: what the recheck has read. */
+  output?: JsonObject;
+  /** For the gated step: what it was approved for, and the steps behind its inputs that could not run again. */
+  previous?: Json;
+  kept?: number[];
+}
+
+/** By `stepKey`, while the step is among its frame's `rerunning`. */
+const changes = new Table<Change>("change");
+
+const RUNS_ONCE = new Set(["invoke", "checkpoint", "rollback", "audit", "persist"]);
+
+export function failRecheck(at: At, error: HostError): void {
+  const message = `what was approved could not be checked again: ${error.message}`;
+  fail(at, { code: "F502", message, reason: error.reason ?? "recheck_failed" });
+}
+
+/** @param output The source step's. A host that gives none has the step asked again as it is, as the standard says. */
+export function compareSource(at: At, approval: Approval, current: Json, output?: JsonObject): void {
+  const { machine, frame, pass } = at;
+  const { recheck } = approval;
+  if (!recheck) return secureCheckpoint(at);
+  const source = output && machine.planOf(frame).producerOf(recheck.source.root);
+  const version = (value: Json): Json => (recheck.compare === "version" ? member(value, "version") : value);
+  const known = [questionOf(at).baseline, ...(source ? [resolveReference(recheck.source, scopeOf(at))] : [])];
+  const previous = known.find((value) => !equal(version(value), version(current)));
+  note(at, "recheck", { changed: previous !== undefined });
+  if (previous === undefined) return secureCheckpoint(at);
+
+  const fault = { code: "F502", message: `${recheck.source.text} changed after approval`, reason: "source_changed" };
+  amendRecord(at, "approved", { status: "expired", reason: fault.message, fault });
+  switch (recheck.onChange) {
+    case "stop":
+      return fail(at, fault);
+    case "replan":
+      leave(at);
+      return closeFrame(machine, frame, { outcome: "replan_required", cause: null, ended: null });
+    case "reask":
+      if (source) return rerunFrom(at, source, output, previous);
+      if (!pass.queued) delete pass.record;
+      poseQuestion(at, approval, current, previous);
+      return request(at, approval, pass.approver ?? "human");
+  }
+}
+
+function rerunFrom(at: At, source: Step, output: JsonObject, previous: Json): void {
+  const { machine, frame, step: gated } = at;
+  const { cells } = machine;
+  const [rerun, kept]: [Step[], Step[]] = [[source], []];
+  const isOpen = ({ index }: Step): boolean =>
+    [...frame.passes, ...deferralsOf(machine, frame)].some(({ step }) => step === index);
+  const between = machine.planOf(frame).workflow.steps.slice(source.index + 1, gated.handler ? undefined : gated.index);
+  for (const step of between) {
+    if (step.handler || isOpen(step) || !rerun.some(({ storeAs }) => step.reads.includes(storeAs))) continue;
+    const hasRun = stores.find(cells, stepKey(frame.id, step.index)) !== undefined;
+    if (hasRun && (mayAct(step) || step.wait || RUNS_ONCE.has(step.capability))) kept.push(step);
+    // An escalation has left the steps behind that it never reached.
+    else if (hasRun || !gated.handler) rerun.push(step);
+  }
+  const behind = sourcesOf(at, between);
+  note(at, "step_abandoned");
+  leave(at);
+  changes.set(cells, stepKey(frame.id, source.index), { output });
+  changes.set(cells, stepKeyOf(at), {
+    previous,
+    kept: kept.filter(({ storeAs }) => behind.has(storeAs)).map(({ index }) => index),
+  });
+  const steps = [...rerun, gated].map(({ index }) => index);
+  frame.rerunning = [...new Set([...steps, ...(frame.rerunning ?? [])])];
+  frame.work = [...new Set([...steps, ...frame.work])];
+}
+
+/** The names of the stores that the step's inputs come from, directly or through these earlier steps. */
+function sourcesOf({ step: gated }: At, earlier: Step[]): Set<string> {
+  const found = new Set(inputReferencesOf(gated).map(({ root }) => root));
+  for (const step of earlier.toReversed())
+    if (found.has(step.storeAs)) for (const { root } of inputReferencesOf(step)) found.add(root);
+  return found;
+}
+
+export function isRerunning({ frame, step }: At): boolean {
+  return frame.rerunning?.includes(step.index) ?? false;
+}
+
+export function changeFor(at: At): Change | undefined {
+  return isRerunning(at) ? changes.find(at.machine.cells, stepKeyOf(at)) : undefined;
+}
+
+export function endRerun(at: At): void {
+  if (!isRerunning(at)) return;
+  changes.delete(at.machine.cells, stepKeyOf(at));
+  at.frame.rerunning &&= at.frame.rerunning.filter((index) => index !== at.step.index);
+}
+
+/** Set if the step would act on what another has made of the old value. */
+export function faultOfChange({ machine, frame }: At, { kept = [] }: Change): Fault | undefined {
+  const plan = machine.planOf(frame);
+  const isOutdated = (step: Step): boolean =>
+    !equal(
+      stepInputs.find(machine.cells, stepKey(frame.id, step.index)) ?? null,
+      withItems(step, lookupIn(machine.cells, plan, frame.id, step.index)),
+    );
+  const outdated = kept.map((index) => plan.step(index)).find(isOutdated);
+  if (!outdated) return undefined;
+  const message = `its source changed after approval, and its inputs come from step '${outdated.storeAs}', which used the old value and cannot run again`;
+  return { code: "F502", message, reason: "source_changed" };
+}
+
+function withItems({ bindings, forEach }: Step, lookup: Lookup): Json {
+  const inputs = resolveTemplate(bindings, lookup);
+  return forEach && isObject(inputs) ? { ...inputs, [ITEMS]: resolveTemplate(forEach.items, lookup) } : inputs;
+}
