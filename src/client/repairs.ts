@@ -69,22 +69,22 @@ export async function rollBackAll(
 
 export async function eraseAll(store: RunStore, filter: ParsedFilter, options: ParsedBulkOptions): Promise<BulkResult> {
   const bulk = new Bulk(store, options);
-  const erasure = new Erasure(store, options.as);
+  const erasure = new Erasure(store, options.as, options.dryRun);
   const closed = [];
   for (const ids of chunks(await begin(store, bulk, "runs erase", filter), 20))
     closed.push(...(await bulk.attempt(ids, (id) => erasure.add(id))));
   // Of a run that is no longer kept, nothing else is known.
   const isByTagsAlone = conditionsOf(filter).join() === "tags" && !filter.items;
-  const gone = await erasure.eraseCopies(isByTagsAlone ? filter.tags : undefined, options.dryRun);
+  const gone = await erasure.eraseCopies(isByTagsAlone ? filter.tags : undefined);
   bulk.result.matched += gone.length;
   return bulk.each([...closed, ...gone], async (id) => options.dryRun || erasure.delete(id));
 }
 
 export async function eraseOne(store: RunStore, runId: string, { as, dryRun }: ParsedBulkOptions): Promise<BulkResult> {
   await store.now();
-  const erasure = new Erasure(store, as);
+  const erasure = new Erasure(store, as, dryRun);
   const kept = await erasure.add(runId);
-  const gone = await erasure.eraseCopies(undefined, dryRun);
+  const gone = await erasure.eraseCopies();
   if (kept === 0 && gone.length === 0) throw notFound(RUN, runId);
   if (!dryRun) await erasure.delete(runId);
   return { matched: 1, done: dryRun ? 0 : 1, refused: [] };

@@ -60,7 +60,16 @@ export class RunContext {
   record(type: string, entry: JsonObject): void {
     const { id, item } = this.run;
     const origin = item && { item_of: listsAbove(this.run).map(({ run }) => run), item_index: item.index };
-    this.audit.push({ type, at: timestamp(this.now), run_id: id, ...origin, ...entry });
+    const workflow = Array.isArray(entry.path) ? entry.path.at(-1) : null;
+    const inCode = typeof workflow === "string" && this.machine.program.find(workflow)?.workflow.code;
+    this.audit.push({
+      type,
+      at: timestamp(this.now),
+      run_id: id,
+      ...origin,
+      ...entry,
+      ...(inCode && { in_code: true }),
+    });
   }
 }
 

@@ -8,6 +8,7 @@ import { openDelegation } from "./calls/calls.js";
 import type { CatalogVersion } from "./catalog.js";
 import type { RunContext } from "./context.js";
 import type { Invocation } from "./invocation.js";
+import { checkKept } from "./retry/retriable.js";
 import { standingIn } from "./rollback/effects.js";
 import { undoAgain } from "./rollback/undo.js";
 import { isOver } from "./run.js";
@@ -76,6 +77,7 @@ export function rollBackRun(ctx: RunContext, by: string | null): boolean {
   if (run.endedAt === null) {
     throw new InvoqError("conflict", `run ${run.id} is still ${run.status}; cancel it first, or wait for it to end`);
   }
+  checkKept(run);
   if (run.retriedBy) {
     const fix = `roll that one back, after "invoq runs retry ${run.id}" if it was never enqueued`;
     throw new InvoqError(

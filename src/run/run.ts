@@ -146,6 +146,8 @@ export interface Slot {
   granted: boolean;
 }
 
+export type Semaphore = Pick<Slot, "line" | "limit" | "key">;
+
 /** What makes a run an item of another's `x-for-each`. */
 export interface Item {
   run: string;
@@ -248,6 +250,8 @@ export interface Run {
   bytes?: number;
   /** See `store/runs/packing.ts`. */
   packed?: true;
+  /** Some of its items, or copies of its values, may be gone already. */
+  deleting?: true;
   /** Alerts that need a person and have not been acknowledged. */
   openAlerts: number;
   /** By message number: the open alerts that close by themselves. */

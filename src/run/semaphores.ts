@@ -3,18 +3,22 @@
 import { absenceInKeys } from "../engine/absent.js";
 import type { Fault } from "../engine/faults.js";
 import { admit, refuseFrame } from "../engine/frames.js";
+import { withDefaults } from "../engine/inputs.js";
+import type { At } from "../engine/machine.js";
 import { lookupIn } from "../engine/scope.js";
-import { ROOT_FRAME, type Frame } from "../engine/state.js";
+import { frameInputs, ROOT_FRAME, type Frame } from "../engine/state.js";
+import type { Workflow } from "../language/model.js";
 import { resolveTemplate, type Lookup } from "../language/resolve.js";
 import { digest } from "../util/digest.js";
-import type { Json } from "../util/json.js";
+import { member, type Json } from "../util/json.js";
 import { newTask, type RunContext } from "./context.js";
-import { isOver, type Item, type Run, type Slot } from "./run.js";
-
-type Semaphore = Pick<Slot, "line" | "limit" | "key">;
+import { effects, type Effect } from "./rollback/effects.js";
+import { isOver, type Item, type Run, type Semaphore, type Slot } from "./run.js";
 
 /** A free slot comes at once, and an item that gave up its slot in the list for that would wait behind all the others. */
 const KEEP_ITEM_SLOT_MS = 1000;
+/** In place of a frame, for a slot that the rollback has asked for. */
+const ROLLBACK = -1;
 
 export function itemSemaphoreOf({ run, task }: Pick<Item, "run" | "task">): string {
   return `${run}-t${task}`;
@@ -29,18 +33,67 @@ function inputsOf({ cells, machine }: RunContext, frame: Frame): Lookup {
   return lookupIn(cells, machine.planOf(frame), frame.id, -1);
 }
 
+function limitsOf({ name, limits }: Workflow, inputs: Lookup): Semaphore[] {
+  const ordered = [...limits.filter(({ key }) => key !== null), ...limits.filter(({ key }) => key === null)];
+  return ordered.map(({ limit, key: template }) => {
+    const key: Json = template && resolveTemplate(template, inputs);
+    // Customer 7 and customer "7" are one customer.
+    const named = [name, template, typeof key === "number" ? String(key) : key];
+    return { line: digest(named).slice(0, 24), limit, key };
+  });
+}
+
 function semaphoresOf(ctx: RunContext, frame: Frame): Semaphore[] {
   const { machine, run } = ctx;
-  const own = machine.planOf(frame).workflow.limits.map(({ limit, key: template }): Semaphore & { keyed: boolean } => {
-    const key: Json = template && resolveTemplate(template, inputsOf(ctx, frame));
-    // Customer 7 and customer "7" are one customer.
-    const named = [frame.workflow, template, typeof key === "number" ? String(key) : key];
-    return { line: digest(named).slice(0, 24), limit, key, keyed: template !== null };
-  });
-  const ordered = [...own.filter(({ keyed }) => keyed), ...own.filter(({ keyed }) => !keyed)].map(
-    ({ keyed, ...semaphore }) => semaphore,
-  );
-  return frame.id === ROOT_FRAME && run.item ? [...ordered, itemSemaphore(run.item)] : ordered;
+  const own = limitsOf(machine.planOf(frame).workflow, inputsOf(ctx, frame));
+  return frame.id === ROOT_FRAME && run.item ? [...own, itemSemaphore(run.item)] : own;
+}
+
+/** Those of the nested runs that the step is in, outermost first. An effect keeps them, since it outlives these runs. */
+export function semaphoresAbove({ run, machine }: RunContext, { frame }: At): Semaphore[] | undefined {
+  const isAbove = (slot: Slot): boolean => {
+    const holder = slot.frame === ROOT_FRAME ? undefined : machine.frame(slot.frame);
+    return holder !== undefined && frame.trail.startsWith(holder.trail);
+  };
+  const slots = run.tickets.filter(isAbove);
+  return slots.length > 0 ? slots.map(({ line, limit, key }) => ({ line, limit, key })) : undefined;
+}
+
+/** An undo needs the slots that its effect had. This asks for the next that it lacks, and is true once it has them all. */
+export function takeSlotsToUndo(ctx: RunContext, { semaphores = [], items, step }: Effect): boolean {
+  const { run, machine, cells } = ctx;
+  const workflow = machine.program.find(run.engine.workflow)?.workflow;
+  const inputs: Lookup = (name) =>
+    workflow ? member(withDefaults(workflow, frameInputs.get(cells, ROOT_FRAME)), name) : null;
+  const needed = [...(workflow ? limitsOf(workflow, inputs) : []), ...semaphores];
+  const lacking = needed.find(({ line }) => !run.tickets.some((slot) => slot.line === line && slot.granted));
+  if (!lacking && !items) return true;
+
+  // It is about to wait, itself or through its items. Any other slot that it kept meanwhile could deadlock it.
+  const kept = new Set(needed.slice(0, lacking && needed.indexOf(lacking)).map(({ line }) => line));
+  if (run.item) kept.add(itemSemaphoreOf(run.item));
+  const isAsked = (slot: Slot): boolean => slot.frame === ROLLBACK && slot.line === lacking?.line;
+  keepSlots(run, (slot) => machine.frame(slot.frame) !== undefined || kept.has(slot.line) || isAsked(slot));
+  if (lacking && !run.tickets.some(isAsked)) {
+    const task = newTask(ctx, step);
+    run.tickets.push({ ...lacking, id: task.id, frame: ROLLBACK, granted: false });
+    run.tasks.push({ ...task, kind: "place" });
+  }
+  return !lacking;
+}
+
+/** Whether the rollback waits for a slot while a nested run beside it has one. Their holders may be waiting for each other. */
+export function waitsBesideHolder({ run, machine, cells }: RunContext): boolean {
+  const [next] = run.undoing.queue;
+  if (next === undefined || !run.tickets.some(({ frame, granted }) => frame === ROLLBACK && !granted)) return false;
+  const { trail } = effects.get(cells, next);
+  return run.tickets.some(({ frame, granted }) => granted && !trail.startsWith(machine.frame(frame)?.trail ?? "/"));
+}
+
+function keepSlots(run: Run, keeps: (slot: Slot) => boolean): void {
+  const released = new Set(run.tickets.filter((slot) => !keeps(slot)).map(({ id }) => id));
+  run.tickets = run.tickets.filter(({ id }) => !released.has(id));
+  if (released.size > 0) run.tasks = run.tasks.filter(({ id }) => !released.has(id));
 }
 
 function itemSemaphore(item: Item): Semaphore {
@@ -94,10 +147,13 @@ export function awaitedByItem({ item, tickets }: Run): Slot[] {
 }
 
 /** The same for an item, and the runs above it. */
-export function refuseDeadlocked({ run, machine }: RunContext, above: Run[]): void {
-  for (const slot of awaitedByItem(run)) {
+export function refuseDeadlocked(ctx: RunContext, above: Run[]): void {
+  const { run, machine } = ctx;
+  for (const slot of awaitedByItem(run).filter((slot) => isHeldByParkedParts([...above, run], slot))) {
     const frame = machine.frame(slot.frame);
-    if (frame && isHeldByParkedParts([...above, run], slot)) refuseFrame(machine, frame, deadlockFault(frame.workflow));
+    // An undo cannot be refused, and nothing is at work beside it.
+    if (slot.frame === ROLLBACK) grant(ctx, slot.id);
+    else if (frame) refuseFrame(machine, frame, deadlockFault(frame.workflow));
   }
 }
 
@@ -134,13 +190,11 @@ export function releaseSlots(ctx: RunContext, undoing: boolean): void {
   const { run, machine } = ctx;
   const own = run.item && itemSemaphore(run.item);
   const needsItemSlot = !run.parked && !isHeldUp(run) && run.endedAt === null;
-  const keeps = ({ frame, line, granted }: Slot): boolean => {
+  const isRollingBack = undoing || run.undoing.stuck.length > 0;
+  keepSlots(run, ({ frame, line, granted }) => {
     if (line === own?.line && !needsItemSlot) return false;
-    return machine.frame(frame) !== undefined || (granted && (undoing || run.undoing.stuck.length > 0));
-  };
-  const released = new Set(run.tickets.filter((slot) => !keeps(slot)).map(({ id }) => id));
-  run.tickets = run.tickets.filter(({ id }) => !released.has(id));
-  if (released.size > 0) run.tasks = run.tasks.filter(({ id }) => !released.has(id));
+    return machine.frame(frame) !== undefined || (isRollingBack && (granted || frame === ROLLBACK));
+  });
 
   const root = machine.frame(ROOT_FRAME);
   if (own && root?.admitted && needsItemSlot && !isOver(run) && !slotIn(run, ROOT_FRAME, own))

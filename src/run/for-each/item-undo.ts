@@ -6,24 +6,28 @@ import { undoFailure } from "../rollback/alerts.js";
 import type { Items } from "../rollback/effects.js";
 import { keepsTrying } from "../run.js";
 import type { Failed, Succeeded } from "../tasks/outcomes.js";
-import { hasActed, itemIdOf } from "./for-each.js";
+import { hasActed } from "./for-each.js";
 
 /** How far it has got. Starting over does no harm: that passes by what is undone already. */
 export interface Progress {
   /** How many items, from the last, are dealt with, and how many of those have effects that cannot be undone. */
   done: number;
   standing: number;
+  /** The positions of those that are no longer kept, up to `MOST_NAMED` and one. */
+  gone: number[];
   /** The next ones have been asked to roll back, and are busy with that. */
   asked: boolean;
 }
 
-export const NO_PROGRESS: Progress = { done: 0, standing: 0, asked: false };
+export const NO_PROGRESS: Progress = { done: 0, standing: 0, gone: [], asked: false };
+const MOST_NAMED = 20;
 
-export type ItemState = "busy" | "undone" | "stands" | { why: string; keepsTrying: boolean };
+export type ItemState = "busy" | "undone" | "stands" | "gone" | { why: string; keepsTrying: boolean };
 
-export function itemsToUndo({ run, task, count, concurrency }: Items, { done }: Progress): string[] {
+/** Their positions. */
+export function itemsToUndo({ count, concurrency }: Items, { done }: Progress): number[] {
   const left = count - done;
-  return Array.from({ length: Math.min(concurrency, left) }, (_, back) => itemIdOf(run, task, left - 1 - back));
+  return Array.from({ length: Math.min(concurrency, left) }, (_, back) => left - 1 - back);
 }
 
 /** @param byItself Nobody has asked for this attempt, so an item whose undo has failed gets no new attempts from it. */
@@ -53,7 +57,11 @@ export function progressAfter(items: Items, before: Progress, states: ItemState[
     return { kind: "failure", reason: "rollback_failed", message: stuck.why, retry: stuck.keepsTrying, acted: true };
   const done = before.done + states.length;
   const standing = before.standing + states.filter((state) => state === "stands").length;
-  return done < items.count
-    ? { done, standing, asked: false }
-    : { kind: "success", output: null, partly: standing > 0 };
+  const lost = itemsToUndo(items, before).filter((_, at) => states[at] === "gone");
+  const gone = [...lost.reverse(), ...before.gone].slice(0, MOST_NAMED + 1);
+  if (done < items.count) return { done, standing, gone, asked: false };
+  if (gone.length === 0) return { kind: "success", output: null, partly: standing > 0 };
+  const named = gone.slice(0, MOST_NAMED).join(", ") + (gone.length > MOST_NAMED ? " and more" : "");
+  const message = `some of its items are no longer kept, so what they did may stand: ${named}`;
+  return { kind: "failure", reason: "rollback_failed", message, retry: false, acted: true };
 }

@@ -27,6 +27,12 @@ export function checkStandsAlone(run: Run): void {
   if (top) throw notRetriable(run, `it is an item; "invoq runs retry ${top.run}" runs those that did not complete`);
 }
 
+export function checkKept({ id, deleting }: Run): void {
+  if (!deleting) return;
+  const fix = `if erasing it was interrupted, run "invoq runs erase ${id}" again`;
+  throw new InvoqError("conflict", `run ${id} is being deleted; ${fix}`);
+}
+
 export function checkAtRest(run: Run): void {
   if (run.endedAt === null) throw notRetriable(run, `it is ${run.status}`);
   if (run.undoing.queue.length + run.undoing.held.length > 0)

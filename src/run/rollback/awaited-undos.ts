@@ -4,6 +4,7 @@ import { answer } from "../../engine/answer.js";
 import type { At } from "../../engine/machine.js";
 import { isIdempotent, type RunContext } from "../context.js";
 import { keepsTrying, type AwaitedUndos } from "../run.js";
+import { waitsBesideHolder } from "../semaphores.js";
 import { undoFailure } from "./alerts.js";
 import { restoreCheckpoint } from "./checkpoints.js";
 import { effects, mayStand, undoableIn } from "./effects.js";
@@ -66,7 +67,7 @@ function release(ctx: RunContext, at: At, waiter: AwaitedUndos): void {
 /** Whether the run is undoing something that no step waits for. Nothing new starts until that is over. */
 export function isCleaningUp(ctx: RunContext): boolean {
   const { queue, waiters } = ctx.run.undoing;
-  if (queue.length === 0) return false;
+  if (queue.length === 0 || waitsBesideHolder(ctx)) return false;
   const awaited = new Set(waiters.flatMap(({ effects }) => effects));
   return inProgress(ctx).some((number) => !awaited.has(number));
 }

@@ -3,7 +3,7 @@ import { Table, type Cells } from "../../engine/cells.js";
 import type { Region, Trail } from "../../engine/state.js";
 import type { Json, JsonObject } from "../../util/json.js";
 import type { RunContext } from "../context.js";
-import type { WorkTask } from "../run.js";
+import type { Semaphore, WorkTask } from "../run.js";
 
 export interface UndoPolicy {
   /** Attempts in all. The pause between them starts at `backoffMs` and doubles. */
@@ -71,6 +71,8 @@ export interface Effect {
   call: number | null;
   /** Set for an `x-for-each` step, whose effects are those of its items. */
   items?: Items | undefined;
+  /** Those of the nested runs that it was made in. Its undo takes a slot in each again. */
+  semaphores?: Semaphore[] | undefined;
   /** Null when there is no way to undo it. */
   undo: UndoPolicy | null;
   /** `on_fail: notify`: if it fails, a person decides whether to undo it. */

@@ -6,6 +6,7 @@ import { agentName, newTask, removeTask, type RunContext } from "../context.js";
 import { idOf } from "../ids.js";
 import { alert } from "../inbox.js";
 import type { Run, UndoTask } from "../run.js";
+import { takeSlotsToUndo } from "../semaphores.js";
 import type { Failed } from "../tasks/outcomes.js";
 import { describeFailedUndo, namedBehind } from "./alerts.js";
 import { effects, isUndone, mayStand, nameOf, noteEffect, type Effect, type Rollback } from "./effects.js";
@@ -92,7 +93,8 @@ export function undoNext(ctx: RunContext): boolean {
   if (effect.outcome === "none") finish(ctx, number, "completed");
   else if (!effect.undo) finish(ctx, number, "unavailable");
   else if (isLeftToPerson(effect)) finish(ctx, number, "held");
-  else addUndoTask(ctx, effect, ctx.now);
+  else if (takeSlotsToUndo(ctx, effect)) addUndoTask(ctx, effect, ctx.now);
+  else return false;
   return true;
 }
 

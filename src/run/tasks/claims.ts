@@ -16,6 +16,7 @@ import {
   type UndoPolicy,
 } from "../rollback/effects.js";
 import { isQueued, ownerOf, type WorkTask } from "../run.js";
+import { semaphoresAbove } from "../semaphores.js";
 import { assignmentOf, type Assignment } from "./assignments.js";
 import { settleUnknown } from "./results.js";
 
@@ -98,7 +99,8 @@ type EffectTerms = Pick<
 >;
 
 /** Adds the step's effect to the log, in flight, and returns its number. */
-export function beginEffect({ run, cells }: RunContext, at: At, input: JsonObject, terms: EffectTerms): number {
+export function beginEffect(ctx: RunContext, at: At, input: JsonObject, terms: EffectTerms): number {
+  const { run, cells } = ctx;
   const number = run.counts.effects++;
   run.untold = true;
   effectInputs.set(cells, number, input);
@@ -112,6 +114,7 @@ export function beginEffect({ run, cells }: RunContext, at: At, input: JsonObjec
     route: routeOf(at),
     attempt: at.pass.attempt,
     capability: at.step.capability,
+    semaphores: semaphoresAbove(ctx, at),
     outcome: "in_flight",
     repeated: false,
     reportedBy: null,

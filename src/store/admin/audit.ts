@@ -14,11 +14,13 @@ export type AuditEntry = JsonObject;
 /** `values` names its field in `keys.auditValues`. Format 1 has them in the entry. */
 type Stored = AuditEntry & { values?: string };
 
-const VALUES = new Set(["shown", "inputs", "was", "rationale", "note", "reason", "event", "context"]);
+const VALUES = new Set(["purpose", "shown", "inputs", "was", "rationale", "note", "reason", "event", "context"]);
 const entries = new Table<Stored>("audit");
 
 function split(entry: AuditEntry): { facts: JsonObject; values: JsonObject | null } {
-  const isValue = ([name, value]: [string, unknown]): boolean => VALUES.has(name) && value !== null;
+  // A function can compute the name of its step.
+  const isValue = ([name, value]: [string, unknown]): boolean =>
+    (VALUES.has(name) || (name === "step" && entry.in_code === true)) && value !== null;
   const values = Object.entries(entry).filter(isValue);
   const facts = Object.fromEntries(Object.entries(entry).filter((member) => !isValue(member)));
   return { facts, values: values.length > 0 ? Object.fromEntries(values) : null };
@@ -102,10 +104,14 @@ export async function eraseFromAudit(
     const tags = async (): Promise<string[]> =>
       (field === undefined ? null : await store.field(keys.auditValues, tagsFieldOf(field)))?.split(" ") ?? [];
     if ((field === undefined && !inline) || !(await isErased(entry, tags))) return [];
-    // An entry of format 1 has to be written anew, and so moves to the end.
-    return inline
-      ? [["XDEL", keys.audit, id], appending(keys, { ...facts, entry_id: id, erased: true })]
-      : droppingValues(keys, entry);
+    if (!inline) return droppingValues(keys, entry);
+    // One that an earlier format wrote with values in it has to be written anew, and so moves to the end.
+    const { values, ...kept } = facts;
+    return [
+      ["XDEL", keys.audit, id],
+      ...droppingValues(keys, entry),
+      appending(keys, { ...kept, entry_id: id, erased: true }),
+    ];
   };
   for await (const page of pagesOf(store, keys.audit, entries, sinceMs)) {
     const writes = (await Promise.all(page.map(erasing))).flat();

@@ -144,12 +144,26 @@ function delayOf(ctx: RunContext, task: Task): number {
   return delayUntil(task.kind === "undo" ? task.notBefore : wakeTimeOf(ctx, task), ctx.now);
 }
 
+/** BullMQ's events outlive the run, and the name that a function gives its step may hold a user's value. */
+function nameOf(ctx: RunContext, task: Task): string {
+  if (task.kind === "undo") return task.capability ?? task.kind;
+  const workflow = task.frames.at(-1)?.workflow ?? ctx.run.engine.workflow;
+  if (task.kind === "workflow" || !ctx.machine.program.find(workflow)?.workflow.code) return task.step;
+  return stepOf(ctx, task)?.step.capability ?? task.kind;
+}
+
 function taskJob(ctx: RunContext, task: Task, since?: number): JobPlan {
   const run = ctx.run.id;
   const parent = task.frames.reduce((parent, { id: frame, workflow: name }): JobPlan => {
     return { queue: QUEUES.nested, id: `${run}-f${frame}`, name, data: { run, frame }, delayMs: 0, parent };
   }, runJob(ctx));
-  const job = { queue: queueOf(task), id: jobIdOf(run, task.id), name: task.step, delayMs: delayOf(ctx, task), parent };
+  const job = {
+    queue: queueOf(task),
+    id: jobIdOf(run, task.id),
+    name: nameOf(ctx, task),
+    delayMs: delayOf(ctx, task),
+    parent,
+  };
   if (!isQueued(task)) return { data: { run, task: task.id }, ...job };
   const { priority, engine } = ctx.run;
   const at = stepOf(ctx, task);

@@ -1,19 +1,19 @@
 // Erases runs, and every copy of their values. The runs themselves go last, so one that is interrupted finds them again.
 import { InvoqError, unlessGone } from "../../errors.js";
 import type { Workflow } from "../../language/model.js";
-import { BATCH, ownItemIdsOf } from "../../run/for-each/for-each.js";
+import { RunContext } from "../../run/context.js";
 import { isClosed, listsAbove, type Run, type Tags } from "../../run/run.js";
-import { chunks } from "../../util/arrays.js";
 import { eraseFromAudit, readAudit, record, recording } from "../admin/audit.js";
 import { currentCatalog } from "../admin/catalogs.js";
 import { eraseNotices, eraseWebhooks } from "../admin/erase-notices.js";
 import { eraseHandoffs } from "../admin/handoffs.js";
 import { eraseEvents } from "../events/kept.js";
 import { hashOfTag } from "../keys.js";
-import type { RunStore } from "../run-store.js";
+import type { RunStore, Snapshot } from "../run-store.js";
+import { itemsBelow } from "./items.js";
 import { readTrace } from "./lists.js";
-import { deleteRun } from "./retention.js";
-import { view, viewHead } from "./view.js";
+import { beginDeleting, deleteRun } from "./retention.js";
+import { contextOf, readWhole, viewHead } from "./view.js";
 
 /** What one request erases: first `add` each run, then `eraseCopies`, then `delete` each. */
 export class Erasure {
@@ -29,24 +29,31 @@ export class Erasure {
   constructor(
     private readonly store: RunStore,
     private readonly by: string,
+    private readonly dryRun: boolean,
   ) {}
 
-  /** Throws unless the run is closed, and all that has its values too. Returns how many of its chain are still kept. */
+  /** Throws unless the run and all that has its values are closed, and bars a retry. Returns how many of its chain are kept. */
   async add(runId: string): Promise<number> {
     const run = await viewHead(this.store, runId);
     const [top] = run ? listsAbove(run) : [];
     if (top) throw notErasable(runId, `it is an item, and its list has its values; erase ${top.run}`);
     const chain = await this.chainOf(runId);
-    const kept = (await Promise.all(chain.map((id) => viewHead(this.store, id)))).filter((head) => head !== null);
-    const ids = await Promise.all(kept.map(({ id }) => this.withItems(runId, id)));
-    for (const id of [...chain, ...ids.flat()]) this.ids.add(id);
+    const records = await Promise.all(chain.map((id) => this.read(runId, id)));
+    const kept = records.filter((found) => found !== undefined);
+    // Newest first, since only that one can be retried or rolled back.
+    for (const { snapshot, run } of kept) {
+      const isLatest = !run.retriedBy || chain.includes(run.retriedBy);
+      if (!isLatest || !(this.dryRun || run.deleting || (await beginDeleting(this.store, snapshot))))
+        return this.add(runId);
+    }
+    for (const id of [...chain, ...kept.flatMap(({ items }) => items)]) this.ids.add(id);
     this.chains.set(
       runId,
-      kept.map(({ id }) => id),
+      kept.map(({ run }) => run.id),
     );
     // A run that is gone may have left its values at any time.
     this.hasGoneRuns ||= kept.length < chain.length;
-    this.sinceMs = Math.min(this.sinceMs, ...kept.map(({ createdAt }) => createdAt));
+    this.sinceMs = Math.min(this.sinceMs, ...kept.map(({ run }) => run.createdAt));
     return kept.length;
   }
 
@@ -65,27 +72,36 @@ export class Erasure {
     return (await (this.retries ??= readRetries(this.store)))[side].get(runId);
   }
 
-  private async withItems(asked: string, id: string): Promise<string[]> {
-    const ctx = await unlessGone(view(this.store, id));
-    if (!ctx) return [];
-    const { run, catalogVersion } = ctx;
-    if (!isClosed(run)) throw notErasable(asked, whyOpen(run, id === asked ? "it" : id));
+  private async read(
+    asked: string,
+    id: string,
+  ): Promise<{ snapshot: Snapshot; run: Run; items: string[] } | undefined> {
+    const snapshot = await unlessGone(readWhole(this.store, id));
+    if (!snapshot) return undefined;
+    const ctx = await contextOf(this.store, snapshot);
+    await this.inspect(asked, ctx);
+    const items = [];
+    for await (const batch of itemsBelow(this.store, ctx)) {
+      await Promise.all(batch.map((item) => this.inspect(asked, item)));
+      items.push(...batch.map(({ run }) => run.id));
+    }
+    return { snapshot, run: ctx.run, items };
+  }
+
+  private async inspect(asked: string, { run, catalogVersion }: RunContext): Promise<void> {
+    if (!isClosed(run)) throw notErasable(asked, whyOpen(run, run.id === asked ? "it" : run.id));
     for (const type of eventTypesOf(catalogVersion.program.find(run.engine.workflow)?.workflow))
       this.eventTypes.add(type);
-    for (const { detail } of await readTrace(this.store, id))
+    for (const { detail } of await readTrace(this.store, run.id))
       if (typeof detail.event_type === "string") this.eventTypes.add(detail.event_type);
-    const ids = [[id]];
-    for (const items of chunks(ownItemIdsOf(ctx), BATCH))
-      ids.push(...(await Promise.all(items.map((item) => this.withItems(asked, item)))));
-    return ids.flat();
   }
 
   /**
    * Returns the runs that are no longer kept, and whose values it has found.
    * @param tags Adds those runs that had all of these.
    */
-  async eraseCopies(tags: Tags | undefined, dryRun: boolean): Promise<string[]> {
-    const { store, ids } = this;
+  async eraseCopies(tags?: Tags): Promise<string[]> {
+    const { store, ids, dryRun } = this;
     const wanted = Object.entries(tags ?? {}).map(hashOfTag);
     const gone = new Set<string>();
     /** @param runs A run, after those that it is an item of. */

@@ -7,11 +7,12 @@ import { messages } from "../../run/inbox.js";
 import { retryKeyOf } from "../../run/retry/carried-over.js";
 import { callerIdOf } from "../../run/retry/retriable.js";
 import { effects } from "../../run/rollback/effects.js";
-import { isClosed, type Run } from "../../run/run.js";
+import { heads, isClosed, type Run } from "../../run/run.js";
 import { chunks } from "../../util/arrays.js";
 import { uniqueToken, type Keys } from "../keys.js";
-import type { RunStore, Write } from "../run-store.js";
+import type { RunStore, Snapshot, Write } from "../run-store.js";
 import { unindexing, unindexingFormat1 } from "./indexes.js";
+import { itemsBelow } from "./items.js";
 import { runOfCallerId } from "./lists.js";
 import { isReindexed } from "./reindex.js";
 import { contextOf, readWhole, viewHead } from "./view.js";
@@ -21,19 +22,52 @@ const BATCH = 100;
 /** A caller that sends an id again a little later must not start a second run, however short the retention. */
 const ID_TAKEN_FOR_MS = 86_400_000;
 
+/** False if it has to be kept: its items go all together with it, and have their retention after their own last change. */
+export async function expireRun(store: RunStore, runId: string, retentionMs: number): Promise<boolean> {
+  const snapshot = await readWhole(store, runId);
+  const ctx = await contextOf(store, snapshot);
+  if (ctx.run.deleting || ownItemIdsOf(ctx).length === 0) return remove(store, snapshot, ctx, []);
+  if (await isNeeded(store, ctx)) return false;
+  const since = Math.max(ctx.changedAt, store.clock.now() - retentionMs);
+  for await (const items of itemsBelow(store, ctx))
+    if (items.some(({ run, changedAt }) => !isClosed(run) || changedAt > since)) return false;
+  return (await beginDeleting(store, snapshot)) && deleteRun(store, runId);
+}
+
 /**
- * False if something about the run, or one of its items, is still open.
+ * Deleting takes several commits, so it begins with one that bars retries and rollbacks. False if the run has changed
+ * since the snapshot. It begins by removing, so that a full Redis takes it.
+ */
+export async function beginDeleting(store: RunStore, { rev, head }: Snapshot): Promise<boolean> {
+  const run: Run = { ...heads.decode(head), deleting: true };
+  const revision = { key: store.keys.run(run.id), from: rev, to: uniqueToken() };
+  const writes: Write[] = [
+    ["HDEL", revision.key, ""],
+    ["HSET", revision.key, "rev", revision.to, "head", JSON.stringify(run)],
+  ];
+  return (await store.commit({ revision, writes })) === "committed";
+}
+
+/**
+ * False if something about the run, or one of its items, has been opened again.
  * @param along Made in the commit that deletes the run itself.
  */
 export async function deleteRun(store: RunStore, runId: string, along: Write[] = []): Promise<boolean> {
-  const { keys } = store;
   const snapshot = await readWhole(store, runId);
-  const ctx = await contextOf(store, snapshot);
-  const { run } = ctx;
-  if (!isClosed(run)) return false;
+  return remove(store, snapshot, await contextOf(store, snapshot), along);
+}
+
+async function isNeeded(store: RunStore, { run, cells }: RunContext): Promise<boolean> {
+  if (!isClosed(run)) return true;
   // A retry may have taken over items, of this run or of one before it, and may yet have to run or undo them.
-  const hasLists = effects.all(ctx.cells).some(({ items }) => items);
-  if (run.retriedBy && (hasLists || run.retryOf) && (await viewHead(store, run.retriedBy))) return false;
+  const mayHaveItems = run.retryOf !== undefined || effects.all(cells).some(({ items }) => items);
+  return run.retriedBy !== undefined && mayHaveItems && (await viewHead(store, run.retriedBy)) !== null;
+}
+
+async function remove(store: RunStore, snapshot: Snapshot, ctx: RunContext, along: Write[]): Promise<boolean> {
+  const { keys } = store;
+  const { run } = ctx;
+  if (await isNeeded(store, ctx)) return false;
   let kept = false;
   for (const ids of chunks(ownItemIdsOf(ctx), BATCH)) {
     const deleted = await Promise.all(ids.map((id) => unlessGone(deleteRun(store, id))));
@@ -46,7 +80,7 @@ export async function deleteRun(store: RunStore, runId: string, along: Write[] =
     ...(await freeingId(store, run)),
     ...along,
   ];
-  const revision = { key: keys.run(runId), from: snapshot.rev, to: uniqueToken() };
+  const revision = { key: keys.run(run.id), from: snapshot.rev, to: uniqueToken() };
   return (await store.commit({ revision, writes })) === "committed";
 }
 

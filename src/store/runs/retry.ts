@@ -8,14 +8,14 @@ import { passedOnTo, reservationOf } from "../../run/invocation.js";
 import { retryKeyOf, type CarriedOver, type ResumableList } from "../../run/retry/carried-over.js";
 import { termsOfItem } from "../../run/retry/lists.js";
 import { planRetry } from "../../run/retry/plan.js";
-import { checkAtRest, checkStandsAlone, isDone, markRetried, retryOf } from "../../run/retry/retriable.js";
+import { checkAtRest, checkKept, checkStandsAlone, isDone, markRetried, retryOf } from "../../run/retry/retriable.js";
 import { effects, type List } from "../../run/rollback/effects.js";
 import type { Run } from "../../run/run.js";
 import { transition } from "../../run/transition.js";
 import { newRunId, uniqueToken } from "../keys.js";
 import type { Commit, RunStore } from "../run-store.js";
 import { enqueue, type Enqueued, type NewItem } from "./enqueue.js";
-import { itemAt, latestItems } from "./items.js";
+import { itemAt, knownItemAt, latestItems } from "./items.js";
 import { readTrace } from "./lists.js";
 import { recordOf } from "./record.js";
 import { Refused } from "./update.js";
@@ -29,6 +29,7 @@ export async function retryRun(store: RunStore, runId: string, by: string, dryRu
   const ctx = await contextOf(store, snapshot);
   const { retriedBy } = ctx.run;
   checkStandsAlone(ctx.run);
+  checkKept(ctx.run);
   const once = keys.dedupe(retryKeyOf(runId));
   if (retriedBy && (await store.get(once)) !== null) return { runId: retriedBy, created: false };
 
@@ -108,7 +109,7 @@ export async function itemsToMake(
   if (!resumed) return items;
   const resume = async (item: NewItem, offset: number): Promise<NewItem[]> => {
     const { id, invocation } = item;
-    const before = await itemAt(store, resumed.lists, from + offset);
+    const before = await (stopping ? itemAt : knownItemAt)(store, resumed.lists, from + offset);
     if (!before || (await viewHead(store, id))) return [item];
     const isSame =
       (await termsOf(store, parent, before)) ===

@@ -13,7 +13,7 @@ import type { RedisStore } from "../../store/redis/store.js";
 import { assignRetention, deleteUnusedCatalogs, trimFeed } from "../../store/redis/trimming.js";
 import type { RunStore } from "../../store/run-store.js";
 import { reindex } from "../../store/runs/reindex.js";
-import { deleteRun } from "../../store/runs/retention.js";
+import { expireRun } from "../../store/runs/retention.js";
 import { update } from "../../store/runs/update.js";
 import { FIRST_CHECK_MS } from "../../store/runs/writes.js";
 import type { WorkerContext } from "../context.js";
@@ -101,8 +101,8 @@ export async function expireRuns(store: RedisStore, retentionMs: number): Promis
   const { expiring } = store.keys;
   const unassigned = (await store.count(store.keys.closed)) > 0 && (await assignRetention(store, retentionMs));
   const more = await sweep(store, expiring, async (runId) => {
-    // A run that an open item keeps is given its retention anew.
-    if (!(await deleteRun(store, runId))) await postpone(store, expiring, runId, retentionMs);
+    // A run that an item keeps is given its retention anew.
+    if (!(await expireRun(store, runId, retentionMs))) await postpone(store, expiring, runId, retentionMs);
   });
   return unassigned || more;
 }

@@ -1,17 +1,21 @@
 // The job that undoes an `x-for-each` step. It sleeps while the items roll back, and keeps its progress with it.
 import { z } from "zod";
 import { unlessGone } from "../../errors.js";
-import { itemsToUndo, NO_PROGRESS, progressAfter, rollBackItem } from "../../run/for-each/item-undo.js";
+import { itemIdOf } from "../../run/for-each/for-each.js";
+import { itemsToUndo, NO_PROGRESS, progressAfter, rollBackItem, type ItemState } from "../../run/for-each/item-undo.js";
 import type { Effect, Items } from "../../run/rollback/effects.js";
 import type { Failed, Succeeded } from "../../run/tasks/outcomes.js";
 import type { ActiveJob } from "../../store/jobs/queue.js";
+import { itemAt } from "../../store/runs/items.js";
 import type { WorkerContext } from "../context.js";
 
 const FIRST_PAUSE_MS = 20;
 const LONGEST_PAUSE_MS = 5000;
 
 const jobData = z.looseObject({
-  progress: z.object({ done: z.int(), standing: z.int(), asked: z.boolean() }).default(NO_PROGRESS),
+  progress: z
+    .object({ done: z.int(), standing: z.int(), gone: z.array(z.int()).default([]), asked: z.boolean() })
+    .default(NO_PROGRESS),
   /** How often it has looked at the items that are rolling back now. */
   looks: z.int().default(0),
 });
@@ -26,10 +30,15 @@ export async function undoItems(
   const data = jobData.parse(job.data);
   for (;;) {
     const { progress } = data;
-    const states = itemsToUndo(items, progress).map(async (id) => {
-      const state = worker.update(id, (ctx) => rollBackItem(ctx, progress, rollback?.status === "failed"));
-      // A list that resumes another has gaps. In any other, the item was deleted by hand, and cannot be undone.
-      return (await unlessGone(state)) ?? (items.resumes ? "undone" : "stands");
+    const states = itemsToUndo(items, progress).map(async (index): Promise<ItemState> => {
+      const id = itemIdOf(items.run, items.task, index);
+      const state = await unlessGone(
+        worker.update(id, (ctx) => rollBackItem(ctx, progress, rollback?.status === "failed")),
+      );
+      if (state) return state;
+      // A list has a gap where an earlier one has the item. That is undone with its own list.
+      const earlier = await itemAt(worker.store, items.resumes ?? [], index);
+      return earlier && !earlier.retriedBy ? "undone" : "gone";
     });
     const next = progressAfter(items, progress, await Promise.all(states));
     if ("kind" in next) return next;
