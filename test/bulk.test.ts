@@ -30,12 +30,13 @@ test("a bulk retry can be rehearsed, says what it refuses, and leaves an audit e
   world.outside.on("check", {});
   const command = ["runs", "retry", "--status", "failed", "--tag", "customer=ada@example.org", "--as", "sam"];
 
-  const { json } = await world.cli(...command, "--dry-run", "--json");
+  const { json, code: rehearsed } = await world.cli(...command, "--dry-run", "--json");
   expect(json).toMatchObject({ matched: 5, done: 0, refused: { length: 2 } });
   expect(json.refused).toContainEqual({ run_id: mailing.run_id, message: expect.stringContaining("might act twice") });
   expect([await world.client.runs.count(), await audited(world.client, "bulk")]).toEqual([5, []]);
 
-  const { stdout, stderr } = await world.cli(...command);
+  const { stdout, stderr, code } = await world.cli(...command);
+  expect([rehearsed, code]).toEqual([2, 2]);
   expect(stdout).toMatch(/^5 matched: 3 retried, 2 refused.\n +2 like this: run \S+ cannot be retried/);
   expect(stderr).toBe("5 of 5, 2 refused\n");
   const entries = await audited(world.client, "bulk");
@@ -103,7 +104,10 @@ test("failed undos are retried, and alerts acknowledged, all at once or by workf
   });
   await until(async () => (await client.rollbacks.list()).length === 2);
   expect(await client.inbox.ackAll({ workflow: "w" })).toMatchObject({ matched: 0 });
-  expect((await world.cli("inbox", "ack", "--all", "--json")).json).toEqual({ matched: 2, done: 2, refused: [] });
+  expect(await world.cli("inbox", "ack", "--all", "--json")).toMatchObject({
+    code: 0,
+    json: { matched: 2, done: 2, refused: [] },
+  });
   expect(await client.inbox.list()).toEqual([]);
 });
 

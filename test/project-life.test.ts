@@ -66,6 +66,8 @@ test.each([
   ["UTF-8 with a mark and CRLF", (text) => `\ufeff${text.replaceAll("\n", "\r\n")}`],
   ["lines that end in CR", (text) => `OTHER=1\n${text}`.replaceAll("\n", "\r")],
   ["UTF-16", (text) => Buffer.from(`\ufeff${text.replaceAll("\n", "\r\n")}`, "utf16le")],
+  ["which a line of spaces comes first", (text) => `A=1\n   \n${text}`],
+  ["which a stray word comes first", (text) => `settings\n${text}`],
 ])("the command line reads a .env in %s, and the environment comes first", async (_, save) => {
   const world = await createWorld(project);
   await world.client.invoke("w");

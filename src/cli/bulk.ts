@@ -7,6 +7,7 @@ import { InvoqError, messageOf } from "../errors.js";
 import { LISTED_STATUSES, type Tags } from "../run/run.js";
 import { groupBy } from "../util/arrays.js";
 import { flagsOf, print, withClient } from "./command.js";
+import { EXIT } from "./exit.js";
 import { indent, inert } from "./terminal.js";
 
 const PROGRESS_EVERY_MS = 1000;
@@ -77,6 +78,8 @@ export function inBulk(
     const result = await call(client, { as, dryRun, onProgress });
     if (stderr.isTTY) stderr.clearLine(1);
     print(command, result, () => render(result, verb, dryRun));
+    // As when the same command is refused for one id.
+    if (result.refused.length > 0) process.exitCode = EXIT.badInput;
   });
 }
 

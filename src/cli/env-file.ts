@@ -1,6 +1,6 @@
 import { readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { parseEnv } from "node:util";
+import { parse } from "dotenv";
 import { InvoqError, messageOf } from "../errors.js";
 import { decodeText } from "../util/text.js";
 
@@ -10,7 +10,8 @@ export function readEnvFile(folder: string): NodeJS.Dict<string> | null {
   // Python's virtual environments are often folders of that name.
   if (!statSync(file, { throwIfNoEntry: false })?.isFile()) return null;
   try {
-    return parseEnv(decodeText(readFileSync(file)).replaceAll(/\r\n?/g, "\n"));
+    // Node's own parser loses the variable that follows a line of spaces.
+    return parse(decodeText(readFileSync(file)));
   } catch (cause) {
     const message = `${file} cannot be read (${messageOf(cause)}); save it as UTF-8, readable by this user`;
     throw new InvoqError("invalid_input", message, { cause });

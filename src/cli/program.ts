@@ -44,7 +44,7 @@ export function buildProgram(): Command {
     .hook("preAction", loadEnvFile)
     .addHelpText(
       "after",
-      "\nExit codes: 0 done, 1 the run, call or validation failed, 2 bad usage or input, or a refused decision,\n" +
+      "\nExit codes: 0 done, 1 the run, call or validation failed, 2 bad usage or input, or a refusal,\n" +
         "3 parked for a person, 4 Redis is out of reach.",
     );
 

@@ -65,6 +65,12 @@ export class Keys extends Namespace {
   /** String, short-lived: shows that a commit has reached the replicas. */
   readonly receipt = (rev: string): string => this.key("receipt", rev);
 
+  /** Sorted set: each process's latest commit, by which it notices that Redis has lost writes. */
+  readonly commits = this.key("commits");
+
+  /** Hash: the effects of one run, or of one caller's id, whose claims Redis has lost. */
+  readonly lostEffects = (owner: string): string => this.key("lost-effects", hashOf(owner));
+
   /** String: the current catalog version. */
   readonly current = this.key("catalog", "current");
 
