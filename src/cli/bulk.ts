@@ -30,6 +30,8 @@ export function withFilter(command: Command): Command {
     .option("--reason <reason>", "only those with this error.reason")
     .option("--since <time>", "only those created since then: a time, or a duration ago such as 2h")
     .option("--until <time>", "only those created before then")
+    .option("--ended-since <time>", "only those that ended then or later, however long they had run")
+    .option("--ended-until <time>", "only those that ended before then")
     .option("--parent <id>", "the items of this run")
     .option("--id-prefix <text>", "only those whose caller's id starts so")
     .option("--requested-by <name>", "only those that this person or token asked for")

@@ -1,21 +1,26 @@
 // Looks for whatever would keep runs from ending, and says how to fix it. It changes nothing.
+import { isUnavailable, messageOf } from "../errors.js";
 import { DEFAULT_QUEUE, queuesOf, type CatalogVersion } from "../run/catalog.js";
+import { idOf } from "../run/ids.js";
+import { effects } from "../run/rollback/effects.js";
 import { isQueued, type Run } from "../run/run.js";
 import { currentCatalog } from "../store/admin/catalogs.js";
 import { pausedBy, readPaused } from "../store/admin/pauses.js";
 import { listWorkers, type WorkerInfo } from "../store/admin/presence.js";
+import { OWN_QUEUES, workQueuesOf } from "../store/keys.js";
 import { ok } from "../store/redis/server-facts.js";
 import type { Finding, RunStore } from "../store/run-store.js";
-import { listRuns } from "../store/runs/lists.js";
-import { Rollbacks } from "./rollbacks.js";
-import { LONGEST_PAGE } from "./shapes.js";
+import { allRows, listRuns } from "../store/runs/lists.js";
+import { Inbox } from "./inbox.js";
 
 const SAMPLE = 100;
+const MOST_NAMED = 20;
 const STILL_FOR_MS = 3_600_000;
 
 export async function examine(store: RunStore): Promise<Finding[]> {
-  const [redis, { alive }, catalogVersion] = await Promise.all([
+  const [redis, refusal, { alive }, catalogVersion] = await Promise.all([
     store.check(),
+    refusalOfWrites(store),
     listWorkers(store),
     currentCatalog(store),
   ]);
@@ -23,8 +28,59 @@ export async function examine(store: RunStore): Promise<Finding[]> {
   const pauses = (await readPaused(store)).map((name) =>
     problem("workflows", "warning", `'${name}' is paused`, `Run "invoq workflows resume ${name}".`),
   );
-  const later = await Promise.all([stuckRuns(store, served), openRollbacks(store)]);
-  return [...redis, ...fleetFindings(catalogVersion, alive, served), ...pauses, ...later.flat()];
+  const queues = [...OWN_QUEUES, ...workQueuesOf([...new Set([...queuesOf(catalogVersion.catalog), ...served])])];
+  const later = await Promise.all([
+    ...queues.map((queue) => queueFindings(store, queue)),
+    // Until Redis takes writes, every run is stuck and no worker can say that it is alive.
+    refusal ? [] : stuckRuns(store, served),
+    openRollbacks(store),
+    criticalAlerts(store),
+  ]);
+  const isFull = redis.some(({ check, severity }) => check === "memory" && severity === "error");
+  return [
+    ...redis,
+    ...(refusal && !isFull ? [refusal] : []),
+    ...(refusal && alive.length === 0 ? [] : fleetFindings(catalogVersion, alive, served)),
+    ...pauses,
+    ...later.flat(),
+  ];
+}
+
+/** It tries one that changes nothing, which is refused like any other by a replica, or for want of memory or disk. */
+async function refusalOfWrites(store: RunStore): Promise<Finding | null> {
+  try {
+    await store.commit({ writes: [["ZADD", store.keys.open, "XX", 0, ""]] });
+    return null;
+  } catch (error) {
+    if (!isUnavailable(error)) throw error;
+    return problem("writes", "error", messageOf(error), "No run can start or go on until Redis takes writes again.");
+  }
+}
+
+/** invoq sets none of these, but a dashboard or a script can. */
+async function queueFindings(store: RunStore, queue: string): Promise<Finding[]> {
+  const { paused, concurrency, max, duration = "" } = await store.hash(store.keys.queueSettings(queue));
+  const found = (severity: Finding["severity"], what: string, method: string): Finding =>
+    problem(
+      "queues",
+      severity,
+      `the BullMQ queue '${queue}' ${what}`,
+      `Undo that where it was done, or call ${method}() on the queue, whose prefix is ${store.keys.queues}.`,
+    );
+  return [
+    paused && found("error", "is paused, so no worker takes its jobs", "resume"),
+    concurrency && found("warning", `is limited to ${concurrency} jobs at once`, "removeGlobalConcurrency"),
+    max && found("warning", `is limited to ${max} jobs in ${duration} ms`, "removeGlobalRateLimit"),
+  ].flatMap((finding) => finding || []);
+}
+
+/** Names the first few, and counts the rest. @param list The command that lists them. */
+function abridged(findings: Finding[], what: string, list: string): Finding[] {
+  const [rest, next] = [findings.slice(MOST_NAMED), findings[MOST_NAMED]];
+  if (!next) return findings;
+  const severity = rest.some((finding) => finding.severity === "error") ? "error" : "warning";
+  const more = problem(next.check, severity, `${rest.length} more ${what} need attention too`, `See "${list}".`);
+  return [...findings.slice(0, MOST_NAMED), more];
 }
 
 function problem(check: string, severity: Finding["severity"], message: string, fix: string): Finding {
@@ -67,7 +123,9 @@ async function stuckRuns(store: RunStore, served: Set<string>): Promise<Finding[
   );
   const unpaused = (await Promise.all(oldest)).flat().filter((run) => pausedBy(store, run) === undefined);
   const findings = unpaused.flatMap((run) => whyStuck(run, served, clock.now()) ?? []);
-  return findings.length === 0 ? [ok("runs", "none is stuck")] : findings.slice(0, 20);
+  return findings.length === 0
+    ? [ok("runs", "none is stuck")]
+    : abridged(findings, "of the oldest runs", "invoq runs list");
 }
 
 function whyStuck(run: Run, served: Set<string>, now: number): Finding | null {
@@ -92,13 +150,24 @@ function whyStuck(run: Run, served: Set<string>, now: number): Finding | null {
 }
 
 async function openRollbacks(store: RunStore): Promise<Finding[]> {
-  const open = await new Rollbacks(store).list({ limit: LONGEST_PAGE });
-  const waiting = open.filter(({ rollback_status }) => rollback_status !== "pending");
-  if (waiting.length === 0) return [ok("rollbacks", "none waits for a person")];
-  return waiting.slice(0, 20).map(({ rollback_id: id, rollback_status: status, step }) => ({
-    check: "rollbacks",
-    severity: status === "failed" ? "error" : "warning",
-    message: `the rollback of '${step}' ${status === "failed" ? "has failed" : "is held"}`,
-    fix: `Run "invoq rollbacks retry ${id}", or "invoq rollbacks resolve ${id} --note TEXT".`,
-  }));
+  const findings = [];
+  for await (const [runId, { number, step, rollback }] of allRows(store, effects, store.keys.rollbacks)) {
+    const id = idOf("undo", runId, number);
+    const fix = `Run "invoq rollbacks retry ${id}", or "invoq rollbacks resolve ${id} --note TEXT".`;
+    if (rollback?.status === "failed")
+      findings.push(problem("rollbacks", "error", `the rollback of '${step}' has failed`, fix));
+    if (rollback?.status === "held")
+      findings.push(problem("rollbacks", "warning", `the rollback of '${step}' is held`, fix));
+  }
+  return findings.length === 0
+    ? [ok("rollbacks", "none waits for a person")]
+    : abridged(findings, "rollbacks", "invoq rollbacks list");
+}
+
+async function criticalAlerts(store: RunStore): Promise<Finding[]> {
+  const findings = (await new Inbox(store).critical()).map(({ id, message, count }) => {
+    const alerts = count > 1 ? `${count} critical alerts are open, such as` : "a critical alert is open";
+    return problem("inbox", "error", `${alerts}: ${message}`, `Deal with it, and run "invoq inbox ack ${id}".`);
+  });
+  return abridged(findings, "critical alerts", "invoq inbox list");
 }

@@ -20,6 +20,10 @@ export interface RunFilter {
   since?: Moment | undefined;
   /** It was created before then. */
   until?: Moment | undefined;
+  /** It ended then or later. With this or `endedUntil`, a list begins with the run that ended last. */
+  endedSince?: Moment | undefined;
+  /** It ended before then. */
+  endedUntil?: Moment | undefined;
   /** The items of this run. */
   parent?: string | undefined;
   /** The start of the caller's id. */
@@ -40,6 +44,8 @@ export const runFilter = {
   reason: given.optional(),
   since: moment.optional(),
   until: moment.optional(),
+  endedSince: moment.optional(),
+  endedUntil: moment.optional(),
   parent: given.optional(),
   idPrefix: callerId.optional(),
   requestedBy: given.optional(),
@@ -50,13 +56,15 @@ export type ParsedFilter = z.output<z.ZodObject<typeof runFilter>>;
 
 export async function queryOf(
   store: RunStore,
-  { since, until, parent, items, ...rest }: ParsedFilter,
+  { since, until, endedSince, endedUntil, parent, items, ...rest }: ParsedFilter,
 ): Promise<RunQuery> {
-  const now = since || until ? await store.now() : 0;
+  const now = since || until || endedSince || endedUntil ? await store.now() : 0;
   return {
     ...rest,
     min: since?.(now),
     max: until && until(now) - 1,
+    minEnd: endedSince?.(now),
+    maxEnd: endedUntil && endedUntil(now) - 1,
     parent: parent && (await resolveRun(store, parent)).runId,
     items: items === true || parent !== undefined,
   };

@@ -56,6 +56,13 @@ export class Inbox {
     return (await Promise.all(members.map((member) => this.entryOf(member)))).flat();
   }
 
+  /** @internal The open critical alerts, newest first. It reads one of each cause, however long the inbox is. */
+  async critical(): Promise<InboxEntry[]> {
+    const causes = (await allOn(this.store, this.store.keys.inbox("open"))).filter((member) => !parseId(member));
+    const entries = (await Promise.all(causes.map((cause) => this.entryOf(cause)))).flat();
+    return entries.filter(({ severity }) => severity === "critical").reverse();
+  }
+
   /** Acknowledges a message, or all that an entry counts. */
   async ack(id: string, options: Acting = {}): Promise<InboxEntry> {
     const { as } = parse(acting, options);

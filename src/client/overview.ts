@@ -3,11 +3,9 @@ import { queuesOf } from "../run/catalog.js";
 import { LISTED_STATUSES } from "../run/run.js";
 import { currentCatalog } from "../store/admin/catalogs.js";
 import { listWorkers, type WorkerInfo } from "../store/admin/presence.js";
-import { hashOf, QUEUES } from "../store/keys.js";
+import { hashOf, QUEUES, workQueuesOf } from "../store/keys.js";
 import type { Finding, RunStore } from "../store/run-store.js";
-import { reasonOf } from "../store/runs/indexes.js";
-import { searchRuns } from "../store/runs/search.js";
-import { groupBy } from "../util/arrays.js";
+import { countFailures, type Failures } from "../store/runs/failures.js";
 import { examine } from "./doctor.js";
 
 export interface Overview {
@@ -15,8 +13,8 @@ export interface Overview {
   findings: Finding[];
   workers: Pick<WorkerInfo, "worker_id" | "host" | "queues" | "active" | "concurrency">[];
   queues: { queue: string; waiting: number; active: number }[];
-  /** Of the last day's failed runs that have not been retried, or of the newest thousand of them. */
-  failures: { workflow: string; reason: string | null; count: number }[];
+  /** All runs that have failed, escalated or asked for a new plan in the last day, and have not been retried. */
+  failures: Failures[];
   /** How many of each are open. Alerts of one cause count once. */
   open: { approvals: number; rollbacks: number; inbox: number };
 }
@@ -28,7 +26,6 @@ export interface Pulse {
 }
 
 const DAY_MS = 86_400_000;
-const FAILURES_READ = 1000;
 
 export async function overviewOf(store: RunStore): Promise<Overview> {
   const [findings, { alive }, { catalog }, open] = await Promise.all([
@@ -37,7 +34,7 @@ export async function overviewOf(store: RunStore): Promise<Overview> {
     currentCatalog(store),
     openIn(store),
   ]);
-  const names = [QUEUES.runs, ...queuesOf(catalog).flatMap((queue) => [QUEUES.steps(queue), QUEUES.rollbacks(queue)])];
+  const names = [QUEUES.runs, ...workQueuesOf(queuesOf(catalog))];
   return {
     findings: findings.filter(({ severity }) => severity !== "ok"),
     workers: alive.map(({ worker_id, host, queues, active, concurrency }) => ({
@@ -48,7 +45,7 @@ export async function overviewOf(store: RunStore): Promise<Overview> {
       concurrency,
     })),
     queues: await Promise.all(names.map(async (queue) => ({ queue, ...(await store.jobs.count(queue)) }))),
-    failures: await failuresIn(store),
+    failures: await countFailures(store, store.clock.now() - DAY_MS),
     open,
   };
 }
@@ -61,16 +58,6 @@ async function openIn(store: RunStore): Promise<Overview["open"]> {
     store.count(keys.inbox("open")),
   ]);
   return { approvals, rollbacks, inbox };
-}
-
-async function failuresIn(store: RunStore): Promise<Overview["failures"]> {
-  const failed = [];
-  for await (const run of searchRuns(store, { status: "failed", min: store.clock.now() - DAY_MS, items: false }))
-    if (failed.push({ workflow: run.engine.workflow, reason: reasonOf(run) }) === FAILURES_READ) break;
-  const groups = [...groupBy(failed, (cause) => JSON.stringify(cause)).values()];
-  return groups
-    .flatMap(([cause, ...others]) => (cause ? { ...cause, count: others.length + 1 } : []))
-    .sort((a, b) => b.count - a.count);
 }
 
 export async function pulseOf(store: RunStore): Promise<Pulse> {

@@ -22,6 +22,17 @@ export function endRun(ctx: RunContext, ending: Ending): void {
   ctx.machine.note("run_closed", ROOT_FRAME, null, { status: run.status });
   ctx.notices.push({ type: "run.ended", ...summaryOf(run) });
   if (run.status === "completed" && run.failedItems) tellOfFailedItems(ctx, run.failedItems);
+  // The run above an item tells of it.
+  if ((run.status === "escalated" || run.status === "replan_required") && !run.item) tellOfHandover(ctx);
+}
+
+/** A run that escalates, or needs a new plan, has stopped so that someone else takes over. */
+function tellOfHandover(ctx: RunContext): void {
+  const { id, engine, status, error } = ctx.run;
+  const step = error?.storeAs ?? null;
+  const what = `${status === "escalated" ? "has escalated" : "needs a new plan"}${step === null ? "" : ` at '${step}'`}`;
+  const message = `Run ${id} of '${engine.workflow}' ${what}, so a person has to take over. "invoq runs show ${id}" says why.`;
+  alert(ctx, { severity: "error", source: "run", message, needs_person: true }, [status, engine.workflow, step]);
 }
 
 /** Like a run that failed and left nothing standing, this does not keep the run past its retention. */

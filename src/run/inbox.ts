@@ -35,7 +35,18 @@ export function post(ctx: RunContext, draft: Draft): void {
 export function alert(ctx: RunContext, draft: Omit<Draft, "kind">, cause: Json[], lasting?: Lasting): void {
   const { run } = ctx;
   if (lasting) (run.closing ??= []).push({ ...lasting, message: run.counts.messages });
-  post(ctx, { ...draft, kind: "alert", cause: digest([draft.severity, draft.needs_person, ...cause]).slice(0, 16) });
+  post(ctx, { ...draft, kind: "alert", cause: keyOf(draft, cause) });
+}
+
+/** Does nothing if the run has had an alert of this cause, even one that has been acknowledged. */
+export const alertOnce: typeof alert = (ctx, draft, cause, lasting) => {
+  const key = keyOf(draft, cause);
+  const earlier = messages.range(ctx.cells, 0, ctx.run.counts.messages);
+  if (!earlier.some((message) => message.cause === key)) alert(ctx, draft, cause, lasting);
+};
+
+function keyOf({ severity, needs_person }: Omit<Draft, "kind">, cause: Json[]): string {
+  return digest([severity, needs_person, ...cause]).slice(0, 16);
 }
 
 /** Closes the alerts whose cause is gone. */

@@ -15,6 +15,7 @@ import type { StepNode } from "../run/documents/tree.js";
 import type { Waiting } from "../run/documents/waiting.js";
 import { PRIORITIES, STATUSES } from "../run/run.js";
 import { RIGHTS } from "../store/admin/tokens.js";
+import { FAILURE_STATUSES } from "../store/runs/indexes.js";
 import type { Json } from "../util/json.js";
 import type { Page } from "./paging.js";
 
@@ -360,7 +361,7 @@ export const overview = named<Overview>(
       .array(),
     workers: z.object({ worker_id: text, host: text, queues: texts, active: whole, concurrency: whole }).array(),
     queues: z.object({ queue: text, waiting: whole, active: whole }).array(),
-    failures: z.object({ workflow: text, reason: maybe, count: whole }).array(),
+    failures: z.object({ workflow: text, status: z.enum(FAILURE_STATUSES), reason: maybe, count: whole }).array(),
     open: z.object({ approvals: whole, rollbacks: whole, inbox: whole }),
   }),
 );

@@ -5,7 +5,7 @@ import type { WaitGroup } from "../run/events/waits.js";
 import type { ListedStatus } from "../run/run.js";
 
 /** The version of this layout, and of all the JSON stored in it. */
-export const FORMAT = 2;
+export const FORMAT = 3;
 export const DEFAULT_NAMESPACE = "default";
 
 /** Children never share a queue with the run above them: draining a queue would delete that run's job. */
@@ -21,6 +21,14 @@ export const QUEUES = {
   steps: (queue: string): string => (queue === DEFAULT_QUEUE ? "steps" : `steps.${queue}`),
   rollbacks: (queue: string): string => (queue === DEFAULT_QUEUE ? "rollbacks" : `rollbacks.${queue}`),
 };
+
+/** The names in BullMQ of the queues that invoq has for its own jobs. */
+export const OWN_QUEUES = Object.values(QUEUES).filter((queue) => typeof queue === "string");
+
+/** Those that serve these queues of handlers and agents. */
+export function workQueuesOf(queues: string[]): string[] {
+  return queues.flatMap((queue) => [QUEUES.steps(queue), QUEUES.rollbacks(queue)]);
+}
 
 /** One hash tag holds a namespace in one slot of a cluster, so that its scripts run there too. */
 class Namespace {
@@ -55,6 +63,9 @@ export class Keys extends Namespace {
 
   /** String: the token of whoever has the job. BullMQ keeps it. */
   readonly lock = ({ queue, id }: JobAddress): string => `${this.queues}:${queue}:${id}:lock`;
+
+  /** Hash: how a queue has been set, such as `paused`. BullMQ keeps it. */
+  readonly queueSettings = (name: string): string => `${this.queue(name)}meta`;
 
   /** String: the version of this layout. */
   readonly format = this.key("format");
@@ -108,7 +119,17 @@ export class Keys extends Namespace {
   readonly requestedBy = (name: string): string => this.key("runs-by", hashOf(name));
   readonly itemsOf = (runId: string): string => this.key("items-of", runId);
 
-  /** String, while the runs of format 1 are being put in those: the last id that has been. */
+  /** Sorted sets of the runs that have ended, by when. Those that completed have none of their own. */
+  readonly ended = ({ status, items }: Omit<RunsOf, "workflow">): string =>
+    this.key(items ? "items-ended" : "runs-ended", status ?? "all");
+
+  /** Sorted set: the causes for which runs have gone wrong, as JSON, by when one last did. Items are left out. */
+  readonly causes = this.key("causes");
+
+  /** Sorted set: the runs of one of those causes, by when they ended. */
+  readonly endedFor = (cause: string): string => this.key("runs-cause", hashOf(cause));
+
+  /** String, while a migration rebuilds those: the last id that it has done. */
   readonly reindexed = this.key("reindexed");
 
   /** String: the workflows that are paused, as JSON. A channel of the same name announces it. */

@@ -38,13 +38,14 @@ export class LockKeeper {
     const terms = { contact: keys.contact, queues, leaseMs: this.leaseMs };
     const stop = new AbortController();
     void this.renewUntil(stop.signal, terms);
-    const watchdog = this.startWatchdog(
-      terms,
-      consumers.map(({ id }) => id),
-    );
+    const ids = consumers.map(({ id }) => id);
+    // Only with a plain URL is it sure to connect as this thread has. The trial has a thread of its own, which frees its memory.
+    const { target } = this.worker.store.connection;
+    const isPlain = typeof target === "string" && target.startsWith("redis:");
+    const threads = [this.startWatchdog(terms, ids), isPlain ? undefined : this.startWatchdog(terms, ids, true)];
     return () => {
       stop.abort();
-      void watchdog?.terminate();
+      for (const thread of threads) void thread?.terminate();
     };
   }
 
@@ -63,26 +64,20 @@ export class LockKeeper {
     }
   }
 
-  private startWatchdog(terms: LockTerms, consumers: string[]): Thread | undefined {
-    const { store, resources } = this.worker;
-    const target = withoutFunctions(store.connection.target);
-    const data: WatchdogData<unknown> = {
-      terms,
-      consumers,
-      renewals: this.renewals,
-      target,
-      intervalMs: renewalIntervalOf(this.leaseMs),
-    };
+  private startWatchdog(terms: LockTerms, consumers: string[], isTrial = false): Thread | undefined {
+    const { worker, renewals } = this;
+    const target = withoutFunctions(worker.store.connection.target);
+    const intervalMs = renewalIntervalOf(this.leaseMs);
+    const data: WatchdogData<unknown> = { terms, consumers, renewals, target, intervalMs, isTrial };
     const warn = (error: unknown): void =>
-      resources.log.warn(`no watchdog (${messageOf(error)}), so a handler that blocks can cost this worker its leases`);
+      worker.warn(
+        `the watchdog cannot renew leases (${messageOf(error)}), so a handler that blocks can cost this worker its steps`,
+      );
+    // Without the loaders and hooks that this process was started with.
+    const { NODE_OPTIONS, ...env } = process.env;
     try {
-      // Without the loaders and hooks that this process was started with.
-      const thread = new Thread(new URL("dist/worker/watchdog.js", PACKAGE), {
-        workerData: data,
-        execArgv: [],
-        env: {},
-      });
-      thread.on("error", warn).unref();
+      const thread = new Thread(new URL("dist/worker/watchdog.js", PACKAGE), { workerData: data, execArgv: [], env });
+      thread.on("error", warn).on("message", warn).unref();
       return thread;
     } catch (error) {
       warn(error);

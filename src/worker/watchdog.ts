@@ -1,7 +1,8 @@
 // A thread that renews its worker's locks while the worker itself does not: a handler blocks the event loop, or its
 // connection hangs. It dies with its process, and stands still with it, so a lost worker is noticed as soon as ever.
 import { setTimeout as sleep } from "node:timers/promises";
-import { workerData } from "node:worker_threads";
+import { parentPort, workerData } from "node:worker_threads";
+import { messageOf } from "../errors.js";
 import type { Connection, RedisTarget } from "../store/redis/connection.js";
 import type { LockTerms } from "../store/redis/locks.js";
 
@@ -11,13 +12,15 @@ export interface WatchdogData<Target = RedisTarget> {
   renewals: Int32Array;
   target: Target;
   intervalMs: number;
+  /** It only tries to connect, and ends. */
+  isTrial: boolean;
 }
 
 /** A handler that blocks for longer is taken never to return. */
 const LONGEST_BLOCK_MS = 5 * 60_000;
 
 // oxlint-disable-next-line typescript/no-unsafe-assignment -- made by lock-keeper.ts, in this process
-const { terms, consumers, renewals, target, intervalMs }: WatchdogData = workerData;
+const { terms, consumers, renewals, target, intervalMs, isTrial }: WatchdogData = workerData;
 let connection: Connection | undefined;
 
 function disconnect(): void {
@@ -25,24 +28,34 @@ function disconnect(): void {
   connection = undefined;
 }
 
-/** Most workers never need this, so nothing is loaded before. */
-async function renew(): Promise<boolean> {
-  const [redis, locks] = await Promise.all([import("../store/redis/connection.js"), import("../store/redis/locks.js")]);
+/** False if that failed, which the worker is told. Most workers never need Redis here, so nothing is loaded before. */
+async function tryWithRedis(use: (connection: Connection) => Promise<unknown>): Promise<boolean> {
+  const redis = await import("../store/redis/connection.js");
   try {
-    await locks.renewAllOf((connection ??= new redis.Connection(target, "producer")), terms, consumers);
+    await use((connection ??= new redis.Connection(target, "producer")));
     return true;
-  } catch {
+  } catch (error) {
+    parentPort?.postMessage(messageOf(error instanceof Error && error.cause ? error.cause : error));
     // A new connection gets through sooner than TCP would try again.
     disconnect();
     return false;
   }
 }
 
-for (let seen = 0, missed = 0, stoodInMs = 0; ;) {
-  await sleep(intervalMs);
-  const latest = Atomics.load(renewals, 0);
-  if (latest !== seen) {
-    [seen, missed, stoodInMs] = [latest, 0, 0];
-    disconnect();
-  } else if (++missed >= 2 && stoodInMs < LONGEST_BLOCK_MS && (await renew())) stoodInMs += intervalMs;
+async function renew(connection: Connection): Promise<void> {
+  await (await import("../store/redis/locks.js")).renewAllOf(connection, terms, consumers);
 }
+
+async function watch(): Promise<never> {
+  for (let seen = 0, missed = 0, stoodInMs = 0; ;) {
+    await sleep(intervalMs);
+    const latest = Atomics.load(renewals, 0);
+    if (latest !== seen) {
+      [seen, missed, stoodInMs] = [latest, 0, 0];
+      disconnect();
+    } else if (++missed >= 2 && stoodInMs < LONGEST_BLOCK_MS && (await tryWithRedis(renew))) stoodInMs += intervalMs;
+  }
+}
+
+await (isTrial ? tryWithRedis((connection) => connection.use((redis) => redis.exists(terms.contact))) : watch());
+disconnect();

@@ -114,6 +114,43 @@ test("runs of format 1 are found before, during and after their indexes are rebu
   expect([await world.keys("items*"), await world.keys("runs:*:item")]).toEqual([[], []]);
 });
 
+test.each([1, 2])("runs of format %i are found by their ends, before and after the migration", async (format) => {
+  const world = await createWorld(project);
+  const { redis, prefix } = world;
+  await load(world, format, "steps");
+  const announce = (seen_at) =>
+    redis.hset(
+      `${prefix}:workers`,
+      "old",
+      JSON.stringify({ worker_id: "old", format: 2, queues: [], started_at: "", seen_at }),
+    );
+  await announce("2999-01-01T00:00:00Z");
+  await world.worker({ lockDuration: "2s", retention: "36500d" });
+  for (const name of ["mid_step", "mid_effect", "mid_rollback"]) await (await world.client.runs.handle(name)).result();
+  // As if that worker had ended the one, and deleted a run that this release had ended.
+  await redis.zrem(`${prefix}:runs-ended:failed`, (await world.client.runs.show("mid_effect")).run_id);
+  await redis.zadd(`${prefix}:runs-ended:failed`, Date.now(), "run_deleted");
+
+  async function check() {
+    const client = world.anotherClient();
+    const ended = (await client.runs.list({ endedSince: "2020-01-01" })).map(({ id }) => id);
+    expect([ended.pop(), ended.sort()]).toEqual(["finished", ["mid_effect", "mid_rollback", "mid_step"]]);
+    expect(await client.runs.count({ endedSince: "2020-01-01" })).toBe(4);
+    expect(await client.runs.count({ endedSince: "2020-01-01", status: "failed" })).toBe(2);
+    const { failures } = await client.overview();
+    expect(failures.map(({ workflow, count }) => `${workflow} ${count}`).sort()).toEqual([
+      "mid_effect 1",
+      "mid_rollback 1",
+    ]);
+  }
+  await check();
+  expect(await world.keys("reindexed")).toHaveLength(1);
+  await announce("2020-01-01T00:00:00Z");
+  await until(async () => (await world.keys("reindexed")).length === 0);
+  await check();
+  expect(await redis.get(`${prefix}:format`)).toBe(String(FORMAT));
+});
+
 test("a worker and a client refuse a later format", async () => {
   const world = await createWorld(project);
   await world.redis.set(`${world.prefix}:format`, FORMAT + 1);

@@ -18,7 +18,7 @@ export function addRepairCommands(runs: Command): void {
     "retry [id]",
     "Start a new run that goes on from where one went wrong.",
     "runs retry run_k3v9 --wait",
-    "runs retry --status failed --since 2h --dry-run",
+    "runs retry --status failed --ended-since 2h --dry-run",
   )
     .option("--wait", "with an id: wait until it ends, or parks for a person")
     .action((id: string | undefined, { wait, as, dryRun, ...filter }: Flags & { wait?: boolean }, command: Command) => {

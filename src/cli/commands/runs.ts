@@ -14,7 +14,7 @@ export function addRunsCommands(program: Command): void {
   const runs = program.command("runs").description("Find and look at runs, and retry, stop, undo or erase them.");
 
   withPaging(
-    withFilter(define(runs, "list", "List runs, newest first.", "runs list --status failed --since 2h")),
+    withFilter(define(runs, "list", "List runs, newest first.", "runs list --status failed --ended-since 2h")),
   ).action((flags: FilterFlags & Paging, command: Command) =>
     answer(command, (client) => client.runs.list(filterOf(flags)), renderRuns),
   );
@@ -74,14 +74,17 @@ export function addRunsCommands(program: Command): void {
 }
 
 function renderRuns(runs: RunSummary[]): string {
-  const rows = runs.map(({ run_id, workflow, agent_id, status, retried_by, error, created_at, id, parent, tags }) => [
-    run_id,
-    inert(agent_id === null ? workflow : `agent ${agent_id}`),
-    paintStatus(retried_by && status !== "completed" ? "retried" : status),
-    inert(error?.reason ?? ""),
-    ago(created_at),
-    parent ? `item ${parent.index}` : inert(id ?? ""),
-    renderTags(tags),
-  ]);
-  return table(["RUN", "WORKFLOW", "STATUS", "REASON", "CREATED", "ID", "TAGS"], rows, "No runs.");
+  const rows = runs.map(
+    ({ run_id, workflow, agent_id, status, retried_by, error, created_at, ended_at, id, parent, tags }) => [
+      run_id,
+      inert(agent_id === null ? workflow : `agent ${agent_id}`),
+      paintStatus(retried_by && status !== "completed" ? "retried" : status),
+      inert(error?.reason ?? ""),
+      ago(created_at),
+      ended_at ? ago(ended_at) : "",
+      parent ? `item ${parent.index}` : inert(id ?? ""),
+      renderTags(tags),
+    ],
+  );
+  return table(["RUN", "WORKFLOW", "STATUS", "REASON", "CREATED", "ENDED", "ID", "TAGS"], rows, "No runs.");
 }

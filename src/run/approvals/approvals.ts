@@ -127,8 +127,8 @@ export function replace(ctx: RunContext, item: OpenApproval, values: Partial<App
 }
 
 export function auditApproval(ctx: RunContext, type: string, approval: Approval, detail: JsonObject = {}): void {
-  const { approval_id, path, step, purpose, digest, requested_by } = approval;
-  ctx.record(type, { approval_id, path, step, purpose, digest, requested_by, ...detail });
+  const { approval_id, path, step, capability, purpose, digest, requested_by } = approval;
+  ctx.record(type, { approval_id, path, step, capability, purpose, digest, requested_by, ...detail });
 }
 
 /** Takes the item out of the queue, and stores what became of it. */

@@ -12,12 +12,15 @@ import { OWNER_OR_OPERATOR, visibleRun } from "./runs.js";
 import * as replies from "../replies.js";
 
 const time = z.string().optional().describe("Of the run's creation: a time, or a duration ago such as `2h`.");
+const endTime = z.string().optional().describe("The same, of the run's end. A list is then in the order of ending.");
 const conditions = {
   status: z.enum(LISTED_STATUSES).optional(),
   workflow: z.string().optional(),
   reason: z.string().optional().describe("The run's `error.reason`."),
   since: time,
   until: time,
+  ended_since: endTime,
+  ended_until: endTime,
   parent: z.string().optional().describe("The items of this run."),
   requested_by: z.string().optional().describe("Without the right `operate`, this is always the token's principal."),
   id_prefix: z.string().optional().describe("The start of the caller's id, which is `NAME/KEY` for a token's run."),
@@ -32,8 +35,16 @@ const inBody = z.strictObject({
   expect,
 });
 
-function filterIn({ tag = [], id_prefix, requested_by, ...rest }: z.output<typeof inQuery>): RunFilter {
-  return { tags: [tag].flat().reduce(parseTag, {}), idPrefix: id_prefix, requestedBy: requested_by, ...rest };
+function filterIn(query: z.output<typeof inQuery>): RunFilter {
+  const {
+    tag = [],
+    id_prefix: idPrefix,
+    requested_by: requestedBy,
+    ended_since: endedSince,
+    ended_until: endedUntil,
+    ...rest
+  } = query;
+  return { tags: [tag].flat().reduce(parseTag, {}), idPrefix, requestedBy, endedSince, endedUntil, ...rest };
 }
 
 async function visibleTo(client: Client, caller: Principal, query: z.output<typeof inQuery>): Promise<RunFilter> {

@@ -4,7 +4,7 @@ import { InvoqError } from "../../errors.js";
 import { CatalogVersion, NO_CATALOG, type Catalog } from "../../run/catalog.js";
 import { digest } from "../../util/digest.js";
 import { maxValueBytes } from "../../util/values.js";
-import { FORMAT } from "../keys.js";
+import { upgrading } from "../migrations/indexes.js";
 import type { RunStore, Write } from "../run-store.js";
 
 const catalogs = new Table<Catalog>("catalog");
@@ -40,12 +40,10 @@ export async function publishCatalog(store: RunStore, catalog: Catalog, force = 
   const replaced = isNew && !force && (await catalogAt(store, was)).catalog;
   if (replaced && !isSameApplication(replaced, catalog)) throw unrelated(keys.namespace, replaced);
   const is = isNew || force ? version : (was ?? version);
-  const isFormat1 = (await store.get(keys.format)) === "1";
   const now = store.clock.now();
   const writes: Write[] = [
-    ...(isFormat1 ? [["SET", keys.reindexed, ""] satisfies Write] : []),
+    ...(await upgrading(store)),
     ["SET", keys.catalog(version), JSON.stringify(catalog)],
-    ["SET", keys.format, FORMAT],
     ["SET", keys.current, is],
     ["ZADD", keys.versions, "NX", now, version],
     ["ZADD", keys.replaced, "NX", now, version],

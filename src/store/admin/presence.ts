@@ -35,7 +35,14 @@ export interface WorkerInfo {
 const workers = new Table<WorkerInfo>("worker");
 
 export async function announce(store: RunStore, worker: WorkerInfo): Promise<void> {
-  await store.commit({ writes: [["HSET", store.keys.workers, worker.worker_id, JSON.stringify(worker)]] });
+  const { workers: key } = store.keys;
+  // It begins by removing, so that a full Redis takes it, and the worker is not taken for dead.
+  await store.commit({
+    writes: [
+      ["HDEL", key, worker.worker_id],
+      ["HSET", key, worker.worker_id, JSON.stringify(worker)],
+    ],
+  });
 }
 
 export async function forget(store: RunStore, workerId: string): Promise<void> {

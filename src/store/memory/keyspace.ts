@@ -69,6 +69,7 @@ export class Keyspace {
         break;
       case "ZADD":
         if (args.length === 2) set(second, first);
+        else if (first === "GT") set(third, Math.max(Number(second), Number(fields.get(third) ?? second)));
         else if (fields.has(third) === (first === "XX")) set(third, second);
         break;
       case "HDEL":

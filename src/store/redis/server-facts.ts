@@ -4,6 +4,8 @@ import type { Keys } from "../keys.js";
 import type { Finding } from "../run-store.js";
 import type { Connection } from "./connection.js";
 
+const NEARLY_FULL = 0.9;
+
 export function ok(check: string, message: string): Finding {
   return { check, severity: "ok", message, fix: null };
 }
@@ -31,6 +33,10 @@ export async function checkRedis(connection: Connection, replicas: number): Prom
     versionFinding(fact("redis_version")),
     persistenceFinding(fact("aof_enabled") === "1", fsync),
     evictionFinding(fact("maxmemory_policy"), fact("maxmemory")),
+    ...memoryFindings(
+      Number(fact("used_memory")) - Number(fact("mem_not_counted_for_evict")),
+      Number(fact("maxmemory")),
+    ),
     ...(replicas > 0 ? [replicaFinding(Number(fact("connected_slaves")), replicas)] : []),
   ];
 }
@@ -70,6 +76,16 @@ function evictionFinding(policy: string, limit: string): Finding {
   if (policy === "noeviction" || policy === "unknown") return ok(check, `maxmemory-policy is ${policy}`);
   const message = `maxmemory-policy is ${policy}, so Redis may drop invoq's keys${limit === "0" ? " once it is given a memory limit" : ""}`;
   return { check, severity: "error", message, fix: 'Set "maxmemory-policy noeviction" in redis.conf.' };
+}
+
+function memoryFindings(used: number, limit: number): Finding[] {
+  if (!(limit > 0 && used >= 0)) return [];
+  const [check, amount] = ["memory", `${(used / 1e6).toFixed(1)} of its ${(limit / 1e6).toFixed(1)} MB`];
+  if (used < limit * NEARLY_FULL) return [ok(check, `Redis uses ${amount}`)];
+  const fix = 'Raise "maxmemory", or free some memory with "invoq runs erase" or a shorter --retention.';
+  return used < limit
+    ? [{ check, severity: "warning", message: `Redis is nearly full: it uses ${amount}`, fix }]
+    : [{ check, severity: "error", message: `Redis is full: it uses ${amount}, so no run can start or go on`, fix }];
 }
 
 function replicaFinding(connected: number, wanted: number): Finding {

@@ -1,15 +1,11 @@
-// How much of everything a namespace holds. The cost does not grow with the number of runs.
+// How much of everything a namespace holds. The cost grows only with the number of open undos.
 import { effects } from "../../run/rollback/effects.js";
 import { LISTED_STATUSES, type ListedStatus } from "../../run/run.js";
-import { QUEUES } from "../keys.js";
-import { listRows } from "../runs/lists.js";
+import { OWN_QUEUES, QUEUES, workQueuesOf } from "../keys.js";
+import { allRows } from "../runs/lists.js";
 import type { RedisStore } from "./store.js";
 
-/** The index does not tell failed rollbacks from pending ones, so the oldest are read: that is where they end up. */
-const ROLLBACKS_READ = 1000;
-
 const FRONT_OF_QUEUE = 100;
-const BOOKKEEPING = Object.values(QUEUES).filter((queue) => typeof queue === "string");
 const JOB_STATES = ["waiting", "active", "delayed"] as const;
 
 /** Each is a list of what was counted, and how many there are. */
@@ -23,9 +19,9 @@ export interface Statistics {
 
 /** `queues` are the names that handlers and agents use. */
 export async function readStatistics(store: RedisStore, queues: string[]): Promise<Statistics> {
-  const work = queues.flatMap((queue) => [QUEUES.steps(queue), QUEUES.rollbacks(queue)]);
+  const work = workQueuesOf(queues);
   const [jobs, oldestWaitingMs, runs, rollbacks, pendingApprovals] = await Promise.all([
-    Promise.all([...BOOKKEEPING, ...work].map((queue) => countJobs(store, queue))),
+    Promise.all([...OWN_QUEUES, ...work].map((queue) => countJobs(store, queue))),
 
     Promise.all([QUEUES.runs, ...work].map((queue) => oldestWait(store, queue))),
     Promise.all(LISTED_STATUSES.map((status) => countRuns(store, status))),
@@ -63,10 +59,11 @@ async function countRuns(store: RedisStore, status: ListedStatus): Promise<Stati
 }
 
 async function countRollbacks(store: RedisStore): Promise<Statistics["rollbacks"]> {
-  const { rollbacks: key } = store.keys;
-  const oldest = await listRows(store, effects, { key, wider: key, newestFirst: false }, { limit: ROLLBACKS_READ });
-  return ["pending", "held", "failed"].map((status) => [
-    { status },
-    oldest.filter(([, { rollback }]) => rollback?.status === status).length,
-  ]);
+  const counts = new Map(["pending", "held", "failed"].map((status) => [status, 0]));
+  // The index does not tell them apart.
+  for await (const [, { rollback }] of allRows(store, effects, store.keys.rollbacks)) {
+    const count = counts.get(rollback?.status ?? "");
+    if (rollback && count !== undefined) counts.set(rollback.status, count + 1);
+  }
+  return [...counts].map(([status, count]) => [{ status }, count]);
 }

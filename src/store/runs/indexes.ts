@@ -1,4 +1,5 @@
 // The indexes in which a run can be found.
+import { Table } from "../../engine/cells.js";
 import { errorOf } from "../../run/documents/run.js";
 import { LISTED_STATUSES, listedStatusOf, requestersOf, type ListedStatus, type Run } from "../../run/run.js";
 import type { Keys } from "../keys.js";
@@ -6,6 +7,32 @@ import type { Write } from "../run-store.js";
 
 export function reasonOf({ error }: Run): string | null {
   return error && errorOf(error).reason;
+}
+
+/** A run that ends so has gone wrong. One that is cancelled has done as it was told. */
+export const FAILURE_STATUSES = ["failed", "escalated", "replan_required"] as const;
+
+/** What runs that went wrong have in common. */
+export interface Cause {
+  workflow: string;
+  status: (typeof FAILURE_STATUSES)[number];
+  reason: string | null;
+}
+
+function isFinal(status: ListedStatus): boolean {
+  return ["completed", "cancelled", "retried", ...FAILURE_STATUSES].includes(status);
+}
+
+export const causes = new Table<Cause>("cause");
+
+/** A member of `keys.causes`. Null for a status that is no failure. */
+export function causeEntry(workflow: string, given: ListedStatus, reason: string | null): string | null {
+  const status = FAILURE_STATUSES.find((failure) => failure === given);
+  return status ? JSON.stringify({ workflow, status, reason } satisfies Cause) : null;
+}
+
+export function causeOf(run: Run, status = listedStatusOf(run)): string | null {
+  return run.item ? null : causeEntry(run.engine.workflow, status, reasonOf(run));
 }
 
 export function allRequestersOf(run: Run): string[] {
@@ -22,7 +49,7 @@ export function parseCallerIdEntry(entry: string): { createdAt: number; id: stri
   return { createdAt: Number(createdAt), id };
 }
 
-function byStatus(keys: Keys, { engine }: Run, items: boolean, status?: ListedStatus): string[] {
+export function byStatus(keys: Keys, { engine }: Run, items: boolean, status?: ListedStatus): string[] {
   return [keys.runs({ status, items }), keys.runs({ status, workflow: engine.workflow, items })];
 }
 
@@ -49,13 +76,39 @@ function adding(indexes: string[], { id, createdAt }: Run): Write[] {
   return indexes.map((key) => ["ZADD", key, createdAt, id]);
 }
 
-function removing(indexes: string[], { id }: Run): Write[] {
+export function removing(indexes: string[], { id }: Run): Write[] {
   return indexes.map((key) => ["ZREM", key, id]);
+}
+
+/** Those that hold an ended run by the time of its end, while it has this status. */
+function byEnd(keys: Keys, run: Run, status: ListedStatus): string[] {
+  const [items, cause] = [run.item !== undefined, causeOf(run, status)];
+  return [
+    keys.ended({ items }),
+    ...(status === "completed" ? [] : [keys.ended({ status, items })]),
+    ...(cause === null ? [] : [keys.endedFor(cause)]),
+  ];
+}
+
+function addingEnd(keys: Keys, run: Run): Write[] {
+  const { id, endedAt } = run;
+  if (endedAt === null) return [];
+  const cause = causeOf(run);
+  const writes = byEnd(keys, run, listedStatusOf(run)).map((key): Write => ["ZADD", key, endedAt, id]);
+  return cause === null ? writes : [...writes, ["ZADD", keys.causes, "GT", endedAt, cause]];
+}
+
+function removingEnd(keys: Keys, run: Run, status: ListedStatus): Write[] {
+  if (!isFinal(status)) return [];
+  const cause = causeOf(run, status);
+  const writes = removing(byEnd(keys, run, status), run);
+  return cause === null ? writes : [...writes, ["ZREM_UNLESS", keys.causes, cause, keys.endedFor(cause)]];
 }
 
 export function indexing(keys: Keys, run: Run): Write[] {
   return [
     ...adding([...lifelong(keys, run), ...current(keys, run)], run),
+    ...addingEnd(keys, run),
     ["ZADD", keys.ids, 0, run.id],
     ...callerIdEntry(run).map((entry): Write => ["ZADD", keys.callerIds, 0, entry]),
   ];
@@ -63,13 +116,21 @@ export function indexing(keys: Keys, run: Run): Write[] {
 
 export function moving(keys: Keys, run: Run, from: ListedStatus): Write[] {
   // A producer of format 1 may still be running, and its runs lack some indexes.
-  const entering = from === "pending" && !run.tags ? indexing(keys, run) : adding(current(keys, run), run);
-  return [...entering, ...removing(byStatus(keys, run, run.item !== undefined, from), run)];
+  const entering =
+    from === "pending" && !run.tags
+      ? indexing(keys, run)
+      : [...adding(current(keys, run), run), ...addingEnd(keys, run)];
+  return [
+    ...removingEnd(keys, run, from),
+    ...entering,
+    ...removing(byStatus(keys, run, run.item !== undefined, from), run),
+  ];
 }
 
 export function unindexing(keys: Keys, run: Run): Write[] {
   return [
     ...removing([keys.ids, ...lifelong(keys, run), ...current(keys, run)], run),
+    ...removingEnd(keys, run, listedStatusOf(run)),
     ...callerIdEntry(run).map((entry): Write => ["ZREM", keys.callerIds, entry]),
   ];
 }

@@ -5,9 +5,12 @@ import { InvoqError } from "../../errors.js";
 import { parseId } from "../../run/ids.js";
 import { runOf } from "../../run/invocation.js";
 import type { Run } from "../../run/run.js";
+import { chunks } from "../../util/arrays.js";
 import type { Index, Page, RunStore } from "../run-store.js";
 import { PACKED, unpack } from "./packing.js";
 import { viewHead } from "./view.js";
+
+const ROWS_AT_ONCE = 500;
 
 export async function idsOn(store: RunStore, index: Index, page: Page): Promise<string[]> {
   await store.checkFormat();
@@ -51,6 +54,12 @@ export async function listRows<Row>(
   paging: Page,
 ): Promise<[string, Row][]> {
   return (await Promise.all((await idsOn(store, index, paging)).map((id) => readRow(store, table, id)))).flat();
+}
+
+/** All of those in an index, oldest first. */
+export async function* allRows<Row>(store: RunStore, table: Table<Row>, key: string): AsyncGenerator<[string, Row]> {
+  for (const ids of chunks(await allOn(store, key), ROWS_AT_ONCE))
+    yield* (await Promise.all(ids.map((id) => readRow(store, table, id)))).flat();
 }
 
 /** With the id of its run. Empty if that has just been deleted. */

@@ -1,6 +1,8 @@
 // Schedule triggers, on BullMQ's job schedulers. They follow the current catalog, whichever this worker has.
+import { unlessGone } from "../../errors.js";
 import type { Trigger } from "../../language/model.js";
 import type { CatalogVersion } from "../../run/catalog.js";
+import { tellOfSkippedFiring } from "../../run/skipped-firings.js";
 import { invocationBy } from "../../run/triggers.js";
 import { currentCatalog } from "../../store/admin/catalogs.js";
 import { tickData, type ActiveJob } from "../../store/jobs/queue.js";
@@ -8,7 +10,7 @@ import { QUEUES } from "../../store/keys.js";
 import { dueTimeOf, syncSchedulers, type Scheduled } from "../../store/redis/schedulers.js";
 import type { RedisStore } from "../../store/redis/store.js";
 import { enqueue } from "../../store/runs/enqueue.js";
-import { Refused } from "../../store/runs/update.js";
+import { Refused, update } from "../../store/runs/update.js";
 import { digest } from "../../util/digest.js";
 import type { WorkerContext } from "../context.js";
 
@@ -44,14 +46,15 @@ export async function processTick(
   if (due > store.clock.now()) return job.postpone(due - store.clock.now());
 
   const { workflow, overlap } = trigger;
-  const skip = (): void => log.info({ workflow }, "skipped a scheduled run, since the last one is still in progress");
+  const skip = async (): Promise<void> => {
+    log.info({ workflow }, "skipped a scheduled run, since the last one is still in progress");
+    for (const runId of await store.members(store.keys.inProgress(id)))
+      await unlessGone(update(store, runId, tellOfSkippedFiring));
+  };
   const heldId = `${id}-held`;
   // One firing is held at most, and it goes first.
   const findHeld = (): Promise<unknown> => store.jobs.use(QUEUES.triggers, (queue) => queue.getJob(heldId));
-  if (overlap === "buffer_one" && held === undefined && (await findHeld())) {
-    skip();
-    return;
-  }
+  if (overlap === "buffer_one" && held === undefined && (await findHeld())) return skip();
   const invocation = {
     ...invocationBy(workflow, trigger, `${id}:${new Date(due).toISOString()}`),
     requestedBy: "the schedule",
@@ -62,7 +65,7 @@ export async function processTick(
   } catch (error) {
     if (!(error instanceof Refused)) throw error;
     const later = { queue: QUEUES.triggers, id: heldId, name: workflow, delayMs: BUFFER_CHECK_MS, parent: null };
-    if (overlap === "skip") skip();
+    if (overlap === "skip") await skip();
     else if (held !== undefined) await job.postpone(BUFFER_CHECK_MS);
     else await store.jobs.add({ ...later, data: { trigger: id, held: due } });
   }
