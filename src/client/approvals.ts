@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { z } from "zod";
 import { frameInputs, ROOT_FRAME } from "../engine/state.js";
 import { InvoqError, refusalOf } from "../errors.js";
+import { loadCompiler } from "../language/schemas/json-schema.js";
 import { approvals } from "../run/approvals/approvals.js";
 import type { Editing } from "../run/approvals/editable.js";
 import { vote, type Ballot } from "../run/approvals/votes.js";
@@ -98,7 +99,7 @@ async function editingOf(given: unknown): Promise<Editing> {
   const lacking = Object.keys(given ?? {}).find((name) => !Object.hasOwn(set, name));
   if (lacking !== undefined)
     throw new InvoqError("invalid_input", `set.${lacking} has no value; give one, or leave it out`);
-  const { compileSound } = await import("../language/schemas/schema-compiler.js");
+  const { compileSound } = await loadCompiler();
   return { set, compile: compileSound };
 }
 

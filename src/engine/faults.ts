@@ -5,7 +5,11 @@ export interface Fault {
   reason?: string;
   /** The failure of the nested run behind this one. */
   cause?: Failure;
+  thrown?: Thrown;
 }
+
+/** What is kept of an error that users' code threw. */
+export type Thrown = { name: string; message: string; code?: string | number; cause?: Thrown };
 
 export interface Failure extends Fault {
   workflow: string;

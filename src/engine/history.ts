@@ -42,6 +42,9 @@ export interface History {
   seen: number;
   /** The trails of the transactions that are open, below the frame's own. */
   transactions?: string[] | undefined;
+  /** The open calls that take part in a race, and those that have lost one: see `holds.ts`. */
+  raced?: number[] | undefined;
+  lost?: number[] | undefined;
   /** In a retry. */
   earlier?: EarlierHistory & {
     /** The calls that have been made again, and wait to be told their earlier outcomes. */

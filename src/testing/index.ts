@@ -2,6 +2,7 @@
 import { pino } from "pino";
 import { z } from "zod";
 import { Client } from "../client/client.js";
+import { loadCompiler } from "../language/schemas/json-schema.js";
 import { projectOptions, readProject, requireValid, type ProjectOptions } from "../project/project.js";
 import { queuesOf } from "../run/catalog.js";
 import { MemoryStore } from "../store/memory/store.js";
@@ -48,6 +49,8 @@ export async function createTestKit(options: TestKitOptions = {}): Promise<TestK
   const project = await readProject(options);
   requireValid(project);
   checkSteps(project.catalog.workflows, approvals);
+  // The clock would not wait for it, if a vote or a run were the first to need it.
+  await loadCompiler();
 
   const store = new MemoryStore(now.getTime());
   const worker = new SimulatedWorker(store, {

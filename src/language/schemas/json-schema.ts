@@ -3,8 +3,15 @@ import type { Json, JsonObject } from "../../util/json.js";
 /** Says what is wrong with a value, or null if it fits. */
 export type Check = (value: Json) => string | null;
 
-/** Throws if the schema itself is faulty. The validator is loaded only when someone has a schema. */
+let compiler: Promise<typeof import("./schema-compiler.js")> | undefined;
+
+/** The validator is loaded only when someone has a schema. Under a loader even a second `import` would do I/O. */
+export function loadCompiler(): NonNullable<typeof compiler> {
+  return (compiler ??= import("./schema-compiler.js"));
+}
+
+/** Throws if the schema itself is faulty. */
 export async function compileSchema(schema: JsonObject, subject: string): Promise<Check> {
-  const { compile } = await import("./schema-compiler.js");
+  const { compile } = await loadCompiler();
   return compile(schema, subject);
 }

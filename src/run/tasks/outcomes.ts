@@ -1,4 +1,5 @@
 // How an execution can end.
+import type { Thrown } from "../../engine/faults.js";
 import type { Json } from "../../util/json.js";
 
 interface Aside {
@@ -24,6 +25,7 @@ export interface Failed extends Aside {
   /** False when it is certain that nothing happened. */
   acted: boolean;
   output?: Json;
+  thrown?: Thrown | undefined;
   /** For the log only. */
   stack?: string[] | undefined;
 }

@@ -1,0 +1,25 @@
+// A call that has lost a `Promise.race` takes no approval and no event. It is only put on hold, since the function may
+// await it again.
+import type { At } from "./machine.js";
+import type { History } from "./history.js";
+
+/** Whether it waits for an approval or an event. */
+export function isListening({ pass: { pending } }: At): boolean {
+  return pending?.kind === "RequestApproval" || pending?.kind === "AwaitEvent";
+}
+
+export function isLost(at: At): boolean {
+  return isListening(at) && isPartOf(at, ({ lost }) => lost);
+}
+
+/** Until a function has been told all that has happened, any call that it races may turn out to have lost. */
+export function isOnHold(at: At): boolean {
+  return isLost(at) || (isListening(at) && isPartOf(at, ({ seen, outcomes, raced }) => (seen < outcomes ? raced : [])));
+}
+
+/** Whether the step is one of these calls, or is nested in one. */
+function isPartOf({ machine, frame, pass }: At, callsOf: (history: History) => number[] | undefined): boolean {
+  if (frame.history && callsOf(frame.history)?.includes(pass.step)) return true;
+  const caller = machine.callerOf(frame);
+  return caller !== undefined && isPartOf(caller, callsOf);
+}
