@@ -2,6 +2,7 @@ import type { CatalogVersion } from "../run/catalog.js";
 import { currentCatalog } from "../store/admin/catalogs.js";
 import { readPaused } from "../store/admin/pauses.js";
 import { listWorkers, type WorkerInfo } from "../store/admin/presence.js";
+import { alertOfLoss, announceLoss } from "../store/losses/alert.js";
 import { RedisStore, storeOptions, type StoreOptions } from "../store/redis/store.js";
 import { RunStore, type Finding, type Subscriber } from "../store/run-store.js";
 import { optionsOf, parse } from "../util/options.js";
@@ -143,5 +144,10 @@ export function createClient(options: ClientOptions = {}): Client {
 
 /** @internal */
 export function connect(options: ClientOptions, via: string): Client {
-  return new Client(new RedisStore(options, "producer"), via);
+  const store = new RedisStore(options, "producer");
+  store.onLoss = (loss) =>
+    announceLoss(store, loss)
+      .then(() => alertOfLoss(store, loss))
+      .catch(store.warn);
+  return new Client(store, via);
 }

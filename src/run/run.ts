@@ -216,6 +216,8 @@ export interface Run {
   retriedBy?: string;
   /** How many items have failed in lists that went on regardless. */
   failedItems?: number;
+  /** How many of its approvals have been rejected, or have expired. */
+  unapproved?: number;
   item?: Item;
   /** Its input came from outside, and is checked as such. An item lacks this, as does a run accepted unchecked. */
   entered?: true;

@@ -126,6 +126,13 @@ export interface Finding {
   fix: string | null;
 }
 
+/** Redis has lost commits of this process. These are the times of the last that it has kept, or 0, and of the last of all. */
+export interface Loss {
+  kept: number;
+  acknowledged: number;
+  noticedAt: number;
+}
+
 /** One namespace. */
 export abstract class RunStore {
   /** The one clock that all workers share. No machine's wall clock decides a deadline. */
@@ -181,6 +188,10 @@ export abstract class RunStore {
 
   /** Hears of failures that something else will make good. */
   warn: (error: unknown) => void = () => undefined;
+  /** The commit that reveals a loss waits for this. */
+  onLoss: (loss: Loss) => Promise<void> | undefined = () => undefined;
+  /** As the latest commit has heard: when any process last noticed one, and until when lost effects are kept. */
+  readonly lastLoss = { noticedAt: 0, recallUntil: 0 };
   /** Set where time is simulated. It lets as much pass as it takes for the run to be ready. */
   passTimeUntil?: (runId: string, isReady: (run: Run) => boolean, signal?: AbortSignal) => Promise<void>;
 

@@ -21,6 +21,7 @@ import { alertOfFault } from "../store/runs/faults.js";
 import { invalidate, update, type UpdateOptions } from "../store/runs/update.js";
 import type { WithBlame } from "./blame.js";
 import { Functions } from "./functions.js";
+import { Journal } from "./journal.js";
 import type { Cancellation, Lease } from "./lease.js";
 import { Quarantine } from "./quarantine.js";
 import type { Slots } from "./slots.js";
@@ -47,6 +48,8 @@ export interface Execution {
   task: number;
   /** Unique to it. */
   token: string;
+  /** The caller's id for its run, or else the run's own. */
+  owner: string;
   assignment: Assignment;
   executor: Selection;
   wasUnserved: boolean;
@@ -104,6 +107,7 @@ export class WorkerContext<Store extends RunStore = RunStore> {
   readonly slots = new Map<string, Slots>();
   readonly quarantine = new Quarantine(this.leases);
   readonly functions: Functions = new Functions(this);
+  readonly journal: Journal = new Journal(this);
   phase: "starting" | "working" | "stopping" = "starting";
   draining = false;
   closed = false;
@@ -118,7 +122,13 @@ export class WorkerContext<Store extends RunStore = RunStore> {
   constructor(
     readonly store: Store,
     readonly resources: Resources,
-  ) {}
+  ) {
+    store.onLoss = (loss) => {
+      resources.log.error("Redis has lost writes that it had acknowledged; see the inbox");
+      this.journal.recover(loss);
+      return undefined;
+    };
+  }
 
   /** A job that throws inside invoq would be removed, and added again by its parent at once, for ever. So it backs off. */
   withBackoff(process: Processor<Store>): (job: ActiveJob) => Promise<void> {
@@ -183,6 +193,8 @@ export class WorkerContext<Store extends RunStore = RunStore> {
   private readonly onWithdrawal = (message: string | null): void => {
     const [runId = null, task] = message?.split(" ") ?? [];
     invalidate(this.store, runId);
+    // Any commit tells whether Redis has come back with all that it had.
+    if (message === null) this.persist((store) => store.commit({ writes: [] })).catch(this.warn);
     this.revoke("cancelled", (lease) => lease.runId === runId && lease.task === Number(task));
   };
 

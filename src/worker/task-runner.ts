@@ -42,6 +42,7 @@ import {
   TRY_AGAIN_MS,
 } from "./preconditions.js";
 import { SUSPECT_AFTER } from "./quarantine.js";
+import { mayRecall, recall } from "./recall.js";
 import { INLINE_STEPS } from "./slots.js";
 import { labelsOf } from "./telemetry/log-labels.js";
 import { ancestryOf } from "./telemetry/spans.js";
@@ -166,6 +167,7 @@ export class TaskRunner {
     return {
       task,
       token,
+      owner: ctx.run.key ?? ctx.run.id,
       assignment,
       executor,
       wasUnserved,
@@ -224,9 +226,12 @@ export class TaskRunner {
       if (limits) await worker.persist((store) => withdrawAdmission(store, limits));
       return cancellation.why === "lock_lost" ? "unfinished" : "finished";
     }
+    const recalled = lease.acts && mayRecall(worker.store) && (await recall(worker, execution, cancellation));
+    if (recalled) return this.report(execution, recalled, "advance");
     if (lease.acts && lease.isInDoubt) await cancellation.unlessCancelled(worker.persist(() => lease.renew()));
 
     const { running, ended } = execution.attempt ?? startAttempt(worker, lease, execution, executor);
+    if (running && lease.acts) worker.journal.add(execution, running);
     const outcome = await ended;
     if (outcome) return this.report(execution, outcome, "advance");
     const report = (told: CallOutcome): Promise<Ending> => this.report(execution, told);

@@ -4,7 +4,7 @@ import { until } from "../support/until.js";
 
 /** What a namespace holds when it has no runs. */
 const PERMANENT =
-  /^(format|catalog:.*|workers|contact|retentions|feed|audit(-values)?|q:[^:]+:(meta|id|events|marker|pc|stalled-check))$/;
+  /^(format|catalog:.*|workers|commits|contact|retentions|feed|audit(-values)?|q:[^:]+:(meta|id|events|marker|pc|stalled-check))$/;
 
 /** Every page of the inbox. */
 export async function inboxOf(client, filter = {}) {

@@ -53,14 +53,14 @@ export function takeOver(ctx: RunContext, taskId: number, token?: string, afterM
 }
 
 /** Null when the execution must not start. */
-export type Claimed = { effect: number | null } | null;
+export type Claimed = { effect: number | null; route: string } | null;
 
 /** Safe to apply twice. */
 export function claim(ctx: RunContext, taskId: number, terms: Claim): Claimed {
   const task = findTask(ctx, taskId);
   const at = task && stepOf(ctx, task);
   if (task?.kind !== "work" || !at) return null;
-  if (task.claim === terms.token) return { effect: task.effect ?? null };
+  if (task.claim === terms.token) return { effect: task.effect ?? null, route: routeOf(at) };
   if (task.claim !== undefined) return null;
   task.claim = terms.token;
   task.repeatable = terms.repeatable;
@@ -71,7 +71,7 @@ export function claim(ctx: RunContext, taskId: number, terms: Claim): Claimed {
     if (task.call !== undefined)
       calls.update(ctx.cells, task.call, { ...known, state: "running", effect: task.effect ?? null });
   }
-  return { effect: task.effect ?? null };
+  return { effect: task.effect ?? null, route: routeOf(at) };
 }
 
 /** The execution was interrupted before it started, so another may have the task. */

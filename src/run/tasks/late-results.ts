@@ -14,7 +14,7 @@ import { isLeftToPerson, setRollback, undoAgain } from "../rollback/undo.js";
 import { isUnknown, type Outcome } from "./outcomes.js";
 
 export function reportLate(ctx: RunContext, number: number | null, token: string, outcome: Outcome): void {
-  const effect = number === null ? undefined : effects.get(ctx.cells, number);
+  const effect = number === null ? undefined : effects.find(ctx.cells, number);
   if (!effect?.rollback || !isNews(effect, token, outcome)) return;
   record(ctx, effect, token, outcome);
   if (effect.undo !== null && !isLeftToPerson(effect)) undoOnceMore(ctx, effect, outcome);

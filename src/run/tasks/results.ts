@@ -38,7 +38,8 @@ export function report(ctx: RunContext, { task: taskId, token, effect, outcome, 
   const task = findTask(ctx, taskId);
   if (task?.kind === "undo") reportUndo(ctx, task, outcome.kind === "failure" ? outcome : null, outcome.partly);
   else if (task?.kind !== "work") reportLate(ctx, effect, token, outcome);
-  else if (task.claim === undefined || task.claim === token) {
+  // Redis has lost the claim of an effect that the task does not know.
+  else if ((task.claim ?? token) === token && (effect === null || effect === task.effect)) {
     const at = stepOf(ctx, task);
     if (at) spendTime(at, task, durationMs);
     if (at && task.duty === "step") at.pass.ranMs = durationMs;

@@ -2,6 +2,7 @@
 import { createHash } from "node:crypto";
 import { z } from "zod";
 import { CLOSED } from "../limits/semaphores.js";
+import { NOTICED, RECALL } from "../losses/marks.js";
 
 export class Script<Reply> {
   readonly sha: string;
@@ -23,15 +24,23 @@ export const text = z.string().nullable();
 
 // Redis never rolls a script back, so every check comes before the first write. When memory is short it refuses
 // that write, and with it the whole commit.
+// Each commit leaves its process's stamp, so the next can tell whether Redis still has it: see `stamps.ts`.
+const outcome = z.enum(["committed", "stale", "refused"]);
+const stamp = z.coerce.number();
 export const COMMIT = new Script(
-  z.enum(["committed", "stale", "refused"]),
+  z.union([outcome, z.tuple([outcome, z.tuple([stamp, stamp, stamp])])]),
   `
+local commits, process, acknowledged, stamp = ARGV[4], ARGV[5], tonumber(ARGV[6]), ARGV[7]
+local stamps = redis.call('ZMSCORE', commits, process, '${NOTICED}', '${RECALL}')
+local isBehind = (tonumber(stamps[1]) or 0) < acknowledged
+local function answer(outcome) return (isBehind or stamps[2] or stamps[3]) and { outcome, stamps } or outcome end
+
 if ARGV[2] ~= '' then
   local stored = redis.call('HGET', KEYS[1], 'rev') or ''
-  if stored == ARGV[2] then return 'committed' end -- sent again after its reply was lost
-  if stored ~= ARGV[1] then return 'stale' end
+  if stored == ARGV[2] then return answer('committed') end -- sent again after its reply was lost
+  if stored ~= ARGV[1] then return answer('stale') end
 end
-local at, guards = 4, tonumber(ARGV[3])
+local at, guards = 8, tonumber(ARGV[3])
 while at <= #ARGV do
   local name, last = ARGV[at + 1], at + ARGV[at]
   local reply
@@ -42,11 +51,12 @@ while at <= #ARGV do
   end
   at = last + 1
   if guards > 0 then
-    if tostring(reply) ~= ARGV[at] then return 'refused' end
+    if tostring(reply) ~= ARGV[at] then return answer('refused') end
     at, guards = at + 1, guards - 1
   end
 end
-return 'committed'`,
+if stamp ~= '0' and not isBehind then redis.call('ZADD', commits, 'GT', stamp, process) end
+return answer('committed')`,
 );
 
 // A reader that holds the latest revision is not sent the head again.

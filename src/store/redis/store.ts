@@ -23,6 +23,7 @@ import { BullQueue } from "./queue.js";
 import { Replicas } from "./replicas.js";
 import { ADMIT, COMMIT, GET, PAGE, SNAPSHOT, TAKE_DUE, WAITERS_DUE } from "./scripts.js";
 import { auditSize, checkRedis, undeliveredWebhook } from "./server-facts.js";
+import { Stamps, type Stamp } from "./stamps.js";
 
 export interface StoreOptions {
   /** Default: `REDIS_URL`, else Redis on this machine. */
@@ -47,6 +48,7 @@ export class RedisStore extends RunStore {
   readonly jobs: BullQueue;
   private readonly channels: Channels;
   private readonly replication: Replicas;
+  private readonly stamps = new Stamps();
   /** Carries Redis's time forward on this process's monotonic clock. A reading lags a little, so nothing lapses early. */
   private offset = Date.now() - performance.now();
   private hasReadClock = false;
@@ -75,13 +77,32 @@ export class RedisStore extends RunStore {
     return this.connection.isClosed;
   }
 
-  commit({ revision, guards = [], writes, job }: Commit): Promise<"committed" | "stale" | "refused"> {
+  async commit({ revision, guards = [], writes, job }: Commit): Promise<"committed" | "stale" | "refused"> {
+    const stamp = this.stamps.next(
+      this.clock.now(),
+      writes.some(([name]) => name !== "PUBLISH"),
+    );
     const args = [revision?.from ?? "", revision?.to ?? "", guards.length];
+    args.push(this.keys.commits, stamp.process, stamp.acknowledged, stamp.own);
     // To Lua, nil reads "false".
     for (const { read, expected } of guards) args.push(read.length, ...read, expected ?? "false");
     for (const write of writes) args.push(write.length, ...write);
     for (const write of job ? this.jobs.writesOf(job, this.clock.now()) : []) args.push(write.length, ...write);
-    return this.connection.run(COMMIT, revision?.key ?? this.keys.format, args);
+    const reply = await this.connection.run(COMMIT, revision?.key ?? this.keys.format, args);
+    const outcome = typeof reply === "string" ? reply : reply[0];
+    if (typeof reply !== "string") await this.heedStamps(stamp, ...reply[1]);
+    if (outcome === "committed") this.stamps.acknowledge(stamp);
+    return outcome;
+  }
+
+  private async heedStamps(stamp: Stamp, stored: number, noticedAt: number, recallUntil: number): Promise<void> {
+    const { lastLoss } = this;
+    lastLoss.noticedAt = Math.max(lastLoss.noticedAt, noticedAt);
+    lastLoss.recallUntil = Math.max(lastLoss.recallUntil, recallUntil);
+    if (!this.stamps.revealsLoss(stamp, stored)) return;
+    lastLoss.noticedAt = this.clock.now();
+    this.cachedRuns.clear();
+    await this.onLoss({ kept: Math.floor(stored), acknowledged: stamp.acknowledged, noticedAt: lastLoss.noticedAt });
   }
 
   increment(key: string): Promise<number> {

@@ -1,6 +1,7 @@
 // The parts of retention that are about no one run. Each begins by removing, so that a full Redis takes it.
 import { z } from "zod";
 import { NOW, Script } from "./scripts.js";
+import { STAMP_KEPT_MS } from "./stamps.js";
 import type { RedisStore } from "./store.js";
 
 const BATCH = 100;
@@ -54,4 +55,8 @@ const dropCatalogs = new Script(
 /** Their names stay, so that an old worker which restarts is still known to be old. */
 export async function deleteUnusedCatalogs({ connection, keys }: RedisStore, retentionMs: number): Promise<void> {
   await connection.run(dropCatalogs, keys.replaced, [keys.runs(), keys.catalog(""), retentionMs]);
+}
+
+export async function trimStamps(store: RedisStore): Promise<void> {
+  await store.commit({ writes: [["ZREMRANGEBYSCORE", store.keys.commits, "-inf", store.clock.now() - STAMP_KEPT_MS]] });
 }

@@ -103,5 +103,5 @@ function removals(keys: Keys, { run, cells }: RunContext): Write[] {
   }
   // A retry's id goes with the run that was retried, which could otherwise be retried again.
   if (run.retriedBy) writes.push(["UNLINK", keys.dedupe(retryKeyOf(run.id))]);
-  return [...writes, ["UNLINK", keys.run(run.id), keys.trace(run.id)]];
+  return [...writes, ["UNLINK", keys.run(run.id), keys.trace(run.id), keys.lostEffects(run.key ?? run.id)]];
 }

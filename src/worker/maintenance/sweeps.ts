@@ -10,7 +10,7 @@ import { breakDeadlock } from "../../store/limits/deadlocks.js";
 import { syncCounts } from "../../store/limits/item-counts.js";
 import { grantSlots } from "../../store/limits/semaphores.js";
 import type { RedisStore } from "../../store/redis/store.js";
-import { assignRetention, deleteUnusedCatalogs, trimFeed } from "../../store/redis/trimming.js";
+import { assignRetention, deleteUnusedCatalogs, trimFeed, trimStamps } from "../../store/redis/trimming.js";
 import type { RunStore } from "../../store/run-store.js";
 import { reindex } from "../../store/runs/reindex.js";
 import { expireRun } from "../../store/runs/retention.js";
@@ -51,6 +51,7 @@ export function startMaintenance(
   void repeat(1000, () => expireRuns(store, retentionMs));
   void repeat(Math.min(retentionMs, 60_000), () => trimFeed(store, retentionMs));
   void repeat(Math.min(retentionMs, 60_000), () => deleteUnusedCatalogs(store, retentionMs));
+  void repeat(60_000, () => trimStamps(store));
   void repeat(1000, () => reindex(store));
   void repeat(5000, () => worker.functions.instances.forgetStale());
   void repeat(10_000, () => syncTriggers(store));

@@ -1,0 +1,76 @@
+// Effects whose claims Redis has lost. The workers that started them write them here, and whichever worker comes to
+// such a step again recalls its outcome instead of running it.
+import { Table } from "../../engine/cells.js";
+import type { Outcome } from "../../run/tasks/outcomes.js";
+import type { JsonObject } from "../../util/json.js";
+import { RunStore, type Guard, type Write } from "../run-store.js";
+import { RECALL } from "./marks.js";
+
+/** Long enough for a run to be approved a second time. */
+const KEPT_MS = 30 * 86_400_000;
+
+export interface LostEffect {
+  /** Its run's id, or else the caller's, with which a run that was lost whole may be sent again. */
+  owner: string;
+  token: string;
+  route: string;
+  step: string;
+  key: string;
+  startedAt: number;
+  /** Absent if it was too large to keep in memory. */
+  input?: JsonObject | undefined;
+  /** Absent while it is still running. */
+  outcome?: Outcome | undefined;
+}
+
+const lostEffects = new Table<LostEffect>("lost-effect");
+
+const undoneField = (key: string): string => `undone ${key}`;
+
+function keeping({ keys, clock }: RunStore, owner: string, field: string, value: string): Write[] {
+  return [
+    ["HSET", keys.lostEffects(owner), field, value],
+    ["PEXPIRE", keys.lostEffects(owner), KEPT_MS],
+    ["ZADD", keys.commits, "GT", clock.now() + KEPT_MS, RECALL],
+  ];
+}
+
+export async function keepLostEffect(store: RunStore, effect: LostEffect): Promise<void> {
+  await store.commit({ writes: keeping(store, effect.owner, effect.token, JSON.stringify(effect)) });
+}
+
+/** Unless it has been recalled meanwhile. */
+export async function keepLateOutcome(store: RunStore, running: LostEffect, outcome: Outcome): Promise<void> {
+  const { owner, token } = running;
+  const guard: Guard = { read: ["HGET", store.keys.lostEffects(owner), token], expected: JSON.stringify(running) };
+  await store.commit({
+    guards: [guard],
+    writes: keeping(store, owner, token, JSON.stringify({ ...running, outcome })),
+  });
+}
+
+export async function keepLostUndo(store: RunStore, owner: string, key: string): Promise<void> {
+  await store.commit({ writes: keeping(store, owner, undoneField(key), "") });
+}
+
+type Sought = Pick<LostEffect, "owner" | "route" | "step" | "key">;
+
+/** The oldest that was this step. A function's call has another route if its input has changed, but mostly the same key. */
+export async function findLostEffect(
+  store: RunStore,
+  { owner, route, step, key }: Sought,
+): Promise<{ effect: LostEffect; isUndone: boolean } | undefined> {
+  const stored = await store.hash(store.keys.lostEffects(owner));
+  const all = Object.values(stored)
+    .flatMap((json) => (json === "" ? [] : lostEffects.decode(json)))
+    .sort((a, b) => a.startedAt - b.startedAt);
+  const effect = all.find((one) => one.route === route) ?? all.find((one) => one.key === key && one.step === step);
+  return effect && { effect, isUndone: undoneField(effect.key) in stored };
+}
+
+/** False if it has changed, or another execution has taken it. */
+export async function takeLostEffect(store: RunStore, effect: LostEffect): Promise<boolean> {
+  const key = store.keys.lostEffects(effect.owner);
+  const guard: Guard = { read: ["HGET", key, effect.token], expected: JSON.stringify(effect) };
+  return (await store.commit({ guards: [guard], writes: [["HDEL", key, effect.token]] })) === "committed";
+}

@@ -1,0 +1,128 @@
+// What this worker has done to the world lately. If Redis loses writes, it is all that is left to say so.
+import { LRUCache } from "lru-cache";
+import type { CallOutcome } from "../agents/agent.js";
+import { Table } from "../engine/cells.js";
+import { unlessGone } from "../errors.js";
+import { agentName, findTask, RunContext, timestamp } from "../run/context.js";
+import { effects } from "../run/rollback/effects.js";
+import type { Failed, Outcome } from "../run/tasks/outcomes.js";
+import { report } from "../run/tasks/results.js";
+import { alertOfLoss, announceLoss, type LostAction } from "../store/losses/alert.js";
+import { keepLateOutcome, keepLostEffect, keepLostUndo, type LostEffect } from "../store/losses/lost-effects.js";
+import type { Loss } from "../store/run-store.js";
+import { chunks } from "../util/arrays.js";
+import { WorkerContext, type Execution } from "./context.js";
+
+const JOURNAL_CHARS = 8_000_000;
+const LARGEST_ENTRY_CHARS = 100_000;
+/** A result is stored a moment after its effect has ended, so one from before the loss may be missing too. */
+const REPORT_MS = 10_000;
+
+export const OUTCOME_LOST: Failed = {
+  kind: "failure",
+  reason: "outcome_unknown",
+  message: "Redis has lost its outcome",
+  retry: true,
+  acted: true,
+};
+
+interface Entry extends LostEffect {
+  runId: string;
+  task: number;
+  capability: string;
+  /** Null for an undo. */
+  effect: number | null;
+  endedAt?: number;
+}
+
+const entries = new Table<Entry>("journal");
+
+export class Journal {
+  /** Is over once Redis has been told all that this worker knows of the last loss. */
+  recovery: Promise<void> = Promise.resolve();
+  private readonly running = new Set<Entry>();
+  /** By token, as JSON, which has a size and costs the garbage collector little. */
+  private readonly ended = new LRUCache<string, string>({
+    maxSize: JOURNAL_CHARS,
+    sizeCalculation: ({ length }) => length,
+  });
+  private readonly lostWhileRunning = new WeakSet<Entry>();
+
+  constructor(private readonly worker: Pick<WorkerContext, "store" | "persist" | "update" | "warn">) {}
+
+  /** Keeps an effect or an undo that has just started. */
+  add(execution: Execution, running: Promise<CallOutcome>): void {
+    const entry = entryOf(execution, this.worker.store.clock.now());
+    if (!entry) return;
+    this.running.add(entry);
+    void running.then(({ late, ...outcome }) => this.end(entry, outcome));
+  }
+
+  private end(entry: Entry, outcome: Outcome): void {
+    const { worker } = this;
+    this.running.delete(entry);
+    const whole = { ...entry, outcome, endedAt: worker.store.clock.now() };
+    const json = JSON.stringify(whole);
+    const fits = json.length <= LARGEST_ENTRY_CHARS;
+    this.ended.set(entry.token, fits ? json : JSON.stringify({ ...whole, input: undefined, outcome: OUTCOME_LOST }));
+    if (this.lostWhileRunning.has(entry))
+      this.recovery.then(() => worker.persist((store) => keepLateOutcome(store, entry, outcome))).catch(worker.warn);
+  }
+
+  recover(loss: Loss): void {
+    const { worker } = this;
+    const recent = [...this.ended.values()]
+      .reverse()
+      .map((json) => entries.decode(json))
+      .filter(({ endedAt = 0 }) => endedAt >= loss.kept - REPORT_MS);
+    const known = [...recent, ...this.running];
+    for (const entry of this.running) this.lostWhileRunning.add(entry);
+    const tell = async (): Promise<void> => {
+      await worker.persist((store) => announceLoss(store, loss));
+      const actions: LostAction[] = [];
+      for (const some of chunks(known, 100))
+        actions.push(...(await Promise.all(some.map((entry) => this.restore(entry, loss)))).flat());
+      await worker.persist((store) => alertOfLoss(store, loss, actions));
+    };
+    this.recovery = this.recovery.then(tell).catch(worker.warn);
+  }
+
+  private async restore(entry: Entry, { kept }: Loss): Promise<LostAction[]> {
+    const { worker } = this;
+    const { runId, owner, key, effect, capability, outcome, startedAt } = entry;
+    const isKnown = effect !== null && (await unlessGone(worker.update(runId, (ctx) => reportIfClaimed(ctx, entry))));
+    if (isKnown || startedAt < kept || (outcome?.kind === "failure" && !outcome.acted)) return [];
+    await worker.persist((store) => (effect === null ? keepLostUndo(store, owner, key) : keepLostEffect(store, entry)));
+    return [{ run_id: runId, action: effect === null ? `undo ${capability}` : capability, at: timestamp(startedAt) }];
+  }
+}
+
+function entryOf(
+  { assignment, executor, claimed, task, token, owner }: Execution,
+  startedAt: number,
+): Entry | undefined {
+  const { runId, step } = assignment;
+  const common = { runId, owner, task, token, step, startedAt };
+  if (assignment.kind === "undo") {
+    const { key, route, capability } = assignment.effect;
+    return Object.assign(common, { key, route, capability, effect: null });
+  }
+  const terms = executor.kind === "ready" ? executor.claim?.effect : null;
+  if (!terms || !claimed || assignment.kind === "mandate") return undefined;
+  const capability = assignment.kind === "agent" ? agentName(assignment.order.agent) : assignment.capability;
+  return Object.assign(common, {
+    key: terms.key,
+    input: terms.input,
+    route: claimed.route,
+    capability,
+    effect: claimed.effect,
+  });
+}
+
+/** Whether the record knows of the execution. If it has the claim and lacks the outcome, it is given that. */
+function reportIfClaimed(ctx: RunContext, { task: id, token, effect, outcome }: Entry): boolean {
+  const task = findTask(ctx, id);
+  if (task?.kind !== "work" || task.claim !== token) return effects.find(ctx.cells, effect ?? "")?.reportedBy === token;
+  if (outcome) report(ctx, { task: id, token, effect, outcome });
+  return true;
+}

@@ -1,0 +1,51 @@
+// After Redis has lost writes, a claim no longer shows that its effect is new.
+import { setTimeout as sleep } from "node:timers/promises";
+import { RunContext } from "../run/context.js";
+import { effectInputs, effects, noteEffect } from "../run/rollback/effects.js";
+import type { Outcome } from "../run/tasks/outcomes.js";
+import { findLostEffect, takeLostEffect, type LostEffect } from "../store/losses/lost-effects.js";
+import { RunStore } from "../store/run-store.js";
+import { WorkerContext, type Execution } from "./context.js";
+import { OUTCOME_LOST } from "./journal.js";
+import { Cancellation } from "./lease.js";
+
+/** For the other workers to reconnect, and to say what they know. */
+const SETTLE_MS = 3000;
+const STILL_RUNNING_MS = 60_000;
+const LOOK_AGAIN_MS = 200;
+
+export function mayRecall({ lastLoss, clock }: RunStore): boolean {
+  return clock.now() < Math.max(lastLoss.recallUntil, lastLoss.noticedAt + SETTLE_MS);
+}
+
+/** The outcome that this effect had in the time that is lost, if a worker knows of it. */
+export async function recall(
+  worker: WorkerContext,
+  { assignment: { runId, step }, executor, claimed, owner }: Execution,
+  cancellation: Cancellation,
+): Promise<Outcome | undefined> {
+  const { lastLoss, clock } = worker.store;
+  const terms = executor.kind === "ready" ? executor.claim?.effect : null;
+  if (!terms || !claimed || claimed.effect === null) return undefined;
+  const { effect: number, route } = claimed;
+  await worker.journal.recovery;
+  for (; !cancellation.why; await sleep(LOOK_AGAIN_MS)) {
+    const settledAt = lastLoss.noticedAt + SETTLE_MS;
+    if (clock.now() < settledAt) continue;
+    const found = await worker.persist((store) => findLostEffect(store, { owner, route, step, key: terms.key }));
+    if (!found) return undefined;
+    const { effect, isUndone } = found;
+    if (!effect.outcome && clock.now() < settledAt + STILL_RUNNING_MS) continue;
+    if (!(await worker.persist((store) => takeLostEffect(store, effect)))) continue;
+    await worker.update(runId, (ctx) => recallEffect(ctx, number, effect));
+    const { outcome = OUTCOME_LOST } = effect;
+    return isUndone && outcome.kind !== "failure" ? { ...OUTCOME_LOST, output: outcome.output } : outcome;
+  }
+  return undefined;
+}
+
+/** Its undo has to be given what the world was. */
+function recallEffect(ctx: RunContext, number: number, { key, input }: LostEffect): void {
+  noteEffect(ctx, effects.update(ctx.cells, number, { key }), "effect_recalled");
+  if (input) effectInputs.set(ctx.cells, number, input);
+}
