@@ -1,7 +1,7 @@
 // What the engine asks of its host (the standard's word for what embeds it: here, `run/`),
 // and what the host answers. The names are the standard's, except for the last two.
 import type { Json, JsonObject } from "../util/json.js";
-import type { Failure } from "./faults.js";
+import type { Failure, Thrown } from "./faults.js";
 
 export type Request =
   | { kind: "InvokeCapability"; key: number; replaces: string | null }
@@ -44,6 +44,7 @@ export interface HostError {
   final?: boolean;
   retryAfterMs?: number | undefined;
   cause?: Failure;
+  thrown?: Thrown | undefined;
 }
 
 export type Response =

@@ -1,5 +1,5 @@
 import type { Input, Step, Workflow } from "../language/model.js";
-import type { Check } from "../language/schemas/json-schema.js";
+import { loadCompiler, type Check } from "../language/schemas/json-schema.js";
 import { schemaOfInput } from "../language/schemas/plain-schema.js";
 import { targetOf } from "../language/target.js";
 import { isOnlyType } from "../language/types/simple-schema.js";
@@ -65,7 +65,7 @@ export class Program {
     for (const { workflow, checks } of this.plans.values()) {
       if (!workflow.checkInputs && !workflow.checkInputsOnEntry) continue;
       for (const input of workflow.inputs.filter(({ schema }) => !isOnlyType(schema))) {
-        const { compileSound } = await import("../language/schemas/schema-compiler.js");
+        const { compileSound } = await loadCompiler();
         let check: Check | undefined;
         checks.set(input, (value) => (check ??= compileSound(schemaOfInput(input), `input/${input.name}`))(value));
       }

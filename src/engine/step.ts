@@ -157,12 +157,18 @@ export function takeOutput(at: At, output: Json, deadline: number | null): void 
 
 export function takeError(
   at: At,
-  { code, message, reason, final, cause, retryAfterMs }: HostError,
+  { code, message, reason, final, cause, thrown, retryAfterMs }: HostError,
   kept: string[],
 ): void {
   failAttempt(
     at,
-    { code: kept.includes(code) ? code : "R402", message, ...(reason && { reason }), ...(cause && { cause }) },
+    {
+      code: kept.includes(code) ? code : "R402",
+      message,
+      ...(reason && { reason }),
+      ...(cause && { cause }),
+      ...(thrown && { thrown }),
+    },
     { final, retryAfterMs },
   );
 }

@@ -1,6 +1,7 @@
 // Every change to a run goes the same way: let time pass, make the change, then bring everything else in line.
 import type { Action } from "../engine/actions.js";
 import { answer } from "../engine/answer.js";
+import { isOnHold } from "../engine/holds.js";
 import { abort } from "../engine/lifecycle.js";
 import type { At } from "../engine/machine.js";
 import { applyVerdict, askPerson, hasNews, resumeIfDecided, syncApprovals } from "./approvals/approvals.js";
@@ -96,7 +97,7 @@ function startNextAction(ctx: RunContext): boolean {
   const settling = isSettling(run);
   for (const at of machine.active()) {
     const action = at.pass.pending;
-    if (!action || taken.has(action.id)) continue;
+    if (!action || taken.has(action.id) || isOnHold(at)) continue;
     // An attempt has to be over before it is undone, or its report could overwrite that of the retry.
     if (action.kind === "Unwind" ? settling : cleaningUp || awaitsSibling(ctx, at)) continue;
     startAction(ctx, at, action);

@@ -2,7 +2,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
 import { z } from "zod";
-import type { CallOutcome } from "../agents/agent.js";
 import type { Stop } from "../agents/protocol.js";
 import { isUnavailable, messageOf, unlessGone } from "../errors.js";
 import { agentUndoExecutor, callExecutor } from "../executors/agent.js";
@@ -11,23 +10,20 @@ import { compensateExecutor, mandateExecutor, stepExecutor } from "../executors/
 import type { Project } from "../project/project.js";
 import type { RunContext } from "../run/context.js";
 import type { Assignment } from "../run/tasks/assignments.js";
-import type { Claimed } from "../run/tasks/claims.js";
 import type { Failed, Outcome } from "../run/tasks/outcomes.js";
-import type { Report } from "../run/tasks/results.js";
 import { readPaused } from "../store/admin/pauses.js";
 import type { ActiveJob } from "../store/jobs/queue.js";
 import { RunStore } from "../store/run-store.js";
 import { alertOfFault } from "../store/runs/faults.js";
 import { invalidate, update, type UpdateOptions } from "../store/runs/update.js";
 import type { WithBlame } from "./blame.js";
+import type { Execution } from "./execution.js";
 import { Functions } from "./functions.js";
 import { Journal } from "./journal.js";
-import type { Cancellation, Lease } from "./lease.js";
+import type { Lease } from "./lease.js";
 import { Quarantine } from "./quarantine.js";
 import type { Slots } from "./slots.js";
-import type { Stopwatch } from "./stopwatch.js";
 import { labelsOf, labelsOfJob, type Labels } from "./telemetry/log-labels.js";
-import type { Ancestry } from "./telemetry/spans.js";
 
 export interface Resources extends Pick<
   Project,
@@ -41,42 +37,6 @@ export interface Resources extends Pick<
   maxParallel: number | null;
   /** Runs each code workflow's function twice at every turn. */
   checksDeterminism: boolean;
-}
-
-/** One go at a task, by this worker. */
-export interface Execution {
-  task: number;
-  /** Unique to it. */
-  token: string;
-  /** The caller's id for its run, or else the run's own. */
-  owner: string;
-  assignment: Assignment;
-  executor: Selection;
-  wasUnserved: boolean;
-  isInline: boolean;
-  /** The paused workflow that it has to wait for. */
-  pausedBy: string | undefined;
-  ancestry: Ancestry | undefined;
-  /** Absent until the claim has been tried. */
-  claimed?: Claimed;
-  /** Set if it has started before the commit that adds its task. */
-  attempt?: Attempt;
-  /** Until it ended, or was stopped. */
-  durationMs?: number;
-  /** What it left uncaught while it ran. */
-  uncaught?: unknown;
-  /** One that was stopped may still answer, and is not counted again. */
-  counted?: boolean;
-}
-
-/** An execution whose handler or call has been started. */
-export interface Attempt {
-  cancellation: Cancellation;
-  stopwatch: Stopwatch;
-  /** Null if it was stopped before it started. */
-  running: Promise<CallOutcome> | null;
-  /** Null as soon as it is stopped. */
-  ended: Promise<CallOutcome | null>;
 }
 
 export interface ExecutionEnd {
@@ -250,8 +210,4 @@ export class WorkerContext<Store extends RunStore = RunStore> {
     if (succeeded) log.debug(line, `${what} finished`);
     else log.warn(line, `${what} ${outcome === "failure" ? "failed" : "stopped"}`);
   }
-}
-
-export function reportOf({ task, token, claimed, durationMs = 0 }: Execution): Omit<Report, "outcome"> {
-  return { task, token, effect: claimed?.effect ?? null, durationMs: Math.floor(durationMs) };
 }

@@ -10,7 +10,8 @@ import { report } from "../run/tasks/results.js";
 import { transition } from "../run/transition.js";
 import { equal } from "../util/json.js";
 import { startAttempt } from "./attempt.js";
-import { reportOf, type Execution, type WorkerContext } from "./context.js";
+import { type WorkerContext } from "./context.js";
+import { reportOf, type Execution } from "./execution.js";
 import type { Lease } from "./lease.js";
 
 /** No further step joins a commit once its steps are this many, or have taken this long, with the other runs' in between. */

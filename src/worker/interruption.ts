@@ -11,7 +11,8 @@ import type { Failed } from "../run/tasks/outcomes.js";
 import { reportBrokenOff, SETTLE_MS } from "../run/tasks/results.js";
 import { failureOf } from "../executors/handler.js";
 import { within } from "../util/timing.js";
-import { reportOf, type Execution, type WorkerContext } from "./context.js";
+import { type WorkerContext } from "./context.js";
+import { reportOf, type Execution } from "./execution.js";
 import type { Cancellation } from "./lease.js";
 import { labelsOf } from "./telemetry/log-labels.js";
 

@@ -9,9 +9,10 @@ import type { Failed, Outcome } from "../run/tasks/outcomes.js";
 import { report } from "../run/tasks/results.js";
 import { alertOfLoss, announceLoss, type LostAction } from "../store/losses/alert.js";
 import { keepLateOutcome, keepLostEffect, keepLostUndo, type LostEffect } from "../store/losses/lost-effects.js";
-import type { Loss } from "../store/run-store.js";
+import { RunStore, type Loss } from "../store/run-store.js";
+import { update } from "../store/runs/update.js";
 import { chunks } from "../util/arrays.js";
-import { WorkerContext, type Execution } from "./context.js";
+import type { Execution } from "./execution.js";
 
 const JOURNAL_CHARS = 8_000_000;
 const LARGEST_ENTRY_CHARS = 100_000;
@@ -35,6 +36,12 @@ interface Entry extends LostEffect {
   endedAt?: number;
 }
 
+interface Writer {
+  store: RunStore;
+  persist: <Result>(write: (store: RunStore) => Promise<Result>) => Promise<Result>;
+  warn: (error: unknown) => void;
+}
+
 const entries = new Table<Entry>("journal");
 
 export class Journal {
@@ -48,7 +55,7 @@ export class Journal {
   });
   private readonly lostWhileRunning = new WeakSet<Entry>();
 
-  constructor(private readonly worker: Pick<WorkerContext, "store" | "persist" | "update" | "warn">) {}
+  constructor(private readonly worker: Writer) {}
 
   /** Keeps an effect or an undo that has just started. */
   add(execution: Execution, running: Promise<CallOutcome>): void {
@@ -90,7 +97,8 @@ export class Journal {
   private async restore(entry: Entry, { kept }: Loss): Promise<LostAction[]> {
     const { worker } = this;
     const { runId, owner, key, effect, capability, outcome, startedAt } = entry;
-    const isKnown = effect !== null && (await unlessGone(worker.update(runId, (ctx) => reportIfClaimed(ctx, entry))));
+    const check = (store: RunStore): Promise<boolean> => update(store, runId, (ctx) => reportIfClaimed(ctx, entry));
+    const isKnown = effect !== null && (await unlessGone(worker.persist(check)));
     if (isKnown || startedAt < kept || (outcome?.kind === "failure" && !outcome.acted)) return [];
     await worker.persist((store) => (effect === null ? keepLostUndo(store, owner, key) : keepLostEffect(store, entry)));
     return [{ run_id: runId, action: effect === null ? `undo ${capability}` : capability, at: timestamp(startedAt) }];

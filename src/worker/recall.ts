@@ -5,7 +5,8 @@ import { effectInputs, effects, noteEffect } from "../run/rollback/effects.js";
 import type { Outcome } from "../run/tasks/outcomes.js";
 import { findLostEffect, takeLostEffect, type LostEffect } from "../store/losses/lost-effects.js";
 import { RunStore } from "../store/run-store.js";
-import { WorkerContext, type Execution } from "./context.js";
+import { WorkerContext } from "./context.js";
+import type { Execution } from "./execution.js";
 import { OUTCOME_LOST } from "./journal.js";
 import { Cancellation } from "./lease.js";
 

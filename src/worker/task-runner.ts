@@ -28,7 +28,8 @@ import { claimTask, completeTask, isClaimReplicated } from "../store/runs/tasks.
 import { Refused, viewCached, type UpdateOptions } from "../store/runs/update.js";
 import { isTracing } from "../util/tracing.js";
 import { startAttempt } from "./attempt.js";
-import { reportOf, type Execution, type WorkerContext } from "./context.js";
+import { type WorkerContext } from "./context.js";
+import { reportOf, type Execution } from "./execution.js";
 import { changesNothing, GroupCommit } from "./group-commit.js";
 import { endInterrupted, type Ending } from "./interruption.js";
 import { Lease } from "./lease.js";

@@ -144,7 +144,12 @@ function withAnchors(capability: string, output: Json): Json {
   return lacks ? { ...output, evidence_anchors: [] } : output;
 }
 
-function answerFailure(ctx: RunContext, duty: Duty, at: At, { reason, message, retry, retryAfterMs }: Failed): void {
+function answerFailure(
+  ctx: RunContext,
+  duty: Duty,
+  at: At,
+  { reason, message, retry, retryAfterMs, thrown }: Failed,
+): void {
   if (duty === "mandate") return answerMandate(ctx, at, { decision: "unavailable", note: message });
   if (duty === "restore") return failRestore(ctx, at, message);
   answer(at, {
@@ -154,6 +159,7 @@ function answerFailure(ctx: RunContext, duty: Duty, at: At, { reason, message, r
     reason,
     final: !retry,
     retryAfterMs,
+    thrown,
   });
 }
 

@@ -1,0 +1,47 @@
+import type { CallOutcome } from "../agents/agent.js";
+import type { Selection } from "../executors/executor.js";
+import type { Assignment } from "../run/tasks/assignments.js";
+import type { Claimed } from "../run/tasks/claims.js";
+import type { Report } from "../run/tasks/results.js";
+import { Cancellation } from "./lease.js";
+import { Stopwatch } from "./stopwatch.js";
+import type { Ancestry } from "./telemetry/spans.js";
+/** One go at a task, by this worker. */
+export interface Execution {
+  task: number;
+  /** Unique to it. */
+  token: string;
+  /** The caller's id for its run, or else the run's own. */
+  owner: string;
+  assignment: Assignment;
+  executor: Selection;
+  wasUnserved: boolean;
+  isInline: boolean;
+  /** The paused workflow that it has to wait for. */
+  pausedBy: string | undefined;
+  ancestry: Ancestry | undefined;
+  /** Absent until the claim has been tried. */
+  claimed?: Claimed;
+  /** Set if it has started before the commit that adds its task. */
+  attempt?: Attempt;
+  /** Until it ended, or was stopped. */
+  durationMs?: number;
+  /** What it left uncaught while it ran. */
+  uncaught?: unknown;
+  /** One that was stopped may still answer, and is not counted again. */
+  counted?: boolean;
+}
+
+/** An execution whose handler or call has been started. */
+export interface Attempt {
+  cancellation: Cancellation;
+  stopwatch: Stopwatch;
+  /** Null if it was stopped before it started. */
+  running: Promise<CallOutcome> | null;
+  /** Null as soon as it is stopped. */
+  ended: Promise<CallOutcome | null>;
+}
+
+export function reportOf({ task, token, claimed, durationMs = 0 }: Execution): Omit<Report, "outcome"> {
+  return { task, token, effect: claimed?.effect ?? null, durationMs: Math.floor(durationMs) };
+}
