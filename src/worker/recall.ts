@@ -30,13 +30,15 @@ export async function recall(
   if (!terms || !claimed || claimed.effect === null) return undefined;
   const { effect: number, route } = claimed;
   await worker.journal.recovery;
-  for (; !cancellation.why; await sleep(LOOK_AGAIN_MS)) {
-    const settledAt = lastLoss.noticedAt + SETTLE_MS;
-    if (clock.now() < settledAt) continue;
+  while (!cancellation.why) {
+    const settledMs = clock.now() - lastLoss.noticedAt - SETTLE_MS;
     const found = await worker.persist((store) => findLostEffect(store, { owner, route, step, key: terms.key }));
+    if (settledMs < 0 || (found && !found.effect.outcome && settledMs < STILL_RUNNING_MS)) {
+      await sleep(LOOK_AGAIN_MS);
+      continue;
+    }
     if (!found) return undefined;
     const { effect, isUndone } = found;
-    if (!effect.outcome && clock.now() < settledAt + STILL_RUNNING_MS) continue;
     if (!(await worker.persist((store) => takeLostEffect(store, effect)))) continue;
     await worker.update(runId, (ctx) => recallEffect(ctx, number, effect));
     const { outcome = OUTCOME_LOST } = effect;

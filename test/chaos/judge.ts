@@ -66,7 +66,10 @@ function leftInSilence(account, alerts) {
 /** A run that completed must have done all its work, whatever it went through. */
 function unexpected(account, faults) {
   const { kind, entries, result } = account;
-  if (!result || (result.status !== "completed" && isTouched(account, faults))) return [];
+  // A list that goes on from failed items completes though a fault has failed one.
+  const mayLack = result?.status !== "completed" || KINDS[kind].isRetried;
+  if (!result || (mayLack && isTouched(account, faults))) return [];
+  const does = KINDS[kind].does.slice(0, account.isErasedFirst ? -1 : undefined);
   const done = entries.filter(({ isEffect, undoes }) => isEffect || undoes).map(({ what }) => what);
   // Items, and the members of a parallel group, have no order among themselves.
   const inOrder = (all) =>
@@ -74,7 +77,7 @@ function unexpected(account, faults) {
       ? "any order"
       : [...new Set(all.map((what) => what.split("/")[0]))].join(" then ");
   const describe = (status, all) => `${status} [${distinct(all)}], ${inOrder(all)}`;
-  const [found, wanted] = [describe(result.status, done), describe(KINDS[kind].ends, KINDS[kind].does)];
+  const [found, wanted] = [describe(result.status, done), describe(KINDS[kind].ends, does)];
   return found === wanted ? [] : [`${found}, not ${wanted}: ${result.error?.message}`];
 }
 
@@ -126,6 +129,7 @@ export function judge(accounts, faults, alerts) {
       ...every(unknownWithoutFault, faults),
       ...tooManyUnknown(accounts, faults),
     ],
+    "no run outlived its erasure": every(({ runsAfterErasure }) => (runsAfterErasure > 0 ? ["is still kept"] : [])),
     "no limit was exceeded": overLimit(accounts),
   };
 }

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
-import { AGENTS, CAPABILITIES, FAILING } from "./project.js";
+import { AGENTS, CAPABILITIES, FAILING, MENDABLE } from "./project.js";
 
 export class Ledger {
   url;
@@ -68,7 +68,9 @@ export class Ledger {
     await Promise.all([sleep(workMs), held]);
     this.open.delete(entry);
     entry.answeredAt = Date.now();
-    entry.failed = entry.refused || FAILING.includes(name) || this.isDown;
+    const { isMended, brokenItem } = this.account(tag);
+    const isBroken = item !== undefined && (item === brokenItem || (name === MENDABLE && item === "2" && !isMended));
+    entry.failed = entry.refused || isBroken || FAILING.includes(name) || this.isDown;
     response.writeHead(entry.failed ? 500 : 200).end(JSON.stringify(entry.failed ? { error: `${name} failed` } : {}));
   }
 }

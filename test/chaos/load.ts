@@ -1,7 +1,7 @@
-// The producer and the approver. Both try again through an outage, as the docs tell them to.
+// The producer, the approver and the operator. They try again through an outage, as the docs tell them to.
 import { setTimeout as sleep } from "node:timers/promises";
 import { until } from "../support/until.js";
-import { start } from "./project.js";
+import { KINDS, start } from "./project.js";
 
 const OPEN_RUNS = 40;
 /** When no run has ended for this long, those still open are judged to be stuck. */
@@ -21,7 +21,33 @@ export async function throughOutages(action) {
 async function follow(client, account) {
   account.sentAt = Date.now();
   account.runId = (await throughOutages(() => start(client, account))).run_id;
-  account.result = await throughOutages(async () => (await client.runs.handle(account.runId)).result());
+  const resultOf = (id) => throughOutages(async () => (await client.runs.handle(id)).result());
+  const result = await resultOf(account.runId);
+  // A run that a fault has failed may start an effect again once that is undone, which the judge would count as twice.
+  const isWhole =
+    result.status === "completed" &&
+    result.result.checked?.result.failed === 1 &&
+    !account.entries.some(({ undoes }) => undoes);
+  account.result = KINDS[account.kind].isRetried && isWhole ? await repair(client, account, result, resultOf) : result;
+}
+
+/** Mends the item that has failed and retries its list. For one kind, the customer is being erased at that very moment. */
+async function repair(client, account, first, resultOf) {
+  const refusal = (error) => (["conflict", "not_found"].includes(error.code) ? null : Promise.reject(error));
+  const tags = { tag: account.tag };
+  const erase = async () => (await throughOutages(() => client.runs.erase({ tags }))).refused.length === 0;
+  account.isMended = true;
+  const [retry, isErased] = await Promise.all([
+    sleep(account.workMs / 10).then(() => throughOutages(() => client.runs.retry(first.run_id)).catch(refusal)),
+    KINDS[account.kind].isErased && erase(),
+  ]);
+  if (isErased) account.runsAfterErasure = await throughOutages(() => client.runs.count({ tags }));
+  // A retry that has ended may be erased too.
+  const result = retry && (await resultOf(retry.run_id).catch(refusal));
+  if (result) account.runId = result.run_id;
+  else if (!isErased) throw new Error("was neither retried nor erased");
+  account.isErasedFirst = !retry;
+  return result ?? first;
 }
 
 async function decide(client, ledger) {

@@ -8,6 +8,7 @@ export const LIMIT = 3;
 export const CAPABILITIES = {
   look: { inline: true },
   refuse: {},
+  check: {},
   charge: UNDOABLE,
   ship: { ...UNDOABLE, inline: true },
   stamp: { ...UNDOABLE, inline: true },
@@ -16,6 +17,8 @@ export const CAPABILITIES = {
 };
 export const AGENTS = ["courier", "flaky", "stubborn"];
 export const FAILING = ["refuse", "flaky", "stubborn", "undo stubborn"];
+/** It fails for a run's last item, until an operator has mended that. */
+export const MENDABLE = "check";
 export const GATED = "pay";
 
 const input = { tag: "${tag}" };
@@ -23,6 +26,8 @@ const act = (capability, members = {}) => step(capability, { input, ...members }
 const call = (agent) => delegate(agent, { task: input });
 const together = { parallel_group: "together" };
 const each = invoke("item", { "x-for-each": { items: "${items}", as: "tag", concurrency: 2 } });
+const checked = invoke("checked", { "x-for-each": { items: "${items}", as: "tag", on_error: "continue" } });
+const STANDS = { "x-on-fail": undefined };
 const items = (name) => [0, 1, 2].map((n) => `${name}/${n}`);
 
 /** `does` is all that the ledger should see of effects and undos. A kind that is neither `steps` nor in `code.js` is a direct call. */
@@ -57,6 +62,21 @@ export const KINDS = {
     ends: "failed",
     does: [...items("charge"), "ship", "undo ship", ...items("undo charge")],
   },
+  retried: {
+    steps: [act("ship"), checked],
+    isRetried: true,
+    ends: "completed",
+    does: ["ship", ...items("charge")],
+    members: STANDS,
+  },
+  erased: {
+    steps: [act("ship"), checked],
+    isRetried: true,
+    isErased: true,
+    ends: "completed",
+    does: ["ship", ...items("charge")],
+    members: STANDS,
+  },
   coded: { isCode: true, ends: "completed", does: ["reserve", "charge", "ship", GATED] },
   transacted: { isCode: true, ends: "completed", does: ["stamp", "undo stamp", ...items("charge")] },
   thrown: { isCode: true, ends: "failed", does: ["charge", "courier", "undo courier", "undo charge"] },
@@ -66,7 +86,8 @@ export const KINDS = {
 };
 
 export async function start(client, { kind, tag }) {
-  if (KINDS[kind].steps || KINDS[kind].isCode) return client.invoke(kind, { tag, items: items(tag) }, { id: tag });
+  if (KINDS[kind].steps || KINDS[kind].isCode)
+    return client.invoke(kind, { tag, items: items(tag) }, { id: tag, tags: { tag } });
   return client.invokeAgent(kind, "Act.", { input: { tag }, id: tag });
 }
 
@@ -75,6 +96,7 @@ export function writeProject(dir, ledgerUrl) {
   const outer = { ...inner, inputs: { tag: { type: "string" }, items: { type: "array" } } };
   const workflows = {
     item: { ...inner, steps: [act("charge")] },
+    checked: { inputs: ["tag"], steps: [act(MENDABLE), act("charge")] },
     middle: { ...inner, steps: [act("reserve"), invoke("item", { input })] },
   };
   for (const [kind, { steps, members }] of Object.entries(KINDS)) {

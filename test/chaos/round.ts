@@ -38,6 +38,7 @@ function summarise(accounts, faults) {
     `${accounts.length} runs, ${accounts.flatMap(({ entries }) => entries).length} entries in the ledger`,
     `${count("kill")} worker kills, ${count("pause")} pauses, ${count("cut")} cuts, ${count("redis")} Redis kills`,
     `${touched.length} runs touched, ${accounts.flatMap(unknownsOf).length} effects outcome_unknown`,
+    `${accounts.filter(({ isMended }) => isMended).length} lists mended, ${accounts.filter(({ isErasedFirst }) => isErasedFirst).length} of them erased before their retry`,
     `the slowest run, ${slowest.tag}, took ${Math.round(tookMs(slowest) / 1000)} s`,
   ].join("\n");
 }

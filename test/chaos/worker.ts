@@ -5,7 +5,8 @@ import { fileURLToPath } from "node:url";
 import { until } from "../support/until.js";
 
 export const CONCURRENCY = 8;
-const QUICK_TAKEOVER = ["--lock-duration", "3s", "--concurrency", String(CONCURRENCY)];
+/** The retention outlasts the longest outage, after which the load has yet to read its results. */
+const HASTY = ["--lock-duration", "3s", "--retention", "20s", "--concurrency", String(CONCURRENCY)];
 const BIN = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
 const PRELOAD = new URL("preload.js", import.meta.url).href;
 const EXIT_REDIS_UNREACHABLE = 4;
@@ -18,7 +19,7 @@ export class Worker {
   constructor(
     private dir,
     public link,
-    private settings = QUICK_TAKEOVER,
+    private settings = HASTY,
   ) {
     process.on("exit", () => this.signal("SIGKILL"));
   }

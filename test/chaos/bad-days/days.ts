@@ -8,6 +8,9 @@ import { EFFECTS } from "./project.js";
 /** After these, an undo raises its alert and is tried about once a minute. */
 const QUICK_UNDOS = 5;
 
+/** Longer than it takes to mend and retry every list. */
+const RETENTION_MS = 30_000;
+
 const secondsOf = (ms) => `${Number((ms / 1000).toFixed(1))} s`;
 
 function gate() {
@@ -193,6 +196,36 @@ const massOutage = {
   },
 };
 
+const repairs = {
+  title: ({ runs }) =>
+    `${runs} lists have an item whose undo fails for longer than the retention, and are retried and erased`,
+  small: { runs: 5 },
+  full: { runs: 200 },
+  async play(stage, { runs }) {
+    const { client, ledger } = stage;
+    await stage.addWorker("--retention", `${RETENTION_MS}ms`);
+    const accounts = await stage.send(runs, "list", { brokenItem: "2" });
+    await stage.ended(accounts);
+    await sleep(RETENTION_MS + 2000);
+
+    for (const account of ledger.all) account.brokenItem = undefined;
+    await client.rollbacks.retryAll();
+    await stage.until("the rollbacks to finish", async () => (await client.rollbacks.list({ limit: 1 })).length === 0);
+    const repair = async ({ handle }) => {
+      const { run_id, result } = await (await client.runs.retry(handle.run_id)).result();
+      await client.runs.erase(run_id);
+      return (result.checked?.result ?? result).completed;
+    };
+    const counts = await Promise.all(accounts.map(repair));
+    stage.check(
+      "every list was finished",
+      counts.every((count) => count === 3),
+      `they completed ${counts} items`,
+    );
+    stage.check("every run was erased", (await client.runs.count({ items: true })) === 0, "items are left");
+  },
+};
+
 export const DAYS = {
   burst,
   silence,
@@ -203,4 +236,5 @@ export const DAYS = {
   hang,
   outage,
   "mass-outage": massOutage,
+  repairs,
 };

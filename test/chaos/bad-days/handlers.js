@@ -34,3 +34,14 @@ export function codeOf([name, { capability, timeout, retry }]) {
   const run = ({ tag }, flow) => flow.step(capability, { tag }, { timeout, retry });
   return { kind: "workflow", id: `${name}-code`, onFail: "rollback", run };
 }
+
+export const list = {
+  kind: "workflow",
+  id: "list-code",
+  run: ({ tag }, flow) =>
+    flow.forEach(
+      "pay-code",
+      [0, 1, 2].map((n) => ({ tag: `${tag}/${n}` })),
+      { onError: "continue" },
+    ),
+};

@@ -19,15 +19,20 @@ function wrongEnd({ result, ends }) {
 }
 
 function notOnce(account) {
-  const times = attemptsOf(account).filter(({ failed }) => !failed).length;
-  return times > 1 || (times === 0 && account.result?.status === "completed") ? [`was done ${times} times`] : [];
+  const done = attemptsOf(account).filter(({ failed }) => !failed);
+  if (done.length === 0) return account.result?.status === "completed" ? ["was done 0 times"] : [];
+  const times = Math.max(...done.map(({ what }) => done.filter((other) => other.what === what).length));
+  return times > 1 ? [`was done ${times} times`] : [];
 }
 
 /** A failed call may have acted, so its undo must succeed before the next attempt, and by the end of the day. */
 function leftInDoubt(account) {
   const sequence = account.entries.filter(({ undoes, failed }) => !(undoes && failed));
   return sequence
-    .filter(({ what, isEffect, failed }, at) => isEffect && failed && sequence[at + 1]?.undoes !== what)
+    .filter(
+      ({ what, isEffect, failed }, at) =>
+        isEffect && failed && !sequence.slice(at + 1).find((next) => [next.what, next.undoes].includes(what))?.undoes,
+    )
     .map(({ what }) => `${what} failed, and was not undone`);
 }
 

@@ -50,10 +50,10 @@ export class Stage {
   }
 
   /** Starts runs, every other one as code, and returns their accounts. `ends` is the status that is right for them. */
-  async send(count, workflow, { workMs = 0, held = undefined, ends = "completed" } = {}) {
+  async send(count, workflow, { workMs = 0, held = undefined, ends = "completed", ...more } = {}) {
     const first = this.ledger.all.length;
     const accounts = Array.from({ length: count }, (_, n) =>
-      this.ledger.add({ tag: `${workflow}-${first + n}`, workMs, held, ends }),
+      this.ledger.add({ tag: `${workflow}-${first + n}`, workMs, held, ends, ...more }),
     );
     const invoke = async (account, n) => {
       const { tag } = account;
