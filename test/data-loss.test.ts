@@ -129,5 +129,5 @@ test("a client notices too, and a restart that loses nothing raises no alert", a
   await restore();
   await client.invoke("w", { n: 3 });
   expect((await alert()).message).toContain("send them again");
-  expect((await world.cli("doctor")).code).not.toBe(0);
+  expect((await world.cli("doctor")).stdout).toContain("critical");
 });

@@ -21,10 +21,15 @@ async function begin(store: RunStore, bulk: Bulk, action: string, filter: Parsed
   conditionsOf(filter);
   const query = await queryOf(store, filter);
   const ids = await allRunIds(store, query);
-  const { tags, idPrefix, min, max, ...rest } = query;
+  const { tags, idPrefix, min, max, minEnd, maxEnd, ...rest } = query;
   // A tag's value or a caller's id may name a person, and this entry is never erased.
   const unnamed = { tags: tags && Object.keys(tags), id_prefix: idPrefix && true };
-  const times = { since: min && timestamp(min), until: max && timestamp(max + 1) };
+  const times = {
+    since: min && timestamp(min),
+    until: max && timestamp(max + 1),
+    ended_since: minEnd && timestamp(minEnd),
+    ended_until: maxEnd && timestamp(maxEnd + 1),
+  };
   await bulk.begin(action, toJsonObject({ ...rest, ...times, ...unnamed }, "the filter"), ids.length);
   return ids;
 }

@@ -208,7 +208,7 @@ export abstract class RunStore {
   readonly coalescer = new Coalescer();
   /** The workflows that were paused when this process last heard. */
   paused: string[] = [];
-  /** Once set, no run of format 1 is missing from an index. */
+  /** Once set, no migration is rebuilding the indexes. */
   isReindexed = false;
   private formatChecked = false;
 

@@ -10,11 +10,11 @@ import { effects } from "../../run/rollback/effects.js";
 import { heads, isClosed, type Run } from "../../run/run.js";
 import { chunks } from "../../util/arrays.js";
 import { uniqueToken, type Keys } from "../keys.js";
+import { unindexingObsolete } from "../migrations/indexes.js";
 import type { RunStore, Snapshot, Write } from "../run-store.js";
-import { unindexing, unindexingFormat1 } from "./indexes.js";
+import { unindexing } from "./indexes.js";
 import { itemsBelow } from "./items.js";
 import { runOfCallerId } from "./lists.js";
-import { isReindexed } from "./reindex.js";
 import { contextOf, readWhole, viewHead } from "./view.js";
 import { openInbox } from "./writes.js";
 
@@ -76,7 +76,7 @@ async function remove(store: RunStore, snapshot: Snapshot, ctx: RunContext, alon
   if (kept) return false;
   const writes = [
     ...removals(keys, ctx),
-    ...((await isReindexed(store)) ? [] : unindexingFormat1(keys, run)),
+    ...(await unindexingObsolete(store, run)),
     ...(await freeingId(store, run)),
     ...along,
   ];
