@@ -217,6 +217,8 @@ export interface Code {
   openInputs: boolean;
   /** The JSON Schema of what it returns. */
   output: JsonObject | null;
+  /** Of an agent: the workflows that its model may call, and whether it puts an approval in front of each. */
+  tools?: { workflow: string; gated: boolean }[];
 }
 
 /** What a handler, or an agent that `serves`, declares of a capability. A flag can only raise the ontology's. */

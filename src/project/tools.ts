@@ -49,12 +49,33 @@ export function toolsOf(sources: Sources): Map<string, Tool[]> {
   return found;
 }
 
+/** The catalog says which workflows an agent lists, so that no token starts one past the agent's gate. */
+export function withTools(workflows: Workflow[], handlers: Handlers): Workflow[] {
+  return workflows.map((agent) => {
+    const tools = definitionOf(handlers, agent)?.model?.tools.flatMap(({ tool }) => {
+      const listed = workflowIn(workflows, tool);
+      return listed ? [{ workflow: listed.name, gated: false }] : [];
+    });
+    return agent.code && tools?.length ? { ...agent, code: { ...agent.code, tools } } : agent;
+  });
+}
+
+function definitionOf({ workflows }: Handlers, { name, code }: Workflow): CheckedWorkflow | undefined {
+  return workflows.find(({ id, version }) => id === name && version === code?.version);
+}
+
+/** A capability that is given whole may have the name of a workflow. */
+function workflowIn(workflows: Workflow[], { id, domain, ...given }: Listed["tool"]): Workflow | undefined {
+  const isCapability = Object.keys(given).length > 0 && given.kind !== "workflow";
+  return isCapability ? undefined : workflows.find(({ name }) => name === id);
+}
+
 /** Or else what is wrong with it. */
-function toolOf(sources: Sources, agent: string, { tool: { id, domain, ...given }, editable }: Listed): Tool | string {
+function toolOf(sources: Sources, agent: string, { tool: given, editable }: Listed): Tool | string {
   const { handlers, workflows, declarations } = sources;
-  const isWhole = Object.keys(given).length > 0;
+  const { id, domain } = given;
   const declaration = given.kind === "workflow" ? undefined : providerFor(declarations, id, domain ?? null);
-  const workflow = isWhole && given.kind !== "workflow" ? undefined : workflows.find(({ name }) => name === id);
+  const workflow = workflowIn(workflows, given);
   if (declaration && workflow) return "which is both a capability and a workflow; rename one";
   if (id === agent && workflow) return "which is the agent itself; remove it";
   if (BUILT_IN.includes(id) || id.startsWith("model:"))
@@ -90,8 +111,8 @@ function capabilityTool({ capabilities }: Handlers, declaration: Declaration): T
   };
 }
 
-function workflowTool({ workflows }: Handlers, workflow: Workflow): Tool {
-  const code = workflows.find(({ id, version }) => id === workflow.name && version === workflow.code?.version);
+function workflowTool(handlers: Handlers, workflow: Workflow): Tool {
+  const code = definitionOf(handlers, workflow);
   const schema = schemaOfInputs(workflow);
   const flags = { isEffect: false, requiresApproval: false };
   return { kind: "invoke", description: workflow.goal.trim(), schema, ...flags, ...checksOf(code?.input, schema) };
