@@ -139,3 +139,9 @@ test.each(["skip", "buffer_one"])(
     expect((await inbox.list()).map((open) => open.id)).not.toContain(next.id);
   },
 );
+
+test("the command line asks what an edit to 8.000 means", async () => {
+  const world = await createWorld();
+  const { code, stderr } = await world.cli("approvals", "approve", "apr_1", "--set", "cents=8.000");
+  expect([code, stderr]).toEqual([2, expect.stringContaining("Does it mean 8000 or 8?")]);
+});

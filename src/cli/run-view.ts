@@ -1,5 +1,6 @@
 // A run for people: its tree, why it is waiting, and what to type next.
-import type { RunError } from "../run/documents/notices.js";
+import type { Thrown } from "../engine/faults.js";
+import type { Approval, RunError } from "../run/documents/notices.js";
 import type { RunDocument } from "../run/documents/run.js";
 import type { TraceDocument } from "../run/documents/trace.js";
 import { progressLine, type StepNode } from "../run/documents/tree.js";
@@ -38,6 +39,7 @@ export function renderRun(run: RunDocument, tree: StepNode[]): string {
     (effect) => run.ended_at !== null || effect.status !== "unknown" || effect.rollback_status,
   );
   const effectRows = settled.map((effect) => [paintStatus(effect.status), place(effect.path, effect.step)]);
+  const denied = run.approvals.filter(({ status }) => status === "rejected" || status === "expired").map(renderDenial);
   const criteria = success.map(({ status, criterion }) => [status.replace("_", " "), inert(criterion)]);
   const about = fields([
     ["Item", run.parent && `${run.parent.index} of ${run.parent.run_id}`],
@@ -53,6 +55,7 @@ export function renderRun(run: RunDocument, tree: StepNode[]): string {
     ),
     error && renderError(error),
     error?.reason === "rollback_failed" && run.rollback_status === "completed" && "The undo has succeeded since.",
+    denied.length > 0 && `Not approved\n${indent(columns(denied))}`,
     settled.length > 0 && `Effects\n${indent(columns(effectRows))}`,
     success.length > 0 && status === "completed" && `Success\n${indent(columns(criteria))}`,
     ...run.waiting_for.map(renderWaiting),
@@ -60,6 +63,12 @@ export function renderRun(run: RunDocument, tree: StepNode[]): string {
   ]
     .filter(Boolean)
     .join("\n\n");
+}
+
+function renderDenial({ path, step, status, votes }: Approval): string[] {
+  const vote = votes.find(({ decision }) => decision === "rejected");
+  const why = vote ? ` by ${vote.by}${vote.note ? `: ${vote.note}` : ""}` : "";
+  return [place(path, step), paintStatus(status) + inert(why)];
 }
 
 /** `runs steps` shows those. */
@@ -84,7 +93,15 @@ function renderError(error: RunError): string {
   const cause = error.message.includes(first.message)
     ? ""
     : `\nFirst ${first.code} in ${place([first.workflow], first.step)}: ${inert(first.message)}`;
-  return `${paint("red", "Error")} ${error.code}: ${inert(error.message)}${cause}`;
+  return `${paint("red", "Error")} ${error.code}: ${inert(error.message)}${cause}${renderThrown(first.thrown)}`;
+}
+
+/** The error's own message has been said. */
+function renderThrown(thrown: Thrown | undefined, isCause = false): string {
+  if (!thrown) return "";
+  const name = thrown.code === undefined ? thrown.name : `${thrown.name} (${thrown.code})`;
+  const line = isCause ? `Caused by ${name}: ${thrown.message}` : `Thrown as ${name}`;
+  return `\n${indent(inert(line))}${renderThrown(thrown.cause, true)}`;
 }
 
 function adviceOn({

@@ -6,6 +6,7 @@ import type { ApprovalDetail } from "../run/documents/approval.js";
 import type { BulkResult } from "../client/bulk.js";
 import type { RunChange } from "../client/follow.js";
 import type { Pause, WorkflowDocument } from "../client/workflows.js";
+import type { Thrown } from "../engine/faults.js";
 import { ROLLBACK_STATUSES, type CallDocument, type EffectDocument } from "../run/documents/effects.js";
 import type { Approval, InboxEntry, RunError, RunSummary } from "../run/documents/notices.js";
 import type { RunDocument } from "../run/documents/run.js";
@@ -192,6 +193,15 @@ export const inboxEntry = named<InboxEntry>(
 );
 export const inbox = pageOf("InboxPage", inboxEntry);
 
+const thrown: z.ZodType<Thrown> = named(
+  "Thrown",
+  z.object({
+    name: text,
+    message: text,
+    code: z.union([text, z.number()]).optional(),
+    cause: z.lazy(() => thrown).optional(),
+  }),
+);
 const runError: z.ZodType<RunError> = named(
   "RunError",
   z.object({
@@ -201,6 +211,7 @@ const runError: z.ZodType<RunError> = named(
     step: maybe,
     reason: maybe,
     cause: z.lazy(() => runError.nullable()),
+    thrown: thrown.optional(),
   }),
 );
 const summaryShape = z.object({
@@ -213,6 +224,7 @@ const summaryShape = z.object({
   status: z.enum(STATUSES),
   priority: z.enum(PRIORITIES),
   error: runError.nullable(),
+  unapproved: whole,
   requested_by: maybe,
   retry_of: maybe,
   retried_by: maybe,

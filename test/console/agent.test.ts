@@ -37,12 +37,12 @@ describe.skipIf(hasNoChromium)("the console", () => {
     const amount = dialog.getByLabel("Amount in cents");
     await amount.fill("80,00");
     await button("Review…").click();
-    await sees("Amount in cents must be written as it was", dialog);
+    await sees("Amount in cents: write a number", dialog);
     expect(await violations()).toEqual([]);
     await amount.fill("8000");
     await button("Review…").click();
     expect(await dialog.innerText()).toMatch(
-      /^(?!.*9000).*Your changes\s+Amount in cents\s+8000.*It will act on\s+Amount in cents\s+8000/s,
+      /Your changes\s+Amount in cents\s+Before\s+9000\s+Now\s+8000(?!.*9000).*It will act on\s+Amount in cents\s+8000/s,
     );
     await button("Approve with changes").click();
     await sees("Approved. The step", dialog);

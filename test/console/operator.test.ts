@@ -145,8 +145,9 @@ describe.skipIf(hasNoChromium)("an operator", () => {
     await button("Roll back all…").click();
     await button("Roll back 1 run", dialog).waitFor();
     await world.client.runs.cancel(older.run_id);
+    await world.client.runs.retry(newer.run_id);
     await button("Roll back 1 run", dialog).click();
-    await sees("2 match now, not 1, so nothing was done", dialog);
+    await sees("0 match now, not 1, so nothing was done", dialog);
     expect(await world.client.rollbacks.list()).toEqual([]);
     expect(world.outside.log).not.toContain("undo book");
   });

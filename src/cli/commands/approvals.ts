@@ -55,6 +55,11 @@ function addEdit(text: string, earlier: object = {}): object {
   const [, field, value = ""] = /^([^=]+)=(.*)$/s.exec(text) ?? [];
   if (field === undefined) throw new InvalidArgumentError("Give FIELD=VALUE, such as cents=8000.");
   if (Object.hasOwn(earlier, field)) throw new InvalidArgumentError("Give each field once.");
+  // To half the world, that point groups thousands.
+  if (/^-?[1-9]\d{0,2}\.\d{3}$/.test(value.trim())) {
+    const [large, small] = [value.trim().replace(".", ""), `${value.trim()}0`];
+    throw new InvalidArgumentError(`Does it mean ${large} or ${Number(value)}? Write either ${large} or ${small}.`);
+  }
   try {
     return { ...earlier, [field]: parseExactly(value) };
   } catch {

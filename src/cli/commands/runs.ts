@@ -75,11 +75,11 @@ export function addRunsCommands(program: Command): void {
 
 function renderRuns(runs: RunSummary[]): string {
   const rows = runs.map(
-    ({ run_id, workflow, agent_id, status, retried_by, error, created_at, ended_at, id, parent, tags }) => [
+    ({ run_id, workflow, agent_id, status, retried_by, error, created_at, ended_at, id, parent, tags, unapproved }) => [
       run_id,
       inert(agent_id === null ? workflow : `agent ${agent_id}`),
       paintStatus(retried_by && status !== "completed" ? "retried" : status),
-      inert(error?.reason ?? ""),
+      inert(error?.reason ?? (unapproved > 0 ? `${unapproved} not approved` : "")),
       ago(created_at),
       ended_at ? ago(ended_at) : "",
       parent ? `item ${parent.index}` : inert(id ?? ""),

@@ -4,6 +4,7 @@ import type { ActionOf } from "../../engine/actions.js";
 import { answer, lapse } from "../../engine/answer.js";
 import { Table } from "../../engine/cells.js";
 import { editOf } from "../../engine/edits.js";
+import { isLost, isOnHold } from "../../engine/holds.js";
 import type { At, Gated } from "../../engine/machine.js";
 import { records } from "../../engine/records.js";
 import { resume } from "../../engine/resume.js";
@@ -78,7 +79,8 @@ function present(ctx: RunContext, gated: Gated, record: number | null, seal: str
   const inputs = stepInputs.get(cells, stepKey(frame.id, step.index));
   const declared = step.approval?.shows?.map(({ text }) => text) ?? [ITS_INPUTS];
   const expiresMs = step.approval?.expiresMs ?? null;
-  const expiresAt = expiresMs === null ? null : ctx.machine.after(expiresMs);
+  // A request that is made again keeps the expiry of its step.
+  const expiresAt = expiresMs === null ? null : (gated.pass?.deadline ?? ctx.machine.after(expiresMs));
   const approval = approvals.update(cells, item.number, {
     shown,
     sources: shown.map((_, index) => declared[index] ?? "the recheck"),
@@ -169,6 +171,7 @@ export function askPerson(ctx: RunContext, at: At, request: ActionOf<"RequestApp
 /** Stores the verdict. A step that waits in place gets it now; a deferred one, when the run has parked. */
 export function decide(ctx: RunContext, item: OpenApproval, verdict: "approved" | "rejected" | "expired"): void {
   item.status = verdict;
+  if (verdict !== "approved") ctx.run.unapproved = (ctx.run.unapproved ?? 0) + 1;
   dequeue(ctx, item, verdict);
   const at = item.action === null ? undefined : ctx.machine.awaiting(item.action);
   // It was decided in time, however long an item of an `x-for-each` now waits for a slot.
@@ -178,7 +181,10 @@ export function decide(ctx: RunContext, item: OpenApproval, verdict: "approved" 
 /** Gives one step that waits in place its verdict. False when there is none to give. */
 export function applyVerdict(ctx: RunContext): boolean {
   const { approvals: open } = ctx.run;
-  const item = open.find((item) => hasVerdict(item) && item.action !== null && ctx.machine.awaiting(item.action));
+  const item = open.find((item) => {
+    const at = hasVerdict(item) && item.action !== null && ctx.machine.awaiting(item.action);
+    return at && !isOnHold(at);
+  });
   if (!item || !hasItemSlot(ctx.run)) return false;
   apply(ctx, item);
   return true;
@@ -232,7 +238,8 @@ export function syncApprovals(ctx: RunContext): void {
     if (queued && record !== undefined && records.get(ctx.cells, record).status === "planned") wanted.add(record);
   }
   for (const item of run.approvals) {
-    const live = item.action === null ? wanted.has(item.record) : machine.awaiting(item.action);
+    const at = item.action === null ? undefined : machine.awaiting(item.action);
+    const live = item.action === null ? wanted.has(item.record) : at && !isLost(at);
     if (!live) close(ctx, item, "withdrawn");
   }
 }

@@ -1,4 +1,5 @@
 // What subscribers are told of a run. These shapes are public: members may be added, never changed.
+import type { Thrown } from "../../engine/faults.js";
 import type { Difference } from "../../util/difference.js";
 import type { Json, JsonObject } from "../../util/json.js";
 import type { OpenApproval, Priority, RunStatus, Tags } from "../run.js";
@@ -12,6 +13,8 @@ export interface RunError {
   /** A word for programs, such as `rejected` or `timeout`. A nested run's reason is passed up. */
   reason: string | null;
   cause: RunError | null;
+  /** The name, code and cause of the error that a handler or a function threw, if it has any. */
+  thrown?: Thrown;
 }
 
 export interface RunSummary {
@@ -27,6 +30,8 @@ export interface RunSummary {
   status: RunStatus;
   priority: Priority;
   error: RunError | null;
+  /** How many of its approvals were rejected, or expired. A run may complete without those steps. */
+  unapproved: number;
   requested_by: string | null;
   /** The run that this one retries. */
   retry_of: string | null;

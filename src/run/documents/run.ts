@@ -50,9 +50,17 @@ export interface RunDocument extends RunSummary {
   earlier_requesters: string[];
 }
 
-export function errorOf({ code, message, workflow, storeAs, reason, cause: nested }: Failure): RunError {
+export function errorOf({ code, message, workflow, storeAs, reason, cause: nested, thrown }: Failure): RunError {
   const cause = nested ? errorOf(nested) : null;
-  return { code, message, workflow, step: storeAs, reason: reason ?? cause?.reason ?? null, cause };
+  return {
+    code,
+    message,
+    workflow,
+    step: storeAs,
+    reason: reason ?? cause?.reason ?? null,
+    cause,
+    ...(thrown && { thrown }),
+  };
 }
 
 export function summaryOf(run: Run): RunSummary {
@@ -66,6 +74,7 @@ export function summaryOf(run: Run): RunSummary {
     status: run.status,
     priority: run.priority ?? "normal",
     error: run.error && errorOf(run.error),
+    unapproved: run.unapproved ?? 0,
     requested_by: run.requestedBy,
     retry_of: run.retryOf?.run ?? null,
     retried_by: run.retriedBy ?? null,

@@ -69,9 +69,14 @@ export class Failure extends Error {
     super(message);
   }
 
-  /** After any other, nobody knows whether the request took effect. */
+  /** The request has had no effect, and may get through later. */
+  get isBusy(): boolean {
+    return this.status === 429;
+  }
+
+  /** After any other, the request is worth sending again. */
   get isRefusal(): boolean {
-    return this.status >= 400 && this.status < 500;
+    return this.status >= 400 && this.status < 500 && !this.isBusy;
   }
 }
 

@@ -1,30 +1,23 @@
 // One request: what is asked, for what, by whom and why, and the two decisions.
 import type { Approval, Vote } from "../../run/documents/notices.js";
-import type { Json, JsonObject } from "../../util/json.js";
-import { failureOf, request, sleep, type Request } from "./api.js";
+import type { JsonObject } from "../../util/json.js";
+import { request, type Request } from "./api.js";
 import { ask, prepare, show } from "./dialog.js";
 import { h, steady, type Child } from "./dom.js";
 import { editedIn, editorOf, withEdit } from "./editing.js";
 import { asked, badge, banner, button, controls, facts, link, sentence, when } from "./parts.js";
-import { inWords, labelOf, memberOf, membersOf, rows, section, value, type Row } from "./values.js";
+import { change, inWords, labelOf, memberOf, membersOf, rows, section, value, type Row } from "./values.js";
 import { mayOperate, type Visit } from "./visit.js";
+import { cast, outcomeOf } from "./voting.js";
 
-const CHECK_EVERY_MS = 300;
-const CHECKS = 100;
 const RECHECK = "the recheck";
-
-const STEP_OUTCOMES = {
-  open: "may now go ahead",
-  completed: "is done",
-  failed: "then failed",
-  stopped: "was then stopped before it had finished",
-};
 
 export function titleOf({ purpose }: Approval): string {
   return purpose.trim().replaceAll("\n", " ");
 }
 
-export function statusOf({ status, votes, min_approvers }: Approval): Child {
+export function statusOf({ status, votes, min_approvers, edited }: Approval): Child {
+  if (status === "approved" && edited) return badge(status, "approved with changes");
   const soFar = votes.length > 0 ? `${votes.length} of ${min_approvers} approvals` : "waiting";
   return status === "pending" ? badge(status, soFar) : badge(status, status === "superseded" ? "replaced" : undefined);
 }
@@ -50,11 +43,6 @@ export function coveredBy(item: Approval | Request, most = Infinity): [string, R
 }
 
 function changesIn({ changes, shown, sources, labels }: Request): Row[] {
-  const change = (was: Json, now: Json): Child =>
-    rows([
-      ["Before", value(was)],
-      ["Now", value(now)],
-    ]);
   const recheck = memberOf(shown[sources.indexOf(RECHECK)], "recheck");
   const differing = changes.filter(({ path }) => !path.startsWith("shown[0].") || sources[0]?.startsWith("$"));
   return [
@@ -78,7 +66,7 @@ function values(item: Request): Child {
   return [
     section(
       item.edited ? "Edited by an approver" : "Changed since it was last asked",
-      rows(changesIn(item)) || rows(editedIn(item, item.edited ?? {})),
+      rows(changesIn(item)) || (item.edited && rows(membersOf(item.edited))),
       "changed",
     ),
     section("The reason given, which nobody has checked", item.rationale && h("p", {}, value(item.rationale))),
@@ -163,22 +151,6 @@ function state({ me }: Visit, item: Request): Child {
   return banner("quiet", why || sentence(refusals.approve));
 }
 
-function outcomeOf({ status, recheck, step_outcome, asked_again, votes, min_approvers }: Request): Child {
-  const again = asked_again && [" ", link(`#/approvals/${asked_again}`, "Review the new request")];
-  if (recheck === "changed") return ["Nothing was done: what was approved had changed in the meantime.", again];
-  if (recheck === "pending") return "Approved. Nothing is done until it has been checked that the facts still hold.";
-  if (recheck === "not_done") return "Nothing was done: it was approved, but the facts could not be checked again.";
-  return {
-    pending: `Your approval is recorded. Nothing is done until it has ${min_approvers - votes.length} more.`,
-    approved: `Approved. The step ${STEP_OUTCOMES[step_outcome ?? "open"]}.`,
-    rejected: "Rejected. The step does not run.",
-    expired: "Nobody decided in time. The step does not run.",
-    blocked: "This waits behind another request, so its values are not known yet.",
-    superseded: ["Its values have changed, so it can no longer be decided.", again],
-    withdrawn: "Its run no longer waits for this.",
-  }[status];
-}
-
 /** It leads on to the same confirmation as any approval, which shows what was typed as it has been understood. */
 function edit(visit: Visit, item: Request): void {
   const { form, read } = editorOf(item);
@@ -191,33 +163,7 @@ function edit(visit: Visit, item: Request): void {
 }
 
 function decide({ me }: Visit, item: Request, verb: "approve" | "reject", set?: JsonObject): void {
-  const { approval_id: id, digest } = item;
   const approves = verb === "approve";
-  const read = async (): Promise<Request> => {
-    const own = await request("GET approvals/:id", { id });
-    // Where several must approve, an edit makes a new request.
-    return set && own.status === "superseded" && own.asked_again
-      ? request("GET approvals/:id", { id: own.asked_again })
-      : own;
-  };
-  const hasVoted = ({ votes }: Request): boolean =>
-    votes.some(({ by, decision }) => by === me.name && (decision === "approved") === approves);
-
-  async function act(note: string | undefined, tell: (news: Child) => void): Promise<Child> {
-    const body = approves ? { digest, note, set } : { digest, reason: note };
-    // A conflict may be with this very vote, whose reply was lost. The request itself says.
-    await request(`POST approvals/:id/${verb}`, { id, body }).catch((error: unknown) => {
-      if (failureOf(error).status !== 409) throw error;
-    });
-    let latest = await read();
-    if (!hasVoted(latest))
-      return ["Your decision came too late, and did not count. ", latest.status !== "pending" && outcomeOf(latest)];
-    for (let checks = 0; latest.recheck === "pending" && checks < CHECKS; checks++) {
-      tell(outcomeOf(latest));
-      latest = await sleep(CHECK_EVERY_MS).then(read);
-    }
-    return outcomeOf(latest);
-  }
   const field = approves
     ? { label: "Note for the audit log (optional)" }
     : { label: "Why do you reject it?", hint: "Whoever asked for this will read your reason.", isRequired: true };
@@ -232,6 +178,6 @@ function decide({ me }: Visit, item: Request, verb: "approve" | "reject", set?: 
     field,
     confirm: set ? "Approve with changes" : approves ? "Approve" : "Reject",
     isDangerous: !approves,
-    act,
+    act: (attempt) => cast({ item, verb, set, by: me.name }, attempt),
   });
 }

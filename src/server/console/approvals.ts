@@ -3,6 +3,7 @@ import type { Approval } from "../../run/documents/notices.js";
 import { request, unlessGone, type Request } from "./api.js";
 import { contextOf, coveredBy, statusOf, titleOf } from "./approval.js";
 import { h, type Child } from "./dom.js";
+import { editedFirst } from "./editing.js";
 import { asked, badge, card, choice, counted, field, filters, link, listed } from "./parts.js";
 import { inWords, membersOf, rows } from "./values.js";
 import { Listing, perVisit, type Visit } from "./visit.js";
@@ -59,7 +60,11 @@ export async function approvalsPage(visit: Visit): Promise<Child> {
 
 function approvalCard({ first, latest }: Row): Child {
   const { approval_id: id, tags = {}, path } = first;
-  const covered = coveredBy(first, VALUES_ON_CARD).flatMap(([, members]) => members);
+  const item = { ...first, ...latest };
+  // After an edit, the values that it showed for checking are no longer those that count.
+  const covered = item.edited
+    ? editedFirst(item, VALUES_ON_CARD)
+    : coveredBy(item, VALUES_ON_CARD).flatMap(([, members]) => members);
   const values =
     covered.length > 0 ? [...covered.slice(0, VALUES_ON_CARD), ...membersOf(tags)] : contextOf(first, VALUES_ON_CARD);
   return card(

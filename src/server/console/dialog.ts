@@ -7,6 +7,19 @@ import { button, sentence } from "./parts.js";
 const ARMED_AFTER_MS = 600;
 const AGAIN_AFTER_MS = 1000;
 
+/** An outcome other than the one that the dialog offered. */
+export class Setback {
+  constructor(readonly news: Child) {}
+}
+
+export interface Attempt {
+  note: string | undefined;
+  /** Says how it is going. */
+  tell: (news: Child) => void;
+  /** The reply to an earlier attempt was lost. */
+  mayBeDone: boolean;
+}
+
 export interface Question {
   title: Child;
   about: Child;
@@ -14,7 +27,7 @@ export interface Question {
   confirm: string;
   isDangerous?: boolean;
   /** Returns what came of it. It must be safe to repeat: it is, until the server answers. */
-  act: (note: string | undefined, tell: (news: Child) => void) => Promise<Child>;
+  act: (attempt: Attempt) => Promise<Child | Setback>;
 }
 
 export function closeDialog(): void {
@@ -39,8 +52,8 @@ function scrolling(content: Child): Element {
   return h("div", { class: "content", tabindex: 0, role: "group", "aria-label": "Details" }, content);
 }
 
-export function show(title: Child, content: Child): void {
-  open(title, scrolling(content), h("div", { class: "buttons" }, button("Close", closeDialog)));
+export function show(title: Child, content: Child, wayOn?: Child): void {
+  open(title, scrolling(content), h("div", { class: "buttons" }, button("Close", closeDialog), wayOn));
 }
 
 /** A form that decides nothing. @param goOn Opens the next dialog, or returns what is wrong. */
@@ -66,6 +79,7 @@ export function ask(question: Question): void {
   const labelled = field && h("label", {}, field.label, field.hint && h("small", {}, field.hint), note);
   const dialog = open(title, scrolling(about), labelled, outcome, buttons);
   const tell = (tone: string, news: Child): void => update(outcome, h("p", { class: `banner ${tone}` }, news));
+  let mayBeDone = false;
   setTimeout(() => (confirm.disabled = false), ARMED_AFTER_MS);
 
   async function submit(): Promise<void> {
@@ -86,16 +100,22 @@ export function ask(question: Question): void {
   /** False if nobody knows what came of it. */
   async function attempt(text: string | undefined): Promise<boolean> {
     try {
-      tell("quiet", await question.act(text, (news) => tell("busy", news)));
+      const result = await question.act({ note: text, tell: (news) => tell("busy", news), mayBeDone });
+      if (result instanceof Setback) tell("bad", result.news);
+      else tell("quiet", result);
       return true;
     } catch (error) {
-      const { isRefusal, message } = failureOf(error);
-      if (isRefusal) tell("bad", ["This was refused. ", sentence(message)]);
-      else
-        tell(
-          "wait",
-          "The outcome is not known yet, since the server does not answer. It is asked again while this stays open.",
-        );
+      const { isRefusal, isBusy, message } = failureOf(error);
+      if (!isRefusal) {
+        const why = isBusy ? "is busy" : "does not answer";
+        tell("wait", `The outcome is not known yet, since the server ${why}. It is asked again while this stays open.`);
+        mayBeDone ||= !isBusy;
+      } else if (mayBeDone) {
+        tell("wait", [
+          "The first reply was lost, so this may have been done. Asked again, the server says: ",
+          sentence(message),
+        ]);
+      } else tell("bad", ["This was refused. ", sentence(message)]);
       return isRefusal;
     }
   }

@@ -1,8 +1,9 @@
 // The form in which an approver changes a request's editable fields.
+import type { Approval } from "../../run/documents/notices.js";
 import type { Json, JsonObject } from "../../util/json.js";
 import type { Request } from "./api.js";
 import { h, type Child } from "./dom.js";
-import { labelOf, memberOf, section, value, type Row } from "./values.js";
+import { change, labelOf, memberOf, membersOf, section, value, type Naming, type Row } from "./values.js";
 
 export interface Editor {
   form: Child;
@@ -10,18 +11,45 @@ export interface Editor {
   read: () => JsonObject | string;
 }
 
+const EXACT_DIGITS = 15;
 const HOLDERS: Record<string, string> = { invoke: "input", delegate: "task" };
 
-function holderOf({ capability }: Request): string | undefined {
+type Item = Approval | Request;
+
+function holderOf({ capability }: Item): string | undefined {
   return Object.hasOwn(HOLDERS, capability) ? HOLDERS[capability] : undefined;
 }
 
-function labelFor(item: Request, name: string): string {
-  return labelOf(name, { labels: item.labels, path: ["inputs", holderOf(item)].filter(Boolean).join(".") });
+function namingOf(item: Item): Naming {
+  return { labels: "labels" in item ? item.labels : {}, path: ["inputs", holderOf(item)].filter(Boolean).join(".") };
 }
 
+/** The object that has the fields which can be edited. */
+function fieldsOf(item: Item): Json {
+  const holder = holderOf(item);
+  return holder ? memberOf(item.inputs, holder) : item.inputs;
+}
+
+/** What the step will act on, with the edited fields first. */
+export function editedFirst(item: Item, most: number): Row[] {
+  return membersOf(Object.assign({}, item.edited, fieldsOf(item)), { ...namingOf(item), most });
+}
+
+/** Each of these fields, with its old value beside the new. */
 export function editedIn(item: Request, set: JsonObject): Row[] {
-  return Object.entries(set).map(([name, json]) => [labelFor(item, name), value(json)]);
+  return Object.entries(set).map(([name, json]) => [
+    labelOf(name, namingOf(item)),
+    change(memberOf(fieldsOf(item), name), json),
+  ]);
+}
+
+/** A sentence for each editable field that has another value than was meant. */
+export function otherValues(meant: Request, actual: Request): Child {
+  return (meant.editable ?? []).map((name) => {
+    const [expected, json] = [memberOf(fieldsOf(meant), name), memberOf(fieldsOf(actual), name)];
+    const isSame = JSON.stringify(expected) === JSON.stringify(json);
+    return !isSame && h("strong", {}, labelOf(name, namingOf(actual)), " is ", value(json), ". ");
+  });
 }
 
 /** The request as it will be, for the approver to confirm. */
@@ -36,41 +64,55 @@ export function withEdit(item: Request, set: JsonObject): Request {
 }
 
 export function editorOf(item: Request): Editor {
-  const holder = holderOf(item);
   const fields = (item.editable ?? []).map((name) => {
-    const was = memberOf(holder ? memberOf(item.inputs, holder) : item.inputs, name);
+    const was = memberOf(fieldsOf(item), name);
     const text = typeof was === "string" ? was : was === null ? "" : JSON.stringify(was);
     const control =
       typeof was === "number" ? h("input", { inputmode: "decimal", autocomplete: "off" }) : h("textarea", { rows: 3 });
     control.value = text;
     // As the browser has it, which may have changed its line breaks.
-    return { name, was, control, text: control.value, label: labelFor(item, name) };
+    return { name, was, control, text: control.value, label: labelOf(name, namingOf(item)) };
   });
   const read = (): JsonObject | string => {
-    const changed = fields.filter(({ control, text }) => control.value !== text);
-    const values = changed.map(({ name, was, control, label }) => ({ name, label, json: parsed(control.value, was) }));
-    const faulty = values.find(({ json }) => json === undefined);
-    if (faulty)
-      return `${faulty.label} must be written as it was: a number, for instance, with digits and a point only.`;
-    return Object.fromEntries(values.map(({ name, json = null }) => [name, json]));
+    const set: [string, Json][] = [];
+    for (const { name, was, control, label } of fields.filter(({ control, text }) => control.value !== text)) {
+      const reading = parsed(control.value, was);
+      if ("problem" in reading) return `${label}: ${reading.problem}`;
+      if (JSON.stringify(reading.json) !== JSON.stringify(was)) set.push([name, reading.json]);
+    }
+    return Object.fromEntries(set);
   };
-  return {
-    form: section(
-      "What you can change",
-      fields.map(({ label, control }) => h("label", {}, label, control)),
-      "editor",
-    ),
-    read,
-  };
+  const labelled = fields.map(({ label, was, control }) =>
+    h("label", {}, label, typeof was === "number" && h("small", {}, `Before: ${was}`), control),
+  );
+  return { form: section("What you can change", labelled, "editor"), read };
 }
 
+type Reading = { json: Json } | { problem: string };
+
 /** Text stays text. A field that had no value takes either. */
-function parsed(text: string, was: Json): Json | undefined {
-  if (typeof was === "string") return text;
+function parsed(text: string, was: Json): Reading {
+  if (typeof was === "string") return { json: text };
+  const looksLikeNumber = /^-?[1-9][\d.,]*$/.test(text.trim());
+  if (typeof was === "number" || (was === null && looksLikeNumber)) return numberIn(text.trim());
   try {
-    // oxlint-disable-next-line typescript/no-unsafe-return -- Whatever this gives is JSON.
-    return JSON.parse(text);
+    // oxlint-disable-next-line typescript/no-unsafe-assignment -- Whatever this gives is JSON.
+    return { json: JSON.parse(text) };
   } catch {
-    return was === null ? text : undefined;
+    return was === null ? { json: text } : { problem: "write it as JSON, as it was." };
   }
+}
+
+function numberIn(text: string): Reading {
+  // Half the world groups thousands with the mark that the other half puts before decimals.
+  const [, whole, rest] = /^(-?[1-9]\d{0,2})[.,](\d{3})$/.exec(text) ?? [];
+  if (whole && rest) {
+    const [large, small] = [whole + rest, String(Number(`${whole}.${rest}`))];
+    const spelt = rest.endsWith("0") ? small : `${small}0`;
+    return { problem: `does ${text} mean ${large} or ${small}? Write either ${large} or ${spelt}.` };
+  }
+  if (!/^-?\d+(\.\d+)?$/.test(text))
+    return { problem: "write a number with digits and a point only, such as 1200 or 12.5." };
+  const isExact = text.replaceAll(/^[-0.]+|\./g, "").length <= EXACT_DIGITS;
+  return isExact ? { json: Number(text) } : { problem: "that has too many digits to be kept exactly." };
 }

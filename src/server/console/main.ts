@@ -73,8 +73,8 @@ class Stay {
         signOut("That token is unknown, expired or revoked.");
         return;
       }
-      if (failure)
-        tell("bad", `${failure.status === 503 ? "Redis is away" : "The server is away"}. This may be out of date.`);
+      const why = failure?.status === 503 ? "Redis is away" : `The server is ${failure?.isBusy ? "busy" : "away"}`;
+      if (failure) tell("bad", `${why}. This may be out of date.`);
       else tell(hasNoWorker ? "bad" : "good", hasNoWorker ? "No worker is alive." : "Up to date");
       await (failure ? sleep(AGAIN_AFTER_MS) : Promise.all([changed, sleep(PAUSE_MS)]));
     }

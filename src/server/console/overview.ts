@@ -9,6 +9,8 @@ import { tile } from "./runs.js";
 import { inWords } from "./values.js";
 import { addressOf, Growing, perVisit, type Visit } from "./visit.js";
 
+const ENDINGS = { failed: "failed", escalated: "escalated", replan_required: "needed a new plan" };
+
 const rowsOf = perVisit(() => ({
   failures: new Growing<Overview["failures"][number]>(),
   workflows: new Growing<WorkflowDocument>(),
@@ -19,7 +21,7 @@ export async function overviewPage(visit: Visit): Promise<Child> {
   const { open, workers, queues } = overview;
   const failures = rowsOf(visit).failures.take(
     overview.failures,
-    ({ workflow, reason }) => `${workflow} ${String(reason)}`,
+    ({ workflow, status, reason }) => `${workflow} ${status} ${String(reason)}`,
     (gone) => ({ ...gone, count: 0 }),
   );
   const workflows = rowsOf(visit).workflows.take(items, ({ name }) => name);
@@ -34,7 +36,7 @@ export async function overviewPage(visit: Visit): Promise<Child> {
       tile("#/inbox", open.inbox, "in the inbox", false),
       tile("#/rollbacks", open.rollbacks, "open undos", open.rollbacks > 0),
       tile(
-        addressOf("runs", { status: "failed", since: "1d" }),
+        addressOf("runs", { status: "failed", ended_since: "1d" }),
         failedIn(overview),
         "failed, 24 h",
         failedIn(overview) > 0,
@@ -62,20 +64,26 @@ export async function overviewPage(visit: Visit): Promise<Child> {
   ];
 }
 
-function failedIn({ failures }: Overview): number {
-  return failures.reduce((sum, { count }) => sum + count, 0);
+function failedIn({ failures }: Overview, status = "failed"): number {
+  return failures.reduce((sum, cause) => sum + (cause.status === status ? cause.count : 0), 0);
 }
 
 /** What the tiles count is said once here, and not for each. */
 function verdict(overview: Overview): Child {
   const { findings, open } = overview;
-  const others = findings.filter(({ check }) => check !== "rollbacks");
+  const has = (check: string): boolean => findings.some((finding) => finding.check === check);
+  const others = findings.filter(({ check }) => check !== "rollbacks" && check !== "inbox");
   const lines = [
     ...others.filter(({ severity }) => severity === "error").map(({ message }) => banner("bad", sentence(message))),
-    others.length < findings.length && banner("bad", link("#/rollbacks", "Undos need a person"), "."),
-    failedIn(overview) > 0 &&
-      banner("wait", `${counted(failedIn(overview), "run")} failed in the last day, with no retry so far.`),
-    open.inbox > 0 && banner("wait", link("#/inbox", "The inbox has messages"), " that nobody has acknowledged."),
+    has("rollbacks") && banner("bad", link("#/rollbacks", "Undos need a person"), "."),
+    has("inbox") && banner("bad", link("#/inbox", "The inbox has critical alerts"), " that nobody has acknowledged."),
+    ...Object.entries(ENDINGS).map(([status, what]) => {
+      const count = failedIn(overview, status);
+      return count > 0 && banner("wait", `${counted(count, "run")} ${what} in the last day, with no retry so far.`);
+    }),
+    open.inbox > 0 &&
+      !has("inbox") &&
+      banner("wait", link("#/inbox", "The inbox has messages"), " that nobody has acknowledged."),
     ...others.filter(({ severity }) => severity !== "error").map(({ message }) => banner("wait", sentence(message))),
   ].filter(Boolean);
   return lines.length > 0
@@ -100,15 +108,21 @@ function line(name: string, fact: string): Child {
   return h("li", { class: "line" }, h("span", {}, name), h("span", { class: "muted" }, fact));
 }
 
-function failureRow({ workflow, reason, count }: Overview["failures"][number]): Child {
-  const address = addressOf("runs", { status: "failed", workflow, reason: reason ?? "", since: "1d" });
+function failureRow({ workflow, status, reason, count }: Overview["failures"][number]): Child {
+  const address = addressOf("runs", { status, workflow, reason: reason ?? "", ended_since: "1d" });
+  const cause = status === "failed" ? [reason ?? "other"] : [status, ...(reason ? [reason] : [])];
   return h(
     "li",
     {},
     link(
       address,
       [
-        h("span", {}, h("strong", {}, workflow), ` · ${inWords(reason ?? "other")}`),
+        h(
+          "span",
+          {},
+          h("strong", {}, workflow),
+          cause.map((word) => ` · ${inWords(word)}`),
+        ),
         h("span", {}, counted(count, "run")),
       ],
       "line",

@@ -140,6 +140,17 @@ export function filters({ path, query: { after, ...query }, renew }: Visit, ...f
   return form;
 }
 
+/** The page's filters, if they say something else than what its list was found by. */
+export function changedFilters(): HTMLFormElement | null {
+  const form = document.querySelector<HTMLFormElement>("form.filters");
+  const inputs = [...(form?.querySelectorAll("input") ?? [])];
+  const options = [...(form?.querySelectorAll("option") ?? [])];
+  const isChanged =
+    inputs.some(({ value, defaultValue }) => value.trim() !== defaultValue.trim()) ||
+    options.some(({ selected, defaultSelected }) => selected !== defaultSelected);
+  return isChanged ? form : null;
+}
+
 /** The rows, between a line that counts them and the way on. */
 export function listed<Item, Row>(
   visit: Visit,

@@ -3,9 +3,9 @@ import type { BulkResult } from "../../client/bulk.js";
 import type { RunDocument } from "../../run/documents/run.js";
 import type { JsonObject } from "../../util/json.js";
 import { failureOf, request, type RunVerb } from "./api.js";
-import { ask, show } from "./dialog.js";
+import { ask, Setback, show, type Attempt } from "./dialog.js";
 import { h, type Child } from "./dom.js";
-import { banner, button, counted, link, place, sentence } from "./parts.js";
+import { banner, button, changedFilters, counted, link, place, sentence } from "./parts.js";
 import { membersOf, rows, section, type Row } from "./values.js";
 
 const BULK_TIMEOUT_MS = 600_000;
@@ -50,7 +50,7 @@ export function runButton(verb: RunVerb, run: RunDocument): Child {
       )
     );
   };
-  async function act(reason: string | undefined): Promise<Child> {
+  async function act({ note: reason }: Attempt): Promise<Child> {
     const { run_id } = await request(`POST runs/:id/${verb}`, { id: run.run_id, body: { reason } });
     if (verb === "retry") return ["It has been retried. ", link(`#/runs/${run_id}`, "Follow the new run")];
     return verb === "cancel" ? "The run is cancelled." : "What can be undone is being undone.";
@@ -94,14 +94,13 @@ interface Bulk {
 /** A dry run comes first, so that the question can say how many. */
 export function bulkButton({ label, noun, done, about, call }: Bulk): Child {
   function offer(dry: BulkResult): void {
-    let attempts = 0;
-    async function act(): Promise<Child> {
-      attempts++;
+    async function act({ mayBeDone }: Attempt): Promise<Child | Setback> {
       try {
         const result = await call({ expect: dry.matched });
-        return `${counted(result.done, noun)} ${done}, ${result.refused.length} refused.`;
+        const news = `${counted(result.done, noun)} ${done}, ${result.refused.length} refused.`;
+        return result.refused.length > dry.refused.length ? new Setback(news) : news;
       } catch (error) {
-        if (attempts === 1 || failureOf(error).status !== 409) throw error;
+        if (!mayBeDone || failureOf(error).status !== 409) throw error;
         return "The first reply was lost, and what matches has changed since, so it has probably been done. The list shows how each stands.";
       }
     }
@@ -111,6 +110,16 @@ export function bulkButton({ label, noun, done, about, call }: Bulk): Child {
     else ask({ title, about: [about, refusals(dry)], confirm: title, isDangerous: label !== VERBS.retry.label, act });
   }
   async function rehearse(): Promise<void> {
+    const form = changedFilters();
+    if (form) {
+      const why = "You have changed the filter, but the list is still that of the old one. Nothing has been done.";
+      show(
+        "Search first",
+        h("p", {}, why),
+        button("Search", () => form.requestSubmit(), { class: "primary" }),
+      );
+      return;
+    }
     const waiting = h("p", {}, "Counting…");
     show(`${label} all`, waiting);
     const dry = await call({ dry_run: true }).catch(failureOf);
@@ -121,7 +130,7 @@ export function bulkButton({ label, noun, done, about, call }: Bulk): Child {
   return button(`${label} all…`, rehearse);
 }
 
-/** @param filter As the API takes it. It has an `until`, so that it cannot come to match runs that nobody has seen. */
+/** @param filter As the API takes it. It has an upper limit in time, so that it cannot come to match runs that nobody has seen. */
 export function runsButton(verb: RunVerb, filter: Record<string, string | boolean | Record<string, string>>): Child {
   const { label, done, meaning } = VERBS[verb];
   const about = [h("p", {}, meaning), section("All runs with", rows(membersOf(filter)))];

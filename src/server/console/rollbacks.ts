@@ -1,7 +1,7 @@
 // Undos that are open, each with what it is to take back.
 import type { EffectDocument } from "../../run/documents/effects.js";
 import { failureOf, request, unlessGone } from "./api.js";
-import { ask } from "./dialog.js";
+import { ask, type Attempt } from "./dialog.js";
 import { h, type Child } from "./dom.js";
 import { badge, banner, button, card, controls, counted, empty, link, listed, place } from "./parts.js";
 import { aboutRun, bulkButton } from "./repairs.js";
@@ -110,7 +110,7 @@ function rollbackCard({ effect, about }: Row): Child {
     });
     return "It is being tried again. Its card shows how that ends.";
   }
-  const resolve = (note?: string): Promise<Child> =>
+  const resolve = ({ note }: Attempt): Promise<Child> =>
     request("POST rollbacks/:id/resolve", { id, body: { note } }).then(() => "It is marked as resolved.");
   const field = {
     label: "What was done by hand?",

@@ -3,6 +3,7 @@ import type { RunError } from "../../run/documents/notices.js";
 import type { RunDocument } from "../../run/documents/run.js";
 import type { Waiting } from "../../run/documents/waiting.js";
 import { request, type RunVerb } from "./api.js";
+import { titleOf } from "./approval.js";
 import { conversation } from "./conversation.js";
 import { h, steady, type Child } from "./dom.js";
 import { asked, badge, banner, controls, counted, facts, link, place, sentence, span, when } from "./parts.js";
@@ -52,6 +53,7 @@ export async function runPage(visit: Visit): Promise<Child> {
       run.retried_by && banner("quiet", "It has been retried. ", link(`#/runs/${run.retried_by}`, "Open the new run")),
       run.waiting_for.map((wait) => banner("wait", wait.step ?? "The run", " waits for ", awaited(visit, wait), ".")),
       errors(run),
+      refusedSteps(run),
       standing(run),
       whyNot(visit, run, refusals),
     ),
@@ -110,9 +112,22 @@ function errors({ error, effects }: RunDocument): Child {
   );
 }
 
-function standing({ status, ended_at, effects, retried_by }: RunDocument): Child {
+/** A run may go on without a step that was not approved. If it failed for that instead, its error has said so. */
+function refusedSteps({ approvals, error }: RunDocument): Child {
+  const denied = approvals.filter(({ status }) => status === "rejected" || status === "expired");
+  const untold = denied.at(-1)?.status === error?.reason ? denied.slice(0, -1) : denied;
+  return untold.map((approval) => {
+    const vote = approval.votes.find(({ decision }) => decision === "rejected");
+    const why = vote
+      ? ["Rejected by ", h("bdi", {}, vote.by), vote.note ? [": ", h("bdi", {}, vote.note)] : "."]
+      : "Nobody approved it in time.";
+    return banner("wait", h("strong", {}, "Not done: ", titleOf(approval)), h("br"), why);
+  });
+}
+
+function standing({ status, ended_at, effects, retried_by, unapproved }: RunDocument): Child {
   const isWhole = status === "completed" && effects.every(({ rollback_status }) => rollback_status === null);
-  if (isWhole && !retried_by) return banner("good", "It has completed.");
+  if (isWhole && !retried_by) return unapproved === 0 && banner("good", "It has completed.");
   if (ended_at === null || effects.length === 0 || retried_by) return null;
   const left = effects
     .filter((effect) => effect.status !== "undone")

@@ -21,7 +21,8 @@ export function nameOf({ workflow, agent_id }: RunSummary): string {
   return agent_id === null ? workflow : `agent ${agent_id}`;
 }
 
-export function statusOf({ status, retried_by }: RunSummary): Child {
+export function statusOf({ status, retried_by, unapproved }: RunSummary): Child {
+  if (status === "completed" && unapproved > 0) return badge("warning", `completed, ${unapproved} not approved`);
   return badge(retried_by && status !== "completed" ? "retried" : status);
 }
 
@@ -62,8 +63,9 @@ export async function runsPage(visit: Visit): Promise<Child> {
       workflows.names && choice("Workflow", "workflow", visit, { Any: "", ...workflows.names }),
       visit.query.reason && choice("Cause", "reason", visit, { Any: "" }),
       !parent && choice("Created", "since", visit, TIMES),
+      !parent && choice("Ended", "ended_since", visit, TIMES),
     ),
-    mayOperate(visit) && !parent && bulkControls(filter, after ? undefined : listing.rows[0]),
+    mayOperate(visit) && !parent && bulkControls(filter, after ? [] : listing.rows, listing.next === null),
     listed(
       visit,
       listing,
@@ -98,14 +100,17 @@ export function tile(address: string, count: number, label: string, isBad: boole
 }
 
 /** They reach as far as the newest run that the reader has been shown. */
-function bulkControls({ tag, ...filter }: Query, newest: RunSummary | undefined): Child {
+function bulkControls({ tag, ...filter }: Query, shown: RunSummary[], isAll: boolean): Child {
   const { status = "" } = filter;
   if (![...OPEN, ...WENT_WRONG].includes(status))
     return h("p", { class: "muted" }, "To retry, cancel or roll back many at once, choose a status first.");
-  if (!newest) return controls();
+  if (shown.length === 0) return controls();
   const [, key = "", value = ""] = /^([^=]*)=(.*)$/s.exec(tag ?? "") ?? [];
-  const until = filter.until ?? new Date(Date.parse(newest.created_at) + 1).toISOString();
-  const body = { ...filter, ...(tag && { tags: { [key]: value } }), until };
+  // An older run may fail later. Only a list that is whole, or in the order of ending, has the latest end on its first page.
+  const isByEnd = WENT_WRONG.includes(status) && (isAll || "ended_since" in filter || "ended_until" in filter);
+  const times = shown.map((run) => Date.parse(isByEnd ? (run.ended_at ?? run.created_at) : run.created_at));
+  const limit = { [isByEnd ? "ended_until" : "until"]: new Date(Math.max(...times) + 1).toISOString() };
+  const body = { ...filter, ...(tag && { tags: { [key]: value } }), ...limit };
   return OPEN.includes(status)
     ? controls(runsButton("cancel", body))
     : controls(runsButton("retry", body), runsButton("rollback", body));

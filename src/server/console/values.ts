@@ -62,6 +62,13 @@ export function value(json: Json, naming: Naming = {}): Child {
   return rows(membersOf(json, naming)) || h("em", {}, word);
 }
 
+export function change(was: Json, now: Json): Child {
+  return rows([
+    ["Before", value(was)],
+    ["Now", value(now)],
+  ]);
+}
+
 export function section(title: string, content: Child, kind = ""): Child {
   return content && h("section", { class: `values ${kind}` }, h("h2", {}, title), content);
 }
