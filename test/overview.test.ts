@@ -140,6 +140,38 @@ test.each(["skip", "buffer_one"])(
   },
 );
 
+test("a scheduled run that is merely slow raises that alert only after an hour", async () => {
+  const triggers = [{ kind: "schedule", schedule: { every: "200ms" } }];
+  const world = await createWorld({ workflows: { w: { triggers, steps: [step("look")] } } });
+  const { runs, inbox } = world.client;
+  const nextFiring = async () => (await world.queue("triggers").getJobSchedulers())[0].next;
+  world.outside.hold("look");
+  const worker = await world.worker();
+  await world.outside.arrival("look");
+  const since = await nextFiring();
+  await until(async () => (await nextFiring()) > since + 400);
+  await worker.close();
+  expect(await inbox.list()).toEqual([]);
+
+  const key = `${world.prefix}:run:${(await runs.list())[0].run_id}`;
+  const head = JSON.parse(await world.redis.hget(key, "head"));
+  await world.redis.hset(key, "head", JSON.stringify({ ...head, createdAt: head.createdAt - 3_600_000 }));
+  await world.worker();
+  expect((await until(async () => (await inbox.list())[0], "an alert", 10_000)).message).toContain("over an hour");
+});
+
+test("a run that needs a new plan is in the overview and the inbox too", async () => {
+  const recheck = { source: "${look.price}", on_change: "replan" };
+  const world = await createWorld({ workflows: { w: [step("look"), gated("pay", { approval: { recheck } })] } });
+  world.outside.on("look", () => ({ price: world.outside.all("look").length }));
+  await world.worker();
+  const run = await world.run("w");
+  await world.approve();
+  expect((await world.result(run)).status).toBe("replan_required");
+  expect((await world.client.overview()).failures).toMatchObject([{ status: "replan_required", count: 1 }]);
+  expect(await world.client.inbox.list()).toMatchObject([{ message: expect.stringContaining("needs a new plan") }]);
+});
+
 test("the command line asks what an edit to 8.000 means", async () => {
   const world = await createWorld();
   const { code, stderr } = await world.cli("approvals", "approve", "apr_1", "--set", "cents=8.000");

@@ -56,6 +56,20 @@ describe.skipIf(hasNoChromium)("the console", () => {
     expect(await violations()).toEqual([]);
   });
 
+  test("leaves a sub-agent's turns out of the conversation, but for its answer", async () => {
+    const inner = await scriptedModel({ text: "Thinking aloud.", calls: [call("look")] }, "It was shipped.");
+    const outer = await scriptedModel({ calls: [call("tracker", { prompt: "Where is it?" })] }, "It is on its way.");
+    const tracker = defineAgent({ id: "tracker", model: inner.model, tools: [{ id: "look", run: () => ({}) }] });
+    const support = defineAgent({ id: "support", model: outer.model, tools: [tracker] });
+    const { world, page, signIn, go } = await open({ handlers: [support, tracker] });
+    const { run_id } = await world.run("support", { prompt: "Help." });
+    await signIn();
+    await go(`runs/${run_id}`);
+    expect(await page.getByRole("log").innerText()).toMatch(
+      /^(?!.*Thinking aloud).*tracker answered.*shipped.*on its way/s,
+    );
+  });
+
   test("tells an approver whose edit is refused why, and one whose edit needs a second vote that it counted", async () => {
     const steps = [gated("pay", { input: { cents: 9000 }, "x-editable": ["cents"], approver: { min_approvers: 2 } })];
     const handlers = [{ id: "pay", input: z.object({ cents: z.int().min(1) }), run() {} }];

@@ -122,7 +122,7 @@ describe.skipIf(hasNoChromium)("an approver", () => {
     expect(await dialog.innerText()).toMatch(/A-1.*will read your reason/s);
     await dialog.getByRole("textbox").fill("Wrong order");
     await button("Reject", dialog).click();
-    expect((await world.result(run)).error.message).toBe("rejected by dana: Wrong order");
+    expect((await world.result(run)).error.message).toMatch(/^rejected.*: Wrong order$/);
   });
 
   test("can find and confirm a step that is given no values by its run's, and is told when it was stopped after all", async () => {

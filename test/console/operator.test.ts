@@ -25,7 +25,7 @@ describe.skipIf(hasNoChromium)("an operator", () => {
     world.outside.on("check", {});
     await page.getByRole("link", { name: /refund · Handler error\s*2 runs/ }).click();
     await sees("refund-A-2");
-    expect(page.url()).toContain("status=failed&workflow=refund&reason=handler_error");
+    expect(page.url()).toContain("status=failed&workflow=refund&reason=handler_error&ended_since=1d");
 
     await confirm("Retry all…", "Retry 2 runs");
     await sees("2 runs retried, 0 refused", dialog);

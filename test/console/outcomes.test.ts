@@ -1,6 +1,6 @@
 // The console never says that something is so when it is not.
 import { describe, expect, test } from "vitest";
-import { gated, step } from "../support/steps.js";
+import { gated, invoke, onError, step } from "../support/steps.js";
 import { hasNoChromium, PHONE, useChromium } from "./support.js";
 
 const refunding = {
@@ -121,6 +121,17 @@ describe.skipIf(hasNoChromium)("a list of runs", () => {
     expect(await world.client.runs.list({ status: "cancelled" })).toMatchObject([{ workflow: "a" }]);
   });
 
+  test("is reached from the overview for a run that has escalated", async () => {
+    const steps = [step("check", onError("escalate", { goto_step: "page" })), invoke("page", { handler: true })];
+    const { world, page, signIn, sees } = await open({ workflows: { w: steps, page: [step("ring")] } });
+    world.outside.fail("check");
+    const { run_id } = await world.run("w");
+    await signIn();
+    await sees("1 run escalated in the last day");
+    await page.getByRole("link", { name: /w · Escalated/ }).click();
+    await sees(run_id);
+  });
+
   test("retries no older run that has failed since it was drawn", async () => {
     const { world, signIn, go, sees, button, dialog } = await open({
       workflows: { a: [gated("pay")], b: [step("look")] },
@@ -144,7 +155,7 @@ describe.skipIf(hasNoChromium)("a list of runs", () => {
     expect(await world.result(run)).toMatchObject({ status: "completed", unapproved: 1 });
 
     await signIn("shop", ["enqueue"]);
-    await page.getByRole("link", { name: /completed, 1 not approved/ }).click();
+    await page.getByRole("link", { name: /completed\s*1 step not approved/ }).click();
     await sees(/Not done: Pay the customer back.\s*Rejected by dana: Refunded last week./);
     expect([await page.locator("main :is(.title .good, .banner.good)").count(), await violations()]).toEqual([0, []]);
     expect((await world.cli("runs", "show", run.run_id)).stdout).toMatch(/pay +rejected by dana: Refunded last week/);

@@ -50,6 +50,6 @@ describe.skipIf(hasNoChromium)("the console", () => {
     await signIn("shop", ["enqueue"]);
     expect(await page.getByRole("listitem").allInnerTexts()).toEqual([expect.stringContaining("shop/mine")]);
     await page.getByRole("listitem").click();
-    await sees("rejected by dana");
+    await sees(/Rejected by dana/);
   });
 });

@@ -60,7 +60,10 @@ function toolResult(result: Json): Child {
 
 /** Nothing, for a run that has no model. See `ai/conversation.ts` for what its turns hold. */
 export function conversation(visit: Visit, steps: StepDocument[]): Child {
-  const turns = steps.filter(({ capability }) => capability.startsWith("model:"));
+  const all = steps.filter(({ capability }) => capability.startsWith("model:"));
+  const agents = [...new Set(all.map(({ path }) => `${path.join("/")}/`))];
+  // What a sub-agent says reaches the conversation as the result of a tool.
+  const turns = all.filter(({ path }) => !agents.some((agent) => path.join("/").startsWith(agent)));
   const draft = draftOf(visit);
   const said = turns.map(({ output }) => wordsOf(output));
   // It has been stored by now.

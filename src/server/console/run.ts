@@ -112,11 +112,10 @@ function errors({ error, effects }: RunDocument): Child {
   );
 }
 
-/** A run may go on without a step that was not approved. If it failed for that instead, its error has said so. */
-function refusedSteps({ approvals, error }: RunDocument): Child {
+/** A run may have gone on without such a step, and an error does not name the approver. */
+function refusedSteps({ approvals }: RunDocument): Child {
   const denied = approvals.filter(({ status }) => status === "rejected" || status === "expired");
-  const untold = denied.at(-1)?.status === error?.reason ? denied.slice(0, -1) : denied;
-  return untold.map((approval) => {
+  return denied.map((approval) => {
     const vote = approval.votes.find(({ decision }) => decision === "rejected");
     const why = vote
       ? ["Rejected by ", h("bdi", {}, vote.by), vote.note ? [": ", h("bdi", {}, vote.note)] : "."]

@@ -22,7 +22,7 @@ export function nameOf({ workflow, agent_id }: RunSummary): string {
 }
 
 export function statusOf({ status, retried_by, unapproved }: RunSummary): Child {
-  if (status === "completed" && unapproved > 0) return badge("warning", `completed, ${unapproved} not approved`);
+  if (status === "completed" && unapproved > 0) return badge("warning", status);
   return badge(retried_by && status !== "completed" ? "retried" : status);
 }
 
@@ -117,13 +117,16 @@ function bulkControls({ tag, ...filter }: Query, shown: RunSummary[], isAll: boo
 }
 
 function row(run: RunSummary): Child {
-  const { run_id, id, parent, error, tags } = run;
+  const { run_id, id, parent, error, unapproved, tags } = run;
   const name = [
     h("strong", {}, h("bdi", {}, parent ? `item ${parent.index}` : (id ?? run_id))),
     " ",
     h("span", { class: "muted" }, nameOf(run)),
   ];
-  const details = [error && inWords(error.reason ?? error.code), ...Object.entries(tags).map((tag) => tag.join("="))]
+  const details = [
+    error ? inWords(error.reason ?? error.code) : unapproved > 0 && `${counted(unapproved, "step")} not approved`,
+    ...Object.entries(tags).map((tag) => tag.join("=")),
+  ]
     .filter(Boolean)
     .join(" · ");
   const cells = [h("span", {}, name), statusOf(run), h("small", {}, details), h("small", {}, asked(run))];

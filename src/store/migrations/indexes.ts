@@ -2,9 +2,9 @@
 // Format 2 added the indexes of tags, reasons, requesters and items, and format 3 those by the time of a run's end.
 import { heads, LISTED_STATUSES, type Run } from "../../run/run.js";
 import { listWorkers } from "../admin/presence.js";
-import { FORMAT } from "../keys.js";
+import { FORMAT, type Keys } from "../keys.js";
 import type { RunStore, Write } from "../run-store.js";
-import { indexing, unindexingFormat1 } from "../runs/indexes.js";
+import { byStatus, indexing, removing } from "../runs/indexes.js";
 
 const BATCH = 200;
 /** The values of `keys.reindexed` before it is a run's id. Both sort before every id. */
@@ -72,4 +72,13 @@ async function reindexRun(store: RunStore, id: string): Promise<void> {
     writes: [...unindexingFormat1(keys, run), ...indexing(keys, run)],
   });
   if (outcome !== "committed") await reindexRun(store, id);
+}
+
+/** Format 1 listed items among the runs, and retried runs under their status. Its workers move them between those. */
+function unindexingFormat1(keys: Keys, run: Run): Write[] {
+  if (!run.item) return removing(byStatus(keys, run, false, run.status), run);
+  const everywhere = [undefined, ...LISTED_STATUSES].flatMap((status) =>
+    [false, true].flatMap((items) => byStatus(keys, run, items, status)),
+  );
+  return removing(everywhere, run);
 }

@@ -1,7 +1,7 @@
 // The indexes in which a run can be found.
 import { Table } from "../../engine/cells.js";
 import { errorOf } from "../../run/documents/run.js";
-import { LISTED_STATUSES, listedStatusOf, requestersOf, type ListedStatus, type Run } from "../../run/run.js";
+import { listedStatusOf, requestersOf, type ListedStatus, type Run } from "../../run/run.js";
 import type { Keys } from "../keys.js";
 import type { Write } from "../run-store.js";
 
@@ -133,13 +133,4 @@ export function unindexing(keys: Keys, run: Run): Write[] {
     ...removingEnd(keys, run, listedStatusOf(run)),
     ...callerIdEntry(run).map((entry): Write => ["ZREM", keys.callerIds, entry]),
   ];
-}
-
-/** Format 1 listed items among the runs, and retried runs under their status. Its workers move them between those. */
-export function unindexingFormat1(keys: Keys, run: Run): Write[] {
-  if (!run.item) return removing(byStatus(keys, run, false, run.status), run);
-  const everywhere = [undefined, ...LISTED_STATUSES].flatMap((status) =>
-    [false, true].flatMap((items) => byStatus(keys, run, items, status)),
-  );
-  return removing(everywhere, run);
 }

@@ -1,1 +1,0 @@
-export { hasCompleteIndexes as isReindexed, migrate as reindex } from "../migrations/indexes.js";
