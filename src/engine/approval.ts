@@ -123,7 +123,17 @@ export function decide(at: At, approval: Approval, asked: Request, answer: Decis
   if (reused) return refuse(at, "rejected", "invalid_decision", `decision ${decisionId} was used before`, evidence);
   if (decision !== "approved") {
     const message = `rejected by ${approvers.join(", ") || "the approver"}${answer.note ? `: ${answer.note}` : ""}`;
-    if (!approval.skipOnReject) return refuse(at, "rejected", "rejected", message, evidence);
+    // Workflows pass a failure's message on, to models and customers too, so it names nobody.
+    const fault = {
+      code: "F502",
+      message: answer.note ? `rejected: ${answer.note}` : "rejected",
+      reason: "rejected",
+      named: message,
+    };
+    if (!approval.skipOnReject) {
+      writeRecord(at, { status: "rejected", reason: message, fault, ...evidence });
+      return fail(at, fault);
+    }
     writeRecord(at, { status: "rejected", reason: message, ...evidence });
     return skip(at, message);
   }

@@ -63,6 +63,16 @@ export function errorOf({ code, message, workflow, storeAs, reason, cause: neste
   };
 }
 
+/** People are also told who has rejected a step, in its message and in those that end with it. */
+function withApprovers(failure: Failure & { named?: string }): Failure {
+  const { message, named = message, cause } = failure;
+  if (!cause) return { ...failure, message: named };
+  const inner = withApprovers(cause);
+  const at = message.lastIndexOf(cause.message);
+  const quoted = at < 0 ? message : message.slice(0, at) + inner.message + message.slice(at + cause.message.length);
+  return { ...failure, message: quoted, cause: inner };
+}
+
 export function summaryOf(run: Run): RunSummary {
   return {
     run_id: run.id,
@@ -73,7 +83,7 @@ export function summaryOf(run: Run): RunSummary {
     parent: run.item ? { run_id: run.item.run, index: run.item.index } : null,
     status: run.status,
     priority: run.priority ?? "normal",
-    error: run.error && errorOf(run.error),
+    error: run.error && errorOf(withApprovers(run.error)),
     unapproved: run.unapproved ?? 0,
     requested_by: run.requestedBy,
     retry_of: run.retryOf?.run ?? null,

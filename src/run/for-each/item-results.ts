@@ -5,7 +5,7 @@ import { ROOT_FRAME } from "../../engine/state.js";
 import type { Json } from "../../util/json.js";
 import { toJson } from "../../util/values.js";
 import type { RunContext } from "../context.js";
-import { summaryOf } from "../documents/run.js";
+import { errorOf } from "../documents/run.js";
 import type { ItemCounts } from "../run.js";
 import type { Joined } from "./for-each.js";
 
@@ -37,7 +37,8 @@ function endedWithoutError({ run: { status, engine } }: RunContext): Failure {
 }
 
 function outcomeOf({ run, cells, catalogVersion }: RunContext): Json {
-  const { status, error } = summaryOf(run);
+  const { status } = run;
+  const error = run.error && errorOf(run.error);
   const result = resultOf(cells, catalogVersion.program.get(run.engine.workflow), ROOT_FRAME, status === "completed");
   return { status, result, error: toJson(error, "error", Infinity) };
 }
