@@ -62,7 +62,7 @@ function commonFiles(namespace: string): Record<string, string> {
   const dockerfile = readFileSync(new URL("templates/Dockerfile", PACKAGE), "utf8");
   return {
     "package.json": newManifest(),
-    ".env": `# The command line reads this. For your own programs: node --env-file=.env\nINVOQ_NAMESPACE=${namespace}\n`,
+    ".env": `# The command line reads this. Your own programs need it too, say through dotenv.\nINVOQ_NAMESPACE=${namespace}\n`,
     Dockerfile: dockerfile.replace("=default", `=${namespace}`),
     ".dockerignore": ".env\n.git\n.invoq\n.agent/runs\nnode_modules\n",
   };
