@@ -43,6 +43,7 @@ export interface Capability<Input = JsonObject, Output = unknown, Given = unknow
   /** For approvers of code that calls it, and for a model that has it as a tool. */
   description?: string;
   risk?: Risk;
+  /** Its steps are effects. `compensate` implies it. */
   mutation?: boolean;
   requiresApproval?: boolean;
   requiresCheckpoint?: boolean;

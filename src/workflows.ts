@@ -198,7 +198,7 @@ type Stored<Value> = Value extends Json
     ? string
     : Value extends Error
       ? { message: string }
-      : { [Key in keyof Value]: Stored<Value[Key]> };
+      : Value extends { toJSON(): infer Form } ? Stored<Form> : { [Key in keyof Value]: Stored<Value[Key]> };
 
 /** What a call to `flow` throws when its step fails. Throw one yourself to give the run's error a `reason`. */
 export class FlowError extends Error {

@@ -156,8 +156,8 @@ test("an id stands only for its own kind, and any start of it will do", async ()
 
 test("a compensate that would never be called is pointed out", async () => {
   const world = await createWorld({
-    workflows: { w: [step("pay"), step("pay", { store_as: "again", mutation: true })] },
-    capabilities: { pay: { compensate: true } },
+    workflows: { w: [step("audit", { input: { event: "paid" } }), step("pay")] },
+    capabilities: { audit: { compensate: true, idempotent: true }, pay: { compensate: true } },
   });
   const { json } = await world.cli("validate", "--json");
   expect(json).toMatchObject([{ code: "INVOQ_UNUSED_COMPENSATE", location: { step: 0 } }]);

@@ -2,7 +2,7 @@
 import type { Logger } from "pino";
 import { z } from "zod";
 import { NEVER_COMPENSATED } from "../engine/program.js";
-import { framesOf, InvoqError, messageOf } from "../errors.js";
+import { InvoqError } from "../errors.js";
 import type { StepContext } from "../handlers.js";
 import { providerFor } from "../language/providers.js";
 import type { CheckedCapability, Handlers } from "../project/handler-list.js";
@@ -17,6 +17,8 @@ import {
 import type { Failed, Outcome } from "../run/tasks/outcomes.js";
 import type { Json } from "../util/json.js";
 import { adviceIn, describeIssues } from "../util/options.js";
+import { parseStored } from "../util/parse-stored.js";
+import { safeMessageOf, stackOf, thrownOf } from "../util/thrown.js";
 import { toJson, toJsonObject } from "../util/values.js";
 import { tooStrict, type Limits, type ModelContext, type ModelTools, type Selection, type Tools } from "./executor.js";
 
@@ -26,12 +28,12 @@ const LONGEST_SLOT_MS = 86_400_000;
 
 export function failureOf(error: unknown): Failed {
   const { fault = "", ...advice } = adviceIn(error) ?? { retry: true, acted: true };
-  const message = messageOf(error).slice(0, 4000).toWellFormed() + fault;
-  return { kind: "failure", reason: "handler_error", message, ...advice, stack: framesOf(error) };
+  const message = safeMessageOf(error) + fault;
+  return { kind: "failure", reason: "handler_error", message, ...advice, thrown: thrownOf(error), stack: stackOf(error) };
 }
 
 async function checked(schema: z.ZodType | undefined, value: unknown, name: string): Promise<unknown> {
-  const result = await schema?.safeParseAsync(value);
+  const result = schema && (await parseStored(schema, value));
   if (result?.success === false) throw new InvoqError("invalid_input", describeIssues(result.error, name));
   return result ? result.data : value;
 }
@@ -77,9 +79,9 @@ async function runStep(handler: CheckedCapability, input: Json, run: (input: unk
     return { kind: "success", output: toJsonObject(output, "output") };
   } catch (error) {
     // The same input would be refused again, and an effect that has succeeded must not be repeated for its output.
-    return stage === "run"
-      ? failureOf(error)
-      : { ...failureOf(error), reason: `invalid_${stage}`, retry: false, acted: stage === "output", stack: undefined };
+    if (stage === "run") return failureOf(error);
+    const message = safeMessageOf(error);
+    return { kind: "failure", reason: `invalid_${stage}`, message, retry: false, acted: stage === "output" };
   }
 }
 

@@ -1,20 +1,27 @@
 // A step's failure as the function sees it, and what the function throws as the run's failure.
-import { reasonOf, type Failure } from "../engine/faults.js";
+import { reasonOf, type Failure, type Thrown } from "../engine/faults.js";
 import { messageOf } from "../errors.js";
+import { safeMessageOf, thrownOf } from "../util/thrown.js";
 import { FlowError } from "../workflows.js";
 
 const failures = new WeakMap<object, Failure>();
 
 export function errorFor(failure: Failure): FlowError {
-  const { message, code, storeAs: step, cause } = failure;
+  const { message, code, storeAs: step, thrown } = failure;
+  const cause = failure.cause ? errorFor(failure.cause) : thrown && restored(thrown);
   const error = new FlowError(message, {
     reason: reasonOf(failure),
     code,
     step,
-    ...(cause && { cause: errorFor(cause) }),
+    ...(cause && { cause }),
   });
   failures.set(error, failure);
+  if (cause && !failure.cause) failures.set(cause, failure);
   return error;
+}
+
+function restored({ message, cause, ...members }: Thrown): Error {
+  return Object.assign(new Error(message, cause && { cause: restored(cause) }), members);
 }
 
 /** The error itself if it is a call's, or else the one that it gives as its cause. */
@@ -28,10 +35,12 @@ export function callErrorIn(error: unknown): object | undefined {
  * @param thrown What its calls have thrown. One whose message the error quotes is its cause, which a retry tries again.
  */
 export function failureFor(error: unknown, workflow: string, thrown: unknown[] = []): Failure {
-  const message = messageOf(error).slice(0, 4000).toWellFormed();
+  const message = safeMessageOf(error);
   const source = callErrorIn(error) ?? callErrorIn(thrown.findLast((one) => message.includes(messageOf(one))));
   const cause = source && failures.get(source);
   if (cause && source === error) return cause;
   const reason = (error instanceof FlowError && error.reason) || "workflow_error";
-  return { code: "R402", message, reason, workflow, step: null, storeAs: null, ...(cause && { cause }) };
+  const isPlain = error instanceof FlowError && error.cause === undefined;
+  const origin = cause ? { cause } : { thrown: isPlain ? undefined : thrownOf(error) };
+  return { code: "R402", message, reason, workflow, step: null, storeAs: null, ...origin };
 }

@@ -3,6 +3,7 @@ import type { Source } from "../language/check/references/sources.js";
 import { NO_FILES } from "../language/schemas/schema-files.js";
 import { inlined } from "../language/types/expand.js";
 import { isObject, member, type Json, type JsonObject } from "../util/json.js";
+import { asAccepted } from "./accepted-input.js";
 import { jsonSchemaOf, type CheckedWorkflow } from "./handler-list.js";
 
 /** Only the highest version of each is in the catalog. The others serve runs that began on them. */
@@ -16,8 +17,7 @@ function sourceOf(
   { id, goal, onFail, concurrency, triggers, version, queue, ...schemas }: CheckedWorkflow,
   file: string,
 ): Source {
-  const [input = null, output = null] = (["input", "output"] as const)
-    .map((side) => jsonSchemaOf(schemas[side], side))
+  const [input = null, output = null] = [jsonSchemaOf(schemas.input, "input", asAccepted), jsonSchemaOf(schemas.output, "output")]
     .map((schema) => schema && inlined(schema));
   const declaration = {
     goal,

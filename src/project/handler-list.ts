@@ -8,6 +8,7 @@ import { isObject, type JsonObject } from "../util/json.js";
 import { callable, describeIssues, name, queueName, rateLimit, undoPolicy, zodSchema } from "../util/options.js";
 import { closest } from "../util/suggest.js";
 import { toJson } from "../util/values.js";
+import { checkCanArrive, type Override } from "./accepted-input.js";
 
 const flag = z.boolean().default(false);
 const queue = queueName.default(DEFAULT_QUEUE);
@@ -110,6 +111,7 @@ export async function loadHandlers(source: string | readonly unknown[]): Promise
     const id = entry.id ?? entry.mandate;
     const label = typeof id === "string" ? `'${id}'` : `entry ${index}`;
     const code = entry.kind === "workflow" ? check(workflow, entry, label) : undefined;
+    if (code) checkCanArrive(code.id, code.input);
     if (code) handlers.workflows.push(code);
     else if ("mandate" in entry) handlers.mandates.push(check(mandate, entry, label));
     else handlers.capabilities.push(check(capability, entry, label));
@@ -132,8 +134,8 @@ export async function loadHandlers(source: string | readonly unknown[]): Promise
 }
 
 /** Null for a schema that has no JSON form, which leaves the checking to run time. */
-export function jsonSchemaOf(schema: z.ZodType | undefined, io: "input" | "output"): JsonObject | null {
+export function jsonSchemaOf(schema: z.ZodType | undefined, io: "input" | "output", override?: Override): JsonObject | null {
   if (!schema || !("_zod" in schema)) return null;
-  const json = toJson(z.toJSONSchema(schema, { io, unrepresentable: "any", cycles: "ref" }), "the schema");
+  const json = toJson(z.toJSONSchema(schema, { io, unrepresentable: "any", cycles: "ref", override }), "the schema");
   return isObject(json) ? json : null;
 }

@@ -156,7 +156,8 @@ function published(serving: Serving): Provider {
 
 function servingsOf({ capabilities }: Handlers, agents: Registered[]): Serving[] {
   const handled = capabilities.map((capability): Serving => {
-    const { id, domain, risk, mutation, requiresApproval, requiresCheckpoint, queue, idempotent, inline } = capability;
+    const { id, domain, risk, requiresApproval, requiresCheckpoint, queue, idempotent, inline } = capability;
+    const mutation = capability.mutation || capability.compensate !== undefined;
     const schemas = {
       // A rollback handler is also given the snapshot, which no step binds.
       input: id === "rollback" ? null : jsonSchemaOf(capability.input, "input"),

@@ -21,7 +21,8 @@ export function maxValueBytes(): number {
 const MOST_BYTES_PER_UNIT = 40;
 
 /**
- * A `Date` becomes its ISO string and an `undefined` member is dropped. Whatever else JSON cannot hold is refused.
+ * A `Date` becomes its ISO string, an object with `toJSON` what that gives, and an `undefined` member is dropped.
+ * Whatever else JSON cannot hold is refused.
  * @param name What the value is, for the message.
  * @param replace Is given each part of it first.
  */
@@ -54,7 +55,7 @@ export function toJson(
   };
 
   const convert = (given: unknown): Json => {
-    const item = replace ? replace(given) : given;
+    const item = jsonFormOf(replace ? replace(given) : given);
     size += typeof item === "string" ? item.length + 1 : 1;
     if (size > maxBytes) throw tooLarge();
     if (item === null || typeof item === "boolean") return item;
@@ -83,6 +84,12 @@ export function toJson(
   const json = convert(value);
   if (size * MOST_BYTES_PER_UNIT > maxBytes && Buffer.byteLength(JSON.stringify(json)) > maxBytes) throw tooLarge();
   return json;
+}
+
+/** A `Date` may be invalid, and a `Buffer` would become a long list of numbers. */
+function jsonFormOf(item: unknown): unknown {
+  if (typeof item !== "object" || item === null || !("toJSON" in item) || typeof item.toJSON !== "function") return item;
+  return item instanceof Date || ArrayBuffer.isView(item) ? item : Reflect.apply(item.toJSON, item, []);
 }
 
 const KINDS: Record<string, string> = { bigint: "a BigInt", function: "a function", symbol: "a symbol" };

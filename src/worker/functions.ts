@@ -4,7 +4,6 @@ import { LRUCache } from "lru-cache";
 import type { Logger } from "pino";
 import { origins } from "../engine/history.js";
 import type { CodeFrame } from "../engine/state.js";
-import { framesOf } from "../errors.js";
 import { checkTurn, isDueForCheck } from "../flow/determinism.js";
 import { failureFor } from "../flow/errors.js";
 import { Instance } from "../flow/instance.js";
@@ -17,6 +16,7 @@ import type { Task, WorkflowTask } from "../run/run.js";
 import { markUnserved } from "../run/tasks/claims.js";
 import { transition } from "../run/transition.js";
 import { failStray, frameOf, recordTurn, type Turn } from "../run/workflow-tasks.js";
+import { stackOf } from "../util/thrown.js";
 import type { Blame, WithBlame } from "./blame.js";
 
 /** A replay this short costs less than a job. */
@@ -110,7 +110,7 @@ export class Functions {
     instance.onStray = this.strayHandler(run.id, frame);
     if (!turn.ending && instance.seen === frame.history.outcomes) this.instances.keep(ctx, frame, instance);
     if (turn.ending && "failure" in turn.ending && turn.ending.failure.storeAs === null) {
-      const stack = framesOf(instance.fault?.error);
+      const stack = stackOf(instance.fault?.error);
       resources.log.warn({ run_id: run.id, workflow: frame.workflow, stack }, "workflow failed");
     }
     return turn;

@@ -16,7 +16,8 @@ import { ROOT_FRAME } from "../../engine/state.js";
 import { groupBy } from "../../util/arrays.js";
 import type { Json, JsonObject } from "../../util/json.js";
 import type { RunContext } from "../context.js";
-import { effectInputs, effectOutputs, effects, markOrphans, type Effect, type List } from "../rollback/effects.js";
+import { alert } from "../inbox.js";
+import { effectInputs, effectOutputs, effects, markOrphans, nameOf, standingIn, type Effect, type List } from "../rollback/effects.js";
 import { isOver } from "../run.js";
 
 export interface CarriedEffect {
@@ -83,6 +84,7 @@ export function adoptEffects(ctx: RunContext): void {
   const reached = machine.reused.splice(0);
   if (!run.retryOf || (reached.length === 0 && !isOver(run))) return;
   const { unadopted } = run.retryOf;
+  const hasActedAnew = run.counts.effects > unadopted.filter((route) => route === null).length;
   for (const [index, route] of unadopted.entries()) {
     if (route === null) continue;
     const step = reached.find((step) => isWithin(route, step.route));
@@ -109,6 +111,19 @@ export function adoptEffects(ctx: RunContext): void {
     carriedEffects.delete(cells, index);
     // The function has gone another way this time.
     if (!step && withoutInputs(route) !== route) markOrphans(ctx, [effects.get(cells, number)]);
+    if (step?.call !== undefined && hasActedAnew) tellIfOutOfOrder(ctx, effects.get(cells, number));
     run.untold = true;
   }
+}
+
+/** The function takes the effect to come after all that it has done so far, as an unlock does after a write. */
+function tellIfOutOfOrder(ctx: RunContext, standing: Effect): void {
+  const { run, machine } = ctx;
+  const trail = machine.frame(standing.frame)?.trail ?? "/";
+  const since = standingIn(ctx, trail).filter(({ inherited, outcome }) => !inherited && outcome === "succeeded");
+  if (since.length === 0) return;
+  const names = [...new Set(since.map(nameOf))].slice(0, 20).join(", ");
+  const message = `Run ${run.id} of '${run.engine.workflow}' acted out of order: ${nameOf(standing)} stands from the run that it retries, and was not repeated after ${names}. Check whether it has to be done again.`;
+  const cause = ["order", run.engine.workflow, nameOf(standing)];
+  alert(ctx, { severity: "error", source: "run", message, needs_person: true }, cause);
 }

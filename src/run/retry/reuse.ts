@@ -22,6 +22,7 @@ import type { RunContext } from "../context.js";
 import type { StepNode } from "../documents/tree.js";
 import { isUndone, mayStand, type Effect, type Items } from "../rollback/effects.js";
 import { resumableLists, type ResumableList } from "./carried-over.js";
+import { lastReads } from "./last-reads.js";
 import type { Loops } from "./loops.js";
 
 /** These say where a run stands, and every run has to find that out for itself. */
@@ -135,6 +136,7 @@ export class Reuse {
     let { error } = this.ctx.run;
     while (error?.cause) error = error.cause;
     const hasThrown = error?.storeAs === null && (frame === ROOT_FRAME || this.failed.has(above));
+    const readAgain = hasThrown ? lastReads(calls, outcomes, (index) => this.within(routes[index] ?? "").length > 0) : [];
 
     const visitCall = (index: number, outcome?: EarlierOutcome): void => {
       const [call, route = "", node] = [calls[index], routes[index], nodeOf.get(index)];
@@ -142,9 +144,7 @@ export class Reuse {
       const output = stores.find(cells, stepKey(frame, index));
       const isNeeded = outcome !== undefined && outcome.position < needed;
       const hasTimedOut = call.kind === "waitFor" && member(output, "data") === null;
-      // What the function read last, before it threw, may read otherwise by now.
-      const isLastRead = hasThrown && call.kind === "step" && outcome?.position === outcomes.length - 1;
-      const holds = (isNeeded && (node.pass_id ?? 0) < worldChangedAt) || (!this.stale && !isLastRead);
+      const holds = !readAgain.includes(index) && ((isNeeded && (node.pass_id ?? 0) < worldChangedAt) || !this.stale);
       const isReused =
         outcome?.failure || hasTimedOut ? isNeeded && !this.failed.has(route) : this.isIntact(route, holds);
       if (outcome && isReused && call.kind !== "undo") {

@@ -68,7 +68,7 @@ function checkWithHost(step: Step, site: Site, host: HostKnowledge): void {
   }
   if (host.wastesUndo?.(step)) {
     const message = `"${step.capability}" has a compensate, but this step is no effect: it is never undone, and may run twice.`;
-    site.report("INVOQ_UNUSED_COMPENSATE", message, "Give the handler mutation: true, or remove its compensate.");
+    site.report("INVOQ_UNUSED_COMPENSATE", message, "Remove its compensate.");
   }
 }
 
