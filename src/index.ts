@@ -30,7 +30,7 @@ export type {
   StepContext,
 } from "./handlers.js";
 export { defineWorkflow, FlowError } from "./workflows.js";
-export type { CodeWorkflow, Flow, ForEachResult, StepOptions, WorkflowDefinition } from "./workflows.js";
+export type { Call, CodeWorkflow, Flow, ForEachResult, StepOptions, WorkflowDefinition } from "./workflows.js";
 export type { Approval, InboxEntry, InboxMessage, RunError, RunSummary } from "./run/documents/notices.js";
 export type { RunDocument } from "./run/documents/run.js";
 export type { CallDocument, EffectDocument, RollbackStatus } from "./run/documents/effects.js";

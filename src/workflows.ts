@@ -57,15 +57,22 @@ export interface Flow {
   step<Input, Output, Given>(
     capability: Capability<Input, Output, Given>,
     ...rest: Arguments<Taken<Input, Given>, StepOptions>
-  ): Promise<Returned<Output>>;
-  step<Output = JsonObject>(id: string, input?: object, options?: StepOptions & { domain?: string }): Promise<Output>;
+  ): Call<Stored<Taken<Input, Given>>, Returned<Output>>;
+  step<Output = JsonObject>(
+    id: string,
+    input?: object,
+    options?: StepOptions & { domain?: string },
+  ): Call<JsonObject, Output>;
 
   /** The result of a nested run, of code or of YAML. */
   invoke<Input, Output, Given>(
     workflow: CodeWorkflow<Input, Output, Given>,
     ...rest: Arguments<Taken<Input, Given>, StepOptions>
-  ): Promise<Returned<Output>>;
-  invoke<Name extends string>(name: Name, ...rest: Arguments<InputOf<Name>, StepOptions>): Promise<ResultOf<Name>>;
+  ): Call<Stored<Taken<Input, Given>>, Returned<Output>>;
+  invoke<Name extends string>(
+    name: Name,
+    ...rest: Arguments<InputOf<Name>, StepOptions>
+  ): Call<Stored<InputOf<Name>>, ResultOf<Name>>;
 
   /** One run of the workflow for each of the inputs. */
   forEach<Input, Output, Given>(
@@ -80,18 +87,34 @@ export interface Flow {
   ): Promise<ForEachResult<ResultOf<Name>>>;
 
   /** The reply of an agent in the registry. A task that is text is sent as `{ description }`. */
-  delegate<Reply = JsonObject>(agent: string, task: string | object, options?: DelegateOptions): Promise<Reply>;
+  delegate<Reply = JsonObject>(
+    agent: string,
+    task: string | object,
+    options?: DelegateOptions,
+  ): Call<JsonObject, Reply>;
   sleep(duration: Duration): Promise<void>;
   /** The event's data, or null at the timeout. */
   waitFor<Data = JsonObject>(type: string, options?: WaitForOptions): Promise<Data | null>;
-  /** If the function throws, the effects inside it are undone, newest first, before the error goes on. */
-  transaction<Result>(body: () => Promise<Result>): Promise<Result>;
+  /** Ends as the first of the branches does, and stops the others. */
+  race<const Branches extends readonly ((flow: Flow) => unknown)[]>(
+    branches: Branches,
+  ): Promise<Awaited<ReturnType<Branches[number]>>>;
+  /**
+   * If the function throws, the effects inside it are undone, newest first, before the error goes on. Calls to the
+   * `flow` that it is given belong to it wherever they are made, such as in a queue of your own.
+   */
+  transaction<Result>(body: (flow: Flow) => Promise<Result>): Promise<Result>;
   /** Like `Date.now()`: when the last call ended, or else when the run started. */
   now(): number;
   /** Like `Math.random()`. It can be worked out from the run's id, so it is no secret. */
   random(): number;
   /** Adds a line to the run's trace, once. */
   progress(value: unknown): void;
+}
+
+export interface Call<Input, Output> extends Promise<Output> {
+  /** Gives the input too, as it was acted on: with what approvers have edited. */
+  withInput(): Promise<{ input: Input; output: Output }>;
 }
 
 export interface StepOptions {
@@ -130,7 +153,7 @@ export interface ApprovalOptions {
   forbidSelf?: boolean;
   /** A standing mandate that is asked first. */
   mandate?: string;
-  /** The fields of the input that an approver may change. */
+  /** The fields of the input that an approver may change. `withInput` gives what they have become. */
   editable?: string[];
 }
 
@@ -198,7 +221,9 @@ type Stored<Value> = Value extends Json
     ? string
     : Value extends Error
       ? { message: string }
-      : Value extends { toJSON(): infer Form } ? Stored<Form> : { [Key in keyof Value]: Stored<Value[Key]> };
+      : Value extends { toJSON(): infer Form }
+        ? Stored<Form>
+        : { [Key in keyof Value]: Stored<Value[Key]> };
 
 /** What a call to `flow` throws when its step fails. Throw one yourself to give the run's error a `reason`. */
 export class FlowError extends Error {

@@ -7,12 +7,14 @@ import {
   earlierOutcomes,
   flowCalls,
   flowOutcomes,
+  heldResults,
   isWait,
   returned,
   type EarlierOutcome,
   type FlowCall,
   type History,
 } from "./history.js";
+import { isParked } from "./holds.js";
 import { locate, type At, type Machine } from "./machine.js";
 import { failFrame } from "./recovery.js";
 import { markReused, routeOf, routeOfCall } from "./reuse.js";
@@ -54,7 +56,7 @@ export function addCalls(machine: Machine, frame: CodeFrame, made: NewCall[]): v
   earlier?.ready.sort((a, b) => a.position - b.position);
 }
 
-function stopCalls(machine: Machine, frame: CodeFrame, stops: number[]): void {
+export function stopCalls(machine: Machine, frame: CodeFrame, stops: number[]): void {
   const { earlier } = frame.history;
   frame.work = frame.work.filter((index) => !stops.includes(index));
   if (earlier) earlier.ready = earlier.ready.filter(({ call }) => !stops.includes(call));
@@ -106,6 +108,17 @@ export function endCall(at: At, history: History): void {
   state.checkpoints = state.checkpoints.filter(({ lane }) => !lane.startsWith(pass.trail));
   if (fault) goOnFrom(at);
   else leave(at);
+}
+
+/** Ends a function that has returned, once all that is left of its races would wait for ever. */
+export function endIfReturned(machine: Machine, frame: CodeFrame): boolean {
+  const { hasReturned, seen, outcomes } = frame.history;
+  if (!hasReturned || seen < outcomes || frame.work.length > 0) return false;
+  const left = frame.passes.filter(({ call }) => call && !isWait(call));
+  if (!left.every((pass) => isParked(machine.at(frame, pass)))) return false;
+  machine.orphaned.push(...left.map(({ trail }) => trail));
+  endFunction(machine, frame, { result: heldResults.get(machine.cells, frame.id) });
+  return true;
 }
 
 export function endFunction(machine: Machine, frame: CodeFrame, ending: { result: Json } | { failure: Failure }): void {

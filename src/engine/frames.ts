@@ -1,7 +1,7 @@
 // Which step starts next, and what happens when a workflow has none left.
 import type { JsonObject } from "../util/json.js";
 import { joinLanes } from "./checkpoints.js";
-import { startNextCall } from "./code.js";
+import { endIfReturned, startNextCall } from "./code.js";
 import { deferralsOf, restoreDeferral, supersede } from "./deferral.js";
 import type { Fault } from "./faults.js";
 import { earlierHistories, origins, returned, type History } from "./history.js";
@@ -63,7 +63,7 @@ function newHistory({ cells, state }: Machine, { id, route }: Frame): History {
   const earlier = state.reusing ? earlierHistories.find(cells, route) : undefined;
   if (earlier) earlierHistories.delete(cells, route);
   const { seed = `${state.runId}:${id}`, startedAt = state.now, defaults } = earlier ?? {};
-  origins.set(cells, id, { seed, startedAt, defaults });
+  origins.set(cells, id, { seed, startedAt, defaults, checksRaces: true });
   return { calls: 0, outcomes: 0, seen: -1, ...(earlier && { earlier: { ...earlier, replaced: [], ready: [] } }) };
 }
 
@@ -86,7 +86,7 @@ export function drive(machine: Machine): void {
 }
 
 function advance(machine: Machine, frame: Frame): boolean {
-  if (isCode(frame)) return startNextCall(machine, frame);
+  if (isCode(frame)) return startNextCall(machine, frame) || endIfReturned(machine, frame);
   if (frame.passes.length === 0) {
     joinLanes(machine, frame);
     if (frame.work.length === 0) takeNextSteps(machine, frame);

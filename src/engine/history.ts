@@ -45,6 +45,8 @@ export interface History {
   /** The open calls that take part in a race, and those that have lost one: see `holds.ts`. */
   raced?: number[] | undefined;
   lost?: number[] | undefined;
+  /** Its result is in `heldResults`, until the calls that have lost are no longer at work. */
+  hasReturned?: true | undefined;
   /** In a retry. */
   earlier?: EarlierHistory & {
     /** The calls that have been made again, and wait to be told their earlier outcomes. */
@@ -60,6 +62,8 @@ export interface History {
 export interface Origin {
   seed: string;
   startedAt: number;
+  /** It is stopped at a race whose losers cannot be told. One that began without this goes on as it began. */
+  checksRaces?: true;
   /** What the input's schema added to it, such as a default that is computed. */
   defaults?: [path: string[], value: Json][] | undefined;
 }
@@ -95,6 +99,7 @@ export const flowOutcomes = new Table<FlowOutcome>("outcome");
 // By frame.
 export const origins = new Table<Origin>("origin");
 export const returned = new Table<Json>("returned");
+export const heldResults = new Table<Json>("held-result");
 // By route: of the frame, and of the call.
 export const earlierHistories = new Table<EarlierHistory>("earlier-history");
 export const earlierOutcomes = new Table<EarlierOutcome>("earlier-outcome");

@@ -3,9 +3,18 @@
 import type { At } from "./machine.js";
 import type { History } from "./history.js";
 
-/** Whether it waits for an approval or an event. */
-export function isListening({ pass: { pending } }: At): boolean {
-  return pending?.kind === "RequestApproval" || pending?.kind === "AwaitEvent";
+/** Whether it waits for an approval or an event. The event of a `delegate` is the result of work that has begun. */
+export function isListening({ step, pass: { pending } }: At): boolean {
+  return pending?.kind === "RequestApproval" || (pending?.kind === "AwaitEvent" && step.capability !== "delegate");
+}
+
+/** Whether it is listening, or is a nested run that does nothing else. */
+export function isParked(at: At): boolean {
+  const { machine, pass } = at;
+  const nested = machine.frame(pass.child);
+  if (!nested) return isListening(at);
+  const isBehind = nested.history !== undefined && nested.history.seen < nested.history.outcomes;
+  return !isBehind && nested.passes.length > 0 && nested.passes.every((own) => isParked(machine.at(nested, own)));
 }
 
 export function isLost(at: At): boolean {

@@ -29,12 +29,12 @@ export function matchStanding({ history, passes, work }: CodeFrame, earlier: Ear
     const isAlone = calls.length === 1 && passes.length + work.length === 0;
     const isTheOnly = isAlone && another === undefined && !earlier.others.some(isNamesake);
     if (only !== undefined && isTheOnly && own(earlier.places, only)?.path === path) takeOver(call, only);
-    else if (only !== undefined || earlier.replaced.includes(call.key)) askPerson(call);
+    else if (only !== undefined || earlier.replaced.includes(call.key)) askPerson(call, MAY_REPEAT);
   }
 }
 
-function askPerson(call: FlowCall): void {
+export function askPerson(call: FlowCall, warning: string): void {
   const approval = call.step.approval ?? PLAIN_APPROVAL;
   call.step.approval = { ...approval, approver: { ...approval.approver, kind: "human" }, unless: null };
-  call.step.purpose = `${MAY_REPEAT} ${call.step.purpose ?? call.step.storeAs}`;
+  call.step.purpose = `${warning} ${call.step.purpose ?? call.step.storeAs}`;
 }

@@ -29,7 +29,14 @@ const LONGEST_SLOT_MS = 86_400_000;
 export function failureOf(error: unknown): Failed {
   const { fault = "", ...advice } = adviceIn(error) ?? { retry: true, acted: true };
   const message = safeMessageOf(error) + fault;
-  return { kind: "failure", reason: "handler_error", message, ...advice, thrown: thrownOf(error), stack: stackOf(error) };
+  return {
+    kind: "failure",
+    reason: "handler_error",
+    message,
+    ...advice,
+    thrown: thrownOf(error),
+    stack: stackOf(error),
+  };
 }
 
 async function checked(schema: z.ZodType | undefined, value: unknown, name: string): Promise<unknown> {

@@ -38,9 +38,21 @@ export function failureFor(error: unknown, workflow: string, thrown: unknown[] =
   const message = safeMessageOf(error);
   const source = callErrorIn(error) ?? callErrorIn(thrown.findLast((one) => message.includes(messageOf(one))));
   const cause = source && failures.get(source);
-  if (cause && source === error) return cause;
+  if (cause && source === error) return { ...cause, workflow: cause.workflow || workflow };
   const reason = (error instanceof FlowError && error.reason) || "workflow_error";
   const isPlain = error instanceof FlowError && error.cause === undefined;
   const origin = cause ? { cause } : { thrown: isPlain ? undefined : thrownOf(error) };
   return { code: "R402", message, reason, workflow, step: null, storeAs: null, ...origin };
+}
+
+const LOST_RACE = "lost_race";
+
+/** What the calls of a branch throw once it has lost. */
+export function lostRace(): FlowError {
+  const message = "its branch has lost a flow.race, and was stopped";
+  return errorFor({ code: "R402", message, reason: LOST_RACE, workflow: "", step: null, storeAs: null });
+}
+
+export function isOfLostRace(error: unknown): boolean {
+  return failures.get(callErrorIn(error) ?? {})?.reason === LOST_RACE;
 }

@@ -1,19 +1,25 @@
 // One run of a workflow's function, in memory. It moves only when it is told an outcome, and then as far as it can, so the
 // same outcomes in the same order always lead to the same calls.
-import { AsyncLocalStorage } from "node:async_hooks";
 import { hash } from "node:crypto";
-import { nextTick } from "node:process";
 import type { z } from "zod";
+import { fieldsOf } from "../engine/edits.js";
+import { isWait, type FlowCall, type FlowOutcome, type Origin } from "../engine/history.js";
 import { messageOf } from "../errors.js";
 import type { CheckedWorkflow } from "../project/handler-list.js";
+import type { Finding } from "../run/findings.js";
 import type { Turn } from "../run/workflow-tasks.js";
 import { digest } from "../util/digest.js";
 import { childOf, member, type Json, type JsonObject } from "../util/json.js";
 import { describeIssues } from "../util/options.js";
+import { parseStored } from "../util/parse-stored.js";
 import { FlowError, type Flow } from "../workflows.js";
 import { defaultsIn, restoreDefaults } from "./defaults.js";
-import { errorFor } from "./errors.js";
+import { errorFor, isOfLostRace, lostRace } from "./errors.js";
+import { moveAlone, type OnRace } from "./moves.js";
+import { Pending, refusal } from "./pending.js";
+import { Races, type Racing } from "./races.js";
 import {
+  branchesOf,
   delegateRequest,
   forEachRequest,
   invokeRequest,
@@ -23,8 +29,10 @@ import {
   waitRequest,
   type Request,
 } from "./requests.js";
-import type { FlowCall, FlowOutcome, Origin } from "../engine/history.js";
+import { currentScope, failureOf, isInside, scopeOfCall, type Scope } from "./scopes.js";
+import { SharedCalls } from "./shared-calls.js";
 import { listenBriefly, own } from "./unhandled.js";
+import { UnreadEdits } from "./unread-edits.js";
 import { storable } from "./values.js";
 
 const MOST_CALLS = 10_000;
@@ -33,36 +41,16 @@ const MAX_PROGRESS_BYTES = 64 * 1024;
 const FOREIGN_AWAIT =
   "it awaits something other than flow, such as a timer or a request; do that in a step, not in the function or its schemas, or use flow.sleep";
 
-/** Its `trail` holds the numbers of those around it, and its own. */
-interface Transaction {
-  trail: string;
-  above?: Transaction;
-  failure?: { error: unknown };
-}
-
-const NO_TRANSACTION: Transaction = { trail: "" };
-
-/** It slows every promise of the process on Node 20, so nothing uses it before a transaction does. */
-const current = new AsyncLocalStorage<Transaction>();
+type Arguments = [unknown, unknown, unknown];
+type Body = (flow: unknown) => unknown;
 
 export type Call = Turn["calls"][number];
 
-/** What a call returns. It knows whether anybody has looked at it, so that no failure is passed over. */
-class Pending extends Promise<Json | undefined> {
-  static override readonly [Symbol.species] = Promise;
-  isAwaited = false;
-
-  // oxlint-disable-next-line unicorn/no-thenable -- it is a promise
-  override then<Fulfilled, Rejected>(
-    ...handlers: Parameters<typeof Promise.prototype.then<Fulfilled, Rejected>>
-  ): Promise<Fulfilled | Rejected> {
-    this.isAwaited = true;
-    return super.then(...handlers);
-  }
-}
-
-interface Open extends Pick<FlowCall, "kind" | "within">, Pick<Request, "onEdit"> {
-  promise: Pending;
+export interface Open extends Racing, Pick<FlowCall, "kind">, Pick<Request, "onEdit"> {
+  name: string;
+  scope: Scope;
+  /** It was made where another call of its scope had ended, so a queue may have made it for someone else. */
+  mayBeShared: boolean;
   resolve: (value: Json | undefined) => void;
   reject: (error: unknown) => void;
 }
@@ -74,11 +62,10 @@ export class Instance {
   readonly calls: Call[] = [];
   recorded = 0;
   progress: { after: number; value: Json }[] = [];
+  findings: { after: number; value: Finding }[] = [];
   /** Why the run has to fail. No `catch` can take this back. */
   fault: { error: unknown; after: number } | undefined;
   returned: { result: Json } | undefined;
-  /** The trails of those that are open. */
-  readonly transactions = new Set<string>();
   /** Hears that something other than `flow` has moved it. */
   onStray: ((error: unknown) => void) | undefined;
   /** The rejections of its own promises that Node has found unhandled, where the worker hears of those. */
@@ -88,8 +75,17 @@ export class Instance {
   private readonly rejected = new Map<Pending, unknown>();
   private readonly repeats = new Map<string, number>();
   private readonly counts = { transactions: 0, randoms: 0, refusals: 0 };
+  /** Those that are open or are being undone, and those that have thrown. */
+  private readonly transactions = { open: new Set<Scope>(), thrown: new Set<Scope>() };
+  private readonly sharedCalls = new SharedCalls((finding) => this.report(finding));
+  private readonly unreadEdits = new UnreadEdits();
+  private readonly flow = this.flowIn();
   private now: number;
   private isMoving = false;
+  /** The call whose outcome it was last told. */
+  private told: Open | undefined;
+
+  readonly races = new Races(this.open, () => this.isMoving);
 
   constructor(
     private readonly workflow: CheckedWorkflow,
@@ -98,9 +94,17 @@ export class Instance {
     this.now = origin.startedAt;
   }
 
-  /** The kinds of the calls that have not ended. */
-  get awaited(): Pick<FlowCall, "kind">[] {
+  /** The calls that have not ended. */
+  get awaited(): Open[] {
     return [...this.open.values()];
+  }
+
+  get openTransactions(): string[] {
+    return Array.from(this.transactions.open, ({ trail }) => trail);
+  }
+
+  private get made(): number {
+    return this.recorded + this.calls.length;
   }
 
   get thrown(): unknown[] {
@@ -110,8 +114,8 @@ export class Instance {
   /** The errors that nothing has awaited. */
   get unheard(): unknown[] {
     return [
-      ...[...this.rejected].flatMap(([{ isAwaited }, error]) => (isAwaited ? [] : [error])),
-      ...this.uncaught.flatMap(({ error, isHandled }) => (isHandled() ? [] : [error])),
+      ...[...this.rejected].flatMap(([{ listeners }, error]) => (listeners.length > 0 ? [] : [error])),
+      ...this.uncaught.flatMap(({ error, isHandled }) => (isHandled() || isOfLostRace(error) ? [] : [error])),
     ];
   }
 
@@ -121,12 +125,12 @@ export class Instance {
 
   tell({ call, at, failure, edited }: FlowOutcome, output: JsonObject | undefined): Promise<void> {
     this.now = Math.max(this.now, at);
-    // A transaction that has failed no longer waits for its calls.
-    const open = this.open.get(call);
+    // A transaction that has failed, or a branch that has lost, no longer waits for its calls.
+    const open = (this.told = this.open.get(call));
     this.open.delete(call);
     return this.move(() => {
       try {
-        if (edited) open?.onEdit?.(edited);
+        if (open && edited) this.takeEdit(open, edited);
       } catch (error) {
         return this.fail(error);
       }
@@ -135,9 +139,15 @@ export class Instance {
     });
   }
 
-  /** Lets all its sleeps and waits time out at once, to see what would follow. It is of no use afterwards. */
-  async timeOutAll(): Promise<void> {
-    for (const call of [...this.open.keys()]) await this.tell({ call, at: this.now }, {});
+  private takeEdit({ name, promise, onEdit }: Open, edited: JsonObject): void {
+    if (onEdit) onEdit(edited);
+    else this.unreadEdits.add(name, promise, edited);
+    promise.input = { ...promise.input, ...edited };
+  }
+
+  /** Lets these sleeps and waits time out at once, to see what would follow. It is of no use afterwards. */
+  async timeOut(waits: Open[]): Promise<void> {
+    for (const { index } of waits) await this.tell({ call: index, at: this.now }, {});
   }
 
   /** Fails it, if only something other than `flow` could move it now. */
@@ -145,15 +155,28 @@ export class Instance {
     if (!this.returned && this.open.size === 0) this.stray();
   }
 
-  /** Node runs a tick that a promise callback has asked for only when no such callback is left, and before any I/O. */
-  private async move(begin: () => void): Promise<void> {
-    this.seen++;
-    this.isMoving = true;
-    begin();
-    if (this.rejected.size > 0) listenBriefly();
-    await Promise.resolve();
-    await new Promise((resolve) => nextTick(resolve));
-    this.isMoving = false;
+  private move(begin: () => void): Promise<void> {
+    const { told, transactions, races, sharedCalls } = this;
+    let endWatch: ReturnType<SharedCalls["watch"]>;
+    const start = (): void => {
+      this.seen++;
+      this.isMoving = true;
+      if (told?.mayBeShared) endWatch = sharedCalls.watch(told, [...transactions.open, ...transactions.thrown]);
+      begin();
+      if (this.rejected.size > 0) listenBriefly();
+    };
+    return moveAlone(start, this.onRace, () => {
+      this.isMoving = false;
+      endWatch?.(this.awaited.filter(({ after }) => after === this.seen));
+      sharedCalls.review();
+      if (!races.isEmpty) races.review(this.seen, told);
+    });
+  }
+
+  private readonly onRace: OnRace = (entrants, kind) => this.races.add(entrants, kind, this.made);
+
+  private report(finding: Finding): void {
+    this.findings.push({ after: this.seen, value: finding });
   }
 
   private async run(given: JsonObject): Promise<void> {
@@ -164,8 +187,9 @@ export class Instance {
       const defaults = input && !this.origin.defaults ? defaultsIn(parsed, given) : [];
       if (defaults.length > 0) this.origin.defaults = defaults;
       const result = await checked(output, await run(parsed, this.flow), "output");
-      if (!this.isMoving) this.stray();
-      else this.returned = { result: storable(result === undefined ? {} : result, "output") };
+      if (!this.isMoving) return this.stray();
+      this.returned = { result: storable(result === undefined ? {} : result, "output") };
+      for (const finding of this.unreadEdits.findingsFor(this.returned.result)) this.report(finding);
     } catch (error) {
       this.fail(error);
     }
@@ -191,98 +215,150 @@ export class Instance {
     reject(error);
   }
 
-  private readonly flow: Record<keyof Flow, unknown> = {
-    step: this.method("step", stepRequest),
-    invoke: this.method("invoke", invokeRequest),
-    forEach: this.method("forEach", forEachRequest),
-    delegate: this.method("delegate", delegateRequest),
-    sleep: this.method("sleep", sleepRequest),
-    waitFor: this.method("waitFor", waitRequest),
-    transaction: (body: () => unknown) => this.transaction(body),
-    now: () => this.now,
-    random: () => parseInt(hash("sha256", `${this.origin.seed} ${this.counts.randoms++}`).slice(0, 13), 16) / 2 ** 52,
-    progress: (value: unknown) => {
-      this.progress.push({ after: this.seen, value: storable(value, "progress", MAX_PROGRESS_BYTES) });
-    },
-  };
-
-  /** Arguments that are wrong fail the run, and are thrown only to end the loop that they may be in. */
-  private method(name: string, requestOf: (...args: [unknown, unknown, unknown]) => Request): unknown {
-    return (...args: [unknown, unknown, unknown]): Promise<unknown> => {
-      const transaction = current.getStore() ?? NO_TRANSACTION;
-      if (!this.isMoving) this.stray();
-      const failure = failureOf(transaction);
-      // A loop that catches this would never end.
-      if (this.fault || (failure && this.counts.refusals++ > MOST_OPEN_CALLS)) return new Promise(() => undefined);
-      if (failure) return refusal(failure.error);
-      try {
-        return this.call(requestOf(...args), transaction);
-      } catch (cause) {
-        const reason = cause instanceof FlowError ? cause.reason : "invalid_workflow";
-        this.fail(new FlowError(`flow.${name}: ${messageOf(cause)}`, { reason }));
-        throw cause;
-      }
+  /** @param scope That of all its calls. Without one, each belongs to the scope that it is made in. */
+  private flowIn(scope?: Scope): Record<keyof Flow, unknown> {
+    const method =
+      (name: string, act: (scope: Scope, ...args: Arguments) => unknown) =>
+      (...args: Arguments): unknown =>
+        this.perform(name, scopeOfCall(scope), (own) => act(own, ...args));
+    const calling = (name: string, requestOf: (...args: Arguments) => Request) =>
+      method(name, (own, ...args) => this.call(requestOf(...args), own, scope === undefined));
+    return {
+      step: calling("step", stepRequest),
+      invoke: calling("invoke", invokeRequest),
+      forEach: calling("forEach", forEachRequest),
+      delegate: calling("delegate", delegateRequest),
+      sleep: calling("sleep", sleepRequest),
+      waitFor: calling("waitFor", waitRequest),
+      race: method("race", (own, branches) => this.race(branchesOf(branches), own)),
+      transaction: (body: Body) => this.transaction(body, scopeOfCall(scope)),
+      now: () => this.now,
+      random: () => parseInt(hash("sha256", `${this.origin.seed} ${this.counts.randoms++}`).slice(0, 13), 16) / 2 ** 52,
+      progress: (value: unknown) => {
+        this.progress.push({ after: this.seen, value: storable(value, "progress", MAX_PROGRESS_BYTES) });
+      },
     };
   }
 
-  private call(
-    { kind, target, inputs, step, stops, approval, rationale, onEdit }: Request,
-    { trail }: Transaction,
-  ): Pending {
-    const index = this.recorded + this.calls.length;
+  /** Arguments that are wrong fail the run, and are thrown only to end the loop that they may be in. */
+  private perform(name: string, scope: Scope, act: (scope: Scope) => unknown): unknown {
+    if (!this.isMoving) this.stray();
+    const failure = failureOf(scope);
+    // A loop that catches this would never end.
+    if (this.fault || (failure && this.counts.refusals++ > MOST_OPEN_CALLS)) return refusal();
+    if (failure) return refusal(failure);
+    try {
+      return act(scope);
+    } catch (cause) {
+      const reason = cause instanceof FlowError ? cause.reason : "invalid_workflow";
+      this.fail(new FlowError(`flow.${name}: ${messageOf(cause)}`, { reason }));
+      throw cause;
+    }
+  }
+
+  private call(request: Request, scope: Scope, isScopeImplied = false): Pending {
+    const { kind, target, inputs, step, stops, approval, rationale, onEdit } = request;
+    const [index, after] = [this.made, this.seen];
     if (kind !== "undo") checkLimits(index, this.open.size);
     const stem = `${encodeURIComponent(target)}#${digest([kind, inputs]).slice(0, 16)}`;
     const repeat = this.repeats.get(stem) ?? 0;
     this.repeats.set(stem, repeat + 1);
-    const within = trail === "" ? undefined : trail;
+    const within = scope.trail === "" ? undefined : scope.trail;
+    const mayAct = kind !== "undo" && !isWait(request);
     this.calls.push({
-      call: { kind, key: `${stem}.${repeat}`, after: this.seen, within, stops, rationale, step },
+      call: { kind, key: `${stem}.${repeat}`, after, within, stops, rationale, step },
       inputs,
       approval,
+      warning: mayAct ? this.unreadEdits.warningFor(inputs) : undefined,
     });
 
     let settlers: Pick<Open, "resolve" | "reject"> | undefined;
     const promise = new Pending((resolve, reject) => (settlers = { resolve, reject }));
-    if (settlers) this.open.set(index, { kind, within, onEdit, promise, ...settlers });
+    promise.input = fieldsOf(step, inputs);
+    const mayBeShared = mayAct && isScopeImplied && this.counts.transactions > 0 && this.told?.scope === scope;
+    if (settlers)
+      this.open.set(index, {
+        index,
+        after,
+        kind,
+        name: step.storeAs,
+        scope,
+        mayBeShared,
+        onEdit,
+        promise,
+        ...settlers,
+      });
     return promise;
   }
 
-  private async transaction(body: () => unknown): Promise<unknown> {
-    const above = current.getStore();
-    const transaction: Transaction = { trail: `${above?.trail ?? ""}t${++this.counts.transactions}/`, above };
-    this.transactions.add(transaction.trail);
+  private async transaction(body: Body, above: Scope): Promise<unknown> {
+    const trail = `${above.trail}t${++this.counts.transactions}/`;
+    const transaction: Scope = { kind: "transaction", trail, above, made: this.made, isOpen: true };
+    this.transactions.open.add(transaction);
     try {
-      return await current.run(transaction, body);
+      const result = await currentScope.run(transaction, body, this.flowIn(transaction));
+      transaction.isOpen = false;
+      return result;
     } catch (error) {
+      transaction.isOpen = false;
       if (!this.isMoving) this.fail(error);
-      // The one around it is being undone, and this with it.
-      if (this.fault || (above && failureOf(above))) throw error;
-      transaction.failure = { error };
-      const stopped = [...this.open].filter(([, { within }]) => within?.startsWith(transaction.trail));
-      for (const [index] of stopped) this.open.delete(index);
-      await this.call(undoRequest(stopped.map(([index]) => index)), transaction);
-      for (const [, open] of stopped) {
-        this.reject(open, error);
-        this.rejected.delete(open.promise);
-      }
+      // The scope around it has been stopped, and this is undone with it.
+      if (this.fault || failureOf(above)) throw error;
+      this.transactions.thrown.add(transaction);
+      const stopped = this.stop([transaction], error, this.awaited);
+      await this.call(undoRequest(stopped.map(({ index }) => index)), transaction);
+      this.rejectStopped(stopped, error);
       throw error;
     } finally {
-      this.transactions.delete(transaction.trail);
+      this.transactions.open.delete(transaction);
     }
   }
-}
 
-function failureOf({ failure, above }: Transaction): Transaction["failure"] {
-  return failure ?? (above && failureOf(above));
-}
+  private async race(bodies: Body[], above: Scope): Promise<unknown> {
+    const branches: Scope[] = [];
+    const endings = bodies.map(async (body) => {
+      const branch: Scope = { kind: "branch", trail: above.trail, above, made: this.made, isOpen: true };
+      branches.push(branch);
+      const [ending] = await Promise.allSettled([(async () => currentScope.run(branch, body, this.flowIn(branch)))()]);
+      return { branch, ending };
+    });
+    const { branch: winner, ending } = await new Promise<Awaited<(typeof endings)[number]>>((resolve) => {
+      for (const one of endings) void one.then(resolve);
+    });
+    for (const branch of branches) branch.isOpen = false;
+    if (!failureOf(above)) this.stopLosers(branches.filter((branch) => branch !== winner));
+    if (ending.status === "rejected") throw ending.reason;
+    return ending.value;
+  }
 
-/** Of a call in a transaction that has failed. Nothing has to await it. */
-function refusal(error: unknown): Promise<never> {
-  const promise = Promise.resolve().then((): never => {
-    throw error;
-  });
-  promise.catch(() => undefined);
-  return promise;
+  private stopLosers(losers: Scope[]): void {
+    const error = lostRace();
+    // An undo that has begun goes on.
+    const stopped = this.stop(
+      losers,
+      error,
+      this.awaited.filter(({ kind }) => kind !== "undo"),
+    );
+    const transactions = [...this.transactions.open].filter((one) => isInside(one, losers)).map(({ trail }) => trail);
+    this.report({ kind: "stopped", calls: stopped.map(({ index }) => index), transactions });
+    this.rejectStopped(stopped, error);
+    listenBriefly();
+  }
+
+  /** They can make no further call. Returns those of the calls that are theirs. */
+  private stop(scopes: Scope[], error: unknown, calls: Open[]): Open[] {
+    for (const scope of scopes) scope.failure = { error };
+    const stopped = calls.filter(({ scope }) => isInside(scope, scopes));
+    for (const { index } of stopped) this.open.delete(index);
+    return stopped;
+  }
+
+  private rejectStopped(stopped: Open[], error: unknown): void {
+    for (const open of stopped) {
+      this.reject(open, error);
+      this.rejected.delete(open.promise);
+    }
+  }
 }
 
 function checkLimits(made: number, open: number): void {
@@ -302,7 +378,7 @@ function valueOf(kind: FlowCall["kind"], output: JsonObject | undefined): Json |
 }
 
 async function checked(schema: z.ZodType | undefined, value: unknown, name: "input" | "output"): Promise<unknown> {
-  const result = await schema?.safeParseAsync(value);
+  const result = await (schema && parseStored(schema, value));
   if (result?.success === false) throw new FlowError(describeIssues(result.error, name), { reason: `invalid_${name}` });
   return result ? result.data : value;
 }

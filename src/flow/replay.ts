@@ -5,7 +5,8 @@ import { frameInputs, rowsOf, stepInputs, stepKey, stores, type CodeFrame } from
 import type { Turn } from "../run/workflow-tasks.js";
 import { differences } from "../util/difference.js";
 import { failureFor } from "./errors.js";
-import type { Call, Instance } from "./instance.js";
+import type { Call, Instance, Open } from "./instance.js";
+import { isInRace } from "./scopes.js";
 
 /** The first call on which the code and the record disagree. */
 export interface Mismatch {
@@ -56,25 +57,45 @@ export function isSame(one: Pick<Call, "call"> | undefined, other: Pick<Call, "c
 /** What follows from all that the instance has been told. It may be of no use afterwards. */
 export async function endTurn(instance: Instance, frame: CodeFrame): Promise<Turn> {
   instance.checkNotStuck();
-  instance.progress = instance.progress.filter(({ after }) => after > frame.history.seen);
+  const isNew = ({ after }: { after: number }): boolean => after > frame.history.seen;
+  instance.progress = instance.progress.filter(isNew);
+  instance.findings = instance.findings.filter(isNew);
+  const transactions = instance.openTransactions;
   const turn = {
     calls: [...instance.calls],
     progress: instance.progress.map(({ value }) => value),
-    transactions: instance.transactions.size > 0 ? [...instance.transactions] : undefined,
+    findings: instance.findings.map(({ value }) => value),
+    transactions: transactions.length > 0 ? transactions : undefined,
     defaults: instance.origin.defaults,
+    races: racesOf(instance),
   };
   const failed = (error: unknown): Turn => ({
     ...turn,
     ending: { failure: failureFor(error, frame.workflow, instance.thrown) },
   });
   if (instance.fault) return failed(instance.fault.error);
-  if (!instance.returned || !instance.awaited.every(isWait)) return turn;
+  if (!instance.returned) return turn;
+  const { awaited } = instance;
+  const isLost = ({ index }: Open): boolean => turn.races?.lost.includes(index) ?? false;
+  if (!awaited.every((call) => isWait(call) || isLost(call))) return turn;
 
   const errors = instance.unheard;
   if (errors.length > 0) return failed(errors[0]);
-  // What has only lost a race need not be waited for.
-  await instance.timeOutAll();
-  return instance.calls.length > turn.calls.length ? turn : { ...turn, ending: instance.returned };
+  // A sleep or a wait that leads to no call need not be waited for.
+  await instance.timeOut(awaited.filter((call) => call.kind === "sleep" || !isLost(call)));
+  if (instance.calls.length > turn.calls.length) return turn;
+  return awaited.every(isWait) ? { ...turn, ending: instance.returned } : { ...turn, returned: instance.returned };
+}
+
+function racesOf(instance: Instance): Turn["races"] {
+  const { awaited, races, returned } = instance;
+  const inBranches = awaited.filter(({ scope }) => isInRace(scope));
+  if (races.isEmpty && inBranches.length === 0) return undefined;
+  const numbers = (calls: { index: number }[]): number[] => [...new Set(calls.map(({ index }) => index))];
+  const [raced, lost, unsure] = [numbers([...races.raced, ...inBranches]), numbers(races.lost), numbers(races.unsure)];
+  // If nothing else is open, the function awaits one of the losers in a way that does not show.
+  if (!returned && lost.length === awaited.length) return { raced, lost: [], unsure: lost.length > 1 ? lost : [] };
+  return { raced, lost, unsure };
 }
 
 /** It names no value, since those may be personal, and runs with one cause should share an alert. */

@@ -188,6 +188,19 @@ export function waitRequest(type: unknown, options: unknown = {}): Request {
   return requestOf("waitFor", eventType, inputs, given, { capability: "receive", wait });
 }
 
+const branches = z
+  .array(
+    z.custom<z.output<typeof callable>>(
+      (given) => typeof given === "function",
+      'give a function, such as () => flow.sleep("1h")',
+    ),
+  )
+  .min(1, "give at least one");
+
+export function branchesOf(given: unknown): z.output<typeof branches> {
+  return parse(branches, given, "branches");
+}
+
 export function undoRequest(stops: number[]): Request {
   return { ...requestOf("undo", "undo transaction", {}, {}, { capability: "transaction" }), stops };
 }

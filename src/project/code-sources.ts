@@ -17,8 +17,10 @@ function sourceOf(
   { id, goal, onFail, concurrency, triggers, version, queue, ...schemas }: CheckedWorkflow,
   file: string,
 ): Source {
-  const [input = null, output = null] = [jsonSchemaOf(schemas.input, "input", asAccepted), jsonSchemaOf(schemas.output, "output")]
-    .map((schema) => schema && inlined(schema));
+  const [input = null, output = null] = [
+    jsonSchemaOf(schemas.input, "input", asAccepted),
+    jsonSchemaOf(schemas.output, "output"),
+  ].map((schema) => schema && inlined(schema));
   const declaration = {
     goal,
     risk: "low",

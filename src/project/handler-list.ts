@@ -134,7 +134,11 @@ export async function loadHandlers(source: string | readonly unknown[]): Promise
 }
 
 /** Null for a schema that has no JSON form, which leaves the checking to run time. */
-export function jsonSchemaOf(schema: z.ZodType | undefined, io: "input" | "output", override?: Override): JsonObject | null {
+export function jsonSchemaOf(
+  schema: z.ZodType | undefined,
+  io: "input" | "output",
+  override?: Override,
+): JsonObject | null {
   if (!schema || !("_zod" in schema)) return null;
   const json = toJson(z.toJSONSchema(schema, { io, unrepresentable: "any", cycles: "ref", override }), "the schema");
   return isObject(json) ? json : null;

@@ -3,7 +3,9 @@ import { addCalls, endFunction, type NewCall } from "../engine/code.js";
 import { Table } from "../engine/cells.js";
 import type { Failure } from "../engine/faults.js";
 import { drive } from "../engine/frames.js";
-import { origins, type FlowCall, type History, type Origin } from "../engine/history.js";
+import { heldResults, origins, type FlowCall, type History, type Origin } from "../engine/history.js";
+import { isListening } from "../engine/holds.js";
+import { askPerson } from "../engine/standing.js";
 import { isCode, type CodeFrame, type Frame } from "../engine/state.js";
 import { CAPABILITIES } from "../language/capabilities.js";
 import type { Approval } from "../language/model.js";
@@ -12,15 +14,21 @@ import { providerFor } from "../language/providers.js";
 import { own, type Json } from "../util/json.js";
 import { DEFAULT_QUEUE, type Provider } from "./catalog.js";
 import { newTask, providerOf, removeTask, RunContext } from "./context.js";
+import { applyFinding, type Finding } from "./findings.js";
 import { alert } from "./inbox.js";
 import type { WorkflowTask } from "./run.js";
 import type { Failed } from "./tasks/outcomes.js";
 
 /** What the function has done since its calls were last recorded. */
 export interface Turn {
-  /** `approval` is what the call says of one, should its capability require that. */
-  calls: (NewCall & { approval?: Approval | undefined })[];
+  /** `approval` is what the call says of one, should its capability require that. With a `warning`, a person is asked. */
+  calls: (NewCall & { approval?: Approval | undefined; warning?: string | undefined })[];
   progress: Json[];
+  findings?: Finding[];
+  /** The numbers of open calls. Of those in `unsure`, nobody can tell whether they have lost. */
+  races?: Record<"raced" | "lost" | "unsure", number[]> | undefined;
+  /** In place of `ending`, while calls that have lost a race may still be at work. */
+  returned?: { result: Json };
   transactions?: History["transactions"];
   defaults?: Origin["defaults"];
   ending?: { result: Json } | { failure: Failure } | undefined;
@@ -52,7 +60,7 @@ export function frameOf({ machine }: RunContext, task: WorkflowTask): CodeFrame 
 export function recordTurn(
   ctx: RunContext,
   task: WorkflowTask,
-  { calls, progress, transactions, defaults, ending }: Turn,
+  { calls, progress, findings = [], races, transactions, defaults, returned, ending }: Turn,
   providers: Provider[],
 ): void {
   const { machine, cells } = ctx;
@@ -65,13 +73,40 @@ export function recordTurn(
     machine.note("progress", frame.id, null, { progress: news });
     latestProgress.set(cells, frame.id, news);
   }
-  if (ending) endFunction(machine, frame, ending);
-  else {
-    for (const { call, approval = PLAIN_APPROVAL } of calls)
+  frame.history.raced = races?.raced;
+  frame.history.lost = races?.lost;
+  frame.history.hasReturned = returned && true;
+  if (returned) heldResults.set(cells, frame.id, returned.result);
+  if (!ending) {
+    for (const { call, approval = PLAIN_APPROVAL, warning } of calls) {
       if (call.kind === "step") raiseFlags(ctx, call, approval, providers);
+      if (warning) askPerson(call, warning);
+    }
     addCalls(machine, frame, calls);
   }
+  for (const finding of findings) applyFinding(ctx, frame, finding);
+  if (ending) endFunction(machine, frame, ending);
   drive(machine);
+}
+
+/** The name of a call that may have lost a race, and would take an approval or an event all the same. */
+export function unsureLoser(
+  ctx: RunContext,
+  frame: CodeFrame,
+  { calls, races }: Turn,
+  providers: Provider[],
+): string | undefined {
+  if (!races?.unsure.length) return undefined;
+  const listens = ({ kind, step }: FlowCall): boolean =>
+    kind === "waitFor" ||
+    Boolean(step.approval) ||
+    Boolean(providerFor(providers, step.capability, step.domain ?? null)?.requiresApproval);
+  const listening = ctx.machine.active().filter(isListening);
+  const recorded = frame.passes.filter(
+    ({ step, trail }) => races.unsure.includes(step) && listening.some(({ pass }) => pass.trail.startsWith(trail)),
+  );
+  const made = calls.filter(({ call }, offset) => races.unsure.includes(frame.history.calls + offset) && listens(call));
+  return [...recorded, ...made][0]?.call?.step.storeAs;
 }
 
 /** A call can lower none of the flags that the standard, the run's catalog version or the worker give its capability. */

@@ -88,7 +88,8 @@ export function toJson(
 
 /** A `Date` may be invalid, and a `Buffer` would become a long list of numbers. */
 function jsonFormOf(item: unknown): unknown {
-  if (typeof item !== "object" || item === null || !("toJSON" in item) || typeof item.toJSON !== "function") return item;
+  if (typeof item !== "object" || item === null || !("toJSON" in item) || typeof item.toJSON !== "function")
+    return item;
   return item instanceof Date || ArrayBuffer.isView(item) ? item : Reflect.apply(item.toJSON, item, []);
 }
 

@@ -15,7 +15,7 @@ import { RunContext } from "../run/context.js";
 import type { Task, WorkflowTask } from "../run/run.js";
 import { markUnserved } from "../run/tasks/claims.js";
 import { transition } from "../run/transition.js";
-import { failStray, frameOf, recordTurn, type Turn } from "../run/workflow-tasks.js";
+import { failStray, frameOf, recordTurn, unsureLoser, type Turn } from "../run/workflow-tasks.js";
 import { stackOf } from "../util/thrown.js";
 import type { Blame, WithBlame } from "./blame.js";
 
@@ -24,6 +24,7 @@ const SHORT_HISTORY = 32;
 
 const NO_CLOCK = "Use flow.now() and flow.random(), and read whatever else can change in a step";
 const NEW_VERSION = "To change what a workflow calls, list the new code under a higher version, beside the old";
+const USE_RACE = "Write flow.race([() => …, () => …]), which stops its losers";
 
 const ignore: Blame = () => undefined;
 
@@ -106,6 +107,10 @@ export class Functions {
       return `its code does not do the same twice: ${describeMismatch(difference, cells, frame)}. ${NO_CLOCK}`;
     const lacking = turn.calls.map(({ call }) => call.step.workflowId).find((name) => name && this.isNewer(ctx, name));
     if (lacking) return `its code now invokes '${lacking}', which is newer than the run. ${NEW_VERSION}`;
+    const unsure =
+      instance.origin.checksRaces && !turn.ending && unsureLoser(ctx, frame, turn, resources.catalog.providers);
+    if (unsure)
+      return `it cannot be told whether its call '${unsure}' has lost a Promise.race or Promise.any. ${USE_RACE}`;
 
     instance.onStray = this.strayHandler(run.id, frame);
     if (!turn.ending && instance.seen === frame.history.outcomes) this.instances.keep(ctx, frame, instance);

@@ -185,3 +185,40 @@ test("a retry that fails too passes on what it took over, and keeps an event", a
   log.length = 0;
   expect([(await retry(second)).status, log]).toEqual(["completed", ["pay 1", "ship 2", "mail 3"]]);
 });
+
+test("people are told when it acts before an effect that stands, and that it does not repeat", async () => {
+  const body = async (_, flow) => {
+    await flow.step("pay", { n: 1 }, { name: "lock" });
+    try {
+      await flow.step("ship", await flow.step("look", { n: 2 }), { name: "write" });
+    } finally {
+      await flow.step("mail", { n: 3 }, { name: "unlock" });
+    }
+  };
+  const { again, alerts } = await failAndRetry(code("w", body), ["look 2"]);
+  expect([again, await alerts()]).toEqual([
+    ["look 2", "ship 2"],
+    [expect.stringMatching(/out of order: step 'w > unlock' stands.*after step 'w > write'/)],
+  ]);
+});
+
+test.each([
+  ["only looks", { round: () => null, end: () => null }],
+  ["reads twice", { round: (flow) => flow.step("look", { n: 1 }), end: () => null }],
+  ["acts in each round", { round: (flow) => flow.step("mail"), end: () => null }],
+  ["says that it gives up", { round: () => null, end: (flow) => flow.step("mail") }],
+])("a loop that %s, and whose time has run out, looks again", async (_, { round, end }) => {
+  const body = async (_, flow) => {
+    for (const deadline = flow.now() + 180_000; flow.now() < deadline; await flow.sleep("1m")) {
+      if ((await flow.step("look")).ready) return flow.step("pay");
+      await round(flow);
+    }
+    await end(flow);
+    throw new Error("Never ready.");
+  };
+  const { result, retry, log, does } = await setUp("the test kit", code("w", body));
+  const first = await result();
+  does.look = () => ({ ready: true });
+  log.length = 0;
+  expect([(await retry(first)).status, log]).toEqual(["completed", ["look", "pay"]]);
+});

@@ -1,4 +1,5 @@
 // Says what a run is waiting for.
+import { isLost } from "../../engine/holds.js";
 import type { Json, JsonObject } from "../../util/json.js";
 import { calls } from "../calls/calls.js";
 import { stepOf, timestamp, type RunContext } from "../context.js";
@@ -44,7 +45,9 @@ function waitOf(ctx: RunContext, task: Task): Waiting | null {
     case "sleep":
       return { kind: "time", step, until: timestamp(task.dueAt ?? ctx.now) };
     case "event": {
-      const asked = stepOf(ctx, task)?.pass.pending;
+      const at = stepOf(ctx, task);
+      if (at && isLost(at)) return null;
+      const asked = at?.pass.pending;
       return {
         kind: "event",
         step,

@@ -17,7 +17,16 @@ import { groupBy } from "../../util/arrays.js";
 import type { Json, JsonObject } from "../../util/json.js";
 import type { RunContext } from "../context.js";
 import { alert } from "../inbox.js";
-import { effectInputs, effectOutputs, effects, markOrphans, nameOf, standingIn, type Effect, type List } from "../rollback/effects.js";
+import {
+  effectInputs,
+  effectOutputs,
+  effects,
+  markOrphans,
+  nameOf,
+  standingIn,
+  type Effect,
+  type List,
+} from "../rollback/effects.js";
 import { isOver } from "../run.js";
 
 export interface CarriedEffect {

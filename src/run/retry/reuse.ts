@@ -136,7 +136,9 @@ export class Reuse {
     let { error } = this.ctx.run;
     while (error?.cause) error = error.cause;
     const hasThrown = error?.storeAs === null && (frame === ROOT_FRAME || this.failed.has(above));
-    const readAgain = hasThrown ? lastReads(calls, outcomes, (index) => this.within(routes[index] ?? "").length > 0) : [];
+    const readAgain = hasThrown
+      ? lastReads(calls, outcomes, (index) => this.within(routes[index] ?? "").length > 0)
+      : [];
 
     const visitCall = (index: number, outcome?: EarlierOutcome): void => {
       const [call, route = "", node] = [calls[index], routes[index], nodeOf.get(index)];

@@ -1,9 +1,17 @@
 // Takes an event to the workflows that it triggers, and to one wait of each workflow. The sender does it first, so that
 // an event which is in time counts even while no worker runs. The event's job does the same, in case the sender died.
 import { InvoqError, unlessGone } from "../../errors.js";
-import type { RunContext } from "../../run/context.js";
-import { accepts, acceptsHeartbeat, deliverEvent, keepAlive, takerOf } from "../../run/events/delivery.js";
-import { consumerOf, HEARTBEAT, searchOf, type Delivery } from "../../run/events/waits.js";
+import { findTask, type RunContext } from "../../run/context.js";
+import {
+  accepts,
+  acceptsHeartbeat,
+  deliverEvent,
+  keepAlive,
+  missedBy,
+  RACED,
+  takerOf,
+} from "../../run/events/delivery.js";
+import { consumerOf, HEARTBEAT, searchOf, waitOf, type Delivery } from "../../run/events/waits.js";
 import type { Invocation } from "../../run/invocation.js";
 import type { EventTask } from "../../run/run.js";
 import { triggeredBy } from "../../run/triggers.js";
@@ -109,10 +117,13 @@ async function giveTo(
   }
 }
 
-/** Gives a wait the oldest kept event that it would take. True if there was one. */
+/** Gives a wait the oldest kept event that it would take. True if the wait's task is over. */
 export async function takeKeptEvent(store: RunStore, ctx: RunContext, { id: task }: EventTask): Promise<boolean> {
   const search = searchOf(ctx, task);
   if (!search) return false;
+  const isOver = (): Promise<boolean> => update(store, ctx.run.id, (ctx) => !findTask(ctx, task), { own: task });
+  if (waitOf(ctx, task)?.asked.dropped[RACED] && (await takeMissedEvent(store, ctx.run.id, task, search.group.type)))
+    return true;
   let passedOver = false;
   for await (const kept of keptEvents(store, search.group, search.match)) {
     const fits = accepts(ctx, task, kept);
@@ -120,7 +131,16 @@ export async function takeKeptEvent(store: RunStore, ctx: RunContext, { id: task
     if (!fits && passedOver) continue;
     passedOver ||= !fits;
     const outcome = await giveTo(store, { runId: ctx.run.id, task }, kept, task);
-    if (fits && outcome !== "gone") return outcome === "taken";
+    if (fits && outcome !== "gone") return outcome === "taken" || isOver();
   }
   return false;
+}
+
+/** One that is still kept is taken like any other, so that no second wait gets it. */
+async function takeMissedEvent(store: RunStore, runId: string, task: number, type: string): Promise<boolean> {
+  const missed = await update(store, runId, (ctx) => missedBy(ctx, task), { own: task });
+  const id = missed?.event.event_id;
+  if (!missed || typeof id !== "string" || (await store.get(store.keys.eventId(type, id))) !== null) return false;
+  await update(store, runId, (ctx) => deliverEvent(ctx, task, missed), { own: task });
+  return true;
 }

@@ -1,0 +1,36 @@
+import type { Json, JsonObject } from "../util/json.js";
+
+/** What a call returns. It knows who has looked at it, so that no failure or edit is passed over. */
+export class Pending extends Promise<Json | undefined> {
+  static override readonly [Symbol.species] = Promise;
+  /** What its `then` has returned. An `await` calls that too. */
+  readonly listeners: Promise<unknown>[] = [];
+  /** With the edits of approvers, once the call has ended. */
+  input: JsonObject = {};
+  isInputRead = false;
+
+  // oxlint-disable-next-line unicorn/no-thenable -- it is a promise
+  override then<Fulfilled, Rejected>(
+    ...handlers: Parameters<typeof Promise.prototype.then<Fulfilled, Rejected>>
+  ): Promise<Fulfilled | Rejected> {
+    const listener = super.then(...handlers);
+    this.listeners.push(listener);
+    return listener;
+  }
+
+  withInput(): Promise<{ input: JsonObject; output: Json | undefined }> {
+    this.isInputRead = true;
+    return this.then((output) => ({ input: this.input, output }));
+  }
+}
+
+/** For a call that is not made. Nothing has to await it. Without an error, it never settles. */
+export function refusal(failure?: { error: unknown }): Promise<never> {
+  const promise = failure
+    ? Promise.resolve().then((): never => {
+        throw failure.error;
+      })
+    : new Promise<never>(() => undefined);
+  promise.catch(() => undefined);
+  return Object.assign(promise, { withInput: () => promise });
+}
