@@ -217,7 +217,7 @@ type Returned<Output> = unknown extends Output
 
 type Stored<Value> = Value extends Json
   ? Value
-  : Value extends Date
+  : Value extends Date | Uint8Array | ArrayBuffer
     ? string
     : Value extends Error
       ? { message: string }

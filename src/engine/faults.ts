@@ -1,3 +1,5 @@
+import type { Thrown } from "../util/thrown.js";
+
 export interface Fault {
   code: string;
   message: string;
@@ -6,10 +8,11 @@ export interface Fault {
   /** The failure of the nested run behind this one. */
   cause?: Failure;
   thrown?: Thrown;
+  /** A rejection's message with its approvers, for people only. */
+  named?: string;
 }
 
-/** What is kept of an error that users' code threw. */
-export type Thrown = { name: string; message: string; code?: string | number; cause?: Thrown };
+export type { Thrown };
 
 export interface Failure extends Fault {
   workflow: string;

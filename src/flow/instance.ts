@@ -187,7 +187,8 @@ export class Instance {
       const defaults = input && !this.origin.defaults ? defaultsIn(parsed, given) : [];
       if (defaults.length > 0) this.origin.defaults = defaults;
       const result = await checked(output, await run(parsed, this.flow), "output");
-      if (!this.isMoving) return this.stray();
+      if (!this.isMoving) this.stray();
+      if (this.fault) return;
       this.returned = { result: storable(result === undefined ? {} : result, "output") };
       for (const finding of this.unreadEdits.findingsFor(this.returned.result)) this.report(finding);
     } catch (error) {
@@ -221,7 +222,7 @@ export class Instance {
       (name: string, act: (scope: Scope, ...args: Arguments) => unknown) =>
       (...args: Arguments): unknown =>
         this.perform(name, scopeOfCall(scope), (own) => act(own, ...args));
-    const calling = (name: string, requestOf: (...args: Arguments) => Request) =>
+    const calling = (name: string, requestOf: (...args: Arguments) => Request): unknown =>
       method(name, (own, ...args) => this.call(requestOf(...args), own, scope === undefined));
     return {
       step: calling("step", stepRequest),
@@ -316,19 +317,18 @@ export class Instance {
 
   private async race(bodies: Body[], above: Scope): Promise<unknown> {
     const branches: Scope[] = [];
-    const endings = bodies.map(async (body) => {
-      const branch: Scope = { kind: "branch", trail: above.trail, above, made: this.made, isOpen: true };
-      branches.push(branch);
-      const [ending] = await Promise.allSettled([(async () => currentScope.run(branch, body, this.flowIn(branch)))()]);
-      return { branch, ending };
-    });
-    const { branch: winner, ending } = await new Promise<Awaited<(typeof endings)[number]>>((resolve) => {
-      for (const one of endings) void one.then(resolve);
+    const { winner, ending } = await new Promise<{ winner: Scope; ending: Promise<unknown> }>((decide) => {
+      for (const body of bodies) {
+        const branch: Scope = { kind: "branch", trail: above.trail, above, made: this.made, isOpen: true };
+        branches.push(branch);
+        const ending = new Promise((resolve) => resolve(currentScope.run(branch, body, this.flowIn(branch))));
+        const end = (): void => decide({ winner: branch, ending });
+        ending.then(end, end);
+      }
     });
     for (const branch of branches) branch.isOpen = false;
     if (!failureOf(above)) this.stopLosers(branches.filter((branch) => branch !== winner));
-    if (ending.status === "rejected") throw ending.reason;
-    return ending.value;
+    return ending;
   }
 
   private stopLosers(losers: Scope[]): void {

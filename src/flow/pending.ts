@@ -20,7 +20,7 @@ export class Pending extends Promise<Json | undefined> {
 
   withInput(): Promise<{ input: JsonObject; output: Json | undefined }> {
     this.isInputRead = true;
-    return this.then((output) => ({ input: this.input, output }));
+    return this.then((output: Json | undefined) => ({ input: this.input, output }));
   }
 }
 

@@ -56,7 +56,11 @@ const workflow = z.strictObject({
     .object({
       turn: capability,
       tools: z.array(
-        z.object({ tool: z.looseObject({ id: name, domain: name.optional() }), editable: z.array(name).default([]) }),
+        z.object({
+          tool: z.looseObject({ id: name, domain: name.optional() }),
+          editable: z.array(name).default([]),
+          gated: flag,
+        }),
       ),
     })
     .optional(),

@@ -25,7 +25,7 @@ import { name, passedOn } from "../util/options.js";
 import { sourcesOf } from "./code-sources.js";
 import { jsonSchemaOf, loadHandlers, type Handlers } from "./handler-list.js";
 import { problemsWithOutputSchema, slipsInRegistry } from "./settings-checks.js";
-import { toolsOf, type Tool } from "./tools.js";
+import { toolsOf, withTools, type Tool } from "./tools.js";
 import { readWebhooks, type Webhook } from "./webhook-settings.js";
 
 export interface ProjectOptions {
@@ -90,7 +90,7 @@ export async function readProject(options: ProjectOptions, queues?: string[], el
 
   const byId = (a: { id: string }, b: { id: string }): number => (a.id < b.id ? -1 : Number(a.id > b.id));
   const catalog: Catalog = {
-    workflows,
+    workflows: withTools(workflows, handlers),
     providers: servings.map(published).sort(byId),
     agents: agents.map(({ entry: { id, queue, idempotent } }) => ({ id, queue, idempotent })).sort(byId),
     mandates: handlers.mandates.map(({ mandate: id, queue }) => ({ id, queue })).sort(byId),

@@ -1,8 +1,9 @@
 // What is kept of an error that users' code has thrown: its name, code and message, and those of its causes. Its other
 // members are left out, since an HTTP client's error holds the whole request.
 import { z } from "zod";
-import type { Thrown } from "../engine/faults.js";
 import { framesOf, messageOf } from "../errors.js";
+
+export type Thrown = { name: string; message: string; code?: string | number; cause?: Thrown };
 
 const MOST_CAUSES = 4;
 const LONGEST_MESSAGE = 4000;

@@ -21,8 +21,8 @@ export function maxValueBytes(): number {
 const MOST_BYTES_PER_UNIT = 40;
 
 /**
- * A `Date` becomes its ISO string, an object with `toJSON` what that gives, and an `undefined` member is dropped.
- * Whatever else JSON cannot hold is refused.
+ * A `Date` becomes its ISO string, bytes become base64, and an object with `toJSON` what that gives. An `undefined`
+ * member is dropped. Whatever else JSON cannot hold is refused.
  * @param name What the value is, for the message.
  * @param replace Is given each part of it first.
  */
@@ -86,11 +86,12 @@ export function toJson(
   return json;
 }
 
-/** A `Date` may be invalid, and a `Buffer` would become a long list of numbers. */
 function jsonFormOf(item: unknown): unknown {
-  if (typeof item !== "object" || item === null || !("toJSON" in item) || typeof item.toJSON !== "function")
-    return item;
-  return item instanceof Date || ArrayBuffer.isView(item) ? item : Reflect.apply(item.toJSON, item, []);
+  // A `Date` may be invalid, which its `toJSON` would hide.
+  if (typeof item !== "object" || item === null || item instanceof Date) return item;
+  if (item instanceof ArrayBuffer) return Buffer.from(item).toString("base64");
+  if (item instanceof Uint8Array) return Buffer.from(item.buffer, item.byteOffset, item.length).toString("base64");
+  return "toJSON" in item && typeof item.toJSON === "function" ? Reflect.apply(item.toJSON, item, []) : item;
 }
 
 const KINDS: Record<string, string> = { bigint: "a BigInt", function: "a function", symbol: "a symbol" };

@@ -33,7 +33,7 @@ test("an object with toJSON is stored as its JSON form", async () => {
   const { result } = await setUp(KIT, code("w", body), { does: { look: ({ n }) => ({ n, own: new Money() }) } });
   const money = { cents: 5 };
   expect((await result({ n: new Money() })).result).toEqual([{ n: money }, { n: money, own: money }, "http://a/"]);
-  await expect(result({ n: Buffer.from("a") })).rejects.toThrow("input.n is a Uint8Array");
+  expect((await result({ n: Buffer.from("a") })).input).toEqual({ n: "YQ==" });
 });
 
 describe("a workflow's input", () => {

@@ -28,6 +28,7 @@ import {
   type List,
 } from "../rollback/effects.js";
 import { isOver } from "../run.js";
+import { inheritTallies, type Tallies } from "../tallies.js";
 
 export interface CarriedEffect {
   effect: Effect;
@@ -59,6 +60,7 @@ export interface CarriedOver {
   failedItems: number;
   loops: [route: string, state: LoopState][];
   effects: CarriedEffect[];
+  tallies?: Tallies | undefined;
 }
 
 /** Reserved when a run's retry is enqueued, so that there is only one. */
@@ -82,6 +84,7 @@ export function carryOver(cells: Cells, carriedOver: CarriedOver): string[] {
   for (const [route, ofStep] of groupBy(waiting, ({ route }) => route)) reusableEvents.set(cells, route, ofStep);
   for (const [route, list] of carriedOver.lists) resumableLists.set(cells, route, list);
   for (const [route, state] of carriedOver.loops) resumableLoops.set(cells, route, state);
+  inheritTallies(cells, carriedOver.tallies);
   carriedOver.effects.forEach((effect, index) => carriedEffects.set(cells, index, effect));
   return carriedOver.effects.map(({ effect: { route, superseded } }) =>
     superseded === undefined ? route : loopRouteOf(superseded),
