@@ -1,17 +1,9 @@
 // A conversation is stored once, in the steps that are the model's turns: each has what is new as its input, and the
 // model's reply as its output. These types are that stored format.
 import type { AssistantContent, ModelMessage, ToolResultPart } from "ai";
+import type { Usage } from "../run/tallies.js";
 import type { Json, JsonObject } from "../util/json.js";
 import type { StepOptions } from "../workflows.js";
-
-export interface Usage {
-  turns: number;
-  inputTokens: number;
-  outputTokens: number;
-  totalTokens: number;
-  /** The provider did not count some, so they were taken for four characters each. */
-  estimated: boolean;
-}
 
 export interface TurnInput {
   /** From 1. */
@@ -25,13 +17,15 @@ export interface TurnOutput {
   /** With whatever the provider needs to be sent back, such as signed reasoning. */
   content: Exclude<AssistantContent, string>;
   calls: ToolCall[];
-  /** Of a turn without calls, where the agent has an `output`. */
+  /** Of a turn without calls, where the agent has an `output` or the reply is empty. */
   answer?: { value: Json } | { problem: string } | undefined;
   /** The tools that it was told may have acted, though they failed. */
   inDoubt: string[];
   /** Why the model broke off. */
   cutOff?: "length" | "content-filter" | undefined;
   usage: Pick<Usage, "inputTokens" | "outputTokens" | "estimated">;
+  /** All that its sub-agents have used so far. */
+  subAgents?: Usage | undefined;
 }
 
 /** The turn decides all about a call, so that a replay makes it again whatever has become of the agent's tools. */
@@ -54,10 +48,15 @@ export interface Turn {
   output: TurnOutput;
 }
 
+export const EMPTY = "it is empty";
 const MAY_STAND = "This tool may have acted all the same, and that could not be undone. Do not simply call it again.";
 
 export function textOf({ content }: Pick<TurnOutput, "content">): string {
   return content.map((part) => (part.type === "text" ? part.text : "")).join("");
+}
+
+export function usageOf({ usage }: Pick<TurnOutput, "usage">): Usage {
+  return { turns: 1, ...usage, totalTokens: usage.inputTokens + usage.outputTokens };
 }
 
 export function messagesOf(earlier: Turn[], now: TurnInput, inDoubt: string[]): ModelMessage[] {

@@ -22,7 +22,7 @@ export interface AgentDefinition<Inputs extends readonly unknown[] = unknown[], 
   tools?: { [Index in keyof Inputs]: ToolEntry<Inputs[Index]> };
   /** What the model has to answer with, as JSON. */
   output?: z.ZodType<Output>;
-  /** Default: 20 turns, and 200,000 tokens in and out over all of them. */
+  /** Default: 20 turns, and 200,000 tokens in and out over all of them. Those of sub-agents count. */
   limits?: { turns?: number; tokens?: number };
   /** Passed to the AI SDK, such as `temperature` or `providerOptions`. */
   settings?: Settings;
@@ -38,7 +38,7 @@ export interface ToolOptions<Input = unknown> extends Timing {
   description?: string;
   /** Default: true for an effect, or if `approval` or `approveUnless` is given. */
   requiresApproval?: boolean;
-  /** Waives the approval of a call for which it returns true. `earlierCalls` counts those of this tool in this run. */
+  /** Waives the approval of a call for which it returns true. `earlierCalls` counts those of this tool by any agent of this run. */
   approveUnless?(
     input: unknown extends Input ? JsonObject : Input,
     run: { earlierCalls: number },
@@ -81,7 +81,11 @@ const entry = z
       ...timing,
     }),
   )
-  .transform((given) => ({ ...given, name: given.name ?? given.tool.id }))
+  .transform((given) => ({
+    ...given,
+    name: given.name ?? given.tool.id,
+    requiresApproval: given.requiresApproval ?? ((given.approval ?? given.approveUnless) && true),
+  }))
   .refine(
     ({ name }) => /^[\w-]{1,64}$/.test(name),
     "models take names of up to 64 letters, digits, _ and -; give it such a name",

@@ -1,8 +1,8 @@
 // `invoq/ai`: a model with tools, as a code workflow. Only this entry loads the AI SDK.
 import type { ModelMessage } from "ai";
 import { z } from "zod";
+import type { Usage } from "../run/tallies.js";
 import type { CodeWorkflow } from "../workflows.js";
-import type { Usage } from "./conversation.js";
 import { checkAgent, type AgentDefinition } from "./definition.js";
 import { converse } from "./loop.js";
 import { takeTurn } from "./turn.js";
@@ -20,6 +20,7 @@ export interface AgentResult<Output> {
   /** The model's last message. */
   text: string;
   output: Output;
+  /** With that of its sub-agents. */
   usage: Usage;
 }
 
@@ -65,6 +66,13 @@ export function defineAgent(definition: unknown): object {
     input,
     output: z.object({ text: z.string(), output, usage }),
     run: converse.bind(null, agent, turn.id),
-    model: { turn, tools: tools.map(({ tool, approval }) => ({ tool, editable: approval?.editable })) },
+    model: {
+      turn,
+      tools: tools.map(({ tool, approval, requiresApproval }) => ({
+        tool,
+        editable: approval?.editable,
+        gated: requiresApproval,
+      })),
+    },
   };
 }

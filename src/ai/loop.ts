@@ -1,8 +1,17 @@
 // The function of an agent's workflow: a turn of the model, the tools that it calls, and round again.
 import type { ModelMessage } from "ai";
+import { sumOf, type Usage } from "../run/tallies.js";
 import type { Json, JsonObject } from "../util/json.js";
 import { FlowError, type Flow } from "../workflows.js";
-import { textOf, type ToolCall, type ToolResult, type TurnInput, type TurnOutput, type Usage } from "./conversation.js";
+import {
+  EMPTY,
+  textOf,
+  usageOf,
+  type ToolCall,
+  type ToolResult,
+  type TurnInput,
+  type TurnOutput,
+} from "./conversation.js";
 import type { CheckedAgent } from "./definition.js";
 
 /** Rides out about three minutes of a provider's errors. */
@@ -18,39 +27,39 @@ export async function converse(
   { prompt, messages = [] }: { prompt?: string; messages?: ModelMessage[] },
   flow: Flow,
 ): Promise<{ text: string; output: Json; usage: Usage }> {
-  const usage = { turns: 0, inputTokens: 0, outputTokens: 0, totalTokens: 0, estimated: false };
+  let own = sumOf([]);
   let news: Omit<TurnInput, "turn"> = {
     messages: prompt ? [...messages, { role: "user", content: prompt }] : messages,
   };
   for (let corrections = 0; ;) {
     const options = { name: "model", purpose: "Ask the model.", timeout, retry };
-    const turn = await flow.step<TurnOutput>(model, { turn: ++usage.turns, ...news }, options);
+    const turn = await flow.step<TurnOutput>(model, { turn: own.turns + 1, ...news }, options);
     const { calls, answer = { value: null }, cutOff } = turn;
     const text = textOf(turn);
-    usage.inputTokens += turn.usage.inputTokens;
-    usage.outputTokens += turn.usage.outputTokens;
-    usage.totalTokens = usage.inputTokens + usage.outputTokens;
-    usage.estimated ||= turn.usage.estimated;
+    own = sumOf([own, usageOf(turn)]);
+    const usage = sumOf([own, turn.subAgents]);
+    const who = turn.subAgents ? "the model, with its sub-agents," : "the model";
 
     if (usage.totalTokens > limits.tokens)
-      stop("limit", `the model has used ${usage.totalTokens} tokens, and limits.tokens is ${limits.tokens}`);
+      stop("limit", `${who} has used ${usage.totalTokens} tokens, and limits.tokens is ${limits.tokens}`);
     if (cutOff === "length")
       stop("limit", "the model's reply was cut off at its length limit; raise settings.maxOutputTokens");
     if (cutOff) stop("refused", "the provider's content filter stopped the model's reply");
     if (calls.length === 0 && "value" in answer) return { text, output: answer.value, usage };
     // No tool is called whose result the model would never read.
     if (usage.turns >= limits.turns)
-      stop("limit", `the model is not done after ${usage.turns} turns, which is limits.turns`);
+      stop("limit", `${who} is not done after ${usage.turns} turns, which is limits.turns`);
 
     if ("problem" in answer) {
       if (corrections++ === MOST_CORRECTIONS)
         stop("invalid_output", `the model's answer does not fit: ${answer.problem}`);
-      news = {
-        messages: [
-          { role: "user", content: `That answer was refused: ${answer.problem}. Answer again, with only the JSON.` },
-        ],
-      };
+      const content =
+        answer.problem === EMPTY
+          ? "Your reply was empty. Go on, or give your answer."
+          : `That answer was refused: ${answer.problem}. Answer again, with only the JSON.`;
+      news = { messages: [{ role: "user", content }] };
     } else {
+      corrections = 0;
       const rationale = text.trim().slice(-LONGEST_RATIONALE).toWellFormed() || undefined;
       const results = await Promise.all(calls.map((call) => callTool(flow, call, rationale)));
       news = { results: results.map((result) => shortened(result, MOST_RESULT_CHARACTERS / calls.length)) };

@@ -1,16 +1,14 @@
 // One request to the model, through the AI SDK. The SDK neither retries nor runs a tool: invoq does both.
-import { APICallError, jsonSchema, Output, streamText, type ModelMessage, type ToolSet } from "ai";
-import { messageOf } from "../errors.js";
+import { jsonSchema, Output, streamText, type ModelMessage, type ToolSet } from "ai";
 import type { ModelContext } from "../executors/executor.js";
-import { StepError } from "../handlers.js";
+import { parametersOf, strictFormOf } from "../language/schemas/model-schemas.js";
+import { inlined } from "../language/types/expand.js";
 import { jsonSchemaOf } from "../project/handler-list.js";
-import { retryAfterOf } from "../util/retry-after.js";
 import type { TurnOutput } from "./conversation.js";
 import type { CheckedAgent } from "./definition.js";
+import { CHARACTERS_PER_TOKEN, estimateInput } from "./estimate.js";
+import { failureOf, hasBrokenOff, responsesApiOf, withoutStorage } from "./providers.js";
 import type { Offer } from "./tool-calls.js";
-
-const CHARACTERS_PER_TOKEN = 4;
-const LONGEST_RETRY_AFTER_MS = 3_600_000;
 
 export async function ask(
   agent: CheckedAgent,
@@ -23,10 +21,17 @@ export async function ask(
   const format =
     schema && `When you are done, answer with nothing but JSON that fits this schema: ${JSON.stringify(schema)}`;
   const system = [agent.instructions, format].filter(Boolean).join("\n\n");
+  const strict = schema && strictFormOf(inlined(schema));
+  const responsesApi = responsesApiOf(agent.model);
   const tools: ToolSet = Object.fromEntries(
     offers.map(({ entry, tool }) => [
       entry.name,
-      { description: entry.description ?? tool.description, inputSchema: jsonSchema(tool.schema) },
+      {
+        description: entry.description ?? tool.description,
+        inputSchema: jsonSchema(parametersOf(tool.schema)),
+        // It would otherwise make every argument required.
+        ...(responsesApi && { strict: false }),
+      },
     ]),
   );
   // The SDK looks up whatever name the model says, such as "constructor".
@@ -36,9 +41,9 @@ export async function ask(
     ...agent.settings,
     model: agent.model,
     ...(system && { system }),
-    messages,
+    ...(responsesApi ? withoutStorage(agent, responsesApi, messages) : { messages }),
     tools,
-    ...(schema?.type === "object" && { output: Output.object({ schema: jsonSchema(schema) }) }),
+    ...(strict && { output: Output.object({ schema: jsonSchema(strict) }) }),
     maxRetries: 0,
     abortSignal: AbortSignal.any([ctx.signal, stop.signal]),
     // A URL in a caller's message is the provider's to fetch, not this worker's.
@@ -48,8 +53,10 @@ export async function ask(
 
   let written = 0;
   const estimate = (): TurnOutput["usage"] => ({
-    inputTokens: Math.ceil(
-      JSON.stringify([system, offers.map(({ tool }) => tool.schema), messages]).length / CHARACTERS_PER_TOKEN,
+    inputTokens: estimateInput(
+      system,
+      offers.map(({ tool }) => tool.schema),
+      messages,
     ),
     outputTokens: Math.ceil(written / CHARACTERS_PER_TOKEN),
     estimated: true,
@@ -64,8 +71,8 @@ export async function ask(
         return { content: [], cutOff: "length", usage: estimate() };
     }
     const [step] = await result.steps;
-    if (!step || step.finishReason === "error" || (step.finishReason === "other" && step.rawFinishReason === undefined))
-      throw new Error("its reply broke off");
+    if (!step || hasBrokenOff(step.finishReason, step.rawFinishReason))
+      throw new Error(`its reply broke off${step?.rawFinishReason ? ` (${step.rawFinishReason})` : ""}`);
     const { finishReason, usage, response, toolCalls } = step;
     const { inputTokens, outputTokens } = usage;
     const [said = ""] = response.messages.flatMap(({ role, content }) => (role === "assistant" ? [content] : []));
@@ -85,19 +92,4 @@ export async function ask(
     stop.abort();
     await ctx.model.flush();
   }
-}
-
-/** A refusal would come again. Whatever else goes wrong, a cut stream too, is worth another attempt. */
-function failureOf(error: unknown): StepError {
-  const call = APICallError.isInstance(error) ? error : undefined;
-  const status = call?.statusCode ?? 0;
-  const isMisused =
-    error instanceof Error &&
-    /^AI_(Invalid(Prompt|Argument)|LoadAPIKey|Unsupported|NoSuch|MissingToolResults)/.test(error.name);
-  const waitMs = retryAfterOf(call?.responseHeaders?.["retry-after"]);
-  return new StepError(`the model failed${status >= 400 ? ` with HTTP ${status}` : ""}: ${messageOf(error)}`, {
-    retry: status >= 400 ? call?.isRetryable : !isMisused,
-    retryAfter: waitMs > 0 ? new Date(Date.now() + Math.min(waitMs, LONGEST_RETRY_AFTER_MS)) : undefined,
-    cause: error,
-  });
 }

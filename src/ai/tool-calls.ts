@@ -1,8 +1,10 @@
 // What becomes of a call that a model asks for. Only its arguments are the model's to choose: what it reaches, and who
 // approves it, come from the agent's list of tools.
 import { messageOf } from "../errors.js";
-import { equal, type JsonObject } from "../util/json.js";
+import { equal, own, type JsonObject } from "../util/json.js";
 import type { Tool } from "../project/tools.js";
+import { toolKeyOf, type Elsewhere } from "../run/tallies.js";
+import { groupBy } from "../util/arrays.js";
 import { toJsonObject } from "../util/values.js";
 import { parseExactly } from "../util/text.js";
 import { type Plan, type ToolCall } from "./conversation.js";
@@ -25,33 +27,28 @@ export interface Asked {
 const MAY_REPEAT =
   "An earlier call of this has failed, but may have acted, and could not be undone. So this might act twice.";
 
-/** @param before The calls of the earlier turns. */
-export async function decideOn(
-  offers: Offer[],
-  asked: Asked[],
-  before: ToolCall[],
-  inDoubt: string[],
-): Promise<ToolCall[]> {
-  const calls: ToolCall[] = [];
+/** A call whose tool takes its arguments. Who approves it is still open. */
+interface Valid extends Plan, Pick<ToolCall, "id" | "name"> {
+  offer: Offer;
+  parsed: unknown;
+}
+type Checked = Valid | Exclude<ToolCall, Plan>;
+
+export async function checkCalls(offers: Offer[], asked: Asked[]): Promise<Checked[]> {
+  const calls: Checked[] = [];
   for (const call of asked) {
     const { toolCallId: id, toolName: name } = call;
     const offer = offers.find(({ entry }) => entry.name === name);
-    const isOwn = (other: ToolCall): other is ToolCall & Plan => other.name === name && "input" in other;
     try {
       if (!offer)
         throw new Error(
           `there is no such tool; there are: ${offers.map(({ entry }) => entry.name).join(", ") || "none"}`,
         );
       if (calls.length >= MOST_CALLS) throw new Error(`at most ${MOST_CALLS} calls can be made at once`);
-      const input = offer.tool.trim(argumentsOf(call));
-      const earlierCalls = [...before, ...calls].filter(isOwn).length;
-      const plan = await planFor(offer, input, earlierCalls, inDoubt.includes(name));
-      // Models and gateways do send a call twice, and nobody would be asked about this one.
-      const isUnseen =
-        (offer.tool.isEffect || plan.kind === "invoke") && (!plan.options.requiresApproval || plan.options.waiver);
-      if (isUnseen && calls.some((other) => isOwn(other) && equal(other.input, input)))
-        throw new Error("this repeats another call of the same reply, which is made once");
-      calls.push({ id, name, ...plan });
+      const { tool, entry } = offer;
+      const input = tool.trim(argumentsOf(call));
+      const plan = { kind: tool.kind, target: entry.tool.id, input, options: { domain: entry.tool.domain } };
+      calls.push({ id, name, ...plan, offer, parsed: await tool.parse(input) });
     } catch (error) {
       calls.push({ id, name, problem: messageOf(error).slice(0, 4000).toWellFormed() });
     }
@@ -59,17 +56,58 @@ export async function decideOn(
   return calls;
 }
 
-async function planFor(
-  { entry, tool }: Offer,
-  input: JsonObject,
+function keyOf({ kind, target, options }: Plan): string {
+  return toolKeyOf(kind, target, options.domain);
+}
+
+/** By tool. */
+export function countsOf(calls: ToolCall[]): Record<string, number> {
+  const made = groupBy(
+    calls.filter((call) => "target" in call),
+    keyOf,
+  );
+  return Object.fromEntries([...made].map(([key, { length }]) => [key, length]));
+}
+
+/**
+ * @param before The calls of the earlier turns.
+ * @param inDoubt The names of those that have failed, and may have acted.
+ */
+export async function decideOn(
+  checked: Checked[],
+  before: ToolCall[],
+  inDoubt: string[],
+  elsewhere: Elsewhere,
+): Promise<ToolCall[]> {
+  const calls: ToolCall[] = [];
+  for (const call of checked) {
+    if ("problem" in call) {
+      calls.push(call);
+      continue;
+    }
+    const { id, name, kind, target, input, offer } = call;
+    const key = keyOf(call);
+    const isAlike = (other: ToolCall): other is ToolCall & Plan => "target" in other && keyOf(other) === key;
+    const earlierCalls = [...before, ...calls].filter(isAlike).length + (own(elsewhere.calls, key) ?? 0);
+    const options = await optionsFor(call, earlierCalls, inDoubt.includes(name) || elsewhere.inDoubt.includes(key));
+    // Models and gateways do send a call twice, and nobody would be asked about this one.
+    const isUnseen = (offer.tool.isEffect || kind === "invoke") && (!options.requiresApproval || options.waiver);
+    if (isUnseen && calls.some((other) => isAlike(other) && equal(other.input, input)))
+      calls.push({ id, name, problem: "this repeats another call of the same reply, which is made once" });
+    else calls.push({ id, name, kind, target, input, options });
+  }
+  return calls;
+}
+
+async function optionsFor(
+  { offer: { entry, tool }, parsed }: Valid,
   earlierCalls: number,
   isInDoubt: boolean,
-): Promise<Plan> {
-  const { name, approval, approveUnless, timeout, retry } = entry;
-  const parsed = await tool.parse(input);
-  const asks = entry.requiresApproval ?? (tool.isEffect || (approval ?? approveUnless) !== undefined);
+): Promise<Plan["options"]> {
+  const { name, approval, timeout, retry } = entry;
+  const asks = entry.requiresApproval ?? tool.isEffect;
   const isWaived = asks && !isInDoubt && !tool.requiresApproval && (await waives(entry, parsed, earlierCalls));
-  const options = {
+  return {
     name,
     purpose:
       [isInDoubt && MAY_REPEAT, tool.description].filter(Boolean).join(" ").slice(0, 2000).toWellFormed() || undefined,
@@ -80,7 +118,6 @@ async function planFor(
     requiresApproval: asks || isInDoubt || tool.requiresApproval,
     waiver: isWaived ? "approveUnless" : undefined,
   };
-  return { kind: tool.kind, target: entry.tool.id, input, options };
 }
 
 function argumentsOf({ input }: Asked): JsonObject {

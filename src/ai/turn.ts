@@ -3,13 +3,17 @@ import type { ModelMessage } from "ai";
 import { z } from "zod";
 import { messageOf } from "../errors.js";
 import type { ModelContext } from "../executors/executor.js";
+import { fromStrictForm } from "../language/schemas/model-schemas.js";
+import { inlined } from "../language/types/expand.js";
+import { jsonSchemaOf } from "../project/handler-list.js";
+import { sumOf } from "../run/tallies.js";
 import { describeIssues } from "../util/options.js";
 import { parseExactly } from "../util/text.js";
 import { toJson, toJsonObject } from "../util/values.js";
-import { messagesOf, textOf, type Turn, type TurnInput, type TurnOutput } from "./conversation.js";
+import { EMPTY, messagesOf, textOf, usageOf, type Turn, type TurnInput, type TurnOutput } from "./conversation.js";
 import type { CheckedAgent } from "./definition.js";
 import { ask } from "./model.js";
-import { decideOn, type Asked, type Offer } from "./tool-calls.js";
+import { checkCalls, countsOf, decideOn, type Asked, type Offer } from "./tool-calls.js";
 
 /** Only this file has written them. */
 const turns = z.custom<Turn[]>();
@@ -24,19 +28,26 @@ export async function takeTurn(agent: CheckedAgent, input: TurnInput, ctx: Model
   const messages = messagesOf(earlier, input, inDoubt);
   const reply = await ask(agent, offers, messages, ctx);
   ctx.model.countTokens(agent.id, reply.usage);
-  if (reply.cutOff) return { ...reply, content: [], calls: [], inDoubt };
+  const { cutOff, usage } = reply;
+  const isEmpty = textOf(reply).trim() === "" && reply.content.every(({ type }) => type !== "file");
+  // Providers refuse to be sent blank text, or reasoning that nothing follows.
+  const isKept = !cutOff && (!isEmpty || reply.content.some(({ type }) => type === "tool-call"));
+  const parts = isKept ? withUniqueIds(reply.content, messages) : [];
 
-  const parts = withUniqueIds(reply.content, messages);
-  const calls = await decideOn(
-    offers,
-    parts.filter(isCall),
-    earlier.flatMap(({ output }) => output.calls),
-    inDoubt,
-  );
+  const checked = await checkCalls(offers, parts.filter(isCall));
+  const outputs = earlier.map(({ output }) => output);
+  const before = outputs.flatMap(({ calls }) => calls);
+  const { subAgents, ...elsewhere } = await ctx.model.tally({
+    usage: sumOf([...outputs, reply].map(usageOf)),
+    calls: countsOf([...before, ...checked]),
+  });
+  const calls = await decideOn(checked, before, inDoubt, elsewhere);
   // Providers refuse to be sent arguments that are no object.
   const content = parts.map((part) => (isCall(part) ? { ...part, input: storable(part.input) } : part));
-  const answer = agent.output && calls.length === 0 ? await answerIn(textOf(reply), agent.output) : undefined;
-  return { content, calls, answer, inDoubt, usage: reply.usage };
+  const turn = { content, calls, inDoubt, cutOff, usage, subAgents };
+  if (cutOff || calls.length > 0) return turn;
+  if (isEmpty) return { ...turn, answer: { problem: EMPTY } };
+  return { ...turn, answer: agent.output && (await answerIn(textOf(reply), agent.output)) };
 }
 
 type Part = TurnOutput["content"][number];
@@ -70,7 +81,8 @@ function storable(input: unknown): unknown {
 
 async function answerIn(text: string, schema: z.ZodType): Promise<TurnOutput["answer"]> {
   try {
-    const value = toJson(parseExactly(/^[^{["]*?```\w*\s([^]*)```/.exec(text)?.[1] ?? text), "the answer");
+    const given = toJson(parseExactly(/^[^{["]*?```\w*\s([^]*)```/.exec(text)?.[1] ?? text), "the answer");
+    const value = fromStrictForm(given, [inlined(jsonSchemaOf(schema, "input") ?? {})]);
     const { error } = await schema.safeParseAsync(value);
     return error ? { problem: describeIssues(error) } : { value };
   } catch (error) {

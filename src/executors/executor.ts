@@ -4,6 +4,7 @@ import type { CallOutcome } from "../agents/agent.js";
 import type { StepContext } from "../handlers.js";
 import type { Tool } from "../project/tools.js";
 import type { JsonObject } from "../util/json.js";
+import type { Elsewhere, Tally } from "../run/tallies.js";
 import type { Claim } from "../run/tasks/claims.js";
 import type { Failed, Succeeded } from "../run/tasks/outcomes.js";
 import type { TraceParent } from "../util/tracing.js";
@@ -48,7 +49,9 @@ export interface Tools extends Pick<StepContext, "progress" | "recordEffect"> {
 export interface ModelTools {
   tools: Tool[];
   past: () => Promise<Past>;
-  /** Passes text on to whoever is watching the run. It is not stored. */
+  /** Records what the conversation has used, with the calls that it is about to make. */
+  tally: (tally: Tally) => Promise<Elsewhere>;
+  /** Passes text on to whoever is watching the run, unless it is a sub-agent's. It is not stored. */
   write: (text: string) => void;
   flush: () => Promise<void>;
   countTokens: (agent: string, usage: { inputTokens: number; outputTokens: number }) => void;

@@ -5,12 +5,13 @@ import { providerFor } from "../language/providers.js";
 import { compileSchema, type Check } from "../language/schemas/json-schema.js";
 import { withoutUnknown } from "../language/schemas/known-members.js";
 import { Contracts } from "../language/types/contracts.js";
+import { inlined } from "../language/types/expand.js";
 import { propertiesOf, schemaOfCapability, schemaOfInputs } from "../language/types/to-schema.js";
 import type { JsonObject } from "../util/json.js";
 import { describeIssues } from "../util/options.js";
 import { hint } from "../util/suggest.js";
 import { toJsonObject } from "../util/values.js";
-import type { CheckedWorkflow, Handlers } from "./handler-list.js";
+import { jsonSchemaOf, type CheckedWorkflow, type Handlers } from "./handler-list.js";
 import type { z } from "zod";
 
 export interface Tool {
@@ -52,9 +53,9 @@ export function toolsOf(sources: Sources): Map<string, Tool[]> {
 /** The catalog says which workflows an agent lists, so that no token starts one past the agent's gate. */
 export function withTools(workflows: Workflow[], handlers: Handlers): Workflow[] {
   return workflows.map((agent) => {
-    const tools = definitionOf(handlers, agent)?.model?.tools.flatMap(({ tool }) => {
+    const tools = definitionOf(handlers, agent)?.model?.tools.flatMap(({ tool, gated }) => {
       const listed = workflowIn(workflows, tool);
-      return listed ? [{ workflow: listed.name, gated: false }] : [];
+      return listed ? [{ workflow: listed.name, gated }] : [];
     });
     return agent.code && tools?.length ? { ...agent, code: { ...agent.code, tools } } : agent;
   });
@@ -113,7 +114,9 @@ function capabilityTool({ capabilities }: Handlers, declaration: Declaration): T
 
 function workflowTool(handlers: Handlers, workflow: Workflow): Tool {
   const code = definitionOf(handlers, workflow);
-  const schema = schemaOfInputs(workflow);
+  // The catalog has no fields for an input that is a union.
+  const whole = workflow.inputs.length === 0 && jsonSchemaOf(code?.input, "input");
+  const schema = whole ? inlined(whole) : schemaOfInputs(workflow);
   const flags = { isEffect: false, requiresApproval: false };
   return { kind: "invoke", description: workflow.goal.trim(), schema, ...flags, ...checksOf(code?.input, schema) };
 }

@@ -1,6 +1,7 @@
 // What the holder of a token may start.
 import { z } from "zod";
 import type { Step, Workflow } from "../language/model.js";
+import { PLAIN_APPROVAL, PLAIN_STEP } from "../language/plain-step.js";
 import { targetOf } from "../language/target.js";
 
 /** Without a list, it is every workflow that is not behind an approval. */
@@ -16,7 +17,7 @@ export function objectionTo({ workflows: listed }: Scope, name: string, workflow
   if (!gated) return null;
   const subject = gated.workflow === name ? `'${name}'` : `'${name}' may invoke '${gated.workflow}', which`;
   const fix = `start '${gated.caller}', or use a token made with --workflows ${name}`;
-  return `workflow ${subject} is behind the approval of step '${gated.step}' in '${gated.caller}'; ${fix}`;
+  return `workflow ${subject} is behind the approval of ${gated.gate} in '${gated.caller}'; ${fix}`;
 }
 
 /** Nobody can tell what a function invokes, or after which approval, so such a workflow has to say so by its triggers. */
@@ -28,7 +29,8 @@ function isOnlyForCode(workflows: Workflow[], name: string): boolean {
 /** The approval that a workflow is behind. */
 interface GatedCall {
   caller: string;
-  step: string;
+  /** Such as `step 'pay'`. */
+  gate: string;
   workflow: string;
 }
 
@@ -40,10 +42,19 @@ function approvalBypassed(workflows: Workflow[], name: string): GatedCall | unde
   const start = workflows.filter((workflow) => workflow.name === name);
   const isOpen = (caller: Workflow, step: Step): boolean => !gateOf(workflows, caller, step);
   const chosen = reached(workflows, start, isOpen)
-    .flatMap((caller) => caller.steps.filter((step) => isOpen(caller, step) && targetOf(step) === ""))
+    .flatMap((caller) => stepsOf(caller).filter((step) => isOpen(caller, step) && targetOf(step) === ""))
     .flatMap((step) => callees(workflows, step));
   const calls = gatedCalls(workflows);
   return [...start, ...chosen].flatMap((one) => calls.filter(({ workflow }) => workflow === one.name))[0];
+}
+
+/** For an agent, an `invoke` of each workflow that it lists. None of those comes before another. */
+function stepsOf({ steps, code }: Workflow): Step[] {
+  const invokes = code?.tools?.map(({ workflow, gated }): Step => {
+    const approval = gated ? PLAIN_APPROVAL : null;
+    return { ...PLAIN_STEP, capability: "invoke", workflowId: workflow, storeAs: workflow, approval };
+  });
+  return invokes ?? steps;
 }
 
 /** The step whose approval comes before an `invoke`: itself, or an earlier one, which may ask in a nested workflow. */
@@ -57,12 +68,12 @@ function gateOf(workflows: Workflow[], caller: Workflow, step: Step): Step | und
 
 function gatedCalls(workflows: Workflow[]): GatedCall[] {
   return workflows.flatMap((caller) =>
-    caller.steps.flatMap((step) => {
+    stepsOf(caller).flatMap((step) => {
       const gate = gateOf(workflows, caller, step);
       if (!gate) return [];
       return below(workflows, caller, step).map(({ name }) => ({
         caller: caller.name,
-        step: gate.storeAs,
+        gate: `${caller.code ? "tool" : "step"} '${gate.storeAs}'`,
         workflow: name,
       }));
     }),
@@ -84,7 +95,7 @@ function reached(
 ): Workflow[] {
   const found = new Set(from);
   for (const caller of found)
-    for (const step of caller.steps)
+    for (const step of stepsOf(caller))
       if (through(caller, step)) for (const callee of callees(workflows, step)) found.add(callee);
   return [...found];
 }

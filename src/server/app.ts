@@ -66,6 +66,11 @@ export function createApp(client: Client, log: Logger): Hono {
     app.on(route.method, route.path, (context) => answer(route, client, context));
   }
 
+  app.use("/mcp", async ({ req }, next) => {
+    const origin = req.header("Origin");
+    if (origin !== undefined) (await import("./mcp.js")).checkOrigin(origin);
+    return next();
+  });
   app.post("/mcp", async ({ req }) => {
     const { name, workflows } = await admit(client, { rights: ["enqueue"] }, req);
     const { answerMcp } = await import("./mcp.js");

@@ -1,7 +1,9 @@
 // Workflows as the tools of an MCP server. A client can start, follow and cancel its own runs. It can never vote.
 import {
   createMcpHandler,
+  localhostAllowedOrigins,
   McpServer,
+  validateOriginHeader,
   type CallToolResult,
   type StandardSchemaWithJSON,
 } from "@modelcontextprotocol/server";
@@ -10,10 +12,10 @@ import { z } from "zod";
 import type { Client } from "../client/client.js";
 import { InvoqError, messageOf, unlessGone } from "../errors.js";
 import type { Workflow } from "../language/model.js";
+import { parametersOf } from "../language/schemas/model-schemas.js";
 import { propertiesOf, schemaOfInputs } from "../language/types/to-schema.js";
 import type { RunDocument } from "../run/documents/run.js";
 import { isWholeRunId } from "../run/ids.js";
-import { STATUSES } from "../run/run.js";
 import { objectionTo } from "../run/scope.js";
 import type { JsonObject } from "../util/json.js";
 import { parse } from "../util/options.js";
@@ -22,7 +24,8 @@ import { hint } from "../util/suggest.js";
 import { parseExactly } from "../util/text.js";
 import { maySeeRun, type Principal } from "./access.js";
 import { callerIdOf } from "./idempotency.js";
-import { refusalOf } from "./refusal.js";
+import { outputSchema, resultOf } from "./mcp-results.js";
+import { Refusal, refusalOf } from "./refusal.js";
 
 /** Many clients give up on a call after a minute. */
 const WAIT_MS = 10_000;
@@ -30,6 +33,7 @@ const KEY = "idempotency_key";
 const OWN_TOOLS = ["get_run", "cancel_run"];
 
 const INSTRUCTIONS = `Each tool but get_run and cancel_run starts a durable run, which goes on without you. A run may wait for a person's approval, which you cannot give: tell your user, and follow it with get_run. Never call its tool again for that.`;
+const MAY_RUN = `The run may have started all the same, so send the call again only with the ${KEY} that it had, or ask your user.`;
 const KEY_SCHEMA = {
   type: "string",
   description:
@@ -38,13 +42,6 @@ const KEY_SCHEMA = {
 
 const key = z.string().min(1).max(255).optional();
 const ofRun = z.object({ run_id: z.string() });
-const outputSchema = z.object({
-  run_id: z.string(),
-  status: z.enum(STATUSES),
-  result: z.unknown(),
-  error: z.looseObject({ message: z.string(), reason: z.string().nullable() }).nullable(),
-  waiting_for: z.array(z.looseObject({ kind: z.string() })),
-});
 
 /** `invoke` checks the input, and says better what is wrong with it. */
 function unchecked(schema: JsonObject): StandardSchemaWithJSON<JsonObject> {
@@ -82,31 +79,38 @@ async function createServer(client: Client, caller: McpCaller): Promise<McpServe
     });
     return client.runs.show(id);
   };
-  const answer = (running: Promise<RunDocument>, hoped = "completed"): Promise<CallToolResult> =>
+  /** @param advice For when the fault is the server's. */
+  const refusal = (error: unknown, advice = ""): CallToolResult => {
+    const { status, message } = refusalOf(error);
+    if (status >= 500) caller.onError(error);
+    const texts = status >= 500 && advice ? [message, advice] : [message];
+    return { isError: true, content: texts.map((text) => ({ type: "text", text })) };
+  };
+  const answer = (running: Promise<RunDocument>, hoped = "completed", advice = ""): Promise<CallToolResult> =>
     running.then(
       (run) => resultOf(run, hoped),
-      (error: unknown) => {
-        const { status, message } = refusalOf(error);
-        if (status >= 500) caller.onError(error);
-        return { isError: true, content: [{ type: "text", text: message }] };
-      },
+      (error: unknown) => refusal(error, advice),
     );
 
   for (const workflow of offered) {
-    const schema = schemaOfInputs(workflow);
+    const schema = parametersOf(schemaOfInputs(workflow));
     const properties = { [KEY]: KEY_SCHEMA, ...propertiesOf(schema) };
     const inputSchema = unchecked({ ...schema, properties });
-    const start = async (given: JsonObject): Promise<RunDocument> => {
+    const start = async (given: JsonObject): Promise<CallToolResult> => {
       const { [KEY]: ownKey, ...others } = given;
       const input = workflow.inputs.some(({ name }) => name === KEY) ? given : others;
       const id = callerIdOf(caller, parse(key, ownKey ?? undefined, KEY));
-      const run = await client
+      const { run_id } = await client
         .invoke(workflow.name, exact(input), { as: caller.name, scope: caller, id })
         .catch(refuseReusedKey);
-      return settled(run.run_id);
+      return answer(
+        settled(run_id),
+        "completed",
+        `The run has started as ${run_id}. Follow it with get_run, and do not start it again.`,
+      );
     };
     server.registerTool(workflow.name, { description: workflow.goal.trim(), inputSchema, outputSchema }, (given) =>
-      answer(start(given)),
+      start(given).catch((error: unknown) => refusal(error, MAY_RUN)),
     );
   }
   server.registerTool(
@@ -152,18 +156,10 @@ function exact(input: JsonObject): unknown {
   }
 }
 
-function resultOf(
-  { run_id, status, ended_at, result, error, waiting_for }: RunDocument,
-  hoped: string,
-): CallToolResult {
-  // What a run has so far must not pass for its result.
-  const structuredContent = { run_id, status, result: status === "completed" ? result : null, error, waiting_for };
-  const open = ended_at === null ? ["The run has not ended. Follow it with get_run, and do not start it again."] : [];
-  return {
-    isError: ended_at !== null && status !== hoped,
-    structuredContent,
-    content: [JSON.stringify(structuredContent), ...open].map((text) => ({ type: "text", text })),
-  };
+/** A page whose name has been pointed at this server has its `Host` too, so only the machine's own pages are let in. */
+export function checkOrigin(origin: string): void {
+  if (!validateOriginHeader(origin, localhostAllowedOrigins()).ok)
+    throw new Refusal(403, "forbidden", "/mcp takes no requests from a web page of another Origin than localhost");
 }
 
 /** @param body That of the request, which has been read. */

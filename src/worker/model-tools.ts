@@ -1,11 +1,13 @@
 // What the turn of an agent's model is lent, beside what any handler is.
 import { flowCalls, flowOutcomes } from "../engine/history.js";
+import type { At } from "../engine/machine.js";
 import { isWithin, routeOfCall } from "../engine/reuse.js";
 import { rowsOf, stepInputs, stepKey, stores } from "../engine/state.js";
 import type { ModelTools, Past } from "../executors/executor.js";
 import { findTask, stepOf, type RunContext } from "../run/context.js";
 import type { TextChunk } from "../run/documents/trace.js";
 import { effectsOf, mayStand } from "../run/rollback/effects.js";
+import { agentsAbove, recordTally } from "../run/tallies.js";
 import type { Assignment } from "../run/tasks/assignments.js";
 import { uniqueToken } from "../store/keys.js";
 import { view } from "../store/runs/view.js";
@@ -19,6 +21,7 @@ export function modelToolsFor(worker: WorkerContext, assignment: Assignment): Mo
   const { runId, task, step } = assignment;
   const chunk: TextChunk = { step, execution: uniqueToken(), offset: 0, text: "" };
   let timer: NodeJS.Timeout | undefined;
+  let isReply = false;
   const flush = async (): Promise<void> => {
     clearTimeout(timer);
     timer = undefined;
@@ -30,8 +33,15 @@ export function modelToolsFor(worker: WorkerContext, assignment: Assignment): Mo
   };
   return {
     tools: (assignment.kind === "handler" && resources.tools.get(assignment.capability)) || [],
-    past: async () => pastOf(await worker.persist((store) => view(store, runId)), task),
+    async past() {
+      const ctx = await worker.persist((store) => view(store, runId));
+      const at = turnOf(ctx, task);
+      isReply = agentsAbove(ctx, at.frame).length === 0;
+      return pastOf(ctx, at);
+    },
+    tally: (tally) => worker.update(runId, (ctx) => recordTally(ctx, turnOf(ctx, task).frame, tally)),
     write(text) {
+      if (!isReply) return;
       chunk.text += text;
       timer ??= setTimeout(() => void flush(), PUBLISH_EVERY_MS);
     },
@@ -40,10 +50,14 @@ export function modelToolsFor(worker: WorkerContext, assignment: Assignment): Mo
   };
 }
 
-function pastOf(ctx: RunContext, taskId: number): Past {
+function turnOf(ctx: RunContext, taskId: number): At {
   const task = findTask(ctx, taskId);
   const at = task && stepOf(ctx, task);
   if (!at) throw new Error("this step has been stopped");
+  return at;
+}
+
+function pastOf(ctx: RunContext, at: At): Past {
   const { cells } = ctx;
   const { frame } = at;
   const calls = rowsOf(flowCalls, cells, frame.id);

@@ -39,7 +39,7 @@ describe.each(STAGES)("on %s", (stage) => {
     expect(told()).toEqual([
       '{"n":1}',
       expect.stringMatching(/An approver edited this call.*"edited":\{"n":20\},"result":\{"n":20\}/),
-      "The call did not succeed (rejected): rejected by dana: Twice is enough",
+      "The call did not succeed (rejected): rejected: Twice is enough",
       '{"n":9}',
     ]);
     expect(requests[1].messages.slice(0, 3)).toMatchObject([
@@ -131,7 +131,7 @@ describe("gates", () => {
     expect([(await run.result()).status, log]).toEqual(["completed", ["ship 1", "undo ship 1"]]);
     expect(told()).toEqual([
       "Nothing was done: input/n must be integer",
-      expect.stringMatching(/\(rejected\).*dana: No$/),
+      expect.stringMatching(/\(rejected\).*rejected: No$/),
       "8",
     ]);
     expect(requests[0].tools[0].function).toMatchObject({ description: "Order it.", parameters: { required: ["n"] } });

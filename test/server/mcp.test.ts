@@ -1,7 +1,10 @@
 // invoq as an MCP server, to the SDK's own client.
 import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { defineAgent } from "invoq/ai";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { InvoqError } from "../../src/errors.js";
+import { answerMcp } from "../../src/server/mcp.js";
 import { gated, invoke, step, UNDOABLE } from "../support/steps.js";
 import { BIN } from "../support/world.js";
 import { callerOf, createServedWorld, refusal, RIGHTS } from "./support.js";
@@ -127,6 +130,66 @@ describe.each([
   });
 });
 
+test("the answer of a run that failed says what stands and what was undone, names no approver, and leads to its retry", async () => {
+  const setting = await createServedWorld({
+    workflows: {
+      kept: [step("pay"), step("check")],
+      undone: { "x-on-fail": "rollback", steps: [step("mail"), step("pay"), invoke("asking")] },
+      asking: [gated("check")],
+    },
+    capabilities: { pay: UNDOABLE, mail: { mutation: true } },
+  });
+  const { world } = setting;
+  await world.worker();
+  world.outside.fail("check");
+  const { call } = await overHttp(setting, "claude");
+  const kept = await call("kept");
+  expect(kept).toMatchObject({ isError: true, structuredContent: { effects: [{ step: "pay", status: "stands" }] } });
+  expect(kept.content[1].text).toMatch(/^These steps have acted, and that stands: pay\. .*repeat/);
+
+  const { structuredContent } = await call("undone");
+  await world.client.approvals.reject((await world.approval()).approval_id, { as: "dana", reason: "Too late" });
+  const undone = await call("get_run", structuredContent);
+  expect(undone.content[1].text).toMatch(/stands: mail\. These have been undone: pay\./);
+  expect(JSON.stringify(undone)).not.toContain("dana");
+  expect(undone.structuredContent.error).toMatchObject({ cause: { message: "rejected: Too late" } });
+
+  const { run_id } = await world.client.runs.retry(kept.structuredContent.run_id, { as: "dana" });
+  expect((await call("get_run", kept.structuredContent)).content[1].text).toContain(`retried as ${run_id}`);
+  expect((await call("get_run", { run_id })).structuredContent.run_id).toBe(run_id);
+});
+
+test("when Redis fails during a call, the answer says that the run has started, or may have", async () => {
+  const { world } = await served();
+  const caller = { name: "claude", workflows: null, onError() {} };
+  const fetch = (url, init) => answerMcp(world.client, caller, new Request(url, init), JSON.parse(init.body ?? "{}"));
+  const { call } = await connected(new StreamableHTTPClientTransport(new URL("http://localhost/mcp"), { fetch }));
+  const down = new InvoqError("unavailable", "down");
+  vi.spyOn(world.client.runs, "show").mockRejectedValueOnce(down);
+  const { content } = await call("quote");
+  const [{ run_id }] = await world.client.runs.list();
+  expect(content[1].text).toContain(`has started as ${run_id}`);
+  vi.spyOn(world.client, "invoke").mockRejectedValueOnce(down);
+  expect((await call("quote")).content[1].text).toContain("may have started");
+});
+
+test("/mcp refuses a foreign Origin, whatever the token or the method", async () => {
+  const setting = await served();
+  const claude = await setting.as("claude");
+  const quote = { jsonrpc: "2.0", id: 1, method: "tools/call", params: { name: "quote", arguments: {} } };
+  const from = (Origin) => ({
+    Origin,
+    Accept: "application/json, text/event-stream",
+    "Content-Type": "application/json",
+  });
+  for (const origin of ["https://shop.example", "http://localhost.shop.example", "null"])
+    expect(await claude.post("/mcp", quote, from(origin))).toMatchObject(refusal(403, "forbidden", /Origin/));
+  expect((await callerOf(setting.url).send("GET", "/mcp", undefined, from("https://shop.example"))).status).toBe(403);
+  expect(await setting.world.client.runs.list()).toEqual([]);
+  const listing = { jsonrpc: "2.0", id: 2, method: "tools/list" };
+  expect((await claude.post("/mcp", listing, from(setting.url))).status).toBe(200);
+});
+
 test("a run that takes long is answered with its id", async () => {
   const setting = await served();
   const release = setting.world.outside.hold("price");
@@ -149,6 +212,14 @@ test("/mcp needs a token that may enqueue, and offers nothing that is behind an 
     "get_run",
     "cancel_run",
   ]);
+});
+
+test("/mcp does not offer a workflow that an agent gates, unless the token lists it", async () => {
+  const setting = await createServedWorld({ workflows: { payout: [step("pay")] } });
+  const support = defineAgent({ id: "support", model: "never/asked", tools: [{ tool: "payout", approval: {} }] });
+  await setting.world.worker({ handlers: [{ id: "pay", run() {} }, support] });
+  expect(await (await overHttp(setting, "claude")).names()).toEqual(["support", "get_run", "cancel_run"]);
+  expect(await (await overHttp(setting, "trusted", ["payout"])).names()).toContain("payout");
 });
 
 test("invoq mcp refuses a workflow that the catalog lacks, and ends with its input", async () => {

@@ -1,5 +1,6 @@
 // What a token may start, for how long, and who gave it out.
 import { createHash } from "node:crypto";
+import { defineAgent } from "invoq/ai";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { gated, invoke, step } from "../support/steps.js";
 import { until } from "../support/until.js";
@@ -13,10 +14,11 @@ const onEvent = (event_type, more = {}) => ({
   steps: [step("pay")],
 });
 
-async function serve(workflows) {
+async function serve(workflows, agents = []) {
   const { world, url } = await createServedWorld({ workflows });
   world.write("catalog/schemas/event_schema.yaml", "event: { type: object }");
-  await (await world.worker()).close();
+  const capabilities = ["pay", "look"].map((id) => ({ id, run() {} }));
+  await (await world.worker(agents.length > 0 ? { handlers: [...capabilities, ...agents] } : {})).close();
   const shop = async (grant = {}) =>
     callerOf(url, (await world.client.tokens.create("shop", { rights: ["enqueue"], ...grant })).token);
   async function refusedTo(caller) {
@@ -71,6 +73,38 @@ test("a token without a list cannot name a gated workflow through another that i
     front: [invoke("dispatch", { input: { name: "payout" } })],
   });
   expect(await refusedTo(await shop())).toEqual(["payout", "dispatch", "front"]);
+});
+
+test("a workflow that an agent gates, or reaches from behind a gate, is started only by a token that lists it", async () => {
+  const agent = (id, ...tools) => defineAgent({ id, model: "never/asked", tools });
+  const names = ["payout", "waivable", "required", "quote", "trusted", "deep", "namesake"];
+  const { shop, refusedTo } = await serve(
+    {
+      ...Object.fromEntries(names.map((name) => [name, [step("pay")]])),
+      payout: [invoke("transfer")],
+      transfer: [step("pay")],
+      outer: [invoke("helper", GATE)],
+    },
+    [
+      agent(
+        "support",
+        { tool: "payout", approval: { role: "finance" } },
+        { tool: "waivable", approveUnless: () => true },
+        { tool: "required", requiresApproval: true },
+        "quote",
+        { tool: "trusted", requiresApproval: false },
+        { tool: { id: "namesake", run() {} }, requiresApproval: true },
+      ),
+      agent("helper", "deep"),
+    ],
+  );
+  const plain = await shop();
+  expect(await refusedTo(plain)).toEqual(["payout", "waivable", "required", "deep", "transfer"]);
+  expect(await plain.post("/v1/runs", { workflow: "payout" })).toMatchObject(
+    refusal(403, "forbidden", /'payout' is behind the approval of tool 'payout' in 'support'/),
+  );
+  expect((await plain.post("/v1/runs", { workflow: "support", input: { prompt: "Hi." } })).status).toBe(201);
+  expect(await refusedTo(await shop({ workflows: ["payout"] }))).not.toContain("payout");
 });
 
 test("an event is refused if it would trigger a workflow that the token may not start", async () => {

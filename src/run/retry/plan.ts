@@ -6,6 +6,7 @@ import { equal, type JsonObject } from "../../util/json.js";
 import type { RunContext } from "../context.js";
 import type { StepNode } from "../documents/tree.js";
 import { effectInputs, effectOutputs, effects, mayStand } from "../rollback/effects.js";
+import { talliesIn } from "../tallies.js";
 import type { CarriedOver } from "./carried-over.js";
 import { Loops } from "./loops.js";
 import { mightActTwice, notRetriable } from "./retriable.js";
@@ -43,6 +44,7 @@ export function planRetry(ctx: RunContext, tree: StepNode[], findings: Findings)
     outputs: [...outputs],
     histories: [...histories],
     outcomes: [...outcomes],
+    tallies: talliesIn(cells),
     edits: edits.entries(cells),
     events: eventsConsumed(ctx, loops, outputs),
     failedItems: ofEarlierRounds.reduce(

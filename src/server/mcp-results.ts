@@ -1,0 +1,74 @@
+// How a run is put to an MCP client. A model reads it, and decides by it whether to call again.
+import type { CallToolResult } from "@modelcontextprotocol/server";
+import { z } from "zod";
+import type { EffectDocument } from "../run/documents/effects.js";
+import type { RunError } from "../run/documents/notices.js";
+import type { RunDocument } from "../run/documents/run.js";
+import { STATUSES } from "../run/run.js";
+
+export const outputSchema = z.object({
+  run_id: z.string(),
+  status: z.enum(STATUSES),
+  result: z.unknown(),
+  error: z.looseObject({ message: z.string(), reason: z.string().nullable() }).nullable(),
+  effects: z.array(z.object({ step: z.string(), status: z.enum(["stands", "unknown", "undone"]) })),
+  retried_by: z.string().nullable(),
+  waiting_for: z.array(z.looseObject({ kind: z.string() })),
+});
+
+const IN_WORDS: Record<EffectDocument["status"], string> = {
+  stands: "These steps have acted, and that stands",
+  unknown: "These may have acted, and have not been undone",
+  undone: "These have been undone",
+};
+
+/** @param hoped The status that the call was to lead to. */
+export function resultOf(run: RunDocument, hoped: string): CallToolResult {
+  const { run_id, status, ended_at, result, error, retried_by, waiting_for } = run;
+  const structuredContent = {
+    run_id,
+    status,
+    // What a run has so far must not pass for its result.
+    result: status === "completed" ? result : null,
+    error: error && withoutNames(error),
+    effects: run.effects.map(({ step, status }) => ({ step, status })),
+    retried_by,
+    waiting_for,
+  };
+  const texts = [JSON.stringify(structuredContent), adviceOn(run)].filter((text) => text !== "");
+  return {
+    isError: ended_at !== null && status !== hoped,
+    structuredContent,
+    content: texts.map((text) => ({ type: "text", text })),
+  };
+}
+
+function adviceOn({ status, ended_at, retried_by, effects }: RunDocument): string {
+  if (ended_at === null) return "The run has not ended. Follow it with get_run, and do not start it again.";
+  if (retried_by)
+    return `The run has been retried as ${retried_by}. Follow that with get_run, and do not start it again.`;
+  if (status === "completed") return "";
+  const sentences = Object.entries(IN_WORDS).flatMap(([status, words]) => {
+    const steps = new Set(effects.filter((effect) => effect.status === status).map(({ step }) => step));
+    return steps.size > 0 ? `${words}: ${[...steps].join(", ")}.` : [];
+  });
+  const isClear = effects.every(({ status }) => status === "undone");
+  const advice = isClear
+    ? "No effect of this run stands."
+    : "Calling the tool again would repeat what stands, so tell your user instead.";
+  return [...sentences, advice].join(" ");
+}
+
+/** People are told who has rejected or cancelled a run, in the innermost error and in those that quote it. A model is not. */
+function withoutNames(error: RunError): RunError {
+  let first = error;
+  while (first.cause) first = first.cause;
+  const [named, verb] = /^(rejected|cancelled) by .*?(?=: |$)/s.exec(first.message) ?? [];
+  if (named === undefined || verb !== first.reason) return error;
+  const without = ({ message, cause, ...others }: RunError): RunError => ({
+    ...others,
+    message: message.replace(named, verb),
+    cause: cause && without(cause),
+  });
+  return without(error);
+}
