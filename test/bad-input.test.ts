@@ -156,7 +156,7 @@ test("an id stands only for its own kind, and any start of it will do", async ()
 
 test("a compensate that would never be called is pointed out", async () => {
   const world = await createWorld({
-    workflows: { w: [step("audit", { input: { event: "paid" } }), step("pay")] },
+    workflows: { w: [step("audit", { input: { event: {} } }), step("pay")] },
     capabilities: { audit: { compensate: true, idempotent: true }, pay: { compensate: true } },
   });
   const { json } = await world.cli("validate", "--json");

@@ -1,7 +1,6 @@
 // One run of a workflow's function, in memory. It moves only when it is told an outcome, and then as far as it can, so the
 // same outcomes in the same order always lead to the same calls.
 import { hash } from "node:crypto";
-import type { z } from "zod";
 import { fieldsOf } from "../engine/edits.js";
 import { isWait, type FlowCall, type FlowOutcome, type Origin } from "../engine/history.js";
 import { messageOf } from "../errors.js";
@@ -9,9 +8,7 @@ import type { CheckedWorkflow } from "../project/handler-list.js";
 import type { Finding } from "../run/findings.js";
 import type { Turn } from "../run/workflow-tasks.js";
 import { digest } from "../util/digest.js";
-import { childOf, member, type Json, type JsonObject } from "../util/json.js";
-import { describeIssues } from "../util/options.js";
-import { parseStored } from "../util/parse-stored.js";
+import type { Json, JsonObject } from "../util/json.js";
 import { FlowError, type Flow } from "../workflows.js";
 import { defaultsIn, restoreDefaults } from "./defaults.js";
 import { errorFor, isOfLostRace, lostRace } from "./errors.js";
@@ -33,7 +30,7 @@ import { currentScope, failureOf, isInside, scopeOfCall, type Scope } from "./sc
 import { SharedCalls } from "./shared-calls.js";
 import { listenBriefly, own } from "./unhandled.js";
 import { UnreadEdits } from "./unread-edits.js";
-import { storable } from "./values.js";
+import { checked, storable, valueOf } from "./values.js";
 
 const MOST_CALLS = 10_000;
 const MOST_OPEN_CALLS = 1000;
@@ -369,16 +366,4 @@ function checkLimits(made: number, open: number): void {
     refuse(`a function makes at most ${MOST_CALLS} calls; move some to flow.invoke or flow.forEach`);
   if (open >= MOST_OPEN_CALLS)
     refuse(`at most ${MOST_OPEN_CALLS} calls can be open at once; await some, or use flow.forEach`);
-}
-
-function valueOf(kind: FlowCall["kind"], output: JsonObject | undefined): Json | undefined {
-  if (kind === "step") return output;
-  if (kind === "sleep" || kind === "undo") return undefined;
-  return kind === "waitFor" ? member(childOf(member(output, "data"), 0), "canonical") : member(output, "result");
-}
-
-async function checked(schema: z.ZodType | undefined, value: unknown, name: "input" | "output"): Promise<unknown> {
-  const result = await (schema && parseStored(schema, value));
-  if (result?.success === false) throw new FlowError(describeIssues(result.error, name), { reason: `invalid_${name}` });
-  return result ? result.data : value;
 }

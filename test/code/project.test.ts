@@ -42,6 +42,9 @@ test("a project with only code is validated, run and typed, and a wrong use does
     "flow.forEach(double, [{ m: 1 }])",
     "(await flow.waitFor<{ ok: boolean }>('done')).ok",
     "seats.length",
+    "(await flow.step(price, { seats }).withInput()).input.seat",
+    "flow.race([flow.sleep('1h')])",
+    "(await flow.race([() => flow.step(price, { seats }), () => flow.sleep('1h')])).cents",
   ];
   const world = await onlyCode(`
     const price = defineCapability({
@@ -62,7 +65,8 @@ test("a project with only code is validated, run and typed, and a wrong use does
       async run({ seats }, flow) {
         if (seats < 0) {\n${wrong.map((line) => `// @ts-expect-error\n${line};`).join("\n")}\n}
         const [{ cents, at }] = await Promise.all([flow.step(price, { seats }), flow.step(nothing)]);
-        const { items } = await flow.forEach(double, [{ n: cents }]);
+        const won = await flow.race([(flow) => flow.step(price, { seats }).withInput(), () => flow.sleep("1h")]);
+        const { items } = await flow.forEach(double, [{ n: won && won.input.seats === seats ? cents : 0 }]);
         const first = items[0].status === "completed" ? items[0].result.twice : 0;
         return { year: at.slice(0, 4), total: first + (await flow.invoke("double", { n: 1 })).twice };
       },

@@ -16,7 +16,7 @@ const leaf = fc.record({
   ms: fc.integer({ min: 1, max: 5 }),
   fails: fc.constantFrom(false, false, false, false, true),
 });
-const GROUPS = ["sequence", "all", "race", "allSettled", "catch", "transaction", "invoke"];
+const GROUPS = ["sequence", "all", "race", "flow.race", "allSettled", "catch", "transaction", "invoke"];
 const programOf = (depth) =>
   depth === 0
     ? leaf
@@ -44,9 +44,11 @@ async function play({ kind, parts, ms, fails }, label, flow) {
       return (await Promise.all(each())).flat();
     case "allSettled":
       return (await Promise.allSettled(each())).flatMap(({ value }) => value ?? []);
-    case "race": {
+    case "race":
+    case "flow.race": {
       // A replay with another winner would make another call.
-      const winner = await Promise.race(each());
+      const branches = parts.map((part, at) => () => play(part, `${label}.${at}`, flow));
+      const winner = await (kind === "race" ? Promise.race(each()) : flow.race(branches));
       await flow.step("read", { label, winner, at: flow.now(), chance: flow.random(), ms: 1 });
       return winner;
     }
@@ -67,7 +69,7 @@ function throws({ kind, parts, fails }) {
   if (!parts) return kind !== "sleep" && fails;
   if (kind === "catch" || kind === "allSettled") return false;
   const all = parts.map(throws);
-  return all.includes(null) || (kind === "race" && new Set(all).size > 1) ? null : all.includes(true);
+  return all.includes(null) || (kind.endsWith("race") && new Set(all).size > 1) ? null : all.includes(true);
 }
 
 class Crash extends Error {}
