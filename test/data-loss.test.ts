@@ -3,6 +3,7 @@ import { copyFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { code } from "./code/support.js";
+import { contentsOf } from "./formats/dataset.js";
 import { scratchFolder, startRedis } from "./support/servers.js";
 import { gated, invoke, step, UNDOABLE } from "./support/steps.js";
 import { until } from "./support/until.js";
@@ -15,7 +16,8 @@ const project = {
     w: { inputs, steps: [step("pay", N), step("book", { input: { receipt: "${pay.receipt}" } })] },
     inline: { inputs, steps: [step("look"), step("quick", N)] },
     list: { inputs, steps: [invoke("w", { "x-for-each": { items: ["${n}"], as: "n" } })] },
-    asking: { inputs, steps: [gated("pay", N)] },
+    asking: { inputs, steps: [gated("pay", { ...N, "x-editable": ["n"] })] },
+    late: { inputs, steps: [step("check"), invoke("list", N), step("pay", N)] },
     failing: { inputs, "x-on-fail": "rollback", steps: [step("pay", N), step("check")] },
   },
   capabilities: { pay: UNDOABLE, quick: { ...UNDOABLE, inline: true } },
@@ -115,6 +117,43 @@ test("what was approved, sent, finished or undone in the lost time comes out as 
   expect(await world.result(failing)).toMatchObject({ status: "failed", error: { reason: "outcome_unknown" } });
   await (await sendLast()).result();
   expect(amounts("pay")).toEqual([1, 2, 3, 4, 5]);
+});
+
+test("retries, lists, undos, edits and erasure from the lost time are known too", async () => {
+  const { world, client, outside, copy, restore, alert, amounts, worker } = await start();
+  await worker();
+  outside.fail("check");
+  const [failed, asking] = [await world.run("late", { n: 1 }), await world.run("asking", { n: 2 })];
+  const release = outside.hold("check");
+  const undone = await client.invoke("failing", { n: 3 });
+  await outside.arrival("check", 2);
+  await copy();
+
+  outside.on("check", {});
+  release(Promise.reject(new Error("No.")));
+  await undone.result();
+  const retry = async () => (await client.runs.retry(failed.run_id)).result();
+  const send = () => world.run("list", { n: 4 }, { id: "list" });
+  await world.approve();
+  await Promise.all([
+    retry(),
+    send(),
+    world.result(asking),
+    world.run("w", { n: "Robin" }, { tags: { customer: "c7" } }),
+  ]);
+  await restore();
+
+  await alert("had started effects");
+  await client.approvals.approve((await world.approval()).approval_id, { as: "dana", set: { n: 1 } });
+  for (const run of await Promise.all([retry(), send()])) expect(run.status).toBe("completed");
+  expect((await alert("other values")).message).toContain('{"n":2}');
+  expect(await world.result(undone)).toMatchObject({ error: { reason: "data_lost" }, rollback_status: "completed" });
+  expect(amounts("pay")).toEqual([1, 1, 2, 3, 4, "Robin"]);
+
+  const holdsName = async () => (await contentsOf(world)).some(([, held]) => held.includes("Robin"));
+  expect(await holdsName()).toBe(true);
+  await client.runs.erase({ tags: { customer: "c7" } });
+  expect(await holdsName()).toBe(false);
 });
 
 test("a client notices too, and a restart that loses nothing raises no alert", async () => {

@@ -72,3 +72,12 @@ test("what is too many to name is counted, and a critical alert is an error unti
   await world.client.inbox.ackAll();
   expect(await errorsIn(world)).toEqual(errors.slice(0, -1));
 });
+
+test("a user who may only read gets the findings too", async () => {
+  const { admin, url } = await startRedis();
+  await admin.call("ACL", "SETUSER", "reader", "on", ">secret", "~*", "&*", "+@all", "-@write");
+  const world = await createWorld({ workflows: { w: [step("look")] } }, url);
+  await world.worker();
+  world.env.REDIS_URL = url.replace("://", "://reader:secret@");
+  expect(await world.cli("doctor")).toMatchObject({ code: 0, stderr: "" });
+});

@@ -113,6 +113,17 @@ test("a run that escalates is in the overview and the inbox, until it is retried
   expect(await client.overview()).toMatchObject({ failures: [], open: { inbox: 0 } });
 });
 
+test("an item that escalates is in the inbox, though its list goes on", async () => {
+  const steps = [step("check", onError("escalate", { goto_step: "page" })), invoke("page", { handler: true })];
+  const list = invoke("item", { "x-for-each": { items: [1], as: "n", on_error: "continue" } });
+  const world = await createWorld({ workflows: { w: [list], item: { inputs: ["n"], steps }, page: [step("ring")] } });
+  world.outside.fail("check");
+  await world.worker();
+  await world.run("w");
+  const message = expect.stringContaining("'item' has escalated");
+  expect(await world.client.inbox.list()).toContainEqual(expect.objectContaining({ needs_person: true, message }));
+});
+
 test.each(["skip", "buffer_one"])(
   "with overlap %s, one alert says that a run which waits for approval holds up its schedule",
   async (overlap) => {

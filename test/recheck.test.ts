@@ -73,7 +73,26 @@ describe.each([
     const { run, log } = await approvedAfterChange([step("hold", { input: N }), pay({ n: "${hold.n}" })], 5000);
     const { error } = await run.result();
     expect([error.reason, log]).toEqual(["source_changed", ["hold 11032"]]);
-    expect(error.message).toContain("come from step 'hold'");
+    expect(error.message).toContain("step 'hold' has used the old value");
+  });
+
+  test.each([
+    ["a later step would book that", {}, [step("book", { input: { n: "${hold.n}" } })]],
+    ["its gate would stop the new price", { gates: [{ when: "${price.n} > 20000", action: "stop" }] }, []],
+  ])("fails after an effect on the old price if %s", async (_, members, later) => {
+    const { run, log } = await approvedAfterChange([step("hold", { input: N, ...members }), pay(), ...later], 50_000);
+    expect([(await run.result()).error.reason, log]).toEqual(["source_changed", ["hold 11032"]]);
+  });
+
+  test("has a sibling that has finished work on the new price", async () => {
+    const group = { parallel_group: "g" };
+    const book = step("book", { input: { n: "${tax.n}", of: "${pay}" } });
+    const { log, approve } = await approvedAfterChange(
+      [pay(N, group), step("tax", { input: N, ...group }), book],
+      5000,
+    );
+    await approve();
+    expect(log).toEqual(["pay 5000", "book 10000"]);
   });
 
   test("is not paid again by a retry", async () => {

@@ -52,6 +52,8 @@ async function refusalOfWrites(store: RunStore): Promise<Finding | null> {
     await store.commit({ writes: [["ZADD", store.keys.open, "XX", 0, ""]] });
     return null;
   } catch (error) {
+    // A user who may only read cannot tell.
+    if (/NOPERM|can't run this command|ACL failure/.test(messageOf(error))) return null;
     if (!isUnavailable(error)) throw error;
     return problem("writes", "error", messageOf(error), "No run can start or go on until Redis takes writes again.");
   }

@@ -1,7 +1,14 @@
 // The recheck that follows an approval. To ask again, the steps that read the source run again on its new output, and so
 // does the gated step: what is shown is then what is acted on, and every condition and gate has seen it.
-import type { Approval, Step } from "../language/model.js";
-import { inputReferencesOf, resolveReference, resolveTemplate, type Lookup } from "../language/resolve.js";
+import { evaluate } from "../language/evaluate.js";
+import type { Approval, Condition, Step } from "../language/model.js";
+import {
+  inputReferencesOf,
+  referencesIn,
+  resolveReference,
+  resolveTemplate,
+  type Lookup,
+} from "../language/resolve.js";
 import { equal, isObject, member, type Json, type JsonObject } from "../util/json.js";
 import type { HostError } from "./actions.js";
 import { poseQuestion, questionOf, request } from "./approval.js";
@@ -20,7 +27,7 @@ import { fail, leave, secureCheckpoint } from "./step.js";
 interface Change {
   /** For the source step: what the recheck has read. */
   output?: JsonObject;
-  /** For the gated step: what it was approved for, and the steps behind its inputs that could not run again. */
+  /** For the gated step: what it was approved for, and the steps that have read that and cannot run again. */
   previous?: Json;
   kept?: number[];
 }
@@ -67,35 +74,28 @@ function rerunFrom(at: At, source: Step, output: JsonObject, previous: Json): vo
   const { machine, frame, step: gated } = at;
   const { cells } = machine;
   const [rerun, kept]: [Step[], Step[]] = [[source], []];
-  const isOpen = ({ index }: Step): boolean =>
-    [...frame.passes, ...deferralsOf(machine, frame)].some(({ step }) => step === index);
-  const between = machine.planOf(frame).workflow.steps.slice(source.index + 1, gated.handler ? undefined : gated.index);
-  for (const step of between) {
-    if (step.handler || isOpen(step) || !rerun.some(({ storeAs }) => step.reads.includes(storeAs))) continue;
+  const waiting = new Set([...frame.work, ...deferralsOf(machine, frame).map(({ step }) => step)]);
+  for (const step of machine.planOf(frame).workflow.steps.slice(source.index + 1)) {
+    if (step === gated || step.handler || waiting.has(step.index)) continue;
+    if (!rerun.some(({ storeAs }) => step.reads.includes(storeAs))) continue;
     const hasRun = stores.find(cells, stepKey(frame.id, step.index)) !== undefined;
-    if (hasRun && (mayAct(step) || step.wait || RUNS_ONCE.has(step.capability))) kept.push(step);
-    // An escalation has left the steps behind that it never reached.
-    else if (hasRun || !gated.handler) rerun.push(step);
+    if (frame.passes.some((pass) => pass.step === step.index)) {
+      if (step.approval?.recheck?.source.root !== source.storeAs) kept.push(step);
+    } else if (hasRun && (mayAct(step) || step.wait || RUNS_ONCE.has(step.capability))) kept.push(step);
+    // One that was skipped may be wanted now. An escalation has left those behind that it never reached.
+    else if (hasRun || (step.index < gated.index && !gated.handler)) rerun.push(step);
   }
-  const behind = sourcesOf(at, between);
   note(at, "step_abandoned");
   leave(at);
   changes.set(cells, stepKey(frame.id, source.index), { output });
   changes.set(cells, stepKeyOf(at), {
     previous,
-    kept: kept.filter(({ storeAs }) => behind.has(storeAs)).map(({ index }) => index),
+    kept: kept.map(({ index }) => index),
   });
-  const steps = [...rerun, gated].map(({ index }) => index);
+  const order = ({ handler, index }: Step): number => (handler ? Infinity : index);
+  const steps = [...rerun, gated].sort((a, b) => order(a) - order(b)).map(({ index }) => index);
   frame.rerunning = [...new Set([...steps, ...(frame.rerunning ?? [])])];
   frame.work = [...new Set([...steps, ...frame.work])];
-}
-
-/** The names of the stores that the step's inputs come from, directly or through these earlier steps. */
-function sourcesOf({ step: gated }: At, earlier: Step[]): Set<string> {
-  const found = new Set(inputReferencesOf(gated).map(({ root }) => root));
-  for (const step of earlier.toReversed())
-    if (found.has(step.storeAs)) for (const { root } of inputReferencesOf(step)) found.add(root);
-  return found;
 }
 
 export function isRerunning({ frame, step }: At): boolean {
@@ -112,17 +112,23 @@ export function endRerun(at: At): void {
   at.frame.rerunning &&= at.frame.rerunning.filter((index) => index !== at.step.index);
 }
 
-/** Set if the step would act on what another has made of the old value. */
+/** Set if a step that cannot run again would now be stopped, or has given others what it made of the old value. */
 export function faultOfChange({ machine, frame }: At, { kept = [] }: Change): Fault | undefined {
   const plan = machine.planOf(frame);
-  const isOutdated = (step: Step): boolean =>
-    !equal(
-      stepInputs.find(machine.cells, stepKey(frame.id, step.index)) ?? null,
-      withItems(step, lookupIn(machine.cells, plan, frame.id, step.index)),
-    );
+  const { steps, result } = plan.workflow;
+  const passedOn = [...steps.flatMap(inputReferencesOf), ...(result ? referencesIn(result) : [])];
+  const isOutdated = (step: Step): boolean => {
+    const lookup = lookupIn(machine.cells, plan, frame.id, step.index);
+    const is = (wanted: boolean, { expression }: Condition): boolean =>
+      equal({ ...evaluate(expression, lookup) }, { value: wanted });
+    if (step.condition && !is(true, step.condition)) return true;
+    if (step.gates.some(({ action, when }) => action !== "warn" && !is(false, when))) return true;
+    const inputs = stepInputs.find(machine.cells, stepKey(frame.id, step.index)) ?? null;
+    return passedOn.some(({ root }) => root === step.storeAs) && !equal(inputs, withItems(step, lookup));
+  };
   const outdated = kept.map((index) => plan.step(index)).find(isOutdated);
   if (!outdated) return undefined;
-  const message = `its source changed after approval, and its inputs come from step '${outdated.storeAs}', which used the old value and cannot run again`;
+  const message = `its source changed after approval, and step '${outdated.storeAs}' has used the old value and cannot run again`;
   return { code: "F502", message, reason: "source_changed" };
 }
 

@@ -22,8 +22,7 @@ export function endRun(ctx: RunContext, ending: Ending): void {
   ctx.machine.note("run_closed", ROOT_FRAME, null, { status: run.status });
   ctx.notices.push({ type: "run.ended", ...summaryOf(run) });
   if (run.status === "completed" && run.failedItems) tellOfFailedItems(ctx, run.failedItems);
-  // The run above an item tells of it.
-  if ((run.status === "escalated" || run.status === "replan_required") && !run.item) tellOfHandover(ctx);
+  if (run.status === "escalated" || run.status === "replan_required") tellOfHandover(ctx);
 }
 
 /** A run that escalates, or needs a new plan, has stopped so that someone else takes over. */

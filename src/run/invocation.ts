@@ -16,6 +16,7 @@ export interface Invocation {
   workflow: string;
   input: JsonObject;
   key?: string | null;
+  identity?: string;
   tags?: Tags | undefined;
   agent?: string | null;
   trigger?: string;
@@ -40,6 +41,7 @@ export function createRun(id: string, invocation: Invocation, cells: Cells, now:
   return {
     id,
     key: invocation.key ?? null,
+    identity: invocation.identity,
     tags: invocation.tags ?? {},
     agent: invocation.agent ?? null,
     trigger: invocation.trigger ?? null,

@@ -196,6 +196,8 @@ export interface Run {
   id: string;
   /** The caller's own id for it. */
   key: string | null;
+  /** For a retry or an item: see `identityOf`. */
+  identity?: string | undefined;
   /** Absent in format 1. */
   tags?: Tags;
   /** Set for a call made outside any workflow. */
@@ -267,6 +269,11 @@ export interface Run {
 }
 
 export const heads = new Table<Run>("head");
+
+/** What the run has in common with its retries, and with one that is asked for again after Redis has lost it. */
+export function identityOf({ key, identity, id }: Run): string {
+  return key ?? identity ?? id;
+}
 
 export function hasEnded({ endedAt }: Run): boolean {
   return endedAt !== null;

@@ -79,8 +79,11 @@ export class Keys extends Namespace {
   /** Sorted set: each process's latest commit, by which it notices that Redis has lost writes. */
   readonly commits = this.key("commits");
 
-  /** Hash: the effects of one run, or of one caller's id, whose claims Redis has lost. */
-  readonly lostEffects = (owner: string): string => this.key("lost-effects", hashOf(owner));
+  /** Hash: the effects whose claims Redis has lost, of the runs whose identity has this hash. */
+  readonly lostEffects = (hash: string): string => this.key("lost-effects", hash);
+
+  /** Set: those hashes. */
+  readonly lost = this.key("lost");
 
   /** String: the current catalog version. */
   readonly current = this.key("catalog", "current");

@@ -191,7 +191,7 @@ export abstract class RunStore {
   /** The commit that reveals a loss waits for this. */
   onLoss: (loss: Loss) => Promise<void> | undefined = () => undefined;
   /** As the latest commit has heard: when any process last noticed one, and until when lost effects are kept. */
-  readonly lastLoss = { noticedAt: 0, recallUntil: 0 };
+  readonly lastLoss = { noticedAt: -Infinity, recallUntil: -Infinity };
   /** Set where time is simulated. It lets as much pass as it takes for the run to be ready. */
   passTimeUntil?: (runId: string, isReady: (run: Run) => boolean, signal?: AbortSignal) => Promise<void>;
 

@@ -3,6 +3,7 @@ import type { Selection } from "../executors/executor.js";
 import type { Assignment } from "../run/tasks/assignments.js";
 import type { Claimed } from "../run/tasks/claims.js";
 import type { Report } from "../run/tasks/results.js";
+import type { LostEffect } from "../store/losses/lost-effects.js";
 import { Cancellation } from "./lease.js";
 import { Stopwatch } from "./stopwatch.js";
 import type { Ancestry } from "./telemetry/spans.js";
@@ -11,8 +12,8 @@ export interface Execution {
   task: number;
   /** Unique to it. */
   token: string;
-  /** The caller's id for its run, or else the run's own. */
-  owner: string;
+  /** What the journal keeps of its run. */
+  origin: Pick<LostEffect, "owner" | "runs" | "tags">;
   assignment: Assignment;
   executor: Selection;
   wasUnserved: boolean;

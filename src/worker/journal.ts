@@ -4,7 +4,10 @@ import type { CallOutcome } from "../agents/agent.js";
 import { Table } from "../engine/cells.js";
 import { unlessGone } from "../errors.js";
 import { agentName, findTask, RunContext, timestamp } from "../run/context.js";
-import { effects } from "../run/rollback/effects.js";
+import { stop } from "../run/lifecycle.js";
+import { effects, nameOf } from "../run/rollback/effects.js";
+import { queueUndos } from "../run/rollback/undo.js";
+import { identityOf, listsAbove, type Run } from "../run/run.js";
 import type { Failed, Outcome } from "../run/tasks/outcomes.js";
 import { report } from "../run/tasks/results.js";
 import { alertOfLoss, announceLoss, type LostAction } from "../store/losses/alert.js";
@@ -97,20 +100,26 @@ export class Journal {
   private async restore(entry: Entry, { kept }: Loss): Promise<LostAction[]> {
     const { worker } = this;
     const { runId, owner, key, effect, capability, outcome, startedAt } = entry;
-    const check = (store: RunStore): Promise<boolean> => update(store, runId, (ctx) => reportIfClaimed(ctx, entry));
-    const isKnown = effect !== null && (await unlessGone(worker.persist(check)));
-    if (isKnown || startedAt < kept || (outcome?.kind === "failure" && !outcome.acted)) return [];
+    const hasActed = startedAt >= kept && !(outcome?.kind === "failure" && !outcome.acted);
+    const check = (ctx: RunContext): boolean =>
+      effect === null ? hasActed && undoIfStanding(ctx, key) : reportIfClaimed(ctx, entry);
+    const isKnown = await unlessGone(worker.persist((store) => update(store, runId, check)));
+    if (isKnown || !hasActed) return [];
     await worker.persist((store) => (effect === null ? keepLostUndo(store, owner, key) : keepLostEffect(store, entry)));
     return [{ run_id: runId, action: effect === null ? `undo ${capability}` : capability, at: timestamp(startedAt) }];
   }
 }
 
+export function originOf(run: Run): Execution["origin"] {
+  return { owner: identityOf(run), runs: [...listsAbove(run).map((list) => list.run), run.id], tags: run.tags };
+}
+
 function entryOf(
-  { assignment, executor, claimed, task, token, owner }: Execution,
+  { assignment, executor, claimed, task, token, origin: { owner, runs, tags } }: Execution,
   startedAt: number,
 ): Entry | undefined {
   const { runId, step } = assignment;
-  const common = { runId, owner, task, token, step, startedAt };
+  const common = { runId, owner, runs, tags, task, token, step, startedAt };
   if (assignment.kind === "undo") {
     const { key, route, capability } = assignment.effect;
     return Object.assign(common, { key, route, capability, effect: null });
@@ -133,4 +142,18 @@ function reportIfClaimed(ctx: RunContext, { task: id, token, effect, outcome }: 
   if (task?.kind !== "work" || task.claim !== token) return effects.find(ctx.cells, effect ?? "")?.reportedBy === token;
   if (outcome) report(ctx, { task: id, token, effect, outcome });
   return true;
+}
+
+/** The run must not go on as if that effect stood. Whether the record knew of the undo. */
+function undoIfStanding(ctx: RunContext, key: string): boolean {
+  const effect = effects.range(ctx.cells, 0, ctx.run.counts.effects).find((one) => one.key === key);
+  if (!effect || effect.rollback) return effect !== undefined;
+  stop(ctx, {
+    code: "R402",
+    message: `${nameOf(effect)} was undone in the time that Redis has lost`,
+    reason: "data_lost",
+  });
+  if (ctx.run.item) ctx.run.item.recalled = true;
+  queueUndos(ctx, [effect]);
+  return false;
 }

@@ -1,10 +1,12 @@
 // After Redis has lost writes, a claim no longer shows that its effect is new.
 import { setTimeout as sleep } from "node:timers/promises";
 import { RunContext } from "../run/context.js";
-import { effectInputs, effects, noteEffect } from "../run/rollback/effects.js";
+import { alert } from "../run/inbox.js";
+import { effectInputs, effects, nameOf, noteEffect } from "../run/rollback/effects.js";
 import type { Outcome } from "../run/tasks/outcomes.js";
 import { findLostEffect, takeLostEffect, type LostEffect } from "../store/losses/lost-effects.js";
 import { RunStore } from "../store/run-store.js";
+import { equal, member, type Json, type JsonObject } from "../util/json.js";
 import { WorkerContext } from "./context.js";
 import type { Execution } from "./execution.js";
 import { OUTCOME_LOST } from "./journal.js";
@@ -22,7 +24,7 @@ export function mayRecall({ lastLoss, clock }: RunStore): boolean {
 /** The outcome that this effect had in the time that is lost, if a worker knows of it. */
 export async function recall(
   worker: WorkerContext,
-  { assignment: { runId, step }, executor, claimed, owner }: Execution,
+  { assignment: { runId, step }, executor, claimed, origin: { owner } }: Execution,
   cancellation: Cancellation,
 ): Promise<Outcome | undefined> {
   const { lastLoss, clock } = worker.store;
@@ -49,6 +51,15 @@ export async function recall(
 
 /** Its undo has to be given what the world was. */
 function recallEffect(ctx: RunContext, number: number, { key, input }: LostEffect): void {
-  noteEffect(ctx, effects.update(ctx.cells, number, { key }), "effect_recalled");
-  if (input) effectInputs.set(ctx.cells, number, input);
+  const effect = effects.update(ctx.cells, number, { key });
+  noteEffect(ctx, effect, "effect_recalled");
+  if (!input) return;
+  const termsOf = (sent: JsonObject): Json =>
+    effect.agent === null ? sent : [member(sent, "task"), member(sent, "input")];
+  const isSame = equal(termsOf(input), termsOf(effectInputs.get(ctx.cells, number)));
+  effectInputs.set(ctx.cells, number, input);
+  if (isSame) return;
+  const sent = JSON.stringify(termsOf(input)).slice(0, 2000);
+  const message = `In the time that Redis has lost, ${nameOf(effect)} acted on other values than it has now: ${sent}. It has not been run again, so make up the difference by hand.`;
+  alert(ctx, { severity: "critical", source: "run", message, needs_person: true }, ["recalled", effect.capability]);
 }

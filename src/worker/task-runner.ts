@@ -32,6 +32,7 @@ import { type WorkerContext } from "./context.js";
 import { reportOf, type Execution } from "./execution.js";
 import { changesNothing, GroupCommit } from "./group-commit.js";
 import { endInterrupted, type Ending } from "./interruption.js";
+import { originOf } from "./journal.js";
 import { Lease } from "./lease.js";
 import {
   CRASHED,
@@ -168,7 +169,7 @@ export class TaskRunner {
     return {
       task,
       token,
-      owner: ctx.run.key ?? ctx.run.id,
+      origin: originOf(ctx.run),
       assignment,
       executor,
       wasUnserved,

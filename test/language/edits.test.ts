@@ -34,6 +34,15 @@ test.each([
   ]);
 });
 
+test.each([
+  ["its stores", {}, "${inner.result.price.cents}"],
+  ["its declared result", { "x-result": { text: "${draft.text}" } }, "${inner.result.text}"],
+])("the old value is refused where a nested run gives it in %s", (_, members, read) => {
+  const inner = { ...members, steps: [step("price"), step("draft", { input: CENTS }), pay()] };
+  expect(refused({ w: [invoke("inner"), book({ read })], inner })).toMatchObject([{ code: "INVOQ_UNEDITED_VALUE" }]);
+  expect(refused({ w: [invoke("inner"), book({ all: "${inner.result}" })], inner })).toEqual([]);
+});
+
 test("a result that holds the old value is refused", () => {
   expect(refused({ w: { "x-result": CENTS, steps: [step("price"), pay()] } })).toMatchObject([
     { code: "INVOQ_UNEDITED_VALUE" },

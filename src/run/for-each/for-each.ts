@@ -15,6 +15,7 @@ import type { Invocation } from "../invocation.js";
 import { takeOverList, termsOfItem, type Resumed } from "../retry/lists.js";
 import { effects, mayStand, noteEffect } from "../rollback/effects.js";
 import {
+  identityOf,
   listsAbove,
   requestersOf,
   type ForEachTask,
@@ -175,13 +176,14 @@ export function nextBatch(ctx: RunContext, taskId: number, { created, reused }: 
     priority: run.priority,
     tags: run.tags,
   };
+  const identity = digest([identityOf(run), effects.get(cells, list.effect).route]).slice(0, 16);
   const batch = values?.slice(list.created, list.reserved) ?? batches.get(cells, `${taskId}.${list.created}`);
   const items = batch.map((value, offset) => {
     const index = list.created + offset;
     const item = { ...terms, run: run.id, task: taskId, index, within: listsAbove(run), requesters: requestersOf(run) };
     return {
       id: itemIdOf(run.id, taskId, index),
-      invocation: { ...inherited, input: inputOfItem(input, as, value), item },
+      invocation: { ...inherited, identity: `${identity}.${index}`, input: inputOfItem(input, as, value), item },
     };
   });
   return { from: list.created, items, resumed, stopping: list.stopping ?? false };

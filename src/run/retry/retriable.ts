@@ -6,7 +6,7 @@ import { idOf } from "../ids.js";
 import { closeAllAlerts } from "../inbox.js";
 import type { Invocation } from "../invocation.js";
 import { nameOf, type Effect } from "../rollback/effects.js";
-import { listsAbove, type Run } from "../run.js";
+import { identityOf, listsAbove, type Run } from "../run.js";
 import { retryKeyOf, type CarriedOver } from "./carried-over.js";
 
 export function notRetriable({ id }: Run, why: string): InvoqError {
@@ -54,6 +54,7 @@ export function retryOf({ run, cells, now }: RunContext, carriedOver: CarriedOve
     workflow: run.engine.workflow,
     input: frameInputs.get(cells, ROOT_FRAME),
     key: callerIdOf(run),
+    identity: identityOf(run),
     dedupeForMs: run.dedupeUntil && run.dedupeUntil - now,
     tags: run.tags,
     requestedBy: by,

@@ -9,6 +9,7 @@ import { eraseNotices, eraseWebhooks } from "../admin/erase-notices.js";
 import { eraseHandoffs } from "../admin/handoffs.js";
 import { eraseEvents } from "../events/kept.js";
 import { hashOfTag } from "../keys.js";
+import { eraseLostEffects } from "../losses/lost-effects.js";
 import type { RunStore, Snapshot } from "../run-store.js";
 import { itemsBelow } from "./items.js";
 import { readTrace } from "./lists.js";
@@ -117,7 +118,10 @@ export class Erasure {
     const sinceMs = tags || this.hasGoneRuns ? 0 : this.sinceMs;
     if (sinceMs === Infinity) return [];
     const runsOf = (...ids: unknown[]): string[] => ids.flat().filter((id) => typeof id === "string");
-    await eraseHandoffs(store, sinceMs, (runs, had) => isErased(runs, () => Promise.resolve(had)), dryRun);
+    const isErasedWith = (runs: string[], had: string[]): Promise<boolean> =>
+      isErased(runs, () => Promise.resolve(had));
+    await eraseHandoffs(store, sinceMs, isErasedWith, dryRun);
+    await eraseLostEffects(store, isErasedWith, dryRun);
     await eraseFromAudit(
       store,
       sinceMs,

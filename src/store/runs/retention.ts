@@ -7,9 +7,9 @@ import { messages } from "../../run/inbox.js";
 import { retryKeyOf } from "../../run/retry/carried-over.js";
 import { callerIdOf } from "../../run/retry/retriable.js";
 import { effects } from "../../run/rollback/effects.js";
-import { heads, isClosed, type Run } from "../../run/run.js";
+import { heads, identityOf, isClosed, type Run } from "../../run/run.js";
 import { chunks } from "../../util/arrays.js";
-import { uniqueToken, type Keys } from "../keys.js";
+import { hashOf, uniqueToken, type Keys } from "../keys.js";
 import { unindexingObsolete } from "../migrations/indexes.js";
 import type { RunStore, Snapshot, Write } from "../run-store.js";
 import { unindexing } from "./indexes.js";
@@ -103,5 +103,5 @@ function removals(keys: Keys, { run, cells }: RunContext): Write[] {
   }
   // A retry's id goes with the run that was retried, which could otherwise be retried again.
   if (run.retriedBy) writes.push(["UNLINK", keys.dedupe(retryKeyOf(run.id))]);
-  return [...writes, ["UNLINK", keys.run(run.id), keys.trace(run.id), keys.lostEffects(run.key ?? run.id)]];
+  return [...writes, ["UNLINK", keys.run(run.id), keys.trace(run.id), keys.lostEffects(hashOf(identityOf(run)))]];
 }

@@ -14,29 +14,48 @@ export function checkEdits(catalog: Catalog): void {
   const edited = new EditedValues(catalog);
   for (const compiled of catalog.values()) {
     for (const gated of compiled.context.host ? compiled.steps : []) {
-      const values = edited.by(gated);
-      if (values.length > 0) refuseReaders(compiled, gated, values);
+      const [values, results] = [edited.by(gated), edited.inResultOf(gated)];
+      if (values.length + results.length > 0) refuseReaders(compiled, gated, values, results);
     }
   }
 }
 
-function refuseReaders({ workflow, site, steps }: CompiledWorkflow, gated: Compiled, values: Path[]): void {
-  const isEarlier = (step: Step): boolean => !step.handler && (gated.handler || runsBefore(step, gated));
-  // What an earlier step has worked out from the value, such as the text of a mail, is as old.
-  const outdated = [...values];
-  for (const step of steps.filter((step) => isEarlier(step) && !step.mutation))
-    if (findIn(inputReferencesOf(step), outdated)) outdated.push({ root: step.storeAs, path: [] });
+function isEarlier(step: Step, gated: Step): boolean {
+  return !step.handler && (gated.handler || runsBefore(step, gated));
+}
 
+/** What an earlier step has worked out from a value, such as the text of a mail, is as old. */
+function withDerived(steps: Step[], gated: Step, values: Path[]): Path[] {
+  const outdated = [...values];
+  for (const step of steps.filter((step) => isEarlier(step, gated) && !step.mutation))
+    if (findIn(inputReferencesOf(step), outdated)) outdated.push({ root: step.storeAs, path: [] });
+  return outdated;
+}
+
+function refuseReaders(
+  { workflow, site, steps }: CompiledWorkflow,
+  gated: Compiled,
+  values: Path[],
+  results: Path[],
+): void {
+  const outdated = withDerived(steps, gated, values);
+  // A nested run's whole result has the edited value too.
+  const inResult = (references: Reference[]): Reference | undefined =>
+    findIn(
+      references.filter(({ path }) => path.length > 1),
+      results,
+    );
   const report = (reader: Site, found: Reference | undefined, otherwise: string): void =>
     found &&
     reader.report(
       "INVOQ_UNEDITED_VALUE",
       `${found.text} keeps its old value when an approver edits step "${gated.storeAs}".`,
-      `Read it from the output of "${gated.storeAs}", ${otherwise}.`,
+      `Read it from the output of the step that is edited, ${otherwise}.`,
     );
   for (const step of steps) {
-    if (step === gated || isEarlier(step) || step.block.get("x-reads-unedited")) continue;
-    const found = findIn(inputReferencesOf(step), outdated) ?? findIn(testedBy(step), values);
+    if (step === gated || isEarlier(step, gated) || step.block.get("x-reads-unedited")) continue;
+    const inputs = inputReferencesOf(step);
+    const found = findIn(inputs, outdated) ?? inResult(inputs) ?? findIn(testedBy(step), values);
     report(step.block.site, found, 'or add "x-reads-unedited: true" if the old value is meant');
   }
   if (workflow.result) report(site.at("x-result"), findIn(referencesIn(workflow.result), values), "or leave it out");
@@ -48,6 +67,7 @@ function findIn(references: Reference[], paths: Path[]): Reference | undefined {
 
 class EditedValues {
   private readonly inputs = new Map<string, Path[]>();
+  private readonly results = new Map<string, Segment[][]>();
 
   constructor(private readonly catalog: Catalog) {}
 
@@ -60,6 +80,24 @@ class EditedValues {
       if (step.forEach && path[0] === step.forEach.as) return referencesIn(step.forEach.items);
       return valuesAt(step.bindings, holder === null ? path : [holder, ...path]);
     });
+  }
+
+  /** Where the output of an `invoke` has values from before an edit in its nested run. */
+  inResultOf(step: Step): Path[] {
+    const name = targetOf(step);
+    const workflow = this.catalog.get(name)?.workflow;
+    if (workflow && !this.results.has(name)) {
+      this.results.set(name, []);
+      const { steps, result } = workflow;
+      const outdated = steps.flatMap((one) => [...withDerived(steps, one, this.by(one)), ...this.inResultOf(one)]);
+      const members =
+        result?.kind === "map" ? result.entries.filter(([, value]) => findIn(referencesIn(value), outdated)) : [];
+      this.results.set(
+        name,
+        result ? members.map(([key]) => [key]) : outdated.map(({ root, path }) => [root, ...path]),
+      );
+    }
+    return (this.results.get(name) ?? []).map((path) => ({ root: step.storeAs, path: ["result", ...path] }));
   }
 
   private inputsOf(name: string): Path[] {
