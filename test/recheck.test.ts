@@ -77,7 +77,7 @@ describe.each([
   });
 
   test.each([
-    ["a later step would book that", {}, [step("book", { input: { n: "${hold.n}" } })]],
+    ["a later step would book that", {}, [step("book", { input: { n: "${hold.n}", of: "${pay}" } })]],
     ["its gate would stop the new price", { gates: [{ when: "${price.n} > 20000", action: "stop" }] }, []],
   ])("fails after an effect on the old price if %s", async (_, members, later) => {
     const { run, log } = await approvedAfterChange([step("hold", { input: N, ...members }), pay(), ...later], 50_000);

@@ -64,7 +64,7 @@ export function errorOf({ code, message, workflow, storeAs, reason, cause: neste
 }
 
 /** People are also told who has rejected a step, in its message and in those that end with it. */
-function withApprovers(failure: Failure & { named?: string }): Failure {
+function withApprovers(failure: Failure): Failure {
   const { message, named = message, cause } = failure;
   if (!cause) return { ...failure, message: named };
   const inner = withApprovers(cause);
