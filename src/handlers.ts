@@ -12,7 +12,7 @@ export interface StepContext {
   step: string;
   /** From 1. */
   attempt: number;
-  /** The same for a step and its compensation, and across the retries of an idempotent step. */
+  /** The same for a step and its compensation, across the retries of an idempotent step, and after `not_happened`. */
   idempotencyKey: string;
   /** Aborted on a timeout, a cancellation, or when the worker has to let go of the step. */
   signal: AbortSignal;
@@ -33,6 +33,20 @@ export interface Compensation<Input, Output> {
   error: { code: string; message: string } | null;
 }
 
+export interface Doubt<Input> {
+  input: Input;
+  /** What the step gave to `recordEffect`, in order. */
+  effects: Json[];
+  /** How the attempt ended. `code` is `outcome_unknown` for a lost worker, `timeout`, `cancelled` or `handler_error`. */
+  error: { code: string; message: string };
+  startedAt: Date;
+}
+
+export type Verdict<Output> = { outcome: "happened"; output: Output } | { outcome: "not_happened" | "unknown" };
+
+/** As a method, so that any capability is a `Handler`. */
+type Compensate<Input, Output> = { undo(what: Compensation<Input, Output>, ctx: StepContext): unknown }["undo"];
+
 /** `Given` is what its input schema takes, before any default or transform. */
 export interface Capability<Input = JsonObject, Output = unknown, Given = unknown> {
   /** A new id, or one of the standard's. */
@@ -43,7 +57,7 @@ export interface Capability<Input = JsonObject, Output = unknown, Given = unknow
   /** For approvers of code that calls it, and for a model that has it as a tool. */
   description?: string;
   risk?: Risk;
-  /** Its steps are effects. `compensate` implies it. */
+  /** Its steps are effects. `compensate` and `reconcile` imply it. */
   mutation?: boolean;
   requiresApproval?: boolean;
   requiresCheckpoint?: boolean;
@@ -64,8 +78,13 @@ export interface Capability<Input = JsonObject, Output = unknown, Given = unknow
   rollbackRetry?: { max?: number; backoff?: Duration };
   /** Without it, this only declares a capability that other workers serve. */
   run?(input: Input, ctx: StepContext): Output | Promise<Output>;
-  /** Undoes `run`. It must be safe to repeat, and safe if `run` never got as far as acting. */
-  compensate?(what: Compensation<Input, Output>, ctx: StepContext): unknown;
+  /**
+   * Undoes `run`. It must be safe to repeat, and safe if `run` never got as far as acting. `false` says that the effect
+   * may stand, and that nobody need be told.
+   */
+  compensate?: false | Compensate<Input, Output>;
+  /** Finds out whether an attempt whose outcome is unknown has happened. It must change nothing. */
+  reconcile?(doubt: Doubt<Input>, ctx: StepContext): Verdict<NoInfer<Output>> | Promise<Verdict<NoInfer<Output>>>;
 }
 
 /** Decides for steps whose approver is `{kind: standing_mandate, mandate_ref: <mandate>}`. */

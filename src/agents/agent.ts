@@ -97,6 +97,21 @@ export class Agent {
     return outcomeOf(reply, this.secrets);
   }
 
+  /** The outcome of a call that was lost, or else the agent's word for why there is none. */
+  async statusOf(request: JsonObject, control: Control): Promise<Outcome | "not_happened" | "unknown"> {
+    const secrets = this.secrets.of(request);
+    const reply = await this.send("status", this.secrets.restore(request), control);
+    if (reply.kind === "accepted") return "unknown";
+    if (reply.kind !== "ok") return outcomeOf(reply, secrets);
+    const outcome = member(reply.body, "outcome");
+    if (outcome === "not_happened" || outcome === "unknown") return outcome;
+    if (outcome !== "happened")
+      return refusal("agent_error", `its "outcome" is none of happened, not_happened and unknown`);
+    const result: Reply = { kind: "ok", body: member(reply.body, "output") ?? {} };
+    const judged = outcomeOf(heedSchema(heedErrorField(result, this.entry.error_field), this.checkOutput), secrets);
+    return judged.kind === "failure" ? { ...judged, isFinal: true } : judged;
+  }
+
   async isAlive(callId: string, withinMs: number): Promise<boolean> {
     const signal = AbortSignal.timeout(Math.min(withinMs, 30_000));
     const control = { signal, idempotencyKey: randomUUID(), recordEffect: () => Promise.resolve() };

@@ -66,6 +66,7 @@ const http = z.object({
   protocol: z.literal("http"),
   entry_point: url,
   rollback_endpoint: url.nullish(),
+  status_endpoint: url.nullish(),
   health_endpoint: url.optional(),
   headers: headers.optional(),
   signing_secret: textThat(isSigningSecret, 'must be "whsec_" and then 24 to 64 bytes in base64').optional(),
@@ -75,6 +76,7 @@ const cli = z.object({
   protocol: z.literal("cli"),
   entry_point: argvWithTask,
   rollback_endpoint: argvWithTask.nullish(),
+  status_endpoint: argvWithTask.nullish(),
   ...surroundings,
 });
 
@@ -87,6 +89,7 @@ const inProcess = z.object({
   protocol: z.literal("function"),
   entry_point: exported,
   rollback_endpoint: exported.nullish(),
+  status_endpoint: exported.nullish(),
 });
 
 const tool = textThat((value) => /^[^\s:]+$/.test(value), 'must be the name of a tool; the address goes in "server"');
@@ -97,6 +100,7 @@ const mcp = z
     server: z.union([url, argv], { error: "must be a URL, or a list of the program and its arguments, each as text" }),
     entry_point: tool,
     rollback_endpoint: tool.nullish(),
+    status_endpoint: tool.nullish(),
     arguments: z.enum(["request", "input"]).default("request"),
     headers: headers.optional(),
     ...surroundings,

@@ -49,6 +49,8 @@ export type Send = (request: JsonObject, control: Control) => Promise<Reply>;
 export interface Endpoints {
   call: Send;
   rollBack: Send | null;
+  /** Asks whether a call has happened. */
+  status?: Send | null;
   /** Asks whether a call is still being worked on. */
   probe?: Send;
 }

@@ -110,7 +110,7 @@ const agent = optionsOf({
       "two have one name; remove one, or give it another name",
     ),
   output: zodSchema.optional(),
-  limits: optionsOf({ turns: z.int().min(1).default(20), tokens: z.int().min(1).default(200_000) }).prefault({}),
+  limits: optionsOf({ turns: z.int().min(1).optional(), tokens: z.int().min(1).optional() }).default({}),
   settings: z.custom<Settings>((value) => value instanceof Object, "must be an object").optional(),
   ...timing,
   version: z.union([z.int(), name]).optional(),
@@ -135,3 +135,5 @@ export function checkAgent(definition: unknown): CheckedAgent {
     });
   }
 }
+
+export const DEFAULT_LIMITS = { turns: 20, tokens: 200_000 };

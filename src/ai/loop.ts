@@ -1,5 +1,6 @@
 // The function of an agent's workflow: a turn of the model, the tools that it calls, and round again.
 import type { ModelMessage } from "ai";
+import { defect } from "../flow/defects.js";
 import { sumOf, type Usage } from "../run/tallies.js";
 import type { Json, JsonObject } from "../util/json.js";
 import { FlowError, type Flow } from "../workflows.js";
@@ -12,7 +13,7 @@ import {
   type TurnInput,
   type TurnOutput,
 } from "./conversation.js";
-import type { CheckedAgent } from "./definition.js";
+import { DEFAULT_LIMITS, type CheckedAgent } from "./definition.js";
 
 /** Rides out about three minutes of a provider's errors. */
 const RETRY = { max: 8, initial: "1s", maxDelay: "1m", jitter: true };
@@ -40,15 +41,20 @@ export async function converse(
     const usage = sumOf([own, turn.subAgents]);
     const who = turn.subAgents ? "the model, with its sub-agents," : "the model";
 
-    if (usage.totalTokens > limits.tokens)
+    if (limits.tokens !== undefined && usage.totalTokens > limits.tokens)
       stop("limit", `${who} has used ${usage.totalTokens} tokens, and limits.tokens is ${limits.tokens}`);
     if (cutOff === "length")
       stop("limit", "the model's reply was cut off at its length limit; raise settings.maxOutputTokens");
     if (cutOff) stop("refused", "the provider's content filter stopped the model's reply");
     if (calls.length === 0 && "value" in answer) return { text, output: answer.value, usage };
     // No tool is called whose result the model would never read.
-    if (usage.turns >= limits.turns)
+    if (limits.turns !== undefined && usage.turns >= limits.turns)
       stop("limit", `${who} is not done after ${usage.turns} turns, which is limits.turns`);
+    // The author has not chosen these, so they take nothing back.
+    if (limits.tokens === undefined && usage.totalTokens > DEFAULT_LIMITS.tokens)
+      throw defect(`${who} has used over ${DEFAULT_LIMITS.tokens} tokens, the default; set limits.tokens`, "limit");
+    if (limits.turns === undefined && usage.turns >= DEFAULT_LIMITS.turns)
+      throw defect(`${who} is not done after ${DEFAULT_LIMITS.turns} turns, the default; set limits.turns`, "limit");
 
     if ("problem" in answer) {
       if (corrections++ === MOST_CORRECTIONS)

@@ -5,7 +5,7 @@ import { parametersOf, strictFormOf } from "../language/schemas/model-schemas.js
 import { inlined } from "../language/types/expand.js";
 import { jsonSchemaOf } from "../project/handler-list.js";
 import type { TurnOutput } from "./conversation.js";
-import type { CheckedAgent } from "./definition.js";
+import { DEFAULT_LIMITS, type CheckedAgent } from "./definition.js";
 import { CHARACTERS_PER_TOKEN, estimateInput } from "./estimate.js";
 import { failureOf, hasBrokenOff, responsesApiOf, withoutStorage } from "./providers.js";
 import type { Offer } from "./tool-calls.js";
@@ -67,7 +67,7 @@ export async function ask(
       if (part.type === "text-delta") ctx.model.write(part.text);
       if (part.type === "text-delta" || part.type === "reasoning-delta") written += part.text.length;
       if (part.type === "tool-input-delta") written += part.delta.length;
-      if (written > agent.limits.tokens * CHARACTERS_PER_TOKEN)
+      if (written > (agent.limits.tokens ?? DEFAULT_LIMITS.tokens) * CHARACTERS_PER_TOKEN)
         return { content: [], cutOff: "length", usage: estimate() };
     }
     const [step] = await result.steps;

@@ -180,6 +180,10 @@ function renderWaiting(waiting: Waiting): string {
       return `${who} waits for its agent's result:\n  invoq agent complete ${waiting.call_id} --result JSON`;
     case "worker":
       return `${who} waits for a worker${waiting.reason ? `: ${inert(waiting.reason)}.` : ". To start one:\n  invoq worker"}`;
+    case "outcome":
+      return `${who} may have acted, and invoq is asking whether it has: ${inert(waiting.message)}.`;
+    case "suspension":
+      return `${who} is suspended: ${inert(waiting.message)}.\n${inert(waiting.remedy)}.`;
     case "rollback":
       return `${who} could not be undone:\n  invoq rollbacks retry ${waiting.rollback_id}\n  invoq rollbacks resolve ${waiting.rollback_id} --note TEXT`;
   }

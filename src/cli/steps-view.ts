@@ -17,7 +17,7 @@ function renderStep(step: StepDocument): string {
   const heading = [paint("bold", place(path, step.step)), paintStatus(status), facts.filter(Boolean).join(", ")];
   const details = fields([
     ["Input", input && shortJson(input)],
-    ["Output", output && shortJson(output)],
+    ["Output", output !== null && shortJson(output)],
     ["Error", error && inert(`${error.code}: ${error.message}`)],
     ...effects.map(({ status, rollback_status, attempts }): [string, string] => [
       "Effect",

@@ -1,9 +1,11 @@
-// Retrying, cancelling, rolling back and erasing runs by filter.
+// Retrying, resuming, cancelling, rolling back and erasing runs by filter.
 import { InvoqError } from "../errors.js";
+import type { Resumption } from "../run/blocked/resume.js";
 import { timestamp, type RunContext } from "../run/context.js";
 import { cancel, rollBackRun } from "../run/lifecycle.js";
 import type { RunStore } from "../store/run-store.js";
 import { Erasure } from "../store/runs/erase.js";
+import { resume } from "../store/runs/resume.js";
 import { retryRun } from "../store/runs/retry.js";
 import { allRunIds } from "../store/runs/search.js";
 import { chunks } from "../util/arrays.js";
@@ -44,6 +46,18 @@ export async function retryAll(
     const { runId, created } = await retryRun(store, id, options.as, options.dryRun);
     if (!created) throw new InvoqError("conflict", `run ${id} has been retried already, by ${runId}`);
   });
+}
+
+export async function resumeAll(
+  store: RunStore,
+  filter: ParsedFilter | string,
+  options: ParsedBulkOptions,
+  resumption: Resumption,
+): Promise<BulkResult> {
+  const bulk = new Bulk(store, options);
+  return bulk.each(await begin(store, bulk, "runs resume", filter), (id) =>
+    resume(store, id, resumption, options.dryRun),
+  );
 }
 
 export async function cancelAll(

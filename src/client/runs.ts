@@ -8,16 +8,18 @@ import { isWholeRunId } from "../run/ids.js";
 import { cancel, rollBackRun } from "../run/lifecycle.js";
 import type { RunStore } from "../store/run-store.js";
 import { readTrace } from "../store/runs/lists.js";
+import { resume } from "../store/runs/resume.js";
 import { retryRun } from "../store/runs/retry.js";
 import { countRuns, searchRuns } from "../store/runs/search.js";
 import { update } from "../store/runs/update.js";
 import { view } from "../store/runs/view.js";
 import { optionsOf, parse } from "../util/options.js";
+import { toJson } from "../util/values.js";
 import { bulkOptions, type BulkOptions, type BulkResult } from "./bulk.js";
 import { queryOf, runFilter, type ParsedFilter, type RunFilter } from "./filter.js";
 import { follow, type FollowOptions, type RunChange } from "./follow.js";
 import { handleOf, type RunHandle } from "./invoke.js";
-import { cancelAll, eraseAll, eraseOne, retryAll, rollBackAll } from "./repairs.js";
+import { cancelAll, eraseAll, eraseOne, resumeAll, retryAll, rollBackAll } from "./repairs.js";
 import { CALL, resolveRun, theOnly } from "./resolve.js";
 import { acting, actor, paging, remark, type Acting, type Paging } from "./shapes.js";
 import { until, waiting, type WaitOptions } from "./until.js";
@@ -28,6 +30,20 @@ export interface CancelOptions extends Acting {
   reason?: string | undefined;
 }
 
+export interface ResumeOptions extends Acting {
+  /** The step in question has happened, with this output. */
+  output?: unknown;
+  /** The effect in question has not happened, so it is tried again. */
+  notHappened?: boolean | undefined;
+  /** Which step is meant, if several are suspended. */
+  step?: string | undefined;
+}
+
+const resumption = { output: z.unknown().optional(), notHappened: z.boolean().optional(), step: z.string().optional() };
+const resuming = optionsOf({ ...bulkOptions, ...resumption }).refine(
+  ({ output, notHappened }) => output === undefined || !notHappened,
+  "an effect cannot both have an output and not have happened; give one of the two",
+);
 const filter = optionsOf(runFilter);
 const listing = optionsOf({ ...runFilter, ...paging });
 const inBulk = optionsOf(bulkOptions);
@@ -116,6 +132,19 @@ export class Runs {
     const { as } = parse(acting, options);
     const { runId, created } = await retryRun(this.store, (await resolveRun(this.store, id)).runId, as);
     return handleOf(this.store, runId, created);
+  }
+
+  /** Has a suspended run go on. Returns once that is stored. */
+  resume(id: string, options: ResumeOptions & DryRun): Promise<BulkResult>;
+  resume(id: string, options?: ResumeOptions & NoDryRun): Promise<RunDocument>;
+  resume(filter: RunFilter, options?: ResumeOptions & BulkOptions): Promise<BulkResult>;
+  async resume(id: string | RunFilter, options: ResumeOptions & BulkOptions = {}): Promise<RunDocument | BulkResult> {
+    const { output, notHappened, step, ...how } = parse(resuming, options);
+    const what = { by: how.as, notHappened, step, output: output === undefined ? undefined : toJson(output, "output") };
+    if (typeof id !== "string" || how.dryRun) return resumeAll(this.store, targetOf(id), how, what);
+    const { runId } = await resolveRun(this.store, id);
+    await resume(this.store, runId, what);
+    return runDocument(await view(this.store, runId));
   }
 
   /** Writes the run's files under `.agent/` in `folder`, and returns their paths. */

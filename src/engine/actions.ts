@@ -1,7 +1,7 @@
 // What the engine asks of its host (the standard's word for what embeds it: here, `run/`),
-// and what the host answers. The names are the standard's, except for the last two.
+// and what the host answers. The names are the standard's, except for the last three.
 import type { Json, JsonObject } from "../util/json.js";
-import type { Failure, Thrown } from "./faults.js";
+import type { Failure, Fault, Thrown } from "./faults.js";
 
 export type Request =
   | { kind: "InvokeCapability"; key: number; replaces: string | null }
@@ -18,7 +18,9 @@ export type Request =
    */
   | { kind: "Unwind"; retrying: boolean; restarting?: true; trail?: string }
   /** One run of the step's workflow for each of its items. */
-  | { kind: "FanOut" };
+  | { kind: "FanOut" }
+  /** invoq itself objects to the step. The host may answer with an output, or have it tried again. */
+  | { kind: "Suspend"; fault: Fault };
 
 /** The standard's actions count up from 1. An `Unwind` has a negative id, so that it uses none of theirs. */
 export type Action = Request & { id: number };
@@ -43,6 +45,8 @@ export interface HostError {
   /** Another attempt would be pointless. */
   final?: boolean;
   retryAfterMs?: number | undefined;
+  /** Nothing has refused the attempt, so it gets a retry even if the step has none. */
+  deservesRetry?: boolean;
   cause?: Failure;
   thrown?: Thrown | undefined;
 }
@@ -51,9 +55,11 @@ export type Response =
   | { kind: "Output"; value: Json }
   | { kind: "Checkpoint"; checkpointId: string }
   | { kind: "RolledBack"; notCovered: Json[] }
-  | { kind: "Current"; value: Json; output?: JsonObject | undefined }
+  | { kind: "Current"; value: Json; output?: Json | undefined }
   | { kind: "Event"; event: JsonObject; principal: string | null }
   | { kind: "LivenessLost" }
+  /** The step goes back to where its inputs are bound, its approval is sought or its checkpoint is taken. */
+  | { kind: "Again"; from: "inputs" | "approval" | "checkpoint" }
   /** `clear` when nothing that the attempt did stands in the way of another. */
   | { kind: "Unwound"; clear: boolean }
   | Decision

@@ -1,5 +1,4 @@
 // Hands the host's answer, or the passing of time, to the stage that is waiting for it.
-import { isObject } from "../util/json.js";
 import type { Action, Response } from "./actions.js";
 import { decide, expire } from "./approval.js";
 import { addCheckpoint, invalidateCheckpoints } from "./checkpoints.js";
@@ -45,7 +44,11 @@ function deliver(at: At, action: Action, response: Response, deadline: number | 
   const { approval } = at.step;
   const { fault } = at.pass;
   const error = response.kind === "Error" ? response : null;
+  if (response.kind === "Again") return goBack(at, action, response.from);
   switch (action.kind) {
+    case "Suspend":
+      if (response.kind === "Output") return succeed(at, response.value);
+      break;
     case "FanOut":
     case "InvokeCapability":
       if (response.kind === "Output") return takeOutput(at, response.value, deadline);
@@ -99,9 +102,16 @@ function deliver(at: At, action: Action, response: Response, deadline: number | 
   throw new Error(`${response.kind} does not answer ${action.kind}`);
 }
 
+function goBack(at: At, { kind }: Action, from: "inputs" | "approval" | "checkpoint"): void {
+  // The attempt was never made.
+  if (kind === "InvokeCapability") at.pass.attempt--;
+  at.pass.attempting = false;
+  ({ inputs: bindInputs, approval: authorise, checkpoint: secureCheckpoint })[from](at);
+}
+
 function restart(at: At, response: Response): void {
   if (response.kind === "Error") fail(at, { code: "R402", message: response.message, reason: response.reason });
-  else if (response.kind === "Output" && isObject(response.value)) reuse(at, response.value);
+  else if (response.kind === "Output") reuse(at, response.value);
   else authorise(at);
 }
 

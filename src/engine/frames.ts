@@ -257,7 +257,7 @@ function takeBackLaterSiblings({ machine, frame, step }: At): number[] {
     machine.cells,
     siblings.map((index) => stepKey(frame.id, index)),
   );
-  const finished = siblings.filter((_, position) => outputs[position]);
+  const finished = siblings.filter((_, position) => outputs[position] !== undefined);
   for (const index of finished) stores.delete(machine.cells, stepKey(frame.id, index));
   return finished;
 }

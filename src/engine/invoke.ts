@@ -5,7 +5,7 @@ import { isObject, member, type Json, type JsonObject } from "../util/json.js";
 import { defer, supersedeOrphans } from "./deferral.js";
 import type { Fault } from "./faults.js";
 import { dropFrames, openFrame } from "./frames.js";
-import { problemWithCall, withDefaults } from "./inputs.js";
+import { problemWithCall, withDefaults, type Checking } from "./inputs.js";
 import { ask, inputsOf, note, type At } from "./machine.js";
 import { amendRecord } from "./records.js";
 import { outputsOf, resultOf } from "./scope.js";
@@ -73,13 +73,13 @@ export function callOfStep(at: At): Call {
   return call;
 }
 
-export function refusalOfInvoke(at: At): Fault | null {
+export function refusalOfInvoke(at: At, checking: Checking = "nested"): Fault | null {
   const call = callOf(at);
-  const message = typeof call === "string" ? call : problemWith(at, call);
+  const message = typeof call === "string" ? call : problemWith(at, call, checking);
   return message === null ? null : { code: "R402", message, reason: "refused" };
 }
 
-function problemWith({ machine, frame, step }: At, { workflow, input }: Call): string | null {
+function problemWith({ machine, frame, step }: At, { workflow, input }: Call, checking: Checking): string | null {
   const path = [...frame.path, workflow].join(" > ");
   if (frame.path.includes(workflow)) return `workflow '${workflow}' is already on the call path: ${path}`;
   if (frame.path.length >= MAX_FRAMES) return `workflows nest at most ${MAX_FRAMES} deep: ${path}`;
@@ -92,7 +92,7 @@ function problemWith({ machine, frame, step }: At, { workflow, input }: Call): s
     if (step.forEach.as === "" && machine.program.find(workflow)) return null;
     return problemWithCall(machine.program, workflow, inputOfItem(input, step.forEach.as, null), "names");
   }
-  return problemWithCall(machine.program, workflow, input);
+  return problemWithCall(machine.program, workflow, input, checking);
 }
 
 /** @param as The input that the item is passed as. Without one, the item holds the inputs. */

@@ -1,5 +1,5 @@
 import type { Step } from "../language/model.js";
-import type { JsonObject } from "../util/json.js";
+import type { Json, JsonObject } from "../util/json.js";
 import type { Request } from "./actions.js";
 import type { Cells } from "./cells.js";
 import type { Failure, Fault } from "./faults.js";
@@ -45,6 +45,8 @@ export class Machine {
 
   /** Approvals that `x-approve-unless` made unnecessary, for the audit log. */
   readonly waivers: JsonObject[] = [];
+  /** Whether failing now could undo something. The standard's host never suspends a run. */
+  hasMuchToLose = (): boolean => false;
 
   constructor(
     readonly program: Program,
@@ -63,7 +65,7 @@ export class Machine {
 
   at(frame: Frame, pass: Pass): At {
     const step = pass.call ? stepOfCall(pass.call, pass.step) : this.planOf(frame).step(pass.step);
-    return { machine: this, frame, pass, step };
+    return { machine: this, frame, pass, step: pass.raised ? { ...step, ...pass.raised } : step };
   }
 
   /** Every step in progress. */
@@ -134,7 +136,7 @@ export function storeInputs(at: At, inputs: JsonObject): void {
   if (machine.planOf(frame).mayRepeat(step)) passInputs.set(machine.cells, passIdOf(pass), inputs);
 }
 
-export function storeOutput(at: At, output: JsonObject): void {
+export function storeOutput(at: At, output: Json): void {
   const { machine, frame, step, pass } = at;
   stores.set(machine.cells, stepKeyOf(at), output);
   if (machine.planOf(frame).mayRepeat(step)) passOutputs.set(machine.cells, passIdOf(pass), output);

@@ -9,7 +9,7 @@ import {
   resolveTemplate,
   type Lookup,
 } from "../language/resolve.js";
-import { equal, isObject, member, type Json, type JsonObject } from "../util/json.js";
+import { equal, isObject, member, type Json } from "../util/json.js";
 import type { HostError } from "./actions.js";
 import { poseQuestion, questionOf, request } from "./approval.js";
 import { Table } from "./cells.js";
@@ -26,7 +26,7 @@ import { fail, leave, secureCheckpoint } from "./step.js";
 
 interface Change {
   /** For the source step: what the recheck has read. */
-  output?: JsonObject;
+  output?: Json;
   /** For the gated step: what it was approved for, and the steps that have read that and cannot run again. */
   previous?: Json;
   kept?: number[];
@@ -43,11 +43,11 @@ export function failRecheck(at: At, error: HostError): void {
 }
 
 /** @param output The source step's. A host that gives none has the step asked again as it is, as the standard says. */
-export function compareSource(at: At, approval: Approval, current: Json, output?: JsonObject): void {
+export function compareSource(at: At, approval: Approval, current: Json, output?: Json): void {
   const { machine, frame, pass } = at;
   const { recheck } = approval;
   if (!recheck) return secureCheckpoint(at);
-  const source = output && machine.planOf(frame).producerOf(recheck.source.root);
+  const source = output === undefined ? undefined : machine.planOf(frame).producerOf(recheck.source.root);
   const version = (value: Json): Json => (recheck.compare === "version" ? member(value, "version") : value);
   const known = [questionOf(at).baseline, ...(source ? [resolveReference(recheck.source, scopeOf(at))] : [])];
   const previous = known.find((value) => !equal(version(value), version(current)));
@@ -63,14 +63,14 @@ export function compareSource(at: At, approval: Approval, current: Json, output?
       leave(at);
       return closeFrame(machine, frame, { outcome: "replan_required", cause: null, ended: null });
     case "reask":
-      if (source) return rerunFrom(at, source, output, previous);
+      if (source) return rerunFrom(at, source, output ?? null, previous);
       if (!pass.queued) delete pass.record;
       poseQuestion(at, approval, current, previous);
       return request(at, approval, pass.approver ?? "human");
   }
 }
 
-function rerunFrom(at: At, source: Step, output: JsonObject, previous: Json): void {
+function rerunFrom(at: At, source: Step, output: Json, previous: Json): void {
   const { machine, frame, step: gated } = at;
   const { cells } = machine;
   const [rerun, kept]: [Step[], Step[]] = [[source], []];

@@ -1,12 +1,12 @@
 // A run that retries another takes over some of its outputs. Across runs, a step goes by its route: the `store_as`
 // of each `invoke` above it and its own, such as `refund/payout`. A function's call goes by its key.
-import type { JsonObject } from "../util/json.js";
+import type { Json, JsonObject } from "../util/json.js";
 import { Table } from "./cells.js";
 import type { FlowCall } from "./history.js";
 import { note, type At, type Gated } from "./machine.js";
 
 /** By route: outputs that this run may use, once each, instead of running the step. */
-export const reusable = new Table<JsonObject>("reusable");
+export const reusable = new Table<Json>("reusable");
 /** By the route of its `invoke`: the stores of a nested run, if they are not in its result. */
 export const salvaged = new Table<JsonObject>("salvaged");
 
@@ -27,7 +27,7 @@ export function isWithin(route: string, step: string): boolean {
   return route === step || route.startsWith(`${step}/`);
 }
 
-export function reusableOutput(at: At): JsonObject | undefined {
+export function reusableOutput(at: At): Json | undefined {
   // A function's next step should not wait for a look-up that can find nothing.
   const mayHave = at.pass.call ? at.frame.history?.earlier?.left : at.machine.state.reusing;
   return mayHave ? reusable.find(at.machine.cells, routeOf(at)) : undefined;

@@ -19,7 +19,7 @@ export function lookupIn(cells: Cells, plan: Plan, frame: number, reader = Infin
     const isInput = plan.workflow.inputs.some(({ name }) => name === root);
     if (producer && (producer.index <= reader || !isInput)) {
       const store = stores.find(cells, stepKey(frame, producer.index));
-      if (store || producer.index < reader || !isInput) return store ?? null;
+      if (store !== undefined || producer.index < reader || !isInput) return store ?? null;
     }
     return member(frameInputs.find(cells, frame), root);
   };
@@ -55,15 +55,15 @@ export function holds(at: At, condition: Condition, site: string): boolean | nul
 }
 
 /** A frame's stores as `[store_as, output]`, in step order. Steps that were skipped or deferred have none. */
-export function outputsOf(cells: Cells, plan: Plan, frame: number): [string, JsonObject][] {
+export function outputsOf(cells: Cells, plan: Plan, frame: number): [string, Json][] {
   const { steps } = plan.workflow;
   const outputs = stores.findAll(
     cells,
     steps.map(({ index }) => stepKey(frame, index)),
   );
-  return steps.flatMap(({ index, storeAs }): [string, JsonObject][] => {
+  return steps.flatMap(({ index, storeAs }): [string, Json][] => {
     const output = outputs[index];
-    return output ? [[storeAs, output]] : [];
+    return output === undefined ? [] : [[storeAs, output]];
   });
 }
 

@@ -1,4 +1,4 @@
-import type { Attendance } from "../language/model.js";
+import type { Attendance, Step } from "../language/model.js";
 import type { Json, JsonObject } from "../util/json.js";
 import type { Action } from "./actions.js";
 import { Cells, Table } from "./cells.js";
@@ -54,6 +54,10 @@ export interface Pass {
   attempting?: boolean;
   /** The id of the action whose idempotency key the attempts share. */
   key?: number;
+  /** That of an attempt which has not happened. It may yet arrive, so the next has the same. */
+  keptKey?: number | undefined;
+  /** The flags on which a worker has turned out to be stricter than the catalog version. */
+  raised?: Partial<Pick<Step, "mutation" | "requiresCheckpoint" | "approval">> & { atMostOnce?: true };
   /** The frame that an `invoke` step is running. */
   child?: number;
   /** The step's action record, and whether that is a queued action which the step still holds. */
@@ -184,13 +188,13 @@ export const ROOT_FRAME = 0;
 export const frameInputs = new Table<JsonObject>("input");
 export const recoveryContexts = new Table<JsonObject>("recovery");
 // By `stepKey`.
-export const stores = new Table<JsonObject>("store");
+export const stores = new Table<Json>("store");
 export const stepInputs = new Table<JsonObject>("bound");
 export const questions = new Table<Question>("question");
 export const delegations = new Table<JsonObject>("delegation");
 // By `passIdOf`, for the steps whose next pass replaces their cells above.
 export const passInputs = new Table<JsonObject>("pass-input");
-export const passOutputs = new Table<JsonObject>("pass-output");
+export const passOutputs = new Table<Json>("pass-output");
 // By decision id.
 export const usedDecisions = new Table<true>("decision");
 

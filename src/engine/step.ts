@@ -1,7 +1,8 @@
 // The stages of a step, in the standard's order. Each stage either calls the next or asks the host for something.
-import type { Retry } from "../language/model.js";
+import type { Retry, Step } from "../language/model.js";
+import { isStandard } from "../language/ontology.js";
 import { resolveTemplate } from "../language/resolve.js";
-import { isObject, member, type Json, type JsonObject } from "../util/json.js";
+import { isObject, member, type Json } from "../util/json.js";
 import { absenceInInputs } from "./absent.js";
 import type { HostError } from "./actions.js";
 import { seekApproval } from "./approval.js";
@@ -70,7 +71,7 @@ function checkCondition(at: At): void {
     return skipIfFalse ? skip(at, message) : fail(at, { code: "R403", message, reason: "gate" });
   }
   if (!passesGates(at, "before")) return;
-  if (delayMs === null || reusableOutput(at)) return bindInputs(at);
+  if (delayMs === null || reusableOutput(at) !== undefined) return bindInputs(at);
   const until = at.machine.after(delayMs);
   note(at, "delay_started", { until });
   ask(at, { kind: "Sleep", until, reason: "delay" });
@@ -82,16 +83,16 @@ export function bindInputs(at: At): void {
   if (!pass.call) {
     const inputs = resolveObject(at, step.bindings);
     if (typeof inputs === "string")
-      return fail(at, { code: "R402", message: `its inputs are ${inputs}`, reason: "refused" });
+      return object(at, { code: "R402", message: `its inputs are ${inputs}`, reason: "refused" });
     const items = step.forEach && { [ITEMS]: resolveTemplate(step.forEach.items, scopeOf(at)) };
     storeInputs(at, items ? { ...inputs, ...items } : inputs);
   }
   applyEarlierEdit(at);
   const rechecked = changeFor(at)?.output;
   const earlier = reusableOutput(at);
-  if (rechecked) {
+  if (rechecked !== undefined) {
     succeed(at, rechecked);
-  } else if (earlier) {
+  } else if (earlier !== undefined) {
     markReused(at);
     reuse(at, earlier);
   } else if ((mayAct(step) || step.forEach) && earlierPasses(at).length > 0) {
@@ -104,7 +105,7 @@ export function bindInputs(at: At): void {
   }
 }
 
-export function reuse(at: At, output: JsonObject): void {
+export function reuse(at: At, output: Json): void {
   if (at.pass.record !== undefined) supersedeRecord(at.machine, at.pass.record, "its output was reused");
   succeed(at, output);
 }
@@ -112,12 +113,26 @@ export function reuse(at: At, output: JsonObject): void {
 export function authorise(at: At): void {
   const { step } = at;
   const absence = absenceInInputs(at);
-  if (absence) return fail(at, absence);
+  if (absence) return object(at, absence);
   if (!step.approval) return secureCheckpoint(at);
   // Nobody should be asked to approve a call that is bound to be refused.
   const refusal = step.capability === "invoke" && refusalOfInvoke(at);
-  if (refusal) return fail(at, refusal);
+  if (refusal) return refuse(at, refusal);
   seekApproval(at, step.approval);
+}
+
+/** A value that the author has a workflow check is theirs to refuse. */
+function refuse(at: At, fault: Fault): void {
+  if (at.step.capability === "invoke" && !refusalOfInvoke(at, "names")) fail(at, fault);
+  else object(at, fault);
+}
+
+/** For a bug or a limit, which is no reason to undo anything, unless the author has said what a failure leads to. */
+function object(at: At, fault: Fault): void {
+  const { continueOnError, failureModes } = at.step;
+  const isHandled = continueOnError ?? failureModes.some(({ onError }) => onError.includes(fault.code));
+  if (isHandled || !at.machine.hasMuchToLose()) fail(at, fault);
+  else ask(at, { kind: "Suspend", fault });
 }
 
 export function secureCheckpoint(at: At): void {
@@ -128,7 +143,7 @@ export function secureCheckpoint(at: At): void {
 export function attempt(at: At): void {
   const { machine, frame, pass, step } = at;
   const refusal = step.capability === "invoke" ? refusalOfInvoke(at) : refusalOfWait(at);
-  if (refusal) return fail(at, refusal);
+  if (refusal) return refuse(at, refusal);
   pass.attempt++;
   pass.attempting = true;
   if (step.capability === "invoke") return openNested(at);
@@ -145,19 +160,24 @@ export function attempt(at: At): void {
   ask(at, { kind: "InvokeCapability", key: pass.key, replaces }, deadline);
 }
 
-export function takeOutput(at: At, output: Json, deadline: number | null): void {
-  const { requiredOutputs, wait } = at.step;
-  const invalid = (message: string): void => failAttempt(at, { code: "R402", message, reason: "invalid_output" });
-  if (!isObject(output)) return invalid("its output is not an object");
+/** A standard capability has a contract. Any other may give any value. */
+export function flawOfOutput({ capability, requiredOutputs }: Step, output: Json): string | null {
+  if (!isObject(output)) return isStandard(capability) ? "its output is not an object" : null;
   const missing = requiredOutputs.filter((key) => !Object.hasOwn(output, key));
-  if (missing.length > 0) return invalid(`its output lacks ${missing.join(", ")}`);
-  if (wait) awaitDelegate(at, wait, output, deadline);
+  return missing.length > 0 ? `its output lacks ${missing.join(", ")}` : null;
+}
+
+export function takeOutput(at: At, output: Json, deadline: number | null): void {
+  const { wait } = at.step;
+  const message = flawOfOutput(at.step, output);
+  if (message !== null) failAttempt(at, { code: "R402", message, reason: "invalid_output" });
+  else if (wait && isObject(output)) awaitDelegate(at, wait, output, deadline);
   else succeed(at, output);
 }
 
 export function takeError(
   at: At,
-  { code, message, reason, final, cause, thrown, retryAfterMs }: HostError,
+  { code, message, reason, final, cause, thrown, retryAfterMs, deservesRetry }: HostError,
   kept: string[],
 ): void {
   failAttempt(
@@ -169,7 +189,7 @@ export function takeError(
       ...(cause && { cause }),
       ...(thrown && { thrown }),
     },
-    { final, retryAfterMs },
+    { final, retryAfterMs, deservesRetry },
   );
 }
 
@@ -185,10 +205,12 @@ function retryOf(at: At): Retry {
 export function failAttempt(
   at: At,
   fault: Fault,
-  options: Pick<HostError, "final" | "retryAfterMs"> & { unwind?: boolean } = {},
+  options: Pick<HostError, "final" | "retryAfterMs" | "deservesRetry"> & { unwind?: boolean } = {},
 ): void {
   const { pass, step } = at;
-  const retrying = !options.final && mayRetry(at, retryOf(at), options.retryAfterMs);
+  const retry = retryOf(at);
+  const max = Math.max(retry.max, options.deservesRetry ? 1 : 0);
+  const retrying = !options.final && mayRetry(at, { ...retry, max }, options.retryAfterMs);
   const mayHaveActed = mayAct(step) || (step.capability === "invoke" && retrying);
   pass.fault = fault;
   noteEnd(at, "attempt_failed", fault);
@@ -204,7 +226,7 @@ export function retryOrFail(at: At, fault: Fault, retrying: boolean): void {
   else ask(at, { kind: "Sleep", until: at.machine.after(ms), reason: "backoff" });
 }
 
-export function succeed(at: At, output: JsonObject): void {
+export function succeed(at: At, output: Json): void {
   const { machine, frame, pass, step } = at;
   if (step.capability === "checkpoint") {
     const id = member(output, "checkpoint_id");
@@ -212,8 +234,10 @@ export function succeed(at: At, output: JsonObject): void {
     addCheckpoint(at, typeof id === "string" ? id : `${runId}:${frame.workflow}:${step.index}:${counts.checkpoints}`);
   }
   storeOutput(at, output);
-  rememberOutput(at, output);
-  rememberEvent(at, output);
+  if (isObject(output)) {
+    rememberOutput(at, output);
+    rememberEvent(at, output);
+  }
   amendRecord(at, "approved", { status: "executed" });
   pass.attempting = pass.queued = false;
   delete pass.fault;

@@ -1,5 +1,5 @@
 // Calls agents, and asks them to roll back.
-import { randomBytes } from "node:crypto";
+import { randomBytes, randomUUID } from "node:crypto";
 import { refusal, type Agent } from "../agents/agent.js";
 import { END_OF_TIME } from "../engine/machine.js";
 import type { Declaration } from "../language/model.js";
@@ -10,11 +10,17 @@ import type { CallOrder } from "../run/calls/calls.js";
 import { asShown } from "../run/calls/mask.js";
 import { timestamp } from "../run/context.js";
 import { undoAttemptsOf } from "../run/rollback/effects.js";
-import { stricterFlag, timeLimitOf, type AgentAssignment, type UndoAssignment } from "../run/tasks/assignments.js";
+import {
+  stricterFlag,
+  timeLimitOf,
+  type AgentAssignment,
+  type ReconcileAssignment,
+  type UndoAssignment,
+} from "../run/tasks/assignments.js";
 import { digest } from "../util/digest.js";
 import { member, type JsonObject } from "../util/json.js";
 import { hint } from "../util/suggest.js";
-import { tooStrict, type Selection } from "./executor.js";
+import { RECONCILE_TIMEOUT_MS, tooStrict, withoutOutput, type Selection } from "./executor.js";
 
 const CALL_TIMEOUT_MS = 300_000;
 const ROLLBACK_TIMEOUT_MS = 30_000;
@@ -70,7 +76,10 @@ export function callExecutor(
     kind: "ready",
     claim: {
       repeatable: (safety.idempotent && idempotent) || (read_only && !safety.requiresApproval),
-      effect: safety.effect && !read_only ? { key, input: request, undo, notifyOnly } : null,
+      effect:
+        safety.effect && !read_only
+          ? { key, input: request, undo, notifyOnly, reconciles: Boolean(agent.entry.status_endpoint) }
+          : null,
       call: {
         deadline,
         effective: agent.effective,
@@ -124,5 +133,28 @@ export function agentUndoExecutor(
     timeoutMs,
     execute: ({ cancellation: { signal }, recordEffect, traceParent }) =>
       agent.rollBack(request, { signal, recordEffect, traceParent, idempotencyKey }),
+  };
+}
+
+export function agentStatusExecutor(
+  agents: Map<string, Agent>,
+  { effect, input }: ReconcileAssignment,
+  now: number,
+): Selection {
+  const agent = agents.get(effect.agent ?? "");
+  if (!agent) return lacking(effect.agent ?? "");
+  const request = { ...input, deadline: timestamp(now + RECONCILE_TIMEOUT_MS) };
+  return {
+    kind: "ready",
+    claim: null,
+    timeoutMs: RECONCILE_TIMEOUT_MS,
+    async execute({ cancellation: { signal }, recordEffect, traceParent }) {
+      // A server that honours keys must not answer from its store.
+      const told = await agent.statusOf(request, { signal, recordEffect, traceParent, idempotencyKey: randomUUID() });
+      if (typeof told === "string") return withoutOutput(told, "its status_endpoint");
+      return told.kind === "failure" && !told.isFinal
+        ? { ...told, message: `its status_endpoint has failed: ${told.message}` }
+        : told;
+    },
   };
 }

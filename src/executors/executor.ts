@@ -1,4 +1,5 @@
 // An executor carries out one assignment. It says first on which terms, so that the worker can claim the task.
+import { z } from "zod";
 import type { Logger } from "pino";
 import type { CallOutcome } from "../agents/agent.js";
 import type { StepContext } from "../handlers.js";
@@ -6,7 +7,7 @@ import type { Tool } from "../project/tools.js";
 import type { JsonObject } from "../util/json.js";
 import type { Elsewhere, Tally } from "../run/tallies.js";
 import type { Claim } from "../run/tasks/claims.js";
-import type { Failed, Succeeded } from "../run/tasks/outcomes.js";
+import { NOT_HAPPENED, type Failed, type StricterFlag, type Succeeded } from "../run/tasks/outcomes.js";
 import type { TraceParent } from "../util/tracing.js";
 
 export interface Executor {
@@ -68,7 +69,23 @@ export interface ModelContext extends StepContext {
   readonly model: ModelTools;
 }
 
-export function tooStrict(what: string, flag: string): Failed {
-  const message = `this worker's ${what} is stricter about '${flag}' than the catalog version that the run started on; start a new run`;
-  return { kind: "failure", reason: "refused", message, retry: false, acted: false };
+export function tooStrict(what: string, stricter: StricterFlag): Failed {
+  const message = `this worker's ${what} is stricter about '${stricter}' than the catalog version that the run started on`;
+  return { kind: "failure", reason: "refused", message, retry: false, acted: false, isDefect: true, stricter };
+}
+
+export const RECONCILE_TIMEOUT_MS = 30_000;
+
+export const verdict = z.union(
+  [
+    z.object({ outcome: z.literal("happened"), output: z.unknown().optional() }),
+    z.object({ outcome: z.enum([NOT_HAPPENED, "unknown"]) }),
+  ],
+  'give { outcome: "happened", output }, { outcome: "not_happened" } or { outcome: "unknown" }',
+);
+
+/** @param asked What was asked, for the message. */
+export function withoutOutput(outcome: "not_happened" | "unknown", asked: string): Failed {
+  const reason = outcome === NOT_HAPPENED ? outcome : "outcome_unknown";
+  return { kind: "failure", reason, message: `${asked} answers "${outcome}"`, retry: true, acted: false };
 }

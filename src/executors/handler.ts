@@ -5,22 +5,32 @@ import { NEVER_COMPENSATED } from "../engine/program.js";
 import { InvoqError } from "../errors.js";
 import type { StepContext } from "../handlers.js";
 import { providerFor } from "../language/providers.js";
-import type { CheckedCapability, Handlers } from "../project/handler-list.js";
+import { digestOfSchema, jsonSchemaOf, type CheckedCapability, type Handlers } from "../project/handler-list.js";
 import {
   stricterFlag,
   timeLimitOf,
   type Context,
   type HandlerAssignment,
   type MandateAssignment,
+  type ReconcileAssignment,
   type UndoAssignment,
 } from "../run/tasks/assignments.js";
-import type { Failed, Outcome } from "../run/tasks/outcomes.js";
-import type { Json } from "../util/json.js";
-import { adviceIn, describeIssues } from "../util/options.js";
+import { NOT_HAPPENED, type Failed, type Outcome, type Succeeded } from "../run/tasks/outcomes.js";
+import { adviceIn, describeIssues, hasWrongShape, parse } from "../util/options.js";
 import { parseStored } from "../util/parse-stored.js";
 import { safeMessageOf, stackOf, thrownOf } from "../util/thrown.js";
-import { toJson, toJsonObject } from "../util/values.js";
-import { tooStrict, type Limits, type ModelContext, type ModelTools, type Selection, type Tools } from "./executor.js";
+import { toJson } from "../util/values.js";
+import {
+  RECONCILE_TIMEOUT_MS,
+  tooStrict,
+  verdict,
+  withoutOutput,
+  type Limits,
+  type ModelContext,
+  type ModelTools,
+  type Selection,
+  type Tools,
+} from "./executor.js";
 
 const COMPENSATE_TIMEOUT_MS = 5 * 60_000;
 /** A step without a timeout counts against its handler's `concurrency` for at most this long. */
@@ -41,7 +51,8 @@ export function failureOf(error: unknown): Failed {
 
 async function checked(schema: z.ZodType | undefined, value: unknown, name: string): Promise<unknown> {
   const result = schema && (await parseStored(schema, value));
-  if (result?.success === false) throw new InvoqError("invalid_input", describeIssues(result.error, name));
+  if (result?.success === false)
+    throw new InvoqError("invalid_input", describeIssues(result.error, name), { cause: result.error });
   return result ? result.data : value;
 }
 
@@ -54,7 +65,8 @@ export function stepExecutor({ capabilities }: Handlers, assignment: HandlerAssi
   if (flag) return tooStrict(`handler for '${capability}'`, flag);
 
   const undo = handler.compensate ? handler.rollbackRetry : null;
-  const effect = safety.effect ? { key, input, undo, notifyOnly: false } : null;
+  const known = { reconciles: handler.reconcile !== undefined, mayStay: handler.compensate === false || undefined };
+  const effect = safety.effect ? { key, input, undo, notifyOnly: false, ...known } : null;
   const repeatable = safety.idempotent && handler.idempotent;
   const timeoutMs = timeLimitOf(assignment, now);
   return {
@@ -62,7 +74,7 @@ export function stepExecutor({ capabilities }: Handlers, assignment: HandlerAssi
     limits: limitsOf(handler, assignment, now + Math.min(timeoutMs, LONGEST_SLOT_MS)),
     claim: safety.effect || safety.requiresApproval ? { repeatable, effect, call: null } : null,
     timeoutMs,
-    execute: (tools) => runStep(handler, input, (parsed) => run(parsed, new HandlerContext(assignment, tools))),
+    execute: (tools) => runStep(handler, assignment, (parsed) => run(parsed, new HandlerContext(assignment, tools))),
   };
 }
 
@@ -75,20 +87,86 @@ function limitsOf(
   return { limiter: JSON.stringify([id, domain]), runId, number: task, deadline, concurrency, rate };
 }
 
-async function runStep(handler: CheckedCapability, input: Json, run: (input: unknown) => unknown): Promise<Outcome> {
-  let stage: "input" | "run" | "output" = "input";
+async function runStep(
+  handler: CheckedCapability,
+  { input, inputSchema }: HandlerAssignment,
+  run: (input: unknown) => unknown,
+): Promise<Outcome> {
+  let parsed: unknown = input;
   try {
-    const parsed = handler.input ? await checked(handler.input, input, "input") : input;
-    stage = "run";
-    const returned = (await run(parsed)) ?? {};
-    stage = "output";
-    const output = handler.output ? await checked(handler.output, returned, "output") : returned;
-    return { kind: "success", output: toJsonObject(output, "output") };
+    if (handler.input) parsed = await checked(handler.input, input, "input");
   } catch (error) {
-    // The same input would be refused again, and an effect that has succeeded must not be repeated for its output.
-    if (stage === "run") return failureOf(error);
-    const message = safeMessageOf(error);
-    return { kind: "failure", reason: `invalid_${stage}`, message, retry: false, acted: stage === "output" };
+    // The author has said which values to refuse, but not of a call that was made for another schema.
+    const hasChanged =
+      inputSchema !== undefined && inputSchema !== digestOfSchema(jsonSchemaOf(handler.input, "input"));
+    const isDefect = hasChanged || hasWrongShape(error);
+    return {
+      kind: "failure",
+      reason: "invalid_input",
+      message: safeMessageOf(error),
+      retry: false,
+      acted: false,
+      isDefect,
+    };
+  }
+  try {
+    return await outcomeOf(handler, await run(parsed));
+  } catch (error) {
+    return failureOf(error);
+  }
+}
+
+/** Never rejects. */
+async function outcomeOf(handler: CheckedCapability, returned: unknown = {}): Promise<Succeeded | Failed> {
+  try {
+    const output = handler.output ? await checked(handler.output, returned, "output") : returned;
+    return { kind: "success", output: toJson(output ?? null, "output") };
+  } catch (error) {
+    const failure = {
+      reason: "invalid_output",
+      message: safeMessageOf(error),
+      retry: false,
+      acted: true,
+      isDefect: true,
+      isFinal: true,
+    };
+    return { kind: "failure", ...failure };
+  }
+}
+
+export function reconcileExecutor({ capabilities }: Handlers, assignment: ReconcileAssignment): Selection {
+  const { capability, domain } = assignment.effect;
+  const handler = providerFor(capabilities, capability, domain);
+  if (!handler?.run) return { kind: "unserved", why: `no running worker has a handler for '${capability}'` };
+  return {
+    kind: "ready",
+    claim: null,
+    timeoutMs: RECONCILE_TIMEOUT_MS,
+    execute: (tools) => reconcile(handler, assignment, tools),
+  };
+}
+
+async function reconcile(
+  handler: CheckedCapability,
+  assignment: ReconcileAssignment | UndoAssignment,
+  tools: Tools,
+): Promise<Succeeded | Failed> {
+  const { sideEffects: effects, error, startedAt = 0 } = assignment.effect;
+  try {
+    if (!handler.reconcile) throw new Error("the handler no longer has one");
+    const doubt = {
+      input: await checked(handler.input, assignment.input, "input"),
+      effects,
+      error,
+      startedAt: new Date(startedAt),
+    };
+    const answer = parse(verdict, await handler.reconcile(doubt, new HandlerContext(assignment, tools)), "its answer");
+    return answer.outcome === "happened"
+      ? await outcomeOf(handler, answer.output)
+      : withoutOutput(answer.outcome, "its reconcile");
+  } catch (error) {
+    const failure = failureOf(error);
+    return { ...failure, message: `its reconcile has failed: ${failure.message}` };
   }
 }
 
@@ -102,10 +180,14 @@ export function compensateExecutor({ capabilities }: Handlers, assignment: UndoA
     claim: null,
     timeoutMs: COMPENSATE_TIMEOUT_MS,
     async execute(tools) {
+      // It was stopped half way, and its undo may need the output.
+      const found =
+        effect.outcome === "unknown" && handler.reconcile ? await reconcile(handler, assignment, tools) : undefined;
+      if (found?.kind === "failure" && found.reason === NOT_HAPPENED) return { kind: "success", output: null };
       try {
         const what = {
           input: await checked(handler.input, input, "input"),
-          output,
+          output: found?.kind === "success" ? found.output : output,
           effects: effect.sideEffects,
           error: effect.error,
         };
@@ -118,7 +200,7 @@ export function compensateExecutor({ capabilities }: Handlers, assignment: UndoA
   };
 }
 
-const verdict = z.enum(["approved", "rejected", "unavailable"]);
+const decisions = z.enum(["approved", "rejected", "unavailable"]);
 
 export function mandateExecutor({ mandates }: Handlers, assignment: MandateAssignment, now: number): Selection {
   const decide = mandates.find(({ mandate }) => mandate === assignment.mandate)?.decide;
@@ -130,7 +212,7 @@ export function mandateExecutor({ mandates }: Handlers, assignment: MandateAssig
     async execute(tools) {
       try {
         const decision = await checked(
-          verdict,
+          decisions,
           await decide(assignment.request, new HandlerContext(assignment, tools)),
           "decision",
         );

@@ -11,6 +11,7 @@ import { digest } from "../util/digest.js";
 import type { Json, JsonObject } from "../util/json.js";
 import { FlowError, type Flow } from "../workflows.js";
 import { defaultsIn, restoreDefaults } from "./defaults.js";
+import { defect, isDefect } from "./defects.js";
 import { errorFor, isOfLostRace, lostRace } from "./errors.js";
 import { moveAlone, type OnRace } from "./moves.js";
 import { Pending, refusal } from "./pending.js";
@@ -30,7 +31,7 @@ import { currentScope, failureOf, isInside, scopeOfCall, type Scope } from "./sc
 import { SharedCalls } from "./shared-calls.js";
 import { listenBriefly, own } from "./unhandled.js";
 import { UnreadEdits } from "./unread-edits.js";
-import { checked, storable, valueOf } from "./values.js";
+import { checked, resultOf, storable, valueOf } from "./values.js";
 
 const MOST_CALLS = 10_000;
 const MOST_OPEN_CALLS = 1000;
@@ -60,13 +61,16 @@ export class Instance {
   recorded = 0;
   progress: { after: number; value: Json }[] = [];
   findings: { after: number; value: Finding }[] = [];
-  /** Why the run has to fail. No `catch` can take this back. */
+  /** Why the function cannot go on. No `catch` can take this back. */
   fault: { error: unknown; after: number } | undefined;
   returned: { result: Json } | undefined;
   /** Hears that something other than `flow` has moved it. */
   onStray: ((error: unknown) => void) | undefined;
   /** The rejections of its own promises that Node has found unhandled, where the worker hears of those. */
   readonly uncaught: { error: unknown; isHandled: () => boolean }[] = [];
+
+  /** By call: the bugs for which a transaction would be undone. */
+  readonly undosOfDefects = new Map<number, unknown>();
 
   private readonly open = new Map<number, Open>();
   private readonly rejected = new Map<Pending, unknown>();
@@ -116,11 +120,12 @@ export class Instance {
     ];
   }
 
-  start(input: JsonObject): Promise<void> {
-    return this.move(() => void this.run(input));
+  /** @param isNested A caller that gives it an input of the wrong shape has a bug. */
+  start(input: JsonObject, isNested: boolean): Promise<void> {
+    return this.move(() => void this.run(input, isNested));
   }
 
-  tell({ call, at, failure, edited }: FlowOutcome, output: JsonObject | undefined): Promise<void> {
+  tell({ call, at, failure, edited }: FlowOutcome, output: Json | undefined): Promise<void> {
     this.now = Math.max(this.now, at);
     // A transaction that has failed, or a branch that has lost, no longer waits for its calls.
     const open = (this.told = this.open.get(call));
@@ -176,17 +181,17 @@ export class Instance {
     this.findings.push({ after: this.seen, value: finding });
   }
 
-  private async run(given: JsonObject): Promise<void> {
+  private async run(given: JsonObject, isNested: boolean): Promise<void> {
     const { input, output, run } = this.workflow;
     try {
-      const parsed = await checked(input, given, "input");
+      const parsed = await checked(input, given, "input", isNested);
       if (this.origin.defaults) restoreDefaults(parsed, this.origin.defaults);
       const defaults = input && !this.origin.defaults ? defaultsIn(parsed, given) : [];
       if (defaults.length > 0) this.origin.defaults = defaults;
       const result = await checked(output, await run(parsed, this.flow), "output");
       if (!this.isMoving) this.stray();
       if (this.fault) return;
-      this.returned = { result: storable(result === undefined ? {} : result, "output") };
+      this.returned = { result: resultOf(result) };
       for (const finding of this.unreadEdits.findingsFor(this.returned.result)) this.report(finding);
     } catch (error) {
       this.fail(error);
@@ -201,7 +206,7 @@ export class Instance {
 
   private stray(): void {
     if (this.fault) return;
-    this.fault = { error: new FlowError(FOREIGN_AWAIT, { reason: "invalid_workflow" }), after: Infinity };
+    this.fault = { error: defect(FOREIGN_AWAIT, "invalid_workflow"), after: Infinity };
     this.onStray?.(this.fault.error);
   }
 
@@ -238,7 +243,7 @@ export class Instance {
     };
   }
 
-  /** Arguments that are wrong fail the run, and are thrown only to end the loop that they may be in. */
+  /** Arguments that are wrong suspend the run, and are thrown only to end the loop that they may be in. */
   private perform(name: string, scope: Scope, act: (scope: Scope) => unknown): unknown {
     if (!this.isMoving) this.stray();
     const failure = failureOf(scope);
@@ -248,8 +253,8 @@ export class Instance {
     try {
       return act(scope);
     } catch (cause) {
-      const reason = cause instanceof FlowError ? cause.reason : "invalid_workflow";
-      this.fail(new FlowError(`flow.${name}: ${messageOf(cause)}`, { reason }));
+      const reason = (cause instanceof FlowError && cause.reason) || "invalid_workflow";
+      this.fail(defect(`flow.${name}: ${messageOf(cause)}`, reason));
       throw cause;
     }
   }
@@ -304,7 +309,9 @@ export class Instance {
       if (this.fault || failureOf(above)) throw error;
       this.transactions.thrown.add(transaction);
       const stopped = this.stop([transaction], error, this.awaited);
-      await this.call(undoRequest(stopped.map(({ index }) => index)), transaction);
+      const undoing = this.call(undoRequest(stopped.map(({ index }) => index)), transaction);
+      if (isDefect(error)) this.undosOfDefects.set(this.made - 1, error);
+      await undoing;
       this.rejectStopped(stopped, error);
       throw error;
     } finally {

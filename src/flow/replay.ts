@@ -1,9 +1,10 @@
 // Brings an instance up to date with its frame's history, and holds its calls against those that are recorded.
 import { Cells } from "../engine/cells.js";
 import { flowCalls, flowOutcomes, isWait, type FlowCall } from "../engine/history.js";
-import { frameInputs, rowsOf, stepInputs, stepKey, stores, type CodeFrame } from "../engine/state.js";
+import { frameInputs, ROOT_FRAME, rowsOf, stepInputs, stepKey, stores, type CodeFrame } from "../engine/state.js";
 import type { Turn } from "../run/workflow-tasks.js";
 import { differences } from "../util/difference.js";
+import { isDefect } from "./defects.js";
 import { failureFor } from "./errors.js";
 import type { Call, Instance, Open } from "./instance.js";
 import { isInRace } from "./scopes.js";
@@ -16,6 +17,11 @@ export interface Mismatch {
   recorded: (Pick<Call, "call"> & Partial<Call>) | undefined;
 }
 
+/** Nothing of a turn that has met a bug is recorded, so that mended code can take it anew. */
+export interface Defect {
+  error: unknown;
+}
+
 /** It asks for all its cells before it moves the instance. Null if the code matches. */
 export async function replay(instance: Instance, cells: Cells, { id, history }: CodeFrame): Promise<Mismatch | null> {
   const [firstCall, firstOutcome] = [instance.recorded, Math.max(instance.seen, 0)];
@@ -25,7 +31,7 @@ export async function replay(instance: Instance, cells: Cells, { id, history }: 
     cells,
     outcomes.map(({ call }) => stepKey(id, call)),
   );
-  if (instance.seen < 0) await instance.start(frameInputs.get(cells, id));
+  if (instance.seen < 0) await instance.start(frameInputs.get(cells, id), id !== ROOT_FRAME);
 
   const compare = (): Mismatch | null => {
     const upTo = Math.min(instance.seen, history.seen);
@@ -55,7 +61,7 @@ export function isSame(one: Pick<Call, "call"> | undefined, other: Pick<Call, "c
 }
 
 /** What follows from all that the instance has been told. It may be of no use afterwards. */
-export async function endTurn(instance: Instance, frame: CodeFrame): Promise<Turn> {
+export async function endTurn(instance: Instance, frame: CodeFrame): Promise<Turn | Defect> {
   instance.checkNotStuck();
   const isNew = ({ after }: { after: number }): boolean => after > frame.history.seen;
   instance.progress = instance.progress.filter(isNew);
@@ -69,10 +75,9 @@ export async function endTurn(instance: Instance, frame: CodeFrame): Promise<Tur
     defaults: instance.origin.defaults,
     races: racesOf(instance),
   };
-  const failed = (error: unknown): Turn => ({
-    ...turn,
-    ending: { failure: failureFor(error, frame.workflow, instance.thrown) },
-  });
+  const failed = (error: unknown): Turn | Defect =>
+    isDefect(error) ? { error } : { ...turn, ending: { failure: failureFor(error, frame.workflow, instance.thrown) } };
+  for (const [call, error] of instance.undosOfDefects) if (call >= frame.history.calls) return { error };
   if (instance.fault) return failed(instance.fault.error);
   if (!instance.returned) return turn;
   const { awaited } = instance;

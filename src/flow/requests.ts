@@ -6,6 +6,7 @@ import { InvoqError } from "../errors.js";
 import type { Approval, Reference, Retry } from "../language/model.js";
 import { PLAIN_APPROVAL } from "../language/plain-step.js";
 import * as shapes from "../language/shapes.js";
+import { parseDuration } from "../util/duration.js";
 import { own, type JsonObject } from "../util/json.js";
 import { callable, duration, name, optionsOf, parse, positiveDuration } from "../util/options.js";
 import { storable, storableObject } from "./values.js";
@@ -75,7 +76,7 @@ const waitOptions = optionsOf({
   correlate: z
     .record(z.string(), z.union([z.string(), z.number(), z.boolean()], "give text, a number or a boolean"))
     .default({}),
-  timeout: positiveDuration.optional(),
+  timeout: z.preprocess((length) => (isPast(length) || length === "0ms" ? "1ms" : length), positiveDuration).optional(),
   acceptFrom: z.array(name).min(1).optional(),
 });
 
@@ -172,9 +173,14 @@ export function delegateRequest(agent: unknown, task: unknown, options: unknown 
   });
 }
 
+/** A length that is worked out from a date is negative once that has passed. */
+function isPast(length: unknown): boolean {
+  return typeof length === "string" && length.startsWith("-") && parseDuration(length.slice(1)) !== null;
+}
+
 /** Its length is no input, so that a deploy may change it. */
 export function sleepRequest(length: unknown): Request {
-  const step = { capability: "sleep", delayMs: parse(duration, length) };
+  const step = { capability: "sleep", delayMs: isPast(length) ? 0 : parse(duration, length) };
   return requestOf("sleep", "sleep", {}, {}, step);
 }
 

@@ -2,7 +2,9 @@
 import { z } from "zod";
 import { InvoqError } from "../errors.js";
 import { flagMeantBy } from "../language/safeguards.js";
+import { mapSchemas } from "../language/schemas/subschemas.js";
 import { DEFAULT_QUEUE } from "../run/catalog.js";
+import { digest } from "../util/digest.js";
 import { importModule } from "../util/import-module.js";
 import { isObject, type JsonObject } from "../util/json.js";
 import { callable, describeIssues, name, queueName, rateLimit, undoPolicy, zodSchema } from "../util/options.js";
@@ -30,7 +32,8 @@ const capability = z.strictObject({
   rateLimit: rateLimit.optional(),
   rollbackRetry: undoPolicy,
   run: callable.optional(),
-  compensate: callable.optional(),
+  compensate: z.union([z.literal(false), callable], "must be a function, or false").optional(),
+  reconcile: callable.optional(),
 });
 
 const mandate = z.strictObject({ mandate: name, queue, decide: callable.optional() });
@@ -146,4 +149,13 @@ export function jsonSchemaOf(
   if (!schema || !("_zod" in schema)) return null;
   const json = toJson(z.toJSONSchema(schema, { io, unrepresentable: "any", cycles: "ref", override }), "the schema");
   return isObject(json) ? json : null;
+}
+
+/** A default may be computed, and would then change the catalog's version at every start. */
+export function withoutDefaults(schema: JsonObject): JsonObject {
+  return mapSchemas(schema, ({ default: _, ...rest }) => rest);
+}
+
+export function digestOfSchema(schema: JsonObject | null): string {
+  return digest(schema && withoutDefaults(schema)).slice(0, 12);
 }

@@ -15,7 +15,6 @@ import { formatInOneLine, stopsWorker, type Diagnostic } from "../language/diagn
 import type { Declaration, Step } from "../language/model.js";
 import { isStandard } from "../language/ontology.js";
 import { providerFor } from "../language/providers.js";
-import { mapSchemas } from "../language/schemas/subschemas.js";
 import { propertiesOf, schemaOfCapability } from "../language/types/to-schema.js";
 import { titlesOf } from "../language/schemas/titles.js";
 import { readSettings } from "../language/settings-file.js";
@@ -23,7 +22,7 @@ import type { Approver, Catalog, Provider } from "../run/catalog.js";
 import { own } from "../util/json.js";
 import { name, passedOn } from "../util/options.js";
 import { sourcesOf } from "./code-sources.js";
-import { jsonSchemaOf, loadHandlers, type Handlers } from "./handler-list.js";
+import { digestOfSchema, jsonSchemaOf, loadHandlers, withoutDefaults, type Handlers } from "./handler-list.js";
 import { problemsWithOutputSchema, slipsInRegistry } from "./settings-checks.js";
 import { toolsOf, withTools, type Tool } from "./tools.js";
 import { readWebhooks, type Webhook } from "./webhook-settings.js";
@@ -82,7 +81,8 @@ export async function readProject(options: ProjectOptions, queues?: string[], el
     declarations: servings,
     code,
     wastesUndo: (step) =>
-      !isEffect(step) && providerFor(handlers.capabilities, step.capability, step.domain)?.compensate !== undefined,
+      !isEffect(step) &&
+      providerFor(handlers.capabilities, step.capability, step.domain)?.compensate instanceof Function,
     // A broken registry has its own diagnostics, and needs none for each step that names one of its agents.
     ...((registry ? registry.diagnostics.length === 0 : taken) && { agents: agents.map(({ entry }) => entry.id) }),
     ...(taken && { serves: (step: Step) => whyUnserved(step, servings, taken) }),
@@ -145,19 +145,20 @@ type Serving = Provider & Declaration & { runnable: boolean };
 function published(serving: Serving): Provider {
   const { input, output, runnable, ...provider } = serving;
   const titles = titlesOf({ properties: { input, output } });
-  // A default may be computed, and would then change the catalog's version at every start.
-  const fields = propertiesOf(mapSchemas(schemaOfCapability(serving, "input"), ({ default: _, ...schema }) => schema));
+  const fields = propertiesOf(withoutDefaults(schemaOfCapability(serving, "input")));
   return {
     ...provider,
     ...(Object.keys(titles).length > 0 && { titles }),
     ...(Object.keys(fields).length > 0 && { fields }),
+    inputSchema: digestOfSchema(input),
+    ...(output && { outputSchema: withoutDefaults(output) }),
   };
 }
 
 function servingsOf({ capabilities }: Handlers, agents: Registered[]): Serving[] {
   const handled = capabilities.map((capability): Serving => {
     const { id, domain, risk, requiresApproval, requiresCheckpoint, queue, idempotent, inline } = capability;
-    const mutation = capability.mutation || capability.compensate !== undefined;
+    const mutation = capability.mutation || capability.compensate !== undefined || capability.reconcile !== undefined;
     const schemas = {
       // A rollback handler is also given the snapshot, which no step binds.
       input: id === "rollback" ? null : jsonSchemaOf(capability.input, "input"),

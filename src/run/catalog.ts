@@ -17,6 +17,10 @@ export interface Provider extends Omit<Declaration, "input" | "output"> {
   titles?: Titles;
   /** The schema of each field of its input, by which an approver's edit is checked. */
   fields?: Record<string, JsonObject>;
+  /** A digest of the schema of its input, by which a worker knows that a deploy has changed it. */
+  inputSchema?: string;
+  /** By this, an output that a person gives is checked. */
+  outputSchema?: JsonObject;
 }
 
 /** All that Redis knows of an agent. Its address and secrets stay on the workers' disks. */

@@ -33,6 +33,7 @@ export class RunContext {
     this.tasksBefore = run.counts.tasks;
     setClock(run.engine, now);
     this.machine = new Machine(catalogVersion.program, run.engine, cells, this.trace);
+    this.machine.hasMuchToLose = () => run.counts.effects > 0 || run.item?.stopOnError === true;
   }
 
   get now(): number {
@@ -77,7 +78,7 @@ export function timestamp(ms: number): string {
   return new Date(ms).toISOString();
 }
 
-type Placed = Pick<Task, "id" | "step" | "frames" | "action" | "dueAt">;
+export type Placed = Pick<Task, "id" | "step" | "frames" | "action" | "dueAt">;
 
 /** The members that every task has. `frame` is absent for one that belongs to the run as a whole. */
 export function newTask({ run, machine }: RunContext, step: string, frame?: Frame): Placed {
@@ -130,6 +131,7 @@ export function delegateOf({ catalogVersion }: RunContext, at: At): AgentRoute |
 
 export function isIdempotent(ctx: RunContext, at: At): boolean {
   const { capability, domain } = at.step;
+  if (at.pass.raised?.atMostOnce) return false;
   return (capability === "delegate" ? delegateOf(ctx, at) : providerOf(ctx, capability, domain))?.idempotent ?? false;
 }
 
@@ -138,7 +140,8 @@ export function isIdempotent(ctx: RunContext, at: At): boolean {
  * what that did has been undone, and its far end must not take the retry for a repeat.
  */
 export function keyNumberOf(ctx: RunContext, at: At): number {
-  const { pending } = at.pass;
+  const { pending, keptKey } = at.pass;
+  if (keptKey !== undefined) return keptKey;
   const acts = mayAct(at.step);
   const shared = pending?.kind === "InvokeCapability" && (!acts || isIdempotent(ctx, at));
   return shared ? pending.key : (pending?.id ?? 0);

@@ -3,10 +3,13 @@
 import { answer, dueAt, tick } from "../engine/answer.js";
 import { TOO_SLOW } from "../engine/faults.js";
 import { decide } from "./approvals/approvals.js";
+import { tryAgain } from "./blocked/blocks.js";
 import { earliest, findTask, stepOf, type RunContext } from "./context.js";
 import { stop } from "./lifecycle.js";
+import { effects } from "./rollback/effects.js";
 import type { Task } from "./run.js";
-import { settleUnknown, type Report } from "./tasks/results.js";
+import type { Report } from "./tasks/reports.js";
+import { SETTLE_MS, settleUnknown } from "./tasks/results.js";
 import { spendTime } from "./timeouts.js";
 
 /** When the job of a task that only waits should wake. Null is never. */
@@ -44,9 +47,11 @@ function expireTask(ctx: RunContext, task: Task): void {
       return;
     case "work":
     case "callback":
-      if (task.stopping) settleUnknown(ctx, task);
+      if (task.stopping ?? task.timedOut) settleUnknown(ctx, task);
       else if (at) answer(at, { kind: "Error", code: "R401", message: TOO_SLOW, reason: "timeout" });
       return;
+    case "blocked":
+      return tryAgain(ctx, task);
     default:
   }
 }
@@ -59,9 +64,15 @@ export function timeOutTask(
 ): void {
   const task = findTask(ctx, taskId);
   const at = task && stepOf(ctx, task);
-  if (task?.kind !== "work" || !at || (task.claim ?? token) !== token) return;
+  if (task?.kind !== "work" || !at || task.timedOut || (task.claim ?? token) !== token) return;
   spendTime(at, task, durationMs);
   const isOwn = (at.pass.deadline ?? Infinity) < ctx.now;
+  if (isOwn && !isCall && task.effect !== undefined && effects.get(ctx.cells, task.effect).reconciles) {
+    // The step fails only once it is known that its effect has not happened.
+    Object.assign(task, { timedOut: true, dueAt: ctx.now + SETTLE_MS });
+    at.pass.deadline = null;
+    delete at.pass.timeLeftMs;
+  }
   const hasLapsed = tick(ctx.machine);
   if (isOwn || (isCall && !hasLapsed)) task.deadline = ctx.now - 1;
   // None of the workflow's timeouts, so it is the agent's own.

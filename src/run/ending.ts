@@ -3,7 +3,7 @@ import type { Failure } from "../engine/faults.js";
 import { ROOT_FRAME, type Ending } from "../engine/state.js";
 import type { RunContext } from "./context.js";
 import { summaryOf } from "./documents/run.js";
-import { hasActed } from "./for-each/for-each.js";
+import { hasActed, needsUndo } from "./for-each/for-each.js";
 import { alert } from "./inbox.js";
 import { undoFailure } from "./rollback/alerts.js";
 import { effects, nameOf, standingIn, type Effect } from "./rollback/effects.js";
@@ -18,7 +18,7 @@ export function endRun(ctx: RunContext, ending: Ending): void {
   run.status = hidesStuckUndo ? "failed" : statusOf(ending);
   run.parked = false;
   run.endedAt = ctx.now;
-  if (run.item) run.item.acted = hasActed(ctx);
+  if (run.item) Object.assign(run.item, { acted: hasActed(ctx), mayStay: !needsUndo(ctx) });
   ctx.machine.note("run_closed", ROOT_FRAME, null, { status: run.status });
   ctx.notices.push({ type: "run.ended", ...summaryOf(run) });
   if (run.status === "completed" && run.failedItems) tellOfFailedItems(ctx, run.failedItems);
@@ -66,8 +66,8 @@ export function tellWhatStands(ctx: RunContext): void {
   // What waits behind a failed undo may yet turn out to have no undo of its own.
   run.untold = queue.length > 0;
   if (run.status === "completed" && !used) return;
-  const left = standingIn(ctx, "/").filter(({ number, told, handling, rollback, orphaned }) => {
-    if (told || (rollback?.announced && queue.includes(number))) return false;
+  const left = standingIn(ctx, "/").filter(({ number, told, handling, rollback, orphaned, mayStay }) => {
+    if (told || mayStay || (rollback?.announced && queue.includes(number))) return false;
     return rollback !== null || ((run.status !== "completed" || orphaned) && !handling);
   });
   if (left.length === 0) return;

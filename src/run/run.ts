@@ -8,9 +8,18 @@ import type { Json } from "../util/json.js";
 import type { TraceParent } from "../util/tracing.js";
 import type { Provider } from "./catalog.js";
 import type { Scope } from "./scope.js";
+import type { Failed } from "./tasks/outcomes.js";
 
 const FINAL_STATUSES = ["completed", "failed", "escalated", "replan_required", "cancelled"] as const;
-export const STATUSES = ["pending", "running", "waiting", "deferred", "compensating", ...FINAL_STATUSES] as const;
+export const STATUSES = [
+  "pending",
+  "running",
+  "waiting",
+  "deferred",
+  "suspended",
+  "compensating",
+  ...FINAL_STATUSES,
+] as const;
 export type RunStatus = (typeof STATUSES)[number];
 
 /** A run that went wrong and has been retried is listed apart, since nothing is left to do about it. */
@@ -23,9 +32,29 @@ export const PRIORITIES = ["high", "normal", "low"] as const;
 export type Priority = (typeof PRIORITIES)[number];
 
 /** `queued` waits for a slot in its list, and `limited` for one of its workflow's `x-concurrency`. */
-export type ItemStatus = "queued" | "limited" | "active" | "parked" | "completed" | "failed" | "cancelled";
+export type ItemStatus =
+  | "queued"
+  | "limited"
+  | "active"
+  | "parked"
+  | "suspended"
+  | "completed"
+  | "failed"
+  | "cancelled";
 /** `acted` counts the items that ended with effects standing. */
 export type ItemCounts = Record<ItemStatus | "acted", number>;
+
+export const NO_ITEMS: ItemCounts = {
+  queued: 0,
+  limited: 0,
+  active: 0,
+  parked: 0,
+  suspended: 0,
+  completed: 0,
+  failed: 0,
+  cancelled: 0,
+  acted: 0,
+};
 
 interface TaskBase {
   id: number;
@@ -39,7 +68,7 @@ interface TaskBase {
 }
 
 /** What a handler is run for: the step itself, or something that the step needs. */
-export type Duty = "step" | "recheck" | "checkpoint" | "restore" | "mandate";
+export type Duty = "step" | "recheck" | "checkpoint" | "restore" | "mandate" | "reconcile";
 
 interface Execution {
   duty: Duty;
@@ -56,6 +85,8 @@ interface Execution {
   agent?: string;
   /** Whose limits it counts against, if its handler has any. */
   limiter?: string;
+  /** It has run out of time. Its step waits for its report until `dueAt`, and then asks what became of it. */
+  timedOut?: true;
   /** Withdrawn while it may be acting: the undo waits for its report, until `dueAt`. */
   stopping?: "timeout" | "cancelled";
 }
@@ -103,12 +134,40 @@ export type ForEachTask = TaskBase & {
   /** Of those up to `created`, the ones that were not made, since the run before had completed them. */
   reused?: number;
   startedAt: number;
+  concurrency?: number;
   stopping?: true;
 };
 /** Keeps the time of a for-each task that has a timeout, on it or above it: see `timeouts.ts`. */
 export type TimerTask = TaskBase & { kind: "timer"; fan: number; timeLeft: Record<string, number>; spentMs: number };
 /** Cancels the items of the for-each task with the id `fan`. */
 export type HaltTask = TaskBase & { kind: "halt"; fan: number };
+
+/** What is left of a step's task while it is blocked. */
+export type Work = Pick<WorkTask, "duty" | "queue" | "effect" | "call" | "agent">;
+
+/** An attempt at an effect has ended without saying whether it acted. */
+export interface Doubt {
+  /** What the attempt fails with, if it turns out not to have. */
+  failure: Pick<Failed, "reason" | "message" | "retry" | "retryAfterMs" | "thrown">;
+  /** Before then it may still be on its way, so "not happened" does not count. */
+  settledAt: number;
+}
+
+/** A step or a function that cannot go on for now. It is tried again at `dueAt`: see `blocked/blocks.ts`. */
+export type BlockedTask = TaskBase & {
+  kind: "blocked";
+  reason: string;
+  message: string;
+  /** People have been told. Until then invoq is only asking what became of an effect. */
+  isSuspended: boolean;
+  /** How often it has been tried, and until when it is. Null leaves it to a person. */
+  tries: number;
+  until: number | null;
+  /** That of a function. */
+  frame?: number;
+  work?: Work;
+  doubt?: Doubt;
+};
 
 /** Something that the run waits for. Each task has one job, or an inline owner, which only delivers: the task is the truth. */
 export type Task =
@@ -122,7 +181,8 @@ export type Task =
   | SlotTask
   | ForEachTask
   | TimerTask
-  | HaltTask;
+  | HaltTask
+  | BlockedTask;
 
 /** An item of the approval queue that the run has not used up yet. */
 export interface OpenApproval {
@@ -163,6 +223,10 @@ export interface Item {
   acted?: boolean;
   /** It has been rolled back since, so its result no longer holds. */
   recalled?: boolean;
+  /** All that it left standing has `compensate: false`. */
+  mayStay?: boolean;
+  /** Its retry has taken its place in the same list. */
+  replaced?: true;
 }
 
 /** An action that is answered once these effects have been undone. */
@@ -288,9 +352,9 @@ export function workflowsOf({ engine }: Run): string[] {
   return [...(engine.above ?? []), engine.workflow];
 }
 
-/** It has ended, or nothing moves until a person decides. */
+/** It has ended, or nothing moves until a person decides or something is mended. */
 export function hasSettled(run: Run): boolean {
-  return hasEnded(run) || run.parked;
+  return hasEnded(run) || run.parked || run.status === "suspended";
 }
 
 /** The `x-for-each` steps that the run is part of, outermost first. */
@@ -313,8 +377,15 @@ export function isOver({ engine: { ending } }: Run): boolean {
   return ending !== null && ending.outcome !== "deferred";
 }
 
-export function isForEachBusy({ tally, created, total, stopping }: ForEachTask): boolean {
-  return stopping === true || created < total || tally.queued + tally.active > 0 || tally.parked + tally.limited === 0;
+export function isForEachBusy({ tally, created, total, stopping, concurrency = Infinity }: ForEachTask): boolean {
+  const { queued, active, parked, limited, suspended } = { ...NO_ITEMS, ...tally };
+  // A suspended item keeps its slot, so that a bug stops the list instead of spreading through it.
+  const hasTurn = queued > 0 && suspended < concurrency;
+  return stopping === true || created < total || hasTurn || active > 0 || parked + limited + suspended === 0;
+}
+
+export function isSuspension(task: Task): task is BlockedTask {
+  return task.kind === "blocked" && task.isSuspended;
 }
 
 /** Whether the task waits on a queue that users name, for a worker that has their code. */

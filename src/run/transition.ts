@@ -6,7 +6,9 @@ import { abort } from "../engine/lifecycle.js";
 import type { At } from "../engine/machine.js";
 import { applyVerdict, askPerson, hasNews, resumeIfDecided, syncApprovals } from "./approvals/approvals.js";
 import { recheck } from "./approvals/recheck.js";
-import { openCall, openDelegation } from "./calls/calls.js";
+import { suspendStep, tryOf } from "./blocked/blocks.js";
+import { adoptLanded } from "./blocked/verdicts.js";
+import { calls, failCall, openCall, openDelegation } from "./calls/calls.js";
 import { providerOf, removeTask, taskFor, type RunContext } from "./context.js";
 import { passTime } from "./deadlines.js";
 import { summaryOf } from "./documents/run.js";
@@ -20,7 +22,7 @@ import { answerAwaitedUndos, isCleaningUp, undoAttempt } from "./rollback/awaite
 import { awaitsSibling, rollBack, takeCheckpoint } from "./rollback/checkpoints.js";
 import { markOrphans, standingIn, undoableIn } from "./rollback/effects.js";
 import { inProgress, isSettling, queueUndos, undoNext } from "./rollback/undo.js";
-import { isForEachBusy, isOver, isQueued } from "./run.js";
+import { isForEachBusy, isOver, isQueued, isSuspension, type BlockedTask, type Task } from "./run.js";
 import { admitNext, hasItemSlot, releaseSlots } from "./semaphores.js";
 import { withdraw, writeAudit } from "./tasks/results.js";
 import { addWork } from "./tasks/work.js";
@@ -54,6 +56,7 @@ function reconcile(ctx: RunContext): void {
     undoAbandoned(ctx);
   } while (
     admitNext(ctx) ||
+    adoptLanded(ctx) ||
     applyVerdict(ctx) ||
     startNextAction(ctx) ||
     answerAwaitedUndos(ctx) ||
@@ -71,11 +74,20 @@ function dropStaleTasks(ctx: RunContext): void {
   for (const task of run.tasks) {
     if (task.action === null || pending.has(task.action)) continue;
     if (task.kind === "work" || task.kind === "callback") withdraw(ctx, task);
+    else if (task.kind === "blocked") dropBlock(ctx, task);
     else if (task.kind === "fan") {
       task.action = null;
       stopForEach(ctx, task);
     } else removeTask(ctx, task);
   }
+}
+
+/** Its step has moved on, or has been given up. */
+function dropBlock(ctx: RunContext, task: BlockedTask): void {
+  removeTask(ctx, task);
+  const call = task.work?.call === undefined ? undefined : calls.get(ctx.cells, task.work.call);
+  if (call && call.state !== "done" && !call.error)
+    failCall(ctx, call.number, { code: "cancelled", message: "it was cancelled" });
 }
 
 function undoAbandoned(ctx: RunContext): void {
@@ -126,6 +138,10 @@ function startAction(ctx: RunContext, at: At, action: Action): void {
       return recheck(ctx, at);
     case "AwaitEvent":
       return awaitEvent(ctx, at, action);
+    case "Suspend": {
+      const { reason = "refused", message } = action.fault;
+      return suspendStep(ctx, at, { reason, message, needsPerson: true });
+    }
     case "Sleep":
       ctx.run.tasks.push({ ...taskFor(ctx, at), kind: "sleep", dueAt: action.until });
   }
@@ -179,18 +195,32 @@ function conclude(ctx: RunContext): void {
 
 function updateStatus(ctx: RunContext, undoing: boolean): void {
   const { run } = ctx;
-  const working = run.tasks.some((task) =>
-    task.kind === "fan" ? isForEachBusy(task) : isQueued(task) && task.kind !== "undo" && task.unserved === undefined,
-  );
+  const suspensions = run.tasks.filter(isSuspension);
+  const isWorking = (task: Task): boolean => {
+    if (task.kind === "fan") return isForEachBusy(task);
+    if (task.kind === "blocked") return !task.isSuspended;
+    return (
+      isQueued(task) &&
+      task.kind !== "undo" &&
+      task.unserved === undefined &&
+      !suspensions.some((one) => tryOf(run, one) === task)
+    );
+  };
+  const working = run.tasks.some(isWorking);
+  const isSuspended =
+    suspensions.length > 0 || run.tasks.some((task) => task.kind === "fan" && task.tally.suspended > 0);
+  const was = run.status;
   if (run.startedAt === null) run.status = "pending";
   else if (undoing) run.status = "compensating";
   else if (working) run.status = "running";
+  else if (isSuspended) run.status = "suspended";
   else run.status = run.engine.ending ? "deferred" : "waiting";
+  if (run.status === "suspended" && was !== "suspended") ctx.notices.push({ type: "run.suspended", ...summaryOf(run) });
 
   const asks =
     run.approvals.some(({ status }) => status === "pending") ||
     run.tasks.some((task) => task.kind === "fan" && task.tally.parked > 0);
-  const parked = asks && !undoing && !working && (hasItemSlot(run) || !hasNews(run));
+  const parked = asks && !isSuspended && !undoing && !working && (hasItemSlot(run) || !hasNews(run));
   // One decision can lead straight to the next question, which is news too.
   const asksAnew = ctx.notices.some(({ type }) => type === "approval.requested");
   if (parked && (!run.parked || asksAnew)) ctx.notices.push({ type: "run.parked", ...summaryOf(run) });

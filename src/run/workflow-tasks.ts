@@ -5,19 +5,22 @@ import type { Failure } from "../engine/faults.js";
 import { drive } from "../engine/frames.js";
 import { heldResults, origins, type FlowCall, type History, type Origin } from "../engine/history.js";
 import { isListening } from "../engine/holds.js";
+import { problemWithCall } from "../engine/inputs.js";
 import { askPerson } from "../engine/standing.js";
 import { isCode, type CodeFrame, type Frame } from "../engine/state.js";
 import { CAPABILITIES } from "../language/capabilities.js";
 import type { Approval } from "../language/model.js";
 import { PLAIN_APPROVAL } from "../language/plain-step.js";
 import { providerFor } from "../language/providers.js";
-import { own, type Json } from "../util/json.js";
-import { DEFAULT_QUEUE, type Provider } from "./catalog.js";
-import { newTask, providerOf, removeTask, RunContext } from "./context.js";
+import { isObject, member, own, type Json } from "../util/json.js";
+import { hint } from "../util/suggest.js";
+import { blockOfFunction, suspendFunction, type Cause } from "./blocked/blocks.js";
+import type { Provider } from "./catalog.js";
+import { providerOf, removeTask, RunContext } from "./context.js";
 import { applyFinding, type Finding } from "./findings.js";
 import { alert } from "./inbox.js";
-import type { WorkflowTask } from "./run.js";
-import type { Failed } from "./tasks/outcomes.js";
+import type { Task, WorkflowTask } from "./run.js";
+import { addWorkflowTask } from "./tasks/work.js";
 
 /** What the function has done since its calls were last recorded. */
 export interface Turn {
@@ -42,11 +45,16 @@ export function syncWorkflowTasks(ctx: RunContext): void {
   const isDue = (frame: Frame | undefined): boolean =>
     frame?.history !== undefined && frame.admitted && frame.history.seen < frame.history.outcomes;
   for (const task of run.tasks)
-    if (task.kind === "workflow" && !isDue(machine.frame(task.frame))) removeTask(ctx, task);
+    if (
+      (task.kind === "workflow" || task.kind === "blocked") &&
+      task.frame !== undefined &&
+      !isDue(machine.frame(task.frame))
+    )
+      removeTask(ctx, task);
   for (const frame of run.engine.frames) {
-    if (!isDue(frame) || run.tasks.some((task) => task.kind === "workflow" && task.frame === frame.id)) continue;
-    const queue = machine.planOf(frame).workflow.code?.queue ?? DEFAULT_QUEUE;
-    run.tasks.push({ kind: "workflow", ...newTask(ctx, frame.workflow, frame), frame: frame.id, queue });
+    const hasTask = (task: Task): boolean =>
+      (task.kind === "workflow" || task.kind === "blocked") && task.frame === frame.id;
+    if (isDue(frame) && !run.tasks.some(hasTask)) addWorkflowTask(ctx, frame);
   }
 }
 
@@ -66,6 +74,8 @@ export function recordTurn(
   const { machine, cells } = ctx;
   const frame = frameOf(ctx, task);
   removeTask(ctx, task);
+  const block = blockOfFunction(ctx, frame.id);
+  if (block) removeTask(ctx, block);
   if (defaults && frame.history.seen < 0) origins.update(cells, frame.id, { defaults });
   frame.history.seen = frame.history.outcomes;
   frame.history.transactions = transactions;
@@ -121,23 +131,34 @@ function raiseFlags(ctx: RunContext, { step }: FlowCall, approval: Approval, pro
   if (sources.some((source) => source?.requiresApproval)) step.approval = approval;
 }
 
-export function failFunction(
-  ctx: RunContext,
-  task: WorkflowTask,
-  { reason, message }: Pick<Failed, "reason" | "message">,
-): void {
-  const failure = { code: "R402", reason, message, workflow: task.step, step: null, storeAs: null };
-  recordTurn(ctx, task, { calls: [], progress: [], ending: { failure } }, []);
+export function suspendTurn(ctx: RunContext, task: WorkflowTask, cause: Cause): void {
+  removeTask(ctx, task);
+  suspendFunction(ctx, frameOf(ctx, task), cause);
 }
 
-/** A function has moved by itself, after its turn was recorded. If it has ended, what it wanted can no longer be done. */
-export function failStray(ctx: RunContext, id: number, failure: Failure): void {
-  const { workflow } = failure;
-  const frame = ctx.machine.frame(id);
-  if (frame && isCode(frame)) {
-    endFunction(ctx.machine, frame, { failure });
-    return drive(ctx.machine);
+/** Why a new call is bound to be refused, if that is because the function has it wrong. */
+export function mistakeIn(ctx: RunContext, { calls }: Turn, providers: Provider[]): string | undefined {
+  for (const { call, inputs } of calls) {
+    const { capability, domain = null, workflowId } = call.step;
+    const input = member(inputs, "input");
+    const isServed =
+      capability === "audit" || (providerOf(ctx, capability, domain) ?? providerFor(providers, capability, domain));
+    if (call.kind === "step" && !isServed) {
+      const names = providers.map(({ id }) => id);
+      return `flow.step: no handler serves '${capability}'${domain === null ? "" : ` in domain '${domain}'`}; ${hint(capability, names, "there are")}`;
+    }
+    const isKnownList = call.kind === "forEach" && ctx.machine.program.find(workflowId ?? "");
+    const problem =
+      workflowId &&
+      !isKnownList &&
+      problemWithCall(ctx.machine.program, workflowId, isObject(input) ? input : {}, "names");
+    if (problem) return `flow.${call.kind}: ${problem}`;
   }
-  const message = `The function of '${workflow}' went on after run ${ctx.run.id} was done with it, and what it then asked for was not done: ${failure.message}.`;
+  return undefined;
+}
+
+/** A function has moved by itself, after its turn was recorded. What it then wanted is not done. */
+export function tellOfStray(ctx: RunContext, workflow: string, why: string): void {
+  const message = `The function of '${workflow}' went on by itself in run ${ctx.run.id}, and what it then asked for was not done: ${why}.`;
   alert(ctx, { severity: "error", source: "run", message, needs_person: true }, ["stray", workflow]);
 }

@@ -91,8 +91,16 @@ export class SimulatedWorker extends WorkerContext<MemoryStore> {
       signal?.throwIfAborted();
       const run = await viewHead(this.store, runId);
       if (!run || isReady(run)) return;
-      if (this.skipAhead(Infinity)) continue;
+      // No deploy will come to mend a bug.
+      const isHopeless = run.status === "suspended" && !run.tasks.some((task) => task.kind === "blocked" && task.doubt);
+      if (!isHopeless && this.skipAhead(Infinity)) continue;
       const waits = waitingFor(await view(this.store, runId));
+      const suspension = waits.find((wait) => wait.kind === "suspension");
+      if (suspension)
+        throw new InvoqError(
+          "conflict",
+          `run ${runId} is suspended at '${suspension.step ?? ""}': ${suspension.message}`,
+        );
       const [lack] = waits.flatMap((wait) =>
         wait.kind === "worker" && wait.reason ? `'${wait.step ?? ""}' cannot go on: ${wait.reason}` : [],
       );

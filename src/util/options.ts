@@ -109,3 +109,11 @@ export const zodSchema = z.custom<z.ZodType>(
   (value) => value instanceof Object && "safeParseAsync" in value,
   "must be a zod schema",
 );
+
+const failedParse = z.object({ cause: z.object({ issues: z.array(z.object({ code: z.string() })) }) });
+
+/** Whether the error comes of a value that no type checker would have passed, as opposed to one that breaks a rule. */
+export function hasWrongShape(error: unknown): boolean {
+  const issues = failedParse.safeParse(error).data?.cause.issues ?? [];
+  return issues.some(({ code }) => code === "invalid_type" || code === "unrecognized_keys");
+}

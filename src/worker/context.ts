@@ -4,9 +4,9 @@ import type { Logger } from "pino";
 import { z } from "zod";
 import type { Stop } from "../agents/protocol.js";
 import { isUnavailable, messageOf, unlessGone } from "../errors.js";
-import { agentUndoExecutor, callExecutor } from "../executors/agent.js";
+import { agentStatusExecutor, agentUndoExecutor, callExecutor } from "../executors/agent.js";
 import type { ModelTools, Selection } from "../executors/executor.js";
-import { compensateExecutor, mandateExecutor, stepExecutor } from "../executors/handler.js";
+import { compensateExecutor, mandateExecutor, reconcileExecutor, stepExecutor } from "../executors/handler.js";
 import type { Project } from "../project/project.js";
 import type { RunContext } from "../run/context.js";
 import type { Assignment } from "../run/tasks/assignments.js";
@@ -120,6 +120,9 @@ export class WorkerContext<Store extends RunStore = RunStore> {
         return mandateExecutor(handlers, assignment, now);
       case "agent":
         return callExecutor(this.resources, assignment, now);
+      case "reconcile":
+        if (assignment.effect.agent === null) return reconcileExecutor(handlers, assignment);
+        return agentStatusExecutor(agents, assignment, now);
       case "undo":
         if (assignment.effect.agent === null) return compensateExecutor(handlers, assignment);
         return agentUndoExecutor(agents, assignment, now);

@@ -4,18 +4,27 @@ import { LRUCache } from "lru-cache";
 import type { Logger } from "pino";
 import { origins } from "../engine/history.js";
 import type { CodeFrame } from "../engine/state.js";
+import { messageOf } from "../errors.js";
+import { causeOf, defect, isDefect } from "../flow/defects.js";
 import { checkTurn, isDueForCheck } from "../flow/determinism.js";
-import { failureFor } from "../flow/errors.js";
 import { Instance } from "../flow/instance.js";
 import { Instances } from "../flow/instances.js";
-import { describeMismatch, endTurn, replay } from "../flow/replay.js";
+import { describeMismatch, endTurn, replay, type Defect } from "../flow/replay.js";
 import type { CheckedWorkflow } from "../project/handler-list.js";
 import type { Project } from "../project/project.js";
 import { RunContext } from "../run/context.js";
 import type { Task, WorkflowTask } from "../run/run.js";
 import { markUnserved } from "../run/tasks/claims.js";
 import { transition } from "../run/transition.js";
-import { failStray, frameOf, recordTurn, unsureLoser, type Turn } from "../run/workflow-tasks.js";
+import {
+  frameOf,
+  mistakeIn,
+  recordTurn,
+  suspendTurn,
+  tellOfStray,
+  unsureLoser,
+  type Turn,
+} from "../run/workflow-tasks.js";
 import { stackOf } from "../util/thrown.js";
 import type { Blame, WithBlame } from "./blame.js";
 
@@ -58,19 +67,25 @@ export class Functions {
       task.kind === "workflow" && !left.has(task.id) && (task.id === own || isWorthTrying(ctx, task));
     for (let task; (task = ctx.run.tasks.find(isDue));) {
       const [due, turn] = [task, await this.takeTurn(ctx, task)];
-      if (typeof turn !== "string") {
+      if (typeof turn !== "string" && !("error" in turn)) {
         transition(ctx, () => recordTurn(ctx, due, turn, this.host.resources.catalog.providers));
         continue;
       }
       left.add(task.id);
       // Another worker may have the code, so only the task's own job tells people.
-      if (task.id === own) transition(ctx, () => markUnserved(ctx, due.id, turn));
+      if (task.id !== own) continue;
+      if (typeof turn === "string") transition(ctx, () => markUnserved(ctx, due.id, turn));
+      else {
+        const line = { run_id: ctx.run.id, workflow: task.step, stack: stackOf(turn.error) };
+        this.host.resources.log.warn(line, "workflow suspended");
+        transition(ctx, () => suspendTurn(ctx, due, causeOf(turn.error)));
+      }
     }
     this.instances.forgetIfParked(ctx);
   }
 
   /** Or else why this worker's code cannot go on with the run. */
-  private async takeTurn(ctx: RunContext, task: WorkflowTask): Promise<Turn | string> {
+  private async takeTurn(ctx: RunContext, task: WorkflowTask): Promise<Turn | Defect | string> {
     const frame = frameOf(ctx, task);
     const version = ctx.machine.planOf(frame).workflow.code?.version ?? "";
     const workflow = this.host.resources.handlers.workflows.find(
@@ -83,13 +98,18 @@ export class Functions {
     return turn;
   }
 
-  private async runFunction(ctx: RunContext, frame: CodeFrame, workflow: CheckedWorkflow): Promise<Turn | string> {
+  private async runFunction(
+    ctx: RunContext,
+    frame: CodeFrame,
+    workflow: CheckedWorkflow,
+  ): Promise<Turn | Defect | string> {
     const { cells, run } = ctx;
     const { withBlame, resources } = this.host;
     const instance = this.instances.find(ctx, frame) ?? new Instance(workflow, origins.get(cells, frame.id));
     const blame: Blame = (error, _, isHandled = () => false) => instance.uncaught.push({ error, isHandled });
     const mismatch = await withBlame(blame, () => replay(instance, cells, frame));
     this.instances.forget(ctx, frame);
+    if (mismatch && !mismatch.made && isDefect(instance.fault?.error)) return { error: instance.fault?.error };
     if (mismatch)
       return `its code does not match the record: ${describeMismatch(mismatch, cells, frame)}. ${NEW_VERSION}. ${NO_CLOCK}`;
 
@@ -100,6 +120,7 @@ export class Functions {
       this.pausing--;
     }
     const turn = await endTurn(instance, frame);
+    if ("error" in turn) return turn;
     const second =
       resources.checksDeterminism && isDueForCheck(frame.history) && new Instance(workflow, instance.origin);
     const difference = second && (await withBlame(ignore, () => checkTurn(second, cells, frame, turn.calls)));
@@ -107,6 +128,8 @@ export class Functions {
       return `its code does not do the same twice: ${describeMismatch(difference, cells, frame)}. ${NO_CLOCK}`;
     const lacking = turn.calls.map(({ call }) => call.step.workflowId).find((name) => name && this.isNewer(ctx, name));
     if (lacking) return `its code now invokes '${lacking}', which is newer than the run. ${NEW_VERSION}`;
+    const mistake = !turn.ending && mistakeIn(ctx, turn, resources.catalog.providers);
+    if (mistake) return { error: defect(mistake, "invalid_workflow") };
     const unsure =
       instance.origin.checksRaces && !turn.ending && unsureLoser(ctx, frame, turn, resources.catalog.providers);
     if (unsure)
@@ -122,10 +145,10 @@ export class Functions {
   }
 
   /** It holds nothing of the run, which may be parked by the time that it is called. */
-  private strayHandler(runId: string, { id, workflow }: CodeFrame): Instance["onStray"] {
+  private strayHandler(runId: string, { workflow }: CodeFrame): Instance["onStray"] {
     const { host } = this;
     return (error) => {
-      if (!host.closed) host.update(runId, (ctx) => failStray(ctx, id, failureFor(error, workflow))).catch(host.warn);
+      if (!host.closed) host.update(runId, (ctx) => tellOfStray(ctx, workflow, messageOf(error))).catch(host.warn);
     };
   }
 

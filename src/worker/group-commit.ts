@@ -6,7 +6,7 @@ import { setClock } from "../engine/lifecycle.js";
 import { NEVER_COMPENSATED } from "../engine/program.js";
 import type { Executor } from "../executors/executor.js";
 import type { RunContext } from "../run/context.js";
-import { report } from "../run/tasks/results.js";
+import { report } from "../run/tasks/reports.js";
 import { transition } from "../run/transition.js";
 import { equal } from "../util/json.js";
 import { startAttempt } from "./attempt.js";

@@ -8,7 +8,8 @@ import type { RunContext } from "../run/context.js";
 import { timeOutTask } from "../run/deadlines.js";
 import { giveBack } from "../run/tasks/claims.js";
 import type { Failed } from "../run/tasks/outcomes.js";
-import { reportBrokenOff, SETTLE_MS } from "../run/tasks/results.js";
+import { reportBrokenOff } from "../run/tasks/reports.js";
+import { SETTLE_MS } from "../run/tasks/results.js";
 import { failureOf } from "../executors/handler.js";
 import { within } from "../util/timing.js";
 import { type WorkerContext } from "./context.js";
@@ -40,6 +41,8 @@ const NEVER_STARTED: Failed = {
 
 const TIMED_OUT: Failed = { kind: "failure", reason: "timeout", message: TOO_SLOW, retry: true, acted: true };
 
+const UNANSWERED: Failed = { ...TIMED_OUT, message: "asking what became of it has timed out" };
+
 export async function endInterrupted(interruption: Interruption): Promise<Ending> {
   const { worker, execution, why, report } = interruption;
   if (why === "uncaught_error") return failForUncaught(interruption);
@@ -50,6 +53,7 @@ export async function endInterrupted(interruption: Interruption): Promise<Ending
   const lettingGo = why === "lock_lost" || why === "shutdown";
   worker.noteEnd(execution, why, { reason: why });
 
+  if (assignment.kind === "reconcile") return lettingGo ? "unfinished" : report(UNANSWERED);
   if (assignment.kind === "undo") {
     if (lettingGo) return "unfinished";
     // Two attempts should not overlap.

@@ -9,7 +9,7 @@ import { effects, nameOf } from "../run/rollback/effects.js";
 import { queueUndos } from "../run/rollback/undo.js";
 import { identityOf, listsAbove, type Run } from "../run/run.js";
 import type { Failed, Outcome } from "../run/tasks/outcomes.js";
-import { report } from "../run/tasks/results.js";
+import { report } from "../run/tasks/reports.js";
 import { alertOfLoss, announceLoss, type LostAction } from "../store/losses/alert.js";
 import { keepLateOutcome, keepLostEffect, keepLostUndo, type LostEffect } from "../store/losses/lost-effects.js";
 import { RunStore, type Loss } from "../store/run-store.js";
@@ -125,7 +125,7 @@ function entryOf(
     return Object.assign(common, { key, route, capability, effect: null });
   }
   const terms = executor.kind === "ready" ? executor.claim?.effect : null;
-  if (!terms || !claimed || assignment.kind === "mandate") return undefined;
+  if (!terms || !claimed || assignment.kind === "mandate" || assignment.kind === "reconcile") return undefined;
   const capability = assignment.kind === "agent" ? agentName(assignment.order.agent) : assignment.capability;
   return Object.assign(common, {
     key: terms.key,

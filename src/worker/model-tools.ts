@@ -11,6 +11,7 @@ import { agentsAbove, recordTally } from "../run/tallies.js";
 import type { Assignment } from "../run/tasks/assignments.js";
 import { uniqueToken } from "../store/keys.js";
 import { view } from "../store/runs/view.js";
+import { isObject } from "../util/json.js";
 import type { WorkerContext } from "./context.js";
 
 /** Tokens come faster than anyone reads, so they are published together. */
@@ -63,7 +64,8 @@ function pastOf(ctx: RunContext, at: At): Past {
   const calls = rowsOf(flowCalls, cells, frame.id);
   const turns = calls.flatMap(({ step }, index) => {
     const key = stepKey(frame.id, index);
-    const output = step.capability === at.step.capability && stores.find(cells, key);
+    const stored = step.capability === at.step.capability ? stores.find(cells, key) : undefined;
+    const output = isObject(stored) && stored;
     return output ? [{ input: stepInputs.get(cells, key), output }] : [];
   });
   const standing = effectsOf(ctx).filter(mayStand);

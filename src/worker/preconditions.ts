@@ -24,6 +24,7 @@ export const CRASHED: Failed = {
   message: `it was delivered ${MAX_CRASHES} times, and its worker was lost each time`,
   retry: false,
   acted: true,
+  isDefect: true,
 };
 
 export function keepsCrashing({ crashes }: ActiveJob): boolean {

@@ -17,7 +17,7 @@ import {
   type Claim,
   type Claimed,
 } from "../run/tasks/claims.js";
-import { failFunction } from "../run/workflow-tasks.js";
+import { suspendTurn } from "../run/workflow-tasks.js";
 import { keepHandoff } from "../store/admin/handoffs.js";
 import { pausedBy } from "../store/admin/pauses.js";
 import { taskData, type ActiveJob } from "../store/jobs/queue.js";
@@ -118,7 +118,8 @@ export class TaskRunner {
     const { worker, lease, runId } = this;
     const change = (ctx: RunContext): RunContext => {
       const task = findTask(ctx, id);
-      if (task?.kind === "workflow" && keepsCrashing(lease.job)) failFunction(ctx, task, CRASHED);
+      if (task?.kind === "workflow" && keepsCrashing(lease.job))
+        suspendTurn(ctx, task, { reason: CRASHED.reason, message: CRASHED.message, needsPerson: true });
       return ctx;
     };
     const ctx = await worker.update(runId, change, { ...this.beginAdvance({ own: id }), own: id });

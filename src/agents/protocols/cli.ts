@@ -7,9 +7,12 @@ import type { Endpoints, Reply, Send } from "../protocol.js";
 import { bounded, parseBody, replyOf } from "./body.js";
 import { Subprocess } from "./subprocess.js";
 
-export function cliEndpoints({ entry_point, rollback_endpoint, cwd, env }: ReachBy<"cli">, folder: string): Endpoints {
+export function cliEndpoints(
+  { entry_point, rollback_endpoint, status_endpoint, cwd, env }: ReachBy<"cli">,
+  folder: string,
+): Endpoints {
   // A call whose rollback would be refused must not start either.
-  const exposed = [entry_point, rollback_endpoint ?? []].some(takesTaskAmongFlags);
+  const exposed = [entry_point, rollback_endpoint ?? [], status_endpoint ?? []].some(takesTaskAmongFlags);
   const to =
     (argv: string[]): Send =>
     async (request, { signal, traceParent }) => {
@@ -25,7 +28,11 @@ export function cliEndpoints({ entry_point, rollback_endpoint, cwd, env }: Reach
         (error: unknown) => ({ kind: "unreachable", message: messageOf(error) }),
       );
     };
-  return { call: to(entry_point), rollBack: rollback_endpoint ? to(rollback_endpoint) : null };
+  return {
+    call: to(entry_point),
+    rollBack: rollback_endpoint ? to(rollback_endpoint) : null,
+    status: status_endpoint && to(status_endpoint),
+  };
 }
 
 const WOULD_BE_A_FLAG = `a task that starts with "-" would be read as a flag; reword it, or put "--" before "${TASK}" in the registry`;

@@ -12,10 +12,11 @@ import { bodyOf, replyOf } from "./body.js";
 type AgentFunction = (request: JsonObject, control: Control) => unknown;
 
 export async function functionEndpoints(reach: ReachBy<"function">, folder: string): Promise<Endpoints> {
-  const { entry_point, rollback_endpoint } = reach;
+  const { entry_point, rollback_endpoint, status_endpoint } = reach;
   return {
     call: await load("entry_point", entry_point, folder),
     rollBack: rollback_endpoint ? await load("rollback_endpoint", rollback_endpoint, folder) : null,
+    status: status_endpoint ? await load("status_endpoint", status_endpoint, folder) : null,
   };
 }
 

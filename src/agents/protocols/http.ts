@@ -17,7 +17,7 @@ const LINGER_MS = 60_000;
 const LONGEST_RETRY_AFTER_MS = 86_400_000;
 
 export function httpEndpoints(reach: ReachBy<"http">): Endpoints {
-  const { entry_point, rollback_endpoint, health_endpoint } = reach;
+  const { entry_point, rollback_endpoint, status_endpoint, health_endpoint } = reach;
   const to =
     (url: string): Send =>
     async (request, control) => {
@@ -30,6 +30,7 @@ export function httpEndpoints(reach: ReachBy<"http">): Endpoints {
   return {
     call: to(entry_point),
     rollBack: rollback_endpoint ? to(rollback_endpoint) : null,
+    status: status_endpoint ? to(status_endpoint) : null,
     ...(health_endpoint && { probe: to(health_endpoint) }),
   };
 }

@@ -37,7 +37,7 @@ interface ToolCall {
 }
 
 export function mcpEndpoints(reach: ReachBy<"mcp">, folder: string): Endpoints {
-  const { server, entry_point, rollback_endpoint, headers, cwd, env } = reach;
+  const { server, entry_point, rollback_endpoint, status_endpoint, headers, cwd, env } = reach;
   const to =
     (name: string, needsResult: boolean): Send =>
     async (request, { signal, idempotencyKey, traceParent }) => {
@@ -53,7 +53,11 @@ export function mcpEndpoints(reach: ReachBy<"mcp">, folder: string): Endpoints {
       // Others exit at that question, before any call. The SDK starts those again only over its own transport.
       return reply.kind === "unreachable" && first.quitUnanswered ? over(link(), "legacy") : reply;
     };
-  return { call: to(entry_point, true), rollBack: rollback_endpoint ? to(rollback_endpoint, false) : null };
+  return {
+    call: to(entry_point, true),
+    rollBack: rollback_endpoint ? to(rollback_endpoint, false) : null,
+    status: status_endpoint ? to(status_endpoint, true) : null,
+  };
 }
 
 async function callOver(link: Link, era: Era, call: ToolCall, needsResult: boolean): Promise<Reply> {

@@ -5,7 +5,7 @@ import { scopeOf } from "../../engine/scope.js";
 import { stepInputs, stepKey } from "../../engine/state.js";
 import type { Step } from "../../language/model.js";
 import { resolveReference } from "../../language/resolve.js";
-import { isObject, type Json, type JsonObject } from "../../util/json.js";
+import type { Json, JsonObject } from "../../util/json.js";
 import { providerOf, type RunContext } from "../context.js";
 import { addWork } from "../tasks/work.js";
 
@@ -35,5 +35,5 @@ export function recheck(ctx: RunContext, at: At): void {
 export function answerRecheck(at: At, fresh?: Json): void {
   const source = at.step.approval?.recheck?.source;
   const value = source ? resolveReference(source, fresh === undefined ? scopeOf(at) : () => fresh) : null;
-  answer(at, { kind: "Current", value, output: isObject(fresh) ? fresh : undefined });
+  answer(at, { kind: "Current", value, output: fresh });
 }

@@ -1,6 +1,7 @@
 // The result of a call that its agent accepted with a 202, and reports later.
 import { InvoqError } from "../../errors.js";
 import { equal, isObject } from "../../util/json.js";
+import { conclude } from "../blocked/verdicts.js";
 import { stepOf, type RunContext } from "../context.js";
 import { deliverEvent } from "../events/delivery.js";
 import { reportLate } from "../tasks/late-results.js";
@@ -21,6 +22,11 @@ export function callBack(ctx: RunContext, number: number, token: string, outcome
   const task = tasks
     .filter((task) => task.kind === "work" || task.kind === "callback")
     .find((task) => task.call === number);
+  const inDoubt = tasks.filter((task) => task.kind === "blocked").find(({ work }) => work?.call === number);
+  if (!task && inDoubt) {
+    conclude(ctx, inDoubt, outcome);
+    return true;
+  }
   if (!task) {
     if (repeats(call, outcome)) return true;
     reportLate(ctx, call.effect, token, outcome);

@@ -168,7 +168,11 @@ export function concludeCall(ctx: RunContext, number: number): boolean {
   const needsPerson = effect !== null && mayStand(effect);
   if (needsPerson) effects.update(ctx.cells, effect.number, { told: true });
   const aftermath = effect && status ? aftermathOf(ctx, effect, status) : "There was nothing to undo";
-  const message = `Call ${call.id} to agent '${call.agent}' failed with ${call.error.code}: ${call.error.message}. ${aftermath}.`;
+  const advice =
+    call.error.code === "outcome_unknown" && effect && !effect.reconciles
+      ? " With a status_endpoint, invoq would have asked the agent instead."
+      : "";
+  const message = `Call ${call.id} to agent '${call.agent}' failed with ${call.error.code}: ${call.error.message}. ${aftermath}.${advice}`;
   const draft = {
     ...about(call),
     severity: status === "failed" ? "critical" : "error",

@@ -79,8 +79,8 @@ export function effectDocument(runId: string, effect: Effect): EffectDocument {
 /** Effects that a failed run was not asked to undo are `held`, until `runs rollback`. */
 export function rollbackStatusOf({ endedAt, status }: Run, log: Effect[]): RollbackStatus | null {
   const failed = endedAt !== null && status !== "completed";
-  const left = ({ handling, undo }: Effect): RollbackStatus | null =>
-    !failed || handling ? null : undo ? "held" : "unavailable";
+  const left = ({ handling, undo, mayStay }: Effect): RollbackStatus | null =>
+    !failed || handling || mayStay ? null : undo ? "held" : "unavailable";
   const found = new Set(log.map((effect) => statusOf(effect) ?? left(effect)));
   return ROLLBACK_STATUSES.find((known) => found.has(known)) ?? (failed ? "not_needed" : null);
 }

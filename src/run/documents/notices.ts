@@ -114,9 +114,9 @@ export interface InboxEntry extends InboxMessage {
   run_ids: string[];
 }
 
-export const NOTICE_TYPES = ["run.ended", "run.parked", "approval.requested", "inbox"] as const;
+export const NOTICE_TYPES = ["run.ended", "run.parked", "run.suspended", "approval.requested", "inbox"] as const;
 
 export type Notice =
-  | ({ type: "run.ended" | "run.parked" } & RunSummary)
+  | ({ type: "run.ended" | "run.parked" | "run.suspended" } & RunSummary)
   | { type: "approval.requested"; run_id: string; approval: Approval }
   | { type: "inbox"; run_id: string; message: InboxMessage };

@@ -99,7 +99,7 @@ const asDeclared = z.custom<RunDocument["result"]>();
 function stepsExecuted(cells: Cells, plan: Plan): string[] {
   if (!plan.workflow.code) return outputsOf(cells, plan, ROOT_FRAME).map(([storeAs]) => storeAs);
   return rowsOf(flowCalls, cells, ROOT_FRAME)
-    .filter(({ kind }, index) => kind !== "undo" && stores.find(cells, stepKey(ROOT_FRAME, index)))
+    .filter(({ kind }, index) => kind !== "undo" && stores.find(cells, stepKey(ROOT_FRAME, index)) !== undefined)
     .map(({ step }) => step.storeAs);
 }
 

@@ -1,7 +1,7 @@
 // What users see of every pass and attempt of every step. This shape is public.
 import { passIdOf, passInputs, passOutputs, stepInputs, stepKey, stores } from "../../engine/state.js";
 import { groupBy } from "../../util/arrays.js";
-import { isObject, member, type JsonObject } from "../../util/json.js";
+import { isObject, member, type Json, type JsonObject } from "../../util/json.js";
 import { timestamp, type RunContext } from "../context.js";
 import { effectInputs, effectOutputs, effectsOf, type Effect } from "../rollback/effects.js";
 import { attemptsIn, type Attempt } from "./attempts.js";
@@ -15,7 +15,7 @@ export interface StepDocument extends Pick<Attempt, "step" | "capability" | "sta
   pass: number;
   attempt: number;
   input: JsonObject | null;
-  output: JsonObject | null;
+  output: Json;
   /** Its output is that of an earlier run or pass. */
   reused: boolean;
   effects: EffectDocument[];
@@ -117,5 +117,5 @@ function valuesOf({ cells, catalogVersion }: RunContext, attempt: Attempt, isLat
   const key = stepKey(frame, step.index);
   // The outputs of a nested run that completed are in that of its `invoke`.
   const output = stores.find(cells, key) ?? member(member(caller?.output, "result"), step.storeAs);
-  return { input: stepInputs.find(cells, key) ?? null, output: hasOutput && isObject(output) ? output : null };
+  return { input: stepInputs.find(cells, key) ?? null, output: hasOutput ? output : null };
 }

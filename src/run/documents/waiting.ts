@@ -1,12 +1,14 @@
 // Says what a run is waiting for.
 import { isLost } from "../../engine/holds.js";
 import type { Json, JsonObject } from "../../util/json.js";
+import { remedyOf } from "../blocked/blocks.js";
+import { callIdOf } from "../blocked/resume.js";
 import { calls } from "../calls/calls.js";
 import { stepOf, timestamp, type RunContext } from "../context.js";
 import { withReused } from "../for-each/for-each.js";
 import { idOf } from "../ids.js";
 import { effects } from "../rollback/effects.js";
-import type { ItemCounts, Task } from "../run.js";
+import { NO_ITEMS, type ItemCounts, type Task } from "../run.js";
 
 export type Waiting = { step: string | null } & (
   | { kind: "approval"; approval_id: string }
@@ -21,6 +23,20 @@ export type Waiting = { step: string | null } & (
   | { kind: "paused"; workflow: string }
   /** `reason` says what the workers on that queue lack. */
   | { kind: "worker"; queue: string | null; reason: string | null }
+  /** invoq is asking whether the step's effect has happened. */
+  | { kind: "outcome"; message: string }
+  /**
+   * `remedy` says what to do. `takes` is what `runs resume` accepts beside nothing, and `id` is for its `step`, where
+   * several have one name.
+   */
+  | {
+      kind: "suspension";
+      id: string;
+      reason: string;
+      message: string;
+      remedy: string;
+      takes: ("output" | "not_happened")[];
+    }
   /** A rollback has failed, and a person has to retry or resolve it. */
   | { kind: "rollback"; rollback_id: string }
 );
@@ -66,7 +82,22 @@ function waitOf(ctx: RunContext, task: Task): Waiting | null {
       return { kind: "place", step, limit, key };
     }
     case "fan":
-      return { kind: "items", step, total: task.total, ...withReused(task.tally, task) };
+      return { kind: "items", step, total: task.total, ...withReused({ ...NO_ITEMS, ...task.tally }, task) };
+    case "blocked": {
+      const { isSuspended, reason, message, action, work } = task;
+      if (!isSuspended) return { kind: "outcome", step, message };
+      const isInDoubt = work?.effect !== undefined && effects.get(ctx.cells, work.effect).outcome === "unknown";
+      const takes = action === null ? [] : isInDoubt ? (["output", "not_happened"] as const) : (["output"] as const);
+      return {
+        kind: "suspension",
+        step,
+        id: callIdOf(task),
+        reason,
+        message,
+        remedy: remedyOf(ctx, task),
+        takes: [...takes],
+      };
+    }
     case "timer":
     case "halt":
       return null;

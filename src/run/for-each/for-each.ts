@@ -13,10 +13,11 @@ import { DEFAULT_QUEUE } from "../catalog.js";
 import { findTask, newTask, removeTask, stepOf, taskFor, type RunContext } from "../context.js";
 import type { Invocation } from "../invocation.js";
 import { takeOverList, termsOfItem, type Resumed } from "../retry/lists.js";
-import { effects, mayStand, noteEffect } from "../rollback/effects.js";
+import { effects, mayStand, noteEffect, wantsUndo } from "../rollback/effects.js";
 import {
   identityOf,
   listsAbove,
+  NO_ITEMS,
   requestersOf,
   type ForEachTask,
   type Item,
@@ -26,17 +27,6 @@ import {
 } from "../run.js";
 import { isHeldUp, itemSemaphoreOf } from "../semaphores.js";
 import { beginEffect } from "../tasks/claims.js";
-
-export const NO_ITEMS: ItemCounts = {
-  queued: 0,
-  limited: 0,
-  active: 0,
-  parked: 0,
-  completed: 0,
-  failed: 0,
-  cancelled: 0,
-  acted: 0,
-};
 
 export const STEP_STOPPED: Fault = {
   code: "R408",
@@ -50,12 +40,17 @@ export function itemStatusOf(run: Run): ItemStatus | null {
   if (endedAt !== null) return status === "completed" || status === "cancelled" ? status : "failed";
   const waiting = tickets.find(({ granted, frame }) => !granted && frame === 0);
   if (waiting) return waiting.line === itemSemaphoreOf(item) ? "queued" : "limited";
+  if (status === "suspended") return status;
   if (parked) return "parked";
   return isHeldUp(run) ? "limited" : "active";
 }
 
 export function hasActed({ run, cells }: RunContext): boolean {
   return effects.range(cells, 0, run.counts.effects).some(mayStand);
+}
+
+export function needsUndo({ run, cells }: RunContext): boolean {
+  return effects.range(cells, 0, run.counts.effects).some(wantsUndo);
 }
 
 /** The same whoever asks, so an item is made once. */
@@ -129,6 +124,7 @@ export function startForEach(ctx: RunContext, at: At, { as, concurrency, onError
     created: 0,
     tally: NO_ITEMS,
     startedAt: ctx.now,
+    concurrency,
   });
   const stopOnError = onError === "stop";
   orders.set(cells, task.id, { workflow, input, as, concurrency, stopOnError, above: frame.path, resumed });
@@ -217,11 +213,13 @@ export function haveEnded({ completed, failed, cancelled }: ItemCounts, count: n
 export interface Joined {
   counts: ItemCounts;
   items: Json[] | null;
+  /** All that they have left standing has `compensate: false`. */
+  mayStay: boolean;
   firstFailure: { index: number; runId: string; error: Failure } | null;
 }
 
 /** Safe to apply twice. */
-export function finishForEach(ctx: RunContext, taskId: number, { counts, items, firstFailure }: Joined): void {
+export function finishForEach(ctx: RunContext, taskId: number, { counts, items, mayStay, firstFailure }: Joined): void {
   const { run, cells } = ctx;
   const list = forEachOf(ctx, taskId);
   if (!list) return;
@@ -234,6 +232,7 @@ export function finishForEach(ctx: RunContext, taskId: number, { counts, items, 
   const { items: made } = effect;
   effects.update(cells, list.effect, {
     outcome: counts.acted > 0 ? "succeeded" : "none",
+    mayStay,
     items: made && { ...made, count: list.created },
   });
   noteEffect(ctx, effect, "items_finished", { ...counts, total: list.total });
@@ -244,20 +243,17 @@ export function finishForEach(ctx: RunContext, taskId: number, { counts, items, 
     const { index, runId, error } = firstFailure;
     const message = `invoked workflow '${workflow}' failed with ${error.code}: ${error.message} (item ${index}, ${runId})`;
     answer(at, { kind: "Error", code: "R402", message, cause: error });
-  } else if (items) {
+  } else {
     const failed = list.total - counts.completed;
     if (made && failed > 0) {
       run.failedItems = (run.failedItems ?? 0) + failed;
       effects.update(cells, list.effect, { items: { ...made, count: list.created, failed } });
     }
-    answer(at, { kind: "Output", value: outputOf(items, ctx.now - list.startedAt, counts) });
-  } else {
-    const message = `the results of its ${list.total} items are together larger than the limit of ${ctx.machine.program.maxValueBytes} bytes. Every item has run; have '${workflow}' return less`;
-    answer(at, { kind: "Error", code: "R402", message, reason: "invalid_output", final: true });
+    answer(at, { kind: "Output", value: outputOf(items, ctx.now - list.startedAt, list.total, counts.completed) });
   }
 }
 
-function outputOf(items: Json[], ms: number, { completed }: ItemCounts = NO_ITEMS): Json {
-  const result = { items, total: items.length, completed, failed: items.length - completed };
+function outputOf(items: Json[] | null, ms: number, total = 0, completed = 0): Json {
+  const result = { items, total, completed, failed: total - completed };
   return { result, steps_executed: [], duration: `${ms}ms`, evidence_anchors: [] };
 }

@@ -12,6 +12,7 @@ import type { Joined } from "./for-each.js";
 export class ItemResults implements Joined {
   items: Json[] | null = [];
   firstFailure: Joined["firstFailure"] = null;
+  mayStay = true;
   private bytes = 0;
 
   constructor(readonly counts: ItemCounts) {}
@@ -19,6 +20,7 @@ export class ItemResults implements Joined {
   /** In the items' order. Needs the whole record. */
   add(ctx: RunContext): void {
     const { id, item, error, status } = ctx.run;
+    if (item?.acted && !item.mayStay) this.mayStay = false;
     // An item that was cancelled because another had failed is no cause.
     if (status !== "completed" && (status !== "cancelled" || this.counts.failed === 0)) {
       this.firstFailure ??= { index: item?.index ?? 0, runId: id, error: error ?? endedWithoutError(ctx) };

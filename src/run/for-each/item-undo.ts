@@ -6,7 +6,7 @@ import { undoFailure } from "../rollback/alerts.js";
 import type { Items } from "../rollback/effects.js";
 import { keepsTrying } from "../run.js";
 import type { Failed, Succeeded } from "../tasks/outcomes.js";
-import { hasActed } from "./for-each.js";
+import { needsUndo } from "./for-each.js";
 
 /** How far it has got. Starting over does no harm: that passes by what is undone already. */
 export interface Progress {
@@ -36,14 +36,14 @@ export function rollBackItem(ctx: RunContext, { asked }: Progress, byItself: boo
   const { queue, stuck } = run.undoing;
   // The item that retries it has taken over its effects, and its own list is undone first.
   if (run.retriedBy) return "undone";
-  if (!asked && hasActed(ctx) && !(byItself && queue.length > 0)) {
+  if (!asked && needsUndo(ctx) && !(byItself && queue.length > 0)) {
     rollBackRun(ctx, null);
     return "busy";
   }
   if (stuck[0] !== undefined)
     return { why: `in ${run.id}, ${undoFailure(ctx, stuck[0])}`, keepsTrying: keepsTrying(run) };
   if (queue.length > 0) return "busy";
-  if (hasActed(ctx)) return "stands";
+  if (needsUndo(ctx)) return "stands";
   // Alerts of the earlier release do not close by themselves.
   if (run.openAlerts > 0) closeAllAlerts(ctx, "invoq");
   return "undone";

@@ -49,7 +49,7 @@ export interface CarriedOver {
   from: string;
   /** Who asked for the runs before. A step that forbids self-approval bars them too. */
   requesters: string[];
-  outputs: [route: string, output: JsonObject][];
+  outputs: [route: string, output: Json][];
   histories: [route: string, history: EarlierHistory][];
   outcomes: [route: string, outcome: EarlierOutcome][];
   edits: [route: string, edit: Edit][];

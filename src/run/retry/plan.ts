@@ -2,7 +2,7 @@
 import { edits } from "../../engine/edits.js";
 import { received, reusableEvents, type Received } from "../../engine/received.js";
 import { routesAbove } from "../../engine/reuse.js";
-import { equal, type JsonObject } from "../../util/json.js";
+import { equal, type Json } from "../../util/json.js";
 import type { RunContext } from "../context.js";
 import type { StepNode } from "../documents/tree.js";
 import { effectInputs, effectOutputs, effects, mayStand } from "../rollback/effects.js";
@@ -62,7 +62,7 @@ export function planRetry(ctx: RunContext, tree: StepNode[], findings: Findings)
 }
 
 /** Nobody sends an event a second time. Only the step that failed on one, or a loop's next round, waits for another. */
-function eventsConsumed({ run, cells }: RunContext, loops: Loops, outputs: Map<string, JsonObject>): Received[] {
+function eventsConsumed({ run, cells }: RunContext, loops: Loops, outputs: Map<string, Json>): Received[] {
   const failed = new Set(routesOf(run.error));
   const own = received
     .all(cells)

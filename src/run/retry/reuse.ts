@@ -17,7 +17,7 @@ import { reusable, routeIn, routeOfCall, routesAbove, salvaged } from "../../eng
 import { outputsOf } from "../../engine/scope.js";
 import { passIdOf, ROOT_FRAME, rowsOf, stepKey, stores } from "../../engine/state.js";
 import { groupBy } from "../../util/arrays.js";
-import { isObject, member, type Json, type JsonObject } from "../../util/json.js";
+import { isObject, member, own, type Json } from "../../util/json.js";
 import type { RunContext } from "../context.js";
 import type { StepNode } from "../documents/tree.js";
 import { isUndone, mayStand, type Effect, type Items } from "../rollback/effects.js";
@@ -45,7 +45,7 @@ export interface Findings {
 }
 
 export class Reuse {
-  readonly outputs = new Map<string, JsonObject>();
+  readonly outputs = new Map<string, Json>();
   readonly lists: Map<string, ResumableList>;
   readonly histories = new Map<string, EarlierHistory>();
   readonly outcomes = new Map<string, EarlierOutcome>();
@@ -95,15 +95,15 @@ export class Reuse {
       const route = routeIn(above, step);
       this.stale ||= this.loops.restarts.has(route);
       if (pass_id !== null && this.loops.superseding(route, pass_id) !== undefined) continue;
-      const output = member(stores, step);
-      if (status === "failed" && isObject(output) && !this.failed.has(route) && this.hasActedSince(node)) {
+      const output = isObject(stores) ? own(stores, step) : undefined;
+      if (status === "failed" && output !== undefined && !this.failed.has(route) && this.hasActedSince(node)) {
         // What stands may have been done because of this failure, so the step has to fail as it did.
         this.outputs.set(route, output);
         continue;
       }
-      this.visitNested(node, output, route);
+      this.visitNested(node, output ?? null, route);
       this.stale ||= status === "failed" || this.failed.has(route);
-      this.take(route, status === "failed" ? null : output, workflow === null && !NEVER_REUSED.has(capability));
+      this.take(route, status === "failed" ? undefined : output, workflow === null && !NEVER_REUSED.has(capability));
     }
   }
 
@@ -151,12 +151,12 @@ export class Reuse {
         outcome?.failure || hasTimedOut ? isNeeded && !this.failed.has(route) : this.isIntact(route, holds);
       if (outcome && isReused && call.kind !== "undo") {
         this.outcomes.set(route, outcome);
-        if (output) this.outputs.set(route, output);
+        if (output !== undefined) this.outputs.set(route, output);
         return;
       }
       this.visitNested(node, output ?? null, route);
       this.stale = true;
-      this.take(route, null, false);
+      this.take(route, undefined, false);
     };
     for (const [position, { call, ...outcome }] of outcomes.entries()) visitCall(call, { ...outcome, position });
     const ended = new Set(outcomes.map(({ call }) => call));
@@ -193,7 +193,7 @@ export class Reuse {
     if (this.outcomes.has(route)) return;
     if (!outcome.failure && !this.isIntact(route, !this.stale)) return void this.outputs.delete(route);
     this.outcomes.set(route, { ...outcome, position: this.outcomes.size + outcome.position });
-    if (output) this.outputs.set(route, output);
+    if (output !== undefined) this.outputs.set(route, output);
   }
 
   private countOutcomes(): void {
@@ -216,13 +216,14 @@ export class Reuse {
     }
   }
 
-  private take(route: string, output: Json, isReusable: boolean): void {
+  private take(route: string, output: Json | undefined, isReusable: boolean): void {
     const own = this.effectsAt.get(route) ?? [];
     const list = own.at(-1);
-    if (list?.items) return this.takeList(route, output, list, list.items, own.some(mayStand));
+    if (list?.items) return this.takeList(route, output ?? null, list, list.items, own.some(mayStand));
     const latest = own.findLast(({ outcome }) => outcome !== "none");
     this.stale ||= latest !== undefined && !mayStand(latest);
-    if ((latest ? mayStand(latest) : !this.stale && isReusable) && isObject(output)) this.outputs.set(route, output);
+    if ((latest ? mayStand(latest) : !this.stale && isReusable) && output !== undefined)
+      this.outputs.set(route, output);
   }
 
   /** Its output is reused only if nothing about it can have changed. Otherwise each item is looked at in its turn. */

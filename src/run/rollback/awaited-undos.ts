@@ -25,6 +25,7 @@ export function undoAttempt(ctx: RunContext, at: At, action: ActionOf<"Unwind">)
     ctx.run.undoing.carried[pass.trail] = own.number;
     return answer(at, { kind: "Unwound", clear: true });
   }
+  if (own) pass.keptKey = undefined;
   undoFirst(ctx, action.id, standing);
 }
 
@@ -34,9 +35,9 @@ export function answerAwaitedUndos(ctx: RunContext): boolean {
   if (undoing.waiters.length === 0) return false;
   const open = new Set(inProgress(ctx));
   const isWaiting = ({ action, effects }: AwaitedUndos): boolean => {
-    // A step that has retries left sits out the outage that its undo has met too.
-    const pending = keepsTrying(ctx.run) && ctx.machine.awaiting(action)?.pass.pending;
-    const isPatient = pending && pending.kind === "Unwind" && pending.retrying;
+    // A step that has retries left, or whose failure something may handle, sits out the outage that its undo has met too.
+    const at = keepsTrying(ctx.run) ? ctx.machine.awaiting(action) : undefined;
+    const isPatient = at?.pass.pending?.kind === "Unwind" && (at.pass.pending.retrying || mayBeHandled(at));
     return effects.some((number) => (isPatient ? undoing.queue.includes(number) : open.has(number)));
   };
   const waiter = undoing.waiters.find((one) => !isWaiting(one));
@@ -45,6 +46,13 @@ export function answerAwaitedUndos(ctx: RunContext): boolean {
   const at = ctx.machine.awaiting(waiter.action);
   if (at) release(ctx, at, waiter);
   return true;
+}
+
+/** Nobody can tell whether a function has a `catch`. */
+function mayBeHandled({ machine, frame, step, pass }: At): boolean {
+  if (pass.call || step.continueOnError || step.failureModes.some(({ recovery }) => recovery)) return true;
+  const caller = machine.callerOf(frame);
+  return caller !== undefined && mayBeHandled(caller);
 }
 
 function release(ctx: RunContext, at: At, waiter: AwaitedUndos): void {

@@ -75,6 +75,15 @@ export interface Effect {
   semaphores?: Semaphore[] | undefined;
   /** Null when there is no way to undo it. */
   undo: UndoPolicy | null;
+  /** `compensate: false`: it may stand, and nobody need be told. */
+  mayStay?: boolean | undefined;
+  /** It has a `reconcile` or a `status_endpoint`. */
+  reconciles?: boolean | undefined;
+  startedAt?: number;
+  /** How many of its executions are said not to have happened. They all have its key. */
+  denials?: number;
+  /** One of those has succeeded after all, while the next was running. Its output is stored. */
+  hasLanded?: boolean;
   /** `on_fail: notify`: if it fails, a person decides whether to undo it. */
   notifyOnly: boolean;
 
@@ -110,6 +119,10 @@ export function isOpenRollback({ rollback }: Effect): boolean {
 
 export function mayStand(effect: Effect): boolean {
   return effect.outcome !== "none" && !isUndone(effect);
+}
+
+export function wantsUndo(effect: Effect): boolean {
+  return mayStand(effect) && !effect.mayStay;
 }
 
 /** The effects inside a trail that have not been undone. */

@@ -5,7 +5,7 @@ import { isAlike } from "../../engine/history.js";
 import { inputsOf, note, type At } from "../../engine/machine.js";
 import { earlierOutput, earlierPasses } from "../../engine/restart.js";
 import { routeOf } from "../../engine/reuse.js";
-import { equal, isObject, member, type Json } from "../../util/json.js";
+import { equal, member, type Json } from "../../util/json.js";
 import { calls, delegationOf, orderOf } from "../calls/calls.js";
 import { asShown } from "../calls/mask.js";
 import type { RunContext } from "../context.js";
@@ -25,7 +25,7 @@ export function leftBy(ctx: RunContext, at: At): Effect[] {
 export function keepOne(ctx: RunContext, at: At, standing: Effect[]): boolean {
   for (const effect of standing) {
     const output = hasSameInputs(ctx, at, effect) ? outputOf(ctx, at, effect) : undefined;
-    if (!isObject(output)) continue;
+    if (output === undefined) continue;
     effects.update(ctx.cells, effect.number, { trail: at.pass.trail, attempt: undefined, rollback: null, error: null });
     note(at, "effect_kept");
     answerSuccess(ctx, "step", at, output);

@@ -45,7 +45,8 @@ export function setRollback({ run, cells }: RunContext, number: number, changes:
 
 /** Queues those that nothing has tried to undo yet. */
 export function queueUndos(ctx: RunContext, wanted: Effect[]): void {
-  for (const { number, rollback } of wanted) if (!rollback) setRollback(ctx, number, { status: "pending" });
+  for (const { number, rollback, mayStay } of wanted)
+    if (!rollback && !mayStay) setRollback(ctx, number, { status: "pending" });
 }
 
 /** The action is answered once these have been undone. */

@@ -6,11 +6,13 @@ import { NO_CRASHES, type Crashes } from "../../engine/state.js";
 import type { Step } from "../../language/model.js";
 import type { Json, JsonObject } from "../../util/json.js";
 import { sourceInputsOf, sourceStepOf } from "../approvals/recheck.js";
+import { blockOf } from "../blocked/blocks.js";
 import { calls, orderOf, orderToServe, type CallOrder } from "../calls/calls.js";
 import { findTask, isIdempotent, keyNumberOf, providerOf, stepOf, type RunContext } from "../context.js";
 import { checkpointIdOf, restoreDomain, restoreInput } from "../rollback/checkpoints.js";
 import { effectInputs, effectOutputs, effects, undoAttemptsOf, type Effect } from "../rollback/effects.js";
 import type { WorkTask } from "../run.js";
+import type { StricterFlag } from "./outcomes.js";
 
 export interface Context {
   runId: string;
@@ -49,6 +51,8 @@ export interface HandlerAssignment extends Context {
   capability: string;
   domain: string | null;
   input: JsonObject;
+  /** The digest of the capability's input schema in the version that the run is on. */
+  inputSchema?: string | undefined;
   safety: Safety;
 }
 
@@ -80,7 +84,13 @@ export interface UndoAssignment extends Context {
   notBefore: number;
 }
 
-export type Assignment = HandlerAssignment | AgentAssignment | MandateAssignment | UndoAssignment;
+export interface ReconcileAssignment extends Context {
+  kind: "reconcile";
+  effect: Effect;
+  input: JsonObject;
+}
+
+export type Assignment = ReconcileAssignment | HandlerAssignment | AgentAssignment | MandateAssignment | UndoAssignment;
 
 /** Null when the task no longer wants a worker. */
 export function assignmentOf(ctx: RunContext, taskId: number): Assignment | null {
@@ -147,6 +157,11 @@ function workOf(ctx: RunContext, task: WorkTask, at: At): Assignment {
       const request = { ...about, shown: questionOf(at).shown, inputs: inputsOf(at) };
       return { kind: "mandate", ...context, mandate: step.approval?.approver.mandateRef ?? "", request };
     }
+    case "reconcile": {
+      const number = blockOf(ctx, task.action)?.work?.effect ?? "";
+      const [effect, input] = [effects.get(cells, number), effectInputs.get(cells, number)];
+      return { kind: "reconcile", ...context, key: effect.key, crashes: NO_CRASHES, effect, input };
+    }
     case "checkpoint":
       return builtIn("checkpoint", step.domain, { scope: "*", label: checkpointIdOf(ctx, at) });
     case "restore":
@@ -164,8 +179,10 @@ function workOf(ctx: RunContext, task: WorkTask, at: At): Assignment {
     case "step": {
       const { capability, domain } = step;
       const safety = safetyOf(step, isIdempotent(ctx, at));
-      if (task.call === undefined)
-        return { kind: "handler", ...context, capability, domain, input: inputsOf(at), safety };
+      if (task.call === undefined) {
+        const inputSchema = providerOf(ctx, capability, domain)?.inputSchema;
+        return { kind: "handler", ...context, capability, domain, input: inputsOf(at), inputSchema, safety };
+      }
       const call = calls.get(cells, task.call);
       const timed = run.agent === null ? step.timeoutMs !== null : run.deadline !== null;
       const order = orderOf(ctx, at, capability === "delegate" ? null : call.agent);
@@ -181,7 +198,7 @@ function safetyOf(step: Step, idempotent: boolean): Safety {
 }
 
 /** The flag on which this worker is stricter than the version that the run is on, if there is one. */
-export function stricterFlag(own: Partial<Safety>, run: Safety): string | undefined {
+export function stricterFlag(own: Partial<Safety>, run: Safety): StricterFlag | undefined {
   const raised = (["mutation", "requiresApproval", "requiresCheckpoint"] as const).find(
     (flag) => own[flag] && !run[flag],
   );

@@ -26,7 +26,14 @@ export interface Claim {
   /** Whether another execution may follow one that was lost. */
   repeatable: boolean;
   /** Set when the task is an effect. `input` is what its undo will be given. */
-  effect: { key: string; input: JsonObject; undo: UndoPolicy | null; notifyOnly: boolean } | null;
+  effect: {
+    key: string;
+    input: JsonObject;
+    undo: UndoPolicy | null;
+    notifyOnly: boolean;
+    reconciles: boolean;
+    mayStay?: boolean;
+  } | null;
   /** Set when the task is a call. */
   call: CallTerms | null;
 }
@@ -42,7 +49,8 @@ export function takeOver(ctx: RunContext, taskId: number, token?: string, afterM
   const task = findTask(ctx, taskId);
   if (task?.kind !== "work" || task.claim === undefined || task.claim === token) return null;
   const lost = assignmentOf(ctx, taskId);
-  if (task.stopping || !task.repeatable) {
+  const asks = task.effect !== undefined && effects.get(ctx.cells, task.effect).reconciles;
+  if (task.stopping || !task.repeatable || asks) {
     countCrash(ctx, task, afterMs);
     settleUnknown(ctx, task);
   } else {
@@ -95,7 +103,18 @@ function heldTask(ctx: RunContext, taskId: number, token: string): WorkTask | un
 
 type EffectTerms = Pick<
   Effect,
-  "path" | "domain" | "handling" | "queue" | "key" | "agent" | "call" | "items" | "undo" | "notifyOnly"
+  | "path"
+  | "domain"
+  | "handling"
+  | "queue"
+  | "key"
+  | "agent"
+  | "call"
+  | "items"
+  | "undo"
+  | "notifyOnly"
+  | "reconciles"
+  | "mayStay"
 >;
 
 /** Adds the step's effect to the log, in flight, and returns its number. */
@@ -115,6 +134,7 @@ export function beginEffect(ctx: RunContext, at: At, input: JsonObject, terms: E
     attempt: at.pass.attempt,
     capability: at.step.capability,
     semaphores: semaphoresAbove(ctx, at),
+    startedAt: ctx.now,
     outcome: "in_flight",
     repeated: false,
     reportedBy: null,
@@ -133,7 +153,12 @@ function logEffect(ctx: RunContext, task: WorkTask, at: At, { input, ...terms }:
   run.undoing.carried = others;
   task.effect ??= carried;
   if (task.effect !== undefined) {
-    effects.update(cells, task.effect, { outcome: "in_flight", attempt: pass.attempt, repeated: true, error: null });
+    const { outcome, startedAt } = effects.get(cells, task.effect);
+    const repeated = outcome !== "none";
+    const again = { attempt: pass.attempt, repeated, startedAt: repeated ? startedAt : ctx.now, error: null };
+    // A deploy may have given it a way to be asked, or to be undone.
+    const { reconciles, undo, mayStay } = terms;
+    effects.update(cells, task.effect, { outcome: "in_flight", ...again, reconciles, undo, mayStay });
     return;
   }
   task.effect = beginEffect(ctx, at, input, {

@@ -1,4 +1,5 @@
 // Word from an execution that outlived the wait for it, and so may have acted after its undo.
+import { takeLateAnswer } from "../blocked/verdicts.js";
 import type { RunContext } from "../context.js";
 import { alert } from "../inbox.js";
 import {
@@ -15,6 +16,11 @@ import { isUnknown, type Outcome } from "./outcomes.js";
 
 export function reportLate(ctx: RunContext, number: number | null, token: string, outcome: Outcome): void {
   const effect = number === null ? undefined : effects.find(ctx.cells, number);
+  if (effect?.reconciles && !effect.rollback) {
+    if (takeLateAnswer(ctx, effect, token, outcome)) return;
+    ctx.run.untold = true;
+    return effect.undo ? undoOnceMore(ctx, effect, outcome) : askForPerson(ctx, effect, outcome);
+  }
   if (!effect?.rollback || !isNews(effect, token, outcome)) return;
   record(ctx, effect, token, outcome);
   if (effect.undo !== null && !isLeftToPerson(effect)) undoOnceMore(ctx, effect, outcome);
@@ -46,11 +52,12 @@ function record(ctx: RunContext, effect: Effect, token: string, told: Outcome): 
 
 function undoOnceMore(ctx: RunContext, effect: Effect, { kind }: Outcome): void {
   undoAgain(ctx, effect);
-  if (kind === "success") tell(ctx, effect, "succeeded. It is being undone again", false);
+  if (kind === "success") tell(ctx, effect, `succeeded. It is being undone${effect.rollback ? " again" : ""}`, false);
 }
 
 /** Whoever dealt with the effect did not know of this. */
 function askForPerson(ctx: RunContext, effect: Effect, { kind, sideEffects = [] }: Outcome): void {
+  if (effect.mayStay) return;
   if (isUndone(effect)) setRollback(ctx, effect.number, { status: effect.undo ? "held" : "unavailable" });
   if (kind === "success") tell(ctx, effect, "succeeded. What it did stands", true);
   else if (isUndone(effect) || sideEffects.length > 0)

@@ -14,6 +14,8 @@ export interface Succeeded extends Aside {
   output: Json;
 }
 
+export type StricterFlag = "mutation" | "requiresApproval" | "requiresCheckpoint" | "idempotent";
+
 export interface Failed extends Aside {
   kind: "failure";
   reason: string;
@@ -26,6 +28,12 @@ export interface Failed extends Aside {
   acted: boolean;
   output?: Json;
   thrown?: Thrown | undefined;
+  /** The cause is a bug, or a limit of invoq's. That is no reason to fail the step, or to undo anything. */
+  isDefect?: boolean;
+  /** Of a `reconcile`: it is the effect itself that has ended so. */
+  isFinal?: boolean;
+  /** The flag on which the worker is stricter than the run. */
+  stricter?: StricterFlag;
   /** For the log only. */
   stack?: string[] | undefined;
 }
@@ -43,4 +51,17 @@ const NO_WORD = new Set(["outcome_unknown", "timeout", "cancelled"]);
 /** Whether it ended before the other side had answered. */
 export function isUnknown(outcome: Outcome): boolean {
   return outcome.kind === "failure" && NO_WORD.has(outcome.reason);
+}
+
+/** The reason with which a `reconcile` says so. */
+export const NOT_HAPPENED = "not_happened";
+
+const BROKEN =
+  /^(ECONNRESET|ECONNABORTED|EPIPE|ETIMEDOUT|UND_ERR_(SOCKET|\w+_TIMEOUT)|TimeoutError|\w*ConnectionError)$/;
+
+/** Whether no answer came, so that the other side has not refused. */
+export function wasUnanswered({ reason, thrown }: Pick<Failed, "reason" | "thrown">): boolean {
+  const isBroken = (error: Thrown | undefined): boolean =>
+    error !== undefined && (BROKEN.test(String(error.code)) || BROKEN.test(error.name) || isBroken(error.cause));
+  return NO_WORD.has(reason) || isBroken(thrown);
 }

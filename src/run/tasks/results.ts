@@ -3,54 +3,24 @@ import { answer } from "../../engine/answer.js";
 import { questionOf } from "../../engine/approval.js";
 import { TOO_SLOW } from "../../engine/faults.js";
 import { inputsOf, type At } from "../../engine/machine.js";
+import { NEVER_COMPENSATED } from "../../engine/program.js";
+import { flawOfOutput } from "../../engine/step.js";
 import { isStandard } from "../../language/ontology.js";
 import { isObject, member, type Json, type JsonObject } from "../../util/json.js";
 import { isDecided } from "../approvals/approvals.js";
 import { answerRecheck, sourceStepOf } from "../approvals/recheck.js";
+import { intercept, type Running } from "../blocked/failures.js";
 import { announceHandoff, calls, delegationOf, failCall, succeedCall } from "../calls/calls.js";
-import { findTask, newTask, removeTask, stepOf, timestamp, type RunContext } from "../context.js";
+import { newTask, removeTask, stepOf, timestamp, type RunContext } from "../context.js";
 import { awaitEvent } from "../events/waits.js";
+import { compareLanding, tellOfDoubt } from "../rollback/alerts.js";
 import { failRestore, finishRollback, markCheckpoint } from "../rollback/checkpoints.js";
 import { addSideEffects, effectOutputs, effects, gatherSideEffects } from "../rollback/effects.js";
-import { reportUndo } from "../rollback/undo.js";
-import type { CallbackTask, Duty, WorkTask } from "../run.js";
-import { spendTime } from "../timeouts.js";
-import { reportLate } from "./late-results.js";
+import type { CallbackTask, Duty } from "../run.js";
 import { isUnknown, type Accepted, type Failed, type Outcome, type Succeeded } from "./outcomes.js";
 
 /** How long an undo waits for a handler that was told to stop. */
 export const SETTLE_MS = 5000;
-
-export interface Report {
-  task: number;
-  token: string;
-  /** As the claim returned it. A late report finds its effect by this, since its task is gone. */
-  effect: number | null;
-  outcome: Outcome;
-  /** How long it ran. */
-  durationMs?: number;
-}
-
-type Running = WorkTask | CallbackTask;
-
-/** Safe to apply twice. */
-export function report(ctx: RunContext, { task: taskId, token, effect, outcome, durationMs = 0 }: Report): void {
-  const task = findTask(ctx, taskId);
-  if (task?.kind === "undo") reportUndo(ctx, task, outcome.kind === "failure" ? outcome : null, outcome.partly);
-  else if (task?.kind !== "work") reportLate(ctx, effect, token, outcome);
-  // Redis has lost the claim of an effect that the task does not know.
-  else if ((task.claim ?? token) === token && (effect === null || effect === task.effect)) {
-    const at = stepOf(ctx, task);
-    if (at) spendTime(at, task, durationMs);
-    if (at && task.duty === "step") at.pass.ranMs = durationMs;
-    settle(ctx, task, token, outcome);
-  }
-}
-
-/** A repeatable effect that is broken off runs again. If its task has ended meanwhile, it may have outlived an undo. */
-export function reportBrokenOff(ctx: RunContext, told: Report): void {
-  if (!findTask(ctx, told.task)) report(ctx, told);
-}
 
 export function settleUnknown(
   ctx: RunContext,
@@ -66,7 +36,8 @@ export function settle(ctx: RunContext, task: Running, token: string | null, tol
   gatherSideEffects(ctx.cells, task);
   if (task.call !== undefined && told.handoff) announceHandoff(ctx, task.call, told.handoff);
   if (told.kind === "accepted" && at && task.duty === "step") return awaitCallback(ctx, task, at, told);
-  const outcome: Succeeded | Failed = told.kind === "accepted" ? { ...told, kind: "success" } : told;
+  const outcome = checked(ctx, task, at, told.kind === "accepted" ? { ...told, kind: "success" } : told);
+  if (at && outcome.kind === "failure" && intercept(ctx, task, at, token, outcome)) return;
   const error = task.stopping ? stopError(task.stopping) : outcome.kind === "failure" ? errorOf(outcome) : null;
   if (task.effect !== undefined) logOutcome(ctx, task.effect, token, outcome, error);
   if (task.call !== undefined && error) failCall(ctx, task.call, error);
@@ -79,6 +50,22 @@ export function settle(ctx: RunContext, task: Running, token: string | null, tol
   const output = task.call === undefined ? outcome.output : succeedCall(ctx, at, task.call, outcome.output);
   // A waiting delegate has had its answer, and goes on with its event.
   if (at.pass.pending?.kind !== "AwaitEvent") answerSuccess(ctx, task.duty, at, output);
+}
+
+/** With what the record knows, and the worker did not. */
+function checked(ctx: RunContext, task: Running, at: At | undefined, told: Succeeded | Failed): Succeeded | Failed {
+  const effect = task.effect === undefined ? undefined : effects.get(ctx.cells, task.effect);
+  if (effect?.hasLanded) {
+    effects.update(ctx.cells, effect.number, { hasLanded: false });
+    if (told.kind === "failure") return { kind: "success", output: effectOutputs.get(ctx.cells, effect.number) };
+    compareLanding(ctx, effect, told.output);
+  }
+  if (told.kind === "failure" || !at || task.duty !== "step" || task.call !== undefined) return told;
+  const { step } = at;
+  const isContracted = !NEVER_COMPENSATED.has(step.capability) || step.capability === "persist";
+  const message = isContracted ? flawOfOutput(step, withAnchors(step.capability, told.output)) : null;
+  if (message === null) return told;
+  return { ...told, kind: "failure", reason: "invalid_output", message, retry: false, acted: true, isDefect: true };
 }
 
 /** The call stays open, and keeps its slot with the agent, until its result comes or its step gives up. */
@@ -114,9 +101,10 @@ function logOutcome(
   const { cells } = ctx;
   const untouched = told.kind === "failure" && !told.acted && !effects.get(cells, number).repeated;
   const outcome = told.kind === "success" ? "succeeded" : untouched ? "none" : isUnknown(told) ? "unknown" : "failed";
-  effects.update(cells, number, { outcome, error, reportedBy: token });
+  const effect = effects.update(cells, number, { outcome, error, reportedBy: token });
   if (told.sideEffects) addSideEffects(cells, number, told.sideEffects);
   if (told.output !== undefined) effectOutputs.set(cells, number, told.output);
+  if (outcome === "unknown" && error?.code !== "cancelled") tellOfDoubt(ctx, effect);
 }
 
 /** The engine no longer waits for the task. An effect in flight is given time to stop; anything else just goes. */
@@ -139,16 +127,17 @@ export function answerSuccess(ctx: RunContext, duty: Duty, at: At, output: Json)
   answer(at, { kind: "Output", value });
 }
 
-function withAnchors(capability: string, output: Json): Json {
+export function withAnchors(capability: string, output: Json): Json {
   const lacks = isStandard(capability) && isObject(output) && !Object.hasOwn(output, "evidence_anchors");
   return lacks ? { ...output, evidence_anchors: [] } : output;
 }
 
-function answerFailure(
+export function answerFailure(
   ctx: RunContext,
   duty: Duty,
   at: At,
   { reason, message, retry, retryAfterMs, thrown }: Failed,
+  deservesRetry = false,
 ): void {
   if (duty === "mandate") return answerMandate(ctx, at, { decision: "unavailable", note: message });
   if (duty === "restore") return failRestore(ctx, at, message);
@@ -160,6 +149,7 @@ function answerFailure(
     final: !retry,
     retryAfterMs,
     thrown,
+    deservesRetry,
   });
 }
 

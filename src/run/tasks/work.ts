@@ -1,5 +1,7 @@
 import type { At } from "../../engine/machine.js";
-import { earliest, taskFor, type RunContext } from "../context.js";
+import type { Frame } from "../../engine/state.js";
+import { DEFAULT_QUEUE } from "../catalog.js";
+import { earliest, newTask, taskFor, type RunContext } from "../context.js";
 import type { Duty, WorkTask } from "../run.js";
 import { timeLeftFor } from "../timeouts.js";
 /** Adds a task that a worker has to execute. */
@@ -15,4 +17,9 @@ export function addWork(
   if (inline) task.inline = true;
   ctx.run.tasks.push(task);
   return task;
+}
+
+export function addWorkflowTask(ctx: RunContext, frame: Frame): void {
+  const queue = ctx.machine.planOf(frame).workflow.code?.queue ?? DEFAULT_QUEUE;
+  ctx.run.tasks.push({ kind: "workflow", ...newTask(ctx, frame.workflow, frame), frame: frame.id, queue });
 }

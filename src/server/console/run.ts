@@ -140,6 +140,9 @@ function awaited(visit: Visit, wait: Waiting): Child {
   switch (wait.kind) {
     case "approval":
       return ifAllowed(`#/approvals/${wait.approval_id}`, "an approval");
+    case "outcome":
+    case "suspension":
+      return wait.message;
     case "rollback":
       return ifAllowed(`#/rollbacks/${wait.rollback_id}`, "a person to retry or resolve its undo");
     case "paused":

@@ -43,7 +43,7 @@ function stepBar(step: StepDocument, index: number, base: number): Bar {
     }),
     error && banner("bad", `${error.code}: ${error.message}`),
     section("Input", input && value(input, MOST)),
-    section("Output", output && value(output, MOST)),
+    section("Output", output !== null && value(output, MOST)),
   ];
   return {
     key: pass === 0 ? (effects[0]?.rollback_id ?? "") : String(index),

@@ -14,7 +14,18 @@ export type AuditEntry = JsonObject;
 /** `values` names its field in `keys.auditValues`. Format 1 has them in the entry. */
 type Stored = AuditEntry & { values?: string };
 
-const VALUES = new Set(["purpose", "shown", "inputs", "was", "rationale", "note", "reason", "event", "context"]);
+const VALUES = new Set([
+  "purpose",
+  "output",
+  "shown",
+  "inputs",
+  "was",
+  "rationale",
+  "note",
+  "reason",
+  "event",
+  "context",
+]);
 const entries = new Table<Stored>("audit");
 
 function split(entry: AuditEntry): { facts: JsonObject; values: JsonObject | null } {

@@ -1,8 +1,8 @@
 // How the items of an `x-for-each` stand. Each item counts itself, in the commit that changes its status.
 import { z } from "zod";
 import type { RunContext } from "../../run/context.js";
-import { itemStatusOf, NO_ITEMS, noteCounts } from "../../run/for-each/for-each.js";
-import type { ItemCounts, ItemStatus } from "../../run/run.js";
+import { itemStatusOf, noteCounts } from "../../run/for-each/for-each.js";
+import { NO_ITEMS, type ItemCounts, type ItemStatus } from "../../run/run.js";
 import { itemSemaphoreOf, parseItemSemaphore } from "../../run/semaphores.js";
 import type { Keys } from "../keys.js";
 import type { Commit, Guard, RunStore, Write } from "../run-store.js";

@@ -1,7 +1,7 @@
 // What a worker does to a run's record, before it acts and after.
 import type { RunContext } from "../../run/context.js";
 import { heads, type Run } from "../../run/run.js";
-import { report, type Report } from "../../run/tasks/results.js";
+import { report, type Report } from "../../run/tasks/reports.js";
 import { unlessStopped } from "../limits/semaphores.js";
 import type { Commit, Guard, RunStore } from "../run-store.js";
 import { update, type UpdateOptions } from "./update.js";

@@ -3,6 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Cells, NotLoaded } from "../../engine/cells.js";
 import { frameInputs, ROOT_FRAME } from "../../engine/state.js";
 import { RunContext } from "../../run/context.js";
+import { itemStatusOf } from "../../run/for-each/for-each.js";
 import { heads, type Run } from "../../run/run.js";
 import { itemSemaphoreOf } from "../../run/semaphores.js";
 import { transition } from "../../run/transition.js";
@@ -211,8 +212,9 @@ export function invalidate(store: RunStore, runId: string | null): void {
 /** What a change means for other runs. The commit has put it in an index, so the sweep does whatever fails here. */
 async function followUp(store: RunStore, { run }: RunContext, before: Before): Promise<void> {
   const grants = semaphoresChanged(before.tickets, run.tickets).map((name) => grantSlots(store, update, name));
-  // Whoever has just decided an item must not find its step still parked.
-  const isUnparked = before.itemStatus === "parked" && !run.parked;
+  // Whoever has just decided or resumed an item must not find its step still parked.
+  const isUnparked =
+    (before.itemStatus === "parked" || before.itemStatus === "suspended") && itemStatusOf(run) !== before.itemStatus;
   const counts = run.item && isUnparked ? [syncCounts(store, update, itemSemaphoreOf(run.item))] : [];
   await Promise.all([...grants, ...counts]).catch(store.warn);
 }

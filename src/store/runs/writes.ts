@@ -137,7 +137,10 @@ function runIndexes(keys: Keys, ctx: RunContext, before: Before): Write[] {
 /** Such a run needs no check of its jobs: the `due` index has its deadlines, and whatever moves it adds what is missing. */
 function onlyWaits(tasks: Task[]): boolean {
   return (
-    tasks.length > 0 && tasks.every((task) => task.kind === "approval" || task.kind === "sleep" || isJobless(task))
+    tasks.length > 0 &&
+    tasks.every(
+      (task) => task.kind === "approval" || task.kind === "sleep" || task.kind === "blocked" || isJobless(task),
+    )
   );
 }
 

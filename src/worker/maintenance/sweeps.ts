@@ -13,6 +13,7 @@ import { migrate } from "../../store/migrations/indexes.js";
 import type { RedisStore } from "../../store/redis/store.js";
 import { assignRetention, deleteUnusedCatalogs, trimFeed, trimStamps } from "../../store/redis/trimming.js";
 import type { RunStore } from "../../store/run-store.js";
+import { trySuspended } from "../../store/runs/resume.js";
 import { expireRun } from "../../store/runs/retention.js";
 import { update } from "../../store/runs/update.js";
 import { FIRST_CHECK_MS } from "../../store/runs/writes.js";
@@ -41,6 +42,7 @@ export function startMaintenance(
         await sleep(ms, undefined, stop).catch(() => undefined);
     }
   };
+  worker.persist(trySuspended).catch(worker.warn);
   void repeat(RANK_EVERY_MS, () => scheduler.rank());
   void repeat(250, () => sweepDeadlines(store));
   // At a fixed rate, however many runs are parked or queued.

@@ -83,6 +83,7 @@ export class Metrics {
         return assignment.capability;
       case "mandate":
         return assignment.mandate;
+      case "reconcile":
       case "undo":
         return assignment.effect.agent ?? assignment.effect.capability;
       case "agent":

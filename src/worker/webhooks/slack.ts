@@ -30,6 +30,7 @@ function textOf(notice: Notice): string {
     case "inbox":
       return `[${notice.message.severity}] ${notice.message.message}`;
     case "run.ended":
+    case "run.suspended":
     case "run.parked": {
       const { workflow, agent_id, status, run_id, error } = notice;
       return `${agent_id ?? workflow} is ${status} (${run_id})${error ? `\n${error.code}: ${error.message}` : ""}`;
