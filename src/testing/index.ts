@@ -8,10 +8,11 @@ import { queuesOf } from "../run/catalog.js";
 import { MemoryStore } from "../store/memory/store.js";
 import { logLevel } from "../util/log-level.js";
 import { duration, optionsOf, parse, type Duration } from "../util/options.js";
+import { crashScripts, planCrashes, type CrashScript } from "./crashes.js";
 import { castVotes, checkSteps, scriptAgents, scripts, type AgentScript, type ApprovalScript } from "./scripts.js";
 import { SimulatedWorker } from "./simulation.js";
 
-export type { AgentScript, ApprovalScript };
+export type { AgentScript, ApprovalScript, CrashScript };
 
 export interface TestClock {
   now(): Date;
@@ -30,6 +31,8 @@ export interface TestKitOptions extends ProjectOptions {
   agents?: Record<string, AgentScript> | undefined;
   /** By the step's `store_as`. A step without a script waits, for `approvals.approve` or `reject`. */
   approvals?: Record<string, ApprovalScript> | undefined;
+  /** By the step's `store_as`: its worker is lost before or after it acts, so that its outcome is unknown. */
+  crashes?: Record<string, CrashScript> | undefined;
   /** Where the clock starts. Default: the present. */
   now?: Date | undefined;
   /** As for a worker. */
@@ -38,6 +41,7 @@ export interface TestKitOptions extends ProjectOptions {
 
 const kitOptions = optionsOf({
   ...scripts,
+  crashes: crashScripts,
   now: z.date().default(() => new Date()),
   maxParallel: z.int().min(1).nullable().default(null),
   ...projectOptions,
@@ -45,10 +49,10 @@ const kitOptions = optionsOf({
 
 /** Checks the project as a worker would. It opens no connection, so there is nothing to close. */
 export async function createTestKit(options: TestKitOptions = {}): Promise<TestKit> {
-  const { agents, approvals, now, maxParallel } = parse(kitOptions, options);
+  const { agents, approvals, crashes, now, maxParallel } = parse(kitOptions, options);
   const project = await readProject(options);
   requireValid(project);
-  checkSteps(project.catalog.workflows, approvals);
+  checkSteps(project.catalog.workflows, approvals, crashes);
   // The clock would not wait for it, if a vote or a run were the first to need it.
   await loadCompiler();
 
@@ -62,6 +66,7 @@ export async function createTestKit(options: TestKitOptions = {}): Promise<TestK
     maxParallel,
     checksDeterminism: true,
   });
+  worker.crashPlan = planCrashes(crashes);
   await worker.start();
   const client = new Client(store, "library");
   const asked = { group: "scripted approvers", types: ["approval.requested" as const], onError: worker.fail };

@@ -5,8 +5,8 @@ import type { Endpoints, Send } from "../agents/protocol.js";
 import { callFunction } from "../agents/protocols/function.js";
 import type { Client } from "../client/client.js";
 import { InvoqError } from "../errors.js";
-import type { AgentContext, AgentRequest } from "../handlers.js";
-import type { Workflow } from "../language/model.js";
+import type { AgentContext, AgentRequest, Verdict } from "../handlers.js";
+import type { Step, Workflow } from "../language/model.js";
 import type { Approval } from "../run/documents/notices.js";
 import { own } from "../util/json.js";
 import { callable, name } from "../util/options.js";
@@ -18,6 +18,8 @@ export interface AgentScript {
   call(request: AgentRequest, ctx: AgentContext): unknown;
   /** Default: it succeeds. It is asked only if the registry gives the agent a `rollback_endpoint`. */
   rollback?(request: AgentRequest, ctx: AgentContext): unknown;
+  /** Says what became of a call that was lost. The registry must give the agent a `status_endpoint`. */
+  status?(request: AgentRequest, ctx: AgentContext): Verdict<unknown> | Promise<Verdict<unknown>>;
   /** `call` only accepts, as with a 202. The result comes by `agents.complete` or `agents.fail`. */
   later?: boolean;
 }
@@ -27,7 +29,12 @@ export type ApprovalScript =
   | { approve: string | string[]; set?: Record<string, unknown> }
   | { reject: string; reason?: string };
 
-const agentScript = z.strictObject({ call: callable, rollback: callable.optional(), later: z.boolean().optional() });
+const agentScript = z.strictObject({
+  call: callable,
+  rollback: callable.optional(),
+  status: callable.optional(),
+  later: z.boolean().optional(),
+});
 type Played = z.output<typeof agentScript>;
 
 export const scripts = {
@@ -60,17 +67,27 @@ export function scriptAgents(registry: Map<string, Agent>, played: Record<string
       const script = own(played, id);
       if (script?.later && agent.entry.protocol !== "http")
         throw new InvoqError("invalid_input", `agents.${id}.later: only an http agent can report later; remove it`);
+      if (script?.status && !agent.entry.status_endpoint)
+        throw new InvoqError(
+          "invalid_input",
+          `agents.${id}.status: it would never be asked; give the agent a status_endpoint in the registry`,
+        );
       return [id, !script && agent.entry.protocol === "function" ? agent : agent.playedBy(endpointsOf(id, script))];
     }),
   );
 }
 
 function endpointsOf(id: string, script: Played | undefined): Endpoints {
-  if (!script) {
-    const message = `the test has no script for it; give createTestKit agents: { ${JSON.stringify(id)}: { call } }`;
-    return { call: () => Promise.resolve({ kind: "refused", message }), rollBack: null };
-  }
-  return { call: remote(script.call, script.later), rollBack: remote(script.rollback ?? (() => ({}))) };
+  const lacking = (member: string): Send => {
+    const message = `the test has no script for it; give createTestKit agents: { ${JSON.stringify(id)}: { ${member} } }`;
+    return () => Promise.resolve({ kind: "refused", message });
+  };
+  if (!script) return { call: lacking("call"), rollBack: null, status: lacking("call, status") };
+  return {
+    call: remote(script.call, script.later),
+    rollBack: remote(script.rollback ?? (() => ({}))),
+    status: script.status ? remote(script.status) : lacking("call, status"),
+  };
 }
 
 /** Like an agent behind a URL, it is given up at once when it is stopped, and may still answer. */
@@ -83,16 +100,26 @@ function remote(play: Played["call"], later = false): Send {
   };
 }
 
-export function checkSteps(workflows: Workflow[], played: Record<string, ApprovalScript>): void {
+export function checkSteps(workflows: Workflow[], approvals: object, crashes: object): void {
   // Only running it shows what a function calls.
   if (workflows.some(({ code }) => code)) return;
-  const gated = workflows.flatMap(({ steps }) => steps.flatMap(({ approval, storeAs }) => (approval ? storeAs : [])));
-  const unknown = Object.keys(played).find((step) => !gated.includes(step));
-  if (unknown === undefined) return;
-  throw new InvoqError(
-    "invalid_input",
-    `approvals: no gated step is stored as '${unknown}'; ${hint(unknown, gated, "the catalog has")}`,
+  const check = (option: string, played: object, what: string, among: Step[]): void => {
+    const names = among.map(({ storeAs }) => storeAs);
+    const unknown = Object.keys(played).find((step) => !names.includes(step));
+    if (unknown === undefined) return;
+    throw new InvoqError(
+      "invalid_input",
+      `${option}: no ${what} is stored as '${unknown}'; ${hint(unknown, names, "the catalog has")}`,
+    );
+  };
+  const steps = workflows.flatMap(({ steps }) => steps);
+  check(
+    "approvals",
+    approvals,
+    "gated step",
+    steps.filter(({ approval }) => approval),
   );
+  check("crashes", crashes, "step", steps);
 }
 
 /** @param played By the step's `store_as`. */

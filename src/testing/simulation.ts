@@ -15,7 +15,9 @@ import { WorkerContext } from "../worker/context.js";
 import { Presence } from "../worker/maintenance/presence.js";
 import { sweepDeadlines, sweepItemCounts } from "../worker/maintenance/sweeps.js";
 import { PROCESSORS } from "../worker/processors/index.js";
+import { Quarantine } from "../worker/quarantine.js";
 import { processTask } from "../worker/task-runner.js";
+import type { CrashPlan } from "./crashes.js";
 
 const HINT_AFTER_MS = 3000;
 
@@ -29,7 +31,16 @@ interface Running {
 /** One for all kits: before Node 24, each that was ever used slows every promise of the process. */
 const current = new AsyncLocalStorage<Running>();
 
+/** A scripted crash takes no other step with it, so no step has to run alone. */
+class NoQuarantine extends Quarantine {
+  override enter(): Promise<boolean> {
+    return Promise.resolve(true);
+  }
+}
+
 export class SimulatedWorker extends WorkerContext<MemoryStore> {
+  override readonly quarantine = new NoQuarantine(this.leases);
+  crashPlan: CrashPlan = () => null;
   private readonly running = new Set<Running>();
   private readonly watchers: (() => void)[] = [];
   private readonly presence = new Presence(this, {
@@ -58,13 +69,27 @@ export class SimulatedWorker extends WorkerContext<MemoryStore> {
     const executor = super.executorFor(assignment);
     if (executor.kind !== "ready") return executor;
     const execute = async (tools: Tools): Promise<CallOutcome> => {
+      const crash = this.crashPlan(assignment);
+      if (crash === "before") return this.crash(tools);
       const running = { worker: this, step: assignment.step, sleeps: 0 };
       this.running.add(running);
       const outcome = await current.run(running, executor.execute, tools);
       void Promise.resolve(outcome.late).then(() => this.running.delete(running) && this.stir());
-      return outcome;
+      // One that has been stopped meanwhile is over already.
+      return crash === "after" && !tools.cancellation.signal.aborted ? this.crash(tools) : outcome;
     };
     return { ...executor, execute };
+  }
+
+  /** The execution's job loses its worker, which is never heard of again. */
+  private crash({ cancellation }: Tools): Promise<never> {
+    for (const lease of this.leases) {
+      if (lease.cancellation !== cancellation) continue;
+      lease.stopwatch?.stop();
+      this.leases.delete(lease);
+      this.store.jobs.lose(lease.job);
+    }
+    return new Promise(() => undefined);
   }
 
   async sleep(ms: number): Promise<void> {

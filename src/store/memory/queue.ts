@@ -1,5 +1,4 @@
-// The job queue in memory. It delivers each job as soon as it is ready, and no worker is ever lost.
-import { NO_CRASHES } from "../../engine/state.js";
+// The job queue in memory. It delivers each job as soon as it is ready.
 import type { Clock } from "../../util/timing.js";
 import type { ActiveJob, JobPlan, JobQueue } from "../jobs/queue.js";
 import { uniqueToken, type JobAddress, type Keys } from "../keys.js";
@@ -10,6 +9,7 @@ interface Stored extends Omit<JobPlan, "data" | "parent"> {
   parent: Stored | undefined;
   children: Set<Stored>;
   deliveries: number;
+  losses: number;
   state: "ready" | "active" | "asleep" | "waiting-children";
   promoted?: boolean;
   /** Calls off the timer of one that is asleep. */
@@ -39,7 +39,7 @@ export class MemoryQueue implements JobQueue {
     const parent = plan.parent ? this.jobs.get(this.keys.lock(plan.parent)) : undefined;
     if (plan.parent && !parent) return Promise.resolve(false);
     if (!this.jobs.has(this.keys.lock(plan))) {
-      const job: Stored = { ...plan, parent, children: new Set(), deliveries: 0, state: "asleep" };
+      const job: Stored = { ...plan, parent, children: new Set(), deliveries: 0, losses: 0, state: "asleep" };
       this.jobs.set(this.keys.lock(job), job);
       parent?.children.add(job);
       this.sleep(job, plan.delayMs);
@@ -52,6 +52,16 @@ export class MemoryQueue implements JobQueue {
     if (job && isBusy(job)) return Promise.resolve(false);
     if (job) this.drop(job);
     return Promise.resolve(true);
+  }
+
+  /** The worker that has the job is lost, so it is delivered again. Its processor must never return. */
+  lose(address: JobAddress): void {
+    const lock = this.keys.lock(address);
+    const job = this.jobs.get(lock);
+    if (!job) return;
+    this.keyspace.write(["UNLINK", lock]);
+    job.losses++;
+    this.wake(job);
   }
 
   /** Something has changed. */
@@ -118,7 +128,7 @@ export class MemoryQueue implements JobQueue {
     await this.process({
       ...job,
       hasParent: job.parent !== undefined,
-      crashes: NO_CRASHES,
+      crashes: { count: job.losses, afterMs: 0 },
       lock: { token, takenAt: 0, durationMs: Infinity },
       renewLock: () => Promise.resolve(true),
       saveData: (data) => Promise.resolve(void (job.data = data)),
