@@ -28,7 +28,7 @@ export interface Invocation {
   /** Counted from the end of the delay. */
   timeoutMs?: number | null;
   carriedOver?: CarriedOver;
-  item?: Item;
+  item?: Item | undefined;
   dedupeForMs?: number;
   scope?: Scope | undefined;
   traceParent?: TraceParent | null;

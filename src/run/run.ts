@@ -220,11 +220,11 @@ export interface Item {
   within: { run: string; task: number }[];
   requesters: string[];
   /** It ended with effects standing. */
-  acted?: boolean;
+  acted?: boolean | undefined;
   /** It has been rolled back since, so its result no longer holds. */
-  recalled?: boolean;
+  recalled?: boolean | undefined;
   /** All that it left standing has `compensate: false`. */
-  mayStay?: boolean;
+  mayStay?: boolean | undefined;
   /** Its retry has taken its place in the same list. */
   replaced?: true;
 }

@@ -36,7 +36,7 @@ export const STEP_STOPPED: Fault = {
 
 export function itemStatusOf(run: Run): ItemStatus | null {
   const { item, endedAt, status, parked, tickets } = run;
-  if (!item) return null;
+  if (!item || item.replaced) return null;
   if (endedAt !== null) return status === "completed" || status === "cancelled" ? status : "failed";
   const waiting = tickets.find(({ granted, frame }) => !granted && frame === 0);
   if (waiting) return waiting.line === itemSemaphoreOf(item) ? "queued" : "limited";
@@ -58,13 +58,19 @@ export function itemIdOf(runId: string, task: number, index: number): string {
   return `run_${digest([runId, task, index]).slice(0, 20)}`;
 }
 
-/** Those of the run's own lists, gaps included. Needs the whole record. */
+/** The retry that has taken the item's place in its list. */
+export function replacementOf({ item, retriedBy }: Run): string | undefined {
+  return item?.replaced && retriedBy;
+}
+
+/** Those that are deleted with the run: its own lists' items, gaps included, and its replacement. Needs the whole record. */
 export function ownItemIdsOf({ run, cells }: RunContext): string[] {
-  return effects
+  const ids = effects
     .all(cells)
     .flatMap(({ items }) =>
       items?.run === run.id ? upTo(items.count).map((index) => itemIdOf(run.id, items.task, index)) : [],
     );
+  return ids.concat(replacementOf(run) ?? []);
 }
 
 type Order = Pick<Item, "concurrency" | "stopOnError" | "above"> & {

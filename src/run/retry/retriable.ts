@@ -2,11 +2,12 @@
 import { frameInputs, ROOT_FRAME } from "../../engine/state.js";
 import { InvoqError } from "../../errors.js";
 import type { RunContext } from "../context.js";
+import { forEachOf } from "../for-each/for-each.js";
 import { idOf } from "../ids.js";
 import { closeAllAlerts } from "../inbox.js";
 import type { Invocation } from "../invocation.js";
 import { nameOf, type Effect } from "../rollback/effects.js";
-import { identityOf, listsAbove, type Run } from "../run.js";
+import { identityOf, type Item, type Run } from "../run.js";
 import { retryKeyOf, type CarriedOver } from "./carried-over.js";
 
 export function notRetriable({ id }: Run, why: string): InvoqError {
@@ -20,11 +21,17 @@ export function mightActTwice(run: Run, effect: Effect): InvoqError {
   return notRetriable(run, `${nameOf(effect)} might act twice; first ${fix}`);
 }
 
-/** An item is retried only with its list. */
-export function checkStandsAlone(run: Run): void {
-  const [top] = listsAbove(run);
+export function checkIsNoCall(run: Run): void {
   if (run.agent !== null) throw notRetriable(run, `it is a call, so use "invoq agent invoke" again`);
-  if (top) throw notRetriable(run, `it is an item; "invoq runs retry ${top.run}" runs those that did not complete`);
+}
+
+/** An item is retried alone while its list can still count its outcome, and afterwards with that list. */
+export function checkListIsOpen(run: Run, parent: RunContext, item: Item): void {
+  const list = forEachOf(parent, item.task);
+  if (run.endedAt !== null && isDone(run)) throw notRetriable(run, "it has completed");
+  if (list && !list.stopping && !item.stopOnError) return;
+  const fix = `once ${item.run} has ended, "invoq runs retry ${item.run}" runs the items that did not complete`;
+  throw notRetriable(run, `its list has ${list ? "stopped" : "ended"}; ${fix}`);
 }
 
 export function checkKept({ id, deleting }: Run): void {
@@ -63,12 +70,14 @@ export function retryOf({ run, cells, now }: RunContext, carriedOver: CarriedOve
     rollbackOnFail: run.rollbackOnFail,
     timeoutMs: run.deadline === null ? null : run.deadline - run.notBefore,
     carriedOver,
+    item: run.item && { ...run.item, acted: undefined, recalled: undefined, mayStay: undefined },
   };
 }
 
-/** From here on, the new run answers for whatever stands. @param by Null for an item. */
+/** From here on, the new run answers for whatever stands. @param by Null for an item that is retried with its list. */
 export function markRetried(ctx: RunContext, retriedBy: string, by: string | null): void {
   if (by !== null) ctx.record("run.retried", { by, retried_by: retriedBy });
   ctx.run.retriedBy = retriedBy;
+  if (ctx.run.item && by !== null) ctx.run.item.replaced = true;
   closeAllAlerts(ctx, by ?? "invoq");
 }

@@ -8,31 +8,40 @@ import type { Keys } from "../keys.js";
 import type { Commit, Guard, RunStore, Write } from "../run-store.js";
 import { closing, type Update } from "./semaphores.js";
 
+const REPLACED = "replaced";
+
 export function countWrites(keys: Keys, { run, now }: RunContext, was: ItemStatus | null): Write[] {
   const { item } = run;
   const is = itemStatusOf(run);
-  if (!item || is === null || is === was) return [];
+  if (!item || is === was) return [];
   const semaphore = itemSemaphoreOf(item);
   const count = (field: string, by: number): Write => ["HINCRBY", keys.itemCounts(semaphore), field, by];
   return [
-    count(is, 1),
+    count(is ?? REPLACED, 1),
     ...(was ? [count(was, -1)] : []),
-    ...(run.endedAt !== null && item.acted ? [count("acted", 1)] : []),
+    ...(run.endedAt !== null && item.acted ? [count("acted", is ? 1 : -1)] : []),
     // In the same commit that frees its slot, or the next item would start.
     ...(item.stopOnError && (is === "failed" || is === "cancelled") ? [closing(keys, semaphore)] : []),
     ["ZADD", keys.changedCounts, now, semaphore],
   ];
 }
 
-/** For the commit that ends the step. */
-export function droppingCounts(keys: Keys, semaphore: string): Commit {
-  return { writes: [["UNLINK", keys.itemCounts(semaphore), keys.granted(semaphore)]] };
+/** For the commit that ends the step. It is refused if an item has been retried since the counts were read. */
+export function droppingCounts(keys: Keys, semaphore: string, replaced: string | undefined): Commit {
+  return {
+    guards: [{ read: ["HGET", keys.itemCounts(semaphore), REPLACED], expected: replaced ?? null }],
+    writes: [["UNLINK", keys.itemCounts(semaphore), keys.granted(semaphore)]],
+  };
 }
 
-const counts = z.record(z.string(), z.coerce.number());
+const numbers = z.record(z.string(), z.coerce.number());
 
-export async function readCounts(store: RunStore, semaphore: string): Promise<ItemCounts> {
-  return { ...NO_ITEMS, ...counts.parse(await store.hash(store.keys.itemCounts(semaphore))) };
+export async function readCounts(
+  store: RunStore,
+  semaphore: string,
+): Promise<{ counts: ItemCounts; replaced: string | undefined }> {
+  const { [REPLACED]: replaced, ...counts } = await store.hash(store.keys.itemCounts(semaphore));
+  return { counts: { ...NO_ITEMS, ...numbers.parse(counts) }, replaced };
 }
 
 /** Brings the step's own record up to date. */
@@ -40,8 +49,8 @@ export async function syncCounts(store: RunStore, update: Update, semaphore: str
   const { changedCounts } = store.keys;
   const { run, task } = parseItemSemaphore(semaphore);
   const due = await store.score(changedCounts, semaphore);
-  const latest = await readCounts(store, semaphore);
-  await update(store, run, (ctx) => noteCounts(ctx, task, latest));
+  const { counts } = await readCounts(store, semaphore);
+  await update(store, run, (ctx) => noteCounts(ctx, task, counts));
   // A sweep's lease lies in the future, so any change since it was taken has made it due at another time.
   if (due === null || due < store.clock.now() + 1000) return;
   const guards: Guard[] = [{ read: ["ZSCORE", changedCounts, semaphore], expected: due }];

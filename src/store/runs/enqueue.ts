@@ -103,7 +103,7 @@ export interface NewItem {
 /** Makes and starts the items of an `x-for-each`, which ask for their slots in this order. Safe to do twice. */
 export async function createItems(
   store: RunStore,
-  { catalogVersion, run: parent }: RunContext,
+  { catalogVersion, run: parent }: Pick<RunContext, "catalogVersion" | "run">,
   items: NewItem[],
 ): Promise<number> {
   const contexts = items.map(({ id, invocation }) => newContext(store, id, invocation, catalogVersion));

@@ -1,17 +1,33 @@
 // The items of an `x-for-each`. After a retry, the item at a position is that of the newest list which has one there.
 import { InvoqError, unlessGone } from "../../errors.js";
 import type { RunContext } from "../../run/context.js";
-import { BATCH, itemIdOf, ownItemIdsOf } from "../../run/for-each/for-each.js";
+import { BATCH, itemIdOf, ownItemIdsOf, replacementOf } from "../../run/for-each/for-each.js";
 import type { List } from "../../run/rollback/effects.js";
 import type { Run } from "../../run/run.js";
 import { chunks, upTo } from "../../util/arrays.js";
 import type { RunStore } from "../run-store.js";
 import { view, viewHead } from "./view.js";
 
+async function latestOf(store: RunStore, id: string): Promise<Run | null> {
+  const item = await viewHead(store, id);
+  const next = item && replacementOf(item);
+  return next ? latestOf(store, next) : item;
+}
+
+/** Changes the item, or the retry that has taken its place. Undefined if that is gone. */
+export async function updateItem<Result>(
+  worker: { update<Told>(runId: string, change: (ctx: RunContext) => Told): Promise<Told> },
+  id: string,
+  change: (ctx: RunContext) => Result,
+): Promise<Result | undefined> {
+  const told = await unlessGone(worker.update(id, (ctx) => replacementOf(ctx.run) ?? { result: change(ctx) }));
+  return typeof told === "string" ? updateItem(worker, told, change) : told?.result;
+}
+
 /** @param lists Newest first. */
 export async function itemAt(store: RunStore, lists: List[], index: number): Promise<Run | null> {
   for (const { run, task, count } of lists) {
-    const item = index < count ? await viewHead(store, itemIdOf(run, task, index)) : null;
+    const item = index < count ? await latestOf(store, itemIdOf(run, task, index)) : null;
     if (item) return item;
   }
   return null;
@@ -55,8 +71,9 @@ export async function* readItems(
 ): AsyncGenerator<RunContext[]> {
   const [{ run, task }] = lists;
   const read = async (index: number): Promise<RunContext> => {
-    const latest = lists.length > 1 ? await itemAt(store, lists, index) : null;
-    return view(store, latest?.id ?? itemIdOf(run, task, index));
+    const id = itemIdOf(run, task, index);
+    const first = lists.length > 1 ? undefined : await view(store, id);
+    return first && !first.run.item?.replaced ? first : view(store, (await itemAt(store, lists, index))?.id ?? id);
   };
   for (const indexes of chunks(upTo(count), BATCH)) yield Promise.all(indexes.map(read));
 }

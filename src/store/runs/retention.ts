@@ -59,6 +59,7 @@ export async function deleteRun(store: RunStore, runId: string, along: Write[] =
 
 async function isNeeded(store: RunStore, { run, cells }: RunContext): Promise<boolean> {
   if (!isClosed(run)) return true;
+  if (run.item?.replaced) return false;
   // A retry may have taken over items, of this run or of one before it, and may yet have to run or undo them.
   const mayHaveItems = run.retryOf !== undefined || effects.all(cells).some(({ items }) => items);
   return run.retriedBy !== undefined && mayHaveItems && (await viewHead(store, run.retriedBy)) !== null;

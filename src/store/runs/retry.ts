@@ -8,18 +8,29 @@ import { passedOnTo, reservationOf } from "../../run/invocation.js";
 import { retryKeyOf, type CarriedOver, type ResumableList } from "../../run/retry/carried-over.js";
 import { termsOfItem } from "../../run/retry/lists.js";
 import { planRetry } from "../../run/retry/plan.js";
-import { checkAtRest, checkKept, checkStandsAlone, isDone, markRetried, retryOf } from "../../run/retry/retriable.js";
+import {
+  checkAtRest,
+  checkIsNoCall,
+  checkKept,
+  checkListIsOpen,
+  isDone,
+  markRetried,
+  retryOf,
+} from "../../run/retry/retriable.js";
 import { effects, type List } from "../../run/rollback/effects.js";
-import type { Run } from "../../run/run.js";
+import type { Item, Run } from "../../run/run.js";
+import { itemSemaphoreOf } from "../../run/semaphores.js";
 import { transition } from "../../run/transition.js";
+import { currentCatalog } from "../admin/catalogs.js";
 import { newRunId, uniqueToken } from "../keys.js";
+import { syncCounts } from "../limits/item-counts.js";
 import type { Commit, RunStore } from "../run-store.js";
-import { enqueue, type Enqueued, type NewItem } from "./enqueue.js";
+import { createItems, enqueue, type Enqueued, type NewItem } from "./enqueue.js";
 import { itemAt, knownItemAt, latestItems } from "./items.js";
 import { readTrace } from "./lists.js";
 import { recordOf } from "./record.js";
-import { Refused } from "./update.js";
-import { contextOf, readWhole, view, viewHead } from "./view.js";
+import { Refused, update } from "./update.js";
+import { contextOf, readCells, readWhole, view, viewHead } from "./view.js";
 import { beforeOf, writesOf } from "./writes.js";
 
 /** A run is retried once: asking again gives the same new run. @param dryRun Only says whether it could be. */
@@ -28,8 +39,9 @@ export async function retryRun(store: RunStore, runId: string, by: string, dryRu
   const snapshot = await readWhole(store, runId);
   const ctx = await contextOf(store, snapshot);
   const { retriedBy } = ctx.run;
-  checkStandsAlone(ctx.run);
+  checkIsNoCall(ctx.run);
   checkKept(ctx.run);
+  if (ctx.run.item) return retryItem(store, ctx, snapshot.rev, ctx.run.item, by, dryRun);
   const once = keys.dedupe(retryKeyOf(runId));
   if (retriedBy && (await store.get(once)) !== null) return { runId: retriedBy, created: false };
 
@@ -47,6 +59,37 @@ export async function retryRun(store: RunStore, runId: string, by: string, dryRu
     if (error instanceof Refused) return retryRun(store, runId, by);
     throw error;
   });
+}
+
+/** The new run takes the item's place in its list, which must not end or stop meanwhile. */
+async function retryItem(
+  store: RunStore,
+  ctx: RunContext,
+  rev: string,
+  item: Item,
+  by: string,
+  dryRun: boolean,
+): Promise<Enqueued> {
+  const { run } = ctx;
+  if (run.retriedBy) return { runId: run.retriedBy, created: false };
+  const above = await readCells(store, item.run, []);
+  const parent = await contextOf(store, above);
+  checkListIsOpen(run, parent, item);
+  await store.now();
+  const [id, invocation] = [newRunId(), retryOf(ctx, await planWithItems(store, ctx), by)];
+  if (dryRun) return { runId: id, created: true };
+  const { guards = [], writes } = marking(store, ctx, rev, id, by);
+  guards.push({ read: ["HGET", store.keys.run(item.run), "rev"], expected: above.rev });
+  try {
+    await createItems(store, { run: parent.run, catalogVersion: await currentCatalog(store) }, [
+      { id, invocation, along: { guards, writes } },
+    ]);
+  } catch (error) {
+    if (error instanceof Refused) return retryRun(store, run.id, by);
+    throw error;
+  }
+  await syncCounts(store, update, itemSemaphoreOf(item)).catch(store.warn);
+  return { runId: id, created: true };
 }
 
 /** For the commit that makes its retry. The run has ended, so the change leaves it no job to add or remove. */

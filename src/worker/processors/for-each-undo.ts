@@ -1,12 +1,11 @@
 // The job that undoes an `x-for-each` step. It sleeps while the items roll back, and keeps its progress with it.
 import { z } from "zod";
-import { unlessGone } from "../../errors.js";
 import { itemIdOf } from "../../run/for-each/for-each.js";
 import { itemsToUndo, NO_PROGRESS, progressAfter, rollBackItem, type ItemState } from "../../run/for-each/item-undo.js";
 import type { Effect, Items } from "../../run/rollback/effects.js";
 import type { Failed, Succeeded } from "../../run/tasks/outcomes.js";
 import type { ActiveJob } from "../../store/jobs/queue.js";
-import { itemAt } from "../../store/runs/items.js";
+import { itemAt, updateItem } from "../../store/runs/items.js";
 import type { WorkerContext } from "../context.js";
 
 const FIRST_PAUSE_MS = 20;
@@ -32,9 +31,7 @@ export async function undoItems(
     const { progress } = data;
     const states = itemsToUndo(items, progress).map(async (index): Promise<ItemState> => {
       const id = itemIdOf(items.run, items.task, index);
-      const state = await unlessGone(
-        worker.update(id, (ctx) => rollBackItem(ctx, progress, rollback?.status === "failed")),
-      );
+      const state = await updateItem(worker, id, (ctx) => rollBackItem(ctx, progress, rollback?.status === "failed"));
       if (state) return state;
       // A list has a gap where an earlier one has the item. That is undone with its own list.
       const earlier = await itemAt(worker.store, items.resumes ?? [], index);

@@ -1,5 +1,4 @@
 // The job of an `x-for-each` step: it makes the items, which are its children, sleeps while they run, and joins them.
-import { unlessGone } from "../../errors.js";
 import { findTask, removeTask, type RunContext } from "../../run/context.js";
 import {
   BATCH,
@@ -21,9 +20,9 @@ import { taskData, type ActiveJob } from "../../store/jobs/queue.js";
 import { droppingCounts, readCounts, syncCounts } from "../../store/limits/item-counts.js";
 import type { Commit } from "../../store/run-store.js";
 import { createItems } from "../../store/runs/enqueue.js";
-import { readItems } from "../../store/runs/items.js";
+import { readItems, updateItem } from "../../store/runs/items.js";
 import { itemsToMake } from "../../store/runs/retry.js";
-import { update } from "../../store/runs/update.js";
+import { Refused, update } from "../../store/runs/update.js";
 import { chunks, upTo } from "../../util/arrays.js";
 import type { WorkerContext } from "../context.js";
 import { ancestryOf } from "../telemetry/spans.js";
@@ -41,7 +40,7 @@ export async function processForEach(worker: WorkerContext, job: ActiveJob): Pro
   if (await job.waitForChildren()) return;
   const semaphore = itemSemaphoreOf({ run, task: id });
   await syncCounts(worker.store, update, semaphore);
-  const [found, tally] = await Promise.all([
+  const [found, { counts: tally, replaced }] = await Promise.all([
     worker.update(run, (ctx) => listOf(ctx, id)),
     readCounts(worker.store, semaphore),
   ]);
@@ -55,8 +54,13 @@ export async function processForEach(worker: WorkerContext, job: ActiveJob): Pro
   const results = new ItemResults(counts);
   for await (const items of readItems(worker.store, [{ run, task: id, count: step.created }, ...resumes], step.created))
     for (const item of items) results.add(item);
-  const along = (): Commit => droppingCounts(worker.store.keys, semaphore);
-  await worker.update(run, (ctx) => finishForEach(ctx, id, results), { own: id, along });
+  const along = (): Commit => droppingCounts(worker.store.keys, semaphore, replaced);
+  try {
+    await worker.update(run, (ctx) => finishForEach(ctx, id, results), { own: id, along });
+  } catch (error) {
+    if (!(error instanceof Refused)) throw error;
+    await job.poll(LOOK_AGAIN_MS);
+  }
 }
 
 function listOf(ctx: RunContext, task: number): { step: ForEachTask; resumes: List[]; stillMs: number } | undefined {
@@ -87,7 +91,7 @@ async function halt(worker: WorkerContext, job: ActiveJob, runId: string, task: 
   if (step.created < step.reserved) return job.poll(LOOK_AGAIN_MS);
 
   const cancel = (index: number): Promise<unknown> =>
-    unlessGone(worker.update(itemIdOf(runId, task.fan, index), (ctx) => stop(ctx, STEP_STOPPED)));
+    updateItem(worker, itemIdOf(runId, task.fan, index), (ctx) => stop(ctx, STEP_STOPPED));
   for (const indexes of chunks(upTo(step.created), BATCH)) await Promise.all(indexes.map(cancel));
   await worker.update(runId, (ctx) => removeTask(ctx, task), { own: task.id });
 }
