@@ -49,7 +49,7 @@ export function outcomeOf(reply: Reply, secrets: Secrets): Outcome {
         sideEffects: sideEffectsIn(body),
       };
     case "unusable":
-      return failure("agent_error", reply.message, { retry: false });
+      return { ...failure("invalid_output", reply.message, { retry: false }), isDefect: true };
     case "error":
       return { ...failure("agent_error", reply.message, reply), retryAfterMs: reply.retryAfterMs };
     case "refused":

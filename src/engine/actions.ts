@@ -47,6 +47,8 @@ export interface HostError {
   retryAfterMs?: number | undefined;
   /** Nothing has refused the attempt, so it gets a retry even if the step has none. */
   deservesRetry?: boolean;
+  /** It is invoq that objects, and no attempt has been made. */
+  isObjection?: boolean;
   cause?: Failure;
   thrown?: Thrown | undefined;
 }

@@ -14,6 +14,7 @@ import {
   bindInputs,
   fail,
   failAttempt,
+  object,
   retryOrFail,
   reuse,
   secureCheckpoint,
@@ -45,6 +46,10 @@ function deliver(at: At, action: Action, response: Response, deadline: number | 
   const { fault } = at.pass;
   const error = response.kind === "Error" ? response : null;
   if (response.kind === "Again") return goBack(at, action, response.from);
+  if (error?.isObjection) {
+    at.pass.attempting = false;
+    return object(at, { code: error.code, message: error.message, reason: error.reason });
+  }
   switch (action.kind) {
     case "Suspend":
       if (response.kind === "Output") return succeed(at, response.value);
@@ -110,8 +115,7 @@ function goBack(at: At, { kind }: Action, from: "inputs" | "approval" | "checkpo
 }
 
 function restart(at: At, response: Response): void {
-  if (response.kind === "Error") fail(at, { code: "R402", message: response.message, reason: response.reason });
-  else if (response.kind === "Output") reuse(at, response.value);
+  if (response.kind === "Output") reuse(at, response.value);
   else authorise(at);
 }
 

@@ -2,6 +2,7 @@
 import type { Retry } from "../language/model.js";
 import { parseDuration } from "../util/duration.js";
 import { isObject, member, type Json, type JsonObject } from "../util/json.js";
+import { absenceInKeys } from "./absent.js";
 import { defer, supersedeOrphans } from "./deferral.js";
 import type { Fault } from "./faults.js";
 import { dropFrames, openFrame } from "./frames.js";
@@ -76,7 +77,11 @@ export function callOfStep(at: At): Call {
 export function refusalOfInvoke(at: At, checking: Checking = "nested"): Fault | null {
   const call = callOf(at);
   const message = typeof call === "string" ? call : problemWith(at, call, checking);
-  return message === null ? null : { code: "R402", message, reason: "refused" };
+  if (message !== null) return { code: "R402", message, reason: "refused" };
+  if (typeof call === "string" || call.items) return null;
+  const { program } = at.machine;
+  const input = withDefaults(program.get(call.workflow).workflow, call.input);
+  return absenceInKeys(program, call.workflow, (name) => member(input, name));
 }
 
 function problemWith({ machine, frame, step }: At, { workflow, input }: Call, checking: Checking): string | null {

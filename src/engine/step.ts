@@ -127,11 +127,14 @@ function refuse(at: At, fault: Fault): void {
   else object(at, fault);
 }
 
-/** For a bug or a limit, which is no reason to undo anything, unless the author has said what a failure leads to. */
-function object(at: At, fault: Fault): void {
-  const { continueOnError, failureModes } = at.step;
-  const isHandled = continueOnError ?? failureModes.some(({ onError }) => onError.includes(fault.code));
-  if (isHandled || !at.machine.hasMuchToLose()) fail(at, fault);
+/** Whether the author has said what such a failure leads to. */
+export function isHandled({ step }: At, code: string): boolean {
+  return step.continueOnError ?? step.failureModes.some(({ onError }) => onError.includes(code));
+}
+
+/** For a bug or a limit, which is no reason to undo anything. */
+export function object(at: At, fault: Fault): void {
+  if (isHandled(at, fault.code) || !at.machine.hasMuchToLose()) fail(at, fault);
   else ask(at, { kind: "Suspend", fault });
 }
 

@@ -33,7 +33,8 @@ export class RunContext {
     this.tasksBefore = run.counts.tasks;
     setClock(run.engine, now);
     this.machine = new Machine(catalogVersion.program, run.engine, cells, this.trace);
-    this.machine.hasMuchToLose = () => run.counts.effects > 0 || run.item?.stopOnError === true;
+    this.machine.hasMuchToLose = () =>
+      run.counts.effects + (run.retryOf?.unadopted.length ?? 0) > 0 || run.item?.stopOnError === true;
   }
 
   get now(): number {

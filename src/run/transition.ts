@@ -160,7 +160,7 @@ function invokeCapability(ctx: RunContext, at: At, action: number): void {
     const known = ctx.catalogVersion.catalog.providers.some(({ id }) => id === capability);
     const message = `no handler serves '${capability}'${known ? ` in domain '${domain ?? ""}'` : ""}`;
     const reason = known ? "unsupported_domain" : "unsupported_capability";
-    answer(at, { kind: "Error", code: "R402", message, reason, final: true });
+    answer(at, { kind: "Error", code: "R402", message, reason, isObjection: true });
   }
 }
 

@@ -34,6 +34,10 @@ export function blockOfFunction({ run }: RunContext, frame: number): BlockedTask
   return run.tasks.find((task): task is BlockedTask => task.kind === "blocked" && task.frame === frame);
 }
 
+export function blockOfEffect({ run }: RunContext, effect: number): BlockedTask | undefined {
+  return run.tasks.find((task): task is BlockedTask => task.kind === "blocked" && task.work?.effect === effect);
+}
+
 export function suspendStep(ctx: RunContext, at: At, cause: Cause): void {
   suspend(ctx, blockOf(ctx, at.pass.pending?.id), () => taskFor(ctx, at), cause);
 }
@@ -142,7 +146,7 @@ function tell(ctx: RunContext, task: BlockedTask): void {
 export function remedyOf({ run }: RunContext, { reason, work, until }: BlockedTask): string {
   const resume = (flags = ""): string => `"invoq runs resume ${run.id}${flags}"`;
   const giveUp = `"invoq runs cancel ${run.id}" gives up`;
-  if (reason === "outcome_unknown") {
+  if (reason === "outcome_unknown" && work?.effect !== undefined) {
     const asking = until === null ? "" : `invoq asks again about once a minute until ${timestamp(until)}. `;
     return `${asking}Find out whether it happened, and run ${resume(" --output JSON")} or ${resume(" --not-happened")}; ${giveUp}`;
   }

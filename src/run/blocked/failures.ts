@@ -2,9 +2,10 @@
 import { answer } from "../../engine/answer.js";
 import { TOO_SLOW } from "../../engine/faults.js";
 import { note, type At } from "../../engine/machine.js";
+import { isHandled } from "../../engine/step.js";
 import { PLAIN_APPROVAL } from "../../language/plain-step.js";
 import type { RunContext } from "../context.js";
-import { addSideEffects, effectOutputs, effects, mayStand, type Effect } from "../rollback/effects.js";
+import { addSideEffects, effectOutputs, effects, mayStand, standingIn, type Effect } from "../rollback/effects.js";
 import type { CallbackTask, Work, WorkTask } from "../run.js";
 import { isUnknown, wasUnanswered, type Failed } from "../tasks/outcomes.js";
 import { beginAsking, redo, suspendStep } from "./blocks.js";
@@ -18,17 +19,35 @@ export type Running = WorkTask | CallbackTask;
 
 /** True if the step is blocked, or starts over, and so is not to be told of the failure. */
 export function intercept(ctx: RunContext, task: Running, at: At, token: string | null, told: Failed): boolean {
-  if (task.kind !== "work" || (task.duty !== "step" && task.duty !== "recheck")) return false;
+  if (task.kind !== "work" || task.duty === "reconcile") return false;
   const { duty, queue, call, agent } = task;
   const work = { duty, queue, call, agent, effect: task.effect ?? ctx.run.undoing.carried[at.pass.trail] };
   const effect = work.effect === undefined ? undefined : effects.get(ctx.cells, work.effect);
   if (told.stricter && duty === "step") applyFlag(ctx, at, work, effect, told);
-  else if (told.isDefect && ctx.run.agent === null)
+  else if (told.isDefect && (ctx.run.agent === null || (effect && told.reason === "invalid_output")))
     suspendFor(ctx, at, work, effect, { ...told, isClaimed: task.claim !== undefined });
   else if (task.effect !== undefined && effect && isInDoubt(task, effect, told))
     doubt(ctx, at, task, work, token, told);
+  else if (told.reason === "outcome_unknown" && !effect?.undo && !task.repeatable && wouldUndoOthers(ctx, at))
+    suspendFor(ctx, at, work, effect, { ...told, isClaimed: true });
   else return false;
   return true;
+}
+
+/** Whether the step's failure would take back effects that nothing is wrong with. */
+function wouldUndoOthers(ctx: RunContext, at: At): boolean {
+  const { rollbackOnFail, item } = ctx.run;
+  const regionOf = (at: At): string | undefined => {
+    const { machine, frame, pass } = at;
+    if (isHandled(at, "R402")) return undefined;
+    const caller = machine.callerOf(frame);
+    const above = caller ? regionOf(caller) : rollbackOnFail ? "/" : undefined;
+    const transaction = pass.call?.within && frame.trail + pass.call.within.replace(/(?<=\/).*/, "");
+    return above ?? (machine.planOf(frame).workflow.rollbackOnFail ? frame.trail : transaction);
+  };
+  const region = regionOf(at);
+  if (item?.stopOnError && !isHandled(at, "R402")) return true;
+  return !!region && standingIn(ctx, region).some(({ undo }) => undo);
 }
 
 /** An agent that answers with an error has spoken, and so has a handler that says that retrying is pointless. */

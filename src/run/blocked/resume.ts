@@ -91,7 +91,13 @@ function giveDenial(ctx: RunContext, task: BlockedTask): void {
 
 function proceed(ctx: RunContext, task: BlockedTask, at: At | undefined): void {
   const { work, doubt, reason, until } = task;
-  if (!doubt && until === null && work && (reason === "outcome_unknown" || reason === "invalid_output"))
+  if (
+    !doubt &&
+    until === null &&
+    work &&
+    (reason === "invalid_output" || outcomeOf(ctx, task) === "unknown") &&
+    reason !== "worker_crashed"
+  )
     throw refusal(ctx, `step '${task.step}' must not start again. ${remedyOf(ctx, task)}`);
   unblock(ctx, task);
   if (!at) return;

@@ -7,7 +7,7 @@ import { effectOutputs, effects, noteEffect, type Effect } from "../rollback/eff
 import type { BlockedTask, WorkTask } from "../run.js";
 import { NOT_HAPPENED, wasUnanswered, type Failed, type Outcome, type Succeeded } from "../tasks/outcomes.js";
 import { answerFailure, settle } from "../tasks/results.js";
-import { askLater, blockOf, redo, suspendStep, tryAgain, tryOf } from "./blocks.js";
+import { askLater, blockOf, blockOfEffect, redo, suspendStep, tryAgain, tryOf } from "./blocks.js";
 
 /** A step that is lost this often is taken to be the cause. */
 const MOST_LOSSES = 5;
@@ -80,9 +80,9 @@ function keepsCrashing(times: number): Pick<Failed, "reason" | "message"> {
 
 /** Word from an execution that was given up. False if it is for the effect's undo to deal with. */
 export function takeLateAnswer(ctx: RunContext, effect: Effect, token: string, told: Outcome): boolean {
-  const { run, cells, machine } = ctx;
+  const { cells, machine } = ctx;
   const { number, outcome, trail } = effect;
-  const task = run.tasks.find((task): task is BlockedTask => task.kind === "blocked" && task.work?.effect === number);
+  const task = blockOfEffect(ctx, number);
   if (told.kind !== "success") {
     // It is no longer on its way.
     if (task?.doubt && !task.isSuspended && task.doubt.settledAt > ctx.now && effect.reportedBy !== token) {
@@ -114,8 +114,8 @@ export function takeLateAnswer(ctx: RunContext, effect: Effect, token: string, t
 export function adoptLanded(ctx: RunContext): boolean {
   const { tasks, undoing } = ctx.run;
   for (const [trail, number] of Object.entries(undoing.carried)) {
-    const { reconciles, outcome } = effects.get(ctx.cells, number);
-    if (!reconciles || outcome !== "succeeded") continue;
+    const { reconciles, denials, outcome } = effects.get(ctx.cells, number);
+    if (!(reconciles || denials) || outcome !== "succeeded") continue;
     const task = tasks.find((task) => task.kind === "work" && !task.claim && stepOf(ctx, task)?.pass.trail === trail);
     if (task?.kind !== "work") continue;
     settle(ctx, { ...task, effect: number }, null, { kind: "success", output: effectOutputs.get(ctx.cells, number) });

@@ -99,7 +99,7 @@ export function startForEach(ctx: RunContext, at: At, { as, concurrency, onError
   const termsAt = (index: number): string | null =>
     index < total ? termsOfItem(ctx.machine.program, workflow, inputOfItem(input, as, values[index] ?? null)) : null;
   const resumed = takeOverList(ctx, at, termsAt);
-  if (resumed && "code" in resumed) return answer(at, { kind: "Error", ...resumed, final: true });
+  if (resumed && "code" in resumed) return answer(at, { kind: "Error", ...resumed, isObjection: true });
   if (total === 0) return answer(at, { kind: "Output", value: outputOf([], 0) });
 
   const task = taskFor(ctx, at);

@@ -84,7 +84,7 @@ export function rollBack(ctx: RunContext, at: At, action: number): void {
   const { id, mark } = targetOf(ctx, at);
   if (!mark) {
     const message = `this run has no checkpoint ${JSON.stringify(id)}`;
-    return answer(at, { kind: "Error", code: "R402", message, reason: "refused", final: true });
+    return answer(at, { kind: "Error", code: "R402", message, reason: "refused", isObjection: true });
   }
   stopSiblings(at, reachOf(mark, at));
   undoFirst(ctx, action, standingSince(ctx, at, mark));

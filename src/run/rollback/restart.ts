@@ -39,7 +39,13 @@ export function refuseRestart(ctx: RunContext, at: At, effect: Effect): void {
   const change = known && !hasSameInputs(ctx, at, effect) ? " with other inputs" : "";
   const left = `${nameOf(effect)} ${known ? "has acted" : "may have acted"}, and that could not be undone`;
   const message = `a step beside it made it start over${change}, but ${left}; move it after its parallel group`;
-  answer(at, { kind: "Error", code: "R402", message, reason: known ? "refused" : "outcome_unknown" });
+  answer(at, {
+    kind: "Error",
+    code: "R402",
+    message,
+    reason: known ? "refused" : "outcome_unknown",
+    isObjection: true,
+  });
 }
 
 function hasSameInputs(ctx: RunContext, at: At, { number, agent, items }: Effect): boolean {

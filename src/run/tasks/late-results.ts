@@ -1,4 +1,5 @@
 // Word from an execution that outlived the wait for it, and so may have acted after its undo.
+import { blockOfEffect } from "../blocked/blocks.js";
 import { takeLateAnswer } from "../blocked/verdicts.js";
 import type { RunContext } from "../context.js";
 import { alert } from "../inbox.js";
@@ -16,7 +17,7 @@ import { isUnknown, type Outcome } from "./outcomes.js";
 
 export function reportLate(ctx: RunContext, number: number | null, token: string, outcome: Outcome): void {
   const effect = number === null ? undefined : effects.find(ctx.cells, number);
-  if (effect?.reconciles && !effect.rollback) {
+  if (effect && !effect.rollback && (effect.reconciles || effect.denials || blockOfEffect(ctx, effect.number))) {
     if (takeLateAnswer(ctx, effect, token, outcome)) return;
     ctx.run.untold = true;
     return effect.undo ? undoOnceMore(ctx, effect, outcome) : askForPerson(ctx, effect, outcome);
