@@ -27,7 +27,10 @@ export function withFilter(command: Command): Command {
   return withTags(command, "only those with this tag")
     .addOption(new Option("--status <status>", "only those with this status").choices(LISTED_STATUSES))
     .option("--workflow <name>", "only those of this workflow")
-    .option("--reason <reason>", "only those with this error.reason")
+    .option(
+      "--reason <reason>",
+      "only those that failed for this reason or, with --status suspended, are suspended for it",
+    )
     .option("--since <time>", "only those created since then: a time, or a duration ago such as 2h")
     .option("--until <time>", "only those created before then")
     .option("--ended-since <time>", "only those that ended then or later, however long they had run")

@@ -1,7 +1,7 @@
 import { InvoqError } from "../errors.js";
 import type { RunDocument } from "../run/documents/run.js";
 
-export const EXIT = { done: 0, failed: 1, badInput: 2, parked: 3, noRedis: 4 };
+export const EXIT = { done: 0, failed: 1, badInput: 2, needsPerson: 3, noRedis: 4 };
 
 export function exitCodeOf(error: unknown): number {
   if (!(error instanceof InvoqError) || error.code === "invalid_catalog") return EXIT.failed;
@@ -10,5 +10,6 @@ export function exitCodeOf(error: unknown): number {
 
 /** For a run that has settled. */
 export function exitCodeOfRun({ status, parked }: RunDocument): number {
-  return parked ? EXIT.parked : status === "completed" ? EXIT.done : EXIT.failed;
+  if (parked || status === "suspended") return EXIT.needsPerson;
+  return status === "completed" ? EXIT.done : EXIT.failed;
 }

@@ -12,7 +12,12 @@ import { WrittenText } from "./written-text.js";
 const TEXT_ROWS = 12;
 const [WRAP_OFF, WRAP_ON] = ["\u001b[?7l", "\u001b[?7h"];
 
-export async function follow(command: Command, client: Client, id: string, until: "ended" | "settled"): Promise<void> {
+export async function follow(
+  command: Command,
+  client: Client,
+  id: string,
+  until: "suspended" | "settled",
+): Promise<void> {
   const { stdout } = process;
   const { json } = globalsOf(command);
   let latest: TraceDocument[] = [];

@@ -45,7 +45,7 @@ export function buildProgram(): Command {
     .addHelpText(
       "after",
       "\nExit codes: 0 done, 1 the run, call or validation failed, 2 bad usage or input, or a refusal,\n" +
-        "3 parked for a person, 4 Redis is out of reach.",
+        "3 parked for a person, or suspended, 4 Redis is out of reach.",
     );
 
   for (const add of [

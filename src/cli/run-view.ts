@@ -21,7 +21,16 @@ import {
   span,
 } from "./terminal.js";
 
-const MARKS = { completed: "✓", failed: "✗", skipped: "–", abandoned: "–", running: "▸", waiting: "…", deferred: "…" };
+const MARKS = {
+  completed: "✓",
+  failed: "✗",
+  skipped: "–",
+  abandoned: "–",
+  running: "▸",
+  waiting: "…",
+  deferred: "…",
+  suspended: "!",
+};
 const UNDO_NOTES: Record<string, string> = {
   completed: "undone",
   restored: "restored from a checkpoint",
@@ -35,8 +44,12 @@ export function renderRun(run: RunDocument, tree: StepNode[]): string {
   const { run_id, workflow, status, duration, error, effects, success } = run;
   const heading = `${paint("bold", inert(workflow))}  ${paintStatus(status)}  ${span(parseInt(duration))}  ${paint("dim", run_id)}`;
   // What is under way has no outcome yet, which is not the same as one that was lost.
+  const blocked = run.waiting_for.flatMap(({ kind, step }) =>
+    kind === "suspension" || kind === "outcome" ? step : [],
+  );
   const settled = effects.filter(
-    (effect) => run.ended_at !== null || effect.status !== "unknown" || effect.rollback_status,
+    (effect) =>
+      run.ended_at !== null || effect.status !== "unknown" || effect.rollback_status || blocked.includes(effect.step),
   );
   const effectRows = settled.map((effect) => [paintStatus(effect.status), place(effect.path, effect.step)]);
   const denied = run.approvals.filter(({ status }) => status === "rejected" || status === "expired").map(renderDenial);
@@ -58,7 +71,7 @@ export function renderRun(run: RunDocument, tree: StepNode[]): string {
     denied.length > 0 && `Not approved\n${indent(columns(denied))}`,
     settled.length > 0 && `Effects\n${indent(columns(effectRows))}`,
     success.length > 0 && status === "completed" && `Success\n${indent(columns(criteria))}`,
-    ...run.waiting_for.map(renderWaiting),
+    ...renderWaits(run),
     ...adviceOn(run),
   ]
     .filter(Boolean)
@@ -159,7 +172,17 @@ function renderPasses(passes: string[]): string {
   return `${passes.length} passes: ${counts.join(", ")}`;
 }
 
-function renderWaiting(waiting: Waiting): string {
+export function renderWaits({ run_id, waiting_for }: RunDocument): string[] {
+  const ids = waiting_for.flatMap((waiting) =>
+    waiting.kind === "suspension" ? `--step ${shellWord(inert(waiting.id))}` : [],
+  );
+  return [
+    ...waiting_for.map((waiting) => renderWaiting(waiting, run_id)),
+    ...(ids.length > 1 ? [`To resume one of these, add:\n${indent(ids.join("\n"))}`] : []),
+  ];
+}
+
+function renderWaiting(waiting: Waiting, runId: string): string {
   const who = waiting.step === null ? "The run" : `'${inert(waiting.step)}'`;
   switch (waiting.kind) {
     case "approval":
@@ -173,7 +196,13 @@ function renderWaiting(waiting: Waiting): string {
     case "limit":
       return `${who} waits for the concurrency or the rate limit of its handler or agent.`;
     case "items":
-      return `${who}: ${progressLine(waiting)}${waiting.parked > 0 ? "\n  invoq approvals list" : ""}`;
+      return [
+        `${who}: ${progressLine(waiting)}`,
+        ...(waiting.parked > 0 ? ["invoq approvals list"] : []),
+        ...(waiting.suspended > 0
+          ? [`invoq runs list --parent ${runId} --status suspended`, `invoq runs resume ${runId}`]
+          : []),
+      ].join("\n  ");
     case "time":
       return `${who} waits until ${waiting.until}.`;
     case "agent":
@@ -181,9 +210,9 @@ function renderWaiting(waiting: Waiting): string {
     case "worker":
       return `${who} waits for a worker${waiting.reason ? `: ${inert(waiting.reason)}.` : ". To start one:\n  invoq worker"}`;
     case "outcome":
-      return `${who} may have acted, and invoq is asking whether it has: ${inert(waiting.message)}.`;
+      return `${who} may have acted, and invoq is asking whether it has: ${inert(waiting.message).replace(/\.$/, "")}.`;
     case "suspension":
-      return `${who} is suspended: ${inert(waiting.message)}.\n${inert(waiting.remedy)}.`;
+      return `${who} is suspended: ${inert(waiting.message).replace(/\.$/, "")}.\nAll that the run did stands. ${inert(waiting.remedy)}.`;
     case "rollback":
       return `${who} could not be undone:\n  invoq rollbacks retry ${waiting.rollback_id}\n  invoq rollbacks resolve ${waiting.rollback_id} --note TEXT`;
   }

@@ -7,7 +7,7 @@ export function renderSteps(steps: StepDocument[]): string {
 }
 
 function renderStep(step: StepDocument): string {
-  const { path, pass, attempt, status, reused, own_ms, waited_ms, input, output, error, effects } = step;
+  const { path, pass, attempt, status, reused, own_ms, waited_ms, input, output, error, note, effects } = step;
   const facts = [
     pass === 0 ? "from the run before" : pass > 1 && `pass ${pass}`,
     attempt > 1 && `attempt ${attempt}`,
@@ -19,6 +19,7 @@ function renderStep(step: StepDocument): string {
     ["Input", input && shortJson(input)],
     ["Output", output !== null && shortJson(output)],
     ["Error", error && inert(`${error.code}: ${error.message}`)],
+    ["Why", note && inert(note)],
     ...effects.map(({ status, rollback_status, attempts }): [string, string] => [
       "Effect",
       paintStatus(status) +

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { CALL_WORKFLOW } from "../run/calls/call-workflow.js";
 import type { RunContext } from "../run/context.js";
 import { callsOf, type CallDocument } from "../run/documents/effects.js";
-import { hasEnded } from "../run/run.js";
+import { hasEnded, hasSettled } from "../run/run.js";
 import { currentCatalog } from "../store/admin/catalogs.js";
 import type { RunStore } from "../store/run-store.js";
 import { enqueue } from "../store/runs/enqueue.js";
@@ -32,6 +32,8 @@ export interface CallHandle {
   readonly run_id: string;
   /** The call once it is `done`. A failed one is done when its rollback has an outcome. */
   result(options?: WaitOptions): Promise<CallDocument>;
+  /** The same, or the call as soon as its run is suspended, since nobody knows whether it has happened. */
+  settled(options?: WaitOptions): Promise<CallDocument>;
 }
 
 const callOptions = optionsOf({
@@ -69,6 +71,7 @@ export async function invokeAgent(
     call_id: runId,
     run_id: runId,
     result: async (waiting) => until(store, runId, hasEnded, onlyCallOf, signalOf(waiting)),
+    settled: async (waiting) => until(store, runId, hasSettled, onlyCallOf, signalOf(waiting)),
   };
 }
 

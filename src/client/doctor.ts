@@ -11,13 +11,14 @@ import { OWN_QUEUES, workQueuesOf } from "../store/keys.js";
 import { ok } from "../store/redis/server-facts.js";
 import type { Finding, RunStore } from "../store/run-store.js";
 import { allRows, listRuns } from "../store/runs/lists.js";
+import { countSuspended, type Suspended } from "../store/runs/suspensions.js";
 import { Inbox } from "./inbox.js";
 
 const SAMPLE = 100;
 const MOST_NAMED = 20;
 const STILL_FOR_MS = 3_600_000;
 
-export async function examine(store: RunStore): Promise<Finding[]> {
+export async function examine(store: RunStore, suspended?: Suspended): Promise<Finding[]> {
   const [redis, refusal, { alive }, catalogVersion] = await Promise.all([
     store.check(),
     refusalOfWrites(store),
@@ -33,6 +34,7 @@ export async function examine(store: RunStore): Promise<Finding[]> {
     ...queues.map((queue) => queueFindings(store, queue)),
     // Until Redis takes writes, every run is stuck and no worker can say that it is alive.
     refusal ? [] : stuckRuns(store, served),
+    suspendedRuns(store, suspended),
     openRollbacks(store),
     criticalAlerts(store),
   ]);
@@ -144,11 +146,27 @@ function whyStuck(run: Run, served: Set<string>, now: number): Finding | null {
   if (now - Math.max(run.engine.now, run.notBefore) < STILL_FOR_MS) return null;
   const slot = run.tasks.find(({ kind }) => kind === "place");
   if (slot) {
-    const fix = `A run that is parked, or whose undo has failed, keeps its slot. See "invoq approvals list" and "invoq rollbacks list".`;
+    const fix = `A run that is parked or suspended, or whose undo has failed, keeps its slot. See "invoq approvals list", "invoq runs list --status suspended" and "invoq rollbacks list".`;
     return stuck("warning", `has waited over an hour for a slot of '${slot.step}'`, fix);
   }
   const fix = `See "invoq runs show ${run.id}". Add workers, or give the step a timeout.`;
   return run.status === "waiting" ? null : stuck("warning", "has not moved for over an hour", fix);
+}
+
+/** @param known What has been counted already. */
+async function suspendedRuns(store: RunStore, known?: Suspended): Promise<Finding[]> {
+  const { count: all, causes } = known ?? (await countSuspended(store));
+  const list = "invoq runs list --status suspended";
+  const findings = causes.map(({ workflow, reason, items, count, run_id, message }) => {
+    const noun = items ? "item" : "run";
+    const what = count > 1 ? `${count} ${noun}s of '${workflow}' are` : `1 ${noun} of '${workflow}' is`;
+    const others = count > 1 ? ` "${list}${items ? " --items" : ""} --reason ${reason}" lists them.` : "";
+    const fix = `"invoq runs show ${run_id}" says what to do.${others}`;
+    return problem("suspended", "error", `${what} suspended${count > 1 ? ". The oldest" : ""}: ${message}`, fix);
+  });
+  const unread = causes.reduce((rest, { count }) => rest - count, all);
+  const more = problem("suspended", "error", `${unread} more runs or items are suspended`, `See "${list}".`);
+  return [...abridged(findings, "causes of suspension", list), ...(unread > 0 ? [more] : [])];
 }
 
 async function openRollbacks(store: RunStore): Promise<Finding[]> {

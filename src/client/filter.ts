@@ -14,7 +14,7 @@ export interface RunFilter {
   status?: ListedStatus | undefined;
   workflow?: string | undefined;
   tags?: Tags | undefined;
-  /** Its `error.reason`. */
+  /** Its `error.reason` or, with the status `suspended`, its `suspension.reason`. */
   reason?: string | undefined;
   /** It was created then or later. */
   since?: Moment | undefined;

@@ -4,7 +4,7 @@ import type { RunSummary } from "../run/documents/notices.js";
 import { summaryOf, type RunDocument } from "../run/documents/run.js";
 import type { TextChunk, TraceDocument } from "../run/documents/trace.js";
 import { withReused } from "../run/for-each/for-each.js";
-import type { ItemCounts, Run } from "../run/run.js";
+import { NO_ITEMS, type ItemCounts, type Run } from "../run/run.js";
 import type { RunStore } from "../store/run-store.js";
 import { viewHead } from "../store/runs/view.js";
 import { optionsOf, parse } from "../util/options.js";
@@ -35,7 +35,11 @@ const following = optionsOf({ ...waiting, after: z.int().min(-1).default(-1) });
 
 function progressOf(run: Run): RunProgress {
   const lists = run.tasks.filter((task) => task.kind === "fan");
-  const counted = lists.map((list) => ({ step: list.step, total: list.total, ...withReused(list.tally, list) }));
+  const counted = lists.map((list) => ({
+    step: list.step,
+    total: list.total,
+    ...withReused({ ...NO_ITEMS, ...list.tally }, list),
+  }));
   return { ...summaryOf(run), parked: run.parked, lists: counted };
 }
 

@@ -42,7 +42,7 @@ export interface RunHandle<Run = RunDocument> {
   readonly created: boolean;
   /** The run once it is final, however it ended. */
   result(options?: WaitOptions): Promise<Run>;
-  /** The same, or the run as soon as it is parked for a person. */
+  /** The same, or the run as soon as it is parked for a person, or suspended. */
   settled(options?: WaitOptions): Promise<Run>;
 }
 

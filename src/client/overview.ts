@@ -6,6 +6,7 @@ import { listWorkers, type WorkerInfo } from "../store/admin/presence.js";
 import { hashOf, QUEUES, workQueuesOf } from "../store/keys.js";
 import type { Finding, RunStore } from "../store/run-store.js";
 import { countFailures, type Failures } from "../store/runs/failures.js";
+import { countSuspended, type Suspended } from "../store/runs/suspensions.js";
 import { examine } from "./doctor.js";
 
 export interface Overview {
@@ -15,6 +16,7 @@ export interface Overview {
   queues: { queue: string; waiting: number; active: number }[];
   /** All runs that have failed, escalated or asked for a new plan in the last day, and have not been retried. */
   failures: Failures[];
+  suspended: Suspended;
   /** How many of each are open. Alerts of one cause count once. */
   open: { approvals: number; rollbacks: number; inbox: number };
 }
@@ -28,8 +30,9 @@ export interface Pulse {
 const DAY_MS = 86_400_000;
 
 export async function overviewOf(store: RunStore): Promise<Overview> {
+  const suspended = await countSuspended(store);
   const [findings, { alive }, { catalog }, open] = await Promise.all([
-    examine(store),
+    examine(store, suspended),
     listWorkers(store),
     currentCatalog(store),
     openIn(store),
@@ -46,6 +49,7 @@ export async function overviewOf(store: RunStore): Promise<Overview> {
     })),
     queues: await Promise.all(names.map(async (queue) => ({ queue, ...(await store.jobs.count(queue)) }))),
     failures: await countFailures(store, store.clock.now() - DAY_MS),
+    suspended,
     open,
   };
 }

@@ -55,7 +55,9 @@ export async function resumeAll(
   resumption: Resumption,
 ): Promise<BulkResult> {
   const bulk = new Bulk(store, options);
-  return bulk.each(await begin(store, bulk, "runs resume", filter), (id) =>
+  if (typeof filter !== "string") conditionsOf(filter);
+  const suspended = typeof filter === "string" ? filter : { ...filter, status: filter.status ?? "suspended" };
+  return bulk.each(await begin(store, bulk, "runs resume", suspended), (id) =>
     resume(store, id, resumption, options.dryRun),
   );
 }

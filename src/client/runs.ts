@@ -134,7 +134,7 @@ export class Runs {
     return handleOf(this.store, runId, created);
   }
 
-  /** Has a suspended run go on. Returns once that is stored. */
+  /** Has a suspended run go on. Returns once that is stored. A filter without a status matches the suspended runs. */
   resume(id: string, options: ResumeOptions & DryRun): Promise<BulkResult>;
   resume(id: string, options?: ResumeOptions & NoDryRun): Promise<RunDocument>;
   resume(filter: RunFilter, options?: ResumeOptions & BulkOptions): Promise<BulkResult>;

@@ -3,21 +3,31 @@ import { Table } from "../engine/cells.js";
 import type { TraceEntry } from "../engine/state.js";
 import { runDocument, type RunDocument } from "../run/documents/run.js";
 import { traceDocuments, type TextChunk, type TraceDocument } from "../run/documents/trace.js";
-import { hasEnded, hasSettled } from "../run/run.js";
+import { hasEnded, hasSettled, type Run } from "../run/run.js";
 import type { RunStore } from "../store/run-store.js";
 import { readTrace } from "../store/runs/lists.js";
 import { callable, optionsOf, parse } from "../util/options.js";
 import { until, waiting, type WaitOptions } from "./until.js";
 
+const ENDS = {
+  ended: hasEnded,
+  suspended: (run: Run) => hasEnded(run) || run.status === "suspended",
+  settled: hasSettled,
+};
+
 export interface WatchOptions extends WaitOptions {
-  /** Whether being parked for a person ends the watch too. Default: `ended`. */
-  until?: "ended" | "settled" | undefined;
+  /** With `suspended`, a suspension ends the watch too. With `settled`, so does being parked. Default: `ended`. */
+  until?: keyof typeof ENDS | undefined;
   /** Is given what a model writes, as it is written. */
   onText?: ((chunk: TextChunk) => void) | undefined;
 }
 
 const chunks = new Table<TextChunk>("text");
-const watching = optionsOf({ ...waiting, until: z.enum(["ended", "settled"]).optional(), onText: callable.optional() });
+const watching = optionsOf({
+  ...waiting,
+  until: z.enum(["ended", "suspended", "settled"]).default("ended"),
+  onText: callable.optional(),
+});
 
 /** @param onProgress Gets the trace so far, and how much of it is not new. */
 export async function watch(
@@ -51,8 +61,7 @@ export async function watch(
   try {
     if (onText) stops.push(await store.listen(store.keys.text(runId), hear));
     read();
-    const isOver = end === "settled" ? hasSettled : hasEnded;
-    const run = await until(store, runId, isOver, runDocument, signal);
+    const run = await until(store, runId, ENDS[end], runDocument, signal);
     read();
     await reading;
     return run;

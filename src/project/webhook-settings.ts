@@ -11,7 +11,7 @@ export const webhookEntry = z.strictObject({
   id: name,
   url: z.string(),
   secret: z.string().optional(),
-  types: z.array(z.enum(NOTICE_TYPES)).min(1).default(["approval.requested", "inbox", "run.ended"]),
+  types: z.array(z.enum(NOTICE_TYPES)).min(1).default(["approval.requested", "inbox", "run.ended", "run.suspended"]),
   format: z.enum(["json", "slack"]).default("json"),
 });
 

@@ -22,6 +22,10 @@ const IN_WORDS: Record<EffectDocument["status"], string> = {
   undone: "These have been undone",
 };
 
+const SUSPENDED = "The run is suspended: it has neither completed nor failed, and an operator has been told.";
+const GOES_ON =
+  "It goes on once the cause is mended, so do not start it again. Tell your user, and follow it later with get_run.";
+
 /** @param hoped The status that the call was to lead to. */
 export function resultOf(run: RunDocument, hoped: string): CallToolResult {
   const { run_id, status, ended_at, result, error, retried_by, waiting_for } = run;
@@ -33,7 +37,12 @@ export function resultOf(run: RunDocument, hoped: string): CallToolResult {
     error: error && withoutNames(error),
     effects: run.effects.map(({ step, status }) => ({ step, status })),
     retried_by,
-    waiting_for,
+    // A remedy is a command for an operator, which a model that has a shell must not be prompted to run.
+    waiting_for: waiting_for.map((wait) =>
+      wait.kind === "suspension"
+        ? { kind: wait.kind, step: wait.step, reason: wait.reason, message: wait.message }
+        : wait,
+    ),
   };
   const texts = [JSON.stringify(structuredContent), adviceOn(run)].filter((text) => text !== "");
   return {
@@ -44,14 +53,15 @@ export function resultOf(run: RunDocument, hoped: string): CallToolResult {
 }
 
 function adviceOn({ status, ended_at, retried_by, effects }: RunDocument): string {
-  if (ended_at === null) return "The run has not ended. Follow it with get_run, and do not start it again.";
-  if (retried_by)
-    return `The run has been retried as ${retried_by}. Follow that with get_run, and do not start it again.`;
-  if (status === "completed") return "";
   const sentences = Object.entries(IN_WORDS).flatMap(([status, words]) => {
     const steps = new Set(effects.filter((effect) => effect.status === status).map(({ step }) => step));
     return steps.size > 0 ? `${words}: ${[...steps].join(", ")}.` : [];
   });
+  if (status === "suspended") return [SUSPENDED, ...sentences, GOES_ON].join(" ");
+  if (ended_at === null) return "The run has not ended. Follow it with get_run, and do not start it again.";
+  if (retried_by)
+    return `The run has been retried as ${retried_by}. Follow that with get_run, and do not start it again.`;
+  if (status === "completed") return "";
   const isClear = effects.every(({ status }) => status === "undone");
   const advice = isClear
     ? "No effect of this run stands."

@@ -32,7 +32,7 @@ const WAIT_MS = 10_000;
 const KEY = "idempotency_key";
 const OWN_TOOLS = ["get_run", "cancel_run"];
 
-const INSTRUCTIONS = `Each tool but get_run and cancel_run starts a durable run, which goes on without you. A run may wait for a person's approval, which you cannot give: tell your user, and follow it with get_run. Never call its tool again for that.`;
+const INSTRUCTIONS = `Each tool but get_run and cancel_run starts a durable run, which goes on without you. A run may wait for a person's approval, which you cannot give, or be suspended until an operator has mended something: tell your user, and follow it with get_run. Never call its tool again for that.`;
 const MAY_RUN = `The run may have started all the same, so send the call again only with the ${KEY} that it had, or ask your user.`;
 const KEY_SCHEMA = {
   type: "string",

@@ -41,7 +41,16 @@ const time = z.string().meta({ format: "date-time" });
 const json = z.custom<Json>();
 const object = z.record(text, json);
 const rollbackStatus = z.enum(ROLLBACK_STATUSES).nullable();
-const stepStatus = z.enum(["running", "waiting", "deferred", "completed", "skipped", "failed", "abandoned"]);
+const stepStatus = z.enum([
+  "running",
+  "waiting",
+  "deferred",
+  "suspended",
+  "completed",
+  "skipped",
+  "failed",
+  "abandoned",
+]);
 const undoAttempts = z.object({ at: time, error: maybe }).array();
 const itemCounts = {
   total: whole,
@@ -225,6 +234,7 @@ const summaryShape = z.object({
   status: z.enum(STATUSES),
   priority: z.enum(PRIORITIES),
   error: runError.nullable(),
+  suspension: z.object({ step: text, reason: text, message: text }).optional(),
   unapproved: whole,
   requested_by: maybe,
   retry_of: maybe,
@@ -254,6 +264,7 @@ const waiting = named<Waiting>(
       reason: text,
       message: text,
       remedy: text,
+      until: time.nullable(),
       takes: z.array(z.enum(["output", "not_happened"])),
     }),
     waits.extend({ kind: z.literal("rollback"), rollback_id: text }),
@@ -297,6 +308,7 @@ export const steps = allOf(
       input: object.nullable(),
       output: json,
       error: z.object({ code: text, message: text, reason: maybe }).nullable(),
+      note: text.optional(),
       reused: flag,
       effects: effect.array(),
       started_at: time,
@@ -373,7 +385,10 @@ export const workflows = allOf(
   ),
 );
 
-export const runRefusals = named("RunRefusals", z.object({ cancel: maybe, retry: maybe, rollback: maybe }));
+export const runRefusals = named(
+  "RunRefusals",
+  z.object({ cancel: maybe, retry: maybe, resume: maybe, rollback: maybe }),
+);
 export const pulse = named<Pulse>("Pulse", z.object({ version: text, workers: whole }));
 export const overview = named<Overview>(
   "Overview",
@@ -384,6 +399,12 @@ export const overview = named<Overview>(
     workers: z.object({ worker_id: text, host: text, queues: texts, active: whole, concurrency: whole }).array(),
     queues: z.object({ queue: text, waiting: whole, active: whole }).array(),
     failures: z.object({ workflow: text, status: z.enum(FAILURE_STATUSES), reason: maybe, count: whole }).array(),
+    suspended: z.object({
+      count: whole,
+      causes: z
+        .object({ workflow: text, reason: text, items: flag, count: whole, run_id: text, message: text })
+        .array(),
+    }),
     open: z.object({ approvals: whole, rollbacks: whole, inbox: whole }),
   }),
 );

@@ -23,6 +23,8 @@ const MAY_CALL = {
   "GET /v1/changes": RIGHTS,
   "GET /v1/approvals/count": ["approve", "operate"],
   "POST /v1/runs/retry": ["operate"],
+  "POST /v1/runs/resume": ["operate"],
+  "POST /v1/runs/:id/resume": ["operate"],
   "POST /v1/runs/cancel": ["operate"],
   "POST /v1/runs/erase": ["operate"],
   "POST /v1/runs/:id/retry": ["operate"],

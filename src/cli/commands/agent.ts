@@ -5,6 +5,8 @@ import { systemUser } from "../../client/shapes.js";
 import { messageOf } from "../../errors.js";
 import type { CallDocument } from "../../run/documents/effects.js";
 import { answer, define, duration, list, print, readJson, withClient } from "../command.js";
+import type { RunDocument } from "../../run/documents/run.js";
+import { renderWaits } from "../run-view.js";
 import { EXIT } from "../exit.js";
 import { fields, indent, inert, inertJson, paintStatus, place, table } from "../terminal.js";
 
@@ -34,7 +36,14 @@ export function addAgentCommands(program: Command): void {
       const json = readJson("--input", input);
       return withClient(command, async (client) => {
         const handle = await client.invokeAgent(id, task, { as: systemUser(), ...options, input: json });
-        const call = await (detach ? client.runs.showCall(handle.call_id) : handle.result());
+        const call = await (detach ? client.runs.showCall(handle.call_id) : handle.settled());
+        if (!detach && call.state !== "done") {
+          const run = await client.runs.show(call.run_id);
+          print(command, call, () => renderCallOf(run, call));
+          console.error(`invoq: the call is suspended; "invoq runs show ${run.run_id}" says what to do`);
+          process.exitCode = EXIT.needsPerson;
+          return;
+        }
         // The call has happened, so a folder that cannot be written must not make it look as if it had not.
         if (files && !detach)
           await client.runs
@@ -102,8 +111,17 @@ function renderAgents(agents: AgentDocument[]): string {
   return table(["AGENT", "STATUS", "PROTOCOL", "ROLLBACK", "CAPABILITIES"], rows, "No worker has published an agent.");
 }
 
-export function renderCall(call: CallDocument): string {
-  const { call_id, agent_id, state, status, result, error, rollback_status, rollback, handoff } = call;
+/** A call that is not done says nothing of why, so its run does. */
+export function renderCallOf(run: RunDocument, call: CallDocument): string {
+  if (call.state === "done") return renderCall(call);
+  const isSuspended = run.waiting_for.some(
+    ({ kind, step }) => kind === "suspension" && (run.agent_id !== null || step === call.step),
+  );
+  return [renderCall(call, isSuspended ? "suspended" : call.state), ...renderWaits(run)].join("\n\n");
+}
+
+function renderCall(call: CallDocument, state: string = call.state): string {
+  const { call_id, agent_id, status, result, error, rollback_status, rollback, handoff } = call;
   const left = rollback?.not_rolled_back ?? [];
   return [
     fields([

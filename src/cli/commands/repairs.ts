@@ -1,14 +1,24 @@
 // The `runs` commands that change runs: one by its id, or all that meet a filter.
-import type { Command } from "commander";
+import { Option, type Command } from "commander";
 import type { BulkOptions } from "../../client/bulk.js";
+import type { ResumeOptions } from "../../client/runs.js";
 import { InvoqError } from "../../errors.js";
 import { filterOf, inBulk, refuseBeside, withBulk, withFilter, type FilterFlags } from "../bulk.js";
-import { define, withClient } from "../command.js";
+import { define, readJson, withClient } from "../command.js";
 import { EXIT } from "../exit.js";
-import { printRun } from "../live.js";
+import { follow, printRun } from "../live.js";
 import { announce } from "./run.js";
 
 type Flags = FilterFlags & Omit<BulkOptions, "onProgress">;
+
+type ResumeFlags = Flags & Pick<ResumeOptions, "notHappened" | "step"> & { output?: string; wait?: boolean };
+
+const WAIT = "with an id: wait until it ends, parks for a person or is suspended";
+
+function refuseWait(wait: boolean | undefined): void {
+  if (wait)
+    throw new InvoqError("invalid_input", `--wait follows one run; for many, use "invoq runs count --status running"`);
+}
 
 export function addRepairCommands(runs: Command): void {
   const repair = (usage: string, description: string, ...examples: string[]): Command =>
@@ -20,14 +30,10 @@ export function addRepairCommands(runs: Command): void {
     "runs retry run_k3v9 --wait",
     "runs retry --status failed --ended-since 2h --dry-run",
   )
-    .option("--wait", "with an id: wait until it ends, or parks for a person")
+    .option("--wait", WAIT)
     .action((id: string | undefined, { wait, as, dryRun, ...filter }: Flags & { wait?: boolean }, command: Command) => {
       if (id === undefined) {
-        if (wait)
-          throw new InvoqError(
-            "invalid_input",
-            `--wait follows one run; for many, use "invoq runs count --status running"`,
-          );
+        refuseWait(wait);
         return inBulk(command, "retried", { as, dryRun }, (client, options) =>
           client.runs.retry(filterOf(filter), options),
         );
@@ -40,6 +46,36 @@ export function addRepairCommands(runs: Command): void {
     });
 
   repair(
+    "resume [id]",
+    "Have suspended runs go on.",
+    "runs resume run_k3v9 --wait",
+    `runs resume run_k3v9 --output '{"payment": "P-1"}'`,
+    "runs resume run_k3v9 --not-happened",
+    "runs resume --workflow refund --dry-run",
+  )
+    .option("--output <json>", "the step has happened, with this output: JSON, @FILE, or - for standard input")
+    .addOption(new Option("--not-happened", "its effect has not happened, so it is tried again").conflicts("output"))
+    .option("--step <name>", "which step is meant, if several are suspended")
+    .option("--wait", WAIT)
+    .action((id: string | undefined, flags: ResumeFlags, command: Command) => {
+      const { output, notHappened, step, wait, as, dryRun, ...filter } = flags;
+      const said = { notHappened, step, output: output === undefined ? undefined : readJson("--output", output) };
+      if (id === undefined) {
+        refuseWait(wait);
+        return inBulk(command, "resumed", { as, dryRun }, (client, options) =>
+          client.runs.resume(filterOf(filter), { ...options, ...said }),
+        );
+      }
+      refuseBeside(id, filter);
+      if (dryRun)
+        return inBulk(command, "resumed", { as, dryRun }, (client) => client.runs.resume(id, { ...said, as, dryRun }));
+      return withClient(command, async (client) => {
+        const run = await client.runs.resume(id, { ...said, as });
+        await (wait ? follow(command, client, run.run_id, "settled") : printRun(command, client, run));
+      });
+    });
+
+  repair(
     "cancel [id]",
     "Stop runs, their nested runs, and whatever they have in flight.",
     'runs cancel run_k3v9 --note "Sent twice"',
@@ -48,10 +84,10 @@ export function addRepairCommands(runs: Command): void {
     .option("--note <text>", "why (with an id, --reason says that too)")
     .action((id: string | undefined, { note, as, dryRun, ...filter }: Flags & { note?: string }, command: Command) => {
       if (id === undefined) {
-        if (filter.reason !== undefined)
+        if (filter.reason !== undefined && filter.status !== "suspended")
           throw new InvoqError(
             "invalid_input",
-            "a run that can be cancelled has no error.reason to filter by; to say why, use --note",
+            "a run that can be cancelled has no error.reason to filter by; to say why, use --note, or add --status suspended",
           );
         return inBulk(command, "cancelled", { as, dryRun }, (client, options) =>
           client.runs.cancel(filterOf(filter), { ...options, reason: note }),

@@ -21,7 +21,7 @@ export function addRunCommand(program: Command): void {
     .option("--id <key>", "the same id with the same input gives the same run")
     .option("--dedupe-for <duration>", "keep the id taken for this long, even past retention", durationWithUnit)
     .option("--as <name>", "who asks for it (default: the system user)")
-    .option("--wait", "wait until it ends, or parks for a person")
+    .option("--wait", "wait until it ends, parks for a person or is suspended")
     .option("--timeout <duration>", "limit the run, not the wait", duration)
     .option("--delay <duration>", "start it later", duration)
     .addOption(new Option("--attendance <mode>", "who answers approvals").choices(["auto", "attended", "unattended"]))

@@ -7,11 +7,13 @@ import { follow, printRun } from "../live.js";
 import { renderTags, renderTrace } from "../run-view.js";
 import { renderSteps } from "../steps-view.js";
 import { ago, inert, paintStatus, table } from "../terminal.js";
-import { renderCall } from "./agent.js";
+import { renderCallOf } from "./agent.js";
 import { addRepairCommands } from "./repairs.js";
 
 export function addRunsCommands(program: Command): void {
-  const runs = program.command("runs").description("Find and look at runs, and retry, stop, undo or erase them.");
+  const runs = program
+    .command("runs")
+    .description("Find and look at runs, and retry, resume, stop, undo or erase them.");
 
   withPaging(
     withFilter(define(runs, "list", "List runs, newest first.", "runs list --status failed --ended-since 2h")),
@@ -33,7 +35,7 @@ export function addRunsCommands(program: Command): void {
       withClient(command, async (client) => {
         const run = await client.runs.show(id);
         const isCall = run.agent_id !== null || (id.startsWith("call_") && id !== run.id);
-        if (isCall) print(command, await client.runs.showCall(id), renderCall);
+        if (isCall) print(command, await client.runs.showCall(id), (call) => renderCallOf(run, call));
         else await printRun(command, client, run);
       }),
   );
@@ -51,8 +53,9 @@ export function addRunsCommands(program: Command): void {
     (id: string, _: unknown, command: Command) => answer(command, (client) => client.runs.trace(id), renderTrace),
   );
 
-  define(runs, "watch <id>", "Follow a run until it ends.", "runs watch run_k3v9").action(
-    (id: string, _: unknown, command: Command) => withClient(command, (client) => follow(command, client, id, "ended")),
+  define(runs, "watch <id>", "Follow a run until it ends or is suspended.", "runs watch run_k3v9").action(
+    (id: string, _: unknown, command: Command) =>
+      withClient(command, (client) => follow(command, client, id, "suspended")),
   );
 
   define(
@@ -75,11 +78,25 @@ export function addRunsCommands(program: Command): void {
 
 function renderRuns(runs: RunSummary[]): string {
   const rows = runs.map(
-    ({ run_id, workflow, agent_id, status, retried_by, error, created_at, ended_at, id, parent, tags, unapproved }) => [
+    ({
+      run_id,
+      workflow,
+      agent_id,
+      status,
+      retried_by,
+      error,
+      suspension,
+      created_at,
+      ended_at,
+      id,
+      parent,
+      tags,
+      unapproved,
+    }) => [
       run_id,
       inert(agent_id === null ? workflow : `agent ${agent_id}`),
       paintStatus(retried_by && status !== "completed" ? "retried" : status),
-      inert(error?.reason ?? (unapproved > 0 ? `${unapproved} not approved` : "")),
+      inert(suspension?.reason ?? error?.reason ?? (unapproved > 0 ? `${unapproved} not approved` : "")),
       ago(created_at),
       ended_at ? ago(ended_at) : "",
       parent ? `item ${parent.index}` : inert(id ?? ""),

@@ -1,6 +1,7 @@
 // A step or a function that cannot go on is blocked, not failed, so all that the run did stands. The task that says so stays
 // while it is tried again, until the step has moved on. Once people have been told, the run is suspended.
-import type { At } from "../../engine/machine.js";
+import { note, type At } from "../../engine/machine.js";
+import type { JsonObject } from "../../util/json.js";
 import { ROOT_FRAME, type Frame } from "../../engine/state.js";
 import { newTask, removeTask, RunContext, stepOf, taskFor, timestamp, type Placed } from "../context.js";
 import { alert } from "../inbox.js";
@@ -123,12 +124,19 @@ export function tryAfterDeploy(ctx: RunContext): void {
   }
 }
 
+/** Adds an entry to the trace, which is that of the step unless a function is blocked. */
+export function noteBlock(ctx: RunContext, task: BlockedTask, kind: string, detail: JsonObject): void {
+  const at = stepOf(ctx, task);
+  if (at) note(at, kind, detail);
+  else ctx.machine.note(kind, task.frame ?? ROOT_FRAME, null, detail);
+}
+
 function tell(ctx: RunContext, task: BlockedTask): void {
   const { id, engine } = ctx.run;
-  const { reason, message, step, frames, doubt, until } = task;
+  const { reason, message, step, doubt, until } = task;
   const at = stepOf(ctx, task);
   task.isSuspended = true;
-  ctx.machine.note("run_suspended", frames.at(-1)?.id ?? ROOT_FRAME, null, { step, reason, message });
+  noteBlock(ctx, task, "run_suspended", { reason, message });
   const place = at ? `at step '${[...at.frame.path, step].join(" > ")}'` : `in the function of '${step}'`;
   const text = `Run ${id} of '${engine.workflow}' is suspended ${place}, and all that it did stands: ${message}. ${remedyOf(ctx, task)}.`;
   // Only the message of a bug tells it from another. Any other may quote the run's own values.

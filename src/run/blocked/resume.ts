@@ -1,7 +1,6 @@
 // What a person can do about a suspended run.
 import { answer } from "../../engine/answer.js";
 import type { At } from "../../engine/machine.js";
-import { ROOT_FRAME } from "../../engine/state.js";
 import { flawOfOutput } from "../../engine/step.js";
 import { InvoqError } from "../../errors.js";
 import type { Step } from "../../language/model.js";
@@ -11,7 +10,7 @@ import { effects, type Effect } from "../rollback/effects.js";
 import { isSuspension, type BlockedTask } from "../run.js";
 import { NOT_HAPPENED } from "../tasks/outcomes.js";
 import { withAnchors } from "../tasks/results.js";
-import { beginAsking, redo, remedyOf, tryOf } from "./blocks.js";
+import { beginAsking, noteBlock, redo, remedyOf, tryOf } from "./blocks.js";
 import { adopt, deny, unblock } from "./verdicts.js";
 
 export interface Resumption {
@@ -50,7 +49,7 @@ export function resumeRun(ctx: RunContext, resumption: Resumption, check: Output
     }
     const path = at?.frame.path ?? ctx.machine.frame(task.frame)?.path ?? [];
     ctx.record("run.resumed", { by, path, step: task.step, outcome, output: output ?? null });
-    ctx.machine.note("suspension_ended", task.frames.at(-1)?.id ?? ROOT_FRAME, null, { step: task.step, by, outcome });
+    noteBlock(ctx, task, "suspension_ended", { by, outcome });
     if (output !== undefined) giveOutput(ctx, task, at, output, check);
     else if (notHappened) giveDenial(ctx, task);
     else proceed(ctx, task, at);

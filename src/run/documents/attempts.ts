@@ -15,6 +15,8 @@ export interface Attempt {
   passId: number | null;
   attempt: number;
   error: { code: string; message: string; reason: string | null } | null;
+  /** Why it is suspended, or its outcome is unknown, for as long as that is so. */
+  note?: string | undefined;
   hasOutput: boolean;
   reused: boolean;
   startedAt: string;
@@ -67,6 +69,13 @@ function changesOf({ kind, at, detail }: TraceDocument, attempt: Attempt): Parti
     case "approval_requested":
     case "delay_started":
       return { status: "waiting" };
+    case "outcome_unknown":
+      return { status: "waiting", note: `invoq is asking whether it happened, since ${text(detail, "message") ?? ""}` };
+    case "run_suspended":
+      return { status: "suspended", note: text(detail, "message") ?? "" };
+    case "reconciled":
+    case "suspension_ended":
+    case "flag_raised":
     case "approval_decided":
     case "delay_finished":
     case "invoke_resumed":
@@ -114,7 +123,9 @@ export function attemptsIn(trace: TraceDocument[]): Attempt[] {
         attempt: 1,
       });
     if (!attempt) continue;
-    Object.assign(attempt, changesOf(entry, attempt));
+    const changes = changesOf(entry, attempt);
+    if (changes.status) delete attempt.note;
+    Object.assign(attempt, changes);
     if (kind === "retry") begin({ ...attempt, attempt: attempt.attempt + 1 });
     if (kind === "invoke_started") callers.set(Number(detail.child), attempt);
   }

@@ -17,6 +17,14 @@ export interface RunError {
   thrown?: Thrown;
 }
 
+export interface Suspension {
+  /** The step, or the workflow whose function cannot go on. */
+  step: string;
+  /** A word for programs, such as `outcome_unknown`. It is `items_suspended` for a list that waits for such items. */
+  reason: string;
+  message: string;
+}
+
 export interface RunSummary {
   run_id: string;
   /** The caller's own id. */
@@ -30,6 +38,8 @@ export interface RunSummary {
   status: RunStatus;
   priority: Priority;
   error: RunError | null;
+  /** Why it is `suspended`. If several steps are, this is the first, and `waiting_for` has them all. */
+  suspension?: Suspension | undefined;
   /** How many of its approvals were rejected, or expired. A run may complete without those steps. */
   unapproved: number;
   requested_by: string | null;

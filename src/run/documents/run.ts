@@ -11,7 +11,7 @@ import type { Json, JsonObject } from "../../util/json.js";
 import { approvals } from "../approvals/approvals.js";
 import { timestamp, type RunContext } from "../context.js";
 import { effectsOf } from "../rollback/effects.js";
-import { requestersOf, type Run } from "../run.js";
+import { isSuspension, requestersOf, type Run } from "../run.js";
 import { latestProgress } from "../workflow-tasks.js";
 import {
   callsOf,
@@ -21,7 +21,7 @@ import {
   type EffectDocument,
   type RollbackStatus,
 } from "./effects.js";
-import type { Approval, RunError, RunSummary } from "./notices.js";
+import type { Approval, RunError, RunSummary, Suspension } from "./notices.js";
 import { waitingFor, type Waiting } from "./waiting.js";
 
 export interface RunDocument extends RunSummary {
@@ -73,7 +73,19 @@ function withApprovers(failure: Failure): Failure {
   return { ...failure, message: quoted, cause: inner };
 }
 
+export function suspensionOf({ status, tasks }: Run): Suspension | undefined {
+  if (status !== "suspended") return undefined;
+  const own = tasks.find(isSuspension);
+  if (own) return { step: own.step, reason: own.reason, message: own.message };
+  const list = tasks.filter((task) => task.kind === "fan").find(({ tally }) => tally.suspended > 0);
+  if (!list) return undefined;
+  const { suspended } = list.tally;
+  const message = `${suspended} of its ${list.total} items ${suspended === 1 ? "is" : "are"} suspended`;
+  return { step: list.step, reason: "items_suspended", message };
+}
+
 export function summaryOf(run: Run): RunSummary {
+  const suspension = suspensionOf(run);
   return {
     run_id: run.id,
     id: run.key,
@@ -90,6 +102,7 @@ export function summaryOf(run: Run): RunSummary {
     retried_by: run.retriedBy ?? null,
     created_at: timestamp(run.createdAt),
     ended_at: run.endedAt === null ? null : timestamp(run.endedAt),
+    ...(suspension && { suspension }),
   };
 }
 

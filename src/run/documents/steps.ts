@@ -1,14 +1,14 @@
 // What users see of every pass and attempt of every step. This shape is public.
 import { passIdOf, passInputs, passOutputs, stepInputs, stepKey, stores } from "../../engine/state.js";
 import { groupBy } from "../../util/arrays.js";
-import { isObject, member, type Json, type JsonObject } from "../../util/json.js";
+import { member, type Json, type JsonObject } from "../../util/json.js";
 import { timestamp, type RunContext } from "../context.js";
 import { effectInputs, effectOutputs, effectsOf, type Effect } from "../rollback/effects.js";
 import { attemptsIn, type Attempt } from "./attempts.js";
 import { effectDocument, type EffectDocument } from "./effects.js";
 import type { TraceDocument } from "./trace.js";
 
-export interface StepDocument extends Pick<Attempt, "step" | "capability" | "status" | "error"> {
+export interface StepDocument extends Pick<Attempt, "step" | "capability" | "status" | "error" | "note"> {
   /** Workflow names, root first. */
   path: string[];
   /** Each counts from 1. A loop or another call of one name makes a new pass, and a retry a new attempt. Pass 0 is of the run that this one retries. */
@@ -40,7 +40,7 @@ export function stepDocuments(ctx: RunContext, trace: TraceDocument[]): StepDocu
     nested.get(attempt)?.reduce((sum, inner) => sum + (ownMsOf(inner) ?? 0), 0) ?? attempt.ranMs;
 
   const own = attempts.map((one): StepDocument => {
-    const { path, step, capability, pass, attempt, error, reused, startedAt, endedAt } = one;
+    const { path, step, capability, pass, attempt, error, note, reused, startedAt, endedAt } = one;
     const isLatest = byStep.get(`${one.frame} ${step}`)?.at(-1)?.pass === pass;
     const { input, output } = valuesOf(ctx, one, isLatest, values.get(one.caller));
     values.set(one, { input, output });
@@ -55,6 +55,7 @@ export function stepDocuments(ctx: RunContext, trace: TraceDocument[]): StepDocu
       input,
       output,
       error,
+      ...(note !== undefined && { note }),
       reused,
       effects: (made.get(one) ?? []).map((effect) => effectDocument(ctx.run.id, effect)),
       started_at: startedAt,
@@ -71,7 +72,7 @@ function inheritedStep({ run, cells }: RunContext, effect: Effect): StepDocument
   const { path, step, capability, number, agent } = effect;
   // Those of a call are its request and its reply as they were sent.
   const [input, output] = agent === null ? [effectInputs.find(cells, number), effectOutputs.find(cells, number)] : [];
-  const values = { input: input ?? null, output: isObject(output) ? output : null, error: null };
+  const values = { input: input ?? null, output: output ?? null, error: null };
   const times = {
     started_at: timestamp(run.createdAt),
     ended_at: timestamp(run.createdAt),

@@ -8,7 +8,7 @@ export interface StepNode {
   /** As in the trace. */
   call?: number | undefined;
   capability: string | null;
-  status: "running" | "waiting" | "deferred" | "completed" | "skipped" | "failed" | "abandoned";
+  status: "running" | "waiting" | "deferred" | "suspended" | "completed" | "skipped" | "failed" | "abandoned";
   started_at: string;
   ended_at: string | null;
   /** Retries and loops both count. The rest describes the latest. */
@@ -34,7 +34,9 @@ function text(value: Json | undefined): string {
 
 /** Such as `497 of 500 items completed, 2 failed, 1 parked`. */
 export function progressLine(counts: Record<string, Json | undefined>): string {
-  const others = ["failed", "cancelled", "active", "parked", "queued", "limited"].filter((status) => counts[status]);
+  const others = ["failed", "cancelled", "suspended", "active", "parked", "queued", "limited"].filter(
+    (status) => counts[status],
+  );
   return [
     `${text(counts.completed)} of ${text(counts.total)} items completed`,
     ...others.map((status) => `${text(counts[status])} ${status}`),
@@ -56,7 +58,7 @@ function changesOf({ kind, at, detail }: TraceDocument, node: StepNode): Partial
       return {
         status: "completed",
         ended_at: at,
-        note: /^(approved|reused|\d+ (of \d+ )?items)/.test(node.note ?? "") ? node.note : null,
+        note: /^(approved|reused|happened|\d+ (of \d+ )?items)/.test(node.note ?? "") ? node.note : null,
       };
     case "step_reused":
       return { note: "reused from the run before" };
@@ -77,7 +79,7 @@ function changesOf({ kind, at, detail }: TraceDocument, node: StepNode): Partial
     case "run_ended":
       return node.ended_at ? {} : { status: "skipped", ended_at: at, note: "a gate ended the workflow here" };
     case "retry":
-      return { attempts: node.attempts + 1, note: `retrying after ${text(detail.message)}` };
+      return { status: "running", attempts: node.attempts + 1, note: `retrying after ${text(detail.message)}` };
     case "approval_requested":
       return { status: "waiting", note: "for approval" };
     case "approval_decided":
@@ -90,6 +92,23 @@ function changesOf({ kind, at, detail }: TraceDocument, node: StepNode): Partial
       return { status: "waiting", note: `for an event of type ${text(detail.event_type)}` };
     case "delay_finished":
     case "invoke_resumed":
+      return { status: "running", note: null };
+    case "outcome_unknown":
+      return { status: "waiting", note: `to learn whether it happened, since ${text(detail.message)}` };
+    case "reconciled":
+      // What a person has said is in the entry before.
+      if (detail.outcome !== "happened") return { status: "running", note: "it had not happened" };
+      return {
+        status: "running",
+        note: node.note?.startsWith("happened") ? node.note : "happened, as was learnt later",
+      };
+    case "run_suspended":
+      return { status: "suspended", note: text(detail.message) };
+    case "suspension_ended": {
+      const by = text(detail.by);
+      return { status: "running", note: detail.outcome === "happened" ? `happened, says ${by}` : `resumed by ${by}` };
+    }
+    case "flag_raised":
       return { status: "running", note: null };
     case "items_started":
       return { note: `${text(detail.total)} items of ${text(detail.workflow)}` };

@@ -35,6 +35,8 @@ export type Waiting = { step: string | null } & (
       reason: string;
       message: string;
       remedy: string;
+      /** Until when invoq tries or asks again by itself. Null if only a person can have it go on. */
+      until: string | null;
       takes: ("output" | "not_happened")[];
     }
   /** A rollback has failed, and a person has to retry or resolve it. */
@@ -95,6 +97,7 @@ function waitOf(ctx: RunContext, task: Task): Waiting | null {
         reason,
         message,
         remedy: remedyOf(ctx, task),
+        until: task.until === null ? null : timestamp(task.until),
         takes: [...takes],
       };
     }

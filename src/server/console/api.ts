@@ -16,7 +16,7 @@ const TIMEOUT_MS = 15_000;
 
 export type Query = Record<string, string>;
 export type Request = ApprovalDetail & { refusals: Refusals };
-export type RunVerb = "cancel" | "retry" | "rollback";
+export type RunVerb = "cancel" | "retry" | "resume" | "rollback";
 
 /** What each route answers with. It is not checked on arrival: the server that sends it also served this script. */
 type Answers = Record<`POST runs/${RunVerb}` | "POST rollbacks/retry", BulkResult> &

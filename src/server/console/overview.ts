@@ -1,6 +1,7 @@
 // The operator's first page: whether all is well.
 import type { Overview } from "../../client/overview.js";
 import type { WorkflowDocument } from "../../client/workflows.js";
+import type { SuspensionCause } from "../../store/runs/suspensions.js";
 import { request } from "./api.js";
 import { ask } from "./dialog.js";
 import { h, steady, type Child } from "./dom.js";
@@ -13,6 +14,7 @@ const ENDINGS = { failed: "failed", escalated: "escalated", replan_required: "ne
 
 const rowsOf = perVisit(() => ({
   failures: new Growing<Overview["failures"][number]>(),
+  suspended: new Growing<SuspensionCause>(),
   workflows: new Growing<WorkflowDocument>(),
 }));
 
@@ -22,6 +24,11 @@ export async function overviewPage(visit: Visit): Promise<Child> {
   const failures = rowsOf(visit).failures.take(
     overview.failures,
     ({ workflow, status, reason }) => `${workflow} ${status} ${String(reason)}`,
+    (gone) => ({ ...gone, count: 0 }),
+  );
+  const suspended = rowsOf(visit).suspended.take(
+    overview.suspended.causes,
+    ({ workflow, reason, items }) => `${workflow} ${reason} ${String(items)}`,
     (gone) => ({ ...gone, count: 0 }),
   );
   const workflows = rowsOf(visit).workflows.take(items, ({ name }) => name);
@@ -42,7 +49,12 @@ export async function overviewPage(visit: Visit): Promise<Child> {
         failedIn(overview) > 0,
       ),
     ),
-    panel("Failures in the last day", failures.map(failureRow), "None."),
+    h(
+      "div",
+      { class: "columns" },
+      panel("Suspended", suspended.map(suspendedRow), "None."),
+      panel("Failures in the last day", failures.map(failureRow), "None."),
+    ),
     h(
       "div",
       { class: "columns" },
@@ -70,11 +82,13 @@ function failedIn({ failures }: Overview, status = "failed"): number {
 
 /** What the tiles count is said once here, and not for each. */
 function verdict(overview: Overview): Child {
-  const { findings, open } = overview;
+  const { findings, open, suspended } = overview;
   const has = (check: string): boolean => findings.some((finding) => finding.check === check);
-  const others = findings.filter(({ check }) => check !== "rollbacks" && check !== "inbox");
+  const others = findings.filter(({ check }) => !["suspended", "rollbacks", "inbox"].includes(check));
   const lines = [
     ...others.filter(({ severity }) => severity === "error").map(({ message }) => banner("bad", sentence(message))),
+    suspended.count > 0 &&
+      banner("bad", h("strong", {}, `${counted(suspended.count, "run")} suspended.`), " All that they did stands."),
     has("rollbacks") && banner("bad", link("#/rollbacks", "Undos need a person"), "."),
     has("inbox") && banner("bad", link("#/inbox", "The inbox has critical alerts"), " that nobody has acknowledged."),
     ...Object.entries(ENDINGS).map(([status, what]) => {
@@ -108,9 +122,18 @@ function line(name: string, fact: string): Child {
   return h("li", { class: "line" }, h("span", {}, name), h("span", { class: "muted" }, fact));
 }
 
+function suspendedRow({ workflow, reason, items, count }: SuspensionCause): Child {
+  const address = addressOf("runs", { status: "suspended", workflow, reason, items: items ? "true" : "" });
+  return causeRow(address, workflow, [reason], counted(count, items ? "item" : "run"));
+}
+
 function failureRow({ workflow, status, reason, count }: Overview["failures"][number]): Child {
   const address = addressOf("runs", { status, workflow, reason: reason ?? "", ended_since: "1d" });
   const cause = status === "failed" ? [reason ?? "other"] : [status, ...(reason ? [reason] : [])];
+  return causeRow(address, workflow, cause, counted(count, "run"));
+}
+
+function causeRow(address: string, workflow: string, cause: string[], count: string): Child {
   return h(
     "li",
     {},
@@ -123,7 +146,7 @@ function failureRow({ workflow, status, reason, count }: Overview["failures"][nu
           h("strong", {}, workflow),
           cause.map((word) => ` · ${inWords(word)}`),
         ),
-        h("span", {}, counted(count, "run")),
+        h("span", {}, count),
       ],
       "line",
     ),

@@ -7,7 +7,7 @@ import { addressOf, type Listing, type Visit } from "./visit.js";
 
 const TONES = {
   good: ["completed", "approved", "undone", "resolved"],
-  bad: ["failed", "rejected", "expired", "escalated", "critical", "error", "unknown"],
+  bad: ["failed", "rejected", "expired", "escalated", "suspended", "critical", "error", "unknown"],
   wait: [
     "pending",
     "waiting",

@@ -1,4 +1,4 @@
-// Cancelling, retrying and rolling back: one run, or all that a filter matches.
+// Cancelling, retrying, resuming and rolling back: one run, or all that a filter matches.
 import type { BulkResult } from "../../client/bulk.js";
 import type { RunDocument } from "../../run/documents/run.js";
 import type { JsonObject } from "../../util/json.js";
@@ -23,13 +23,18 @@ const VERBS = {
     done: "retried",
     meaning: "A new run goes on from where it went wrong. Nothing that stands is done again.",
   },
+  resume: {
+    label: "Resume",
+    done: "resumed",
+    meaning: "What is suspended is tried again now. Unless its cause has been mended, it is suspended again.",
+  },
   rollback: {
     label: "Roll back",
     done: "being rolled back",
     meaning: "Every effect that stands and has an undo is undone, newest first.",
   },
 };
-export const RUN_VERBS = ["retry", "cancel", "rollback"] as const;
+export const RUN_VERBS = ["retry", "resume", "cancel", "rollback"] as const;
 
 /** What tells the run from others of its workflow. @param said Values that need not be repeated. */
 export function aboutRun({ id, run_id, input, tags }: RunDocument, said: JsonObject | null = null): Row[] {
@@ -53,6 +58,7 @@ export function runButton(verb: RunVerb, run: RunDocument): Child {
   async function act({ note: reason }: Attempt): Promise<Child> {
     const { run_id } = await request(`POST runs/:id/${verb}`, { id: run.run_id, body: { reason } });
     if (verb === "retry") return ["It has been retried. ", link(`#/runs/${run_id}`, "Follow the new run")];
+    if (verb === "resume") return "The run goes on.";
     return verb === "cancel" ? "The run is cancelled." : "What can be undone is being undone.";
   }
   const about = [
@@ -70,7 +76,7 @@ export function runButton(verb: RunVerb, run: RunDocument): Child {
       about,
       field,
       confirm: `${label} the run`,
-      isDangerous: verb !== "retry",
+      isDangerous: verb === "cancel" || verb === "rollback",
       act,
     }),
   );
@@ -106,8 +112,9 @@ export function bulkButton({ label, noun, done, about, call }: Bulk): Child {
     }
     const count = dry.matched - dry.refused.length;
     const title = `${label} ${counted(count, noun)}`;
+    const isDangerous = label !== VERBS.retry.label && label !== VERBS.resume.label;
     if (count === 0) show(`There is no ${noun} to ${label.toLowerCase()}`, [about, refusals(dry)]);
-    else ask({ title, about: [about, refusals(dry)], confirm: title, isDangerous: label !== VERBS.retry.label, act });
+    else ask({ title, about: [about, refusals(dry)], confirm: title, isDangerous, act });
   }
   async function rehearse(): Promise<void> {
     const form = changedFilters();

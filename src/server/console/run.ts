@@ -9,6 +9,7 @@ import { h, steady, type Child } from "./dom.js";
 import { asked, badge, banner, controls, counted, facts, link, place, sentence, span, when } from "./parts.js";
 import { RUN_VERBS, runButton } from "./repairs.js";
 import { itemCounts, nameOf, statusOf } from "./runs.js";
+import { suspension } from "./suspension.js";
 import { timeline } from "./timeline.js";
 import { membersOf, rows, section, value } from "./values.js";
 import { addressOf, mayOperate, perVisit, type Visit } from "./visit.js";
@@ -48,10 +49,15 @@ export async function runPage(visit: Visit): Promise<Child> {
     controls(...verbs.map((verb) => refusals[verb] === null && runButton(verb, run))),
     steady(
       (memoryOf(visit).room ??= ended_at ? "state" : "state open"),
+      run.waiting_for.map((wait) => wait.kind === "suspension" && suspension(visit, run, wait)),
       items > 0 && (await itemCounts(id)),
       isStalled && banner("bad", "No worker is alive. The run goes on when one starts."),
       run.retried_by && banner("quiet", "It has been retried. ", link(`#/runs/${run.retried_by}`, "Open the new run")),
-      run.waiting_for.map((wait) => banner("wait", wait.step ?? "The run", " waits for ", awaited(visit, wait), ".")),
+      run.waiting_for.map(
+        (wait) =>
+          wait.kind !== "suspension" &&
+          banner("wait", wait.step ?? "The run", " waits for ", awaited(visit, wait), "."),
+      ),
       errors(run),
       refusedSteps(run),
       standing(run),
@@ -72,11 +78,11 @@ function isOnlyOutputs({ result, steps_executed }: RunDocument): boolean {
   return result instanceof Object && Object.keys(result).every((name) => steps_executed.includes(name));
 }
 
-/** A dry run of a long list's retry is dear, so an ended run is asked only when it has changed. */
+/** A dry run of a long list's retry is dear, so an ended or suspended run is asked only when it has changed. */
 async function refusalsOf(visit: Visit, run: RunDocument): Promise<Refusals> {
   const memory = memoryOf(visit);
   const state = JSON.stringify([
-    run.ended_at ?? Math.random(),
+    run.ended_at ?? (run.status === "suspended" ? run.waiting_for : Math.random()),
     run.retried_by,
     run.effects.map((effect) => effect.rollback_status),
   ]);
@@ -135,14 +141,13 @@ function standing({ status, ended_at, effects, retried_by, unapproved }: RunDocu
   return banner("wait", `${counted(left.length, "effect")} not undone: ${[...new Set(left)].join("; ")}.`);
 }
 
-function awaited(visit: Visit, wait: Waiting): Child {
+function awaited(visit: Visit, wait: Exclude<Waiting, { kind: "suspension" }>): Child {
   const ifAllowed = (address: string, text: string): Child => (mayOperate(visit) ? link(address, text) : text);
   switch (wait.kind) {
     case "approval":
       return ifAllowed(`#/approvals/${wait.approval_id}`, "an approval");
     case "outcome":
-    case "suspension":
-      return wait.message;
+      return ["word on whether it has happened: ", h("bdi", {}, wait.message.replace(/\.$/, ""))];
     case "rollback":
       return ifAllowed(`#/rollbacks/${wait.rollback_id}`, "a person to retry or resolve its undo");
     case "paused":
@@ -160,6 +165,6 @@ function awaited(visit: Visit, wait: Waiting): Child {
     case "limit":
       return "the limits of its handler or agent";
     case "items":
-      return `its items: ${wait.completed + wait.failed + wait.cancelled} of ${wait.total} have ended`;
+      return `its items: ${wait.completed + wait.failed + wait.cancelled} of ${wait.total} have ended${wait.suspended > 0 ? `, ${wait.suspended} suspended` : ""}`;
   }
 }

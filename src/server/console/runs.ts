@@ -7,7 +7,7 @@ import { runsButton } from "./repairs.js";
 import { inWords } from "./values.js";
 import { addressOf, Listing, mayOperate, perVisit, type Visit } from "./visit.js";
 
-const OPEN = ["pending", "running", "waiting", "deferred", "compensating"];
+const OPEN = ["pending", "running", "waiting", "deferred", "suspended", "compensating"];
 const WENT_WRONG = ["failed", "cancelled", "escalated", "replan_required"];
 const STATUSES = Object.fromEntries(
   [...OPEN, "completed", ...WENT_WRONG, "retried"].map((status) => [inWords(status), status]),
@@ -37,6 +37,7 @@ async function filterOf({ me, query: { search = "", after, ...rest } }: Visit): 
 export async function runsPage(visit: Visit): Promise<Child> {
   const { parent, search = "", after = "" } = visit.query;
   if (/^run_[0-9a-z]+$/.test(search)) location.replace(`#/runs/${search}`);
+  const noun = parent || visit.query.items === "true" ? "item" : "run";
   const filter = await filterOf(visit);
   const [page, { count }, counts] = await Promise.all([
     request("GET runs", { query: { limit: "50", after, ...filter } }),
@@ -54,7 +55,7 @@ export async function runsPage(visit: Visit): Promise<Child> {
     workflows.names ??= Object.fromEntries((await request("GET workflows")).items.map(({ name }) => [name, name]));
   return [
     parent && h("p", {}, link(`#/runs/${parent}`, "← The run that these are items of")),
-    h("h1", {}, parent ? "Items" : mayOperate(visit) ? "Runs" : "Your runs"),
+    h("h1", {}, noun === "item" ? "Items" : mayOperate(visit) ? "Runs" : "Your runs"),
     counts,
     filters(
       visit,
@@ -65,11 +66,13 @@ export async function runsPage(visit: Visit): Promise<Child> {
       !parent && choice("Created", "since", visit, TIMES),
       !parent && choice("Ended", "ended_since", visit, TIMES),
     ),
-    mayOperate(visit) && !parent && bulkControls(filter, after ? [] : listing.rows, listing.next === null),
+    mayOperate(visit) &&
+      (!parent || filter.status === "suspended") &&
+      bulkControls(filter, after ? [] : listing.rows, listing.next === null),
     listed(
       visit,
       listing,
-      counted(count, parent ? "item" : "run"),
+      counted(count, noun),
       (all) => h("ul", { class: "list" }, all.map(row)),
       search
         ? "No run matches. The id of a run that a token asked for starts with that token's name, as in shop/order-1."
@@ -84,9 +87,14 @@ function isFinal({ status, retried_by }: RunSummary): boolean {
 
 /** Each leads to those items. */
 export async function itemCounts(parent: string): Promise<Child> {
-  const tiles = ["", "completed", "failed", "cancelled"].map(async (status) => {
+  const tiles = ["", "completed", "failed", "suspended", "cancelled"].map(async (status) => {
     const { count } = await request("GET runs/count", { query: { parent, status } });
-    return tile(addressOf("runs", { parent, status }), count, status || "items", status === "failed" && count > 0);
+    return tile(
+      addressOf("runs", { parent, status }),
+      count,
+      status || "items",
+      ["failed", "suspended"].includes(status) && count > 0,
+    );
   });
   return h("div", { class: "tiles", "data-key": "items" }, await Promise.all(tiles));
 }
@@ -100,30 +108,37 @@ export function tile(address: string, count: number, label: string, isBad: boole
 }
 
 /** They reach as far as the newest run that the reader has been shown. */
-function bulkControls({ tag, ...filter }: Query, shown: RunSummary[], isAll: boolean): Child {
+function bulkControls({ tag, items, ...filter }: Query, shown: RunSummary[], isAll: boolean): Child {
   const { status = "" } = filter;
   if (![...OPEN, ...WENT_WRONG].includes(status))
-    return h("p", { class: "muted" }, "To retry, cancel or roll back many at once, choose a status first.");
+    return h("p", { class: "muted" }, "To retry, resume, cancel or roll back many at once, choose a status first.");
   if (shown.length === 0) return controls();
   const [, key = "", value = ""] = /^([^=]*)=(.*)$/s.exec(tag ?? "") ?? [];
   // An older run may fail later. Only a list that is whole, or in the order of ending, has the latest end on its first page.
   const isByEnd = WENT_WRONG.includes(status) && (isAll || "ended_since" in filter || "ended_until" in filter);
   const times = shown.map((run) => Date.parse(isByEnd ? (run.ended_at ?? run.created_at) : run.created_at));
   const limit = { [isByEnd ? "ended_until" : "until"]: new Date(Math.max(...times) + 1).toISOString() };
-  const body = { ...filter, ...(tag && { tags: { [key]: value } }), ...limit };
+  const body = {
+    ...filter,
+    ...(tag && { tags: { [key]: value } }),
+    ...(items === "true" && { items: true }),
+    ...limit,
+  };
+  if (status === "suspended") return controls(runsButton("resume", body), runsButton("cancel", body));
   return OPEN.includes(status)
     ? controls(runsButton("cancel", body))
     : controls(runsButton("retry", body), runsButton("rollback", body));
 }
 
 function row(run: RunSummary): Child {
-  const { run_id, id, parent, error, unapproved, tags } = run;
+  const { run_id, id, parent, error, suspension, unapproved, tags } = run;
   const name = [
     h("strong", {}, h("bdi", {}, parent ? `item ${parent.index}` : (id ?? run_id))),
     " ",
     h("span", { class: "muted" }, nameOf(run)),
   ];
   const details = [
+    suspension && `${inWords(suspension.reason)} at ${suspension.step}`,
     error ? inWords(error.reason ?? error.code) : unapproved > 0 && `${counted(unapproved, "step")} not approved`,
     ...Object.entries(tags).map((tag) => tag.join("=")),
   ]

@@ -4,7 +4,7 @@ import type { RunDocument } from "../../run/documents/run.js";
 import type { StepDocument } from "../../run/documents/steps.js";
 import { show } from "./dialog.js";
 import { h, svg, type Child } from "./dom.js";
-import { badge, banner, empty, facts, place, span, toneOf, when } from "./parts.js";
+import { badge, banner, empty, facts, place, sentence, span, toneOf, when } from "./parts.js";
 import { section, value } from "./values.js";
 import { Growing, perVisit, type Visit } from "./visit.js";
 
@@ -27,7 +27,7 @@ interface Bar {
 const barsOf = perVisit(() => new Growing<Bar>());
 
 function stepBar(step: StepDocument, index: number, base: number): Bar {
-  const { path, pass, attempt, status, reused, own_ms, waited_ms, input, output, error, effects } = step;
+  const { path, pass, attempt, status, reused, own_ms, waited_ms, input, output, error, note, effects } = step;
   const remarks = [
     pass === 0 ? "the run before" : pass > 1 && `pass ${pass}`,
     attempt > 1 && `attempt ${attempt}`,
@@ -42,6 +42,7 @@ function stepBar(step: StepDocument, index: number, base: number): Bar {
       Effect: effects.map((effect) => badge(effect.status)).at(-1),
     }),
     error && banner("bad", `${error.code}: ${error.message}`),
+    note && banner(toneOf(status), sentence(note)),
     section("Input", input && value(input, MOST)),
     section("Output", output !== null && value(output, MOST)),
   ];

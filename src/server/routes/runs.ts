@@ -31,6 +31,12 @@ const invocation = z.strictObject({
   on_fail: z.literal("rollback").optional().describe("Undo every effect unless the run completes."),
 });
 
+export const resumption = {
+  output: z.unknown().optional().describe("The step has happened, with this output."),
+  not_happened: z.boolean().optional().describe("Its effect has not happened, so it is tried again."),
+  step: z.string().optional().describe("Which step is meant: its name, or the `id` that `waiting_for` gives."),
+};
+
 export const runRoutes = [
   route("POST", "/v1/runs", {
     name: "enqueueRun",
@@ -89,7 +95,7 @@ export const runRoutes = [
 
   route("GET", "/v1/runs/:id/refusals", {
     name: "showRefusals",
-    summary: "Why cancelling, retrying and rolling back the run would each be refused now, or null.",
+    summary: "Why cancelling, retrying, resuming and rolling back the run would each be refused now, or null.",
     rights: OWNER_OR_OPERATOR,
     reply: replies.runRefusals,
     async handle({ client, caller, id }) {
@@ -103,6 +109,7 @@ export const runRoutes = [
       return {
         cancel,
         retry: bar || (await why(runs.retry(run_id, how))),
+        resume: bar || (await why(runs.resume(run_id, how))),
         rollback: bar || (await why(runs.rollback(run_id, how))),
       };
     },
@@ -132,6 +139,18 @@ export const runRoutes = [
       });
       setStatus(created ? 201 : 200);
       return { run_id, created };
+    },
+  }),
+
+  route("POST", "/v1/runs/:id/resume", {
+    name: "resumeRun",
+    summary: "Have a suspended run go on. Answers once that is stored.",
+    rights: ["operate"],
+    body: z.strictObject(resumption),
+    reply: replies.run,
+    async handle({ client, caller, id, body: { not_happened, ...said } }) {
+      const { run_id } = await visibleRun(client, caller, id);
+      return client.runs.resume(run_id, { ...said, notHappened: not_happened, as: caller.name });
     },
   }),
 

@@ -8,7 +8,7 @@ import { LISTED_STATUSES } from "../../run/run.js";
 import type { Principal } from "../access.js";
 import { dryRun, expect, flag, pageOf, paging } from "../paging.js";
 import { route } from "../route.js";
-import { OWNER_OR_OPERATOR, visibleRun } from "./runs.js";
+import { OWNER_OR_OPERATOR, resumption, visibleRun } from "./runs.js";
 import * as replies from "../replies.js";
 
 const time = z.string().optional().describe("Of the run's creation: a time, or a duration ago such as `2h`.");
@@ -16,7 +16,10 @@ const endTime = z.string().optional().describe("The same, of the run's end. A li
 const conditions = {
   status: z.enum(LISTED_STATUSES).optional(),
   workflow: z.string().optional(),
-  reason: z.string().optional().describe("The run's `error.reason`."),
+  reason: z
+    .string()
+    .optional()
+    .describe("The run's `error.reason` or, with the status `suspended`, its `suspension.reason`."),
   since: time,
   until: time,
   ended_since: endTime,
@@ -89,11 +92,33 @@ export const searchRoutes = [
       client.runs.retry(filterIn(filter), { dryRun: dry_run, expect, as: caller.name }),
   }),
 
+  route("POST", "/v1/runs/resume", {
+    name: "resumeRuns",
+    summary: "Have the suspended runs that meet a filter go on.",
+    rights: ["operate"],
+    body: inBody.extend(resumption),
+    reply: replies.bulk,
+    handle: ({ client, caller, body: { dry_run, expect, output, not_happened, step, ...filter } }) =>
+      client.runs.resume(filterIn(filter), {
+        dryRun: dry_run,
+        expect,
+        output,
+        notHappened: not_happened,
+        step,
+        as: caller.name,
+      }),
+  }),
+
   route("POST", "/v1/runs/cancel", {
     name: "cancelRuns",
     summary: "Cancel the runs that meet a filter. Safe to send again.",
     rights: ["operate"],
-    body: inBody.omit({ reason: true }).extend({ note: remark.optional().describe("Why.") }),
+    body: inBody
+      .extend({ note: remark.optional().describe("Why.") })
+      .refine(({ reason, status }) => reason === undefined || status === "suspended", {
+        path: ["reason"],
+        error: "filters only with the status suspended; to say why, use note",
+      }),
     reply: replies.bulk,
     handle: ({ client, caller, body: { dry_run, expect, note, ...filter } }) =>
       client.runs.cancel(filterIn(filter), { dryRun: dry_run, expect, reason: note, as: caller.name }),

@@ -1,4 +1,5 @@
 // Finds runs. It goes through the smallest index that a query names, and checks each run there against the rest.
+import { suspensionOf } from "../../run/documents/run.js";
 import { listedStatusOf, type ListedStatus, type Run, type Tags } from "../../run/run.js";
 import { chunks } from "../../util/arrays.js";
 import { hasCompleteIndexes } from "../migrations/indexes.js";
@@ -44,7 +45,7 @@ function matches(run: Run, query: RunQuery): boolean {
     (status === undefined || status === listedStatusOf(run)) &&
     (workflow === undefined || workflow === run.engine.workflow) &&
     Object.entries(tags).every(([key, value]) => run.tags?.[key] === value) &&
-    (reason === undefined || reason === reasonOf(run)) &&
+    (reason === undefined || reason === (status === "suspended" ? suspensionOf(run)?.reason : reasonOf(run))) &&
     (parent === undefined || parent === run.item?.run) &&
     (idPrefix === undefined || run.key?.startsWith(idPrefix) === true) &&
     (query.requestedBy === undefined || allRequestersOf(run).includes(query.requestedBy)) &&
@@ -66,11 +67,13 @@ async function indexByCreation(store: RunStore, query: RunQuery): Promise<Source
   const { status, workflow, tags = {}, reason, min, max, parent, idPrefix, items } = query;
   const isComplete = await hasCompleteIndexes(store);
   const asker = isComplete && !items ? query.requestedBy : undefined;
+  // No index has the reason for a suspension.
+  const failedFor = isComplete && status !== "suspended" ? reason : undefined;
   const named = [
     ...(asker === undefined ? [] : [keys.requestedBy(asker)]),
     ...(status === undefined && workflow === undefined ? [] : [keys.runs({ status, workflow, items })]),
     ...Object.entries(tags).map((tag) => keys.tagged(tag, items)),
-    ...(reason === undefined || !isComplete ? [] : [keys.failedFor(reason, items)]),
+    ...(failedFor === undefined ? [] : [keys.failedFor(failedFor, items)]),
     ...(parent === undefined ? [] : [keys.itemsOf(parent)]),
   ];
   const wider = keys.runs({ items });
@@ -81,7 +84,12 @@ async function indexByCreation(store: RunStore, query: RunQuery): Promise<Source
   return {
     index,
     size,
-    isExact: isComplete && candidates.length === 1 && idPrefix === undefined && asker === query.requestedBy,
+    isExact:
+      isComplete &&
+      candidates.length === 1 &&
+      idPrefix === undefined &&
+      asker === query.requestedBy &&
+      failedFor === reason,
   };
 }
 

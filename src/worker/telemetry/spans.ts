@@ -50,7 +50,7 @@ export function traced(
   if (!isTracing()) return execute(parent);
   const attributes = { "invoq.run_id": runId, "invoq.step": step, "invoq.attempt": attempt };
   const options = { kind: kind === "agent" ? SpanKind.CLIENT : SpanKind.INTERNAL, attributes };
-  const span = startSpan(`${kind === "undo" ? "undo" : "step"} ${step}`, options, parent);
+  const span = startSpan(`${kind === "undo" || kind === "reconcile" ? kind : "step"} ${step}`, options, parent);
   // The span ends when the step is stopped, since its handler may never return.
   const running = withActive(span, () => execute(asParent(span)));
   void cancellation.unlessCancelled(running).then((outcome) => {

@@ -29,8 +29,16 @@ function textOf(notice: Notice): string {
     }
     case "inbox":
       return `[${notice.message.severity}] ${notice.message.message}`;
+    case "run.suspended": {
+      const { workflow, agent_id, run_id, suspension } = notice;
+      const heading = `${agent_id ?? workflow} is suspended (${run_id}), and all that it did stands`;
+      return [
+        heading,
+        `invoq runs show ${run_id}`,
+        ...(suspension ? [`${suspension.step}: ${suspension.message}`] : []),
+      ].join("\n");
+    }
     case "run.ended":
-    case "run.suspended":
     case "run.parked": {
       const { workflow, agent_id, status, run_id, error } = notice;
       return `${agent_id ?? workflow} is ${status} (${run_id})${error ? `\n${error.code}: ${error.message}` : ""}`;

@@ -28,12 +28,17 @@ export function feedWebhook({ store, warn }: WorkerContext<RedisStore>, hook: We
     const timestamp = new Date(parseInt(notice_id)).toISOString();
     const body = JSON.stringify(hook.format === "slack" ? slackMessage(notice) : { type, timestamp, data });
     const jobId = `msg_${digest([store.keys.namespace, hook.id, notice_id]).slice(0, 24)}`;
-    const cause = hook.format === "slack" && notice.type === "inbox" && notice.message.cause;
+    const cause = hook.format === "slack" && causeOfNotice(notice);
     const deduplication = cause ? { id: digest([hook.id, cause]), ttl: QUIET_MS } : undefined;
     const options = { jobId, deduplication, removeOnComplete: true, removeOnFail: KEEP_FAILED };
     await store.jobs.use(QUEUES.webhooks, (queue) => queue.add(hook.id, { body, run: notice.run_id }, options));
   };
   return store.subscribe(`webhook ${hook.id}`, enqueue, warn, store.clock.now());
+}
+
+function causeOfNotice(notice: DeliveredNotice): string | undefined {
+  if (notice.type === "run.suspended") return `${notice.workflow} ${notice.suspension?.reason ?? ""}`;
+  return notice.type === "inbox" ? notice.message.cause : undefined;
 }
 
 export async function processWebhook(worker: WorkerContext, job: ActiveJob): Promise<void> {
