@@ -32,7 +32,7 @@ export async function follow(
   const written = new WrittenText();
   const redraw = (): void => {
     const text = written.lines(stdout.columns || 80, TEXT_ROWS);
-    draw([...renderTree(treeOf(latest), false).split("\n"), ...text].slice(2 - (stdout.rows || 24)));
+    draw([...renderTree(treeOf(latest)).split("\n"), ...text].slice(2 - (stdout.rows || 24)));
   };
   const show = (trace: TraceDocument[], from: number): void => {
     latest = trace;

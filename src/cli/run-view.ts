@@ -63,9 +63,7 @@ export function renderRun(run: RunDocument, tree: StepNode[]): string {
     ["Result", status === "completed" && !isOnlyOutputs(run) && shortJson(run.result)],
   ]);
   return [
-    [heading, ...(about ? [about] : []), ...(tree.length > 0 ? [renderTree(tree, run.ended_at !== null)] : [])].join(
-      "\n",
-    ),
+    [heading, ...(about ? [about] : []), ...(tree.length > 0 ? [renderTree(tree, run)] : [])].join("\n"),
     error && renderError(error),
     error?.reason === "rollback_failed" && run.rollback_status === "completed" && "The undo has succeeded since.",
     denied.length > 0 && `Not approved\n${indent(columns(denied))}`,
@@ -134,14 +132,22 @@ function adviceOn({
   ];
 }
 
-export function renderTree(tree: StepNode[], ended: boolean): string {
-  return columns(rowsOf(tree, "", ended));
+type Standing = Pick<RunDocument, "status" | "ended_at">;
+
+/** @param run Unless it is under way. */
+export function renderTree(tree: StepNode[], run?: Standing): string {
+  return columns(rowsOf(tree, "", run));
 }
 
-function rowsOf(nodes: StepNode[], lead: string, ended: boolean): string[][] {
+/** The trace does not say what a run's end, or a suspension further down, means for a step. */
+function asItStands(node: StepNode, run: Standing | undefined): StepNode {
+  if (run?.ended_at && node.status === "deferred") return { ...node, status: "skipped", note: "the run ended first" };
+  return run?.status === "suspended" && node.status === "running" ? { ...node, status: "waiting" } : node;
+}
+
+function rowsOf(nodes: StepNode[], lead: string, run: Standing | undefined): string[][] {
   return nodes.flatMap((written, index) => {
-    const node: StepNode =
-      ended && written.status === "deferred" ? { ...written, status: "skipped", note: "the run ended first" } : written;
+    const node = asItStands(written, run);
     const last = index === nodes.length - 1;
     const { step, status, capability, workflow, started_at, ended_at, attempts, earlier_passes, undo, note } = node;
     const passes = [...earlier_passes, status];
@@ -162,7 +168,7 @@ function rowsOf(nodes: StepNode[], lead: string, ended: boolean): string[][] {
       ended_at && status !== "skipped" ? span(Date.parse(ended_at) - Date.parse(started_at)) : "",
       inert(notes.join("; ")),
     ];
-    return [row, ...rowsOf(node.children, lead + (last ? "   " : "│  "), ended)];
+    return [row, ...rowsOf(node.children, lead + (last ? "   " : "│  "), run)];
   });
 }
 
@@ -172,17 +178,11 @@ function renderPasses(passes: string[]): string {
   return `${passes.length} passes: ${counts.join(", ")}`;
 }
 
-export function renderWaits({ run_id, waiting_for }: RunDocument): string[] {
-  const ids = waiting_for.flatMap((waiting) =>
-    waiting.kind === "suspension" ? `--step ${shellWord(inert(waiting.id))}` : [],
-  );
-  return [
-    ...waiting_for.map((waiting) => renderWaiting(waiting, run_id)),
-    ...(ids.length > 1 ? [`To resume one of these, add:\n${indent(ids.join("\n"))}`] : []),
-  ];
+export function renderWaits(run: RunDocument): string[] {
+  return run.waiting_for.map((waiting) => renderWaiting(waiting, run));
 }
 
-function renderWaiting(waiting: Waiting, runId: string): string {
+function renderWaiting(waiting: Waiting, { run_id: runId, waiting_for }: RunDocument): string {
   const who = waiting.step === null ? "The run" : `'${inert(waiting.step)}'`;
   switch (waiting.kind) {
     case "approval":
@@ -211,8 +211,20 @@ function renderWaiting(waiting: Waiting, runId: string): string {
       return `${who} waits for a worker${waiting.reason ? `: ${inert(waiting.reason)}.` : ". To start one:\n  invoq worker"}`;
     case "outcome":
       return `${who} may have acted, and invoq is asking whether it has: ${inert(waiting.message).replace(/\.$/, "")}.`;
-    case "suspension":
-      return `${who} is suspended: ${inert(waiting.message).replace(/\.$/, "")}.\nAll that the run did stands. ${inert(waiting.remedy)}.`;
+    case "suspension": {
+      const { id, message, remedy, input, idempotency_key } = waiting;
+      const about = fields([
+        ["Input", input && Object.keys(input).length > 0 && shortJson(input)],
+        ["Key", idempotency_key && inert(idempotency_key)],
+      ]);
+      const isAlone = waiting_for.filter(({ kind }) => kind === "suspension").length === 1;
+      return [
+        `${who} is suspended: ${inert(message).replace(/\.$/, "")}.`,
+        ...(about ? [indent(about)] : []),
+        `All that the run did stands. ${inert(remedy)}.`,
+        ...(isAlone ? [] : [`To resume only this step, add --step ${shellWord(inert(id))}.`]),
+      ].join("\n");
+    }
     case "rollback":
       return `${who} could not be undone:\n  invoq rollbacks retry ${waiting.rollback_id}\n  invoq rollbacks resolve ${waiting.rollback_id} --note TEXT`;
   }

@@ -264,6 +264,8 @@ const waiting = named<Waiting>(
       reason: text,
       message: text,
       remedy: text,
+      input: object.nullable(),
+      idempotency_key: maybe,
       until: time.nullable(),
       takes: z.array(z.enum(["output", "not_happened"])),
     }),

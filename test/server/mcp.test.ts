@@ -6,6 +6,7 @@ import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { InvoqError } from "../../src/errors.js";
 import { answerMcp } from "../../src/server/mcp.js";
 import { gated, invoke, step, UNDOABLE } from "../support/steps.js";
+import { suspending } from "../support/suspensions.js";
 import { BIN } from "../support/world.js";
 import { callerOf, createServedWorld, refusal, RIGHTS } from "./support.js";
 
@@ -227,4 +228,14 @@ test("invoq mcp refuses a workflow that the catalog lacks, and ends with its inp
   const typo = await world.cli("mcp", "--workflows", "refnud");
   expect(typo).toMatchObject({ code: 2, stdout: "", stderr: expect.stringContaining("did you mean 'refund'") });
   expect(await world.cli("mcp", "--workflows", "refund")).toMatchObject({ code: 0, stdout: "" });
+});
+
+test("a client whose run is suspended is told what stands and not to call again, but not how to resume it", async () => {
+  const setting = await createServedWorld(suspending().project);
+  await setting.world.worker();
+  const { call } = await overHttp(setting, "claude", ["ship"]);
+  const { structuredContent, content } = await call("ship");
+  expect(structuredContent).toMatchObject({ status: "suspended", result: null, waiting_for: [{ step: "label" }] });
+  expect(content[1].text).toMatch(/is suspended.*stands: pay, label\..*do not start it again/);
+  expect(JSON.stringify(content)).not.toContain("runs resume");
 });

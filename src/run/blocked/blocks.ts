@@ -83,7 +83,7 @@ export function beginAsking(ctx: RunContext, at: At, work: Work, doubt: Doubt): 
 
 /** @param why What the last answer was. */
 export function askLater(ctx: RunContext, task: BlockedTask, why: string): void {
-  task.message = `${task.doubt?.failure.message ?? ""}, and ${why}`;
+  task.message = `${task.doubt?.failure.message.replace(/\.$/, "") ?? ""}, and ${why}`;
   scheduleTry(ctx, task);
   if (!task.isSuspended && task.tries >= QUICK_ASKS) tell(ctx, task);
 }

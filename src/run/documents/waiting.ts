@@ -1,5 +1,7 @@
 // Says what a run is waiting for.
 import { isLost } from "../../engine/holds.js";
+import { stepKeyOf } from "../../engine/machine.js";
+import { stepInputs } from "../../engine/state.js";
 import type { Json, JsonObject } from "../../util/json.js";
 import { remedyOf } from "../blocked/blocks.js";
 import { callIdOf } from "../blocked/resume.js";
@@ -37,6 +39,9 @@ export type Waiting = { step: string | null } & (
       remedy: string;
       /** Until when invoq tries or asks again by itself. Null if only a person can have it go on. */
       until: string | null;
+      /** The step's input and its effect's key, by which a person can find out what became of it. */
+      input: JsonObject | null;
+      idempotency_key: string | null;
       takes: ("output" | "not_happened")[];
     }
   /** A rollback has failed, and a person has to retry or resolve it. */
@@ -88,7 +93,9 @@ function waitOf(ctx: RunContext, task: Task): Waiting | null {
     case "blocked": {
       const { isSuspended, reason, message, action, work } = task;
       if (!isSuspended) return { kind: "outcome", step, message };
-      const isInDoubt = work?.effect !== undefined && effects.get(ctx.cells, work.effect).outcome === "unknown";
+      const at = stepOf(ctx, task);
+      const effect = work?.effect === undefined ? undefined : effects.get(ctx.cells, work.effect);
+      const isInDoubt = effect?.outcome === "unknown";
       const takes = action === null ? [] : isInDoubt ? (["output", "not_happened"] as const) : (["output"] as const);
       return {
         kind: "suspension",
@@ -98,6 +105,8 @@ function waitOf(ctx: RunContext, task: Task): Waiting | null {
         message,
         remedy: remedyOf(ctx, task),
         until: task.until === null ? null : timestamp(task.until),
+        input: (at && stepInputs.find(ctx.cells, stepKeyOf(at))) ?? null,
+        idempotency_key: effect?.key ?? null,
         takes: [...takes],
       };
     }

@@ -34,7 +34,8 @@ const VERBS = {
     meaning: "Every effect that stands and has an undo is undone, newest first.",
   },
 };
-export const RUN_VERBS = ["retry", "resume", "cancel", "rollback"] as const;
+/** Each has a place among a run's controls. Only an ended run is retried, and only an open one resumed. */
+export const RUN_VERBS: RunVerb[][] = [["retry", "resume"], ["cancel"], ["rollback"]];
 
 /** What tells the run from others of its workflow. @param said Values that need not be repeated. */
 export function aboutRun({ id, run_id, input, tags }: RunDocument, said: JsonObject | null = null): Row[] {

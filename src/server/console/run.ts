@@ -16,7 +16,7 @@ import { addressOf, mayOperate, perVisit, type Visit } from "./visit.js";
 
 type Refusals = Record<RunVerb, string | null>;
 
-const memoryOf = perVisit((): { verbs?: RunVerb[]; room?: string; state?: string; refusals?: Refusals } => ({}));
+const memoryOf = perVisit((): { verbs?: RunVerb[][]; room?: string; state?: string; refusals?: Refusals } => ({}));
 
 export async function runPage(visit: Visit): Promise<Child> {
   const run = await request("GET runs/:id", { id: visit.id });
@@ -27,9 +27,10 @@ export async function runPage(visit: Visit): Promise<Child> {
     request("GET runs/count", { query: { parent: id } }),
   ]);
   const isStalled = visit.hasNoWorker() && ["pending", "running", "compensating"].includes(run.status);
+  const isOffered = (verb: RunVerb): boolean => refusals[verb] === null;
   // Those that are offered at first get the first places.
   const verbs = (memoryOf(visit).verbs ??= RUN_VERBS.toSorted(
-    (a, b) => Number(refusals[b] === null) - Number(refusals[a] === null),
+    (a, b) => Number(b.some(isOffered)) - Number(a.some(isOffered)),
   ));
   const origin = parent
     ? link(`#/runs/${parent.run_id}`, `← Item ${parent.index} of this run`)
@@ -46,7 +47,7 @@ export async function runPage(visit: Visit): Promise<Child> {
         Took: ended_at && span(parseInt(run.duration)),
       }),
     ),
-    controls(...verbs.map((verb) => refusals[verb] === null && runButton(verb, run))),
+    controls(...verbs.map((sharing) => sharing.filter(isOffered).map((verb) => runButton(verb, run)))),
     steady(
       (memoryOf(visit).room ??= ended_at ? "state" : "state open"),
       run.waiting_for.map((wait) => wait.kind === "suspension" && suspension(visit, run, wait)),

@@ -7,7 +7,7 @@ import { ask, prepare } from "./dialog.js";
 import { h, type Child } from "./dom.js";
 import { button, sentence, when } from "./parts.js";
 import { aboutRun } from "./repairs.js";
-import { rows, section, value } from "./values.js";
+import { membersOf, rows, section, value, type Row } from "./values.js";
 import { mayOperate, type Visit } from "./visit.js";
 
 type Suspension = Extract<Waiting, { kind: "suspension" }>;
@@ -35,6 +35,15 @@ function remedy({ reason, until }: Suspension): Child {
   return reason === "invalid_output" ? "Give the step an output that fits." : "Mend that, and resume the run.";
 }
 
+/** Several calls of a function may have one name. */
+function about(run: RunDocument, { input, idempotency_key }: Suspension): Child {
+  const key: Row[] = idempotency_key === null ? [] : [["Idempotency key", h("code", {}, idempotency_key)]];
+  return [
+    section("The step", rows([...membersOf(input, { most: 8 }), ...key])),
+    section("The run", rows(aboutRun(run, input))),
+  ];
+}
+
 /** By the suspension's id, so that an answer which is sent again is never taken for one to a later question. */
 async function answer({ run_id }: RunDocument, { id }: Suspension, body: object): Promise<Child> {
   await request("POST runs/:id/resume", { id: run_id, body: { ...body, step: id } });
@@ -47,7 +56,7 @@ function denialButton(run: RunDocument, wait: Suspension): Child {
   return button("It did not happen…", () =>
     ask({
       title: `${wait.step ?? ""} did not happen`,
-      about: [h("p", {}, meaning), section("The run", rows(aboutRun(run)))],
+      about: [h("p", {}, meaning), about(run, wait)],
       confirm: "Try it again",
       isDangerous: true,
       act: () => answer(run, wait, { not_happened: true }),
@@ -63,12 +72,12 @@ function outputButton(run: RunDocument, wait: Suspension): Child {
   function fillIn(): void {
     const field = h("textarea", { rows: 6, spellcheck: "false" });
     const label = h("label", {}, "Output", h("small", {}, 'As JSON, such as {"id": "P-1"} or "Sent."'), field);
-    prepare(title, [meaning(), label], () => {
+    prepare(title, [meaning(), label, about(run, wait)], () => {
       const reading = read(field.value);
       if ("problem" in reading) return reading.problem;
       ask({
         title,
-        about: [meaning(), section("Output", value(reading.output)), section("The run", rows(aboutRun(run)))],
+        about: [meaning(), section("Output", value(reading.output)), about(run, wait)],
         confirm: "Go on with this output",
         act: () => answer(run, wait, reading),
       });

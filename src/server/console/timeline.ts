@@ -93,9 +93,10 @@ export function timeline(visit: Visit, run: RunDocument, steps: StepDocument[]):
   // By the server's clock.
   const now = start + parseInt(run.duration);
   const inherited = steps.filter(({ pass }) => pass === 0).map((step) => stepBar(step, 0, base));
+  const isHeldUp = ({ status }: StepDocument): boolean => run.status === "suspended" && status === "running";
   const found = [
     ...inherited,
-    ...own.map((step, index) => stepBar(step, index, base)),
+    ...own.map((step, index) => stepBar(isHeldUp(step) ? { ...step, status: "waiting" } : step, index, base)),
     ...run.effects.flatMap((effect) => undoBar(effect, now)),
   ];
   const bars = barsOf(visit).take(
