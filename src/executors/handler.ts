@@ -180,10 +180,12 @@ export function compensateExecutor({ capabilities }: Handlers, assignment: UndoA
     claim: null,
     timeoutMs: COMPENSATE_TIMEOUT_MS,
     async execute(tools) {
-      // It was stopped half way, and its undo may need the output.
-      const found =
-        effect.outcome === "unknown" && handler.reconcile ? await reconcile(handler, assignment, tools) : undefined;
-      if (found?.kind === "failure" && found.reason === NOT_HAPPENED) return { kind: "success", output: null };
+      // Its undo may need the output. One that was cancelled a moment ago may still be on its way.
+      const isCancelled = effect.error?.code === "cancelled";
+      const isInDoubt = effect.outcome === "unknown" || (effect.outcome === "failed" && isCancelled);
+      const found = isInDoubt && handler.reconcile ? await reconcile(handler, assignment, tools) : undefined;
+      if (found?.kind === "failure" && found.reason === NOT_HAPPENED && !isCancelled)
+        return { kind: "success", output: null };
       try {
         const what = {
           input: await checked(handler.input, input, "input"),

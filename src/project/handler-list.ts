@@ -15,26 +15,28 @@ import { checkCanArrive, type Override } from "./accepted-input.js";
 const flag = z.boolean().default(false);
 const queue = queueName.default(DEFAULT_QUEUE);
 
-const capability = z.strictObject({
-  id: name,
-  domain: z.string().nullable().default(null),
-  description: z.string().optional(),
-  input: zodSchema.optional(),
-  output: zodSchema.optional(),
-  risk: z.enum(["low", "medium", "high"]).default("low"),
-  mutation: flag,
-  requiresApproval: flag,
-  requiresCheckpoint: flag,
-  idempotent: flag,
-  inline: flag,
-  queue,
-  concurrency: z.int().min(1).optional(),
-  rateLimit: rateLimit.optional(),
-  rollbackRetry: undoPolicy,
-  run: callable.optional(),
-  compensate: z.union([z.literal(false), callable], "must be a function, or false").optional(),
-  reconcile: callable.optional(),
-});
+const capability = z
+  .strictObject({
+    id: name,
+    domain: z.string().nullable().default(null),
+    description: z.string().optional(),
+    input: zodSchema.optional(),
+    output: zodSchema.optional(),
+    risk: z.enum(["low", "medium", "high"]).default("low"),
+    mutation: flag,
+    requiresApproval: flag,
+    requiresCheckpoint: flag,
+    idempotent: flag,
+    inline: flag,
+    queue,
+    concurrency: z.int().min(1).optional(),
+    rateLimit: rateLimit.optional(),
+    rollbackRetry: undoPolicy,
+    run: callable.optional(),
+    compensate: z.union([z.literal(false), callable], "must be a function, or false").optional(),
+    reconcile: callable.optional(),
+  })
+  .overwrite((it) => ({ ...it, mutation: it.mutation || it.compensate !== undefined || it.reconcile !== undefined }));
 
 const mandate = z.strictObject({ mandate: name, queue, decide: callable.optional() });
 

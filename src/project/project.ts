@@ -157,8 +157,7 @@ function published(serving: Serving): Provider {
 
 function servingsOf({ capabilities }: Handlers, agents: Registered[]): Serving[] {
   const handled = capabilities.map((capability): Serving => {
-    const { id, domain, risk, requiresApproval, requiresCheckpoint, queue, idempotent, inline } = capability;
-    const mutation = capability.mutation || capability.compensate !== undefined || capability.reconcile !== undefined;
+    const { id, domain, risk, mutation, requiresApproval, requiresCheckpoint, queue, idempotent, inline } = capability;
     const schemas = {
       // A rollback handler is also given the snapshot, which no step binds.
       input: id === "rollback" ? null : jsonSchemaOf(capability.input, "input"),

@@ -9,10 +9,11 @@ export function remoteHandlers(url, capabilities, StepError) {
     throw new StepError(reply.error, reply);
   }
 
-  return Object.entries(capabilities).map(([name, { compensate, run = true, ...flags }]) => ({
+  return Object.entries(capabilities).map(([name, { compensate, reconcile, run = true, ...flags }]) => ({
     id: name,
     ...flags,
     ...(run && { run: (input, ctx) => ask(name, { input }, ctx) }),
+    ...(reconcile && { reconcile: (doubt, ctx) => ask(`reconcile ${name}`, doubt, ctx) }),
     ...(compensate && {
       rollbackRetry: { max: 2, backoff: "10ms" },
       compensate: (what, ctx) => ask(`undo ${name}`, what, ctx),

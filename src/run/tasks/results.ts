@@ -17,7 +17,7 @@ import { compareLanding, tellOfDoubt } from "../rollback/alerts.js";
 import { failRestore, finishRollback, markCheckpoint } from "../rollback/checkpoints.js";
 import { addSideEffects, effectOutputs, effects, gatherSideEffects } from "../rollback/effects.js";
 import type { CallbackTask, Duty } from "../run.js";
-import { isUnknown, type Accepted, type Failed, type Outcome, type Succeeded } from "./outcomes.js";
+import { isUnknown, wasUnanswered, type Accepted, type Failed, type Outcome, type Succeeded } from "./outcomes.js";
 
 /** How long an undo waits for a handler that was told to stop. */
 export const SETTLE_MS = 5000;
@@ -104,7 +104,13 @@ function logOutcome(
   const effect = effects.update(cells, number, { outcome, error, reportedBy: token });
   if (told.sideEffects) addSideEffects(cells, number, told.sideEffects);
   if (told.output !== undefined) effectOutputs.set(cells, number, told.output);
-  if (outcome === "unknown" && error?.code !== "cancelled") tellOfDoubt(ctx, effect);
+  if (
+    (outcome === "unknown" || outcome === "failed") &&
+    error &&
+    error.code !== "cancelled" &&
+    wasUnanswered({ ...told, reason: error.code })
+  )
+    tellOfDoubt(ctx, effect);
 }
 
 /** The engine no longer waits for the task. An effect in flight is given time to stop; anything else just goes. */
