@@ -5,6 +5,8 @@ export class Pending extends Promise<Json | undefined> {
   static override readonly [Symbol.species] = Promise;
   /** What its `then` has returned. An `await` calls that too. */
   readonly listeners: Promise<unknown>[] = [];
+  /** How many of those wait for its result. A `catch` does so only once it is awaited itself. */
+  waiters = 0;
   /** With the edits of approvers, once the call has ended. */
   input: JsonObject = {};
   isInputRead = false;
@@ -15,6 +17,8 @@ export class Pending extends Promise<Json | undefined> {
   ): Promise<Fulfilled | Rejected> {
     const listener = super.then(...handlers);
     this.listeners.push(listener);
+    if (handlers[0]) this.waiters++;
+    else onAwait(listener, () => this.waiters++);
     return listener;
   }
 
@@ -22,6 +26,29 @@ export class Pending extends Promise<Json | undefined> {
     this.isInputRead = true;
     return this.then((output: Json | undefined) => ({ input: this.input, output }));
   }
+}
+
+/** Hears of the first `await` or `then`. `await` never calls a plain promise's `then`, but both read its `constructor`. */
+export function onAwait(promise: Promise<unknown>, hear: () => void): void {
+  const { constructor } = promise;
+  let isListening = true;
+  const notice = (): void => {
+    if (isListening) hear();
+    isListening = false;
+  };
+  // A `catch` that nothing awaits only silences a rejection.
+  const quietCatch = (onRejected?: (error: unknown) => unknown): Promise<unknown> => {
+    const wasListening = isListening;
+    isListening = false;
+    const caught = promise.then(undefined, onRejected);
+    isListening = wasListening;
+    onAwait(caught, notice);
+    return caught;
+  };
+  void Object.defineProperties(promise, {
+    constructor: { configurable: true, get: () => (notice(), constructor) },
+    catch: { configurable: true, value: quietCatch },
+  });
 }
 
 /** For a call that is not made. Nothing has to await it. Without an error, it never settles. */

@@ -1,5 +1,5 @@
 // Finds the calls that have lost a `Promise.race` or a `Promise.any`, and that nothing else awaits.
-import type { Pending } from "./pending.js";
+import { onAwait, type Pending } from "./pending.js";
 
 export interface Racing {
   index: number;
@@ -27,6 +27,8 @@ interface Losers {
   entrants: Entrant[];
   calls: Racing[];
   isSure: boolean;
+  /** Calls that nothing awaited yet. A helper may have made them, to await them later. */
+  unawaited?: Racing[];
 }
 
 export class Races {
@@ -50,12 +52,15 @@ export class Races {
 
   get lost(): Racing[] {
     const claims = this.claims();
-    return [...claims].flatMap(([call, count]) => (count >= call.promise.listeners.length ? call : []));
+    return [...claims].flatMap(([call, count]) => (count >= call.promise.waiters ? call : []));
   }
 
   /** Those of which nobody can tell whether they have lost. */
   get unsure(): Racing[] {
-    return this.losers.flatMap(({ calls, isSure }) => (isSure ? [] : calls));
+    return this.losers.flatMap(({ calls, isSure, unawaited = [] }) => [
+      ...(isSure ? [] : calls),
+      ...unawaited.filter(({ index }) => this.open.has(index)),
+    ]);
   }
 
   add(given: unknown[], kind: "race" | "any", made: number): void {
@@ -112,8 +117,9 @@ export class Races {
     if (helpers.length === 0) return;
     // Each async helper waits for some call. If there are no more of those than helpers, all are theirs.
     const claims = this.claims();
-    const calls = earlier.filter((call) => call.promise.listeners.length > (claims.get(call) ?? 0));
-    this.losers.push({ entrants: helpers, calls, isSure: calls.length <= helpers.length });
+    const calls = earlier.filter((call) => call.promise.waiters > (claims.get(call) ?? 0));
+    const unawaited = earlier.filter(({ promise }) => promise.waiters === 0);
+    this.losers.push({ entrants: helpers, calls, isSure: calls.length <= helpers.length, unawaited });
   }
 
   /** By call: how many of its listeners have lost. */
@@ -134,10 +140,4 @@ export class Races {
 
 function isLeft({ isSettled, isWanted }: Entrant): boolean {
   return !isSettled && !isWanted;
-}
-
-/** `await` never calls the `then` of a plain promise, but like `then` it reads its `constructor`. */
-function onAwait(promise: Promise<unknown>, hear: () => void): void {
-  const { constructor } = promise;
-  Reflect.defineProperty(promise, "constructor", { configurable: true, get: () => (hear(), constructor) });
 }
