@@ -156,6 +156,22 @@ test("the fields of a nested run's input, and of an agent's task, can be edited"
   expect([(await run.result()).status, log]).toEqual(["completed", ["look 80", "courier 4"]]);
 });
 
+test.each(["step", "invoke"])("an edit of a union has to fit the form that the %s is given", async (kind) => {
+  const input = z.discriminatedUnion("by", [
+    z.object({ by: z.literal("card"), n: z.int().max(100), memo: z.string().optional() }),
+    z.object({ by: z.literal("bank"), n: z.int().max(1000), iban: z.string() }),
+  ]);
+  const approval = { editable: ["n", "memo", "iban"] };
+  const w = code("w", (_, flow) => flow[kind](kind === "step" ? "pay" : "inner", { by: "card", n: 50 }, { approval }));
+  const inner = code("inner", (given, flow) => flow.step("pay", given), { input });
+  const { invoq, log } = await setUp(KIT, [w, inner], { flags: { pay: { input } } });
+  const run = await invoq.invoke("w");
+  const [{ approval_id: id, editable }] = (await run.settled()).approvals;
+  await expect(invoq.approvals.approve(id, { as: "dana", set: { n: 500 } })).rejects.toThrow(/<= 100/);
+  await invoq.approvals.approve(id, { as: "dana", set: { n: 80 } });
+  expect([editable, (await run.result()).status, log]).toEqual([["n", "memo"], "completed", ["pay 80"]]);
+});
+
 test.each([
   [
     gated("pay", { input: { cents: 1 }, "x-editable": ["cnets"] }),

@@ -215,6 +215,8 @@ export interface Code {
   queue: string;
   /** It takes inputs beside those that it declares. */
   openInputs: boolean;
+  /** The JSON Schema of an input that is a union or an intersection, and so declares no inputs. */
+  combinedInput?: JsonObject;
   /** The JSON Schema of what it returns. */
   output: JsonObject | null;
   /** Of an agent: the workflows that its model may call, and whether it puts an approval in front of each. */

@@ -2,6 +2,7 @@
 import type { Source } from "../language/check/references/sources.js";
 import { NO_FILES } from "../language/schemas/schema-files.js";
 import { inlined } from "../language/types/expand.js";
+import { ifCombined } from "../language/types/to-schema.js";
 import { isObject, member, type Json, type JsonObject } from "../util/json.js";
 import { asAccepted } from "./accepted-input.js";
 import { jsonSchemaOf, type CheckedWorkflow } from "./handler-list.js";
@@ -34,7 +35,7 @@ function sourceOf(
   };
   const openInputs = !isObject(member(input, "properties")) || isObject(member(input, "additionalProperties"));
   const required = [member(input, "required")].flat().filter((name) => typeof name === "string");
-  const code = { version, queue, openInputs, output };
+  const code = { version, queue, openInputs, output, ...ifCombined(input) };
   return { data: { [id]: declaration }, header: "1.1", files: NO_FILES, code, required, file };
 }
 

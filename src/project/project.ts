@@ -15,8 +15,7 @@ import { formatInOneLine, stopsWorker, type Diagnostic } from "../language/diagn
 import type { Declaration, Step } from "../language/model.js";
 import { isStandard } from "../language/ontology.js";
 import { providerFor } from "../language/providers.js";
-import { mapSchemas } from "../language/schemas/subschemas.js";
-import { propertiesOf, schemaOfCapability } from "../language/types/to-schema.js";
+import { ifCombined, propertiesOf, schemaOfCapability, withoutDefaults } from "../language/types/to-schema.js";
 import { titlesOf } from "../language/schemas/titles.js";
 import { readSettings } from "../language/settings-file.js";
 import type { Approver, Catalog, Provider } from "../run/catalog.js";
@@ -145,12 +144,13 @@ type Serving = Provider & Declaration & { runnable: boolean };
 function published(serving: Serving): Provider {
   const { input, output, runnable, ...provider } = serving;
   const titles = titlesOf({ properties: { input, output } });
-  // A default may be computed, and would then change the catalog's version at every start.
-  const fields = propertiesOf(mapSchemas(schemaOfCapability(serving, "input"), ({ default: _, ...schema }) => schema));
+  const schema = schemaOfCapability(serving, "input");
+  const fields = propertiesOf(withoutDefaults(schema));
   return {
     ...provider,
     ...(Object.keys(titles).length > 0 && { titles }),
     ...(Object.keys(fields).length > 0 && { fields }),
+    ...ifCombined(schema),
   };
 }
 

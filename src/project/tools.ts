@@ -4,6 +4,7 @@ import type { Declaration, Workflow } from "../language/model.js";
 import { providerFor } from "../language/providers.js";
 import { compileSchema, type Check } from "../language/schemas/json-schema.js";
 import { withoutUnknown } from "../language/schemas/known-members.js";
+import { parametersOf } from "../language/schemas/model-schemas.js";
 import { Contracts } from "../language/types/contracts.js";
 import { inlined } from "../language/types/expand.js";
 import { propertiesOf, schemaOfCapability, schemaOfInputs } from "../language/types/to-schema.js";
@@ -89,7 +90,7 @@ function toolOf(sources: Sources, agent: string, { tool: given, editable }: List
     (name) => !name.startsWith("model:"),
   );
   if (!tool) return `which is in neither the handlers list nor the catalog; ${hint(id, known, "they have")}`;
-  const fields = Object.keys(propertiesOf(tool.schema));
+  const fields = Object.keys(propertiesOf(parametersOf(tool.schema)));
   const stray = editable.find((field) => fields.length > 0 && !fields.includes(field));
   return stray === undefined
     ? tool
@@ -114,7 +115,7 @@ function capabilityTool({ capabilities }: Handlers, declaration: Declaration): T
 
 function workflowTool(handlers: Handlers, workflow: Workflow): Tool {
   const code = definitionOf(handlers, workflow);
-  // The catalog has no fields for an input that is a union.
+  // The catalog has no fields for an input such as a record.
   const whole = workflow.inputs.length === 0 && jsonSchemaOf(code?.input, "input");
   const schema = whole ? inlined(whole) : schemaOfInputs(workflow);
   const flags = { isEffect: false, requiresApproval: false };

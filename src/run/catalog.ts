@@ -17,6 +17,8 @@ export interface Provider extends Omit<Declaration, "input" | "output"> {
   titles?: Titles;
   /** The schema of each field of its input, by which an approver's edit is checked. */
   fields?: Record<string, JsonObject>;
+  /** Instead of `fields`, for an input that is a union or an intersection. */
+  combinedInput?: JsonObject;
 }
 
 /** All that Redis knows of an agent. Its address and secrets stay on the workers' disks. */

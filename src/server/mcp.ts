@@ -98,7 +98,7 @@ async function createServer(client: Client, caller: McpCaller): Promise<McpServe
     const inputSchema = unchecked({ ...schema, properties });
     const start = async (given: JsonObject): Promise<CallToolResult> => {
       const { [KEY]: ownKey, ...others } = given;
-      const input = workflow.inputs.some(({ name }) => name === KEY) ? given : others;
+      const input = KEY in propertiesOf(schema) ? given : others;
       const id = callerIdOf(caller, parse(key, ownKey ?? undefined, KEY));
       const { run_id } = await client
         .invoke(workflow.name, exact(input), { as: caller.name, scope: caller, id })

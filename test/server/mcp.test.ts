@@ -1,8 +1,10 @@
 // invoq as an MCP server, to the SDK's own client.
 import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
+import { defineWorkflow } from "invoq";
 import { defineAgent } from "invoq/ai";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { z } from "zod";
 import { InvoqError } from "../../src/errors.js";
 import { answerMcp } from "../../src/server/mcp.js";
 import { gated, invoke, step, UNDOABLE } from "../support/steps.js";
@@ -220,6 +222,16 @@ test("/mcp does not offer a workflow that an agent gates, unless the token lists
   await setting.world.worker({ handlers: [{ id: "pay", run() {} }, support] });
   expect(await (await overHttp(setting, "claude")).names()).toEqual(["support", "get_run", "cancel_run"]);
   expect(await (await overHttp(setting, "trusted", ["payout"])).names()).toContain("payout");
+});
+
+test("a workflow whose input is a union is offered with the fields of all its forms", async () => {
+  const setting = await createServedWorld();
+  const input = z.union([z.strictObject({ order: z.string() }), z.strictObject({ email: z.string() })]);
+  await setting.world.worker({ handlers: [defineWorkflow({ id: "find", input, run: (given) => given })] });
+  const { client, call } = await overHttp(setting, "claude");
+  const [{ inputSchema }] = (await client.listTools()).tools;
+  expect(Object.keys(inputSchema.properties)).toEqual(["idempotency_key", "order", "email"]);
+  expect((await call("find", { order: "A", idempotency_key: "k" })).structuredContent.result).toEqual({ order: "A" });
 });
 
 test("invoq mcp refuses a workflow that the catalog lacks, and ends with its input", async () => {

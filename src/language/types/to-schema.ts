@@ -19,8 +19,20 @@ function withoutDialect({ $schema, $defs, ...schema }: JsonObject): JsonObject {
   return schema;
 }
 
+/** A default may be computed, and would then change the catalog's version at every start. */
+export function withoutDefaults(schema: JsonObject): JsonObject {
+  return mapSchemas(schema, ({ default: _, ...others }) => others);
+}
+
+/** What the catalog keeps of an input that is a union or an intersection. */
+export function ifCombined(schema: JsonObject | null): { combinedInput?: JsonObject } {
+  const isCombined = !schema?.properties && (schema?.anyOf ?? schema?.oneOf ?? schema?.allOf);
+  return schema && isCombined ? { combinedInput: withoutDefaults(withoutDialect(schema)) } : {};
+}
+
 /** A model is not invited to send null for an input that it may leave out. */
 export function schemaOfInputs({ inputs, code }: Workflow): JsonObject {
+  if (code?.combinedInput) return code.combinedInput;
   return {
     type: "object",
     properties: Object.fromEntries(

@@ -4,8 +4,11 @@ import { fieldsOf, withEdit } from "../../engine/edits.js";
 import { InvoqError } from "../../errors.js";
 import type { Step } from "../../language/model.js";
 import type { Check } from "../../language/schemas/json-schema.js";
+import { branchesFor } from "../../language/schemas/known-members.js";
+import { parametersOf } from "../../language/schemas/model-schemas.js";
 import { schemaOfInput } from "../../language/schemas/plain-schema.js";
 import { holderOf } from "../../language/target.js";
+import { propertiesOf } from "../../language/types/to-schema.js";
 import { typeOfValue } from "../../language/types/type.js";
 import { differences } from "../../util/difference.js";
 import { digest } from "../../util/digest.js";
@@ -36,9 +39,17 @@ export function offerEdits(ctx: RunContext, number: number, step: Step, inputs: 
 }
 
 function declaredFields(ctx: RunContext, step: Step, inputs: JsonObject): Record<string, JsonObject> {
-  if (holderOf(step) === null) return providerOf(ctx, step.capability, step.domain)?.fields ?? {};
+  // A field that cannot be edited may rule out some forms of a union.
+  const fixed = Object.entries(fieldsOf(step, inputs)).filter(([name]) => !step.approval?.editable?.includes(name));
+  const fieldsIn = (combined: JsonObject): Record<string, JsonObject> =>
+    propertiesOf(parametersOf({ anyOf: branchesFor(Object.fromEntries(fixed), [combined]) }));
+  if (holderOf(step) === null) {
+    const { combinedInput, fields = {} } = providerOf(ctx, step.capability, step.domain) ?? {};
+    return combinedInput ? fieldsIn(combinedInput) : fields;
+  }
   const name = step.workflowId ?? member(inputs, "workflow");
   const workflow = typeof name === "string" ? ctx.catalogVersion.program.find(name)?.workflow : undefined;
+  if (workflow?.code?.combinedInput) return fieldsIn(workflow.code.combinedInput);
   return Object.fromEntries(workflow?.inputs.map((input) => [input.name, schemaOfInput(input)]) ?? []);
 }
 
