@@ -190,8 +190,11 @@ export function dropFrames(machine: Machine, trail: Trail, completed = false): v
     if (!state.frames.includes(frame)) continue;
     const { workflow } = machine.planOf(frame);
     if (workflow.rollbackOnFail && !completed) machine.abandoned.push(frame);
-    for (const own of (!completed && frame.history?.transactions) || [])
-      machine.abandoned.push({ trail: frame.trail + own, handling: frame.handling });
+    // One that a function leaves open as it returns has lost a `Promise.race`, which undoes nothing.
+    for (const own of frame.history?.transactions ?? []) {
+      if (completed) machine.orphaned.push(frame.trail + own);
+      else machine.abandoned.push({ trail: frame.trail + own, handling: frame.handling });
+    }
     stopFlow(machine, frame);
     state.frames = state.frames.filter((other) => other !== frame);
     if (frame.id === ROOT_FRAME) continue;

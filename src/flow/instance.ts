@@ -318,7 +318,7 @@ export class Instance {
       for (const body of bodies) {
         const branch: Scope = { kind: "branch", trail: above.trail, above, made: this.made, isOpen: true };
         branches.push(branch);
-        const ending = new Promise((resolve) => resolve(currentScope.run(branch, body, this.flowIn(branch))));
+        const ending = currentScope.run(branch, () => new Promise((resolve) => resolve(body(this.flowIn(branch)))));
         const end = (): void => decide({ winner: branch, ending });
         ending.then(end, end);
       }

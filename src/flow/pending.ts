@@ -1,12 +1,13 @@
 import type { Json, JsonObject } from "../util/json.js";
+import { scopeOfCall, type Scope } from "./scopes.js";
 
 /** What a call returns. It knows who has looked at it, so that no failure or edit is passed over. */
 export class Pending extends Promise<Json | undefined> {
   static override readonly [Symbol.species] = Promise;
   /** What its `then` has returned. An `await` calls that too. */
   readonly listeners: Promise<unknown>[] = [];
-  /** How many of those wait for its result. A `catch` does so only once it is awaited itself. */
-  waiters = 0;
+  /** The scope of each that waits for its result. A `catch` does so only once it is awaited itself. */
+  readonly waiters: Scope[] = [];
   /** With the edits of approvers, once the call has ended. */
   input: JsonObject = {};
   isInputRead = false;
@@ -17,8 +18,9 @@ export class Pending extends Promise<Json | undefined> {
   ): Promise<Fulfilled | Rejected> {
     const listener = super.then(...handlers);
     this.listeners.push(listener);
-    if (handlers[0]) this.waiters++;
-    else onAwait(listener, () => this.waiters++);
+    const wait = (): void => void this.waiters.push(scopeOfCall(undefined));
+    if (handlers[0]) wait();
+    else onAwait(listener, wait);
     return listener;
   }
 

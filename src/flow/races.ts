@@ -1,5 +1,6 @@
 // Finds the calls that have lost a `Promise.race` or a `Promise.any`, and that nothing else awaits.
 import { onAwait, type Pending } from "./pending.js";
+import { around, type Scope } from "./scopes.js";
 
 export interface Racing {
   index: number;
@@ -52,7 +53,8 @@ export class Races {
 
   get lost(): Racing[] {
     const claims = this.claims();
-    return [...claims].flatMap(([call, count]) => (count >= call.promise.waiters ? call : []));
+    const left = [...this.open.values()].filter((call) => waitersOf(call) < call.promise.waiters.length);
+    return [...new Set([...claims.keys(), ...left])].filter((call) => (claims.get(call) ?? 0) >= waitersOf(call));
   }
 
   /** Those of which nobody can tell whether they have lost. */
@@ -117,8 +119,8 @@ export class Races {
     if (helpers.length === 0) return;
     // Each async helper waits for some call. If there are no more of those than helpers, all are theirs.
     const claims = this.claims();
-    const calls = earlier.filter((call) => call.promise.waiters > (claims.get(call) ?? 0));
-    const unawaited = earlier.filter(({ promise }) => promise.waiters === 0);
+    const calls = earlier.filter((call) => waitersOf(call) > (claims.get(call) ?? 0));
+    const unawaited = earlier.filter(({ promise }) => promise.waiters.length === 0);
     this.losers.push({ entrants: helpers, calls, isSure: calls.length <= helpers.length, unawaited });
   }
 
@@ -136,6 +138,12 @@ export class Races {
       if (call.promise === promise || call.promise.listeners.includes(promise)) return call;
     return undefined;
   }
+}
+
+/** Without the branches that have lost a `flow.race`, if the call was made before they began. Their own calls are stopped. */
+function waitersOf({ index, promise }: Racing): number {
+  const hasLeft = ({ kind, made, failure }: Scope): boolean => kind === "branch" && index < made && Boolean(failure);
+  return promise.waiters.filter((scope) => !around(scope).some(hasLeft)).length;
 }
 
 function isLeft({ isSettled, isWanted }: Entrant): boolean {

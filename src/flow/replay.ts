@@ -84,13 +84,14 @@ export async function endTurn(instance: Instance, frame: CodeFrame): Promise<Tur
   // A sleep or a wait that leads to no call need not be waited for.
   await instance.timeOut(awaited.filter((call) => call.kind === "sleep" || !isLost(call)));
   if (instance.calls.length > turn.calls.length) return turn;
-  return awaited.every(isWait) ? { ...turn, ending: instance.returned } : { ...turn, returned: instance.returned };
+  if (!awaited.every(isWait)) return { ...turn, returned: instance.returned };
+  return { ...turn, transactions: instance.openTransactions, ending: instance.returned };
 }
 
 function racesOf(instance: Instance): Turn["races"] {
   const { awaited, races, returned } = instance;
-  const inBranches = awaited.filter(({ scope }) => isInRace(scope));
-  if (races.isEmpty && inBranches.length === 0) return undefined;
+  const inBranches = awaited.filter(({ scope, promise }) => [scope, ...promise.waiters].some(isInRace));
+  if (races.isEmpty && inBranches.length + races.lost.length === 0) return undefined;
   const numbers = (calls: { index: number }[]): number[] => [...new Set(calls.map(({ index }) => index))];
   const [raced, lost, unsure] = [numbers([...races.raced, ...inBranches]), numbers(races.lost), numbers(races.unsure)];
   // If nothing else is open, the function awaits one of the losers in a way that does not show.

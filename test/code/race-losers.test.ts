@@ -49,6 +49,36 @@ describe.each([
   });
 });
 
+describe.each([
+  ["returns", (call) => () => call],
+  ["awaits", (call) => async () => ({ paid: await call })],
+])("an earlier call that a branch of flow.race %s", (_, branchFor) => {
+  test.each([
+    ["has lost with it", false, ["mail"]],
+    ["asks again once it is awaited", true, ["mail", "pay"]],
+  ])("%s", async (_, isAwaited, log) => {
+    const outcome = await approvingLate(async (_, flow) => {
+      const paying = flow.step("pay", {}, GATED);
+      await flow.race([branchFor(paying), () => flow.sleep("1h")]);
+      await flow.step("mail");
+      await Promise.all([isAwaited && paying, flow.sleep("1d")]);
+    });
+    expect(outcome).toEqual({ log, alerts: [] });
+  });
+});
+
+test.each([
+  ["an approval", (flow) => flow.step("pay", {}, GATED), [expect.stringContaining("standing (1): step 'w > ship'")]],
+  ["an event", (flow) => flow.waitFor("go"), [expect.stringContaining("standing (1): step 'w > ship'")]],
+  ["a last sleep", (flow) => flow.sleep("1d"), []],
+])("the inbox says whether a transaction that loses at %s is left half done", async (_, wait, alerts) => {
+  const outcome = await approvingLate(async (_, flow) => {
+    const shipping = flow.transaction(async () => [await flow.step("ship"), await wait(flow)]);
+    await Promise.race([shipping, flow.sleep("1h")]);
+  });
+  expect(outcome).toEqual({ log: ["ship"], alerts });
+});
+
 test("a call that a losing helper has yet to await does not act", async () => {
   const outcome = await approvingLate(async (_, flow) => {
     const slowly = async () => {
