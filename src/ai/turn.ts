@@ -8,6 +8,7 @@ import { inlined } from "../language/types/expand.js";
 import { jsonSchemaOf } from "../project/handler-list.js";
 import { sumOf } from "../run/tallies.js";
 import { describeIssues } from "../util/options.js";
+import { parseStored } from "../util/parse-stored.js";
 import { parseExactly } from "../util/text.js";
 import { toJson, toJsonObject } from "../util/values.js";
 import { EMPTY, messagesOf, textOf, usageOf, type Turn, type TurnInput, type TurnOutput } from "./conversation.js";
@@ -83,7 +84,7 @@ async function answerIn(text: string, schema: z.ZodType): Promise<TurnOutput["an
   try {
     const given = toJson(parseExactly(/^[^{["]*?```\w*\s([^]*)```/.exec(text)?.[1] ?? text), "the answer");
     const value = fromStrictForm(given, [inlined(jsonSchemaOf(schema, "input") ?? {})]);
-    const { error } = await schema.safeParseAsync(value);
+    const { error } = await parseStored(schema, value);
     return error ? { problem: describeIssues(error) } : { value };
   } catch (error) {
     return { problem: error instanceof SyntaxError ? "it is not JSON" : messageOf(error) };

@@ -22,7 +22,13 @@ export function checkCanArrive(workflow: string, input: z.ZodType | undefined): 
   }
 }
 
-export const asAccepted: Override = ({ zodSchema, jsonSchema }) => {
+/** Zod has no JSON Schema for a date, which arrives as its ISO text. */
+export const datesAsText: Override = ({ zodSchema: { _zod }, jsonSchema }) => {
+  if (_zod.def.type === "date" && !_zod.def.coerce) Object.assign(jsonSchema, { type: "string", format: "date-time" });
+};
+
+export const asAccepted: Override = (context) => {
+  const { zodSchema, jsonSchema } = context;
   const { def } = zodSchema._zod;
   const keepOnly = (...keywords: string[]): void => {
     for (const keyword of Object.keys(jsonSchema))
@@ -32,7 +38,7 @@ export const asAccepted: Override = ({ zodSchema, jsonSchema }) => {
   const isPreprocessed = def.type === "pipe" && def.in._zod.def.type === "transform";
   if (isPreprocessed || def.type === "catch" || ("coerce" in def && def.coerce)) keepOnly();
   else if (checks.some(isBeyondJsonSchema)) keepOnly("type", "properties", "required", "items");
-  else if (def.type === "date") Object.assign(jsonSchema, { type: "string", format: "date-time" });
+  else if (def.type === "date") datesAsText(context);
   else if (def.type === "object" && jsonSchema.required)
     jsonSchema.required = jsonSchema.required.filter((key) => def.shape[key]?._zod.optin === undefined);
 };

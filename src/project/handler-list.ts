@@ -8,7 +8,7 @@ import { isObject, type JsonObject } from "../util/json.js";
 import { callable, describeIssues, name, queueName, rateLimit, undoPolicy, zodSchema } from "../util/options.js";
 import { closest } from "../util/suggest.js";
 import { toJson } from "../util/values.js";
-import { checkCanArrive, type Override } from "./accepted-input.js";
+import { checkCanArrive, datesAsText, type Override } from "./accepted-input.js";
 
 const flag = z.boolean().default(false);
 const queue = queueName.default(DEFAULT_QUEUE);
@@ -141,7 +141,7 @@ export async function loadHandlers(source: string | readonly unknown[]): Promise
 export function jsonSchemaOf(
   schema: z.ZodType | undefined,
   io: "input" | "output",
-  override?: Override,
+  override: Override | undefined = io === "input" ? datesAsText : undefined,
 ): JsonObject | null {
   if (!schema || !("_zod" in schema)) return null;
   const json = toJson(z.toJSONSchema(schema, { io, unrepresentable: "any", cycles: "ref", override }), "the schema");

@@ -10,6 +10,7 @@ import { inlined } from "../language/types/expand.js";
 import { propertiesOf, schemaOfCapability, schemaOfInputs } from "../language/types/to-schema.js";
 import type { JsonObject } from "../util/json.js";
 import { describeIssues } from "../util/options.js";
+import { parseStored } from "../util/parse-stored.js";
 import { hint } from "../util/suggest.js";
 import { toJsonObject } from "../util/values.js";
 import { jsonSchemaOf, type CheckedWorkflow, type Handlers } from "./handler-list.js";
@@ -125,7 +126,7 @@ function workflowTool(handlers: Handlers, workflow: Workflow): Tool {
 function checksOf(own: z.ZodType | undefined, schema: JsonObject): Pick<Tool, "trim" | "parse"> {
   let check: Promise<Check> | undefined;
   const parse: Tool["parse"] = async (input) => {
-    const result = await own?.safeParseAsync(input);
+    const result = await (own && parseStored(own, input));
     const flaw = result
       ? result.error && describeIssues(result.error, "input")
       : (await (check ??= compileSchema(schema, "input")))(input);

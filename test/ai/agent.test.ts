@@ -387,3 +387,18 @@ describe("a faulty agent is refused", () => {
     ).rejects.toThrow(message);
   });
 });
+
+test("a model is told that a date is text, and can give one to a tool and in its answer", async () => {
+  const [input, at] = [z.object({ at: z.date() }), "2027-01-02T03:04:05.000Z"];
+  const dated = code("dated", ({ at }) => ({ year: at.getUTCFullYear() }), { input });
+  const replies = [calls(call("pay", { at }), call("dated", { at })), JSON.stringify({ at })];
+  const { ended, told, requests } = await setUpAgent(
+    "the test kit",
+    replies,
+    { tools: [{ tool: "pay", approveUnless: ({ at }) => at instanceof Date }, dated], output: input },
+    { code: [dated], flags: { pay: { input } } },
+  );
+  expect([(await ended()).result.output, told()]).toEqual([{ at }, ["{}", '{"year":2027}']]);
+  const described = requests[0].tools.map((tool) => tool.function.parameters.properties.at);
+  expect(described).toEqual([0, 1].map(() => ({ type: "string", format: "date-time" })));
+});
