@@ -2,7 +2,7 @@
 import { z } from "zod";
 import { InvoqError } from "../errors.js";
 import { flagMeantBy } from "../language/safeguards.js";
-import { mapSchemas } from "../language/schemas/subschemas.js";
+import { withoutDefaults } from "../language/types/to-schema.js";
 import { DEFAULT_QUEUE } from "../run/catalog.js";
 import { digest } from "../util/digest.js";
 import { importModule } from "../util/import-module.js";
@@ -10,7 +10,7 @@ import { isObject, type JsonObject } from "../util/json.js";
 import { callable, describeIssues, name, queueName, rateLimit, undoPolicy, zodSchema } from "../util/options.js";
 import { closest } from "../util/suggest.js";
 import { toJson } from "../util/values.js";
-import { checkCanArrive, type Override } from "./accepted-input.js";
+import { checkCanArrive, datesAsText, type Override } from "./accepted-input.js";
 
 const flag = z.boolean().default(false);
 const queue = queueName.default(DEFAULT_QUEUE);
@@ -146,16 +146,11 @@ export async function loadHandlers(source: string | readonly unknown[]): Promise
 export function jsonSchemaOf(
   schema: z.ZodType | undefined,
   io: "input" | "output",
-  override?: Override,
+  override: Override | undefined = io === "input" ? datesAsText : undefined,
 ): JsonObject | null {
   if (!schema || !("_zod" in schema)) return null;
   const json = toJson(z.toJSONSchema(schema, { io, unrepresentable: "any", cycles: "ref", override }), "the schema");
   return isObject(json) ? json : null;
-}
-
-/** A default may be computed, and would then change the catalog's version at every start. */
-export function withoutDefaults(schema: JsonObject): JsonObject {
-  return mapSchemas(schema, ({ default: _, ...rest }) => rest);
 }
 
 export function digestOfSchema(schema: JsonObject | null): string {

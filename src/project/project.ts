@@ -15,14 +15,14 @@ import { formatInOneLine, stopsWorker, type Diagnostic } from "../language/diagn
 import type { Declaration, Step } from "../language/model.js";
 import { isStandard } from "../language/ontology.js";
 import { providerFor } from "../language/providers.js";
-import { propertiesOf, schemaOfCapability } from "../language/types/to-schema.js";
+import { ifCombined, propertiesOf, schemaOfCapability, withoutDefaults } from "../language/types/to-schema.js";
 import { titlesOf } from "../language/schemas/titles.js";
 import { readSettings } from "../language/settings-file.js";
 import type { Approver, Catalog, Provider } from "../run/catalog.js";
 import { own } from "../util/json.js";
 import { name, passedOn } from "../util/options.js";
 import { sourcesOf } from "./code-sources.js";
-import { digestOfSchema, jsonSchemaOf, loadHandlers, withoutDefaults, type Handlers } from "./handler-list.js";
+import { digestOfSchema, jsonSchemaOf, loadHandlers, type Handlers } from "./handler-list.js";
 import { problemsWithOutputSchema, slipsInRegistry } from "./settings-checks.js";
 import { toolsOf, withTools, type Tool } from "./tools.js";
 import { readWebhooks, type Webhook } from "./webhook-settings.js";
@@ -145,11 +145,13 @@ type Serving = Provider & Declaration & { runnable: boolean };
 function published(serving: Serving): Provider {
   const { input, output, runnable, ...provider } = serving;
   const titles = titlesOf({ properties: { input, output } });
-  const fields = propertiesOf(withoutDefaults(schemaOfCapability(serving, "input")));
+  const schema = schemaOfCapability(serving, "input");
+  const fields = propertiesOf(withoutDefaults(schema));
   return {
     ...provider,
     ...(Object.keys(titles).length > 0 && { titles }),
     ...(Object.keys(fields).length > 0 && { fields }),
+    ...ifCombined(schema),
     inputSchema: digestOfSchema(input),
     ...(output && { outputSchema: withoutDefaults(output) }),
   };

@@ -4,11 +4,13 @@ import type { Declaration, Workflow } from "../language/model.js";
 import { providerFor } from "../language/providers.js";
 import { compileSchema, type Check } from "../language/schemas/json-schema.js";
 import { withoutUnknown } from "../language/schemas/known-members.js";
+import { parametersOf } from "../language/schemas/model-schemas.js";
 import { Contracts } from "../language/types/contracts.js";
 import { inlined } from "../language/types/expand.js";
 import { propertiesOf, schemaOfCapability, schemaOfInputs } from "../language/types/to-schema.js";
 import type { JsonObject } from "../util/json.js";
 import { describeIssues } from "../util/options.js";
+import { parseStored } from "../util/parse-stored.js";
 import { hint } from "../util/suggest.js";
 import { toJsonObject } from "../util/values.js";
 import { jsonSchemaOf, type CheckedWorkflow, type Handlers } from "./handler-list.js";
@@ -89,7 +91,7 @@ function toolOf(sources: Sources, agent: string, { tool: given, editable }: List
     (name) => !name.startsWith("model:"),
   );
   if (!tool) return `which is in neither the handlers list nor the catalog; ${hint(id, known, "they have")}`;
-  const fields = Object.keys(propertiesOf(tool.schema));
+  const fields = Object.keys(propertiesOf(parametersOf(tool.schema)));
   const stray = editable.find((field) => fields.length > 0 && !fields.includes(field));
   return stray === undefined
     ? tool
@@ -114,7 +116,7 @@ function capabilityTool({ capabilities }: Handlers, declaration: Declaration): T
 
 function workflowTool(handlers: Handlers, workflow: Workflow): Tool {
   const code = definitionOf(handlers, workflow);
-  // The catalog has no fields for an input that is a union.
+  // The catalog has no fields for an input such as a record.
   const whole = workflow.inputs.length === 0 && jsonSchemaOf(code?.input, "input");
   const schema = whole ? inlined(whole) : schemaOfInputs(workflow);
   const flags = { isEffect: false, requiresApproval: false };
@@ -124,7 +126,7 @@ function workflowTool(handlers: Handlers, workflow: Workflow): Tool {
 function checksOf(own: z.ZodType | undefined, schema: JsonObject): Pick<Tool, "trim" | "parse"> {
   let check: Promise<Check> | undefined;
   const parse: Tool["parse"] = async (input) => {
-    const result = await own?.safeParseAsync(input);
+    const result = await (own && parseStored(own, input));
     const flaw = result
       ? result.error && describeIssues(result.error, "input")
       : (await (check ??= compileSchema(schema, "input")))(input);

@@ -17,6 +17,8 @@ export interface Provider extends Omit<Declaration, "input" | "output"> {
   titles?: Titles;
   /** The schema of each field of its input, by which an approver's edit is checked. */
   fields?: Record<string, JsonObject>;
+  /** Instead of `fields`, for an input that is a union or an intersection. */
+  combinedInput?: JsonObject;
   /** A digest of the schema of its input, by which a worker knows that a deploy has changed it. */
   inputSchema?: string;
   /** By this, an output that a person gives is checked. */
