@@ -28,8 +28,8 @@ export function suspension(visit: Visit, run: RunDocument, wait: Suspension): Ch
 }
 
 /** The server's own names commands, for which the page has buttons. */
-function remedy({ reason, until }: Suspension): Child {
-  if (reason === "outcome_unknown")
+function remedy({ reason, until, takes }: Suspension): Child {
+  if (reason === "outcome_unknown" && takes.includes("not_happened"))
     return ["Find out whether the step has happened.", until && [" invoq keeps asking, and stops ", when(until), "."]];
   if (until !== null) return "It goes on by itself once a worker has code that fits.";
   return reason === "invalid_output" ? "Give the step an output that fits." : "Mend that, and resume the run.";
