@@ -1,5 +1,6 @@
 // Workers that differ, and come and go.
 import { expect, test } from "vitest";
+import { z } from "zod";
 import { gated, step, UNDOABLE } from "./support/steps.js";
 import { until } from "./support/until.js";
 import { createWorld } from "./support/world.js";
@@ -153,4 +154,29 @@ test("a worker of another application stops, rather than replace the catalog of 
 
   expect((await world.cli("publish")).code).toBe(0);
   expect((await world.worker()).version).toBe(await currentOf(world));
+});
+
+test("an undo whose input a deploy no longer takes waits for the next deploy, and uses up no attempt", async () => {
+  const world = await createWorld({
+    workflows: { w: { "x-on-fail": "rollback", steps: [step("pay"), gated("look")] } },
+  });
+  const undone = [];
+  const deploy = (input) => {
+    const pay = { id: "pay", input, rollbackRetry: { max: 1 }, run: () => ({}), compensate: () => undone.push("pay") };
+    return world.worker({ handlers: [pay, { id: "look", run: () => ({}) }] });
+  };
+  const first = await deploy(z.object({}));
+  const run = await world.run("w");
+  await first.close();
+
+  world.define({ workflows: { w: [step("look")] } });
+  const bad = await deploy(z.object({ currency: z.string() }));
+  await world.client.runs.cancel(run.run_id);
+  await world.reaches(run, ({ waiting_for }) => waiting_for[0]?.reason?.includes("input.currency"));
+  await bad.close();
+
+  await deploy(z.object({ currency: z.string().default("EUR") }));
+  expect(await world.result(run)).toMatchObject({ status: "cancelled", rollback_status: "completed" });
+  expect(undone).toEqual(["pay"]);
+  expect(await world.client.inbox.list()).toEqual([]);
 });

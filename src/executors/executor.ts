@@ -18,6 +18,8 @@ export interface Executor {
   timeoutMs: number;
   /** Set if it has to be admitted first. */
   limits?: Limits | undefined;
+  /** Of an undo: why this worker's handler cannot take it, though another's may. Never rejects. */
+  whyUnfit?: () => Promise<string | null>;
   /** Never rejects. */
   execute: (tools: Tools) => Promise<CallOutcome>;
 }

@@ -179,6 +179,12 @@ export function compensateExecutor({ capabilities }: Handlers, assignment: UndoA
     kind: "ready",
     claim: null,
     timeoutMs: COMPENSATE_TIMEOUT_MS,
+    whyUnfit: () =>
+      checked(handler.input, input, "input").then(
+        () => null,
+        (error: unknown) =>
+          `'${effect.capability}' no longer takes the input that it acted on: ${safeMessageOf(error)}`,
+      ),
     async execute(tools) {
       // Its undo may need the output. One that was cancelled a moment ago may still be on its way.
       const isCancelled = effect.error?.code === "cancelled";

@@ -50,6 +50,12 @@ export function mayRunInline({ executor, assignment, pausedBy }: Execution): boo
   );
 }
 
+/** An undo waits for a bad deploy to be mended before it uses up its attempts. */
+function whyUnfit({ deliveries }: ActiveJob, { executor, assignment }: Execution): Promise<string | null> | undefined {
+  const mayWait = assignment.attempt === 1 && deliveries <= MAX_UNSERVED_UNDO_DELIVERIES;
+  return mayWait && executor.kind === "ready" ? executor.whyUnfit?.() : undefined;
+}
+
 /** False if the job has been put back, or its task has gone. It may replace the executor with an outcome. */
 export async function meetPreconditions(worker: WorkerContext, lease: Lease, execution: Execution): Promise<boolean> {
   const { job, runId } = lease;
@@ -76,8 +82,9 @@ export async function meetPreconditions(worker: WorkerContext, lease: Lease, exe
       return endWith(refusal("refused", executor.why));
     }
   }
-  if (executor.kind === "unserved") {
-    await worker.update(runId, (ctx) => markUnserved(ctx, task, executor.why));
+  const why = executor.kind === "unserved" ? executor.why : await whyUnfit(job, execution);
+  if (why) {
+    await worker.update(runId, (ctx) => markUnserved(ctx, task, why));
     return job.poll(TRY_AGAIN_MS).then(() => false);
   }
   if (execution.wasUnserved) await worker.update(runId, (ctx) => markUnserved(ctx, task, null));
