@@ -1,5 +1,5 @@
 // Holds the ledger against the promises. Each check lists its violations.
-import { CAPABILITIES, FAILING, GATED, KINDS, LIMIT } from "./project.js";
+import { CAPABILITIES, FAILING, KINDS, LIMIT } from "./project.js";
 import { CONCURRENCY } from "./worker.js";
 
 /** The ledger sees neither a claim nor a commit. This allows for them, and for a worker's pause before it reconnects. */
@@ -9,20 +9,49 @@ const SLACK_MS = 1000;
 const NEAR_MS = 10_000;
 
 const overlaps = (fault, from, to) => from <= fault.to + SLACK_MS && fault.from <= to + SLACK_MS;
-const wasHit = ({ pid, at, answeredAt }, faults) =>
-  faults.some((fault) => fault.pids.includes(pid) && overlaps(fault, at, answeredAt));
+const wasHit = ({ pid, sentAt, answeredAt }, faults) =>
+  faults.some((fault) => fault.pids.includes(pid) && overlaps(fault, sentAt, answeredAt));
 const distinct = (values) => [...new Set(values)].sort();
 const effectsOf = ({ entries }) => entries.filter(({ isEffect }) => isEffect);
 
-/** The effects whose undo was told that their outcome is unknown. */
-export function unknownsOf({ entries }) {
-  return distinct(entries.filter(({ because }) => because === "outcome_unknown").map(({ undoes }) => undoes));
+/** The first ask about each effect. */
+export function doubtsOf({ asks }) {
+  return asks.filter((ask) => ask === asks.find(({ key }) => key === ask.key));
 }
 
-/** Being open during a fault is no excuse: one of the run's own effects must have been caught in it, and have failed. */
-export function isTouched(account, faults) {
-  const failed = ({ what }) => account.entries.some(({ undoes, because }) => undoes === what && because);
-  return unknownsOf(account).length > 0 || effectsOf(account).some((entry) => failed(entry) && wasHit(entry, faults));
+/**
+ * The calls that a far end may drop for their key: those of an idempotent effect, and one for each attempt that was
+ * still on its way when it was found not to have happened. That one had been sent, or its worker was held by a fault.
+ */
+export function repeatsOf(account, faults) {
+  const effects = effectsOf(account);
+  return effects.filter((entry) => {
+    const same = effects.filter(({ what, key }) => what === entry.what && key === entry.key);
+    if (entry === same[0]) return false;
+    if (CAPABILITIES[entry.name]?.idempotent) return true;
+    const denials = account.asks.filter(({ key, outcome }) => key === entry.key && outcome === "not_happened");
+    const wasOnItsWay = ({ pid, sentAt }) =>
+      denials.some(
+        ({ at }) =>
+          sentAt <= at ||
+          faults.some(
+            (fault) => fault.pids.includes(pid) && overlaps(fault, at, at) && overlaps(fault, sentAt, sentAt),
+          ),
+      );
+    return same.indexOf(entry) <= Math.min(denials.length, same.filter(wasOnItsWay).length);
+  });
+}
+
+function withoutRepeats(account, faults) {
+  const repeats = repeatsOf(account, faults);
+  return { ...account, entries: account.entries.filter((entry) => !repeats.includes(entry)) };
+}
+
+/** No fault is a reason to undo. */
+export function needlessUndos({ kind, entries }) {
+  const isNeeded = ({ what, because }) => KINDS[kind].does.includes(what) && because !== "outcome_unknown";
+  const undos = entries.filter((entry) => entry.undoes && !isNeeded(entry));
+  return distinct(undos.map(({ undoes, because }) => `${undoes} was undone${because ? ` for ${because}` : ""}`));
 }
 
 function unended({ sentAt, runId, result, error }) {
@@ -32,20 +61,15 @@ function unended({ sentAt, runId, result, error }) {
 
 function startedTwice(account) {
   const effects = effectsOf(account);
-  const repeats = (entry, first) =>
-    first !== entry && !(CAPABILITIES[entry.name]?.idempotent && entry.key === first.key);
   return effects
-    .filter((entry) =>
-      repeats(
-        entry,
-        effects.find(({ what }) => what === entry.what),
-      ),
-    )
+    .filter((entry) => entry !== effects.find(({ what }) => what === entry.what))
     .map(({ what }) => `${what} started again`);
 }
 
-function unapproved({ entries, approvedAt = Infinity }) {
-  return entries.filter(({ name, at }) => name === GATED && at < approvedAt).map(() => `${GATED} ran unapproved`);
+function unapproved({ entries, approvedAt }) {
+  return entries
+    .filter(({ name, isGated, sentAt }) => isGated && sentAt < (approvedAt[name] ?? Infinity))
+    .map(({ name }) => `${name} ran unapproved`);
 }
 
 function leftInSilence(account, alerts) {
@@ -63,12 +87,9 @@ function leftInSilence(account, alerts) {
     .map(({ what }) => `${what} stands, and nobody was told`);
 }
 
-/** A run that completed must have done all its work, whatever it went through. */
-function unexpected(account, faults) {
+function unexpected(account) {
   const { kind, entries, result } = account;
-  // A list that goes on from failed items completes though a fault has failed one.
-  const mayLack = result?.status !== "completed" || KINDS[kind].isRetried;
-  if (!result || (mayLack && isTouched(account, faults))) return [];
+  if (!result) return [];
   const does = KINDS[kind].does.slice(0, account.isErasedFirst ? -1 : undefined);
   const done = entries.filter(({ isEffect, undoes }) => isEffect || undoes).map(({ what }) => what);
   // Items, and the members of a parallel group, have no order among themselves.
@@ -81,14 +102,16 @@ function unexpected(account, faults) {
   return found === wanted ? [] : [`${found}, not ${wanted}: ${result.error?.message}`];
 }
 
-function unknownWithoutFault(account, faults) {
-  const { entries, sentAt } = account;
-  return unknownsOf(account).flatMap((effect) => {
-    const undo = entries.find(({ undoes }) => undoes === effect);
-    const sent = entries.find(({ what, at }) => what === effect && at <= undo.at);
+function doubtWithoutFault(account, faults) {
+  return doubtsOf(account).flatMap(({ what, key, at }) => {
+    const sent = effectsOf(account).filter((entry) => entry.key === key && entry.sentAt <= at);
     // One that was claimed but not yet sent left no entry.
-    if (sent ? wasHit(sent, faults) : faults.some((fault) => overlaps(fault, sentAt, undo.at))) return [];
-    return [`${effect} is outcome_unknown, but was in flight at no fault${sent ? faultsAround(sent, faults) : ""}`];
+    const isExcused =
+      sent.length > 0
+        ? sent.some((entry) => wasHit(entry, faults))
+        : faults.some((fault) => overlaps(fault, account.sentAt, at));
+    if (isExcused) return [];
+    return [`${what} was asked about, but was in flight at no fault${sent[0] ? faultsAround(sent[0], faults) : ""}`];
   });
 }
 
@@ -97,39 +120,48 @@ function faultsAround({ pid, at }, faults) {
   return near.map(({ kind, from, to }) => `; its worker had a ${kind} from ${from - at} to ${to - at} ms`).join("");
 }
 
-function tooManyUnknown(accounts, faults) {
-  const [unknown, most] = [
-    accounts.flatMap(unknownsOf).length,
-    faults.flatMap(({ pids }) => pids).length * CONCURRENCY,
-  ];
-  return unknown > most ? [`${unknown} are outcome_unknown, but the workers that were hit could hold ${most}`] : [];
+function tooManyDoubts(accounts, faults) {
+  const [unknown, most] = [accounts.flatMap(doubtsOf).length, faults.flatMap(({ pids }) => pids).length * CONCURRENCY];
+  return unknown > most ? [`${unknown} were asked about, but the workers that were hit could hold ${most}`] : [];
 }
 
-/** Only completed runs count: a worker that wakes from a pause may act for a failed run that has given up its slot. */
 function overLimit(accounts) {
   const spans = accounts
-    .filter((account) => account.kind === "limited" && account.result?.status === "completed")
+    .filter((account) => account.kind === "limited")
     .map(({ tag, entries }) => ({ tag, from: entries.at(0)?.at, to: entries.at(-1)?.answeredAt }));
   return spans
     .filter((span) => spans.filter(({ from, to }) => from <= span.from && span.from < to).length > LIMIT)
     .map(({ tag }) => `${tag} started beside ${LIMIT} others`);
 }
 
-/** @param alerts Those that need a person. */
-export function judge(accounts, faults, alerts) {
-  const every = (check, more?) =>
-    accounts.flatMap((account) => check(account, more).map((text) => `${account.tag} ${account.runId}: ${text}`));
+/** Only an undo that always fails is for a person. */
+function strayAlerts(accounts, messages) {
+  const isExpected = ({ run_id }) => accounts.some(({ runId, kind }) => runId === run_id && kind === "stubborn");
+  return messages
+    .filter((it) => /suspended/.test(it.message) || (it.needs_person && !isExpected(it)))
+    .map(({ message }) => message);
+}
+
+/** @param messages Those that are open in the inbox. */
+export function judge(accounts, faults, messages) {
+  const alerts = messages.filter(({ needs_person }) => needs_person);
+  const once = accounts.map((account) => withoutRepeats(account, faults));
+  const each = (all, check, more?) =>
+    all.flatMap((account) => check(account, more).map((text) => `${account.tag} ${account.runId}: ${text}`));
+  const every = (check, more?) => each(once, check, more);
   return {
     "every accepted run ended": every(unended),
     "no effect started twice": every(startedTwice),
-    "no effect ran unapproved": every(unapproved),
+    "no effect ran unapproved": each(accounts, unapproved),
+    "no undo was needless": every(needlessUndos),
     "every effect of a failed run was undone or alerted": every(leftInSilence, alerts),
-    "runs that no fault touched reached their expected outcome": every(unexpected, faults),
-    "outcome_unknown only for effects in flight at a fault": [
-      ...every(unknownWithoutFault, faults),
-      ...tooManyUnknown(accounts, faults),
+    "every run ended as it would have without faults": every(unexpected),
+    "only effects in flight at a fault were asked about": [
+      ...each(accounts, doubtWithoutFault, faults),
+      ...tooManyDoubts(accounts, faults),
     ],
+    "the inbox had no suspension, and nothing else that a fault had caused": strayAlerts(accounts, messages),
     "no run outlived its erasure": every(({ runsAfterErasure }) => (runsAfterErasure > 0 ? ["is still kept"] : [])),
-    "no limit was exceeded": overLimit(accounts),
+    "no limit was exceeded": overLimit(once),
   };
 }

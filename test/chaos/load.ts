@@ -23,12 +23,8 @@ async function follow(client, account) {
   account.runId = (await throughOutages(() => start(client, account))).run_id;
   const resultOf = (id) => throughOutages(async () => (await client.runs.handle(id)).result());
   const result = await resultOf(account.runId);
-  // A run that a fault has failed may start an effect again once that is undone, which the judge would count as twice.
-  const isWhole =
-    result.status === "completed" &&
-    result.result.checked?.result.failed === 1 &&
-    !account.entries.some(({ undoes }) => undoes);
-  account.result = KINDS[account.kind].isRetried && isWhole ? await repair(client, account, result, resultOf) : result;
+  const isToRepair = KINDS[account.kind].isRetried && result.status === "completed";
+  account.result = isToRepair ? await repair(client, account, result, resultOf) : result;
 }
 
 /** Mends the item that has failed and retries its list. For one kind, the customer is being erased at that very moment. */
@@ -36,9 +32,11 @@ async function repair(client, account, first, resultOf) {
   const refusal = (error) => (["conflict", "not_found"].includes(error.code) ? null : Promise.reject(error));
   const tags = { tag: account.tag };
   const erase = async () => (await throughOutages(() => client.runs.erase({ tags }))).refused.length === 0;
+  const { failed } = first.result.checked.result;
+  if (failed !== 1) throw new Error(`had ${failed} failed items, not 1`);
   account.isMended = true;
   const [retry, isErased] = await Promise.all([
-    sleep(account.workMs / 10).then(() => throughOutages(() => client.runs.retry(first.run_id)).catch(refusal)),
+    sleep(account.workMs / 5).then(() => throughOutages(() => client.runs.retry(first.run_id)).catch(refusal)),
     KINDS[account.kind].isErased && erase(),
   ]);
   if (isErased) account.runsAfterErasure = await throughOutages(() => client.runs.count({ tags }));
@@ -51,10 +49,10 @@ async function repair(client, account, first, resultOf) {
 }
 
 async function decide(client, ledger) {
-  for (const { approval_id, run_id, digest } of await client.approvals.list()) {
+  for (const { approval_id, run_id, capability, digest } of await client.approvals.list()) {
     const account = ledger.account((await client.runs.show(run_id)).id);
     const approves = account.kind !== "rejected";
-    if (approves) account.approvedAt ??= Date.now();
+    if (approves) account.approvedAt[capability] ??= Date.now();
     await client.approvals[approves ? "approve" : "reject"](approval_id, { as: "dana", digest }).catch((error) => {
       // A vote whose answer was lost may have counted.
       if (error.code !== "conflict") throw error;

@@ -1,5 +1,5 @@
 // npm run chaos -- [--full] [--round crashes|bad-days] [--day NAME]
-//                  [--seed N] [--runs N] [--worker-kills N] [--redis-kills N]
+//                  [--seed N] [--runs N] [--worker-kills N] [--redis-kills N] [--deploys N]
 import { randomInt } from "node:crypto";
 import { parseArgs } from "node:util";
 import { DAYS } from "./bad-days/days.js";
@@ -7,8 +7,8 @@ import { playDays } from "./bad-days/round.js";
 import { planOf } from "./plan.js";
 import { playRound } from "./round.js";
 
-const SHORT = { runs: 300, "worker-kills": 4, "redis-kills": 1 };
-const FULL = { runs: 10_000, "worker-kills": 100, "redis-kills": 10 };
+const SHORT = { runs: 300, "worker-kills": 4, "redis-kills": 1, deploys: 1 };
+const FULL = { runs: 10_000, "worker-kills": 100, "redis-kills": 10, deploys: 20 };
 const CHOICES = { round: ["crashes", "bad-days"], day: Object.keys(DAYS) };
 const SHOWN = 10;
 
@@ -51,12 +51,12 @@ function report({ summary, verdicts }) {
 let command;
 const fail = (why) => quit(1, `FAILED: ${why}\nThe same load and faults again: npm run chaos -- ${command}`);
 
-async function crashes({ seed, runs, "worker-kills": workerKills, "redis-kills": redisKills }) {
-  command = `--round crashes --seed ${seed} --runs ${runs} --worker-kills ${workerKills} --redis-kills ${redisKills}`;
+async function crashes({ seed, runs, "worker-kills": workerKills, "redis-kills": redisKills, deploys }) {
+  command = `--round crashes --seed ${seed} --runs ${runs} --worker-kills ${workerKills} --redis-kills ${redisKills} --deploys ${deploys}`;
   console.log(`npm run chaos -- ${command}`);
-  const limitMs = 180_000 + runs * 200 + (workerKills + redisKills) * 10_000;
+  const limitMs = 180_000 + runs * 200 + (workerKills + redisKills + deploys) * 10_000;
   const limit = setTimeout(() => fail(`the round took more than ${limitMs / 1000} s`), limitMs);
-  const count = report(await playRound(planOf({ seed, runs, workerKills, redisKills })));
+  const count = report(await playRound(planOf({ seed, runs, workerKills, redisKills, deploys })));
   clearTimeout(limit);
   if (count > 0) fail(`${count} violations with seed ${seed}`);
   console.log(`Passed with seed ${seed} in ${Math.round(process.uptime())} s.\n`);

@@ -1,6 +1,6 @@
 // All that a seed decides: the runs, and the faults between them. The timing of real processes is not repeatable.
 import { createHash } from "node:crypto";
-import { KINDS } from "./project.js";
+import { DEFECTS, KINDS } from "./project.js";
 
 /** Numbers in [0, 1). */
 function randomOf(seed) {
@@ -8,13 +8,14 @@ function randomOf(seed) {
   return () => createHash("sha256").update(`${seed} ${drawn++}`).digest().readUInt32BE() / 2 ** 32;
 }
 
-export function planOf({ seed, runs, workerKills, redisKills }) {
+export function planOf({ seed, runs, workerKills, redisKills, deploys }) {
   const random = randomOf(seed);
   const between = (low, high) => low + Math.floor(random() * (high - low));
   const kinds = Object.keys(KINDS);
   const plan = Array.from({ length: runs }, (_, n) => {
     const kind = kinds[between(0, kinds.length)];
-    return { tag: `${kind}-${n}`, kind, workMs: between(10, 100), faults: [] };
+    const ms = between(10, 100);
+    return { tag: `${kind}-${n}`, kind, travelMs: ms / 2, workMs: ms / 2, faults: [] };
   });
 
   // Pauses and cuts fall on both sides of the lock duration.
@@ -25,6 +26,12 @@ export function planOf({ seed, runs, workerKills, redisKills }) {
       const fault = { kind, pick: random(), lastsMs: between(0, kind === "redis" ? 3000 : 6000) };
       plan[Math.floor(((n + random()) / count) * runs)].faults.push(fault);
     }
+  }
+  for (let n = 0; n < deploys; n++) {
+    // The first has every defect. None is so late that no run is left to meet it.
+    const defects = n % (DEFECTS.length + 1) === 0 ? DEFECTS : [DEFECTS[(n % (DEFECTS.length + 1)) - 1]];
+    const fault = { kind: "deploy", defects, apartMs: between(0, 500) };
+    plan[Math.floor(((n + random() / 2) / deploys) * runs)].faults.push(fault);
   }
   return plan;
 }

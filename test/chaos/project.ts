@@ -20,6 +20,11 @@ export const FAILING = ["refuse", "flaky", "stubborn", "undo stubborn"];
 /** It fails for a run's last item, until an operator has mended that. */
 export const MENDABLE = "check";
 export const GATED = "pay";
+/**
+ * What a bad deploy brings: a required input field that open runs and the functions lack, a TypeError in functions that
+ * have acted, and an approval for a step that needed none.
+ */
+export const DEFECTS = ["field", "typo", "flag"];
 
 const input = { tag: "${tag}" };
 const act = (capability, members = {}) => step(capability, { input, ...members });
@@ -91,8 +96,16 @@ export async function start(client, { kind, tag }) {
   return client.invokeAgent(kind, "Act.", { input: { tag }, id: tag });
 }
 
-export function writeProject(dir, ledgerUrl) {
-  const inner = { inputs: ["tag"], "x-on-fail": "rollback" };
+/** The catalog is checked against the handlers, so a release that requires the field also binds it. */
+function withCurrency({ steps, ...workflow }) {
+  const bound = (it) => ({ ...it, input_bindings: { ...it.input_bindings, currency: "EUR" } });
+  return { ...workflow, steps: steps.map((it) => (["charge", GATED].includes(it.capability) ? bound(it) : it)) };
+}
+
+/** Each release has a catalog version of its own. Returns its folder. */
+export function writeRelease(root, ledgerUrl, number = 0, defects = []) {
+  const dir = join(root, `release-${number}`);
+  const inner = { goal: `Release ${number}.`, inputs: ["tag"], "x-on-fail": "rollback" };
   const outer = { ...inner, inputs: { tag: { type: "string" }, items: { type: "array" } } };
   const workflows = {
     item: { ...inner, steps: [act("charge")] },
@@ -102,23 +115,31 @@ export function writeProject(dir, ledgerUrl) {
   for (const [kind, { steps, members }] of Object.entries(KINDS)) {
     if (steps) workflows[kind] = { ...outer, steps, ...members };
   }
+  if (defects.includes("field")) for (const name in workflows) workflows[name] = withCurrency(workflows[name]);
   const agents = AGENTS.map((id) => ({
     id,
     status: "available",
     protocol: "http",
     entry_point: `${ledgerUrl}/${id}`,
     rollback_endpoint: `${ledgerUrl}/undo%20${id}`,
+    status_endpoint: `${ledgerUrl}/status%20${id}`,
+    error_field: "error",
     rollback_retry: { max: 2, backoff: "10ms" },
     headers: { "x-pid": "${env:WORKER_PID}" },
   }));
-  for (const folder of ["catalog", "workers"]) mkdirSync(join(dir, folder));
+  for (const folder of ["catalog", "workers"]) mkdirSync(join(dir, folder), { recursive: true });
   writeFileSync(join(dir, "catalog/workflows.yaml"), stringify(catalogOf(workflows), { aliasDuplicateObjects: false }));
   writeFileSync(join(dir, "catalog/registry.yaml"), stringify({ agents }));
   writeFileSync(
     join(dir, "workers/handlers.mjs"),
     `import { StepError } from ${JSON.stringify(new URL("../../dist/handlers.js", import.meta.url))};
-import { remoteHandlers } from ${JSON.stringify(new URL("../support/remote-handlers.js", import.meta.url))};
-import code from ${JSON.stringify(new URL("code.js", import.meta.url))};
-export default [...remoteHandlers(${JSON.stringify(ledgerUrl)}, ${JSON.stringify(CAPABILITIES)}, StepError), ...code];`,
+import { codeOf } from ${JSON.stringify(new URL("code.js", import.meta.url))};
+import { handlersOf } from ${JSON.stringify(new URL("handlers.js", import.meta.url))};
+const defects = ${JSON.stringify(defects)};
+export default [
+  ...handlersOf(${JSON.stringify(ledgerUrl)}, ${JSON.stringify(CAPABILITIES)}, StepError, defects),
+  ...codeOf(defects),
+];`,
   );
+  return dir;
 }

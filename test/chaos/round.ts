@@ -3,41 +3,47 @@ import { join } from "node:path";
 import { createClient } from "../../dist/index.js";
 import { until } from "../support/until.js";
 import { Faults } from "./faults.js";
-import { isTouched, judge, unknownsOf } from "./judge.js";
+import { doubtsOf, judge, needlessUndos, repeatsOf } from "./judge.js";
 import { Ledger } from "./ledger.js";
 import { leftovers, openMessages } from "./leftovers.js";
 import { runLoad } from "./load.js";
-import { writeProject } from "./project.js";
+import { CAPABILITIES, writeRelease } from "./project.js";
 import { startProxy } from "./proxy.js";
 import { startRedis } from "./redis.js";
 import { scratchFolder } from "./scratch.js";
 import { Worker } from "./worker.js";
 
 const WORKERS = 3;
-/** A worker that wakes from a pause can act after its run has ended. The undo that follows takes a moment. */
-const LATE_UNDO_MS = 10_000;
+/** An alert closes a moment after its cause has gone. */
+const CLOSING_MS = 10_000;
 
 async function setStage(plan) {
   const dir = scratchFolder();
   const ledger = await new Ledger(plan).start();
-  writeProject(dir, ledger.url);
+  const release = writeRelease(dir, ledger.url);
   const redis = await startRedis(join(dir, "redis"));
   const [producerLink, ...links] = await Promise.all(Array.from({ length: WORKERS + 1 }, () => startProxy(redis.port)));
-  const workers = links.map((link) => new Worker(dir, link));
+  const workers = links.map((link) => new Worker(release, link));
   await Promise.all(workers.map((worker) => worker.start()));
   const client = createClient({ redis: producerLink.url, namespace: "default" });
-  return { ledger, redis, workers, producerLink, client };
+  return { dir, ledger, redis, workers, producerLink, client };
 }
 
-function summarise(accounts, faults) {
+function summarise(accounts, { log: faults, deploys }) {
   const count = (kind) => faults.filter((fault) => fault.kind === kind).length;
-  const touched = accounts.filter((account) => isTouched(account, faults));
+  const answers = (outcome) => accounts.flatMap(({ asks }) => asks).filter((ask) => ask.outcome === outcome).length;
+  const repeats = accounts.flatMap((account) => repeatsOf(account, faults));
+  const idempotent = repeats.filter(({ name }) => CAPABILITIES[name]?.idempotent).length;
+  const stamps = accounts.filter(({ approvedAt }) => approvedAt.stamp).length;
   const tookMs = ({ result }) => (result ? Date.parse(result.ended_at) - Date.parse(result.created_at) : 0);
   const slowest = accounts.reduce((a, b) => (tookMs(b) > tookMs(a) ? b : a));
   return [
     `${accounts.length} runs, ${accounts.flatMap(({ entries }) => entries).length} entries in the ledger`,
     `${count("kill")} worker kills, ${count("pause")} pauses, ${count("cut")} cuts, ${count("redis")} Redis kills`,
-    `${touched.length} runs touched, ${accounts.flatMap(unknownsOf).length} effects outcome_unknown`,
+    `${deploys.length} bad deploys, with ${deploys.reduce((a, b) => a + b, 0)} runs suspended when their mending began, and ${stamps} steps that came to need approval`,
+    `${accounts.flatMap(doubtsOf).length} effects asked about; the answers: ${answers("happened")} happened, ${answers("not_happened")} not_happened, ${answers("unknown")} unknown`,
+    `${repeats.length - idempotent} keys repeated after not_happened while the first attempt was on its way, and ${idempotent} by an idempotent effect`,
+    `${accounts.flatMap(needlessUndos).length} needless undos`,
     `${accounts.filter(({ isMended }) => isMended).length} lists mended, ${accounts.filter(({ isErasedFirst }) => isErasedFirst).length} of them erased before their retry`,
     `the slowest run, ${slowest.tag}, took ${Math.round(tookMs(slowest) / 1000)} s`,
   ].join("\n");
@@ -49,15 +55,19 @@ export async function playRound(plan) {
   const faults = new Faults(stage);
   await runLoad(stage, faults);
 
-  const alerts = (await openMessages(client)).filter(({ needs_person }) => needs_person);
-  const verdicts = () => judge(ledger.all, faults.log, alerts);
-  const patience = Date.now() + LATE_UNDO_MS;
-  await until(() => Object.values(verdicts()).flat().length === 0 || Date.now() > patience);
+  await until(() => ledger.open.size === 0, "late requests to arrive");
+  let messages;
+  const verdicts = () => judge(ledger.all, faults.log, messages);
+  const patience = Date.now() + CLOSING_MS;
+  await until(async () => {
+    messages = await openMessages(client);
+    return Object.values(verdicts()).flat().length === 0 || Date.now() > patience;
+  });
   const left = await leftovers(stage);
   await Promise.all([client.close(), ...workers.map((worker) => worker.kill())]);
   await redis.stop();
   return {
-    summary: summarise(ledger.all, faults.log),
+    summary: summarise(ledger.all, faults),
     verdicts: {
       ...verdicts(),
       "no job or key was left over": left,

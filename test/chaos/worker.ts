@@ -12,12 +12,14 @@ const PRELOAD = new URL("preload.js", import.meta.url).href;
 const EXIT_REDIS_UNREACHABLE = 4;
 
 export class Worker {
-  /** What each process said last, if it ended without being killed. */
+  /** What each process said last, if it ended without being killed or told to stop. */
   crashes = [];
   private child;
+  private stopped;
 
   constructor(
-    private dir,
+    /** The release that its next process runs. */
+    public dir,
     public link,
     private settings = HASTY,
   ) {
@@ -43,7 +45,8 @@ export class Worker {
     });
     child.on("close", (code, signal) => {
       ended = true;
-      if (ready && signal !== "SIGKILL") this.crashes.push(`worker ${child.pid} ended with ${code ?? signal}: ${log}`);
+      if (ready && signal !== "SIGKILL" && !(child === this.stopped && code === 0))
+        this.crashes.push(`worker ${child.pid} ended with ${code ?? signal}: ${log}`);
     });
     await until(() => ready || ended, "a worker to start");
     if (ready) return;
@@ -57,6 +60,13 @@ export class Worker {
 
   async kill() {
     if (this.signal("SIGKILL")) await once(this.child, "close");
+  }
+
+  /** As in a deploy: it is told to stop, and finishes its effects. */
+  async replace() {
+    this.stopped = this.child;
+    if (this.signal("SIGTERM")) await once(this.child, "close");
+    await this.start();
   }
 
   async restart(...args) {

@@ -13,6 +13,8 @@ const RETENTION_MS = 30_000;
 
 const secondsOf = (ms) => `${Number((ms / 1000).toFixed(1))} s`;
 
+const alertsOf = async (client) => (await inboxOf(client)).filter(({ kind }) => kind === "alert");
+
 function gate() {
   let release;
   const held = new Promise((resolve) => (release = resolve));
@@ -169,17 +171,30 @@ const outage = {
   },
 };
 
+/** Each run has one undo that fails. A function may have a `catch`, so only the runs in YAML end without it. */
+async function undosFailed(stage) {
+  const { client, ledger } = stage;
+  const [inYaml, inCode] = [false, true].map((kind) => ledger.all.filter(({ isCode }) => isCode === kind));
+  await stage.ended(inYaml);
+  const counted = async () => (await alertsOf(client)).reduce((sum, { count }) => sum + count, 0);
+  await stage.until("every undo to have its alert", async () => (await counted()) >= ledger.all.length);
+  const runs = await Promise.all(inCode.map(({ handle }) => client.runs.show(handle.run_id)));
+  const ended = runs.filter(({ ended_at }) => ended_at);
+  stage.check("the runs in code waited for their undos", ended.length === 0, `${ended.length} had ended`);
+}
+
 const massOutage = {
-  title: ({ runs }) => `an API is down, and fails ${runs} runs and their undos`,
+  title: ({ runs }) => `an API is down, and fails the effects of ${runs} runs and their undos`,
   small: { runs: 30, downMs: 0 },
   full: { runs: 2000, downMs: 120_000 },
   async play(stage, size) {
     const { client, ledger } = stage;
-    const alerts = async () => (await inboxOf(client)).filter(({ kind }) => kind === "alert");
-    const recover = await duringOutage(stage, size, "pay", "failed");
-    await stage.ended(ledger.all);
+    const recover = await duringOutage(stage, size, "dunning", "failed");
+    const catching = ledger.all.filter(({ isCode }) => isCode);
+    for (const account of catching) account.ends = "completed";
+    await undosFailed(stage);
 
-    const entries = await alerts();
+    const entries = await alertsOf(client);
     const [first] = entries;
     const found = `the inbox had ${entries.length} alert(s), the first ${first?.severity} with a count of ${first?.count}`;
     const isOne = entries.length === 1 && first.count === size.runs && first.severity === "critical";
@@ -191,8 +206,43 @@ const massOutage = {
 
     const backAt = await recover();
     await stage.until("the rollbacks to finish", async () => (await client.rollbacks.list({ limit: 1 })).length === 0);
-    await stage.until("the alert to close", async () => (await alerts()).length === 0);
+    await stage.until("the alert to close", async () => (await alertsOf(client)).length === 0);
     stage.figures.push(`all was undone and the alert closed ${secondsOf(Date.now() - backAt)} after the API was back`);
+    await stage.ended(catching);
+    const lastOf = ({ entries }) =>
+      entries
+        .slice(-2)
+        .map(({ what }) => what)
+        .join();
+    const wrong = catching.filter((account) => lastOf(account) !== "undo pay,mail");
+    stage.check("each catch ran once its undo had succeeded", wrong.length === 0, `${wrong.length} did not`);
+  },
+};
+
+const lostAnswers = {
+  title: ({ runs }) => `an API carries out ${runs} effects, but answers them and their reconcile with errors`,
+  small: { runs: 10, downMs: 0 },
+  full: { runs: 200, downMs: 120_000 },
+  async play(stage, { runs, downMs }) {
+    const { client, ledger } = stage;
+    await stage.addWorker();
+    ledger.isDown = true;
+    const over = sleep(downMs);
+    const accounts = await stage.send(runs, "transfer", { losesAnswers: true });
+    await stage.until(
+      "the runs to be suspended",
+      async () => (await client.runs.count({ status: "suspended" })) === runs,
+    );
+    const counts = (await alertsOf(client)).map(({ count }) => count);
+    // One for the workflow in YAML, and one for its twin in code.
+    const isEach = counts.length === 2 && counts[0] + counts[1] === runs;
+    stage.check("one alert for each workflow counted them", isEach, `the alerts counted [${counts}]`);
+
+    await over;
+    ledger.isDown = false;
+    const backAt = Date.now();
+    await stage.ended(accounts);
+    stage.figures.push(`the runs had ended ${secondsOf(Date.now() - backAt)} after the API was back`);
   },
 };
 
@@ -205,12 +255,13 @@ const repairs = {
     const { client, ledger } = stage;
     await stage.addWorker("--retention", `${RETENTION_MS}ms`);
     const accounts = await stage.send(runs, "list", { brokenItem: "2" });
-    await stage.ended(accounts);
+    await undosFailed(stage);
     await sleep(RETENTION_MS + 2000);
 
     for (const account of ledger.all) account.brokenItem = undefined;
     await client.rollbacks.retryAll();
     await stage.until("the rollbacks to finish", async () => (await client.rollbacks.list({ limit: 1 })).length === 0);
+    await stage.ended(accounts);
     const repair = async ({ handle }) => {
       const { run_id, result } = await (await client.runs.retry(handle.run_id)).result();
       await client.runs.erase(run_id);
@@ -236,5 +287,6 @@ export const DAYS = {
   hang,
   outage,
   "mass-outage": massOutage,
+  "lost-answers": lostAnswers,
   repairs,
 };

@@ -2,6 +2,7 @@
 import { existsSync, writeFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { remoteHandlers } from "../../support/remote-handlers.js";
+import { reconciling } from "../handlers.js";
 
 /** Longer than the default lock duration. */
 export const BLOCK_MS = 20_000;
@@ -22,7 +23,7 @@ function isFirstStrike() {
 export function handlersOf(ledgerUrl, capabilities, StepError) {
   // Without `rollbackRetry`, undos are tried as they are by default.
   return remoteHandlers(ledgerUrl, capabilities, StepError).map(({ rollbackRetry, ...handler }) => ({
-    ...handler,
+    ...(handler.id === "transfer" ? reconciling(handler, ledgerUrl, StepError) : handler),
     async run(input, ctx) {
       await handler.run(input, ctx);
       if (BUGS[handler.id] && isFirstStrike()) await BUGS[handler.id]();
@@ -34,6 +35,13 @@ export function codeOf([name, { capability, timeout, retry }]) {
   const run = ({ tag }, flow) => flow.step(capability, { tag }, { timeout, retry });
   return { kind: "workflow", id: `${name}-code`, onFail: "rollback", run };
 }
+
+export const dunning = {
+  kind: "workflow",
+  id: "dunning-code",
+  onFail: "rollback",
+  run: ({ tag }, flow) => flow.step("pay", { tag }).catch(() => flow.step("mail", { tag })),
+};
 
 export const list = {
   kind: "workflow",

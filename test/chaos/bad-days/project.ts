@@ -8,6 +8,7 @@ import { catalogOf, invoke, step, UNDOABLE } from "../../support/steps.js";
 export const EFFECTS = ["pay", "ship", "book", "mail", "print"];
 export const CAPABILITIES = {
   ...Object.fromEntries([...EFFECTS, "hang"].map((name) => [name, UNDOABLE])),
+  transfer: UNDOABLE,
   block: {},
   slip: {},
 };
@@ -27,16 +28,19 @@ export function writeProject(dir, ledgerUrl, { timeout = "5s" }) {
   const steps = Object.entries(workflows).map(([name, { steps }]) => [name, steps[0]]);
   const each = { items: [0, 1, 2].map((n) => `\${tag}/${n}`), as: "tag", on_error: "continue" };
   workflows.list = { inputs: ["tag"], steps: [invoke("pay", { store_as: "checked", "x-for-each": each })] };
+  // Unlike its twin in code, it has nothing that handles the failure.
+  workflows.dunning = only("pay");
   for (const folder of ["catalog", "workers"]) mkdirSync(join(dir, folder));
   writeFileSync(join(dir, "catalog/workflows.yaml"), stringify(catalogOf(workflows), { aliasDuplicateObjects: false }));
   writeFileSync(
     join(dir, "workers/handlers.mjs"),
     `import { StepError } from ${JSON.stringify(new URL("../../../dist/handlers.js", import.meta.url))};
-import { codeOf, handlersOf, list } from ${JSON.stringify(new URL("handlers.js", import.meta.url))};
+import { codeOf, dunning, handlersOf, list } from ${JSON.stringify(new URL("handlers.js", import.meta.url))};
 export default [
   ...handlersOf(${JSON.stringify(ledgerUrl)}, ${JSON.stringify(CAPABILITIES)}, StepError),
   ...${JSON.stringify(steps)}.map(codeOf),
   list,
+  dunning,
 ];`,
   );
 }

@@ -53,11 +53,11 @@ export class Stage {
   async send(count, workflow, { workMs = 0, held = undefined, ends = "completed", ...more } = {}) {
     const first = this.ledger.all.length;
     const accounts = Array.from({ length: count }, (_, n) =>
-      this.ledger.add({ tag: `${workflow}-${first + n}`, workMs, held, ends, ...more }),
+      this.ledger.add({ tag: `${workflow}-${first + n}`, isCode: n % 2 === 1, workMs, held, ends, ...more }),
     );
-    const invoke = async (account, n) => {
-      const { tag } = account;
-      const name = n % 2 === 0 ? workflow : `${workflow}-code`;
+    const invoke = async (account) => {
+      const { tag, isCode } = account;
+      const name = isCode ? `${workflow}-code` : workflow;
       account.sentAt = Date.now();
       account.handle = await throughOutages(() => this.client.invoke(name, { tag }, { id: tag }));
     };
