@@ -12,6 +12,7 @@ import { STEP_STOPPED } from "../run/for-each/for-each.js";
 import { currentCatalog } from "../store/admin/catalogs.js";
 import { unlessStopped } from "../store/limits/semaphores.js";
 import type { Index, Page, RunStore } from "../store/run-store.js";
+import { isInLostList } from "../store/runs/items.js";
 import { idsOn, readRow, readTrace } from "../store/runs/lists.js";
 import { Refused, update } from "../store/runs/update.js";
 import { view } from "../store/runs/view.js";
@@ -199,6 +200,11 @@ export class Approvals {
     const { store } = this;
     const { runId, number } = await resolveWithin(store, id, APPROVAL);
     const { approvers } = (await currentCatalog(store)).catalog;
+    if (ballot.decision === "approved" && (await isInLostList(store, runId)))
+      throw new InvoqError(
+        "conflict",
+        `approval ${id} cannot be given now, since its list has lost a race in its workflow`,
+      );
     try {
       return await update(store, runId, (ctx) => vote(ctx, number, ballot, approvers), {
         durable: true,

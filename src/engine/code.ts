@@ -103,6 +103,7 @@ export function endCall(at: At, history: History): void {
     at: before?.at ?? state.now,
     failure: fault && locate(at, fault),
     edited: editOf(at)?.set,
+    editedBelow: pass.editedBelow ?? before?.editedBelow,
   };
   flowOutcomes.set(cells, stepKey(frame.id, history.outcomes++), outcome);
   state.checkpoints = state.checkpoints.filter(({ lane }) => !lane.startsWith(pass.trail));

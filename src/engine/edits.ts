@@ -35,7 +35,16 @@ export function editOf(at: Gated): Edit | undefined {
 export function applyEdit(at: At, set: JsonObject): void {
   const { asked = digest(inputsOf(at)), set: earlier } = editOf(at) ?? {};
   edits.set(at.machine.cells, routeOf(at), { asked, set: { ...earlier, ...set } });
+  const fields = fieldsOf(at.step, inputsOf(at));
   storeInputs(at, withEdit(at.step, inputsOf(at), set));
+  const changes = Object.entries(set).map(([field, after]) => ({
+    step: at.step.storeAs,
+    field,
+    before: member(fields, field),
+    after,
+  }));
+  for (let caller = at.machine.callerOf(at.frame); caller; caller = at.machine.callerOf(caller.frame))
+    if (caller.pass.call) (caller.pass.editedBelow ??= []).push(...changes);
 }
 
 export function applyEarlierEdit(at: At): void {

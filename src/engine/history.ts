@@ -32,6 +32,15 @@ export interface FlowOutcome {
   failure?: Failure;
   /** The fields that approvers have edited. */
   edited?: JsonObject | undefined;
+  editedBelow?: NestedEdit[] | undefined;
+}
+
+/** What an approver has changed in a step of a nested run. */
+export interface NestedEdit {
+  step: string;
+  field: string;
+  before: Json;
+  after: Json;
 }
 
 /** How far a frame's history goes. */
@@ -91,7 +100,7 @@ export function placeOf({ step, after }: FlowCall, index: number, failures: numb
 }
 
 /** An outcome that a retry is told again. The output is in `reusable`. */
-export type EarlierOutcome = Pick<FlowOutcome, "at" | "failure"> & { position: number };
+export type EarlierOutcome = Pick<FlowOutcome, "at" | "failure" | "editedBelow"> & { position: number };
 
 // By `stepKey`: of the call, and of the outcome's position.
 export const flowCalls = new Table<FlowCall>("flow-call");

@@ -18,7 +18,11 @@ export function isParked(at: At): boolean {
 }
 
 export function isLost(at: At): boolean {
-  return isListening(at) && isPartOf(at, ({ lost }) => lost);
+  return isListening(at) && isInLoser(at);
+}
+
+export function isInLoser(at: At): boolean {
+  return isPartOf(at, ({ lost }) => lost);
 }
 
 /** Until a function has been told all that has happened, any call that it races may turn out to have lost. */

@@ -3,7 +3,7 @@ import type { Json, JsonObject } from "../util/json.js";
 import type { Action } from "./actions.js";
 import { Cells, Table } from "./cells.js";
 import type { Failure, Fault } from "./faults.js";
-import type { FlowCall, History } from "./history.js";
+import type { FlowCall, History, NestedEdit } from "./history.js";
 
 export interface EndGate {
   step: number;
@@ -58,6 +58,8 @@ export interface Pass {
   keptKey?: number | undefined;
   /** The flags on which a worker has turned out to be stricter than the catalog version. */
   raised?: Partial<Pick<Step, "mutation" | "requiresCheckpoint" | "approval">> & { atMostOnce?: true };
+  /** For the function whose call this is. */
+  editedBelow?: NestedEdit[];
   /** The frame that an `invoke` step is running. */
   child?: number;
   /** The step's action record, and whether that is a queued action which the step still holds. */

@@ -125,7 +125,7 @@ export class Instance {
     return this.move(() => void this.run(input, isNested));
   }
 
-  tell({ call, at, failure, edited }: FlowOutcome, output: Json | undefined): Promise<void> {
+  tell({ call, at, failure, edited, editedBelow }: FlowOutcome, output: Json | undefined): Promise<void> {
     this.now = Math.max(this.now, at);
     // A transaction that has failed, or a branch that has lost, no longer waits for its calls.
     const open = (this.told = this.open.get(call));
@@ -133,6 +133,7 @@ export class Instance {
     return this.move(() => {
       try {
         if (open && edited) this.takeEdit(open, edited);
+        if (open && editedBelow) this.unreadEdits.addNested(open.promise, editedBelow);
       } catch (error) {
         return this.fail(error);
       }

@@ -1,14 +1,12 @@
 // An approver has edited a call's input, and the function has not asked for that. It may go on with the value as it was.
+import type { NestedEdit } from "../engine/history.js";
 import type { Finding } from "../run/findings.js";
 import { equal, own, type Json, type JsonObject } from "../util/json.js";
 import type { Pending } from "./pending.js";
 
-interface Edit {
-  step: string;
-  field: string;
-  before: Json;
-  after: Json;
-  promise: Pending;
+interface Edit extends NestedEdit {
+  /** That of the edited call, by which the function may yet read the edit. */
+  promise?: Pending;
   /** The function has made a call since. */
   hasGoneOn: boolean;
   /** It has passed on the new value, which it may have read from the step's output. */
@@ -24,6 +22,13 @@ export class UnreadEdits {
       if (!equal(before, after))
         this.edits.push({ step, field, before, after, promise, hasGoneOn: false, isKnown: false });
     }
+  }
+
+  /** The function need not know of these, unless it goes on to use an old value that it had passed down. */
+  addNested({ input }: Pending, edits: NestedEdit[]): void {
+    for (const edit of edits)
+      if (holds(input, edit.before) && !equal(edit.before, edit.after))
+        this.edits.push({ ...edit, hasGoneOn: false, isKnown: true });
   }
 
   /** What a person has to be asked about, if a call with these inputs would use a value as it was. */
@@ -46,7 +51,7 @@ export class UnreadEdits {
   }
 
   private usedIn(value: Json): Edit | undefined {
-    this.edits = this.edits.filter(({ promise }) => !promise.isInputRead);
+    this.edits = this.edits.filter(({ promise }) => !promise?.isInputRead);
     for (const edit of this.edits) edit.isKnown ||= holds(value, edit.after);
     return this.edits.find(({ before, after }) => before !== null && holds(value, before) && !holds(value, after));
   }

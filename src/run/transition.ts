@@ -15,6 +15,7 @@ import { summaryOf } from "./documents/run.js";
 import { endRun, tellWhatStands } from "./ending.js";
 import { awaitEvent } from "./events/waits.js";
 import { startForEach, stopForEach } from "./for-each/for-each.js";
+import { stopLostList } from "./for-each/lost-lists.js";
 import { closeOutdatedAlerts } from "./inbox.js";
 import { adoptEffects } from "./retry/carried-over.js";
 import { undoFailure } from "./rollback/alerts.js";
@@ -60,6 +61,7 @@ function reconcile(ctx: RunContext): void {
     applyVerdict(ctx) ||
     startNextAction(ctx) ||
     answerAwaitedUndos(ctx) ||
+    stopLostList(ctx) ||
     failIfStuck(ctx) ||
     undoNext(ctx) ||
     resumeIfDecided(ctx)

@@ -122,3 +122,35 @@ test("where the losers cannot be told, a run that began in format 2 goes on, and
   await client.events.send("left", {});
   await until(async () => (await client.inbox.list()).some(({ message }) => message.includes("Write flow.race")));
 });
+
+describe("the approvals of a list that has lost", () => {
+  const item = code("item", (_, flow) => flow.step("pay", {}, GATED));
+  const racing = async (then) => {
+    const workflow = code("w", async (_, flow) => {
+      const list = flow.forEach(item, [{}]);
+      await Promise.race([list, flow.sleep("1h")]);
+      await flow.step("mail");
+      await flow.sleep("1h");
+      await then(list);
+    });
+    const stage = await setUp("the test kit", [item, workflow]);
+    const run = await stage.invoq.invoke("w");
+    await stage.invoq.clock.advance("90m");
+    const [{ approval_id }] = await stage.invoq.approvals.list();
+    const approve = () => stage.invoq.approvals.approve(approval_id, { as: "dana" });
+    await expect(approve()).rejects.toThrow("has lost a race");
+    await stage.invoq.clock.advance("1h");
+    return { ...stage, run, approve };
+  };
+
+  test("are withdrawn when the function returns", async () => {
+    const { invoq, run, log } = await racing(ignore);
+    expect([(await run.result()).status, log, await invoq.approvals.list()]).toEqual(["completed", ["mail"], []]);
+  });
+
+  test("can be given once it is awaited again", async () => {
+    const { run, log, approve } = await racing((list) => list);
+    await approve();
+    expect([(await run.result()).status, log]).toEqual(["completed", ["mail", "pay"]]);
+  });
+});

@@ -2,11 +2,12 @@
 import { InvoqError, unlessGone } from "../../errors.js";
 import type { RunContext } from "../../run/context.js";
 import { BATCH, itemIdOf, ownItemIdsOf, replacementOf } from "../../run/for-each/for-each.js";
+import { hasListLost } from "../../run/for-each/lost-lists.js";
 import type { List } from "../../run/rollback/effects.js";
-import type { Run } from "../../run/run.js";
+import { listsAbove, type Run } from "../../run/run.js";
 import { chunks, upTo } from "../../util/arrays.js";
 import type { RunStore } from "../run-store.js";
-import { view, viewHead } from "./view.js";
+import { contextOf, readCells, view, viewHead } from "./view.js";
 
 async function latestOf(store: RunStore, id: string): Promise<Run | null> {
   const item = await viewHead(store, id);
@@ -76,4 +77,11 @@ export async function* readItems(
     return first && !first.run.item?.replaced ? first : view(store, (await itemAt(store, lists, index))?.id ?? id);
   };
   for (const indexes of chunks(upTo(count), BATCH)) yield Promise.all(indexes.map(read));
+}
+
+export async function isInLostList(store: RunStore, runId: string): Promise<boolean> {
+  const item = await viewHead(store, runId);
+  for (const { run, task } of item ? listsAbove(item) : [])
+    if (hasListLost(await contextOf(store, await readCells(store, run, [])), task)) return true;
+  return false;
 }
