@@ -100,16 +100,19 @@ export class Agent {
   /** The outcome of a call that was lost, or else the agent's word for why there is none. */
   async statusOf(request: JsonObject, control: Control): Promise<Outcome | "not_happened" | "unknown"> {
     const secrets = this.secrets.of(request);
-    const reply = await this.send("status", this.secrets.restore(request), control);
+    const { output: _, ...question } = this.secrets.restore(request);
+    const reply = heedErrorField(await this.send("status", question, control), this.entry.error_field);
     if (reply.kind === "accepted") return "unknown";
     if (reply.kind !== "ok") return outcomeOf(reply, secrets);
     const outcome = member(reply.body, "outcome");
     if (outcome === "not_happened" || outcome === "unknown") return outcome;
     if (outcome !== "happened")
       return refusal("agent_error", `its "outcome" is none of happened, not_happened and unknown`);
-    const result: Reply = { kind: "ok", body: member(reply.body, "output") ?? {} };
+    const output = member(reply.body, "output");
+    const result: Reply = { kind: "ok", body: output ?? {} };
     const judged = outcomeOf(heedSchema(heedErrorField(result, this.entry.error_field), this.checkOutput), secrets);
-    return judged.kind === "failure" ? { ...judged, isFinal: true } : judged;
+    // An output that is left out is the endpoint's fault, and says nothing against the call.
+    return judged.kind === "failure" && output !== null ? { ...judged, isFinal: true } : judged;
   }
 
   async isAlive(callId: string, withinMs: number): Promise<boolean> {

@@ -143,7 +143,7 @@ export function agentStatusExecutor(
 ): Selection {
   const agent = agents.get(effect.agent ?? "");
   if (!agent) return lacking(effect.agent ?? "");
-  const request = { ...input, deadline: timestamp(now + RECONCILE_TIMEOUT_MS) };
+  const request = { ...input, deadline: timestamp(now + RECONCILE_TIMEOUT_MS), side_effects: effect.sideEffects };
   return {
     kind: "ready",
     claim: null,

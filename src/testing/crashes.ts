@@ -21,15 +21,20 @@ export const crashScripts = z
   )
   .default({});
 
-/** @param scripts By the step's `store_as`. */
+/** @param scripts By the step's `store_as`, or by the id of the agent that it calls. */
 export function planCrashes(scripts: Record<string, CrashScript>): CrashPlan {
   const left = new Map<string, (Crash | null)[]>();
-  return ({ kind, runId, step }) => {
-    const script = own(scripts, step);
-    if (!script || (kind !== "handler" && kind !== "agent")) return null;
-    const key = `${runId} ${step}`;
-    const [next = null, ...rest] = left.get(key) ?? [script].flat();
+  return (assignment) => {
+    const name = namesOf(assignment).find((one) => own(scripts, one));
+    if (name === undefined) return null;
+    const key = `${assignment.runId} ${name}`;
+    const [next = null, ...rest] = left.get(key) ?? [scripts[name] ?? []].flat();
     left.set(key, rest);
     return next;
   };
+}
+
+function namesOf(assignment: Assignment): string[] {
+  if (assignment.kind === "agent") return [assignment.step, assignment.order.agent];
+  return assignment.kind === "handler" ? [assignment.step] : [];
 }

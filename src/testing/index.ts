@@ -31,7 +31,7 @@ export interface TestKitOptions extends ProjectOptions {
   agents?: Record<string, AgentScript> | undefined;
   /** By the step's `store_as`. A step without a script waits, for `approvals.approve` or `reject`. */
   approvals?: Record<string, ApprovalScript> | undefined;
-  /** By the step's `store_as`: its worker is lost before or after it acts, so that its outcome is unknown. */
+  /** By the step's `store_as`, or an agent's id: its worker is lost before or after it acts. */
   crashes?: Record<string, CrashScript> | undefined;
   /** Where the clock starts. Default: the present. */
   now?: Date | undefined;
@@ -52,7 +52,7 @@ export async function createTestKit(options: TestKitOptions = {}): Promise<TestK
   const { agents, approvals, crashes, now, maxParallel } = parse(kitOptions, options);
   const project = await readProject(options);
   requireValid(project);
-  checkSteps(project.catalog.workflows, approvals, crashes);
+  checkSteps(project.catalog, approvals, crashes);
   // The clock would not wait for it, if a vote or a run were the first to need it.
   await loadCompiler();
 

@@ -6,7 +6,7 @@ import { callFunction } from "../agents/protocols/function.js";
 import type { Client } from "../client/client.js";
 import { InvoqError } from "../errors.js";
 import type { AgentContext, AgentRequest, Verdict } from "../handlers.js";
-import type { Step, Workflow } from "../language/model.js";
+import type { Catalog } from "../run/catalog.js";
 import type { Approval } from "../run/documents/notices.js";
 import { own } from "../util/json.js";
 import { callable, name } from "../util/options.js";
@@ -100,26 +100,19 @@ function remote(play: Played["call"], later = false): Send {
   };
 }
 
-export function checkSteps(workflows: Workflow[], approvals: object, crashes: object): void {
+export function checkSteps({ workflows, agents }: Catalog, approvals: object, crashes: object): void {
   // Only running it shows what a function calls.
   if (workflows.some(({ code }) => code)) return;
-  const check = (option: string, played: object, what: string, among: Step[]): void => {
-    const names = among.map(({ storeAs }) => storeAs);
-    const unknown = Object.keys(played).find((step) => !names.includes(step));
-    if (unknown === undefined) return;
-    throw new InvoqError(
-      "invalid_input",
-      `${option}: no ${what} is stored as '${unknown}'; ${hint(unknown, names, "the catalog has")}`,
-    );
+  const check = (played: object, names: string[], problem: string): void => {
+    const unknown = Object.keys(played).find((name) => !names.includes(name));
+    if (unknown !== undefined)
+      throw new InvoqError("invalid_input", `${problem} '${unknown}'; ${hint(unknown, names, "the catalog has")}`);
   };
   const steps = workflows.flatMap(({ steps }) => steps);
-  check(
-    "approvals",
-    approvals,
-    "gated step",
-    steps.filter(({ approval }) => approval),
-  );
-  check("crashes", crashes, "step", steps);
+  const gated = steps.flatMap(({ approval, storeAs }) => (approval ? storeAs : []));
+  const names = new Set([...steps.map(({ storeAs }) => storeAs), ...agents.map(({ id }) => id)]);
+  check(approvals, gated, "approvals: no gated step is stored as");
+  check(crashes, [...names], "crashes: no step or agent is named");
 }
 
 /** @param played By the step's `store_as`. */

@@ -1,50 +1,8 @@
 // What holds for every protocol. The outside world plays the agent, through a real counterpart of that protocol.
-import { pathToFileURL } from "node:url";
 import { describe, expect, test } from "vitest";
 import { until } from "../support/until.js";
-import { serveMcp } from "./counterparts/mcp-http.js";
-import { agentOf, counterpart, deadUrl, failure, NODE, REQUEST, setEnv, startOutside } from "./support.js";
-
-const tools = { protocol: "mcp", entry_point: "act", rollback_endpoint: "undo" };
-
-const PROTOCOLS = {
-  http: {
-    entry: (url) => ({ protocol: "http", entry_point: `${url}/act`, rollback_endpoint: `${url}/undo` }),
-    absent: async () => ({ entry_point: await deadUrl() }),
-    withSecret: () => ({ headers: { authorization: "${env:TOKEN}" } }),
-  },
-  cli: {
-    entry: (url) => ({
-      protocol: "cli",
-      entry_point: [NODE, counterpart("cli.js"), `${url}/act`],
-      rollback_endpoint: [NODE, counterpart("cli.js"), `${url}/undo`],
-    }),
-    absent: () => ({ entry_point: ["./no-such-program"] }),
-    withSecret: () => ({ env: { TOKEN: "${env:TOKEN}" } }),
-  },
-  function: {
-    entry: (url) => ({
-      protocol: "function",
-      entry_point: "./agent.mjs#act",
-      rollback_endpoint: "./agent.mjs#undo",
-      files: {
-        "agent.mjs": `import { relayTo } from "${pathToFileURL(counterpart("function.js"))}";
-          export const act = relayTo("${url}/act"), undo = relayTo("${url}/undo");`,
-      },
-    }),
-    withSecret: () => ({ description: "${env:TOKEN}" }),
-  },
-  "mcp over stdio": {
-    entry: (url) => ({ ...tools, server: [NODE, counterpart("mcp-stdio.js"), url] }),
-    absent: () => ({ server: ["./no-such-program"] }),
-    withSecret: () => ({ env: { TOKEN: "${env:TOKEN}" } }),
-  },
-  "mcp over http": {
-    entry: async (url) => ({ ...tools, server: (await serveMcp(url)).url }),
-    absent: async () => ({ server: await deadUrl() }),
-    withSecret: () => ({ headers: { authorization: "${env:TOKEN}" } }),
-  },
-};
+import { PROTOCOLS } from "./protocols.js";
+import { agentOf, failure, REQUEST, setEnv, startOutside } from "./support.js";
 
 const HUGE = { text: "x".repeat(5 * 2 ** 20) };
 const HUGE_NUMBER = '{"account": 12345678901234567890}';
@@ -141,6 +99,43 @@ describe.each(Object.keys(PROTOCOLS))("%s", (name) => {
     const outcomes = await Promise.all([agent.call(), agent.rollBack()]);
     expect(outcomes).toMatchObject([{ output: { token: "${env:TOKEN}" } }, { kind: "failure" }]);
     expect(JSON.stringify(outcomes)).not.toContain("hunt");
+  });
+
+  test("the status_endpoint is sent the request and what was recorded, and its output is judged as a reply is", async () => {
+    setEnv({ TOKEN: "hunter2-hunter2" });
+    const { outside, agent } = await setUp({ ...withSecret(), output_schema: { required: ["token"] } });
+    outside.on("status", { outcome: "happened", output: { token: "hunter2-hunter2", side_effects: [1] } });
+
+    expect(await agent.status({ side_effects: ["${env:TOKEN}"] })).toEqual({
+      kind: "success",
+      output: { token: "${env:TOKEN}", side_effects: [1] },
+      sideEffects: [1],
+    });
+    expect(outside.requests).toMatchObject([{ name: "status", ...REQUEST, side_effects: ["hunter2-hunter2"] }]);
+    expect(outside.requests[0]).not.toHaveProperty("output");
+
+    outside.fail("status", `${"x".repeat(292)}hunter2-hunter2`);
+    const failed = await agent.status();
+    expect([failed.kind, failed.isFinal]).toEqual(["failure", undefined]);
+    expect(JSON.stringify(failed)).not.toContain("hunt");
+  });
+
+  test("only a clear answer of the status_endpoint settles a call", async () => {
+    const { outside, agent } = await setUp({ output_schema: { required: ["booking"] }, error_field: "is_error" });
+    const answers = [
+      [{ outcome: "not_happened" }, "not_happened"],
+      [{ outcome: "unknown" }, "unknown"],
+      [{ outcome: "happened", output: { booking: 1, is_error: true } }, "the call has failed"],
+      [{ outcome: "happened", output: {} }, "the call has failed"],
+      [{ outcome: "happened" }, "no answer"],
+      [{ outcome: "not_happened", is_error: true }, "no answer"],
+      [{ outcome: "no" }, "no answer"],
+      ["not_happened", "no answer"],
+    ];
+    outside.on("status", ({ input }) => answers[input.nth][0]);
+    const told = await Promise.all(answers.map((_, nth) => agent.status({ input: { nth } })));
+    const meaning = (one) => (one.kind !== "failure" ? one : one.isFinal ? "the call has failed" : "no answer");
+    expect(told.map(meaning)).toEqual(answers.map(([, expected]) => expected));
   });
 
   // A function is in the worker's process, and returns values instead of text.

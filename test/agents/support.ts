@@ -64,6 +64,7 @@ export function driving(agent) {
     effects,
     call: (members = {}) => agent.call({ ...REQUEST, ...members }, control),
     rollBack: (members = {}) => agent.rollBack({ ...REQUEST, ...members }, control),
+    status: (members = {}) => agent.statusOf({ ...REQUEST, ...members }, control),
     stop: (why = "cancelled") => stopper.abort(new Stop(why)),
   };
 }

@@ -97,17 +97,36 @@ test.each(["before", "after"])("an agent's script says what became of a call tha
 });
 
 test("a script that lacks a status is told so", async () => {
-  const { result } = await kitOf(courier(ASKABLE), {
+  const { kit } = await kitOf(courier(ASKABLE), {
     agents: { courier: { call() {} } },
     crashes: { courier: "after" },
   });
-  await expect(result()).rejects.toThrow('agents: { "courier": { call, status } }');
+  const { waiting_for } = await (await kit.invoke("w")).settled();
+  expect(waiting_for[0].message).toContain('agents: { "courier": { call, status } }');
 });
 
 test.each([
-  [{ crashes: { curier: "after" } }, "crashes: no step is stored as 'curier'; did you mean 'courier'?"],
+  [{ crashes: { curier: "after" } }, "crashes: no step or agent is named 'curier'; did you mean 'courier'?"],
   [{ crashes: { courier: "during" } }, 'write "before", "after", or a list'],
   [{ agents: { courier: { call() {}, status() {} } } }, "give the agent a status_endpoint"],
 ])("a script that would never play is refused: %j", async (options, message) => {
   await expect(kitOf(courier({}), options)).rejects.toThrow(message);
+});
+
+test.each([
+  [{ output: { booking: "P-1" } }, 1],
+  [{ notHappened: true }, 2],
+])("a direct call that its agent knows nothing of is suspended, until a person says %j", async (word, calls) => {
+  const log = [];
+  const script = {
+    call: async (_, { recordEffect }) => (log.push("call"), await recordEffect("slot 4"), { booking: "P-1" }),
+    rollback: () => void log.push("undo"),
+    status: ({ side_effects }) => ({ outcome: side_effects[0] === "slot 4" ? "unknown" : "not_happened" }),
+  };
+  const { kit } = await kitOf(courier(ASKABLE), { agents: { courier: script }, crashes: { courier: "after" } });
+  const call = await kit.invokeAgent("courier", "Book it");
+  await kit.clock.advance("1m");
+  expect((await kit.runs.show(call.run_id)).status).toBe("suspended");
+  await kit.runs.resume(call.run_id, word);
+  expect([(await call.result()).result, log]).toEqual([{ booking: "P-1" }, Array(calls).fill("call")]);
 });

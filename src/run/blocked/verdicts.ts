@@ -70,7 +70,7 @@ export function deny(ctx: RunContext, task: BlockedTask, isByPerson = false): vo
   else {
     const { failure } = doubt;
     if (work.call !== undefined) failCall(ctx, work.call, { code: failure.reason, message: failure.message });
-    answerFailure(ctx, "step", at, { kind: "failure", ...failure, acted: false }, wasUnanswered(failure));
+    answerFailure(ctx, "step", at, { kind: "failure", ...failure, acted: false }, !isLost && wasUnanswered(failure));
   }
 }
 

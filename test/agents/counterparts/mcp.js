@@ -18,6 +18,7 @@ export function mcpServer(url, crash) {
 
   tool("act", asText);
   tool("undo", asText);
+  tool("status", asText);
   tool("verbatim", async (response) => JSON.parse(await text(response)));
   tool("ask", () => inputRequired({ requestState: "again" }));
   return server;
