@@ -22,8 +22,9 @@ export interface WorkerOptions extends StoreOptions, ProjectOptions {
   /** A folder in which to keep `.agent/` up to date, for every run in the namespace. */
   artifacts?: string | undefined;
   /**
-   * An error that a handler leaves uncaught fails its step, not the process. After any other uncaught exception, the
-   * worker lets its effects finish and then ends the process. Default: false. `invoq worker` sets it.
+   * By default, an error that a handler leaves uncaught goes to its step alone, and any other to the process's listeners.
+   * With true, as in `invoq worker`, the worker takes those others too: it logs a rejection, and after an exception it
+   * lets its effects finish and ends the process. With false, every error is left to Node.
    */
   handleUncaught?: boolean | undefined;
   /** Called before the first step, to open what the handlers share. Default: the handlers module's export. */
@@ -54,7 +55,7 @@ export const settingsSchema = optionsOf({
   retention: positiveDuration.default(7 * DAY_MS),
   maxParallel: z.int().min(1).nullable().default(null),
   artifacts: z.string().min(1).optional(),
-  handleUncaught: z.boolean().default(false),
+  handleUncaught: z.boolean().optional(),
   allowEviction: z.boolean().default(false),
   healthPort: z.int().min(0).max(65_535).optional(),
   // An empty host would mean every interface.

@@ -90,7 +90,8 @@ export async function createWorker(
     const started = startConsuming(context, settings, barsInfo);
     let closing: Promise<void> | undefined;
     const close = (graceMs: number): Promise<void> => (closing ??= started.then((stop) => stop(graceMs)).then(release));
-    if (settings.handleUncaught) stopHandling = handleUncaught(context, close);
+    if (settings.handleUncaught !== false)
+      stopHandling = handleUncaught(context, { close, ownsProcess: settings.handleUncaught === true });
     await started;
     context.phase = "working";
     const healthUrl = health?.url;
