@@ -66,10 +66,13 @@ const OWN_WARNINGS = {
   INVOQ_UNUSED_COMPENSATE: "UNUSED_COMPENSATE",
 };
 
-export const CODE_NAMES = { ...STANDARD, ...OWN_ERRORS, ...OWN_WARNINGS };
+const OWN_ADVICE = { INVOQ_UNRECONCILED_EFFECT: "UNRECONCILED_EFFECT" };
+
+export const CODE_NAMES = { ...STANDARD, ...OWN_ERRORS, ...OWN_WARNINGS, ...OWN_ADVICE };
 export type Code = keyof typeof CODE_NAMES;
-export type Severity = "error" | "warning";
+export type Severity = "error" | "warning" | "advice";
 
 export function severityOf(code: Code): Severity {
+  if (code in OWN_ADVICE) return "advice";
   return code.startsWith("W") || code in OWN_WARNINGS ? "warning" : "error";
 }

@@ -21,6 +21,7 @@ import { readSettings } from "../language/settings-file.js";
 import type { Approver, Catalog, Provider } from "../run/catalog.js";
 import { own } from "../util/json.js";
 import { name, passedOn } from "../util/options.js";
+import { adviceOn } from "./advice.js";
 import { sourcesOf } from "./code-sources.js";
 import { digestOfSchema, jsonSchemaOf, loadHandlers, type Handlers } from "./handler-list.js";
 import { problemsWithOutputSchema, slipsInRegistry } from "./settings-checks.js";
@@ -48,6 +49,7 @@ export interface Project {
   /** By the capability that is an agent's turn. */
   tools: Map<string, Tool[]>;
   diagnostics: Diagnostic[];
+  advice: Diagnostic[];
 }
 
 const DEFAULT_HANDLERS = ["ts", "mts", "js", "mjs"].map((extension) => `workers/handlers.${extension}`);
@@ -127,6 +129,7 @@ export async function readProject(options: ProjectOptions, queues?: string[], el
     // A workflow that has errors is missing, which is no fault of its agent's.
     tools: all.some(stopsWorker) ? new Map<string, Tool[]>() : toolsOf({ handlers, workflows, declarations: servings }),
     diagnostics: all.map((found) => (stopsWorker(found) ? { ...found, severity: "error" } : found)),
+    advice: all.some(stopsWorker) ? [] : adviceOn(workflows, handlers, agents),
   };
 }
 

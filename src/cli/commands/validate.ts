@@ -26,9 +26,13 @@ export function addValidateCommand(program: Command): void {
       ) => {
         const { readProject } = await import("../../project/project.js");
         const project = await readProject({ ...options, catalog }, queues, true);
-        const { diagnostics } = project;
+        // Advice is not counted, and scripts that read the JSON do not meet it.
+        const { diagnostics, advice } = project;
         print(command, diagnostics, () =>
-          [...diagnostics.map(formatDiagnostic), summary(diagnostics, project.catalog.workflows.length)].join("\n\n"),
+          [
+            ...[...diagnostics, ...advice].map(formatDiagnostic),
+            summary(diagnostics, project.catalog.workflows.length),
+          ].join("\n\n"),
         );
         if (diagnostics.some(({ severity }) => strict || severity === "error")) process.exitCode = EXIT.failed;
       },
