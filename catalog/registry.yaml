@@ -4,6 +4,7 @@ agents:
     protocol: http
     entry_point: ${env:COURIER_URL:-http://127.0.0.1:8700}/book
     rollback_endpoint: ${env:COURIER_URL:-http://127.0.0.1:8700}/cancel
+    status_endpoint: ${env:COURIER_URL:-http://127.0.0.1:8700}/status
     capabilities: [book_pickup]
 
   - id: scribe

@@ -22,12 +22,14 @@ export type {
   AgentRequest,
   Capability,
   Compensation,
+  Doubt,
   Handler,
   Mandate,
   MandateDecision,
   MandateRequest,
   RollbackRequest,
   StepContext,
+  Verdict,
 } from "./handlers.js";
 export { defineWorkflow, FlowError } from "./workflows.js";
 export type { Call, CodeWorkflow, Flow, ForEachResult, StepOptions, WorkflowDefinition } from "./workflows.js";

@@ -1,4 +1,4 @@
-// npm run demo: two returns and a support agent, played on a private Redis with two workers, through the real command line.
+// npm run demo: three returns and a support agent, played on a private Redis with two workers, through the real command line.
 import assert from "node:assert/strict";
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
@@ -37,7 +37,7 @@ async function invoq(env: NodeJS.ProcessEnv, expectedExit: number, ...args: stri
 async function startWorker(env: NodeJS.ProcessEnv): Promise<void> {
   const worker = execFile(
     process.execPath,
-    [bin, "worker", "--grace", "2s", "--handlers", "workers/support/handlers.ts"],
+    [bin, "worker", "--grace", "2s", "--lock-duration", "3s", "--handlers", "workers/support/handlers.ts"],
     { cwd: root, env },
   );
   const exited = once(worker, "exit");
@@ -71,6 +71,7 @@ async function play(): Promise<void> {
     ...settings,
     COURIER_URL: await serve(courier.serve()),
     MODEL_URL: await serve(standIn()),
+    EXAMPLE_CRASH_ON: "A-1003",
   };
   await Promise.all([startWorker(env), startWorker(env)]);
   const client = createClient({ redis: redis.url, namespace: "demo" });
@@ -116,6 +117,18 @@ async function play(): Promise<void> {
   assert.equal(helped.result.text, "We have refunded €18.50.");
   assert.deepEqual(new Set(await payouts.entries()), new Set([first, { order: "A-1002", cents: 1850 }]));
   say("Checked: the edited amount was paid, once.");
+
+  say("A last return. The worker is killed just after it has paid, so the other asks the bank, and goes on.");
+  await (await client.invoke("return_order", { order: "A-1003" })).settled({ signal: AbortSignal.timeout(60_000) });
+  const saved = await approve();
+  assert.equal(saved.status, "completed");
+  const trace = await client.runs.trace(saved.run_id);
+  assert(
+    trace.some(({ kind }) => kind === "reconciled"),
+    "the payout should have been asked about",
+  );
+  assert.equal((await payouts.entries()).length, 3);
+  say("Checked: the payout was found by its reconcile. It was neither made again nor taken back.");
 }
 
 async function cleanUp(): Promise<void> {

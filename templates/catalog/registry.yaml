@@ -5,3 +5,4 @@ agents:
     protocol: function # or http, cli, mcp
     entry_point: ../workers/courier.ts#book
     rollback_endpoint: ../workers/courier.ts#cancel
+    status_endpoint: ../workers/courier.ts#status

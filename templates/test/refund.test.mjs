@@ -25,6 +25,18 @@ test("when the courier fails, the call and the payment are undone", async () => 
   );
 });
 
+test("when a worker is lost, the payment that it made stands, and the call that it never sent is made", async () => {
+  const kit = await createTestKit({
+    approvals: { payout: { approve: "dana" } },
+    crashes: { payout: "after", pickup: "before" },
+  });
+  const { effects } = await (await kit.invoke("refund", { order: "A-1" })).result();
+  assert.deepEqual(
+    effects.map(({ step, status }) => `${step} ${status}`),
+    ["payout stands", "pickup stands"],
+  );
+});
+
 test("an approval that nobody gives expires after a day", async () => {
   const kit = await createTestKit();
   const run = await kit.invoke("refund", { order: "A-1" });

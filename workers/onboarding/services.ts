@@ -19,6 +19,7 @@ function entryIn<Input extends object>(
       await new Ledger(ledger).add(idempotencyKey, entry);
       return { id: idempotencyKey };
     },
+    reconcile: (_, { idempotencyKey }) => new Ledger(ledger).verdictOn(idempotencyKey, { id: idempotencyKey }),
     compensate: (_, { idempotencyKey }) => new Ledger(ledger).remove(idempotencyKey),
   });
 }
@@ -45,4 +46,6 @@ export const sendMail = defineCapability({
   input: customer.extend({ text: z.string() }),
   mutation: true,
   run: (mail, { idempotencyKey }) => new Ledger("mails").add(idempotencyKey, mail),
+  reconcile: (_, { idempotencyKey }) => new Ledger("mails").verdictOn(idempotencyKey, undefined),
+  compensate: false,
 });

@@ -39,9 +39,12 @@ export const payOut = defineCapability({
   output: z.object({ reference: z.string() }),
   async run(payout, { idempotencyKey }) {
     await payouts.add(idempotencyKey, payout);
+    // For the demo: the worst moment at which to lose a worker.
+    if (payout.order === process.env.EXAMPLE_CRASH_ON) process.kill(process.pid, "SIGKILL");
     return { reference: idempotencyKey };
   },
-  // By key rather than by output, so that it also works when the worker died before `run` returned.
+  // Both go by the key, which is known even if `run` never returned.
+  reconcile: (_, { idempotencyKey }) => payouts.verdictOn(idempotencyKey, { reference: idempotencyKey }),
   compensate: (_, { idempotencyKey }) => payouts.remove(idempotencyKey),
 });
 
@@ -57,7 +60,7 @@ export default [
     run: ({ order, customer }) => ({ text: `Dear ${customer}, we have refunded order ${order}.` }),
   }),
 
-  // A mail cannot be taken back, so it has no `compensate`, and comes last.
+  // A mail cannot be taken back, so it may stand, and comes last.
   defineCapability({
     id: "send-mail",
     mutation: true,
@@ -67,5 +70,7 @@ export default [
       await mails.add(idempotencyKey, mail);
       return { sent: true };
     },
+    reconcile: (_, { idempotencyKey }) => mails.verdictOn(idempotencyKey, { sent: true }),
+    compensate: false,
   }),
 ];

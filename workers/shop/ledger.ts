@@ -1,6 +1,8 @@
 // Stands in for a payment provider and a mail service: a folder with one file for each thing done.
+import { existsSync } from "node:fs";
 import { mkdir, readdir, readFile, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import type { Verdict } from "invoq";
 
 export class Ledger {
   private readonly folder: string;
@@ -16,6 +18,11 @@ export class Ledger {
   async add(key: string, entry: object): Promise<void> {
     await mkdir(this.folder, { recursive: true });
     await writeFile(this.fileOf(key), JSON.stringify(entry));
+  }
+
+  /** What a `reconcile` answers. */
+  verdictOn<Output>(key: string, output: Output): Verdict<Output> {
+    return existsSync(this.fileOf(key)) ? { outcome: "happened", output } : { outcome: "not_happened" };
   }
 
   async remove(key: string): Promise<void> {

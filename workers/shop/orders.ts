@@ -29,4 +29,14 @@ export const ORDERS = new Map<string, Order>([
       shippingCents: 990,
     },
   ],
+  [
+    "A-1003",
+    {
+      customer: "Lena Fischer",
+      email: "lena@example.com",
+      postcode: "20095",
+      lines: [{ item: "Walking boots", cents: 15_900, quantity: 1 }],
+      shippingCents: 490,
+    },
+  ],
 ]);
