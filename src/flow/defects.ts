@@ -1,4 +1,5 @@
 // The errors of a function that are a bug or a limit, and so suspend its run. Any other was thrown on purpose.
+import { framesOf } from "../errors.js";
 import { safeMessageOf } from "../util/thrown.js";
 import { FlowError } from "../workflows.js";
 
@@ -20,5 +21,12 @@ export function isDefect(error: unknown): boolean {
 export function causeOf(error: unknown): { reason: string; message: string } {
   const message = safeMessageOf(error);
   if (error instanceof FlowError && error.reason) return { reason: error.reason, message };
-  return { reason: "workflow_error", message: error instanceof Error ? `${error.name}: ${message}` : message };
+  if (!(error instanceof Error)) return { reason: "workflow_error", message };
+  const place = /([^/\\(\s?]+)(?:\?\S*?)?(:\d+):\d+\)?$/.exec(
+    framesOf(error).find((frame) => /[/\\]/.test(frame)) ?? "",
+  );
+  return {
+    reason: "workflow_error",
+    message: `${error.name}: ${message}${place ? ` (${place.slice(1).join("")})` : ""}`,
+  };
 }

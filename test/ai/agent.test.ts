@@ -67,6 +67,31 @@ describe.each(STAGES)("on %s", (stage) => {
   });
 });
 
+describe("a default limit takes nothing back", () => {
+  const members = { tools: [waived("pay")], onFail: "rollback" };
+
+  test("from an answer that passes it", async () => {
+    const { ended, log } = await setUpAgent(
+      KIT,
+      [calls(call("pay", { n: 1 })), { text: "Paid.", usage: [250_000, 5] }],
+      members,
+    );
+    expect([(await ended()).result.text, log]).toEqual(["Paid.", ["pay 1"]]);
+  });
+
+  test.each([
+    ["tokens", { ...calls(call("pay", { n: 1 })), usage: [150_000, 5] }, 1],
+    ["turns", calls(call("pay", { n: 1 })), 19],
+  ])("when it stops the next turn: %s", async (limit, reply, paid) => {
+    const { start, log } = await setUpAgent(KIT, [reply], members);
+    expect((await (await start()).settled()).suspension).toMatchObject({
+      reason: "limit",
+      message: expect.stringContaining(`set limits.${limit}`),
+    });
+    expect(log).toEqual(Array(paid).fill("pay 1"));
+  });
+});
+
 describe("gates", () => {
   test.each([
     ["is true", ({ n }) => n <= 5, {}, "completed"],
@@ -265,8 +290,8 @@ describe("a model that misbehaves", () => {
   });
 
   test.each([
-    ["calls tools for ever", calls(call("look")), {}, "limit", 20],
-    ["uses many tokens", { calls: [call("look")], usage: [60_000, 0] }, {}, "limit", 4],
+    ["calls tools for ever", calls(call("look")), { turns: 20 }, "limit", 20],
+    ["uses many tokens", { calls: [call("look")], usage: [60_000, 0] }, { tokens: 200_000 }, "limit", 4],
     [
       "does not count its tokens",
       { text: "x".repeat(2000), calls: [call("look")], usage: null },

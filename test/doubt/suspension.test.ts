@@ -88,7 +88,7 @@ test("a value that the handler's own rule refuses still fails its step", async (
 
 describe("a function", () => {
   test.each([
-    ["throws a TypeError", (input) => input.customer.name, "TypeError"],
+    ["throws a TypeError", (input) => input.customer.name, "(reading 'name') (suspension.test.ts:"],
     ["throws a ReferenceError", () => new Function("return totl")(), "totl is not defined"],
     ["gives flow a wrong argument", (_, flow) => flow.sleep("soon"), "flow.sleep"],
     [
