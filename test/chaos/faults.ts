@@ -58,7 +58,8 @@ export class Faults {
 
   /** It is not in the log, since a worker that is told to stop must leave nothing in doubt. */
   private async deployAndMend({ defects, apartMs }) {
-    const count = () => throughOutages(() => this.stage.client.runs.count({ status: "suspended", items: true }));
+    const countOf = (items) => throughOutages(() => this.stage.client.runs.count({ status: "suspended", items }));
+    const count = async () => (await countOf(false)) + (await countOf(true));
     await this.deploy(defects, apartMs);
     const patience = Date.now() + UNNOTICED_MS;
     await until(async () => (await count()) > 0 || Date.now() > patience);
@@ -74,7 +75,10 @@ export class Faults {
       await sleep(n * apartMs);
       while (this.healing.has(worker)) await this.healing.get(worker);
       worker.dir = release;
-      const replaced = worker.replace().then(() => this.healing.delete(worker));
+      const replaced = worker
+        .stop()
+        .then(() => worker.start())
+        .then(() => this.healing.delete(worker));
       this.healing.set(worker, replaced);
       await replaced;
     };

@@ -63,6 +63,9 @@ export async function playRound(plan) {
     messages = await openMessages(client);
     return Object.values(verdicts()).flat().length === 0 || Date.now() > patience;
   });
+  // A list is kept until its items have been still for the retention, which is quicker to shorten than to wait for.
+  await Promise.all(workers.map((worker) => worker.stop()));
+  await workers[0].start("--retention", "1s");
   const left = await leftovers(stage);
   await Promise.all([client.close(), ...workers.map((worker) => worker.kill())]);
   await redis.stop();

@@ -62,11 +62,10 @@ export class Worker {
     if (this.signal("SIGKILL")) await once(this.child, "close");
   }
 
-  /** As in a deploy: it is told to stop, and finishes its effects. */
-  async replace() {
+  /** As in a deploy: it finishes its effects first. */
+  async stop() {
     this.stopped = this.child;
     if (this.signal("SIGTERM")) await once(this.child, "close");
-    await this.start();
   }
 
   async restart(...args) {
