@@ -114,7 +114,7 @@ test("a step's job that an operator drains is added again", async () => {
   expect([job.name, (await run.result()).status, world.outside.log]).toEqual(["pay", "completed", ["pay", "tell"]]);
 });
 
-test("a step that kills its worker fails after five deliveries, and other runs go on", async () => {
+test("a step that kills its worker is suspended after five deliveries, and other runs go on", async () => {
   const world = await createWorld({ workflows: { poison: [step("crash")], w: [step("look")] } });
   world.outside.hold("crash");
   const poison = await world.client.invoke("poison");
@@ -125,7 +125,7 @@ test("a step that kills its worker fails after five deliveries, and other runs g
     await worker.kill();
   }
   await world.worker({ lockDuration: "1s" });
-  expect((await poison.result()).error.reason).toBe("worker_crashed");
+  expect((await poison.settled()).suspension.reason).toBe("worker_crashed");
   expect(world.outside.all("crash")).toHaveLength(5);
 });
 

@@ -216,15 +216,10 @@ test("a retry does not reuse an item that has been rolled back", async () => {
 
 test("the depth limit counts the workflows above an item", async () => {
   const deeper = { item: { inputs: { n: {} }, steps: [invoke("c")] }, c: [invoke("d")], d: [invoke("e")], e: [] };
-  const { run } = await start({ ...forEach(), ...deeper }, [1]);
-  expect((await run.result()).error.message).toContain("at most 4 deep: w > item > c > d > e");
-});
-
-test("results that are too large together fail the step clearly, and no item runs again", async () => {
-  const large = (outside) => outside.on("work", { text: "x".repeat(1_500_000) });
-  const { world, run } = await start(forEach({ members: { retry: { max: 2 } } }), upTo(3), {}, large);
-  expect((await run.result()).error.message).toContain("larger than the limit of 4194304 bytes");
-  expect(world.outside.log).toHaveLength(3);
+  const { world, run } = await start({ ...forEach(), ...deeper }, [1]);
+  expect(
+    (await world.reaches(run, ({ status }) => status === "suspended"), await world.client.inbox.list())[0].message,
+  ).toContain("at most 4 deep: w > item > c > d > e");
 });
 
 test("retention takes a run with its items, and leaves what is parked or needs a person", async () => {

@@ -73,12 +73,14 @@ test("a rollback lets a sibling's effect finish if it has no undo", async () => 
 
 const reading = { ...group, input: { text: "${draft.text}" } };
 
-test("a sibling whose inputs have changed fails if its effect has no undo", async () => {
+test("a sibling whose inputs have changed is suspended if its effect has no undo", async () => {
   const world = await setUp([book("draft"), step("mail", reading)]);
-  expect((await world.run("w")).error).toMatchObject({
-    step: "mail",
-    message: expect.stringContaining("other inputs"),
-  });
+  const { waiting_for } = await world.reaches(await world.client.invoke("w"), (run) =>
+    run.waiting_for.some(({ kind }) => kind === "suspension"),
+  );
+  expect(waiting_for).toContainEqual(
+    expect.objectContaining({ step: "mail", message: expect.stringContaining("other inputs") }),
+  );
   expect(world.outside.all("mail")).toHaveLength(1);
 });
 

@@ -19,7 +19,7 @@ async function start(workflows, ...failing) {
     log.length = 0;
     return (await kit.runs.retry(run_id)).result();
   }
-  return { kit, result, log, retry, values };
+  return { kit, result, log, down, retry, values };
 }
 
 const withN = (capability, n, members) => step(capability, { input: { n }, ...members });
@@ -209,7 +209,7 @@ test("a list that has changed does not start while items of the old one stand", 
     {},
     { before: [invoke("first", { "x-for-each": { items: [9], as: "n", on_error: "continue" } })] },
   );
-  const { kit, result, log, retry, values } = await start(
+  const { kit, result, log, down, retry, values } = await start(
     { ...workflows, first: { inputs: ["n"], steps: [withN("look", "${n}")] } },
     "look 9",
     "check 2",
@@ -217,12 +217,15 @@ test("a list that has changed does not start while items of the old one stand", 
   values.list = [1, 2];
   const first = await result();
   values.list = [2, 1];
-  const second = await retry(first);
-  expect([second.error.message, log]).toEqual([
+  log.length = 0;
+  down.clear();
+  const second = await (await kit.runs.retry(first.run_id)).settled();
+  expect([second.suspension.message, log]).toEqual([
     expect.stringContaining("item 0 differs from that of the run before"),
     ["look 9"],
   ]);
 
+  await kit.runs.cancel(second.run_id);
   await kit.runs.rollback(second.run_id);
   expect(paid(log)).toEqual(["undo pay 2", "undo pay 1"]);
   expect([(await retry(second)).status, paid(log)]).toEqual(["completed", ["pay 2", "pay 1"]]);

@@ -71,7 +71,7 @@ test("an effect that finishes after its worker has closed is undone again, and p
   resolve({ seat: 7 });
   await until(() => undone.length === 2);
   expect(undone).toEqual([null, { seat: 7 }]);
-  expect(await world.client.inbox.list()).toHaveLength(1);
+  expect((await world.client.inbox.list())[0].message).toContain("It is being undone again");
 });
 
 function withResolvers() {
@@ -174,7 +174,7 @@ test("a sibling's effect in flight is stopped before any undoing starts, and is 
 test.each([
   [{ cents: 1n }, "output.cents is a BigInt"],
   [{ text: "x".repeat(5_000_000) }, "larger than the limit of 4194304 bytes"],
-])("an effect whose output cannot be stored fails once, and is undone (%#)", async (output, message) => {
+])("an effect whose output cannot be stored runs once, and stands (%#)", async (output, message) => {
   const log = [];
   const pay = {
     id: "pay",
@@ -184,8 +184,8 @@ test.each([
   };
   const world = await createWorld({ workflows: { w: [step("pay", { retry: { max: 3 } })] }, handlers: [pay] });
   await world.worker();
-  expect((await world.run("w")).error.message).toContain(message);
-  expect(log).toEqual(["pay", "undo"]);
+  expect((await world.run("w")).suspension.message).toContain(message);
+  expect(log).toEqual(["pay"]);
 });
 
 test.each([

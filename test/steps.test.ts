@@ -97,15 +97,17 @@ test("a run times out even if no worker takes its step's queue", async () => {
   await until(async () => (await world.keys("q:*:run_*")).length === 0, "its job to be removed");
 });
 
+const refused = (text) => ({ suspension: { message: expect.stringContaining(text) } });
+
 test.each([
   [{ at: new Date(0), gone: undefined }, { result: { make: { at: "1970-01-01T00:00:00.000Z" } } }],
   [undefined, { result: { make: {} } }],
-  [{ items: [{ cents: 1n }] }, { error: { message: "output.items[0].cents is a BigInt, which JSON cannot hold" } }],
-  [{ ratio: NaN }, { error: { message: "output.ratio is NaN, which JSON cannot hold" } }],
-  [{ seen: new Map() }, { error: { message: "output.seen is a Map, which JSON cannot hold" } }],
-  [{ cut: "\ud83d" }, { error: { message: expect.stringContaining("output.cut is text with half a surrogate pair") } }],
-  [[1], { error: { message: expect.stringContaining("output must be an object") } }],
-])("a handler that returns %o runs once", async (returned, expected) => {
+  [{ items: [{ cents: 1n }] }, refused("output.items[0].cents is a BigInt, which JSON cannot hold")],
+  [{ ratio: NaN }, refused("output.ratio is NaN, which JSON cannot hold")],
+  [{ seen: new Map() }, refused("output.seen is a Map, which JSON cannot hold")],
+  [{ cut: "\ud83d" }, refused("output.cut is text with half a surrogate pair")],
+  [[1], { result: { make: [1] } }],
+])("a handler that returns %o uses no retry", async (returned, expected) => {
   let runs = 0;
   const handlers = [{ id: "make", run: () => (runs++, returned) }];
   const world = await createWorld({ workflows: { w: [step("make", { retry: { max: 3 } })] }, handlers });

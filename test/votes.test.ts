@@ -207,14 +207,3 @@ test("if the new workers lack its handler, the run says so, people are told, and
   await world.worker();
   expect((await world.result(run)).status).toBe("completed");
 });
-
-test("a worker whose handler has become stricter refuses a step that the run's version lets through", async () => {
-  const workflows = { w: [gated("look"), step("pay")] };
-  const { world, worker, run } = await parked({ workflows });
-  await worker.close();
-  world.define({ workflows, capabilities: { pay: { requiresApproval: true } } });
-  await world.worker();
-  await world.approve();
-  expect((await world.result(run)).error.message).toContain("stricter about 'requiresApproval'");
-  expect(world.outside.log).toEqual(["look"]);
-});

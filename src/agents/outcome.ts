@@ -49,7 +49,9 @@ export function outcomeOf(reply: Reply, secrets: Secrets): Outcome {
         sideEffects: sideEffectsIn(body),
       };
     case "unusable":
-      return { ...failure("invalid_output", reply.message, { retry: false }), isDefect: true };
+      // That limit is invoq's, so the agent has done nothing wrong.
+      if (reply.isTooLarge) return { ...failure("invalid_output", reply.message, { retry: false }), isDefect: true };
+      return failure("agent_error", reply.message, { retry: false });
     case "error":
       return { ...failure("agent_error", reply.message, reply), retryAfterMs: reply.retryAfterMs };
     case "refused":

@@ -28,7 +28,7 @@ export type Reply =
   /** `accepted`: the result comes later. */
   | (Content & { kind: "ok" | "accepted" })
   /** The agent answered that it succeeded, with a body that cannot be used. */
-  | (Trouble & { kind: "unusable" })
+  | (Trouble & { kind: "unusable"; isTooLarge: boolean })
   /** The agent answered that it failed, or broke the protocol. The rest is as in `StepError`. */
   | (Trouble & { kind: "error"; retry?: boolean; acted?: boolean; retryAfterMs?: number | undefined })
   /** It is certain that the request never reached the agent. `refused`: it could never be sent as it is. */

@@ -97,9 +97,7 @@ async function runStep(
     if (handler.input) parsed = await checked(handler.input, input, "input");
   } catch (error) {
     // The author has said which values to refuse, but not of a call that was made for another schema.
-    const hasChanged =
-      inputSchema !== undefined && inputSchema !== digestOfSchema(jsonSchemaOf(handler.input, "input"));
-    const isDefect = hasChanged || hasWrongShape(error);
+    const isDefect = inputSchema !== undefined && inputSchema !== digestOfSchema(jsonSchemaOf(handler.input, "input"));
     return {
       kind: "failure",
       reason: "invalid_input",
@@ -107,6 +105,7 @@ async function runStep(
       retry: false,
       acted: false,
       isDefect,
+      mayBeDefect: hasWrongShape(error),
     };
   }
   try {

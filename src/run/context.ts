@@ -33,8 +33,7 @@ export class RunContext {
     this.tasksBefore = run.counts.tasks;
     setClock(run.engine, now);
     this.machine = new Machine(catalogVersion.program, run.engine, cells, this.trace);
-    this.machine.hasMuchToLose = () =>
-      run.counts.effects + (run.retryOf?.unadopted.length ?? 0) > 0 || run.item?.stopOnError === true;
+    this.machine.hasMuchToLose = () => hasMuchToLose(run);
   }
 
   get now(): number {
@@ -73,6 +72,11 @@ export class RunContext {
       ...(inCode && { in_code: true }),
     });
   }
+}
+
+/** Whether failing now could undo something. @param own How many of its effects are known not to have acted. */
+export function hasMuchToLose({ counts, retryOf, item }: Run, own = 0): boolean {
+  return counts.effects + (retryOf?.unadopted.length ?? 0) > own || item?.stopOnError === true;
 }
 
 export function timestamp(ms: number): string {

@@ -17,6 +17,12 @@ export function maxValueBytes(): number {
   return (limit ??= parse(limitSetting, process.env.INVOQ_MAX_VALUE_BYTES || 4 * MIB, "INVOQ_MAX_VALUE_BYTES"));
 }
 
+export class TooLarge extends InvoqError {
+  constructor(name: string, maxBytes: number) {
+    super("invalid_input", `${name} is larger than the limit of ${maxBytes} bytes; pass a reference to it instead`);
+  }
+}
+
 /** The longest number or date, with the punctuation around it. */
 const MOST_BYTES_PER_UNIT = 40;
 
@@ -40,11 +46,6 @@ export function toJson(
     const place = path.slice(0, 12).map((key) => (typeof key === "number" ? `[${key}]` : `.${key}`));
     throw new InvoqError("invalid_input", `${name}${place.join("")} is ${what}`);
   };
-  const tooLarge = (): InvoqError =>
-    new InvoqError(
-      "invalid_input",
-      `${name} is larger than the limit of ${maxBytes} bytes; pass a reference to it instead`,
-    );
 
   const child = (key: string | number, item: unknown): Json => {
     path.push(key);
@@ -57,7 +58,7 @@ export function toJson(
   const convert = (given: unknown): Json => {
     const item = jsonFormOf(replace ? replace(given) : given);
     size += typeof item === "string" ? item.length + 1 : 1;
-    if (size > maxBytes) throw tooLarge();
+    if (size > maxBytes) throw new TooLarge(name, maxBytes);
     if (item === null || typeof item === "boolean") return item;
     if (typeof item === "string")
       return item.isWellFormed() ? item : refuse("text with half a surrogate pair; cut it between characters");
@@ -82,7 +83,8 @@ export function toJson(
   };
 
   const json = convert(value);
-  if (size * MOST_BYTES_PER_UNIT > maxBytes && Buffer.byteLength(JSON.stringify(json)) > maxBytes) throw tooLarge();
+  if (size * MOST_BYTES_PER_UNIT > maxBytes && Buffer.byteLength(JSON.stringify(json)) > maxBytes)
+    throw new TooLarge(name, maxBytes);
   return json;
 }
 

@@ -110,7 +110,7 @@ describe("a reply is read as it declares itself", () => {
     ["brotli", { "content-encoding": "br" }, brotliCompressSync(BOOKED), booked],
     ["nothing, as gzipped JSON", { ...GZIP, ...JSON_TYPE }, "", { kind: "success", output: {} }],
     ["broken gzip", GZIP, BOOKED, failure("agent_error", "not the gzip that it declares")],
-    ["gzip that grows huge", GZIP, gzipSync(" ".repeat(2 ** 23)), failure("agent_error", "larger than the limit")],
+    ["gzip that grows huge", GZIP, gzipSync(" ".repeat(2 ** 23)), failure("invalid_output", "larger than the limit")],
     ["Latin-1", typed('application/json; Charset="ISO-8859-1"'), Buffer.from(BOOKED, "latin1"), booked],
     ["windows-1252", typed("text/plain; charset=windows-1252"), Buffer.of(0x35, 0x80), saying("5€")],
     ["UTF-16", typed("application/json; charset=utf-16"), Buffer.from(`\uFEFF${BOOKED}`, "utf16le").swap16(), booked],
@@ -152,7 +152,7 @@ test("an endless reply is cut off", async () => {
   const { outside, agent } = await setUp();
   outside.on("act", ({ response }) => pourEndlessly(response));
 
-  expect(await agent.call()).toMatchObject(failure("agent_error", "larger than the limit"));
+  expect(await agent.call()).toMatchObject(failure("invalid_output", "larger than the limit"));
   await until(() => outside.requests[0].hungUp);
 });
 

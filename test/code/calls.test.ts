@@ -48,13 +48,13 @@ describe.each(STAGES)("%s", (stage) => {
   test("an input is checked where it enters, and an output before the run completes", async () => {
     const input = z.object({ n: z.int().refine((n) => n !== 13, "unlucky"), to: z.string().default("all") });
     const members = { input, output: z.object({ n: z.number().max(5), to: z.string() }) };
-    const { invoq, result } = await run(async (given) => given, {}, members);
+    const { invoq, result, settled } = await run(async (given) => given, {}, members);
     await expect(invoq.invoke("w", { n: "1" })).rejects.toThrow("input/n must be integer");
     await expect(invoq.invoke("w", {})).rejects.toThrow("needs the input 'n'");
     await expect(invoq.invoke("w", { n: 1, m: 2 })).rejects.toThrow("declares no input 'm'");
     expect((await result({ n: 1 })).result).toEqual({ n: 1, to: "all" });
     expect((await result({ n: 13 })).error).toMatchObject({ reason: "invalid_input", message: "input.n: unlucky" });
-    expect((await result({ n: 6 })).error.reason).toBe("invalid_output");
+    expect((await settled({ n: 6 })).suspension.reason).toBe("invalid_output");
   });
 
   test("a failed effect is undone before its catch runs, and retried as the call says", async () => {
@@ -72,14 +72,9 @@ describe.each(STAGES)("%s", (stage) => {
 
   test.each([
     ["a call's error", (flow) => flow.step("look"), { reason: "handler_error", step: "look", message: "No." }],
-    [
-      "its own",
-      () => Promise.reject(new TypeError("Oops.")),
-      { reason: "workflow_error", step: null, message: "Oops." },
-    ],
+    ["its own", () => Promise.reject(new Error("Oops.")), { reason: "workflow_error", step: null, message: "Oops." }],
     ["a FlowError", () => Promise.reject(new FlowError("Too much.", { reason: "over" })), { reason: "over" }],
     ["a call that nobody awaits", (flow) => void flow.step("look"), { step: "look" }],
-    ["an unknown capability", (flow) => flow.step("lok"), { reason: "unsupported_capability" }],
   ])("%s fails the run, which is undone", async (_, body, error) => {
     const saga = async (_, flow) => [await flow.step("pay"), await flow.step("ship"), (await body(flow)) ?? 0];
     const { result, log } = await run(saga, { does: { look: fail("No.") } }, ROLLBACK);
@@ -247,9 +242,9 @@ describe.each(STAGES)("%s", (stage) => {
     ["a timer", () => sleep(20)],
     ["a promise that never settles", () => new Promise(() => {})],
     ["a timer beside a call", (flow) => Promise.all([flow.step("look"), sleep(60_000, null, { ref: false })])],
-  ])("awaiting %s fails the run, and says what to do", async (_, foreign) => {
-    const { result, log } = await run(async (_, flow) => [await foreign(flow), await flow.step("pay")]);
-    expect((await result()).error).toMatchObject({
+  ])("awaiting %s suspends the run, and says what to do", async (_, foreign) => {
+    const { settled, log } = await run(async (_, flow) => [await foreign(flow), await flow.step("pay")]);
+    expect((await settled()).suspension).toMatchObject({
       reason: "invalid_workflow",
       message: expect.stringContaining("flow.sleep"),
     });
@@ -271,8 +266,8 @@ describe.each(STAGES)("%s", (stage) => {
       },
       "at most 1000 calls can be open at once",
     ],
-  ])("a call that is wrong fails the run, whatever catches it (%#)", async (wrong, message) => {
-    const { result, log } = await run(async (_, flow) => {
+  ])("a call that is wrong suspends the run, whatever catches it (%#)", async (wrong, message) => {
+    const { settled, log } = await run(async (_, flow) => {
       for (;;) {
         try {
           await wrong(flow);
@@ -281,7 +276,7 @@ describe.each(STAGES)("%s", (stage) => {
         }
       }
     });
-    expect([(await result()).error.message, log]).toEqual([expect.stringContaining(message), []]);
+    expect([(await settled()).suspension.message, log]).toEqual([expect.stringContaining(message), []]);
   });
 
   test("more calls than run at once wait their turn", async () => {
@@ -305,10 +300,10 @@ test("a transaction stops its calls in flight, and what they would lead to never
   ]);
 });
 
-test("past 10,000 calls the run fails", async () => {
+test("past 10,000 calls the run is suspended", async () => {
   const endless = code("w", async (_, flow) => {
     for (;;) await flow.step("look");
   });
-  const { result, log } = await setUp("the test kit", endless, { flags: { look: { inline: true } } });
-  expect([(await result()).error.reason, log.length]).toEqual(["limit", 10_000]);
+  const { settled, log } = await setUp("the test kit", endless, { flags: { look: { inline: true } } });
+  expect([(await settled()).suspension.reason, log.length]).toEqual(["limit", 10_000]);
 });

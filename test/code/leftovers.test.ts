@@ -34,7 +34,7 @@ test("a failure in an async helper fails the run if nothing ever awaits it, and 
   expect(await runAlone(later)).toEqual(["completed", null, ["undone", "stands"], ""]);
 });
 
-test("a function that something else moves while its run waits fails that run", async () => {
+test("a function that something else moves while its run waits makes no call, and is suspended at its next turn", async () => {
   let move;
   const body = async (_, flow) => {
     const reply = flow.waitFor("reply");
@@ -42,11 +42,13 @@ test("a function that something else moves while its run waits fails that run", 
     await flow.step("mail");
     await reply;
   };
-  const { invoq, world, log } = await setUp("real workers", code("w", body));
+  const { invoq, world, log, alerts } = await setUp("real workers", code("w", body));
   const run = await invoq.invoke("w");
   await world.reaches(run, ({ status }) => status === "waiting");
   move();
-  expect([(await run.result()).error.reason, log]).toEqual(["invalid_workflow", []]);
+  await until(async () => (await alerts())[0], "the alert");
+  await invoq.events.send("reply", {});
+  expect([(await run.settled()).suspension.reason, log]).toEqual(["invalid_workflow", []]);
 });
 
 test("one that calls after its run has ended is named in the inbox", async () => {
@@ -56,7 +58,7 @@ test("one that calls after its run has ended is named in the inbox", async () =>
   await result();
   move();
   expect([await until(async () => (await alerts())[0], "the alert"), log]).toEqual([
-    expect.stringMatching(/'w' went on after.*was not done/),
+    expect.stringMatching(/'w' went on by itself.*was not done/),
     [],
   ]);
 });

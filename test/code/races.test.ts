@@ -233,8 +233,8 @@ describe("flow.race", () => {
   test.each([
     [(flow) => [flow.sleep("1h")], "flow.race: branches.0: give a function"],
     [() => [], "give at least one"],
-  ])("wrong branches fail the run (%#)", async (branches, message) => {
+  ])("wrong branches suspend the run (%#)", async (branches, message) => {
     const { run } = await start((_, flow) => flow.race(branches(flow)));
-    expect((await run.result()).error.message).toContain(message);
+    expect((await run.settled()).suspension.message).toContain(message);
   });
 });

@@ -29,7 +29,8 @@ export async function setUp(stage, definitions, { does = {}, yaml = {}, flags = 
   const invoq = isKit ? await createTestKit({ catalog: join(world.dir, "catalog"), handlers, agents }) : world.client;
   const worker = isKit ? undefined : await world.worker({ handlers });
   const result = async (...args) => (await invoq.invoke("w", ...args)).result();
+  const settled = async (...args) => (await invoq.invoke("w", ...args)).settled();
   const retry = async ({ run_id }) => (await invoq.runs.retry(run_id, { as: "dana" })).result();
   const alerts = async () => (await invoq.inbox.list()).map(({ message }) => message);
-  return { invoq, world, worker, capabilities, log, does, result, retry, alerts };
+  return { invoq, world, worker, capabilities, log, does, result, settled, retry, alerts };
 }

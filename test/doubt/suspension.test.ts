@@ -2,8 +2,9 @@
 import { defineWorkflow } from "invoq";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
-import { gated, invoke, onError, step } from "../support/steps.js";
+import { delegate, gated, invoke, onError, step } from "../support/steps.js";
 import { until } from "../support/until.js";
+import { createWorld } from "../support/world.js";
 import { code, deployed, onKit, ROLLBACK, suspensionOf } from "./support.js";
 
 const GATED = { requiresApproval: true };
@@ -84,6 +85,13 @@ test("a value that the handler's own rule refuses still fails its step", async (
     { ship: { input: z.object({ kilos: z.number().max(30) }) } },
   );
   expect([(await settled()).error.reason, log]).toEqual(["invalid_input", ["pay", "undo pay"]]);
+});
+
+test("an input of the wrong shape suspends a run that has paid, and fails one that has not", async () => {
+  const changes = { ship: { input: z.object({ kilos: z.number() }) } };
+  const body = (_, flow) => flow.step("ship", { kilos: "9" });
+  const statusOf = async (workflow) => (await (await onKit(workflow, changes)).settled()).status;
+  expect([await statusOf(afterPaying(body)), await statusOf(code(body))]).toEqual(["suspended", "failed"]);
 });
 
 describe("a function", () => {
@@ -293,4 +301,20 @@ describe("an outage", () => {
     await (await kit.runs.retry(run.run_id, { as: "dana" })).result();
     expect(log.filter((name) => name === "mail")).toHaveLength(1);
   });
+});
+
+test("an agent's reply that is too large is not rolled back, in a workflow or in a call of its own", async () => {
+  const world = await createWorld({ workflows: { w: [delegate("courier")] }, agents: { courier: {} } });
+  world.outside.on("courier", { text: "x".repeat(5_000_000) });
+  await world.worker();
+  for (const handle of [await world.client.invoke("w"), await world.client.invokeAgent("courier", "Go.")]) {
+    await handle.settled();
+    const { run_id, suspension } = await world.client.runs.show(handle.run_id);
+    await world.client.runs.resume(run_id, { output: { parcel: 7 } });
+    expect([suspension.reason, JSON.stringify(await handle.result())]).toEqual([
+      "invalid_output",
+      expect.stringContaining('"parcel":7'),
+    ]);
+  }
+  expect(world.outside.log).toEqual(["courier", "courier"]);
 });

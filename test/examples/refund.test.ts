@@ -61,7 +61,7 @@ test("an amount that is no number asks too, and is not paid even if finance says
   expect([await ledger("payouts"), await ledger("mails")]).toEqual([[], []]);
 });
 
-test("when a worker is killed, a refund that had not paid goes on, and one that was paying is undone", async () => {
+test("when a worker is killed, a refund that had not paid goes on, and one that was paying is not paid again", async () => {
   const { world, startWorker, ledger } = await createExample("refund.yaml");
   const endOf = listen(world);
   const doomed = await startWorker();
@@ -84,10 +84,10 @@ test("when a worker is killed, a refund that had not paid goes on, and one that 
   expect([await endOf("waiting"), await endOf("looking"), await endOf("paying")]).toMatchObject([
     { status: "completed" },
     { status: "completed" },
-    { status: "failed", error: { code: "R402", reason: "outcome_unknown" } },
+    { status: "completed" },
   ]);
-  expect((await paying.result()).rollback_status).toBe("completed");
+  expect((await paying.result()).rollback_status).toBeNull();
   expect(world.outside.all("pay-out")).toHaveLength(3);
-  expect((await ledger("payouts")).map(({ cents }) => cents).sort((a, b) => a - b)).toEqual([4000, 13_390]);
-  expect(await ledger("mails")).toHaveLength(2);
+  expect((await ledger("payouts")).map(({ cents }) => cents).sort((a, b) => a - b)).toEqual([3000, 4000, 13_390]);
+  expect(await ledger("mails")).toHaveLength(3);
 });

@@ -12,7 +12,7 @@ import { start } from "../../src/run/lifecycle.js";
 import { effects } from "../../src/run/rollback/effects.js";
 import { assignmentOf } from "../../src/run/tasks/assignments.js";
 import { claim, takeOver } from "../../src/run/tasks/claims.js";
-import { report } from "../../src/run/tasks/results.js";
+import { report } from "../../src/run/tasks/reports.js";
 import { transition } from "../../src/run/transition.js";
 import { maxValueBytes } from "../../src/util/values.js";
 import { compile } from "../engine/harness.js";

@@ -3,7 +3,7 @@ import { TextDecoder } from "node:util";
 import { messageOf } from "../../errors.js";
 import type { Json } from "../../util/json.js";
 import { parseExactly } from "../../util/text.js";
-import { maxValueBytes, toJson } from "../../util/values.js";
+import { maxValueBytes, toJson, TooLarge } from "../../util/values.js";
 import type { Content, Reply } from "../protocol.js";
 
 /** What a reply says that it is. */
@@ -14,6 +14,7 @@ export class UnusableReply extends Error {
   constructor(
     message: string,
     readonly text?: string,
+    readonly isTooLarge = false,
   ) {
     super(message);
   }
@@ -24,7 +25,8 @@ export async function* bounded(stream: AsyncIterable<Buffer>, maxBytes = maxValu
   let size = 0;
   for await (const chunk of stream) {
     size += chunk.length;
-    if (size > maxBytes) throw new UnusableReply(`its reply is larger than the limit of ${maxBytes} bytes`);
+    if (size > maxBytes)
+      throw new UnusableReply(`its reply is larger than the limit of ${maxBytes} bytes`, undefined, true);
     yield chunk;
   }
 }
@@ -77,7 +79,7 @@ export function bodyOf(value: unknown, text?: string): Json {
   try {
     return toJson(value, "its reply");
   } catch (error) {
-    throw new UnusableReply(messageOf(error), text);
+    throw new UnusableReply(messageOf(error), text, error instanceof TooLarge);
   }
 }
 
@@ -88,9 +90,9 @@ export async function replyOf(failure: string | null, read: () => Content | Prom
     return failure === null ? { kind: "ok", ...content } : { kind: "error", message: failure, ...content };
   } catch (error) {
     if (!(error instanceof UnusableReply)) throw error;
-    const { message } = error;
+    const { message, isTooLarge } = error;
     const text = Buffer.byteLength(error.text ?? "") <= maxValueBytes() ? error.text?.toWellFormed() : undefined;
-    if (failure === null) return { kind: "unusable", message, text };
+    if (failure === null) return { kind: "unusable", message, text, isTooLarge };
     return { kind: "error", message: `${failure}, and ${message}`, text };
   }
 }

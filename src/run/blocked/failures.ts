@@ -4,7 +4,7 @@ import { TOO_SLOW } from "../../engine/faults.js";
 import { note, type At } from "../../engine/machine.js";
 import { isHandled } from "../../engine/step.js";
 import { PLAIN_APPROVAL } from "../../language/plain-step.js";
-import type { RunContext } from "../context.js";
+import { hasMuchToLose, type RunContext } from "../context.js";
 import { addSideEffects, effectOutputs, effects, mayStand, standingIn, type Effect } from "../rollback/effects.js";
 import type { CallbackTask, Work, WorkTask } from "../run.js";
 import { isUnknown, wasUnanswered, type Failed } from "../tasks/outcomes.js";
@@ -23,8 +23,10 @@ export function intercept(ctx: RunContext, task: Running, at: At, token: string 
   const { duty, queue, call, agent } = task;
   const work = { duty, queue, call, agent, effect: task.effect ?? ctx.run.undoing.carried[at.pass.trail] };
   const effect = work.effect === undefined ? undefined : effects.get(ctx.cells, work.effect);
+  const isDefect =
+    told.isDefect === true || (told.mayBeDefect && hasMuchToLose(ctx.run, effect ? 1 : 0) && !isHandled(at, "R402"));
   if (told.stricter && duty === "step") applyFlag(ctx, at, work, effect, told);
-  else if (told.isDefect && (ctx.run.agent === null || (effect && told.reason === "invalid_output")))
+  else if (isDefect && (ctx.run.agent === null || (effect && told.reason === "invalid_output")))
     suspendFor(ctx, at, work, effect, { ...told, isClaimed: task.claim !== undefined });
   else if (task.effect !== undefined && effect && isInDoubt(task, effect, told))
     doubt(ctx, at, task, work, token, told);

@@ -72,8 +72,9 @@ function outcomeOf({ cells }: RunContext, { work }: BlockedTask): Effect["outcom
 
 function giveOutput(ctx: RunContext, task: BlockedTask, at: At | undefined, output: Json, check: OutputCheck): void {
   if (!at) throw refusal(ctx, "it is suspended in its function, and no step waits for an output");
+  // The step's own output is made from an agent's reply, and a recheck reads another step's.
   const flaw =
-    task.work?.duty === "recheck"
+    task.work && (task.work.duty !== "step" || at.step.capability === "delegate")
       ? null
       : (flawOfOutput(at.step, withAnchors(at.step.capability, output)) ?? check(at.step, output));
   if (flaw !== null) throw refusal(ctx, flaw, "invalid_input");

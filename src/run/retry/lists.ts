@@ -34,7 +34,7 @@ export function takeOverList(
   const { acted, ...resumed } = before;
   const [moved] = acted.find(([index, terms]) => terms !== termsAt(index)) ?? [];
   if (moved !== undefined) {
-    const message = `its item ${moved} differs from that of the run before, which has acted; to retry with these items, first undo the others with "invoq runs rollback ${run.id}"`;
+    const message = `its item ${moved} differs from that of the run before, which has acted; to retry with these items, cancel the run and undo the others with "invoq runs rollback ${run.id}"`;
     return { code: "R402", message, reason: "refused" };
   }
   resumableLists.delete(cells, route);

@@ -30,6 +30,8 @@ export interface Failed extends Aside {
   thrown?: Thrown | undefined;
   /** The cause is a bug, or a limit of invoq's. That is no reason to fail the step, or to undo anything. */
   isDefect?: boolean;
+  /** It may just as well be bad data, so it counts as a bug only where failing could undo something. */
+  mayBeDefect?: boolean;
   /** Of a `reconcile`: it is the effect itself that has ended so. */
   isFinal?: boolean;
   /** The flag on which the worker is stricter than the run. */
