@@ -41,7 +41,7 @@ export type { Waiting } from "./run/documents/waiting.js";
 export type { Json, JsonObject } from "./util/json.js";
 export type { Duration, Moment } from "./util/options.js";
 export type { Subscriber } from "./store/run-store.js";
-export type { SentEvent } from "./store/events/send.js";
+export type { SentEvent } from "./operations/events/send.js";
 export type { Published, PublishOptions, Worker, WorkerOptions };
 
 /** Resolves once the worker has checked and published its catalog, and is taking work. */

@@ -2,7 +2,7 @@
 import { expect, test } from "vitest";
 import { audited } from "./support/audit.js";
 import { stringify } from "yaml";
-import { pack, unpack } from "../src/store/admin/audit-values.js";
+import { pack, unpack } from "../src/operations/admin/audit-values.js";
 import { contentsOf } from "./formats/dataset.js";
 import { startRedis } from "./support/servers.js";
 import { delegate, gated, invoke, step } from "./support/steps.js";

@@ -1,9 +1,9 @@
 // Steps that run inside the job that reached them keep every promise.
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
-import { restoreJobs } from "../src/store/jobs/repair.js";
+import { restoreJobs } from "../src/operations/jobs/repair.js";
+import { view } from "../src/operations/runs/view.js";
 import { RedisStore } from "../src/store/redis/store.js";
-import { view } from "../src/store/runs/view.js";
 import { startProxy } from "./support/proxy.js";
 import { gated, invoke, step, UNDOABLE } from "./support/steps.js";
 import { until } from "./support/until.js";

@@ -1,9 +1,9 @@
 // A closed run is stored in one compressed field.
 import { expect, onTestFinished, test } from "vitest";
+import { update } from "../src/operations/runs/update.js";
+import { view } from "../src/operations/runs/view.js";
 import { effects } from "../src/run/rollback/effects.js";
 import { RedisStore } from "../src/store/redis/store.js";
-import { update } from "../src/store/runs/update.js";
-import { view } from "../src/store/runs/view.js";
 import { gated, step, UNDOABLE } from "./support/steps.js";
 import { until } from "./support/until.js";
 import { createWorld } from "./support/world.js";

@@ -3,20 +3,20 @@ import { z } from "zod";
 import { frameInputs, ROOT_FRAME } from "../engine/state.js";
 import { InvoqError, refusalOf } from "../errors.js";
 import { loadCompiler } from "../language/schemas/json-schema.js";
+import { currentCatalog } from "../operations/admin/catalogs.js";
+import { unlessStopped } from "../operations/limits/semaphores.js";
+import { isInLostList } from "../operations/runs/items.js";
+import { idsOn, readRow } from "../operations/runs/lists.js";
+import { Refused, update } from "../operations/runs/update.js";
+import { look } from "../operations/runs/view.js";
 import { approvals } from "../run/approvals/approvals.js";
 import type { Editing } from "../run/approvals/editable.js";
 import { vote, type Ballot } from "../run/approvals/votes.js";
 import { approvalDetail, type ApprovalDetail } from "../run/documents/approval.js";
 import type { Approval } from "../run/documents/notices.js";
 import { STEP_STOPPED } from "../run/for-each/for-each.js";
-import { currentCatalog } from "../store/admin/catalogs.js";
-import { unlessStopped } from "../store/limits/semaphores.js";
+import { readCell, readTrace } from "../store/record/read.js";
 import type { Index, Page, RunStore } from "../store/run-store.js";
-import { isInLostList } from "../store/runs/items.js";
-import { idsOn, readRow, readTrace } from "../store/runs/lists.js";
-import { Refused, update } from "../store/runs/update.js";
-import { view } from "../store/runs/view.js";
-import { upTo } from "../util/arrays.js";
 import type { Json } from "../util/json.js";
 import { optionsOf, parse, passedOn } from "../util/options.js";
 import { toJsonObject } from "../util/values.js";
@@ -53,7 +53,7 @@ const APPROVAL: Numbered = {
   noun: "approval",
   list: "approvals list --all",
   kinds: ["apr"],
-  numbers: ({ run }) => upTo(run.counts.approvals),
+  numbers: "approvals",
 };
 
 const conditions = {
@@ -143,8 +143,8 @@ export class Approvals {
       const [[runId, approval] = []] = await readRow(this.store, approvals, id);
       if (!runId || !approval || (roles && approval.role !== null && !roles.includes(approval.role))) return [];
       if (words.length === 0) return [approval];
-      const input = await this.store.field(this.store.keys.run(runId), frameInputs.key(ROOT_FRAME));
-      const text = fold([searchable(approval), ...leavesOf(frameInputs.decode(input ?? "{}"))].join("\n"));
+      const input = await readCell(this.store, runId, frameInputs, ROOT_FRAME);
+      const text = fold([searchable(approval), ...leavesOf(input)].join("\n"));
       return words.every((word) => text.includes(word)) ? [approval] : [];
     };
     for (let page = first; ;) {
@@ -162,10 +162,12 @@ export class Approvals {
     await update(store, runId, () => undefined);
     for (;;) {
       const trace = await readTrace(store, runId);
-      const ctx = await view(store, runId);
+      const { run, detail } = await look(store, runId, (ctx) => ({
+        run: ctx.run,
+        detail: approvalDetail(ctx, number, trace),
+      }));
       // The two must be of one moment, or a run that has just ended would seem to have stopped its step.
-      if (ctx.run.endedAt === null || (await readTrace(store, runId, trace.length)).length === 0)
-        return approvalDetail(ctx, number, trace);
+      if (run.endedAt === null || (await readTrace(store, runId, trace.length)).length === 0) return detail;
     }
   }
 
@@ -174,12 +176,9 @@ export class Approvals {
     const { store } = this;
     const { runId, number } = await resolveWithin(store, id, APPROVAL);
     const { approvers } = (await currentCatalog(store)).catalog;
-    const cast = async (decision: Ballot["decision"]): Promise<unknown> =>
-      vote(
-        await view(store, runId),
-        number,
-        { id: randomUUID(), by, decision, note: null, digest: null, via: this.via },
-        approvers,
+    const cast = (decision: Ballot["decision"]): Promise<unknown> =>
+      look(store, runId, (ctx) =>
+        vote(ctx, number, { id: randomUUID(), by, decision, note: null, digest: null, via: this.via }, approvers),
       );
     return { approve: await refusalOf(cast("approved")), reject: await refusalOf(cast("rejected")) };
   }

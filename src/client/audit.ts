@@ -1,10 +1,10 @@
 import { z } from "zod";
+import { readAudit, record, trimAudit, type AuditEntry } from "../operations/admin/audit.js";
+import { runOfCallerId } from "../operations/runs/lists.js";
 import { timestamp } from "../run/context.js";
 import { parseId } from "../run/ids.js";
-import { readAudit, record, trimAudit, type AuditEntry } from "../store/admin/audit.js";
+import { readHead } from "../store/record/read.js";
 import type { RunStore } from "../store/run-store.js";
-import { runOfCallerId } from "../store/runs/lists.js";
-import { viewHead } from "../store/runs/view.js";
 import { moment, optionsOf, parse, type Moment } from "../util/options.js";
 import { notFound, RUN } from "./resolve.js";
 import { actor, type Acting } from "./shapes.js";
@@ -56,7 +56,7 @@ export class Audit {
     for (
       let next = await runOfCallerId(this.store, id);
       next;
-      next = (await viewHead(this.store, next))?.retryOf?.run ?? null
+      next = (await readHead(this.store, next))?.retryOf?.run ?? null
     )
       ids.push(next);
     const generated = parseId(id)?.runId;

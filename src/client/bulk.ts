@@ -1,14 +1,15 @@
 // Does one thing to many. Each is a commit of its own, so whatever is interrupted can simply be asked for again.
 import { z } from "zod";
 import { InvoqError, isUnavailable } from "../errors.js";
+import { record } from "../operations/admin/audit.js";
+import { update } from "../operations/runs/update.js";
+import { look } from "../operations/runs/view.js";
 import type { RunContext } from "../run/context.js";
 import { parseId } from "../run/ids.js";
 import { workflowsOf } from "../run/run.js";
 import { transition } from "../run/transition.js";
-import { record } from "../store/admin/audit.js";
+import { readHead } from "../store/record/read.js";
 import type { RunStore } from "../store/run-store.js";
-import { update } from "../store/runs/update.js";
-import { view, viewHead } from "../store/runs/view.js";
 import { chunks } from "../util/arrays.js";
 import type { JsonObject } from "../util/json.js";
 import { callable, name } from "../util/options.js";
@@ -87,7 +88,7 @@ export class Bulk {
 
   /** A dry run makes the change to a copy. */
   async change(runId: string, change: (ctx: RunContext) => void): Promise<void> {
-    if (this.options.dryRun) transition(await view(this.store, runId), change);
+    if (this.options.dryRun) await look(this.store, runId, (ctx) => transition(ctx, change));
     else await update(this.store, runId, change, { durable: true });
   }
 
@@ -103,7 +104,7 @@ export async function belongingTo(store: RunStore, workflow: string | undefined,
   if (workflow === undefined) return ids;
   const kept = [];
   for (const some of chunks(ids, 500)) {
-    const runs = await Promise.all(some.map((id) => viewHead(store, parseId(id)?.runId ?? "")));
+    const runs = await Promise.all(some.map((id) => readHead(store, parseId(id)?.runId ?? "")));
     kept.push(...some.filter((_, at) => runs[at] && workflowsOf(runs[at]).includes(workflow)));
   }
   return kept;

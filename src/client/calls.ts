@@ -1,11 +1,11 @@
 import { z } from "zod";
+import { currentCatalog } from "../operations/admin/catalogs.js";
+import { enqueue } from "../operations/runs/enqueue.js";
 import { CALL_WORKFLOW } from "../run/calls/call-workflow.js";
 import type { RunContext } from "../run/context.js";
 import { callsOf, type CallDocument } from "../run/documents/effects.js";
 import { hasEnded, hasSettled } from "../run/run.js";
-import { currentCatalog } from "../store/admin/catalogs.js";
 import type { RunStore } from "../store/run-store.js";
-import { enqueue } from "../store/runs/enqueue.js";
 import { name, optionsOf, parse, positiveDuration, type Duration } from "../util/options.js";
 import { toJson, toJsonObject } from "../util/values.js";
 import { Agents } from "./agents.js";

@@ -1,17 +1,17 @@
 // Looks for whatever would keep runs from ending, and says how to fix it. It changes nothing.
 import { isUnavailable, messageOf } from "../errors.js";
+import { currentCatalog } from "../operations/admin/catalogs.js";
+import { pausedBy, readPaused } from "../operations/admin/pauses.js";
+import { listWorkers, type WorkerInfo } from "../operations/admin/presence.js";
+import { allRows, listRuns } from "../operations/runs/lists.js";
+import { countSuspended, type Suspended } from "../operations/runs/suspensions.js";
 import { DEFAULT_QUEUE, queuesOf, type CatalogVersion } from "../run/catalog.js";
 import { idOf } from "../run/ids.js";
 import { effects } from "../run/rollback/effects.js";
 import { isQueued, type Run } from "../run/run.js";
-import { currentCatalog } from "../store/admin/catalogs.js";
-import { pausedBy, readPaused } from "../store/admin/pauses.js";
-import { listWorkers, type WorkerInfo } from "../store/admin/presence.js";
 import { OWN_QUEUES, workQueuesOf } from "../store/keys.js";
 import { ok } from "../store/redis/server-facts.js";
 import type { Finding, RunStore } from "../store/run-store.js";
-import { allRows, listRuns } from "../store/runs/lists.js";
-import { countSuspended, type Suspended } from "../store/runs/suspensions.js";
 import { Inbox } from "./inbox.js";
 
 const SAMPLE = 100;

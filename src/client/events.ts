@@ -1,8 +1,8 @@
 import { randomUUID } from "node:crypto";
+import { sendEvent, type SentEvent } from "../operations/events/send.js";
 import { timestamp } from "../run/context.js";
 import { scope, type Scope } from "../run/scope.js";
-import { sendEvent, type SentEvent } from "../store/events/send.js";
-import type { EventData } from "../store/jobs/queue.js";
+import type { EventData } from "../store/job-queue.js";
 import type { RunStore } from "../store/run-store.js";
 import { isObject, member, type JsonObject } from "../util/json.js";
 import { name, optionsOf, parse } from "../util/options.js";

@@ -1,9 +1,9 @@
 // Which runs a list, a count or a bulk command is about.
 import { z } from "zod";
 import { InvoqError } from "../errors.js";
+import type { RunQuery } from "../operations/runs/search.js";
 import { LISTED_STATUSES, type ListedStatus, type Tags } from "../run/run.js";
 import type { RunStore } from "../store/run-store.js";
-import type { RunQuery } from "../store/runs/search.js";
 import { moment, type Moment } from "../util/options.js";
 import { callerId, tags } from "./invoke.js";
 import { resolveRun } from "./resolve.js";

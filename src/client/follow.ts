@@ -5,8 +5,8 @@ import { summaryOf, type RunDocument } from "../run/documents/run.js";
 import type { TextChunk, TraceDocument } from "../run/documents/trace.js";
 import { withReused } from "../run/for-each/for-each.js";
 import { NO_ITEMS, type ItemCounts, type Run } from "../run/run.js";
+import { readHead } from "../store/record/read.js";
 import type { RunStore } from "../store/run-store.js";
-import { viewHead } from "../store/runs/view.js";
 import { optionsOf, parse } from "../util/options.js";
 import { within } from "../util/timing.js";
 import { waiting, type WaitOptions } from "./until.js";
@@ -71,7 +71,7 @@ export async function* follow(store: RunStore, runId: string, options: FollowOpt
       const { isOver } = news;
       yield* news.changes.splice(0);
       if (isOver) break;
-      const run = await viewHead(store, runId);
+      const run = await readHead(store, runId);
       const data = run && progressOf(run);
       if (data && JSON.stringify(data) !== shown) yield { type: "run", data };
       shown = JSON.stringify(data);

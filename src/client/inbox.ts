@@ -1,12 +1,11 @@
 import { z } from "zod";
+import { allOn, idsOn, readRow } from "../operations/runs/lists.js";
+import { update } from "../operations/runs/update.js";
+import { look } from "../operations/runs/view.js";
 import type { InboxEntry, InboxMessage } from "../run/documents/notices.js";
 import { parseId } from "../run/ids.js";
 import { acknowledge, messages } from "../run/inbox.js";
 import type { RunStore } from "../store/run-store.js";
-import { allOn, idsOn, readRow } from "../store/runs/lists.js";
-import { update } from "../store/runs/update.js";
-import { view } from "../store/runs/view.js";
-import { upTo } from "../util/arrays.js";
 import { optionsOf, parse } from "../util/options.js";
 import { belongingTo, Bulk, ofWorkflow, type BulkResult, type OfWorkflow } from "./bulk.js";
 import { resolveWithin, type Numbered } from "./resolve.js";
@@ -23,7 +22,7 @@ const MESSAGE: Numbered = {
   noun: "message",
   list: "inbox list",
   kinds: ["msg", "msgs"],
-  numbers: ({ run }) => upTo(run.counts.messages),
+  numbers: "messages",
 };
 const BATCH = 100;
 const filter = optionsOf({ ...paging, all: z.boolean().default(false), of: z.string().optional() });
@@ -101,7 +100,7 @@ export class Inbox {
 
   private async find(id: string): Promise<InboxMessage> {
     const { runId, number } = await resolveWithin(this.store, id, MESSAGE);
-    return messages.get((await view(this.store, runId)).cells, number);
+    return look(this.store, runId, ({ cells }) => messages.get(cells, number));
   }
 
   /** @param member The id of a message, or a cause. */

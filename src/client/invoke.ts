@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { InvoqError } from "../errors.js";
 import type { Attendance } from "../language/model.js";
+import { enqueue, findEarlier } from "../operations/runs/enqueue.js";
 import type { CatalogVersion } from "../run/catalog.js";
 import { runDocument, type RunDocument } from "../run/documents/run.js";
 import type { Invocation } from "../run/invocation.js";
@@ -8,7 +9,6 @@ import { problemWithRun } from "../run/lifecycle.js";
 import { hasEnded, hasSettled, PRIORITIES, type Priority, type Tags } from "../run/run.js";
 import { objectionTo, scope, type Scope } from "../run/scope.js";
 import type { RunStore } from "../store/run-store.js";
-import { enqueue, findEarlier } from "../store/runs/enqueue.js";
 import { duration, name, optionsOf, parse, positiveDuration, type Duration } from "../util/options.js";
 import { toJsonObject } from "../util/values.js";
 import { signalOf, until, type WaitOptions } from "./until.js";

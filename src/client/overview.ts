@@ -1,12 +1,12 @@
 // Whether all is well in a namespace, and a cheap way to tell that something in it has changed.
+import { currentCatalog } from "../operations/admin/catalogs.js";
+import { listWorkers, type WorkerInfo } from "../operations/admin/presence.js";
+import { countFailures, type Failures } from "../operations/runs/failures.js";
+import { countSuspended, type Suspended } from "../operations/runs/suspensions.js";
 import { queuesOf } from "../run/catalog.js";
 import { LISTED_STATUSES } from "../run/run.js";
-import { currentCatalog } from "../store/admin/catalogs.js";
-import { listWorkers, type WorkerInfo } from "../store/admin/presence.js";
 import { hashOf, QUEUES, workQueuesOf } from "../store/keys.js";
 import type { Finding, RunStore } from "../store/run-store.js";
-import { countFailures, type Failures } from "../store/runs/failures.js";
-import { countSuspended, type Suspended } from "../store/runs/suspensions.js";
 import { examine } from "./doctor.js";
 
 export interface Overview {

@@ -1,13 +1,13 @@
 // Retrying, resuming, cancelling, rolling back and erasing runs by filter.
 import { InvoqError } from "../errors.js";
+import { Erasure } from "../operations/runs/erase.js";
+import { resume } from "../operations/runs/resume.js";
+import { retryRun } from "../operations/runs/retry.js";
+import { allRunIds } from "../operations/runs/search.js";
 import type { Resumption } from "../run/blocked/resume.js";
 import { timestamp, type RunContext } from "../run/context.js";
 import { cancel, rollBackRun } from "../run/lifecycle.js";
 import type { RunStore } from "../store/run-store.js";
-import { Erasure } from "../store/runs/erase.js";
-import { resume } from "../store/runs/resume.js";
-import { retryRun } from "../store/runs/retry.js";
-import { allRunIds } from "../store/runs/search.js";
 import { chunks } from "../util/arrays.js";
 import { toJsonObject } from "../util/values.js";
 import { Bulk, type BulkResult, type ParsedBulkOptions } from "./bulk.js";

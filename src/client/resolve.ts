@@ -1,11 +1,15 @@
 // A run goes by its own id, by its caller's, or by any start of its own that no other has; in that order.
 import { InvoqError } from "../errors.js";
+import { runOfCallerId, runsStartingWith } from "../operations/runs/lists.js";
+import { look } from "../operations/runs/view.js";
 import { calls } from "../run/calls/calls.js";
 import type { RunContext } from "../run/context.js";
 import { mayBe, parseId, type Kind } from "../run/ids.js";
+import type { Run } from "../run/run.js";
+import { readCells } from "../store/record/read.js";
+import { heads } from "../store/record/snapshot.js";
 import type { RunStore } from "../store/run-store.js";
-import { runOfCallerId, runsStartingWith } from "../store/runs/lists.js";
-import { view } from "../store/runs/view.js";
+import { upTo } from "../util/arrays.js";
 
 export interface Subject {
   noun: string;
@@ -46,8 +50,8 @@ export async function resolveRun(
 }
 
 export interface Numbered extends Subject {
-  /** The numbers that exist in a run. It is given the whole record. */
-  numbers: (ctx: RunContext) => number[];
+  /** The numbers that exist in a run, or which of its counts says how many there are. */
+  numbers: ((ctx: RunContext) => number[]) | keyof Run["counts"];
 }
 
 export const CALL: Numbered = {
@@ -64,7 +68,11 @@ export async function resolveWithin(
   subject: Numbered,
 ): Promise<{ runId: string; number: number }> {
   const { runId, number } = await resolveRun(store, id, subject);
-  const ctx = await view(store, runId);
-  const matching = subject.numbers(ctx).filter((known) => number === null || known === number);
+  const { numbers } = subject;
+  const all =
+    typeof numbers === "string"
+      ? upTo(heads.parse((await readCells(store, runId, [])).head).counts[numbers])
+      : await look(store, runId, numbers);
+  const matching = all.filter((known) => number === null || known === number);
   return { runId, number: theOnly(matching, subject, id) };
 }

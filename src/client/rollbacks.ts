@@ -1,12 +1,12 @@
 import { z } from "zod";
+import { allOn, listRows, readRow } from "../operations/runs/lists.js";
+import { update } from "../operations/runs/update.js";
 import type { RunContext } from "../run/context.js";
 import { effectDocument, type EffectDocument } from "../run/documents/effects.js";
 import { parseId } from "../run/ids.js";
 import { effects, mayStand } from "../run/rollback/effects.js";
 import { resolveUndo, retryUndo } from "../run/rollback/undo.js";
 import type { RunStore } from "../store/run-store.js";
-import { allOn, listRows, readRow } from "../store/runs/lists.js";
-import { update } from "../store/runs/update.js";
 import { chunks, upTo } from "../util/arrays.js";
 import { optionsOf, parse } from "../util/options.js";
 import { belongingTo, Bulk, ofWorkflow, type BulkResult, type OfWorkflow } from "./bulk.js";

@@ -1,4 +1,9 @@
 import { z } from "zod";
+import { resume } from "../operations/runs/resume.js";
+import { retryRun } from "../operations/runs/retry.js";
+import { countRuns, searchRuns } from "../operations/runs/search.js";
+import { update } from "../operations/runs/update.js";
+import { look, view } from "../operations/runs/view.js";
 import { callsOf, type CallDocument } from "../run/documents/effects.js";
 import type { RunSummary } from "../run/documents/notices.js";
 import { runDocument, summaryOf, type RunDocument } from "../run/documents/run.js";
@@ -6,13 +11,8 @@ import { stepDocuments, type StepDocument } from "../run/documents/steps.js";
 import { traceDocuments, type TraceDocument } from "../run/documents/trace.js";
 import { isWholeRunId } from "../run/ids.js";
 import { cancel, rollBackRun } from "../run/lifecycle.js";
+import { readTrace } from "../store/record/read.js";
 import type { RunStore } from "../store/run-store.js";
-import { readTrace } from "../store/runs/lists.js";
-import { resume } from "../store/runs/resume.js";
-import { retryRun } from "../store/runs/retry.js";
-import { countRuns, searchRuns } from "../store/runs/search.js";
-import { update } from "../store/runs/update.js";
-import { view } from "../store/runs/view.js";
 import { optionsOf, parse } from "../util/options.js";
 import { toJson } from "../util/values.js";
 import { bulkOptions, type BulkOptions, type BulkResult } from "./bulk.js";
@@ -23,7 +23,7 @@ import { cancelAll, eraseAll, eraseOne, resumeAll, retryAll, rollBackAll } from 
 import { CALL, resolveRun, theOnly } from "./resolve.js";
 import { acting, actor, paging, remark, type Acting, type Paging } from "./shapes.js";
 import { until, waiting, type WaitOptions } from "./until.js";
-import { waitsOf } from "./waits.js";
+import { showRun } from "./waits.js";
 import { watch, type WatchOptions } from "./watch.js";
 
 export interface CancelOptions extends Acting {
@@ -78,9 +78,7 @@ export class Runs {
   }
 
   async show(id: string): Promise<RunDocument> {
-    const { runId } = await resolveRun(this.store, id);
-    const ctx = await view(this.store, runId);
-    return { ...runDocument(ctx), waiting_for: await waitsOf(this.store, ctx) };
+    return showRun(this.store, (await resolveRun(this.store, id)).runId);
   }
 
   /** Every pass and attempt of every step, nested ones too, in the order in which they began. */
@@ -94,7 +92,7 @@ export class Runs {
   /** A call to an agent, made inside a workflow or outside any. */
   async showCall(id: string): Promise<CallDocument> {
     const { runId, number } = await resolveRun(this.store, id, CALL);
-    const calls = callsOf(await view(this.store, runId));
+    const calls = await look(this.store, runId, callsOf);
     const matching = calls.filter(({ call_id }) => number === null || call_id.endsWith(`_${number}`));
     return theOnly(matching, CALL, id);
   }
@@ -144,12 +142,12 @@ export class Runs {
     if (typeof id !== "string" || how.dryRun) return resumeAll(this.store, targetOf(id), how, what);
     const { runId } = await resolveRun(this.store, id);
     await resume(this.store, runId, what);
-    return runDocument(await view(this.store, runId));
+    return look(this.store, runId, runDocument);
   }
 
   /** Writes the run's files under `.agent/` in `folder`, and returns their paths. */
   async export(id: string, folder = "."): Promise<string[]> {
-    const { exportRun } = await import("../store/runs/artifacts.js");
+    const { exportRun } = await import("../operations/runs/artifacts.js");
     return exportRun(this.store, (await resolveRun(this.store, id)).runId, folder);
   }
 
@@ -165,7 +163,7 @@ export class Runs {
     const { as, reason } = parse(cancelling, options);
     const { runId } = await resolveRun(this.store, id);
     await update(this.store, runId, (ctx) => cancel(ctx, as, reason ?? null), { durable: true });
-    return runDocument(await view(this.store, runId));
+    return look(this.store, runId, runDocument);
   }
 
   /** Removes closed runs, with their retries and items, and their values from wherever else Redis has them. */

@@ -1,7 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { z } from "zod";
 import { InvoqError } from "../errors.js";
-import { timestamp } from "../run/context.js";
 import {
   dropToken,
   findToken,
@@ -10,7 +9,8 @@ import {
   tokensByHash,
   type Right,
   type Token,
-} from "../store/admin/tokens.js";
+} from "../operations/admin/tokens.js";
+import { timestamp } from "../run/context.js";
 import type { RunStore } from "../store/run-store.js";
 import { name, optionsOf, parse, positiveDuration, type Duration } from "../util/options.js";
 import { notFound } from "./resolve.js";

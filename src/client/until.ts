@@ -1,11 +1,12 @@
 // Waits for a run without polling: Redis announces when it has settled, and only then is it read.
 import { z } from "zod";
 import { isUnavailable } from "../errors.js";
+import { update } from "../operations/runs/update.js";
+import { look } from "../operations/runs/view.js";
 import type { RunContext } from "../run/context.js";
 import type { Run } from "../run/run.js";
+import { readHead } from "../store/record/read.js";
 import type { RunStore } from "../store/run-store.js";
-import { update } from "../store/runs/update.js";
-import { view, viewHead } from "../store/runs/view.js";
 import { optionsOf, parse } from "../util/options.js";
 import { LONGEST_TIMER_MS } from "../util/timing.js";
 
@@ -30,7 +31,7 @@ export async function until<Result>(
   store: RunStore,
   runId: string,
   isReady: (run: Run) => boolean,
-  look: (ctx: RunContext) => Result,
+  see: (ctx: RunContext) => Result,
   signal: AbortSignal | undefined,
 ): Promise<Result> {
   await store.passTimeUntil?.(runId, isReady, signal);
@@ -52,9 +53,15 @@ export async function until<Result>(
       try {
         stopListening ??= await store.listen(store.keys.settled(runId), hear);
         // Without news the head will do.
-        const whole = announced ? await view(store, runId) : undefined;
-        const run = whole?.run ?? (await peek(store, runId));
-        if (isReady(run)) return look(whole ?? (await view(store, runId)));
+        const head = announced ? undefined : await peek(store, runId);
+        const { run, seen } =
+          head && !isReady(head)
+            ? { run: head }
+            : await look(store, runId, (ctx) => ({
+                run: ctx.run,
+                seen: head || isReady(ctx.run) ? { result: see(ctx) } : undefined,
+              }));
+        if (seen) return seen.result;
         const left = (run.deadline ?? -Infinity) - run.engine.now;
         if (left >= 0) lookAgainInMs = left + LATE_MS;
       } catch (error) {
@@ -76,7 +83,7 @@ export async function until<Result>(
 
 async function peek(store: RunStore, runId: string): Promise<Run> {
   await store.checkFormat();
-  const run = await viewHead(store, runId);
+  const run = await readHead(store, runId);
   // A change lets a timeout pass that no worker is there to see, and says so if there is no such run.
   return run?.deadline === null ? run : (await update(store, runId, (ctx) => ctx)).run;
 }

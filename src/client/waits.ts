@@ -1,15 +1,38 @@
 // Adds to what a run's record says that it waits for: what only the jobs, the limits and the pauses can tell.
 import { callOfStep } from "../engine/invoke.js";
+import { pausedBy, readPaused } from "../operations/admin/pauses.js";
+import { queuedTasks } from "../operations/jobs/dispatch.js";
+import { awaitsAdmission } from "../operations/limits/admission.js";
+import { look } from "../operations/runs/view.js";
 import { stepOf, type RunContext } from "../run/context.js";
-import { waitingFor, type Waiting } from "../run/documents/waiting.js";
-import { pausedBy, readPaused } from "../store/admin/pauses.js";
-import { queuedTasks } from "../store/jobs/dispatch.js";
-import { awaitsAdmission } from "../store/limits/admission.js";
+import { runDocument, type RunDocument } from "../run/documents/run.js";
+import { type Waiting } from "../run/documents/waiting.js";
+import type { Run } from "../run/run.js";
 import type { RunStore } from "../store/run-store.js";
 
-export async function waitsOf(store: RunStore, ctx: RunContext): Promise<Waiting[]> {
-  const { run } = ctx;
-  const waits = waitingFor(ctx);
+export async function showRun(store: RunStore, runId: string): Promise<RunDocument> {
+  const { run, lists, shown } = await look(store, runId, (ctx) => ({
+    run: ctx.run,
+    lists: listsOf(ctx),
+    shown: runDocument(ctx),
+  }));
+  return { ...shown, waiting_for: await waitsOf(store, run, lists, shown.waiting_for) };
+}
+
+/** Each with the workflows that its items are part of. */
+function listsOf(ctx: RunContext): { step: string; path: string[] }[] {
+  return ctx.run.tasks.flatMap((task) => {
+    const at = task.kind === "fan" && stepOf(ctx, task);
+    return at ? { step: task.step, path: [...at.frame.path, at.step.workflowId ?? callOfStep(at).workflow] } : [];
+  });
+}
+
+async function waitsOf(
+  store: RunStore,
+  run: Run,
+  lists: ReturnType<typeof listsOf>,
+  waits: Waiting[],
+): Promise<Waiting[]> {
   if (run.endedAt === null) await readPaused(store);
   const paused = run.endedAt === null ? pausedBy(store, run) : undefined;
   if (paused !== undefined && run.status === "pending")
@@ -21,10 +44,9 @@ export async function waitsOf(store: RunStore, ctx: RunContext): Promise<Waiting
     else if (await awaitsAdmission(store, run.id, task)) waits.push({ kind: "limit", step });
     else waits.push({ kind: "worker", step, queue, reason: null });
   }
-  for (const task of run.tasks) {
-    const at = task.kind === "fan" && stepOf(ctx, task);
-    const workflow = at && [...at.frame.path, callOfStep(at).workflow].find((name) => store.paused.includes(name));
-    if (workflow) waits.push({ kind: "paused", step: task.step, workflow });
+  for (const { step, path } of lists) {
+    const workflow = path.find((name) => store.paused.includes(name));
+    if (workflow) waits.push({ kind: "paused", step, workflow });
   }
   return waits;
 }

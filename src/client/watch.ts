@@ -4,8 +4,8 @@ import type { TraceEntry } from "../engine/state.js";
 import { runDocument, type RunDocument } from "../run/documents/run.js";
 import { traceDocuments, type TextChunk, type TraceDocument } from "../run/documents/trace.js";
 import { hasEnded, hasSettled, type Run } from "../run/run.js";
+import { readTrace } from "../store/record/read.js";
 import type { RunStore } from "../store/run-store.js";
-import { readTrace } from "../store/runs/lists.js";
 import { callable, optionsOf, parse } from "../util/options.js";
 import { until, waiting, type WaitOptions } from "./until.js";
 

@@ -1,8 +1,8 @@
 import { InvoqError } from "../errors.js";
 import type { Input, Overlap, Risk, Trigger } from "../language/model.js";
+import { currentCatalog } from "../operations/admin/catalogs.js";
+import { readPaused, setPaused } from "../operations/admin/pauses.js";
 import type { CatalogVersion } from "../run/catalog.js";
-import { currentCatalog } from "../store/admin/catalogs.js";
-import { readPaused, setPaused } from "../store/admin/pauses.js";
 import type { RunStore } from "../store/run-store.js";
 import { name, parse, type Duration } from "../util/options.js";
 import { hint } from "../util/suggest.js";

@@ -12,24 +12,36 @@ export class NotLoaded extends Error {
 export class Cells {
   readonly written = new Map<string, string | null>();
 
-  /** @param whole `loaded` holds every cell there is, so a key that it lacks is absent. */
+  /**
+   * @param loaded Undefined is a cell that is there, but has not been loaded.
+   * @param isListed `loaded` names every cell there is, so a key that it lacks is absent.
+   */
   constructor(
-    private readonly loaded: ReadonlyMap<string, string | null>,
-    private readonly whole: boolean,
+    private readonly loaded: ReadonlyMap<string, string | null | undefined>,
+    private readonly isListed: boolean,
   ) {}
 
+  private lacks(key: string): boolean {
+    const { loaded } = this;
+    return !this.written.has(key) && loaded.get(key) === undefined && (!this.isListed || loaded.has(key));
+  }
+
   require(keys: string[]): void {
-    const missing = this.whole ? [] : keys.filter((key) => !this.written.has(key) && !this.loaded.has(key));
+    const missing = keys.filter((key) => this.lacks(key));
     if (missing.length > 0) throw new NotLoaded(missing);
   }
 
   read(key: string): string | null {
-    this.require([key]);
+    if (this.lacks(key)) throw new NotLoaded([key]);
     return (this.written.has(key) ? this.written : this.loaded).get(key) ?? null;
   }
 
+  has(key: string): boolean {
+    return (this.isListed && this.lacks(key)) || this.read(key) !== null;
+  }
+
   keys(): string[] {
-    if (!this.whole) throw new Error("only a whole record can be listed");
+    if (!this.isListed) throw new Error("only a record that was read with its outline can be listed");
     return [...new Set([...this.loaded.keys(), ...this.written.keys()])];
   }
 }
@@ -44,7 +56,7 @@ export class Table<T> {
     return `${this.name}:${id}`;
   }
 
-  /** The one place where stored text regains its type: only `set` wrote it, under a checked format version. */
+  /** Only `set` wrote the text. */
   readonly decode: (text: string) => T = JSON.parse;
 
   find(cells: Cells, id: Id): T | undefined {
@@ -72,8 +84,10 @@ export class Table<T> {
   /** Every row with its id, in no order. Needs the whole record. */
   entries(cells: Cells): [string, T][] {
     const prefix = this.key("");
-    return cells.keys().flatMap((key): [string, T][] => {
-      const text = key.startsWith(prefix) ? cells.read(key) : null;
+    const keys = cells.keys().filter((key) => key.startsWith(prefix));
+    cells.require(keys);
+    return keys.flatMap((key): [string, T][] => {
+      const text = cells.read(key);
       return text === null ? [] : [[key.slice(prefix.length), this.decode(text)]];
     });
   }

@@ -1,6 +1,5 @@
 // The head of a run's record: the engine's state, and what invoq is doing about it. These types are the stored format,
 // so a few fields have names that the rest of the code does not use. Each says what it holds.
-import { Table } from "../engine/cells.js";
 import type { Failure } from "../engine/faults.js";
 import type { State } from "../engine/state.js";
 import type { Attendance } from "../language/model.js";
@@ -316,7 +315,7 @@ export interface Run {
   counts: { tasks: number; effects: number; approvals: number; messages: number };
   /** About how much has been written to its cells and trace. Absent in format 1. */
   bytes?: number;
-  /** See `store/runs/packing.ts`. */
+  /** See `store/record/packing.ts`. */
   packed?: true;
   /** Some of its items, or copies of its values, may be gone already. */
   deleting?: true;
@@ -331,8 +330,6 @@ export interface Run {
   /** A worker has been lost in one of its inline steps. */
   lostOwner?: true;
 }
-
-export const heads = new Table<Run>("head");
 
 /** What the run has in common with its retries, and with one that is asked for again after Redis has lost it. */
 export function identityOf({ key, identity, id }: Run): string {

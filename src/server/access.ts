@@ -3,9 +3,9 @@ import type { HonoRequest } from "hono";
 import type { Client } from "../client/client.js";
 import { EVERY_ROLE } from "../client/tokens.js";
 import { InvoqError } from "../errors.js";
+import type { Right, Token } from "../operations/admin/tokens.js";
 import type { Approval } from "../run/documents/notices.js";
 import type { RunDocument } from "../run/documents/run.js";
-import type { Right, Token } from "../store/admin/tokens.js";
 import { Refusal } from "./refusal.js";
 
 export type Principal = Pick<Token, "name" | "rights" | "roles" | "workflows">;

@@ -1,12 +1,13 @@
 import { Hono } from "hono";
 import type { Logger } from "pino";
 import type { Client } from "../client/client.js";
-import { RIGHTS } from "../store/admin/tokens.js";
+import { RIGHTS } from "../operations/admin/tokens.js";
 import { admit } from "./access.js";
-import { readBody } from "./body.js";
 import { consoleFiles, SECURITY_HEADERS } from "./assets.js";
+import { readBody } from "./body.js";
 import { openApiDocument } from "./openapi.js";
 import { Refusal, refusalOf } from "./refusal.js";
+import * as replies from "./replies.js";
 import { answer, route, type Route } from "./route.js";
 import { adminRoutes } from "./routes/admin.js";
 import { approvalRoutes } from "./routes/approvals.js";
@@ -17,7 +18,6 @@ import { rollbackRoutes } from "./routes/rollbacks.js";
 import { runRoutes } from "./routes/runs.js";
 import { searchRoutes } from "./routes/search.js";
 import { streamRoutes } from "./routes/stream.js";
-import * as replies from "./replies.js";
 
 const ROUTES: Route[] = [
   // Before those that would take "count" for an id.

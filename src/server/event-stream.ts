@@ -3,7 +3,7 @@ import type { Context, Env } from "hono";
 import { streamSSE, type SSEMessage } from "hono/streaming";
 import type { Client } from "../client/client.js";
 import { isUnavailable } from "../errors.js";
-import { RIGHTS } from "../store/admin/tokens.js";
+import { RIGHTS } from "../operations/admin/tokens.js";
 import { admit } from "./access.js";
 
 /** Proxies close a connection that is silent for a minute or so. */

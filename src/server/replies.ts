@@ -1,12 +1,14 @@
 // The replies of the API, for its OpenAPI document. The compiler holds each to the type of what the client returns.
 import { z } from "zod";
 import type { Refusals } from "../client/approvals.js";
-import type { Overview, Pulse } from "../client/overview.js";
-import type { ApprovalDetail } from "../run/documents/approval.js";
 import type { BulkResult } from "../client/bulk.js";
 import type { RunChange } from "../client/follow.js";
+import type { Overview, Pulse } from "../client/overview.js";
 import type { Pause, WorkflowDocument } from "../client/workflows.js";
 import type { Thrown } from "../engine/faults.js";
+import { RIGHTS } from "../operations/admin/tokens.js";
+import { FAILURE_STATUSES } from "../operations/runs/indexes.js";
+import type { ApprovalDetail } from "../run/documents/approval.js";
 import { ROLLBACK_STATUSES, type CallDocument, type EffectDocument } from "../run/documents/effects.js";
 import type { Approval, InboxEntry, RunError, RunSummary } from "../run/documents/notices.js";
 import type { RunDocument } from "../run/documents/run.js";
@@ -15,8 +17,6 @@ import type { TraceDocument } from "../run/documents/trace.js";
 import type { StepNode } from "../run/documents/tree.js";
 import type { Waiting } from "../run/documents/waiting.js";
 import { PRIORITIES, STATUSES } from "../run/run.js";
-import { RIGHTS } from "../store/admin/tokens.js";
-import { FAILURE_STATUSES } from "../store/runs/indexes.js";
 import type { Json } from "../util/json.js";
 import type { Page } from "./paging.js";
 

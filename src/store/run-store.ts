@@ -7,8 +7,10 @@ import type { CatalogVersion } from "../run/catalog.js";
 import type { Notice } from "../run/documents/notices.js";
 import type { Run } from "../run/run.js";
 import { Coalescer, type Clock } from "../util/timing.js";
-import type { JobPlan, JobQueue } from "./jobs/queue.js";
+import { PLAIN, type Codec } from "./codec.js";
+import type { JobPlan, JobQueue } from "./job-queue.js";
 import { FORMAT, type Keys } from "./keys.js";
+import type { HeadLog, Snapshot } from "./record/snapshot.js";
 
 type Argument = string | number;
 
@@ -56,24 +58,17 @@ export interface Commit {
   job?: JobPlan | undefined;
 }
 
-/** A run's record at one revision: its head, and as many of its cells as have been asked for. */
-export interface Snapshot {
-  rev: string;
-  head: string;
-  cells: Map<string, string | null>;
-  whole: boolean;
-  /** The whole trace, while this process has kept all that was ever written to the run. `cells` then lacks nothing either. */
-  wholeTrace?: string[] | undefined;
-  /** The catalog version that was current when it was read, for a run that has yet to start. */
-  current: string | null;
-}
-
 export interface CachedRun {
   snapshot: Snapshot;
-  run: Run;
   catalogVersion: CatalogVersion;
-  /** Whoever made the last change is done with `run`, so the next may rewrite it rather than parse the head again. */
-  reusable: boolean;
+}
+
+/** Which fields of a hash to read: those without a colon, those of these tables, and the `wanted`. */
+export interface Outline {
+  tables: string[];
+  wanted: string[];
+  /** The others too, if together they are no larger. */
+  mostBytes: number;
 }
 
 export interface Page {
@@ -143,10 +138,22 @@ export abstract class RunStore {
   /** All of the writes, or none. `stale`: the record is at another revision. `refused`: a guard does not hold. */
   abstract commit(commit: Commit): Promise<"committed" | "stale" | "refused">;
   abstract increment(key: string): Promise<number>;
-  /** The head and these cells, added to `known` if that is still the latest. Null if there is no such run. It sets `paused`. */
-  abstract snapshot(runId: string, cells: string[], known?: Snapshot): Promise<Snapshot | null>;
+  /**
+   * The reads of `record/`. They set the clock and `paused`, and give the current catalog version.
+   * @param known If the first field has this value, the second is left out.
+   */
+  abstract readFields(
+    key: string,
+    fields: string[],
+    known?: string,
+  ): Promise<{ current: string | null; values: (string | null)[] }>;
+  /** Names every field. */
+  abstract readOutline(
+    key: string,
+    outline: Outline,
+  ): Promise<{ current: string | null; fields: Map<string, string | undefined> }>;
 
-  /** Like `snapshot`, it also sets the clock. */
+  /** It also sets the clock. */
   abstract get(key: string): Promise<string | null>;
   abstract field(key: string, name: string): Promise<string | null>;
   abstract hash(key: string): Promise<Record<string, string>>;
@@ -186,6 +193,7 @@ export abstract class RunStore {
   abstract check(): Promise<Finding[]>;
   abstract close(): Promise<void>;
 
+  codec: Codec = PLAIN;
   /** Hears of failures that something else will make good. */
   warn: (error: unknown) => void = () => undefined;
   /** The commit that reveals a loss waits for this. */
@@ -197,10 +205,15 @@ export abstract class RunStore {
 
   /** The runs that this process has just moved on. Their next step mostly comes here too, and then needs no read. */
   readonly cachedRuns = new LRUCache<string, CachedRun>({ max: 1000 });
-  /** How often that has been invalidated, so that a change can tell whether it happened meanwhile. */
+  /** The large heads that this process has seen last, from which deltas lead to the latest. */
+  readonly largeHeads = new LRUCache<string, HeadLog>({
+    maxSize: 32 * 2 ** 20,
+    sizeCalculation: ({ head }) => head.length,
+  });
+  /** How often `cachedRuns` has been invalidated, so that a change can tell whether it happened meanwhile. */
   invalidations = 0;
   /** A version never changes, so each is read once. */
-  readonly cachedCatalogs = new LRUCache<string, CatalogVersion>({ max: 32 });
+  readonly cachedCatalogs = new LRUCache<string, Promise<CatalogVersion>>({ max: 32 });
   /** By run. Changes from this process go one after another, rather than lose the compare-and-set to each other. */
   readonly updating = new Map<string, Promise<void>>();
   /** The waiters that this process is giving their slots. */

@@ -4,12 +4,13 @@ import { setImmediate as nextTick } from "node:timers/promises";
 import type { CallOutcome } from "../agents/agent.js";
 import { InvoqError, unlessGone } from "../errors.js";
 import type { Selection, Tools } from "../executors/executor.js";
+import { publishCatalog } from "../operations/admin/catalogs.js";
+import { view } from "../operations/runs/view.js";
 import { waitingFor } from "../run/documents/waiting.js";
 import type { Run } from "../run/run.js";
 import type { Assignment } from "../run/tasks/assignments.js";
-import { publishCatalog } from "../store/admin/catalogs.js";
 import type { MemoryStore } from "../store/memory/store.js";
-import { view, viewHead } from "../store/runs/view.js";
+import { readHead } from "../store/record/read.js";
 import { unlessAborted } from "../util/timing.js";
 import { WorkerContext } from "../worker/context.js";
 import { Presence } from "../worker/maintenance/presence.js";
@@ -114,7 +115,7 @@ export class SimulatedWorker extends WorkerContext<MemoryStore> {
     for (;;) {
       await (signal ? unlessAborted(signal, this.idle()) : this.idle());
       signal?.throwIfAborted();
-      const run = await viewHead(this.store, runId);
+      const run = await readHead(this.store, runId);
       if (!run || isReady(run)) return;
       // No deploy will come to mend a bug.
       const isHopeless = run.status === "suspended" && !run.tasks.some((task) => task.kind === "blocked" && task.doubt);

@@ -1,9 +1,9 @@
 import type { CallOutcome } from "../agents/agent.js";
 import type { Selection } from "../executors/executor.js";
+import type { LostEffect } from "../operations/losses/lost-effects.js";
 import type { Assignment } from "../run/tasks/assignments.js";
 import type { Claimed } from "../run/tasks/claims.js";
 import type { Report } from "../run/tasks/reports.js";
-import type { LostEffect } from "../store/losses/lost-effects.js";
 import { Cancellation } from "./lease.js";
 import { Stopwatch } from "./stopwatch.js";
 import type { Ancestry } from "./telemetry/spans.js";

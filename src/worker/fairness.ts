@@ -1,9 +1,9 @@
-// Shares a worker between workflows. The queues are kept in a fair order (`store/redis/ranks.ts`), no capability gets
+// Shares a worker between workflows. The queues are kept in a fair order (`store/bullmq/ranks.ts`), no capability gets
 // every slot (`slots.ts`), and a workflow whose steps already wait starts its new runs slowly.
 import { setTimeout as sleep } from "node:timers/promises";
-import { taskData, type ActiveJob } from "../store/jobs/queue.js";
+import { rankJobs } from "../store/bullmq/ranks.js";
+import { taskData, type ActiveJob } from "../store/job-queue.js";
 import { QUEUES } from "../store/keys.js";
-import { rankJobs } from "../store/redis/ranks.js";
 import type { RedisStore } from "../store/redis/store.js";
 import type { Processor, WorkerContext } from "./context.js";
 import { isNewRun } from "./processors/run.js";

@@ -3,7 +3,7 @@
 // commit from `guard`.
 import { Stop } from "../agents/protocol.js";
 import type { InlineOwner } from "../run/run.js";
-import type { ActiveJob } from "../store/jobs/queue.js";
+import type { ActiveJob } from "../store/job-queue.js";
 import { addressOf, uniqueToken } from "../store/keys.js";
 import type { Guard, RunStore } from "../store/run-store.js";
 import type { Stopwatch } from "./stopwatch.js";

@@ -2,8 +2,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Worker as Thread } from "node:worker_threads";
 import { messageOf } from "../errors.js";
-import type { ActiveJob } from "../store/jobs/queue.js";
-import { renewalIntervalOf, renewAndRequeue, type LockTerms } from "../store/redis/locks.js";
+import { renewalIntervalOf, renewAndRequeue, type LockTerms } from "../store/bullmq/locks.js";
+import type { ActiveJob } from "../store/job-queue.js";
 import type { RedisStore } from "../store/redis/store.js";
 import { PACKAGE } from "../util/package.js";
 import type { WorkerContext } from "./context.js";

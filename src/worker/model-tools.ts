@@ -4,13 +4,13 @@ import type { At } from "../engine/machine.js";
 import { isWithin, routeOfCall } from "../engine/reuse.js";
 import { rowsOf, stepInputs, stepKey, stores } from "../engine/state.js";
 import type { ModelTools, Past } from "../executors/executor.js";
+import { view } from "../operations/runs/view.js";
 import { findTask, stepOf, type RunContext } from "../run/context.js";
 import type { TextChunk } from "../run/documents/trace.js";
 import { effectsOf, mayStand } from "../run/rollback/effects.js";
 import { agentsAbove, recordTally } from "../run/tallies.js";
 import type { Assignment } from "../run/tasks/assignments.js";
 import { uniqueToken } from "../store/keys.js";
-import { view } from "../store/runs/view.js";
 import { isObject } from "../util/json.js";
 import type { WorkerContext } from "./context.js";
 

@@ -1,12 +1,12 @@
 // What can stand between a task and its execution: a pause, crashes, a backoff, a missing handler, limits.
 import { refusal } from "../agents/agent.js";
 import type { Crashes } from "../engine/state.js";
+import { waitOutPause } from "../operations/admin/pauses.js";
+import { askAdmission, leaveLine, withdrawAdmission } from "../operations/limits/admission.js";
 import { findTask } from "../run/context.js";
 import { markUnserved } from "../run/tasks/claims.js";
 import type { Failed, Succeeded } from "../run/tasks/outcomes.js";
-import { waitOutPause } from "../store/admin/pauses.js";
-import type { ActiveJob } from "../store/jobs/queue.js";
-import { askAdmission, leaveLine, withdrawAdmission } from "../store/limits/admission.js";
+import type { ActiveJob } from "../store/job-queue.js";
 import type { WorkerContext } from "./context.js";
 import type { Execution } from "./execution.js";
 import type { Lease } from "./lease.js";

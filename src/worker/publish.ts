@@ -1,5 +1,5 @@
+import { currentCatalog, publishCatalog } from "../operations/admin/catalogs.js";
 import { readProject, requireValid, type ProjectOptions } from "../project/project.js";
-import { currentCatalog, publishCatalog } from "../store/admin/catalogs.js";
 import { RedisStore, type StoreOptions } from "../store/redis/store.js";
 import { parse } from "../util/options.js";
 import { syncTriggers } from "./processors/schedule.js";

@@ -1,10 +1,10 @@
 // After Redis has lost writes, a claim no longer shows that its effect is new.
 import { setTimeout as sleep } from "node:timers/promises";
+import { findLostEffect, takeLostEffect, type LostEffect } from "../operations/losses/lost-effects.js";
 import { RunContext } from "../run/context.js";
 import { alert } from "../run/inbox.js";
 import { effectInputs, effects, nameOf, noteEffect } from "../run/rollback/effects.js";
 import type { Outcome } from "../run/tasks/outcomes.js";
-import { findLostEffect, takeLostEffect, type LostEffect } from "../store/losses/lost-effects.js";
 import { RunStore } from "../store/run-store.js";
 import { equal, member, type Json, type JsonObject } from "../util/json.js";
 import { WorkerContext } from "./context.js";

@@ -1,5 +1,5 @@
 // A worker's slots on one queue. No capability gets the last few, so one that hangs does not stop the others.
-import type { ActiveJob } from "../store/jobs/queue.js";
+import type { ActiveJob } from "../store/job-queue.js";
 
 /** With fewer slots than this, keeping one back would cost a lone workflow too much. */
 const FEWEST_TO_SHARE = 5;

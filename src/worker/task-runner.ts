@@ -2,6 +2,12 @@
 // What can hold a task back is in `preconditions.ts`, and what can stop it half way in `interruption.ts`.
 import type { CallOutcome } from "../agents/agent.js";
 import { NotLoaded } from "../engine/cells.js";
+import { keepHandoff } from "../operations/admin/handoffs.js";
+import { pausedBy } from "../operations/admin/pauses.js";
+import { repair } from "../operations/jobs/repair.js";
+import { withdrawAdmission } from "../operations/limits/admission.js";
+import { claimTask, completeTask, isClaimReplicated } from "../operations/runs/tasks.js";
+import { Refused, viewCached, type UpdateOptions } from "../operations/runs/update.js";
 import { capabilityOf, findTask, type RunContext } from "../run/context.js";
 import { STEP_STOPPED } from "../run/for-each/for-each.js";
 import { stop } from "../run/lifecycle.js";
@@ -18,14 +24,8 @@ import {
   type Claimed,
 } from "../run/tasks/claims.js";
 import { suspendTurn } from "../run/workflow-tasks.js";
-import { keepHandoff } from "../store/admin/handoffs.js";
-import { pausedBy } from "../store/admin/pauses.js";
-import { taskData, type ActiveJob } from "../store/jobs/queue.js";
-import { repair } from "../store/jobs/repair.js";
+import { taskData, type ActiveJob } from "../store/job-queue.js";
 import { QUEUES, uniqueToken } from "../store/keys.js";
-import { withdrawAdmission } from "../store/limits/admission.js";
-import { claimTask, completeTask, isClaimReplicated } from "../store/runs/tasks.js";
-import { Refused, viewCached, type UpdateOptions } from "../store/runs/update.js";
 import { isTracing } from "../util/tracing.js";
 import { startAttempt } from "./attempt.js";
 import { type WorkerContext } from "./context.js";
@@ -286,7 +286,6 @@ export class TaskRunner {
     return {
       advance,
       timeSlice: mustYield ? undefined : { queue: lease.job.queue, since },
-      forgets: lease.task !== null,
     };
   }
 

@@ -3,8 +3,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { parentPort, workerData } from "node:worker_threads";
 import { messageOf } from "../errors.js";
+import type { LockTerms } from "../store/bullmq/locks.js";
 import type { Connection, RedisTarget } from "../store/redis/connection.js";
-import type { LockTerms } from "../store/redis/locks.js";
 
 export interface WatchdogData<Target = RedisTarget> {
   terms: LockTerms;
@@ -43,7 +43,7 @@ async function tryWithRedis(use: (connection: Connection) => Promise<unknown>): 
 }
 
 async function renew(connection: Connection): Promise<void> {
-  await (await import("../store/redis/locks.js")).renewAllOf(connection, terms, consumers);
+  await (await import("../store/bullmq/locks.js")).renewAllOf(connection, terms, consumers);
 }
 
 async function watch(): Promise<never> {

@@ -1,8 +1,8 @@
 import { pino } from "pino";
 import { isUnavailable } from "../errors.js";
 import { formatInOneLine } from "../language/diagnostic.js";
+import { publishCatalog, versionOf } from "../operations/admin/catalogs.js";
 import { readProject, requireValid } from "../project/project.js";
-import { publishCatalog, versionOf } from "../store/admin/catalogs.js";
 import { RedisStore } from "../store/redis/store.js";
 import { RunStore } from "../store/run-store.js";
 import type { Listening } from "../util/listen.js";

@@ -1,8 +1,8 @@
 // What the rest of invoq may assume of a `RunStore`, held against Redis and against memory.
 import { Worker } from "bullmq";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { bullProcessor } from "../../src/store/bullmq/queue.js";
 import { MemoryStore } from "../../src/store/memory/store.js";
-import { bullProcessor } from "../../src/store/redis/queue.js";
 import { RedisStore } from "../../src/store/redis/store.js";
 import { until } from "../support/until.js";
 import { createWorld } from "../support/world.js";
@@ -75,17 +75,20 @@ describe.each(Object.keys(STORES))("the store in %s", (kind) => {
     expect(await store.list(b, 0)).toEqual([String(before), String(after)]);
   });
 
-  test("a snapshot has the cells that were asked for, and keeps those of the same revision", async () => {
-    const { store, write } = await setUp();
-    const key = store.keys.run("r");
-    expect(await store.snapshot("r", [])).toBeNull();
-    await write(["HSET", key, "rev", "1", "head", "h", "x", "1", "y", "2"], ["SET", store.keys.current, "v1"]);
-    const known = await store.snapshot("r", ["y", "z"], await store.snapshot("r", ["x"]));
-    expect(known).toMatchObject({ rev: "1", head: "h", current: "v1" });
-    expect(Object.fromEntries(known.cells)).toEqual({ x: "1", y: "2", z: null });
-    await write(["HSET", key, "rev", "2", "head", "i"], ["HDEL", key, "y"]);
-    const fresh = await store.snapshot("r", ["y"], known);
-    expect([fresh.head, Object.fromEntries(fresh.cells)]).toEqual(["i", { y: null }]);
+  test("a record's fields are read by name, or as an outline that leaves out large values", async () => {
+    const { store, write, a } = await setUp();
+    await write(
+      ["HSET", a, "rev", "1", "effect:0", "e", "store:0", "large", "store:1", "x"],
+      ["SET", store.keys.current, "v1"],
+    );
+    expect(await store.readFields(a, ["rev", "effect:0", "other"])).toEqual({
+      current: "v1",
+      values: ["1", "e", null],
+    });
+    const outline = async (mostBytes) =>
+      Object.fromEntries((await store.readOutline(a, { tables: ["effect"], wanted: ["store:1"], mostBytes })).fields);
+    expect(await outline(4)).toStrictEqual({ rev: "1", "effect:0": "e", "store:0": undefined, "store:1": "x" });
+    expect([(await outline(5))["store:0"], (await outline(Infinity))["store:0"]]).toEqual(["large", "large"]);
   });
 
   test("strings, sets and lists", async () => {

@@ -8,6 +8,7 @@ export const CLAIM = /"claim":"/;
 
 export async function startProxy(redisUrl) {
   const sockets = new Set();
+  const traffic = { sent: 0, received: 0 };
   let trap;
   let hook;
   let delay;
@@ -16,6 +17,7 @@ export async function startProxy(redisUrl) {
     const cut = () => (client.destroy(), redis.end());
     let onReply;
     client.on("data", (chunk) => {
+      traffic.sent += chunk.length;
       if (onReply) return;
       if (hook?.pattern.test(chunk.toString("latin1"))) {
         const { action } = hook;
@@ -38,6 +40,7 @@ export async function startProxy(redisUrl) {
       redis.write(chunk);
     });
     redis.on("data", (chunk) => (onReply ? onReply() : client.write(chunk)));
+    redis.on("data", (chunk) => (traffic.received += chunk.length));
     for (const socket of [client, redis]) sockets.add(socket.on("error", cut).on("close", cut));
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
@@ -47,6 +50,12 @@ export async function startProxy(redisUrl) {
   });
   return {
     url: `redis://127.0.0.1:${server.address().port}`,
+    /** The bytes that go to Redis, and come from it, while `action` runs. */
+    async measure(action) {
+      const before = { ...traffic };
+      await action();
+      return { sent: traffic.sent - before.sent, received: traffic.received - before.received };
+    },
     /** Holds the next command that matches back until `action` is done. */
     before: (pattern, action) => void (hook = { pattern, action }),
     /** Lets it through, and holds its reply back instead. */

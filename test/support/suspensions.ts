@@ -1,7 +1,7 @@
 // A project whose runs are suspended, each for another cause.
 import { defineWorkflow } from "invoq";
 import { z } from "zod";
-import { update } from "../../src/store/runs/update.js";
+import { update } from "../../src/operations/runs/update.js";
 import { invoke, step } from "./steps.js";
 import { until } from "./until.js";
 

@@ -5,7 +5,7 @@ import { systemUser } from "../../client/shapes.js";
 import { EVERY_ROLE } from "../../client/tokens.js";
 import { InvoqError, messageOf, unlessGone } from "../../errors.js";
 import { freePort } from "../../local-redis/ports.js";
-import { RIGHTS } from "../../store/admin/tokens.js";
+import { RIGHTS } from "../../operations/admin/tokens.js";
 import { define, flagsOf, print } from "../command.js";
 import { announceDev, claimDevFolder, DEV_FOLDER, recall, remember } from "../dev/folder.js";
 import type { DevProject } from "../dev/reload.js";

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import type { EventOptions } from "../../client/events.js";
-import type { SentEvent } from "../../store/events/send.js";
+import type { SentEvent } from "../../operations/events/send.js";
 import { answer, define, readJson } from "../command.js";
 import { inertJson } from "../terminal.js";
 

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import type { Acting } from "../../client/shapes.js";
 import type { TriggerDocument, WorkflowDocument } from "../../client/workflows.js";
-import type { WorkerInfo } from "../../store/admin/presence.js";
+import type { WorkerInfo } from "../../operations/admin/presence.js";
 import type { Finding } from "../../store/run-store.js";
 import { answer, define, print, withClient } from "../command.js";
 import { EXIT } from "../exit.js";

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import type { Acting } from "../../client/shapes.js";
 import type { Grant } from "../../client/tokens.js";
-import type { Token } from "../../store/admin/tokens.js";
+import type { Token } from "../../operations/admin/tokens.js";
 import { answer, define, list } from "../command.js";
 import { ago, inert, table } from "../terminal.js";
 

@@ -4,7 +4,7 @@ import { Cells } from "../../engine/cells.js";
 import type { Failure } from "../../engine/faults.js";
 import { flowCalls } from "../../engine/history.js";
 import { Plan } from "../../engine/program.js";
-import { lookupIn, outputsOf, resultOf } from "../../engine/scope.js";
+import { lookupIn, resultOf } from "../../engine/scope.js";
 import { frameInputs, ROOT_FRAME, rowsOf, stepKey, stores } from "../../engine/state.js";
 import { evaluate } from "../../language/evaluate.js";
 import type { Json, JsonObject } from "../../util/json.js";
@@ -110,10 +110,10 @@ export function summaryOf(run: Run): RunSummary {
 const asDeclared = z.custom<RunDocument["result"]>();
 
 function stepsExecuted(cells: Cells, plan: Plan): string[] {
-  if (!plan.workflow.code) return outputsOf(cells, plan, ROOT_FRAME).map(([storeAs]) => storeAs);
-  return rowsOf(flowCalls, cells, ROOT_FRAME)
-    .filter(({ kind }, index) => kind !== "undo" && stores.find(cells, stepKey(ROOT_FRAME, index)) !== undefined)
-    .map(({ step }) => step.storeAs);
+  const calls = plan.workflow.code && rowsOf(flowCalls, cells, ROOT_FRAME);
+  return (calls?.map(({ step }) => step) ?? plan.workflow.steps)
+    .filter((_, index) => calls?.[index]?.kind !== "undo" && cells.has(stores.key(stepKey(ROOT_FRAME, index))))
+    .map(({ storeAs }) => storeAs);
 }
 
 /** Needs the whole record. */

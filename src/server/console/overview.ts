@@ -1,7 +1,7 @@
 // The operator's first page: whether all is well.
 import type { Overview } from "../../client/overview.js";
 import type { WorkflowDocument } from "../../client/workflows.js";
-import type { SuspensionCause } from "../../store/runs/suspensions.js";
+import type { SuspensionCause } from "../../operations/runs/suspensions.js";
 import { request } from "./api.js";
 import { ask } from "./dialog.js";
 import { h, steady, type Child } from "./dom.js";

@@ -3,11 +3,11 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
 import type { Client } from "../../client/client.js";
 import type { Pulse } from "../../client/overview.js";
-import { RIGHTS } from "../../store/admin/tokens.js";
+import { RIGHTS } from "../../operations/admin/tokens.js";
 import { eventStream } from "../event-stream.js";
+import * as replies from "../replies.js";
 import { route } from "../route.js";
 import { OWNER_OR_OPERATOR, visibleRun } from "./runs.js";
-import * as replies from "../replies.js";
 
 const PULSE_EVERY_MS = 500;
 const END = "end";

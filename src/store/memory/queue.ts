@@ -1,6 +1,6 @@
 // The job queue in memory. It delivers each job as soon as it is ready.
 import type { Clock } from "../../util/timing.js";
-import type { ActiveJob, JobPlan, JobQueue } from "../jobs/queue.js";
+import type { ActiveJob, JobPlan, JobQueue } from "../job-queue.js";
 import { uniqueToken, type JobAddress, type Keys } from "../keys.js";
 import type { Keyspace } from "./keyspace.js";
 

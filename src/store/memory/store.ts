@@ -1,6 +1,6 @@
 // The store in memory, with a clock that its owner moves.
 import { DEFAULT_NAMESPACE, Keys } from "../keys.js";
-import { CLOSED } from "../limits/semaphores.js";
+import { CLOSED } from "../marks.js";
 import {
   notices,
   RunStore,
@@ -10,8 +10,8 @@ import {
   type Finding,
   type Index,
   type Listener,
+  type Outline,
   type Page,
-  type Snapshot,
   type Subscriber,
 } from "../run-store.js";
 import { SimulatedClock } from "./clock.js";
@@ -62,15 +62,26 @@ export class MemoryStore extends RunStore {
     return this.get(key).then(Number);
   }
 
-  async snapshot(runId: string, cells: string[], known?: Snapshot): Promise<Snapshot | null> {
-    const current = await this.get(this.keys.current);
+  async readFields(key: string, names: string[]): ReturnType<RunStore["readFields"]> {
+    const current = await this.readSettings();
+    const fields = this.keyspace.fields(key);
+    return { current, values: names.map((name) => fields.get(name) ?? null) };
+  }
+
+  async readOutline(key: string, { tables, wanted, mostBytes }: Outline): ReturnType<RunStore["readOutline"]> {
+    const current = await this.readSettings();
+    const fields = new Map<string, string | undefined>(this.keyspace.fields(key));
+    const others = [...fields].filter(
+      ([name]) => name.includes(":") && !wanted.includes(name) && !tables.includes(name.split(":")[0] ?? ""),
+    );
+    if (others.reduce((sum, [, value = ""]) => sum + value.length, 0) > mostBytes)
+      for (const [name] of others) fields.set(name, undefined);
+    return { current, fields };
+  }
+
+  private readSettings(): Promise<string | null> {
     this.setPaused(this.keyspace.fields(this.keys.paused).get("") ?? null);
-    const fields = this.keyspace.fields(this.keys.run(runId));
-    const [rev, head = ""] = [fields.get("rev"), fields.get("head")];
-    if (!rev) return null;
-    const snapshot = known?.rev === rev ? known : { rev, head, cells: new Map(), whole: false, current };
-    for (const key of cells) snapshot.cells.set(key, fields.get(key) ?? null);
-    return snapshot;
+    return this.get(this.keys.current);
   }
 
   get(key: string): Promise<string | null> {

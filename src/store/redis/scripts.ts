@@ -1,8 +1,7 @@
 // The Lua of the store. A script's one declared key routes it; every key that it touches has the same hash tag.
 import { createHash } from "node:crypto";
 import { z } from "zod";
-import { CLOSED } from "../limits/semaphores.js";
-import { NOTICED, RECALL } from "../losses/marks.js";
+import { CLOSED, NOTICED, RECALL } from "../marks.js";
 
 export class Script<Reply> {
   readonly sha: string;
@@ -59,9 +58,32 @@ if stamp ~= '0' and not isBehind then redis.call('ZADD', commits, 'GT', stamp, p
 return answer('committed')`,
 );
 
+const record = z.tuple([z.number(), z.tuple([text, text]), z.array(text)]);
+
+export const OUTLINE = new Script(
+  record,
+  `${NOW}
+local wanted, fields, left = {}, {}, tonumber(ARGV[3])
+for at = 4, #ARGV do wanted[ARGV[at]] = true end
+local function isWanted(name)
+  local colon = string.find(name, ':', 1, true)
+  return not colon or wanted[name] or wanted[string.sub(name, 1, colon - 1)]
+end
+local names = left < 2 ^ 40 and redis.call('HKEYS', KEYS[1]) or {}
+for _, name in ipairs(names) do
+  if left >= 0 and not isWanted(name) then left = left - redis.call('HSTRLEN', KEYS[1], name) end
+end
+if left >= 0 then fields = redis.call('HGETALL', KEYS[1]) else
+  for at, name in ipairs(names) do
+    fields[2 * at - 1], fields[2 * at] = name, isWanted(name) and redis.call('HGET', KEYS[1], name) or false
+  end
+end
+return { now, redis.call('MGET', ARGV[1], ARGV[2]), fields }`,
+);
+
 // A reader that holds the latest revision is not sent the head again.
-export const SNAPSHOT = new Script(
-  z.tuple([z.number(), z.tuple([text, text]), z.array(text)]),
+export const FIELDS = new Script(
+  record,
   `${NOW}
 local fields = {}
 for from = 4, #ARGV, 1000 do

@@ -1,8 +1,10 @@
 // The store in Redis.
 import { z } from "zod";
+import { chunks } from "../../util/arrays.js";
 import { parse, passedOn } from "../../util/options.js";
 import { inRealTime, type Clock } from "../../util/timing.js";
 import { maxValueBytes } from "../../util/values.js";
+import { BullQueue } from "../bullmq/queue.js";
 import { DEFAULT_NAMESPACE, Keys, QUEUES } from "../keys.js";
 import {
   RunStore,
@@ -12,16 +14,15 @@ import {
   type Finding,
   type Index,
   type Listener,
+  type Outline,
   type Page,
-  type Snapshot,
   type Subscriber,
 } from "../run-store.js";
 import { Channels } from "./channels.js";
 import { Connection, DEFAULT_REDIS_URL, type RedisTarget, type Role } from "./connection.js";
 import { Subscription } from "./feed.js";
-import { BullQueue } from "./queue.js";
 import { Replicas } from "./replicas.js";
-import { ADMIT, COMMIT, GET, PAGE, SNAPSHOT, TAKE_DUE, WAITERS_DUE } from "./scripts.js";
+import { ADMIT, COMMIT, GET, PAGE, FIELDS, OUTLINE, TAKE_DUE, WAITERS_DUE } from "./scripts.js";
 import { auditSize, checkRedis, undeliveredWebhook } from "./server-facts.js";
 import { Stamps, type Stamp } from "./stamps.js";
 
@@ -109,20 +110,34 @@ export class RedisStore extends RunStore {
     return this.connection.use((redis) => redis.incr(key));
   }
 
-  async snapshot(runId: string, cells: string[], known?: Snapshot): Promise<Snapshot | null> {
-    const args = [this.keys.current, this.keys.paused, known?.rev ?? "", "rev", "head", ...cells];
+  async readFields(key: string, fields: string[], known = ""): ReturnType<RunStore["readFields"]> {
+    const { current, found } = await this.readRecord(FIELDS, key, [known, ...fields]);
+    return { current, values: found };
+  }
+
+  async readOutline(key: string, { tables, wanted, mostBytes }: Outline): ReturnType<RunStore["readOutline"]> {
+    const { current, found } = await this.readRecord(OUTLINE, key, [
+      Math.min(mostBytes, 2 ** 40),
+      ...tables,
+      ...wanted,
+    ]);
+    return { current, fields: new Map(chunks(found, 2).map(([name, value]) => [name ?? "", value ?? undefined])) };
+  }
+
+  private async readRecord(
+    script: typeof FIELDS,
+    key: string,
+    args: (string | number)[],
+  ): Promise<{ current: string | null; found: (string | null)[] }> {
     const askedAt = performance.now();
-    const [now, [current, paused], [rev, head, ...values]] = await this.connection.run(
-      SNAPSHOT,
-      this.keys.run(runId),
-      args,
-    );
+    const [now, [current, paused], found] = await this.connection.run(script, key, [
+      this.keys.current,
+      this.keys.paused,
+      ...args,
+    ]);
     this.setClock(now, askedAt);
     this.setPaused(paused);
-    if (!rev) return null;
-    const snapshot = known?.rev === rev ? known : { rev, head: head ?? "", cells: new Map(), whole: false, current };
-    cells.forEach((key, index) => snapshot.cells.set(key, values[index] ?? null));
-    return snapshot;
+    return { current, found };
   }
 
   async get(key: string): Promise<string | null> {

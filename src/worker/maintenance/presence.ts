@@ -1,8 +1,8 @@
 import { randomUUID } from "node:crypto";
 import { hostname } from "node:os";
+import { versionOf } from "../../operations/admin/catalogs.js";
+import { announce, forget, listWorkers, type WorkerInfo } from "../../operations/admin/presence.js";
 import { timestamp } from "../../run/context.js";
-import { versionOf } from "../../store/admin/catalogs.js";
-import { announce, forget, listWorkers, type WorkerInfo } from "../../store/admin/presence.js";
 import { FORMAT } from "../../store/keys.js";
 import type { WorkerContext } from "../context.js";
 

@@ -1,11 +1,11 @@
 // The job that undoes an `x-for-each` step. It sleeps while the items roll back, and keeps its progress with it.
 import { z } from "zod";
+import { itemAt, updateItem } from "../../operations/runs/items.js";
 import { itemIdOf } from "../../run/for-each/for-each.js";
 import { itemsToUndo, NO_PROGRESS, progressAfter, rollBackItem, type ItemState } from "../../run/for-each/item-undo.js";
 import type { Effect, Items } from "../../run/rollback/effects.js";
 import type { Failed, Succeeded } from "../../run/tasks/outcomes.js";
-import type { ActiveJob } from "../../store/jobs/queue.js";
-import { itemAt, updateItem } from "../../store/runs/items.js";
+import type { ActiveJob } from "../../store/job-queue.js";
 import type { WorkerContext } from "../context.js";
 
 const FIRST_PAUSE_MS = 20;

@@ -1,4 +1,9 @@
 // The job of an `x-for-each` step: it makes the items, which are its children, sleeps while they run, and joins them.
+import { droppingCounts, readCounts, syncCounts } from "../../operations/limits/item-counts.js";
+import { createItems } from "../../operations/runs/enqueue.js";
+import { readItems, updateItem } from "../../operations/runs/items.js";
+import { itemsToMake } from "../../operations/runs/retry.js";
+import { Refused, update } from "../../operations/runs/update.js";
 import { findTask, removeTask, type RunContext } from "../../run/context.js";
 import {
   BATCH,
@@ -16,13 +21,8 @@ import { stop } from "../../run/lifecycle.js";
 import { effects, type List } from "../../run/rollback/effects.js";
 import type { ForEachTask, HaltTask } from "../../run/run.js";
 import { itemSemaphoreOf } from "../../run/semaphores.js";
-import { taskData, type ActiveJob } from "../../store/jobs/queue.js";
-import { droppingCounts, readCounts, syncCounts } from "../../store/limits/item-counts.js";
+import { taskData, type ActiveJob } from "../../store/job-queue.js";
 import type { Commit } from "../../store/run-store.js";
-import { createItems } from "../../store/runs/enqueue.js";
-import { readItems, updateItem } from "../../store/runs/items.js";
-import { itemsToMake } from "../../store/runs/retry.js";
-import { Refused, update } from "../../store/runs/update.js";
 import { chunks, upTo } from "../../util/arrays.js";
 import type { WorkerContext } from "../context.js";
 import { ancestryOf } from "../telemetry/spans.js";

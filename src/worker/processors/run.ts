@@ -2,15 +2,15 @@
 // only when it has no children: then either the run is over, or a job has gone missing and is added again.
 import { setTimeout as sleep } from "node:timers/promises";
 import { frameInputs, ROOT_FRAME } from "../../engine/state.js";
+import { publishCatalog } from "../../operations/admin/catalogs.js";
+import { pausedBy, waitOutPause } from "../../operations/admin/pauses.js";
+import { delayUntil } from "../../operations/jobs/dispatch.js";
+import { restoreJobs } from "../../operations/jobs/repair.js";
+import { viewCached } from "../../operations/runs/update.js";
 import type { RunContext } from "../../run/context.js";
 import { start } from "../../run/lifecycle.js";
 import { isClosed, ownerOf, type Task } from "../../run/run.js";
-import { publishCatalog } from "../../store/admin/catalogs.js";
-import { pausedBy, waitOutPause } from "../../store/admin/pauses.js";
-import { delayUntil } from "../../store/jobs/dispatch.js";
-import { frameData, type ActiveJob } from "../../store/jobs/queue.js";
-import { restoreJobs } from "../../store/jobs/repair.js";
-import { viewCached } from "../../store/runs/update.js";
+import { frameData, type ActiveJob } from "../../store/job-queue.js";
 import type { WorkerContext } from "../context.js";
 import { TaskRunner } from "../task-runner.js";
 

@@ -1,16 +1,16 @@
 // Schedule triggers, on BullMQ's job schedulers. They follow the current catalog, whichever this worker has.
 import { unlessGone } from "../../errors.js";
 import type { Trigger } from "../../language/model.js";
+import { currentCatalog } from "../../operations/admin/catalogs.js";
+import { enqueue } from "../../operations/runs/enqueue.js";
+import { Refused, update } from "../../operations/runs/update.js";
 import type { CatalogVersion } from "../../run/catalog.js";
 import { tellOfSkippedFiring } from "../../run/skipped-firings.js";
 import { invocationBy } from "../../run/triggers.js";
-import { currentCatalog } from "../../store/admin/catalogs.js";
-import { tickData, type ActiveJob } from "../../store/jobs/queue.js";
+import { dueTimeOf, syncSchedulers, type Scheduled } from "../../store/bullmq/schedulers.js";
+import { tickData, type ActiveJob } from "../../store/job-queue.js";
 import { QUEUES } from "../../store/keys.js";
-import { dueTimeOf, syncSchedulers, type Scheduled } from "../../store/redis/schedulers.js";
 import type { RedisStore } from "../../store/redis/store.js";
-import { enqueue } from "../../store/runs/enqueue.js";
-import { Refused, update } from "../../store/runs/update.js";
 import { digest } from "../../util/digest.js";
 import type { WorkerContext } from "../context.js";
 

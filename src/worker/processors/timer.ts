@@ -1,12 +1,12 @@
 // The job that keeps the time of an `x-for-each`: see `run/timeouts.ts`.
+import { queuedTasks } from "../../operations/jobs/dispatch.js";
+import { runsWithSlots } from "../../operations/limits/semaphores.js";
 import type { TimerTask } from "../../run/run.js";
 import { itemSemaphoreOf } from "../../run/semaphores.js";
 import { chargeList, intervalOf, takesTime } from "../../run/timeouts.js";
-import { queuedTasks } from "../../store/jobs/dispatch.js";
-import type { ActiveJob } from "../../store/jobs/queue.js";
-import { runsWithSlots } from "../../store/limits/semaphores.js";
+import type { ActiveJob } from "../../store/job-queue.js";
+import { readHead } from "../../store/record/read.js";
 import type { RunStore } from "../../store/run-store.js";
-import { viewHead } from "../../store/runs/view.js";
 import type { WorkerContext } from "../context.js";
 
 export async function keepTime(worker: WorkerContext, job: ActiveJob, runId: string, timer: TimerTask): Promise<void> {
@@ -17,7 +17,7 @@ export async function keepTime(worker: WorkerContext, job: ActiveJob, runId: str
 
 async function isAnyItemAtWork(store: RunStore, run: string, task: number): Promise<boolean> {
   for (const id of await runsWithSlots(store, itemSemaphoreOf({ run, task }))) {
-    const item = await viewHead(store, id);
+    const item = await readHead(store, id);
     if (!item) continue;
     const queued = await queuedTasks(store, item);
     for (const own of item.tasks) {

@@ -1,13 +1,13 @@
 // The job of a task that only waits: for a person, an event, an agent or the clock. It is only a timer: when it
 // wakes, the record says whether it is time.
+import { takeKeptEvent } from "../../operations/events/delivery.js";
+import { delayUntil } from "../../operations/jobs/dispatch.js";
+import { breakDeadlock } from "../../operations/limits/deadlocks.js";
 import { earliest, findTask, type RunContext } from "../../run/context.js";
 import { wakeTimeOf } from "../../run/deadlines.js";
 import { keepAlive } from "../../run/events/delivery.js";
 import { probeOf, type Probe } from "../../run/events/waits.js";
-import { takeKeptEvent } from "../../store/events/delivery.js";
-import { delayUntil } from "../../store/jobs/dispatch.js";
-import { taskData, type ActiveJob } from "../../store/jobs/queue.js";
-import { breakDeadlock } from "../../store/limits/deadlocks.js";
+import { taskData, type ActiveJob } from "../../store/job-queue.js";
 import type { WorkerContext } from "../context.js";
 import { keepTime } from "./timer.js";
 

@@ -1,6 +1,6 @@
 // What a log line says of the step that it is about.
 import type { Assignment } from "../../run/tasks/assignments.js";
-import { frameData, taskData, type ActiveJob } from "../../store/jobs/queue.js";
+import { frameData, taskData, type ActiveJob } from "../../store/job-queue.js";
 
 export interface Labels {
   run_id: string;

@@ -1,8 +1,8 @@
 // A worker's Prometheus metrics: what it has done itself, and how its namespace stands.
 import { Counter, Gauge, Histogram, Registry } from "prom-client";
+import { readStatistics, type Statistics } from "../../operations/admin/statistics.js";
 import { DEFAULT_QUEUE, queuesOf } from "../../run/catalog.js";
 import type { Assignment } from "../../run/tasks/assignments.js";
-import { readStatistics, type Statistics } from "../../store/redis/statistics.js";
 import type { RedisStore } from "../../store/redis/store.js";
 import { within } from "../../util/timing.js";
 import type { ExecutionEnd, WorkerContext } from "../context.js";

@@ -1,13 +1,13 @@
 // Sends notices to webhooks. A notice is stored by the commit that it tells of, and only then becomes a job.
 import { z } from "zod";
 import { Exchange } from "../../agents/protocols/exchange.js";
-import { retryAfterOf } from "../../util/retry-after.js";
 import type { Webhook } from "../../project/webhook-settings.js";
-import { webhookData, type ActiveJob } from "../../store/jobs/queue.js";
+import { webhookData, type ActiveJob } from "../../store/job-queue.js";
 import { QUEUES } from "../../store/keys.js";
 import type { RedisStore } from "../../store/redis/store.js";
 import type { DeliveredNotice, Subscriber } from "../../store/run-store.js";
 import { digest } from "../../util/digest.js";
+import { retryAfterOf } from "../../util/retry-after.js";
 import { signatureHeaders } from "../../util/webhook-signature.js";
 import type { WorkerContext } from "../context.js";
 import { slackMessage } from "./slack.js";

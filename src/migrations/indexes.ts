@@ -1,0 +1,88 @@
+// The migration from formats 1 and 2: it puts each run in today's indexes, and changes no record.
+// Format 2 added the indexes of tags, reasons, requesters and items, and format 3 those by the time of a run's end.
+import { unlessGone } from "../errors.js";
+import { listWorkers } from "../operations/admin/presence.js";
+import { byStatus, indexing, removing } from "../operations/runs/indexes.js";
+import { LISTED_STATUSES, type Run } from "../run/run.js";
+import { FORMAT, type Keys } from "../store/keys.js";
+import { readCells } from "../store/record/read.js";
+import { heads } from "../store/record/snapshot.js";
+import { unchanged } from "../store/record/write.js";
+import type { RunStore, Write } from "../store/run-store.js";
+
+const BATCH = 200;
+/** The values of `keys.reindexed` before it is a run's id. Both sort before every id. */
+const [NOT_BEGUN, CLEARED] = ["", "0"];
+
+/** Marks the namespace with this format. If it had an earlier one, that starts the migration. */
+export async function upgrading(store: RunStore): Promise<Write[]> {
+  const { keys } = store;
+  const isEarlier = Number((await store.get(keys.format)) ?? FORMAT) < FORMAT;
+  const marking: Write = ["SET", keys.format, FORMAT];
+  return isEarlier ? [["SET", keys.reindexed, NOT_BEGUN], marking] : [marking];
+}
+
+/** Until then, only the indexes by status and workflow are sure to lack no run, and they may hold others too. */
+export async function hasCompleteIndexes(store: RunStore): Promise<boolean> {
+  if (store.isReindexed) return true;
+  const [format, cursor] = await Promise.all([store.get(store.keys.format), store.get(store.keys.reindexed)]);
+  store.isReindexed = format === String(FORMAT) && cursor === null;
+  return store.isReindexed || format === null;
+}
+
+/** For the commit that deletes a run, which the migration may not have reached. */
+export async function unindexingObsolete(store: RunStore, run: Run): Promise<Write[]> {
+  return (await hasCompleteIndexes(store)) ? [] : unindexingFormat1(store.keys, run);
+}
+
+/** Does one batch. Any number of workers can, and be stopped at any time. True if there is more to do at once. */
+export async function migrate(store: RunStore): Promise<boolean> {
+  const { keys } = store;
+  const cursor = (await hasCompleteIndexes(store)) ? null : await store.get(keys.reindexed);
+  // A worker of an earlier format would leave behind it what this has just put right.
+  if (cursor === null || (await listWorkers(store)).alive.some(({ format = 1 }) => format < FORMAT)) return false;
+  const writes = cursor === NOT_BEGUN ? await clearing(store) : [await reindexAfter(store, cursor)];
+  await store.commit({ guards: [{ read: ["GET", keys.reindexed], expected: cursor }], writes });
+  return true;
+}
+
+/** While two releases ran side by side, the earlier one may have deleted or retried runs that the later one had put in these. */
+async function clearing(store: RunStore): Promise<Write[]> {
+  const { keys } = store;
+  const ended = [undefined, ...LISTED_STATUSES].flatMap((status) =>
+    [false, true].map((items) => keys.ended({ status, items })),
+  );
+  const causes = (await store.page({ key: keys.causes }, { limit: 2 ** 31 })) ?? [];
+  const indexes = [...ended, keys.causes, ...causes.map(keys.endedFor)];
+  return [...indexes.map((key): Write => ["UNLINK", key]), ["SET", keys.reindexed, CLEARED]];
+}
+
+/** Returns the write that records the progress. */
+async function reindexAfter(store: RunStore, after: string): Promise<Write> {
+  const { keys } = store;
+  const ids = await store.startingWith(keys.ids, "", { limit: BATCH, after });
+  await Promise.all(ids.map((id) => reindexRun(store, id)));
+  const last = ids[BATCH - 1];
+  return last === undefined ? ["UNLINK", keys.reindexed] : ["SET", keys.reindexed, last];
+}
+
+async function reindexRun(store: RunStore, id: string): Promise<void> {
+  const { keys } = store;
+  const snapshot = await unlessGone(readCells(store, id, []));
+  if (!snapshot) return;
+  const run = heads.parse(snapshot.head);
+  const outcome = await store.commit({
+    guards: [unchanged(store, id, snapshot)],
+    writes: [...unindexingFormat1(keys, run), ...indexing(keys, run)],
+  });
+  if (outcome !== "committed") await reindexRun(store, id);
+}
+
+/** Format 1 listed items among the runs, and retried runs under their status. Its workers move them between those. */
+function unindexingFormat1(keys: Keys, run: Run): Write[] {
+  if (!run.item) return removing(byStatus(keys, run, false, run.status), run);
+  const everywhere = [undefined, ...LISTED_STATUSES].flatMap((status) =>
+    [false, true].flatMap((items) => byStatus(keys, run, items, status)),
+  );
+  return removing(everywhere, run);
+}

@@ -1,0 +1,131 @@
+// The audit log. The stream says who decided what and when. Users' values are kept beside it, so that they can be erased.
+import { Table } from "../../engine/cells.js";
+import { timestamp } from "../../run/context.js";
+import type { Tags } from "../../run/run.js";
+import { hashOfTag, uniqueToken, type Keys } from "../../store/keys.js";
+import type { RunStore, Write } from "../../store/run-store.js";
+import type { JsonObject } from "../../util/json.js";
+import { pagesOf } from "../runs/lists.js";
+import { pack, unpack } from "./audit-values.js";
+
+/** Every entry has `entry_id`, `type`, `at` and `run_id`, which is null unless it is about one run. */
+export type AuditEntry = JsonObject;
+
+/** `values` names its field in `keys.auditValues`. Format 1 has them in the entry. */
+type Stored = AuditEntry & { values?: string };
+
+const VALUES = new Set([
+  "purpose",
+  "output",
+  "shown",
+  "inputs",
+  "was",
+  "rationale",
+  "note",
+  "reason",
+  "event",
+  "context",
+]);
+const entries = new Table<Stored>("audit");
+
+function split(entry: AuditEntry): { facts: JsonObject; values: JsonObject | null } {
+  // A function can compute the name of its step.
+  const isValue = ([name, value]: [string, unknown]): boolean =>
+    (VALUES.has(name) || (name === "step" && entry.in_code === true)) && value !== null;
+  const values = Object.entries(entry).filter(isValue);
+  const facts = Object.fromEntries(Object.entries(entry).filter((member) => !isValue(member)));
+  return { facts, values: values.length > 0 ? Object.fromEntries(values) : null };
+}
+
+/** The field with the hashes of the run's tags, by which the values can be erased when the run is gone. */
+function tagsFieldOf(field: string): string {
+  return `${field} tags`;
+}
+
+function appending(keys: Keys, entry: Stored): Write {
+  return ["XADD", keys.audit, "*", "entry", JSON.stringify(entry)];
+}
+
+export function auditing(keys: Keys, entry: AuditEntry, tags: Tags = {}): Write[] {
+  const { facts, values } = split(entry);
+  if (!values) return [appending(keys, facts)];
+  const field = uniqueToken();
+  const hashes = Object.entries(tags).map(hashOfTag).join(" ");
+  return [
+    ["HSET", keys.auditValues, field, pack(values), ...(hashes ? [tagsFieldOf(field), hashes] : [])],
+    appending(keys, { ...facts, values: field }),
+  ];
+}
+
+/** For what no run's transition records. */
+export function recording({ keys, clock }: RunStore, type: string, entry: JsonObject): Write[] {
+  return auditing(keys, { type, at: timestamp(clock.now()), run_id: null, ...entry });
+}
+
+/** Even on a full Redis, which takes a commit that begins by removing: these are how an operator makes room. */
+export async function record(store: RunStore, type: string, entry: JsonObject): Promise<void> {
+  await store.now();
+  await store.commit({ writes: [["HDEL", store.keys.auditValues, ""], ...recording(store, type, entry)] });
+}
+
+/** Oldest first. @param isWanted Is not given the values. */
+export async function* readAudit(
+  store: RunStore,
+  sinceMs: number,
+  isWanted: (entry: AuditEntry) => boolean,
+): AsyncGenerator<AuditEntry> {
+  const withValues = async ([entry_id, { values, ...facts }]: [string, Stored]): Promise<AuditEntry> => {
+    if (values === undefined) return { entry_id, ...facts };
+    const packed = await store.field(store.keys.auditValues, values);
+    return { entry_id, ...facts, ...(packed === null ? { erased: true } : unpack(packed)) };
+  };
+  for await (const page of pagesOf(store, store.keys.audit, entries, sinceMs))
+    yield* await Promise.all(page.filter(([, entry]) => isWanted(entry)).map(withValues));
+}
+
+function droppingValues(keys: Keys, { values }: Stored): Write[] {
+  return values === undefined ? [] : [["HDEL", keys.auditValues, values, tagsFieldOf(values)]];
+}
+
+/** Removes the entries from before that time, and returns how many there were. */
+export async function trimAudit(store: RunStore, beforeMs: number, dryRun: boolean): Promise<number> {
+  const { keys } = store;
+  let count = 0;
+  for await (const page of pagesOf(store, keys.audit, entries, 0)) {
+    const old = page.filter(([id]) => parseInt(id) < beforeMs);
+    const writes = old.flatMap(([id, entry]): Write[] => [["XDEL", keys.audit, id], ...droppingValues(keys, entry)]);
+    if (!dryRun) await store.commit({ writes });
+    count += old.length;
+    if (old.length < page.length) break;
+  }
+  return count;
+}
+
+/** @param isErased Is given each entry that has values, and a way to the hashes of its run's tags. */
+export async function eraseFromAudit(
+  store: RunStore,
+  sinceMs: number,
+  isErased: (entry: AuditEntry, tags: () => Promise<string[]>) => Promise<boolean>,
+  dryRun: boolean,
+): Promise<void> {
+  const { keys } = store;
+  const erasing = async ([id, entry]: [string, Stored]): Promise<Write[]> => {
+    const { facts, values: inline } = split(entry);
+    const { values: field } = entry;
+    const tags = async (): Promise<string[]> =>
+      (field === undefined ? null : await store.field(keys.auditValues, tagsFieldOf(field)))?.split(" ") ?? [];
+    if ((field === undefined && !inline) || !(await isErased(entry, tags))) return [];
+    if (!inline) return droppingValues(keys, entry);
+    // One that an earlier format wrote with values in it has to be written anew, and so moves to the end.
+    const { values, ...kept } = facts;
+    return [
+      ["XDEL", keys.audit, id],
+      ...droppingValues(keys, entry),
+      appending(keys, { ...kept, entry_id: id, erased: true }),
+    ];
+  };
+  for await (const page of pagesOf(store, keys.audit, entries, sinceMs)) {
+    const writes = (await Promise.all(page.map(erasing))).flat();
+    if (writes.length > 0 && !dryRun) await store.commit({ writes });
+  }
+}

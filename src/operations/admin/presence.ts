@@ -1,0 +1,60 @@
+// Which workers are alive. Each says so every few seconds, and is forgotten when it stops.
+import { Table } from "../../engine/cells.js";
+import type { RunStore } from "../../store/run-store.js";
+
+export const HEARTBEAT_MS = 3000;
+const ALIVE_FOR_MS = 4 * HEARTBEAT_MS;
+
+export interface WorkerInfo {
+  worker_id: string;
+  host: string;
+  pid: number;
+  queues: string[];
+  concurrency: number;
+  /** Steps that were running at the last heartbeat. */
+  active: number;
+  /** Capabilities that hold all the slots that they may have, and for how long none of their steps has ended. */
+  stalled?: { queue: string; capability: string; slots: number; seconds: number }[];
+  /** The runs for whose steps it takes no other work, since they may have crashed workers. */
+  suspects?: string[];
+  /** The stored format that it writes. Absent in format 1. */
+  format?: number;
+  catalog_version: string;
+  agents: {
+    id: string;
+    protocol: string;
+    status: string;
+    capabilities: string[];
+    queue: string;
+    can_roll_back: boolean;
+  }[];
+  started_at: string;
+  seen_at: string;
+}
+
+const workers = new Table<WorkerInfo>("worker");
+
+export async function announce(store: RunStore, worker: WorkerInfo): Promise<void> {
+  const { workers: key } = store.keys;
+  // It begins by removing, so that a full Redis takes it, and the worker is not taken for dead.
+  await store.commit({
+    writes: [
+      ["HDEL", key, worker.worker_id],
+      ["HSET", key, worker.worker_id, JSON.stringify(worker)],
+    ],
+  });
+}
+
+export async function forget(store: RunStore, workerId: string): Promise<void> {
+  await store.commit({ writes: [["HDEL", store.keys.workers, workerId]] });
+}
+
+/** Oldest first. */
+export async function listWorkers(store: RunStore): Promise<{ alive: WorkerInfo[]; silent: WorkerInfo[] }> {
+  const [stored, now] = await Promise.all([store.hash(store.keys.workers), store.now()]);
+  const all = Object.values(stored)
+    .map((json) => workers.decode(json))
+    .sort((a, b) => a.started_at.localeCompare(b.started_at));
+  const isAlive = ({ seen_at }: WorkerInfo): boolean => Date.parse(seen_at) > now - ALIVE_FOR_MS;
+  return { alive: all.filter(isAlive), silent: all.filter((worker) => !isAlive(worker)) };
+}

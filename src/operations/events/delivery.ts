@@ -1,0 +1,146 @@
+// Takes an event to the workflows that it triggers, and to one wait of each workflow. The sender does it first, so that
+// an event which is in time counts even while no worker runs. The event's job does the same, in case the sender died.
+import { InvoqError, unlessGone } from "../../errors.js";
+import { findTask, type RunContext } from "../../run/context.js";
+import {
+  accepts,
+  acceptsHeartbeat,
+  deliverEvent,
+  keepAlive,
+  missedBy,
+  RACED,
+  takerOf,
+} from "../../run/events/delivery.js";
+import { consumerOf, HEARTBEAT, searchOf, waitOf, type Delivery } from "../../run/events/waits.js";
+import type { Invocation } from "../../run/invocation.js";
+import type { EventTask } from "../../run/run.js";
+import { triggeredBy } from "../../run/triggers.js";
+import type { EventData } from "../../store/job-queue.js";
+import type { Commit, RunStore } from "../../store/run-store.js";
+import { currentCatalog } from "../admin/catalogs.js";
+import { enqueue } from "../runs/enqueue.js";
+import { Refused, update } from "../runs/update.js";
+import { keepEvent, keptEvents, markingDelivered, starting, taking, type KeptEvent } from "./kept.js";
+import { groupsFor, waitsFor, type WaitingTask } from "./waits.js";
+
+export interface Receipt {
+  /** `kept`: no run has taken it yet. `duplicate`: its id was sent in the last 24 hours, so it is dropped. */
+  outcome: "delivered" | "kept" | "duplicate";
+  /** The runs that it has reached or started so far. */
+  run_ids: string[];
+}
+
+/** Safe to do twice. @param token The id of the event's job. */
+export async function deliver(store: RunStore, sent: EventData, token: string): Promise<Receipt> {
+  const { keys } = store;
+  const triggered = triggeredBy(await currentCatalog(store), sent);
+  const beating = await heartbeatWaits(store, sent);
+  const isHeartbeat = beating.length > 0 && (await groupsFor(store, sent.type)).length === 0;
+  const state = await keepEvent(store, sent, token, isHeartbeat);
+  if (state === "duplicate") return { outcome: state, run_ids: [] };
+
+  const started = await trigger(store, triggered);
+  const reached = [...started];
+  for (const { runId, task } of beating) {
+    if (await unlessGone(update(store, runId, (ctx) => keepAlive(ctx, task)))) reached.push(runId);
+  }
+  if (reached.length > 0)
+    await store.commit({ writes: [markingDelivered(keys, sent), ...starting(keys, sent, started)] });
+  for (const group of state === "kept" ? await groupsFor(store, sent.type) : []) {
+    for await (const wait of waitsFor(store, group, sent.event)) {
+      if ((await giveTo(store, wait, sent)) !== "declined" && group.path) break;
+    }
+  }
+  // Its job may have got to a wait first.
+  const run_ids = [...new Set([...reached, ...Object.values(await store.hash(keys.takers(sent.type, sent.id)))])];
+  return { outcome: run_ids.length > 0 ? "delivered" : "kept", run_ids };
+}
+
+/** Whether a trigger or a wait would take the event now. */
+export async function isWanted(store: RunStore, sent: EventData): Promise<boolean> {
+  if (triggeredBy(await currentCatalog(store), sent).length > 0) return true;
+  if ((await heartbeatWaits(store, sent)).length > 0) return true;
+  for await (const { runId, task } of allWaits(store, sent.type, sent)) {
+    if (await unlessGone(update(store, runId, (ctx) => accepts(ctx, task, sent)))) return true;
+  }
+  return false;
+}
+
+async function* allWaits(store: RunStore, type: string, { event }: Delivery): AsyncGenerator<WaitingTask> {
+  for (const group of await groupsFor(store, type)) yield* waitsFor(store, group, event);
+}
+
+async function heartbeatWaits(store: RunStore, sent: EventData): Promise<WaitingTask[]> {
+  if (!sent.type.endsWith(HEARTBEAT)) return [];
+  const waits = [];
+  for await (const wait of allWaits(store, sent.type.slice(0, -HEARTBEAT.length), sent)) {
+    if (await unlessGone(update(store, wait.runId, (ctx) => acceptsHeartbeat(ctx, wait.task, sent)))) waits.push(wait);
+  }
+  return waits;
+}
+
+async function trigger(store: RunStore, invocations: Invocation[]): Promise<string[]> {
+  const started = [];
+  for (const invocation of invocations) {
+    try {
+      started.push((await enqueue(store, invocation)).runId);
+    } catch (error) {
+      // The id has started a run before, longer ago than events are remembered.
+      if (!(error instanceof InvoqError && error.code === "conflict")) throw error;
+    }
+  }
+  return started;
+}
+
+/** `gone`: another wait of the same workflow has taken it. */
+async function giveTo(
+  store: RunStore,
+  { runId, task }: WaitingTask,
+  kept: KeptEvent,
+  own?: number,
+): Promise<"taken" | "declined" | "gone"> {
+  const { event, principal } = kept;
+  const change = (ctx: RunContext): string | null => {
+    const search = searchOf(ctx, task);
+    return search && deliverEvent(ctx, takerOf(ctx, task, kept), { event, principal })
+      ? consumerOf(search.group)
+      : null;
+  };
+  const along = (consumer: string | null): Commit | undefined =>
+    consumer === null ? undefined : taking(store.keys, kept, consumer, runId);
+  try {
+    // A run that was deleted by hand must not keep the event from the others.
+    return (await unlessGone(update(store, runId, change, { along, own }))) ? "taken" : "declined";
+  } catch (error) {
+    if (error instanceof Refused) return "gone";
+    throw error;
+  }
+}
+
+/** Gives a wait the oldest kept event that it would take. True if the wait's task is over. */
+export async function takeKeptEvent(store: RunStore, ctx: RunContext, { id: task }: EventTask): Promise<boolean> {
+  const search = searchOf(ctx, task);
+  if (!search) return false;
+  const isOver = (): Promise<boolean> => update(store, ctx.run.id, (ctx) => !findTask(ctx, task), { own: task });
+  if (waitOf(ctx, task)?.asked.dropped[RACED] && (await takeMissedEvent(store, ctx.run.id, task, search.group.type)))
+    return true;
+  let passedOver = false;
+  for await (const kept of keptEvents(store, search.group, search.match)) {
+    const fits = accepts(ctx, task, kept);
+    // The first that does not fit is given to it all the same, so that a timeout can say why.
+    if (!fits && passedOver) continue;
+    passedOver ||= !fits;
+    const outcome = await giveTo(store, { runId: ctx.run.id, task }, kept, task);
+    if (fits && outcome !== "gone") return outcome === "taken" || isOver();
+  }
+  return false;
+}
+
+/** One that is still kept is taken like any other, so that no second wait gets it. */
+async function takeMissedEvent(store: RunStore, runId: string, task: number, type: string): Promise<boolean> {
+  const missed = await update(store, runId, (ctx) => missedBy(ctx, task), { own: task });
+  const id = missed?.event.event_id;
+  if (!missed || typeof id !== "string" || (await store.get(store.keys.eventId(type, id))) !== null) return false;
+  await update(store, runId, (ctx) => deliverEvent(ctx, task, missed), { own: task });
+  return true;
+}

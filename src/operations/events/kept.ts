@@ -1,0 +1,139 @@
+// The events of the last 24 hours, and who has taken each. A sender stores its event and then looks for waits; a wait
+// is stored and then looks for events. So whichever comes second finds the other.
+import { z } from "zod";
+import { Table } from "../../engine/cells.js";
+import { consumerOf, matchOf, type Delivery, type WaitGroup } from "../../run/events/waits.js";
+import type { EventData } from "../../store/job-queue.js";
+import { hashOf, type Keys } from "../../store/keys.js";
+import type { Commit, RunStore, Write } from "../../store/run-store.js";
+import { pagesOf, scan } from "../runs/lists.js";
+
+export const KEPT_FOR_MS = 24 * 3_600_000;
+/** Of one type. Those that a run has taken do not count. */
+export const MOST_UNDELIVERED = 1_000_000;
+const PAGE = 100;
+
+export type KeptEvent = Delivery & Pick<EventData, "id" | "type">;
+
+const deliveries = new Table<Delivery>("event");
+
+/**
+ * Safe to do twice. `consumed`: format 1 has kept it, and given it to a wait.
+ * @param token The id of the event's job.
+ * @param onlyId Nothing that comes later has a use for the event itself.
+ */
+export async function keepEvent(
+  store: RunStore,
+  { id, type, event, principal }: KeptEvent,
+  token: string,
+  onlyId: boolean,
+): Promise<"kept" | "consumed" | "duplicate"> {
+  const { keys, clock } = store;
+  const [seen, stream, undelivered] = [keys.eventId(type, id), keys.events(type), keys.undelivered(type)];
+  const expired = clock.now() - KEPT_FOR_MS;
+  const keeping: Write[] = [
+    ["XADD", stream, "*", "event", JSON.stringify({ event, principal })],
+    ["ZADD", undelivered, clock.now(), hashOf(id)],
+    ["UNLINK", keys.takers(type, id)],
+    ["XTRIM", stream, "MINID", Math.max(0, expired)],
+    ["ZREMRANGEBYSCORE", undelivered, "-inf", expired],
+    ["PEXPIRE", stream, KEPT_FOR_MS],
+    ["PEXPIRE", undelivered, KEPT_FOR_MS],
+  ];
+  const writes: Write[] = [["SET", seen, token, "PX", KEPT_FOR_MS], ...(onlyId ? [] : keeping)];
+  if ((await store.commit({ guards: [{ read: ["GET", seen], expected: null }], writes })) === "committed")
+    return "kept";
+  // Format 1 also stored the event's entry here, and deleted that entry when a wait took it.
+  const [by, entry] = (await store.get(seen))?.split(" ") ?? [];
+  if (by !== token) return "duplicate";
+  return entry === undefined || (await eventAt(store, type, entry)) ? "kept" : "consumed";
+}
+
+async function eventAt(store: RunStore, type: string, entry: string): Promise<KeptEvent | null> {
+  const [[found, json] = []] = await store.entries(store.keys.events(type), entry, 1);
+  if (found !== entry || json === undefined || parseInt(entry) < store.clock.now() - KEPT_FOR_MS) return null;
+  return keptOf(type, deliveries.decode(json));
+}
+
+function keptOf(type: string, delivery: Delivery): KeptEvent {
+  return { ...delivery, type, id: z.string().parse(delivery.event.event_id) };
+}
+
+/** Whether another event of this type can be kept. A repeat needs no room. */
+export async function hasRoomFor(store: RunStore, { type, id }: KeptEvent): Promise<boolean> {
+  const { keys, clock } = store;
+  const undelivered = await store.count(keys.undelivered(type), clock.now() - KEPT_FOR_MS);
+  return undelivered < MOST_UNDELIVERED || (await store.get(keys.eventId(type, id))) !== null;
+}
+
+export function markingDelivered(keys: Keys, { type, id }: KeptEvent): Write {
+  return ["ZREM", keys.undelivered(type), hashOf(id)];
+}
+
+/** So that the event can be erased with the runs that it has started. */
+export function starting(keys: Keys, { type, id }: KeptEvent, runIds: string[]): Write[] {
+  const takers = keys.takers(type, id);
+  return [...runIds.map((runId): Write => ["HSET", takers, runId, runId]), ["PEXPIRE", takers, KEPT_FOR_MS]];
+}
+
+/** For the commit that gives the event to a run. Each workflow can make it once. */
+export function taking(keys: Keys, kept: KeptEvent, consumer: string, runId: string): Commit {
+  const takers = keys.takers(kept.type, kept.id);
+  return {
+    guards: [{ read: ["HGET", takers, consumer], expected: null }],
+    writes: [["HSET", takers, consumer, runId], ["PEXPIRE", takers, KEPT_FOR_MS], markingDelivered(keys, kept)],
+  };
+}
+
+/**
+ * Files each event that is new to the group under the values that the group correlates on. Like a consumer group, each
+ * has its own position in the stream. So a wait of a new kind finds the events from before it was known, and none is
+ * read twice for one group. A slower indexer may set the position back, which only repeats work.
+ */
+export function indexEvents(store: RunStore, group: WaitGroup): Promise<void> {
+  const { keys, clock } = store;
+  const position = keys.indexed(group);
+  const filing = ([entry, json]: [string, string]): Write[] => {
+    const index = keys.matching(matchOf(group, deliveries.decode(json).event));
+    const [ms = 0, sequence = 0] = entry.split("-").map(Number);
+    return [
+      ["ZADD", index, ms * 1000 + Math.min(sequence, 999), entry],
+      ["ZREMRANGEBYSCORE", index, "-inf", (ms - KEPT_FOR_MS) * 1000],
+      ["PEXPIRE", index, KEPT_FOR_MS],
+    ];
+  };
+  return store.coalescer.run(position, async () => {
+    for (let last = await store.get(position), more = true; more;) {
+      const from = last === null ? String(Math.max(0, clock.now() - KEPT_FOR_MS)) : `(${last}`;
+      const page = await store.entries(keys.events(group.type), from, PAGE);
+      last = page.at(-1)?.[0] ?? null;
+      if (last) await store.commit({ writes: [...page.flatMap(filing), ["SET", position, last, "PX", KEPT_FOR_MS]] });
+      more = page.length === PAGE;
+    }
+  });
+}
+
+/** The events filed under `match` that the group's workflow has not taken, oldest first. Others leave the index. */
+export async function* keptEvents(store: RunStore, group: WaitGroup, match: string): AsyncGenerator<KeptEvent> {
+  const { keys } = store;
+  await indexEvents(store, group);
+  for await (const entry of scan(store, keys.matching(match))) {
+    const kept = await eventAt(store, group.type, entry);
+    if (kept && (await store.field(keys.takers(kept.type, kept.id), consumerOf(group))) === null) yield kept;
+    else await store.commit({ writes: [["ZREM", keys.matching(match), entry]] });
+  }
+}
+
+/** Removes the kept events of a type that have reached or started these runs. Their ids stay taken. */
+export async function eraseEvents(store: RunStore, type: string, runIds: Set<string>): Promise<void> {
+  const { keys } = store;
+  const erasing = async ([entry, delivery]: [string, Delivery]): Promise<Write[]> => {
+    const kept = keptOf(type, delivery);
+    const takers = Object.values(await store.hash(keys.takers(type, kept.id)));
+    return takers.some((id) => runIds.has(id)) ? [["XDEL", keys.events(type), entry]] : [];
+  };
+  for await (const page of pagesOf(store, keys.events(type), deliveries, 0)) {
+    const writes = (await Promise.all(page.map(erasing))).flat();
+    if (writes.length > 0) await store.commit({ writes });
+  }
+}

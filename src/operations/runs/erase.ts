@@ -1,0 +1,182 @@
+// Erases runs, and every copy of their values. The runs themselves go last, so one that is interrupted finds them again.
+import { InvoqError, unlessGone } from "../../errors.js";
+import type { Workflow } from "../../language/model.js";
+import { RunContext } from "../../run/context.js";
+import { isClosed, listsAbove, type Run, type Tags } from "../../run/run.js";
+import { hashOfTag } from "../../store/keys.js";
+import { readHead, readTrace, readWhole } from "../../store/record/read.js";
+import type { Snapshot } from "../../store/record/snapshot.js";
+import type { RunStore } from "../../store/run-store.js";
+import { eraseFromAudit, readAudit, record, recording } from "../admin/audit.js";
+import { currentCatalog } from "../admin/catalogs.js";
+import { eraseNotices, eraseWebhooks } from "../admin/erase-notices.js";
+import { eraseHandoffs } from "../admin/handoffs.js";
+import { eraseEvents } from "../events/kept.js";
+import { eraseLostEffects } from "../losses/lost-effects.js";
+import { itemsBelow } from "./items.js";
+import { beginDeleting, deleteRun } from "./retention.js";
+import { contextOf } from "./view.js";
+
+/** What one request erases: first `add` each run, then `eraseCopies`, then `delete` each. */
+export class Erasure {
+  /** With their retries and items. */
+  private readonly ids = new Set<string>();
+  private readonly eventTypes = new Set<string>();
+  /** By the run that was added: it, its retries and the runs that it retries, newest first. */
+  private readonly chains = new Map<string, string[]>();
+  private sinceMs = Infinity;
+  private hasGoneRuns = false;
+  private retries: ReturnType<typeof readRetries> | undefined;
+
+  constructor(
+    private readonly store: RunStore,
+    private readonly by: string,
+    private readonly dryRun: boolean,
+  ) {}
+
+  /** Throws unless the run and all that has its values are closed, and bars a retry. Returns how many of its chain are kept. */
+  async add(runId: string): Promise<number> {
+    const run = await readHead(this.store, runId);
+    const [top] = run ? listsAbove(run) : [];
+    if (top) throw notErasable(runId, `it is an item, and its list has its values; erase ${top.run}`);
+    const chain = await this.chainOf(runId);
+    const records = await Promise.all(chain.map((id) => this.read(runId, id)));
+    const kept = records.filter((found) => found !== undefined);
+    // Newest first, since only that one can be retried or rolled back.
+    for (const { snapshot, run } of kept) {
+      const isLatest = !run.retriedBy || chain.includes(run.retriedBy);
+      if (!isLatest || !(this.dryRun || run.deleting || (await beginDeleting(this.store, snapshot))))
+        return this.add(runId);
+    }
+    for (const id of [...chain, ...kept.flatMap(({ items }) => items)]) this.ids.add(id);
+    this.chains.set(
+      runId,
+      kept.map(({ run }) => run.id),
+    );
+    // A run that is gone may have left its values at any time.
+    this.hasGoneRuns ||= kept.length < chain.length;
+    this.sinceMs = Math.min(this.sinceMs, ...kept.map(({ run }) => run.createdAt));
+    return kept.length;
+  }
+
+  /** Newest first. */
+  private async chainOf(runId: string): Promise<string[]> {
+    const chain = [runId];
+    for (let id; (id = await this.neighbourOf(chain[0] ?? "", "after"));) chain.unshift(id);
+    for (let id; (id = await this.neighbourOf(chain.at(-1) ?? "", "before"));) chain.push(id);
+    return chain;
+  }
+
+  /** Of a run that is gone, only the audit log knows the retry, and the run that it retried. */
+  private async neighbourOf(runId: string, side: "before" | "after"): Promise<string | undefined> {
+    const run = await readHead(this.store, runId);
+    if (run) return side === "after" ? run.retriedBy : run.retryOf?.run;
+    return (await (this.retries ??= readRetries(this.store)))[side].get(runId);
+  }
+
+  private async read(
+    asked: string,
+    id: string,
+  ): Promise<{ snapshot: Snapshot; run: Run; items: string[] } | undefined> {
+    const snapshot = await unlessGone(readWhole(this.store, id));
+    if (!snapshot) return undefined;
+    const ctx = await contextOf(this.store, snapshot);
+    await this.inspect(asked, ctx);
+    const items = [];
+    for await (const batch of itemsBelow(this.store, ctx)) {
+      await Promise.all(batch.map((item) => this.inspect(asked, item)));
+      items.push(...batch.map(({ run }) => run.id));
+    }
+    return { snapshot, run: ctx.run, items };
+  }
+
+  private async inspect(asked: string, { run, catalogVersion }: RunContext): Promise<void> {
+    if (!isClosed(run)) throw notErasable(asked, whyOpen(run, run.id === asked ? "it" : run.id));
+    for (const type of eventTypesOf(catalogVersion.program.find(run.engine.workflow)?.workflow))
+      this.eventTypes.add(type);
+    for (const { detail } of await readTrace(this.store, run.id))
+      if (typeof detail.event_type === "string") this.eventTypes.add(detail.event_type);
+  }
+
+  /**
+   * Returns the runs that are no longer kept, and whose values it has found.
+   * @param tags Adds those runs that had all of these.
+   */
+  async eraseCopies(tags?: Tags): Promise<string[]> {
+    const { store, ids, dryRun } = this;
+    const wanted = Object.entries(tags ?? {}).map(hashOfTag);
+    const gone = new Set<string>();
+    /** @param runs A run, after those that it is an item of. */
+    const isErased = async (runs: string[], tagsOf: () => Promise<string[]>): Promise<boolean> => {
+      const [top = ""] = runs;
+      const had = wanted.length > 0 && !ids.has(top) ? await tagsOf() : [];
+      const isTagged = had.length > 0 && wanted.every((tag) => had.includes(tag));
+      if (this.chains.get(top)?.length === 0 || (isTagged && !(await readHead(store, top)))) gone.add(top);
+      else if (!ids.has(top)) return false;
+      for (const id of runs) ids.add(id);
+      return true;
+    };
+    const sinceMs = tags || this.hasGoneRuns ? 0 : this.sinceMs;
+    if (sinceMs === Infinity) return [];
+    const runsOf = (...ids: unknown[]): string[] => ids.flat().filter((id) => typeof id === "string");
+    const isErasedWith = (runs: string[], had: string[]): Promise<boolean> =>
+      isErased(runs, () => Promise.resolve(had));
+    await eraseHandoffs(store, sinceMs, isErasedWith, dryRun);
+    await eraseLostEffects(store, isErasedWith, dryRun);
+    await eraseFromAudit(
+      store,
+      sinceMs,
+      (entry, tagsOf) => isErased(runsOf(entry.item_of, entry.run_id), tagsOf),
+      dryRun,
+    );
+    if (!dryRun) {
+      await eraseNotices(store, ids, sinceMs, tags);
+      await Promise.all([eraseWebhooks(store, ids), this.eraseEvents(this.hasGoneRuns || gone.size > 0)]);
+    }
+    return [...gone];
+  }
+
+  private async eraseEvents(hasGoneRuns: boolean): Promise<void> {
+    const { store, eventTypes, ids } = this;
+    const { workflows } = (await currentCatalog(store)).catalog;
+    for (const type of new Set([...eventTypes, ...(hasGoneRuns ? workflows.flatMap(eventTypesOf) : [])]))
+      await eraseEvents(store, type, ids);
+  }
+
+  async delete(runId: string): Promise<void> {
+    const { store, by } = this;
+    const chain = this.chains.get(runId) ?? [];
+    if (chain.length === 0) await record(store, "run.erased", { run_id: runId, by });
+    for (const id of chain) {
+      const isDeleted = await unlessGone(deleteRun(store, id, recording(store, "run.erased", { run_id: id, by })));
+      if (isDeleted === false && (await readHead(store, id)))
+        throw notErasable(runId, `${id} has changed meanwhile; try again`);
+    }
+  }
+}
+
+async function readRetries(store: RunStore): Promise<Record<"before" | "after", Map<string, string>>> {
+  const links = { before: new Map<string, string>(), after: new Map<string, string>() };
+  for await (const { run_id, retried_by } of readAudit(store, 0, ({ type }) => type === "run.retried")) {
+    if (typeof run_id !== "string" || typeof retried_by !== "string") continue;
+    links.after.set(run_id, retried_by);
+    links.before.set(retried_by, run_id);
+  }
+  return links;
+}
+
+function eventTypesOf(workflow: Workflow | undefined): string[] {
+  const triggers = workflow?.triggers.filter((trigger) => trigger.kind === "event") ?? [];
+  return [...triggers, ...(workflow?.steps.flatMap(({ wait }) => wait ?? []) ?? [])].map(({ eventType }) => eventType);
+}
+
+function notErasable(runId: string, why: string): InvoqError {
+  return new InvoqError("conflict", `run ${runId} cannot be erased: ${why}`);
+}
+
+function whyOpen({ endedAt, status, openAlerts, undoing, tasks }: Run, subject: string): string {
+  if (endedAt === null) return `${subject} is ${status}; cancel it, or wait for it to end`;
+  return openAlerts > 0 && undoing.queue.length + undoing.held.length + tasks.length === 0
+    ? `${subject} has an alert that nobody has acknowledged; see "invoq inbox list"`
+    : `${subject} has an open rollback; see "invoq rollbacks list"`;
+}

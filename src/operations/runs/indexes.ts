@@ -1,0 +1,136 @@
+// The indexes in which a run can be found.
+import { Table } from "../../engine/cells.js";
+import { errorOf } from "../../run/documents/run.js";
+import { listedStatusOf, requestersOf, type ListedStatus, type Run } from "../../run/run.js";
+import type { Keys } from "../../store/keys.js";
+import type { Write } from "../../store/run-store.js";
+
+export function reasonOf({ error }: Run): string | null {
+  return error && errorOf(error).reason;
+}
+
+/** A run that ends so has gone wrong. One that is cancelled has done as it was told. */
+export const FAILURE_STATUSES = ["failed", "escalated", "replan_required"] as const;
+
+/** What runs that went wrong have in common. */
+export interface Cause {
+  workflow: string;
+  status: (typeof FAILURE_STATUSES)[number];
+  reason: string | null;
+}
+
+function isFinal(status: ListedStatus): boolean {
+  return ["completed", "cancelled", "retried", ...FAILURE_STATUSES].includes(status);
+}
+
+export const causes = new Table<Cause>("cause");
+
+/** A member of `keys.causes`. Null for a status that is no failure. */
+export function causeEntry(workflow: string, given: ListedStatus, reason: string | null): string | null {
+  const status = FAILURE_STATUSES.find((failure) => failure === given);
+  return status ? JSON.stringify({ workflow, status, reason } satisfies Cause) : null;
+}
+
+export function causeOf(run: Run, status = listedStatusOf(run)): string | null {
+  return run.item ? null : causeEntry(run.engine.workflow, status, reasonOf(run));
+}
+
+export function allRequestersOf(run: Run): string[] {
+  return [...requestersOf(run), ...(run.requestedBy === null ? [] : [run.requestedBy])];
+}
+
+/** A member of `keys.callerIds`. */
+function callerIdEntry({ key, createdAt, id }: Run): string[] {
+  return key === null ? [] : [`${key}\0${createdAt}\0${id}`];
+}
+
+export function parseCallerIdEntry(entry: string): { createdAt: number; id: string } {
+  const [createdAt, id = ""] = entry.split("\0").slice(-2);
+  return { createdAt: Number(createdAt), id };
+}
+
+export function byStatus(keys: Keys, { engine }: Run, items: boolean, status?: ListedStatus): string[] {
+  return [keys.runs({ status, items }), keys.runs({ status, workflow: engine.workflow, items })];
+}
+
+/** Those that hold the run all its life. */
+function lifelong(keys: Keys, run: Run): string[] {
+  const { item, tags = {} } = run;
+  return [
+    ...byStatus(keys, run, item !== undefined),
+    ...Object.entries(tags).map((tag) => keys.tagged(tag, item !== undefined)),
+    ...(item ? [keys.itemsOf(item.run)] : allRequestersOf(run).map((name) => keys.requestedBy(name))),
+  ];
+}
+
+/** Those that hold it as it is now. */
+function current(keys: Keys, run: Run): string[] {
+  const [items, reason] = [run.item !== undefined, reasonOf(run)];
+  return [
+    ...byStatus(keys, run, items, listedStatusOf(run)),
+    ...(reason === null ? [] : [keys.failedFor(reason, items)]),
+  ];
+}
+
+function adding(indexes: string[], { id, createdAt }: Run): Write[] {
+  return indexes.map((key) => ["ZADD", key, createdAt, id]);
+}
+
+export function removing(indexes: string[], { id }: Run): Write[] {
+  return indexes.map((key) => ["ZREM", key, id]);
+}
+
+/** Those that hold an ended run by the time of its end, while it has this status. */
+function byEnd(keys: Keys, run: Run, status: ListedStatus): string[] {
+  const [items, cause] = [run.item !== undefined, causeOf(run, status)];
+  return [
+    keys.ended({ items }),
+    ...(status === "completed" ? [] : [keys.ended({ status, items })]),
+    ...(cause === null ? [] : [keys.endedFor(cause)]),
+  ];
+}
+
+function addingEnd(keys: Keys, run: Run): Write[] {
+  const { id, endedAt } = run;
+  if (endedAt === null) return [];
+  const cause = causeOf(run);
+  const writes = byEnd(keys, run, listedStatusOf(run)).map((key): Write => ["ZADD", key, endedAt, id]);
+  return cause === null ? writes : [...writes, ["ZADD", keys.causes, "GT", endedAt, cause]];
+}
+
+function removingEnd(keys: Keys, run: Run, status: ListedStatus): Write[] {
+  if (!isFinal(status)) return [];
+  const cause = causeOf(run, status);
+  const writes = removing(byEnd(keys, run, status), run);
+  return cause === null ? writes : [...writes, ["ZREM_UNLESS", keys.causes, cause, keys.endedFor(cause)]];
+}
+
+export function indexing(keys: Keys, run: Run): Write[] {
+  return [
+    ...adding([...lifelong(keys, run), ...current(keys, run)], run),
+    ...addingEnd(keys, run),
+    ["ZADD", keys.ids, 0, run.id],
+    ...callerIdEntry(run).map((entry): Write => ["ZADD", keys.callerIds, 0, entry]),
+  ];
+}
+
+export function moving(keys: Keys, run: Run, from: ListedStatus): Write[] {
+  // A producer of format 1 may still be running, and its runs lack some indexes.
+  const entering =
+    from === "pending" && !run.tags
+      ? indexing(keys, run)
+      : [...adding(current(keys, run), run), ...addingEnd(keys, run)];
+  return [
+    ...removingEnd(keys, run, from),
+    ...entering,
+    ...removing(byStatus(keys, run, run.item !== undefined, from), run),
+  ];
+}
+
+export function unindexing(keys: Keys, run: Run): Write[] {
+  return [
+    ...removing([keys.ids, ...lifelong(keys, run), ...current(keys, run)], run),
+    ...removingEnd(keys, run, listedStatusOf(run)),
+    ...callerIdEntry(run).map((entry): Write => ["ZREM", keys.callerIds, entry]),
+  ];
+}

@@ -1,0 +1,104 @@
+// Deletes a run that has been closed for long enough, with everything that points to it.
+import { unlessGone } from "../../errors.js";
+import { unindexingObsolete } from "../../migrations/indexes.js";
+import { approvals } from "../../run/approvals/approvals.js";
+import type { RunContext } from "../../run/context.js";
+import { ownItemIdsOf } from "../../run/for-each/for-each.js";
+import { messages } from "../../run/inbox.js";
+import { retryKeyOf } from "../../run/retry/carried-over.js";
+import { callerIdOf } from "../../run/retry/retriable.js";
+import { effects } from "../../run/rollback/effects.js";
+import { identityOf, isClosed, type Run } from "../../run/run.js";
+import { hashOf, type Keys } from "../../store/keys.js";
+import { readHead, readWhole } from "../../store/record/read.js";
+import { type Snapshot } from "../../store/record/snapshot.js";
+import { deletion, markingDeleted } from "../../store/record/write.js";
+import type { RunStore, Write } from "../../store/run-store.js";
+import { chunks } from "../../util/arrays.js";
+import { unindexing } from "./indexes.js";
+import { itemsBelow } from "./items.js";
+import { runOfCallerId } from "./lists.js";
+import { contextOf } from "./view.js";
+import { openInbox } from "./writes.js";
+
+const BATCH = 100;
+/** A caller that sends an id again a little later must not start a second run, however short the retention. */
+const ID_TAKEN_FOR_MS = 86_400_000;
+
+/** False if it has to be kept: its items go all together with it, and have their retention after their own last change. */
+export async function expireRun(store: RunStore, runId: string, retentionMs: number): Promise<boolean> {
+  const snapshot = await readWhole(store, runId);
+  const ctx = await contextOf(store, snapshot);
+  if (ctx.run.deleting || ownItemIdsOf(ctx).length === 0) return remove(store, snapshot, ctx, []);
+  if (await isNeeded(store, ctx)) return false;
+  const since = Math.max(ctx.changedAt, store.clock.now() - retentionMs);
+  for await (const items of itemsBelow(store, ctx))
+    if (items.some(({ run, changedAt }) => !isClosed(run) || changedAt > since)) return false;
+  return (await beginDeleting(store, snapshot)) && deleteRun(store, runId);
+}
+
+/**
+ * Deleting takes several commits, so it begins with one that bars retries and rollbacks. False if the run has changed
+ * since the snapshot.
+ */
+export async function beginDeleting(store: RunStore, snapshot: Snapshot): Promise<boolean> {
+  return (await store.commit(markingDeleted(store, snapshot))) === "committed";
+}
+
+/**
+ * False if something about the run, or one of its items, has been opened again.
+ * @param along Made in the commit that deletes the run itself.
+ */
+export async function deleteRun(store: RunStore, runId: string, along: Write[] = []): Promise<boolean> {
+  const snapshot = await readWhole(store, runId);
+  return remove(store, snapshot, await contextOf(store, snapshot), along);
+}
+
+async function isNeeded(store: RunStore, { run, cells }: RunContext): Promise<boolean> {
+  if (!isClosed(run)) return true;
+  if (run.item?.replaced) return false;
+  // A retry may have taken over items, of this run or of one before it, and may yet have to run or undo them.
+  const mayHaveItems = run.retryOf !== undefined || effects.all(cells).some(({ items }) => items);
+  return run.retriedBy !== undefined && mayHaveItems && (await readHead(store, run.retriedBy)) !== null;
+}
+
+async function remove(store: RunStore, snapshot: Snapshot, ctx: RunContext, along: Write[]): Promise<boolean> {
+  const { keys } = store;
+  const { run } = ctx;
+  if (await isNeeded(store, ctx)) return false;
+  let kept = false;
+  for (const ids of chunks(ownItemIdsOf(ctx), BATCH)) {
+    const deleted = await Promise.all(ids.map((id) => unlessGone(deleteRun(store, id))));
+    kept ||= deleted.includes(false);
+  }
+  if (kept) return false;
+  const writes = [
+    ...removals(keys, ctx),
+    ...(await unindexingObsolete(store, run)),
+    ...(await freeingId(store, run)),
+    ...along,
+  ];
+  const record = deletion(store, run.id, snapshot);
+  return (await store.commit({ ...record, writes: [...record.writes, ...writes] })) === "committed";
+}
+
+/** The caller's id goes with the run that it stands for. A time in the past deletes it. */
+async function freeingId(store: RunStore, run: Run): Promise<Write[]> {
+  const id = callerIdOf(run);
+  if (id === null || (await runOfCallerId(store, id)) !== run.id) return [];
+  return [["PEXPIREAT", store.keys.dedupe(id), Math.max(run.dedupeUntil ?? 0, (run.endedAt ?? 0) + ID_TAKEN_FOR_MS)]];
+}
+
+function removals(keys: Keys, { run, cells }: RunContext): Write[] {
+  const timed = [keys.closed, keys.expiring, keys.open, keys.due].map((index): Write => ["ZREM", index, run.id]);
+  const writes = [...timed, ...unindexing(keys, run)];
+  for (const { approval_id: id, role } of approvals.range(cells, 0, run.counts.approvals)) {
+    writes.push(["ZREM", keys.approvals("all"), id], ["ZREM", keys.approvals("all", role ?? undefined), id]);
+  }
+  for (const message of messages.range(cells, 0, run.counts.messages)) {
+    writes.push(["ZREM", keys.inbox("all"), message.id], ...openInbox(keys, message, null));
+  }
+  // A retry's id goes with the run that was retried, which could otherwise be retried again.
+  if (run.retriedBy) writes.push(["UNLINK", keys.dedupe(retryKeyOf(run.id))]);
+  return [...writes, ["UNLINK", keys.lostEffects(hashOf(identityOf(run)))]];
+}

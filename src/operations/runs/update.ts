@@ -1,0 +1,193 @@
+// Applies a pure change to a run: read what it needs, commit if nobody else has, then see to the jobs.
+import { setTimeout as sleep } from "node:timers/promises";
+import { Cells, NotLoaded } from "../../engine/cells.js";
+import { RunContext } from "../../run/context.js";
+import { itemStatusOf } from "../../run/for-each/for-each.js";
+import { type Run } from "../../run/run.js";
+import { itemSemaphoreOf } from "../../run/semaphores.js";
+import { transition } from "../../run/transition.js";
+import type { JobPlan } from "../../store/job-queue.js";
+import { readCells, readWhole } from "../../store/record/read.js";
+import { heads, type Snapshot } from "../../store/record/snapshot.js";
+import { packedRecordOf } from "../../store/record/write.js";
+import type { CachedRun, Commit, RunStore } from "../../store/run-store.js";
+import { dispatch, jobsFor, type TimeSlice } from "../jobs/dispatch.js";
+import { syncCounts } from "../limits/item-counts.js";
+import { grantSlots, semaphoresChanged } from "../limits/semaphores.js";
+import { contextOf } from "./view.js";
+import { beforeOf, writesOf, type Before } from "./writes.js";
+
+export interface UpdateOptions<Result = unknown> {
+  /** The task whose job is making the change. */
+  own?: number | undefined;
+  /** Cells that the change is known to need. */
+  reads?: string[] | undefined;
+  /** Sees where the change has led, and may take the run further in the same commit. */
+  advance?: (ctx: RunContext) => Promise<void> | undefined;
+  /** Made in the same commit, and only if the guards hold. Otherwise the change is dropped, and `Refused` thrown. */
+  along?: (result: Result, run: Run) => Partial<Commit> | undefined;
+  /** With `replicas`, resolves only once they have the change. One that a failover has lost is made again. */
+  durable?: boolean;
+  timeSlice?: TimeSlice | undefined;
+}
+
+interface Applied<Result> {
+  result: Result;
+  ctx: RunContext;
+  before: Before;
+  /** Absent if nothing changed. */
+  rev?: string;
+}
+
+export class Refused extends Error {}
+
+/** After this many trips for missing cells, the whole record is cheaper. */
+const MAX_TRIPS = 4;
+/** Of a larger one, only the latest small cells are cached. */
+const LARGEST_CACHED_RECORD = 16 * 1024;
+const MOST_CACHED_CELLS = 16;
+const LARGEST_CACHED_CELL = 2048;
+const FRESH_MS = 1000;
+const RECEIPT_MS = 30_000;
+
+/** `change` may be called several times, each time on a fresh copy of the run. */
+export async function update<Result>(
+  store: RunStore,
+  runId: string,
+  change: (ctx: RunContext) => Result,
+  options: UpdateOptions<Result> = {},
+): Promise<Result> {
+  const { updating, keys } = store;
+  const start = (): Promise<Applied<Result>> => apply(store, runId, change, options);
+  const applying = updating.get(runId)?.then(start) ?? start();
+  const leave = (): void => {
+    if (updating.get(runId) === over) updating.delete(runId);
+  };
+  const over = applying.then(leave, leave);
+  updating.set(runId, over);
+  const { result, ctx, before, rev } = await applying;
+  // Only now that others may change the run, since this may lead back to it.
+  if (ctx.run.item !== undefined || before.tickets.length + ctx.run.tickets.length > 0)
+    await followUp(store, ctx, before);
+  if (!options.durable || store.replicas === 0) return result;
+  // Without a commit there is no receipt, but what the change found may not have been replicated either.
+  const isLost = (await store.getReplicated(keys.receipt(rev ?? ""))) === null && rev !== undefined;
+  return isLost ? update(store, runId, change, options) : result;
+}
+
+async function apply<Result>(
+  store: RunStore,
+  runId: string,
+  change: (ctx: RunContext) => Result,
+  options: UpdateOptions<Result>,
+): Promise<Applied<Result>> {
+  const { cachedRuns, invalidations } = store;
+  const wanted = new Set(options.reads);
+  const cached = cachedRuns.peek(runId);
+  cachedRuns.delete(runId);
+  let snapshot = cached?.snapshot;
+  let confirmed = false;
+  let isPacked = false;
+  for (let round = 0; ; round++) {
+    if (!snapshot || round > 0) {
+      const lacking = [...wanted].filter((key) => snapshot?.cells.get(key) === undefined);
+      const whole = isPacked || (round > MAX_TRIPS && wanted.size > MAX_TRIPS);
+      snapshot = await (whole ? readWhole(store, runId) : readCells(store, runId, lacking, snapshot));
+      confirmed = true;
+    }
+    const ctx: RunContext =
+      cached && round === 0 ? contextOfCached(cached, store.clock.now()) : await contextOf(store, snapshot);
+    isPacked = ctx.run.packed ?? false;
+    if (isPacked && !snapshot.isListed) continue;
+    const before = beforeOf(ctx);
+    let result;
+    try {
+      result = transition(ctx, change);
+      const advancing = options.advance?.(ctx);
+      if (advancing) await advancing;
+    } catch (error) {
+      if (error instanceof NotLoaded) for (const key of error.keys) wanted.add(key);
+      else if (confirmed) throw error;
+      continue;
+    }
+
+    const hasChanged = ctx.hasChanged(snapshot.head);
+    // Only a commit proves that a cached revision is still the latest.
+    if (!hasChanged && !confirmed) continue;
+    const jobs = hasChanged ? jobsFor(ctx, before, options.own, options.timeSlice) : undefined;
+    if (jobs && !(await commit(store, { result, ctx, before }, snapshot, jobs.atOnce, options))) {
+      snapshot = undefined;
+      if (round > 2) await sleep(Math.random() * Math.min(round * 5, 100));
+      continue;
+    }
+    const isMoving = options.own !== undefined || ctx.run.tasks.some(({ kind }) => kind === "work");
+    // Word of a later change can overtake the reply to this one.
+    if (isMoving && invalidations === store.invalidations) cache(store, ctx, snapshot);
+    if (!jobs) return { result, ctx, before };
+    const { rev } = snapshot;
+    if (jobs.added.length + jobs.retired.length > 0) await dispatch(store, ctx, jobs, options.timeSlice);
+    return { result, ctx, before, rev };
+  }
+}
+
+/** On success, brings the snapshot up to the new revision. */
+async function commit<Result>(
+  store: RunStore,
+  { result, ctx, before }: Applied<Result>,
+  snapshot: Snapshot,
+  job: JobPlan | undefined,
+  { own, along, durable }: UpdateOptions<Result>,
+): Promise<boolean> {
+  const { keys } = store;
+  const { guards, writes: more = [] } = along?.(result, ctx.run) ?? {};
+  const record = await packedRecordOf(store, ctx, snapshot);
+  const { revision } = record;
+  const writes = [...record.writes, ...writesOf(store, ctx, before, own), ...more];
+  if (durable && store.replicas > 0) writes.push(["SET", keys.receipt(revision.to), "", "PX", RECEIPT_MS]);
+  const outcome = await store.commit({ revision, guards, writes, job });
+  if (outcome === "refused") throw new Refused();
+  if (outcome === "stale") return false;
+  ctx.commit.isStored = true;
+  record.onCommitted();
+  return true;
+}
+
+function cache(store: RunStore, { run, catalogVersion }: RunContext, snapshot: Snapshot): void {
+  const { cells } = snapshot;
+  if (run.packed) cells.clear();
+  if ((run.bytes ?? Infinity) > LARGEST_CACHED_RECORD) {
+    cells.forEach((value, key) => {
+      if (cells.size > MOST_CACHED_CELLS || (value?.length ?? 0) > LARGEST_CACHED_CELL) cells.delete(key);
+    });
+  }
+  snapshot.isListed = false;
+  store.cachedRuns.set(run.id, { snapshot, catalogVersion });
+}
+
+function contextOfCached({ snapshot, catalogVersion }: CachedRun, now: number): RunContext {
+  return new RunContext(heads.parse(snapshot.head), new Cells(snapshot.cells, false), catalogVersion, now);
+}
+
+/** The run as this process left it a moment ago, if it did. */
+export function viewCached({ cachedRuns, clock }: RunStore, runId: string): RunContext | undefined {
+  const cached = cachedRuns.peek(runId);
+  const ctx = cached && contextOfCached(cached, 0);
+  return ctx && clock.now() - ctx.now <= FRESH_MS ? ctx : undefined;
+}
+
+/** Somebody else has withdrawn a task of this run. Null is any run. */
+export function invalidate(store: RunStore, runId: string | null): void {
+  store.invalidations++;
+  if (runId === null) store.cachedRuns.clear();
+  else store.cachedRuns.delete(runId);
+}
+
+/** What a change means for other runs. The commit has put it in an index, so the sweep does whatever fails here. */
+async function followUp(store: RunStore, { run }: RunContext, before: Before): Promise<void> {
+  const grants = semaphoresChanged(before.tickets, run.tickets).map((name) => grantSlots(store, update, name));
+  // Whoever has just decided or resumed an item must not find its step still parked.
+  const isUnparked =
+    (before.itemStatus === "parked" || before.itemStatus === "suspended") && itemStatusOf(run) !== before.itemStatus;
+  const counts = run.item && isUnparked ? [syncCounts(store, update, itemSemaphoreOf(run.item))] : [];
+  await Promise.all([...grants, ...counts]).catch(store.warn);
+}

@@ -1,0 +1,212 @@
+// The writes that go with a change to a run's record: every index that follows it, and what is announced.
+import { approvals } from "../../run/approvals/approvals.js";
+import type { RunContext } from "../../run/context.js";
+import type { InboxMessage } from "../../run/documents/notices.js";
+import { itemStatusOf } from "../../run/for-each/for-each.js";
+import { idOf } from "../../run/ids.js";
+import { messages } from "../../run/inbox.js";
+import { effects, isOpenRollback } from "../../run/rollback/effects.js";
+import {
+  isClosed,
+  isJobless,
+  listedStatusOf,
+  type ItemStatus,
+  type ListedStatus,
+  type Run,
+  type Slot,
+  type Task,
+} from "../../run/run.js";
+import { addressOf, FORMAT, type Keys } from "../../store/keys.js";
+import type { RunStore, Write } from "../../store/run-store.js";
+import { auditing } from "../admin/audit.js";
+import { waitIndexes } from "../events/waits.js";
+import { retiredJobs } from "../jobs/dispatch.js";
+import { releases } from "../limits/admission.js";
+import { countWrites } from "../limits/item-counts.js";
+import { closings, semaphoreWrites } from "../limits/semaphores.js";
+import { indexing, moving } from "./indexes.js";
+
+/** How long after a commit the sweep first makes sure that the run has its jobs. */
+export const FIRST_CHECK_MS = 5000;
+
+/** What a run was before a transition, as far as its indexes and jobs go. */
+export interface Before {
+  /** Null for a new run. */
+  status: ListedStatus | null;
+  wakeAt: number | null;
+  closed: boolean;
+  undoing: boolean;
+  itemStatus: ItemStatus | null;
+  tasks: Task[];
+  tickets: Slot[];
+}
+
+export const NOTHING: Before = {
+  status: null,
+  wakeAt: null,
+  closed: false,
+  undoing: false,
+  itemStatus: null,
+  tasks: [],
+  tickets: [],
+};
+
+export function beforeOf(ctx: RunContext): Before {
+  const { run } = ctx;
+  const tasks = run.tasks.map((task) => ({ ...task }));
+  return {
+    status: listedStatusOf(run),
+    wakeAt: ctx.nextDeadline,
+    closed: isClosed(run),
+    undoing: isUndoing(run),
+    itemStatus: run.item ? itemStatusOf(run) : null,
+    tasks,
+    tickets: run.tickets.map((ticket) => ({ ...ticket })),
+  };
+}
+
+function isUndoing({ tasks }: Run): boolean {
+  return tasks.some(({ kind }) => kind === "undo");
+}
+
+/** @param own The task whose job is making the change. */
+export function writesOf(store: RunStore, ctx: RunContext, before: Before, own?: number): Write[] {
+  const { keys } = store;
+  return [
+    ...runIndexes(keys, ctx, before),
+    ...retentionIndexes(store, ctx, before),
+    ...listIndexes(keys, ctx),
+    ...(before.tasks.every(isPlainWork) && ctx.run.tasks.every(isPlainWork) ? [] : taskIndexes(keys, ctx, before)),
+    ...(before.tickets.length + ctx.run.tickets.length > 0 ? semaphoreWrites(keys, ctx, before.tickets) : []),
+    ...(ctx.run.item ? countWrites(keys, ctx, before.itemStatus) : []),
+    ...announcements(keys, ctx, before),
+    ...jobUpkeep(keys, ctx, before, own),
+  ];
+}
+
+/** For a change that posts a message and does nothing else. */
+export function messageWrites(keys: Keys, ctx: RunContext): Write[] {
+  return [...listIndexes(keys, ctx), ...announcements(keys, ctx, NOTHING)];
+}
+
+function isPlainWork(task: Task): boolean {
+  return task.kind === "work" && task.call === undefined && task.limiter === undefined;
+}
+
+function taskIndexes(keys: Keys, { run, now }: RunContext, before: Before): Write[] {
+  const { id, tasks } = run;
+  return [
+    ...releases(keys, id, before.tasks, tasks),
+    ...waitIndexes(keys, run, before.tasks, now),
+    ...closings(keys, id, before.tasks, tasks),
+  ];
+}
+
+function membership(key: string, member: string, score: number | null): Write {
+  return score === null ? ["ZREM", key, member] : ["ZADD", key, score, member];
+}
+
+function runIndexes(keys: Keys, ctx: RunContext, before: Before): Write[] {
+  const { run, now } = ctx;
+  const { id } = run;
+  const status = listedStatusOf(run);
+  const writes: Write[] = [];
+  if (!before.status) writes.push(...indexing(keys, run), ["SET", keys.format, FORMAT, "NX"]);
+  else if (status !== before.status) writes.push(...moving(keys, run, before.status));
+
+  if (run.trigger !== null && status !== before.status) {
+    // As the standard has it, a deferred run is not in progress until it is resumed.
+    writes.push([run.endedAt === null && status !== "deferred" ? "SADD" : "SREM", keys.inProgress(run.trigger), id]);
+  }
+
+  const needsJobs = (run.endedAt === null || run.tasks.length > 0) && !onlyWaits(run.tasks);
+  // Once a second is enough for a run that is moving.
+  const isFresh =
+    status === before.status &&
+    run.endedAt === null &&
+    needsJobs &&
+    !onlyWaits(before.tasks) &&
+    Math.floor(now / 1000) === Math.floor(ctx.changedAt / 1000);
+  if (!isFresh)
+    writes.push(membership(keys.open, id, needsJobs ? Math.max(now, run.notBefore) + FIRST_CHECK_MS : null));
+  const wakeAt = ctx.nextDeadline;
+  if (wakeAt !== before.wakeAt) writes.push(membership(keys.due, id, wakeAt));
+  return writes;
+}
+
+/** Such a run needs no check of its jobs: the `due` index has its deadlines, and whatever moves it adds what is missing. */
+function onlyWaits(tasks: Task[]): boolean {
+  return (
+    tasks.length > 0 &&
+    tasks.every(
+      (task) => task.kind === "approval" || task.kind === "sleep" || task.kind === "blocked" || isJobless(task),
+    )
+  );
+}
+
+function retentionIndexes({ keys, retentionMs }: RunStore, { run, now }: RunContext, before: Before): Write[] {
+  // An item goes with the run that it belongs to.
+  if (isClosed(run) === before.closed || run.item) return [];
+  if (before.closed) return [keys.closed, keys.expiring].map((key) => membership(key, run.id, null));
+  return [retentionMs ? membership(keys.expiring, run.id, now + retentionMs) : membership(keys.closed, run.id, now)];
+}
+
+function listIndexes(keys: Keys, { run, cells, now }: RunContext): Write[] {
+  const writes: Write[] = [];
+  if (run.counts.approvals + run.counts.messages === 0 && !run.undoing.used) return writes;
+  for (const { approval_id: id, status, role, created_at } of approvals.changed(cells)) {
+    const at = Date.parse(created_at);
+    for (const scope of role === null ? [undefined] : [undefined, role]) {
+      writes.push(membership(keys.approvals("all", scope), id, at));
+      writes.push(membership(keys.approvals("pending", scope), id, status === "pending" ? at : null));
+    }
+  }
+  for (const message of messages.changed(cells)) {
+    const at = Date.parse(message.created_at);
+    writes.push(
+      membership(keys.inbox("all"), message.id, at),
+      ...openInbox(keys, message, message.acknowledged ? null : at),
+    );
+  }
+  for (const effect of run.undoing.used ? effects.changed(cells) : []) {
+    const id = idOf("undo", run.id, effect.number);
+    writes.push(isOpenRollback(effect) ? ["ZADD", keys.rollbacks, "NX", now, id] : ["ZREM", keys.rollbacks, id]);
+  }
+  return writes;
+}
+
+/** Adds the message to the open inbox, or with null removes it. */
+export function openInbox(keys: Keys, { id, cause }: InboxMessage, at: number | null): Write[] {
+  const inbox = keys.inbox("open");
+  if (cause === undefined) return [membership(inbox, id, at)];
+  const alerts = keys.alerts(cause);
+  return [membership(alerts, id, at), at === null ? ["ZREM_UNLESS", inbox, cause, alerts] : ["ZADD", inbox, at, cause]];
+}
+
+function announcements(keys: Keys, { run, notices, audit, trace }: RunContext, before: Before): Write[] {
+  const settled = notices.some(({ type }) => type.startsWith("run.")) || (before.undoing && !isUndoing(run));
+  return [
+    ...notices.map((notice): Write => ["XADD", keys.feed, "*", "notice", JSON.stringify(notice)]),
+    ...audit.flatMap((entry) => auditing(keys, entry, run.tags)),
+    ...(trace.length > 0 ? [["PUBLISH", keys.progress(run.id), ""] satisfies Write] : []),
+    ...(settled ? [["PUBLISH", keys.settled(run.id), run.status] satisfies Write] : []),
+  ];
+}
+
+function jobUpkeep(keys: Keys, { run, now }: RunContext, before: Before, own?: number): Write[] {
+  const interrupted = before.tasks.filter((was) => {
+    if (was.kind !== "work" || was.id === own || was.stopping) return false;
+    const task = run.tasks.find(({ id }) => id === was.id);
+    return task?.kind !== "work" || task.stopping;
+  });
+  return [
+    ...interrupted.map((task): Write => ["PUBLISH", keys.abort, `${run.id} ${task.id}`]),
+    // The committer removes these jobs next. If it dies first, the sweep does.
+    ...retiredJobs(run, before, own).map((job): Write => [
+      "ZADD",
+      keys.leftovers,
+      now + FIRST_CHECK_MS,
+      addressOf(job),
+    ]),
+  ];
+}

@@ -1,0 +1,131 @@
+// Reads a run's record: its head, some of its cells, or all of it.
+import type { Table } from "../../engine/cells.js";
+import type { TraceEntry } from "../../engine/state.js";
+import { InvoqError } from "../../errors.js";
+import type { Run } from "../../run/run.js";
+import { Stored } from "../codec.js";
+import type { RunStore } from "../run-store.js";
+import { advance, BASE, deltaFields, isCell, LOG, logAtBase, parseLog } from "./head-log.js";
+import { DELETED, PACKED, unpack } from "./packing.js";
+import { heads, type HeadLog, type Snapshot } from "./snapshot.js";
+
+/** Others may add so many deltas before they are read. */
+const DELTAS_AHEAD = 8;
+/** What is shown of every run is in these tables. The others have users' values, which may be large. */
+const OUTLINE = ["effect", "approval", "message", "call", "flow-call"];
+const MOST_UNASKED_BYTES = 32 * 1024;
+
+const traceEntries = new Stored<TraceEntry>();
+
+function noSuchRun(runId: string): InvoqError {
+  return new InvoqError(
+    "not_found",
+    `there is no run ${runId}; it may have passed its retention, or been erased ("invoq runs list")`,
+  );
+}
+
+/** Null when there is no such run. */
+export async function readHead(store: RunStore, runId: string): Promise<Run | null> {
+  const small = await store.field(store.keys.run(runId), "head");
+  if (small !== null) return heads.decode(store, small);
+  const large = await findCells(store, runId, []);
+  return large && heads.parse(large.head);
+}
+
+/** Null if a failover has lost the run. */
+export async function readReplicatedHead(store: RunStore, runId: string): Promise<Run | null> {
+  const small = await store.getReplicated(store.keys.run(runId), "head");
+  return small === null ? readHead(store, runId) : heads.decode(store, small);
+}
+
+/** Of a table that packing leaves apart. */
+export async function readCell<Row>(
+  store: RunStore,
+  runId: string,
+  table: Table<Row>,
+  id: string | number,
+): Promise<Row | undefined> {
+  const stored = await store.field(store.keys.run(runId), table.key(id));
+  return stored === null ? undefined : table.decode(store.codec.decode(stored));
+}
+
+/** The head and these cells, added to `known` if that is still the latest. */
+export async function readCells(store: RunStore, runId: string, cells: string[], known?: Snapshot): Promise<Snapshot> {
+  await store.checkFormat();
+  const snapshot = await findCells(store, runId, cells, known);
+  if (!snapshot) throw noSuchRun(runId);
+  return snapshot;
+}
+
+async function findCells(store: RunStore, runId: string, cells: string[], known?: Snapshot): Promise<Snapshot | null> {
+  const { codec, largeHeads } = store;
+  let log = largeHeads.get(runId);
+  for (let behind = 0, wantsBase = false; ;) {
+    const ofLog = log ? [LOG, ...deltaFields(log.count, behind + DELTAS_AHEAD)] : wantsBase ? [LOG, BASE] : [];
+    const fields = ["rev", "head", ...cells, ...ofLog];
+    const { current, values } = await store.readFields(store.keys.run(runId), fields, known?.rev);
+    const [rev, small] = values;
+    if (!rev) return null;
+    const [mark, ...rest] = values.slice(2 + cells.length);
+    const before = log;
+    if (mark) log = log ? advance(codec, log, rest) : logAtBase(codec, mark, rest[0] ?? "");
+    const large = log?.rev === rev ? log : undefined;
+    const head = small ? codec.decode(small) : large?.head;
+    const snapshot =
+      known?.rev === rev ? known : head && { rev, head, log: large, cells: new Map(), isListed: false, current };
+    if (snapshot) {
+      cells.forEach((name, at) => snapshot.cells.set(name, decoded(store, values[2 + at] ?? null)));
+      rememberLog(store, runId, snapshot.log);
+      return snapshot;
+    }
+    // It has read too few deltas, or else those that it knows lead nowhere.
+    const latest = parseLog(mark ?? "");
+    wantsBase = log === before || log?.base !== latest.base;
+    if (wantsBase) log = undefined;
+    behind = log ? latest.count - log.count : 0;
+  }
+}
+
+export function rememberLog({ largeHeads }: RunStore, runId: string, log: HeadLog | undefined): void {
+  if (log) largeHeads.set(runId, log);
+  else largeHeads.delete(runId);
+}
+
+function decoded({ codec }: RunStore, stored: string | null): string | null {
+  return stored === null || stored === DELETED ? null : codec.decode(stored);
+}
+
+export function readWhole(store: RunStore, runId: string): Promise<Snapshot> {
+  return readOutline(store, runId, [], Infinity);
+}
+
+/** It names every cell. Of those with users' values, it reads only the `wanted`, unless all of them together are small. */
+export async function readOutline(
+  store: RunStore,
+  runId: string,
+  wanted: string[],
+  mostBytes = MOST_UNASKED_BYTES,
+): Promise<Snapshot> {
+  await store.checkFormat();
+  const { codec } = store;
+  const { current, fields } = await store.readOutline(store.keys.run(runId), { tables: OUTLINE, wanted, mostBytes });
+  const [rev, small, mark, packed] = ["rev", "head", LOG, PACKED].map((name) => fields.get(name));
+  if (!rev) throw noSuchRun(runId);
+  const deltas = deltaFields(0, mark ? parseLog(mark).count : 0).map((name) => fields.get(name));
+  const log = mark ? advance(codec, logAtBase(codec, mark, fields.get(BASE) ?? ""), deltas) : undefined;
+  const cells: Snapshot["cells"] = packed ? unpack(codec, packed).cells : new Map<string, string>();
+  for (const [name, value] of fields) if (isCell(name)) cells.set(name, value && decoded(store, value));
+  for (const [name, value] of cells) if (value === DELETED) cells.delete(name);
+  return { rev, head: log?.head ?? codec.decode(small ?? ""), log, cells, isListed: true, current };
+}
+
+export async function readTrace(store: RunStore, runId: string, from = 0): Promise<TraceEntry[]> {
+  const { keys, codec } = store;
+  const read = async (from: number): Promise<string[]> =>
+    (await store.list(keys.trace(runId), from)).map((stored) => codec.decode(stored));
+  const latest = await read(from);
+  // In this order, since the run may be packed at any moment.
+  const packed = await store.field(keys.run(runId), PACKED);
+  const entries = packed === null ? latest : [...unpack(codec, packed).trace, ...(await read(0))].slice(from);
+  return entries.map((entry) => traceEntries.parse(entry));
+}

@@ -1,0 +1,32 @@
+import type { Run } from "../../run/run.js";
+import { Stored } from "../codec.js";
+
+export const heads = new Stored<Run>();
+
+/** A run's record at one revision: its head, and as many of its cells as have been asked for. All are decoded. */
+export interface Snapshot {
+  /** Empty for a run that is not stored yet. */
+  rev: string;
+  head: string;
+  /** Set if the head is large, and so is stored as a base and its deltas. */
+  log?: HeadLog | undefined;
+  /** Null is a cell that is absent, and undefined one that is there but has not been read. */
+  cells: Map<string, string | null | undefined>;
+  /** `cells` names every cell that there is. */
+  isListed: boolean;
+  /** The catalog version that was current when it was read, for a run that has yet to start. */
+  current: string | null;
+}
+
+export interface HeadLog {
+  rev: string;
+  head: string;
+  /** The revision of the base, and how many deltas lead from that to `rev`. */
+  base: string;
+  count: number;
+  bytes: number;
+}
+
+export function unstored(): Snapshot {
+  return { rev: "", head: "", cells: new Map(), isListed: true, current: null };
+}

@@ -1,0 +1,76 @@
+// No cost grows faster than its job needs, in bytes from and to Redis.
+import { createClient, defineWorkflow } from "invoq";
+import { expect, onTestFinished, test } from "vitest";
+import { startProxy } from "./support/proxy.js";
+import { step } from "./support/steps.js";
+import { createWorld } from "./support/world.js";
+
+const MB = 2 ** 20;
+const upTo = (length) => Array.from({ length }, (_, n) => n);
+
+async function setUp(project) {
+  const world = await createWorld(project);
+  const proxy = await startProxy(world.redisUrl);
+  const client = createClient({ ...world.connection, redis: proxy.url });
+  onTestFinished(() => client.close());
+  return { world, proxy, client };
+}
+
+test("a new client's first calls fetch the catalog once", async () => {
+  const { world, proxy, client } = await setUp({ workflows: { w: { goal: "x".repeat(MB), steps: [step("look")] } } });
+  await (await world.worker()).close();
+  const { received } = await proxy.measure(() => Promise.all(upTo(100).map(() => client.invoke("w"))));
+  expect(received).toBeLessThan(1.1 * MB);
+});
+
+test("showing a run and its approval reads none of its large outputs", async () => {
+  const workflow = defineWorkflow({
+    id: "w",
+    async run(_, flow) {
+      for (const n of upTo(10)) await flow.step("make", { n });
+      await flow.step("make", {}, { requiresApproval: true });
+    },
+  });
+  const { world, proxy, client } = await setUp({
+    handlers: [workflow, { id: "make", mutation: true, run: () => "x".repeat(2 * MB) }],
+  });
+  await world.worker();
+  const { run_id, approvals } = await world.run("w");
+  await client.runs.show(run_id);
+  const shown = [];
+  const { received } = await proxy.measure(async () =>
+    shown.push(await client.runs.show(run_id), await client.approvals.show(approvals[0].approval_id)),
+  );
+  expect(received).toBeLessThan(15 * JSON.stringify(shown).length);
+});
+
+test("an undo moves no more in a long rollback than in a short one", async () => {
+  const bytesOf = async (count) => {
+    const workflow = defineWorkflow({
+      id: "w",
+      run: async (_, flow) => {
+        for (const n of upTo(count)) await flow.step("pay", { n });
+      },
+    });
+    const { world, proxy } = await setUp({
+      handlers: [workflow, { id: "pay", inline: true, run() {}, compensate() {} }],
+    });
+    await world.worker({ redis: proxy.url });
+    const { run_id } = await world.run("w");
+    const { sent, received } = await proxy.measure(() => world.client.runs.rollback(run_id));
+    return (sent + received) / count;
+  };
+  expect(await bytesOf(1200)).toBeLessThan(1.1 * (await bytesOf(200)));
+});
+
+test("of four workers on one run's parallel steps, each reads no more than one alone", async () => {
+  const bytesOf = async (workers) => {
+    const steps = upTo(150).map((n) => step("look", { store_as: `s${n}`, parallel_group: "g" }));
+    const world = await createWorld({ workflows: { w: steps }, handlers: [{ id: "look", run() {} }] });
+    const proxy = await startProxy(world.redisUrl);
+    await Promise.all(upTo(workers).map(() => world.worker({ redis: proxy.url })));
+    const { received } = await proxy.measure(() => world.run("w"));
+    return received / workers;
+  };
+  expect(await bytesOf(4)).toBeLessThan(await bytesOf(1));
+});
