@@ -10,7 +10,7 @@ import { idOf } from "../run/ids.js";
 import { effects } from "../run/rollback/effects.js";
 import { isQueued, type Run } from "../run/run.js";
 import { OWN_QUEUES, workQueuesOf } from "../store/keys.js";
-import { ok } from "../store/redis/server-facts.js";
+import { ok, problem } from "../store/finding.js";
 import type { Finding, RunStore } from "../store/run-store.js";
 import { Inbox } from "./inbox.js";
 
@@ -31,7 +31,7 @@ export async function examine(store: RunStore, suspended?: Suspended): Promise<F
   );
   const queues = [...OWN_QUEUES, ...workQueuesOf([...new Set([...queuesOf(catalogVersion.catalog), ...served])])];
   const later = await Promise.all([
-    ...queues.map((queue) => queueFindings(store, queue)),
+    ...queues.map((queue) => store.jobs.check(queue)),
     // Until Redis takes writes, every run is stuck and no worker can say that it is alive.
     refusal ? [] : stuckRuns(store, served),
     suspendedRuns(store, suspended),
@@ -61,23 +61,6 @@ async function refusalOfWrites(store: RunStore): Promise<Finding | null> {
   }
 }
 
-/** invoq sets none of these, but a dashboard or a script can. */
-async function queueFindings(store: RunStore, queue: string): Promise<Finding[]> {
-  const { paused, concurrency, max, duration = "" } = await store.hash(store.keys.queueSettings(queue));
-  const found = (severity: Finding["severity"], what: string, method: string): Finding =>
-    problem(
-      "queues",
-      severity,
-      `the BullMQ queue '${queue}' ${what}`,
-      `Undo that where it was done, or call ${method}() on the queue, whose prefix is ${store.keys.queues}.`,
-    );
-  return [
-    paused && found("error", "is paused, so no worker takes its jobs", "resume"),
-    concurrency && found("warning", `is limited to ${concurrency} jobs at once`, "removeGlobalConcurrency"),
-    max && found("warning", `is limited to ${max} jobs in ${duration} ms`, "removeGlobalRateLimit"),
-  ].flatMap((finding) => finding || []);
-}
-
 /** Names the first few, and counts the rest. @param list The command that lists them. */
 function abridged(findings: Finding[], what: string, list: string): Finding[] {
   const [rest, next] = [findings.slice(MOST_NAMED), findings[MOST_NAMED]];
@@ -85,10 +68,6 @@ function abridged(findings: Finding[], what: string, list: string): Finding[] {
   const severity = rest.some((finding) => finding.severity === "error") ? "error" : "warning";
   const more = problem(next.check, severity, `${rest.length} more ${what} need attention too`, `See "${list}".`);
   return [...findings.slice(0, MOST_NAMED), more];
-}
-
-function problem(check: string, severity: Finding["severity"], message: string, fix: string): Finding {
-  return { check, severity, message, fix };
 }
 
 function fleetFindings({ version, catalog }: CatalogVersion, alive: WorkerInfo[], served: Set<string>): Finding[] {

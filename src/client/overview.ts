@@ -47,7 +47,9 @@ export async function overviewOf(store: RunStore): Promise<Overview> {
       active,
       concurrency,
     })),
-    queues: await Promise.all(names.map(async (queue) => ({ queue, ...(await store.jobs.count(queue)) }))),
+    queues: await Promise.all(
+      names.map((queue) => store.jobs.count(queue).then(({ waiting, active }) => ({ queue, waiting, active }))),
+    ),
     failures: await countFailures(store, store.clock.now() - DAY_MS),
     suspended,
     open,

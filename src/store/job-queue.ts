@@ -1,8 +1,11 @@
 // What invoq needs of a job queue. Jobs only deliver, at least once: the record of the run says what is to be done.
 import { z } from "zod";
 import type { Crashes } from "../engine/state.js";
+import type { Schedule } from "../language/model.js";
 import { PRIORITIES, type Priority } from "../run/run.js";
 import { scope } from "../run/scope.js";
+import type { Finding } from "./finding.js";
+import type { Guard } from "./guard.js";
 import type { JobAddress } from "./keys.js";
 
 export const frameData = z.object({ run: z.string(), frame: z.int() });
@@ -34,12 +37,36 @@ export const webhookData = z.object({ body: z.string(), run: z.string().optional
 
 export interface JobPlan extends JobAddress {
   name: string;
-  data: z.infer<typeof frameData | typeof taskData | typeof eventData | typeof tickData>;
+  data: z.infer<typeof frameData | typeof taskData | typeof eventData | typeof tickData | typeof webhookData>;
   /** Infinity is for ever. */
   delayMs: number;
   parent: JobPlan | null;
   /** Set for a job that takes turns with others. Without it, a queue is first come, first served. */
   priority?: Priority | undefined;
+  /** It is dropped if one with the same key has been added within this time. */
+  throttle?: { key: string; ms: number } | undefined;
+}
+
+/** A run's record can add its jobs again. Events and firings have none, and a person has to hear of a webhook's. */
+export function onFailureOf({ data }: Pick<JobPlan, "data">): "remove" | "retry" | "keep" {
+  if ("body" in data) return "keep";
+  return "run" in data ? "remove" : "retry";
+}
+
+export const RETRY_AFTER_MS = 1000;
+
+export interface Scheduled {
+  id: string;
+  workflow: string;
+  schedule: Schedule;
+}
+
+export interface Backlog {
+  queue: string;
+  jobs: number;
+  /** Some have yet to be ranked. */
+  hasMore: boolean;
+  flows: { workflow: string; capability: string }[];
 }
 
 /** Any of this may be done twice. */
@@ -50,10 +77,78 @@ export interface JobQueue {
   remove(job: JobAddress): Promise<boolean>;
   /** Ends the job's delay, if it has one. */
   promote(job: JobAddress): Promise<void>;
-  /** How many are due and wait for a worker, and how many workers have. */
-  count(queue: string): Promise<{ waiting: number; active: number }>;
+  has(job: JobAddress): Promise<boolean>;
+  /** The token of the lease that the job is under. Null if no worker has it. */
+  leaseOf(job: JobAddress): Promise<string | null>;
+  /** `waiting` are those that are due. */
+  count(queue: string): Promise<{ waiting: number; active: number; delayed: number }>;
+  /** How long the first of those have waited, and whether they have yet to be delivered at all. */
+  front(queue: string, limit: number): Promise<{ waitedMs: number; isNew: boolean }[]>;
   /** All of a queue's jobs, those that have failed too. */
   list(queue: string): Promise<{ id: string; data: unknown }[]>;
+  /** Puts the jobs that take turns in a fair order. */
+  rank(queues: string[]): Promise<Backlog[]>;
+  /** From now on these fire, and no others. Each firing is a job in the queue of triggers. */
+  schedule(wanted: Scheduled[]): Promise<void>;
+  /** What has been done to the queue from outside. */
+  check(queue: string): Promise<Finding[]>;
+  consume(consumers: Consumer[], terms: ConsumerTerms): Consumers;
+}
+
+export interface Consumer {
+  queue: string;
+  concurrency: number;
+  process: (job: ActiveJob) => Promise<void>;
+}
+
+export interface ConsumerTerms {
+  /** How long a lease lasts unless it is renewed. */
+  leaseMs: number;
+  onError: (error: unknown, job?: Pick<ActiveJob, "name" | "data">) => void;
+}
+
+/** Those of one worker. */
+export interface Consumers {
+  /** Resolves once jobs are being taken. */
+  start(): Promise<void>;
+  /**
+   * Renews the leases of these jobs, and returns those that are lost. It also puts back each job of these queues whose
+   * lease has lapsed, whoever had it, and counts that as a crash.
+   */
+  renew(jobs: ActiveJob[]): Promise<ActiveJob[]>;
+  setPaused(queues: string[], isPaused: boolean): void;
+  /** Takes no more jobs, and resolves when those that it has have ended. In an outage it may never resolve. */
+  drain(): Promise<unknown>;
+  /** At once. The leases that it still has will lapse. */
+  close(): Promise<unknown>;
+}
+
+/**
+ * If no worker at all has renewed for `silenceMs`, the silence of one says nothing. So no lease lapses for `graceMs`.
+ * @param isFirst A new worker may only have found the others dead, so it gives them less time.
+ */
+export function leaseTimesOf(
+  leaseMs: number,
+  isFirst = false,
+): { renewEveryMs: number; silenceMs: number; graceMs: number } {
+  const usual = Math.min(leaseMs, 15_000);
+  return {
+    renewEveryMs: Math.min(Math.ceil(leaseMs / 8), 1000),
+    silenceMs: usual / 2,
+    graceMs: isFirst ? Math.ceil(usual / 4) : usual,
+  };
+}
+
+/** One delivery's hold on its job. Without it, the job can be neither ended nor put back. */
+export interface JobLease {
+  readonly token: string;
+  /** Has a commit refused once the lease is lost. */
+  readonly guard: Guard;
+  readonly durationMs: number;
+  /** Since the delivery, and with any time for which the machine has slept. */
+  ageMs(): number;
+  /** False if it is lost. */
+  renew(): Promise<boolean>;
 }
 
 /** A job that a worker has. It is removed when its processor returns, unless that has put it back. */
@@ -64,10 +159,9 @@ export interface ActiveJob extends JobAddress {
   /** How often it has been delivered, this time included. */
   readonly deliveries: number;
   readonly crashes: Crashes;
-  /** The value of its lock, when that was taken by the wall clock, and how long it lasts unless it is renewed. */
-  readonly lock: { token: string; takenAt: number; durationMs: number };
-  /** False if the lock has been lost. */
-  renewLock(): Promise<boolean>;
+  /** The time that a schedule's firing stands for. */
+  readonly dueAt: number;
+  readonly lease: JobLease;
   saveData(data: object): Promise<void>;
 
   /** Puts it back, for any worker to take now. */

@@ -55,17 +55,8 @@ interface RunsOf {
 
 /** Where everything is in Redis. */
 export class Keys extends Namespace {
-  /** BullMQ's prefix. */
+  /** What the keys of the job queue begin with. */
   readonly queues = this.key("q");
-
-  /** What the keys of one queue begin with. */
-  readonly queue = (name: string): string => `${this.queues}:${name}:`;
-
-  /** String: the token of whoever has the job. BullMQ keeps it. */
-  readonly lock = ({ queue, id }: JobAddress): string => `${this.queues}:${queue}:${id}:lock`;
-
-  /** Hash: how a queue has been set, such as `paused`. BullMQ keeps it. */
-  readonly queueSettings = (name: string): string => `${this.queue(name)}meta`;
 
   /** String: the version of this layout. */
   readonly format = this.key("format");

@@ -8,9 +8,13 @@ import type { Notice } from "../run/documents/notices.js";
 import type { Run } from "../run/run.js";
 import { Coalescer, type Clock } from "../util/timing.js";
 import { PLAIN, type Codec } from "./codec.js";
+import type { Finding } from "./finding.js";
+import type { Guard } from "./guard.js";
 import type { JobPlan, JobQueue } from "./job-queue.js";
 import { FORMAT, type Keys } from "./keys.js";
 import type { HeadLog, Snapshot } from "./record/snapshot.js";
+
+export type { Finding, Guard };
 
 type Argument = string | number;
 
@@ -39,12 +43,6 @@ export type Write = [
   key: string,
   ...rest: Argument[],
 ];
-
-/** A condition of a commit. */
-export interface Guard {
-  read: [name: "GET" | "HGET" | "SISMEMBER" | "SCARD" | "ZSCORE", key: string, ...member: string[]];
-  expected: Argument | null;
-}
 
 export interface Commit {
   /**
@@ -114,13 +112,6 @@ export interface Subscriber {
   close(): Promise<void>;
 }
 
-export interface Finding {
-  check: string;
-  severity: "ok" | "warning" | "error";
-  message: string;
-  fix: string | null;
-}
-
 /** Redis has lost commits of this process. These are the times of the last that it has kept, or 0, and of the last of all. */
 export interface Loss {
   kept: number;
@@ -180,11 +171,12 @@ export abstract class RunStore {
 
   /** Resolves, with the way to stop listening, once no message can be missed. */
   abstract listen(channel: string, listener: Listener): Promise<() => void>;
-  /** Each group gets each notice at least once. */
+  /** Each group gets each notice at least once. @param sinceMs Where the group starts, if it is new. */
   abstract subscribe(
     group: string,
     handle: (notice: DeliveredNotice) => unknown,
     onError: (error: unknown) => void,
+    sinceMs?: number,
   ): Subscriber;
 
   /** A string or a field, once `replicas` replicas have it. Null if a failover has lost it. */
@@ -235,6 +227,15 @@ export abstract class RunStore {
   /** @param stored The value of `keys.paused`. */
   setPaused(stored: string | null): void {
     this.paused = stored === null ? [] : names.decode(stored);
+  }
+
+  /** For a worker that starts. It waits a bounded time for the database, and says how that is set up. */
+  open(): Promise<Finding[]> {
+    return Promise.resolve([]);
+  }
+
+  isConnected(): boolean {
+    return true;
   }
 
   async now(): Promise<number> {

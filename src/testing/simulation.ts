@@ -9,6 +9,8 @@ import { view } from "../operations/runs/view.js";
 import { waitingFor } from "../run/documents/waiting.js";
 import type { Run } from "../run/run.js";
 import type { Assignment } from "../run/tasks/assignments.js";
+import type { ActiveJob } from "../store/job-queue.js";
+import { workQueuesOf } from "../store/keys.js";
 import type { MemoryStore } from "../store/memory/store.js";
 import { readHead } from "../store/record/read.js";
 import { unlessAborted } from "../util/timing.js";
@@ -57,7 +59,17 @@ export class SimulatedWorker extends WorkerContext<MemoryStore> {
     await publishCatalog(store, this.resources.catalog);
     await this.listen();
     await this.presence.beat();
-    store.jobs.consume((job) => unlessGone((PROCESSORS.get(job.queue) ?? processTask)(this, job)).catch(this.fail));
+    const queues = [...PROCESSORS.keys(), ...workQueuesOf(this.resources.queues)];
+    const consumers = queues.map((queue) => ({
+      queue,
+      concurrency: Infinity,
+      process: (job: ActiveJob) => this.process(job),
+    }));
+    await store.jobs.consume(consumers, { leaseMs: Infinity, onError: this.fail }).start();
+  }
+
+  process(job: ActiveJob): Promise<void> {
+    return unlessGone((PROCESSORS.get(job.queue) ?? processTask)(this, job));
   }
 
   /** It is thrown at whoever waits next. */
@@ -88,7 +100,7 @@ export class SimulatedWorker extends WorkerContext<MemoryStore> {
       if (lease.cancellation !== cancellation) continue;
       lease.stopwatch?.stop();
       this.leases.delete(lease);
-      this.store.jobs.lose(lease.job);
+      this.store.jobs.shared.lose(lease.job);
     }
     return new Promise(() => undefined);
   }

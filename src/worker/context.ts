@@ -46,10 +46,7 @@ export interface ExecutionEnd {
   durationMs: number | null;
 }
 
-export type Processor<Store extends RunStore = RunStore> = (
-  worker: WorkerContext<Store>,
-  job: ActiveJob,
-) => Promise<void>;
+export type Processor = (worker: WorkerContext, job: ActiveJob) => Promise<void>;
 
 const WARN_EVERY_MS = 10_000;
 const FIRST_BACKOFF_MS = 250;
@@ -91,7 +88,7 @@ export class WorkerContext<Store extends RunStore = RunStore> {
   }
 
   /** A job that throws inside invoq would be removed, and added again by its parent at once, for ever. So it backs off. */
-  withBackoff(process: Processor<Store>): (job: ActiveJob) => Promise<void> {
+  withBackoff(process: Processor): (job: ActiveJob) => Promise<void> {
     return (job) => unlessGone(process(this, job)).catch((error: unknown) => this.backOff(job, error));
   }
 

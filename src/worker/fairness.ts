@@ -1,10 +1,8 @@
-// Shares a worker between workflows. The queues are kept in a fair order (`store/bullmq/ranks.ts`), no capability gets
+// Shares a worker between workflows. The queues are kept in a fair order (`JobQueue.rank`), no capability gets
 // every slot (`slots.ts`), and a workflow whose steps already wait starts its new runs slowly.
 import { setTimeout as sleep } from "node:timers/promises";
-import { rankJobs } from "../store/bullmq/ranks.js";
 import { taskData, type ActiveJob } from "../store/job-queue.js";
 import { QUEUES } from "../store/keys.js";
-import type { RedisStore } from "../store/redis/store.js";
 import type { Processor, WorkerContext } from "./context.js";
 import { isNewRun } from "./processors/run.js";
 import { INLINE_STEPS, Slots } from "./slots.js";
@@ -24,7 +22,7 @@ export class Scheduler {
   private hasBeenActive = false;
 
   constructor(
-    private readonly worker: WorkerContext<RedisStore>,
+    private readonly worker: WorkerContext,
     concurrency: number,
   ) {
     const { catalog, queues } = worker.resources;
@@ -47,7 +45,7 @@ export class Scheduler {
   }
 
   /** Processes the job in one of its queue's slots. */
-  scheduling(process: Processor<RedisStore>, slots: Slots): Processor<RedisStore> {
+  scheduling(process: Processor, slots: Slots): Processor {
     return async (worker, job) => {
       this.active++;
       this.hasBeenActive = true;
@@ -82,7 +80,7 @@ export class Scheduler {
     const { store, slots } = this.worker;
     if (!this.hasBeenActive) return false;
     this.hasBeenActive = this.active > 0;
-    const backlogs = await rankJobs(store.connection, store.keys, [...slots.keys()]);
+    const backlogs = await store.jobs.rank([...slots.keys()]);
     for (const { queue, flows } of backlogs) {
       slots.get(queue)?.noteBacklog(flows.map(({ capability }) => (queue === QUEUES.runs ? INLINE_STEPS : capability)));
     }

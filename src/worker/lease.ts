@@ -1,4 +1,4 @@
-// A worker has a lease on each job that it has taken. It lasts while the worker has the job's lock, the task is wanted,
+// A worker has a lease on each job that it has taken. It lasts while the queue upholds it, the task is wanted,
 // its deadline has not passed, and the worker is not shutting down. Code learns of its end from `cancellation`, and a
 // commit from `guard`.
 import { Stop } from "../agents/protocol.js";
@@ -15,7 +15,6 @@ export class Lease {
   acts = false;
   /** Marks the inline steps that run under this lease. */
   readonly owner: InlineOwner;
-  /** Has a commit refused once the job has gone to another worker. */
   readonly guard: Guard;
   /** That of the current execution, while it runs. */
   stopwatch: Stopwatch | undefined;
@@ -26,8 +25,8 @@ export class Lease {
     readonly runId: string,
     public task: number | null,
   ) {
-    this.owner = { id: uniqueToken(), address: addressOf(job), lock: job.lock.token };
-    this.guard = { read: ["GET", store.keys.lock(job)], expected: job.lock.token };
+    this.owner = { id: uniqueToken(), address: addressOf(job), lock: job.lease.token };
+    this.guard = job.lease.guard;
   }
 
   /** Stops the current execution. */
@@ -43,19 +42,20 @@ export class Lease {
 
   /** After a pause or an outage, the job may be another worker's by now, and its effect undone before it starts. */
   get isInDoubt(): boolean {
-    return Date.now() - this.job.lock.takenAt > this.job.lock.durationMs / 2;
+    return this.job.lease.ageMs() > this.job.lease.durationMs / 2;
   }
 
-  /** Renews the job's lock, or finds that it is lost. */
+  /** Renews it, or finds that it is lost. */
   async renew(): Promise<void> {
-    const askedAt = Date.now();
-    if (!(await this.job.renewLock())) this.revoke("lock_lost");
-    // An answer that is as old as a lock says nothing.
-    else if (!this.cancellation.why && Date.now() - askedAt >= this.job.lock.durationMs) await this.renew();
+    const { lease } = this.job;
+    const askedAt = lease.ageMs();
+    if (!(await lease.renew())) this.revoke("lock_lost");
+    // An answer that is as old as a lease says nothing.
+    else if (!this.cancellation.why && lease.ageMs() - askedAt >= lease.durationMs) await this.renew();
   }
 
   async isHeld(): Promise<boolean> {
-    return (await this.store.get(this.guard.read[1])) === this.guard.expected;
+    return (await this.store.jobs.leaseOf(this.job)) === this.job.lease.token;
   }
 }
 

@@ -6,7 +6,7 @@ const HOLD_UP_MS = 500;
 const TICK_MS = 100;
 
 /** Says for how long, in all, the event loop has been blocked. Returns the way to stop too. */
-export function monitorEventLoop(): [blockedMs: () => number, stop: () => void] {
+export function monitorEventLoop(isOver: () => boolean): () => number {
   let [total, tickedAt] = [0, performance.now()];
   const blockedMs = (): number => {
     const now = performance.now();
@@ -14,8 +14,8 @@ export function monitorEventLoop(): [blockedMs: () => number, stop: () => void] 
     tickedAt = now;
     return total;
   };
-  const timer = setInterval(blockedMs, TICK_MS).unref();
-  return [blockedMs, () => clearInterval(timer)];
+  const timer = setInterval(() => (isOver() ? clearInterval(timer) : void blockedMs()), TICK_MS).unref();
+  return blockedMs;
 }
 
 export class Stopwatch {

@@ -13,8 +13,9 @@ import { WorkerContext } from "./context.js";
 import { expireRuns } from "./maintenance/sweeps.js";
 import { syncTriggers } from "./processors/schedule.js";
 import { vetRedis } from "./redis-check.js";
-import { settingsSchema, type WorkerOptions } from "./settings.js";
+import { settingsSchema, type Settings, type WorkerOptions } from "./settings.js";
 import { setUp } from "./setup.js";
+import { monitorEventLoop } from "./stopwatch.js";
 import { handleUncaught } from "./uncaught.js";
 
 export type { WorkerOptions };
@@ -38,7 +39,7 @@ interface Starting {
 
 export async function createWorker(
   options: WorkerOptions = {},
-  { force = false, checksDeterminism = false, signal }: Starting = {},
+  { checksDeterminism = false, ...starting }: Starting = {},
 ): Promise<Worker> {
   const settings = parse(settingsSchema, options);
   const project = await readProject(options, settings.queues);
@@ -46,11 +47,23 @@ export async function createWorker(
   const log = options.logger ?? pino({ level: logLevel() }, process.stderr);
   for (const diagnostic of project.diagnostics) log.warn(formatInOneLine(diagnostic));
 
-  const { catalog } = project;
   const { queues, maxParallel, retention } = settings;
   const store = new RedisStore(options, "worker", retention);
   const reconnect = (): RunStore => new RedisStore(options, "producer", retention);
   const context = new WorkerContext(store, { ...project, reconnect, log, queues, maxParallel, checksDeterminism });
+  context.blockedMs = monitorEventLoop(() => store.isClosed);
+  return startWorker(context, settings, starting);
+}
+
+/** On any store, which it closes in the end. */
+export async function startWorker(
+  context: WorkerContext,
+  settings: Settings,
+  { force = false, signal }: Starting = {},
+): Promise<Worker> {
+  const { store } = context;
+  const { catalog, handlers, log } = context.resources;
+  const { queues, retention } = settings;
   store.warn = context.warn;
   let health: Listening | undefined;
   let stopHandling: (() => void) | undefined;
@@ -67,11 +80,11 @@ export async function createWorker(
       const { serveHealth } = await import("./telemetry/health.js");
       health = await serveHealth(context, settings.healthPort, settings);
     }
-    await store.connection.ready();
+    const findings = await store.open();
     await store.checkFormat();
-    const { barsInfo } = await vetRedis(store, log, settings);
+    vetRedis(findings, log, settings);
     // Before it publishes: a worker that cannot start must not make its catalog the current one.
-    const { setup = project.handlers.setup, teardown = project.handlers.teardown } = settings;
+    const { setup = handlers.setup, teardown = handlers.teardown } = settings;
     tearDown = await setUp(setup, teardown, log, signal);
     const publish = (): Promise<string> => publishCatalog(store, catalog, force);
     const current = await publish().catch(async (error: unknown) => {
@@ -87,7 +100,7 @@ export async function createWorker(
       log.warn(`this worker's catalog, ${version}, has been replaced since it was first published: ${advice}`);
     }
     await context.listen();
-    const started = startConsuming(context, settings, barsInfo);
+    const started = startConsuming(context, settings);
     let closing: Promise<void> | undefined;
     const close = (graceMs: number): Promise<void> => (closing ??= started.then((stop) => stop(graceMs)).then(release));
     if (settings.handleUncaught !== false)

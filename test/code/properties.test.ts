@@ -113,7 +113,7 @@ async function simulate(program, crashes) {
     if (crash) throw new Crash();
     return outcome;
   };
-  store.jobs.consume(async (job) => {
+  worker.process = async (job) => {
     try {
       await (PROCESSORS.get(job.queue) ?? processTask)(worker, job);
     } catch (error) {
@@ -122,7 +122,7 @@ async function simulate(program, crashes) {
       if (commits % 2 === 0) worker.functions = new Functions(worker);
       await job.release();
     }
-  });
+  };
   const client = new Client(store, "library");
   const handle = await client.invoke("depth0", { program, label: "p" });
   for (;;) {

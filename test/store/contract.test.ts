@@ -1,31 +1,6 @@
 // What the rest of invoq may assume of a `RunStore`, held against Redis and against memory.
-import { Worker } from "bullmq";
-import { describe, expect, onTestFinished, test } from "vitest";
-import { bullProcessor } from "../../src/store/bullmq/queue.js";
-import { MemoryStore } from "../../src/store/memory/store.js";
-import { RedisStore } from "../../src/store/redis/store.js";
-import { until } from "../support/until.js";
-import { createWorld } from "../support/world.js";
-
-/** `consume` takes the jobs of the queue "q". `eventually` waits for a condition while time passes. */
-const STORES = {
-  async Redis() {
-    const store = new RedisStore((await createWorld()).connection, "worker");
-    await store.now();
-    const workers = [];
-    onTestFinished(() => Promise.all(workers.map((worker) => worker.close(true))).then(() => store.close()));
-    const options = { connection: store.connection.redis, prefix: store.keys.queues, concurrency: 5 };
-    const consume = (process) =>
-      workers.push(new Worker("q", bullProcessor(process, store.connection, 30_000), options));
-    return { store, consume, eventually: until };
-  },
-  async memory() {
-    const store = new MemoryStore(Date.now());
-    const { clock } = store;
-    const eventually = (condition) => until(() => (clock.moveTo(clock.now() + 20), clock.fireDue(), condition()));
-    return { store, consume: (process) => store.jobs.consume(process), eventually };
-  },
-};
+import { describe, expect, test } from "vitest";
+import { STORES } from "./stores.js";
 
 describe.each(Object.keys(STORES))("the store in %s", (kind) => {
   async function setUp() {
@@ -246,51 +221,5 @@ describe.each(Object.keys(STORES))("the store in %s", (kind) => {
     await eventually(() => got.x.length + got.y.length === 4);
     await Promise.all(subscribers.map((subscriber) => subscriber.close()));
     expect(got).toEqual({ x: ["1", "2"], y: ["1", "2"] });
-  });
-
-  const job = (id, more = {}) => ({
-    queue: "q",
-    id,
-    name: id,
-    data: { run: "r", task: 1 },
-    delayMs: 0,
-    parent: null,
-    ...more,
-  });
-
-  test("a job is added once, is locked while it is active, and keeps its data when it is put back", async () => {
-    const { store, consume, eventually } = await setUp();
-    await store.jobs.add(job("j"));
-    await store.jobs.add(job("j"));
-    await store.jobs.add(job("removed"));
-    await store.jobs.remove(job("removed"));
-    const seen = [];
-    consume(async (active) => {
-      const isLocked = (await store.get(store.keys.lock(job("j")))) === active.lock.token;
-      seen.push([active.id, active.deliveries, active.data.seen, isLocked, await store.jobs.remove(active)]);
-      await active.saveData({ ...active.data, seen: active.deliveries });
-      if (active.deliveries === 1) await active.release();
-      if (active.deliveries === 2) await active.postpone(30);
-    });
-    await eventually(async () => seen.length >= 3 && (await store.get(store.keys.lock(job("j")))) === null);
-    expect(seen).toEqual([
-      ["j", 1, undefined, true, false],
-      ["j", 2, 1, true, false],
-      ["j", 3, 2, true, false],
-    ]);
-  });
-
-  test("a parent sleeps until its children have ended or been removed", async () => {
-    const { store, consume, eventually } = await setUp();
-    const parent = job("parent");
-    const never = job("never", { parent, delayMs: Infinity });
-    expect(await store.jobs.add(never)).toBe(false);
-    for (const plan of [parent, never, job("soon", { parent, delayMs: 30 })]) await store.jobs.add(plan);
-    const log = [];
-    consume(async (active) => void log.push(`${active.id} ${(await active.waitForChildren()) ? "sleeps" : "ends"}`));
-    await eventually(() => log.length === 2);
-    await store.jobs.remove(never);
-    await eventually(() => log.length === 3);
-    expect(log.toSorted()).toEqual(["parent ends", "parent sleeps", "soon ends"]);
   });
 });

@@ -107,9 +107,10 @@ export async function queuedTasks(store: RunStore, run: Run): Promise<(WorkTask 
     if (task.unserved) return false;
     return task.kind === "undo" ? task.notBefore <= store.clock.now() : !("claim" in task) && !ownerOf(task);
   });
-  const lockOf = (task: Task): string => store.keys.lock({ queue: queueOf(task), id: jobIdOf(run.id, task.id) });
-  const locks = await Promise.all(due.map((task) => store.get(lockOf(task))));
-  return due.filter((_, at) => locks[at] === null);
+  const leases = await Promise.all(
+    due.map((task) => store.jobs.leaseOf({ queue: queueOf(task), id: jobIdOf(run.id, task.id) })),
+  );
+  return due.filter((_, at) => leases[at] === null);
 }
 
 export function delayUntil(time: number | null, now: number): number {

@@ -15,7 +15,7 @@ export async function restoreJobs(store: RunStore, ctx: RunContext, tasks: Task[
   await addTaskJobs(store, ctx, tasks.filter(hasJob));
   for (const { id, address, lock } of tasks.flatMap((task) => ownerOf(task) ?? [])) {
     const isOwn = address === own?.address && lock === own.lock;
-    if (!isOwn && (await store.get(store.keys.lock(parseAddress(address)))) === lock) continue;
+    if (!isOwn && (await store.jobs.leaseOf(parseAddress(address))) === lock) continue;
     await update(store, ctx.run.id, (latest) => loseOwner(latest, id));
   }
 }

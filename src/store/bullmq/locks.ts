@@ -2,6 +2,7 @@
 // is given a margin that outlasts any outage, and has lapsed when only that margin is left. These scripts take the place
 // of BullMQ's renewal and of its check for stalled jobs, and rely on its key layout.
 import { z } from "zod";
+import { leaseTimesOf, type ActiveJob } from "../job-queue.js";
 import type { Connection } from "../redis/connection.js";
 import { NOW, Script } from "../redis/scripts.js";
 
@@ -16,13 +17,7 @@ export interface LockTerms {
   leaseMs: number;
 }
 
-/** How often a worker renews its locks, and looks for lapsed ones. */
-export function renewalIntervalOf(leaseMs: number): number {
-  return Math.min(Math.ceil(leaseMs / 8), 1000);
-}
-
-// If no worker at all has got through for a while, the silence of one says nothing. So nobody's job is taken over until
-// all have had time to come back. It begins by removing, so that a full Redis takes it.
+// It tells an outage from the silence of one worker: see `leaseTimesOf`. It begins by removing, so that a full Redis takes it.
 const MAKE_CONTACT = `${NOW}
 local terms = cjson.decode(ARGV[1])
 local last, graceUntil = unpack(redis.call('HMGET', KEYS[1], 'last', 'grace'))
@@ -75,28 +70,22 @@ for at, queue in ipairs(terms.queues) do
 end`,
 );
 
-/** @param isFirst A new worker may only have found the others dead, so it gives them less time. */
 function encode({ queues, leaseMs }: LockTerms, isFirst = false): string {
-  const usual = Math.min(leaseMs, 15_000);
-  const times = { silenceMs: usual / 2, graceMs: isFirst ? Math.ceil(usual / 4) : usual };
-  return JSON.stringify({
-    queues,
-    lockMs: leaseMs + LOCK_MARGIN_MS,
-    checkMs: Math.ceil(renewalIntervalOf(leaseMs) / 2),
-    ...times,
-  });
+  const { renewEveryMs, ...times } = leaseTimesOf(leaseMs, isFirst);
+  return JSON.stringify({ queues, lockMs: leaseMs + LOCK_MARGIN_MS, checkMs: Math.ceil(renewEveryMs / 2), ...times });
 }
 
 /** Renews these, and puts the jobs of lapsed locks back in their queues. Returns those of these that are lost. */
-export async function renewAndRequeue<Lock extends { key: string; token: string }>(
+export async function renewAndRequeue(
   connection: Connection,
   terms: LockTerms,
-  locks: Lock[],
+  jobs: ActiveJob[],
   isFirst: boolean,
-): Promise<Lock[]> {
-  const args = [encode(terms, isFirst), ...locks.flatMap(({ key, token }) => [key, token])];
+): Promise<ActiveJob[]> {
+  const heldAs = ({ lease }: ActiveJob): string[] => [lease.guard.read[1], lease.token];
+  const args = [encode(terms, isFirst), ...jobs.flatMap(heldAs)];
   const lost = new Set(await connection.run(RENEW_AND_REQUEUE, terms.contact, args));
-  return locks.filter(({ key, token }) => lost.has(`${key} ${token}`));
+  return jobs.filter((job) => lost.has(heldAs(job).join(" ")));
 }
 
 /** For who does not know the jobs. @param consumers The id of one for each queue. */

@@ -4,9 +4,11 @@
 // and above that one where BullMQ puts its new jobs.
 import { z } from "zod";
 import { PRIORITIES, type Priority } from "../../run/run.js";
+import type { Backlog } from "../job-queue.js";
 import type { Keys } from "../keys.js";
 import type { Connection } from "../redis/connection.js";
 import { Script } from "../redis/scripts.js";
+import { prefixOf } from "./layout.js";
 
 const BATCH = 1000;
 
@@ -50,16 +52,12 @@ end
 return queues`,
 );
 
-export interface Backlog {
-  queue: string;
-  jobs: number;
-  /** Some have yet to be ranked. */
-  hasMore: boolean;
-  flows: { workflow: string; capability: string }[];
-}
-
 export async function rankJobs(connection: Connection, keys: Keys, queues: string[]): Promise<Backlog[]> {
-  const replies = await connection.run(RANK, keys.format, queues.map(keys.queue));
+  const replies = await connection.run(
+    RANK,
+    keys.format,
+    queues.map((queue) => prefixOf(keys, queue)),
+  );
   return replies.map(([jobs, hasMore, flows], at) => ({
     queue: queues[at] ?? "",
     jobs,

@@ -15,6 +15,7 @@ import {
   type Subscriber,
 } from "../run-store.js";
 import { SimulatedClock } from "./clock.js";
+import { MemoryJobs } from "./jobs.js";
 import { Keyspace } from "./keyspace.js";
 import { MemoryQueue } from "./queue.js";
 
@@ -35,7 +36,7 @@ export class MemoryStore extends RunStore {
     this.keyspace = new Keyspace(this.clock, (channel, message) => {
       for (const listener of this.listeners.get(channel) ?? []) void done(message).then(listener);
     });
-    this.jobs = new MemoryQueue(this.clock, this.keys, this.keyspace);
+    this.jobs = new MemoryQueue(new MemoryJobs(this.clock, this.keyspace));
   }
 
   /** When a run's next deadline comes, or a step has to hear of its items. Infinity if never. */
@@ -52,8 +53,8 @@ export class MemoryStore extends RunStore {
     for (const write of writes) keyspace.write(write);
     if (writes.some(([, key]) => key === keys.feed)) keyspace.write(["PUBLISH", keys.feed, ""]);
     for (const [, key] of writes) if (key.endsWith(":line")) this.wakeFirstIn(key);
-    if (job) void this.jobs.add(job);
-    this.jobs.wakePolling();
+    if (job) this.jobs.shared.add(job);
+    this.jobs.shared.noteChange();
     return done("committed");
   }
 
@@ -201,7 +202,7 @@ export class MemoryStore extends RunStore {
 
   private wakeFirstIn(waiting: string): void {
     const [[, lock] = []] = this.keyspace.fields(waiting);
-    if (lock) this.jobs.promoteByLock(lock);
+    if (lock) this.jobs.shared.nudge(lock);
   }
 
   listen(channel: string, listener: Listener): Promise<() => void> {

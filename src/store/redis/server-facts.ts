@@ -1,14 +1,10 @@
 // What Redis says of itself, as far as invoq's promises depend on it.
 import { messageOf } from "../../errors.js";
+import { ok, type Finding } from "../finding.js";
 import type { Keys } from "../keys.js";
-import type { Finding } from "../run-store.js";
 import type { Connection } from "./connection.js";
 
 const NEARLY_FULL = 0.9;
-
-export function ok(check: string, message: string): Finding {
-  return { check, severity: "ok", message, fix: null };
-}
 
 export const INFO_BARRED: Finding = {
   check: "settings",
@@ -96,15 +92,6 @@ function replicaFinding(connected: number, wanted: number): Finding {
     severity: "warning",
     message: `${message}, so no effect can start`,
     fix: "Connect more, or lower INVOQ_REPLICAS.",
-  };
-}
-
-export function undeliveredWebhook({ name, failedReason }: { name: string; failedReason: string }): Finding {
-  return {
-    check: "webhooks",
-    severity: "warning",
-    message: `a notice was never delivered to '${name}': ${failedReason}`,
-    fix: "Check its url in the registry. The inbox and the approval queue have what it missed.",
   };
 }
 

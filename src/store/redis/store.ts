@@ -4,8 +4,9 @@ import { chunks } from "../../util/arrays.js";
 import { parse, passedOn } from "../../util/options.js";
 import { inRealTime, type Clock } from "../../util/timing.js";
 import { maxValueBytes } from "../../util/values.js";
+import { writesOf } from "../bullmq/layout.js";
 import { BullQueue } from "../bullmq/queue.js";
-import { DEFAULT_NAMESPACE, Keys, QUEUES } from "../keys.js";
+import { DEFAULT_NAMESPACE, Keys } from "../keys.js";
 import {
   RunStore,
   type AdmissionRequest,
@@ -23,7 +24,7 @@ import { Connection, DEFAULT_REDIS_URL, type RedisTarget, type Role } from "./co
 import { Subscription } from "./feed.js";
 import { Replicas } from "./replicas.js";
 import { ADMIT, COMMIT, GET, PAGE, FIELDS, OUTLINE, TAKE_DUE, WAITERS_DUE } from "./scripts.js";
-import { auditSize, checkRedis, undeliveredWebhook } from "./server-facts.js";
+import { auditSize, checkRedis, INFO_BARRED } from "./server-facts.js";
 import { Stamps, type Stamp } from "./stamps.js";
 
 export interface StoreOptions {
@@ -69,7 +70,7 @@ export class RedisStore extends RunStore {
     maxValueBytes();
     const target = redis ?? (process.env.REDIS_URL || DEFAULT_REDIS_URL);
     this.connection = new Connection(target, role);
-    this.jobs = new BullQueue(this.connection, this.keys);
+    this.jobs = new BullQueue(this.connection, this.keys, this.clock);
     this.channels = new Channels(target);
     this.replication = new Replicas(this.replicas, target, this.keys);
   }
@@ -88,7 +89,7 @@ export class RedisStore extends RunStore {
     // To Lua, nil reads "false".
     for (const { read, expected } of guards) args.push(read.length, ...read, expected ?? "false");
     for (const write of writes) args.push(write.length, ...write);
-    for (const write of job ? this.jobs.writesOf(job, this.clock.now()) : []) args.push(write.length, ...write);
+    for (const write of job ? writesOf(this.keys, job, this.clock.now()) : []) args.push(write.length, ...write);
     const reply = await this.connection.run(COMMIT, revision?.key ?? this.keys.format, args);
     const outcome = typeof reply === "string" ? reply : reply[0];
     if (typeof reply !== "string") await this.heedStamps(stamp, ...reply[1]);
@@ -229,7 +230,6 @@ export class RedisStore extends RunStore {
     return this.channels.listen(channel, listener);
   }
 
-  /** @param sinceMs Where the group starts, if it is new. */
   subscribe(
     group: string,
     handle: (notice: DeliveredNotice) => unknown,
@@ -243,10 +243,20 @@ export class RedisStore extends RunStore {
     return this.replication.read(field === undefined ? ["get", key] : ["hget", key, field]);
   }
 
+  override async open(): Promise<Finding[]> {
+    await this.connection.ready();
+    const findings = await checkRedis(this.connection, this.replicas);
+    this.jobs.barsInfo = findings.includes(INFO_BARRED);
+    return findings;
+  }
+
+  override isConnected(): boolean {
+    return this.connection.isReady;
+  }
+
   async check(): Promise<Finding[]> {
-    const failed = await this.jobs.use(QUEUES.webhooks, (queue) => queue.getFailed(0, 4));
-    const [server, audit] = await Promise.all([checkRedis(this.connection, this.replicas), auditSize(this)]);
-    return [...server, audit, ...failed.map(undeliveredWebhook)];
+    const parts = [checkRedis(this.connection, this.replicas), auditSize(this), this.jobs.undeliveredWebhooks()];
+    return (await Promise.all(parts)).flat();
   }
 
   async close(): Promise<void> {

@@ -14,8 +14,7 @@ import { update } from "../../operations/runs/update.js";
 import { FIRST_CHECK_MS } from "../../operations/runs/writes.js";
 import { markUnserved } from "../../run/tasks/claims.js";
 import { parseAddress } from "../../store/keys.js";
-import type { RedisStore } from "../../store/redis/store.js";
-import { assignRetention, deleteUnusedCatalogs, trimFeed, trimStamps } from "../../store/redis/trimming.js";
+import { assignRetention, deleteUnusedCatalogs, trimFeed, trimStamps } from "../../operations/admin/trimming.js";
 import type { RunStore } from "../../store/run-store.js";
 import type { WorkerContext } from "../context.js";
 import { RANK_EVERY_MS, type Scheduler } from "../fairness.js";
@@ -27,7 +26,7 @@ const BATCH = 50;
 
 /** Returns the way to stop. */
 export function startMaintenance(
-  worker: WorkerContext<RedisStore>,
+  worker: WorkerContext,
   { presence, scheduler }: { presence: Presence; scheduler: Scheduler },
   retentionMs: number,
 ): () => void {
@@ -100,7 +99,7 @@ async function checkJobs(store: RunStore, presence: Presence, runId: string): Pr
 }
 
 /** Deletes runs whose retention has ended, also while Redis is full. True if there may be more. */
-export async function expireRuns(store: RedisStore, retentionMs: number): Promise<boolean> {
+export async function expireRuns(store: RunStore, retentionMs: number): Promise<boolean> {
   const { expiring } = store.keys;
   const unassigned = (await store.count(store.keys.closed)) > 0 && (await assignRetention(store, retentionMs));
   const more = await sweep(store, expiring, async (runId) => {

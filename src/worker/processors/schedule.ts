@@ -1,4 +1,4 @@
-// Schedule triggers, on BullMQ's job schedulers. They follow the current catalog, whichever this worker has.
+// Schedule triggers. They follow the current catalog, whichever this worker has.
 import { unlessGone } from "../../errors.js";
 import type { Trigger } from "../../language/model.js";
 import { currentCatalog } from "../../operations/admin/catalogs.js";
@@ -7,10 +7,9 @@ import { Refused, update } from "../../operations/runs/update.js";
 import type { CatalogVersion } from "../../run/catalog.js";
 import { tellOfSkippedFiring } from "../../run/skipped-firings.js";
 import { invocationBy } from "../../run/triggers.js";
-import { dueTimeOf, syncSchedulers, type Scheduled } from "../../store/bullmq/schedulers.js";
-import { tickData, type ActiveJob } from "../../store/job-queue.js";
+import { tickData, type ActiveJob, type Scheduled } from "../../store/job-queue.js";
 import { QUEUES } from "../../store/keys.js";
-import type { RedisStore } from "../../store/redis/store.js";
+import type { RunStore } from "../../store/run-store.js";
 import { digest } from "../../util/digest.js";
 import type { WorkerContext } from "../context.js";
 
@@ -31,18 +30,15 @@ function schedulesOf({ catalog }: CatalogVersion): ScheduleTrigger[] {
   );
 }
 
-export async function syncTriggers(store: RedisStore): Promise<void> {
-  await syncSchedulers(store, schedulesOf(await currentCatalog(store)));
+export async function syncTriggers(store: RunStore): Promise<void> {
+  await store.jobs.schedule(schedulesOf(await currentCatalog(store)));
 }
 
-export async function processTick(
-  { store, resources: { log } }: WorkerContext<RedisStore>,
-  job: ActiveJob,
-): Promise<void> {
+export async function processTick({ store, resources: { log } }: WorkerContext, job: ActiveJob): Promise<void> {
   const { trigger: id, held } = tickData.parse(job.data);
   const trigger = schedulesOf(await currentCatalog(store)).find((known) => known.id === id);
   if (!trigger) return syncTriggers(store);
-  const due = held ?? dueTimeOf(job);
+  const due = held ?? job.dueAt;
   if (due > store.clock.now()) return job.postpone(due - store.clock.now());
 
   const { workflow, overlap } = trigger;
@@ -51,10 +47,9 @@ export async function processTick(
     for (const runId of await store.members(store.keys.inProgress(id)))
       await unlessGone(update(store, runId, tellOfSkippedFiring));
   };
-  const heldId = `${id}-held`;
+  const heldJob = { queue: QUEUES.triggers, id: `${id}-held` };
   // One firing is held at most, and it goes first.
-  const findHeld = (): Promise<unknown> => store.jobs.use(QUEUES.triggers, (queue) => queue.getJob(heldId));
-  if (overlap === "buffer_one" && held === undefined && (await findHeld())) return skip();
+  if (overlap === "buffer_one" && held === undefined && (await store.jobs.has(heldJob))) return skip();
   const invocation = {
     ...invocationBy(workflow, trigger, `${id}:${new Date(due).toISOString()}`),
     requestedBy: "the schedule",
@@ -64,7 +59,7 @@ export async function processTick(
     await enqueue(store, invocation, { alone: overlap !== "allow_all" });
   } catch (error) {
     if (!(error instanceof Refused)) throw error;
-    const later = { queue: QUEUES.triggers, id: heldId, name: workflow, delayMs: BUFFER_CHECK_MS, parent: null };
+    const later = { ...heldJob, name: workflow, delayMs: BUFFER_CHECK_MS, parent: null };
     if (overlap === "skip") await skip();
     else if (held !== undefined) await job.postpone(BUFFER_CHECK_MS);
     else await store.jobs.add({ ...later, data: { trigger: id, held: due } });

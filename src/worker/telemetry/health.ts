@@ -1,6 +1,5 @@
 // The worker's own HTTP port, for probes and Prometheus. Loaded only when a port is asked for.
 import { Hono } from "hono";
-import type { RedisStore } from "../../store/redis/store.js";
 import { listen, type Listening } from "../../util/listen.js";
 import { within } from "../../util/timing.js";
 import type { WorkerContext } from "../context.js";
@@ -10,7 +9,7 @@ import { CONTENT_TYPE, Metrics } from "./metrics.js";
 const PING_TIMEOUT_MS = 2000;
 
 export async function serveHealth(
-  worker: WorkerContext<RedisStore>,
+  worker: WorkerContext,
   port: number,
   { healthHost, queues }: Settings,
 ): Promise<Listening> {
@@ -30,8 +29,8 @@ export async function serveHealth(
   return listen(app.fetch, { port, host: healthHost, flags: "--health-port or --health-host" });
 }
 
-async function whyNotReady({ phase, store: { connection } }: WorkerContext<RedisStore>): Promise<string | null> {
+async function whyNotReady({ phase, store }: WorkerContext): Promise<string | null> {
   if (phase !== "working") return phase;
-  const ping = (): Promise<unknown> => connection.use((redis) => redis.ping()).catch(() => null);
-  return connection.isReady && (await within(PING_TIMEOUT_MS, ping())) ? null : "Redis does not answer";
+  const ping = (): Promise<unknown> => store.now().catch(() => null);
+  return store.isConnected() && (await within(PING_TIMEOUT_MS, ping())) ? null : "Redis does not answer";
 }

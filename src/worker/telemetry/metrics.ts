@@ -3,7 +3,6 @@ import { Counter, Gauge, Histogram, Registry } from "prom-client";
 import { readStatistics, type Statistics } from "../../operations/admin/statistics.js";
 import { DEFAULT_QUEUE, queuesOf } from "../../run/catalog.js";
 import type { Assignment } from "../../run/tasks/assignments.js";
-import type { RedisStore } from "../../store/redis/store.js";
 import { within } from "../../util/timing.js";
 import type { ExecutionEnd, WorkerContext } from "../context.js";
 
@@ -44,7 +43,7 @@ export class Metrics {
   private readonly queues: string[];
 
   constructor(
-    private readonly worker: WorkerContext<RedisStore>,
+    private readonly worker: WorkerContext,
     taken: string[],
   ) {
     // A queue that has no worker is the one that most needs watching.
@@ -69,7 +68,7 @@ export class Metrics {
   async render(): Promise<string> {
     const { store, warn } = this.worker;
     // A worker's commands wait out an outage, and a scrape must not.
-    const statistics = store.connection.isReady
+    const statistics = store.isConnected()
       ? await within(STATISTICS_TIMEOUT_MS, readStatistics(store, this.queues)).catch(warn)
       : null;
     const registry = Registry.merge([this.own, gaugesOf(statistics ?? null)]);

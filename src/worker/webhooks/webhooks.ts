@@ -4,7 +4,6 @@ import { Exchange } from "../../agents/protocols/exchange.js";
 import type { Webhook } from "../../project/webhook-settings.js";
 import { webhookData, type ActiveJob } from "../../store/job-queue.js";
 import { QUEUES } from "../../store/keys.js";
-import type { RedisStore } from "../../store/redis/store.js";
 import type { DeliveredNotice, Subscriber } from "../../store/run-store.js";
 import { digest } from "../../util/digest.js";
 import { retryAfterOf } from "../../util/retry-after.js";
@@ -18,20 +17,19 @@ const LONGEST_PAUSE_MS = 6 * 3_600_000;
 const TIMEOUT_MS = 15_000;
 /** People read Slack, so it hears of one cause only once in this time. */
 const QUIET_MS = 10 * 60_000;
-const KEEP_FAILED = { age: 7 * 86_400, count: 1000 };
 
 /** A webhook that is new hears of what happens from now on. One that is known catches up. */
-export function feedWebhook({ store, warn }: WorkerContext<RedisStore>, hook: Webhook): Subscriber {
+export function feedWebhook({ store, warn }: WorkerContext, hook: Webhook): Subscriber {
   const enqueue = async (notice: DeliveredNotice): Promise<void> => {
     if (!hook.types.includes(notice.type)) return;
     const { type, notice_id, ...data } = notice;
     const timestamp = new Date(parseInt(notice_id)).toISOString();
     const body = JSON.stringify(hook.format === "slack" ? slackMessage(notice) : { type, timestamp, data });
-    const jobId = `msg_${digest([store.keys.namespace, hook.id, notice_id]).slice(0, 24)}`;
+    const id = `msg_${digest([store.keys.namespace, hook.id, notice_id]).slice(0, 24)}`;
     const cause = hook.format === "slack" && causeOfNotice(notice);
-    const deduplication = cause ? { id: digest([hook.id, cause]), ttl: QUIET_MS } : undefined;
-    const options = { jobId, deduplication, removeOnComplete: true, removeOnFail: KEEP_FAILED };
-    await store.jobs.use(QUEUES.webhooks, (queue) => queue.add(hook.id, { body, run: notice.run_id }, options));
+    const throttle = cause ? { key: digest([hook.id, cause]), ms: QUIET_MS } : undefined;
+    const job = { queue: QUEUES.webhooks, id, name: hook.id, delayMs: 0, parent: null, throttle };
+    await store.jobs.add({ ...job, data: { body, run: notice.run_id } });
   };
   return store.subscribe(`webhook ${hook.id}`, enqueue, warn, store.clock.now());
 }

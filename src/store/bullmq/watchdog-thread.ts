@@ -2,9 +2,9 @@
 // connection hangs. It dies with its process, and stands still with it, so a lost worker is noticed as soon as ever.
 import { setTimeout as sleep } from "node:timers/promises";
 import { parentPort, workerData } from "node:worker_threads";
-import { messageOf } from "../errors.js";
-import type { LockTerms } from "../store/bullmq/locks.js";
-import type { Connection, RedisTarget } from "../store/redis/connection.js";
+import { messageOf } from "../../errors.js";
+import type { LockTerms } from "./locks.js";
+import type { Connection, RedisTarget } from "../redis/connection.js";
 
 export interface WatchdogData<Target = RedisTarget> {
   terms: LockTerms;
@@ -19,7 +19,7 @@ export interface WatchdogData<Target = RedisTarget> {
 /** A handler that blocks for longer is taken never to return. */
 const LONGEST_BLOCK_MS = 5 * 60_000;
 
-// oxlint-disable-next-line typescript/no-unsafe-assignment -- made by lock-keeper.ts, in this process
+// oxlint-disable-next-line typescript/no-unsafe-assignment -- made by watchdog.ts, in this process
 const { terms, consumers, renewals, target, intervalMs, isTrial }: WatchdogData = workerData;
 let connection: Connection | undefined;
 
@@ -30,7 +30,7 @@ function disconnect(): void {
 
 /** False if that failed, which the worker is told. Most workers never need Redis here, so nothing is loaded before. */
 async function tryWithRedis(use: (connection: Connection) => Promise<unknown>): Promise<boolean> {
-  const redis = await import("../store/redis/connection.js");
+  const redis = await import("../redis/connection.js");
   try {
     await use((connection ??= new redis.Connection(target, "producer")));
     return true;
@@ -43,7 +43,7 @@ async function tryWithRedis(use: (connection: Connection) => Promise<unknown>): 
 }
 
 async function renew(connection: Connection): Promise<void> {
-  await (await import("../store/bullmq/locks.js")).renewAllOf(connection, terms, consumers);
+  await (await import("./locks.js")).renewAllOf(connection, terms, consumers);
 }
 
 async function watch(): Promise<never> {

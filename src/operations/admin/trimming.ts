@@ -1,0 +1,69 @@
+// The parts of retention that are about no one run. Each commit begins by removing, so that a full Redis takes it.
+import { STAMP_KEPT_MS } from "../../store/redis/stamps.js";
+import type { Guard, Index, RunStore, Write } from "../../store/run-store.js";
+
+const BATCH = 100;
+
+/** What belongs to no one worker is kept for the longest retention of all. */
+async function longestRetention(store: RunStore, own: number): Promise<number> {
+  const [key, now] = [store.keys.retentions, store.clock.now()];
+  await store.commit({
+    writes: [
+      ["ZREMRANGEBYSCORE", key, "-inf", now],
+      ["ZADD", key, now + own, own],
+    ],
+  });
+  return Math.max(own, ...((await store.page({ key }, { limit: BATCH })) ?? []).map(Number));
+}
+
+/** Takes the first members out of an index, with the write that follows from each. True if there may be more. */
+async function takeFirst(
+  store: RunStore,
+  index: Index,
+  writeFor: (member: string, score: number) => Write,
+): Promise<boolean> {
+  const { key, max = Infinity } = index;
+  const members = (await store.page(index, { limit: BATCH })) ?? [];
+  const scores = await Promise.all(members.map((member) => store.score(key, member)));
+  const guards: Guard[] = [];
+  const writes: Write[] = [];
+  for (const [at, member] of members.entries()) {
+    const score = scores[at] ?? null;
+    if (score === null || score > max) continue;
+    guards.push({ read: ["ZSCORE", key, member], expected: score });
+    writes.push(["ZREM", key, member], writeFor(member, score));
+  }
+  const isRefused = writes.length > 0 && (await store.commit({ guards, writes })) === "refused";
+  return isRefused || members.length === BATCH;
+}
+
+/** Gives a retention to runs that were closed by a client, which knows none. True if there may be more. */
+export async function assignRetention(store: RunStore, retentionMs: number): Promise<boolean> {
+  const { closed, expiring } = store.keys;
+  const longest = await longestRetention(store, retentionMs);
+  return takeFirst(store, { key: closed }, (runId, closedAt) => ["ZADD", expiring, closedAt + longest, runId]);
+}
+
+/** Notices go when their runs would, whether or not every subscriber has had them. */
+export async function trimFeed(store: RunStore, retentionMs: number): Promise<void> {
+  const longest = await longestRetention(store, retentionMs);
+  await store.commit({ writes: [["XTRIM", store.keys.feed, "MINID", Math.max(0, store.clock.now() - longest)]] });
+}
+
+/** Their names stay, so that an old worker which restarts is still known to be old. */
+export async function deleteUnusedCatalogs(store: RunStore, retentionMs: number): Promise<void> {
+  const { keys } = store;
+  const now = store.clock.now();
+  // A run starts on the version that is current, so none that was made after a version was replaced can be on it.
+  const [oldest] = (await store.page({ key: keys.runs() }, { limit: 1 })) ?? [];
+  const since = oldest === undefined ? now : await store.score(keys.runs(), oldest);
+  if (since !== null)
+    await takeFirst(store, { key: keys.replaced, max: since - retentionMs }, (version) => [
+      "UNLINK",
+      keys.catalog(version),
+    ]);
+}
+
+export async function trimStamps(store: RunStore): Promise<void> {
+  await store.commit({ writes: [["ZREMRANGEBYSCORE", store.keys.commits, "-inf", store.clock.now() - STAMP_KEPT_MS]] });
+}

@@ -1,0 +1,49 @@
+// Starts the thread that renews a worker's locks while the worker itself does not.
+import { Worker as Thread } from "node:worker_threads";
+import { messageOf } from "../../errors.js";
+import { PACKAGE } from "../../util/package.js";
+import { leaseTimesOf } from "../job-queue.js";
+import type { WatchdogData } from "./watchdog-thread.js";
+
+/** Returns the way to stop. */
+export function startWatchdog(
+  { target, ...watched }: Omit<WatchdogData, "intervalMs" | "isTrial">,
+  onError: (error: unknown) => void,
+): () => void {
+  const warn = (error: unknown): void =>
+    onError(
+      `the watchdog cannot renew leases (${messageOf(error)}), so a handler that blocks can cost this worker its steps`,
+    );
+  const intervalMs = leaseTimesOf(watched.terms.leaseMs).renewEveryMs;
+  // Without the loaders and hooks that this process was started with.
+  const { NODE_OPTIONS, ...env } = process.env;
+  const threads: Thread[] = [];
+  const start = (isTrial: boolean): void => {
+    const workerData: WatchdogData<unknown> = { ...watched, target: withoutFunctions(target), intervalMs, isTrial };
+    const thread = new Thread(new URL("dist/store/bullmq/watchdog-thread.js", PACKAGE), {
+      workerData,
+      execArgv: [],
+      env,
+    });
+    thread.on("error", warn).on("message", warn).unref();
+    threads.push(thread);
+  };
+  try {
+    start(false);
+    // Only with a plain URL is it sure to connect as this thread has. The trial has a thread of its own, which frees its memory.
+    if (typeof target !== "string" || !target.startsWith("redis:")) start(true);
+  } catch (error) {
+    warn(error);
+  }
+  return () => {
+    for (const thread of threads) void thread.terminate();
+  };
+}
+
+/** No function can be sent to a thread, so it connects with ioredis's defaults for those options. */
+function withoutFunctions(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(withoutFunctions);
+  if (!(value instanceof Object) || Object.getPrototypeOf(value) !== Object.prototype) return value;
+  const data = Object.entries(value).filter(([, member]) => typeof member !== "function");
+  return Object.fromEntries(data.map(([key, member]) => [key, withoutFunctions(member)]));
+}

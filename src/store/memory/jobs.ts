@@ -1,0 +1,218 @@
+// The jobs in memory, which all processes share. `queue.ts` is one process's way to them.
+import type { Crashes } from "../../engine/state.js";
+import { nextFireTime } from "../../language/schedule.js";
+import { PRIORITIES } from "../../run/run.js";
+import type { Clock } from "../../util/timing.js";
+import { leaseTimesOf, onFailureOf, RETRY_AFTER_MS, type JobPlan, type Scheduled } from "../job-queue.js";
+import { addressOf, QUEUES, type JobAddress } from "../keys.js";
+import type { Keyspace } from "./keyspace.js";
+
+export interface StoredJob extends Omit<JobPlan, "data" | "parent"> {
+  data: object;
+  onFailure: ReturnType<typeof onFailureOf>;
+  parent: StoredJob | undefined;
+  children: Set<StoredJob>;
+  deliveries: number;
+  crashes: Crashes;
+  dueAt: number;
+  state: "waiting" | "active" | "delayed" | "waiting-children" | "failed";
+  lease?: { token: string; takenAt: number; renewedAt: number; durationMs: number } | undefined;
+  /** The schedule that it is the next firing of. */
+  firing?: Scheduled | undefined;
+  isNudged?: boolean;
+  /** Calls off the timer of one that is delayed. */
+  callOff?: () => void;
+}
+
+/** Where a commit's guard finds the token of a job's lease. */
+export function leaseKeyOf(job: JobAddress): string {
+  return `lease ${addressOf(job)}`;
+}
+
+export class MemoryJobs {
+  /** Called when a job has become due. */
+  readonly watchers = new Set<() => void>();
+  /** How often anything has changed. */
+  changes = 0;
+  /** A job that polls sleeps until something changes, and no time passes for it. If false, it sleeps as long as it asks. */
+  wakesOnChange = true;
+  private readonly jobs = new Map<string, StoredJob>();
+  private readonly waiting = new Set<StoredJob>();
+  private readonly polling = new Set<StoredJob>();
+  private readonly throttledUntil = new Map<string, number>();
+  private readonly contact = { last: -Infinity, graceUntil: 0 };
+  private leases = 0;
+
+  constructor(
+    readonly clock: Clock,
+    private readonly keyspace: Keyspace,
+  ) {}
+
+  find(address: JobAddress): StoredJob | undefined {
+    return this.jobs.get(leaseKeyOf(address));
+  }
+
+  all(queue: string): StoredJob[] {
+    return [...this.jobs.values()].filter((job) => job.queue === queue);
+  }
+
+  /** Those that are due, in the order in which they are taken. */
+  get due(): StoredJob[] {
+    const rankOf = ({ priority }: StoredJob): number => (priority ? PRIORITIES.indexOf(priority) : -1);
+    return [...this.waiting].sort((a, b) => rankOf(a) - rankOf(b));
+  }
+
+  add(plan: JobPlan, firing?: Scheduled): boolean {
+    const { throttle, delayMs } = plan;
+    const now = this.clock.now();
+    const parent = plan.parent ? this.find(plan.parent) : undefined;
+    if (plan.parent && !parent) return false;
+    if (this.find(plan) || (throttle && (this.throttledUntil.get(throttle.key) ?? 0) > now)) return true;
+    if (throttle) this.throttledUntil.set(throttle.key, now + throttle.ms);
+    const job: StoredJob = {
+      ...plan,
+      onFailure: onFailureOf(plan),
+      parent,
+      children: new Set(),
+      deliveries: 0,
+      crashes: { count: 0, afterMs: 0 },
+      dueAt: now + delayMs,
+      state: "delayed",
+      firing,
+    };
+    this.jobs.set(leaseKeyOf(job), job);
+    parent?.children.add(job);
+    this.delay(job, delayMs);
+    return true;
+  }
+
+  remove(address: JobAddress): boolean {
+    const job = this.find(address);
+    if (job && isBusy(job)) return false;
+    if (job) this.drop(job);
+    return true;
+  }
+
+  promote(address: JobAddress): void {
+    const job = this.find(address);
+    if (job?.state === "delayed") this.wake(job);
+  }
+
+  /** Ends the delay of the job that had this lease key, or the one that it is about to ask for. */
+  nudge(leaseKey: string): void {
+    const job = this.jobs.get(leaseKey);
+    if (job?.state === "active") job.isNudged = true;
+    else if (job) this.promote(job);
+  }
+
+  schedule(wanted: Scheduled[]): void {
+    const next = this.all(QUEUES.triggers).filter(({ firing }) => firing);
+    for (const job of next) if (!wanted.some(({ id }) => id === job.firing?.id)) this.drop(job);
+    for (const one of wanted) if (!next.some(({ firing }) => firing?.id === one.id)) this.addFiring(one);
+  }
+
+  private addFiring(firing: Scheduled): void {
+    const { id, workflow, schedule } = firing;
+    const now = this.clock.now();
+    const due = nextFireTime(schedule, now);
+    const job = { queue: QUEUES.triggers, id: `${id}-${due}`, name: workflow, data: { trigger: id } };
+    this.add({ ...job, delayMs: due - now, parent: null }, firing);
+  }
+
+  /** Returns the token of the lease. */
+  take(job: StoredJob, durationMs: number): string {
+    const [token, now] = [`lease-${++this.leases}`, this.clock.now()];
+    this.waiting.delete(job);
+    job.state = "active";
+    job.deliveries++;
+    job.lease = { token, takenAt: now, renewedAt: now, durationMs };
+    this.keyspace.write(["SET", leaseKeyOf(job), token]);
+    if (job.firing) this.addFiring(job.firing);
+    job.firing = undefined;
+    return token;
+  }
+
+  renew(address: JobAddress, token: string): boolean {
+    const lease = this.find(address)?.lease;
+    if (lease?.token === token) lease.renewedAt = this.clock.now();
+    return lease?.token === token;
+  }
+
+  requeueLapsed(queues: string[], leaseMs: number, isFirst: boolean): void {
+    const { contact } = this;
+    const now = this.clock.now();
+    const { silenceMs, graceMs } = leaseTimesOf(leaseMs, isFirst);
+    if (now - contact.last > silenceMs) contact.graceUntil = Math.max(contact.graceUntil, now + graceMs);
+    contact.last = now;
+    if (now < contact.graceUntil) return;
+    for (const job of this.jobs.values()) {
+      if (job.lease && queues.includes(job.queue) && now - job.lease.renewedAt > job.lease.durationMs) this.lose(job);
+    }
+  }
+
+  /** The worker that has the job is taken for lost. */
+  lose(address: JobAddress): void {
+    const job = this.find(address);
+    if (!job?.lease) return;
+    job.crashes = { count: job.crashes.count + 1, afterMs: job.lease.renewedAt - job.lease.takenAt };
+    this.wake(this.endLease(job, job.lease.token));
+  }
+
+  /** Throws if it is lost. */
+  endLease(job: StoredJob, token: string): StoredJob {
+    if (job.lease?.token !== token) throw new Error(`the lease on job ${job.id} is lost`);
+    job.lease = undefined;
+    this.keyspace.write(["UNLINK", leaseKeyOf(job)]);
+    return job;
+  }
+
+  fail(job: StoredJob): void {
+    if (job.onFailure === "remove") this.drop(job);
+    else if (job.onFailure === "retry") this.delay(job, RETRY_AFTER_MS);
+    else job.state = "failed";
+  }
+
+  drop(job: StoredJob): void {
+    const { parent } = job;
+    job.callOff?.();
+    this.polling.delete(job);
+    this.waiting.delete(job);
+    this.jobs.delete(leaseKeyOf(job));
+    parent?.children.delete(job);
+    if (parent?.state === "waiting-children" && parent.children.size === 0 && this.find(parent) === parent)
+      this.wake(parent);
+    for (const child of job.children) if (child.state !== "active") this.drop(child);
+  }
+
+  delay(job: StoredJob, ms: number): void {
+    job.state = "delayed";
+    if (ms > 0 && !job.isNudged) job.callOff = this.clock.after(ms, () => this.wake(job));
+    else this.wake(job);
+  }
+
+  /** @param seen `changes`, when it was taken. */
+  poll(job: StoredJob, ms: number, seen: number): void {
+    if (!this.wakesOnChange) return this.delay(job, ms);
+    if (seen !== this.changes) return this.wake(job);
+    job.state = "delayed";
+    this.polling.add(job);
+  }
+
+  noteChange(): void {
+    this.changes++;
+    for (const job of this.polling) this.wake(job);
+  }
+
+  wake(job: StoredJob): void {
+    job.state = "waiting";
+    job.isNudged = false;
+    job.callOff?.();
+    this.polling.delete(job);
+    this.waiting.add(job);
+    for (const watcher of this.watchers) watcher();
+  }
+}
+
+function isBusy({ state, children }: StoredJob): boolean {
+  return state === "active" || [...children].some(isBusy);
+}
