@@ -23,18 +23,23 @@ const mayImport = {
   util: [],
 };
 
-function restrictImports(layer, patterns) {
-  return { files: [`src/${layer}/**`], rules: { "no-restricted-imports": ["error", { patterns }] } };
+const bullmq = { regex: "^bullmq(/|$)", message: "Only src/store/bullmq knows BullMQ. Use the store's JobQueue." };
+
+function restrictImports(folder, patterns) {
+  const all = folder === "store/bullmq" ? patterns : [...patterns, bullmq];
+  return { files: [`src/${folder}/**`], rules: { "no-restricted-imports": ["error", { patterns: all }] } };
 }
 
-function layerRules([layer, allowed]) {
+function layerRules(folder) {
+  const [layer] = folder.split("/");
+  const allowed = mayImport[layer];
   const forbidden = [...Object.keys(mayImport), "local-redis"].filter((other) => ![layer, ...allowed].includes(other));
   const upwards = {
     regex: `^invoq$|^(\\.\\./)+(${forbidden.join("|")})/`,
     message: `Layers that ${layer} may import: ${allowed.join(", ") || "none"}.`,
   };
-  const redis = { regex: "^(ioredis|bullmq)(/|$)", message: `The ${layer} layer is pure: it knows nothing of Redis.` };
-  return restrictImports(layer, pureLayers.includes(layer) ? [upwards, redis] : [upwards]);
+  const redis = { regex: "^ioredis(/|$)", message: `The ${layer} layer is pure: it knows nothing of Redis.` };
+  return restrictImports(folder, pureLayers.includes(layer) ? [upwards, redis] : [upwards]);
 }
 
 const errors = (names) => Object.fromEntries(names.map((name) => [name, "error"]));
@@ -124,7 +129,8 @@ export default defineConfig({
       files: ["src/engine/{approval,code,deferral,frames,gates,invoke,loop,quorum,recheck,recovery,step,wait}.ts"],
       rules: { "import/no-cycle": "off" },
     },
-    ...Object.entries(mayImport).map(layerRules),
+    { files: ["src/**"], rules: { "no-restricted-imports": ["error", { patterns: [bullmq] }] } },
+    ...[...Object.keys(mayImport), "store/bullmq"].map(layerRules),
     // The server's types bring Node's globals with them, so the compiler alone would allow those in the console.
     { files: ["src/server/console/*.ts"], env: { browser: true }, rules: { "no-undef": "error" } },
     restrictImports("server/console", [

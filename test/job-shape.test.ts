@@ -88,30 +88,6 @@ test("workers share the load", async () => {
   for (const run of runs) expect((await run.result()).status).toBe("completed");
 });
 
-test("a step's job that its predecessor's commit adds is to BullMQ like one that it has added itself", async () => {
-  const world = await createWorld({ workflows: { w: [step("first"), step("second")] } });
-  const release = world.outside.hold("first");
-  world.outside.hold("second");
-  await world.worker();
-  await world.client.invoke("w");
-  const activeAt = async (name) => {
-    await world.outside.arrival(name);
-    return until(async () => (await world.queue("steps").getActive()).find((job) => job?.name === name), "its job");
-  };
-  const first = await activeAt("first");
-  release({});
-  const second = await activeAt("second");
-  const kept = ({
-    parent,
-    parentKey,
-    opts: { removeOnComplete, removeOnFail, removeDependencyOnFailure, attempts },
-    delay,
-  }) => ({ parent, parentKey, removeOnComplete, removeOnFail, removeDependencyOnFailure, attempts, delay });
-  expect([kept(second), second.priority]).toEqual([kept(first), 0]);
-  const [run] = await world.queue("runs").getWaitingChildren();
-  expect((await run.getDependencies()).unprocessed).toContain(`${world.prefix}:q:steps:${second.id}`);
-});
-
 test("a run whose own job is removed in the middle of a step goes on, and leaves no key behind", async () => {
   const world = await createWorld({ workflows: { w: [step("first"), step("second")] } });
   const release = world.outside.hold("first");

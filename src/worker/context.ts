@@ -7,7 +7,8 @@ import { isUnavailable, messageOf, unlessGone } from "../errors.js";
 import { agentStatusExecutor, agentUndoExecutor, callExecutor } from "../executors/agent.js";
 import type { ModelTools, Selection } from "../executors/executor.js";
 import { compensateExecutor, mandateExecutor, reconcileExecutor, stepExecutor } from "../executors/handler.js";
-import { readPaused } from "../operations/admin/pauses.js";
+import { followPauses } from "../operations/admin/pauses.js";
+import { followWithdrawals } from "../operations/runs/channels.js";
 import { alertOfFault } from "../operations/runs/faults.js";
 import { invalidate, update, type UpdateOptions } from "../operations/runs/update.js";
 import type { Project } from "../project/project.js";
@@ -149,22 +150,15 @@ export class WorkerContext<Store extends RunStore = RunStore> {
     for (const lease of this.leases) if (applies(lease)) lease.revoke(why);
   }
 
-  /** Somebody else has withdrawn a task. @param message Its run and its id, or null if messages may have been missed. */
-  private readonly onWithdrawal = (message: string | null): void => {
-    const [runId = null, task] = message?.split(" ") ?? [];
-    invalidate(this.store, runId);
-    // Any commit tells whether Redis has come back with all that it had.
-    if (message === null) this.persist((store) => store.commit({ writes: [] })).catch(this.warn);
-    this.revoke("cancelled", (lease) => lease.runId === runId && lease.task === Number(task));
-  };
-
   /** Follows what others say on the store's channels. An inline step reads nothing else before it starts. */
   async listen(): Promise<void> {
-    const { store } = this;
-    await store.listen(store.keys.abort, this.onWithdrawal);
-    await store.listen(store.keys.paused, (message) =>
-      message === null ? void readPaused(store).catch(this.warn) : store.setPaused(message),
-    );
+    await followWithdrawals(this.store, (withdrawn) => {
+      invalidate(this.store, withdrawn?.runId ?? null);
+      if (withdrawn) this.revoke("cancelled", ({ runId, task }) => runId === withdrawn.runId && task === withdrawn.id);
+      // Any commit tells whether Redis has come back with all that it had.
+      else this.persist((store) => store.commit({ writes: [] })).catch(this.warn);
+    });
+    await followPauses(this.store, this.warn);
   }
 
   /** Lets go of running work, and takes no more. */

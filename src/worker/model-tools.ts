@@ -4,6 +4,7 @@ import type { At } from "../engine/machine.js";
 import { isWithin, routeOfCall } from "../engine/reuse.js";
 import { rowsOf, stepInputs, stepKey, stores } from "../engine/state.js";
 import type { ModelTools, Past } from "../executors/executor.js";
+import { publishText } from "../operations/runs/channels.js";
 import { view } from "../operations/runs/view.js";
 import { findTask, stepOf, type RunContext } from "../run/context.js";
 import type { TextChunk } from "../run/documents/trace.js";
@@ -27,10 +28,10 @@ export function modelToolsFor(worker: WorkerContext, assignment: Assignment): Mo
     clearTimeout(timer);
     timer = undefined;
     if (chunk.text === "") return;
-    const message = JSON.stringify(chunk);
+    const written = { ...chunk };
     chunk.offset += chunk.text.length;
     chunk.text = "";
-    await store.commit({ writes: [["PUBLISH", store.keys.text(runId), message]] }).catch(worker.warn);
+    await publishText(store, runId, written).catch(worker.warn);
   };
   return {
     tools: (assignment.kind === "handler" && resources.tools.get(assignment.capability)) || [],

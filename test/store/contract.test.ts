@@ -196,6 +196,23 @@ describe.each(Object.keys(STORES))("the store in %s", (kind) => {
     expect(await ask("one", "4", {})).toBe("paused");
   });
 
+  test("a call is admitted if there is room for those ahead of it, takes no slot without its lease, and loses one that lapses", async () => {
+    const { store, write, a } = await setUp();
+    await write(["SET", a, "token"]);
+    const admits = async (call, { concurrency = 1, expected = "token", ms = 60_000 } = {}) =>
+      (await store.admit({
+        limiter: "l",
+        call,
+        until: store.clock.now() + ms,
+        concurrency,
+        lease: { read: ["GET", a], expected },
+      })) === 0;
+    expect([await admits("lapses", { ms: -1000 }), await admits("1"), await admits("2")]).toEqual([true, true, false]);
+    expect([await admits("1", { expected: "lost" }), await admits("2")]).toEqual([false, false]);
+    expect(await store.score(store.keys.limit("l", "line"), "2")).toBeGreaterThan(0);
+    expect([await admits("3", { concurrency: 2 }), await admits("3", { concurrency: 3 })]).toEqual([false, true]);
+  });
+
   test("listeners hear what a commit publishes", async () => {
     const { store, write, eventually, a } = await setUp();
     const heard = [];

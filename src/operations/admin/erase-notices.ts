@@ -19,6 +19,10 @@ function marking(keys: Keys, runId: string): Write {
   return ["SET", keys.erased(runId), "", "PX", MARKED_FOR_MS];
 }
 
+export async function isMarkedErased(store: RunStore, runId: string): Promise<boolean> {
+  return (await store.get(store.keys.erased(runId))) !== null;
+}
+
 /** @param tags The feed can outlast a run, by another worker's longer retention. This adds such runs that had these. */
 export async function eraseNotices(store: RunStore, runIds: Set<string>, sinceMs: number, tags?: Tags): Promise<void> {
   const { keys } = store;

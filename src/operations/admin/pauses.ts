@@ -15,6 +15,13 @@ export async function readPaused(store: RunStore): Promise<string[]> {
   return store.paused;
 }
 
+/** Keeps `store.paused` up to date. */
+export async function followPauses(store: RunStore, onError: (error: unknown) => void): Promise<void> {
+  await store.listen(store.keys.paused, (message) =>
+    message === null ? void readPaused(store).catch(onError) : store.setPaused(message),
+  );
+}
+
 /** The paused workflow that holds back the task, or without one the run's start. Undoing goes on. */
 export function pausedBy({ paused }: RunStore, run: Run, task?: Task): string | undefined {
   if (paused.length === 0 || (task && (task.kind !== "work" || task.duty === "restore"))) return undefined;

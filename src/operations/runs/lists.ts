@@ -98,3 +98,8 @@ export async function* pagesOf<Entry>(
     from = `(${last}`;
   }
 }
+
+/** The runs of a trigger that have neither ended nor been deferred. */
+export function runsInProgress(store: RunStore, trigger: string): Promise<string[]> {
+  return store.members(store.keys.inProgress(trigger));
+}

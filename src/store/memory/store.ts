@@ -14,6 +14,7 @@ import {
   type Page,
   type Subscriber,
 } from "../run-store.js";
+import { MemoryAdmission } from "./admission.js";
 import { SimulatedClock } from "./clock.js";
 import { MemoryJobs } from "./jobs.js";
 import { Keyspace } from "./keyspace.js";
@@ -26,6 +27,7 @@ export class MemoryStore extends RunStore {
   readonly jobs: MemoryQueue;
   readonly isClosed = false;
   private readonly keyspace: Keyspace;
+  private readonly admission: MemoryAdmission;
   private readonly listeners = new Map<string, Set<Listener>>();
   /** By subscribers' group: the last notice that it was given, and those that it has to be given again. */
   private readonly groups = new Map<string, { last: string; failed: [string, string][] }>();
@@ -37,6 +39,7 @@ export class MemoryStore extends RunStore {
       for (const listener of this.listeners.get(channel) ?? []) void done(message).then(listener);
     });
     this.jobs = new MemoryQueue(new MemoryJobs(this.clock, this.keyspace));
+    this.admission = new MemoryAdmission(this.keys, this.keyspace, this.jobs.shared);
   }
 
   /** When a run's next deadline comes, or a step has to hear of its items. Infinity if never. */
@@ -52,7 +55,7 @@ export class MemoryStore extends RunStore {
     if (!guards.every((guard) => keyspace.holds(guard))) return done("refused");
     for (const write of writes) keyspace.write(write);
     if (writes.some(([, key]) => key === keys.feed)) keyspace.write(["PUBLISH", keys.feed, ""]);
-    for (const [, key] of writes) if (key.endsWith(":line")) this.wakeFirstIn(key);
+    for (const [, key] of writes) if (key.endsWith(":line")) this.admission.wakeFirstIn(key);
     if (job) this.jobs.shared.add(job);
     this.jobs.shared.noteChange();
     return done("committed");
@@ -175,34 +178,8 @@ export class MemoryStore extends RunStore {
     return done(due);
   }
 
-  /** Only the first of the calls that wait can be next, so the others sleep until they are that. */
-  async admit({ limiter, call, concurrency = Infinity, rate, lease }: AdmissionRequest): Promise<string | number> {
-    const { keyspace, keys, clock } = this;
-    const status = await this.field(keys.agentStatuses, limiter);
-    if (status !== null) return status;
-    const [waiting, running, starts] = [
-      keys.limit(limiter, "line"),
-      keys.limit(limiter, "running"),
-      keys.limit(limiter, "starts"),
-    ];
-    const now = clock.now();
-    keyspace.write(["SREM", running, call]);
-    keyspace.write(["HSET", waiting, call, lease.read[1]]);
-    keyspace.write(["ZREMRANGEBYSCORE", starts, "-inf", now - (rate?.per ?? 0)]);
-    const [[first] = []] = keyspace.fields(waiting);
-    if (first !== call || keyspace.fields(running).size >= concurrency) return Infinity;
-    const recent = keyspace.fields(starts);
-    if (rate && recent.size >= rate.max) return Number(recent.values().next().value) + rate.per - now;
-    keyspace.write(["HDEL", waiting, call]);
-    keyspace.write(["SADD", running, call]);
-    keyspace.write(["ZADD", starts, now, `${call} ${now}`]);
-    this.wakeFirstIn(waiting);
-    return 0;
-  }
-
-  private wakeFirstIn(waiting: string): void {
-    const [[, lock] = []] = this.keyspace.fields(waiting);
-    if (lock) this.jobs.shared.nudge(lock);
+  admit(request: AdmissionRequest): Promise<string | number> {
+    return done(this.admission.admit(request));
   }
 
   listen(channel: string, listener: Listener): Promise<() => void> {

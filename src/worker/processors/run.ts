@@ -38,7 +38,7 @@ export async function processRun(worker: WorkerContext, job: ActiveJob): Promise
     if (!started) await restoreJobs(store, ctx, tasks, runner.lease.owner);
     if (await job.waitForChildren()) return;
     if (round < 3) continue;
-    // Without children, BullMQ does not say that the job has gone to another worker.
+    // Without children, the queue does not say that the job has gone to another worker.
     if (!(await runner.lease.isHeld())) return;
     await sleep(100);
   }

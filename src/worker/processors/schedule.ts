@@ -3,6 +3,7 @@ import { unlessGone } from "../../errors.js";
 import type { Trigger } from "../../language/model.js";
 import { currentCatalog } from "../../operations/admin/catalogs.js";
 import { enqueue } from "../../operations/runs/enqueue.js";
+import { runsInProgress } from "../../operations/runs/lists.js";
 import { Refused, update } from "../../operations/runs/update.js";
 import type { CatalogVersion } from "../../run/catalog.js";
 import { tellOfSkippedFiring } from "../../run/skipped-firings.js";
@@ -44,8 +45,7 @@ export async function processTick({ store, resources: { log } }: WorkerContext, 
   const { workflow, overlap } = trigger;
   const skip = async (): Promise<void> => {
     log.info({ workflow }, "skipped a scheduled run, since the last one is still in progress");
-    for (const runId of await store.members(store.keys.inProgress(id)))
-      await unlessGone(update(store, runId, tellOfSkippedFiring));
+    for (const runId of await runsInProgress(store, id)) await unlessGone(update(store, runId, tellOfSkippedFiring));
   };
   const heldJob = { queue: QUEUES.triggers, id: `${id}-held` };
   // One firing is held at most, and it goes first.

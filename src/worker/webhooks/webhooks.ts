@@ -1,6 +1,7 @@
 // Sends notices to webhooks. A notice is stored by the commit that it tells of, and only then becomes a job.
 import { z } from "zod";
 import { Exchange } from "../../agents/protocols/exchange.js";
+import { isMarkedErased } from "../../operations/admin/erase-notices.js";
 import type { Webhook } from "../../project/webhook-settings.js";
 import { webhookData, type ActiveJob } from "../../store/job-queue.js";
 import { QUEUES } from "../../store/keys.js";
@@ -43,7 +44,7 @@ export async function processWebhook(worker: WorkerContext, job: ActiveJob): Pro
   const { webhooks, log } = worker.resources;
   const { body, run } = webhookData.parse(job.data);
   const isErased = async (): Promise<boolean> =>
-    run !== undefined && (await worker.persist((store) => store.get(store.keys.erased(run)))) !== null;
+    run !== undefined && (await worker.persist((store) => isMarkedErased(store, run)));
   if (await isErased()) return;
   const hook = webhooks.find(({ id }) => id === job.name);
   const failure = hook ? await post(hook, job.id, body) : { why: "no worker has it any more" };

@@ -1,0 +1,64 @@
+// Admits calls as the script `ADMIT` does. The contract suite holds the two to each other.
+import type { Keys } from "../keys.js";
+import type { AdmissionRequest } from "../run-store.js";
+import type { MemoryJobs } from "./jobs.js";
+import type { Keyspace } from "./keyspace.js";
+
+export class MemoryAdmission {
+  /** The lease key of each call that waits. */
+  private readonly asking = new Map<string, string>();
+
+  constructor(
+    private readonly keys: Keys,
+    private readonly keyspace: Keyspace,
+    private readonly jobs: MemoryJobs,
+  ) {}
+
+  admit({ limiter, call, until, concurrency = Infinity, rate, lease }: AdmissionRequest): string | number {
+    const { keyspace, keys, jobs } = this;
+    const status = keyspace.fields(keys.agentStatuses).get(limiter);
+    if (status !== undefined) return status;
+    if (concurrency === Infinity && !rate) return 0;
+    if (!keyspace.holds(lease)) return 1000;
+    const [line, running] = [keys.limit(limiter, "line"), keys.limit(limiter, "running")];
+    const [leases, starts] = [keys.limit(limiter, "leases"), keys.limit(limiter, "starts")];
+    const { max = Infinity, per = 0 } = rate ?? {};
+    const now = jobs.clock.now();
+    for (const lapsed of keyspace.sorted(leases, now))
+      for (const key of [leases, line, running]) keyspace.write(["ZREM", key, lapsed]);
+    keyspace.write(["SREM", running, call]);
+    keyspace.write(["ZADD", line, "NX", now, call]);
+    keyspace.write(["ZREMRANGEBYSCORE", starts, "-inf", now - per]);
+
+    const ahead = [...keyspace.fields(line).keys()].indexOf(call);
+    const isFull = ahead >= concurrency - keyspace.fields(running).size;
+    const excess = ahead + keyspace.fields(starts).size - max;
+    const [oldest = now - per] = keyspace.fields(starts).values();
+    const untilStart = Number(oldest) + per - now + Math.floor(excess / max) * per;
+    let wait = Math.max(
+      isFull ? 50 + 20 * Math.floor(ahead / concurrency) : 0,
+      excess >= 0 ? Math.max(20, untilStart) : 0,
+    );
+    if (wait > 0) {
+      if (jobs.wakesOnChange) wait = isFull || ahead > 0 ? Infinity : untilStart;
+      this.asking.set(call, lease.read[1]);
+      keyspace.write(["ZADD", leases, now + wait + 60_000, call]);
+      return wait;
+    }
+    this.asking.delete(call);
+    keyspace.write(["ZREM", line, call]);
+    keyspace.write(["SADD", running, call]);
+    keyspace.write(["ZADD", leases, until, call]);
+    if (rate) keyspace.write(["ZADD", starts, now, `${call} ${now}`]);
+    keyspace.write(["PEXPIRE", starts, per]);
+    this.wakeFirstIn(line);
+    return 0;
+  }
+
+  /** Where no time passes for a job that polls, a call sleeps until it is first in line. */
+  wakeFirstIn(line: string): void {
+    const [first = ""] = this.keyspace.fields(line).keys();
+    const leaseKey = this.asking.get(first);
+    if (leaseKey && this.jobs.wakesOnChange) this.jobs.nudge(leaseKey);
+  }
+}

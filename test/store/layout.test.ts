@@ -1,0 +1,286 @@
+// invoq writes and reads some of BullMQ's keys itself. These tests compare everything that BullMQ stores, so a release that
+// lays out a job differently fails here. Before you accept a difference, go through src/store/bullmq/{layout,locks,ranks}.ts.
+import { Queue } from "bullmq";
+import { expect, onTestFinished, test } from "vitest";
+import { prefixOf } from "../../src/store/bullmq/layout.js";
+import { LOCK_MARGIN_MS, renewAllOf } from "../../src/store/bullmq/locks.js";
+import { until } from "../support/until.js";
+import { job, startConsumer, STORES } from "./stores.js";
+
+const parent = job("parent", { queue: "above" });
+const child = job("child", { parent, data: { run: "r", task: 1, since: 1 } });
+
+const READS = {
+  string: (redis, key) => redis.get(key),
+  hash: (redis, key) => redis.hgetall(key),
+  list: (redis, key) => redis.lrange(key, 0, -1),
+  set: (redis, key) => redis.smembers(key),
+  zset: (redis, key) => redis.zrange(key, "0", "-1", "WITHSCORES"),
+  stream: async (redis, key) => (await redis.xrange(key, "-", "+")).map(([, fields]) => fields.join(" ")),
+};
+
+/** A namespace of its own, with the parent's job. `stored` reads every key of the job queue, without what differs by chance. */
+async function setUp() {
+  const { store } = await STORES.Redis();
+  const { redis } = store.connection;
+  const prefix = `${store.keys.queues}:`;
+  const plain = (text) =>
+    text
+
+      .replace(/^\d{13}$/, "<time>")
+      .replace(/^[\da-f-]{36}:/, "<consumer>:")
+      .replace(/^bullmq:[\d.]+$/, "<version>");
+  const revive = (_, value) =>
+    typeof value !== "string" ? value : value.startsWith("{") ? JSON.parse(value, revive) : plain(value);
+  async function stored() {
+    const read = async (key) => [key, await READS[await redis.type(key)](redis, key)];
+    const keys = await redis.keys(`${prefix}*`);
+    return JSON.parse(
+      JSON.stringify(Object.fromEntries(await Promise.all(keys.map(read)))).replaceAll(prefix, ""),
+      revive,
+    );
+  }
+  await store.jobs.add(parent);
+  await store.jobs.count("q");
+  await until(async () => "q:meta" in (await stored()) && "above:meta" in (await stored()));
+  return { store, stored };
+}
+
+async function take(store, options = {}) {
+  const consumer = await startConsumer(store, { concurrency: 1, ...options });
+  await until(() => consumer.taken[0]);
+  return consumer;
+}
+
+/** What is stored once the child has been added, taken, and completed. */
+async function lifeOf(add) {
+  const { store, stored } = await setUp();
+  await add(store);
+  const added = await stored();
+  const consumer = await take(store);
+  const taken = await stored();
+  const drained = consumer.drain();
+  consumer.taken[0].end();
+  await drained;
+  return { added, taken, completed: await stored() };
+}
+
+/** The keys that differ, with null for one that has gone. */
+function changes(before, after) {
+  const keys = Object.keys({ ...before, ...after }).filter(
+    (key) => JSON.stringify(before[key]) !== JSON.stringify(after[key]),
+  );
+  return Object.fromEntries(keys.map((key) => [key, after[key] ?? null]));
+}
+
+test("BullMQ stores a job that takes turns as invoq's scripts assume, when it is added, taken and completed", async () => {
+  const { added, taken, completed } = await lifeOf((store) =>
+    store.jobs.add(job("child", { parent, priority: "normal" })),
+  );
+  expect(added).toMatchInlineSnapshot(`
+    {
+      "above:events": [
+        "event added jobId parent name parent",
+        "event waiting jobId parent",
+      ],
+      "above:id": "1",
+      "above:marker": [
+        "0",
+        "0",
+      ],
+      "above:meta": {
+        "opts.maxLenEvents": "1000",
+        "version": "<version>",
+      },
+      "above:parent": {
+        "data": {
+          "run": "r",
+          "task": 1,
+        },
+        "delay": "0",
+        "name": "parent",
+        "opts": {
+          "attempts": 0,
+          "delay": 0,
+          "jobId": "parent",
+          "lifo": false,
+          "removeOnComplete": true,
+          "removeOnFail": true,
+        },
+        "priority": "0",
+        "timestamp": "<time>",
+      },
+      "above:parent:dependencies": [
+        "q:child",
+      ],
+      "above:wait": [
+        "parent",
+      ],
+      "q:child": {
+        "data": {
+          "run": "r",
+          "task": 1,
+        },
+        "delay": "0",
+        "name": "child",
+        "opts": {
+          "attempts": 0,
+          "delay": 0,
+          "jobId": "child",
+          "lifo": false,
+          "parent": {
+            "id": "parent",
+            "queue": "above",
+          },
+          "priority": 4,
+          "rdof": true,
+          "removeOnComplete": true,
+          "removeOnFail": true,
+        },
+        "parent": {
+          "id": "parent",
+          "queueKey": "above",
+          "rdof": true,
+        },
+        "parentKey": "above:parent",
+        "priority": "4",
+        "timestamp": "<time>",
+      },
+      "q:events": [
+        "event added jobId child name child",
+        "event waiting jobId child",
+      ],
+      "q:id": "1",
+      "q:marker": [
+        "0",
+        "0",
+      ],
+      "q:meta": {
+        "opts.maxLenEvents": "1000",
+        "version": "<version>",
+      },
+      "q:pc": "1",
+      "q:prioritized": [
+        "child",
+        "17179869185",
+      ],
+    }
+  `);
+  expect(changes(added, taken)).toMatchInlineSnapshot(`
+    {
+      "q:active": [
+        "child",
+      ],
+      "q:child": {
+        "ats": "1",
+        "data": {
+          "run": "r",
+          "task": 1,
+        },
+        "delay": "0",
+        "name": "child",
+        "opts": {
+          "attempts": 0,
+          "delay": 0,
+          "jobId": "child",
+          "lifo": false,
+          "parent": {
+            "id": "parent",
+            "queue": "above",
+          },
+          "priority": 4,
+          "rdof": true,
+          "removeOnComplete": true,
+          "removeOnFail": true,
+        },
+        "parent": {
+          "id": "parent",
+          "queueKey": "above",
+          "rdof": true,
+        },
+        "parentKey": "above:parent",
+        "priority": "4",
+        "processedOn": "<time>",
+        "timestamp": "<time>",
+      },
+      "q:child:lock": "<consumer>:0",
+      "q:events": [
+        "event added jobId child name child",
+        "event waiting jobId child",
+        "event active jobId child prev waiting",
+      ],
+      "q:prioritized": null,
+    }
+  `);
+  expect(changes(taken, completed)).toMatchInlineSnapshot(`
+    {
+      "above:parent:dependencies": null,
+      "above:parent:processed": {
+        "q:child": "null",
+      },
+      "q:active": null,
+      "q:child": null,
+      "q:child:lock": null,
+      "q:events": [
+        "event added jobId child name child",
+        "event waiting jobId child",
+        "event active jobId child prev waiting",
+        "event completed jobId child returnvalue null prev active",
+        "event drained",
+      ],
+    }
+  `);
+});
+
+test("a job that a commit adds is stored, taken and completed like one that BullMQ adds", async () => {
+  const own = await lifeOf((store) => store.commit({ writes: [], job: child }));
+  const bullmq = await lifeOf((store) => store.jobs.add(child));
+  for (const stored of Object.values(bullmq)) {
+    // A commit leaves out the counter of ids, the event "waiting", and the options that repeat the job's own fields.
+    delete stored["q:id"];
+    stored["q:events"] = stored["q:events"].filter((event) => event !== "event waiting jobId child");
+    for (const option of ["jobId", "delay", "parent"]) delete stored["q:child"]?.opts[option];
+  }
+  expect(own).toEqual(bullmq);
+});
+
+test("a job whose lease has lapsed is put back as BullMQ puts back a stalled one", async () => {
+  async function afterLapse(requeue) {
+    const { store, stored } = await setUp();
+    await store.jobs.add(child);
+    const consumer = await take(store, { leaseMs: 200 });
+    await store.connection.redis.del(consumer.taken[0].lease.guard.read[1]);
+    await until(async () => (await requeue(store, consumer), (await store.jobs.count("q")).waiting === 1));
+    const { "q:stalled-check": _, ...rest } = await stored();
+    return rest;
+  }
+  const own = await afterLapse((_, consumer) => consumer.renew([]));
+  const bullmq = await afterLapse(async ({ connection, keys }) => {
+    const queue = new Queue("q", {
+      connection: connection.redis,
+      prefix: keys.queues,
+      skipMetasUpdate: true,
+      maxStalledCount: 9,
+      stalledInterval: 1,
+    });
+    onTestFinished(() => queue.close());
+    await queue.getBackend().moveStalledJobsToWait();
+  });
+  // invoq adds how long the job had run, and leaves out the two events.
+  expect(bullmq["q:events"].splice(-2)).toEqual(["event waiting jobId child prev active", "event stalled jobId child"]);
+  bullmq["q:child"].progress = "0";
+  expect(own).toEqual(bullmq);
+});
+
+test("the watchdog knows a consumer's locks by their tokens", async () => {
+  const { store } = await setUp();
+  await store.jobs.add(child);
+  const { taken, workers } = await take(store, { leaseMs: 200 });
+  const terms = { contact: store.keys.contact, queues: [prefixOf(store.keys, "q")], leaseMs: 3_600_000 };
+  const leftAfterRenewing = async (consumer) => {
+    await renewAllOf(store.connection, terms, [consumer]);
+    return (await store.connection.redis.pttl(taken[0].lease.guard.read[1])) - LOCK_MARGIN_MS;
+  };
+  expect(await leftAfterRenewing("another")).toBeLessThanOrEqual(200);
+  expect(await leftAfterRenewing(workers[0].id)).toBeGreaterThan(200);
+});
