@@ -5,8 +5,9 @@ import { InvoqError, refusalOf } from "../errors.js";
 import { loadCompiler } from "../language/schemas/json-schema.js";
 import { currentCatalog } from "../operations/admin/catalogs.js";
 import { unlessStopped } from "../operations/limits/semaphores.js";
+import { approvalIds, countApprovals } from "../operations/lists/approvals.js";
 import { isInLostList } from "../operations/runs/items.js";
-import { idsOn, readRow } from "../operations/runs/lists.js";
+import { readRow } from "../operations/runs/lists.js";
 import { Refused, update } from "../operations/runs/update.js";
 import { look } from "../operations/runs/view.js";
 import { approvals } from "../run/approvals/approvals.js";
@@ -16,7 +17,7 @@ import { approvalDetail, type ApprovalDetail } from "../run/documents/approval.j
 import type { Approval } from "../run/documents/notices.js";
 import { STEP_STOPPED } from "../run/for-each/for-each.js";
 import { readCell, readTrace } from "../store/record/read.js";
-import type { Index, Page, RunStore } from "../store/run-store.js";
+import type { Page, RunStore } from "../store/run-store.js";
 import type { Json } from "../util/json.js";
 import { optionsOf, parse, passedOn } from "../util/options.js";
 import { toJsonObject } from "../util/values.js";
@@ -121,19 +122,10 @@ export class Approvals {
 
   async count(options: ApprovalFilter = {}): Promise<number> {
     const wanted = parse(filter, options);
-    if (!wanted.search && !wanted.roles) return this.store.count(this.indexOf(wanted).key);
+    if (!wanted.search && !wanted.roles) return countApprovals(this.store, wanted);
     let count = 0;
     for (const found = this.matching(wanted, { limit: BATCH }); !(await found.next()).done;) count++;
     return count;
-  }
-
-  private indexOf({ all, role, order = all ? "newest" : "oldest" }: z.output<typeof filter>): Index {
-    const { keys } = this.store;
-    return {
-      key: keys.approvals(all ? "all" : "pending", role),
-      wider: keys.approvals("all"),
-      newestFirst: order === "newest",
-    };
   }
 
   private async *matching(wanted: z.output<typeof filter>, first: Page): AsyncGenerator<Approval> {
@@ -148,7 +140,7 @@ export class Approvals {
       return words.every((word) => text.includes(word)) ? [approval] : [];
     };
     for (let page = first; ;) {
-      const ids = await idsOn(this.store, this.indexOf(wanted), page);
+      const ids = await approvalIds(this.store, wanted, page);
       yield* (await Promise.all(ids.map(read))).flat();
       if (ids.length < page.limit) return;
       page = { limit: BATCH, after: ids.at(-1) };
@@ -207,7 +199,7 @@ export class Approvals {
     try {
       return await update(store, runId, (ctx) => vote(ctx, number, ballot, approvers), {
         durable: true,
-        along: (_, run) => ({ guards: unlessStopped(store.keys, run) }),
+        along: (_, run) => ({ guards: unlessStopped(store, run) }),
       });
     } catch (error) {
       if (!(error instanceof Refused)) throw error;

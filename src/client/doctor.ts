@@ -1,18 +1,18 @@
 // Looks for whatever would keep runs from ending, and says how to fix it. It changes nothing.
-import { isUnavailable, messageOf } from "../errors.js";
 import { currentCatalog } from "../operations/admin/catalogs.js";
 import { pausedBy, readPaused } from "../operations/admin/pauses.js";
 import { listWorkers, type WorkerInfo } from "../operations/admin/presence.js";
-import { allRows, listRuns } from "../operations/runs/lists.js";
+import { refusalOfWrites } from "../operations/admin/probes.js";
+import { listCriticalAlerts } from "../operations/lists/inbox.js";
+import { allRollbacks } from "../operations/lists/rollbacks.js";
+import { oldestRuns } from "../operations/runs/lists.js";
 import { countSuspended, type Suspended } from "../operations/runs/suspensions.js";
 import { DEFAULT_QUEUE, queuesOf, type CatalogVersion } from "../run/catalog.js";
 import { idOf } from "../run/ids.js";
-import { effects } from "../run/rollback/effects.js";
 import { isQueued, type Run } from "../run/run.js";
 import { OWN_QUEUES, workQueuesOf } from "../store/keys.js";
 import { ok, problem } from "../store/finding.js";
 import type { Finding, RunStore } from "../store/run-store.js";
-import { Inbox } from "./inbox.js";
 
 const SAMPLE = 100;
 const MOST_NAMED = 20;
@@ -46,19 +46,6 @@ export async function examine(store: RunStore, suspended?: Suspended): Promise<F
     ...pauses,
     ...later.flat(),
   ];
-}
-
-/** It tries one that changes nothing, which is refused like any other by a replica, or for want of memory or disk. */
-async function refusalOfWrites(store: RunStore): Promise<Finding | null> {
-  try {
-    await store.commit({ writes: [["ZADD", store.keys.open, "XX", 0, ""]] });
-    return null;
-  } catch (error) {
-    // A user who may only read cannot tell.
-    if (/NOPERM|can't run this command|ACL failure/.test(messageOf(error))) return null;
-    if (!isUnavailable(error)) throw error;
-    return problem("writes", "error", messageOf(error), "No run can start or go on until Redis takes writes again.");
-  }
 }
 
 /** Names the first few, and counts the rest. @param list The command that lists them. */
@@ -100,12 +87,11 @@ function startWorkerOn(queue: string): string {
 
 /** Looks at the oldest runs that are on their way, which is where stuck ones end up. */
 async function stuckRuns(store: RunStore, served: Set<string>): Promise<Finding[]> {
-  const { keys, clock } = store;
   const oldest = (["pending", "running", "waiting", "compensating"] as const).flatMap((status) =>
-    [false, true].map((items) => listRuns(store, { key: keys.runs({ status, items }) }, { limit: SAMPLE })),
+    [false, true].map((items) => oldestRuns(store, { status, items }, SAMPLE)),
   );
   const unpaused = (await Promise.all(oldest)).flat().filter((run) => pausedBy(store, run) === undefined);
-  const findings = unpaused.flatMap((run) => whyStuck(run, served, clock.now()) ?? []);
+  const findings = unpaused.flatMap((run) => whyStuck(run, served, store.clock.now()) ?? []);
   return findings.length === 0
     ? [ok("runs", "none is stuck")]
     : abridged(findings, "of the oldest runs", "invoq runs list");
@@ -150,7 +136,7 @@ async function suspendedRuns(store: RunStore, known?: Suspended): Promise<Findin
 
 async function openRollbacks(store: RunStore): Promise<Finding[]> {
   const findings = [];
-  for await (const [runId, { number, step, rollback }] of allRows(store, effects, store.keys.rollbacks)) {
+  for await (const [runId, { number, step, rollback }] of allRollbacks(store)) {
     const id = idOf("undo", runId, number);
     const fix = `Run "invoq rollbacks retry ${id}", or "invoq rollbacks resolve ${id} --note TEXT".`;
     if (rollback?.status === "failed")
@@ -164,7 +150,7 @@ async function openRollbacks(store: RunStore): Promise<Finding[]> {
 }
 
 async function criticalAlerts(store: RunStore): Promise<Finding[]> {
-  const findings = (await new Inbox(store).critical()).map(({ id, message, count }) => {
+  const findings = (await listCriticalAlerts(store)).map(({ id, message, count }) => {
     const alerts = count > 1 ? `${count} critical alerts are open, such as` : "a critical alert is open";
     return problem("inbox", "error", `${alerts}: ${message}`, `Deal with it, and run "invoq inbox ack ${id}".`);
   });

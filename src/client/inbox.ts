@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { allOn, idsOn, readRow } from "../operations/runs/lists.js";
+import { alertsBefore, alone, listInbox, MOST_NAMED_RUNS, openMessageIds } from "../operations/lists/inbox.js";
 import { update } from "../operations/runs/update.js";
 import { look } from "../operations/runs/view.js";
 import type { InboxEntry, InboxMessage } from "../run/documents/notices.js";
@@ -24,12 +24,7 @@ const MESSAGE: Numbered = {
   kinds: ["msg", "msgs"],
   numbers: "messages",
 };
-const BATCH = 100;
 const filter = optionsOf({ ...paging, all: z.boolean().default(false), of: z.string().optional() });
-
-function alone(message: InboxMessage): InboxEntry {
-  return { ...message, count: 1, run_ids: [message.run_id] };
-}
 
 /** `msgs_…` stands for the alert `msg_…` and the earlier open ones of its cause. So it never covers one that nobody has seen. */
 function isGroup(id: string): boolean {
@@ -43,23 +38,10 @@ export class Inbox {
   /** What nobody has acknowledged, newest first. Alerts of one cause are one entry. */
   async list(options: InboxFilter = {}): Promise<InboxEntry[]> {
     const { all, of, limit, after } = parse(filter, options);
-    const { store } = this;
-    const { keys } = store;
     const ofOne = of === undefined ? undefined : await this.find(of);
     if (ofOne && ofOne.cause === undefined) return after ? [] : [alone(ofOne)];
-    const key = ofOne?.cause ? keys.alerts(ofOne.cause) : keys.inbox(all ? "all" : "open");
     const last = after ? await this.find(after) : undefined;
-    const isAtCause = last?.cause && (await store.score(key, last.cause)) !== null;
-    const page = { limit, after: isAtCause ? last.cause : last?.id };
-    const members = await idsOn(store, { key, wider: keys.inbox("all"), newestFirst: true }, page);
-    return (await Promise.all(members.map((member) => this.entryOf(member)))).flat();
-  }
-
-  /** @internal The open critical alerts, newest first. It reads one of each cause, however long the inbox is. */
-  async critical(): Promise<InboxEntry[]> {
-    const causes = (await allOn(this.store, this.store.keys.inbox("open"))).filter((member) => !parseId(member));
-    const entries = (await Promise.all(causes.map((cause) => this.entryOf(cause)))).flat();
-    return entries.filter(({ severity }) => severity === "critical").reverse();
+    return listInbox(this.store, { all, cause: ofOne?.cause }, { limit, last });
   }
 
   /** Acknowledges a message, or all that an entry counts. */
@@ -68,14 +50,12 @@ export class Inbox {
     const { id: newest, cause } = await this.find(id);
     const others = [];
     if (isGroup(id) && cause !== undefined) {
-      const { keys } = this.store;
-      const index = { key: keys.alerts(cause), wider: keys.inbox("all"), newestFirst: true };
-      for (let ids; (ids = await idsOn(this.store, index, { limit: BATCH, after: newest })).length > 0;) {
+      for (let ids; (ids = await alertsBefore(this.store, cause, newest)).length > 0;) {
         others.push(...(await Promise.all(ids.map((other) => this.acknowledge(other, as)))));
       }
     }
     const message = await this.acknowledge(newest, as);
-    const run_ids = [...new Set([message, ...others].slice(0, BATCH).map(({ run_id }) => run_id))];
+    const run_ids = [...new Set([message, ...others].slice(0, MOST_NAMED_RUNS).map(({ run_id }) => run_id))];
     return { ...message, count: others.length + 1, run_ids };
   }
 
@@ -83,11 +63,7 @@ export class Inbox {
   async ackAll(options: OfWorkflow = {}): Promise<BulkResult> {
     const { store } = this;
     const { workflow, ...how } = parse(optionsOf(ofWorkflow), options);
-    const entries = await allOn(store, store.keys.inbox("open"));
-    const open = await Promise.all(
-      entries.map(async (member) => (parseId(member) ? member : allOn(store, store.keys.alerts(member)))),
-    );
-    const ids = await belongingTo(store, workflow, open.flat());
+    const ids = await belongingTo(store, workflow, await openMessageIds(store));
     const bulk = new Bulk(store, how);
     await bulk.begin("inbox ack", { workflow: workflow ?? null }, ids.length);
     return bulk.each(ids, async (id) => how.dryRun || this.acknowledge(id, how.as));
@@ -101,21 +77,5 @@ export class Inbox {
   private async find(id: string): Promise<InboxMessage> {
     const { runId, number } = await resolveWithin(this.store, id, MESSAGE);
     return look(this.store, runId, ({ cells }) => messages.get(cells, number));
-  }
-
-  /** @param member The id of a message, or a cause. */
-  private async entryOf(member: string): Promise<InboxEntry[]> {
-    const { store } = this;
-    if (parseId(member)) return (await readRow(store, messages, member)).map(([, message]) => alone(message));
-    const key = store.keys.alerts(member);
-    const [ids, count] = await Promise.all([
-      idsOn(store, { key, newestFirst: true }, { limit: BATCH }),
-      store.count(key, 0),
-    ]);
-    const run_ids = [...new Set(ids.flatMap((id) => parseId(id)?.runId ?? []))];
-    const newest = await readRow(store, messages, ids[0] ?? "");
-    return newest.map(([, message]) =>
-      count > 1 ? { ...message, id: message.id.replace("msg_", "msgs_"), count, run_ids } : alone(message),
-    );
   }
 }

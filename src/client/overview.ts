@@ -1,11 +1,11 @@
 // Whether all is well in a namespace, and a cheap way to tell that something in it has changed.
 import { currentCatalog } from "../operations/admin/catalogs.js";
 import { listWorkers, type WorkerInfo } from "../operations/admin/presence.js";
+import { countOpen, stateVersion } from "../operations/lists/counts.js";
 import { countFailures, type Failures } from "../operations/runs/failures.js";
 import { countSuspended, type Suspended } from "../operations/runs/suspensions.js";
 import { queuesOf } from "../run/catalog.js";
-import { LISTED_STATUSES } from "../run/run.js";
-import { hashOf, QUEUES, workQueuesOf } from "../store/keys.js";
+import { QUEUES, workQueuesOf } from "../store/keys.js";
 import type { Finding, RunStore } from "../store/run-store.js";
 import { examine } from "./doctor.js";
 
@@ -35,7 +35,7 @@ export async function overviewOf(store: RunStore): Promise<Overview> {
     examine(store, suspended),
     listWorkers(store),
     currentCatalog(store),
-    openIn(store),
+    countOpen(store),
   ]);
   const names = [QUEUES.runs, ...workQueuesOf(queuesOf(catalog))];
   return {
@@ -56,24 +56,7 @@ export async function overviewOf(store: RunStore): Promise<Overview> {
   };
 }
 
-async function openIn(store: RunStore): Promise<Overview["open"]> {
-  const { keys } = store;
-  const [approvals, rollbacks, inbox] = await Promise.all([
-    store.count(keys.approvals("pending")),
-    store.count(keys.rollbacks),
-    store.count(keys.inbox("open")),
-  ]);
-  return { approvals, rollbacks, inbox };
-}
-
 export async function pulseOf(store: RunStore): Promise<Pulse> {
-  const { keys } = store;
-  const indexes = LISTED_STATUSES.flatMap((status) => [false, true].map((items) => keys.runs({ status, items })));
-  const [{ alive }, ...facts] = await Promise.all([
-    listWorkers(store),
-    openIn(store),
-    ...indexes.map((key) => store.count(key)),
-    ...[keys.feed, keys.audit].map((key) => store.lastEntryId(key)),
-  ]);
-  return { version: hashOf(JSON.stringify(facts)), workers: alive.length };
+  const [{ alive }, version] = await Promise.all([listWorkers(store), stateVersion(store)]);
+  return { version, workers: alive.length };
 }

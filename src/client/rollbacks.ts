@@ -1,5 +1,6 @@
 import { z } from "zod";
-import { allOn, listRows, readRow } from "../operations/runs/lists.js";
+import { listRollbacks, rollbackIds } from "../operations/lists/rollbacks.js";
+import { readRow } from "../operations/runs/lists.js";
 import { update } from "../operations/runs/update.js";
 import type { RunContext } from "../run/context.js";
 import { effectDocument, type EffectDocument } from "../run/documents/effects.js";
@@ -24,13 +25,7 @@ export class Rollbacks {
 
   /** Those that are pending, held or failed, oldest first. */
   async list(options: Paging = {}): Promise<EffectDocument[]> {
-    const { rollbacks: key } = this.store.keys;
-    const rows = await listRows(
-      this.store,
-      effects,
-      { key, wider: key, newestFirst: false },
-      parse(optionsOf(paging), options),
-    );
+    const rows = await listRollbacks(this.store, parse(optionsOf(paging), options));
     return rows.map(([runId, effect]) => effectDocument(runId, effect));
   }
 
@@ -45,7 +40,7 @@ export class Rollbacks {
     const { store } = this;
     const { workflow, status, ...how } = parse(retryingAll, options);
     const ids = [];
-    for (const some of chunks(await belongingTo(store, workflow, await allOn(store, store.keys.rollbacks)), 500)) {
+    for (const some of chunks(await belongingTo(store, workflow, await rollbackIds(store)), 500)) {
       const rows = await Promise.all(some.map((id) => readRow(store, effects, id)));
       ids.push(...some.filter((_, at) => rows[at]?.[0]?.[1].rollback?.status === status));
     }

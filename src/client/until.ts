@@ -1,6 +1,7 @@
 // Waits for a run without polling: Redis announces when it has settled, and only then is it read.
 import { z } from "zod";
 import { isUnavailable } from "../errors.js";
+import { followSettling } from "../operations/runs/channels.js";
 import { update } from "../operations/runs/update.js";
 import { look } from "../operations/runs/view.js";
 import type { RunContext } from "../run/context.js";
@@ -51,7 +52,7 @@ export async function until<Result>(
       heard = news;
       let lookAgainInMs = Infinity;
       try {
-        stopListening ??= await store.listen(store.keys.settled(runId), hear);
+        stopListening ??= await followSettling(store, runId, hear);
         // Without news the head will do.
         const head = announced ? undefined : await peek(store, runId);
         const { run, seen } =

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { Table } from "../engine/cells.js";
 import type { TraceEntry } from "../engine/state.js";
+import { followProgress, followText } from "../operations/runs/channels.js";
 import { runDocument, type RunDocument } from "../run/documents/run.js";
 import { traceDocuments, type TextChunk, type TraceDocument } from "../run/documents/trace.js";
 import { hasEnded, hasSettled, type Run } from "../run/run.js";
@@ -22,7 +22,6 @@ export interface WatchOptions extends WaitOptions {
   onText?: ((chunk: TextChunk) => void) | undefined;
 }
 
-const chunks = new Table<TextChunk>("text");
 const watching = optionsOf({
   ...waiting,
   until: z.enum(["ended", "suspended", "settled"]).default("ended"),
@@ -52,14 +51,14 @@ export async function watch(
     reading = reading.then(() => ((queued = false), catchUp())).catch(store.warn);
   };
 
-  const hear = (message: string | null): void => {
+  const hear = (chunk: TextChunk): void => {
     // After the entries that were announced before it.
-    if (message !== null) reading = reading.then(() => void onText?.(chunks.decode(message))).catch(store.warn);
+    reading = reading.then(() => void onText?.(chunk)).catch(store.warn);
   };
 
-  const stops = [await store.listen(store.keys.progress(runId), read)];
+  const stops = [await followProgress(store, runId, read)];
   try {
-    if (onText) stops.push(await store.listen(store.keys.text(runId), hear));
+    if (onText) stops.push(await followText(store, runId, hear));
     read();
     const run = await until(store, runId, ENDS[end], runDocument, signal);
     read();

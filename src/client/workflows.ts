@@ -2,6 +2,7 @@ import { InvoqError } from "../errors.js";
 import type { Input, Overlap, Risk, Trigger } from "../language/model.js";
 import { currentCatalog } from "../operations/admin/catalogs.js";
 import { readPaused, setPaused } from "../operations/admin/pauses.js";
+import { hasRuns } from "../operations/lists/counts.js";
 import type { CatalogVersion } from "../run/catalog.js";
 import type { RunStore } from "../store/run-store.js";
 import { name, parse, type Duration } from "../util/options.js";
@@ -71,7 +72,7 @@ export async function pause(store: RunStore, given: string, paused: boolean, opt
   const isKnown =
     program.names.includes(workflow) ||
     (await readPaused(store)).includes(workflow) ||
-    (await store.count(store.keys.runs({ workflow }))) > 0;
+    (await hasRuns(store, workflow));
   if (version !== null && !isKnown)
     throw new InvoqError(
       "not_found",

@@ -224,6 +224,10 @@ export abstract class RunStore {
     readonly retentionMs?: number,
   ) {}
 
+  get namespace(): string {
+    return this.keys.namespace;
+  }
+
   /** @param stored The value of `keys.paused`. */
   setPaused(stored: string | null): void {
     this.paused = stored === null ? [] : names.decode(stored);

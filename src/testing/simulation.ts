@@ -16,7 +16,7 @@ import { readHead } from "../store/record/read.js";
 import { unlessAborted } from "../util/timing.js";
 import { WorkerContext } from "../worker/context.js";
 import { Presence } from "../worker/maintenance/presence.js";
-import { sweepDeadlines, sweepItemCounts } from "../worker/maintenance/sweeps.js";
+import { sweepDeadlines, sweepItemCounts } from "../operations/jobs/sweeps.js";
 import { PROCESSORS } from "../worker/processors/index.js";
 import { Quarantine } from "../worker/quarantine.js";
 import { processTask } from "../worker/task-runner.js";

@@ -8,6 +8,7 @@ import { agentStatusExecutor, agentUndoExecutor, callExecutor } from "../executo
 import type { ModelTools, Selection } from "../executors/executor.js";
 import { compensateExecutor, mandateExecutor, reconcileExecutor, stepExecutor } from "../executors/handler.js";
 import { followPauses } from "../operations/admin/pauses.js";
+import { checkForLoss } from "../operations/admin/probes.js";
 import { followWithdrawals } from "../operations/runs/channels.js";
 import { alertOfFault } from "../operations/runs/faults.js";
 import { invalidate, update, type UpdateOptions } from "../operations/runs/update.js";
@@ -155,8 +156,7 @@ export class WorkerContext<Store extends RunStore = RunStore> {
     await followWithdrawals(this.store, (withdrawn) => {
       invalidate(this.store, withdrawn?.runId ?? null);
       if (withdrawn) this.revoke("cancelled", ({ runId, task }) => runId === withdrawn.runId && task === withdrawn.id);
-      // Any commit tells whether Redis has come back with all that it had.
-      else this.persist((store) => store.commit({ writes: [] })).catch(this.warn);
+      else this.persist(checkForLoss).catch(this.warn);
     });
     await followPauses(this.store, this.warn);
   }

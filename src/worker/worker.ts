@@ -2,6 +2,7 @@ import { pino } from "pino";
 import { isUnavailable } from "../errors.js";
 import { formatInOneLine } from "../language/diagnostic.js";
 import { publishCatalog, versionOf } from "../operations/admin/catalogs.js";
+import { expireRuns } from "../operations/jobs/sweeps.js";
 import { readProject, requireValid } from "../project/project.js";
 import { RedisStore } from "../store/redis/store.js";
 import { RunStore } from "../store/run-store.js";
@@ -10,7 +11,6 @@ import { logLevel } from "../util/log-level.js";
 import { parse } from "../util/options.js";
 import { startConsuming } from "./consumers.js";
 import { WorkerContext } from "./context.js";
-import { expireRuns } from "./maintenance/sweeps.js";
 import { syncTriggers } from "./processors/schedule.js";
 import { vetRedis } from "./redis-check.js";
 import { settingsSchema, type Settings, type WorkerOptions } from "./settings.js";
@@ -108,7 +108,7 @@ export async function startWorker(
     await started;
     context.phase = "working";
     const healthUrl = health?.url;
-    log.info({ namespace: store.keys.namespace, queues, version, current, health: healthUrl }, "worker ready");
+    log.info({ namespace: store.namespace, queues, version, current, health: healthUrl }, "worker ready");
     return { version, healthUrl, close: () => close(settings.grace) };
   } catch (error) {
     await release();

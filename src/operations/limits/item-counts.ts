@@ -27,7 +27,7 @@ export function countWrites(keys: Keys, { run, now }: RunContext, was: ItemStatu
 }
 
 /** For the commit that ends the step. It is refused if an item has been retried since the counts were read. */
-export function droppingCounts(keys: Keys, semaphore: string, replaced: string | undefined): Commit {
+export function droppingCounts({ keys }: RunStore, semaphore: string, replaced: string | undefined): Commit {
   return {
     guards: [{ read: ["HGET", keys.itemCounts(semaphore), REPLACED], expected: replaced ?? null }],
     writes: [["UNLINK", keys.itemCounts(semaphore), keys.granted(semaphore)]],

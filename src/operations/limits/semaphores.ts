@@ -81,7 +81,7 @@ export function closings(keys: Keys, runId: string, before: Task[], after: Task[
 }
 
 /** Has a commit refused if the run is an item of a step that has been stopped. */
-export function unlessStopped(keys: Keys, run: Run): Guard[] {
+export function unlessStopped({ keys }: RunStore, run: Run): Guard[] {
   return listsAbove(run).map((list) => ({
     read: ["SISMEMBER", keys.granted(itemSemaphoreOf(list)), CLOSED],
     expected: 0,

@@ -3,7 +3,7 @@ import { Table } from "../../engine/cells.js";
 import { InvoqError } from "../../errors.js";
 import { parseId } from "../../run/ids.js";
 import { runOf } from "../../run/invocation.js";
-import type { Run } from "../../run/run.js";
+import type { ListedStatus, Run } from "../../run/run.js";
 import { readCell, readHead } from "../../store/record/read.js";
 import type { Index, Page, RunStore } from "../../store/run-store.js";
 import { chunks } from "../../util/arrays.js";
@@ -42,6 +42,14 @@ export async function* scan(store: RunStore, key: string): AsyncGenerator<string
 export async function listRuns(store: RunStore, index: Index, paging: Page): Promise<Run[]> {
   const found = await Promise.all((await idsOn(store, index, paging)).map((id) => readHead(store, id)));
   return found.filter((run) => run !== null);
+}
+
+export function oldestRuns(
+  store: RunStore,
+  of: { status: ListedStatus; items: boolean },
+  limit: number,
+): Promise<Run[]> {
+  return listRuns(store, { key: store.keys.runs(of) }, { limit });
 }
 
 /** Approvals, messages or effects, each read from the record of its run. */

@@ -20,7 +20,7 @@ export function claimTask<Result>(
 ): Promise<Result> {
   const along = (_: Result, run: Run): Partial<Commit> => {
     const claims = run.item && run.tasks.some((task) => task.kind === "work" && task.claim === token);
-    return { guards: claims ? [lease, ...unlessStopped(store.keys, run)] : [lease] };
+    return { guards: claims ? [lease, ...unlessStopped(store, run)] : [lease] };
   };
   return update(store, runId, change, { reads, along });
 }

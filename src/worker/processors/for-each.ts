@@ -54,7 +54,7 @@ export async function processForEach(worker: WorkerContext, job: ActiveJob): Pro
   const results = new ItemResults(counts);
   for await (const items of readItems(worker.store, [{ run, task: id, count: step.created }, ...resumes], step.created))
     for (const item of items) results.add(item);
-  const along = (): Commit => droppingCounts(worker.store.keys, semaphore, replaced);
+  const along = (): Commit => droppingCounts(worker.store, semaphore, replaced);
   try {
     await worker.update(run, (ctx) => finishForEach(ctx, id, results), { own: id, along });
   } catch (error) {

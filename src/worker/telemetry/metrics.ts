@@ -72,7 +72,7 @@ export class Metrics {
       ? await within(STATISTICS_TIMEOUT_MS, readStatistics(store, this.queues)).catch(warn)
       : null;
     const registry = Registry.merge([this.own, gaugesOf(statistics ?? null)]);
-    registry.setDefaultLabels({ invoq_namespace: store.keys.namespace });
+    registry.setDefaultLabels({ invoq_namespace: store.namespace });
     return registry.metrics();
   }
 

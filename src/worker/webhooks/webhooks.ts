@@ -26,7 +26,7 @@ export function feedWebhook({ store, warn }: WorkerContext, hook: Webhook): Subs
     const { type, notice_id, ...data } = notice;
     const timestamp = new Date(parseInt(notice_id)).toISOString();
     const body = JSON.stringify(hook.format === "slack" ? slackMessage(notice) : { type, timestamp, data });
-    const id = `msg_${digest([store.keys.namespace, hook.id, notice_id]).slice(0, 24)}`;
+    const id = `msg_${digest([store.namespace, hook.id, notice_id]).slice(0, 24)}`;
     const cause = hook.format === "slack" && causeOfNotice(notice);
     const throttle = cause ? { key: digest([hook.id, cause]), ms: QUIET_MS } : undefined;
     const job = { queue: QUEUES.webhooks, id, name: hook.id, delayMs: 0, parent: null, throttle };

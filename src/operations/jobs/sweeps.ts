@@ -1,0 +1,70 @@
+// Each sweep visits a bounded number of those whose time has come, and says whether there may be more.
+import { unlessGone } from "../../errors.js";
+import { syncCounts } from "../limits/item-counts.js";
+import { grantSlots } from "../limits/semaphores.js";
+import { expireRun } from "../runs/retention.js";
+import { update } from "../runs/update.js";
+import { FIRST_CHECK_MS } from "../runs/writes.js";
+import { parseAddress } from "../../store/keys.js";
+import { assignRetention } from "../admin/trimming.js";
+import type { RunStore } from "../../store/run-store.js";
+
+const LONGEST_UNCHECKED_MS = 3_600_000;
+const BATCH = 50;
+
+/** Visits the members of a sorted set whose time has come. True if there may be more. */
+async function sweep(store: RunStore, key: string, visit: (member: string) => Promise<unknown>): Promise<boolean> {
+  // An idle worker should cost Redis one command here, not a script.
+  if ((await store.count(key, undefined, store.clock.now())) === 0) return false;
+  const due = await store.takeDue(key, BATCH, FIRST_CHECK_MS);
+  const visits = due.map(async (member) => {
+    if (!(await unlessGone(visit(member).then(() => true)))) await store.commit({ writes: [["ZREM", key, member]] });
+  });
+  await Promise.all(visits);
+  return due.length === BATCH;
+}
+
+/** Every change lets time pass first, so an empty one will do. */
+export function sweepDeadlines(store: RunStore): Promise<boolean> {
+  return sweep(store, store.keys.due, (runId) => update(store, runId, () => undefined));
+}
+
+export function sweepItemCounts(store: RunStore): Promise<boolean> {
+  return sweep(store, store.keys.changedCounts, (semaphore) => syncCounts(store, update, semaphore));
+}
+
+/** @param check Resolves with when the run last changed. The longer it has been still, the less often it is looked at. */
+export function sweepOpenRuns(store: RunStore, check: (runId: string) => Promise<number>): Promise<boolean> {
+  return sweep(store, store.keys.open, async (runId) => {
+    const changedAt = await check(runId);
+    const stillMs = store.clock.now() - changedAt;
+    await postpone(store, store.keys.open, runId, Math.min(Math.max(stillMs, FIRST_CHECK_MS), LONGEST_UNCHECKED_MS));
+  });
+}
+
+export function sweepSemaphores(store: RunStore): Promise<boolean> {
+  return sweep(store, store.keys.semaphores, (semaphore) => grantSlots(store, update, semaphore));
+}
+
+export function sweepLeftovers(store: RunStore): Promise<boolean> {
+  const { leftovers } = store.keys;
+  return sweep(store, leftovers, async (address) => {
+    if (await store.jobs.remove(parseAddress(address))) await store.commit({ writes: [["ZREM", leftovers, address]] });
+  });
+}
+
+/** Deletes runs whose retention has ended, also while Redis is full. True if there may be more. */
+export async function expireRuns(store: RunStore, retentionMs: number): Promise<boolean> {
+  const { expiring } = store.keys;
+  const unassigned = (await store.count(store.keys.closed)) > 0 && (await assignRetention(store, retentionMs));
+  const more = await sweep(store, expiring, async (runId) => {
+    // A run that an item keeps is given its retention anew.
+    if (!(await expireRun(store, runId, retentionMs))) await postpone(store, expiring, runId, retentionMs);
+  });
+  return unassigned || more;
+}
+
+/** Unless it has left the index meanwhile. */
+async function postpone(store: RunStore, key: string, member: string, ms: number): Promise<void> {
+  await store.commit({ writes: [["ZADD", key, "XX", store.clock.now() + ms, member]] });
+}
