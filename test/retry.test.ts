@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { PACKED, unpack } from "../src/store/record/packing.js";
 import { gated, invoke, step, UNDOABLE } from "./support/steps.js";
 import { until } from "./support/until.js";
 import { createWorld } from "./support/world.js";
@@ -37,6 +38,32 @@ test("a retry starts at the failed step, inside a nested run too, and repeats no
     rollback_status: run.rollback_status,
   });
   await expect(world.client.runs.retry(json.run_id)).rejects.toThrow("it is completed");
+});
+
+test("a retry is planned from the record, whatever has become of the trace", async () => {
+  const { world, run, since } = await failedAt("book", {
+    workflows: {
+      w: [step("find"), invoke("inner"), step("tell")],
+      inner: [gated("pay"), step("look"), step("book")],
+    },
+    capabilities: { pay: UNDOABLE },
+  });
+  const { store } = world.client;
+  const [key, traceKey] = [store.keys.run(run.run_id), store.keys.trace(run.run_id)];
+  const packed = await store.field(key, PACKED);
+  const cells = packed === null ? [] : [...unpack(store.codec, packed).cells].flat();
+  await store.commit({
+    writes: [
+      ["UNLINK", traceKey],
+      ["HDEL", key, PACKED],
+    ],
+  });
+  if (cells.length > 0) await store.commit({ writes: [["HSET", key, ...cells]] });
+  expect(await world.client.runs.trace(run.run_id)).toEqual([]);
+
+  world.outside.on("book", {});
+  const again = await world.client.runs.retry(run.run_id);
+  expect([(await again.result()).status, since()]).toEqual(["completed", ["book", "tell"]]);
 });
 
 test("what was undone is redone, with what came after it, and under a new approval", async () => {

@@ -19,7 +19,7 @@ import { locate, type At, type Machine } from "./machine.js";
 import { failFrame } from "./recovery.js";
 import { markReused, routeOf, routeOfCall } from "./reuse.js";
 import { matchStanding } from "./standing.js";
-import { stepInputs, stepKey, type CodeFrame } from "./state.js";
+import { passIdOf, stepInputs, stepKey, type CodeFrame } from "./state.js";
 import { enter, fail, goOnFrom, leave } from "./step.js";
 
 /** Further calls wait their turn, so that the head stays small. Sleeps and waits do not count. */
@@ -100,6 +100,7 @@ export function endCall(at: At, history: History): void {
   if (fault && history.earlier) history.earlier.failures = (history.earlier.failures ?? 0) + 1;
   const outcome = {
     call: pass.step,
+    pass: passIdOf(pass),
     at: before?.at ?? state.now,
     failure: fault && locate(at, fault),
     edited: editOf(at)?.set,

@@ -31,7 +31,7 @@ import { enter } from "./step.js";
 
 export function openFrame(machine: Machine, workflow: string, inputs: JsonObject, caller?: At): Frame {
   const { state } = machine;
-  const id = caller ? ++state.counts.regions : ROOT_FRAME;
+  const id = caller ? machine.openRegion() : ROOT_FRAME;
   const frame: Frame = {
     id,
     parent: caller?.frame.id ?? null,

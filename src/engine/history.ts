@@ -28,6 +28,8 @@ export interface FlowCall {
 
 export interface FlowOutcome {
   call: number;
+  /** The id of the call's pass. The function itself is not told. */
+  pass?: number;
   at: number;
   failure?: Failure;
   /** The fields that approvers have edited. */

@@ -8,6 +8,7 @@ import type { Fault } from "./faults.js";
 import { dropFrames, openFrame } from "./frames.js";
 import { problemWithCall, withDefaults, type Checking } from "./inputs.js";
 import { ask, inputsOf, note, type At } from "./machine.js";
+import { rememberNested } from "./passes.js";
 import { amendRecord } from "./records.js";
 import { outputsOf, resultOf } from "./scope.js";
 import type { Ending, Frame } from "./state.js";
@@ -116,6 +117,7 @@ export function openNested(at: At): void {
   supersedeOrphans(machine, pass.trail, "the invoke step ran its workflow again");
   pass.child = openFrame(machine, workflow, withDefaults(machine.program.get(workflow).workflow, input), at).id;
   pass.deadline = timeoutMs === null ? null : machine.after(timeoutMs);
+  rememberNested(at, { frame: pass.child, workflow });
   note(at, "invoke_started", { workflow, child: pass.child });
 }
 

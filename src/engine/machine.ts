@@ -87,6 +87,12 @@ export class Machine {
     return parent && pass && this.at(parent, pass);
   }
 
+  /** The id of a new frame, pass or unwinding. */
+  openRegion(): number {
+    this.state.recordedRegions = (this.state.recordedRegions ?? 0) + 1;
+    return ++this.state.counts.regions;
+  }
+
   after(ms: number): number {
     return Math.min(this.state.now + ms, END_OF_TIME);
   }
@@ -118,7 +124,7 @@ export function noteEnd(at: At, kind: string, fault?: Fault): void {
 
 export function ask({ machine, pass }: At, request: Request, deadline: number | null = null): void {
   const { counts } = machine.state;
-  pass.pending = { id: request.kind === "Unwind" ? -++counts.regions : ++counts.actions, ...request };
+  pass.pending = { id: request.kind === "Unwind" ? -machine.openRegion() : ++counts.actions, ...request };
   pass.deadline = deadline;
 }
 

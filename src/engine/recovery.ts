@@ -8,6 +8,7 @@ import { closeFrame, endByGate, stopFlow } from "./frames.js";
 import { forgetLoopCount } from "./loop-state.js";
 import { loop } from "./loop.js";
 import { ask, locate, note, storeOutput, type At } from "./machine.js";
+import { rememberFailure } from "./passes.js";
 import { amendRecord } from "./records.js";
 import { holds } from "./scope.js";
 import { goOnFrom, leave } from "./step.js";
@@ -55,6 +56,7 @@ export function failRollback(at: At, message: string, reason = "rollback_failed"
   const { fault } = at.pass;
   const failure = { code: "F503", message, reason, ...(fault && { cause: locate(at, fault) }) };
   amendRecord(at, "approved", { status: "failed", fault: failure });
+  rememberFailure(at);
   note(at, "step_failed", { code: failure.code, message, ...(fault && { cause: `${fault.code}: ${fault.message}` }) });
   failFrame(at, failure);
 }

@@ -98,6 +98,8 @@ export interface Frame {
   rerunning?: number[];
   /** By member of a parallel group: the trails of its passes. See `restart.ts`. */
   trails?: Record<number, Trail[]>;
+  /** So that a new pass has to clear `failedPasses` only if there may be any. */
+  hasFailedPass?: true;
   escalation?: { handler: number; cause: Failure };
   ended?: EndGate;
   /** Inside an escalation handler, at any depth. */
@@ -157,6 +159,8 @@ export interface State {
   maxParallel: number | null;
   /** The run has outputs of another to reuse. */
   reusing?: boolean;
+  /** How many of `counts.regions` were opened by an engine that keeps the tables of `passes.ts`. */
+  recordedRegions?: number;
   /** For an item of an `x-for-each`: the workflows above it, root first. */
   above?: string[];
   now: number;

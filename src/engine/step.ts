@@ -28,6 +28,7 @@ import {
   type At,
   type Machine,
 } from "./machine.js";
+import { forgetLatestPass, rememberFailure } from "./passes.js";
 import { mayAct } from "./program.js";
 import { countQuorum } from "./quorum.js";
 import { rememberEvent, takeReusableEvent } from "./received.js";
@@ -46,6 +47,7 @@ export function enter(machine: Machine, frame: Frame, index: number): void {
   frame.passes.push(pass);
   const at = machine.at(frame, pass);
   rememberPass(at);
+  if (pass.child === undefined) forgetLatestPass(at);
   if (frame.resumed || isRerunning(at)) stores.delete(machine.cells, stepKeyOf(at));
 
   const reason = reasonToDefer(at);
@@ -58,7 +60,7 @@ export function enter(machine: Machine, frame: Frame, index: number): void {
 
 function openPass(machine: Machine, frame: Frame, index: number, queuedRecord: number | null): Pass {
   const call = frame.history && flowCalls.get(machine.cells, stepKey(frame.id, index));
-  const trail = `${frame.trail}${call?.within ?? ""}${++machine.state.counts.regions}/`;
+  const trail = `${frame.trail}${call?.within ?? ""}${machine.openRegion()}/`;
   const lane = call || isConcurrent(machine, machine.planOf(frame).step(index)) ? trail : frame.lane;
   const pass = { step: index, ...(call && { call }), trail, lane, pending: null, deadline: null, attempt: 0 };
   return queuedRecord === null ? pass : { ...pass, record: queuedRecord, queued: true };
@@ -252,6 +254,7 @@ export function fail(at: At, fault: Fault): void {
   at.pass.fault = fault;
   at.pass.attempting = false;
   amendRecord(at, "approved", { status: "failed", fault });
+  rememberFailure(at);
   noteEnd(at, "step_failed", fault);
   recover(at);
 }

@@ -1,8 +1,7 @@
 // Starts a new run from where another went wrong. One commit makes the new run and marks the old.
 import { frameInputs, ROOT_FRAME } from "../../engine/state.js";
+import { upgradePasses } from "../../migrations/passes.js";
 import type { RunContext } from "../../run/context.js";
-import { traceDocuments } from "../../run/documents/trace.js";
-import { treeOf } from "../../run/documents/tree.js";
 import { hasActed, type Batch } from "../../run/for-each/for-each.js";
 import { passedOnTo, reservationOf } from "../../run/invocation.js";
 import { retryKeyOf, type CarriedOver, type ResumableList } from "../../run/retry/carried-over.js";
@@ -22,7 +21,7 @@ import type { Item, Run } from "../../run/run.js";
 import { itemSemaphoreOf } from "../../run/semaphores.js";
 import { transition } from "../../run/transition.js";
 import { newRunId } from "../../store/keys.js";
-import { readCell, readCells, readHead, readTrace, readWhole } from "../../store/record/read.js";
+import { readCell, readCells, readHead, readWhole } from "../../store/record/read.js";
 import type { Snapshot } from "../../store/record/snapshot.js";
 import { recordOf, unchanged } from "../../store/record/write.js";
 import type { Commit, RunStore } from "../../store/run-store.js";
@@ -111,7 +110,8 @@ async function plan(store: RunStore, ctx: RunContext, stale = false): Promise<Ca
     for await (const batch of items ? latestItems(store, [items, ...(items.resumes ?? [])]) : [])
       if (!batch.every(isDone)) unfinished.add(number);
   }
-  const carriedOver = planRetry(ctx, treeOf(traceDocuments(await readTrace(store, run.id))), { unfinished, stale });
+  await upgradePasses(store, ctx);
+  const carriedOver = planRetry(ctx, { unfinished, stale });
   for (const [, list] of carriedOver.lists) list.acted = await actedIn(store, ctx, list.lists);
   return carriedOver;
 }

@@ -4,7 +4,6 @@ import { received, reusableEvents, type Received } from "../../engine/received.j
 import { routesAbove } from "../../engine/reuse.js";
 import { equal, type Json } from "../../util/json.js";
 import type { RunContext } from "../context.js";
-import type { StepNode } from "../documents/tree.js";
 import { effectInputs, effectOutputs, effects, mayStand } from "../rollback/effects.js";
 import { talliesIn } from "../tallies.js";
 import type { CarriedOver } from "./carried-over.js";
@@ -13,7 +12,7 @@ import { mightActTwice, notRetriable } from "./retriable.js";
 import { Reuse, routesOf, type Findings } from "./reuse.js";
 
 /** Needs the whole record, and throws if a step might act twice. It leaves each list's `acted` to the caller. */
-export function planRetry(ctx: RunContext, tree: StepNode[], findings: Findings): CarriedOver {
+export function planRetry(ctx: RunContext, findings: Findings): CarriedOver {
   const { run, cells } = ctx;
   const log = effects.range(cells, 0, run.counts.effects).filter(({ handling }) => !handling);
   const loops = new Loops(cells, log, findings.stale);
@@ -22,7 +21,7 @@ export function planRetry(ctx: RunContext, tree: StepNode[], findings: Findings)
     log.filter((effect) => loops.of(effect) === undefined),
     loops,
     findings,
-  ).of(tree);
+  ).plan();
   if (run.status === "completed" && lists.size === 0 && !run.item) {
     const fix = "the items that failed are of a loop's earlier rounds; start their workflow anew for each";
     throw notRetriable(run, run.failedItems ? fix : "it is completed");

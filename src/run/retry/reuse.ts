@@ -13,20 +13,21 @@ import {
   type EarlierOutcome,
   type FlowCall,
 } from "../../engine/history.js";
+import { failedPasses, nestedRuns, passKey, type NestedRun } from "../../engine/passes.js";
 import { reusable, routeIn, routeOfCall, routesAbove, salvaged } from "../../engine/reuse.js";
 import { outputsOf } from "../../engine/scope.js";
 import { passIdOf, ROOT_FRAME, rowsOf, stepKey, stores } from "../../engine/state.js";
+import type { Workflow } from "../../language/model.js";
 import { groupBy } from "../../util/arrays.js";
 import { isObject, member, own, type Json } from "../../util/json.js";
 import type { RunContext } from "../context.js";
-import type { StepNode } from "../documents/tree.js";
 import { isUndone, mayStand, type Effect, type Items } from "../rollback/effects.js";
 import { resumableLists, type ResumableList } from "./carried-over.js";
 import { lastReads } from "./last-reads.js";
 import type { Loops } from "./loops.js";
 
 /** These say where a run stands, and every run has to find that out for itself. */
-const NEVER_REUSED = new Set<string | null>(["checkpoint", "rollback"]);
+const NEVER_REUSED = new Set(["checkpoint", "rollback"]);
 
 /** The routes of the step that failed, and of each `invoke` above it. */
 export function routesOf(failure: Failure | null | undefined, above = ""): string[] {
@@ -70,11 +71,12 @@ export class Reuse {
     this.stale = findings.stale;
   }
 
-  of(tree: StepNode[]): this {
+  plan(): this {
     const { run, cells, catalogVersion } = this.ctx;
     const plan = run.startedAt === null ? undefined : catalogVersion.program.find(run.engine.workflow);
-    if (plan?.workflow.code) this.visitCalls(tree, ROOT_FRAME, "");
-    else this.visit(tree, Object.fromEntries(plan ? outputsOf(cells, plan, ROOT_FRAME) : []), "");
+    if (plan?.workflow.code) this.visitCalls(ROOT_FRAME, "");
+    else if (plan)
+      this.visitSteps(plan.workflow, ROOT_FRAME, Object.fromEntries(outputsOf(cells, plan, ROOT_FRAME)), "");
     // A retry that ended early passes on what it never reached.
     this.stale ||= this.loops.restarts.size > 0 || this.current.some(isUndone);
     for (const [route, history] of earlierHistories.entries(cells))
@@ -89,47 +91,52 @@ export class Reuse {
     return this.effectsWithin.get(route) ?? [];
   }
 
-  private visit(nodes: StepNode[], stores: Json, above: string): void {
-    for (const node of nodes) {
-      const { step, capability, workflow, status, pass_id } = node;
-      const route = routeIn(above, step);
+  /** Steps go in the order of their list. A handler runs again whenever its run escalates. */
+  private visitSteps({ steps }: Workflow, frame: number, stores: Json, above: string): void {
+    const { cells } = this.ctx;
+    for (const { storeAs, capability } of steps.filter(({ handler }) => !handler)) {
+      const route = routeIn(above, storeAs);
+      const failedPass = failedPasses.find(cells, passKey(frame, storeAs));
+      const nested = nestedRuns.find(cells, passKey(frame, storeAs));
       this.stale ||= this.loops.restarts.has(route);
-      if (pass_id !== null && this.loops.superseding(route, pass_id) !== undefined) continue;
-      const output = isObject(stores) ? own(stores, step) : undefined;
-      if (status === "failed" && output !== undefined && !this.failed.has(route) && this.hasActedSince(node)) {
+      if (this.loops.superseding(route, failedPass ?? nested?.frame ?? Infinity) !== undefined) continue;
+      const output = isObject(stores) ? own(stores, storeAs) : undefined;
+      const hasFailed = failedPass !== undefined;
+      if (hasFailed && output !== undefined && !this.failed.has(route) && this.hasActedSince(failedPass)) {
         // What stands may have been done because of this failure, so the step has to fail as it did.
         this.outputs.set(route, output);
         continue;
       }
-      this.visitNested(node, output ?? null, route);
-      this.stale ||= status === "failed" || this.failed.has(route);
-      this.take(route, status === "failed" ? undefined : output, workflow === null && !NEVER_REUSED.has(capability));
+      if (nested) this.visitNested(nested, output ?? null, route);
+      this.stale ||= hasFailed || this.failed.has(route);
+      // An effect that the run took over only as it ended is in no pass.
+      if (output !== undefined || this.effectsAt.get(route)?.some(({ trail }) => trail !== "/"))
+        this.take(route, hasFailed ? undefined : output, !nested && !NEVER_REUSED.has(capability));
     }
   }
 
-  private hasActedSince({ pass_id }: StepNode): boolean {
-    return this.current.some((effect) => mayStand(effect) && passIdOf(effect) > (pass_id ?? Infinity));
+  private hasActedSince(passId: number): boolean {
+    return this.current.some((effect) => mayStand(effect) && passIdOf(effect) > passId);
   }
 
-  private visitNested({ workflow, children, frame_id }: StepNode, output: Json, route: string): void {
+  private visitNested({ workflow: name, frame }: NestedRun, output: Json, route: string): void {
     const { cells, catalogVersion } = this.ctx;
-    if (workflow === null || frame_id === undefined) return;
-    const { code, result } = catalogVersion.program.get(workflow).workflow;
-    if (code) return this.visitCalls(children, frame_id, route);
-    this.visit(children, (result ? null : member(output, "result")) ?? salvaged.find(cells, route) ?? null, route);
+    const { workflow } = catalogVersion.program.get(name);
+    if (workflow.code) return this.visitCalls(frame, route);
+    const stores = (workflow.result ? null : member(output, "result")) ?? salvaged.find(cells, route) ?? null;
+    this.visitSteps(workflow, frame, stores, route);
   }
 
   /**
    * A function has to take the way that led to its standing effects, so it is told again every outcome that came before
    * them, failures too. Only the failure that ended the run is always tried again.
    */
-  private visitCalls(nodes: StepNode[], frame: number, above: string): void {
+  private visitCalls(frame: number, above: string): void {
     const { cells } = this.ctx;
     const calls = rowsOf(flowCalls, cells, frame);
     const outcomes = rowsOf(flowOutcomes, cells, frame);
     const routes = calls.map((call) => routeOfCall({ route: above }, call));
     const needed = calls.findLast((_, index) => this.within(routes[index] ?? "").some(mayStand))?.after ?? 0;
-    const nodeOf = new Map(nodes.map((node) => [node.call, node]));
     const undone = this.current.find((effect) => effect.outcome === "succeeded" && !mayStand(effect));
     const worldChangedAt = this.findings.stale ? -1 : undone ? passIdOf(undone) : Infinity;
 
@@ -140,13 +147,14 @@ export class Reuse {
       ? lastReads(calls, outcomes, (index) => this.within(routes[index] ?? "").length > 0)
       : [];
 
-    const visitCall = (index: number, outcome?: EarlierOutcome): void => {
-      const [call, route = "", node] = [calls[index], routes[index], nodeOf.get(index)];
-      if (!call || !node) return;
+    const visitCall = (index: number, outcome?: EarlierOutcome, pass = Infinity): void => {
+      const [call, route = ""] = [calls[index], routes[index]];
+      // One that was still waiting to be told its earlier outcome is passed on.
+      if (!call || (!outcome && earlierOutcomes.find(cells, route))) return;
       const output = stores.find(cells, stepKey(frame, index));
       const isNeeded = outcome !== undefined && outcome.position < needed;
       const hasTimedOut = call.kind === "waitFor" && member(output, "data") === null;
-      const holds = !readAgain.includes(index) && ((isNeeded && (node.pass_id ?? 0) < worldChangedAt) || !this.stale);
+      const holds = !readAgain.includes(index) && ((isNeeded && pass < worldChangedAt) || !this.stale);
       const isReused =
         outcome?.failure || hasTimedOut ? isNeeded && !this.failed.has(route) : this.isIntact(route, holds);
       if (outcome && isReused && call.kind !== "undo") {
@@ -154,11 +162,13 @@ export class Reuse {
         if (output !== undefined) this.outputs.set(route, output);
         return;
       }
-      this.visitNested(node, output ?? null, route);
+      const nested = nestedRuns.find(cells, passKey(frame, index));
+      if (nested) this.visitNested(nested, output ?? null, route);
       this.stale = true;
       this.take(route, undefined, false);
     };
-    for (const [position, { call, ...outcome }] of outcomes.entries()) visitCall(call, { ...outcome, position });
+    for (const [position, { call, pass, ...outcome }] of outcomes.entries())
+      visitCall(call, { ...outcome, position }, pass);
     const ended = new Set(outcomes.map(({ call }) => call));
     for (const index of calls.keys()) if (!ended.has(index)) visitCall(index);
     const keys = calls.map(({ takesOver, key }) => takesOver ?? key);
