@@ -1,4 +1,3 @@
-import { randomUUID } from "node:crypto";
 import { z } from "zod";
 import { frameInputs, ROOT_FRAME } from "../engine/state.js";
 import { InvoqError, refusalOf } from "../errors.js";
@@ -170,7 +169,12 @@ export class Approvals {
     const { approvers } = (await currentCatalog(store)).catalog;
     const cast = (decision: Ballot["decision"]): Promise<unknown> =>
       look(store, runId, (ctx) =>
-        vote(ctx, number, { id: randomUUID(), by, decision, note: null, digest: null, via: this.via }, approvers),
+        vote(
+          ctx,
+          number,
+          { id: this.store.ids.token(), by, decision, note: null, digest: null, via: this.via },
+          approvers,
+        ),
       );
     return { approve: await refusalOf(cast("approved")), reject: await refusalOf(cast("rejected")) };
   }
@@ -179,12 +183,20 @@ export class Approvals {
   async approve(id: string, options: ApproveOptions = {}): Promise<Approval> {
     const { as: by, digest = null, note = null, set } = parse(approving, options);
     const editing = set === undefined ? undefined : await editingOf(set);
-    return this.vote(id, { id: randomUUID(), by, decision: "approved", note, digest, editing, via: this.via });
+    return this.vote(id, {
+      id: this.store.ids.token(),
+      by,
+      decision: "approved",
+      note,
+      digest,
+      editing,
+      via: this.via,
+    });
   }
 
   async reject(id: string, options: VoteOptions & { reason?: string | undefined } = {}): Promise<Approval> {
     const { as: by, digest = null, reason: note = null } = parse(rejecting, options);
-    return this.vote(id, { id: randomUUID(), by, decision: "rejected", note, digest, via: this.via });
+    return this.vote(id, { id: this.store.ids.token(), by, decision: "rejected", note, digest, via: this.via });
   }
 
   private async vote(id: string, ballot: Ballot): Promise<Approval> {

@@ -5,6 +5,7 @@ import { flowOutcomes, origins } from "../engine/history.js";
 import { stepKey, type CodeFrame } from "../engine/state.js";
 import type { RunContext } from "../run/context.js";
 import type { Task } from "../run/run.js";
+import type { Clock } from "../util/timing.js";
 import type { Instance } from "./instance.js";
 
 /** For a run that has gone on with another worker. */
@@ -22,7 +23,11 @@ interface Kept {
 
 export class Instances {
   /** By run, and by frame. */
-  private readonly kept = new LRUCache<string, Map<number, Kept>>({ max: 2000, ttl: KEPT_MS, ttlResolution: 100 });
+  private readonly kept: LRUCache<string, Map<number, Kept>>;
+
+  constructor(clock: Clock) {
+    this.kept = new LRUCache({ max: 2000, ttl: KEPT_MS, ttlResolution: 0, perf: clock });
+  }
 
   /** One that has been told nothing which the record lacks. A commit can be overtaken, and a failover can take one back. */
   find({ run, cells, commit: current }: RunContext, frame: CodeFrame): Instance | undefined {

@@ -1,4 +1,4 @@
-import { createHash, randomBytes, randomInt } from "node:crypto";
+import { createHash } from "node:crypto";
 import { InvoqError } from "../errors.js";
 import { DEFAULT_QUEUE } from "../run/catalog.js";
 import type { WaitGroup } from "../run/events/waits.js";
@@ -261,19 +261,4 @@ export function addressOf({ queue, id }: JobAddress): string {
 export function parseAddress(address: string): JobAddress {
   const [queue = "", id = ""] = address.split("/");
   return { queue, id };
-}
-
-const PROCESS = randomBytes(9).toString("base64url");
-let made = 0;
-
-/** No process has made it before. It is no secret, and is shorter and cheaper than a UUID. */
-export function uniqueToken(): string {
-  return PROCESS + (made++).toString(36);
-}
-
-// Without i, l, o and u, which are misread.
-const ALPHABET = "0123456789abcdefghjkmnpqrstvwxyz";
-
-export function newRunId(): string {
-  return `run_${Array.from({ length: 16 }, () => ALPHABET.charAt(randomInt(32))).join("")}`;
 }

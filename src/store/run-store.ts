@@ -10,6 +10,7 @@ import { Coalescer, type Clock } from "../util/timing.js";
 import { PLAIN, type Codec } from "./codec.js";
 import type { Finding } from "./finding.js";
 import type { Guard } from "./guard.js";
+import { Ids } from "./ids.js";
 import type { JobPlan, JobQueue } from "./job-queue.js";
 import { FORMAT, type Keys } from "./keys.js";
 import type { HeadLog, Snapshot } from "./record/snapshot.js";
@@ -185,6 +186,7 @@ export abstract class RunStore {
   abstract check(): Promise<Finding[]>;
   abstract close(): Promise<void>;
 
+  ids = new Ids();
   codec: Codec = PLAIN;
   /** Hears of failures that something else will make good. */
   warn: (error: unknown) => void = () => undefined;

@@ -5,6 +5,7 @@ import { Client } from "../client/client.js";
 import { loadCompiler } from "../language/schemas/json-schema.js";
 import { projectOptions, readProject, requireValid, type ProjectOptions } from "../project/project.js";
 import { queuesOf } from "../run/catalog.js";
+import { MemoryServer } from "../store/memory/server.js";
 import { MemoryStore } from "../store/memory/store.js";
 import { logLevel } from "../util/log-level.js";
 import { duration, optionsOf, parse, type Duration } from "../util/options.js";
@@ -56,7 +57,7 @@ export async function createTestKit(options: TestKitOptions = {}): Promise<TestK
   // The clock would not wait for it, if a vote or a run were the first to need it.
   await loadCompiler();
 
-  const store = new MemoryStore(now.getTime());
+  const store = new MemoryStore(new MemoryServer(now.getTime()));
   const worker = new SimulatedWorker(store, {
     ...project,
     agents: scriptAgents(project.agents, agents),
@@ -75,7 +76,7 @@ export async function createTestKit(options: TestKitOptions = {}): Promise<TestK
 }
 
 function clockOf(worker: SimulatedWorker): TestClock {
-  const { clock } = worker.store;
+  const { clock } = worker.store.server;
   return {
     now: () => new Date(clock.now()),
     advance: async (by) => worker.advanceTo(clock.now() + parse(duration, by)),

@@ -42,7 +42,7 @@ class NoQuarantine extends Quarantine {
 }
 
 export class SimulatedWorker extends WorkerContext<MemoryStore> {
-  override readonly quarantine = new NoQuarantine(this.leases);
+  override readonly quarantine = new NoQuarantine(this.store.clock, this.leases);
   crashPlan: CrashPlan = () => null;
   private readonly running = new Set<Running>();
   private readonly watchers: (() => void)[] = [];
@@ -118,7 +118,7 @@ export class SimulatedWorker extends WorkerContext<MemoryStore> {
   async advanceTo(time: number): Promise<void> {
     do await this.idle();
     while (this.skipAhead(time));
-    this.store.clock.moveTo(time);
+    this.store.server.clock.moveTo(time);
     await this.presence.beat();
   }
 
@@ -158,7 +158,7 @@ export class SimulatedWorker extends WorkerContext<MemoryStore> {
       if (this.failure) throw this.failure.error;
       if (this.functions.pausing > 0) continue;
       const awake = [...this.running].find(({ sleeps }) => sleeps === 0);
-      if (store.nextDue <= store.clock.now()) await Promise.all([sweepDeadlines(store), sweepItemCounts(store)]);
+      if (store.server.nextDue <= store.clock.now()) await Promise.all([sweepDeadlines(store), sweepItemCounts(store)]);
       else if (awake) await this.waitFor(awake);
       else return;
     }
@@ -177,7 +177,7 @@ export class SimulatedWorker extends WorkerContext<MemoryStore> {
 
   /** Fires the timers that are due, or moves to the next time at which anything is. False if there is none by `limit`. */
   private skipAhead(limit: number): boolean {
-    const { clock, nextDue } = this.store;
+    const { clock, nextDue } = this.store.server;
     if (clock.fireDue()) return true;
     const next = Math.min(clock.next, nextDue);
     if (next === Infinity || next > limit) return false;

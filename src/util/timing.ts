@@ -14,6 +14,10 @@ export function inRealTime(ms: number, callback: () => void): () => void {
   return () => clearTimeout(timer);
 }
 
+export function sleep({ after }: Pick<Clock, "after">, ms: number): Promise<void> {
+  return new Promise((resolve) => after(ms, resolve));
+}
+
 /** Null if the promise takes longer than that. */
 export function within<Value>(ms: number, promise: Promise<Value>, after = inRealTime): Promise<Value | null> {
   return new Promise((resolve, reject) => {

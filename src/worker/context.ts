@@ -1,5 +1,4 @@
 // What all of a worker's processors share.
-import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
 import { z } from "zod";
 import type { Stop } from "../agents/protocol.js";
@@ -18,6 +17,7 @@ import type { Assignment } from "../run/tasks/assignments.js";
 import type { Failed, Outcome } from "../run/tasks/outcomes.js";
 import type { ActiveJob } from "../store/job-queue.js";
 import { RunStore } from "../store/run-store.js";
+import { sleep } from "../util/timing.js";
 import type { WithBlame } from "./blame.js";
 import type { Execution } from "./execution.js";
 import { Functions } from "./functions.js";
@@ -64,8 +64,8 @@ export class WorkerContext<Store extends RunStore = RunStore> {
 
   /** By queue. The test kit has no limit. */
   readonly slots = new Map<string, Slots>();
-  readonly quarantine = new Quarantine(this.leases);
-  readonly functions: Functions = new Functions(this);
+  readonly quarantine: Quarantine;
+  readonly functions: Functions;
   readonly journal: Journal = new Journal(this);
   phase: "starting" | "working" | "stopping" = "starting";
   draining = false;
@@ -82,6 +82,8 @@ export class WorkerContext<Store extends RunStore = RunStore> {
     readonly store: Store,
     readonly resources: Resources,
   ) {
+    this.quarantine = new Quarantine(store.clock, this.leases);
+    this.functions = new Functions(this);
     store.onLoss = (loss) => {
       resources.log.error("Redis has lost writes that it had acknowledged; see the inbox");
       this.journal.recover(loss);
@@ -136,7 +138,7 @@ export class WorkerContext<Store extends RunStore = RunStore> {
       } catch (error) {
         if (!isUnavailable(error)) throw error;
         this.warn(error);
-        await sleep(pauseMs);
+        await sleep(this.store.clock, pauseMs);
       }
     }
     const store = this.resources.reconnect();
@@ -177,7 +179,7 @@ export class WorkerContext<Store extends RunStore = RunStore> {
   warnAbout(labels: Partial<Labels>, error: unknown): void {
     const message = messageOf(error);
     const kind = message.slice(0, 24) + (isUnavailable(error) ? "" : (labels.run_id ?? ""));
-    const now = performance.now();
+    const now = this.store.clock.monotonic();
     if (this.closed || now - (this.warned.get(kind) ?? -Infinity) < WARN_EVERY_MS) return;
     if (this.warned.size > 100) this.warned.clear();
     this.warned.set(kind, now);

@@ -1,8 +1,8 @@
 // Shares a worker between workflows. The queues are kept in a fair order (`JobQueue.rank`), no capability gets
 // every slot (`slots.ts`), and a workflow whose steps already wait starts its new runs slowly.
-import { setTimeout as sleep } from "node:timers/promises";
 import { taskData, type ActiveJob } from "../store/job-queue.js";
 import { QUEUES } from "../store/keys.js";
+import { sleep } from "../util/timing.js";
 import type { Processor, WorkerContext } from "./context.js";
 import { isNewRun } from "./processors/run.js";
 import { INLINE_STEPS, Slots } from "./slots.js";
@@ -32,6 +32,7 @@ export class Scheduler {
     worker.slots.set(
       QUEUES.runs,
       new Slots(
+        worker.store.clock,
         concurrency,
         providers.some(({ inline }) => inline),
       ),
@@ -40,7 +41,7 @@ export class Scheduler {
       const isShared =
         [...providers, ...agents, ...mandates, ...functions].filter(({ queue }) => queue === name).length > 1;
       for (const queue of [QUEUES.steps(name), QUEUES.rollbacks(name)])
-        worker.slots.set(queue, new Slots(concurrency, isShared));
+        worker.slots.set(queue, new Slots(worker.store.clock, concurrency, isShared));
     }
   }
 
@@ -70,7 +71,7 @@ export class Scheduler {
       isNewRun(job) && this.backlogged.has(job.name) && heldMs < LONGEST_HOLD_MS;
       heldMs += RANK_EVERY_MS
     ) {
-      await sleep(RANK_EVERY_MS);
+      await sleep(this.worker.store.clock, RANK_EVERY_MS);
     }
     if (slots.stalled().length === 0) await slots.take(job, INLINE_STEPS);
   }

@@ -26,6 +26,7 @@ import {
   type Turn,
 } from "../run/workflow-tasks.js";
 import { stackOf } from "../util/thrown.js";
+import type { Clock } from "../util/timing.js";
 import type { Blame, WithBlame } from "./blame.js";
 
 /** A replay this short costs less than a job. */
@@ -38,6 +39,7 @@ const USE_RACE = "Write flow.race([() => …, () => …]), which stops its loser
 const ignore: Blame = () => undefined;
 
 interface Host {
+  readonly store: { clock: Clock };
   resources: Pick<Project, "catalog" | "handlers"> & { log: Logger; checksDeterminism: boolean };
   withBlame: WithBlame;
   closed: boolean;
@@ -46,13 +48,17 @@ interface Host {
 }
 
 export class Functions {
-  readonly instances = new Instances();
+  readonly instances: Instances;
   /** How many turns wait for the event loop to go round. */
   pausing = 0;
   /** By run and frame: why this worker's code does not match. */
-  private readonly mismatches = new LRUCache<string, string>({ max: 10_000, ttl: 60_000 });
+  private readonly mismatches: LRUCache<string, string>;
 
-  constructor(private readonly host: Host) {}
+  constructor(private readonly host: Host) {
+    const { clock } = host.store;
+    this.instances = new Instances(clock);
+    this.mismatches = new LRUCache({ max: 10_000, ttl: 60_000, ttlResolution: 0, perf: clock });
+  }
 
   /** For `UpdateOptions`. @param own The workflow task whose job this is. */
   run(ctx: RunContext, own?: number): Promise<void> | undefined {

@@ -99,7 +99,7 @@ export function blameFor(
 /** Its undo waits a while for it to return, and is given what it returned. */
 async function failForUncaught({ worker, execution, running, report }: Interruption): Promise<Ending> {
   const { assignment, uncaught } = execution;
-  const settled = running && (await within(SETTLE_MS, running));
+  const settled = running && (await within(SETTLE_MS, running, worker.store.clock.after));
   const reason = !settled ? "outcome_unknown" : assignment.kind === "agent" ? "agent_error" : "handler_error";
   const failure = failureOf(uncaught);
   const message = `it left an error uncaught: ${failure.message}`;

@@ -4,7 +4,7 @@
 import { Stop } from "../agents/protocol.js";
 import type { InlineOwner } from "../run/run.js";
 import type { ActiveJob } from "../store/job-queue.js";
-import { addressOf, uniqueToken } from "../store/keys.js";
+import { addressOf } from "../store/keys.js";
 import type { Guard, RunStore } from "../store/run-store.js";
 import type { Stopwatch } from "./stopwatch.js";
 
@@ -25,7 +25,7 @@ export class Lease {
     readonly runId: string,
     public task: number | null,
   ) {
-    this.owner = { id: uniqueToken(), address: addressOf(job), lock: job.lease.token };
+    this.owner = { id: store.ids.token(), address: addressOf(job), lock: job.lease.token };
     this.guard = job.lease.guard;
   }
 

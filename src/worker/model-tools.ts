@@ -11,7 +11,6 @@ import type { TextChunk } from "../run/documents/trace.js";
 import { effectsOf, mayStand } from "../run/rollback/effects.js";
 import { agentsAbove, recordTally } from "../run/tallies.js";
 import type { Assignment } from "../run/tasks/assignments.js";
-import { uniqueToken } from "../store/keys.js";
 import { isObject } from "../util/json.js";
 import type { WorkerContext } from "./context.js";
 
@@ -21,7 +20,7 @@ const PUBLISH_EVERY_MS = 50;
 export function modelToolsFor(worker: WorkerContext, assignment: Assignment): ModelTools {
   const { store, resources } = worker;
   const { runId, task, step } = assignment;
-  const chunk: TextChunk = { step, execution: uniqueToken(), offset: 0, text: "" };
+  const chunk: TextChunk = { step, execution: store.ids.token(), offset: 0, text: "" };
   let timer: NodeJS.Timeout | undefined;
   let isReply = false;
   const flush = async (): Promise<void> => {

@@ -1,7 +1,6 @@
 // A step that has been in several crashes may be their cause. It runs with no healthy work beside it.
-import { setTimeout as sleep } from "node:timers/promises";
 import type { Crashes } from "../engine/state.js";
-import { inRealTime } from "../util/timing.js";
+import { sleep, type Clock } from "../util/timing.js";
 import type { Lease } from "./lease.js";
 
 /** One crash is bad luck. After two, suspects run together; after three, each alone, so that the culprit shows. */
@@ -18,7 +17,10 @@ export class Quarantine {
   /** Stops or resumes the taking of jobs. */
   setPaused: (paused: boolean) => void = () => undefined;
 
-  constructor(private readonly leases: ReadonlySet<Lease>) {}
+  constructor(
+    private readonly clock: Clock,
+    private readonly leases: ReadonlySet<Lease>,
+  ) {}
 
   get isOn(): boolean {
     return this.suspects.size > 0;
@@ -34,13 +36,13 @@ export class Quarantine {
     if (this.isOn && [{ count }, ...suspects.values()].some((one) => one.count >= ALONE_AFTER)) return false;
     suspects.set(lease, { count });
     this.setPaused(true);
-    const since = performance.now();
+    const since = this.clock.monotonic();
     const isInTheWay = (other: Lease): boolean =>
       other.task !== null &&
       !suspects.has(other) &&
-      performance.now() - since < (other.acts ? WAIT_FOR_EFFECTS_MS : WAIT_FOR_OTHERS_MS);
-    while (!lease.cancellation.why && [...this.leases].some(isInTheWay)) await sleep(20);
-    suspects.set(lease, { count, callOff: inRealTime(2 * afterMs + MARGIN_MS, () => this.leave(lease)) });
+      this.clock.monotonic() - since < (other.acts ? WAIT_FOR_EFFECTS_MS : WAIT_FOR_OTHERS_MS);
+    while (!lease.cancellation.why && [...this.leases].some(isInTheWay)) await sleep(this.clock, 20);
+    suspects.set(lease, { count, callOff: this.clock.after(2 * afterMs + MARGIN_MS, () => this.leave(lease)) });
     return true;
   }
 

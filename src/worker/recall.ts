@@ -1,5 +1,4 @@
 // After Redis has lost writes, a claim no longer shows that its effect is new.
-import { setTimeout as sleep } from "node:timers/promises";
 import { findLostEffect, takeLostEffect, type LostEffect } from "../operations/losses/lost-effects.js";
 import { RunContext } from "../run/context.js";
 import { alert } from "../run/inbox.js";
@@ -7,6 +6,7 @@ import { effectInputs, effects, nameOf, noteEffect } from "../run/rollback/effec
 import type { Outcome } from "../run/tasks/outcomes.js";
 import { RunStore } from "../store/run-store.js";
 import { equal, member, type Json, type JsonObject } from "../util/json.js";
+import { sleep } from "../util/timing.js";
 import { WorkerContext } from "./context.js";
 import type { Execution } from "./execution.js";
 import { OUTCOME_LOST } from "./journal.js";
@@ -36,7 +36,7 @@ export async function recall(
     const settledMs = clock.now() - lastLoss.noticedAt - SETTLE_MS;
     const found = await worker.persist((store) => findLostEffect(store, { owner, route, step, key: terms.key }));
     if (settledMs < 0 || (found && !found.effect.outcome && settledMs < STILL_RUNNING_MS)) {
-      await sleep(LOOK_AGAIN_MS);
+      await sleep(clock, LOOK_AGAIN_MS);
       continue;
     }
     if (!found) return undefined;

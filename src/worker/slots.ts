@@ -1,5 +1,6 @@
 // A worker's slots on one queue. No capability gets the last few, so one that hangs does not stop the others.
 import type { ActiveJob } from "../store/job-queue.js";
+import type { Clock } from "../util/timing.js";
 
 /** With fewer slots than this, keeping one back would cost a lone workflow too much. */
 const FEWEST_TO_SHARE = 5;
@@ -20,6 +21,7 @@ export class Slots {
 
   /** @param isShared The queue has more than one capability. */
   constructor(
+    private readonly clock: Clock,
     readonly size: number,
     private readonly isShared: boolean,
   ) {}
@@ -27,15 +29,15 @@ export class Slots {
   /** False if none came free in time, or if the job is in the way of another capability's. */
   take(job: ActiveJob, capability: string): boolean | Promise<boolean> {
     if (this.tryTake(job, capability)) return true;
-    this.fullAt = performance.now();
+    this.fullAt = this.clock.monotonic();
     if (this.isWantedByOthers) return false;
     return new Promise((resolve) => {
       const answer = (isTaken: boolean): void => {
-        clearTimeout(timer);
+        callOff();
         this.waiters.delete(waiter);
         resolve(isTaken);
       };
-      const timer = setTimeout(answer, PATIENCE_MS, false);
+      const callOff = this.clock.after(PATIENCE_MS, () => answer(false));
       const waiter = { job, capability, answer };
       this.waiters.add(waiter);
     });
@@ -59,7 +61,7 @@ export class Slots {
 
   noteBacklog(capabilities: string[]): void {
     this.wanted = capabilities;
-    if (capabilities.length > 0) this.fullAt = performance.now();
+    if (capabilities.length > 0) this.fullAt = this.clock.monotonic();
     if (this.isWantedByOthers) this.dismissWaiters();
   }
 
@@ -69,7 +71,7 @@ export class Slots {
 
   /** The capabilities that hold many of the slots, and have freed none for a while, though work waits. */
   stalled(): { capability: string; slots: number; idleMs: number }[] {
-    const now = performance.now();
+    const now = this.clock.monotonic();
     if (now - this.fullAt > 3 * PATIENCE_MS) return [];
     return [...this.shares]
       .map(([capability, { held, takenAt }]) => ({ capability, slots: held, idleMs: now - takenAt }))
@@ -99,7 +101,10 @@ export class Slots {
     this.holders.delete(job);
     if (capability === null) return;
     this.holders.set(job, capability);
-    this.shares.set(capability, { held: (this.shares.get(capability)?.held ?? 0) + 1, takenAt: performance.now() });
+    this.shares.set(capability, {
+      held: (this.shares.get(capability)?.held ?? 0) + 1,
+      takenAt: this.clock.monotonic(),
+    });
   }
 }
 

@@ -25,7 +25,7 @@ import {
 } from "../run/tasks/claims.js";
 import { suspendTurn } from "../run/workflow-tasks.js";
 import { taskData, type ActiveJob } from "../store/job-queue.js";
-import { QUEUES, uniqueToken } from "../store/keys.js";
+import { QUEUES } from "../store/keys.js";
 import { isTracing } from "../util/tracing.js";
 import { startAttempt } from "./attempt.js";
 import { type WorkerContext } from "./context.js";
@@ -134,7 +134,7 @@ export class TaskRunner {
 
   /** Null when the task no longer wants a worker. Whoever had it before is taken for lost. */
   private async load(task: number, reads: string[] | undefined): Promise<Execution | null> {
-    const token = uniqueToken();
+    const token = this.worker.store.ids.token();
     const change = (ctx: RunContext): { lost: Assignment | null; execution: Execution | null } => {
       const lost = takeOver(ctx, task, token, this.lease.job.crashes.afterMs);
       const execution = this.prepare(ctx, task, token);
@@ -152,7 +152,7 @@ export class TaskRunner {
   private loadCached(task: number): Execution | null {
     const ctx = isTracing() ? undefined : viewCached(this.worker.store, this.runId);
     try {
-      const execution = ctx && this.prepare(ctx, task, uniqueToken());
+      const execution = ctx && this.prepare(ctx, task, this.worker.store.ids.token());
       return execution && changesNothing(execution) ? execution : null;
     } catch (error) {
       if (error instanceof NotLoaded) return null;
@@ -265,7 +265,7 @@ export class TaskRunner {
   beginAdvance({ mayGroup = false, own }: Advance): UpdateOptions {
     const { worker, lease, since } = this;
     const mustYield = worker.store.clock.now() - since > TIME_SLICE_MS || worker.phase === "stopping";
-    const token = uniqueToken();
+    const token = this.worker.store.ids.token();
     const pickNext = (ctx: RunContext): Execution | null => {
       const mustStop = mustYield || lease.cancellation.why !== null || worker.quarantine.isOn;
       this.leftNothing = ctx.run.tasks.length === 0;

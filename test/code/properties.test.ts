@@ -5,6 +5,7 @@ import { pino } from "pino";
 import { expect, test } from "vitest";
 import { Client } from "../../src/client/client.js";
 import { readProject } from "../../src/project/project.js";
+import { MemoryServer } from "../../src/store/memory/server.js";
 import { MemoryStore } from "../../src/store/memory/store.js";
 import { SimulatedWorker } from "../../src/testing/simulation.js";
 import { Functions } from "../../src/worker/functions.js";
@@ -75,7 +76,7 @@ function throws({ kind, parts, fails }) {
 class Crash extends Error {}
 
 async function simulate(program, crashes) {
-  const store = new MemoryStore(0);
+  const store = new MemoryStore(new MemoryServer(0));
   const [started, undone] = [[], new Set()];
   const run = async ({ label, ms, fails }) => {
     await worker.sleep(ms);

@@ -2,6 +2,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { Cells } from "../../src/engine/cells.js";
+import { MemoryServer } from "../../src/store/memory/server.js";
 import { MemoryStore } from "../../src/store/memory/store.js";
 import { readCells, readHead, readWhole } from "../../src/store/record/read.js";
 import { unstored } from "../../src/store/record/snapshot.js";
@@ -17,7 +18,7 @@ const turn = fc.record({
 
 test("through growth, shrinking and lost writes", async () => {
   const property = fc.asyncProperty(fc.array(turn, { minLength: 2, maxLength: 12 }), async (turns) => {
-    const store = new MemoryStore(0);
+    const store = new MemoryStore(new MemoryServer(0));
     const key = store.keys.run("r");
     const moments = [];
     let count = 0;

@@ -1,4 +1,5 @@
 import { onTestFinished } from "vitest";
+import { MemoryServer } from "../../src/store/memory/server.js";
 import { MemoryStore } from "../../src/store/memory/store.js";
 import { RedisStore } from "../../src/store/redis/store.js";
 import { until } from "../support/until.js";
@@ -13,7 +14,7 @@ export const STORES = {
     return { store, eventually: until };
   },
   async memory() {
-    const store = new MemoryStore(Date.now());
+    const store = new MemoryStore(new MemoryServer(Date.now()));
     const { clock } = store;
     const eventually = (condition) => until(() => (clock.moveTo(clock.now() + 20), clock.fireDue(), condition()));
     return { store, eventually };

@@ -2,7 +2,7 @@
 import { Table } from "../../engine/cells.js";
 import { timestamp } from "../../run/context.js";
 import type { Tags } from "../../run/run.js";
-import { hashOfTag, uniqueToken, type Keys } from "../../store/keys.js";
+import { hashOfTag, type Keys } from "../../store/keys.js";
 import type { RunStore, Write } from "../../store/run-store.js";
 import type { JsonObject } from "../../util/json.js";
 import { pagesOf } from "../runs/lists.js";
@@ -46,10 +46,10 @@ function appending(keys: Keys, entry: Stored): Write {
   return ["XADD", keys.audit, "*", "entry", JSON.stringify(entry)];
 }
 
-export function auditing(keys: Keys, entry: AuditEntry, tags: Tags = {}): Write[] {
+export function auditing({ keys, ids }: RunStore, entry: AuditEntry, tags: Tags = {}): Write[] {
   const { facts, values } = split(entry);
   if (!values) return [appending(keys, facts)];
-  const field = uniqueToken();
+  const field = ids.token();
   const hashes = Object.entries(tags).map(hashOfTag).join(" ");
   return [
     ["HSET", keys.auditValues, field, pack(values), ...(hashes ? [tagsFieldOf(field), hashes] : [])],
@@ -58,8 +58,8 @@ export function auditing(keys: Keys, entry: AuditEntry, tags: Tags = {}): Write[
 }
 
 /** For what no run's transition records. */
-export function recording({ keys, clock }: RunStore, type: string, entry: JsonObject): Write[] {
-  return auditing(keys, { type, at: timestamp(clock.now()), run_id: null, ...entry });
+export function recording(store: RunStore, type: string, entry: JsonObject): Write[] {
+  return auditing(store, { type, at: timestamp(store.clock.now()), run_id: null, ...entry });
 }
 
 /** Even on a full Redis, which takes a commit that begins by removing: these are how an operator makes room. */

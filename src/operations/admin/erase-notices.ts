@@ -1,11 +1,11 @@
 // Erases what subscribers and webhooks are told of runs.
-import { setTimeout as sleep } from "node:timers/promises";
 import { parseId } from "../../run/ids.js";
 import type { Tags } from "../../run/run.js";
 import { webhookData } from "../../store/job-queue.js";
 import { QUEUES, type Keys } from "../../store/keys.js";
 import { readHead } from "../../store/record/read.js";
 import { notices, type RunStore, type Write } from "../../store/run-store.js";
+import { sleep } from "../../util/timing.js";
 import { pagesOf } from "../runs/lists.js";
 
 /** Longer than any pause between a webhook's attempts. */
@@ -47,7 +47,7 @@ export async function eraseWebhooks(store: RunStore, runIds: Set<string>): Promi
     if (!runIds.has(about)) return;
     await store.commit({ writes: [["UNLINK", keys.erased(about)], marking(keys, about)] });
     for (let looks = 0; looks < MOST_LOOKS && !(await jobs.remove({ queue: QUEUES.webhooks, id })); looks++)
-      await sleep(LOOK_AGAIN_MS);
+      await sleep(store.clock, LOOK_AGAIN_MS);
   };
   await Promise.all((await jobs.list(QUEUES.webhooks)).map(erase));
 }

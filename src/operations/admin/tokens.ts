@@ -39,13 +39,13 @@ export async function findToken(store: RunStore, secret: string): Promise<{ toke
 }
 
 function auditingToken(
-  { keys }: RunStore,
+  store: RunStore,
   type: string,
   at: string,
   by: string,
   { id, created_at, ...grant }: Token,
 ): Write[] {
-  return auditing(keys, { type, at, run_id: null, by, token_id: id, ...grant });
+  return auditing(store, { type, at, run_id: null, by, token_id: id, ...grant });
 }
 
 export async function keepToken(store: RunStore, secret: string, token: Token, by: string): Promise<void> {

@@ -1,5 +1,4 @@
 // Accepts an event. Its job is stored first, so from then on nothing can lose it.
-import { randomUUID } from "node:crypto";
 import { InvoqError } from "../../errors.js";
 import { objectionTo } from "../../run/scope.js";
 import { triggeredBy } from "../../run/triggers.js";
@@ -28,7 +27,14 @@ export async function sendEvent(store: RunStore, eventAt: (now: number) => Event
     const why = `no run waits for this '${type}' event, and ${MOST_UNDELIVERED} others that none has taken are kept already`;
     throw new InvoqError("conflict", `${why}; send it again when some have been taken, or are 24 hours old`);
   }
-  const job = { queue: QUEUES.events, id: `event-${randomUUID()}`, name: type, data: sent, delayMs: 0, parent: null };
+  const job = {
+    queue: QUEUES.events,
+    id: `event-${store.ids.token()}`,
+    name: type,
+    data: sent,
+    delayMs: 0,
+    parent: null,
+  };
   await jobs.add(job);
   let receipt: Receipt = { outcome: "kept", run_ids: [] };
   try {

@@ -6,7 +6,6 @@ import { alert } from "../../run/inbox.js";
 import { createRun } from "../../run/invocation.js";
 import { stop } from "../../run/lifecycle.js";
 import { transition } from "../../run/transition.js";
-import { newRunId } from "../../store/keys.js";
 import { NOTICED } from "../../store/marks.js";
 import { recordOf } from "../../store/record/write.js";
 import { RunStore, type Loss } from "../../store/run-store.js";
@@ -30,7 +29,7 @@ export async function alertOfLoss(store: RunStore, loss: Loss, actions: LostActi
   const { keys, clock } = store;
   const span = await spanOf(store, loss);
   const cells = new Cells(new Map(), true);
-  const run = createRun(newRunId(), { workflow: "data loss", input: { ...span, actions } }, cells, clock.now());
+  const run = createRun(store.ids.runId(), { workflow: "data loss", input: { ...span, actions } }, cells, clock.now());
   const ctx = new RunContext(run, cells, NO_CATALOG, clock.now());
   const message = [
     `Redis has lost what was written ${span.from ? `between ${span.from} and` : "before"} ${span.to}`,
@@ -43,7 +42,7 @@ export async function alertOfLoss(store: RunStore, loss: Loss, actions: LostActi
   ctx.notices.length = 0;
   alert(ctx, { severity: "critical", source: "run", message, needs_person: true }, ["data loss", actions.length > 0]);
   const { revision, writes } = recordOf(store, ctx);
-  await store.commit({ revision, writes: [...writes, ...messageWrites(keys, ctx), ["ZADD", keys.ids, 0, run.id]] });
+  await store.commit({ revision, writes: [...writes, ...messageWrites(store, ctx), ["ZADD", keys.ids, 0, run.id]] });
 }
 
 /** Any process's stamp from before this one's last is of a commit that Redis has kept. */

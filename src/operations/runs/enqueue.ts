@@ -8,7 +8,6 @@ import { createRun, reservationOf, runReserved, type Invocation } from "../../ru
 import { start } from "../../run/lifecycle.js";
 import { isJobless } from "../../run/run.js";
 import { transition } from "../../run/transition.js";
-import { newRunId } from "../../store/keys.js";
 import { readReplicatedHead } from "../../store/record/read.js";
 import { recordOf } from "../../store/record/write.js";
 import type { Commit, Guard, RunStore } from "../../store/run-store.js";
@@ -68,7 +67,7 @@ export async function enqueue(store: RunStore, invocation: Invocation, terms: Te
 async function accept(store: RunStore, invocation: Invocation, terms: Terms): Promise<Enqueued> {
   const { keys } = store;
   await store.checkFormat();
-  const { alone, runId = newRunId() } = terms;
+  const { alone, runId = store.ids.runId() } = terms;
   const ctx = newContext(store, runId, invocation, NO_CATALOG);
   const along = reservation(store, invocation, runId);
   if (alone) along.guards.push({ read: ["SCARD", keys.inProgress(invocation.trigger ?? "")], expected: 0 });

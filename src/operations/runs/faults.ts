@@ -16,7 +16,7 @@ export async function alertOfFault(
   { step, task = null }: { step?: string | undefined; task?: number | null },
   why: string,
 ): Promise<void> {
-  const { keys, clock } = store;
+  const { clock } = store;
   const snapshot = await readCells(store, runId, []);
   const run = heads.parse(snapshot.head);
   if (run.faulted === (task ?? 0)) return;
@@ -27,5 +27,5 @@ export async function alertOfFault(
   const cause = ["fault", run.engine.workflow, step ?? null];
   alert(ctx, { severity: "critical", source: "run", message, needs_person: true }, cause, { task });
   const { revision, writes } = recordOf(store, ctx, snapshot);
-  await store.commit({ revision, writes: [...writes, ...messageWrites(keys, ctx)] });
+  await store.commit({ revision, writes: [...writes, ...messageWrites(store, ctx)] });
 }

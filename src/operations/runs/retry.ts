@@ -20,7 +20,6 @@ import { effects, type List } from "../../run/rollback/effects.js";
 import type { Item, Run } from "../../run/run.js";
 import { itemSemaphoreOf } from "../../run/semaphores.js";
 import { transition } from "../../run/transition.js";
-import { newRunId } from "../../store/keys.js";
 import { readCell, readCells, readHead, readWhole } from "../../store/record/read.js";
 import type { Snapshot } from "../../store/record/snapshot.js";
 import { recordOf, unchanged } from "../../store/record/write.js";
@@ -47,7 +46,7 @@ export async function retryRun(store: RunStore, runId: string, by: string, dryRu
 
   await store.now();
   const invocation = retryOf(ctx, await planWithItems(store, ctx), by);
-  const next = retriedBy ?? newRunId();
+  const next = retriedBy ?? store.ids.runId();
   if (dryRun) return { runId: next, created: true };
   const along = marking(store, ctx, snapshot, next, by);
   along.writes.push(["SET", once, reservationOf(next, invocation)]);
@@ -76,7 +75,7 @@ async function retryItem(
   const parent = await contextOf(store, above);
   checkListIsOpen(run, parent, item);
   await store.now();
-  const [id, invocation] = [newRunId(), retryOf(ctx, await planWithItems(store, ctx), by)];
+  const [id, invocation] = [store.ids.runId(), retryOf(ctx, await planWithItems(store, ctx), by)];
   if (dryRun) return { runId: id, created: true };
   const { guards = [], writes } = marking(store, ctx, snapshot, id, by);
   guards.push(unchanged(store, item.run, above));

@@ -1,5 +1,4 @@
 // Applies a pure change to a run: read what it needs, commit if nobody else has, then see to the jobs.
-import { setTimeout as sleep } from "node:timers/promises";
 import { Cells, NotLoaded } from "../../engine/cells.js";
 import { RunContext } from "../../run/context.js";
 import { itemStatusOf } from "../../run/for-each/for-each.js";
@@ -11,6 +10,7 @@ import { readCells, readWhole } from "../../store/record/read.js";
 import { heads, type Snapshot } from "../../store/record/snapshot.js";
 import { packedRecordOf } from "../../store/record/write.js";
 import type { CachedRun, Commit, RunStore } from "../../store/run-store.js";
+import { sleep } from "../../util/timing.js";
 import { dispatch, jobsFor, type TimeSlice } from "../jobs/dispatch.js";
 import { syncCounts } from "../limits/item-counts.js";
 import { grantSlots, semaphoresChanged } from "../limits/semaphores.js";
@@ -117,7 +117,7 @@ async function apply<Result>(
     const jobs = hasChanged ? jobsFor(ctx, before, options.own, options.timeSlice) : undefined;
     if (jobs && !(await commit(store, { result, ctx, before }, snapshot, jobs.atOnce, options))) {
       snapshot = undefined;
-      if (round > 2) await sleep(Math.random() * Math.min(round * 5, 100));
+      if (round > 2) await sleep(store.clock, store.ids.below(Math.min(round * 5, 100)));
       continue;
     }
     const isMoving = options.own !== undefined || ctx.run.tasks.some(({ kind }) => kind === "work");

@@ -79,14 +79,14 @@ export function writesOf(store: RunStore, ctx: RunContext, before: Before, own?:
     ...(before.tasks.every(isPlainWork) && ctx.run.tasks.every(isPlainWork) ? [] : taskIndexes(keys, ctx, before)),
     ...(before.tickets.length + ctx.run.tickets.length > 0 ? semaphoreWrites(keys, ctx, before.tickets) : []),
     ...(ctx.run.item ? countWrites(keys, ctx, before.itemStatus) : []),
-    ...announcements(keys, ctx, before),
+    ...announcements(store, ctx, before),
     ...jobUpkeep(keys, ctx, before, own),
   ];
 }
 
 /** For a change that posts a message and does nothing else. */
-export function messageWrites(keys: Keys, ctx: RunContext): Write[] {
-  return [...listIndexes(keys, ctx), ...announcements(keys, ctx, NOTHING)];
+export function messageWrites(store: RunStore, ctx: RunContext): Write[] {
+  return [...listIndexes(store.keys, ctx), ...announcements(store, ctx, NOTHING)];
 }
 
 function isPlainWork(task: Task): boolean {
@@ -183,11 +183,12 @@ export function openInbox(keys: Keys, { id, cause }: InboxMessage, at: number | 
   return [membership(alerts, id, at), at === null ? ["ZREM_UNLESS", inbox, cause, alerts] : ["ZADD", inbox, at, cause]];
 }
 
-function announcements(keys: Keys, { run, notices, audit, trace }: RunContext, before: Before): Write[] {
+function announcements(store: RunStore, { run, notices, audit, trace }: RunContext, before: Before): Write[] {
+  const { keys } = store;
   const settled = notices.some(({ type }) => type.startsWith("run.")) || (before.undoing && !isUndoing(run));
   return [
     ...notices.map((notice): Write => ["XADD", keys.feed, "*", "notice", JSON.stringify(notice)]),
-    ...audit.flatMap((entry) => auditing(keys, entry, run.tags)),
+    ...audit.flatMap((entry) => auditing(store, entry, run.tags)),
     ...(trace.length > 0 ? [["PUBLISH", keys.progress(run.id), ""] satisfies Write] : []),
     ...(settled ? [["PUBLISH", keys.settled(run.id), run.status] satisfies Write] : []),
   ];

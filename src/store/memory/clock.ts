@@ -1,7 +1,15 @@
 import type { Clock } from "../../util/timing.js";
+
+interface Timer {
+  at: number;
+  /** Gone once it has been called off. */
+  callback: (() => void) | undefined;
+}
+
 /** Stands still until it is moved. */
 export class SimulatedClock implements Clock {
-  private readonly timers = new Set<{ at: number; callback: () => void }>();
+  /** The next to fire is last. */
+  private readonly timers: Timer[] = [];
 
   constructor(private time: number) {}
 
@@ -14,14 +22,16 @@ export class SimulatedClock implements Clock {
   }
 
   readonly after = (ms: number, callback: () => void): (() => void) => {
-    const timer = { at: this.time + ms, callback };
-    if (ms < Infinity) this.timers.add(timer);
-    return () => void this.timers.delete(timer);
+    const timer: Timer = { at: this.time + Math.max(ms, 0), callback };
+    if (ms < Infinity) this.timers.splice(this.timers.findLastIndex(({ at }) => at > timer.at) + 1, 0, timer);
+    return () => (timer.callback = undefined);
   };
 
   /** When the first timer is due. Infinity if there is none. */
   get next(): number {
-    return [...this.timers].reduce((first, { at }) => Math.min(first, at), Infinity);
+    const { timers } = this;
+    timers.length = timers.findLastIndex(({ callback }) => callback) + 1;
+    return timers.at(-1)?.at ?? Infinity;
   }
 
   /** It fires no timer. */
@@ -31,8 +41,9 @@ export class SimulatedClock implements Clock {
 
   /** False if none was due. */
   fireDue(): boolean {
-    const due = [...this.timers].filter(({ at }) => at <= this.time);
-    for (const timer of due) if (this.timers.delete(timer)) timer.callback();
-    return due.length > 0;
+    if (this.next > this.time) return false;
+    const due = this.timers.splice(this.timers.findLastIndex(({ at }) => at > this.time) + 1);
+    for (const timer of due.reverse()) timer.callback?.();
+    return true;
   }
 }

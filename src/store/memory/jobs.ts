@@ -52,8 +52,8 @@ export class MemoryJobs {
     return this.jobs.get(leaseKeyOf(address));
   }
 
-  all(queue: string): StoredJob[] {
-    return [...this.jobs.values()].filter((job) => job.queue === queue);
+  all(queue?: string): StoredJob[] {
+    return [...this.jobs.values()].filter((job) => job.queue === (queue ?? job.queue));
   }
 
   /** Those that are due, in the order in which they are taken. */

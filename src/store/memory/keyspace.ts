@@ -21,6 +21,12 @@ export class Keyspace {
     return this.maps.get(key) ?? new Map<string, string>();
   }
 
+  keys(): string[] {
+    return [...this.maps.keys(), ...this.lists.keys()].filter(
+      (key) => this.fields(key).size + this.list(key).length > 0,
+    );
+  }
+
   list(key: string): string[] {
     return this.lists.get(key) ?? [];
   }

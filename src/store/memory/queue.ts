@@ -14,12 +14,10 @@ import type { JobAddress } from "../keys.js";
 import { MemoryConsumers, type Send } from "./consumers.js";
 import type { MemoryJobs, StoredJob } from "./jobs.js";
 
-const atOnce: Send = (_, request) => new Promise((resolve) => resolve(request()));
-
 export class MemoryQueue implements JobQueue {
   constructor(
     readonly shared: MemoryJobs,
-    private readonly send = atOnce,
+    private readonly send: Send,
   ) {}
 
   add(plan: JobPlan): Promise<boolean> {

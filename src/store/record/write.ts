@@ -1,7 +1,6 @@
 // The commits that store a run's record: its head, its cells and its trace.
 import type { RunContext } from "../../run/context.js";
 import { chunks } from "../../util/arrays.js";
-import { uniqueToken } from "../keys.js";
 import type { Commit, Guard, RunStore, Write } from "../run-store.js";
 import { headChanges } from "./head-log.js";
 import { bytesWritten, DELETED, isDueForPacking, isPackable, packingWrites } from "./packing.js";
@@ -16,10 +15,10 @@ export interface Recording extends Commit {
 
 /** What a change has made of the snapshot. */
 export function recordOf(store: RunStore, ctx: RunContext, snapshot = unstored(), packing?: Write[]): Recording {
-  const { keys, codec } = store;
+  const { keys, codec, ids } = store;
   const { run, cells, trace } = ctx;
   countBytes(ctx);
-  const revision = { key: keys.run(run.id), from: snapshot.rev, to: uniqueToken() };
+  const revision = { key: keys.run(run.id), from: snapshot.rev, to: ids.token() };
   const head = JSON.stringify(run);
   const { log, set, deleted } = headChanges(codec, packing ? unstored() : snapshot, revision.to, head);
   for (const [name, value] of packing ? [] : cells.written) {
@@ -55,16 +54,16 @@ export function unchanged({ keys }: RunStore, runId: string, { rev }: Snapshot):
 }
 
 /** Bars retries and rollbacks. It begins by removing, so that a full Redis takes it. */
-export function markingDeleted({ keys, codec }: RunStore, snapshot: Snapshot): Commit {
+export function markingDeleted({ keys, codec, ids }: RunStore, snapshot: Snapshot): Commit {
   const run = { ...heads.parse(snapshot.head), deleting: true };
-  const revision = { key: keys.run(run.id), from: snapshot.rev, to: uniqueToken() };
+  const revision = { key: keys.run(run.id), from: snapshot.rev, to: ids.token() };
   const { set, deleted } = headChanges(codec, snapshot, revision.to, JSON.stringify(run));
   const writes = inBatches("HDEL", revision.key, ["", ...deleted]);
   return { revision, writes: [...writes, ["HSET", revision.key, "rev", revision.to, ...set]] };
 }
 
-export function deletion({ keys }: RunStore, runId: string, { rev }: Snapshot): Commit {
-  const revision = { key: keys.run(runId), from: rev, to: uniqueToken() };
+export function deletion({ keys, ids }: RunStore, runId: string, { rev }: Snapshot): Commit {
+  const revision = { key: keys.run(runId), from: rev, to: ids.token() };
   return { revision, writes: [["UNLINK", revision.key, keys.trace(runId)]] };
 }
 

@@ -1,6 +1,6 @@
 // Notices that Redis has lost writes that it had acknowledged, as when it comes back from an old copy or fails over.
 // Each commit stamps its time on its process's entry in `keys.commits`, and the next finds that stamp or an older one.
-import { uniqueToken } from "../keys.js";
+import { Ids } from "../ids.js";
 
 /** A process that has made no commit for this long is forgotten. */
 export const STAMP_KEPT_MS = 7 * 86_400_000;
@@ -14,9 +14,13 @@ export interface Stamp {
 }
 
 export class Stamps {
-  private process = uniqueToken();
+  private process: string;
   private sent = 0;
   private acknowledged = 0;
+
+  constructor(private readonly ids: Ids) {
+    this.process = ids.token();
+  }
 
   /** A time in milliseconds. Its fraction tells apart the commits of one. */
   next(now: number, stores: boolean): Stamp {
@@ -32,7 +36,7 @@ export class Stamps {
   /** True once for each loss, of which all the commits that were on their way tell. */
   revealsLoss({ process, acknowledged }: Stamp, stored: number): boolean {
     if (process !== this.process || stored >= acknowledged) return false;
-    this.process = uniqueToken();
+    this.process = this.ids.token();
     this.acknowledged = 0;
     return true;
   }

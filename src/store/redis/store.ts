@@ -50,7 +50,7 @@ export class RedisStore extends RunStore {
   readonly jobs: BullQueue;
   private readonly channels: Channels;
   private readonly replication: Replicas;
-  private readonly stamps = new Stamps();
+  private readonly stamps = new Stamps(this.ids);
   /** Carries Redis's time forward on this process's monotonic clock. A reading lags a little, so nothing lapses early. */
   private offset = Date.now() - performance.now();
   private hasReadClock = false;

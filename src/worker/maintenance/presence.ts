@@ -1,4 +1,3 @@
-import { randomUUID } from "node:crypto";
 import { hostname } from "node:os";
 import { versionOf } from "../../operations/admin/catalogs.js";
 import { announce, forget, listWorkers, type WorkerInfo } from "../../operations/admin/presence.js";
@@ -18,7 +17,7 @@ export class Presence {
     const { catalog, agents } = worker.resources;
     this.served = new Set(queues);
     this.self = {
-      worker_id: `worker_${randomUUID().slice(0, 8)}`,
+      worker_id: `worker_${worker.store.ids.word(8)}`,
       host: hostname(),
       pid: process.pid,
       queues,

@@ -1,6 +1,4 @@
 // Catches what no job will: deadlines, missing jobs, leftover jobs, old runs. Each sweep does a bounded amount at a time.
-import { setMaxListeners } from "node:events";
-import { setTimeout as sleep } from "node:timers/promises";
 import { migrate } from "../../migrations/indexes.js";
 import { HEARTBEAT_MS } from "../../operations/admin/presence.js";
 import { repair } from "../../operations/jobs/repair.js";
@@ -30,14 +28,16 @@ export function startMaintenance(
   retentionMs: number,
 ): () => void {
   const { store } = worker;
-  const stop = new AbortController();
-  setMaxListeners(0, stop.signal);
+  const timers = new Map<unknown, () => void>();
+  let isStopped = false;
   /** `work` resolves with true if there is more that should not wait. */
   const repeat = async (ms: number, work: () => unknown): Promise<void> => {
-    while (!stop.signal.aborted) {
-      if ((await Promise.resolve(work()).catch(worker.warn)) !== true)
-        await sleep(ms, undefined, stop).catch(() => undefined);
-    }
+    const hasMore = (await Promise.resolve(work()).catch(worker.warn)) === true;
+    if (!isStopped)
+      timers.set(
+        work,
+        store.clock.after(hasMore ? 0 : ms, () => void repeat(ms, work)),
+      );
   };
   worker.persist(trySuspended).catch(worker.warn);
   void repeat(RANK_EVERY_MS, () => scheduler.rank());
@@ -55,7 +55,10 @@ export function startMaintenance(
   void repeat(5000, () => worker.functions.instances.forgetStale());
   void repeat(10_000, () => syncTriggers(store));
   void repeat(HEARTBEAT_MS, () => presence.beat());
-  return () => stop.abort();
+  return () => {
+    isStopped = true;
+    for (const callOff of timers.values()) callOff();
+  };
 }
 
 /** Returns when the run last changed. */

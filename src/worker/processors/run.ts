@@ -1,6 +1,5 @@
 // The job of a run or a nested run. Each step adds the next one itself, so this job sleeps through the run and wakes
 // only when it has no children: then either the run is over, or a job has gone missing and is added again.
-import { setTimeout as sleep } from "node:timers/promises";
 import { frameInputs, ROOT_FRAME } from "../../engine/state.js";
 import { publishCatalog } from "../../operations/admin/catalogs.js";
 import { pausedBy, waitOutPause } from "../../operations/admin/pauses.js";
@@ -11,6 +10,7 @@ import type { RunContext } from "../../run/context.js";
 import { start } from "../../run/lifecycle.js";
 import { isClosed, ownerOf, type Task } from "../../run/run.js";
 import { frameData, type ActiveJob } from "../../store/job-queue.js";
+import { sleep } from "../../util/timing.js";
 import type { WorkerContext } from "../context.js";
 import { TaskRunner } from "../task-runner.js";
 
@@ -40,7 +40,7 @@ export async function processRun(worker: WorkerContext, job: ActiveJob): Promise
     if (round < 3) continue;
     // Without children, the queue does not say that the job has gone to another worker.
     if (!(await runner.lease.isHeld())) return;
-    await sleep(100);
+    await sleep(store.clock, 100);
   }
 }
 

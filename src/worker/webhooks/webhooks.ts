@@ -52,7 +52,7 @@ export async function processWebhook(worker: WorkerContext, job: ActiveJob): Pro
   const { why, final = false, notBeforeMs = 0 } = failure;
   if (final || job.deliveries >= ATTEMPTS) throw new Error(why);
   log.warn({ webhook: job.name, attempt: job.deliveries }, `a webhook failed, and will be tried again: ${why}`);
-  const pause = 1000 * 3 ** (job.deliveries - 1) * (0.8 + Math.random() * 0.4);
+  const pause = 1000 * 3 ** (job.deliveries - 1) * (0.8 + worker.store.ids.below(400) / 1000);
   await job.postpone(Math.round(Math.min(Math.max(pause, notBeforeMs), LONGEST_PAUSE_MS)));
 }
 

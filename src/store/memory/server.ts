@@ -1,0 +1,112 @@
+// What all the processes on one memory store share, as they would a Redis. Nothing here takes any time.
+import { DEFAULT_NAMESPACE, Keys } from "../keys.js";
+import { CLOSED } from "../marks.js";
+import type { Commit, Index, Outline, Page } from "../run-store.js";
+import { MemoryAdmission } from "./admission.js";
+import { SimulatedClock } from "./clock.js";
+import { MemoryJobs } from "./jobs.js";
+import { Keyspace } from "./keyspace.js";
+
+export class MemoryServer {
+  readonly keys = new Keys(DEFAULT_NAMESPACE);
+  readonly clock: SimulatedClock;
+  readonly keyspace: Keyspace;
+  readonly jobs: MemoryJobs;
+  readonly admission: MemoryAdmission;
+  readonly listeners = new Map<string, Set<(message: string) => void>>();
+  /** By subscribers' group: the last notice that it was given, and those that it has to be given again. */
+  readonly groups = new Map<string, { last: string; failed: [string, string][] }>();
+
+  constructor(now: number) {
+    this.clock = new SimulatedClock(now);
+    this.keyspace = new Keyspace(this.clock, (channel, message) => {
+      for (const listener of this.listeners.get(channel) ?? []) listener(message);
+    });
+    this.jobs = new MemoryJobs(this.clock, this.keyspace);
+    this.admission = new MemoryAdmission(this.keys, this.keyspace, this.jobs);
+  }
+
+  /** When a run's next deadline comes, or a step has to hear of its items. Infinity if never. */
+  get nextDue(): number {
+    const scores = [this.keys.due, this.keys.changedCounts].flatMap((key) => [...this.keyspace.fields(key).values()]);
+    return scores.reduce((first, score) => Math.min(first, Number(score)), Infinity);
+  }
+
+  commit({ revision, guards = [], writes, job }: Commit): "committed" | "stale" | "refused" {
+    const { keyspace, keys } = this;
+    const stored = revision && (this.field(revision.key, "rev") ?? "");
+    if (revision && stored !== revision.from) return stored === revision.to ? "committed" : "stale";
+    if (!guards.every((guard) => keyspace.holds(guard))) return "refused";
+    for (const write of writes) keyspace.write(write);
+    if (writes.some(([, key]) => key === keys.feed)) keyspace.write(["PUBLISH", keys.feed, ""]);
+    for (const [, key] of writes) if (key.endsWith(":line")) this.admission.wakeFirstIn(key);
+    if (job) this.jobs.add(job);
+    this.jobs.noteChange();
+    return "committed";
+  }
+
+  /** Without a name, that of a string. */
+  field(key: string, name = ""): string | null {
+    return this.keyspace.fields(key).get(name) ?? null;
+  }
+
+  members(key: string): string[] {
+    return [...this.keyspace.fields(key).keys()];
+  }
+
+  outline(key: string, { tables, wanted, mostBytes }: Outline): Map<string, string | undefined> {
+    const fields = new Map<string, string | undefined>(this.keyspace.fields(key));
+    const others = [...fields].filter(
+      ([name]) => name.includes(":") && !wanted.includes(name) && !tables.includes(name.split(":")[0] ?? ""),
+    );
+    if (others.reduce((sum, [, value = ""]) => sum + value.length, 0) > mostBytes)
+      for (const [name] of others) fields.set(name, undefined);
+    return fields;
+  }
+
+  entries(key: string, from: string): [string, string][] {
+    const [ms = 0, sequence = 0] = from.replace("(", "").split("-").map(Number);
+    const first = sequence + Number(from.startsWith("("));
+    const all = [...this.keyspace.fields(key)];
+    return all.slice(all.findLastIndex(([id]) => (parseInt(id) - ms || Number(id.split("-")[1]) - first) < 0) + 1);
+  }
+
+  count(key: string, minScore: number, maxScore: number): number {
+    let count = 0;
+    for (const score of this.keyspace.fields(key).values()) if (+score >= minScore && +score <= maxScore) count++;
+    return count;
+  }
+
+  page(index: Index, { limit, after, afterScore }: Page): string[] | null {
+    const { key, wider = key, newestFirst, min = -Infinity, max = Infinity } = index;
+    const all = this.keyspace.sorted(key, Infinity, wider);
+    if (newestFirst) all.reverse();
+    if (after && !all.includes(after)) {
+      if (afterScore === undefined) return null;
+      const bound = newestFirst ? { max: Math.min(max, afterScore - 1) } : { min: Math.max(min, afterScore + 1) };
+      return this.page({ ...index, ...bound }, { limit });
+    }
+    const scores = this.keyspace.fields(key);
+    const isIn = (member: string): boolean => Number(scores.get(member)) >= min && Number(scores.get(member)) <= max;
+    return all
+      .slice(after ? all.indexOf(after) + 1 : 0)
+      .filter(isIn)
+      .slice(0, limit);
+  }
+
+  takeDue(key: string, limit: number, leaseMs: number): string[] {
+    const due = this.keyspace.sorted(key, this.clock.now()).slice(0, limit);
+    for (const member of due) this.keyspace.write(["ZADD", key, this.clock.now() + leaseMs, member]);
+    return due;
+  }
+
+  waitersDue(semaphore: string): string[] {
+    const { keyspace, keys } = this;
+    const waiters = keyspace.list(keys.waiters(semaphore));
+    const granted = keyspace.fields(keys.granted(semaphore));
+    const front = granted.has(CLOSED) ? [] : waiters.slice(0, parseInt(waiters[0] ?? "0"));
+    const due = front.filter((waiter, position) => position < parseInt(waiter) && !granted.has(waiter));
+    if (due.length === 0) keyspace.write(["ZREM", keys.semaphores, semaphore]);
+    return due;
+  }
+}

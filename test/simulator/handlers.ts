@@ -1,0 +1,69 @@
+// One worker's capabilities. Each reaches the ledger after a while, and behaves as its input's `does` says.
+import { z } from "zod";
+import { StepError } from "../../src/index.js";
+import { EFFECTS } from "./programs.js";
+import { TIMEOUT_MS } from "./workflows.js";
+
+/** @param needsMore It is a bad deploy's, whose `ship` has one more required field. */
+export function capabilitiesOf(ledger, process, needsMore) {
+  const orderOf = (input, ctx) => {
+    const order = ledger.orders.get(input.order);
+    ledger.addRun(order, ctx.runId);
+    return order;
+  };
+
+  function refuseIfMeant(order, { does }, { attempt }) {
+    if (does === "stumbles" && attempt === 1) throw new StepError("Try again.", { acted: false });
+    if (does !== "refuses" || order.isMended) return;
+    ledger.allowFailure(order, "a refusal");
+    throw new StepError("No.", { acted: false, retry: false });
+  }
+
+  const look = {
+    id: "look",
+    async run(input, ctx) {
+      const order = orderOf(input, ctx);
+      if (input.does === "checksUndone" && !ctx.signal.aborted && ctx.runId === order.runId && !process.mayBeStale)
+        ledger.checkUndone(order, input.place);
+      if (input.does === "endsRace" && order.retries === 0) order.decided.add(input.place);
+      await process.travel();
+      refuseIfMeant(order, input, ctx);
+      return { place: input.place };
+    },
+  };
+
+  const effects = Object.entries(EFFECTS).map(([id, { undoes, blind, ...flags }]) => ({
+    id,
+    ...flags,
+    mutation: true,
+    ...(needsMore && id === "ship" && { input: z.looseObject({ zip: z.string() }) }),
+    async run(input, ctx) {
+      const order = orderOf(input, ctx);
+      await process.travel();
+      refuseIfMeant(order, input, ctx);
+      ledger.act(id, input, ctx.idempotencyKey);
+      await process.travel(input.does === "dawdles" ? 2 * TIMEOUT_MS : 0);
+      if (input.does === "breaks") throw Object.assign(new Error("socket hang up"), { code: "ECONNRESET" });
+      return { key: ctx.idempotencyKey };
+    },
+    ...(undoes && {
+      rollbackRetry: { max: 2, backoff: "50ms" },
+      async compensate({ input }, ctx) {
+        await process.travel();
+        if (input.does === "sticks" && !orderOf(input, ctx).isMended) throw new Error("Not now.");
+        ledger.undo(input, ctx.idempotencyKey);
+        await process.travel();
+      },
+    }),
+    ...(!blind && {
+      async reconcile({ input }, ctx) {
+        await process.travel();
+        const { idempotencyKey: key } = ctx;
+        return ledger.ask(orderOf(input, ctx), key)
+          ? { outcome: "happened", output: { key } }
+          : { outcome: "not_happened" };
+      },
+    }),
+  }));
+  return [look, ...effects];
+}

@@ -1,0 +1,143 @@
+// One seed's history: runs under faults, then no faults until all is still, and then the verdict.
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { isUnavailable, messageOf } from "../../src/errors.js";
+import { loadCompiler } from "../../src/language/schemas/json-schema.js";
+import { MemoryServer } from "../../src/store/memory/server.js";
+import { Fleet } from "./fleet.js";
+import { Ledger } from "./ledger.js";
+import { People } from "./people.js";
+import { generate } from "./programs.js";
+import { Random } from "./random.js";
+import { yamlOf } from "./workflows.js";
+
+const STORMY_MS = 20_000;
+const LONGEST_CALM_MS = 15 * 60_000;
+const WORKERS = 3;
+const YAML_PROGRAMS = 8;
+/** What outlives every run: settings, logs, and what is kept for a day. */
+const LASTING =
+  /^(format|catalog:.*|workers|retentions|feed|audit|audit-values|id:.*|erased:.*|(events|undelivered|takers|event-id|correlations|matching|indexed):.*)$/;
+
+class World {
+  /** How often a write goes wrong, and until when Redis is away. */
+  faultRate = 0;
+  awayUntil = 0;
+
+  constructor(seed) {
+    this.random = new Random(seed);
+    this.server = new MemoryServer(Date.UTC(2030, 0));
+    this.server.jobs.wakesOnChange = false;
+    this.ledger = new Ledger(this.server.clock);
+  }
+
+  /** A worker logs what something else will make good. Anything but an outage or a lost lease is a bug. */
+  hearWarning({ run_id }, error) {
+    if (isUnavailable(error) || /lease on job|there is no run/.test(messageOf(error))) return;
+    this.ledger.violate(this.ledger.owners.get(run_id), `a worker met ${error.stack ?? error}`);
+  }
+
+  /** No process does real I/O, so all have done what they can by the next turn of the event loop. */
+  async runUntil(time, isDone = () => false) {
+    const { clock } = this.server;
+    await new Promise((resolve) => {
+      const turn = () => {
+        if (clock.next > time || this.ledger.violations.length > 0 || isDone()) return resolve();
+        clock.moveTo(clock.next);
+        clock.fireDue();
+        setImmediate(turn);
+      };
+      setImmediate(turn);
+    });
+  }
+}
+
+async function fleetOf(world, programs) {
+  const folder = mkdtempSync(join(tmpdir(), "invoq-simulator-"));
+  try {
+    writeFileSync(join(folder, "workflows.yaml"), JSON.stringify(yamlOf(programs)));
+    await loadCompiler();
+    return await Fleet.of(world, folder);
+  } finally {
+    rmSync(folder, { recursive: true });
+  }
+}
+
+function scheduleFaults(world, fleet) {
+  const { random, ledger, server } = world;
+  const faults = {
+    strike: () => fleet.strike(),
+    deploy: () => fleet.deploy(),
+    outage() {
+      const ms = random.between(100, 6000);
+      ledger.fault(`Redis is away for ${ms} ms`, true);
+      world.awayUntil = Math.max(world.awayUntil, server.clock.now() + ms);
+    },
+  };
+  world.faultRate = random.pick([0, 0.0005, 0.002]);
+  for (let left = random.below(7); left > 0; left--)
+    server.clock.after(random.below(STORMY_MS), faults[random.weighted({ strike: 3, deploy: 2, outage: 1 })]);
+}
+
+export async function simulate(seed, orders = 200) {
+  const world = new World(seed);
+  const { random, ledger, server } = world;
+  const { clock, keys } = server;
+  const programs = Object.fromEntries(
+    Array.from({ length: YAML_PROGRAMS }, (_, n) => [`yaml${n}`, generate(random, { isYaml: true })]),
+  );
+  const fleet = await fleetOf(world, programs);
+  const people = new People(world);
+  for (let n = 0; n < WORKERS; n++) void fleet.start();
+  for (let n = 0; n < orders; n++) {
+    const workflow = random.chance(0.4) ? random.pick(Object.keys(programs)) : "code0";
+    const order = ledger.open(`o${n}`, programs[workflow] ?? generate(random, { isYaml: false }), random.chance(0.6));
+    void people.place(
+      order,
+      workflow,
+      { order: order.id, place: "", ...(workflow === "code0" && { program: order.program }) },
+      STORMY_MS,
+    );
+  }
+  scheduleFaults(world, fleet);
+  await world.runUntil(clock.now() + STORMY_MS);
+
+  world.faultRate = 0;
+  fleet.mend();
+  const isStill = () => people.busy === 0 && server.keyspace.fields(keys.ids).size === 0;
+  await world.runUntil(clock.now() + LONGEST_CALM_MS, isStill);
+  // For the sweeps.
+  await world.runUntil(clock.now() + 7000);
+  if (ledger.violations.length === 0) await judge(world, people.observer);
+  return ledger;
+}
+
+async function judge({ ledger, server }, client) {
+  for (const { run_id, tags, status } of await client.runs.list()) {
+    const { waiting_for } = await client.runs.show(run_id);
+    ledger.violate(
+      ledger.orders.get(tags.order),
+      `${run_id} is left ${status}, waiting for ${JSON.stringify(waiting_for)}`,
+    );
+  }
+  for (const order of ledger.orders.values()) ledger.conclude(order);
+  const prefix = server.keys.format.replace(/format$/, "");
+  const left = server.keyspace
+    .keys()
+    .filter((key) => key.startsWith(prefix) && !LASTING.test(key.slice(prefix.length)));
+  if (left.length > 0) ledger.violate(null, `these keys are left: ${left.slice(0, 10).join(", ")}`);
+  const jobs = server.jobs.all();
+  if (jobs.length > 0)
+    ledger.violate(
+      null,
+      `these jobs are left: ${jobs.map(({ queue, id, state }) => `${queue}/${id} ${state}`).join(", ")}`,
+    );
+}
+
+/** The first violation, after all that happened to its order and to the processes. */
+export function explain(seed, { violations: [first], history, orders }) {
+  const lines = history.filter(({ order }) => order === first.order || order === undefined).map(({ line }) => line);
+  const program = first.order ? [JSON.stringify(orders.get(first.order).program)] : [];
+  return [...program, ...lines, `Seed ${seed}: ${first.order ?? ""} ${first.text}`].join("\n");
+}

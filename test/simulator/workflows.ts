@@ -1,0 +1,148 @@
+// Programs as workflows: one function that runs whichever it is given, and YAML that is written for each.
+import { z } from "zod";
+import { defineWorkflow } from "../../src/index.js";
+import { catalogOf, gated, invoke, step } from "../support/steps.js";
+import { LOCKED, placesOfItems } from "./programs.js";
+
+const AMOUNT = 100;
+const RETRY = { max: 2 };
+/** Handlers that dawdle take longer. */
+export const TIMEOUT_MS = 1000;
+
+const codeName = (depth, undoes) => `code${depth}${undoes ? "_undoing" : ""}`;
+const optionsOf = ({ does }) => ({
+  ...(does === "stumbles" && { retry: RETRY }),
+  ...(does === "dawdles" && { timeout: `${TIMEOUT_MS}ms` }),
+});
+
+/** @param hasBug It is a bad deploy's. */
+export function codeWorkflows(hasBug) {
+  async function run(node, place, scope) {
+    const { flow, order, depth, key = null } = scope;
+    const inner = (part, at, within = flow) => run(part, `${place}/${at}`, { ...scope, flow: within });
+    const name = codeName(depth + 1, node.undoes);
+    switch (node.kind) {
+      case "step": {
+        const { capability, does, isGated } = node;
+        const approval = isGated ? { approval: { editable: ["cents"] } } : {};
+        await flow.step(
+          capability,
+          { order, place, does, isGated, key, cents: AMOUNT },
+          { ...optionsOf(node), ...approval, ...(isGated && { onEdit() {} }) },
+        );
+        return hasBug ? node.typo.length : undefined;
+      }
+      case "wait":
+        return flow.waitFor("arrived", { correlate: { order, place } });
+      case "sleep":
+        return flow.sleep(`${node.ms}ms`);
+      case "throw":
+        throw new Error("The author says no.");
+      case "sequence":
+        for (const [index, part] of node.parts.entries()) await inner(part, index);
+        return;
+      case "all":
+        return Promise.all(node.parts.map((part, index) => inner(part, index)));
+      case "nested":
+        return flow.invoke(name, { order, place: `${place}/b`, program: node.body });
+      case "locked":
+        return flow.invoke("locked", { order, place, key: node.key });
+      case "list": {
+        const { body: program, concurrency, onError } = node;
+        return flow.forEach(
+          name,
+          placesOfItems(node, place).map((place) => ({ order, place, program })),
+          { concurrency, onError },
+        );
+      }
+      case "transaction":
+        try {
+          return await flow.transaction((within) => inner(node.body, "b", within));
+        } catch (error) {
+          if (error instanceof TypeError) throw error;
+          return flow.step("look", { order, place, does: "checksUndone" });
+        }
+      case "race":
+        await flow.race([(within) => inner(node.body, "b", within), (within) => within.sleep(`${node.ms}ms`)]);
+        return flow.step("look", { order, place, does: "endsRace" });
+    }
+  }
+  const define = (id, depth, members) =>
+    defineWorkflow({
+      id,
+      ...members,
+      run: async ({ order, place, key, program = LOCKED }, flow) =>
+        void (await run(program, place, { flow, order, depth, key })),
+    });
+  return [
+    ...[0, 1, 2].flatMap((depth) =>
+      [false, true].map((undoes) => define(codeName(depth, undoes), depth, undoes && { onFail: "rollback" })),
+    ),
+    define("locked", 1, {
+      input: z.object({ order: z.string(), place: z.string(), key: z.int() }),
+      concurrency: [{ limit: 1, key: "${key}" }],
+    }),
+  ];
+}
+
+/** A catalog that has each of the programs under its name, and the workflows that they invoke. */
+export function yamlOf(programs) {
+  const workflows = {};
+  const order = "${order}";
+
+  function add(name, program, depth, undoes) {
+    let count = 0;
+    const stepsOf = (node, place, members = {}) => {
+      const own = { store_as: `s${count++}`, ...members };
+      const callee = () =>
+        node.inYaml
+          ? add(`${name}_${own.store_as}`, node.body, depth + 1, node.undoes)
+          : codeName(depth + 1, node.undoes);
+      const given = node.inYaml ? {} : { program: node.body };
+      switch (node.kind) {
+        case "step": {
+          const { capability, does, isGated } = node;
+          const terms = { ...own, ...optionsOf(node), input: { order, place, does, isGated, cents: AMOUNT } };
+          return [isGated ? gated(capability, { ...terms, "x-editable": ["cents"] }) : step(capability, terms)];
+        }
+        case "wait":
+          return [
+            step("look", { ...own, input: { order, place, does: "well" } }),
+            step("receive", {
+              store_as: `s${count++}`,
+              timeout: "1d",
+              wait: { event_type: "arrived", correlate: { order, place: `\${${own.store_as}.place}` } },
+            }),
+          ];
+        case "sleep":
+          return [step("look", { ...own, delay: `${node.ms}ms`, input: { order, place, does: "well" } })];
+        case "nested":
+          return [invoke(callee(), { ...own, input: { order, place: `${place}/b`, ...given } })];
+        case "locked":
+          return [invoke("locked", { ...own, input: { order, place, key: node.key } })];
+        case "list": {
+          const list = {
+            items: placesOfItems(node, place),
+            as: "place",
+            concurrency: node.concurrency,
+            on_error: node.onError,
+          };
+          return [invoke(callee(), { ...own, input: { order, ...given }, "x-for-each": list })];
+        }
+        default: {
+          const group = node.kind === "all" ? { parallel_group: own.store_as } : {};
+          return node.parts.flatMap((part, index) => stepsOf(part, `${place}/${index}`, group));
+        }
+      }
+    };
+    workflows[name] = {
+      inputs: ["order", "place"],
+      steps: stepsOf(program, "${place}"),
+      ...(undoes && { "x-on-fail": "rollback" }),
+    };
+    return name;
+  }
+
+  for (const [name, program] of Object.entries(programs)) add(name, program, 0, false);
+  return catalogOf(workflows);
+}
