@@ -16,7 +16,7 @@ import {
   type UndoAssignment,
 } from "../run/tasks/assignments.js";
 import { NOT_HAPPENED, type Failed, type Outcome, type Succeeded } from "../run/tasks/outcomes.js";
-import { adviceIn, describeIssues, hasWrongShape, parse } from "../util/options.js";
+import { adviceIn, describeIssues, hasWrongFields, hasWrongShape, parse } from "../util/options.js";
 import { parseStored } from "../util/parse-stored.js";
 import { safeMessageOf, stackOf, thrownOf } from "../util/thrown.js";
 import { toJson } from "../util/values.js";
@@ -97,14 +97,15 @@ async function runStep(
     if (handler.input) parsed = await checked(handler.input, input, "input");
   } catch (error) {
     // The author has said which values to refuse, but not of a call that was made for another schema.
-    const isDefect = inputSchema !== undefined && inputSchema !== digestOfSchema(jsonSchemaOf(handler.input, "input"));
+    const hasChanged =
+      inputSchema !== undefined && inputSchema !== digestOfSchema(jsonSchemaOf(handler.input, "input"));
     return {
       kind: "failure",
       reason: "invalid_input",
       message: safeMessageOf(error),
       retry: false,
       acted: false,
-      isDefect,
+      isDefect: hasChanged || hasWrongFields(error, input),
       mayBeDefect: hasWrongShape(error),
     };
   }

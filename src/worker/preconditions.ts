@@ -51,8 +51,8 @@ export function mayRunInline({ executor, assignment, pausedBy }: Execution): boo
 }
 
 /** An undo waits for a bad deploy to be mended before it uses up its attempts. */
-function whyUnfit({ deliveries }: ActiveJob, { executor, assignment }: Execution): Promise<string | null> | undefined {
-  const mayWait = assignment.attempt === 1 && deliveries <= MAX_UNSERVED_UNDO_DELIVERIES;
+function whyUnfit({ deliveries }: ActiveJob, { executor }: Execution): Promise<string | null> | undefined {
+  const mayWait = deliveries <= MAX_UNSERVED_UNDO_DELIVERIES;
   return mayWait && executor.kind === "ready" ? executor.whyUnfit?.() : undefined;
 }
 

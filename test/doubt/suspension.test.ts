@@ -87,11 +87,12 @@ test("a value that the handler's own rule refuses still fails its step", async (
   expect([(await settled()).error.reason, log]).toEqual(["invalid_input", ["pay", "undo pay"]]);
 });
 
-test("an input of the wrong shape suspends a run that has paid, and fails one that has not", async () => {
+test("a value of the wrong type suspends only a run that has paid, and a missing field any", async () => {
   const changes = { ship: { input: z.object({ kilos: z.number() }) } };
   const body = (_, flow) => flow.step("ship", { kilos: "9" });
   const statusOf = async (workflow) => (await (await onKit(workflow, changes)).settled()).status;
   expect([await statusOf(afterPaying(body)), await statusOf(code(body))]).toEqual(["suspended", "failed"]);
+  expect(await statusOf(code((_, flow) => flow.step("ship", { kilo: 9 })))).toBe("suspended");
 });
 
 describe("a function", () => {
