@@ -99,7 +99,8 @@ export class Agent {
 
   /** The outcome of a call that was lost, or else the agent's word for why there is none. */
   async statusOf(request: JsonObject, control: Control): Promise<Outcome | "not_happened" | "unknown"> {
-    const secrets = this.secrets.of(request);
+    // The stand-ins in what was recorded are invoq's own, and not text that the caller wrote.
+    const secrets = this.secrets.of({ ...request, side_effects: null });
     const { output: _, ...question } = this.secrets.restore(request);
     const reply = heedErrorField(await this.send("status", question, control), this.entry.error_field);
     if (reply.kind === "accepted") return "unknown";

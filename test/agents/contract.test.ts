@@ -110,7 +110,7 @@ describe.each(Object.keys(PROTOCOLS))("%s", (name) => {
 
     expect(await agent.status({ side_effects: ["${env:TOKEN}"] })).toEqual({
       kind: "success",
-      output: { token: "${env:TOKEN#value}", side_effects: [1] },
+      output: { token: "${env:TOKEN}", side_effects: [1] },
       sideEffects: [1],
     });
     expect(outside.requests).toMatchObject([{ name: "status", ...REQUEST, side_effects: ["hunter2-hunter2"] }]);

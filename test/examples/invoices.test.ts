@@ -44,7 +44,6 @@ test("500 invoices are chased five at a time and one per customer, through failu
   const [night] = await nights();
 
   await doomed.kill();
-  const cutOff = [...sending.keys()].map((id) => world.outside.all("send-mail").find(({ runId }) => runId === id));
   sending.clear();
   world.outside.on("after send-mail", finish);
   await Promise.all([startWorker(), startWorker()]);
@@ -59,10 +58,10 @@ test("500 invoices are chased five at a time and one per customer, through failu
   const reachable = OVERDUE.toSpliced(7, 1).map(({ number }) => number);
   expect(reminded.sort()).toEqual(reachable.sort());
 
-  // Nobody can know that the mails that were cut off went out, so they are reported, and not sent again.
+  // The mails that were cut off are found to have gone out, so they count, and are not sent again.
   const [headline, ...failures] = summary.text.split("\n");
-  expect(headline).toBe("Sent 494 of 500 reminders.");
-  expect(failures.map(numberIn).sort()).toEqual(["R-7", ...cutOff.map(({ input }) => numberIn(input.text))].sort());
+  expect(headline).toBe("Sent 499 of 500 reminders.");
+  expect(failures.map(numberIn)).toEqual(["R-7"]);
   expect(world.outside.all("send-mail").at(-1).input).toEqual(summary);
 });
 
