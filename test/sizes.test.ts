@@ -1,4 +1,4 @@
-// The limits that docs/limits.md states: what is just within one works, and what is beyond it is told why.
+// The limits that docs/reference/limits.md states: what is just within one works, and what is beyond it is told why.
 import { expect, test } from "vitest";
 import { invoke, step } from "./support/steps.js";
 import { createWorld } from "./support/world.js";

@@ -35,7 +35,7 @@ test('after "--" a task may start with a dash', async () => {
 });
 
 test.each(["claude", "codex"])("the manual's entry for %s gives it the task once, and the input", async (id) => {
-  const manual = readFileSync(new URL("../../docs/protocols.md", import.meta.url), "utf8");
+  const manual = readFileSync(new URL("../../docs/reference/protocols.md", import.meta.url), "utf8");
   const entry = parse(/^- id: claude[^`]+/m.exec(manual)[0]).find((entry) => entry.id === id);
   const bin = folderWith({ [id]: `#!/bin/sh\n${ECHO}; cat` });
   setEnv({ PATH: `${bin}:${process.env.PATH}`, ANTHROPIC_API_KEY: "unused" });

@@ -1,4 +1,4 @@
-// The recipe in docs/payments.md, as it is written there.
+// The recipe in docs/guides/payments.md, as it is written there.
 import { readFileSync } from "node:fs";
 import { transformSync } from "esbuild";
 import * as invoq from "invoq";
@@ -9,7 +9,7 @@ import { step } from "../support/steps.js";
 import { PaymentApi } from "./payment-api.js";
 
 const [MINUTE, HOUR] = [60_000, 3_600_000];
-const page = readFileSync(new URL("../../docs/payments.md", import.meta.url), "utf8");
+const page = readFileSync(new URL("../../docs/guides/payments.md", import.meta.url), "utf8");
 const [recipe, call] = page.match(/(?<=^```ts\n).*?(?=^```)/gms);
 
 function load(env) {

@@ -31,8 +31,8 @@ test.each(["before", "after"])("the README's workflow charges once, though a wor
 
 test.each([
   ["README.md", 1, "workers/support/support.ts"],
-  ["docs/models.md", 0, "workers/support/support.ts"],
-  ["docs/code.md", 0, "workers/onboarding/onboard.ts"],
+  ["docs/guides/models.md", 0, "workers/support/support.ts"],
+  ["docs/guides/code.md", 0, "workers/onboarding/onboard.ts"],
 ])("the example in %s is one that runs", (page, nth, file) => {
   expect(read(file)).toContain(examplesIn(page)[nth]);
 });

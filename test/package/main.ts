@@ -132,8 +132,8 @@ const reader = new Reader(app, tarball);
 try {
   const linting = inCheckout(`npx publint run --strict "${tarball}" && npx attw --quiet "${tarball}"`);
   await Promise.all([linting, reader.follow(join(ROOT, "README.md"))]);
-  await reader.follow(join(ROOT, "docs/tutorial.md"));
-  await reader.follow(join(ROOT, "docs/outage.md"));
+  await reader.follow(join(ROOT, "docs/guides/tutorial.md"));
+  await reader.follow(join(ROOT, "docs/guides/outage.md"));
   checkDependencies();
   await Promise.all([checkTypes(), checkCommonJs(), checkConsole(reader.consoleUrl), checkMcp()]);
   await checkAgents();
