@@ -5,10 +5,12 @@ import { Client } from "../client/client.js";
 import { loadCompiler } from "../language/schemas/json-schema.js";
 import { projectOptions, readProject, requireValid, type ProjectOptions } from "../project/project.js";
 import { queuesOf } from "../run/catalog.js";
+import type { RunDocument } from "../run/documents/run.js";
 import { MemoryServer } from "../store/memory/server.js";
 import { MemoryStore } from "../store/memory/store.js";
 import { logLevel } from "../util/log-level.js";
 import { duration, optionsOf, parse, type Duration } from "../util/options.js";
+import { crashEverywhere, type InputOfEach } from "./crash-everywhere.js";
 import { crashScripts, planCrashes, type CrashScript } from "./crashes.js";
 import { castVotes, checkSteps, scriptAgents, scripts, type AgentScript, type ApprovalScript } from "./scripts.js";
 import { SimulatedWorker } from "./simulation.js";
@@ -25,7 +27,14 @@ export interface TestClock {
 }
 
 /** Waiting for a run moves the clock as far as it takes. */
-export type TestKit = Client & { clock: TestClock };
+export type TestKit = Client & {
+  clock: TestClock;
+  /**
+   * Runs the workflow once for each point at which a worker could be lost: before and after each step, call and undo.
+   * `check` gets each run when it has settled. Resolves with the number of runs.
+   */
+  crashEverywhere(workflow: string, input: InputOfEach, check: (run: RunDocument) => unknown): Promise<number>;
+};
 
 export interface TestKitOptions extends ProjectOptions {
   /** By id. An agent without a script refuses every call, unless its protocol is `function`. */
@@ -72,7 +81,12 @@ export async function createTestKit(options: TestKitOptions = {}): Promise<TestK
   const client = new Client(store, "library");
   const asked = { group: "scripted approvers", types: ["approval.requested" as const], onError: worker.fail };
   client.subscribe(asked, ({ approval }) => castVotes(client, approvals, approval));
-  return Object.assign(client, { clock: clockOf(worker), invoke: client.invoke.bind(client) });
+  return Object.assign(client, {
+    clock: clockOf(worker),
+    invoke: client.invoke.bind(client),
+    crashEverywhere: (workflow: string, input: InputOfEach, check: (run: RunDocument) => unknown) =>
+      crashEverywhere(client, worker, { workflow, input, check }),
+  });
 }
 
 function clockOf(worker: SimulatedWorker): TestClock {

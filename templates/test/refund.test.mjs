@@ -25,16 +25,14 @@ test("when the courier fails, the call and the payment are undone", async () => 
   );
 });
 
-test("when a worker is lost, the payment that it made stands, and the call that it never sent is made", async () => {
-  const kit = await createTestKit({
-    approvals: { payout: { approve: "dana" } },
-    crashes: { payout: "after", pickup: "before" },
+test("wherever a worker is lost, the customer is paid once and the courier comes", async () => {
+  const kit = await createTestKit({ approvals: { payout: { approve: "dana" } } });
+  await kit.crashEverywhere("refund", { order: "A-1" }, ({ effects }) => {
+    assert.deepEqual(
+      effects.map(({ step, status }) => `${step} ${status}`),
+      ["payout stands", "pickup stands"],
+    );
   });
-  const { effects } = await (await kit.invoke("refund", { order: "A-1" })).result();
-  assert.deepEqual(
-    effects.map(({ step, status }) => `${step} ${status}`),
-    ["payout stands", "pickup stands"],
-  );
 });
 
 test("an approval that nobody gives expires after a day", async () => {

@@ -17,13 +17,17 @@ const WORKERS = 3;
 /** An alert closes a moment after its cause has gone. */
 const CLOSING_MS = 10_000;
 
+/** Replicas and tracing each change the path of a task, so the fleet has it with neither, one and both. */
+const SETUPS = [{}, { TRACING: "on" }, { TRACING: "on", INVOQ_REPLICAS: "1" }];
+
 async function setStage(plan) {
   const dir = scratchFolder();
   const ledger = await new Ledger(plan).start();
   const release = writeRelease(dir, ledger.url);
   const redis = await startRedis(join(dir, "redis"));
+  await redis.addReplica(join(dir, "replica"));
   const [producerLink, ...links] = await Promise.all(Array.from({ length: WORKERS + 1 }, () => startProxy(redis.port)));
-  const workers = links.map((link) => new Worker(release, link));
+  const workers = links.map((link, at) => Object.assign(new Worker(release, link), { env: SETUPS[at] }));
   await Promise.all(workers.map((worker) => worker.start()));
   const client = createClient({ redis: producerLink.url, namespace: "default" });
   return { dir, ledger, redis, workers, producerLink, client };

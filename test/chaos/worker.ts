@@ -14,6 +14,7 @@ const EXIT_REDIS_UNREACHABLE = 4;
 export class Worker {
   /** What each process said last, if it ended without being killed or told to stop. */
   crashes = [];
+  env = {};
   private child;
   private stopped;
 
@@ -35,7 +36,7 @@ export class Worker {
     const settings = ["--redis", this.link.url, ...this.settings];
     const child = (this.child = spawn(process.execPath, ["--import", PRELOAD, BIN, "worker", ...settings, ...args], {
       cwd: this.dir,
-      env: { PATH: process.env.PATH, LOG_LEVEL: "info" },
+      env: { PATH: process.env.PATH, LOG_LEVEL: "info", ...this.env },
       stdio: ["pipe", "ignore", "pipe"],
     }));
     let [log, ready, ended] = ["", false, false];
