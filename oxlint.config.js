@@ -117,6 +117,7 @@ const strictTypes = {
 
 export default defineConfig({
   plugins: ["typescript", "oxc", "import"],
+  jsPlugins: ["./scripts/lint-plugin.js"],
   categories: { correctness: "error" },
   rules: everywhere,
   overrides: [
@@ -131,6 +132,7 @@ export default defineConfig({
     },
     { files: ["src/**"], rules: { "no-restricted-imports": ["error", { patterns: [bullmq] }] } },
     ...[...Object.keys(mayImport), "store/bullmq"].map(layerRules),
+    { files: ["src/{client,cli,server,worker}/**"], rules: { "invoq/no-redis": "error" } },
     // The server's types bring Node's globals with them, so the compiler alone would allow those in the console.
     { files: ["src/server/console/*.ts"], env: { browser: true }, rules: { "no-undef": "error" } },
     restrictImports("server/console", [

@@ -2,7 +2,6 @@
 import { expect, test } from "vitest";
 import { audited } from "./support/audit.js";
 import { stringify } from "yaml";
-import { pack, unpack } from "../src/operations/admin/audit-values.js";
 import { contentsOf } from "./formats/dataset.js";
 import { startRedis } from "./support/servers.js";
 import { delegate, gated, invoke, step } from "./support/steps.js";
@@ -191,18 +190,4 @@ test("the audit log holds a value once, trim bounds it, and doctor gives its siz
     "audit.trimmed",
   ]);
   expect(await megabytes()).toBeLessThan(0.1);
-});
-
-test.each([
-  { shown: [{ to: ADA, n: 1 }], inputs: { to: ADA, n: 1 } },
-  { shown: [ADA, null, []], inputs: { order: { to: ADA, lines: ["a\nb", "\ud800", "é😀"] } } },
-  {
-    shown: [],
-    inputs: Object.fromEntries([["to", ADA], ...Array.from({ length: 200 }, (_, n) => [`k${n}`, n])]),
-    note: "1+1",
-  },
-  JSON.parse(`{"context": {"__proto__": "${ADA}"}, "event": ""}`),
-])("an entry's values come back whole, and are stored once: %#", (values) => {
-  expect(JSON.stringify(unpack(pack(values)))).toBe(JSON.stringify(values));
-  expect(pack(values).split(ADA)).toHaveLength(2);
 });

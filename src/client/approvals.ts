@@ -81,8 +81,8 @@ function leavesOf(value: Json | undefined): string[] {
 function searchable({
   approval_id,
   run_id,
-  caller_id = null,
-  tags = {},
+  caller_id,
+  tags,
   path,
   step,
   purpose,

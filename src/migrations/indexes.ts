@@ -1,7 +1,6 @@
 // The migration from formats 1 and 2: it puts each run in today's indexes, and changes no record.
 // Format 2 added the indexes of tags, reasons, requesters and items, and format 3 those by the time of a run's end.
 import { unlessGone } from "../errors.js";
-import { listWorkers } from "../operations/admin/presence.js";
 import { byStatus, indexing, removing } from "../operations/runs/indexes.js";
 import { LISTED_STATUSES, type Run } from "../run/run.js";
 import { FORMAT, type Keys } from "../store/keys.js";
@@ -11,8 +10,8 @@ import { unchanged } from "../store/record/write.js";
 import type { RunStore, Write } from "../store/run-store.js";
 
 const BATCH = 200;
-/** The values of `keys.reindexed` before it is a run's id. Both sort before every id. */
-const [NOT_BEGUN, CLEARED] = ["", "0"];
+/** The value of `keys.reindexed` before it is a run's id. It sorts before every id. */
+const NOT_BEGUN = "";
 
 /** Marks the namespace with this format. If it had an earlier one, that starts the migration. */
 export async function upgrading(store: RunStore): Promise<Write[]> {
@@ -39,22 +38,10 @@ export async function unindexingObsolete(store: RunStore, run: Run): Promise<Wri
 export async function migrate(store: RunStore): Promise<boolean> {
   const { keys } = store;
   const cursor = (await hasCompleteIndexes(store)) ? null : await store.get(keys.reindexed);
-  // A worker of an earlier format would leave behind it what this has just put right.
-  if (cursor === null || (await listWorkers(store)).alive.some(({ format = 1 }) => format < FORMAT)) return false;
-  const writes = cursor === NOT_BEGUN ? await clearing(store) : [await reindexAfter(store, cursor)];
+  if (cursor === null) return false;
+  const writes = [await reindexAfter(store, cursor)];
   await store.commit({ guards: [{ read: ["GET", keys.reindexed], expected: cursor }], writes });
   return true;
-}
-
-/** While two releases ran side by side, the earlier one may have deleted or retried runs that the later one had put in these. */
-async function clearing(store: RunStore): Promise<Write[]> {
-  const { keys } = store;
-  const ended = [undefined, ...LISTED_STATUSES].flatMap((status) =>
-    [false, true].map((items) => keys.ended({ status, items })),
-  );
-  const causes = (await store.page({ key: keys.causes }, { limit: 2 ** 31 })) ?? [];
-  const indexes = [...ended, keys.causes, ...causes.map(keys.endedFor)];
-  return [...indexes.map((key): Write => ["UNLINK", key]), ["SET", keys.reindexed, CLEARED]];
 }
 
 /** Returns the write that records the progress. */
@@ -78,7 +65,7 @@ async function reindexRun(store: RunStore, id: string): Promise<void> {
   if (outcome !== "committed") await reindexRun(store, id);
 }
 
-/** Format 1 listed items among the runs, and retried runs under their status. Its workers move them between those. */
+/** Format 1 listed items among the runs, and retried runs under their status. */
 function unindexingFormat1(keys: Keys, run: Run): Write[] {
   if (!run.item) return removing(byStatus(keys, run, false, run.status), run);
   const everywhere = [undefined, ...LISTED_STATUSES].flatMap((status) =>

@@ -39,6 +39,7 @@ export function createRun(id: string, invocation: Invocation, cells: Cells, now:
   const notBefore = Math.min(now + (invocation.delayMs ?? 0), END_OF_TIME);
   frameInputs.set(cells, ROOT_FRAME, input);
   return {
+    format: 3,
     id,
     key: invocation.key ?? null,
     identity: invocation.identity,

@@ -256,13 +256,14 @@ export interface RollbackState {
 export type Lasting = { effects: number[] } | { task: number | null; unserved?: true };
 
 export interface Run {
+  /** The stored format that this head has. */
+  format: 3;
   id: string;
   /** The caller's own id for it. */
   key: string | null;
   /** For a retry or an item: see `identityOf`. */
   identity?: string | undefined;
-  /** Absent in format 1. */
-  tags?: Tags;
+  tags: Tags;
   /** Set for a call made outside any workflow. */
   agent: string | null;
   /** The schedule trigger that started it. */
@@ -313,8 +314,8 @@ export interface Run {
   approvals: OpenApproval[];
   undoing: RollbackState;
   counts: { tasks: number; effects: number; approvals: number; messages: number };
-  /** About how much has been written to its cells and trace. Absent in format 1. */
-  bytes?: number;
+  /** About how much has been written to its cells and trace. */
+  bytes: number;
   /** See `store/record/packing.ts`. */
   packed?: true;
   /** Some of its items, or copies of its values, may be gone already. */

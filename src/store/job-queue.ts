@@ -3,7 +3,8 @@ import { z } from "zod";
 import type { Crashes } from "../engine/state.js";
 import type { Schedule } from "../language/model.js";
 import { PRIORITIES, type Priority } from "../run/run.js";
-import { scope } from "../run/scope.js";
+import type { Scope } from "../run/scope.js";
+import type { JsonObject } from "../util/json.js";
 import type { Finding } from "./finding.js";
 import type { Guard } from "./guard.js";
 import type { JobAddress } from "./keys.js";
@@ -22,22 +23,23 @@ export const taskData = z.object({
   priority: z.enum(PRIORITIES).optional(),
 });
 
-export const eventData = z.object({
-  id: z.string(),
-  type: z.string(),
-  event: z.record(z.string(), z.json()),
-  principal: z.string(),
-  scope: scope.optional(),
-});
-export type EventData = z.output<typeof eventData>;
+export interface EventData {
+  id: string;
+  type: string;
+  event: JsonObject;
+  principal: string;
+  scope?: Scope | undefined;
+}
+/** `sent` is the encoded `EventData`. */
+export const eventJobData = z.object({ sent: z.string() });
 /** `held` is the due time of a firing that waits for the run before it. */
 export const tickData = z.object({ trigger: z.string(), held: z.number().optional() });
 
-export const webhookData = z.object({ body: z.string(), run: z.string().optional() });
+export const webhookData = z.object({ body: z.string(), run: z.string() });
 
 export interface JobPlan extends JobAddress {
   name: string;
-  data: z.infer<typeof frameData | typeof taskData | typeof eventData | typeof tickData | typeof webhookData>;
+  data: z.infer<typeof frameData | typeof taskData | typeof eventJobData | typeof tickData | typeof webhookData>;
   /** Infinity is for ever. */
   delayMs: number;
   parent: JobPlan | null;

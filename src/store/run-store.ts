@@ -1,13 +1,13 @@
 // All that invoq needs of a database: one atomic write, a few reads, a job queue, channels and a clock. `redis/` and
 // `memory/` each provide that, and the other folders here build the named operations on it, once for both.
+import { upgradeNotice } from "../migrations/values.js";
 import { LRUCache } from "lru-cache";
-import { Table } from "../engine/cells.js";
 import { InvoqError } from "../errors.js";
 import type { CatalogVersion } from "../run/catalog.js";
 import type { Notice } from "../run/documents/notices.js";
 import type { Run } from "../run/run.js";
 import { Coalescer, type Clock } from "../util/timing.js";
-import { PLAIN, type Codec } from "./codec.js";
+import { PLAIN, Stored, type Codec } from "./codec.js";
 import type { Finding } from "./finding.js";
 import type { Guard } from "./guard.js";
 import { Ids } from "./ids.js";
@@ -104,9 +104,9 @@ export type Listener = (message: string | null) => void;
 /** `notice_id` is the same when a notice is delivered again. */
 export type DeliveredNotice = Notice & { notice_id: string };
 
-export const notices = new Table<Notice>("notice");
+export const notices = new Stored(upgradeNotice);
 
-const names = new Table<string[]>("paused");
+const names = new Stored<string[]>();
 
 export interface Subscriber {
   /** Gives the current notice five seconds to finish, so a handler should not await this. The rest go to the group. */
@@ -232,7 +232,7 @@ export abstract class RunStore {
 
   /** @param stored The value of `keys.paused`. */
   setPaused(stored: string | null): void {
-    this.paused = stored === null ? [] : names.decode(stored);
+    this.paused = stored === null ? [] : names.parse(stored);
   }
 
   /** For a worker that starts. It waits a bounded time for the database, and says how that is set up. */

@@ -1,7 +1,7 @@
 // What this worker has done to the world lately. If Redis loses writes, it is all that is left to say so.
+import { Stored } from "../store/codec.js";
 import { LRUCache } from "lru-cache";
 import type { CallOutcome } from "../agents/agent.js";
-import { Table } from "../engine/cells.js";
 import { unlessGone } from "../errors.js";
 import { alertOfLoss, announceLoss, type LostAction } from "../operations/losses/alert.js";
 import { keepLateOutcome, keepLostEffect, keepLostUndo, type LostEffect } from "../operations/losses/lost-effects.js";
@@ -45,7 +45,7 @@ interface Writer {
   warn: (error: unknown) => void;
 }
 
-const entries = new Table<Entry>("journal");
+const entries = new Stored<Entry>();
 
 export class Journal {
   /** Is over once Redis has been told all that this worker knows of the last loss. */
@@ -83,7 +83,7 @@ export class Journal {
     const { worker } = this;
     const recent = [...this.ended.values()]
       .reverse()
-      .map((json) => entries.decode(json))
+      .map((json) => entries.parse(json))
       .filter(({ endedAt = 0 }) => endedAt >= loss.kept - REPORT_MS);
     const known = [...recent, ...this.running];
     for (const entry of this.running) this.lostWhileRunning.add(entry);

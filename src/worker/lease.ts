@@ -1,11 +1,11 @@
 // A worker has a lease on each job that it has taken. It lasts while the queue upholds it, the task is wanted,
 // its deadline has not passed, and the worker is not shutting down. Code learns of its end from `cancellation`, and a
-// commit from `guard`.
+// commit from the guard of the job's lease.
 import { Stop } from "../agents/protocol.js";
 import type { InlineOwner } from "../run/run.js";
 import type { ActiveJob } from "../store/job-queue.js";
 import { addressOf } from "../store/keys.js";
-import type { Guard, RunStore } from "../store/run-store.js";
+import type { RunStore } from "../store/run-store.js";
 import type { Stopwatch } from "./stopwatch.js";
 
 export class Lease {
@@ -15,7 +15,6 @@ export class Lease {
   acts = false;
   /** Marks the inline steps that run under this lease. */
   readonly owner: InlineOwner;
-  readonly guard: Guard;
   /** That of the current execution, while it runs. */
   stopwatch: Stopwatch | undefined;
 
@@ -26,7 +25,6 @@ export class Lease {
     public task: number | null,
   ) {
     this.owner = { id: store.ids.token(), address: addressOf(job), lock: job.lease.token };
-    this.guard = job.lease.guard;
   }
 
   /** Stops the current execution. */

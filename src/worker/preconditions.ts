@@ -91,7 +91,7 @@ export async function meetPreconditions(worker: WorkerContext, lease: Lease, exe
 
   const limits = executor.kind === "ready" && executor.limits;
   if (!limits) return true;
-  const admission = await worker.persist((store) => askAdmission(store, limits, lease.guard));
+  const admission = await worker.persist((store) => askAdmission(store, limits, lease.job.lease.guard));
   if (typeof admission === "string") execution.executor = limits.refusal?.(admission) ?? executor;
   if (typeof admission === "string" || admission === 0) return true;
   if (await worker.update(runId, (ctx) => findTask(ctx, task) !== undefined)) await job.postpone(admission);

@@ -203,7 +203,7 @@ export class TaskRunner {
   ): Promise<Result | null> {
     const { worker, lease, runId } = this;
     try {
-      return await worker.persist((store) => claimTask(store, runId, lease.guard, change, { token, reads }));
+      return await worker.persist((store) => claimTask(store, runId, lease.job.lease.guard, change, { token, reads }));
     } catch (error) {
       if (!(error instanceof Refused)) throw error;
     }

@@ -66,8 +66,9 @@ test("runs of format 1 are found before, during and after their indexes are rebu
   const { client, redis, prefix } = world;
   await load(world, 1, "steps");
   const found = async (filter) => {
-    const ids = (await client.runs.list(filter)).map(({ id }) => id).sort();
-    expect(await client.runs.count(filter)).toBe(ids.length);
+    const { runs } = world.anotherClient();
+    const ids = (await runs.list(filter)).map(({ id }) => id).sort();
+    expect(await runs.count(filter)).toBe(ids.length);
     return ids;
   };
   const check = async () => {
@@ -83,16 +84,17 @@ test("runs of format 1 are found before, during and after their indexes are rebu
   };
   await check();
 
-  const old = { worker_id: "old", queues: [], agents: [], started_at: "", seen_at: "2999-01-01T00:00:00Z" };
-  await redis.hset(`${prefix}:workers`, "old", JSON.stringify(old));
-  await world.worker({ lockDuration: "2s", retention: "36500d" });
+  // So that the runs move on before the migration reaches them.
+  await redis.set(`${prefix}:format`, FORMAT);
+  const worker = await world.worker({ lockDuration: "2s", retention: "36500d" });
   await world.approve();
   await world.approve();
   for (const name of ["parked", "mid_effect"]) await (await client.runs.handle(name)).result();
+  await worker.close();
+  await redis.set(`${prefix}:reindexed`, "");
   await check();
-  expect(await world.keys("reindexed")).toHaveLength(1);
 
-  await redis.hdel(`${prefix}:workers`, "old");
+  await world.worker({ lockDuration: "2s", retention: "36500d" });
   await until(async () => (await world.keys("reindexed")).length === 0);
   await check();
   expect(await found({ reason: "outcome_unknown" })).toEqual(["mid_effect"]);
@@ -118,18 +120,14 @@ test.each([1, 2])("runs of format %i are found by their ends, before and after t
   const world = await createWorld(project);
   const { redis, prefix } = world;
   await load(world, format, "steps");
-  const announce = (seen_at) =>
-    redis.hset(
-      `${prefix}:workers`,
-      "old",
-      JSON.stringify({ worker_id: "old", format: 2, queues: [], started_at: "", seen_at }),
-    );
-  await announce("2999-01-01T00:00:00Z");
-  await world.worker({ lockDuration: "2s", retention: "36500d" });
+  const worker = await world.worker({ lockDuration: "2s", retention: "36500d" });
   for (const name of ["mid_step", "mid_effect", "mid_rollback"]) await (await world.client.runs.handle(name)).result();
-  // As if that worker had ended the one, and deleted a run that this release had ended.
+  await until(async () => (await world.keys("reindexed")).length === 0);
+  await check();
+  await worker.close();
+  // As if the migration had yet to reach this run.
+  await redis.set(`${prefix}:reindexed`, "");
   await redis.zrem(`${prefix}:runs-ended:failed`, (await world.client.runs.show("mid_effect")).run_id);
-  await redis.zadd(`${prefix}:runs-ended:failed`, Date.now(), "run_deleted");
 
   async function check() {
     const client = world.anotherClient();
@@ -145,7 +143,7 @@ test.each([1, 2])("runs of format %i are found by their ends, before and after t
   }
   await check();
   expect(await world.keys("reindexed")).toHaveLength(1);
-  await announce("2020-01-01T00:00:00Z");
+  await world.worker({ retention: "36500d" });
   await until(async () => (await world.keys("reindexed")).length === 0);
   await check();
   expect(await redis.get(`${prefix}:format`)).toBe(String(FORMAT));

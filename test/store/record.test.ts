@@ -38,6 +38,7 @@ test("through growth, shrinking and lost writes", async () => {
         run = {
           id: "r",
           format: 3,
+          bytes: 0,
           count: ++count,
           text: Array.from({ length: size }, (_, n) => (n === count ? "é" : n)),
         };

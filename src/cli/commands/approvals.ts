@@ -115,7 +115,7 @@ function renderApproval(item: ApprovalDetail): string {
       ["Role", item.role && inert(item.role)],
       ["Votes", `${tally(item)}${item.forbid_self ? ", not counting the requester" : ""}`],
       ["Holds up", inert(item.waiting_behind.join(", "))],
-      ["Editable", inert(item.editable?.join(", ") ?? "")],
+      ["Editable", inert(item.editable.join(", "))],
       ["Expires", timeLeft(item)],
       ["Digest", digest],
     ]),

@@ -1,18 +1,18 @@
 // The audit log. The stream says who decided what and when. Users' values are kept beside it, so that they can be erased.
-import { Table } from "../../engine/cells.js";
+import { upgradeAuditValues } from "../../migrations/values.js";
+import { Stored } from "../../store/codec.js";
 import { timestamp } from "../../run/context.js";
 import type { Tags } from "../../run/run.js";
 import { hashOfTag, type Keys } from "../../store/keys.js";
 import type { RunStore, Write } from "../../store/run-store.js";
 import type { JsonObject } from "../../util/json.js";
 import { pagesOf } from "../runs/lists.js";
-import { pack, unpack } from "./audit-values.js";
 
 /** Every entry has `entry_id`, `type`, `at` and `run_id`, which is null unless it is about one run. */
 export type AuditEntry = JsonObject;
 
 /** `values` names its field in `keys.auditValues`. Format 1 has them in the entry. */
-type Stored = AuditEntry & { values?: string };
+type Logged = AuditEntry & { values?: string };
 
 const VALUES = new Set([
   "purpose",
@@ -26,7 +26,8 @@ const VALUES = new Set([
   "event",
   "context",
 ]);
-const entries = new Table<Stored>("audit");
+const entries = new Stored<Logged>();
+const entryValues = new Stored<JsonObject>();
 
 function split(entry: AuditEntry): { facts: JsonObject; values: JsonObject | null } {
   // A function can compute the name of its step.
@@ -42,18 +43,24 @@ function tagsFieldOf(field: string): string {
   return `${field} tags`;
 }
 
-function appending(keys: Keys, entry: Stored): Write {
-  return ["XADD", keys.audit, "*", "entry", JSON.stringify(entry)];
+function appending(store: RunStore, entry: Logged): Write {
+  return ["XADD", store.keys.audit, "*", "entry", entries.encode(store, entry)];
 }
 
-export function auditing({ keys, ids }: RunStore, entry: AuditEntry, tags: Tags = {}): Write[] {
+export function auditing(store: RunStore, entry: AuditEntry, tags: Tags = {}): Write[] {
   const { facts, values } = split(entry);
-  if (!values) return [appending(keys, facts)];
-  const field = ids.token();
+  if (!values) return [appending(store, facts)];
+  const field = store.ids.token();
   const hashes = Object.entries(tags).map(hashOfTag).join(" ");
   return [
-    ["HSET", keys.auditValues, field, pack(values), ...(hashes ? [tagsFieldOf(field), hashes] : [])],
-    appending(keys, { ...facts, values: field }),
+    [
+      "HSET",
+      store.keys.auditValues,
+      field,
+      entryValues.encode(store, values),
+      ...(hashes ? [tagsFieldOf(field), hashes] : []),
+    ],
+    appending(store, { ...facts, values: field }),
   ];
 }
 
@@ -74,16 +81,17 @@ export async function* readAudit(
   sinceMs: number,
   isWanted: (entry: AuditEntry) => boolean,
 ): AsyncGenerator<AuditEntry> {
-  const withValues = async ([entry_id, { values, ...facts }]: [string, Stored]): Promise<AuditEntry> => {
+  const withValues = async ([entry_id, { values, ...facts }]: [string, Logged]): Promise<AuditEntry> => {
     if (values === undefined) return { entry_id, ...facts };
-    const packed = await store.field(store.keys.auditValues, values);
-    return { entry_id, ...facts, ...(packed === null ? { erased: true } : unpack(packed)) };
+    const stored = await store.field(store.keys.auditValues, values);
+    if (stored === null) return { entry_id, ...facts, erased: true };
+    return { entry_id, ...facts, ...entryValues.parse(upgradeAuditValues(store.codec.decode(stored))) };
   };
   for await (const page of pagesOf(store, store.keys.audit, entries, sinceMs))
     yield* await Promise.all(page.filter(([, entry]) => isWanted(entry)).map(withValues));
 }
 
-function droppingValues(keys: Keys, { values }: Stored): Write[] {
+function droppingValues(keys: Keys, { values }: Logged): Write[] {
   return values === undefined ? [] : [["HDEL", keys.auditValues, values, tagsFieldOf(values)]];
 }
 
@@ -109,7 +117,7 @@ export async function eraseFromAudit(
   dryRun: boolean,
 ): Promise<void> {
   const { keys } = store;
-  const erasing = async ([id, entry]: [string, Stored]): Promise<Write[]> => {
+  const erasing = async ([id, entry]: [string, Logged]): Promise<Write[]> => {
     const { facts, values: inline } = split(entry);
     const { values: field } = entry;
     const tags = async (): Promise<string[]> =>
@@ -121,7 +129,7 @@ export async function eraseFromAudit(
     return [
       ["XDEL", keys.audit, id],
       ...droppingValues(keys, entry),
-      appending(keys, { ...kept, entry_id: id, erased: true }),
+      appending(store, { ...kept, entry_id: id, erased: true }),
     ];
   };
   for await (const page of pagesOf(store, keys.audit, entries, sinceMs)) {

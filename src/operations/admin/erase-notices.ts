@@ -1,11 +1,10 @@
 // Erases what subscribers and webhooks are told of runs.
-import { parseId } from "../../run/ids.js";
 import type { Tags } from "../../run/run.js";
-import { webhookData } from "../../store/job-queue.js";
 import { QUEUES, type Keys } from "../../store/keys.js";
 import { readHead } from "../../store/record/read.js";
 import { notices, type RunStore, type Write } from "../../store/run-store.js";
 import { sleep } from "../../util/timing.js";
+import { decodeWebhookJob } from "../jobs/data.js";
 import { pagesOf } from "../runs/lists.js";
 
 /** Longer than any pause between a webhook's attempts. */
@@ -41,9 +40,7 @@ export async function eraseNotices(store: RunStore, runIds: Set<string>, sinceMs
 export async function eraseWebhooks(store: RunStore, runIds: Set<string>): Promise<void> {
   const { jobs, keys } = store;
   const erase = async ({ id, data }: { id: string; data: unknown }): Promise<void> => {
-    const { body, run } = webhookData.parse(data);
-    // Format 1 names the run only in the body.
-    const about = run ?? parseId(/\b(run|apr)_[0-9a-z]{16,}/.exec(body)?.[0] ?? "")?.runId ?? "";
+    const about = decodeWebhookJob(store, data).run;
     if (!runIds.has(about)) return;
     await store.commit({ writes: [["UNLINK", keys.erased(about)], marking(keys, about)] });
     for (let looks = 0; looks < MOST_LOOKS && !(await jobs.remove({ queue: QUEUES.webhooks, id })); looks++)

@@ -1,5 +1,6 @@
 // What an agent leaves for another to go on with.
-import { Table } from "../../engine/cells.js";
+import { upgradeHandoff } from "../../migrations/values.js";
+import { Stored } from "../../store/codec.js";
 import { asShown } from "../../run/calls/mask.js";
 import { timestamp } from "../../run/context.js";
 import { listsAbove } from "../../run/run.js";
@@ -23,7 +24,7 @@ export interface Handoff {
 }
 
 /** `of` has the runs that its own is an item of, and `tags` the hashes of its tags: it outlives them, and can still be erased. */
-const handoffs = new Table<Handoff & { of?: string[]; tags?: string[] }>("handoff");
+const handoffs = new Stored<Handoff & { of: string[]; tags: string[] }>(upgradeHandoff);
 
 function idOf(number: number): string {
   return `H-${String(number).padStart(3, "0")}`;
@@ -40,19 +41,19 @@ export async function keepHandoff(
   const { keys, clock } = store;
   const id = idOf(await store.increment(keys.handoff("count")));
   const run = await readHead(store, from.run_id);
-  const owners = run && {
-    of: listsAbove(run).map(({ run }) => run),
-    tags: Object.entries(run.tags ?? {}).map(hashOfTag),
+  const owners = {
+    of: run ? listsAbove(run).map(({ run }) => run) : [],
+    tags: Object.entries(run?.tags ?? {}).map(hashOfTag),
   };
   const handoff = { handoff_id: id, ...from, context, created_at: timestamp(clock.now()), ...owners };
-  await store.commit({ writes: [["SET", keys.handoff(id), JSON.stringify(handoff), "PX", KEPT_FOR_MS]] });
+  await store.commit({ writes: [["SET", keys.handoff(id), handoffs.encode(store, handoff), "PX", KEPT_FOR_MS]] });
   return id;
 }
 
 export async function findHandoff(store: RunStore, id: string): Promise<Handoff | null> {
   const stored = /^H-\d+$/.test(id) ? await store.get(store.keys.handoff(id)) : null;
   if (stored === null) return null;
-  const { of, tags, ...handoff } = handoffs.decode(stored);
+  const { of, tags, ...handoff } = handoffs.decode(store, stored);
   return handoff;
 }
 
@@ -68,7 +69,7 @@ export async function eraseHandoffs(
     const key = keys.handoff(idOf(number + 1));
     const stored = await store.get(key);
     if (stored === null) return undefined;
-    const { run_id, of = [], tags = [], created_at } = handoffs.decode(stored);
+    const { run_id, of, tags, created_at } = handoffs.decode(store, stored);
     if ((await isErased([...of, run_id], tags)) && !dryRun) await store.commit({ writes: [["UNLINK", key]] });
     return Date.parse(created_at) < sinceMs ? "older" : undefined;
   };

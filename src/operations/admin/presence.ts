@@ -1,5 +1,5 @@
 // Which workers are alive. Each says so every few seconds, and is forgotten when it stops.
-import { Table } from "../../engine/cells.js";
+import { Stored } from "../../store/codec.js";
 import type { RunStore } from "../../store/run-store.js";
 
 export const HEARTBEAT_MS = 3000;
@@ -17,8 +17,8 @@ export interface WorkerInfo {
   stalled?: { queue: string; capability: string; slots: number; seconds: number }[];
   /** The runs for whose steps it takes no other work, since they may have crashed workers. */
   suspects?: string[];
-  /** The stored format that it writes. Absent in format 1. */
-  format?: number;
+  /** The stored format that it writes. */
+  format: number;
   catalog_version: string;
   agents: {
     id: string;
@@ -32,7 +32,7 @@ export interface WorkerInfo {
   seen_at: string;
 }
 
-const workers = new Table<WorkerInfo>("worker");
+const workers = new Stored<WorkerInfo>();
 
 export async function announce(store: RunStore, worker: WorkerInfo): Promise<void> {
   const { workers: key } = store.keys;
@@ -40,7 +40,7 @@ export async function announce(store: RunStore, worker: WorkerInfo): Promise<voi
   await store.commit({
     writes: [
       ["HDEL", key, worker.worker_id],
-      ["HSET", key, worker.worker_id, JSON.stringify(worker)],
+      ["HSET", key, worker.worker_id, workers.encode(store, worker)],
     ],
   });
 }
@@ -53,7 +53,7 @@ export async function forget(store: RunStore, workerId: string): Promise<void> {
 export async function listWorkers(store: RunStore): Promise<{ alive: WorkerInfo[]; silent: WorkerInfo[] }> {
   const [stored, now] = await Promise.all([store.hash(store.keys.workers), store.now()]);
   const all = Object.values(stored)
-    .map((json) => workers.decode(json))
+    .map((text) => workers.decode(store, text))
     .sort((a, b) => a.started_at.localeCompare(b.started_at));
   const isAlive = ({ seen_at }: WorkerInfo): boolean => Date.parse(seen_at) > now - ALIVE_FOR_MS;
   return { alive: all.filter(isAlive), silent: all.filter((worker) => !isAlive(worker)) };

@@ -1,7 +1,7 @@
 // The events of the last 24 hours, and who has taken each. A sender stores its event and then looks for waits; a wait
 // is stored and then looks for events. So whichever comes second finds the other.
+import { Stored } from "../../store/codec.js";
 import { z } from "zod";
-import { Table } from "../../engine/cells.js";
 import { consumerOf, matchOf, type Delivery, type WaitGroup } from "../../run/events/waits.js";
 import type { EventData } from "../../store/job-queue.js";
 import { hashOf, type Keys } from "../../store/keys.js";
@@ -15,7 +15,7 @@ const PAGE = 100;
 
 export type KeptEvent = Delivery & Pick<EventData, "id" | "type">;
 
-const deliveries = new Table<Delivery>("event");
+const deliveries = new Stored<Delivery>();
 
 /**
  * Safe to do twice. `consumed`: format 1 has kept it, and given it to a wait.
@@ -32,7 +32,7 @@ export async function keepEvent(
   const [seen, stream, undelivered] = [keys.eventId(type, id), keys.events(type), keys.undelivered(type)];
   const expired = clock.now() - KEPT_FOR_MS;
   const keeping: Write[] = [
-    ["XADD", stream, "*", "event", JSON.stringify({ event, principal })],
+    ["XADD", stream, "*", "event", deliveries.encode(store, { event, principal })],
     ["ZADD", undelivered, clock.now(), hashOf(id)],
     ["UNLINK", keys.takers(type, id)],
     ["XTRIM", stream, "MINID", Math.max(0, expired)],
@@ -52,7 +52,7 @@ export async function keepEvent(
 async function eventAt(store: RunStore, type: string, entry: string): Promise<KeptEvent | null> {
   const [[found, json] = []] = await store.entries(store.keys.events(type), entry, 1);
   if (found !== entry || json === undefined || parseInt(entry) < store.clock.now() - KEPT_FOR_MS) return null;
-  return keptOf(type, deliveries.decode(json));
+  return keptOf(type, deliveries.decode(store, json));
 }
 
 function keptOf(type: string, delivery: Delivery): KeptEvent {
@@ -94,7 +94,7 @@ export function indexEvents(store: RunStore, group: WaitGroup): Promise<void> {
   const { keys, clock } = store;
   const position = keys.indexed(group);
   const filing = ([entry, json]: [string, string]): Write[] => {
-    const index = keys.matching(matchOf(group, deliveries.decode(json).event));
+    const index = keys.matching(matchOf(group, deliveries.decode(store, json).event));
     const [ms = 0, sequence = 0] = entry.split("-").map(Number);
     return [
       ["ZADD", index, ms * 1000 + Math.min(sequence, 999), entry],

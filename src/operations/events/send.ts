@@ -7,6 +7,7 @@ import { QUEUES } from "../../store/keys.js";
 import type { RunStore } from "../../store/run-store.js";
 import type { JsonObject } from "../../util/json.js";
 import { currentCatalog } from "../admin/catalogs.js";
+import { encodeEventJob } from "../jobs/data.js";
 import { deliver, isWanted, type Receipt } from "./delivery.js";
 import { hasRoomFor, MOST_UNDELIVERED } from "./kept.js";
 
@@ -27,14 +28,8 @@ export async function sendEvent(store: RunStore, eventAt: (now: number) => Event
     const why = `no run waits for this '${type}' event, and ${MOST_UNDELIVERED} others that none has taken are kept already`;
     throw new InvoqError("conflict", `${why}; send it again when some have been taken, or are 24 hours old`);
   }
-  const job = {
-    queue: QUEUES.events,
-    id: `event-${store.ids.token()}`,
-    name: type,
-    data: sent,
-    delayMs: 0,
-    parent: null,
-  };
+  const data = encodeEventJob(store, sent);
+  const job = { queue: QUEUES.events, id: `event-${store.ids.token()}`, name: type, data, delayMs: 0, parent: null };
   await jobs.add(job);
   let receipt: Receipt = { outcome: "kept", run_ids: [] };
   try {

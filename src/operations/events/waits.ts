@@ -1,4 +1,6 @@
 // The waits that no event has reached yet, each filed under what it waits for.
+import { upgradeWaitGroup } from "../../migrations/values.js";
+import { Stored } from "../../store/codec.js";
 import { z } from "zod";
 import { groupOf, matchOf, type WaitGroup } from "../../run/events/waits.js";
 import type { EventTask, Run, Task } from "../../run/run.js";
@@ -12,18 +14,14 @@ export interface WaitingTask {
   task: number;
 }
 
-const names = z.array(z.string());
-// Format 1 stored the keys alone.
-const storedGroup = z.union([
-  z.object({ keys: names, path: names }),
-  names.transform((keys) => ({ keys, path: null })),
-]);
+/** They are members of a set, and so pass no codec. */
+const groups = new Stored<Omit<WaitGroup, "type">>(upgradeWaitGroup);
 const waitingTask = z.tuple([z.string(), z.coerce.number()]).transform(([runId, task]) => ({ runId, task }));
 
 /** Every way in which this type has been waited for. */
 export async function groupsFor(store: RunStore, type: string): Promise<WaitGroup[]> {
   const stored = await store.members(store.keys.waitGroups(type));
-  return stored.map((json) => ({ type, ...storedGroup.parse(JSON.parse(json)) }));
+  return stored.map((json) => ({ type, ...groups.parse(json) }));
 }
 
 /** The group's waits that the event's values match, oldest first. */

@@ -1,11 +1,12 @@
 // Effects whose claims Redis has lost. The workers that started them write them here, and whichever worker comes to
 // such a step again recalls its outcome instead of running it.
-import { Table } from "../../engine/cells.js";
+import { upgradeLostEffect } from "../../migrations/values.js";
+import { Stored } from "../../store/codec.js";
 import type { Tags } from "../../run/run.js";
 import type { Outcome } from "../../run/tasks/outcomes.js";
 import { hashOf, hashOfTag } from "../../store/keys.js";
 import { RECALL } from "../../store/marks.js";
-import { RunStore, type Guard, type Write } from "../../store/run-store.js";
+import { RunStore, type Write } from "../../store/run-store.js";
 import { chunks } from "../../util/arrays.js";
 import type { JsonObject } from "../../util/json.js";
 
@@ -17,7 +18,7 @@ export interface LostEffect {
   owner: string;
   /** For an erasure: its run, after those that it is an item of, and their tags. */
   runs: string[];
-  tags: Tags | undefined;
+  tags: Tags;
   token: string;
   route: string;
   step: string;
@@ -29,7 +30,7 @@ export interface LostEffect {
   outcome?: Outcome | undefined;
 }
 
-const lostEffects = new Table<LostEffect>("lost-effect");
+const lostEffects = new Stored<LostEffect>(upgradeLostEffect);
 
 const undoneField = (key: string): string => `undone ${key}`;
 
@@ -44,28 +45,29 @@ function keeping({ keys, clock }: RunStore, owner: string, field: string, value:
 }
 
 export async function keepLostEffect(store: RunStore, effect: LostEffect): Promise<void> {
-  await store.commit({ writes: keeping(store, effect.owner, effect.token, JSON.stringify(effect)) });
+  await store.commit({ writes: keeping(store, effect.owner, effect.token, lostEffects.encode(store, effect)) });
+}
+
+/** False if it has changed, or is gone. A codec need not store one value twice as the same text, so the text is read. */
+async function commitIfKept(store: RunStore, effect: LostEffect, writes: Write[]): Promise<boolean> {
+  const key = store.keys.lostEffects(hashOf(effect.owner));
+  const expected = await store.field(key, effect.token);
+  if (expected === null || JSON.stringify(lostEffects.decode(store, expected)) !== JSON.stringify(effect)) return false;
+  return (await store.commit({ guards: [{ read: ["HGET", key, effect.token], expected }], writes })) === "committed";
 }
 
 /** Unless it has been recalled meanwhile. */
 export async function keepLateOutcome(store: RunStore, running: LostEffect, outcome: Outcome): Promise<void> {
-  const { owner, token } = running;
-  const guard: Guard = {
-    read: ["HGET", store.keys.lostEffects(hashOf(owner)), token],
-    expected: JSON.stringify(running),
-  };
-  await store.commit({
-    guards: [guard],
-    writes: keeping(store, owner, token, JSON.stringify({ ...running, outcome })),
-  });
+  const ended = lostEffects.encode(store, { ...running, outcome });
+  await commitIfKept(store, running, keeping(store, running.owner, running.token, ended));
 }
 
 export async function keepLostUndo(store: RunStore, owner: string, key: string): Promise<void> {
   await store.commit({ writes: keeping(store, owner, undoneField(key), "") });
 }
 
-function effectsIn(stored: Record<string, string>): LostEffect[] {
-  return Object.values(stored).flatMap((json) => (json === "" ? [] : lostEffects.decode(json)));
+function effectsIn(store: RunStore, stored: Record<string, string>): LostEffect[] {
+  return Object.values(stored).flatMap((json) => (json === "" ? [] : lostEffects.decode(store, json)));
 }
 
 type Sought = Pick<LostEffect, "owner" | "route" | "step" | "key">;
@@ -76,16 +78,14 @@ export async function findLostEffect(
   { owner, route, step, key }: Sought,
 ): Promise<{ effect: LostEffect; isUndone: boolean } | undefined> {
   const stored = await store.hash(store.keys.lostEffects(hashOf(owner)));
-  const all = effectsIn(stored).sort((a, b) => a.startedAt - b.startedAt);
+  const all = effectsIn(store, stored).sort((a, b) => a.startedAt - b.startedAt);
   const effect = all.find((one) => one.route === route) ?? all.find((one) => one.key === key && one.step === step);
   return effect && { effect, isUndone: undoneField(effect.key) in stored };
 }
 
 /** False if it has changed, or another execution has taken it. */
-export async function takeLostEffect(store: RunStore, effect: LostEffect): Promise<boolean> {
-  const key = store.keys.lostEffects(hashOf(effect.owner));
-  const guard: Guard = { read: ["HGET", key, effect.token], expected: JSON.stringify(effect) };
-  return (await store.commit({ guards: [guard], writes: [["HDEL", key, effect.token]] })) === "committed";
+export function takeLostEffect(store: RunStore, effect: LostEffect): Promise<boolean> {
+  return commitIfKept(store, effect, [["HDEL", store.keys.lostEffects(hashOf(effect.owner)), effect.token]]);
 }
 
 /** @param isErased Is given the runs of each, and the hashes of their tags. */
@@ -95,7 +95,7 @@ export async function eraseLostEffects(
   dryRun: boolean,
 ): Promise<void> {
   const visit = async (key: string): Promise<void> => {
-    for (const { runs, tags = {}, token } of effectsIn(await store.hash(key))) {
+    for (const { runs, tags, token } of effectsIn(store, await store.hash(key))) {
       const isFound = await isErased(runs, Object.entries(tags).map(hashOfTag));
       if (isFound && !dryRun) await store.commit({ writes: [["HDEL", key, token]] });
     }

@@ -11,7 +11,7 @@ export type Failures = Cause & { count: number };
 export async function countFailures(store: RunStore, since: number): Promise<Failures[]> {
   const counts = await ((await hasCompleteIndexes(store)) ? fromIndexes : fromRuns)(store, since);
   return counts
-    .flatMap(([cause, count]) => (count > 0 ? { ...causes.decode(cause), count } : []))
+    .flatMap(([cause, count]) => (count > 0 ? { ...causes.parse(cause), count } : []))
     .sort((a, b) => b.count - a.count);
 }
 

@@ -1,5 +1,5 @@
 // The indexes in which a run can be found.
-import { Table } from "../../engine/cells.js";
+import { Stored } from "../../store/codec.js";
 import { errorOf } from "../../run/documents/run.js";
 import { listedStatusOf, requestersOf, type ListedStatus, type Run } from "../../run/run.js";
 import type { Keys } from "../../store/keys.js";
@@ -23,7 +23,7 @@ function isFinal(status: ListedStatus): boolean {
   return ["completed", "cancelled", "retried", ...FAILURE_STATUSES].includes(status);
 }
 
-export const causes = new Table<Cause>("cause");
+export const causes = new Stored<Cause>();
 
 /** A member of `keys.causes`. Null for a status that is no failure. */
 export function causeEntry(workflow: string, given: ListedStatus, reason: string | null): string | null {
@@ -55,7 +55,7 @@ export function byStatus(keys: Keys, { engine }: Run, items: boolean, status?: L
 
 /** Those that hold the run all its life. */
 function lifelong(keys: Keys, run: Run): string[] {
-  const { item, tags = {} } = run;
+  const { item, tags } = run;
   return [
     ...byStatus(keys, run, item !== undefined),
     ...Object.entries(tags).map((tag) => keys.tagged(tag, item !== undefined)),
@@ -115,14 +115,10 @@ export function indexing(keys: Keys, run: Run): Write[] {
 }
 
 export function moving(keys: Keys, run: Run, from: ListedStatus): Write[] {
-  // A producer of format 1 may still be running, and its runs lack some indexes.
-  const entering =
-    from === "pending" && !run.tags
-      ? indexing(keys, run)
-      : [...adding(current(keys, run), run), ...addingEnd(keys, run)];
   return [
     ...removingEnd(keys, run, from),
-    ...entering,
+    ...adding(current(keys, run), run),
+    ...addingEnd(keys, run),
     ...removing(byStatus(keys, run, run.item !== undefined, from), run),
   ];
 }

@@ -1,4 +1,5 @@
 // Pages of the indexes. A page costs the same however much is stored.
+import type { Stored } from "../../store/codec.js";
 import { Table } from "../../engine/cells.js";
 import { InvoqError } from "../../errors.js";
 import { parseId } from "../../run/ids.js";
@@ -94,13 +95,13 @@ const STREAM_PAGE = 200;
 export async function* pagesOf<Entry>(
   store: RunStore,
   key: string,
-  table: Table<Entry>,
+  stored: Stored<Entry>,
   sinceMs: number,
 ): AsyncGenerator<[string, Entry][]> {
   await store.checkFormat();
   for (let from = String(Math.max(0, sinceMs)); ;) {
     const page = await store.entries(key, from, STREAM_PAGE);
-    yield page.map(([id, json]) => [id, table.decode(json)]);
+    yield page.map(([id, text]) => [id, stored.decode(store, text)]);
     const [last] = page[STREAM_PAGE - 1] ?? [];
     if (last === undefined) return;
     from = `(${last}`;

@@ -44,7 +44,7 @@ function matches(run: Run, query: RunQuery): boolean {
     items === (run.item !== undefined) &&
     (status === undefined || status === listedStatusOf(run)) &&
     (workflow === undefined || workflow === run.engine.workflow) &&
-    Object.entries(tags).every(([key, value]) => run.tags?.[key] === value) &&
+    Object.entries(tags).every(([key, value]) => run.tags[key] === value) &&
     (reason === undefined || reason === (status === "suspended" ? suspensionOf(run)?.reason : reasonOf(run))) &&
     (parent === undefined || parent === run.item?.run) &&
     (idPrefix === undefined || run.key?.startsWith(idPrefix) === true) &&

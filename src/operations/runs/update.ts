@@ -155,7 +155,7 @@ async function commit<Result>(
 function cache(store: RunStore, { run, catalogVersion }: RunContext, snapshot: Snapshot): void {
   const { cells } = snapshot;
   if (run.packed) cells.clear();
-  if ((run.bytes ?? Infinity) > LARGEST_CACHED_RECORD) {
+  if (run.bytes > LARGEST_CACHED_RECORD) {
     cells.forEach((value, key) => {
       if (cells.size > MOST_CACHED_CELLS || (value?.length ?? 0) > LARGEST_CACHED_CELL) cells.delete(key);
     });

@@ -17,7 +17,7 @@ import {
   type Task,
 } from "../../run/run.js";
 import { addressOf, FORMAT, type Keys } from "../../store/keys.js";
-import type { RunStore, Write } from "../../store/run-store.js";
+import { notices, type RunStore, type Write } from "../../store/run-store.js";
 import { auditing } from "../admin/audit.js";
 import { waitIndexes } from "../events/waits.js";
 import { retiredJobs } from "../jobs/dispatch.js";
@@ -183,11 +183,12 @@ export function openInbox(keys: Keys, { id, cause }: InboxMessage, at: number | 
   return [membership(alerts, id, at), at === null ? ["ZREM_UNLESS", inbox, cause, alerts] : ["ZADD", inbox, at, cause]];
 }
 
-function announcements(store: RunStore, { run, notices, audit, trace }: RunContext, before: Before): Write[] {
+function announcements(store: RunStore, ctx: RunContext, before: Before): Write[] {
   const { keys } = store;
-  const settled = notices.some(({ type }) => type.startsWith("run.")) || (before.undoing && !isUndoing(run));
+  const { run, audit, trace } = ctx;
+  const settled = ctx.notices.some(({ type }) => type.startsWith("run.")) || (before.undoing && !isUndoing(run));
   return [
-    ...notices.map((notice): Write => ["XADD", keys.feed, "*", "notice", JSON.stringify(notice)]),
+    ...ctx.notices.map((notice): Write => ["XADD", keys.feed, "*", "notice", notices.encode(store, notice)]),
     ...audit.flatMap((entry) => auditing(store, entry, run.tags)),
     ...(trace.length > 0 ? [["PUBLISH", keys.progress(run.id), ""] satisfies Write] : []),
     ...(settled ? [["PUBLISH", keys.settled(run.id), run.status] satisfies Write] : []),

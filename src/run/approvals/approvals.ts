@@ -35,7 +35,7 @@ function open(ctx: RunContext, gated: Gated, record: number | null): OpenApprova
     approval_id: idOf("apr", run.id, number),
     run_id: run.id,
     caller_id: run.key,
-    tags: run.tags ?? {},
+    tags: run.tags,
     path: frame.path,
     step: step.storeAs,
     capability: step.capability,

@@ -65,7 +65,7 @@ export function edit(
   approval: Approval,
   { set, compile }: Editing,
 ): Partial<Approval> | null {
-  const { approval_id: id, editable = [], sources, edited } = approval;
+  const { approval_id: id, editable, sources, edited } = approval;
   for (const [name, value] of Object.entries(set)) {
     const schema = editable.includes(name) && own(editableFields.get(cells, number), name);
     if (!schema) {

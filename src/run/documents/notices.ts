@@ -65,9 +65,9 @@ export interface Vote {
 export interface Approval {
   approval_id: string;
   run_id: string;
-  /** Those of its run. Absent in format 1. */
-  caller_id?: string | null;
-  tags?: Tags;
+  /** Those of its run. */
+  caller_id: string | null;
+  tags: Tags;
   /** Workflow names, root first. */
   path: string[];
   step: string;
@@ -81,11 +81,11 @@ export interface Approval {
   inputs: JsonObject | null;
   /** Where each of those came from. */
   input_sources: Record<string, string>;
-  /** The fields of those that an approver may change, and what they have been changed to. Absent in format 1. */
-  editable?: string[];
-  edited?: JsonObject | null;
+  /** The fields of those that an approver may change, and what they have been changed to. */
+  editable: string[];
+  edited: JsonObject | null;
   /** Why its run wants the step, such as what a model said before it asked. Nobody has checked that. */
-  rationale?: string | null;
+  rationale: string | null;
   digest: string | null;
   status: OpenApproval["status"] | "superseded" | "withdrawn";
   min_approvers: number;

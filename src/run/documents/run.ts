@@ -90,7 +90,7 @@ export function summaryOf(run: Run): RunSummary {
     run_id: run.id,
     id: run.key,
     workflow: run.engine.workflow,
-    tags: run.tags ?? {},
+    tags: run.tags,
     agent_id: run.agent,
     parent: run.item ? { run_id: run.item.run, index: run.item.index } : null,
     status: run.status,

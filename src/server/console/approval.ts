@@ -76,7 +76,7 @@ function values(item: Request): Child {
 
 /** What tells its run from the others. */
 export function contextOf(item: Approval | Request, most: number): Row[] {
-  const { caller_id, tags = {} } = item;
+  const { caller_id, tags } = item;
   const input = "labels" in item ? membersOf(item.run_input, { labels: item.labels, path: "run_input", most }) : [];
   return [...(caller_id ? [["Reference", h("bdi", {}, caller_id)] satisfies Row] : []), ...input, ...membersOf(tags)];
 }
@@ -107,7 +107,7 @@ export async function approvalPage(visit: Visit): Promise<Child> {
     ),
     controls(
       refusals.approve === null && button("Approve…", () => decide(visit, item, "approve"), { class: "primary" }),
-      ...(item.editable?.length ? [refusals.approve === null && button("Edit…", () => edit(visit, item))] : []),
+      ...(item.editable.length ? [refusals.approve === null && button("Edit…", () => edit(visit, item))] : []),
       refusals.reject === null && button("Reject…", () => decide(visit, item, "reject"), { class: "danger" }),
       button("Share…", () => share(id)),
     ),

@@ -59,7 +59,7 @@ export async function approvalsPage(visit: Visit): Promise<Child> {
 }
 
 function approvalCard({ first, latest }: Row): Child {
-  const { approval_id: id, tags = {}, path } = first;
+  const { approval_id: id, tags, path } = first;
   const item = { ...first, ...latest };
   // After an edit, the values that it showed for checking are no longer those that count.
   const covered = item.edited

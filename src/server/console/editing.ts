@@ -45,7 +45,7 @@ export function editedIn(item: Request, set: JsonObject): Row[] {
 
 /** A sentence for each editable field that has another value than was meant. */
 export function otherValues(meant: Request, actual: Request): Child {
-  return (meant.editable ?? []).map((name) => {
+  return meant.editable.map((name) => {
     const [expected, json] = [memberOf(fieldsOf(meant), name), memberOf(fieldsOf(actual), name)];
     const isSame = JSON.stringify(expected) === JSON.stringify(json);
     return !isSame && h("strong", {}, labelOf(name, namingOf(actual)), " is ", value(json), ". ");
@@ -64,7 +64,7 @@ export function withEdit(item: Request, set: JsonObject): Request {
 }
 
 export function editorOf(item: Request): Editor {
-  const fields = (item.editable ?? []).map((name) => {
+  const fields = item.editable.map((name) => {
     const was = memberOf(fieldsOf(item), name);
     const text = typeof was === "string" ? was : was === null ? "" : JSON.stringify(was);
     const control =

@@ -149,7 +149,7 @@ export class MemoryStore extends RunStore {
       group.last = fresh.at(-1)?.[0] ?? group.last;
       for (const [id, json] of [...group.failed.splice(0), ...fresh]) {
         try {
-          await handle({ ...notices.decode(json), notice_id: id });
+          await handle({ ...notices.decode(this, json), notice_id: id });
         } catch (error) {
           group.failed.push([id, json]);
           onError(error);

@@ -34,7 +34,7 @@ export function bytesWritten({ cells, trace }: RunContext): number {
 
 export function isDueForPacking(ctx: RunContext): boolean {
   const { run } = ctx;
-  return !run.packed && isClosed(run) && (run.bytes ?? Infinity) + bytesWritten(ctx) <= LARGEST_PACKED;
+  return !run.packed && isClosed(run) && run.bytes + bytesWritten(ctx) <= LARGEST_PACKED;
 }
 
 /** All that is to be stored of the run's cells and trace. It holds only if nothing else has changed the record. */

@@ -1,4 +1,5 @@
 // Reads a run's record: its head, some of its cells, or all of it.
+import { upgradeCell } from "../../migrations/record.js";
 import type { Table } from "../../engine/cells.js";
 import type { TraceEntry } from "../../engine/state.js";
 import { InvoqError } from "../../errors.js";
@@ -46,7 +47,7 @@ export async function readCell<Row>(
   id: string | number,
 ): Promise<Row | undefined> {
   const stored = await store.field(store.keys.run(runId), table.key(id));
-  return stored === null ? undefined : table.decode(store.codec.decode(stored));
+  return stored === null ? undefined : table.decode(upgradeCell(table.key(id), store.codec.decode(stored)));
 }
 
 /** The head and these cells, added to `known` if that is still the latest. */
@@ -74,7 +75,7 @@ async function findCells(store: RunStore, runId: string, cells: string[], known?
     const snapshot =
       known?.rev === rev ? known : head && { rev, head, log: large, cells: new Map(), isListed: false, current };
     if (snapshot) {
-      cells.forEach((name, at) => snapshot.cells.set(name, decoded(store, values[2 + at] ?? null)));
+      cells.forEach((name, at) => snapshot.cells.set(name, decoded(store, name, values[2 + at] ?? null)));
       rememberLog(store, runId, snapshot.log);
       return snapshot;
     }
@@ -91,8 +92,8 @@ export function rememberLog({ largeHeads }: RunStore, runId: string, log: HeadLo
   else largeHeads.delete(runId);
 }
 
-function decoded({ codec }: RunStore, stored: string | null): string | null {
-  return stored === null || stored === DELETED ? null : codec.decode(stored);
+function decoded({ codec }: RunStore, name: string, stored: string | null): string | null {
+  return stored === null || stored === DELETED ? null : upgradeCell(name, codec.decode(stored));
 }
 
 export function readWhole(store: RunStore, runId: string): Promise<Snapshot> {
@@ -114,7 +115,7 @@ export async function readOutline(
   const deltas = deltaFields(0, mark ? parseLog(mark).count : 0).map((name) => fields.get(name));
   const log = mark ? advance(codec, logAtBase(codec, mark, fields.get(BASE) ?? ""), deltas) : undefined;
   const cells: Snapshot["cells"] = packed ? unpack(codec, packed).cells : new Map<string, string>();
-  for (const [name, value] of fields) if (isCell(name)) cells.set(name, value && decoded(store, value));
+  for (const [name, value] of fields) if (isCell(name)) cells.set(name, value && decoded(store, name, value));
   for (const [name, value] of cells) if (value === DELETED) cells.delete(name);
   return { rev, head: log?.head ?? codec.decode(small ?? ""), log, cells, isListed: true, current };
 }

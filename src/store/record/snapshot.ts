@@ -1,7 +1,8 @@
+import { upgradeHead } from "../../migrations/record.js";
 import type { Run } from "../../run/run.js";
 import { Stored } from "../codec.js";
 
-export const heads = new Stored<Run>();
+export const heads = new Stored<Run>(upgradeHead);
 
 /** A run's record at one revision: its head, and as many of its cells as have been asked for. All are decoded. */
 export interface Snapshot {

@@ -17,7 +17,7 @@ export interface Recording extends Commit {
 export function recordOf(store: RunStore, ctx: RunContext, snapshot = unstored(), packing?: Write[]): Recording {
   const { keys, codec, ids } = store;
   const { run, cells, trace } = ctx;
-  countBytes(ctx);
+  run.bytes += bytesWritten(ctx);
   const revision = { key: keys.run(run.id), from: snapshot.rev, to: ids.token() };
   const head = JSON.stringify(run);
   const { log, set, deleted } = headChanges(codec, packing ? unstored() : snapshot, revision.to, head);
@@ -65,11 +65,6 @@ export function markingDeleted({ keys, codec, ids }: RunStore, snapshot: Snapsho
 export function deletion({ keys, ids }: RunStore, runId: string, { rev }: Snapshot): Commit {
   const revision = { key: keys.run(runId), from: rev, to: ids.token() };
   return { revision, writes: [["UNLINK", revision.key, keys.trace(runId)]] };
-}
-
-/** Adds what the change has written to the run's `bytes`. */
-function countBytes(ctx: RunContext): void {
-  if (ctx.run.bytes !== undefined) ctx.run.bytes += bytesWritten(ctx);
 }
 
 /** Lua unpacks only so many values at once, so a long command is cut into several. Pairs stay together. */

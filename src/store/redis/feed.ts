@@ -4,6 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
 import { messageOf } from "../../errors.js";
 import { unlessAborted, within } from "../../util/timing.js";
+import type { Codec } from "../codec.js";
 import type { Keys } from "../keys.js";
 import { notices, type DeliveredNotice } from "../run-store.js";
 import { Connection } from "./connection.js";
@@ -39,7 +40,7 @@ export class Subscription {
   private renewal: NodeJS.Timeout | undefined;
 
   constructor(
-    private readonly store: { connection: Connection; keys: Keys },
+    private readonly store: { connection: Connection; keys: Keys; codec: Codec },
     private readonly group: string,
     private readonly handle: (notice: DeliveredNotice) => unknown,
     private readonly onError: (error: unknown) => void,
@@ -113,7 +114,7 @@ export class Subscription {
     for (let entry = waiting[0]; entry && !this.stop.signal.aborted; waiting.shift(), entry = waiting[0]) {
       const [id, fields] = entry;
       try {
-        if (fields?.[1]) await this.handle({ ...notices.decode(fields[1]), notice_id: id });
+        if (fields?.[1]) await this.handle({ ...notices.decode(this.store, fields[1]), notice_id: id });
         await connection.use((redis) => redis.xack(keys.feed, this.group, id));
       } catch (error) {
         this.onError(error);

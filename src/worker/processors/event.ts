@@ -2,11 +2,12 @@
 import { deliver } from "../../operations/events/delivery.js";
 import { indexEvents } from "../../operations/events/kept.js";
 import { groupsFor } from "../../operations/events/waits.js";
-import { eventData, type ActiveJob } from "../../store/job-queue.js";
+import { decodeEventJob } from "../../operations/jobs/data.js";
+import { type ActiveJob } from "../../store/job-queue.js";
 import type { WorkerContext } from "../context.js";
 
 export async function processEvent({ store }: WorkerContext, job: ActiveJob): Promise<void> {
-  const sent = eventData.parse(job.data);
+  const sent = decodeEventJob(store, job.data);
   await deliver(store, sent, job.id);
   for (const group of await groupsFor(store, sent.type)) if (group.path) await indexEvents(store, group);
 }

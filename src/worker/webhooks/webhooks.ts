@@ -2,8 +2,9 @@
 import { z } from "zod";
 import { Exchange } from "../../agents/protocols/exchange.js";
 import { isMarkedErased } from "../../operations/admin/erase-notices.js";
+import { decodeWebhookJob, encodeWebhookJob } from "../../operations/jobs/data.js";
 import type { Webhook } from "../../project/webhook-settings.js";
-import { webhookData, type ActiveJob } from "../../store/job-queue.js";
+import { type ActiveJob } from "../../store/job-queue.js";
 import { QUEUES } from "../../store/keys.js";
 import type { DeliveredNotice, Subscriber } from "../../store/run-store.js";
 import { digest } from "../../util/digest.js";
@@ -30,7 +31,7 @@ export function feedWebhook({ store, warn }: WorkerContext, hook: Webhook): Subs
     const cause = hook.format === "slack" && causeOfNotice(notice);
     const throttle = cause ? { key: digest([hook.id, cause]), ms: QUIET_MS } : undefined;
     const job = { queue: QUEUES.webhooks, id, name: hook.id, delayMs: 0, parent: null, throttle };
-    await store.jobs.add({ ...job, data: { body, run: notice.run_id } });
+    await store.jobs.add({ ...job, data: encodeWebhookJob(store, { body, run: notice.run_id }) });
   };
   return store.subscribe(`webhook ${hook.id}`, enqueue, warn, store.clock.now());
 }
@@ -42,9 +43,8 @@ function causeOfNotice(notice: DeliveredNotice): string | undefined {
 
 export async function processWebhook(worker: WorkerContext, job: ActiveJob): Promise<void> {
   const { webhooks, log } = worker.resources;
-  const { body, run } = webhookData.parse(job.data);
-  const isErased = async (): Promise<boolean> =>
-    run !== undefined && (await worker.persist((store) => isMarkedErased(store, run)));
+  const { body, run } = decodeWebhookJob(worker.store, job.data);
+  const isErased = (): Promise<boolean> => worker.persist((store) => isMarkedErased(store, run));
   if (await isErased()) return;
   const hook = webhooks.find(({ id }) => id === job.name);
   const failure = hook ? await post(hook, job.id, body) : { why: "no worker has it any more" };
