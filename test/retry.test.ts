@@ -40,30 +40,40 @@ test("a retry starts at the failed step, inside a nested run too, and repeats no
   await expect(world.client.runs.retry(json.run_id)).rejects.toThrow("it is completed");
 });
 
-test("a retry is planned from the record, whatever has become of the trace", async () => {
+test.each([
+  ["from the record, whatever has become of the trace", false],
+  ["alike for a run whose steps a worker of an earlier format has run", true],
+])("a retry is planned %s", async (_, isEarlier) => {
   const { world, run, since } = await failedAt("book", {
     workflows: {
       w: [step("find"), invoke("inner"), step("tell")],
-      inner: [gated("pay"), step("look"), step("book")],
+      inner: [step("book", { store_as: "early", "x-on-error": "continue" }), gated("pay"), step("look"), step("book")],
     },
     capabilities: { pay: UNDOABLE },
   });
-  const { store } = world.client;
+  const {
+    redis,
+    client: { store },
+  } = world;
   const [key, traceKey] = [store.keys.run(run.run_id), store.keys.trace(run.run_id)];
-  const packed = await store.field(key, PACKED);
-  const cells = packed === null ? [] : [...unpack(store.codec, packed).cells].flat();
-  await store.commit({
-    writes: [
-      ["UNLINK", traceKey],
-      ["HDEL", key, PACKED],
-    ],
-  });
-  if (cells.length > 0) await store.commit({ writes: [["HSET", key, ...cells]] });
-  expect(await world.client.runs.trace(run.run_id)).toEqual([]);
+  const { [PACKED]: packed, ...apart } = await redis.hgetall(key);
+  const { cells, trace } = packed ? unpack(store.codec, packed) : { cells: [], trace: [] };
+  const fields = new Map([...cells, ...Object.entries(apart)]);
+  if (isEarlier) {
+    const head = JSON.parse(fields.get("head"));
+    delete head.engine.recordedRegions;
+    fields.set("head", JSON.stringify(head));
+    for (const name of fields.keys()) if (/^(nested|failed):/.test(name)) fields.delete(name);
+    for (const entry of trace.toReversed()) await redis.lpush(traceKey, entry);
+  } else await redis.del(traceKey);
+  await redis.multi().del(key).hset(key, fields).exec();
 
   world.outside.on("book", {});
   const again = await world.client.runs.retry(run.run_id);
   expect([(await again.result()).status, since()]).toEqual(["completed", ["book", "tell"]]);
+  expect(await world.client.runs.steps((await again.result()).run_id)).toContainEqual(
+    expect.objectContaining({ step: "early", reused: true }),
+  );
 });
 
 test("what was undone is redone, with what came after it, and under a new approval", async () => {
