@@ -1,6 +1,7 @@
 import { pino } from "pino";
 import { Client } from "../../src/client/client.js";
 import { createApp } from "../../src/server/app.js";
+import { MemoryServer } from "../../src/store/memory/server.js";
 import { MemoryStore } from "../../src/store/memory/store.js";
 import { code, table } from "./markdown.js";
 
@@ -37,7 +38,7 @@ export async function routesPage(): Promise<string[]> {
 }
 
 async function servedPaths(): Promise<Record<string, Record<string, Operation>>> {
-  const client = new Client(new MemoryStore(Date.now()), "library");
+  const client = new Client(new MemoryStore(new MemoryServer(Date.now())), "library");
   const { token } = await client.tokens.create("docs", { rights: ["operate"] });
   const app = createApp(client, pino({ level: "silent" }));
   const response = await app.request("/v1/openapi.json", { headers: { Authorization: `Bearer ${token}` } });
