@@ -15,6 +15,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { bundleBin, bundleMcp } from "./bundle.js";
 import { addCommonJs, keepPublicTypes } from "./entries.js";
+import { replySchemas } from "./replies.js";
 
 /** A digest of what `dist` was built from, so that nothing is built twice. */
 const STAMP = "dist/.stamp";
@@ -47,6 +48,7 @@ const { fileSchemas } = await import("../dist/project/file-schemas.js");
 mkdirSync("dist/schemas");
 for (const [name, schema] of fileSchemas()) writeFileSync(`dist/schemas/${name}`, JSON.stringify(schema));
 rmSync("dist/project/file-schemas.js");
+writeFileSync("dist/server/replies.json", replySchemas());
 
 await addCommonJs(keepPublicTypes());
 await Promise.all([bundleBin(), bundleMcp("dist/agents/protocols/mcp.js"), bundleMcp("dist/server/mcp.js")]);

@@ -9,7 +9,9 @@ const BIN = `#!/usr/bin/env node
 // Before the command there can be only options, of which these take a value.
 const isCommand = (word, at, words) => !word.startsWith("-") && !["--redis", "--namespace"].includes(words[at - 1]);
 const isWorker = process.argv.slice(2).find(isCommand) === "worker";
-if (isWorker) (await import("./heap.js")).keepHeapSmall();
+// A worker's live heap is small, and V8 would let garbage grow to several times that, whatever the container's limit.
+if (isWorker && !/heap.growing/.test(process.execArgv.join()))
+  (await import("node:v8")).setFlagsFromString("--heap-growing-percent=30");
 await import(isWorker ? "./modules.js" : "./bundle.js");
 `;
 

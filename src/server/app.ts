@@ -7,8 +7,8 @@ import { consoleFiles, SECURITY_HEADERS } from "./assets.js";
 import { readBody } from "./body.js";
 import { openApiDocument } from "./openapi.js";
 import { Refusal, refusalOf } from "./refusal.js";
-import * as replies from "./replies.js";
-import { answer, route, type Route } from "./route.js";
+import type { Replies } from "./replies.js";
+import { answer, route } from "./route.js";
 import { adminRoutes } from "./routes/admin.js";
 import { approvalRoutes } from "./routes/approvals.js";
 import { callRoutes } from "./routes/calls.js";
@@ -19,7 +19,7 @@ import { runRoutes } from "./routes/runs.js";
 import { searchRoutes } from "./routes/search.js";
 import { streamRoutes } from "./routes/stream.js";
 
-const ROUTES: Route[] = [
+export const ROUTES = [
   // Before those that would take "count" for an id.
   ...searchRoutes,
   ...runRoutes,
@@ -34,15 +34,15 @@ const ROUTES: Route[] = [
     name: "showPrincipal",
     summary: "The name, rights, roles, workflows and expiry of the token.",
     rights: RIGHTS,
-    reply: replies.principal,
+    reply: "Principal",
     handle: ({ caller }) => caller,
   }),
   route("GET", "/v1/openapi.json", {
     name: "describeApi",
     summary: "This document.",
     rights: RIGHTS,
-    reply: replies.openApi,
-    handle: () => openApiDocument(ROUTES),
+    reply: "OpenApi",
+    handle: (): Replies["OpenApi"] => openApiDocument(ROUTES),
   }),
 ];
 

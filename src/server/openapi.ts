@@ -1,27 +1,30 @@
-// Describes the routes with the very schemas that check their requests, and those that type their replies.
+// Describes the routes with the very schemas that check their requests, and those made from the types of their replies.
+import { readFileSync } from "node:fs";
 import { z } from "zod";
-import { components, health } from "./replies.js";
+import { PACKAGE } from "../util/package.js";
+import type { Replies } from "./replies.js";
 import type { Route } from "./route.js";
 
 const HEALTH = {
   operationId: "checkHealth",
   summary: "Whether the server can reach Redis.",
   security: [],
-  responses: responsesOf({ reply: health }),
+  responses: responsesOf({ reply: "Health" }),
 };
 
-export function openApiDocument(routes: Route[]): object {
+export function openApiDocument(routes: Route[]): Replies["OpenApi"] & Record<string, unknown> {
   const paths: Record<string, object> = { "/health": { get: HEALTH } };
   for (const route of routes) {
     const path = route.path.replace(":id", "{id}");
     paths[path] = { ...paths[path], [route.method.toLowerCase()]: operationOf(route) };
   }
+  const schemas: unknown = JSON.parse(readFileSync(new URL("dist/server/replies.json", PACKAGE), "utf8"));
   return {
     openapi: "3.1.0",
     info: { title: "invoq", version: "1" },
     paths,
     components: {
-      schemas: componentSchemas(),
+      schemas,
       securitySchemes: {
         token: { type: "http", scheme: "bearer", description: "From `invoq tokens create`." },
         callback: { type: "http", scheme: "bearer", description: "The `callback_token` that a call was sent with." },
@@ -30,14 +33,8 @@ export function openApiDocument(routes: Route[]): object {
   };
 }
 
-function referenceTo(id: string): string {
+function referenceTo(id: keyof Replies): string {
   return `#/components/schemas/${id}`;
-}
-
-/** Replies may gain members, so they are described as input, which allows others. */
-function componentSchemas(): object {
-  const { schemas } = z.toJSONSchema(components, { uri: referenceTo, io: "input", unrepresentable: "any" });
-  return Object.fromEntries(Object.entries(schemas).map(([id, { $schema, $id, ...schema }]) => [id, schema]));
 }
 
 function operationOf(route: Route): object {
@@ -68,7 +65,7 @@ function responsesOf({
   reply,
   streams,
 }: Pick<Route, "statuses" | "reply" | "streams">): object {
-  const schema = { $ref: referenceTo(components.get(reply)?.id ?? "") };
+  const schema = { $ref: referenceTo(reply) };
   const content = streams ? { "text/event-stream": { schema } } : json(schema);
   const successes = Object.entries(statuses).map(([status, description]): [string, object] => [
     status,

@@ -5,6 +5,7 @@ import type { Client } from "../client/client.js";
 import { parse } from "../util/options.js";
 import { admit, type Access, type Principal } from "./access.js";
 import { readBody } from "./body.js";
+import type { Replies } from "./replies.js";
 
 interface Request<Query, Headers, Body> {
   client: Client;
@@ -18,7 +19,7 @@ interface Request<Query, Headers, Body> {
   context: Context<Env, string>;
 }
 
-interface Definition<Query, Headers, Body, Reply> extends Access {
+interface Definition<Query, Headers, Body, Reply extends keyof Replies> extends Access {
   /** The operation's id, which generated clients name their methods after. */
   name: string;
   summary: string;
@@ -28,15 +29,17 @@ interface Definition<Query, Headers, Body, Reply> extends Access {
   body?: z.ZodType<Body>;
   /** What the statuses of success mean. Default: 200. */
   statuses?: Record<number, string>;
-  /** Describes the reply, and holds `handle` to its type. Nothing is parsed with it. */
-  reply: z.ZodType<Reply>;
+  /** Describes the reply, and holds `handle` and the console to its type. */
+  reply: Reply;
   /** Set where the reply is a stream of server-sent events. `reply` is then the data of one. */
   streams?: true;
-  handle(request: Request<Query, Headers, Body>): NoInfer<Reply | Promise<Reply>> | Promise<Response>;
+  handle(request: Request<Query, Headers, Body>): NoInfer<Replies[Reply] | Promise<Replies[Reply]>> | Promise<Response>;
 }
 
-export interface Route extends Definition<unknown, unknown, unknown, object> {
-  method: "GET" | "POST";
+type Method = "GET" | "POST";
+
+export interface Route extends Definition<unknown, unknown, unknown, keyof Replies> {
+  method: Method;
   path: string;
 }
 
@@ -44,11 +47,11 @@ export interface Route extends Definition<unknown, unknown, unknown, object> {
 const NOTHING = z.strictObject({});
 
 /** Gives `handle` the types of the schemas beside it. */
-export function route<Query, Headers, Body, Reply extends object>(
-  method: Route["method"],
-  path: string,
+export function route<Verb extends Method, Path extends string, Query, Headers, Body, Reply extends keyof Replies>(
+  method: Verb,
+  path: Path,
   definition: Definition<Query, Headers, Body, Reply>,
-): Route {
+): Route & { method: Verb; path: Path; reply: Reply } {
   return { method, path, ...definition };
 }
 

@@ -1,7 +1,6 @@
 import type { Command } from "commander";
 import type { WorkerOptions } from "../../worker/worker.js";
 import { count, define, duration, durationWithUnit, globalsOf, list } from "../command.js";
-import { allowYoungGrowth } from "../heap.js";
 import { port, withCatalog } from "../options.js";
 import { toldToStop } from "./serve.js";
 
@@ -37,7 +36,6 @@ export function addWorkerCommand(program: Command): void {
           if (error !== signal.reason) throw error;
         },
       );
-      allowYoungGrowth();
       await told;
       await worker?.close();
     });

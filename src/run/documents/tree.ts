@@ -15,7 +15,7 @@ export interface StepNode {
   /** Retries and loops both count. The rest describes the latest. */
   attempts: number;
   /** How each pass before the latest ended. */
-  earlier_passes: StepNode["status"][];
+  earlier_passes: Attempt["status"][];
   /** Of the latest pass. Null in format 1. */
   pass_id: number | null;
   /** Why it is as it is. */

@@ -1,43 +1,20 @@
 // The HTTP API. The token lives in this tab's session storage, and is sent only as a header.
-import type { Refusals } from "../../client/approvals.js";
-import type { BulkResult } from "../../client/bulk.js";
-import type { Overview } from "../../client/overview.js";
-import type { WorkflowDocument } from "../../client/workflows.js";
-import type { ApprovalDetail } from "../../run/documents/approval.js";
-import type { EffectDocument } from "../../run/documents/effects.js";
-import type { Approval, InboxEntry, RunSummary } from "../../run/documents/notices.js";
-import type { RunDocument } from "../../run/documents/run.js";
-import type { StepDocument } from "../../run/documents/steps.js";
-import type { Principal } from "../access.js";
-import type { Page } from "../paging.js";
+import type { ROUTES } from "../app.js";
+import type { Replies } from "../replies.js";
 
 const TOKEN = "invoq token";
 const TIMEOUT_MS = 15_000;
 
 export type Query = Record<string, string>;
-export type Request = ApprovalDetail & { refusals: Refusals };
-export type RunVerb = "cancel" | "retry" | "resume" | "rollback";
+export type Request = Replies["ApprovalDetail"];
+export type RunVerb = keyof Replies["RunRefusals"];
 
 /** What each route answers with. It is not checked on arrival: the server that sends it also served this script. */
-type Answers = Record<`POST runs/${RunVerb}` | "POST rollbacks/retry", BulkResult> &
-  Record<`GET ${"approvals" | "runs"}/count`, { count: number }> &
-  Record<`POST approvals/:id/${"approve" | "reject"}`, Approval> &
-  Record<`POST rollbacks/:id/${"retry" | "resolve"}`, EffectDocument> &
-  Record<`POST workflows/:id/${"pause" | "resume"}`, object> &
-  Record<`POST runs/:id/${RunVerb}`, { run_id: string }> & {
-    "GET me": Principal;
-    "GET overview": Overview;
-    "GET workflows": { items: WorkflowDocument[] };
-    "GET approvals": Page<Approval>;
-    "GET approvals/:id": Request;
-    "GET inbox": Page<InboxEntry>;
-    "POST inbox/:id/ack": InboxEntry;
-    "GET rollbacks": Page<EffectDocument>;
-    "GET runs": Page<RunSummary>;
-    "GET runs/:id": RunDocument;
-    "GET runs/:id/steps": { items: StepDocument[] };
-    "GET runs/:id/refusals": Record<RunVerb, string | null>;
-  };
+type Answers = {
+  [
+    Route in (typeof ROUTES)[number] as Route["path"] extends `/v1/${infer Path}` ? `${Route["method"]} ${Path}` : never
+  ]: Replies[Route["reply"]];
+};
 
 export const session = {
   isOpen: () => sessionStorage.getItem(TOKEN) !== null,

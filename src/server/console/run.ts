@@ -1,4 +1,5 @@
 // One run. What can be done to it comes first and its timeline last, since only that grows.
+import type { Replies } from "../replies.js";
 import type { RunError } from "../../run/documents/notices.js";
 import type { RunDocument } from "../../run/documents/run.js";
 import type { Waiting } from "../../run/documents/waiting.js";
@@ -14,7 +15,7 @@ import { timeline } from "./timeline.js";
 import { membersOf, rows, section, value } from "./values.js";
 import { addressOf, mayOperate, perVisit, type Visit } from "./visit.js";
 
-type Refusals = Record<RunVerb, string | null>;
+type Refusals = Replies["RunRefusals"];
 
 const memoryOf = perVisit((): { verbs?: RunVerb[][]; room?: string; state?: string; refusals?: Refusals } => ({}));
 

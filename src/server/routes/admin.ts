@@ -1,6 +1,5 @@
 import { z } from "zod";
 import { dryRun } from "../paging.js";
-import * as replies from "../replies.js";
 import { route } from "../route.js";
 
 export const adminRoutes = [
@@ -8,7 +7,7 @@ export const adminRoutes = [
     name: "showOverview",
     summary: "Whether all is well: findings, workers, queues, the last day's failures, and what is open.",
     rights: ["operate"],
-    reply: replies.overview,
+    reply: "Overview",
     handle: ({ client }) => client.overview(),
   }),
 
@@ -16,7 +15,7 @@ export const adminRoutes = [
     name: "listWorkflows",
     summary: "The workflows of the current catalog.",
     rights: ["operate"],
-    reply: replies.workflows,
+    reply: "Workflows",
     handle: async ({ client }) => ({ items: await client.workflows() }),
   }),
 
@@ -24,7 +23,7 @@ export const adminRoutes = [
     name: "pauseWorkflow",
     summary: "Accept a workflow's runs, but start no new step of them.",
     rights: ["operate"],
-    reply: replies.pause,
+    reply: "Pause",
     handle: ({ client, caller, id }) => client.pause(id, { as: caller.name }),
   }),
 
@@ -32,7 +31,7 @@ export const adminRoutes = [
     name: "resumeWorkflow",
     summary: "Let a paused workflow's runs go on.",
     rights: ["operate"],
-    reply: replies.pause,
+    reply: "Pause",
     handle: ({ client, caller, id }) => client.resume(id, { as: caller.name }),
   }),
 
@@ -41,7 +40,7 @@ export const adminRoutes = [
     summary: "Remove the audit log's old entries.",
     rights: ["operate"],
     body: z.strictObject({ before: z.string().describe("A time, or a duration ago such as `400d`."), dry_run: dryRun }),
-    reply: replies.trimmed,
+    reply: "Trimmed",
     handle: ({ client, caller, body }) =>
       client.audit.trim({ before: body.before, dryRun: body.dry_run, as: caller.name }),
   }),

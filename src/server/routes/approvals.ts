@@ -7,7 +7,6 @@ import { name } from "../../util/options.js";
 import { hasRoleFor, maySeeApproval, rolesSeenBy, type Principal } from "../access.js";
 import { flag, pageOf, paging } from "../paging.js";
 import { route } from "../route.js";
-import * as replies from "../replies.js";
 
 const digest = z.string().optional().describe("The vote counts only if the item still has this digest.");
 
@@ -29,7 +28,7 @@ export const approvalRoutes = [
     summary: "List what can be decided now, oldest first; with `all`, the blocked and closed too, newest first.",
     rights: ["approve", "operate"],
     query: filter.extend(paging),
-    reply: replies.approvals,
+    reply: "ApprovalPage",
     handle: ({ client, caller, query }) =>
       pageOf(
         query,
@@ -43,7 +42,7 @@ export const approvalRoutes = [
     summary: "Count them.",
     rights: ["approve", "operate"],
     query: filter,
-    reply: replies.count,
+    reply: "Count",
     handle: async ({ client, caller, query }) => ({
       count: await client.approvals.count({ ...query, roles: rolesSeenBy(caller) }),
     }),
@@ -53,7 +52,7 @@ export const approvalRoutes = [
     name: "showApproval",
     summary: "An approval, with the values that a vote covers, and why the token's votes would be refused.",
     rights: ["approve", "operate"],
-    reply: replies.approvalDetail,
+    reply: "ApprovalDetail",
     async handle({ client, caller, id }) {
       const approval = await client.approvals.show(id);
       if (!maySeeApproval(caller, approval)) throw lacksRole(approval);
@@ -72,7 +71,7 @@ export const approvalRoutes = [
     summary: "Approve a step, as the token's principal.",
     rights: ["approve"],
     body: z.strictObject({ digest, note: remark.optional(), set }),
-    reply: replies.approval,
+    reply: "Approval",
     handle: async ({ client, caller, id, body }) =>
       client.approvals.approve(await decidable(client, caller, id), { ...body, as: caller.name }),
   }),
@@ -82,7 +81,7 @@ export const approvalRoutes = [
     summary: "Reject a step, as the token's principal.",
     rights: ["approve"],
     body: z.strictObject({ digest, reason: remark.optional() }),
-    reply: replies.approval,
+    reply: "Approval",
     handle: async ({ client, caller, id, body }) =>
       client.approvals.reject(await decidable(client, caller, id), { ...body, as: caller.name }),
   }),

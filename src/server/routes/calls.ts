@@ -1,6 +1,5 @@
 import { z } from "zod";
 import { remark } from "../../client/shapes.js";
-import * as replies from "../replies.js";
 import { route } from "../route.js";
 
 export const callRoutes = [
@@ -10,7 +9,7 @@ export const callRoutes = [
     rights: ["operate"],
     callback: true,
     body: z.strictObject({ result: z.unknown().optional() }),
-    reply: replies.call,
+    reply: "Call",
     handle: ({ client, id, body }) => client.agents.complete(id, body.result),
   }),
 
@@ -23,7 +22,7 @@ export const callRoutes = [
       message: remark.optional(),
       result: z.unknown().optional().describe("May list the call's `side_effects`."),
     }),
-    reply: replies.call,
+    reply: "Call",
     handle: ({ client, id, body }) => client.agents.fail(id, body),
   }),
 ];

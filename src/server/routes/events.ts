@@ -1,7 +1,6 @@
 import { z } from "zod";
 import { name } from "../../util/options.js";
 import { callerIdOf, idempotency } from "../idempotency.js";
-import * as replies from "../replies.js";
 import { route } from "../route.js";
 
 export const eventRoutes = [
@@ -16,7 +15,7 @@ export const eventRoutes = [
       source_kind: name.optional().describe("What `source_kind` in a wait or a trigger is compared with."),
     }),
     statuses: { 202: "Redis has the event. Its `outcome` is `delivered`, `kept` or `duplicate`." },
-    reply: replies.sentEvent,
+    reply: "SentEvent",
     async handle({ client, caller, headers, body: { type, data, source_kind }, setStatus }) {
       const options = {
         as: caller.name,

@@ -2,7 +2,6 @@ import { z } from "zod";
 import { name } from "../../util/options.js";
 import { dryRun, flag, pageOf, paging } from "../paging.js";
 import { route } from "../route.js";
-import * as replies from "../replies.js";
 
 export const inboxRoutes = [
   route("GET", "/v1/inbox", {
@@ -14,7 +13,7 @@ export const inboxRoutes = [
       all: flag,
       of: z.string().optional().describe("An entry's id: list the alerts that it counts."),
     }),
-    reply: replies.inbox,
+    reply: "InboxPage",
     handle: ({ client, query }) =>
       pageOf(
         query,
@@ -28,7 +27,7 @@ export const inboxRoutes = [
     summary: "Acknowledge every open message, or those of one workflow.",
     rights: ["operate"],
     body: z.strictObject({ workflow: name.optional(), dry_run: dryRun }),
-    reply: replies.bulk,
+    reply: "BulkResult",
     handle: ({ client, caller, body: { workflow, dry_run } }) =>
       client.inbox.ackAll({ workflow, dryRun: dry_run, as: caller.name }),
   }),
@@ -37,7 +36,7 @@ export const inboxRoutes = [
     name: "acknowledge",
     summary: "Acknowledge a message, or all that an entry counts.",
     rights: ["operate"],
-    reply: replies.inboxEntry,
+    reply: "InboxEntry",
     handle: ({ client, caller, id }) => client.inbox.ack(id, { as: caller.name }),
   }),
 ];

@@ -3,7 +3,6 @@ import { remark } from "../../client/shapes.js";
 import { name } from "../../util/options.js";
 import { dryRun, expect, pageOf, paging } from "../paging.js";
 import { route } from "../route.js";
-import * as replies from "../replies.js";
 
 export const rollbackRoutes = [
   route("GET", "/v1/rollbacks", {
@@ -11,7 +10,7 @@ export const rollbackRoutes = [
     summary: "List the rollbacks that are pending, held or failed, oldest first.",
     rights: ["operate"],
     query: z.strictObject(paging),
-    reply: replies.effects,
+    reply: "EffectPage",
     handle: ({ client, query }) =>
       pageOf(
         query,
@@ -30,7 +29,7 @@ export const rollbackRoutes = [
       dry_run: dryRun,
       expect,
     }),
-    reply: replies.bulk,
+    reply: "BulkResult",
     handle: ({ client, caller, body: { dry_run, ...filter } }) =>
       client.rollbacks.retryAll({ ...filter, dryRun: dry_run, as: caller.name }),
   }),
@@ -39,7 +38,7 @@ export const rollbackRoutes = [
     name: "retryRollback",
     summary: "Give a failed or held rollback a new set of attempts.",
     rights: ["operate"],
-    reply: replies.effect,
+    reply: "Effect",
     handle: ({ client, caller, id }) => client.rollbacks.retry(id, { as: caller.name }),
   }),
 
@@ -48,7 +47,7 @@ export const rollbackRoutes = [
     summary: "Say that an effect has been dealt with by hand.",
     rights: ["operate"],
     body: z.strictObject({ note: remark.describe("What was done.") }),
-    reply: replies.effect,
+    reply: "Effect",
     handle: ({ client, caller, id, body }) => client.rollbacks.resolve(id, { ...body, as: caller.name }),
   }),
 ];

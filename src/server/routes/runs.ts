@@ -15,7 +15,6 @@ import { callerIdOf, idempotency } from "../idempotency.js";
 import { dryRun } from "../paging.js";
 import { Refusal } from "../refusal.js";
 import { route } from "../route.js";
-import * as replies from "../replies.js";
 
 export const OWNER_OR_OPERATOR = ["enqueue", "operate"] as const;
 
@@ -45,7 +44,7 @@ export const runRoutes = [
     headers: idempotency,
     body: invocation,
     statuses: { 201: "Redis has the run.", 200: "The key had a run already." },
-    reply: replies.enqueued,
+    reply: "Enqueued",
     async handle({ client, caller, headers, body: { workflow, input, on_fail, dedupe_for, ...timing }, setStatus }) {
       const options = {
         ...timing,
@@ -65,7 +64,7 @@ export const runRoutes = [
     name: "showRun",
     summary: "A run, with its result.",
     rights: OWNER_OR_OPERATOR,
-    reply: replies.run,
+    reply: "Run",
     handle: ({ client, caller, id }) => visibleRun(client, caller, id),
   }),
 
@@ -73,7 +72,7 @@ export const runRoutes = [
     name: "showSteps",
     summary: "Every pass and attempt of every step, with its input, output and error.",
     rights: OWNER_OR_OPERATOR,
-    reply: replies.steps,
+    reply: "Steps",
     handle: itemsOfRun((client, id) => client.runs.steps(id)),
   }),
 
@@ -81,7 +80,7 @@ export const runRoutes = [
     name: "showTrace",
     summary: "Everything that has happened in a run, in order.",
     rights: OWNER_OR_OPERATOR,
-    reply: replies.trace,
+    reply: "Trace",
     handle: itemsOfRun((client, id) => client.runs.trace(id)),
   }),
 
@@ -89,7 +88,7 @@ export const runRoutes = [
     name: "showTree",
     summary: "A run's steps and nested runs, as a tree.",
     rights: OWNER_OR_OPERATOR,
-    reply: replies.tree,
+    reply: "Tree",
     handle: itemsOfRun(async (client, id) => treeOf(await client.runs.trace(id))),
   }),
 
@@ -97,7 +96,7 @@ export const runRoutes = [
     name: "showRefusals",
     summary: "Why cancelling, retrying, resuming and rolling back the run would each be refused now, or null.",
     rights: OWNER_OR_OPERATOR,
-    reply: replies.runRefusals,
+    reply: "RunRefusals",
     async handle({ client, caller, id }) {
       const { run_id, status } = await visibleRun(client, caller, id);
       const { runs } = client;
@@ -120,7 +119,7 @@ export const runRoutes = [
     summary: "Stop a run, its nested runs, and whatever they have in flight.",
     rights: OWNER_OR_OPERATOR,
     body: z.strictObject({ reason: remark.optional() }),
-    reply: replies.run,
+    reply: "Run",
     async handle({ client, caller, id, body }) {
       const { run_id } = await visibleRun(client, caller, id);
       return client.runs.cancel(run_id, { ...body, as: caller.name });
@@ -132,7 +131,7 @@ export const runRoutes = [
     summary: "Start a new run that goes on from where this one went wrong.",
     rights: ["operate"],
     statuses: { 201: "Redis has the new run.", 200: "It had been retried already." },
-    reply: replies.enqueued,
+    reply: "Enqueued",
     async handle({ client, caller, id, setStatus }) {
       const { run_id, created } = await client.runs.retry((await visibleRun(client, caller, id)).run_id, {
         as: caller.name,
@@ -147,7 +146,7 @@ export const runRoutes = [
     summary: "Have a suspended run go on. Answers once that is stored.",
     rights: ["operate"],
     body: z.strictObject(resumption),
-    reply: replies.run,
+    reply: "Run",
     async handle({ client, caller, id, body: { not_happened, ...said } }) {
       const { run_id } = await visibleRun(client, caller, id);
       return client.runs.resume(run_id, { ...said, notHappened: not_happened, as: caller.name });
@@ -158,7 +157,7 @@ export const runRoutes = [
     name: "rollBackRun",
     summary: "Undo what an ended run left standing. Answers once the undos are queued.",
     rights: ["operate"],
-    reply: replies.run,
+    reply: "Run",
     async handle({ client, caller, id }) {
       const { run_id } = await visibleRun(client, caller, id);
       return client.runs.rollback(run_id, { as: caller.name, wait: false });
@@ -170,7 +169,7 @@ export const runRoutes = [
     summary: "Remove a closed run, and its values from all of Redis.",
     rights: ["operate"],
     body: z.strictObject({ dry_run: dryRun }),
-    reply: replies.bulk,
+    reply: "BulkResult",
     async handle({ client, caller, id, body }) {
       const kept = await unlessGone(visibleRun(client, caller, id));
       return client.runs.erase(kept?.run_id ?? id, { dryRun: body.dry_run, as: caller.name });

@@ -9,7 +9,6 @@ import type { Principal } from "../access.js";
 import { dryRun, expect, flag, pageOf, paging } from "../paging.js";
 import { route } from "../route.js";
 import { OWNER_OR_OPERATOR, resumption, visibleRun } from "./runs.js";
-import * as replies from "../replies.js";
 
 const time = z.string().optional().describe("Of the run's creation: a time, or a duration ago such as `2h`.");
 const endTime = z.string().optional().describe("The same, of the run's end. A list is then in the order of ending.");
@@ -62,7 +61,7 @@ export const searchRoutes = [
     summary: "List runs, newest first. Items are left out, unless `items` or `parent` asks for them.",
     rights: OWNER_OR_OPERATOR,
     query: inQuery.extend(paging),
-    reply: replies.runs,
+    reply: "RunPage",
     handle: ({ client, caller, query }) =>
       pageOf(
         query,
@@ -76,7 +75,7 @@ export const searchRoutes = [
     summary: "Count runs.",
     rights: OWNER_OR_OPERATOR,
     query: inQuery,
-    reply: replies.count,
+    reply: "Count",
     handle: async ({ client, caller, query }) => ({
       count: await client.runs.count(await visibleTo(client, caller, query)),
     }),
@@ -87,7 +86,7 @@ export const searchRoutes = [
     summary: "Retry the runs that meet a filter. Safe to send again.",
     rights: ["operate"],
     body: inBody,
-    reply: replies.bulk,
+    reply: "BulkResult",
     handle: ({ client, caller, body: { dry_run, expect, ...filter } }) =>
       client.runs.retry(filterIn(filter), { dryRun: dry_run, expect, as: caller.name }),
   }),
@@ -97,7 +96,7 @@ export const searchRoutes = [
     summary: "Have the suspended runs that meet a filter go on.",
     rights: ["operate"],
     body: inBody.extend(resumption),
-    reply: replies.bulk,
+    reply: "BulkResult",
     handle: ({ client, caller, body: { dry_run, expect, output, not_happened, step, ...filter } }) =>
       client.runs.resume(filterIn(filter), {
         dryRun: dry_run,
@@ -119,7 +118,7 @@ export const searchRoutes = [
         path: ["reason"],
         error: "filters only with the status suspended; to say why, use note",
       }),
-    reply: replies.bulk,
+    reply: "BulkResult",
     handle: ({ client, caller, body: { dry_run, expect, note, ...filter } }) =>
       client.runs.cancel(filterIn(filter), { dryRun: dry_run, expect, reason: note, as: caller.name }),
   }),
@@ -129,7 +128,7 @@ export const searchRoutes = [
     summary: "Queue the undoing of what the ended runs that meet a filter left standing. Safe to send again.",
     rights: ["operate"],
     body: inBody,
-    reply: replies.bulk,
+    reply: "BulkResult",
     handle: ({ client, caller, body: { dry_run, expect, ...filter } }) =>
       client.runs.rollback(filterIn(filter), { dryRun: dry_run, expect, as: caller.name }),
   }),
@@ -139,7 +138,7 @@ export const searchRoutes = [
     summary: "Remove the closed runs that meet a filter, and their values from all of Redis. Safe to send again.",
     rights: ["operate"],
     body: inBody,
-    reply: replies.bulk,
+    reply: "BulkResult",
     handle: ({ client, caller, body: { dry_run, expect, ...filter } }) =>
       client.runs.erase(filterIn(filter), { dryRun: dry_run, expect, as: caller.name }),
   }),

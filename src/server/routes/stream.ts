@@ -5,7 +5,6 @@ import type { Client } from "../../client/client.js";
 import type { Pulse } from "../../client/overview.js";
 import { RIGHTS } from "../../operations/admin/tokens.js";
 import { eventStream } from "../event-stream.js";
-import * as replies from "../replies.js";
 import { route } from "../route.js";
 import { OWNER_OR_OPERATOR, visibleRun } from "./runs.js";
 
@@ -31,7 +30,7 @@ export const streamRoutes = [
       204: "The caller has had `end`, and should not reconnect.",
     },
     streams: true,
-    reply: replies.change,
+    reply: "RunChange",
     async handle({ client, caller, id, headers: { "last-event-id": last }, context }): Promise<Response> {
       const { run_id } = await visibleRun(client, caller, id);
       if (last === END) return context.body(null, 204);
@@ -53,7 +52,7 @@ export const streamRoutes = [
       "A `change` event at first, and when anything has changed. It does not say what. It closes if Redis is away.",
     rights: RIGHTS,
     streams: true,
-    reply: replies.pulse,
+    reply: "Pulse",
     handle: ({ client, context }) =>
       Promise.resolve(
         eventStream(client, context, async function* (signal) {
