@@ -178,6 +178,8 @@ test("the audit log holds a value once, trim bounds it, and doctor gives its siz
     Number(/about ([\d.]+) MB/.exec((await client.doctor()).find(({ check }) => check === "audit").message)[1]);
   await world.run("w", { letter: "x".repeat(1_000_000) });
   expect(await megabytes()).toBeCloseTo(1.15, 0);
+  const [{ shown, inputs }] = await audited(client);
+  expect([shown, inputs.letter.length]).toEqual([[inputs], 1_000_000]);
   const between = new Date(Date.now() + 1);
   await until(() => Date.now() > between.getTime() + 1);
   await world.approve();

@@ -29,6 +29,19 @@ const VALUES = new Set([
 const entries = new Stored<Logged>();
 const entryValues = new Stored<JsonObject>();
 
+/** In place of `shown`, when an approval shows just its step's inputs, as most do. So those are stored once. */
+const THE_INPUTS = "inputs";
+
+function encodeValues(store: RunStore, values: JsonObject): string {
+  const showsInputs = "inputs" in values && JSON.stringify(values.shown) === JSON.stringify([values.inputs]);
+  return entryValues.encode(store, showsInputs ? { ...values, shown: THE_INPUTS } : values);
+}
+
+function decodeValues({ codec }: RunStore, stored: string): JsonObject {
+  const values = entryValues.parse(upgradeAuditValues(codec.decode(stored)));
+  return values.shown === THE_INPUTS ? { ...values, shown: [values.inputs ?? null] } : values;
+}
+
 function split(entry: AuditEntry): { facts: JsonObject; values: JsonObject | null } {
   // A function can compute the name of its step.
   const isValue = ([name, value]: [string, unknown]): boolean =>
@@ -57,7 +70,7 @@ export function auditing(store: RunStore, entry: AuditEntry, tags: Tags = {}): W
       "HSET",
       store.keys.auditValues,
       field,
-      entryValues.encode(store, values),
+      encodeValues(store, values),
       ...(hashes ? [tagsFieldOf(field), hashes] : []),
     ],
     appending(store, { ...facts, values: field }),
@@ -85,7 +98,7 @@ export async function* readAudit(
     if (values === undefined) return { entry_id, ...facts };
     const stored = await store.field(store.keys.auditValues, values);
     if (stored === null) return { entry_id, ...facts, erased: true };
-    return { entry_id, ...facts, ...entryValues.parse(upgradeAuditValues(store.codec.decode(stored))) };
+    return { entry_id, ...facts, ...decodeValues(store, stored) };
   };
   for await (const page of pagesOf(store, store.keys.audit, entries, sinceMs))
     yield* await Promise.all(page.filter(([, entry]) => isWanted(entry)).map(withValues));
