@@ -4,15 +4,14 @@ import { problemWithCall, type Checking } from "../engine/inputs.js";
 import { abort, start as startEngine } from "../engine/lifecycle.js";
 import { frameInputs, ROOT_FRAME } from "../engine/state.js";
 import { InvoqError } from "../errors.js";
-import { tryOf } from "./blocked/blocks.js";
 import { openDelegation } from "./calls/calls.js";
 import type { CatalogVersion } from "./catalog.js";
-import { stepOf, type RunContext } from "./context.js";
+import { type RunContext } from "./context.js";
 import type { Invocation } from "./invocation.js";
 import { checkKept } from "./retry/retriable.js";
 import { standingIn } from "./rollback/effects.js";
 import { undoAgain } from "./rollback/undo.js";
-import { isOver, isSuspension } from "./run.js";
+import { isOver } from "./run.js";
 import { objectionTo } from "./scope.js";
 
 /** Why a run of this workflow would be refused, or null. */
@@ -69,12 +68,6 @@ export function cancel(ctx: RunContext, by: string | null, reason: string | null
   if (isOver(run))
     throw new InvoqError("conflict", `run ${run.id} is over and being undone, so it cannot be cancelled`);
   ctx.record("run.cancelled", { by, reason });
-  // A suspended step is at rest, so its effect is undone only with the others.
-  for (const task of run.tasks.filter(isSuspension)) {
-    const at = stepOf(ctx, task);
-    const trying = tryOf(run, task);
-    if (at && task.work?.call === undefined && !(trying && "claim" in trying)) at.pass.attempting = false;
-  }
   stop(ctx, { code: "R408", message: reason ?? `cancelled${by === null ? "" : ` by ${by}`}`, reason: "cancelled" });
 }
 

@@ -21,7 +21,7 @@ import { adoptEffects } from "./retry/carried-over.js";
 import { undoFailure } from "./rollback/alerts.js";
 import { answerAwaitedUndos, isCleaningUp, undoAttempt } from "./rollback/awaited-undos.js";
 import { awaitsSibling, rollBack, takeCheckpoint } from "./rollback/checkpoints.js";
-import { markOrphans, standingIn, undoableIn } from "./rollback/effects.js";
+import { effects, markOrphans, standingIn, undoableIn, type Effect } from "./rollback/effects.js";
 import { inProgress, isSettling, queueUndos, undoNext } from "./rollback/undo.js";
 import { isForEachBusy, isOver, isQueued, isSuspension, type BlockedTask, type Task } from "./run.js";
 import { admitNext, hasItemSlot, releaseSlots } from "./semaphores.js";
@@ -90,6 +90,16 @@ function dropBlock(ctx: RunContext, task: BlockedTask): void {
   const call = task.work?.call === undefined ? undefined : calls.get(ctx.cells, task.work.call);
   if (call && call.state !== "done" && !call.error)
     failCall(ctx, call.number, { code: "cancelled", message: "it was cancelled" });
+  if (task.isSuspended && !call && task.work?.effect !== undefined)
+    spare(ctx, effects.get(ctx.cells, task.work.effect));
+}
+
+/** A suspended step is at rest. If its whole workflow has ended, its effect is undone only with the others. */
+function spare({ machine }: RunContext, { trail, frame, outcome }: Effect): void {
+  const index = machine.abandoned.findIndex((region) => region.trail === trail);
+  if (index < 0 || outcome === "in_flight" || machine.frame(frame)) return;
+  machine.abandoned.splice(index, 1);
+  machine.orphaned.push(trail);
 }
 
 function undoAbandoned(ctx: RunContext): void {

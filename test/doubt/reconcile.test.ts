@@ -1,5 +1,5 @@
 // An effect whose outcome is unknown is asked about before anything else.
-import { StepError } from "invoq";
+import { defineWorkflow, StepError } from "invoq";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { audited } from "../support/audit.js";
@@ -125,6 +125,15 @@ describe("of an outcome that stays unknown", () => {
     expect(log).toEqual(["ship", "pay", "pay"]);
   });
 
+  test("the attempt after a person's word has the step's timeout again", async () => {
+    const pay = { run: untilStopped, reconcile: () => UNKNOWN };
+    const { kit, settled, log } = await onKit(paying({ timeout: "5s" }), { pay });
+    const { run_id } = await settled();
+    await kit.runs.resume(run_id, { as: "dana", notHappened: true });
+    await kit.clock.advance("5m");
+    expect([(await kit.runs.show(run_id)).status, log]).toEqual(["suspended", ["ship", "pay", "pay"]]);
+  });
+
   test("a plain resume only asks again, also after invoq has stopped asking", async () => {
     const { kit, run, resume, log } = await inDoubt();
     await kit.clock.advance("25h");
@@ -213,6 +222,49 @@ describe("an attempt that lands after not_happened", () => {
       Promise.reject(new StepError("declined", { retry: false, acted: false })),
     );
     expect([run.status, log]).toEqual(["failed", ["ship", "pay", "pay", "undo ship", "undo pay"]]);
+  });
+});
+
+describe("an attempt that lands after not_happened, with an output that is refused,", () => {
+  const declined = () => Promise.reject(new StepError("declined", { retry: false, acted: false }));
+  const refused = async (time, second, members) => {
+    const run = inTurn(async () => (await sleepOnKit(time), new Map()), second);
+    const stage = await onKit(paying({ timeout: "5s", ...members }), { pay: { run, reconcile: () => NOT_HAPPENED } });
+    const { run_id } = await stage.kit.invoke("w");
+    await stage.kit.clock.advance("1h");
+    return { ...stage, run: await stage.kit.runs.show(run_id) };
+  };
+
+  test.each([
+    ["while invoq still waits for it", "15s", {}, 1],
+    ["during the backoff", "1m", { retry: { max: 1, initial: "5m" } }, 1],
+    ["during the next attempt", "27s", {}, 2],
+  ])("suspends the run if that is %s", async (_, time, members, starts) => {
+    const { run, resume, log } = await refused(time, () => sleepOnKit("4s").then(declined), members);
+    expect(suspensionOf(run)).toMatchObject({ reason: "invalid_output", takes: ["output"] });
+    expect((await resume(run, { output: "p1" })).result).toBe("p1");
+    expect(log).toEqual(["ship", ...Array(starts).fill("pay")]);
+  });
+
+  test("is undone, if its step has failed meanwhile", async () => {
+    expect((await refused("5m", declined, {})).log).toEqual(["ship", "pay", "pay", "undo ship", "undo pay"]);
+  });
+});
+
+describe("doubt about an effect that can be neither asked nor undone takes back no other", () => {
+  const inner = defineWorkflow({ id: "inner", run: async (_, flow) => (await flow.step("pay"), flow.step("mail")) });
+  const plain = (run) => code(run, { onFail: undefined });
+
+  test.each([
+    ["under onFail", [inner, code((_, flow) => flow.invoke(inner))]],
+    ["in a nested run that would be tried again", [inner, plain((_, flow) => flow.invoke(inner, {}, { retry: 1 }))]],
+    ["that is at work beside it", plain((_, flow) => Promise.all([flow.step("pay"), flow.step("mail")]))],
+  ])("%s", async (_, workflows) => {
+    const changes = { pay: { run: () => sleepOnKit("3s") }, mail: { run: () => sleepOnKit("1s").then(breaks) } };
+    const { settled, resume, log } = await onKit(workflows, changes);
+    const run = await settled();
+    expect(suspensionOf(run)).toMatchObject({ step: "mail", reason: "outcome_unknown" });
+    expect([(await resume(run, { output: "Sent." })).status, log.toSorted()]).toEqual(["completed", ["mail", "pay"]]);
   });
 });
 

@@ -5,7 +5,7 @@ import { z } from "zod";
 import { delegate, gated, invoke, onError, step } from "../support/steps.js";
 import { until } from "../support/until.js";
 import { createWorld } from "../support/world.js";
-import { code, deployed, onKit, ROLLBACK, suspensionOf } from "./support.js";
+import { code, deployed, onKit, ROLLBACK, sleepOnKit, suspensionOf } from "./support.js";
 
 const GATED = { requiresApproval: true };
 const afterPaying = (body, members?) =>
@@ -93,6 +93,16 @@ test("a value of the wrong type suspends only a run that has paid, and a missing
   const statusOf = async (workflow) => (await (await onKit(workflow, changes)).settled()).status;
   expect([await statusOf(afterPaying(body)), await statusOf(code(body))]).toEqual(["suspended", "failed"]);
   expect(await statusOf(code((_, flow) => flow.step("ship", { kilo: 9 })))).toBe("suspended");
+});
+
+test("the tries of a suspended step do not add up to its timeout", async () => {
+  const { kit, log } = await onKit(
+    afterPaying((_, flow) => flow.step("look", {}, { timeout: "5s" })),
+    { look: { run: () => sleepOnKit("3s").then(() => new Map()) } },
+  );
+  const { run_id } = await kit.invoke("w");
+  await kit.clock.advance("2h");
+  expect([(await kit.runs.show(run_id)).status, log.includes("undo pay")]).toEqual(["suspended", false]);
 });
 
 describe("a function", () => {
@@ -205,6 +215,29 @@ describe("an effect that has succeeded", () => {
     await expect(resume(run, { notHappened: true })).rejects.toThrow("known to have happened");
     expect((await resume(run, { output: { id: "s1" } })).result).toEqual({ id: "s1" });
     expect([log, await alerts()]).toEqual([["pay", "ship"], []]);
+  });
+
+  const besideFailure = (_, flow) => Promise.all([flow.step("ship"), flow.sleep("1h").then(() => flow.step("look"))]);
+  const inner = defineWorkflow({ id: "inner", run: besideFailure });
+  test.each([
+    ["the run's timeout", (_, flow) => flow.step("ship"), { timeout: "1h" }],
+    ["another step's failure", besideFailure, {}],
+    ["the failure of its nested run, which is caught", (_, flow) => flow.invoke(inner).catch(() => null), {}],
+  ])("stands without onFail, and is named, if its suspension ends with %s", async (_, body, options) => {
+    const changes = { ship: { run: () => new Map() }, look: { run: () => Promise.reject(new Error("down")) } };
+    const { kit, log, alerts } = await onKit([inner, code(body, { onFail: undefined })], changes);
+    await kit.invoke("w", {}, options);
+    await kit.clock.advance("2h");
+    expect(log).not.toContain("undo ship");
+    expect(await alerts()).toEqual([expect.stringMatching(/effects standing.*ship/)]);
+  });
+
+  test("is undone if it is suspended when it loses a race", async () => {
+    const racing = code((_, flow) => flow.race([() => flow.step("ship"), () => flow.sleep("1h")]));
+    const { kit, log, alerts } = await onKit(racing, { ship: { run: () => new Map() } });
+    await kit.invoke("w");
+    await kit.clock.advance("2h");
+    expect([log, await alerts()]).toEqual([["ship", "undo ship"], []]);
   });
 
   test("is undone with the rest if a person gives up", async () => {

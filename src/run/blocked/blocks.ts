@@ -105,6 +105,12 @@ export function tryAgain(ctx: RunContext, task: BlockedTask): void {
 }
 
 export function redo(ctx: RunContext, at: At, { duty, queue, effect, call, agent }: Work): void {
+  const { timeoutMs } = at.step;
+  // Each execution has the step's whole timeout, as a retry has.
+  if (duty === "step" && timeoutMs !== null) {
+    at.pass.deadline = ctx.machine.after(timeoutMs);
+    delete at.pass.timeLeftMs;
+  }
   Object.assign(addWork(ctx, at, duty, { queue }), { effect, call, agent });
 }
 

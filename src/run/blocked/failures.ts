@@ -1,6 +1,7 @@
 // The failures of an execution that do not fail its step: a doubt that can be cleared, a bug, and a limit of invoq's.
 import { answer } from "../../engine/answer.js";
 import { TOO_SLOW } from "../../engine/faults.js";
+import { retryOfInvoke } from "../../engine/invoke.js";
 import { note, type At } from "../../engine/machine.js";
 import { isHandled } from "../../engine/step.js";
 import { PLAIN_APPROVAL } from "../../language/plain-step.js";
@@ -30,10 +31,16 @@ export function intercept(ctx: RunContext, task: Running, at: At, token: string 
     suspendFor(ctx, at, work, effect, { ...told, isClaimed: task.claim !== undefined });
   else if (task.effect !== undefined && effect && isInDoubt(task, effect, told))
     doubt(ctx, at, task, work, token, told);
-  else if (told.reason === "outcome_unknown" && !effect?.undo && !task.repeatable && wouldUndoOthers(ctx, at))
-    suspendFor(ctx, at, work, effect, { ...told, isClaimed: true });
+  else if (isLost(effect, told) && !effect?.undo && !task.repeatable && wouldUndoOthers(ctx, at))
+    suspendFor(ctx, at, work, effect, { ...told, reason: "outcome_unknown", isClaimed: true });
   else return false;
   return true;
+}
+
+/** Its worker was lost, or an effect's connection broke. A timeout is the author's own word. */
+function isLost(effect: Effect | undefined, told: Failed): boolean {
+  const isBroken = told.reason === "handler_error" && told.acted && told.retry && wasUnanswered(told);
+  return told.reason === "outcome_unknown" || (isBroken && effect !== undefined);
 }
 
 /** Whether the step's failure would take back effects that nothing is wrong with. */
@@ -41,15 +48,25 @@ function wouldUndoOthers(ctx: RunContext, at: At): boolean {
   const { rollbackOnFail, item } = ctx.run;
   const regionOf = (at: At): string | undefined => {
     const { machine, frame, pass } = at;
-    if (isHandled(at, "R402")) return undefined;
+    // A nested run is undone before it is tried again.
+    const again = at.step.capability === "invoke" && pass.attempt <= retryOfInvoke(at).max ? pass.trail : undefined;
+    if (isHandled(at, "R402")) return again;
     const caller = machine.callerOf(frame);
     const above = caller ? regionOf(caller) : rollbackOnFail ? "/" : undefined;
     const transaction = pass.call?.within && frame.trail + pass.call.within.replace(/(?<=\/).*/, "");
-    return above ?? (machine.planOf(frame).workflow.rollbackOnFail ? frame.trail : transaction);
+    return above ?? (machine.planOf(frame).workflow.rollbackOnFail ? frame.trail : (transaction ?? again));
   };
   const region = regionOf(at);
-  if (item?.stopOnError && !isHandled(at, "R402")) return true;
-  return !!region && standingIn(ctx, region).some(({ undo }) => undo);
+  if (isHandled(at, "R402")) return false;
+  if (item?.stopOnError) return true;
+  // A failure also stops the steps that are at work beside it.
+  const isAtWork = ({ number }: Effect): boolean =>
+    ctx.run.tasks.some((task) =>
+      task.kind === "work"
+        ? task.effect === number
+        : task.kind === "blocked" && !task.isSuspended && task.work?.effect === number,
+    );
+  return standingIn(ctx, "/").some((one) => one.undo && ((!!region && one.trail.startsWith(region)) || isAtWork(one)));
 }
 
 /** An agent that answers with an error has spoken, and so has a handler that says that retrying is pointless. */
@@ -90,7 +107,7 @@ export function suspendFor(
     if (output !== undefined) effectOutputs.set(ctx.cells, effect.number, output);
   }
   // What starts at most once is not tried again by itself, and nor is what kills its worker.
-  const needsPerson = acted && (isClaimed || !hasSucceeded);
+  const needsPerson = acted && (isClaimed || effect !== undefined || !hasSucceeded);
   const prefix = hasSucceeded ? "it has succeeded, but " : "";
   suspendStep(ctx, at, { reason, message: prefix + message, work, needsPerson });
 }

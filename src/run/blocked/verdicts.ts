@@ -5,8 +5,15 @@ import { keyNumberOf, removeTask, RunContext, stepOf } from "../context.js";
 import { compareLanding } from "../rollback/alerts.js";
 import { effectOutputs, effects, noteEffect, type Effect } from "../rollback/effects.js";
 import type { BlockedTask, WorkTask } from "../run.js";
-import { NOT_HAPPENED, wasUnanswered, type Failed, type Outcome, type Succeeded } from "../tasks/outcomes.js";
-import { answerFailure, settle } from "../tasks/results.js";
+import {
+  hasSucceeded,
+  NOT_HAPPENED,
+  wasUnanswered,
+  type Failed,
+  type Outcome,
+  type Succeeded,
+} from "../tasks/outcomes.js";
+import { answerFailure, landingOf, settle } from "../tasks/results.js";
 import { askLater, blockOf, blockOfEffect, redo, suspendStep, tryAgain, tryOf } from "./blocks.js";
 
 /** A step that is lost this often is taken to be the cause. */
@@ -43,7 +50,7 @@ export function conclude(ctx: RunContext, task: BlockedTask, outcome: Succeeded 
     );
 }
 
-export function adopt(ctx: RunContext, task: BlockedTask, outcome: Succeeded): void {
+export function adopt(ctx: RunContext, task: BlockedTask, outcome: Succeeded | Failed): void {
   const at = stepOf(ctx, task);
   if (at && task.doubt) note(at, "reconciled", { outcome: "happened" });
   conclude(ctx, task, outcome);
@@ -83,7 +90,7 @@ export function takeLateAnswer(ctx: RunContext, effect: Effect, token: string, t
   const { cells, machine } = ctx;
   const { number, outcome, trail } = effect;
   const task = blockOfEffect(ctx, number);
-  if (told.kind !== "success") {
+  if (told.kind === "accepted" || !hasSucceeded(told)) {
     // It is no longer on its way.
     if (task?.doubt && !task.isSuspended && task.doubt.settledAt > ctx.now && effect.reportedBy !== token) {
       task.doubt.settledAt = ctx.now;
@@ -93,7 +100,7 @@ export function takeLateAnswer(ctx: RunContext, effect: Effect, token: string, t
   }
   if (task && outcome !== "succeeded") adopt(ctx, task, told);
   else if (outcome === "succeeded") {
-    if (effect.denials && effect.reportedBy !== token) compareLanding(ctx, effect, told.output);
+    if (effect.denials && effect.reportedBy !== token) compareLanding(ctx, effect, told.output ?? null);
   } else {
     const isRetrying = outcome === "in_flight";
     effects.update(
@@ -101,7 +108,7 @@ export function takeLateAnswer(ctx: RunContext, effect: Effect, token: string, t
       number,
       isRetrying ? { hasLanded: true } : { outcome: "succeeded", error: null, reportedBy: token },
     );
-    effectOutputs.set(cells, number, told.output);
+    if (told.output !== undefined) effectOutputs.set(cells, number, told.output);
     noteEffect(ctx, effect, "late_success");
     const isWanted = machine.active().some(({ pass }) => pass.trail === trail);
     // A step that has failed has been told that nothing happened.
@@ -118,7 +125,7 @@ export function adoptLanded(ctx: RunContext): boolean {
     if (!(reconciles || denials) || outcome !== "succeeded") continue;
     const task = tasks.find((task) => task.kind === "work" && !task.claim && stepOf(ctx, task)?.pass.trail === trail);
     if (task?.kind !== "work") continue;
-    settle(ctx, { ...task, effect: number }, null, { kind: "success", output: effectOutputs.get(ctx.cells, number) });
+    settle(ctx, { ...task, effect: number }, null, landingOf(ctx, number));
     return true;
   }
   return false;

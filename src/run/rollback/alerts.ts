@@ -54,7 +54,9 @@ export function tellOfDoubt(ctx: RunContext, effect: Effect): void {
 /** Two executions with one key have both succeeded. Unless the other side took them for one, it has acted twice. */
 export function compareLanding(ctx: RunContext, effect: Effect, output: Json): void {
   if (equal(effectOutputs.find(ctx.cells, effect.number) ?? null, output)) return;
-  const both = [effectOutputs.find(ctx.cells, effect.number), output].map((one) => JSON.stringify(one).slice(0, 500));
+  const both = [effectOutputs.find(ctx.cells, effect.number), output].map((one) =>
+    JSON.stringify(one ?? null).slice(0, 500),
+  );
   const what = `An attempt at ${nameOf(effect)} was found not to have happened, and has succeeded after all, as has the next`;
   const message = `${what}. Both had the key ${effect.key}, but their outputs differ, so it may have acted twice: ${both.join(" and ")}.`;
   alert(ctx, { severity: "critical", source: "run", message, needs_person: true }, ["landed", effect.capability]);

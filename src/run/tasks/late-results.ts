@@ -13,7 +13,7 @@ import {
   type Effect,
 } from "../rollback/effects.js";
 import { isLeftToPerson, setRollback, undoAgain } from "../rollback/undo.js";
-import { isUnknown, type Outcome } from "./outcomes.js";
+import { hasSucceeded, isUnknown, type Outcome } from "./outcomes.js";
 
 export function reportLate(ctx: RunContext, number: number | null, token: string, outcome: Outcome): void {
   const effect = number === null ? undefined : effects.find(ctx.cells, number);
@@ -35,7 +35,7 @@ function isNews(effect: Effect, token: string, told: Outcome): boolean {
 
 /** An error counts as an answer after none, since an agent can act and still answer with one. */
 function outcomeAfter({ outcome }: Effect, told: Outcome): Effect["outcome"] {
-  if (told.kind === "success") return "succeeded";
+  if (hasSucceeded(told)) return "succeeded";
   return outcome === "unknown" && !isUnknown(told) ? "failed" : outcome;
 }
 
@@ -51,16 +51,17 @@ function record(ctx: RunContext, effect: Effect, token: string, told: Outcome): 
   if (succeeded) noteEffect(ctx, effect, "late_success");
 }
 
-function undoOnceMore(ctx: RunContext, effect: Effect, { kind }: Outcome): void {
+function undoOnceMore(ctx: RunContext, effect: Effect, told: Outcome): void {
   undoAgain(ctx, effect);
-  if (kind === "success") tell(ctx, effect, `succeeded. It is being undone${effect.rollback ? " again" : ""}`, false);
+  if (hasSucceeded(told)) tell(ctx, effect, `succeeded. It is being undone${effect.rollback ? " again" : ""}`, false);
 }
 
 /** Whoever dealt with the effect did not know of this. */
-function askForPerson(ctx: RunContext, effect: Effect, { kind, sideEffects = [] }: Outcome): void {
+function askForPerson(ctx: RunContext, effect: Effect, told: Outcome): void {
+  const { sideEffects = [] } = told;
   if (effect.mayStay) return;
   if (isUndone(effect)) setRollback(ctx, effect.number, { status: effect.undo ? "held" : "unavailable" });
-  if (kind === "success") tell(ctx, effect, "succeeded. What it did stands", true);
+  if (hasSucceeded(told)) tell(ctx, effect, "succeeded. What it did stands", true);
   else if (isUndone(effect) || sideEffects.length > 0)
     tell(ctx, effect, "was still at work. What it did may stand", true);
 }

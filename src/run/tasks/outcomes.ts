@@ -67,3 +67,11 @@ export function wasUnanswered({ reason, thrown }: Pick<Failed, "reason" | "throw
     error !== undefined && (BROKEN.test(String(error.code)) || BROKEN.test(error.name) || isBroken(error.cause));
   return NO_WORD.has(reason) || isBroken(thrown);
 }
+
+/** It has succeeded, though its output may have been refused. */
+export function hasSucceeded(outcome: Outcome): boolean {
+  return (
+    outcome.kind === "success" ||
+    (outcome.kind === "failure" && outcome.reason === "invalid_output" && !!outcome.isDefect)
+  );
+}

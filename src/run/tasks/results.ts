@@ -52,12 +52,20 @@ export function settle(ctx: RunContext, task: Running, token: string | null, tol
   if (at.pass.pending?.kind !== "AwaitEvent") answerSuccess(ctx, task.duty, at, output);
 }
 
+/** How an attempt ended that has succeeded after it was given up. */
+export function landingOf({ cells }: RunContext, effect: number): Succeeded | Failed {
+  const output = effectOutputs.find(cells, effect);
+  if (output !== undefined) return { kind: "success", output };
+  const message = "that was after it had been given up, and its output was refused";
+  return { kind: "failure", reason: "invalid_output", message, retry: false, acted: true, isDefect: true };
+}
+
 /** With what the record knows, and the worker did not. */
 function checked(ctx: RunContext, task: Running, at: At | undefined, told: Succeeded | Failed): Succeeded | Failed {
   const effect = task.effect === undefined ? undefined : effects.get(ctx.cells, task.effect);
   if (effect?.hasLanded) {
     effects.update(ctx.cells, effect.number, { hasLanded: false });
-    if (told.kind === "failure") return { kind: "success", output: effectOutputs.get(ctx.cells, effect.number) };
+    if (told.kind === "failure") return landingOf(ctx, effect.number);
     compareLanding(ctx, effect, told.output);
   }
   if (told.kind === "failure" || !at || task.duty !== "step" || task.call !== undefined) return told;
