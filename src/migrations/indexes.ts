@@ -65,9 +65,10 @@ async function reindexRun(store: RunStore, id: string): Promise<void> {
   if (outcome !== "committed") await reindexRun(store, id);
 }
 
-/** Format 1 listed items among the runs, and retried runs under their status. */
+/** Format 1 listed items among the runs, retried runs under their status, and retries under a caller's id. */
 function unindexingFormat1(keys: Keys, run: Run): Write[] {
-  if (!run.item) return removing(byStatus(keys, run, false, run.status), run);
+  const madeUpId: Write = ["ZREM", keys.callerIds, [run.identity, run.createdAt, run.id].join("\0")];
+  if (!run.item) return [...removing(byStatus(keys, run, false, run.status), run), madeUpId];
   const everywhere = [undefined, ...LISTED_STATUSES].flatMap((status) =>
     [false, true].flatMap((items) => byStatus(keys, run, items, status)),
   );

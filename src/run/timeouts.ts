@@ -60,12 +60,9 @@ export function syncTimeouts(ctx: RunContext): void {
 
 /** Whether time passes for it that no worker will report. */
 function isAtWork({ run }: RunContext, { pending, child }: Pass): boolean {
-  return run.tasks.some((task) => {
-    if (pending ? task.action !== pending.id : !task.frames.some(({ id }) => id === child)) return false;
-    // The earlier release's tasks are timed by the record.
-    if (task.kind === "work") return !task.timeLeft;
-    return takesTime(task);
-  });
+  return run.tasks.some(
+    (task) => takesTime(task) && (pending ? task.action === pending.id : task.frames.some(({ id }) => id === child)),
+  );
 }
 
 /** It waits, but for something that the workflow asks for. */

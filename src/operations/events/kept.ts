@@ -1,5 +1,6 @@
 // The events of the last 24 hours, and who has taken each. A sender stores its event and then looks for waits; a wait
 // is stored and then looks for events. So whichever comes second finds the other.
+import { upgradeEventId } from "../../migrations/values.js";
 import { Stored } from "../../store/codec.js";
 import { z } from "zod";
 import { consumerOf, matchOf, type Delivery, type WaitGroup } from "../../run/events/waits.js";
@@ -18,7 +19,7 @@ export type KeptEvent = Delivery & Pick<EventData, "id" | "type">;
 const deliveries = new Stored<Delivery>();
 
 /**
- * Safe to do twice. `consumed`: format 1 has kept it, and given it to a wait.
+ * Safe to do twice.
  * @param token The id of the event's job.
  * @param onlyId Nothing that comes later has a use for the event itself.
  */
@@ -43,10 +44,8 @@ export async function keepEvent(
   const writes: Write[] = [["SET", seen, token, "PX", KEPT_FOR_MS], ...(onlyId ? [] : keeping)];
   if ((await store.commit({ guards: [{ read: ["GET", seen], expected: null }], writes })) === "committed")
     return "kept";
-  // Format 1 also stored the event's entry here, and deleted that entry when a wait took it.
-  const [by, entry] = (await store.get(seen))?.split(" ") ?? [];
-  if (by !== token) return "duplicate";
-  return entry === undefined || (await eventAt(store, type, entry)) ? "kept" : "consumed";
+  const { job, isConsumed } = await upgradeEventId(store, type, (await store.get(seen)) ?? "");
+  return job !== token ? "duplicate" : isConsumed ? "consumed" : "kept";
 }
 
 async function eventAt(store: RunStore, type: string, entry: string): Promise<KeptEvent | null> {

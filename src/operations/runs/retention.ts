@@ -6,7 +6,6 @@ import type { RunContext } from "../../run/context.js";
 import { ownItemIdsOf } from "../../run/for-each/for-each.js";
 import { messages } from "../../run/inbox.js";
 import { retryKeyOf } from "../../run/retry/carried-over.js";
-import { callerIdOf } from "../../run/retry/retriable.js";
 import { effects } from "../../run/rollback/effects.js";
 import { identityOf, isClosed, type Run } from "../../run/run.js";
 import { hashOf, type Keys } from "../../store/keys.js";
@@ -84,7 +83,7 @@ async function remove(store: RunStore, snapshot: Snapshot, ctx: RunContext, alon
 
 /** The caller's id goes with the run that it stands for. A time in the past deletes it. */
 async function freeingId(store: RunStore, run: Run): Promise<Write[]> {
-  const id = callerIdOf(run);
+  const { key: id } = run;
   if (id === null || (await runOfCallerId(store, id)) !== run.id) return [];
   return [["PEXPIREAT", store.keys.dedupe(id), Math.max(run.dedupeUntil ?? 0, (run.endedAt ?? 0) + ID_TAKEN_FOR_MS)]];
 }

@@ -100,7 +100,7 @@ export function tryAgain(ctx: RunContext, task: BlockedTask): void {
   task.dueAt = null;
   if (tryOf(run, task)) return;
   if (frame) addWorkflowTask(ctx, frame);
-  else if (at && task.work && task.doubt) addWork(ctx, at, "reconcile", task.work).timeLeft = {};
+  else if (at && task.work && task.doubt) addWork(ctx, at, "reconcile", task.work).timeLeft = undefined;
   else if (at && task.work) redo(ctx, at, task.work);
 }
 

@@ -1,7 +1,7 @@
 // `x-for-each`. Each item is a run with a record of its own, so the step's record holds only how many there are and
 // how they stand. To the run, all that its items do is one effect.
 import { answer } from "../../engine/answer.js";
-import { Table } from "../../engine/cells.js";
+import { Cells, Table } from "../../engine/cells.js";
 import type { Failure, Fault } from "../../engine/faults.js";
 import { callOfStep, inputOfItem } from "../../engine/invoke.js";
 import { note, type At } from "../../engine/machine.js";
@@ -73,7 +73,7 @@ export function ownItemIdsOf({ run, cells }: RunContext): string[] {
   return ids.concat(replacementOf(run) ?? []);
 }
 
-type Order = Pick<Item, "concurrency" | "stopOnError" | "above"> & {
+export type Order = Pick<Item, "concurrency" | "stopOnError" | "above"> & {
   workflow: string;
   input: JsonObject;
   as: string;
@@ -81,8 +81,8 @@ type Order = Pick<Item, "concurrency" | "stopOnError" | "above"> & {
 };
 
 /** What the items are made from. It outlives the step, which may be stopped while a batch is being made. */
-const orders = new Table<Order & { values?: Json[] }>("order");
-/** By task and first index: the values of one batch. Format 1 has them all in the order. */
+export const orders = new Table<Order>("order");
+/** By task and first index: the values of one batch. */
 const batches = new Table<Json[]>("batch");
 export const BATCH = 100;
 
@@ -134,7 +134,11 @@ export function startForEach(ctx: RunContext, at: At, { as, concurrency, onError
   });
   const stopOnError = onError === "stop";
   orders.set(cells, task.id, { workflow, input, as, concurrency, stopOnError, above: frame.path, resumed });
-  batchKeysOf(task.id, total).forEach((key, batch) =>
+  setBatches(cells, task.id, values);
+}
+
+export function setBatches(cells: Cells, task: number, values: Json[]): void {
+  batchKeysOf(task, values.length).forEach((key, batch) =>
     batches.set(cells, key, values.slice(batch * BATCH, (batch + 1) * BATCH)),
   );
 }
@@ -170,7 +174,7 @@ export function nextBatch(ctx: RunContext, taskId: number, { created, reused }: 
   if (!list.stopping && list.created === list.reserved) list.reserved = Math.min(list.total, list.reserved + BATCH);
   if (list.created === list.reserved) return null;
 
-  const { workflow, input, as, values, resumed, ...terms } = orders.get(cells, taskId);
+  const { workflow, input, as, resumed, ...terms } = orders.get(cells, taskId);
   const inherited = {
     workflow,
     requestedBy: run.requestedBy,
@@ -179,7 +183,7 @@ export function nextBatch(ctx: RunContext, taskId: number, { created, reused }: 
     tags: run.tags,
   };
   const identity = digest([identityOf(run), effects.get(cells, list.effect).route]).slice(0, 16);
-  const batch = values?.slice(list.created, list.reserved) ?? batches.get(cells, `${taskId}.${list.created}`);
+  const batch = batches.get(cells, `${taskId}.${list.created}`);
   const items = batch.map((value, offset) => {
     const index = list.created + offset;
     const item = { ...terms, run: run.id, task: taskId, index, within: listsAbove(run), requesters: requestersOf(run) };

@@ -8,7 +8,7 @@ import { closeAllAlerts } from "../inbox.js";
 import type { Invocation } from "../invocation.js";
 import { nameOf, type Effect } from "../rollback/effects.js";
 import { identityOf, type Item, type Run } from "../run.js";
-import { retryKeyOf, type CarriedOver } from "./carried-over.js";
+import { type CarriedOver } from "./carried-over.js";
 
 export function notRetriable({ id }: Run, why: string): InvoqError {
   return new InvoqError("conflict", `run ${id} cannot be retried: ${why}`);
@@ -51,16 +51,11 @@ export function isDone({ status, item, failedItems }: Run): boolean {
   return status === "completed" && !item?.recalled && !failedItems;
 }
 
-/** Format 1 gave a retry an id of invoq's making. */
-export function callerIdOf({ key, retryOf }: Run): string | null {
-  return retryOf && key === retryKeyOf(retryOf.run) ? null : key;
-}
-
 export function retryOf({ run, cells, now }: RunContext, carriedOver: CarriedOver, by: string): Invocation {
   return {
     workflow: run.engine.workflow,
     input: frameInputs.get(cells, ROOT_FRAME),
-    key: callerIdOf(run),
+    key: run.key,
     identity: identityOf(run),
     dedupeForMs: run.dedupeUntil && run.dedupeUntil - now,
     tags: run.tags,

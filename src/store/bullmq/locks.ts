@@ -6,8 +6,7 @@ import { leaseTimesOf, type ActiveJob } from "../job-queue.js";
 import type { Connection } from "../redis/connection.js";
 import { NOW, Script } from "../redis/scripts.js";
 
-const DAY_MS = 86_400_000;
-export const LOCK_MARGIN_MS = 30 * DAY_MS;
+export const LOCK_MARGIN_MS = 30 * 86_400_000;
 
 export interface LockTerms {
   /** The key that says when a worker last got through to Redis. */
@@ -26,7 +25,6 @@ graceUntil = tonumber(graceUntil) or 0
 if not last or now - last > terms.silenceMs then graceUntil = math.max(graceUntil, now + terms.graceMs) end
 redis.call('HSET', KEYS[1], 'last', now, 'grace', graceUntil)`;
 
-// A lock with less than a day left has no margin. It is the earlier release's, and lapses when it expires.
 const RENEW_AND_REQUEUE = new Script(
   z.array(z.string()),
   `${MAKE_CONTACT}
@@ -42,7 +40,7 @@ for _, queue in ipairs(terms.queues) do
   if redis.call('SET', queue .. 'stalled-check', now, 'NX', 'PX', terms.checkMs) then
     for _, id in ipairs(redis.call('LRANGE', queue .. 'active', 0, -1)) do
       local left = redis.call('PTTL', queue .. id .. ':lock')
-      if left < 0 or (left > ${DAY_MS} and left < ${LOCK_MARGIN_MS}) then
+      if left < ${LOCK_MARGIN_MS} then
         redis.call('DEL', queue .. id .. ':lock')
         redis.call('LREM', queue .. 'active', 1, id)
         redis.call('HINCRBY', queue .. id, 'stc', 1)

@@ -1,4 +1,5 @@
 // The job of an `x-for-each` step: it makes the items, which are its children, sleeps while they run, and joins them.
+import { upgradeOrder } from "../../migrations/record.js";
 import { droppingCounts, readCounts, syncCounts } from "../../operations/limits/item-counts.js";
 import { createItems } from "../../operations/runs/enqueue.js";
 import { readItems, updateItem } from "../../operations/runs/items.js";
@@ -32,7 +33,10 @@ const LONGEST_PAUSE_MS = 30_000;
 
 export async function processForEach(worker: WorkerContext, job: ActiveJob): Promise<void> {
   const { run, task: id } = taskData.parse(job.data);
-  const task = await worker.update(run, (ctx) => findTask(ctx, id));
+  const task = await worker.update(run, (ctx) => {
+    upgradeOrder(ctx, id);
+    return findTask(ctx, id);
+  });
   if (task?.kind === "halt") return halt(worker, job, run, task);
   if (task?.kind !== "fan") return;
 
