@@ -1,5 +1,5 @@
 // What a retry goes on with: events, loops and lists.
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { audited } from "./support/audit.js";
 import { kitOf } from "./support/kit.js";
 import { ledgerOf } from "./support/ledger.js";
@@ -202,6 +202,24 @@ test("an item that may have acted blocks the retry of its list", async () => {
   await expect(kit.runs.retry((await result()).run_id)).rejects.toThrow(
     /'w > item > mail' might act twice.*rollbacks resolve/,
   );
+});
+
+test.each([
+  ["a run", { w: [step("mail")] }],
+  ["an item", lists({ items: [1] }, { item: [step("mail")] })],
+])("%s whose mail may stand and has failed is retried once a person has resolved that", async (_, workflows) => {
+  const send = vi.fn().mockRejectedValueOnce(new Error("lost"));
+  const others = ["source", "look"].map((id) => ({ id, run: () => ({}) }));
+  const { kit, result } = await kitOf({
+    workflows,
+    handlers: [{ id: "mail", compensate: false, run: send }, ...others],
+  });
+  const { run_id } = await result();
+
+  const { message } = await kit.runs.retry(run_id).catch((error) => error);
+  await kit.rollbacks.resolve(/rollbacks resolve (\w+)/.exec(message)[1], { note: "It was not sent" });
+  expect(await (await kit.runs.retry(run_id)).result()).toMatchObject({ status: "completed" });
+  expect(send).toHaveBeenCalledTimes(2);
 });
 
 test("a list that has changed does not start while items of the old one stand", async () => {

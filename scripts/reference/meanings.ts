@@ -65,5 +65,5 @@ export const MEANINGS: Record<Code, string> = {
     "A handler for `checkpoint`, `rollback`, `audit` or `persist` has a `compensate`, and those are never undone.",
   INVOQ_FAULTY_SUCCESS: "A `success` expression has a faulty reference or operand.",
   INVOQ_UNRECONCILED_EFFECT:
-    "An effect has neither `reconcile` nor `idempotent`, or an agent has neither `status_endpoint` nor `idempotent`. It is undone whenever its outcome is unknown.",
+    "An effect has neither `reconcile` nor `idempotent`, or an agent has neither `status_endpoint` nor `idempotent`. When its outcome is unknown, it is undone or needs a person.",
 };

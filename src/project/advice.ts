@@ -22,7 +22,7 @@ export function adviceOn(workflows: Workflow[], { capabilities }: Handlers, agen
   return [
     ...about(
       handlers,
-      "If a worker is lost during one of these effects, or it times out, it fails and is undone even if it has succeeded",
+      "If a worker is lost during one of these effects, or it times out, it may be undone though it has succeeded, or need a person",
       "Give each a reconcile, which finds out whether it happened, or idempotent: true if it is safe to repeat.",
     ),
     ...about(

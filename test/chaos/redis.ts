@@ -15,7 +15,17 @@ export async function startRedis(dir, appendfsync = "always") {
     stop: () => Promise.all([server.stop(), replica?.stop()]),
     /** It catches up within a second of a crash. */
     async addReplica(dir) {
-      const args = ["--replicaof", "127.0.0.1", String(port), "--appendonly", "no", "--save", "", "--repl-ping-replica-period", "1"];
+      const args = [
+        "--replicaof",
+        "127.0.0.1",
+        String(port),
+        "--appendonly",
+        "no",
+        "--save",
+        "",
+        "--repl-ping-replica-period",
+        "1",
+      ];
       replica = await spawnRedis(binary, { dir, args });
     },
     async silence(lastsMs) {

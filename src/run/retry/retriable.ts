@@ -15,9 +15,11 @@ export function notRetriable({ id }: Run, why: string): InvoqError {
 }
 
 export function mightActTwice(run: Run, effect: Effect): InvoqError {
-  const fix = effect.rollback
-    ? `make sure that it left nothing behind, and run "invoq rollbacks resolve ${idOf("undo", run.id, effect.number)} --note TEXT"`
-    : `run "invoq runs rollback ${run.id}"`;
+  // A rollback passes over an effect that may stay.
+  const fix =
+    effect.rollback || effect.mayStay
+      ? `make sure that it left nothing behind, and run "invoq rollbacks resolve ${idOf("undo", run.id, effect.number)} --note TEXT"`
+      : `run "invoq runs rollback ${run.id}"`;
   return notRetriable(run, `${nameOf(effect)} might act twice; first ${fix}`);
 }
 

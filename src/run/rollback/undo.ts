@@ -5,7 +5,7 @@ import { concludeCall } from "../calls/calls.js";
 import { agentName, newTask, removeTask, type RunContext } from "../context.js";
 import { idOf } from "../ids.js";
 import { alert } from "../inbox.js";
-import type { Run, UndoTask } from "../run.js";
+import { hasEnded, type Run, type UndoTask } from "../run.js";
 import { takeSlotsToUndo } from "../semaphores.js";
 import type { Failed } from "../tasks/outcomes.js";
 import { describeFailedUndo, namedBehind } from "./alerts.js";
@@ -195,7 +195,9 @@ export function retryUndo(ctx: RunContext, number: number, by: string | null): v
 export function resolveUndo(ctx: RunContext, number: number, by: string | null, note: string): void {
   const effect = effects.get(ctx.cells, number);
   if (effect.rollback?.status === "resolved" && effect.rollback.note === note) return;
-  if (!mayStand(effect) || !effect.rollback || effect.rollback.status === "pending") {
+  // One that may stay never gets a rollback, and yet can block a retry.
+  const isResolvable = effect.rollback ? effect.rollback.status !== "pending" : effect.mayStay && hasEnded(ctx.run);
+  if (!mayStand(effect) || !isResolvable) {
     const why = effect.rollback?.status === "pending" ? "is still being undone" : "has no open rollback";
     throw new InvoqError("conflict", `${nameOf(effect)} ${why}, so there is nothing to resolve`);
   }
