@@ -6,7 +6,7 @@ import { parseTag, type RunFilter } from "../client/filter.js";
 import { InvoqError, messageOf } from "../errors.js";
 import { LISTED_STATUSES, type Tags } from "../run/run.js";
 import { groupBy } from "../util/arrays.js";
-import { flagsOf, print, withClient } from "./command.js";
+import { globals, print, withClient } from "./command.js";
 import { EXIT } from "./exit.js";
 import { indent, inert } from "./terminal.js";
 
@@ -67,7 +67,6 @@ export function requireAll(all: boolean | undefined): void {
 
 /** @param verb In the past, as in "200 retried". */
 export function inBulk(
-  command: Command,
   verb: string,
   { as, dryRun }: BulkOptions,
   call: (client: Client, options: BulkOptions) => Promise<BulkResult>,
@@ -75,14 +74,14 @@ export function inBulk(
   const { stderr } = process;
   let shownAt = -Infinity;
   const onProgress = ({ matched, done, refused }: BulkResult): void => {
-    if (dryRun || flagsOf(command).json || performance.now() - shownAt < PROGRESS_EVERY_MS) return;
+    if (dryRun || globals.json || performance.now() - shownAt < PROGRESS_EVERY_MS) return;
     shownAt = performance.now();
     stderr.write(`${done + refused.length} of ${matched}, ${refused.length} refused${stderr.isTTY ? "\r" : "\n"}`);
   };
-  return withClient(command, async (client) => {
+  return withClient(async (client) => {
     const result = await call(client, { as, dryRun, onProgress });
     if (stderr.isTTY) stderr.clearLine(1);
-    print(command, result, () => render(result, verb, dryRun));
+    print(result, () => render(result, verb, dryRun));
     // As when the same command is refused for one id.
     if (result.refused.length > 0) process.exitCode = EXIT.badInput;
   });
@@ -93,12 +92,9 @@ function render({ matched, done, refused }: BulkResult, verb: string, dryRun = f
     ? `${matched - refused.length} would be ${verb}, ${refused.length} refused. Nothing has changed.`
     : `${done} ${verb}, ${refused.length} refused.`;
   // Those that differ only in their ids have one cause.
-  const causes = groupBy(
-    refused.map(({ message }) => message),
-    (message) => message.replaceAll(/\b(run|undo)_\w+/g, ""),
-  );
+  const causes = groupBy(refused, ({ message }) => message.replaceAll(/\b(run|undo)_\w+/g, ""));
   const lines = [...causes.values()].map(
-    (alike) => `${alike.length > 1 ? `${alike.length} like this: ` : ""}${inert(alike[0] ?? "")}`,
+    (alike) => `${alike.length > 1 ? `${alike.length} like this: ` : ""}${inert(alike[0]?.message ?? "")}`,
   );
   const more = refused.length > Math.min(lines.length, REFUSALS_SHOWN) ? ["--json lists them all."] : [];
   return [`${matched} matched: ${counts}`, ...[...lines.slice(0, REFUSALS_SHOWN), ...more].map(indent)].join("\n");

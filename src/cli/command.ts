@@ -1,32 +1,22 @@
 // What all commands share: the global options, a client that is closed afterwards, and the two kinds of output.
 import { readFileSync } from "node:fs";
 import { InvalidArgumentError, type Command } from "commander";
-import { z } from "zod";
-import { Client, connect } from "../client/client.js";
+import { connect, type Client, type ClientOptions } from "../client/client.js";
 import { InvoqError, messageOf } from "../errors.js";
 import { parseDuration } from "../util/duration.js";
 import { decodeText, parseExactly } from "../util/text.js";
 import { runningDev } from "./dev/folder.js";
 import { inertJson } from "./terminal.js";
 
-const globalOptions = z.object({
-  redis: z.string().optional(),
-  namespace: z.string().optional(),
-  json: z.boolean().default(false),
-});
-
-type Globals = z.output<typeof globalOptions>;
-
-export function flagsOf(command: Command): Globals {
-  return globalOptions.parse(command.optsWithGlobals());
-}
+/** The options that every command takes. A process runs one command, and they are set before it starts. */
+export const globals: { redis?: string; namespace?: string; json?: boolean } = {};
 
 /** A command that is told of no Redis uses that of `invoq dev`, while that runs in this folder. */
-export function globalsOf(command: Command): Globals {
-  const flags = flagsOf(command);
-  const dev = flags.redis === undefined && !process.env.REDIS_URL ? runningDev() : undefined;
-  if (!dev?.redis) return flags;
-  return { ...flags, redis: dev.redis, namespace: flags.namespace ?? (process.env.INVOQ_NAMESPACE || dev.namespace) };
+export function connection(): ClientOptions {
+  const { redis, namespace } = globals;
+  const dev = redis === undefined && !process.env.REDIS_URL ? runningDev() : undefined;
+  if (!dev?.redis) return { redis, namespace };
+  return { redis: dev.redis, namespace: namespace ?? (process.env.INVOQ_NAMESPACE || dev.namespace) };
 }
 
 export function define(parent: Command, usage: string, description: string, ...examples: string[]): Command {
@@ -40,12 +30,12 @@ export function withPaging(command: Command): Command {
     .option("--after <id>", "continue after this one");
 }
 
-export function print<Value>(command: Command, value: Value, render: (value: Value) => string): void {
-  console.log(flagsOf(command).json ? inertJson(value, 2) : render(value));
+export function print<Value>(value: Value, render: (value: Value) => string): void {
+  console.log(globals.json ? inertJson(value, 2) : render(value));
 }
 
-export async function withClient(command: Command, use: (client: Client) => Promise<void>): Promise<void> {
-  const client = connect(globalsOf(command), "cli");
+export async function withClient(use: (client: Client) => Promise<void>): Promise<void> {
+  const client = connect(connection(), "cli");
   try {
     await use(client);
   } finally {
@@ -55,11 +45,10 @@ export async function withClient(command: Command, use: (client: Client) => Prom
 
 /** Most commands are one call to the client, and a way to show what it returned. */
 export function answer<Value>(
-  command: Command,
   call: (client: Client) => Promise<Value>,
   render: (value: Value) => string,
 ): Promise<void> {
-  return withClient(command, async (client) => print(command, await call(client), render));
+  return withClient(async (client) => print(await call(client), render));
 }
 
 export function count(text: string): number {

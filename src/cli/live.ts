@@ -1,10 +1,9 @@
 // Follows a run: on a terminal as a tree that is redrawn, and anywhere else as lines on stderr.
-import type { Command } from "commander";
 import type { Client } from "../client/client.js";
 import type { RunDocument } from "../run/documents/run.js";
 import type { TextChunk, TraceDocument } from "../run/documents/trace.js";
 import { treeOf } from "../run/documents/tree.js";
-import { globalsOf, print } from "./command.js";
+import { globals, print } from "./command.js";
 import { exitCodeOfRun } from "./exit.js";
 import { renderRun, renderTrace, renderTree } from "./run-view.js";
 import { WrittenText } from "./written-text.js";
@@ -12,14 +11,8 @@ import { WrittenText } from "./written-text.js";
 const TEXT_ROWS = 12;
 const [WRAP_OFF, WRAP_ON] = ["\u001b[?7l", "\u001b[?7h"];
 
-export async function follow(
-  command: Command,
-  client: Client,
-  id: string,
-  until: "suspended" | "settled",
-): Promise<void> {
+export async function follow(client: Client, id: string, until: "suspended" | "settled"): Promise<void> {
   const { stdout } = process;
-  const { json } = globalsOf(command);
   let latest: TraceDocument[] = [];
   let drawn = 0;
   const draw = (lines: string[]): void => {
@@ -36,7 +29,7 @@ export async function follow(
   };
   const show = (trace: TraceDocument[], from: number): void => {
     latest = trace;
-    if (json) return;
+    if (globals.json) return;
     if (stdout.isTTY) redraw();
     else console.error(written.interrupt() + renderTrace(trace.slice(from)));
   };
@@ -46,14 +39,14 @@ export async function follow(
     else process.stderr.write(added);
   };
 
-  const run = await client.runs.watch(id, show, { until, onText: json ? undefined : showText });
+  const run = await client.runs.watch(id, show, { until, onText: globals.json ? undefined : showText });
   if (drawn > 0) draw([]);
   if (stdout.isTTY && written.text) console.log(`${written.text}\n`);
-  print(command, run, () => renderRun(run, treeOf(latest)));
+  print(run, () => renderRun(run, treeOf(latest)));
   process.exitCode = exitCodeOfRun(run);
 }
 
-export async function printRun(command: Command, client: Client, run: RunDocument): Promise<void> {
-  const trace = globalsOf(command).json ? [] : await client.runs.trace(run.run_id);
-  print(command, run, () => renderRun(run, treeOf(trace)));
+export async function printRun(client: Client, run: RunDocument): Promise<void> {
+  const trace = globals.json ? [] : await client.runs.trace(run.run_id);
+  print(run, () => renderRun(run, treeOf(trace)));
 }

@@ -5,7 +5,7 @@ import { within } from "../util/timing.js";
 import { flushSpans } from "../util/tracing.js";
 import { EXIT, exitCodeOf } from "./exit.js";
 import { buildProgram } from "./program.js";
-import { inert } from "./terminal.js";
+import { complain } from "./terminal.js";
 
 const FLUSH_MS = 3000;
 
@@ -27,7 +27,7 @@ try {
     const message = messageOf(error);
     const code = error instanceof InvoqError ? error.code : "internal";
     const lines = code === "invalid_catalog" ? message.split("\n") : [message];
-    for (const line of lines) console.error(`invoq: ${inert(line)}`);
+    for (const line of lines) complain(line);
     if (program.opts().json) console.log(JSON.stringify({ error: { code, message } }));
     process.exitCode = exitCodeOf(error);
   }

@@ -1,5 +1,6 @@
 import { Command } from "commander";
 import { manifest } from "../util/package.js";
+import { globals } from "./command.js";
 import { addAgentCommands } from "./commands/agent.js";
 import { addApprovalCommands } from "./commands/approvals.js";
 import { addAuditCommands } from "./commands/audit.js";
@@ -19,7 +20,12 @@ import { addTypesCommand } from "./commands/types.js";
 import { addValidateCommand } from "./commands/validate.js";
 import { addWorkerCommand } from "./commands/worker.js";
 import { loadEnvFile } from "./env-file.js";
-import { inert } from "./terminal.js";
+import { complain } from "./terminal.js";
+
+function outputError(text: string): void {
+  const message = text.replace(/^error: /, "");
+  complain(message.trim().replaceAll("\n", " "));
+}
 
 export function buildProgram(): Command {
   const program = new Command("invoq")
@@ -29,19 +35,10 @@ export function buildProgram(): Command {
     .option("--json", "print one JSON value")
     .version(manifest.version, "--version", "print invoq's version")
     .configureHelp({ showGlobalOptions: true })
-    .configureOutput({
-      outputError: (text, write) =>
-        write(
-          `invoq: ${inert(
-            text
-              .replace(/^error: /, "")
-              .trim()
-              .replaceAll("\n", " "),
-          )}\n`,
-        ),
-    })
+    .configureOutput({ outputError })
     .exitOverride()
     .hook("preAction", loadEnvFile)
+    .hook("preAction", (program) => void Object.assign(globals, program.opts()))
     .addHelpText(
       "after",
       "\nExit codes: 0 done, 1 the run, call or validation failed, 2 bad usage or input, or a refusal,\n" +

@@ -16,6 +16,7 @@ import {
   inertJson,
   paint,
   paintStatus,
+  paragraphs,
   place,
   shellWord,
   shortJson,
@@ -63,7 +64,7 @@ export function renderRun(run: RunDocument, tree: StepNode[]): string {
     ["Progress", run.progress !== null && shortJson(run.progress)],
     ["Result", status === "completed" && !isOnlyOutputs(run) && shortJson(run.result)],
   ]);
-  return [
+  return paragraphs(
     [heading, ...(about ? [about] : []), ...(tree.length > 0 ? [renderTree(tree, run)] : [])].join("\n"),
     error && renderError(error),
     error?.reason === "rollback_failed" && run.rollback_status === "completed" && "The undo has succeeded since.",
@@ -72,9 +73,7 @@ export function renderRun(run: RunDocument, tree: StepNode[]): string {
     success.length > 0 && status === "completed" && `Success\n${indent(columns(criteria))}`,
     ...renderWaits(run),
     ...adviceOn(run),
-  ]
-    .filter(Boolean)
-    .join("\n\n");
+  );
 }
 
 function renderDenial({ path, step, status, votes }: Approval): string[] {
@@ -91,11 +90,8 @@ function isOnlyOutputs({ result, steps_executed }: RunDocument): boolean {
 }
 
 export function renderTags(tags: Tags): string {
-  return inert(
-    Object.entries(tags)
-      .map((tag) => tag.join("="))
-      .join(" "),
-  );
+  const pairs = Object.entries(tags).map((tag) => tag.join("="));
+  return inert(pairs.join(" "));
 }
 
 /** With the first cause, unless the message quotes that. */
@@ -116,15 +112,8 @@ function renderThrown(thrown: Thrown | undefined, isCause = false): string {
   return `\n${indent(inert(line))}${renderThrown(thrown.cause, true)}`;
 }
 
-function adviceOn({
-  run_id,
-  status,
-  parent,
-  ended_at,
-  rollback_status,
-  waiting_for,
-  retried_by,
-}: RunDocument): string[] {
+function adviceOn(run: RunDocument): string[] {
+  const { run_id, status, parent, ended_at, rollback_status, waiting_for, retried_by } = run;
   if (retried_by) return [`It has been retried:\n  invoq runs show ${retried_by}`];
   const canRetry = status === "failed" && parent === null && waiting_for.length === 0;
   return [
@@ -152,22 +141,19 @@ function rowsOf(nodes: StepNode[], lead: string, run: Standing | undefined): str
     const last = index === nodes.length - 1;
     const { step, status, capability, workflow, started_at, ended_at, attempts, earlier_passes, undo, note } = node;
     const passes = [...earlier_passes, status];
+    // A nested run's own steps say what went wrong in it.
+    const isExplained = status === "failed" && node.children.some((child) => child.status === "failed");
     const notes = [
-      ...(passes.length > 1
-        ? [renderPasses(passes)]
-        : ["completed", "failed", "deferred"].includes(status)
-          ? []
-          : [status]),
-      ...(attempts > passes.length ? [`${attempts} attempts`] : []),
-      ...(undo ? [UNDO_NOTES[undo] ?? undo] : []),
-      // A nested run's own steps say what went wrong in it.
-      ...(note && !(status === "failed" && node.children.some((child) => child.status === "failed")) ? [note] : []),
+      passes.length > 1 ? renderPasses(passes) : !["completed", "failed", "deferred"].includes(status) && status,
+      attempts > passes.length && `${attempts} attempts`,
+      undo && (UNDO_NOTES[undo] ?? undo),
+      !isExplained && note,
     ];
     const row = [
       `${paint("dim", lead + (last ? "└─" : "├─"))} ${paintStatus(status, MARKS[status])} ${inert(step)}`,
       paint("dim", inert(workflow === null ? (capability ?? "") : `invoke ${workflow}`)),
       ended_at && status !== "skipped" ? span(Date.parse(ended_at) - Date.parse(started_at)) : "",
-      inert(notes.join("; ")),
+      inert(notes.filter(Boolean).join("; ")),
     ];
     return [row, ...rowsOf(node.children, lead + (last ? "   " : "│  "), run)];
   });

@@ -22,6 +22,10 @@ export function inertJson(value: unknown, indent?: number): string {
   );
 }
 
+export function complain(text: string): void {
+  console.error(`invoq: ${inert(text)}`);
+}
+
 const LONGEST_VALUE = 400;
 
 /** For a value that may be megabytes long. */
@@ -58,8 +62,15 @@ export function columns(rows: string[][]): string {
   return rows.map((row) => row.map(pad).join("  ").trimEnd()).join("\n");
 }
 
-export function table(headings: string[], rows: string[][], ifEmpty: string): string {
-  return rows.length === 0 ? ifEmpty : columns([headings.map((heading) => paint("bold", heading)), ...rows]);
+/** The keys of the rows are the headings. */
+export function table(rows: Record<string, string>[], ifEmpty: string): string {
+  const headings = Object.keys(rows[0] ?? {}).map((heading) => paint("bold", heading));
+  return rows.length === 0 ? ifEmpty : columns([headings, ...rows.map((row) => Object.values(row))]);
+}
+
+/** Sets them apart by empty lines, without those that have nothing to say. */
+export function paragraphs(...texts: (string | null | false)[]): string {
+  return texts.filter(Boolean).join("\n\n");
 }
 
 /** Lines of `label  value`, without those that have no value. */

@@ -8,7 +8,7 @@ import { answer, define, duration, list, print, readJson, withClient } from "../
 import type { RunDocument } from "../../run/documents/run.js";
 import { renderWaits } from "../run-view.js";
 import { EXIT } from "../exit.js";
-import { fields, indent, inert, inertJson, paintStatus, place, table } from "../terminal.js";
+import { complain, fields, indent, inert, inertJson, paintStatus, paragraphs, place, table } from "../terminal.js";
 
 type InvokeFlags = Omit<CallOptions, "input"> & { input?: string; detach?: boolean; files: boolean };
 
@@ -32,32 +32,30 @@ export function addAgentCommands(program: Command): void {
     .option("--handoff <id>", "go on from another agent's handoff, such as H-001")
     .option("--detach", "do not wait for the result")
     .option("--no-files", "write nothing under .agent/")
-    .action((id: string, task: string, { input, detach, files, ...options }: InvokeFlags, command: Command) => {
+    .action((id: string, task: string, { input, detach, files, ...options }: InvokeFlags) => {
       const json = readJson("--input", input);
-      return withClient(command, async (client) => {
+      return withClient(async (client) => {
         const handle = await client.invokeAgent(id, task, { as: systemUser(), ...options, input: json });
         const call = await (detach ? client.runs.showCall(handle.call_id) : handle.settled());
         if (!detach && call.state !== "done") {
           const run = await client.runs.show(call.run_id);
-          print(command, call, () => renderCallOf(run, call));
-          console.error(`invoq: the call is suspended; "invoq runs show ${run.run_id}" says what to do`);
+          print(call, () => renderCallOf(run, call));
+          complain(`the call is suspended; "invoq runs show ${run.run_id}" says what to do`);
           process.exitCode = EXIT.needsPerson;
           return;
         }
         // The call has happened, so a folder that cannot be written must not make it look as if it had not.
         if (files && !detach)
-          await client.runs
-            .export(call.run_id)
-            .catch((error: unknown) => console.error(`invoq: ${inert(messageOf(error))}`));
-        print(command, call, renderCall);
+          await client.runs.export(call.run_id).catch((error: unknown) => complain(messageOf(error)));
+        print(call, renderCall);
         if (detach || !call.error) return;
-        console.error(`invoq: ${call.error.error_code}: ${inert(call.error.error_message)}`);
+        complain(`${call.error.error_code}: ${call.error.error_message}`);
         process.exitCode = EXIT.failed;
       });
     });
 
-  define(agent, "list", "List the agents, and whether they are in service.", "agent list").action(
-    (_: unknown, command: Command) => answer(command, (client) => client.agents.list(), renderAgents),
+  define(agent, "list", "List the agents, and whether they are in service.", "agent list").action(() =>
+    answer((client) => client.agents.list(), renderAgents),
   );
 
   define(
@@ -66,13 +64,7 @@ export function addAgentCommands(program: Command): void {
     "Take an agent out of service on all workers, or put it back.",
     "agent status courier paused",
     "agent status courier available",
-  ).action((id: string, status: string, _: unknown, command: Command) =>
-    answer(
-      command,
-      (client) => client.agents.status(id, status),
-      (changed) => renderAgents([changed]),
-    ),
-  );
+  ).action((id: string, status: string) => answer((client) => client.agents.status(id, status), renderAgents));
 
   define(
     agent,
@@ -81,9 +73,9 @@ export function addAgentCommands(program: Command): void {
     `agent complete call_k3v9 --result '{"booking": "P-1"}'`,
   )
     .option("--result <json>", "JSON, @FILE, or - for standard input")
-    .action((id: string, { result }: { result?: string }, command: Command) => {
+    .action((id: string, { result }: { result?: string }) => {
       const json = readJson("--result", result);
-      return answer(command, (client) => client.agents.complete(id, json), renderCall);
+      return answer((client) => client.agents.complete(id, json), renderCall);
     });
 
   define(
@@ -94,21 +86,21 @@ export function addAgentCommands(program: Command): void {
   )
     .option("--message <text>", "why")
     .option("--result <json>", "what the agent has to add, such as side_effects")
-    .action((id: string, { message, result }: { message?: string; result?: string }, command: Command) => {
+    .action((id: string, { message, result }: { message?: string; result?: string }) => {
       const json = readJson("--result", result ?? "null");
-      return answer(command, (client) => client.agents.fail(id, { message, result: json }), renderCall);
+      return answer((client) => client.agents.fail(id, { message, result: json }), renderCall);
     });
 }
 
-function renderAgents(agents: AgentDocument[]): string {
-  const rows = agents.map(({ id, status, protocol, can_roll_back, capabilities }) => [
-    inert(id),
-    paintStatus(status),
-    protocol ?? "",
-    can_roll_back === null ? "" : can_roll_back ? "yes" : "no",
-    inert(capabilities.join(", ")),
-  ]);
-  return table(["AGENT", "STATUS", "PROTOCOL", "ROLLBACK", "CAPABILITIES"], rows, "No worker has published an agent.");
+function renderAgents(agents: AgentDocument | AgentDocument[]): string {
+  const rows = [agents].flat().map(({ id, status, protocol, can_roll_back, capabilities }) => ({
+    AGENT: inert(id),
+    STATUS: paintStatus(status),
+    PROTOCOL: protocol ?? "",
+    ROLLBACK: can_roll_back === null ? "" : can_roll_back ? "yes" : "no",
+    CAPABILITIES: inert(capabilities.join(", ")),
+  }));
+  return table(rows, "No worker has published an agent.");
 }
 
 /** A call that is not done says nothing of why, so its run does. */
@@ -123,7 +115,7 @@ export function renderCallOf(run: RunDocument, call: CallDocument): string {
 function renderCall(call: CallDocument, state: string = call.state): string {
   const { call_id, agent_id, status, result, error, rollback_status, rollback, handoff } = call;
   const left = rollback?.not_rolled_back ?? [];
-  return [
+  return paragraphs(
     fields([
       ["Call", `${call_id}  ${paintStatus(status ?? state)}`],
       ["Agent", inert(agent_id)],
@@ -134,7 +126,5 @@ function renderCall(call: CallDocument, state: string = call.state): string {
     ]),
     status === "success" && inertJson(result, 2),
     left.length > 0 && `Not rolled back:\n${indent(left.map((effect) => inertJson(effect)).join("\n"))}`,
-  ]
-    .filter(Boolean)
-    .join("\n\n");
+  );
 }

@@ -5,7 +5,19 @@ import type { Approval } from "../../run/documents/notices.js";
 import { equal, own } from "../../util/json.js";
 import { parseExactly } from "../../util/text.js";
 import { answer, define, withPaging } from "../command.js";
-import { ago, fields, indent, inert, inertJson, paint, paintStatus, place, span, table } from "../terminal.js";
+import {
+  ago,
+  fields,
+  indent,
+  inert,
+  inertJson,
+  paint,
+  paintStatus,
+  paragraphs,
+  place,
+  span,
+  table,
+} from "../terminal.js";
 
 export function addApprovalCommands(program: Command): void {
   const approvals = program.command("approvals").description("Decide the steps that wait for a person.");
@@ -18,13 +30,10 @@ export function addApprovalCommands(program: Command): void {
     .option("--all", "add those that are blocked behind another, and the closed; newest first")
     .option("--role <role>", "only those for this role")
     .option("--search <words>", "only those that have these in a value, a tag or an id")
-    .action((filter: ApprovalFilter, command: Command) =>
-      answer(command, (client) => client.approvals.list(filter), renderList),
-    );
+    .action((filter: ApprovalFilter) => answer((client) => client.approvals.list(filter), renderList));
 
   define(approvals, "show <id>", "Show all that there is to know before deciding.", "approvals show apr_k3v9").action(
-    (id: string, _: unknown, command: Command) =>
-      answer(command, (client) => client.approvals.show(id), renderApproval),
+    (id: string) => answer((client) => client.approvals.show(id), renderApproval),
   );
 
   deciding(
@@ -38,16 +47,16 @@ export function addApprovalCommands(program: Command): void {
   )
     .option("--note <text>", "kept in the audit log")
     .option("--set <field=value>", "edit a field first; the value is JSON, or else text", addEdit)
-    .action((id: string, options: ApproveOptions, command: Command) =>
-      answer(command, (client) => client.approvals.approve(id, options), renderVerdict),
+    .action((id: string, options: ApproveOptions) =>
+      answer((client) => client.approvals.approve(id, options), renderVerdict),
     );
 
   deciding(
     define(approvals, "reject <id>", "Reject a step.", `approvals reject apr_k3v9 --reason "Refunded last week"`),
   )
     .option("--reason <text>", "kept in the audit log, and given in the run's error")
-    .action((id: string, options: VoteOptions, command: Command) =>
-      answer(command, (client) => client.approvals.reject(id, options), renderVerdict),
+    .action((id: string, options: VoteOptions) =>
+      answer((client) => client.approvals.reject(id, options), renderVerdict),
     );
 }
 
@@ -76,20 +85,16 @@ function timeLeft({ expires_at, status }: Approval): string {
 }
 
 function renderList(items: Approval[]): string {
-  const rows = items.map((item) => [
-    item.approval_id,
-    paintStatus(item.status),
-    place(item.path, item.step),
-    inert(item.role ?? ""),
-    tally(item),
-    timeLeft(item),
-    inert(item.purpose.trim()),
-  ]);
-  return table(
-    ["APPROVAL", "STATUS", "STEP", "ROLE", "VOTES", "EXPIRES", "PURPOSE"],
-    rows,
-    "Nothing waits for approval.",
-  );
+  const rows = items.map((item) => ({
+    APPROVAL: item.approval_id,
+    STATUS: paintStatus(item.status),
+    STEP: place(item.path, item.step),
+    ROLE: inert(item.role ?? ""),
+    VOTES: tally(item),
+    EXPIRES: timeLeft(item),
+    PURPOSE: inert(item.purpose.trim()),
+  }));
+  return table(rows, "Nothing waits for approval.");
 }
 
 function renderApproval(item: ApprovalDetail): string {
@@ -105,7 +110,7 @@ function renderApproval(item: ApprovalDetail): string {
     ({ by, decision, at, note }) =>
       `${paintStatus(decision)} by ${inert(by)}, ${ago(at)}${note ? `: ${inert(note)}` : ""}`,
   );
-  return [
+  return paragraphs(
     fields([
       ["Approval", `${id}  ${paintStatus(item.status)}`],
       ["Step", `${place(item.path, item.step)} (${inert(item.capability)})`],
@@ -128,9 +133,7 @@ function renderApproval(item: ApprovalDetail): string {
     cast.join("\n"),
     item.status === "pending" &&
       `invoq approvals approve ${id} --digest ${digest ?? ""}\ninvoq approvals reject ${id} --reason TEXT`,
-  ]
-    .filter(Boolean)
-    .join("\n\n");
+  );
 }
 
 function renderVerdict(item: Approval): string {

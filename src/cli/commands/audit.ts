@@ -2,7 +2,7 @@ import { once } from "node:events";
 import type { Command } from "commander";
 import type { AuditFilter, TrimOptions } from "../../client/audit.js";
 import { withBulk } from "../bulk.js";
-import { answer, define, duration, globalsOf, withClient } from "../command.js";
+import { answer, define, duration, globals, withClient } from "../command.js";
 import { inertJson } from "../terminal.js";
 
 export function addAuditCommands(program: Command): void {
@@ -13,15 +13,14 @@ export function addAuditCommands(program: Command): void {
       /^[\d.]+$/.test(text) ? duration(text) : text,
     )
     .option("--run <id>", "only the entries of this run")
-    .action((filter: AuditFilter, command: Command) =>
-      withClient(command, async (client) => {
-        const { json } = globalsOf(command);
+    .action((filter: AuditFilter) =>
+      withClient(async (client) => {
         const all = [];
         for await (const entry of client.audit.export(filter)) {
-          if (json) all.push(entry);
+          if (globals.json) all.push(entry);
           else if (!process.stdout.write(`${inertJson(entry)}\n`)) await once(process.stdout, "drain");
         }
-        if (json) console.log(inertJson(all, 2));
+        if (globals.json) console.log(inertJson(all, 2));
       }),
     );
 
@@ -29,9 +28,8 @@ export function addAuditCommands(program: Command): void {
     define(audit, "trim", "Remove old entries. Export them first, if you must keep them.", "audit trim --before 400d"),
   )
     .requiredOption("--before <time>", "a time, or a duration ago")
-    .action((options: TrimOptions, command: Command) =>
+    .action((options: TrimOptions) =>
       answer(
-        command,
         (client) => client.audit.trim(options),
         ({ matched }) => `${options.dryRun ? "Would remove" : "Removed"} ${matched} entries.`,
       ),

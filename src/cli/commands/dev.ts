@@ -6,7 +6,7 @@ import { EVERY_ROLE } from "../../client/tokens.js";
 import { InvoqError, messageOf, unlessGone } from "../../errors.js";
 import { freePort } from "../../local-redis/ports.js";
 import { RIGHTS } from "../../operations/admin/tokens.js";
-import { define, flagsOf, print } from "../command.js";
+import { define, globals, print } from "../command.js";
 import { announceDev, claimDevFolder, DEV_FOLDER, recall, remember } from "../dev/folder.js";
 import type { DevProject } from "../dev/reload.js";
 import { port, withCatalog, withPort } from "../options.js";
@@ -26,23 +26,19 @@ interface Addresses {
 
 type OnStop = (stop: () => unknown) => void;
 
+const OWN_REDIS = `dev starts its own Redis; for yours, run "invoq worker" and "invoq serve"`;
+
 export function addDevCommand(program: Command): void {
   const description = `Run a private Redis, the console, and a worker that reloads on edits, with their data in ${DEV_FOLDER}/.`;
   withPort(withCatalog(define(program, "dev", description, "dev", "dev --redis-port 6379 --as dana")))
     .option("--redis-port <n>", "the port of the private Redis (default: the last one, or else a free one)", port)
     .option("--as <name>", "whom the link signs in (default: the system user)")
-    .action(async (options: DevOptions, command: Command) => {
-      const { redis, namespace } = flagsOf(command);
-      if (redis !== undefined) {
-        throw new InvoqError(
-          "invalid_input",
-          `dev starts its own Redis; for yours, run "invoq worker" and "invoq serve"`,
-        );
-      }
+    .action(async (options: DevOptions) => {
+      if (globals.redis !== undefined) throw new InvoqError("invalid_input", OWN_REDIS);
       const told = toldToStop();
       const stops: (() => unknown)[] = [];
       try {
-        print(command, await start(options, namespace, (stop) => stops.unshift(stop)), render);
+        print(await start(options, (stop) => stops.unshift(stop)), render);
         await told;
       } finally {
         for (const stop of stops) await stop();
@@ -50,7 +46,8 @@ export function addDevCommand(program: Command): void {
     });
 }
 
-async function start(options: DevOptions, namespace: string | undefined, onStop: OnStop): Promise<Addresses> {
+async function start(options: DevOptions, onStop: OnStop): Promise<Addresses> {
+  const { namespace } = globals;
   const { port, redisPort, as = systemUser(), ...project } = options;
   const [{ startLocalRedis }, { keepWorking }, { startServer }] = await Promise.all([
     import("../../local-redis/index.js"),

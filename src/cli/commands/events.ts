@@ -12,9 +12,9 @@ export function addEventCommands(program: Command): void {
     .option("--id <key>", "an id that was sent in the last 24 hours is dropped")
     .option("--as <name>", "the sender, for accept_from (default: the system user)")
     .option("--source-kind <kind>", "for source_kind (default: api)")
-    .action((type: string, { data, ...options }: EventOptions & { data?: string }, command: Command) => {
+    .action((type: string, { data, ...options }: EventOptions & { data?: string }) => {
       const json = readJson("--data", data);
-      return answer(command, (client) => client.events.send(type, json, options), renderSent);
+      return answer((client) => client.events.send(type, json, options), renderSent);
     });
 }
 

@@ -8,8 +8,8 @@ import { EXIT } from "../exit.js";
 import { ago, columns, inert, paintStatus, span, table } from "../terminal.js";
 
 export function addFleetCommands(program: Command): void {
-  define(program, "workers", "List the workers that are alive.", "workers").action((_: unknown, command: Command) =>
-    answer(command, (client) => client.workers(), renderWorkers),
+  define(program, "workers", "List the workers that are alive.", "workers").action(() =>
+    answer((client) => client.workers(), renderWorkers),
   );
 
   const workflows = define(
@@ -17,7 +17,7 @@ export function addFleetCommands(program: Command): void {
     "workflows",
     "List the workflows of the current catalog.",
     "workflows --json",
-  ).action((_: unknown, command: Command) => answer(command, (client) => client.workflows(), renderWorkflows));
+  ).action(() => answer((client) => client.workflows(), renderWorkflows));
 
   for (const [verb, description] of [
     ["pause", "Accept a workflow's runs, but start no new step of them."],
@@ -25,9 +25,8 @@ export function addFleetCommands(program: Command): void {
   ] as const) {
     define(workflows, `${verb} <name>`, description, `workflows ${verb} refund`)
       .option("--as <name>", "who does it (default: the system user)")
-      .action((name: string, options: Acting, command: Command) =>
+      .action((name: string, options: Acting) =>
         answer(
-          command,
           (client) => client[verb](name, options),
           ({ workflow }) => `'${inert(workflow)}' is ${verb}d.`,
         ),
@@ -39,31 +38,25 @@ export function addFleetCommands(program: Command): void {
     "doctor",
     "Check Redis, the workers and the runs, and say how to fix what is wrong.",
     "doctor",
-  ).action((_: unknown, command: Command) =>
-    withClient(command, async (client) => {
+  ).action(() =>
+    withClient(async (client) => {
       const findings = await client.doctor();
-      print(command, findings, renderFindings);
+      print(findings, renderFindings);
       if (findings.some(({ severity }) => severity === "error")) process.exitCode = EXIT.failed;
     }),
   );
 }
 
 function renderWorkers(workers: WorkerInfo[]): string {
-  const rows = workers.map(({ worker_id, host, pid, queues, active, concurrency, catalog_version, started_at }) => {
-    return [
-      worker_id,
-      inert(`${host}:${pid}`),
-      queues.join(","),
-      `${active} of ${concurrency}`,
-      catalog_version,
-      ago(started_at),
-    ];
-  });
-  return table(
-    ["WORKER", "PROCESS", "QUEUES", "BUSY", "CATALOG", "STARTED"],
-    rows,
-    'No worker is running. Start one with "invoq worker".',
-  );
+  const rows = workers.map(({ worker_id, host, pid, queues, active, concurrency, catalog_version, started_at }) => ({
+    WORKER: worker_id,
+    PROCESS: inert(`${host}:${pid}`),
+    QUEUES: queues.join(","),
+    BUSY: `${active} of ${concurrency}`,
+    CATALOG: catalog_version,
+    STARTED: ago(started_at),
+  }));
+  return table(rows, 'No worker is running. Start one with "invoq worker".');
 }
 
 function renderTrigger(trigger: TriggerDocument): string {
@@ -74,23 +67,14 @@ function renderTrigger(trigger: TriggerDocument): string {
 }
 
 function renderWorkflows(workflows: WorkflowDocument[]): string {
-  const rows = workflows.map(({ name, paused, inputs, triggers, goal }) => {
-    const names = inputs.map((input) => (input.required ? input.name : `${input.name}?`));
-    return [
-      paused ? `${name} (paused)` : name,
-      names.join(", "),
-      triggers.map(renderTrigger).join(", "),
-      goal.trim(),
-    ].map(inert);
-  });
+  const rows = workflows.map(({ name, paused, inputs, triggers, goal }) => ({
+    WORKFLOW: inert(paused ? `${name} (paused)` : name),
+    INPUTS: inert(inputs.map((input) => (input.required ? input.name : `${input.name}?`)).join(", ")),
+    TRIGGERS: inert(triggers.map(renderTrigger).join(", ")),
+    GOAL: inert(goal.trim()),
+  }));
   const version = workflows[0] ? `\n\nCatalog version ${workflows[0].catalog_version}` : "";
-  return (
-    table(
-      ["WORKFLOW", "INPUTS", "TRIGGERS", "GOAL"],
-      rows,
-      "No workflow is published. A worker publishes its catalog when it starts.",
-    ) + version
-  );
+  return table(rows, "No workflow is published. A worker publishes its catalog when it starts.") + version;
 }
 
 function renderFindings(findings: Finding[]): string {

@@ -11,15 +11,11 @@ export function addInboxCommands(program: Command): void {
 
   withPaging(define(inbox, "list", "List what nobody has acknowledged, newest first.", "inbox list --all"))
     .option("--all", "add the acknowledged")
-    .action((filter: Paging, command: Command) =>
-      answer(command, (client) => client.inbox.list(filter), renderMessages),
-    );
+    .action((filter: Paging) => answer((client) => client.inbox.list(filter), renderMessages));
 
   withPaging(
     define(inbox, "show <id>", "List the alerts that an entry counts, each with its run.", "inbox show msgs_k3v9"),
-  ).action((of: string, paging: Paging, command: Command) =>
-    answer(command, (client) => client.inbox.list({ ...paging, of }), renderMessages),
-  );
+  ).action((of: string, paging: Paging) => answer((client) => client.inbox.list({ ...paging, of }), renderMessages));
 
   withBulk(
     define(
@@ -32,17 +28,16 @@ export function addInboxCommands(program: Command): void {
   )
     .option("--all", "every open message")
     .option("--workflow <name>", "with --all: only those of this workflow")
-    .action((id: string | undefined, { as, ...flags }: OfWorkflow & { all?: boolean }, command: Command) => {
+    .action((id: string | undefined, { as, ...flags }: OfWorkflow & { all?: boolean }) => {
       const { all, dryRun, workflow } = flags;
       if (id === undefined) {
         requireAll(all);
-        return inBulk(command, "acknowledged", { as, dryRun }, (client, options) =>
+        return inBulk("acknowledged", { as, dryRun }, (client, options) =>
           client.inbox.ackAll({ workflow, ...options }),
         );
       }
       refuseBeside(id, flags);
       return answer(
-        command,
         (client) => client.inbox.ack(id, { as }),
         ({ id, count }) => `Acknowledged ${count > 1 ? `${count} alerts` : id}.`,
       );
@@ -50,13 +45,13 @@ export function addInboxCommands(program: Command): void {
 }
 
 function renderMessages(messages: InboxEntry[]): string {
-  const rows = messages.map(({ id, severity, needs_person, acknowledged, created_at, count, run_id, message }) => [
-    id,
-    paintStatus(severity),
-    acknowledged ? "acknowledged" : needs_person ? "needs a person" : "",
-    ago(created_at),
-    count > 1 ? `${count} alike` : run_id,
-    inert(message),
-  ]);
-  return table(["MESSAGE", "SEVERITY", "STATE", "WHEN", "RUN", "TEXT"], rows, "The inbox is empty.");
+  const rows = messages.map(({ id, severity, needs_person, acknowledged, created_at, count, run_id, message }) => ({
+    MESSAGE: id,
+    SEVERITY: paintStatus(severity),
+    STATE: acknowledged ? "acknowledged" : needs_person ? "needs a person" : "",
+    WHEN: ago(created_at),
+    RUN: count > 1 ? `${count} alike` : run_id,
+    TEXT: inert(message),
+  }));
+  return table(rows, "The inbox is empty.");
 }

@@ -2,7 +2,6 @@ import { randomUUID } from "node:crypto";
 import { constants, copyFileSync, lstatSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import type { Command } from "commander";
-import { z } from "zod";
 import { InvoqError, messageOf } from "../../errors.js";
 import { DEFAULT_NAMESPACE, Keys } from "../../store/keys.js";
 import { manifest, PACKAGE } from "../../util/package.js";
@@ -20,9 +19,8 @@ const FILES = [
 
 export function addInitCommand(program: Command): void {
   const description = "Write a small working project. It overwrites nothing.";
-  define(program, "init [folder]", description, "init").action((folder = ".", _: unknown, command: Command) => {
-    const here = z.string().parse(folder);
-    print(command, { written: writeProject(here) }, ({ written }) => render(here, written));
+  define(program, "init [folder]", description, "init").action((folder: string = ".") => {
+    print({ written: writeProject(folder) }, ({ written }) => render(folder, written));
   });
 }
 

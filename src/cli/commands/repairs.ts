@@ -1,7 +1,9 @@
 // The `runs` commands that change runs: one by its id, or all that meet a filter.
 import { Option, type Command } from "commander";
-import type { BulkOptions } from "../../client/bulk.js";
-import type { ResumeOptions } from "../../client/runs.js";
+import type { BulkOptions, BulkResult } from "../../client/bulk.js";
+import { Client } from "../../client/client.js";
+import type { RunFilter } from "../../client/filter.js";
+import type { CancelOptions, ResumeOptions } from "../../client/runs.js";
 import { InvoqError } from "../../errors.js";
 import { filterOf, inBulk, refuseBeside, withBulk, withFilter, type FilterFlags } from "../bulk.js";
 import { define, readJson, withClient } from "../command.js";
@@ -9,15 +11,36 @@ import { EXIT } from "../exit.js";
 import { follow, printRun } from "../live.js";
 import { announce } from "./run.js";
 
-type Flags = FilterFlags & Omit<BulkOptions, "onProgress">;
+type Flags = FilterFlags & Omit<BulkOptions, "onProgress"> & { wait?: boolean };
+type ResumeFlags = Flags & Pick<ResumeOptions, "notHappened" | "step"> & { output?: string };
+type Said = ResumeOptions & CancelOptions;
 
-type ResumeFlags = Flags & Pick<ResumeOptions, "notHappened" | "step"> & { output?: string; wait?: boolean };
-
+const DONE = { retry: "retried", resume: "resumed", cancel: "cancelled", rollback: "queued for undoing" };
 const WAIT = "with an id: wait until it ends, parks for a person or is suspended";
+const WAIT_FOR_MANY = `--wait follows one run; for many, use "invoq runs count --status running"`;
 
-function refuseWait(wait: boolean | undefined): void {
-  if (wait)
-    throw new InvoqError("invalid_input", `--wait follows one run; for many, use "invoq runs count --status running"`);
+/** The forms that all these verbs have in the client. */
+interface Verb {
+  (id: string, options: Said & { dryRun: true }): Promise<BulkResult>;
+  (filter: RunFilter, options: Said & BulkOptions): Promise<BulkResult>;
+}
+
+/** A filter and a dry run are answered with counts. @param one Does it to one run, and shows what came of that. */
+function carryOut(
+  verb: keyof typeof DONE,
+  id: string | undefined,
+  { as, dryRun, wait, said, ...filter }: Flags & { said?: Said },
+  one: (client: Client, id: string) => Promise<void>,
+): Promise<void> {
+  const count = (call: (runs: Record<typeof verb, Verb>, options: BulkOptions) => Promise<BulkResult>): Promise<void> =>
+    inBulk(DONE[verb], { as, dryRun }, (client, options) => call(client.runs, options));
+  if (id === undefined) {
+    if (wait) throw new InvoqError("invalid_input", WAIT_FOR_MANY);
+    return count((runs, options) => runs[verb](filterOf(filter), { ...options, ...said }));
+  }
+  refuseBeside(id, filter);
+  if (dryRun) return count((runs) => runs[verb](id, { ...said, as, dryRun }));
+  return withClient((client) => one(client, id));
 }
 
 export function addRepairCommands(runs: Command): void {
@@ -31,19 +54,11 @@ export function addRepairCommands(runs: Command): void {
     "runs retry --status failed --ended-since 2h --dry-run",
   )
     .option("--wait", WAIT)
-    .action((id: string | undefined, { wait, as, dryRun, ...filter }: Flags & { wait?: boolean }, command: Command) => {
-      if (id === undefined) {
-        refuseWait(wait);
-        return inBulk(command, "retried", { as, dryRun }, (client, options) =>
-          client.runs.retry(filterOf(filter), options),
-        );
-      }
-      refuseBeside(id, filter);
-      if (dryRun) return inBulk(command, "retried", { as, dryRun }, (client) => client.runs.retry(id, { as, dryRun }));
-      return withClient(command, async (client) =>
-        announce(command, client, await client.runs.retry(id, { as }), wait),
-      );
-    });
+    .action((id: string | undefined, flags: Flags) =>
+      carryOut("retry", id, flags, async (client, id) =>
+        announce(client, await client.runs.retry(id, { as: flags.as }), flags.wait),
+      ),
+    );
 
   repair(
     "resume [id]",
@@ -57,21 +72,11 @@ export function addRepairCommands(runs: Command): void {
     .addOption(new Option("--not-happened", "its effect has not happened, so it is tried again").conflicts("output"))
     .option("--step <name>", "which step is meant, if several are suspended")
     .option("--wait", WAIT)
-    .action((id: string | undefined, flags: ResumeFlags, command: Command) => {
-      const { output, notHappened, step, wait, as, dryRun, ...filter } = flags;
+    .action((id: string | undefined, { output, notHappened, step, ...flags }: ResumeFlags) => {
       const said = { notHappened, step, output: output === undefined ? undefined : readJson("--output", output) };
-      if (id === undefined) {
-        refuseWait(wait);
-        return inBulk(command, "resumed", { as, dryRun }, (client, options) =>
-          client.runs.resume(filterOf(filter), { ...options, ...said }),
-        );
-      }
-      refuseBeside(id, filter);
-      if (dryRun)
-        return inBulk(command, "resumed", { as, dryRun }, (client) => client.runs.resume(id, { ...said, as, dryRun }));
-      return withClient(command, async (client) => {
-        const run = await client.runs.resume(id, { ...said, as });
-        await (wait ? follow(command, client, run.run_id, "settled") : printRun(command, client, run));
+      return carryOut("resume", id, { ...flags, said }, async (client, id) => {
+        const run = await client.runs.resume(id, { ...said, as: flags.as });
+        await (flags.wait ? follow(client, run.run_id, "settled") : printRun(client, run));
       });
     });
 
@@ -82,23 +87,16 @@ export function addRepairCommands(runs: Command): void {
     "runs cancel --workflow refund --status waiting",
   )
     .option("--note <text>", "why (with an id, --reason says that too)")
-    .action((id: string | undefined, { note, as, dryRun, ...filter }: Flags & { note?: string }, command: Command) => {
-      if (id === undefined) {
-        if (filter.reason !== undefined && filter.status !== "suspended")
-          throw new InvoqError(
-            "invalid_input",
-            "a run that can be cancelled has no error.reason to filter by; to say why, use --note, or add --status suspended",
-          );
-        return inBulk(command, "cancelled", { as, dryRun }, (client, options) =>
-          client.runs.cancel(filterOf(filter), { ...options, reason: note }),
+    .action((id: string | undefined, { note, reason, ...flags }: Flags & { note?: string }) => {
+      if (id === undefined && reason !== undefined && flags.status !== "suspended")
+        throw new InvoqError(
+          "invalid_input",
+          "a run that can be cancelled has no error.reason to filter by; to say why, use --note, or add --status suspended",
         );
-      }
-      const { reason = note, ...conditions } = filter;
-      refuseBeside(id, conditions);
-      if (dryRun)
-        return inBulk(command, "cancelled", { as, dryRun }, (client) => client.runs.cancel(id, { as, dryRun }));
-      return withClient(command, async (client) =>
-        printRun(command, client, await client.runs.cancel(id, { as, reason })),
+      // Beside an id, --reason says why. Otherwise it filters.
+      const meant = id === undefined ? { reason, said: { reason: note } } : { said: { reason: reason ?? note } };
+      return carryOut("cancel", id, { ...flags, ...meant }, async (client, id) =>
+        printRun(client, await client.runs.cancel(id, { ...meant.said, as: flags.as })),
       );
     });
 
@@ -106,29 +104,20 @@ export function addRepairCommands(runs: Command): void {
     "erase [id]",
     "Remove closed runs, and their values from all of Redis.",
     "runs erase --tag customer=c7",
-  ).action((id: string | undefined, { as, dryRun, ...filter }: Flags, command: Command) => {
+  ).action((id: string | undefined, { as, dryRun, ...filter }: Flags) => {
     if (id !== undefined) refuseBeside(id, filter);
-    return inBulk(command, "erased", { as, dryRun }, (client, options) =>
-      client.runs.erase(id ?? filterOf(filter), options),
-    );
+    return inBulk("erased", { as, dryRun }, (client, options) => client.runs.erase(id ?? filterOf(filter), options));
   });
 
   repair(
     "rollback [id]",
     "Undo what ended runs left standing. With an id, wait for that.",
     "runs rollback run_k3v9",
-  ).action((id: string | undefined, { as, dryRun, ...filter }: Flags, command: Command) => {
-    const verb = "queued for undoing";
-    if (id === undefined)
-      return inBulk(command, verb, { as, dryRun }, (client, options) =>
-        client.runs.rollback(filterOf(filter), options),
-      );
-    refuseBeside(id, filter);
-    if (dryRun) return inBulk(command, verb, { as, dryRun }, (client) => client.runs.rollback(id, { as, dryRun }));
-    return withClient(command, async (client) => {
-      const run = await client.runs.rollback(id, { as });
-      await printRun(command, client, run);
+  ).action((id: string | undefined, flags: Flags) =>
+    carryOut("rollback", id, flags, async (client, id) => {
+      const run = await client.runs.rollback(id, { as: flags.as });
+      await printRun(client, run);
       if (run.rollback_status === "failed") process.exitCode = EXIT.failed;
-    });
-  });
+    }),
+  );
 }

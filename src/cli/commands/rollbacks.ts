@@ -6,11 +6,13 @@ import { inBulk, refuseBeside, requireAll, withBulk } from "../bulk.js";
 import { answer, define, withPaging } from "../command.js";
 import { inert, paintStatus, place, table } from "../terminal.js";
 
+type RetryFlags = OfWorkflow & { all?: boolean; status?: "failed" | "held" };
+
 export function addRollbackCommands(program: Command): void {
   const rollbacks = program.command("rollbacks").description("Deal with undos that are held or have failed.");
 
-  withPaging(define(rollbacks, "list", "List open undos, oldest first.", "rollbacks list")).action(
-    (paging: Paging, command: Command) => answer(command, (client) => client.rollbacks.list(paging), renderRollbacks),
+  withPaging(define(rollbacks, "list", "List open undos, oldest first.", "rollbacks list")).action((paging: Paging) =>
+    answer((client) => client.rollbacks.list(paging), renderRollbacks),
   );
 
   withBulk(
@@ -25,27 +27,20 @@ export function addRollbackCommands(program: Command): void {
     .option("--all", "all that have failed")
     .option("--workflow <name>", "with --all: only those of this workflow")
     .addOption(new Option("--status <status>", "with --all: which ones (default: failed)").choices(["failed", "held"]))
-    .action(
-      (
-        id: string | undefined,
-        { as, ...flags }: OfWorkflow & { all?: boolean; status?: "failed" | "held" },
-        command: Command,
-      ) => {
-        const { all, dryRun, ...filter } = flags;
-        if (id === undefined) {
-          requireAll(all);
-          return inBulk(command, "queued again", { as, dryRun }, (client, options) =>
-            client.rollbacks.retryAll({ ...filter, ...options }),
-          );
-        }
-        refuseBeside(id, flags);
-        return answer(
-          command,
-          (client) => client.rollbacks.retry(id, { as }),
-          ({ rollback_id }) => `Queued ${rollback_id} again.`,
+    .action((id: string | undefined, { as, ...flags }: RetryFlags) => {
+      const { all, dryRun, ...filter } = flags;
+      if (id === undefined) {
+        requireAll(all);
+        return inBulk("queued again", { as, dryRun }, (client, options) =>
+          client.rollbacks.retryAll({ ...filter, ...options }),
         );
-      },
-    );
+      }
+      refuseBeside(id, flags);
+      return answer(
+        (client) => client.rollbacks.retry(id, { as }),
+        ({ rollback_id }) => `Queued ${rollback_id} again.`,
+      );
+    });
 
   define(
     rollbacks,
@@ -55,9 +50,8 @@ export function addRollbackCommands(program: Command): void {
   )
     .requiredOption("--note <text>", "what was done")
     .option("--as <name>", "who did it (default: the system user)")
-    .action((id: string, options: Acting & { note: string }, command: Command) =>
+    .action((id: string, options: Acting & { note: string }) =>
       answer(
-        command,
         (client) => client.rollbacks.resolve(id, options),
         ({ rollback_id }) => `Resolved ${rollback_id}.`,
       ),
@@ -65,12 +59,12 @@ export function addRollbackCommands(program: Command): void {
 }
 
 function renderRollbacks(effects: EffectDocument[]): string {
-  const rows = effects.map(({ rollback_id, rollback_status, path, step, agent_id, attempts }) => [
-    rollback_id,
-    paintStatus(rollback_status ?? ""),
-    path.length > 0 ? place(path, step) : inert(`agent ${agent_id ?? ""}`),
-    String(attempts.length),
-    inert(attempts.at(-1)?.error ?? ""),
-  ]);
-  return table(["ROLLBACK", "STATUS", "STEP", "ATTEMPTS", "LAST ERROR"], rows, "No rollback is open.");
+  const rows = effects.map(({ rollback_id, rollback_status, path, step, agent_id, attempts }) => ({
+    ROLLBACK: rollback_id,
+    STATUS: paintStatus(rollback_status ?? ""),
+    STEP: path.length > 0 ? place(path, step) : inert(`agent ${agent_id ?? ""}`),
+    ATTEMPTS: String(attempts.length),
+    "LAST ERROR": inert(attempts.at(-1)?.error ?? ""),
+  }));
+  return table(rows, "No rollback is open.");
 }

@@ -8,6 +8,8 @@ import { withTags } from "../bulk.js";
 import { define, duration, durationWithUnit, print, readJson, withClient } from "../command.js";
 import { follow } from "../live.js";
 
+type RunFlags = InvokeOptions & { input?: string; wait?: boolean; tag?: Tags };
+
 export function addRunCommand(program: Command): void {
   const run = define(
     program,
@@ -27,26 +29,20 @@ export function addRunCommand(program: Command): void {
     .addOption(new Option("--attendance <mode>", "who answers approvals").choices(["auto", "attended", "unattended"]))
     .addOption(new Option("--priority <level>", "which waiting work goes first (default: normal)").choices(PRIORITIES))
     .addOption(new Option("--on-fail <action>", "undo every effect unless it completes").choices(["rollback"]))
-    .action(
-      (
-        workflow: string,
-        { input, wait, tag, ...options }: InvokeOptions & { input?: string; wait?: boolean; tag?: Tags },
-        command: Command,
-      ) => {
-        const inputs = readJson("--input", input);
-        return withClient(command, async (client) => {
-          const run = await client.invoke(workflow, inputs, { as: systemUser(), tags: tag, ...options });
-          await announce(command, client, run, wait);
-        });
-      },
-    );
+    .action((workflow: string, { input, wait, tag, ...options }: RunFlags) => {
+      const inputs = readJson("--input", input);
+      return withClient(async (client) => {
+        const run = await client.invoke(workflow, inputs, { as: systemUser(), tags: tag, ...options });
+        await announce(client, run, wait);
+      });
+    });
 }
 
-export async function announce(command: Command, client: Client, run: RunHandle, wait = false): Promise<void> {
-  if (wait) return follow(command, client, run.run_id, "settled");
+export async function announce(client: Client, run: RunHandle, wait = false): Promise<void> {
+  if (wait) return follow(client, run.run_id, "settled");
   // An id can outlive its run.
   const kept = await unlessGone(client.runs.show(run.run_id));
-  print(command, { ...(kept ?? { run_id: run.run_id, status: null }), created: run.created }, ({ run_id, status }) => {
+  print({ ...(kept ?? { run_id: run.run_id, status: null }), created: run.created }, ({ run_id, status }) => {
     const said = run.created ? "Enqueued" : `That has a run already, which is ${status ?? "no longer kept"}:`;
     return `${said} ${run_id}${status ? `\nFollow it: invoq runs watch ${run_id}` : ""}`;
   });

@@ -17,26 +17,22 @@ export function addRunsCommands(program: Command): void {
 
   withPaging(
     withFilter(define(runs, "list", "List runs, newest first.", "runs list --status failed --ended-since 2h")),
-  ).action((flags: FilterFlags & Paging, command: Command) =>
-    answer(command, (client) => client.runs.list(filterOf(flags)), renderRuns),
-  );
+  ).action((flags: FilterFlags & Paging) => answer((client) => client.runs.list(filterOf(flags)), renderRuns));
 
-  withFilter(define(runs, "count", "Count runs.", "runs count --tag customer=c7")).action(
-    (flags: FilterFlags, command: Command) =>
-      answer(
-        command,
-        async (client) => ({ count: await client.runs.count(filterOf(flags)) }),
-        ({ count }) => String(count),
-      ),
+  withFilter(define(runs, "count", "Count runs.", "runs count --tag customer=c7")).action((flags: FilterFlags) =>
+    answer(
+      async (client) => ({ count: await client.runs.count(filterOf(flags)) }),
+      ({ count }) => String(count),
+    ),
   );
 
   define(runs, "show <id>", "Show a run as a tree of its steps, or a call to an agent.", "runs show run_k3v9").action(
-    (id: string, _: unknown, command: Command) =>
-      withClient(command, async (client) => {
+    (id: string) =>
+      withClient(async (client) => {
         const run = await client.runs.show(id);
         const isCall = run.agent_id !== null || (id.startsWith("call_") && id !== run.id);
-        if (isCall) print(command, await client.runs.showCall(id), (call) => renderCallOf(run, call));
-        else await printRun(command, client, run);
+        if (isCall) print(await client.runs.showCall(id), (call) => renderCallOf(run, call));
+        else await printRun(client, run);
       }),
   );
 
@@ -45,17 +41,14 @@ export function addRunsCommands(program: Command): void {
     "steps <id>",
     "Print every pass and attempt of every step, with its values.",
     "runs steps run_k3v9",
-  ).action((id: string, _: unknown, command: Command) =>
-    answer(command, (client) => client.runs.steps(id), renderSteps),
-  );
+  ).action((id: string) => answer((client) => client.runs.steps(id), renderSteps));
 
   define(runs, "trace <id>", "Print everything that happened in a run.", "runs trace run_k3v9 --json").action(
-    (id: string, _: unknown, command: Command) => answer(command, (client) => client.runs.trace(id), renderTrace),
+    (id: string) => answer((client) => client.runs.trace(id), renderTrace),
   );
 
   define(runs, "watch <id>", "Follow a run until it ends or is suspended.", "runs watch run_k3v9").action(
-    (id: string, _: unknown, command: Command) =>
-      withClient(command, (client) => follow(command, client, id, "suspended")),
+    (id: string) => withClient((client) => follow(client, id, "suspended")),
   );
 
   define(
@@ -65,9 +58,8 @@ export function addRunsCommands(program: Command): void {
     "runs export run_k3v9",
   )
     .option("--dir <folder>", "where .agent/ goes (default: here)")
-    .action((id: string, { dir }: { dir?: string }, command: Command) =>
+    .action((id: string, { dir }: { dir?: string }) =>
       answer(
-        command,
         (client) => client.runs.export(id, dir),
         (paths) => paths.map(inert).join("\n") || "The call is not done yet.",
       ),
@@ -77,31 +69,15 @@ export function addRunsCommands(program: Command): void {
 }
 
 function renderRuns(runs: RunSummary[]): string {
-  const rows = runs.map(
-    ({
-      run_id,
-      workflow,
-      agent_id,
-      status,
-      retried_by,
-      error,
-      suspension,
-      created_at,
-      ended_at,
-      id,
-      parent,
-      tags,
-      unapproved,
-    }) => [
-      run_id,
-      inert(agent_id === null ? workflow : `agent ${agent_id}`),
-      paintStatus(retried_by && status !== "completed" ? "retried" : status),
-      inert(suspension?.reason ?? error?.reason ?? (unapproved > 0 ? `${unapproved} not approved` : "")),
-      ago(created_at),
-      ended_at ? ago(ended_at) : "",
-      parent ? `item ${parent.index}` : inert(id ?? ""),
-      renderTags(tags),
-    ],
-  );
-  return table(["RUN", "WORKFLOW", "STATUS", "REASON", "CREATED", "ENDED", "ID", "TAGS"], rows, "No runs.");
+  const rows = runs.map(({ status, error, suspension, unapproved, ...run }) => ({
+    RUN: run.run_id,
+    WORKFLOW: inert(run.agent_id === null ? run.workflow : `agent ${run.agent_id}`),
+    STATUS: paintStatus(run.retried_by && status !== "completed" ? "retried" : status),
+    REASON: inert(suspension?.reason ?? error?.reason ?? (unapproved > 0 ? `${unapproved} not approved` : "")),
+    CREATED: ago(run.created_at),
+    ENDED: run.ended_at ? ago(run.ended_at) : "",
+    ID: run.parent ? `item ${run.parent.index}` : inert(run.id ?? ""),
+    TAGS: renderTags(run.tags),
+  }));
+  return table(rows, "No runs.");
 }

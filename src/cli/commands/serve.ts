@@ -1,34 +1,24 @@
 import { once } from "node:events";
 import type { Command } from "commander";
 import type { ServerOptions } from "../../server/server.js";
-import { define, globalsOf, print } from "../command.js";
+import { connection, define, print } from "../command.js";
 import { withPort } from "../options.js";
+
+const WAY_IN = "To get in: invoq tokens create NAME --rights enqueue,approve,operate";
 
 export function toldToStop(): Promise<unknown> {
   return Promise.race([once(process, "SIGINT"), once(process, "SIGTERM")]);
 }
 
 export function addServeCommand(program: Command): void {
-  withPort(
-    define(
-      program,
-      "serve",
-      "Serve the HTTP API and the console until SIGINT or SIGTERM.",
-      "serve",
-      "serve --host 0.0.0.0 --port 8080",
-    ),
-  )
+  const description = "Serve the HTTP API and the console until SIGINT or SIGTERM.";
+  withPort(define(program, "serve", description, "serve", "serve --host 0.0.0.0 --port 8080"))
     .option("--host <address>", "the address to listen on (default: 127.0.0.1)")
-    .action(async (options: ServerOptions, command: Command) => {
-      const { redis, namespace } = globalsOf(command);
+    .action(async (options: ServerOptions) => {
       const told = toldToStop();
       const { startServer } = await import("../../server/server.js");
-      const server = await startServer({ ...options, redis, namespace });
-      print(
-        command,
-        { url: server.url },
-        ({ url }) => `Serving on ${url}\nTo get in: invoq tokens create NAME --rights enqueue,approve,operate`,
-      );
+      const server = await startServer({ ...options, ...connection() });
+      print({ url: server.url }, ({ url }) => `Serving on ${url}\n${WAY_IN}`);
       await told;
       await server.close();
     });

@@ -21,9 +21,8 @@ export function addTokenCommands(program: Command): void {
     .option("--workflows <a,b>", "all that it may start (default: any that is not behind an approval)", list)
     .option("--expires <duration>", "how long it lasts, such as 90d (default: until it is revoked)")
     .option("--as <name>", "who makes it (default: the system user)")
-    .action((name: string, grant: Grant, command: Command) =>
+    .action((name: string, grant: Grant) =>
       answer(
-        command,
         (client) => client.tokens.create(name, grant),
         ({ id, name, token }) => {
           // Only the secret goes to stdout, so that a script can capture it.
@@ -33,15 +32,14 @@ export function addTokenCommands(program: Command): void {
       ),
     );
 
-  define(tokens, "list", "List the tokens, without their secrets.", "tokens list").action(
-    (_: unknown, command: Command) => answer(command, (client) => client.tokens.list(), renderTokens),
+  define(tokens, "list", "List the tokens, without their secrets.", "tokens list").action(() =>
+    answer((client) => client.tokens.list(), renderTokens),
   );
 
   define(tokens, "revoke <id>", "Refuse a token from its next request on.", "tokens revoke tok_3f9a")
     .option("--as <name>", "who revokes it (default: the system user)")
-    .action((id: string, options: Acting, command: Command) =>
+    .action((id: string, options: Acting) =>
       answer(
-        command,
         (client) => client.tokens.revoke(id, options),
         ({ id, name }) => `Revoked ${id} of ${inert(name)}.`,
       ),
@@ -49,14 +47,14 @@ export function addTokenCommands(program: Command): void {
 }
 
 function renderTokens(tokens: Token[]): string {
-  const rows = tokens.map(({ id, name, rights, roles, workflows, created_at, expires_at }) => [
-    id,
-    inert(name),
-    rights.join(","),
-    inert(roles.join(",")),
-    inert(workflows?.join(",") ?? ""),
-    ago(created_at),
-    expires_at ?? "",
-  ]);
-  return table(["TOKEN", "NAME", "RIGHTS", "ROLES", "WORKFLOWS", "CREATED", "EXPIRES"], rows, "No tokens.");
+  const rows = tokens.map(({ id, name, rights, roles, workflows, created_at, expires_at }) => ({
+    TOKEN: id,
+    NAME: inert(name),
+    RIGHTS: rights.join(","),
+    ROLES: inert(roles.join(",")),
+    WORKFLOWS: inert(workflows?.join(",") ?? ""),
+    CREATED: ago(created_at),
+    EXPIRES: expires_at ?? "",
+  }));
+  return table(rows, "No tokens.");
 }

@@ -11,7 +11,7 @@ export function addTypesCommand(program: Command): void {
   const description = "Write the workflows' inputs and results as TypeScript declarations. Needs no Redis.";
   withCatalog(define(program, "types", description, "types", "types --out src/workflows.d.ts"))
     .option("--out <file>", "where to write them", "workflows.d.ts")
-    .action(async ({ out, ...options }: ProjectOptions & { out: string }, command: Command) => {
+    .action(async ({ out, ...options }: ProjectOptions & { out: string }) => {
       const [{ readProject, requireValid }, { declarationsOf, HEADING }] = await Promise.all([
         import("../../project/project.js"),
         import("../../language/types/declarations.js"),
@@ -20,7 +20,7 @@ export function addTypesCommand(program: Command): void {
       requireValid(project);
       const { workflows } = project.catalog;
       replace(out, declarationsOf(workflows, project.declarations), HEADING);
-      print(command, { file: out, workflows: workflows.map(({ name }) => name) }, () => `Wrote ${inert(out)}.`);
+      print({ file: out, workflows: workflows.map(({ name }) => name) }, () => `Wrote ${inert(out)}.`);
     });
 }
 

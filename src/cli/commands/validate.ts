@@ -5,38 +5,24 @@ import { DEFAULT_QUEUE } from "../../run/catalog.js";
 import { define, list, print } from "../command.js";
 import { EXIT } from "../exit.js";
 import { withProject } from "../options.js";
+import { paragraphs } from "../terminal.js";
+
+type Flags = ProjectOptions & { strict?: boolean; queues?: string[] };
 
 export function addValidateCommand(program: Command): void {
-  withProject(
-    define(
-      program,
-      "validate [path]",
-      "Check a catalog, with its handlers and registry. Needs no Redis.",
-      "validate",
-      "validate catalog/refund.yaml --strict",
-    ),
-  )
+  const description = "Check a catalog, with its handlers and registry. Needs no Redis.";
+  withProject(define(program, "validate [path]", description, "validate", "validate catalog/refund.yaml --strict"))
     .option("--queues <a,b>", "the queues of the worker to check it for (default: default)", list)
     .option("--strict", "fail on warnings too")
-    .action(
-      async (
-        catalog: string | undefined,
-        { strict, queues = [DEFAULT_QUEUE], ...options }: ProjectOptions & { strict?: boolean; queues?: string[] },
-        command: Command,
-      ) => {
-        const { readProject } = await import("../../project/project.js");
-        const project = await readProject({ ...options, catalog }, queues, true);
-        // Advice is not counted, and scripts that read the JSON do not meet it.
-        const { diagnostics, advice } = project;
-        print(command, diagnostics, () =>
-          [
-            ...[...diagnostics, ...advice].map(formatDiagnostic),
-            summary(diagnostics, project.catalog.workflows.length),
-          ].join("\n\n"),
-        );
-        if (diagnostics.some(({ severity }) => strict || severity === "error")) process.exitCode = EXIT.failed;
-      },
-    );
+    .action(async (catalog: string | undefined, { strict, queues = [DEFAULT_QUEUE], ...options }: Flags) => {
+      const { readProject } = await import("../../project/project.js");
+      const project = await readProject({ ...options, catalog }, queues, true);
+      // Advice is not counted, and scripts that read the JSON do not meet it.
+      const { diagnostics, advice } = project;
+      const found = [...diagnostics, ...advice].map(formatDiagnostic);
+      print(diagnostics, () => paragraphs(...found, summary(diagnostics, project.catalog.workflows.length)));
+      if (diagnostics.some(({ severity }) => strict || severity === "error")) process.exitCode = EXIT.failed;
+    });
 }
 
 function summary(diagnostics: Diagnostic[], workflows: number): string {

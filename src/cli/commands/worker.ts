@@ -1,19 +1,12 @@
 import type { Command } from "commander";
 import type { WorkerOptions } from "../../worker/worker.js";
-import { count, define, duration, durationWithUnit, globalsOf, list } from "../command.js";
+import { connection, count, define, duration, durationWithUnit, list } from "../command.js";
 import { port, withCatalog } from "../options.js";
 import { toldToStop } from "./serve.js";
 
 export function addWorkerCommand(program: Command): void {
-  withCatalog(
-    define(
-      program,
-      "worker",
-      "Run workflows until SIGINT or SIGTERM.",
-      "worker",
-      "worker --queues default,deploys --grace 20m",
-    ),
-  )
+  const description = "Run workflows until SIGINT or SIGTERM.";
+  withCatalog(define(program, "worker", description, "worker", "worker --queues default,deploys --grace 20m"))
     .option("--concurrency <n>", "steps at once, on each queue (default: 50)", count)
     .option("--queues <a,b>", "the queues to take steps from (default: default)", list)
     .option("--lock-duration <duration>", "how long a silent worker keeps its steps (default: 15s)", duration)
@@ -24,14 +17,13 @@ export function addWorkerCommand(program: Command): void {
     .option("--allow-eviction", "start even though Redis's maxmemory-policy may drop keys")
     .option("--health-port <n>", "serve /livez, /readyz and /metrics on this port", port)
     .option("--health-host <address>", "the address to serve them on (default: 127.0.0.1)")
-    .action(async (options: WorkerOptions, command: Command) => {
-      const { redis, namespace } = globalsOf(command);
+    .action(async (options: WorkerOptions) => {
       // Listening starts first: a signal during start-up must not kill a worker that has already taken a job.
       const stop = new AbortController();
       const told = toldToStop().then(() => stop.abort());
       const { createWorker } = await import("../../worker/worker.js");
       const { signal } = stop;
-      const worker = await createWorker({ ...options, redis, namespace, handleUncaught: true }, { signal }).catch(
+      const worker = await createWorker({ ...options, ...connection(), handleUncaught: true }, { signal }).catch(
         (error: unknown) => {
           if (error !== signal.reason) throw error;
         },

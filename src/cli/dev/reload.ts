@@ -7,7 +7,8 @@ import { watch } from "chokidar";
 import { z } from "zod";
 import { InvoqError, messageOf } from "../../errors.js";
 import { within } from "../../util/timing.js";
-import { inert } from "../terminal.js";
+import type { WorkerOptions } from "../../worker/settings.js";
+import { complain } from "../terminal.js";
 
 const SOURCE_FILE = /\.(ya?ml|[cm]?[jt]s)$|[\\/]schemas[\\/].*\.json$/;
 const NEVER_LOADED = /\.(d|test|spec)\.\w+$/;
@@ -18,11 +19,7 @@ const STOP_MS = 7000;
 
 const report = z.object({ problem: z.string().nullable() });
 
-export interface DevProject {
-  catalog?: string | undefined;
-  handlers?: string | undefined;
-  registry?: string | undefined;
-}
+export type DevProject = Pick<WorkerOptions, "catalog" | "registry"> & { handlers?: string };
 
 class WorkerProcess {
   /** Null once it takes work. */
@@ -110,5 +107,5 @@ async function onEdit(
 }
 
 function say(text: string): void {
-  for (const line of text.split("\n")) console.error(`invoq: ${inert(line)}`);
+  for (const line of text.split("\n")) complain(line);
 }
