@@ -78,8 +78,7 @@ export class Agent {
 
   async call(request: JsonObject, control: Control): Promise<CallOutcome> {
     const secrets = this.secrets.of(request);
-    const judge = (reply: Reply): Outcome =>
-      outcomeOf(heedSchema(heedErrorField(reply, this.entry.error_field), this.checkOutput), secrets);
+    const judge = (reply: Reply): Outcome => this.judge(reply, secrets);
     const reply = await this.send("call", request, control);
     const late =
       reply.kind === "lost" ? reply.late?.then((answer) => (answer.kind === "lost" ? null : judge(answer))) : undefined;
@@ -110,8 +109,7 @@ export class Agent {
     if (outcome !== "happened")
       return refusal("agent_error", `its "outcome" is none of happened, not_happened and unknown`);
     const output = member(reply.body, "output");
-    const result: Reply = { kind: "ok", body: output ?? {} };
-    const judged = outcomeOf(heedSchema(heedErrorField(result, this.entry.error_field), this.checkOutput), secrets);
+    const judged = this.judge({ kind: "ok", body: output ?? {} }, secrets);
     // An output that is left out is the endpoint's fault, and says nothing against the call.
     return judged.kind === "failure" && output !== null ? { ...judged, isFinal: true } : judged;
   }
@@ -121,6 +119,10 @@ export class Agent {
     const control = { signal, idempotencyKey: randomUUID(), recordEffect: () => Promise.resolve() };
     const { kind } = await this.send("probe", { call_id: callId }, control);
     return kind === "ok" || kind === "accepted" || kind === "unusable";
+  }
+
+  private judge(reply: Reply, secrets: Secrets): Outcome {
+    return outcomeOf(heedSchema(heedErrorField(reply, this.entry.error_field), this.checkOutput), secrets);
   }
 
   private async send(endpoint: keyof Endpoints, request: JsonObject, control: Control): Promise<Reply> {

@@ -1,8 +1,7 @@
 // Turns the registry's entries into agents, and finds what would keep a worker from calling them.
 import { messageOf } from "../errors.js";
-import type { Diagnostic } from "../language/diagnostic.js";
+import { pathOf, type Diagnostic } from "../language/diagnostic.js";
 import { compileSchema, type Check } from "../language/schemas/json-schema.js";
-import { pathOf } from "../language/settings-file.js";
 import { toJson } from "../util/values.js";
 import { Agent } from "./agent.js";
 import { reachSchema, type Reach } from "./entry.js";

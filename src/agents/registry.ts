@@ -3,8 +3,8 @@
 import { existsSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { z } from "zod";
-import { diagnose, type Diagnostic, type Path, type Position } from "../language/diagnostic.js";
-import { readSettings, withoutExtensions } from "../language/settings-file.js";
+import { type Diagnostic, type Path, type Position } from "../language/diagnostic.js";
+import { invalidSetting, readSettings, withoutExtensions } from "../language/settings-file.js";
 import { entrySchema, type AgentEntry } from "./entry.js";
 
 const registrySchema = z.object({ agents: z.array(z.preprocess(withoutExtensions, entrySchema)).nullable() });
@@ -43,17 +43,12 @@ export function readRegistry(file: string): Registry {
   for (const agent of agents) {
     const first = agents.find(({ entry }) => entry.id === agent.entry.id) ?? agent;
     if (first === agent) continue;
-    diagnostics.push(
-      problemWith(
-        agent,
-        `Agent "${agent.entry.id}" is registered on line ${first.locate(["id"]).line} already.`,
-        "Rename or remove one of them.",
-      ),
-    );
+    const message = `Agent "${agent.entry.id}" is registered on line ${first.locate(["id"]).line} already.`;
+    diagnostics.push(problemWith(agent, message, "Rename or remove one of them."));
   }
   return { agents, diagnostics };
 }
 
 export function problemWith({ locate }: Registered, message: string, fix: string, path: Path = ["id"]): Diagnostic {
-  return diagnose({ code: "INVOQ_INVALID_SETTING", message, fix }, locate(path));
+  return invalidSetting(message, fix, locate(path));
 }

@@ -48,7 +48,8 @@ export function defineAgent<const Inputs extends readonly unknown[], Output = nu
 ): CodeWorkflow<AgentInput, AgentResult<Output>, AgentInput>;
 export function defineAgent(definition: unknown): object {
   const agent = checkAgent(definition);
-  const { id, goal, onFail, version, concurrency, triggers, queue, tools, output = z.null() } = agent;
+  const { model, instructions, tools, output = z.null(), limits, settings, timeout, retry, ...inherited } = agent;
+  const { id, version, queue } = inherited;
   const turn = {
     id: `model:${id}${version === undefined ? "" : `@${version}`}`,
     queue,
@@ -56,13 +57,7 @@ export function defineAgent(definition: unknown): object {
   };
   return {
     kind: "workflow",
-    id,
-    goal,
-    onFail,
-    version,
-    concurrency,
-    triggers,
-    queue,
+    ...inherited,
     input,
     output: z.object({ text: z.string(), output, usage }),
     run: converse.bind(null, agent, turn.id),

@@ -51,13 +51,10 @@ export async function ask(
     onError: () => undefined,
   });
 
+  const schemas = offers.map(({ tool }) => tool.schema);
   let written = 0;
   const estimate = (): TurnOutput["usage"] => ({
-    inputTokens: estimateInput(
-      system,
-      offers.map(({ tool }) => tool.schema),
-      messages,
-    ),
+    inputTokens: estimateInput(system, schemas, messages),
     outputTokens: Math.ceil(written / CHARACTERS_PER_TOKEN),
     estimated: true,
   });

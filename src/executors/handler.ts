@@ -1,6 +1,7 @@
 // Runs users' handlers: steps, their compensations, and mandates.
 import type { Logger } from "pino";
 import { z } from "zod";
+import { refusal } from "../agents/agent.js";
 import { NEVER_COMPENSATED } from "../engine/program.js";
 import { InvoqError } from "../errors.js";
 import type { StepContext } from "../handlers.js";
@@ -100,11 +101,7 @@ async function runStep(
     const hasChanged =
       inputSchema !== undefined && inputSchema !== digestOfSchema(jsonSchemaOf(handler.input, "input"));
     return {
-      kind: "failure",
-      reason: "invalid_input",
-      message: safeMessageOf(error),
-      retry: false,
-      acted: false,
+      ...refusal("invalid_input", safeMessageOf(error)),
       isDefect: hasChanged || hasWrongFields(error, input),
       mayBeDefect: hasWrongShape(error),
     };
@@ -122,15 +119,7 @@ async function outcomeOf(handler: CheckedCapability, returned: unknown = {}): Pr
     const output = handler.output ? await checked(handler.output, returned, "output") : returned;
     return { kind: "success", output: toJson(output ?? null, "output") };
   } catch (error) {
-    const failure = {
-      reason: "invalid_output",
-      message: safeMessageOf(error),
-      retry: false,
-      acted: true,
-      isDefect: true,
-      isFinal: true,
-    };
-    return { kind: "failure", ...failure };
+    return { ...refusal("invalid_output", safeMessageOf(error)), acted: true, isDefect: true, isFinal: true };
   }
 }
 
@@ -219,11 +208,8 @@ export function mandateExecutor({ mandates }: Handlers, assignment: MandateAssig
     timeoutMs: timeLimitOf(assignment, now),
     async execute(tools) {
       try {
-        const decision = await checked(
-          decisions,
-          await decide(assignment.request, new HandlerContext(assignment, tools)),
-          "decision",
-        );
+        const answer = await decide(assignment.request, new HandlerContext(assignment, tools));
+        const decision = await checked(decisions, answer, "decision");
         return { kind: "success", output: toJson({ decision }, "decision") };
       } catch (error) {
         return failureOf(error);

@@ -58,6 +58,10 @@ export function diagnose({ code, message, fix }: Problem, location: Location): D
   return { code, name: CODE_NAMES[code], severity: severityOf(code), message, location, suggestion: fix };
 }
 
+export function pathOf(issue: { path: PropertyKey[] }): Path {
+  return issue.path.filter((key) => typeof key !== "symbol");
+}
+
 export function pointerTo(path: Path): string {
   return path.map((key) => `/${String(key).replaceAll("~", "~0").replaceAll("/", "~1")}`).join("");
 }

@@ -223,14 +223,17 @@ export interface Code {
   tools?: { workflow: string; gated: boolean }[];
 }
 
-/** What a handler, or an agent that `serves`, declares of a capability. A flag can only raise the ontology's. */
-export interface Declaration {
-  id: string;
-  domain: string | null;
+export interface Flags {
   risk: Risk;
   mutation: boolean;
   requiresCheckpoint: boolean;
   requiresApproval: boolean;
+}
+
+/** What a handler, or an agent that `serves`, declares of a capability. A flag can only raise the ontology's. */
+export interface Declaration extends Flags {
+  id: string;
+  domain: string | null;
   /** JSON Schemas. Null leaves the standard's contract, or none for a capability of the handler's own. */
   input: JsonObject | null;
   output: JsonObject | null;

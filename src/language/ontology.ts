@@ -1,3 +1,4 @@
+import { own } from "../util/json.js";
 import { CAPABILITIES } from "./capabilities.js";
 
 /** For each capability, those at the other end of its incoming edges. */
@@ -40,6 +41,11 @@ export const CONFLICTS = [
 
 export function isStandard(id: string): boolean {
   return Object.hasOwn(CAPABILITIES, id);
+}
+
+/** `execute` runs any code, though the standard does not call it a mutation. */
+export function canAct(id: string, declaresMutation = false): boolean {
+  return declaresMutation || id === "execute" || own(CAPABILITIES, id)?.mutation === true;
 }
 
 /** Whether a chain of `precedes` edges leads from `earlier` to `later`. */

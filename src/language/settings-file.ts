@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { childOf, type Json } from "../util/json.js";
 import { closest, didYouMean } from "../util/suggest.js";
-import { diagnose, type Diagnostic, type Path } from "./diagnostic.js";
+import { diagnose, pathOf, type Diagnostic, type Location, type Path } from "./diagnostic.js";
 import { flagMeantBy } from "./safeguards.js";
 import { readYaml, type YamlFile } from "./yaml.js";
 
@@ -28,12 +28,13 @@ export function readSettings<Settings>(
   const problems = result.error.issues
     .flatMap((issue) => faultsOf(issue, value, members))
     .map(({ path, part, message, fix }) =>
-      diagnose(
-        { code: "INVOQ_INVALID_SETTING", message, fix },
-        { path: path.map((key) => `/${key}`).join(""), ...yaml.locate(path, part) },
-      ),
+      invalidSetting(message, fix, { path: path.map((key) => `/${key}`).join(""), ...yaml.locate(path, part) }),
     );
   return { ...yaml, diagnostics: problems };
+}
+
+export function invalidSetting(message: string, fix: string, location: Location): Diagnostic {
+  return diagnose({ code: "INVOQ_INVALID_SETTING", message, fix }, location);
 }
 
 interface Fault {
@@ -41,10 +42,6 @@ interface Fault {
   part?: "key";
   message: string;
   fix: string;
-}
-
-export function pathOf(issue: z.core.$ZodIssue): Path {
-  return issue.path.filter((key) => typeof key !== "symbol");
 }
 
 function faultsOf(issue: z.core.$ZodIssue, file: Json, members: string[]): Fault[] {

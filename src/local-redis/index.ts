@@ -1,7 +1,7 @@
 import { cachedOrFetchedBinary } from "./cache.js";
 import { hasDockerEngine, startInDocker } from "./docker.js";
 import { installHint } from "./install-hint.js";
-import { reasonOf, sayOnStderr, type LocalRedis, type LocalRedisOptions } from "./options.js";
+import { reasonOf, type LocalRedis, type LocalRedisOptions } from "./options.js";
 import { freePort } from "./ports.js";
 import { findOnPath } from "./programs.js";
 import { spawnRedis } from "./spawn.js";
@@ -16,7 +16,7 @@ const SERVER_NAMES = ["redis-server", "valkey-server"];
  * It comes from PATH, else from Docker, else from the system's packages, fetched into the user's cache folder.
  */
 export async function startLocalRedis(options: LocalRedisOptions = {}): Promise<LocalRedis> {
-  const { say = sayOnStderr } = options;
+  const { say = console.error } = options;
   // A taken port fails every source alike, so say so before any download.
   if (options.port !== undefined) await freePort(options.port);
 
@@ -31,7 +31,7 @@ export async function startLocalRedis(options: LocalRedisOptions = {}): Promise<
 }
 
 /** The path of a Redis server program: from PATH, else from the cache, else fetched into the cache. */
-export async function findRedisBinary({ say = sayOnStderr }: Pick<LocalRedisOptions, "say"> = {}): Promise<string> {
+export async function findRedisBinary({ say = console.error }: Pick<LocalRedisOptions, "say"> = {}): Promise<string> {
   const binary = findOnPath(...SERVER_NAMES) ?? (await cachedOrFetchedBinary(say));
   if (!binary) throw new Error(`Redis is not installed and could not be fetched. Install it with: ${installHint()}`);
   return binary;

@@ -21,10 +21,6 @@ export interface LocalRedis {
 /** Redis holds the only copy of every run, so it logs each write and never evicts a key. */
 export const DURABLE_SETTINGS = ["--appendonly", "yes", "--maxmemory-policy", "noeviction"];
 
-export function sayOnStderr(line: string): void {
-  console.error(line);
-}
-
 export function reasonOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

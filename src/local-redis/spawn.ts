@@ -3,14 +3,9 @@ import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { DURABLE_SETTINGS, type LocalRedis, type LocalRedisOptions } from "./options.js";
 import { freePort, LOOPBACK } from "./ports.js";
-import { launch, tethered } from "./tether.js";
+import { launch, tethered, type TetheredServer } from "./tether.js";
 
-export interface RedisProcess extends LocalRedis {
-  /** The server's own process, for a test to kill or pause. */
-  pid: number;
-  /** Resolves once the server is gone, whatever ended it. Its port and folder can then be used again. */
-  exited: Promise<void>;
-}
+export type RedisProcess = LocalRedis & TetheredServer;
 
 /** Starts a private Redis from the given binary. */
 export async function spawnRedis(binary: string, options: LocalRedisOptions = {}): Promise<RedisProcess> {

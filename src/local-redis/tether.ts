@@ -1,8 +1,9 @@
 import { spawn } from "node:child_process";
 
 export interface TetheredServer {
+  /** The server's own process, for a test to kill or pause. */
   pid: number;
-  /** Resolves once the server is gone, whatever ended it. */
+  /** Resolves once the server is gone, whatever ended it. Its port and folder can then be used again. */
   exited: Promise<void>;
   stop: () => Promise<void>;
 }

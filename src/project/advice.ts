@@ -2,11 +2,10 @@
 import type { Registered } from "../agents/registry.js";
 import { isEffect, NEVER_COMPENSATED } from "../engine/program.js";
 import { diagnose, type Diagnostic } from "../language/diagnostic.js";
-import { CAPABILITIES } from "../language/capabilities.js";
 import type { Workflow } from "../language/model.js";
+import { canAct } from "../language/ontology.js";
 import { providerFor } from "../language/providers.js";
-import { own } from "../util/json.js";
-import type { CheckedCapability, Handlers } from "./handler-list.js";
+import type { Handlers } from "./handler-list.js";
 
 const code = "INVOQ_UNRECONCILED_EFFECT";
 
@@ -14,7 +13,9 @@ export function adviceOn(workflows: Workflow[], { capabilities }: Handlers, agen
   const steps = workflows.flatMap(({ steps }) => steps.filter(isEffect));
   const ofSteps = new Set(steps.map(({ capability, domain }) => providerFor(capabilities, capability, domain)));
   const handlers = capabilities
-    .filter((handler) => ofSteps.has(handler) || isAlwaysEffect(handler))
+    .filter(
+      (handler) => ofSteps.has(handler) || (canAct(handler.id, handler.mutation) && !NEVER_COMPENSATED.has(handler.id)),
+    )
     .filter(({ run, reconcile, idempotent }) => run && !reconcile && !idempotent);
   const entries = agents
     .map(({ entry }) => entry)
@@ -31,11 +32,6 @@ export function adviceOn(workflows: Workflow[], { capabilities }: Handlers, agen
       "Give each a status_endpoint, which says whether a call happened, or idempotent: true if it is safe to repeat.",
     ),
   ];
-}
-
-function isAlwaysEffect({ id, mutation, compensate }: CheckedCapability): boolean {
-  const acts = mutation || compensate !== undefined || id === "execute" || own(CAPABILITIES, id)?.mutation === true;
-  return acts && !NEVER_COMPENSATED.has(id);
 }
 
 function about(all: { id: string }[], risk: string, fix: string): Diagnostic[] {

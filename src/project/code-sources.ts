@@ -3,7 +3,7 @@ import type { Source } from "../language/check/references/sources.js";
 import { NO_FILES } from "../language/schemas/schema-files.js";
 import { inlined } from "../language/types/expand.js";
 import { ifCombined } from "../language/types/to-schema.js";
-import { isObject, member, type Json, type JsonObject } from "../util/json.js";
+import { isObject, mapMembers, member, type Json, type JsonObject } from "../util/json.js";
 import { asAccepted } from "./accepted-input.js";
 import { jsonSchemaOf, type CheckedWorkflow } from "./handler-list.js";
 
@@ -42,11 +42,10 @@ function sourceOf(
 /** Zod fills in defaults, since one may be computed anew for each run. Only a concurrency key needs its own before. */
 function inputsOf(schema: JsonObject | null, limits: string): JsonObject {
   const properties = member(schema, "properties");
-  const entries = Object.entries(isObject(properties) ? properties : {}).map(([name, property]): [string, Json] => {
+  return mapMembers(isObject(properties) ? properties : {}, (property, name) => {
     const { default: fallback, ...rest } = isObject(property) ? property : {};
-    return [name, limits.includes(`\${${name}`) ? property : rest];
+    return limits.includes(`\${${name}`) ? property : rest;
   });
-  return Object.fromEntries(entries);
 }
 
 function limitOf(limit: Json): Json {

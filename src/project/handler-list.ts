@@ -73,7 +73,6 @@ const workflow = z.strictObject({
 
 export type CheckedWorkflow = z.output<typeof workflow>;
 export type CheckedCapability = z.output<typeof capability>;
-export type CheckedMandate = z.output<typeof mandate>;
 
 /** What a worker calls before its first step, and after its last. */
 export const hooks = { setup: callable.optional(), teardown: callable.optional() };
@@ -81,7 +80,7 @@ const hooksSchema = z.object(hooks);
 
 export interface Handlers extends z.output<typeof hooksSchema> {
   capabilities: CheckedCapability[];
-  mandates: CheckedMandate[];
+  mandates: z.output<typeof mandate>[];
   workflows: CheckedWorkflow[];
 }
 

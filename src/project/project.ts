@@ -9,17 +9,15 @@ import { variablesIn } from "../agents/secrets/variables.js";
 import { isEffect } from "../engine/program.js";
 import { InvoqError } from "../errors.js";
 import type { Handler } from "../handlers.js";
-import { CAPABILITIES } from "../language/capabilities.js";
 import { loadCatalog } from "../language/catalog.js";
 import { formatInOneLine, stopsWorker, type Diagnostic } from "../language/diagnostic.js";
 import type { Declaration, Step } from "../language/model.js";
-import { isStandard } from "../language/ontology.js";
+import { canAct, isStandard } from "../language/ontology.js";
 import { providerFor } from "../language/providers.js";
 import { ifCombined, propertiesOf, schemaOfCapability, withoutDefaults } from "../language/types/to-schema.js";
 import { titlesOf } from "../language/schemas/titles.js";
 import { readSettings } from "../language/settings-file.js";
 import type { Approver, Catalog, Provider } from "../run/catalog.js";
-import { own } from "../util/json.js";
 import { name, passedOn } from "../util/options.js";
 import { adviceOn } from "./advice.js";
 import { sourcesOf } from "./code-sources.js";
@@ -145,6 +143,15 @@ function dependsOnMachine({ entry }: Registered): boolean {
 
 type Serving = Provider & Declaration & { runnable: boolean };
 
+const UNDECLARED = {
+  domain: null,
+  input: null,
+  output: null,
+  risk: "low",
+  requiresApproval: false,
+  requiresCheckpoint: false,
+} as const;
+
 function published(serving: Serving): Provider {
   const { input, output, runnable, ...provider } = serving;
   const titles = titlesOf({ properties: { input, output } });
@@ -175,25 +182,8 @@ function servingsOf({ capabilities }: Handlers, agents: Registered[]): Serving[]
     serves.map((id): Serving => {
       // A handler without `run` may declare what the agent serves. Otherwise an agent that can act is taken to.
       const declared = handled.find((serving) => serving.id === id && serving.domain === null && !serving.runnable);
-      const flags = {
-        risk: "low",
-        mutation: !read_only && !isStandard(id),
-        requiresApproval: false,
-        requiresCheckpoint: false,
-      } as const;
-      return {
-        id,
-        domain: null,
-        input: null,
-        output: null,
-        ...flags,
-        ...declared,
-        queue,
-        idempotent,
-        inline: false,
-        agent,
-        runnable: true,
-      };
+      const serving = declared ?? { ...UNDECLARED, id, mutation: !read_only && !isStandard(id) };
+      return { ...serving, queue, idempotent, inline: false, agent, runnable: true };
     }),
   );
   const isServed = ({ id, domain, runnable }: Serving): boolean =>
@@ -203,25 +193,15 @@ function servingsOf({ capabilities }: Handlers, agents: Registered[]): Serving[]
 
 function problemsOf(agent: Registered, servings: Serving[]): Diagnostic[] {
   const { id, serves, read_only } = agent.entry;
-  const problems: Diagnostic[] = [];
-  for (const capability of serves) {
+  return serves.flatMap((capability) => {
     const [first, second] = servings.filter((serving) => serving.id === capability && serving.domain === null);
-    const acts =
-      first?.mutation === true || own(CAPABILITIES, capability)?.mutation === true || capability === "execute";
-    if (second || BUILT_IN.has(capability)) {
-      problems.push(
-        problemWith(
-          agent,
-          `Agent "${id}" serves "${capability}", which something else serves too.`,
-          "Leave it to one of them.",
-        ),
-      );
-    } else if (!acts && !read_only) {
-      const message = `Agent "${id}" serves "${capability}", which must change nothing and may be run twice.`;
-      problems.push(problemWith(agent, message, "Mark the agent read_only: true, if that is so."));
-    }
-  }
-  return problems;
+    const about = `Agent "${id}" serves "${capability}"`;
+    if (second || BUILT_IN.has(capability))
+      return problemWith(agent, `${about}, which something else serves too.`, "Leave it to one of them.");
+    if (read_only || canAct(capability, first?.mutation)) return [];
+    const fix = "Mark the agent read_only: true, if that is so.";
+    return problemWith(agent, `${about}, which must change nothing and may be run twice.`, fix);
+  });
 }
 
 function whyUnserved({ capability, domain, wait, quorum }: Step, servings: Serving[], queues: string[]): string | null {

@@ -3,6 +3,7 @@ import type { Registered } from "../agents/registry.js";
 import { ignoredKeywords } from "../language/check/workflows/keywords.js";
 import { diagnose, type Diagnostic } from "../language/diagnostic.js";
 import { flagMeantBy } from "../language/safeguards.js";
+import { invalidSetting } from "../language/settings-file.js";
 import { readYaml } from "../language/yaml.js";
 import { isObject } from "../util/json.js";
 
@@ -18,8 +19,6 @@ export function slipsInRegistry(file: string): Diagnostic[] {
   const fix = 'Set "requires_approval" and its like on a step, and list people in approvers.yaml.';
   const safeguards = Object.keys(isObject(value) ? value : {})
     .filter((key) => !key.startsWith("x-") && flagMeantBy(key))
-    .map((key) =>
-      diagnose({ code: "INVOQ_INVALID_SETTING", message: `"${key}" means nothing here.`, fix }, locate([key], "key")),
-    );
+    .map((key) => invalidSetting(`"${key}" means nothing here.`, fix, locate([key], "key")));
   return [...safeguards, ...warnings.map(({ diagnostic }) => diagnostic)];
 }

@@ -1,11 +1,12 @@
 // Finds the capabilities and workflows that an agent's model may call.
 import { InvoqError } from "../errors.js";
 import type { Declaration, Workflow } from "../language/model.js";
+import { canAct } from "../language/ontology.js";
 import { providerFor } from "../language/providers.js";
 import { compileSchema, type Check } from "../language/schemas/json-schema.js";
 import { withoutUnknown } from "../language/schemas/known-members.js";
 import { parametersOf } from "../language/schemas/model-schemas.js";
-import { Contracts } from "../language/types/contracts.js";
+import { contractOf } from "../language/types/contracts.js";
 import { inlined } from "../language/types/expand.js";
 import { propertiesOf, schemaOfCapability, schemaOfInputs } from "../language/types/to-schema.js";
 import type { JsonObject } from "../util/json.js";
@@ -101,15 +102,13 @@ function toolOf(sources: Sources, agent: string, { tool: given, editable }: List
 function capabilityTool({ capabilities }: Handlers, declaration: Declaration): Tool {
   const { id, domain } = declaration;
   const handler = providerFor(capabilities, id, domain);
-  const contract = new Contracts([declaration]).find(id, domain);
-  const isEffect = id === "execute" || declaration.mutation || contract?.mutation === true;
   const schema = { type: "object", ...schemaOfCapability(declaration, "input") };
   return {
     kind: "step",
     description: handler?.description ?? "",
     schema,
-    isEffect,
-    requiresApproval: declaration.requiresApproval || contract?.requiresApproval === true,
+    isEffect: canAct(id, declaration.mutation),
+    requiresApproval: contractOf(id, declaration).requiresApproval,
     ...checksOf(handler?.input, schema),
   };
 }
@@ -133,5 +132,5 @@ function checksOf(own: z.ZodType | undefined, schema: JsonObject): Pick<Tool, "t
     if (flaw) throw new InvoqError("invalid_input", flaw);
     return result ? result.data : input;
   };
-  return { parse, trim: (input) => (own ? toJsonObject(withoutUnknown(input, [schema]), "input") : input) };
+  return { parse, trim: (input) => (own ? toJsonObject(withoutUnknown(input, schema), "input") : input) };
 }

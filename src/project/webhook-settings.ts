@@ -1,8 +1,8 @@
 // The `webhooks` of the registry file. Like the agents, they are read from disk and never from Redis.
 import { z } from "zod";
 import { expandAll, variablesIn } from "../agents/secrets/variables.js";
-import { diagnose, type Diagnostic } from "../language/diagnostic.js";
-import { readSettings } from "../language/settings-file.js";
+import { type Diagnostic } from "../language/diagnostic.js";
+import { invalidSetting, readSettings } from "../language/settings-file.js";
 import { NOTICE_TYPES } from "../run/documents/notices.js";
 import { name } from "../util/options.js";
 import { isSigningSecret } from "../util/webhook-signature.js";
@@ -43,12 +43,8 @@ export function readWebhooks(file: string, expand: boolean): { webhooks: Webhook
       const variables = variablesIn(hook[member] ?? "").map(({ name }) => name);
       const fix =
         variables.length > 0 ? `Check ${variables.join(" and ")} in the worker's environment.` : "Correct it.";
-      const problem = {
-        code: "INVOQ_INVALID_SETTING",
-        message: `The ${member} of webhook "${hook.id}" ${message}.`,
-        fix,
-      } as const;
-      diagnostics.push(diagnose(problem, locate(["webhooks", index, member])));
+      const location = locate(["webhooks", index, member]);
+      diagnostics.push(invalidSetting(`The ${member} of webhook "${hook.id}" ${message}.`, fix, location));
     }
     return { ...hook, ...result.data };
   });

@@ -1,10 +1,4 @@
-const UNIT_MS = new Map([
-  ["ms", 1],
-  ["s", 1000],
-  ["m", 60_000],
-  ["h", 3_600_000],
-  ["d", 86_400_000],
-]);
+const UNIT_MS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
 const SHORT = /^(\d+)(ms|s|m|h|d)$/;
 const ISO_8601 = /^P(?!$)(?:(\d+)D)?(?:T(?!$)(?:(\d+)H)?(?:(\d+)M)?(?:(\d+)(?:\.(\d{1,9}))?S)?)?$/;
 
@@ -16,7 +10,7 @@ export function parseDuration(text: string): number | null {
 
 function parseShort(text: string): number | null {
   const [, count, unit = ""] = SHORT.exec(text) ?? [];
-  const unitMs = UNIT_MS.get(unit);
+  const unitMs = UNIT_MS[unit];
   return unitMs === undefined ? null : Number(count) * unitMs;
 }
 

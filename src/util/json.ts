@@ -23,6 +23,15 @@ export function childOf(value: Json | undefined, key: string | number): Json | u
   return isObject(value) ? own(value, String(key)) : undefined;
 }
 
+/** Leaves out the members for which `change` gives undefined. */
+export function mapMembers<From, To>(
+  record: Readonly<Record<string, From>>,
+  change: (value: From, key: string) => To | undefined,
+): Record<string, To> {
+  const entries = Object.entries(record).map(([key, value]) => [key, change(value, key)] as const);
+  return Object.fromEntries(entries.filter((entry): entry is [string, To] => entry[1] !== undefined));
+}
+
 export function equal(left: Json, right: Json): boolean {
   if (Array.isArray(left) && Array.isArray(right)) {
     return left.length === right.length && left.every((item, index) => equal(item, right[index] ?? null));

@@ -19,11 +19,8 @@ export function cliEndpoints(
       const task = taskOf(request);
       if (exposed && task.startsWith("-")) return { kind: "refused", message: WOULD_BE_A_FLAG };
       const words = argv.map((word) => (word === TASK ? task : word));
-      const tracing = Object.entries(traceParent ?? {}).map(([name, value]): [string, string] => [
-        name.toUpperCase(),
-        value,
-      ]);
-      return Subprocess.start(words, { folder, cwd, env: { ...Object.fromEntries(tracing), ...env } }, signal).then(
+      const tracing = traceParent && { TRACEPARENT: traceParent.traceparent, TRACESTATE: traceParent.tracestate };
+      return Subprocess.start(words, { folder, cwd, env: { ...tracing, ...env } }, signal).then(
         (program) => ask(program, request, signal),
         (error: unknown) => ({ kind: "unreachable", message: messageOf(error) }),
       );

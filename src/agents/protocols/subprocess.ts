@@ -21,7 +21,7 @@ export interface Surroundings {
   /** Where `cwd` and a relative path to the program start from. */
   folder: string;
   cwd?: string | undefined;
-  env?: Record<string, string> | undefined;
+  env?: NodeJS.ProcessEnv | undefined;
 }
 
 export interface Exit {

@@ -1,4 +1,5 @@
 import { pointerTo, type Location, type Path, type Position } from "../diagnostic.js";
+import { formatPath } from "../syntax/reference.js";
 import type { YamlFile } from "../yaml.js";
 import type { Finding, Site } from "./site.js";
 
@@ -24,8 +25,7 @@ function ownersOf(path: Path, document: Site): Location {
 }
 
 function fieldOf(path: Path): Location {
-  const dotted = path.map((key) => (typeof key === "number" ? `[${key}]` : `.${key}`)).join("");
-  return path.length > 0 ? { field: dotted.replace(/^\./, "") } : {};
+  return path.length > 0 ? { field: formatPath("", [...path]).replace(/^\./, "") } : {};
 }
 
 /** Moves from the start of a string to the fault inside it, where the file spells that part as it is read. */

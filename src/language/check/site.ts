@@ -1,7 +1,7 @@
 import { z } from "zod";
-import { isObject, own, type Json } from "../../util/json.js";
+import { childOf, isObject, type Json } from "../../util/json.js";
 import type { Code } from "../codes.js";
-import type { Details, Path, Problem } from "../diagnostic.js";
+import { pathOf, type Details, type Path, type Problem } from "../diagnostic.js";
 import { explainMismatch, phrase } from "./mismatch.js";
 
 export interface Finding extends Problem {
@@ -11,6 +11,10 @@ export interface Finding extends Problem {
 
 export type Report = (code: Code, message: string, fix: string, details?: Details) => void;
 
+export function withDetails(report: Report, known: Details): Report {
+  return (code, message, fix, details) => report(code, message, fix, { ...known, ...details });
+}
+
 const A_LIST = z.array(z.unknown());
 const A_MAPPING = z.object({});
 
@@ -19,15 +23,11 @@ const A_MAPPING = z.object({});
  * there were none, so that one pass finds every problem.
  */
 export class Site {
-  readonly #record: (finding: Finding) => void;
-
   constructor(
     readonly value: Json | undefined,
     readonly path: Path,
-    record: (finding: Finding) => void,
-  ) {
-    this.#record = record;
-  }
+    private readonly record: (finding: Finding) => void,
+  ) {}
 
   get present(): boolean {
     return this.value !== undefined;
@@ -44,21 +44,18 @@ export class Site {
   }
 
   at(key: string | number): Site {
-    return new Site(childOf(this.value, key), [...this.path, key], this.#record);
+    return new Site(childOf(this.value, key), [...this.path, key], this.record);
   }
 
   report(code: Code, message: string, fix: string, details: Details = {}): void {
-    this.#record({ code, message, fix, details, site: this });
+    this.record({ code, message, fix, details, site: this });
   }
 
   read<Schema extends z.ZodType>(schema: Schema): z.output<Schema> | undefined {
     if (this.value === undefined) return undefined;
     const result = schema.safeParse(this.value, { error: phrase });
     for (const issue of result.error?.issues ?? []) {
-      const site = issue.path.reduce<Site>(
-        (parent, key) => parent.at(typeof key === "number" ? key : String(key)),
-        this,
-      );
+      const site = pathOf(issue).reduce<Site>((parent, key) => parent.at(key), this);
       const { message, fix } = explainMismatch(issue, site.path, site.value);
       site.report("S303", message, fix);
     }
@@ -77,9 +74,4 @@ export class Site {
   members(): Site[] {
     return Object.keys(this.expectMapping() ? (this.value ?? {}) : {}).map((key) => this.at(key));
   }
-}
-
-function childOf(value: Json | undefined, key: string | number): Json | undefined {
-  if (typeof key === "number") return Array.isArray(value) ? value[key] : undefined;
-  return isObject(value) ? own(value, key) : undefined;
 }

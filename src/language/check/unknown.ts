@@ -1,22 +1,12 @@
 import { closest, misspells } from "../../util/suggest.js";
 import { flagMeantBy } from "../safeguards.js";
+import { step, workflow } from "../shapes.js";
 import type { Site } from "./site.js";
 
 /** invoq's own fields and where they go. */
-const OWN_FIELDS = new Map([
-  ["x-on-fail", "workflow"],
-  ["x-concurrency", "workflow"],
-  ["x-check-inputs", "workflow"],
-  ["x-result", "workflow"],
-  ["x-on-error", "step"],
-  ["x-for-each", "step"],
-  ["x-retry", "step"],
-  ["x-approve-unless", "step"],
-  ["x-on-reject", "step"],
-  ["x-editable", "step"],
-  ["x-reads-unedited", "step"],
-  ["x-forbid-self", "step"],
-]);
+const OWN_FIELDS = Object.entries({ workflow, step }).flatMap(([home, { shape }]) =>
+  Object.keys(shape).flatMap((name) => (name.startsWith("x-") ? { name, home } : [])),
+);
 
 /** These are ignored as surely in the wrong block as in the wrong spelling. */
 const APPROVAL_FIELDS = new Map([
@@ -42,7 +32,7 @@ const SAFETY_FIELDS = new Set([
 export function reportUnknown(member: Site, known: string[]): void {
   const { key } = member;
   const nearest = closest(key, known);
-  const ownField = [...OWN_FIELDS].find(([name]) => misspells(key, name) && name.slice("x-".length) !== nearest);
+  const ownField = OWN_FIELDS.find(({ name }) => misspells(key, name) && name.slice("x-".length) !== nearest);
   const misplaced = APPROVAL_FIELDS.get(key);
   const isNote = key.startsWith("x-") && member.value !== true && !APPROVAL_FIELDS.has(key.slice("x-".length));
   const misspeltSafeguard = nearest !== undefined && SAFETY_FIELDS.has(nearest) ? nearest : undefined;
@@ -50,7 +40,7 @@ export function reportUnknown(member: Site, known: string[]): void {
   const ignored = `"${key}" is not a field here, and is ignored.`;
 
   if (ownField) {
-    const [name, home] = ownField;
+    const { name, home } = ownField;
     const fix = name === key ? `It belongs on a ${home}.` : `Did you mean "${name}"?`;
     member.report("W604", ignored, fix, { near_miss: name });
   } else if (misplaced) {
@@ -79,12 +69,11 @@ export function reportMisplacedFlag(member: Site, closed: boolean): boolean {
 
 /** A W604 that names the `nearest` known spelling, and is marked if that is a safety field. */
 export function reportStray(member: Site, message: string, nearest: string | undefined, otherwise: string): void {
-  if (nearest === undefined) member.report("W604", message, otherwise);
-  else
-    member.report(
-      "W604",
-      message,
-      `Did you mean "${nearest}"?`,
-      SAFETY_FIELDS.has(nearest) ? { near_miss: nearest } : {},
-    );
+  if (nearest === undefined) return member.report("W604", message, otherwise);
+  member.report(
+    "W604",
+    message,
+    `Did you mean "${nearest}"?`,
+    SAFETY_FIELDS.has(nearest) ? { near_miss: nearest } : {},
+  );
 }

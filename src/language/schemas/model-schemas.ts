@@ -1,9 +1,9 @@
 // The forms of JSON Schema that providers of models take. They only guide the model: what it sends is checked against
 // the author's own schema.
 import { groupBy } from "../../util/arrays.js";
-import { equal, isObject, member, type Json, type JsonObject } from "../../util/json.js";
+import { equal, isObject, mapMembers, member, type Json, type JsonObject } from "../../util/json.js";
 import { propertiesOf } from "../types/to-schema.js";
-import { branchesFor, branchesOf } from "./known-members.js";
+import { branchesOf, propertyOf, withoutMembers } from "./known-members.js";
 import { mapSchemas, schemasIn } from "./subschemas.js";
 
 /** Anthropic's limit, and OpenAI's. */
@@ -86,19 +86,10 @@ export function strictFormOf(schema: JsonObject): JsonObject | null {
   return unions.length > MOST_UNIONS || isTooDeep ? null : strict;
 }
 
-function hasStrictForm({
-  type,
-  anyOf,
-  oneOf,
-  allOf,
-  properties,
-  additionalProperties,
-  items,
-  prefixItems,
-}: JsonObject): boolean {
-  if (type === "object") return isObject(properties) && !additionalProperties;
-  if (type === "array") return isObject(items) && !prefixItems;
-  return !allOf && (type ?? anyOf ?? oneOf) !== undefined;
+function hasStrictForm(schema: JsonObject): boolean {
+  if (schema.type === "object") return isObject(schema.properties) && !schema.additionalProperties;
+  if (schema.type === "array") return isObject(schema.items) && !schema.prefixItems;
+  return !schema.allOf && (schema.type ?? schema.anyOf ?? schema.oneOf) !== undefined;
 }
 
 /** Each provider refuses other constraints, such as a pattern that looks ahead, so none is sent. */
@@ -108,40 +99,24 @@ function strictly(schema: JsonObject): JsonObject {
   const kept = Object.fromEntries(Object.entries(schema).filter(([keyword]) => KEPT.has(keyword)));
   if (schema.oneOf) return { ...kept, anyOf: schema.oneOf };
   if (schema.type !== "object") return kept;
-  const fields = Object.entries(propertiesOf(schema)).map(([name, field]): [string, Json] => [
-    name,
+  const properties = mapMembers(propertiesOf(schema), (field, name): Json =>
     isNullFor(schema, name) ? { anyOf: [field, { type: "null" }] } : field,
-  ]);
-  const required = fields.map(([name]) => name);
-  return { ...kept, properties: Object.fromEntries(fields), required, additionalProperties: false };
+  );
+  return { ...kept, properties, required: Object.keys(properties), additionalProperties: false };
 }
 
 /** Whether null stands for leaving this field out. */
 function isNullFor(schema: Json, name: string): boolean {
-  const field = member(member(schema, "properties"), name);
+  const field = propertyOf(schema, name);
   const takesNull = branchesOf(field).some((branch) => listOf(member(branch, "type") ?? "null").includes("null"));
   return !takesNull && !listOf(member(schema, "required")).includes(name);
 }
 
 /** An answer in the strict form, as the schema itself has it. */
 export function fromStrictForm(value: Json, schemas: Json[]): Json {
-  const branches = branchesFor(value, schemas);
-  if (Array.isArray(value)) {
-    const items = branches.map((branch) => member(branch, "items"));
-    return value.map((item) => fromStrictForm(item, items));
-  }
-  if (!isObject(value)) return value;
-  const entries = Object.entries(value).flatMap(([name, own]): [string, Json][] => {
-    if (own === null && branches.some((branch) => isNullFor(branch, name))) return [];
-    return [
-      [
-        name,
-        fromStrictForm(
-          own,
-          branches.map((branch) => member(member(branch, "properties"), name)),
-        ),
-      ],
-    ];
-  });
-  return Object.fromEntries(entries);
+  return withoutMembers(
+    value,
+    schemas,
+    (name, own, branches) => own === null && branches.some((branch) => isNullFor(branch, name)),
+  );
 }

@@ -1,4 +1,4 @@
-import { isObject, type Json, type JsonObject } from "../../util/json.js";
+import { isObject, mapMembers, type Json, type JsonObject } from "../../util/json.js";
 import type { Path } from "../diagnostic.js";
 
 const BY_NAME = ["properties", "patternProperties", "$defs", "definitions", "dependentSchemas", "dependencies"];
@@ -18,13 +18,11 @@ export function mapSchemas(
     if (Array.isArray(value)) return value.map((item, index) => descend(item, ...keys, index));
     return isObject(value) ? mapSchemas(value, rewrite, [...path, ...keys]) : value;
   };
-  const entries = Object.entries(rewrite(schema, path)).map(([keyword, value]): [string, Json] => {
-    if (IN_PLACE.includes(keyword)) return [keyword, descend(value, keyword)];
-    if (!BY_NAME.includes(keyword) || !isObject(value)) return [keyword, value];
-    const named = Object.entries(value).map(([name, inner]): [string, Json] => [name, descend(inner, keyword, name)]);
-    return [keyword, Object.fromEntries(named)];
+  return mapMembers(rewrite(schema, path), (value, keyword) => {
+    if (IN_PLACE.includes(keyword)) return descend(value, keyword);
+    if (!BY_NAME.includes(keyword) || !isObject(value)) return value;
+    return mapMembers(value, (inner, name) => descend(inner, keyword, name));
   });
-  return Object.fromEntries(entries);
 }
 
 /** A JSON Schema and every schema inside it. */

@@ -38,14 +38,7 @@ export function parseType(text: string): Type | null {
 function generic(name: string, parameters: Type[]): Type | null {
   if (name === "union") return union(parameters);
   const [first = ANY, second = ANY] = parameters;
-  switch (`${name}/${parameters.length}`) {
-    case "array/1":
-      return { kind: "array", items: first };
-    case "nullable/1":
-      return union([first, NULL]);
-    case "map/2":
-      return { ...OBJECT, rest: second };
-    default:
-      return null;
-  }
+  if (name === "array" && parameters.length === 1) return { kind: "array", items: first };
+  if (name === "nullable" && parameters.length === 1) return union([first, NULL]);
+  return name === "map" && parameters.length === 2 ? { ...OBJECT, rest: second } : null;
 }

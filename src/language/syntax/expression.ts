@@ -1,8 +1,7 @@
-import type { Json } from "../../util/json.js";
+import { own, type Json } from "../../util/json.js";
 import type { Problem } from "../diagnostic.js";
 import type { Comparison, Expression, Reference } from "../model.js";
-import type { Type } from "../types/type.js";
-import { parseReference, REFERENCE } from "./reference.js";
+import { parseReference, REFERENCE, type ParsedReference } from "./reference.js";
 
 const MAX_BYTES = 4096;
 const MAX_DEPTH = 32;
@@ -15,31 +14,25 @@ const TOKEN = new RegExp([REFERENCE, STRING, NUMBER, OTHER].map(({ source }) => 
 const ESCAPE = /\\(?:["\\bfnrt]|u(?![dD][89a-fA-F])[0-9a-fA-F]{4})/g;
 
 const COMPARISONS: Comparison[] = ["==", "!=", "<", "<=", ">", ">=", "in"];
-const KEYWORDS = new Map([
-  ["null", null],
-  ["true", true],
-  ["false", false],
-]);
+const KEYWORDS = { null: null, true: true, false: false };
 
 /** What people bring from other languages, and how it is spelt here. */
-const RESPELLINGS = new Map(
-  Object.entries({
-    "=": "==",
-    "&": "&&",
-    "|": "||",
-    and: "&&",
-    or: "||",
-    not: "!",
-    True: "true",
-    False: "false",
-    None: "null",
-    nil: "null",
-  }),
-);
+const RESPELLINGS = {
+  "=": "==",
+  "&": "&&",
+  "|": "||",
+  and: "&&",
+  or: "||",
+  not: "!",
+  True: "true",
+  False: "false",
+  None: "null",
+  nil: "null",
+};
 
 export interface ParsedExpression {
   expression: Expression;
-  references: { reference: Reference; annotation: Type | null }[];
+  references: ParsedReference[];
   /** Where each part starts, in code points from 1. A comparison has the column of its operator. */
   columns: ReadonlyMap<Expression, number>;
 }
@@ -56,6 +49,12 @@ export function parseExpression(text: string): ParsedExpression | SyntaxProblem 
     if (error instanceof Unparsable) return error.problem;
     throw error;
   }
+}
+
+/** None if it does not parse. */
+export function referencesInExpression(text: string): Reference[] {
+  const parsed = parseExpression(text);
+  return "code" in parsed ? [] : parsed.references.map(({ reference }) => reference);
 }
 
 class Unparsable extends Error {
@@ -136,7 +135,7 @@ class Parser {
     const { text } = this.#token;
     if (text.startsWith('"')) return this.#string();
     if (/^-?\d/.test(text)) return this.#number();
-    const keyword = KEYWORDS.get(text);
+    const keyword = own(KEYWORDS, text);
     if (keyword === undefined) throw this.#unexpected(text.startsWith("${") ? "a literal" : "a value");
     this.#next++;
     return keyword;
@@ -224,7 +223,7 @@ class Parser {
 }
 
 function advice(token: string): string {
-  const respelt = RESPELLINGS.get(token);
+  const respelt = own(RESPELLINGS, token);
   if (respelt) return `Did you mean "${respelt}"?`;
   if (/^['‘“]/.test(token)) return "Write strings in straight double quotes.";
   if (/^[A-Za-z_]/.test(token)) return `Write a reference as \${${token}}, and a string as "${token}".`;

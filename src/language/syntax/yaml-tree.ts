@@ -72,22 +72,18 @@ export class TreeBuilder {
   }
 
   #scalar({ value, source, range: [offset] }: Scalar.Parsed): Tree {
-    const inexact = (): Tree =>
-      this.#invalid(offset, `JSON cannot hold the number ${source} exactly.`, "Put it in quotes to keep it as text.");
-    switch (typeof value) {
-      case "bigint":
-        return value > MAX_EXACT_INTEGER || value < -MAX_EXACT_INTEGER ? inexact() : leaf(Number(value), offset);
-      case "number":
-        return Number.isFinite(value) ? leaf(value, offset) : inexact();
-      case "string":
-        return value.isWellFormed()
-          ? leaf(value, offset)
-          : this.#invalid(offset, "This text holds half of a surrogate pair.", "Write the character itself.");
-      case "boolean":
-        return leaf(value, offset);
-      default:
-        return leaf(null, offset);
-    }
+    if (typeof value === "string" && !value.isWellFormed())
+      return this.#invalid(offset, "This text holds half of a surrogate pair.", "Write the character itself.");
+    if (typeof value === "string" || typeof value === "boolean") return leaf(value, offset);
+    if (typeof value !== "number" && typeof value !== "bigint") return leaf(null, offset);
+    const isExact =
+      typeof value === "number" ? Number.isFinite(value) : -MAX_EXACT_INTEGER <= value && value <= MAX_EXACT_INTEGER;
+    if (isExact) return leaf(Number(value), offset);
+    return this.#invalid(
+      offset,
+      `JSON cannot hold the number ${source} exactly.`,
+      "Put it in quotes to keep it as text.",
+    );
   }
 
   #report(problem: Problem | null, { value, offset }: Tree, path: Path): void {
@@ -127,7 +123,8 @@ export class TreeBuilder {
 
   /** A mapping's own keys win over merged ones, and an earlier source over a later one. */
   #merge(source: Tree, members: Map<string, Tree>): void {
-    for (const { value, offset, children = [] } of Array.isArray(source.value) ? childrenOf(source) : [source]) {
+    const sources = Array.isArray(source.value) ? source.children?.values() : [source];
+    for (const { value, offset, children = [] } of sources ?? []) {
       if (isObject(value)) {
         for (const [name, member] of children) if (!members.has(name)) members.set(name, member);
       } else if (this.faults.length === 0) {
@@ -145,10 +142,6 @@ export class TreeBuilder {
     this.faults.push({ code: "INVOQ_INVALID_YAML", message, fix, offset });
     return leaf(null, offset);
   }
-}
-
-function childrenOf(tree: Tree): Iterable<Tree> {
-  return tree.children?.values() ?? [];
 }
 
 function leaf(value: Json, offset: number): Tree {

@@ -1,6 +1,6 @@
 import { own, type JsonObject } from "../../util/json.js";
-import { CAPABILITIES, type Fields, type StandardCapability } from "../capabilities.js";
-import type { Declaration, Risk } from "../model.js";
+import { CAPABILITIES, type Fields } from "../capabilities.js";
+import type { Declaration, Flags, Risk } from "../model.js";
 import { providerFor } from "../providers.js";
 import { parseType } from "../syntax/annotation.js";
 import { inlined } from "./expand.js";
@@ -10,12 +10,8 @@ import { ANY, OBJECT, union, type Field, type ObjectType, type Type } from "./ty
 const RISKS: Risk[] = ["low", "medium", "high"];
 
 /** What a step can count on from its capability: the standard's facts and the handler's declaration together. */
-export interface Contract {
-  risk: Risk;
-  mutation: boolean;
+export interface Contract extends Flags {
   mutationOverridable: boolean;
-  requiresCheckpoint: boolean;
-  requiresApproval: boolean;
   input: ObjectType;
   output: Type;
   requiredOutputs: string[];
@@ -25,22 +21,20 @@ export interface Contract {
 }
 
 /** Takes anything and promises nothing. */
-export const OPEN_CONTRACT = contractOf(undefined, undefined);
+export const OPEN_CONTRACT = contractOf("", undefined);
 
 export class Contracts {
   readonly ids: ReadonlySet<string>;
-  readonly #declarations: readonly Declaration[];
   readonly #built = new Map<Declaration | string, Contract>();
 
-  constructor(declarations: readonly Declaration[]) {
-    this.#declarations = declarations;
+  constructor(private readonly declarations: readonly Declaration[]) {
     this.ids = new Set([...Object.keys(CAPABILITIES), ...declarations.map(({ id }) => id)]);
   }
 
   find(id: string, domain: string | null): Contract | undefined {
     if (!this.ids.has(id)) return undefined;
-    const declaration = providerFor(this.#declarations, id, domain);
-    const contract = this.#built.get(declaration ?? id) ?? contractOf(own(CAPABILITIES, id), declaration);
+    const declaration = providerFor(this.declarations, id, domain);
+    const contract = this.#built.get(declaration ?? id) ?? contractOf(id, declaration);
     this.#built.set(declaration ?? id, contract);
     return contract;
   }
@@ -72,7 +66,8 @@ export function higherRisk(left: Risk = "low", right: Risk = "low"): Risk {
   return RISKS.indexOf(left) >= RISKS.indexOf(right) ? left : right;
 }
 
-function contractOf(standard: StandardCapability | undefined, declared: Declaration | undefined): Contract {
+export function contractOf(id: string, declared: Declaration | undefined): Contract {
+  const standard = own(CAPABILITIES, id);
   const flag = (name: "mutation" | "requiresCheckpoint" | "requiresApproval"): boolean =>
     standard?.[name] ?? declared?.[name] ?? false;
   const input = refine(standard?.input, declared?.input);

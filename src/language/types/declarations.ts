@@ -17,14 +17,9 @@ export function declarationsOf(workflows: Workflow[], capabilities: Declaration[
     const { name, inputs, code } = workflow;
     const declared = objectOf(inputs.map(inputOf));
     const open = inputs.length > 0 ? `${declared} & Record<string, unknown>` : "object";
-    return [
-      name,
-      false,
-      objectOf([
-        ["input", false, code?.openInputs ? open : declared],
-        ["result", false, resultOf(workflow, contracts, names)],
-      ]),
-    ];
+    const input: Member = ["input", false, code?.openInputs ? open : declared];
+    const result: Member = ["result", false, resultOf(workflow, contracts, names)];
+    return [name, false, objectOf([input, result])];
   });
   const workflowsBody = members.length > 0 ? objectOf(members) : "{}";
   return `${HEADING}\nimport type { Json, RunError, RunStatus } from "invoq";\n\ndeclare module "invoq" {\n${indent(`interface Workflows ${workflowsBody}`)}\n}\n`;
@@ -81,10 +76,7 @@ function spellTemplate(template: Template, typeOf: (reference: Reference) => str
 function typeAt({ root, path }: Reference, { steps, inputs }: Workflow, contracts: Contracts): string {
   const step = steps.find(({ storeAs }) => storeAs === root);
   const input = inputs.find(({ name }) => name === root);
-  const contract = step && contracts.find(step.capability, step.domain);
-  let type = contract
-    ? outputTypeOf({ ...step, waits: step.wait !== null }, contract)
-    : typeOfSchema(input?.schema ?? {});
+  let type = (step && storedBy(step, contracts)) ?? typeOfSchema(input?.schema);
   let isSure = step ? !mayBeAbsent(step, steps) : input !== undefined && (input.required || "default" in input);
   for (const segment of path) {
     const hop = follow(type, segment);
@@ -92,6 +84,11 @@ function typeAt({ root, path }: Reference, { steps, inputs }: Workflow, contract
     isSure &&= hop?.presence === "always";
   }
   return spell(isSure || type.kind === "any" ? type : union([type, { kind: "null" }]), "Json");
+}
+
+function storedBy(step: Step, contracts: Contracts): Type | undefined {
+  const contract = contracts.find(step.capability, step.domain);
+  return contract && outputTypeOf({ ...step, waits: step.wait !== null }, contract);
 }
 
 /** In a run that has completed. */
@@ -115,10 +112,7 @@ function mayBeAbsent(step: Step, steps: Step[]): boolean {
 
 function outputOf(step: Step, contracts: Contracts, workflows: Set<string>): string {
   if (step.capability === "delegate") return DELEGATION;
-  if (step.capability !== "invoke") {
-    const contract = contracts.find(step.capability, step.domain);
-    return contract ? spell(outputTypeOf({ ...step, waits: step.wait !== null }, contract), "Json") : "Json";
-  }
+  if (step.capability !== "invoke") return spell(storedBy(step, contracts) ?? ANY, "Json");
   const target = targetOf(step);
   const nested = workflows.has(target) ? `Workflows[${JSON.stringify(target)}]["result"]` : "Record<string, Json>";
   const item = `{ status: RunStatus; result: Partial<${nested}>; error: RunError | null }`;
@@ -152,11 +146,8 @@ function spell(type: Type, anything: string): string {
       ]);
       if (type.closed) return objectOf(fields);
       // A value of an interface fits no index signature.
-      const others = type.rest
-        ? `Record<string, ${spell(type.rest, anything)}>`
-        : anything === "Json"
-          ? "Record<string, Json>"
-          : "object";
+      const others =
+        type.rest || anything === "Json" ? `Record<string, ${spell(type.rest ?? ANY, anything)}>` : "object";
       return fields.length > 0 ? `${objectOf(fields)} & ${others}` : others;
     }
     default:

@@ -1,4 +1,4 @@
-import { childOf, isObject, type Json, type JsonObject } from "../../util/json.js";
+import { childOf, isObject, mapMembers, type Json, type JsonObject } from "../../util/json.js";
 
 const MAX_VALUES = 100_000;
 const MAX_DEPTH = 200;
@@ -34,11 +34,11 @@ export function expandRefs(schema: JsonObject, home: SchemaDocument): Expanded {
   }
 
   function expandObject(object: JsonObject, document: SchemaDocument, depth: number): JsonObject {
-    const ref = typeof object.$ref === "string" ? object.$ref : null;
-    const siblings = Object.entries(object)
-      .filter(([key]) => ref === null || key !== "$ref")
-      .map(([key, value]): [string, Json] => [key, expandValue(value, document, depth)]);
-    return { ...(ref === null ? {} : expandRef(ref, document, depth)), ...Object.fromEntries(siblings) };
+    const { $ref, ...siblings } = object;
+    const expanded = mapMembers(typeof $ref === "string" ? siblings : object, (value) =>
+      expandValue(value, document, depth),
+    );
+    return typeof $ref === "string" ? { ...expandRef($ref, document, depth), ...expanded } : expanded;
   }
 
   function expandRef(ref: string, from: SchemaDocument, depth: number): JsonObject {

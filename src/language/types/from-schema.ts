@@ -1,4 +1,5 @@
 import { isObject, member, type Json, type JsonObject } from "../../util/json.js";
+import { SIMPLE_TYPES } from "../syntax/annotation.js";
 import { alternatives, ANY, typeOfValue, union, type ObjectType, type Type } from "./type.js";
 
 /** The type that a JSON Schema describes. Its `$ref`s must have been expanded. */
@@ -23,20 +24,9 @@ function shapeOf(schema: JsonObject): Type {
 }
 
 function named(name: Json, schema: JsonObject): Type {
-  switch (name) {
-    case "null":
-    case "string":
-    case "number":
-    case "integer":
-    case "boolean":
-      return { kind: name };
-    case "array":
-      return { kind: "array", items: schema.prefixItems ? ANY : typeOfSchema(schema.items) };
-    case "object":
-      return objectType(schema);
-    default:
-      return ANY;
-  }
+  if (name === "array") return { kind: "array", items: schema.prefixItems ? ANY : typeOfSchema(schema.items) };
+  if (name === "object") return objectType(schema);
+  return (typeof name === "string" ? SIMPLE_TYPES.get(name) : undefined) ?? ANY;
 }
 
 function objectType(schema: JsonObject): ObjectType {

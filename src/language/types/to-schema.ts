@@ -1,18 +1,18 @@
 // JSON Schemas of what capabilities and workflows take and give, for models and for approvers' edits.
-import { isObject, type JsonObject } from "../../util/json.js";
+import { isObject, mapMembers, type JsonObject } from "../../util/json.js";
 import type { Declaration, Workflow } from "../model.js";
 import { isStandard } from "../ontology.js";
 import { schemaOfInput } from "../schemas/plain-schema.js";
 import { mapSchemas } from "../schemas/subschemas.js";
-import { Contracts } from "./contracts.js";
+import { contractOf } from "./contracts.js";
 import { inlined } from "./expand.js";
-import { OBJECT, type Type } from "./type.js";
+import { type Type } from "./type.js";
 
 /** The output of a standard capability has to fit the standard, whatever its handler declares. */
 export function schemaOfCapability(declaration: Declaration, side: "input" | "output"): JsonObject {
-  const { id, domain, [side]: declared } = declaration;
+  const { id, [side]: declared } = declaration;
   if (declared && (side === "input" || !isStandard(id))) return withoutDialect(inlined(declared));
-  return schemaOfType(new Contracts([declaration]).find(id, domain)?.[side] ?? OBJECT);
+  return schemaOfType(contractOf(id, declaration)[side]);
 }
 
 function withoutDialect({ $schema, $defs, ...schema }: JsonObject): JsonObject {
@@ -31,16 +31,21 @@ export function ifCombined(schema: JsonObject | null): { combinedInput?: JsonObj
 }
 
 /** A model is not invited to send null for an input that it may leave out. */
-export function schemaOfInputs({ inputs, code }: Workflow): JsonObject {
+export function schemaOfInputs(workflow: Workflow): JsonObject {
+  const { inputs, code } = workflow;
   if (code?.combinedInput) return code.combinedInput;
   return {
     type: "object",
     properties: Object.fromEntries(
       inputs.map((input) => [input.name, mapSchemas(schemaOfInput({ ...input, required: true }), withPlainType)]),
     ),
-    required: inputs.filter((input) => input.required && !("default" in input)).map(({ name }) => name),
+    required: requiredInputs(workflow),
     ...(!code?.openInputs && { additionalProperties: false }),
   };
+}
+
+export function requiredInputs({ inputs }: Workflow): string[] {
+  return inputs.filter((input) => input.required && !("default" in input)).map(({ name }) => name);
 }
 
 /** Some providers take no list of types. */
@@ -50,8 +55,7 @@ function withPlainType(schema: JsonObject): JsonObject {
 }
 
 export function propertiesOf({ properties }: JsonObject): Record<string, JsonObject> {
-  const entries = Object.entries(isObject(properties) ? properties : {});
-  return Object.fromEntries(entries.map(([name, schema]) => [name, isObject(schema) ? schema : {}]));
+  return mapMembers(isObject(properties) ? properties : {}, (schema) => (isObject(schema) ? schema : {}));
 }
 
 function schemaOfType(type: Type): JsonObject {

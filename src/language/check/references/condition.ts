@@ -5,15 +5,11 @@ import type { Site } from "../site.js";
 import type { Features } from "../workflows/features.js";
 import type { Scope } from "./infer.js";
 import { checkOperands } from "./operands.js";
+import * as shapes from "../../shapes.js";
 
-/** Null when there is no `text`, or it does not parse. */
-export function compileCondition(
-  text: string | undefined,
-  site: Site,
-  scope: Scope,
-  features: Features,
-  spared: Code[] = [],
-): Condition | null {
+/** Null when the site holds no text, or that does not parse. */
+export function compileCondition(site: Site, scope: Scope, features: Features, spared: Code[] = []): Condition | null {
+  const text = site.read(shapes.expression);
   if (text === undefined) return null;
   const parsed = parseExpression(text);
   if ("code" in parsed) {

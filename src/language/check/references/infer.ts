@@ -2,7 +2,7 @@ import type { Reference } from "../../model.js";
 import { formatPath, type ParsedReference } from "../../syntax/reference.js";
 import { explainDeadEnd, follow } from "../../types/follow.js";
 import { admitsNull, alternatives, ANY, fits, formatType, withoutNull, type Type } from "../../types/type.js";
-import type { Report } from "../site.js";
+import { withDetails, type Report } from "../site.js";
 
 /** What a reference starts from: a store, an input or `_recovery`. */
 export interface Root {
@@ -28,9 +28,7 @@ export interface Inferred {
 
 /** Null when the reference leads nowhere, which has then been reported. */
 export function infer({ reference, annotation }: ParsedReference, scope: Scope, report: Report): Inferred | null {
-  const reportOnReference: Report = (code, message, fix, details) => {
-    report(code, message, fix, { ref: reference.text, ...details });
-  };
+  const reportOnReference = withDetails(report, { ref: reference.text });
   const root = scope(reference, reportOnReference);
   const found = root && walk(reference, root, reportOnReference);
   if (!found || !annotation) return found;

@@ -13,7 +13,7 @@ import {
   withoutNull,
   type Type,
 } from "../../types/type.js";
-import type { Report } from "../site.js";
+import { withDetails, type Report } from "../site.js";
 import { infer, reportAmbiguous, type Inferred, type Scope } from "./infer.js";
 
 type Compare = Extract<Expression, { kind: "compare" }>;
@@ -43,27 +43,17 @@ export function checkOperands(parsed: ParsedExpression, scope: Scope, report: Re
 }
 
 class OperandChecker {
-  readonly #parsed: ParsedExpression;
-  readonly #scope: Scope;
-  readonly #report: Report;
-
-  constructor(parsed: ParsedExpression, scope: Scope, report: Report) {
-    this.#parsed = parsed;
-    this.#scope = scope;
-    this.#report = report;
-  }
+  constructor(
+    private readonly parsed: ParsedExpression,
+    private readonly scope: Scope,
+    private readonly report: Report,
+  ) {}
 
   expectBoolean(node: Expression, guards: Guards): void {
     const operand = this.#operand(node, guards);
-    if (kindsOf(operand).every((kind) => kind === "boolean")) {
-      this.#expectKnown(operand, "boolean");
-    } else {
-      this.#at(node)(
-        "B206",
-        `Expected true or false, but this is ${formatType(operand.type)}.`,
-        "Compare it with a value.",
-      );
-    }
+    if (kindsOf(operand).every((kind) => kind === "boolean")) return this.#expectKnown(operand, "boolean");
+    const message = `Expected true or false, but this is ${formatType(operand.type)}.`;
+    this.#at(node)("B206", message, "Compare it with a value.");
   }
 
   #operand(node: Expression, guards: Guards): Operand {
@@ -88,8 +78,8 @@ class OperandChecker {
 
   #reference(node: Extract<Expression, { kind: "reference" }>, guards: Guards): Operand {
     const { reference } = node;
-    const annotation = this.#parsed.references.find((parsed) => parsed.reference === reference)?.annotation ?? null;
-    const inferred = infer({ reference, annotation }, this.#scope, this.#at(node));
+    const annotation = this.parsed.references.find((parsed) => parsed.reference === reference)?.annotation ?? null;
+    const inferred = infer({ reference, annotation }, this.scope, this.#at(node));
     if (!inferred) return { node, type: ANY, needsAnnotation: false, mayBeNull: false };
     const { type, origin } = inferred;
     return {
@@ -156,9 +146,7 @@ class OperandChecker {
   }
 
   #at(node: Expression): Report {
-    return (code, message, fix, details) => {
-      this.#report(code, message, fix, { column: this.#parsed.columns.get(node), ...details });
-    };
+    return withDetails(this.report, { column: this.parsed.columns.get(node) });
   }
 }
 

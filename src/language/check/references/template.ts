@@ -21,7 +21,7 @@ export interface TypedTemplate {
 /** Only a capability's input is a typed consumer, which a reference of ambiguous type needs an annotation for. */
 export type Consumer = "typed" | "untyped";
 
-export function compileTemplate(site: Site, scope: Scope, consumer: Consumer, depth = 1): TypedTemplate {
+export function compileTemplate(site: Site, scope: Scope, consumer: Consumer = "untyped", depth = 1): TypedTemplate {
   const value = unmangled(site);
   if (typeof value === "string") return compileText(value, site, scope, consumer);
   const type = typeOfValue(value);

@@ -18,17 +18,13 @@ const NEWER_APPROVER_MEMBERS = ["sender_check", "accept_trust_classes"];
 
 /** A step that requires approval and has no block is put to one human, with every default. */
 export function compileApproval(site: Site, required: boolean, scope: StepScope): Approval | null {
-  const { features } = scope.context;
+  const { step, context } = scope;
+  const { features } = context;
   features.needs(site, "approval@1");
-  const onlyForGated = [site, ...GATED_FIELDS.map((name) => scope.step.block.at(name))];
-  for (const member of onlyForGated.filter(
-    ({ present }) => present && !required && scope.step.contract !== OPEN_CONTRACT,
-  )) {
-    member.report(
-      "S303",
-      "This step does not require approval, so nobody would be asked.",
-      'Add "requires_approval: true".',
-    );
+  if (!required && step.contract !== OPEN_CONTRACT) {
+    const message = "This step does not require approval, so nobody would be asked.";
+    for (const member of [site, ...GATED_FIELDS.map(step.block.at)])
+      if (member.present) member.report("S303", message, 'Add "requires_approval: true".');
   }
   if (!site.present && !required) return null;
 
@@ -43,16 +39,10 @@ export function compileApproval(site: Site, required: boolean, scope: StepScope)
     recheck: compileRecheck(site.at("recheck"), scope),
     expiresMs: parseDuration(block?.get("expires") ?? ""),
     whenUnattended: block?.get("when_unattended") ?? null,
-    forbidSelf: scope.step.block.get("x-forbid-self") ?? false,
+    forbidSelf: step.block.get("x-forbid-self") ?? false,
     // A null operand makes it err, and an error means ask, which is the point.
-    unless: compileCondition(
-      scope.step.block.get("x-approve-unless"),
-      scope.step.block.at("x-approve-unless"),
-      scope.before,
-      features,
-      ["W610", "B204"],
-    ),
-    skipOnReject: scope.step.block.get("x-on-reject") === "skip",
+    unless: compileCondition(step.block.at("x-approve-unless"), scope.before, features, ["W610", "B204"]),
+    skipOnReject: step.block.get("x-on-reject") === "skip",
     ...(editable && { editable }),
   };
   return required ? approval : null;

@@ -14,11 +14,11 @@ export function compileFailureMode({ mode, destination }: Route, scope: StepScop
   warnIfUntriggered(mode, onError, scope);
 
   const injected = mode.at("recovery").at("inject_context");
-  const inject = mapTemplate(injected, (member) => compileTemplate(member, scope.after, "untyped").template);
+  const inject = mapTemplate(injected, (member) => compileTemplate(member, scope.after).template);
   return {
     condition: mode.get("condition") ?? "",
     action: mode.get("action") ?? "stop",
-    when: compileCondition(mode.get("when"), mode.at("when"), scope.after, features),
+    when: compileCondition(mode.at("when"), scope.after, features),
     onError,
     recovery: destination?.kind === "loop" ? { ...destination, inject } : destination,
   };

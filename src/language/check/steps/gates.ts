@@ -1,5 +1,5 @@
 import type { Gate } from "../../model.js";
-import { parseExpression } from "../../syntax/expression.js";
+import { referencesInExpression } from "../../syntax/expression.js";
 import { readBlock, type BlockOf } from "../block.js";
 import { compileCondition } from "../references/condition.js";
 import type { StepScope } from "../references/scope.js";
@@ -17,7 +17,7 @@ function compileGate(site: Site, scope: StepScope): Gate | null {
   features.since11(gate.at("phase"), 'The "phase" of a gate');
   // A faulty phase sees the most, so that it sets off no second report.
   const phase = gate.at("phase").present ? gate.get("phase") : impliedPhase(gate, scope);
-  const when = compileCondition(gate.get("when"), gate.at("when"), scope[phase ?? "after"], features);
+  const when = compileCondition(gate.at("when"), scope[phase ?? "after"], features);
   const message = gate.get("message") ?? null;
 
   const action = gate.get("action");
@@ -41,10 +41,8 @@ function compileGate(site: Site, scope: StepScope): Gate | null {
 function impliedPhase(gate: BlockOf<typeof shapes.gate>, { step, context }: StepScope): Gate["phase"] {
   // Where an input has the store's name, the gate guards the step: moving it would let the step act first.
   if (context.inputs.has(step.storeAs)) return "before";
-  const parsed = parseExpression(gate.get("when") ?? "");
-  if ("code" in parsed || !parsed.references.some(({ reference }) => reference.root === step.storeAs)) return "before";
-  gate
-    .at("when")
-    .report("W603", "This gate reads its own step's output, so it runs after the step.", 'Add "phase: after".');
+  if (!referencesInExpression(gate.get("when") ?? "").some(({ root }) => root === step.storeAs)) return "before";
+  const message = "This gate reads its own step's output, so it runs after the step.";
+  gate.at("when").report("W603", message, 'Add "phase: after".');
   return "after";
 }

@@ -1,4 +1,5 @@
 // Whether the reviewers of a quorum are as independent as it demands.
+import { groupBy } from "../../../util/arrays.js";
 import { isObject } from "../../../util/json.js";
 import { didYouMean } from "../../../util/suggest.js";
 import type { Quorum, Reference, Template } from "../../model.js";
@@ -7,6 +8,8 @@ import type { Context } from "../context.js";
 import type { Site } from "../site.js";
 import { reachable } from "../workflows/graph.js";
 import { bindingOf, runsBefore, type Compiled } from "../workflows/outline.js";
+
+type Flow = { from: string; to: string };
 
 export function checkIndependence(steps: Compiled[], context: Context): void {
   if (!steps.some(({ quorum }) => quorum)) return;
@@ -37,14 +40,10 @@ export function checkIndependence(steps: Compiled[], context: Context): void {
 }
 
 function checkAgents(site: Site, reviewers: Compiled[]): void {
-  const seen = new Set<string>();
-  for (const agent of reviewers.flatMap((reviewer) => bindingOf(reviewer, "agent").literalText ?? [])) {
-    if (seen.has(agent)) {
-      site
-        .at("reviewers")
-        .report("F504", `The agent "${agent}" reviews more than once.`, "Give each review its own agent.");
-    }
-    seen.add(agent);
+  const agents = reviewers.flatMap((reviewer) => bindingOf(reviewer, "agent").literalText ?? []);
+  for (const agent of agents.filter((one, index) => agents.indexOf(one) < index)) {
+    const message = `The agent "${agent}" reviews more than once.`;
+    site.at("reviewers").report("F504", message, "Give each review its own agent.");
   }
 }
 
@@ -69,17 +68,13 @@ function checkDemands(site: Site, quorum: Quorum, reviewers: Compiled[]): void {
 function forbiddenLists(quorum: Site, reviewers: Compiled[]): [Site, Compiled[]][] {
   const site = quorum.at("forbidden_inputs");
   if (!isObject(site.value)) return [[site, reviewers]];
+  const names = reviewers.map(({ storeAs }) => storeAs);
   return site.members().map((list) => {
-    const barred = reviewers.filter(({ storeAs }) => storeAs === list.key);
-    if (barred.length === 0) {
-      const fix = didYouMean(
-        list.key,
-        reviewers.map(({ storeAs }) => storeAs),
-        'Use a name from "reviewers".',
-      );
+    if (!names.includes(list.key)) {
+      const fix = didYouMean(list.key, names, 'Use a name from "reviewers".');
       list.report("V107", `"${list.key}" is not a reviewer of this quorum.`, fix);
     }
-    return [list, barred];
+    return [list, reviewers.filter(({ storeAs }) => storeAs === list.key)];
   });
 }
 
@@ -93,32 +88,21 @@ function isEarlierName(name: string, site: Site, step: Compiled, { inputs, outli
 
 /** For a name, all that its value can flow into through bindings and injected context. */
 function dependentsIn(steps: Compiled[]): (name: string) => Set<string> {
-  const readers = new Map<string, Set<string>>();
-  const flows = (from: string, to: string): void => {
-    readers.set(from, (readers.get(from) ?? new Set<string>()).add(to));
-  };
-  const feeds = (template: Template, to: string): void => {
-    for (const reference of referencesIn(template)) flows(sourceOf(reference), to);
-  };
-
-  for (const { bindings, storeAs, failureModes } of steps) {
-    feeds(bindings, storeAs);
-    for (const { recovery } of failureModes) {
-      if (recovery?.kind !== "loop" || recovery.inject.kind !== "map") continue;
-      for (const [key, template] of recovery.inject.entries) {
-        feeds(template, `_recovery.${key}`);
-        flows(`_recovery.${key}`, "_recovery");
-      }
-    }
-  }
-
-  const known = new Map<string, Set<string>>();
-  const readersOf = (name: string): Iterable<string> => readers.get(name) ?? [];
-  return (name) => {
-    const dependents = known.get(name) ?? reachable(readersOf(name), readersOf);
-    known.set(name, dependents);
-    return dependents;
-  };
+  const flowsOf = (template: Template, to: string): Flow[] =>
+    referencesIn(template).map((reference) => ({ from: sourceOf(reference), to }));
+  const flows = steps.flatMap(({ bindings, storeAs, failureModes }) => {
+    const injected = failureModes.flatMap(({ recovery }) =>
+      recovery?.kind === "loop" && recovery.inject.kind === "map" ? recovery.inject.entries : [],
+    );
+    return [
+      ...flowsOf(bindings, storeAs),
+      ...injected.flatMap(([key, template]) => flowsOf(template, `_recovery.${key}`)),
+      ...injected.map(([key]) => ({ from: `_recovery.${key}`, to: "_recovery" })),
+    ];
+  });
+  const bySource = groupBy(flows, ({ from }) => from);
+  const readersOf = (name: string): string[] => bySource.get(name)?.map(({ to }) => to) ?? [];
+  return (name) => reachable(readersOf(name), readersOf);
 }
 
 /** Injected keys are told apart, since each has a source of its own. */

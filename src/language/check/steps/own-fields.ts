@@ -20,7 +20,7 @@ export function compileForEach(site: Site, scope: StepScope): ForEach | null {
   const block = step.capability === "invoke" ? readBlock(site, shapes.forEach) : null;
   if (!block) return null;
 
-  const { template: items, type } = compileTemplate(block.at("items"), scope.before, "untyped");
+  const { template: items, type } = compileTemplate(block.at("items"), scope.before);
   if (block.at("items").present && !overlaps(withoutNull(type), typeOfValue([]))) {
     block.at("items").report("B203", `"items" must be a list, but is ${formatType(type)}.`, "Refer to a list.");
   }
@@ -38,27 +38,24 @@ export function compileForEach(site: Site, scope: StepScope): ForEach | null {
 /** A place is taken before any step runs, so a key can read inputs only. */
 export function compileLimits(site: Site, { inputs }: Context): Limit[] {
   const inputsOnly: Scope = ({ root }, report) => {
-    const found = inputs.get(root)?.root;
-    if (!found)
-      report(
-        "B202",
-        `"${root}" is not an input, and a key can read nothing else.`,
-        didYouMean(root, inputs.keys(), "Declare it as one."),
-      );
-    return found ?? null;
+    const input = inputs.get(root);
+    if (input) return input.root;
+    const fix = didYouMean(root, inputs.keys(), "Declare it as one.");
+    report("B202", `"${root}" is not an input, and a key can read nothing else.`, fix);
+    return null;
   };
   const seen = new Set<unknown>();
   return site.items().flatMap((item) => {
     const block = readBlock(item, shapes.limit);
-    const key =
-      block?.get("key") === undefined ? null : compileTemplate(item.at("key"), inputsOnly, "untyped").template;
-    if (key?.kind === "literal")
-      item
-        .at("key")
-        .report("S303", "This key is the same for every run.", 'Refer to an input, as in "${customer}", or remove it.');
-    if (block && seen.has(block.get("key")))
+    const [keySite, written] = [item.at("key"), block?.get("key")];
+    const key = written === undefined ? null : compileTemplate(keySite, inputsOnly).template;
+    if (key?.kind === "literal") {
+      const fix = 'Refer to an input, as in "${customer}", or remove it.';
+      keySite.report("S303", "This key is the same for every run.", fix);
+    }
+    if (block && seen.has(written))
       item.report("S303", "An earlier limit counts the same runs.", "Keep the lower one.");
-    seen.add(block?.get("key"));
+    seen.add(written);
     return block ? [{ limit: block.get("limit") ?? 1, key }] : [];
   });
 }

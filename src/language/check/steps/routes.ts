@@ -16,34 +16,20 @@ export interface Route {
 }
 
 export class Routes {
-  readonly #outline: Outline;
-  readonly #features: Features;
+  /** The index from which `_recovery` is in scope. */
+  firstLoopTarget = Infinity;
   readonly #byStep = new Map<number, Route[]>();
   readonly #firstEscalator = new Map<number, Draft>();
-  #firstLoopTarget = Infinity;
 
-  constructor(outline: Outline, features: Features) {
-    this.#outline = outline;
-    this.#features = features;
-    for (const step of outline.steps) {
-      const modes = step.block
-        .at("failure_modes")
-        .items()
-        .flatMap((site) => readBlock(site, shapes.failureMode) ?? []);
-      this.#byStep.set(
-        step.index,
-        modes.map((mode) => ({ mode, destination: this.#destination(step, mode) })),
-      );
-    }
+  constructor(
+    private readonly outline: Outline,
+    private readonly features: Features,
+  ) {
+    for (const step of outline.steps) this.#byStep.set(step.index, this.#read(step));
     for (const { block } of outline.steps.filter((step) => step.handler && !this.firstEscalator(step))) {
       const fix = 'Name it in the "goto_step" of an escalate action or of "on_exhausted", or remove it.';
       block.at("handler").report("W613", "Nothing escalates to this handler, so it never runs.", fix);
     }
-  }
-
-  /** The index from which `_recovery` is in scope. */
-  get firstLoopTarget(): number {
-    return this.#firstLoopTarget;
   }
 
   of(step: Draft): Route[] {
@@ -55,14 +41,20 @@ export class Routes {
     return this.#firstEscalator.get(handler.index);
   }
 
+  #read(step: Draft): Route[] {
+    const sites = step.block.at("failure_modes").items();
+    const modes = sites.flatMap((site) => readBlock(site, shapes.failureMode) ?? []);
+    return modes.map((mode) => ({ mode, destination: this.#destination(step, mode) }));
+  }
+
   #destination(step: Draft, mode: Route["mode"]): Destination | null {
     const site = mode.at("recovery");
     const recovery = isObject(site.value) ? readBlock(site, shapes.recovery) : null;
     if (!recovery) mode.get("recovery");
-    this.#features.needs(site.at("on_exhausted"), "recovery@1");
+    this.features.needs(site.at("on_exhausted"), "recovery@1");
     if (mode.get("action") !== "escalate") return recovery && this.#loop(step, recovery);
 
-    this.#features.needs(mode.at("action"), "recovery@1", "The action escalate");
+    this.features.needs(mode.at("action"), "recovery@1", "The action escalate");
     expectPresent(site.at("goto_step"), 'is required in the "recovery" of an escalation');
     for (const name of ["inject_context", "max_loops", "on_exhausted"]) {
       expectAbsent(site.at(name), "belongs to a loop, not to an escalation");
@@ -91,7 +83,7 @@ export class Routes {
         "Name this step or an earlier one.",
       );
     } else {
-      this.#firstLoopTarget = Math.min(this.#firstLoopTarget, target.index);
+      this.firstLoopTarget = Math.min(this.firstLoopTarget, target.index);
     }
     return { kind: "loop", target: target.index, maxLoops, onExhausted };
   }
@@ -113,7 +105,7 @@ export class Routes {
       site.report("V107", "A handler cannot loop or escalate.", "Recover inside the workflow that it invokes.");
       return undefined;
     }
-    const { byStore, byCapability } = this.#outline;
+    const { byStore, byCapability } = this.outline;
     if (byStore.has(name)) return byStore.get(name);
 
     const [only, second] = byCapability.get(name) ?? [];

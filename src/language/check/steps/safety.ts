@@ -1,13 +1,6 @@
-import type { Risk } from "../../model.js";
+import type { Flags } from "../../model.js";
 import { higherRisk } from "../../types/contracts.js";
 import type { Draft } from "../workflows/outline.js";
-
-export interface Flags {
-  risk: Risk;
-  mutation: boolean;
-  requiresCheckpoint: boolean;
-  requiresApproval: boolean;
-}
 
 /** A step can raise its capability's flags. Lowering one changes nothing, and is warned of. */
 export function effectiveFlags({ block, capability, contract }: Draft): Flags {

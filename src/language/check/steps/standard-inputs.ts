@@ -22,28 +22,13 @@ export function isNewerInput(capability: string, name: string): boolean {
 }
 
 export function checkStandardInputs(step: Draft, context: Context): void {
-  switch (step.capability) {
-    case "delegate":
-      checkDelegate(step, context);
-      checkSenders(step, context);
-      break;
-    case "receive":
-    case "synchronize":
-      checkSenders(step, context);
-      break;
-    case "invoke":
-      checkInvokeOptions(bindingOf(step, "options"));
-      break;
-    case "audit":
-      warnUnlessDuration(bindingOf(step, "retention"));
-      break;
-    case "persist":
-      warnUnlessDuration(bindingOf(step, "ttl"), 1);
-      checkMemoryScope(bindingOf(step, "scope"));
-      break;
-    case "recall":
-      checkMemoryScope(bindingOf(step, "scope"));
-  }
+  const is = (...capabilities: string[]): boolean => capabilities.includes(step.capability);
+  if (is("delegate")) checkDelegate(step, context);
+  if (is("delegate", "receive", "synchronize")) checkSenders(step, context);
+  if (is("invoke")) checkInvokeOptions(bindingOf(step, "options"));
+  if (is("audit")) warnUnlessDuration(bindingOf(step, "retention"));
+  if (is("persist")) warnUnlessDuration(bindingOf(step, "ttl"), 1);
+  if (is("persist", "recall")) checkMemoryScope(bindingOf(step, "scope"));
 }
 
 export function checkModelFamily(site: Site): void {

@@ -42,7 +42,7 @@ export function compileStep(draft: Draft, context: Context): Step {
     workflowId: capability === "invoke" ? workflowId : null,
     forEach: compileForEach(block.at("x-for-each"), scope),
     requiredOutputs: contract.requiredOutputs,
-    condition: compileCondition(block.get("condition"), block.at("condition"), scope.before, features),
+    condition: compileCondition(block.at("condition"), scope.before, features),
     skipIfFalse: block.get("skip_if_false") ?? true,
     bindings: compileBindings(scope),
     gates: compileGates(block.at("gates"), scope),

@@ -1,8 +1,10 @@
 // The rules that span workflows: who invokes whom, with what, and what follows from that.
+import { groupBy } from "../../../util/arrays.js";
 import { isObject, member } from "../../../util/json.js";
 import { didYouMean } from "../../../util/suggest.js";
 import type { Step, Workflow } from "../../model.js";
 import { CONFLICTS } from "../../ontology.js";
+import { requiredInputs } from "../../types/to-schema.js";
 import type { Site } from "../site.js";
 import { cycleEdges, reachable } from "./graph.js";
 import { bindingOf, type Compiled } from "./outline.js";
@@ -32,13 +34,12 @@ export function checkCalls(catalog: Catalog): void {
     site.report("V105", `"${from.workflow.name}" invokes ${cycle}.`, "To repeat steps, use a recovery loop.");
   }
 
-  const callers = new Map(workflows.map((workflow): [CompiledWorkflow, CompiledWorkflow[]] => [workflow, []]));
-  for (const { from, to } of calls) callers.get(to)?.push(from);
+  const incoming = groupBy(calls, ({ to }) => to);
   /** The workflows that have such a step, or invoke one that does at any depth. */
   const leadingTo = (matches: (step: Step) => boolean): Set<CompiledWorkflow> =>
     reachable(
       workflows.filter(({ steps }) => steps.some(matches)),
-      (workflow) => callers.get(workflow) ?? [],
+      (workflow) => incoming.get(workflow)?.map(({ from }) => from) ?? [],
     );
 
   const waiting = leadingTo(waitsItself);
@@ -100,10 +101,10 @@ function checkCall({ step, to, site }: Call): void {
     const fix = didYouMean(member.key, declared.keys(), `Remove it, or declare it in the inputs of "${name}".`);
     member.report("S303", `"${name}" has no input "${member.key}".`, fix);
   }
-  for (const member of requiredInputs(to.workflow)
-    .filter((key) => key !== item)
-    .map((key) => input.at(key))) {
-    if (!member.present) member.report("S304", `"${name}" requires the input "${member.key}".`, 'Add it to "input".');
+  for (const key of requiredInputs(to.workflow)) {
+    const member = input.at(key);
+    if (key !== item && !member.present)
+      member.report("S304", `"${name}" requires the input "${key}".`, 'Add it to "input".');
   }
 }
 
@@ -124,10 +125,6 @@ function membersOfResult({ code, result, steps }: Workflow): string[] | null {
   if (code) return isObject(declared) && code.output?.additionalProperties === false ? Object.keys(declared) : null;
   if (result) return result.kind === "map" ? result.entries.map(([key]) => key) : null;
   return steps.map(({ storeAs }) => storeAs);
-}
-
-function requiredInputs({ inputs }: Workflow): string[] {
-  return inputs.filter((input) => input.required && !("default" in input)).map(({ name }) => name);
 }
 
 function waitsItself({ wait, delayMs }: Step): boolean {

@@ -1,7 +1,8 @@
 // An approver's edit changes what one step is given, and not the value that this came from. A step that goes on to use
 // that value would book 12,000 where 8,000 were paid.
-import type { Expression, Reference, Segment, Step, Template } from "../../model.js";
+import type { Reference, Segment, Step, Template } from "../../model.js";
 import { inputReferencesOf, referencesIn } from "../../resolve.js";
+import { referencesInExpression } from "../../syntax/expression.js";
 import { holderOf, targetOf } from "../../target.js";
 import { Site } from "../site.js";
 import { runsBefore, type Compiled } from "./outline.js";
@@ -130,20 +131,5 @@ function overlaps(left: Path, right: Path): boolean {
 /** The references by which the step decides whether to run, or to ask. */
 function testedBy({ condition, gates, approval }: Step): Reference[] {
   const conditions = [condition, approval?.unless, ...gates.map(({ when }) => when)];
-  return conditions.flatMap((one) => (one ? operandsOf(one.expression) : []));
-}
-
-function operandsOf(expression: Expression): Reference[] {
-  switch (expression.kind) {
-    case "literal":
-      return [];
-    case "reference":
-      return [expression.reference];
-    case "not":
-      return operandsOf(expression.operand);
-    case "compare":
-      return [expression.left, expression.right].flatMap(operandsOf);
-    default:
-      return expression.operands.flatMap(operandsOf);
-  }
+  return conditions.flatMap((one) => (one ? referencesInExpression(one.text) : []));
 }

@@ -1,4 +1,4 @@
-import { isObject, type JsonObject } from "../../../util/json.js";
+import { isObject, mapMembers, type JsonObject } from "../../../util/json.js";
 import type { Input } from "../../model.js";
 import type { SchemaFiles } from "../../schemas/schema-files.js";
 import { expandRefs } from "../../types/expand.js";
@@ -48,7 +48,7 @@ export function expandSchema(site: Site, written: JsonObject, files: SchemaFiles
 
 /** A boolean `required` is about the input, and is no JSON Schema. */
 function withoutInputKeywords(declaration: JsonObject): JsonObject {
-  return Object.fromEntries(
-    Object.entries(declaration).filter(([key, value]) => key !== "required" || typeof value !== "boolean"),
+  return mapMembers(declaration, (value, key) =>
+    key === "required" && typeof value === "boolean" ? undefined : value,
   );
 }

@@ -1,4 +1,5 @@
 // A first look at the steps: just enough to say what each may refer to, before any reference is checked.
+import { groupBy } from "../../../util/arrays.js";
 import { isObject } from "../../../util/json.js";
 import { didYouMean } from "../../../util/suggest.js";
 import type { Step } from "../../model.js";
@@ -47,16 +48,13 @@ export function bindingOf({ block }: Pick<Draft, "block">, name: string): Site {
 export function readOutline(site: Site, contracts: Contracts): Outline {
   const steps = site.items().flatMap((item, index) => readDraft(item, index, contracts) ?? []);
   const byStore = new Map<string, Draft>();
-  const byCapability = new Map<string, Draft[]>();
   for (const step of steps) {
     const first = byStore.get(step.storeAs);
     if (first) reportDuplicate(step, first);
     else if (step.storeAs !== "") byStore.set(step.storeAs, step);
-
-    if (!byCapability.has(step.capability)) byCapability.set(step.capability, []);
-    if (!step.handler) byCapability.get(step.capability)?.push(step);
   }
-  return { steps, byStore, byCapability };
+  const inFlow = steps.filter(({ handler }) => !handler);
+  return { steps, byStore, byCapability: groupBy(inFlow, ({ capability }) => capability) };
 }
 
 function readDraft(site: Site, index: number, contracts: Contracts): Draft | null {

@@ -62,7 +62,7 @@ export function compileWorkflow(site: Site, environment: Environment): CompiledW
     limits: compileLimits(block.at("x-concurrency"), context),
     checkInputs: checkInputs ?? false,
     checkInputsOnEntry: checkInputs ?? true,
-    ...(result.present && { result: compileTemplate(result, scopeAtTheEnd(context), "untyped").template }),
+    ...(result.present && { result: compileTemplate(result, scopeAtTheEnd(context)).template }),
     ...(context.code && { code: context.code }),
   };
 
