@@ -4,7 +4,6 @@ import { messageOf } from "../errors.js";
 import { equal, own, type JsonObject } from "../util/json.js";
 import type { Tool } from "../project/tools.js";
 import { toolKeyOf, type Elsewhere } from "../run/tallies.js";
-import { groupBy } from "../util/arrays.js";
 import { toJsonObject } from "../util/values.js";
 import { parseExactly } from "../util/text.js";
 import { type Plan, type ToolCall } from "./conversation.js";
@@ -62,11 +61,9 @@ function keyOf({ kind, target, options }: Plan): string {
 
 /** By tool. */
 export function countsOf(calls: ToolCall[]): Record<string, number> {
-  const made = groupBy(
-    calls.filter((call) => "target" in call),
-    keyOf,
-  );
-  return Object.fromEntries([...made].map(([key, { length }]) => [key, length]));
+  const counts: Record<string, number> = {};
+  for (const key of calls.filter((call) => "target" in call).map(keyOf)) counts[key] = (own(counts, key) ?? 0) + 1;
+  return counts;
 }
 
 /**

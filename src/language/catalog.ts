@@ -8,8 +8,6 @@ import { diagnose, type Diagnostic, type Problem } from "./diagnostic.js";
 import { NO_FILES, SchemaFolder } from "./schemas/schema-files.js";
 import { readYaml, unreadable } from "./yaml.js";
 
-export type { Checked, HostKnowledge };
-
 const YAML_FILE = /\.ya?ml$/i;
 const SETTINGS_FILE = /^(?:registry|approvers)\.ya?ml$/i;
 const VERSION_HEADER = /^\s*#\s*Standard version:\s*(\S*)/;

@@ -1,13 +1,5 @@
 // OpenTelemetry, through its API alone. Nothing here does any work until the application has registered an SDK.
-import {
-  context,
-  propagation,
-  ROOT_CONTEXT,
-  trace,
-  type Context,
-  type Span,
-  type SpanOptions,
-} from "@opentelemetry/api";
+import { context, propagation, ROOT_CONTEXT, trace, type Span, type SpanOptions } from "@opentelemetry/api";
 
 /** The W3C headers that make one span the parent of another, in any process. */
 export type TraceParent = { traceparent: string; tracestate?: string };
@@ -18,11 +10,8 @@ export function isTracing(): boolean {
 
 /** @param parent Without one, the span that is active in this process. */
 export function startSpan(name: string, options: SpanOptions, parent?: TraceParent | null): Span {
-  return trace.getTracer("invoq").startSpan(name, options, contextOf(parent));
-}
-
-function contextOf(parent: TraceParent | null | undefined): Context {
-  return parent === undefined ? context.active() : propagation.extract(ROOT_CONTEXT, parent ?? {});
+  const above = parent === undefined ? context.active() : propagation.extract(ROOT_CONTEXT, parent ?? {});
+  return trace.getTracer("invoq").startSpan(name, options, above);
 }
 
 /** Baggage is left out: it may hold anything, and this goes to Redis and to agents. */

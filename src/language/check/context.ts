@@ -22,10 +22,11 @@ export interface Environment {
   host: HostKnowledge | undefined;
   contracts: Contracts;
   files: SchemaFiles;
-  /** The version that the file's header names. */
+  /** The version that the comment `# Standard version:` names. */
   header: string | null;
-  code: Code | undefined;
-  required: string[] | undefined;
+  /** Set if it declares a function, with the inputs that it requires. */
+  code?: Code;
+  required?: string[];
 }
 
 /** What is known of a workflow before its steps are compiled. */

@@ -43,15 +43,12 @@ export class SchemaFolder {
     };
     const open: SchemaFiles["open"] = (name) => {
       const found = find(name);
-      return typeof found === "string" ? found : this.#open(found.path);
+      if (typeof found === "string") return found;
+      const document = this.#opened.get(found.path) ?? this.#read(found.path);
+      this.#opened.set(found.path, document);
+      return document;
     };
     return { find, open };
-  }
-
-  #open(path: string): SchemaDocument | string {
-    const document = this.#opened.get(path) ?? this.#read(path);
-    this.#opened.set(path, document);
-    return document;
   }
 
   #read(path: string): SchemaDocument | string {

@@ -37,7 +37,7 @@ export interface ParsedExpression {
   columns: ReadonlyMap<Expression, number>;
 }
 
-export type SyntaxProblem = Problem & { column: number };
+type SyntaxProblem = Problem & { column: number };
 
 export function parseExpression(text: string): ParsedExpression | SyntaxProblem {
   if (Buffer.byteLength(text) > MAX_BYTES) {

@@ -69,11 +69,7 @@ function dereference(ref: string, from: SchemaDocument): { target: JsonObject; d
   const document = file === "" ? from : from.open(file);
   if (typeof document === "string") return document;
   const [start, ...tokens] = ref.slice(file.length + 1).split("/");
-  const target = tokens.reduce(descend, document.root);
+  const keys = tokens.map((token) => token.replaceAll("~1", "/").replaceAll("~0", "~"));
+  const target = keys.reduce<Json | undefined>(childOf, document.root);
   return start === "" && isObject(target) ? { target, document } : `"${ref}" does not point at a schema`;
-}
-
-function descend(value: Json, token: string): Json {
-  const key = token.replaceAll("~1", "/").replaceAll("~0", "~");
-  return childOf(value, key) ?? null;
 }

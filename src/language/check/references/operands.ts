@@ -57,23 +57,13 @@ class OperandChecker {
   }
 
   #operand(node: Expression, guards: Guards): Operand {
-    const plain = { node, type: BOOLEAN, needsAnnotation: false, mayBeNull: false };
-    switch (node.kind) {
-      case "literal":
-        return { ...plain, type: typeOfValue(node.value) };
-      case "reference":
-        return this.#reference(node, guards);
-      case "not":
-        this.expectBoolean(node.operand, guards);
-        return plain;
-      case "and":
-      case "or":
-        this.#chain(node.kind, node.operands, guards);
-        return plain;
-      case "compare":
-        this.#compare(node, this.#operand(node.left, guards), this.#operand(node.right, guards));
-        return plain;
-    }
+    if (node.kind === "reference") return this.#reference(node, guards);
+    if (node.kind === "not") this.expectBoolean(node.operand, guards);
+    if (node.kind === "and" || node.kind === "or") this.#chain(node.kind, node.operands, guards);
+    if (node.kind === "compare")
+      this.#compare(node, this.#operand(node.left, guards), this.#operand(node.right, guards));
+    const type = node.kind === "literal" ? typeOfValue(node.value) : BOOLEAN;
+    return { node, type, needsAnnotation: false, mayBeNull: false };
   }
 
   #reference(node: Extract<Expression, { kind: "reference" }>, guards: Guards): Operand {

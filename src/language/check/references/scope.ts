@@ -57,9 +57,8 @@ export class StepScope {
 
   #mayBeMissing(producer: Draft): boolean {
     const escalator = this.#escalator;
-    return (
-      producer.skippable || (escalator !== undefined && (producer === escalator || areSiblings(producer, escalator)))
-    );
+    if (escalator && (producer === escalator || areSiblings(producer, escalator))) return true;
+    return producer.skippable;
   }
 
   #whyUnseen(root: string, producer: Draft | undefined): [message: string, fix: string] {

@@ -1,10 +1,9 @@
 import { isObject, type Json } from "../../../util/json.js";
 import { diagnose, type Diagnostic, type Position } from "../../diagnostic.js";
-import type { Code, Workflow } from "../../model.js";
-import type { SchemaFiles } from "../../schemas/schema-files.js";
+import type { Workflow } from "../../model.js";
 import { Contracts } from "../../types/contracts.js";
 import type { YamlFile } from "../../yaml.js";
-import type { HostKnowledge } from "../context.js";
+import type { Environment, HostKnowledge } from "../context.js";
 import { locationOf } from "../locate.js";
 import { isBoundNumber } from "../numbers.js";
 import { Site } from "../site.js";
@@ -14,17 +13,12 @@ import { versionProblem } from "../workflows/features.js";
 import { byName, compileWorkflow, type CompiledWorkflow } from "../workflows/workflow.js";
 
 /** One document of a catalog. */
-export interface Source {
+export interface Source extends Omit<Environment, "host" | "contracts"> {
   data: Json;
-  files: SchemaFiles;
-  /** The version that the comment `# Standard version:` names. */
-  header: string | null;
   headerAt?: Omit<Position, "file">;
   locate?: YamlFile["locate"];
   warnings?: YamlFile["warnings"];
-  /** Set if it declares a function, with the inputs that it requires and the module that lists it. */
-  code?: Code;
-  required?: string[];
+  /** Of a function: the module that lists it. */
   file?: string;
 }
 
@@ -43,8 +37,7 @@ export function checkSources(sources: Source[], host: HostKnowledge | undefined)
 
   for (const { source, root } of documents) {
     for (const site of workflowsIn(root)) {
-      const { files, header, code, required } = source;
-      const compiled = compileWorkflow(site, { host, contracts, files, header, code, required });
+      const compiled = compileWorkflow(site, { ...source, host, contracts });
       const home = homes.get(site.key);
       const first = home?.locate?.(site.path);
       if (first ?? home?.file) {

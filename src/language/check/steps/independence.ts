@@ -102,7 +102,12 @@ function dependentsIn(steps: Compiled[]): (name: string) => Set<string> {
   });
   const bySource = groupBy(flows, ({ from }) => from);
   const readersOf = (name: string): string[] => bySource.get(name)?.map(({ to }) => to) ?? [];
-  return (name) => reachable(readersOf(name), readersOf);
+  const known = new Map<string, Set<string>>();
+  return (name) => {
+    const dependents = known.get(name) ?? reachable(readersOf(name), readersOf);
+    known.set(name, dependents);
+    return dependents;
+  };
 }
 
 /** Injected keys are told apart, since each has a source of its own. */

@@ -65,11 +65,8 @@ function readVocabulary(block: QuorumBlock): Pick<Quorum, "vocabulary" | "passVa
   const blockingValues = block.get("blocking_values") ?? [];
   const has = (values: Json[], value: Json): boolean => values.some((other) => equal(other, value));
 
-  for (const [name, values] of [
-    ["pass_values", passValues],
-    ["blocking_values", blockingValues],
-  ] as const) {
-    for (const [index, value] of values.entries()) {
+  for (const name of ["pass_values", "blocking_values"] as const) {
+    for (const [index, value] of (block.get(name) ?? []).entries()) {
       const site = block.at(name).at(index);
       if (vocabulary && !has(vocabulary, value)) {
         site.report("S303", `${JSON.stringify(value)} is not in the vocabulary.`, "Add it there, or remove it here.");

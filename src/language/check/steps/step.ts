@@ -91,13 +91,9 @@ function checkJoin({ block, parallelGroup }: Draft): void {
 function checkFiles({ block }: Draft, { files }: Context): void {
   const exists = (name: string, site: Site): boolean => {
     const found = files.find(name);
-    if (typeof found !== "string") return true;
-    site.report(
-      "S301",
-      `Cannot use "${site.key}": ${found}.`,
-      "Name a file inside the catalog folder, or in schemas/ beside it.",
-    );
-    return false;
+    const fix = "Name a file inside the catalog folder, or in schemas/ beside it.";
+    if (typeof found === "string") site.report("S301", `Cannot use "${site.key}": ${found}.`, fix);
+    return typeof found !== "string";
   };
 
   const mapping = block.get("mapping_ref");

@@ -1,6 +1,6 @@
 // The standard reads only the names of inputs. invoq checks their values, so their schemas have to be sound.
 import { messageOf } from "../../../errors.js";
-import { isObject, type Json } from "../../../util/json.js";
+import { isObject } from "../../../util/json.js";
 import { didYouMean, misspells } from "../../../util/suggest.js";
 import type { Path } from "../../diagnostic.js";
 import type { Input } from "../../model.js";
@@ -50,12 +50,11 @@ function reportUnknownTypes(site: Site, input: Input): boolean {
 function reportDefault(input: Site, flaw: string | null): void {
   if (flaw === null) return;
   const site = input.at("default");
-  const fix = isUnquoted(site.value) && flaw.includes("string") ? "Put it in quotes." : "Correct it, or the schema.";
+  const fix =
+    ["number", "boolean"].includes(typeof site.value) && flaw.includes("string")
+      ? "Put it in quotes."
+      : "Correct it, or the schema.";
   site.report("S303", `The default of "${input.key}" does not fit its schema: ${flaw}.`, fix);
-}
-
-function isUnquoted(value: Json | undefined): boolean {
-  return typeof value === "number" || typeof value === "boolean";
 }
 
 function meantBy(key: string): string | undefined {
