@@ -26,9 +26,9 @@ export interface Access {
 export async function admit(
   client: Client,
   { rights, callback }: Access,
-  request: HonoRequest<string>,
+  req: HonoRequest<string>,
 ): Promise<Principal> {
-  const [, secret] = /^Bearer +(\S+)$/i.exec(request.header("Authorization") ?? "") ?? [];
+  const [, secret] = /^Bearer +(\S+)$/i.exec(req.header("Authorization") ?? "") ?? [];
   if (secret === undefined) {
     throw new Refusal(401, "unauthorized", `send "Authorization: Bearer TOKEN"; "invoq tokens create" makes a token`);
   }
@@ -39,7 +39,7 @@ export async function admit(
     if (rights.some((right) => token.rights.includes(right))) return token;
     throw new InvoqError("forbidden", `this needs the right '${rights.join("' or '")}', which the token lacks`);
   }
-  const callId = callback ? request.param("id") : undefined;
+  const callId = callback ? req.param("id") : undefined;
   if (callId && (await client.agents.opens(callId, secret)))
     return { name: callId, rights: [], roles: [], workflows: [] };
   const known = callback ? "is not this call's callback_token, nor any other that is known" : "is unknown or revoked";

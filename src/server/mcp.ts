@@ -11,7 +11,6 @@ import { serveStdio } from "@modelcontextprotocol/server/stdio";
 import { z } from "zod";
 import type { Client } from "../client/client.js";
 import { InvoqError, messageOf, unlessGone } from "../errors.js";
-import type { Workflow } from "../language/model.js";
 import { parametersOf } from "../language/schemas/model-schemas.js";
 import { propertiesOf, schemaOfInputs } from "../language/types/to-schema.js";
 import type { RunDocument } from "../run/documents/run.js";
@@ -55,14 +54,14 @@ export interface McpCaller extends Pick<Principal, "name" | "workflows"> {
 }
 
 /** Why a workflow cannot be a tool, or null. */
-function obstacleTo({ name }: Workflow): string | null {
+function obstacleTo(name: string): string | null {
   if (OWN_TOOLS.includes(name)) return "that is the name of one of invoq's own tools";
   return /^[\w.-]{1,128}$/.test(name) ? null : "a tool's name is up to 128 letters, digits and _.-";
 }
 
 async function createServer(client: Client, caller: McpCaller): Promise<McpServer> {
   const all = await client.definitions();
-  const offered = all.filter((workflow) => !obstacleTo(workflow) && !objectionTo(caller, workflow.name, all));
+  const offered = all.filter(({ name }) => !obstacleTo(name) && !objectionTo(caller, name, all));
   const server = new McpServer({ name: "invoq", version: manifest.version }, { instructions: INSTRUCTIONS });
 
   const ownRun = async (id: string): Promise<string> => {
@@ -79,6 +78,8 @@ async function createServer(client: Client, caller: McpCaller): Promise<McpServe
     });
     return client.runs.show(id);
   };
+  const cancelled = async (id: string): Promise<RunDocument> =>
+    settled((await client.runs.cancel(id, { as: caller.name })).run_id);
   /** @param advice For when the fault is the server's. */
   const refusal = (error: unknown, advice = ""): CallToolResult => {
     const { status, message } = refusalOf(error);
@@ -103,11 +104,8 @@ async function createServer(client: Client, caller: McpCaller): Promise<McpServe
       const { run_id } = await client
         .invoke(workflow.name, exact(input), { as: caller.name, scope: caller, id })
         .catch(refuseReusedKey);
-      return answer(
-        settled(run_id),
-        "completed",
-        `The run has started as ${run_id}. Follow it with get_run, and do not start it again.`,
-      );
+      const advice = `The run has started as ${run_id}. Follow it with get_run, and do not start it again.`;
+      return answer(settled(run_id), "completed", advice);
     };
     server.registerTool(workflow.name, { description: workflow.goal.trim(), inputSchema, outputSchema }, (given) =>
       start(given).catch((error: unknown) => refusal(error, MAY_RUN)),
@@ -131,13 +129,7 @@ async function createServer(client: Client, caller: McpCaller): Promise<McpServe
       outputSchema,
       annotations: { idempotentHint: true },
     },
-    ({ run_id }) =>
-      answer(
-        ownRun(run_id)
-          .then((id) => client.runs.cancel(id, { as: caller.name }))
-          .then((run) => settled(run.run_id)),
-        "cancelled",
-      ),
+    ({ run_id }) => answer(ownRun(run_id).then(cancelled), "cancelled"),
   );
   return server;
 }
@@ -171,12 +163,11 @@ export async function answerMcp(client: Client, caller: McpCaller, request: Requ
 /** Throws unless the catalog has the caller's workflows. Returns the way to stop. */
 export async function serveMcp(client: Client, caller: McpCaller): Promise<() => Promise<void>> {
   const all = await client.definitions();
+  const known = all.map(({ name }) => name);
   for (const name of caller.workflows ?? []) {
-    const workflow = all.find((known) => known.name === name);
-    const known = all.map((other) => other.name);
     const fix = known.length > 0 ? hint(name, known, "it has") : `start a worker first, or run "invoq publish"`;
-    if (!workflow) throw new InvoqError("not_found", `the catalog has no workflow '${name}'; ${fix}`);
-    const obstacle = obstacleTo(workflow);
+    if (!known.includes(name)) throw new InvoqError("not_found", `the catalog has no workflow '${name}'; ${fix}`);
+    const obstacle = obstacleTo(name);
     if (obstacle) throw new InvoqError("invalid_input", `workflow '${name}' cannot be a tool: ${obstacle}; rename it`);
   }
   const handle = serveStdio(() => createServer(client, caller), { onerror: caller.onError });

@@ -33,8 +33,8 @@ export function openApiDocument(routes: Route[]): Replies["OpenApi"] & Record<st
   };
 }
 
-function referenceTo(id: keyof Replies): string {
-  return `#/components/schemas/${id}`;
+function referenceTo(id: keyof Replies): object {
+  return { $ref: `#/components/schemas/${id}` };
 }
 
 function operationOf(route: Route): object {
@@ -60,18 +60,15 @@ function parametersOf(place: string, members: z.ZodType = z.object()): object[] 
   }));
 }
 
-function responsesOf({
-  statuses = { 200: "Done." },
-  reply,
-  streams,
-}: Pick<Route, "statuses" | "reply" | "streams">): object {
-  const schema = { $ref: referenceTo(reply) };
+function responsesOf(route: Pick<Route, "statuses" | "reply" | "streams">): object {
+  const { statuses = { 200: "Done." }, reply, streams } = route;
+  const schema = referenceTo(reply);
   const content = streams ? { "text/event-stream": { schema } } : json(schema);
   const successes = Object.entries(statuses).map(([status, description]): [string, object] => [
     status,
     status === "204" ? { description } : { description, content },
   ]);
-  const refusal = { description: "Refused, with the cause.", content: json({ $ref: referenceTo("Error") }) };
+  const refusal = { description: "Refused, with the cause.", content: json(referenceTo("Error")) };
   return { ...Object.fromEntries(successes), default: refusal };
 }
 

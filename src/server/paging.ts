@@ -23,12 +23,12 @@ export const expect = z
 type Paging = z.output<z.ZodObject<typeof paging>>;
 
 /** It asks for one more than it shows, to know whether it is the last. */
-export async function pageOf<Item>(
+export async function pageOf<Key extends string, Item extends Record<Key, string>>(
   { limit, after }: Paging,
+  idKey: Key,
   list: (paging: Paging) => Promise<Item[]>,
-  idOf: (item: Item) => string,
 ): Promise<Page<Item>> {
   const items = await list({ limit: limit + 1, after });
   const last = items.length > limit ? items[limit - 1] : undefined;
-  return { items: items.slice(0, limit), next: last === undefined ? null : idOf(last) };
+  return { items: items.slice(0, limit), next: last?.[idKey] ?? null };
 }

@@ -7,19 +7,20 @@ import { admit, type Access, type Principal } from "./access.js";
 import { readBody } from "./body.js";
 import type { Replies } from "./replies.js";
 
-interface Request<Query, Headers, Body> {
+export interface Request<Query, Headers, Body> {
   client: Client;
   caller: Principal;
+  /** The caller's name, as the client takes it. */
+  as: string;
   /** The `:id` in the path. */
   id: string;
   query: Query;
   headers: Headers;
   body: Body;
-  setStatus: Context["status"];
   context: Context<Env, string>;
 }
 
-interface Definition<Query, Headers, Body, Reply extends keyof Replies> extends Access {
+interface Definition<Query, Headers, Body, Reply extends keyof Replies> extends Partial<Access> {
   /** The operation's id, which generated clients name their methods after. */
   name: string;
   summary: string;
@@ -33,7 +34,9 @@ interface Definition<Query, Headers, Body, Reply extends keyof Replies> extends 
   reply: Reply;
   /** Set where the reply is a stream of server-sent events. `reply` is then the data of one. */
   streams?: true;
-  handle(request: Request<Query, Headers, Body>): NoInfer<Replies[Reply] | Promise<Replies[Reply]>> | Promise<Response>;
+  handle(
+    request: Request<Query, Headers, Body>,
+  ): NoInfer<Replies[Reply] | Promise<Replies[Reply]>> | Response | Promise<Response>;
 }
 
 type Method = "GET" | "POST";
@@ -41,33 +44,34 @@ type Method = "GET" | "POST";
 export interface Route extends Definition<unknown, unknown, unknown, keyof Replies> {
   method: Method;
   path: string;
+  rights: Access["rights"];
 }
 
 /** What a route does not take is refused, not ignored. */
 const NOTHING = z.strictObject({});
 
-/** Gives `handle` the types of the schemas beside it. */
+/** Gives `handle` the types of the schemas beside it. A route that names no rights is for operators only. */
 export function route<Verb extends Method, Path extends string, Query, Headers, Body, Reply extends keyof Replies>(
   method: Verb,
   path: Path,
   definition: Definition<Query, Headers, Body, Reply>,
 ): Route & { method: Verb; path: Path; reply: Reply } {
-  return { method, path, ...definition };
+  return { method, path, rights: ["operate"], ...definition };
 }
 
 export async function answer(route: Route, client: Client, context: Context<Env, string>): Promise<Response> {
-  const { req, status } = context;
+  const { req } = context;
   // First, so that a stranger's body is never read.
   const caller = await admit(client, route, req);
   const query = Object.entries(req.queries()).map(([name, values]) => [name, values.length > 1 ? values : values[0]]);
   const reply = await route.handle({
     client,
     caller,
+    as: caller.name,
     id: req.param("id") ?? "",
     query: parse(route.query ?? NOTHING, Object.fromEntries(query), "query"),
     headers: route.headers && parse(route.headers, req.header()),
     body: parse(route.body ?? NOTHING, await readBody(req.raw), "body"),
-    setStatus: status,
     context,
   });
   return reply instanceof Response ? reply : context.json(reply);

@@ -30,11 +30,7 @@ export const approvalRoutes = [
     query: filter.extend(paging),
     reply: "ApprovalPage",
     handle: ({ client, caller, query }) =>
-      pageOf(
-        query,
-        (page) => client.approvals.list({ ...query, ...page, roles: rolesSeenBy(caller) }),
-        (item) => item.approval_id,
-      ),
+      pageOf(query, "approval_id", (page) => client.approvals.list({ ...query, ...page, roles: rolesSeenBy(caller) })),
   }),
 
   route("GET", "/v1/approvals/count", {
@@ -72,8 +68,8 @@ export const approvalRoutes = [
     rights: ["approve"],
     body: z.strictObject({ digest, note: remark.optional(), set }),
     reply: "Approval",
-    handle: async ({ client, caller, id, body }) =>
-      client.approvals.approve(await decidable(client, caller, id), { ...body, as: caller.name }),
+    handle: async ({ client, caller, as, id, body }) =>
+      client.approvals.approve(await decidable(client, caller, id), { ...body, as }),
   }),
 
   route("POST", "/v1/approvals/:id/reject", {
@@ -82,8 +78,8 @@ export const approvalRoutes = [
     rights: ["approve"],
     body: z.strictObject({ digest, reason: remark.optional() }),
     reply: "Approval",
-    handle: async ({ client, caller, id, body }) =>
-      client.approvals.reject(await decidable(client, caller, id), { ...body, as: caller.name }),
+    handle: async ({ client, caller, as, id, body }) =>
+      client.approvals.reject(await decidable(client, caller, id), { ...body, as }),
   }),
 ];
 

@@ -6,7 +6,6 @@ export const callRoutes = [
   route("POST", "/v1/calls/:id/complete", {
     name: "completeCall",
     summary: "Give the result of a call that its agent accepted with a 202. Safe to send twice.",
-    rights: ["operate"],
     callback: true,
     body: z.strictObject({ result: z.unknown().optional() }),
     reply: "Call",
@@ -16,7 +15,6 @@ export const callRoutes = [
   route("POST", "/v1/calls/:id/fail", {
     name: "failCall",
     summary: "Say that such a call has failed, which rolls it back.",
-    rights: ["operate"],
     callback: true,
     body: z.strictObject({
       message: remark.optional(),

@@ -16,15 +16,10 @@ export const eventRoutes = [
     }),
     statuses: { 202: "Redis has the event. Its `outcome` is `delivered`, `kept` or `duplicate`." },
     reply: "SentEvent",
-    async handle({ client, caller, headers, body: { type, data, source_kind }, setStatus }) {
-      const options = {
-        as: caller.name,
-        id: callerIdOf(caller, headers["idempotency-key"]),
-        sourceKind: source_kind,
-        scope: caller,
-      };
-      const event = await client.events.send(type, data, options);
-      setStatus(202);
+    async handle({ client, caller, as, headers, body: { type, data, source_kind }, context }) {
+      const id = callerIdOf(caller, headers["idempotency-key"]);
+      const event = await client.events.send(type, data, { as, id, sourceKind: source_kind, scope: caller });
+      context.status(202);
       return event;
     },
   }),

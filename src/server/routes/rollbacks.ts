@@ -8,21 +8,14 @@ export const rollbackRoutes = [
   route("GET", "/v1/rollbacks", {
     name: "listRollbacks",
     summary: "List the rollbacks that are pending, held or failed, oldest first.",
-    rights: ["operate"],
     query: z.strictObject(paging),
     reply: "EffectPage",
-    handle: ({ client, query }) =>
-      pageOf(
-        query,
-        (page) => client.rollbacks.list(page),
-        ({ rollback_id }) => rollback_id,
-      ),
+    handle: ({ client, query }) => pageOf(query, "rollback_id", (page) => client.rollbacks.list(page)),
   }),
 
   route("POST", "/v1/rollbacks/retry", {
     name: "retryRollbacks",
     summary: "Give every failed rollback a new set of attempts, or those of one workflow.",
-    rights: ["operate"],
     body: z.strictObject({
       workflow: name.optional(),
       status: z.enum(["failed", "held"]).optional(),
@@ -30,24 +23,22 @@ export const rollbackRoutes = [
       expect,
     }),
     reply: "BulkResult",
-    handle: ({ client, caller, body: { dry_run, ...filter } }) =>
-      client.rollbacks.retryAll({ ...filter, dryRun: dry_run, as: caller.name }),
+    handle: ({ client, as, body: { dry_run, ...filter } }) =>
+      client.rollbacks.retryAll({ ...filter, dryRun: dry_run, as }),
   }),
 
   route("POST", "/v1/rollbacks/:id/retry", {
     name: "retryRollback",
     summary: "Give a failed or held rollback a new set of attempts.",
-    rights: ["operate"],
     reply: "Effect",
-    handle: ({ client, caller, id }) => client.rollbacks.retry(id, { as: caller.name }),
+    handle: ({ client, as, id }) => client.rollbacks.retry(id, { as }),
   }),
 
   route("POST", "/v1/rollbacks/:id/resolve", {
     name: "resolveRollback",
     summary: "Say that an effect has been dealt with by hand.",
-    rights: ["operate"],
     body: z.strictObject({ note: remark.describe("What was done.") }),
     reply: "Effect",
-    handle: ({ client, caller, id, body }) => client.rollbacks.resolve(id, { ...body, as: caller.name }),
+    handle: ({ client, as, id, body }) => client.rollbacks.resolve(id, { ...body, as }),
   }),
 ];

@@ -1,7 +1,8 @@
+import type { Context } from "hono";
 import { z } from "zod";
 import type { BulkResult } from "../../client/bulk.js";
 import type { Client } from "../../client/client.js";
-import { tags } from "../../client/invoke.js";
+import { tags, type RunHandle } from "../../client/invoke.js";
 import { notFound, RUN } from "../../client/resolve.js";
 import { remark } from "../../client/shapes.js";
 import { InvoqError, unlessGone } from "../../errors.js";
@@ -14,7 +15,8 @@ import { maySeeRun, type Principal } from "../access.js";
 import { callerIdOf, idempotency } from "../idempotency.js";
 import { dryRun } from "../paging.js";
 import { Refusal } from "../refusal.js";
-import { route } from "../route.js";
+import type { Replies } from "../replies.js";
+import { route, type Request } from "../route.js";
 
 export const OWNER_OR_OPERATOR = ["enqueue", "operate"] as const;
 
@@ -45,18 +47,10 @@ export const runRoutes = [
     body: invocation,
     statuses: { 201: "Redis has the run.", 200: "The key had a run already." },
     reply: "Enqueued",
-    async handle({ client, caller, headers, body: { workflow, input, on_fail, dedupe_for, ...timing }, setStatus }) {
-      const options = {
-        ...timing,
-        onFail: on_fail,
-        dedupeFor: dedupe_for,
-        as: caller.name,
-        scope: caller,
-        id: callerIdOf(caller, headers["idempotency-key"]),
-      };
-      const { run_id, created } = await client.invoke(workflow, input, options).catch(refuseReusedKey);
-      setStatus(created ? 201 : 200);
-      return { run_id, created };
+    async handle({ client, caller, as, headers, body: { workflow, input, on_fail, dedupe_for, ...timing }, context }) {
+      const id = callerIdOf(caller, headers["idempotency-key"]);
+      const options = { ...timing, onFail: on_fail, dedupeFor: dedupe_for, as, scope: caller, id };
+      return enqueued(context, await client.invoke(workflow, input, options).catch(refuseReusedKey));
     },
   }),
 
@@ -73,7 +67,7 @@ export const runRoutes = [
     summary: "Every pass and attempt of every step, with its input, output and error.",
     rights: OWNER_OR_OPERATOR,
     reply: "Steps",
-    handle: itemsOfRun((client, id) => client.runs.steps(id)),
+    handle: ofVisibleRun(async ({ client, id }) => ({ items: await client.runs.steps(id) })),
   }),
 
   route("GET", "/v1/runs/:id/trace", {
@@ -81,7 +75,7 @@ export const runRoutes = [
     summary: "Everything that has happened in a run, in order.",
     rights: OWNER_OR_OPERATOR,
     reply: "Trace",
-    handle: itemsOfRun((client, id) => client.runs.trace(id)),
+    handle: ofVisibleRun(async ({ client, id }) => ({ items: await client.runs.trace(id) })),
   }),
 
   route("GET", "/v1/runs/:id/tree", {
@@ -89,7 +83,7 @@ export const runRoutes = [
     summary: "A run's steps and nested runs, as a tree.",
     rights: OWNER_OR_OPERATOR,
     reply: "Tree",
-    handle: itemsOfRun(async (client, id) => treeOf(await client.runs.trace(id))),
+    handle: ofVisibleRun(async ({ client, id }) => ({ items: treeOf(await client.runs.trace(id)) })),
   }),
 
   route("GET", "/v1/runs/:id/refusals", {
@@ -97,10 +91,10 @@ export const runRoutes = [
     summary: "Why cancelling, retrying, resuming and rolling back the run would each be refused now, or null.",
     rights: OWNER_OR_OPERATOR,
     reply: "RunRefusals",
-    async handle({ client, caller, id }) {
+    async handle({ client, caller, as, id }) {
       const { run_id, status } = await visibleRun(client, caller, id);
       const { runs } = client;
-      const how = { dryRun: true, as: caller.name } as const;
+      const how = { dryRun: true, as } as const;
       const why = async (dryRun: Promise<BulkResult>): Promise<string | null> =>
         (await dryRun).refused[0]?.message ?? null;
       const cancel = status === "cancelled" ? "it is cancelled already" : await why(runs.cancel(run_id, how));
@@ -120,69 +114,59 @@ export const runRoutes = [
     rights: OWNER_OR_OPERATOR,
     body: z.strictObject({ reason: remark.optional() }),
     reply: "Run",
-    async handle({ client, caller, id, body }) {
-      const { run_id } = await visibleRun(client, caller, id);
-      return client.runs.cancel(run_id, { ...body, as: caller.name });
-    },
+    handle: ofVisibleRun(({ client, as, id, body }) => client.runs.cancel(id, { ...body, as })),
   }),
 
   route("POST", "/v1/runs/:id/retry", {
     name: "retryRun",
     summary: "Start a new run that goes on from where this one went wrong.",
-    rights: ["operate"],
     statuses: { 201: "Redis has the new run.", 200: "It had been retried already." },
     reply: "Enqueued",
-    async handle({ client, caller, id, setStatus }) {
-      const { run_id, created } = await client.runs.retry((await visibleRun(client, caller, id)).run_id, {
-        as: caller.name,
-      });
-      setStatus(created ? 201 : 200);
-      return { run_id, created };
-    },
+    handle: ofVisibleRun(async ({ client, as, id, context }) => enqueued(context, await client.runs.retry(id, { as }))),
   }),
 
   route("POST", "/v1/runs/:id/resume", {
     name: "resumeRun",
     summary: "Have a suspended run go on. Answers once that is stored.",
-    rights: ["operate"],
     body: z.strictObject(resumption),
     reply: "Run",
-    async handle({ client, caller, id, body: { not_happened, ...said } }) {
-      const { run_id } = await visibleRun(client, caller, id);
-      return client.runs.resume(run_id, { ...said, notHappened: not_happened, as: caller.name });
-    },
+    handle: ofVisibleRun(({ client, as, id, body: { not_happened, ...said } }) =>
+      client.runs.resume(id, { ...said, notHappened: not_happened, as }),
+    ),
   }),
 
   route("POST", "/v1/runs/:id/rollback", {
     name: "rollBackRun",
     summary: "Undo what an ended run left standing. Answers once the undos are queued.",
-    rights: ["operate"],
     reply: "Run",
-    async handle({ client, caller, id }) {
-      const { run_id } = await visibleRun(client, caller, id);
-      return client.runs.rollback(run_id, { as: caller.name, wait: false });
-    },
+    handle: ofVisibleRun(({ client, as, id }) => client.runs.rollback(id, { as, wait: false })),
   }),
 
   route("POST", "/v1/runs/:id/erase", {
     name: "eraseRun",
     summary: "Remove a closed run, and its values from all of Redis.",
-    rights: ["operate"],
     body: z.strictObject({ dry_run: dryRun }),
     reply: "BulkResult",
-    async handle({ client, caller, id, body }) {
+    async handle({ client, caller, as, id, body }) {
       const kept = await unlessGone(visibleRun(client, caller, id));
-      return client.runs.erase(kept?.run_id ?? id, { dryRun: body.dry_run, as: caller.name });
+      return client.runs.erase(kept?.run_id ?? id, { dryRun: body.dry_run, as });
     },
   }),
 ];
 
-function itemsOfRun<Item>(
-  read: (client: Client, runId: string) => Promise<Item[]>,
-): (request: { client: Client; caller: Principal; id: string }) => Promise<{ items: Item[] }> {
-  return async ({ client, caller, id }) => ({
-    items: await read(client, (await visibleRun(client, caller, id)).run_id),
-  });
+function enqueued(context: Context, { run_id, created }: RunHandle): Replies["Enqueued"] {
+  context.status(created ? 201 : 200);
+  return { run_id, created };
+}
+
+type Handler<Body, Reply> = (request: Request<unknown, unknown, Body>) => Promise<Reply>;
+
+/** Gives `handle` the whole id of a run that the caller may see. */
+function ofVisibleRun<Body, Reply>(handle: Handler<Body, Reply>): Handler<Body, Reply> {
+  return async (request) => {
+    const { run_id } = await visibleRun(request.client, request.caller, request.id);
+    return handle({ ...request, id: run_id });
+  };
 }
 
 export async function visibleRun(client: Client, caller: Principal, id: string): Promise<RunDocument> {

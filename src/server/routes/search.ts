@@ -1,5 +1,6 @@
 // Lists, counts and bulk commands, which all take the same filter.
 import { z } from "zod";
+import type { BulkOptions } from "../../client/bulk.js";
 import type { Client } from "../../client/client.js";
 import { parseTag, type RunFilter } from "../../client/filter.js";
 import { tags } from "../../client/invoke.js";
@@ -38,15 +39,17 @@ const inBody = z.strictObject({
 });
 
 function filterIn(query: z.output<typeof inQuery>): RunFilter {
-  const {
-    tag = [],
-    id_prefix: idPrefix,
-    requested_by: requestedBy,
-    ended_since: endedSince,
-    ended_until: endedUntil,
-    ...rest
-  } = query;
-  return { tags: [tag].flat().reduce(parseTag, {}), idPrefix, requestedBy, endedSince, endedUntil, ...rest };
+  const { tag = [], id_prefix, requested_by, ended_since, ended_until, ...rest } = query;
+  const renamed = { idPrefix: id_prefix, requestedBy: requested_by, endedSince: ended_since, endedUntil: ended_until };
+  return { tags: [tag].flat().reduce(parseTag, {}), ...renamed, ...rest };
+}
+
+/** The arguments of one of the client's verbs. */
+function inBulk<Said>(
+  { dry_run, expect, ...filter }: z.output<typeof inBody>,
+  said: Said,
+): [RunFilter, Said & BulkOptions] {
+  return [filterIn(filter), { ...said, dryRun: dry_run, expect }];
 }
 
 async function visibleTo(client: Client, caller: Principal, query: z.output<typeof inQuery>): Promise<RunFilter> {
@@ -63,10 +66,8 @@ export const searchRoutes = [
     query: inQuery.extend(paging),
     reply: "RunPage",
     handle: ({ client, caller, query }) =>
-      pageOf(
-        query,
-        async (page) => client.runs.list({ ...(await visibleTo(client, caller, query)), ...page }),
-        (run) => run.run_id,
+      pageOf(query, "run_id", async (page) =>
+        client.runs.list({ ...(await visibleTo(client, caller, query)), ...page }),
       ),
   }),
 
@@ -84,34 +85,23 @@ export const searchRoutes = [
   route("POST", "/v1/runs/retry", {
     name: "retryRuns",
     summary: "Retry the runs that meet a filter. Safe to send again.",
-    rights: ["operate"],
     body: inBody,
     reply: "BulkResult",
-    handle: ({ client, caller, body: { dry_run, expect, ...filter } }) =>
-      client.runs.retry(filterIn(filter), { dryRun: dry_run, expect, as: caller.name }),
+    handle: ({ client, as, body }) => client.runs.retry(...inBulk(body, { as })),
   }),
 
   route("POST", "/v1/runs/resume", {
     name: "resumeRuns",
     summary: "Have the suspended runs that meet a filter go on.",
-    rights: ["operate"],
     body: inBody.extend(resumption),
     reply: "BulkResult",
-    handle: ({ client, caller, body: { dry_run, expect, output, not_happened, step, ...filter } }) =>
-      client.runs.resume(filterIn(filter), {
-        dryRun: dry_run,
-        expect,
-        output,
-        notHappened: not_happened,
-        step,
-        as: caller.name,
-      }),
+    handle: ({ client, as, body: { output, not_happened, step, ...body } }) =>
+      client.runs.resume(...inBulk(body, { output, notHappened: not_happened, step, as })),
   }),
 
   route("POST", "/v1/runs/cancel", {
     name: "cancelRuns",
     summary: "Cancel the runs that meet a filter. Safe to send again.",
-    rights: ["operate"],
     body: inBody
       .extend({ note: remark.optional().describe("Why.") })
       .refine(({ reason, status }) => reason === undefined || status === "suspended", {
@@ -119,27 +109,22 @@ export const searchRoutes = [
         error: "filters only with the status suspended; to say why, use note",
       }),
     reply: "BulkResult",
-    handle: ({ client, caller, body: { dry_run, expect, note, ...filter } }) =>
-      client.runs.cancel(filterIn(filter), { dryRun: dry_run, expect, reason: note, as: caller.name }),
+    handle: ({ client, as, body: { note, ...body } }) => client.runs.cancel(...inBulk(body, { reason: note, as })),
   }),
 
   route("POST", "/v1/runs/rollback", {
     name: "rollBackRuns",
     summary: "Queue the undoing of what the ended runs that meet a filter left standing. Safe to send again.",
-    rights: ["operate"],
     body: inBody,
     reply: "BulkResult",
-    handle: ({ client, caller, body: { dry_run, expect, ...filter } }) =>
-      client.runs.rollback(filterIn(filter), { dryRun: dry_run, expect, as: caller.name }),
+    handle: ({ client, as, body }) => client.runs.rollback(...inBulk(body, { as })),
   }),
 
   route("POST", "/v1/runs/erase", {
     name: "eraseRuns",
     summary: "Remove the closed runs that meet a filter, and their values from all of Redis. Safe to send again.",
-    rights: ["operate"],
     body: inBody,
     reply: "BulkResult",
-    handle: ({ client, caller, body: { dry_run, expect, ...filter } }) =>
-      client.runs.erase(filterIn(filter), { dryRun: dry_run, expect, as: caller.name }),
+    handle: ({ client, as, body }) => client.runs.erase(...inBulk(body, { as })),
   }),
 ];

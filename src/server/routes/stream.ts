@@ -35,10 +35,8 @@ export const streamRoutes = [
       const { run_id } = await visibleRun(client, caller, id);
       if (last === END) return context.body(null, 204);
       return eventStream(client, context, async function* (signal) {
-        for await (const { type, data } of client.runs.follow(run_id, {
-          after: last ? Number(last) : undefined,
-          signal,
-        })) {
+        const after = last ? Number(last) : undefined;
+        for await (const { type, data } of client.runs.follow(run_id, { after, signal })) {
           const position = type === "trace" ? String(data.seq) : type === "end" ? END : undefined;
           yield { event: type, id: position, data: JSON.stringify(data) };
         }
@@ -54,16 +52,14 @@ export const streamRoutes = [
     streams: true,
     reply: "Pulse",
     handle: ({ client, context }) =>
-      Promise.resolve(
-        eventStream(client, context, async function* (signal) {
-          for (let sent = ""; ;) {
-            const data = JSON.stringify(await sharedPulse(client));
-            if (data !== sent) yield { event: "change", data };
-            sent = data;
-            await sleep(PULSE_EVERY_MS, undefined, { signal });
-          }
-        }),
-      ),
+      eventStream(client, context, async function* (signal) {
+        for (let sent = ""; ;) {
+          const data = JSON.stringify(await sharedPulse(client));
+          if (data !== sent) yield { event: "change", data };
+          sent = data;
+          await sleep(PULSE_EVERY_MS, undefined, { signal });
+        }
+      }),
   }),
 ];
 
