@@ -61,24 +61,17 @@ export function failureOf(error: unknown): Failure {
   return error instanceof Failure ? error : new Failure(0, String(error));
 }
 
+type Given = { id?: string; query?: Query; body?: object; timeoutMs?: number };
+
 export async function request<Route extends keyof Answers>(
   route: Route,
-  {
-    id = "",
-    query = {},
-    body = {},
-    timeoutMs = TIMEOUT_MS,
-  }: { id?: string; query?: Query; body?: object; timeoutMs?: number } = {},
+  { id = "", query = {}, body = {}, timeoutMs = TIMEOUT_MS }: Given = {},
 ): Promise<Answers[Route]> {
   const [method, path = ""] = route.replace(":id", encodeURIComponent(id)).split(" ");
-  const options = {
-    method,
-    body: method === "POST" ? JSON.stringify(body) : null,
-    signal: AbortSignal.timeout(timeoutMs),
-  };
+  const json = method === "POST" ? JSON.stringify(body) : null;
   let response: Response, answer: Answers[Route] & { error?: { message?: string } | null };
   try {
-    response = await send(path + queryString(query), options);
+    response = await send(path + queryString(query), { method, body: json, signal: AbortSignal.timeout(timeoutMs) });
     // oxlint-disable-next-line typescript/no-unsafe-assignment -- See `Answers`.
     answer = await response.json();
   } catch {

@@ -5,8 +5,8 @@ import { request, type Request } from "./api.js";
 import { ask, prepare, show } from "./dialog.js";
 import { h, steady, type Child } from "./dom.js";
 import { editedIn, editorOf, withEdit } from "./editing.js";
-import { asked, badge, banner, button, controls, facts, link, sentence, when } from "./parts.js";
-import { change, inWords, labelOf, memberOf, membersOf, rows, section, value, type Row } from "./values.js";
+import { asked, badge, banner, button, controls, facts, labelled, link, muted, sentence, when } from "./parts.js";
+import { change, inWords, isSame, labelOf, memberOf, membersOf, rows, section, value, type Row } from "./values.js";
 import { mayOperate, type Visit } from "./visit.js";
 import { cast, outcomeOf } from "./voting.js";
 
@@ -26,7 +26,7 @@ export function statusOf({ status, votes, min_approvers, edited }: Approval): Ch
 export function coveredBy(item: Approval | Request, most = Infinity): [string, Row[]][] {
   const { shown, sources, inputs } = item;
   const labels = "labels" in item ? item.labels : {};
-  const onlyInputs = JSON.stringify(shown[0]) === JSON.stringify(inputs) && !sources[0]?.startsWith("$");
+  const onlyInputs = isSame(shown[0], inputs) && !sources[0]?.startsWith("$");
   const checked = shown.flatMap((json, index): Row[] => {
     const source = sources[index] ?? "";
     if (source === RECHECK || (index === 0 && onlyInputs)) return [];
@@ -45,21 +45,13 @@ export function coveredBy(item: Approval | Request, most = Infinity): [string, R
 function changesIn({ changes, shown, sources, labels }: Request): Row[] {
   const recheck = memberOf(shown[sources.indexOf(RECHECK)], "recheck");
   const differing = changes.filter(({ path }) => !path.startsWith("shown[0].") || sources[0]?.startsWith("$"));
-  return [
-    ...differing.map(({ path, was, now }): Row => {
-      const named = path.replace(
-        /^shown\[(\d+)\]/,
-        (_, index: string) => sources[Number(index)]?.replaceAll(/[${}]/g, "") ?? "",
-      );
-      return [
-        (Object.hasOwn(labels, path) && labels[path]) || inWords(named.split(".").at(-1) ?? ""),
-        change(was, now),
-      ];
-    }),
-    ...(recheck === null
-      ? []
-      : [["Checked again", change(memberOf(recheck, "previous"), memberOf(recheck, "current"))] satisfies Row]),
-  ];
+  const sourceOf = (_: string, index: string): string => sources[Number(index)]?.replaceAll(/[${}]/g, "") ?? "";
+  const changed = differing.map(({ path, was, now }): Row => {
+    const named = path.replace(/^shown\[(\d+)\]/, sourceOf);
+    return [(Object.hasOwn(labels, path) && labels[path]) || inWords(named.split(".").at(-1) ?? ""), change(was, now)];
+  });
+  if (recheck === null) return changed;
+  return [...changed, ["Checked again", change(memberOf(recheck, "previous"), memberOf(recheck, "current"))]];
 }
 
 function values(item: Request): Child {
@@ -85,13 +77,9 @@ export async function approvalPage(visit: Visit): Promise<Child> {
   const item = await request("GET approvals/:id", { id: visit.id });
   const { approval_id: id, run_id, status, refusals } = item;
   const workflow = inWords(item.path[0] ?? "");
+  const origin = mayOperate(visit) ? link(`#/runs/${run_id}`, workflow) : workflow;
   return [
-    h(
-      "p",
-      { class: "eyebrow" },
-      h("span", {}, mayOperate(visit) ? link(`#/runs/${run_id}`, workflow) : workflow),
-      statusOf(item),
-    ),
+    h("p", { class: "eyebrow" }, h("span", {}, origin), statusOf(item)),
     h("h1", {}, titleOf(item)),
     steady(
       "request",
@@ -117,16 +105,8 @@ export async function approvalPage(visit: Visit): Promise<Child> {
 
 function share(id: string): void {
   const address = h("input", { readonly: "", value: `${location.origin}${location.pathname}#/approvals/${id}` });
-  show(
-    "Share this request",
-    h(
-      "label",
-      {},
-      "Link to this request",
-      h("small", {}, "Whoever opens it signs in with a token of their own."),
-      address,
-    ),
-  );
+  const hint = "Whoever opens it signs in with a token of their own.";
+  show("Share this request", labelled("Link to this request", address, hint));
   address.select();
 }
 
@@ -140,14 +120,12 @@ function state({ me }: Visit, item: Request): Child {
   if (status !== "pending") return banner("quiet", outcomeOf(item));
   if (refusals.approve === null) return null;
   const lacksRole = role !== null && !me.roles.includes(role) && !me.roles.includes("*");
+  const isOwn = refusals.reject === null && item.forbid_self && item.requested_by;
   const why =
     (!me.rights.includes("approve") && "You can read this request, but not decide it.") ||
     (lacksRole && `Only someone in ${role} can decide this.`) ||
     (votes.some(({ by }) => by === me.name) && "You have approved. It needs someone else too.") ||
-    (refusals.reject === null &&
-      item.forbid_self &&
-      item.requested_by &&
-      "You asked for this, so someone else has to approve.");
+    (isOwn && "You asked for this, so someone else has to approve.");
   return banner("quiet", why || sentence(refusals.approve));
 }
 
@@ -170,7 +148,7 @@ function decide({ me }: Visit, item: Request, verb: "approve" | "reject", set?: 
   ask({
     title: [approves ? "Approve: " : "Reject: ", titleOf(item)],
     about: [
-      h("p", { class: "muted" }, inWords(item.path[0] ?? ""), ", asked ", asked(item), "."),
+      muted(inWords(item.path[0] ?? ""), ", asked ", asked(item), "."),
       set && section("Your changes", rows(editedIn(item, set)), "changed"),
       values(set ? withEdit(item, set) : item),
       section("What it is part of", rows(contextOf(item, 20))),

@@ -4,12 +4,14 @@ import { request, unlessGone, type Request } from "./api.js";
 import { contextOf, coveredBy, statusOf, titleOf } from "./approval.js";
 import { h, type Child } from "./dom.js";
 import { editedFirst } from "./editing.js";
-import { asked, badge, card, choice, counted, field, filters, link, listed } from "./parts.js";
+import { asked, badge, card, choice, counted, field, filters, link, listed, muted } from "./parts.js";
 import { inWords, membersOf, rows } from "./values.js";
 import { Listing, perVisit, type Visit } from "./visit.js";
 
 const PAGE_SIZE = "25";
 const VALUES_ON_CARD = 4;
+const OLDEST_FIRST = { "Oldest first": "", "Newest first": "newest" };
+const NEWEST_FIRST = { "Newest first": "", "Oldest first": "oldest" };
 
 /** Null once retention has taken its run. */
 type Row = { first: Approval | Request; latest: Approval | null };
@@ -43,14 +45,7 @@ export async function approvalsPage(visit: Visit): Promise<Child> {
       visit,
       field("Find", "search", visit, "Any value, tag or id"),
       choice("Show", "all", visit, { Waiting: "", All: "true" }),
-      choice(
-        "Order",
-        "order",
-        visit,
-        filter.all
-          ? { "Newest first": "", "Oldest first": "oldest" }
-          : { "Oldest first": "", "Newest first": "newest" },
-      ),
+      choice("Order", "order", visit, filter.all ? NEWEST_FIRST : OLDEST_FIRST),
       roles.length > 1 &&
         choice("Role", "role", visit, { Any: "", ...Object.fromEntries(roles.map((role) => [role, role])) }),
     ),
@@ -72,14 +67,7 @@ function approvalCard({ first, latest }: Row): Child {
     [inWords(path[0] ?? ""), latest ? statusOf(latest) : badge("gone", "no longer kept")],
     [
       h("h2", { id }, titleOf(first)),
-      h(
-        "p",
-        { class: "muted" },
-        "goal" in first && `${first.goal.trim().replaceAll("\n", " ")} `,
-        "Asked ",
-        asked(first),
-        ".",
-      ),
+      muted("goal" in first && `${first.goal.trim().replaceAll("\n", " ")} `, "Asked ", asked(first), "."),
       h("div", { class: "glance" }, rows(values)),
     ],
     link(`#/approvals/${id}`, latest?.status === "pending" ? "Review" : "Open", "button"),

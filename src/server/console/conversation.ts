@@ -39,14 +39,8 @@ function entry(kind: string, who: Child, content: Child): Child {
 }
 
 function prose(text: string): Child {
-  return (
-    text &&
-    h(
-      "p",
-      {},
-      text.split("\n").map((line, at) => [at > 0 && h("br"), h("bdi", { class: "text" }, line)]),
-    )
-  );
+  const lines = text.split("\n").map((line, at) => [at > 0 && h("br"), h("bdi", { class: "text" }, line)]);
+  return text && h("p", {}, lines);
 }
 
 function toolResult(result: Json): Child {
@@ -68,6 +62,7 @@ export function conversation(visit: Visit, steps: StepDocument[]): Child {
   const said = turns.map(({ output }) => wordsOf(output));
   // It has been stored by now.
   const isStale = draft.text !== "" && said.some((text) => text.endsWith(draft.text.replace(/^.*…/s, "")));
+  const written = (!isStale && draft.text) || "…";
   const entries = turns.map(({ input, output, attempt, status }, at) => [
     attempt === 1 && [
       listAt(input, "results").map(toolResult),
@@ -75,19 +70,11 @@ export function conversation(visit: Visit, steps: StepDocument[]): Child {
         entry("asker", textAt(message, "role") === "user" ? "User" : "Earlier", prose(wordsOf(message))),
       ),
     ],
-    entry(
-      "model",
-      "Model",
-      status === "running" && at === turns.length - 1 ? prose((!isStale && draft.text) || "…") : prose(said[at] ?? ""),
-    ),
+    entry("model", "Model", prose(status === "running" && at === turns.length - 1 ? written : (said[at] ?? ""))),
     listAt(output, "calls").map((call) =>
       entry("tool", `The model calls ${textAt(call, "name")}`, value(memberOf(call, "input"), MOST)),
     ),
   ]);
-  return (
-    turns.length > 0 && [
-      h("h2", {}, "Conversation"),
-      h("div", { class: "conversation", tabindex: 0, role: "log", "aria-label": "Conversation" }, h("ol", {}, entries)),
-    ]
-  );
+  const log = { class: "conversation", tabindex: 0, role: "log", "aria-label": "Conversation" };
+  return turns.length > 0 && [h("h2", {}, "Conversation"), h("div", log, h("ol", {}, entries))];
 }

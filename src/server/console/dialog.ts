@@ -1,11 +1,12 @@
 // Every decision is confirmed here, on a view that names what it is for, and its outcome is told here too.
 import { failureOf, sleep } from "./api.js";
 import { find, h, update, type Child } from "./dom.js";
-import { button, sentence } from "./parts.js";
+import { banner, button, labelled, sentence } from "./parts.js";
 
 /** The second tap of a double tap must not confirm what the first has opened. */
 const ARMED_AFTER_MS = 600;
 const AGAIN_AFTER_MS = 1000;
+const ASKED_AGAIN = "The first reply was lost, so this may have been done. Asked again, the server says: ";
 
 /** An outcome other than the one that the dialog offered. */
 export class Setback {
@@ -61,7 +62,7 @@ export function prepare(title: Child, form: Child, goOn: () => string | null): v
   const outcome = h("div", { class: "outcome", role: "status" });
   const submit = (): void => {
     const problem = goOn();
-    if (problem) update(outcome, h("p", { class: "banner bad" }, problem));
+    if (problem) update(outcome, banner("bad", problem));
   };
   const buttons = [button("Back", closeDialog), button("Review…", submit, { class: "primary" })];
   open(title, scrolling(form), outcome, h("div", { class: "buttons" }, buttons));
@@ -71,14 +72,10 @@ export function ask(question: Question): void {
   const { title, about, field, isDangerous = false } = question;
   const note = h("textarea", { rows: 2, maxlength: 10_000 });
   const outcome = h("div", { class: "outcome", role: "status", tabindex: -1 });
-  const confirm = button(question.confirm, () => void submit(), {
-    class: isDangerous ? "primary danger" : "primary",
-    disabled: "",
-  });
+  const confirm = button(question.confirm, submit, { class: isDangerous ? "primary danger" : "primary", disabled: "" });
   const buttons = h("div", { class: "buttons" }, button("Back", closeDialog), confirm);
-  const labelled = field && h("label", {}, field.label, field.hint && h("small", {}, field.hint), note);
-  const dialog = open(title, scrolling(about), labelled, outcome, buttons);
-  const tell = (tone: string, news: Child): void => update(outcome, h("p", { class: `banner ${tone}` }, news));
+  const dialog = open(title, scrolling(about), field && labelled(field.label, note, field.hint), outcome, buttons);
+  const tell = (tone: string, news: Child): void => update(outcome, banner(tone, news));
   let mayBeDone = false;
   setTimeout(() => (confirm.disabled = false), ARMED_AFTER_MS);
 
@@ -111,10 +108,7 @@ export function ask(question: Question): void {
         tell("wait", `The outcome is not known yet, since the server ${why}. It is asked again while this stays open.`);
         mayBeDone ||= !isBusy;
       } else if (mayBeDone) {
-        tell("wait", [
-          "The first reply was lost, so this may have been done. Asked again, the server says: ",
-          sentence(message),
-        ]);
+        tell("wait", [ASKED_AGAIN, sentence(message)]);
       } else tell("bad", ["This was refused. ", sentence(message)]);
       return isRefusal;
     }

@@ -88,10 +88,8 @@ function patch(node: ChildNode | undefined, wanted: ChildNode): ChildNode {
   if (node.nodeValue !== wanted.nodeValue) node.nodeValue = wanted.nodeValue;
   if (!(node instanceof Element && wanted instanceof Element)) return node;
   // These two are `keepSteady`'s.
-  const gone = node
-    .getAttributeNames()
-    .filter((name) => !["style", "tabindex"].includes(name) && !wanted.hasAttribute(name));
-  for (const name of gone) node.removeAttribute(name);
+  const kept = ["style", "tabindex", ...wanted.getAttributeNames()];
+  for (const name of node.getAttributeNames()) if (!kept.includes(name)) node.removeAttribute(name);
   for (const { name, value } of wanted.attributes)
     if (node.getAttribute(name) !== value) node.setAttribute(name, value);
   if (node instanceof HTMLElement && wanted instanceof HTMLElement) node.onclick = wanted.onclick;

@@ -3,7 +3,8 @@ import type { Approval } from "../../run/documents/notices.js";
 import type { Json, JsonObject } from "../../util/json.js";
 import type { Request } from "./api.js";
 import { h, type Child } from "./dom.js";
-import { change, labelOf, memberOf, membersOf, section, value, type Naming, type Row } from "./values.js";
+import { labelled } from "./parts.js";
+import { change, isSame, labelOf, memberOf, membersOf, section, value, type Naming, type Row } from "./values.js";
 
 export interface Editor {
   form: Child;
@@ -47,19 +48,16 @@ export function editedIn(item: Request, set: JsonObject): Row[] {
 export function otherValues(meant: Request, actual: Request): Child {
   return meant.editable.map((name) => {
     const [expected, json] = [memberOf(fieldsOf(meant), name), memberOf(fieldsOf(actual), name)];
-    const isSame = JSON.stringify(expected) === JSON.stringify(json);
-    return !isSame && h("strong", {}, labelOf(name, namingOf(actual)), " is ", value(json), ". ");
+    return !isSame(expected, json) && h("strong", {}, labelOf(name, namingOf(actual)), " is ", value(json), ". ");
   });
 }
 
 /** The request as it will be, for the approver to confirm. */
 export function withEdit(item: Request, set: JsonObject): Request {
   const holder = holderOf(item);
-  const inputs = {
-    ...item.inputs,
-    ...(holder ? { [holder]: Object.assign({}, memberOf(item.inputs, holder), set) } : set),
-  };
-  const shown = item.shown.map((json) => (JSON.stringify(json) === JSON.stringify(item.inputs) ? inputs : json));
+  const changed = holder ? { [holder]: Object.assign({}, fieldsOf(item), set) } : set;
+  const inputs = { ...item.inputs, ...changed };
+  const shown = item.shown.map((json) => (isSame(json, item.inputs) ? inputs : json));
   return { ...item, inputs, shown, changes: [], edited: null };
 }
 
@@ -78,14 +76,14 @@ export function editorOf(item: Request): Editor {
     for (const { name, was, control, label } of fields.filter(({ control, text }) => control.value !== text)) {
       const reading = parsed(control.value, was);
       if ("problem" in reading) return `${label}: ${reading.problem}`;
-      if (JSON.stringify(reading.json) !== JSON.stringify(was)) set.push([name, reading.json]);
+      if (!isSame(reading.json, was)) set.push([name, reading.json]);
     }
     return Object.fromEntries(set);
   };
-  const labelled = fields.map(({ label, was, control }) =>
-    h("label", {}, label, typeof was === "number" && h("small", {}, `Before: ${was}`), control),
+  const form = fields.map(({ label, was, control }) =>
+    labelled(label, control, typeof was === "number" && `Before: ${was}`),
   );
-  return { form: section("What you can change", labelled, "editor"), read };
+  return { form: section("What you can change", form, "editor"), read };
 }
 
 type Reading = { json: Json } | { problem: string };

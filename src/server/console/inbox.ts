@@ -3,7 +3,7 @@ import type { InboxEntry } from "../../run/documents/notices.js";
 import { request, unlessGone } from "./api.js";
 import { ask } from "./dialog.js";
 import { h, type Child } from "./dom.js";
-import { badge, button, card, counted, link, listed, sentence, when } from "./parts.js";
+import { badge, button, card, counted, link, listed, muted, sentence, when } from "./parts.js";
 import { inWords } from "./values.js";
 import { addressOf, Listing, perVisit, type Visit } from "./visit.js";
 
@@ -29,16 +29,15 @@ export async function inboxPage(visit: Visit): Promise<Child> {
     }),
   });
   const summary = `${counted(page.items.length, "message")}${page.next ? " or more" : ""}`;
+  const { all, of } = visit.query;
   return [
-    h("h1", {}, visit.query.of ? "Alerts of one cause" : "Inbox"),
+    h("h1", {}, of ? "Alerts of one cause" : "Inbox"),
     h(
       "p",
       {},
-      visit.query.all || visit.query.of
-        ? link("#/inbox", "Show what is open")
-        : link("#/inbox?all=true", "Show the acknowledged too"),
+      all || of ? link("#/inbox", "Show what is open") : link("#/inbox?all=true", "Show the acknowledged too"),
     ),
-    listed(visit, listing, summary, (all) => all.map(messageCard), "The inbox is empty."),
+    listed(visit, listing, summary, (rows) => rows.map(messageCard), "The inbox is empty."),
   ];
 }
 
@@ -46,7 +45,7 @@ function messageCard({ entry, isOpen }: Row): Child {
   const { id, kind, severity, source, run_id, created_at, count, message, needs_person, acknowledged_by: by } = entry;
   const text = (): Child => [
     h("p", {}, sentence(message)),
-    h("p", { class: "muted" }, "Posted ", when(created_at), count > 1 && `, the newest of ${count} alike`, "."),
+    muted("Posted ", when(created_at), count > 1 && `, the newest of ${count} alike`, "."),
   ];
   const act = async (): Promise<Child> =>
     `${counted((await request("POST inbox/:id/ack", { id })).count, "message")} acknowledged.`;
@@ -55,6 +54,7 @@ function messageCard({ entry, isOpen }: Row): Child {
     text(),
     needs_person && h("p", {}, "This only closes the alert. It undoes and retries nothing."),
   ];
+  const acknowledge = (): void => ask({ title, about: about(), confirm: "Acknowledge", act });
   const isAboutUndo = source === "rollback" || (severity === "critical" && source !== "run");
   const remedy = isAboutUndo
     ? link(count > 1 ? "#/rollbacks" : `#/rollbacks/${run_id}`, "See undo", "button")
@@ -65,9 +65,6 @@ function messageCard({ entry, isOpen }: Row): Child {
     [inWords(kind), isOpen ? badge(severity, needs_person ? "needs a person" : severity) : badge("resolved", closed)],
     [count > 1 && h("p", {}, link(addressOf("inbox", { of: id }), `See all ${count}`)), h("div", { id }, text())],
     remedy,
-    isOpen &&
-      button("Acknowledge…", () => ask({ title, about: about(), confirm: "Acknowledge", act }), {
-        "aria-describedby": id,
-      }),
+    isOpen && button("Acknowledge…", acknowledge, { "aria-describedby": id }),
   );
 }

@@ -85,14 +85,8 @@ class Stay {
     const [, path, id = "", search] = /^#\/(\w*)\/?(\w*)(\?.*)?/.exec(this.address) ?? [];
     const section = sectionAt(path, principal);
     const query = Object.fromEntries(new URLSearchParams(search));
-    const visit = (this.visit ??= {
-      me: principal,
-      path: section?.path ?? "",
-      id,
-      query,
-      hasNoWorker: () => hasNoWorker,
-      renew,
-    });
+    const address = { path: section?.path ?? "", id, query };
+    const visit = (this.visit ??= { ...address, me: principal, hasNoWorker: () => hasNoWorker, renew });
     const content = await (id ? section?.item : section?.list)?.(visit).catch(showRefusal);
     if (signal.aborted) return;
     me = principal;

@@ -5,7 +5,7 @@ import type { SuspensionCause } from "../../operations/runs/suspensions.js";
 import { request } from "./api.js";
 import { ask } from "./dialog.js";
 import { h, steady, type Child } from "./dom.js";
-import { badge, banner, button, counted, link, sentence } from "./parts.js";
+import { badge, banner, button, counted, link, muted, sentence } from "./parts.js";
 import { tile } from "./runs.js";
 import { inWords } from "./values.js";
 import { addressOf, Growing, perVisit, type Visit } from "./visit.js";
@@ -32,47 +32,23 @@ export async function overviewPage(visit: Visit): Promise<Child> {
     (gone) => ({ ...gone, count: 0 }),
   );
   const workflows = rowsOf(visit).workflows.take(items, ({ name }) => name);
-  const busy = ({ active, concurrency }: Overview["workers"][number]): string => `${active} of ${concurrency} busy`;
+  const tiles = [
+    tile("#/approvals", open.approvals, "approvals"),
+    tile("#/inbox", open.inbox, "in the inbox"),
+    tile("#/rollbacks", open.rollbacks, "open undos", true),
+    tile(addressOf("runs", { status: "failed", ended_since: "1d" }), failedIn(overview), "failed, 24 h", true),
+  ];
   return [
     h("h1", {}, "Overview"),
     steady("verdict", verdict(overview)),
-    h(
-      "div",
-      { class: "tiles" },
-      tile("#/approvals", open.approvals, "approvals", false),
-      tile("#/inbox", open.inbox, "in the inbox", false),
-      tile("#/rollbacks", open.rollbacks, "open undos", open.rollbacks > 0),
-      tile(
-        addressOf("runs", { status: "failed", ended_since: "1d" }),
-        failedIn(overview),
-        "failed, 24 h",
-        failedIn(overview) > 0,
-      ),
+    h("div", { class: "tiles" }, tiles),
+    columns(
+      panel("Suspended", suspended.map(suspendedRow)),
+      panel("Failures in the last day", failures.map(failureRow)),
     ),
-    h(
-      "div",
-      { class: "columns" },
-      panel("Suspended", suspended.map(suspendedRow), "None."),
-      panel("Failures in the last day", failures.map(failureRow), "None."),
-    ),
-    h(
-      "div",
-      { class: "columns" },
-      panel(
-        "Workers",
-        workers.map((worker) => line(`${worker.host} · ${worker.queues.join(", ")}`, busy(worker))),
-        "No worker is alive.",
-      ),
-      panel(
-        "Queues",
-        queues.map(({ queue, waiting, active }) => line(queue, `${waiting} waiting, ${active} active`)),
-        "",
-      ),
-    ),
+    columns(panel("Workers", workers.map(workerRow), "No worker is alive."), panel("Queues", queues.map(queueRow), "")),
     h("h2", {}, "Workflows"),
-    workflows.length > 0
-      ? h("ul", { class: "list" }, workflows.map(workflowRow))
-      : h("p", { class: "muted" }, "None is published."),
+    workflows.length > 0 ? h("ul", { class: "list" }, workflows.map(workflowRow)) : muted("None is published."),
   ];
 }
 
@@ -100,26 +76,33 @@ function verdict(overview: Overview): Child {
       banner("wait", link("#/inbox", "The inbox has messages"), " that nobody has acknowledged."),
     ...others.filter(({ severity }) => severity !== "error").map(({ message }) => banner("wait", sentence(message))),
   ].filter(Boolean);
-  return lines.length > 0
-    ? lines
-    : banner(
-        "good",
-        h("strong", {}, "All is well."),
-        " Workers are running, nothing has failed, and nothing is stuck.",
-      );
+  if (lines.length > 0) return lines;
+  return banner(
+    "good",
+    h("strong", {}, "All is well."),
+    " Workers are running, nothing has failed, and nothing is stuck.",
+  );
 }
 
-function panel(title: string, lines: Child[], ifNone: string): Child {
-  return h(
-    "section",
-    { class: "panel", "data-key": title },
-    h("h2", {}, title),
-    steady("lines", lines.length > 0 ? h("ul", {}, lines) : h("p", { class: "line muted" }, ifNone)),
-  );
+function columns(...panels: Child[]): Child {
+  return h("div", { class: "columns" }, panels);
+}
+
+function panel(title: string, lines: Child[], ifNone = "None."): Child {
+  const content = lines.length > 0 ? h("ul", {}, lines) : h("p", { class: "line muted" }, ifNone);
+  return h("section", { class: "panel", "data-key": title }, h("h2", {}, title), steady("lines", content));
 }
 
 function line(name: string, fact: string): Child {
   return h("li", { class: "line" }, h("span", {}, name), h("span", { class: "muted" }, fact));
+}
+
+function workerRow({ host, queues, active, concurrency }: Overview["workers"][number]): Child {
+  return line(`${host} · ${queues.join(", ")}`, `${active} of ${concurrency} busy`);
+}
+
+function queueRow({ queue, waiting, active }: Overview["queues"][number]): Child {
+  return line(queue, `${waiting} waiting, ${active} active`);
 }
 
 function suspendedRow({ workflow, reason, items, count }: SuspensionCause): Child {
@@ -134,23 +117,9 @@ function failureRow({ workflow, status, reason, count }: Overview["failures"][nu
 }
 
 function causeRow(address: string, workflow: string, cause: string[], count: string): Child {
-  return h(
-    "li",
-    {},
-    link(
-      address,
-      [
-        h(
-          "span",
-          {},
-          h("strong", {}, workflow),
-          cause.map((word) => ` · ${inWords(word)}`),
-        ),
-        h("span", {}, count),
-      ],
-      "line",
-    ),
-  );
+  const words = cause.map((word) => ` · ${inWords(word)}`);
+  const name = h("span", {}, h("strong", {}, workflow), words);
+  return h("li", {}, link(address, [name, h("span", {}, count)], "line"));
 }
 
 function workflowRow({ name, paused, goal }: WorkflowDocument): Child {
@@ -161,17 +130,12 @@ function workflowRow({ name, paused, goal }: WorkflowDocument): Child {
   const act = (): Promise<Child> =>
     request(`POST workflows/:id/${verb}`, { id: name }).then(() => `${name} is ${verb}d.`);
   const title = `${inWords(verb)} ${name}`;
-  const question = {
-    title,
-    about: [h("p", {}, goal.trim().replaceAll("\n", " ")), h("p", {}, meaning)],
-    confirm: inWords(verb),
-    act,
-  };
+  const about = [h("p", {}, goal.trim().replaceAll("\n", " ")), h("p", {}, meaning)];
   return h(
     "li",
     { class: "line", "data-key": name },
     link(addressOf("runs", { workflow: name }), name),
     paused && badge("paused"),
-    button(`${inWords(verb)}…`, () => ask(question), { "aria-label": title }),
+    button(`${inWords(verb)}…`, () => ask({ title, about, confirm: inWords(verb), act }), { "aria-label": title }),
   );
 }

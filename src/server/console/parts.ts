@@ -77,19 +77,22 @@ export function button(label: string, onclick: () => unknown, attributes?: Attri
 
 /** Each control has a place of its own, which stays empty while it is not offered. */
 export function controls(...offered: Child[]): Child {
-  return h(
-    "div",
-    { class: "controls", "data-key": "controls" },
-    offered.map((control) => h("div", {}, control)),
-  );
+  const places = offered.map((control) => h("div", {}, control));
+  return h("div", { class: "controls", "data-key": "controls" }, places);
 }
 
 /** Labelled facts in a row, without those that have no value. */
 export function facts(entries: Record<string, Child>): Child {
-  return rows(
-    Object.entries(entries).filter(([, fact]) => fact),
-    "facts",
-  );
+  const known = Object.entries(entries).filter(([, fact]) => fact);
+  return rows(known, "facts");
+}
+
+export function muted(...content: Child[]): Child {
+  return h("p", { class: "muted" }, content);
+}
+
+export function labelled(label: string, control: Element, hint?: Child): Child {
+  return h("label", {}, label, hint && h("small", {}, hint), control);
 }
 
 export function empty(text: string): Child {
@@ -99,22 +102,13 @@ export function empty(text: string): Child {
 /** The child that has the `id` is the card's accessible name. */
 export function card(id: string, [label, status]: [string, Child], body: Child, ...offered: Child[]): Child {
   const eyebrow = h("p", { class: "eyebrow" }, h("span", {}, label), status);
-  return h(
-    "article",
-    { "data-key": id, "aria-labelledby": id, tabindex: -1 },
-    eyebrow,
-    steady("body", body),
-    controls(...offered),
-  );
+  const attributes = { "data-key": id, "aria-labelledby": id, tabindex: -1 };
+  return h("article", attributes, eyebrow, steady("body", body), controls(...offered));
 }
 
 export function field(label: string, name: string, { query }: Visit, placeholder: string): Child {
-  return h(
-    "label",
-    { class: "wide" },
-    label,
-    h("input", { type: "search", name, value: query[name] ?? "", placeholder, autocomplete: "off" }),
-  );
+  const input = h("input", { type: "search", name, value: query[name] ?? "", placeholder, autocomplete: "off" });
+  return h("label", { class: "wide" }, label, input);
 }
 
 /** @param choices By their labels. One that the address has is added. */
@@ -122,7 +116,7 @@ export function choice(label: string, name: string, { query }: Visit, choices: Q
   const chosen = query[name] ?? "";
   const all = [...Object.entries(choices), ...(Object.values(choices).includes(chosen) ? [] : [[chosen, chosen]])];
   const options = all.map(([text, value = ""]) => h("option", { value, selected: value === chosen && "" }, text));
-  return h("label", {}, label, h("select", { name }, options));
+  return labelled(label, h("select", { name }, options));
 }
 
 /** Its fields go into the address, so that the view can be shared and returned to. */
@@ -130,10 +124,9 @@ export function filters({ path, query: { after, ...query }, renew }: Visit, ...f
   const form = h("form", { class: "filters", role: "search" }, fields, h("button", {}, "Search"));
   form.onsubmit = (event) => {
     event.preventDefault();
-    const given = [...form.querySelectorAll<HTMLInputElement>("[name]")].map(
-      ({ name, value }) => [name, value.trim()] as const,
-    );
-    const address = addressOf(path, { ...query, ...Object.fromEntries(given) });
+    const given = { ...query };
+    for (const { name, value } of form.querySelectorAll<HTMLInputElement>("[name]")) given[name] = value.trim();
+    const address = addressOf(path, given);
     if (address === location.hash) renew();
     else location.hash = address;
   };

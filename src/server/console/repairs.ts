@@ -6,15 +6,16 @@ import { failureOf, request, type RunVerb } from "./api.js";
 import { ask, Setback, show, type Attempt } from "./dialog.js";
 import { h, type Child } from "./dom.js";
 import { banner, button, changedFilters, counted, link, place, sentence } from "./parts.js";
-import { membersOf, rows, section, type Row } from "./values.js";
+import { isSame, membersOf, rows, section, type Row } from "./values.js";
 
 const BULK_TIMEOUT_MS = 600_000;
 const REFUSALS_SHOWN = 3;
 
-const VERBS = {
+const VERBS: Record<RunVerb, { label: string; done: string; meaning: string; isDangerous?: boolean }> = {
   cancel: {
     label: "Cancel",
     done: "cancelled",
+    isDangerous: true,
     meaning:
       "What is in flight is stopped and undone. What has been done already stands, unless its workflow says to roll back.",
   },
@@ -31,6 +32,7 @@ const VERBS = {
   rollback: {
     label: "Roll back",
     done: "being rolled back",
+    isDangerous: true,
     meaning: "Every effect that stands and has an undo is undone, newest first.",
   },
 };
@@ -39,22 +41,16 @@ export const RUN_VERBS: RunVerb[][] = [["retry", "resume"], ["cancel"], ["rollba
 
 /** What tells the run from others of its workflow. @param said Values that need not be repeated. */
 export function aboutRun({ id, run_id, input, tags }: RunDocument, said: JsonObject | null = null): Row[] {
-  const rest = Object.entries(input).filter(([name, given]) => JSON.stringify(said?.[name]) !== JSON.stringify(given));
+  const rest = Object.entries(input).filter(([name, given]) => !isSame(said?.[name], given));
   return [["Run", h("bdi", {}, id ?? run_id)], ...membersOf(Object.fromEntries(rest), { most: 8 }), ...membersOf(tags)];
 }
 
 export function runButton(verb: RunVerb, run: RunDocument): Child {
-  const { label, meaning } = VERBS[verb];
+  const { label, meaning, isDangerous } = VERBS[verb];
   const standing = (hasUndo: boolean): Child => {
     const left = run.effects.filter(({ status, has_undo }) => status !== "undone" && has_undo === hasUndo);
-    return (
-      left.length > 0 &&
-      h(
-        "ul",
-        {},
-        left.map(({ path, step }) => h("li", {}, place(...path, step))),
-      )
-    );
+    const items = left.map(({ path, step }) => h("li", {}, place(...path, step)));
+    return items.length > 0 && h("ul", {}, items);
   };
   async function act({ note: reason }: Attempt): Promise<Child> {
     const { run_id } = await request(`POST runs/:id/${verb}`, { id: run.run_id, body: { reason } });
@@ -71,16 +67,8 @@ export function runButton(verb: RunVerb, run: RunDocument): Child {
     ],
   ];
   const field = verb === "cancel" ? { label: "Why? (optional)" } : undefined;
-  return button(`${label}…`, () =>
-    ask({
-      title: `${label} this run of ${run.workflow}`,
-      about,
-      field,
-      confirm: `${label} the run`,
-      isDangerous: verb === "cancel" || verb === "rollback",
-      act,
-    }),
-  );
+  const title = `${label} this run of ${run.workflow}`;
+  return button(`${label}…`, () => ask({ title, about, field, confirm: `${label} the run`, isDangerous, act }));
 }
 
 function refusals({ refused }: BulkResult): Child {
@@ -95,11 +83,12 @@ interface Bulk {
   noun: string;
   done: string;
   about: Child;
+  isDangerous?: boolean;
   call: (how: How) => Promise<BulkResult>;
 }
 
 /** A dry run comes first, so that the question can say how many. */
-export function bulkButton({ label, noun, done, about, call }: Bulk): Child {
+export function bulkButton({ label, noun, done, about, isDangerous, call }: Bulk): Child {
   function offer(dry: BulkResult): void {
     async function act({ mayBeDone }: Attempt): Promise<Child | Setback> {
       try {
@@ -113,7 +102,6 @@ export function bulkButton({ label, noun, done, about, call }: Bulk): Child {
     }
     const count = dry.matched - dry.refused.length;
     const title = `${label} ${counted(count, noun)}`;
-    const isDangerous = label !== VERBS.retry.label && label !== VERBS.resume.label;
     if (count === 0) show(`There is no ${noun} to ${label.toLowerCase()}`, [about, refusals(dry)]);
     else ask({ title, about: [about, refusals(dry)], confirm: title, isDangerous, act });
   }
@@ -121,11 +109,8 @@ export function bulkButton({ label, noun, done, about, call }: Bulk): Child {
     const form = changedFilters();
     if (form) {
       const why = "You have changed the filter, but the list is still that of the old one. Nothing has been done.";
-      show(
-        "Search first",
-        h("p", {}, why),
-        button("Search", () => form.requestSubmit(), { class: "primary" }),
-      );
+      const search = button("Search", () => form.requestSubmit(), { class: "primary" });
+      show("Search first", h("p", {}, why), search);
       return;
     }
     const waiting = h("p", {}, "Counting…");
@@ -140,9 +125,9 @@ export function bulkButton({ label, noun, done, about, call }: Bulk): Child {
 
 /** @param filter As the API takes it. It has an upper limit in time, so that it cannot come to match runs that nobody has seen. */
 export function runsButton(verb: RunVerb, filter: Record<string, string | boolean | Record<string, string>>): Child {
-  const { label, done, meaning } = VERBS[verb];
+  const { meaning, ...words } = VERBS[verb];
   const about = [h("p", {}, meaning), section("All runs with", rows(membersOf(filter)))];
   const call = (how: How): Promise<BulkResult> =>
     request(`POST runs/${verb}`, { body: { ...filter, ...how }, timeoutMs: BULK_TIMEOUT_MS });
-  return bulkButton({ label, noun: "run", done, about, call });
+  return bulkButton({ ...words, noun: "run", about, call });
 }

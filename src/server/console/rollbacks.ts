@@ -1,7 +1,7 @@
 // Undos that are open, each with what it is to take back.
 import type { EffectDocument } from "../../run/documents/effects.js";
 import { failureOf, request, unlessGone } from "./api.js";
-import { ask, type Attempt } from "./dialog.js";
+import { ask, type Attempt, type Question } from "./dialog.js";
 import { h, type Child } from "./dom.js";
 import { badge, banner, button, card, controls, counted, empty, link, listed, place } from "./parts.js";
 import { aboutRun, bulkButton } from "./repairs.js";
@@ -57,10 +57,8 @@ export async function rollbacksPage(visit: Visit): Promise<Child> {
     first: rowOf,
     async later(row, effect) {
       const isOpen = needsPerson(row.effect) || row.effect.rollback_status === "pending";
-      return {
-        ...row,
-        effect: effect ?? (isOpen ? (await effectsOf(row.effect.rollback_id))[0] : undefined) ?? row.effect,
-      };
+      if (isOpen) effect ??= (await effectsOf(row.effect.rollback_id))[0];
+      return { ...row, effect: effect ?? row.effect };
     },
   });
   if (id)
@@ -69,16 +67,15 @@ export async function rollbacksPage(visit: Visit): Promise<Child> {
       h("h1", {}, "Rollback"),
       listing.rows.length > 0 ? listing.rows.map(rollbackCard) : empty("There is nothing to undo here."),
     ];
-  const about = h(
-    "p",
-    {},
-    "Each undo that has failed gets a new set of attempts. Those that are held for a decision stay so.",
-  );
   const retryAll = bulkButton({
     label: "Retry",
     noun: "undo",
     done: "queued again",
-    about,
+    about: h(
+      "p",
+      {},
+      "Each undo that has failed gets a new set of attempts. Those that are held for a decision stay so.",
+    ),
     call: (body) => request("POST rollbacks/retry", { body }),
   });
   const summary = `${counted(page.items.length, "undo")}${page.next ? " or more" : ""} open`;
@@ -94,14 +91,10 @@ function rollbackCard({ effect, about }: Row): Child {
   const status = effect.rollback_status ?? "";
   const title = agent_id === null ? `Undo: ${inWords(capability)}` : `Undo the call to ${agent_id}`;
   const error = attempts.at(-1)?.error;
-  const news = needsPerson(effect)
-    ? banner(
-        "bad",
-        error
-          ? `After ${counted(attempts.length, "attempt")}: ${error}`
-          : "It waits for a person to say whether to undo it.",
-      )
-    : banner("quiet", `${inWords(WORDS[status] ?? status)}.`);
+  const why = error
+    ? `After ${counted(attempts.length, "attempt")}: ${error}`
+    : "It waits for a person to say whether to undo it.";
+  const news = needsPerson(effect) ? banner("bad", why) : banner("quiet", `${inWords(WORDS[status] ?? status)}.`);
 
   async function retry(): Promise<Child> {
     // After a reply that was lost, it may have succeeded already.
@@ -117,19 +110,15 @@ function rollbackCard({ effect, about }: Row): Child {
     hint: "It then counts as undone, and is not tried again.",
     isRequired: true,
   };
+  const offer = (label: string, question: Omit<Question, "title" | "about">, kind: string | false = false): Child =>
+    needsPerson(effect) &&
+    button(label, () => ask({ title, about: about(), ...question }), { class: kind, "aria-describedby": id });
   return card(
     id,
     [path.length > 0 ? place(...path, step) : "A direct call", badge(status, WORDS[status])],
     [h("h2", { id }, title), news, about()],
-    needsPerson(effect) &&
-      button("Retry…", () => ask({ title, about: about(), confirm: "Retry the undo", act: retry }), {
-        class: "primary",
-        "aria-describedby": id,
-      }),
-    needsPerson(effect) &&
-      button("Resolve…", () => ask({ title, about: about(), field, confirm: "Mark as resolved", act: resolve }), {
-        "aria-describedby": id,
-      }),
+    offer("Retry…", { confirm: "Retry the undo", act: retry }, "primary"),
+    offer("Resolve…", { field, confirm: "Mark as resolved", act: resolve }),
     link(`#/runs/${run_id}`, "Open run", "button"),
   );
 }

@@ -7,7 +7,7 @@ import { request, type RunVerb } from "./api.js";
 import { titleOf } from "./approval.js";
 import { conversation } from "./conversation.js";
 import { h, steady, type Child } from "./dom.js";
-import { asked, badge, banner, controls, counted, facts, link, place, sentence, span, when } from "./parts.js";
+import { asked, badge, banner, controls, counted, facts, link, muted, place, sentence, span, when } from "./parts.js";
 import { RUN_VERBS, runButton } from "./repairs.js";
 import { itemCounts, nameOf, statusOf } from "./runs.js";
 import { suspension } from "./suspension.js";
@@ -33,6 +33,7 @@ export async function runPage(visit: Visit): Promise<Child> {
   const verbs = (memoryOf(visit).verbs ??= RUN_VERBS.toSorted(
     (a, b) => Number(b.some(isOffered)) - Number(a.some(isOffered)),
   ));
+  const waits = run.waiting_for.filter((wait) => wait.kind !== "suspension");
   const origin = parent
     ? link(`#/runs/${parent.run_id}`, `← Item ${parent.index} of this run`)
     : retry_of && link(`#/runs/${retry_of}`, "← The run that this one retries");
@@ -55,11 +56,7 @@ export async function runPage(visit: Visit): Promise<Child> {
       items > 0 && (await itemCounts(id)),
       isStalled && banner("bad", "No worker is alive. The run goes on when one starts."),
       run.retried_by && banner("quiet", "It has been retried. ", link(`#/runs/${run.retried_by}`, "Open the new run")),
-      run.waiting_for.map(
-        (wait) =>
-          wait.kind !== "suspension" &&
-          banner("wait", wait.step ?? "The run", " waits for ", awaited(visit, wait), "."),
-      ),
+      waits.map((wait) => banner("wait", wait.step ?? "The run", " waits for ", awaited(visit, wait), ".")),
       errors(run),
       refusedSteps(run),
       standing(run),
@@ -97,27 +94,22 @@ async function refusalsOf(visit: Visit, run: RunDocument): Promise<Refusals> {
 /** Only of the button that a reader would look for. */
 function whyNot(visit: Visit, { status, ended_at, retried_by }: RunDocument, { cancel, retry }: Refusals): Child {
   const refusal = ended_at === null ? cancel : status !== "completed" && !retried_by && mayOperate(visit) && retry;
-  return refusal && h("p", { class: "muted" }, sentence(refusal.replace(/^run run_\w+/, "this run")));
+  return refusal && muted(sentence(refusal.replace(/^run run_\w+/, "this run")));
 }
 
 /** The first cause first. A message mostly quotes the one behind it, and is then enough. */
 function errors({ error, effects }: RunDocument): Child {
   const chain: RunError[] = [];
   for (let next = error; next; next = next.cause) if (!chain[0]?.message.includes(next.message)) chain.unshift(next);
-  const isMended = !effects.some(({ rollback_status }) =>
-    ["failed", "pending", "held"].includes(rollback_status ?? ""),
-  );
-  return chain.map(({ code, message, workflow, step, reason }) =>
-    reason === "rollback_failed" &&
-    isMended &&
-    effects.some(({ attempts }) => attempts.some((attempt) => attempt.error))
-      ? banner("good", "An undo failed at first, and has since been dealt with.")
-      : banner(
-          reason === "cancelled" ? "quiet" : "bad",
-          h("strong", {}, place(workflow, step)),
-          ` ${code}: ${message}`,
-        ),
-  );
+  const isMended =
+    effects.some(({ attempts }) => attempts.some((attempt) => attempt.error)) &&
+    !effects.some(({ rollback_status }) => ["failed", "pending", "held"].includes(rollback_status ?? ""));
+  return chain.map(({ code, message, workflow, step, reason }) => {
+    if (reason === "rollback_failed" && isMended)
+      return banner("good", "An undo failed at first, and has since been dealt with.");
+    const tone = reason === "cancelled" ? "quiet" : "bad";
+    return banner(tone, h("strong", {}, place(workflow, step)), ` ${code}: ${message}`);
+  });
 }
 
 /** A run may have gone on without such a step, and an error does not name the approver. */

@@ -2,7 +2,7 @@
 import type { RunSummary } from "../../run/documents/notices.js";
 import { request, unlessGone, type Query } from "./api.js";
 import { h, type Child } from "./dom.js";
-import { asked, badge, choice, controls, counted, field, filters, link, listed } from "./parts.js";
+import { asked, badge, choice, controls, counted, field, filters, link, listed, muted } from "./parts.js";
 import { runsButton } from "./repairs.js";
 import { inWords } from "./values.js";
 import { addressOf, Listing, mayOperate, perVisit, type Visit } from "./visit.js";
@@ -13,6 +13,7 @@ const STATUSES = Object.fromEntries(
   [...OPEN, "completed", ...WENT_WRONG, "retried"].map((status) => [inWords(status), status]),
 );
 const TIMES = { "Any time": "", "Last hour": "1h", "Last day": "1d", "Last week": "7d" };
+const ID_HINT = "The id of a run that a token asked for starts with that token's name, as in shop/order-1.";
 
 const listingOf = perVisit(() => new Listing<RunSummary, RunSummary>());
 const workflowsOf = perVisit((): { names?: Query } => ({}));
@@ -53,6 +54,7 @@ export async function runsPage(visit: Visit): Promise<Child> {
   const workflows = workflowsOf(visit);
   if (mayOperate(visit) && !parent)
     workflows.names ??= Object.fromEntries((await request("GET workflows")).items.map(({ name }) => [name, name]));
+  const ifNone = search ? `No run matches. ${ID_HINT}` : "No run matches.";
   return [
     parent && h("p", {}, link(`#/runs/${parent}`, "← The run that these are items of")),
     h("h1", {}, noun === "item" ? "Items" : mayOperate(visit) ? "Runs" : "Your runs"),
@@ -69,15 +71,7 @@ export async function runsPage(visit: Visit): Promise<Child> {
     mayOperate(visit) &&
       (!parent || filter.status === "suspended") &&
       bulkControls(filter, after ? [] : listing.rows, listing.next === null),
-    listed(
-      visit,
-      listing,
-      counted(count, noun),
-      (all) => h("ul", { class: "list" }, all.map(row)),
-      search
-        ? "No run matches. The id of a run that a token asked for starts with that token's name, as in shop/order-1."
-        : "No run matches.",
-    ),
+    listed(visit, listing, counted(count, noun), (all) => h("ul", { class: "list" }, all.map(row)), ifNone),
   ];
 }
 
@@ -89,29 +83,23 @@ function isFinal({ status, retried_by }: RunSummary): boolean {
 export async function itemCounts(parent: string): Promise<Child> {
   const tiles = ["", "completed", "failed", "suspended", "cancelled"].map(async (status) => {
     const { count } = await request("GET runs/count", { query: { parent, status } });
-    return tile(
-      addressOf("runs", { parent, status }),
-      count,
-      status || "items",
-      ["failed", "suspended"].includes(status) && count > 0,
-    );
+    const isTrouble = ["failed", "suspended"].includes(status);
+    return tile(addressOf("runs", { parent, status }), count, status || "items", isTrouble);
   });
   return h("div", { class: "tiles", "data-key": "items" }, await Promise.all(tiles));
 }
 
-export function tile(address: string, count: number, label: string, isBad: boolean): Child {
-  return link(
-    address,
-    [h("strong", {}, count.toLocaleString("en")), " ", h("span", {}, label)],
-    isBad ? "tile bad" : "tile",
-  );
+/** @param isTrouble Whether any count above zero is bad. */
+export function tile(address: string, count: number, label: string, isTrouble = false): Child {
+  const content = [h("strong", {}, count.toLocaleString("en")), " ", h("span", {}, label)];
+  return link(address, content, isTrouble && count > 0 ? "tile bad" : "tile");
 }
 
 /** They reach as far as the newest run that the reader has been shown. */
 function bulkControls({ tag, items, ...filter }: Query, shown: RunSummary[], isAll: boolean): Child {
   const { status = "" } = filter;
   if (![...OPEN, ...WENT_WRONG].includes(status))
-    return h("p", { class: "muted" }, "To retry, resume, cancel or roll back many at once, choose a status first.");
+    return muted("To retry, resume, cancel or roll back many at once, choose a status first.");
   if (shown.length === 0) return controls();
   const [, key = "", value = ""] = /^([^=]*)=(.*)$/s.exec(tag ?? "") ?? [];
   // An older run may fail later. Only a list that is whole, or in the order of ending, has the latest end on its first page.
@@ -141,9 +129,7 @@ function row(run: RunSummary): Child {
     suspension && `${inWords(suspension.reason)} at ${suspension.step}`,
     error ? inWords(error.reason ?? error.code) : unapproved > 0 && `${counted(unapproved, "step")} not approved`,
     ...Object.entries(tags).map((tag) => tag.join("=")),
-  ]
-    .filter(Boolean)
-    .join(" · ");
-  const cells = [h("span", {}, name), statusOf(run), h("small", {}, details), h("small", {}, asked(run))];
+  ].filter(Boolean);
+  const cells = [h("span", {}, name), statusOf(run), h("small", {}, details.join(" · ")), h("small", {}, asked(run))];
   return h("li", { "data-key": run_id }, link(`#/runs/${run_id}`, cells, "row"));
 }

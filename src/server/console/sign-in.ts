@@ -1,5 +1,6 @@
 import { session } from "./api.js";
 import { h } from "./dom.js";
+import { labelled, muted } from "./parts.js";
 
 export function signInForm(problem: string | undefined, signedIn: () => void): HTMLFormElement {
   const field = h("input", { type: "password", autocomplete: "off", required: "" });
@@ -8,9 +9,9 @@ export function signInForm(problem: string | undefined, signedIn: () => void): H
     { class: "sign-in" },
     h("h1", {}, "Sign in"),
     problem && h("p", { class: "banner bad", role: "alert" }, problem),
-    h("label", {}, "Token", field),
+    labelled("Token", field),
     h("button", { class: "primary" }, "Sign in"),
-    h("p", { class: "muted" }, "An operator makes one with ", h("code", {}, "invoq tokens create"), "."),
+    muted("An operator makes one with ", h("code", {}, "invoq tokens create"), "."),
   );
   form.onsubmit = (event) => {
     event.preventDefault();

@@ -5,7 +5,7 @@ import type { Json } from "../../util/json.js";
 import { request } from "./api.js";
 import { ask, prepare } from "./dialog.js";
 import { h, type Child } from "./dom.js";
-import { button, sentence, when } from "./parts.js";
+import { button, labelled, sentence, when } from "./parts.js";
 import { aboutRun } from "./repairs.js";
 import { membersOf, rows, section, value, type Row } from "./values.js";
 import { mayOperate, type Visit } from "./visit.js";
@@ -71,7 +71,7 @@ function outputButton(run: RunDocument, wait: Suspension): Child {
     h("p", {}, "The step is not run. The run goes on as if the step had returned this output.");
   function fillIn(): void {
     const field = h("textarea", { rows: 6, spellcheck: "false" });
-    const label = h("label", {}, "Output", h("small", {}, 'As JSON, such as {"id": "P-1"} or "Sent."'), field);
+    const label = labelled("Output", field, 'As JSON, such as {"id": "P-1"} or "Sent."');
     prepare(title, [meaning(), label, about(run, wait)], () => {
       const reading = read(field.value);
       if ("problem" in reading) return reading.problem;

@@ -59,10 +59,8 @@ function stepBar(step: StepDocument, index: number, base: number): Bar {
   };
 }
 
-function undoBar(
-  { rollback_id, rollback_status: status, path, step, attempts, note }: EffectDocument,
-  now: number,
-): Bar[] {
+function undoBar(effect: EffectDocument, now: number): Bar[] {
+  const { rollback_id, rollback_status: status, path, step, attempts, note } = effect;
   if (status === null || status === "not_needed") return [];
   const times = attempts.map(({ at }) => Date.parse(at));
   const details = (): Child => [
@@ -72,17 +70,7 @@ function undoBar(
   const remark = attempts.length > 1 ? `${attempts.length} attempts` : "";
   const [from, to] = [times[0] ?? now, status === "pending" ? null : (times.at(-1) ?? now)];
   return [
-    {
-      key: `undo ${rollback_id}`,
-      name: `undo ${step}`,
-      remark,
-      depth: 0,
-      status,
-      from,
-      to,
-      ownMs: null,
-      details,
-    },
+    { key: `undo ${rollback_id}`, name: `undo ${step}`, remark, depth: 0, status, from, to, ownMs: null, details },
   ];
 }
 
@@ -99,20 +87,13 @@ export function timeline(visit: Visit, run: RunDocument, steps: StepDocument[]):
     ...own.map((step, index) => stepBar(isHeldUp(step) ? { ...step, status: "waiting" } : step, index, base)),
     ...run.effects.flatMap((effect) => undoBar(effect, now)),
   ];
-  const bars = barsOf(visit).take(
-    found.sort((a, b) => a.from - b.from),
-    ({ key }) => key,
-  );
+  found.sort((a, b) => a.from - b.from);
+  const bars = barsOf(visit).take(found, ({ key }) => key);
   const end = bars.reduce((last, { from, to }) => Math.max(last, to ?? from), Math.max(now, start + 1));
+  const percent = (ms: number): number => (100 * ms) / (end - start);
   const rect = (from: number, to: number, kind: string): Child => {
-    const [x, width] = [Math.max(0, from - start), to - from].map((ms) => (100 * ms) / (end - start));
-    return svg("rect", {
-      x: `${Math.min(x ?? 0, 99)}%`,
-      width: `${Math.max(width ?? 0, 1)}%`,
-      height: "100%",
-      rx: 3,
-      class: kind,
-    });
+    const x = `${Math.min(percent(Math.max(0, from - start)), 99)}%`;
+    return svg("rect", { x, width: `${Math.max(percent(to - from), 1)}%`, height: "100%", rx: 3, class: kind });
   };
   const row = ({ key, name, remark, depth, status, from, to, ownMs, details }: Bar): Child => {
     const isStalled = to === null && ["running", "pending"].includes(status) && visit.hasNoWorker();
@@ -121,24 +102,16 @@ export function timeline(visit: Visit, run: RunDocument, steps: StepDocument[]):
       rect(from, until, "all"),
       ownMs !== null && ownMs > 0 && rect(until - ownMs, until, "own"),
     ];
+    const indent = h("span", { class: "muted", "aria-hidden": "true" }, "↳ ".repeat(depth));
     const cells = [
-      h(
-        "span",
-        {},
-        h("span", { class: "muted", "aria-hidden": "true" }, "↳ ".repeat(depth)),
-        h("strong", {}, name),
-        " ",
-        h("span", { class: "muted" }, remark),
-      ),
+      h("span", {}, indent, h("strong", {}, name), " ", h("span", { class: "muted" }, remark)),
       isStalled ? badge("error", "no worker") : badge(status),
       svg("svg", { class: toneOf(status), "aria-hidden": "true" }, drawn),
       h("small", {}, drawn && !isStalled && until > from && span(until - from)),
     ];
-    return h(
-      "li",
-      { "data-key": key },
-      Object.assign(h("button", { type: "button", class: "row bar" }, cells), { onclick: () => show(name, details()) }),
-    );
+    const bar = h("button", { type: "button", class: "row bar" }, cells);
+    bar.onclick = () => show(name, details());
+    return h("li", { "data-key": key }, bar);
   };
   return bars.length > 0 ? h("ol", { class: "list" }, bars.map(row)) : empty("No step has started.");
 }

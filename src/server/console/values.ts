@@ -26,14 +26,12 @@ export function labelOf(name: string, { labels = {}, path = "" }: Naming): strin
 }
 
 export function rows(pairs: Row[], kind = "rows"): Child {
-  return (
-    pairs.length > 0 &&
-    h(
-      "dl",
-      { class: kind },
-      pairs.map(([label, content]) => h("div", {}, h("dt", {}, label), h("dd", {}, content))),
-    )
-  );
+  const lines = pairs.map(([label, content]) => h("div", {}, h("dt", {}, label), h("dd", {}, content)));
+  return lines.length > 0 && h("dl", { class: kind }, lines);
+}
+
+export function isSame(one: Json | undefined, other: Json | undefined): boolean {
+  return JSON.stringify(one) === JSON.stringify(other);
 }
 
 export function memberOf(json: Json | undefined, key: string): Json {

@@ -6,6 +6,7 @@ import { Setback, type Attempt } from "./dialog.js";
 import type { Child } from "./dom.js";
 import { otherValues, withEdit } from "./editing.js";
 import { link } from "./parts.js";
+import { isSame } from "./values.js";
 
 const CHECK_EVERY_MS = 300;
 const CHECKS = 100;
@@ -51,7 +52,7 @@ async function afterConflict({ item, verb, set, by }: Ballot): Promise<Request |
   const approves = verb === "approve";
   const hasVoted = latest.votes.some((vote) => vote.by === by && (vote.decision === "approved") === approves);
   const meant = set ? withEdit(item, set) : item;
-  if (hasVoted && (!approves || JSON.stringify(meant.inputs) === JSON.stringify(latest.inputs))) return latest;
+  if (hasVoted && (!approves || isSame(meant.inputs, latest.inputs))) return latest;
   return new Setback([
     set ? "Your change did not count. " : "Your decision came too late, and did not count. ",
     hasVoted && "You had already approved this with other values. ",
