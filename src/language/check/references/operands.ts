@@ -13,7 +13,7 @@ import {
   withoutNull,
   type Type,
 } from "../../types/type.js";
-import type { Report } from "../site.js";
+import { withDetails, type Report } from "../site.js";
 import { infer, reportAmbiguous, type Inferred, type Scope } from "./infer.js";
 
 type Compare = Extract<Expression, { kind: "compare" }>;
@@ -43,53 +43,33 @@ export function checkOperands(parsed: ParsedExpression, scope: Scope, report: Re
 }
 
 class OperandChecker {
-  readonly #parsed: ParsedExpression;
-  readonly #scope: Scope;
-  readonly #report: Report;
-
-  constructor(parsed: ParsedExpression, scope: Scope, report: Report) {
-    this.#parsed = parsed;
-    this.#scope = scope;
-    this.#report = report;
-  }
+  constructor(
+    private readonly parsed: ParsedExpression,
+    private readonly scope: Scope,
+    private readonly report: Report,
+  ) {}
 
   expectBoolean(node: Expression, guards: Guards): void {
     const operand = this.#operand(node, guards);
-    if (kindsOf(operand).every((kind) => kind === "boolean")) {
-      this.#expectKnown(operand, "boolean");
-    } else {
-      this.#at(node)(
-        "B206",
-        `Expected true or false, but this is ${formatType(operand.type)}.`,
-        "Compare it with a value.",
-      );
-    }
+    if (kindsOf(operand).every((kind) => kind === "boolean")) return this.#expectKnown(operand, "boolean");
+    const message = `Expected true or false, but this is ${formatType(operand.type)}.`;
+    this.#at(node)("B206", message, "Compare it with a value.");
   }
 
   #operand(node: Expression, guards: Guards): Operand {
-    const plain = { node, type: BOOLEAN, needsAnnotation: false, mayBeNull: false };
-    switch (node.kind) {
-      case "literal":
-        return { ...plain, type: typeOfValue(node.value) };
-      case "reference":
-        return this.#reference(node, guards);
-      case "not":
-        this.expectBoolean(node.operand, guards);
-        return plain;
-      case "and":
-      case "or":
-        this.#chain(node.kind, node.operands, guards);
-        return plain;
-      case "compare":
-        this.#compare(node, this.#operand(node.left, guards), this.#operand(node.right, guards));
-        return plain;
-    }
+    if (node.kind === "reference") return this.#reference(node, guards);
+    if (node.kind === "not") this.expectBoolean(node.operand, guards);
+    if (node.kind === "and" || node.kind === "or") this.#chain(node.kind, node.operands, guards);
+    if (node.kind === "compare")
+      this.#compare(node, this.#operand(node.left, guards), this.#operand(node.right, guards));
+    const type = node.kind === "literal" ? typeOfValue(node.value) : BOOLEAN;
+    return { node, type, needsAnnotation: false, mayBeNull: false };
   }
 
   #reference(node: Extract<Expression, { kind: "reference" }>, guards: Guards): Operand {
     const { reference } = node;
-    const annotation = this.#parsed.references.find((parsed) => parsed.reference === reference)?.annotation ?? null;
-    const inferred = infer({ reference, annotation }, this.#scope, this.#at(node));
+    const annotation = this.parsed.references.find((parsed) => parsed.reference === reference)?.annotation ?? null;
+    const inferred = infer({ reference, annotation }, this.scope, this.#at(node));
     if (!inferred) return { node, type: ANY, needsAnnotation: false, mayBeNull: false };
     const { type, origin } = inferred;
     return {
@@ -156,9 +136,7 @@ class OperandChecker {
   }
 
   #at(node: Expression): Report {
-    return (code, message, fix, details) => {
-      this.#report(code, message, fix, { column: this.#parsed.columns.get(node), ...details });
-    };
+    return withDetails(this.report, { column: this.parsed.columns.get(node) });
   }
 }
 

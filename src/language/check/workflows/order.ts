@@ -9,22 +9,21 @@ export function checkOrder(steps: Compiled[], { outline, routes }: Context): voi
   const ranBefore = ranBeforeIn(outline);
   for (const step of steps) {
     const { capability, block } = step;
+    const site = block.at("capability");
     const place = routes.firstEscalator(step) ?? step;
     const required = REQUIRED.get(capability) ?? [];
     for (const prerequisite of required.filter((id) => !ranBefore(id, place))) {
       const fix = `Add a ${prerequisite} step before this one, outside its parallel group if it has one.`;
-      block
-        .at("capability")
-        .report("V102", `${capability} requires an earlier ${prerequisite} step.`, fix, { prerequisite });
+      site.report("V102", `${capability} requires an earlier ${prerequisite} step.`, fix, { prerequisite });
     }
     if (step.requiresCheckpoint && !required.includes("checkpoint") && !ranBefore("checkpoint", place)) {
       const message = "This step requires a checkpoint, but no checkpoint step runs before it.";
-      block.at("capability").report("F501", message, "Add a checkpoint step before it.");
+      site.report("F501", message, "Add a checkpoint step before it.");
     }
     const recommended = RECOMMENDED.get(capability);
     if (recommended && !recommended.some((id) => ranBefore(id, place))) {
       const message = `${capability} should come after a step of ${recommended.join(" or ")}.`;
-      block.at("capability").report("W601", message, "Add such a step before this one.");
+      site.report("W601", message, "Add such a step before this one.");
     }
   }
   checkPredecessors(outline, ranBefore);
