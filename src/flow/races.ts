@@ -29,7 +29,7 @@ interface Losers {
   calls: Racing[];
   isSure: boolean;
   /** Calls that nothing awaited yet. A helper may have made them, to await them later. */
-  unawaited?: Racing[];
+  unawaited: Racing[];
 }
 
 export class Races {
@@ -59,10 +59,7 @@ export class Races {
 
   /** Those of which nobody can tell whether they have lost. */
   get unsure(): Racing[] {
-    return this.losers.flatMap(({ calls, isSure, unawaited = [] }) => [
-      ...(isSure ? [] : calls),
-      ...unawaited.filter(({ index }) => this.open.has(index)),
-    ]);
+    return this.losers.flatMap(({ calls, isSure, unawaited }) => [...(isSure ? [] : calls), ...unawaited]);
   }
 
   add(given: unknown[], kind: "race" | "any", made: number): void {
@@ -90,16 +87,18 @@ export class Races {
   /** After each move. @param told The call whose outcome began it. */
   review(seen: number, told: Racing | undefined): void {
     const open = [...this.open.values()];
+    const isOpen = ({ index }: Racing): boolean => this.open.has(index);
     const isToldLost = told !== undefined && this.lost.includes(told);
     for (const losers of this.losers) {
       const goesOn = told !== undefined && losers.calls.includes(told) && (isToldLost || !losers.isSure);
       const next = goesOn ? open.filter(({ after }) => after === seen) : [];
-      losers.calls = [...losers.calls.filter(({ index }) => this.open.has(index)), ...next];
+      losers.calls = [...losers.calls.filter(isOpen), ...next];
+      losers.unawaited = losers.unawaited.filter(isOpen);
       // Which of the calls are those of the entrant that is awaited again?
       if (losers.entrants.some(({ isWanted }) => isWanted)) losers.isSure = false;
       losers.entrants = losers.entrants.filter(isLeft);
     }
-    this.losers = this.losers.filter(({ entrants, calls }) => entrants.length > 0 && calls.length > 0);
+    this.losers = this.losers.filter(({ entrants, calls, unawaited }) => entrants.length > 0 && calls.length + unawaited.length > 0);
 
     const decided = this.races.filter(({ isDecided }) => isDecided);
     this.races = this.races.filter(({ isDecided, entrants }) => !isDecided && entrants.some((one) => !one.isSettled));
@@ -113,7 +112,7 @@ export class Races {
     const helpers = [];
     for (const entrant of entrants) {
       const call = this.callOf(entrant);
-      if (call) this.losers.push({ entrants: [entrant], calls: [call], isSure: true });
+      if (call) this.losers.push({ entrants: [entrant], calls: [call], isSure: true, unawaited: [] });
       else helpers.push(entrant);
     }
     if (helpers.length === 0) return;

@@ -33,7 +33,8 @@ async function setUp() {
   const revive = (_, value) =>
     typeof value !== "string" ? value : value.startsWith("{") ? JSON.parse(value, revive) : plain(value);
   async function stored() {
-    const read = async (key) => [key, await READS[await redis.type(key)](redis, key)];
+    // A key that has expired since it was listed has no type, and is left out.
+    const read = async (key) => [key, await READS[await redis.type(key)]?.(redis, key)];
     const keys = await redis.keys(`${prefix}*`);
     return JSON.parse(
       JSON.stringify(Object.fromEntries(await Promise.all(keys.map(read)))).replaceAll(prefix, ""),
