@@ -34,9 +34,9 @@ export async function leftovers({ client, redis, ledger }) {
     await admin.zunionstore("invoq:{default}:expiring", 1, "invoq:{default}:expiring", "WEIGHTS", 0);
     const keys = (await admin.keys("*")).map((key) => key.replace("invoq:{default}:", ""));
     const others = keys.filter((key) => !PERMANENT.test(key));
-    // A caller's id outlives its run by a day, and so does the mark of an erasure.
+    // A caller's id outlives its run by a day, and so does the mark of an erasure. Waiting for replicas leaves marks for seconds.
     const expires = await Promise.all(
-      others.map((key) => /^(id|erased):/.test(key) && admin.ttl(`invoq:{default}:${key}`)),
+      others.map((key) => /^(id:|erased:|receipt:|fence$)/.test(key) && admin.ttl(`invoq:{default}:${key}`)),
     );
     left = others.filter((_, at) => !(expires[at] > 0)).sort();
     return left.length === 0;

@@ -4,8 +4,3 @@ process.stdin
   .on("close", () => process.exit(1))
   .resume()
   .unref();
-
-if (process.env.TRACING) {
-  const { NodeTracerProvider } = await import("@opentelemetry/sdk-trace-node");
-  new NodeTracerProvider().register();
-}

@@ -1,5 +1,6 @@
 // A private Redis that can fall silent, and comes back from a kill with its port and its data.
 import { setTimeout as sleep } from "node:timers/promises";
+import { Redis } from "ioredis";
 import { findRedisBinary, spawnRedis } from "../../src/local-redis/index.js";
 
 /** @param appendfsync Only `always` loses nothing in a kill. */
@@ -7,27 +8,11 @@ export async function startRedis(dir, appendfsync = "always") {
   const binary = await findRedisBinary();
   const options = { dir, args: ["--appendfsync", appendfsync, "--save", "", "--repl-diskless-sync-delay", "0"] };
   let server = await spawnRedis(binary, options);
-  let replica;
   const { port, url } = server;
   return {
     port,
     url,
-    stop: () => Promise.all([server.stop(), replica?.stop()]),
-    /** It catches up within a second of a crash. */
-    async addReplica(dir) {
-      const args = [
-        "--replicaof",
-        "127.0.0.1",
-        String(port),
-        "--appendonly",
-        "no",
-        "--save",
-        "",
-        "--repl-ping-replica-period",
-        "1",
-      ];
-      replica = await spawnRedis(binary, { dir, args });
-    },
+    stop: () => server.stop(),
     async silence(lastsMs) {
       process.kill(server.pid, "SIGSTOP");
       await sleep(lastsMs);
@@ -40,4 +25,17 @@ export async function startRedis(dir, appendfsync = "always") {
       server = await spawnRedis(binary, { ...options, port });
     },
   };
+}
+
+/** It is never promoted: it is there for workers to wait for. */
+export async function startReplica(dir, { port }) {
+  const args = ["--replicaof", "127.0.0.1", String(port), "--appendonly", "no", "--save", ""];
+  return spawnRedis(await findRedisBinary(), { dir, args });
+}
+
+/** Whether anybody has waited for a replica since this Redis started. */
+export async function hasWaitedForReplicas({ url }) {
+  const admin = new Redis(url);
+  const stats = await admin.info("commandstats").finally(() => admin.disconnect());
+  return stats.includes("cmdstat_wait:");
 }

@@ -9,28 +9,27 @@ import { leftovers, openMessages } from "./leftovers.js";
 import { runLoad } from "./load.js";
 import { CAPABILITIES, writeRelease } from "./project.js";
 import { startProxy } from "./proxy.js";
-import { startRedis } from "./redis.js";
+import { hasWaitedForReplicas, startRedis, startReplica } from "./redis.js";
 import { scratchFolder } from "./scratch.js";
-import { Worker } from "./worker.js";
+import { CAREFUL, Worker } from "./worker.js";
 
 const WORKERS = 3;
 /** An alert closes a moment after its cause has gone. */
 const CLOSING_MS = 10_000;
-
-/** Replicas and tracing each change the path of a task, so the fleet has it with neither, one and both. */
-const SETUPS = [{}, { TRACING: "on" }, { TRACING: "on", INVOQ_REPLICAS: "1" }];
 
 async function setStage(plan) {
   const dir = scratchFolder();
   const ledger = await new Ledger(plan).start();
   const release = writeRelease(dir, ledger.url);
   const redis = await startRedis(join(dir, "redis"));
-  await redis.addReplica(join(dir, "replica"));
+  const replica = await startReplica(join(dir, "replica"), redis);
   const [producerLink, ...links] = await Promise.all(Array.from({ length: WORKERS + 1 }, () => startProxy(redis.port)));
-  const workers = links.map((link, at) => Object.assign(new Worker(release, link), { env: SETUPS[at] }));
+  const workers = links.map((link) => new Worker(release, link));
+  // The first has neither replicas nor tracing, so one round covers both paths, and runs that pass between them.
+  for (const worker of workers.slice(1)) worker.env = CAREFUL;
   await Promise.all(workers.map((worker) => worker.start()));
   const client = createClient({ redis: producerLink.url, namespace: "default" });
-  return { dir, ledger, redis, workers, producerLink, client };
+  return { dir, ledger, redis, replica, workers, producerLink, client };
 }
 
 function summarise(accounts, { log: faults, deploys }) {
@@ -55,7 +54,7 @@ function summarise(accounts, { log: faults, deploys }) {
 
 export async function playRound(plan) {
   const stage = await setStage(plan);
-  const { client, ledger, redis, workers } = stage;
+  const { client, ledger, redis, replica, workers } = stage;
   const faults = new Faults(stage);
   await runLoad(stage, faults);
 
@@ -72,12 +71,14 @@ export async function playRound(plan) {
   await workers[0].start("--retention", "1s");
   const left = await leftovers(stage);
   await Promise.all([client.close(), ...workers.map((worker) => worker.kill())]);
-  await redis.stop();
+  const used = { replicas: await hasWaitedForReplicas(redis), tracing: workers.some(({ hasTraced }) => hasTraced) };
+  await Promise.all([redis.stop(), replica.stop()]);
   return {
     summary: summarise(ledger.all, faults),
     verdicts: {
       ...verdicts(),
       "no job or key was left over": left,
+      "workers ran with replicas and tracing": Object.keys(used).filter((what) => !used[what]),
       "no worker ended by itself": workers.flatMap(({ crashes }) => crashes),
     },
   };

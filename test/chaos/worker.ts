@@ -9,12 +9,16 @@ export const CONCURRENCY = 8;
 const HASTY = ["--lock-duration", "3s", "--retention", "20s", "--concurrency", String(CONCURRENCY)];
 const BIN = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
 const PRELOAD = new URL("preload.js", import.meta.url).href;
+/** Each of the two sends a step down another path in the worker. */
+export const CAREFUL = { INVOQ_REPLICAS: "1", NODE_OPTIONS: `--import ${new URL("tracing.js", import.meta.url)}` };
 const EXIT_REDIS_UNREACHABLE = 4;
 
 export class Worker {
   /** What each process said last, if it ended without being killed or told to stop. */
   crashes = [];
+  /** For its next process. */
   env = {};
+  hasTraced = false;
   private child;
   private stopped;
 
@@ -42,6 +46,7 @@ export class Worker {
     let [log, ready, ended] = ["", false, false];
     child.stderr.setEncoding("utf8").on("data", (text) => {
       ready ||= (log + text).includes("worker ready");
+      this.hasTraced ||= (log + text).includes("span exported");
       log = (log + text).slice(-2000);
     });
     child.on("close", (code, signal) => {
