@@ -98,7 +98,9 @@ export class Races {
       if (losers.entrants.some(({ isWanted }) => isWanted)) losers.isSure = false;
       losers.entrants = losers.entrants.filter(isLeft);
     }
-    this.losers = this.losers.filter(({ entrants, calls, unawaited }) => entrants.length > 0 && calls.length + unawaited.length > 0);
+    this.losers = this.losers.filter(
+      ({ entrants, calls, unawaited }) => entrants.length > 0 && calls.length + unawaited.length > 0,
+    );
 
     const decided = this.races.filter(({ isDecided }) => isDecided);
     this.races = this.races.filter(({ isDecided, entrants }) => !isDecided && entrants.some((one) => !one.isSettled));
