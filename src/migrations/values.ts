@@ -3,7 +3,6 @@ import { z } from "zod";
 import type { Notice } from "../run/documents/notices.js";
 import type { WaitGroup } from "../run/events/waits.js";
 import { parseId } from "../run/ids.js";
-import { RunStore } from "../store/run-store.js";
 import { isObject, type Json } from "../util/json.js";
 import { withDefaults } from "./defaults.js";
 import { upgradeApproval } from "./record.js";
@@ -55,15 +54,4 @@ export function upgradeAuditValues(stored: string): string {
     return parse(text.slice(from, from + length));
   };
   return JSON.stringify(fill(parse(layout)));
-}
-
-/** The job that an event's id is taken by. Format 1 added the event's entry, and deleted that when a wait took the event. */
-export async function upgradeEventId(
-  store: RunStore,
-  type: string,
-  stored: string,
-): Promise<{ job: string; isConsumed: boolean }> {
-  const [job = "", entry] = stored.split(" ");
-  const [[found] = []] = entry === undefined ? [] : await store.entries(store.keys.events(type), entry, 1);
-  return { job, isConsumed: found !== entry };
 }

@@ -1,8 +1,8 @@
 // All that invoq needs of a database: one atomic write, a few reads, a job queue, channels and a clock. `redis/` and
-// `memory/` each provide that, and the other folders here build the named operations on it, once for both.
-import { upgradeNotice } from "../migrations/values.js";
+// `memory/` each provide that, and `operations/` builds the use cases on it, once for both.
 import { LRUCache } from "lru-cache";
 import { InvoqError } from "../errors.js";
+import { upgradeNotice } from "../migrations/values.js";
 import type { CatalogVersion } from "../run/catalog.js";
 import type { Notice } from "../run/documents/notices.js";
 import type { Run } from "../run/run.js";
