@@ -35,7 +35,8 @@ export function capabilitiesOf(ledger, process, needsMore) {
   const effects = Object.entries(EFFECTS).map(([id, { undoes, blind, ...flags }]) => ({
     id,
     ...flags,
-    mutation: true,
+    // `compensate` implies it.
+    mutation: !undoes,
     ...(needsMore && id === "ship" && { input: z.looseObject({ zip: z.string() }) }),
     async run(input, ctx) {
       const order = orderOf(input, ctx);

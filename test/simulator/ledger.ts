@@ -151,11 +151,14 @@ export class Ledger {
     return effect.stands;
   }
 
-  undo({ order: id, place }, key) {
+  undo({ order: id, place, key: lock }, key) {
     const order = this.orders.get(id);
     const effect = this.effectOf(order, key);
     this.note(order, `undo at ${place} (${key})`);
     if (!this.hasReason(order)) this.violate(order, `${place} was undone needlessly`);
+    const holder = this.holders.get(lock);
+    if (holder && !this.hasReason(holder) && effect.stands && effect.denials === 0)
+      this.violate(order, `${place} was undone in key ${lock} beside ${holder.id}`);
     if (effect.stands) this.counts.undos++;
     Object.assign(effect, { stands: false, isUndone: true });
   }

@@ -114,6 +114,8 @@ export class People {
 
   private retryUndo(order, client, { rollback_id }) {
     order.isMended = true;
+    // With the undo mended, a run that could not be retried before can be.
+    if (order.status !== undefined && order.retries < 3) void this.retry(order, order.runId, 2000);
     return client.rollbacks
       .retry(rollback_id, { as })
       .catch((error) => (error.code === "conflict" ? null : Promise.reject(error)));
