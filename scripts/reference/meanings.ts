@@ -61,6 +61,7 @@ export const MEANINGS: Record<Code, string> = {
     "A keyword of an input's schema or an `output_schema` checks nothing: `format`, an unknown one, or one for another type.",
   INVOQ_UNQUOTED_VALUE:
     "YAML changes the value: `3.10` to 3.1, `1234e5` to a number, `Order #12` to `Order`. Quote it. Where only a number will do, `19.90` passes.",
+  INVOQ_UNSUPPLIED_INPUT: "A workflow requires an input that its schedule or its event trigger does not give.",
   INVOQ_UNUSED_COMPENSATE:
     "A handler for `checkpoint`, `rollback`, `audit` or `persist` has a `compensate`, and those are never undone.",
   INVOQ_FAULTY_SUCCESS: "A `success` expression has a faulty reference or operand.",

@@ -169,3 +169,13 @@ test("${$} writes a dollar sign, and a dollar sign before a reference means what
     "x-alone": "${a}",
   });
 });
+
+test.each([
+  ["{to: {required: true}}", only(/^warning INVOQ_UNSUPPLIED_INPUT .*"to"/)],
+  ["{to: {required: true, default: ops}}", []],
+  ["{to: {}}", []],
+])("a schedule gives no input, and its workflow declares %s", async (inputs, problems) => {
+  const top = `workflow_extensions: {requires: [triggers@1]}
+  triggers: [{kind: schedule, schedule: {every: 1h}}]`;
+  expect(await problemsOf({ inputs, top })).toEqual(problems);
+});

@@ -30,9 +30,23 @@ function readTrigger(site: Site, context: Context): Trigger | null {
     if (block === kind) expectPresent(trigger.at(block), `is required by a trigger of kind ${kind}`);
     else expectAbsent(trigger.at(block), `does not belong to a trigger of kind ${kind}`);
   }
-  if (kind === "schedule") return { kind, attendance, ...readSchedule(trigger.at(kind)) };
-  if (kind === "event") return { kind, attendance, ...readEvent(trigger.at(kind), context) };
-  return { kind, attendance };
+  if (kind === "schedule") {
+    checkRequiredInputs(trigger.at("kind"), context, null);
+    return { kind, attendance, ...readSchedule(trigger.at(kind)) };
+  }
+  if (kind !== "event") return { kind, attendance };
+  const event = readEvent(trigger.at(kind), context);
+  if (context.inputs.has(event.deliversTo)) checkRequiredInputs(trigger.at("kind"), context, event.deliversTo);
+  return { kind, attendance, ...event };
+}
+
+/** @param given The one input that the trigger gives its run. */
+function checkRequiredInputs(site: Site, { inputs }: Context, given: string | null): void {
+  for (const [name, { input }] of inputs) {
+    if (!input.required || "default" in input || name === given) continue;
+    const message = `This trigger does not give the required input "${name}", so every run that it starts will fail.`;
+    site.report("INVOQ_UNSUPPLIED_INPUT", message, `Give "${name}" a default, or make it optional.`);
+  }
 }
 
 function readSchedule(site: Site): { schedule: Schedule; overlap: Overlap } {
