@@ -12,9 +12,10 @@ export function capabilitiesOf(ledger, process, needsMore) {
     return order;
   };
 
-  function refuseIfMeant(order, { does }, { attempt }) {
+  function refuseIfMeant(order, { does, place }, { attempt }) {
     if (does === "stumbles" && attempt === 1) throw new StepError("Try again.", { acted: false });
-    if (does !== "refuses" || order.isMended) return;
+    const refuses = does === "refuses" || (does === "refusesLast" && order.isInLastItem(place));
+    if (!refuses || order.isMended) return;
     ledger.allowFailure(order, "a refusal");
     throw new StepError("No.", { acted: false, retry: false });
   }

@@ -37,6 +37,10 @@ class Order {
     return this.nodes.some((node) => node.kind === kind);
   }
 
+  isInLastItem(place) {
+    return this.nodes.some((node) => node.kind === "list" && isWithin(place, `${node.place}/${node.count - 1}`));
+  }
+
   get standing() {
     return [...this.effects.values()].filter(({ stands }) => stands);
   }

@@ -102,7 +102,7 @@ export class People {
     if (/error inside invoq|may have acted twice/.test(message)) ledger.violate(order, message);
     order.isAlerted ||= severity !== "info" && !/is suspended|is waiting|Nobody knows whether/.test(message);
     // Now and then the undo of an item stays open for longer than the retention.
-    await this.do(order, `attend to ${id}`, this.random.chance(0.1) ? 12_000 : 1500, async (client) => {
+    await this.do(order, `attend to ${id}`, this.random.chance(0.3) ? 20_000 : 1500, async (client) => {
       const { waiting_for } = await client.runs.show(run_id);
       for (const wait of waiting_for) {
         if (wait.kind === "rollback") await this.retryUndo(order, client, wait);

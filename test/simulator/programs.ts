@@ -22,9 +22,10 @@ function step(random, isYaml) {
     well: 30,
     stumbles: 2,
     refuses: 2,
+    refusesLast: 4,
     breaks: blind ? 0 : 2,
     dawdles: blind ? 0 : 1,
-    sticks: undoes ? 2 : 0,
+    sticks: undoes ? 6 : 0,
   });
   return { kind: "step", capability, does, isGated: capability !== "look" && random.chance(0.12) };
 }
