@@ -42,6 +42,7 @@ export class Erasure {
     const chain = await this.chainOf(runId);
     const records = await Promise.all(chain.map((id) => this.read(runId, id)));
     const kept = records.filter((found) => found !== undefined);
+    if (!records[0] && (await this.wasRetried(chain[0] ?? runId))) return this.add(runId);
     // Newest first, since only that one can be retried or rolled back.
     for (const { snapshot, run } of kept) {
       const isLatest = !run.retriedBy || chain.includes(run.retriedBy);
@@ -57,6 +58,12 @@ export class Erasure {
     this.hasGoneRuns ||= kept.length < chain.length;
     this.sinceMs = Math.min(this.sinceMs, ...kept.map(({ run }) => run.createdAt));
     return kept.length;
+  }
+
+  /** Of a run that is gone. It may have been retried, and then have expired, since its chain was read. */
+  private async wasRetried(runId: string): Promise<boolean> {
+    this.retries = readRetries(this.store);
+    return (await this.retries).after.has(runId);
   }
 
   /** Newest first. */

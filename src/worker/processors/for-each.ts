@@ -39,8 +39,17 @@ export async function processForEach(worker: WorkerContext, job: ActiveJob): Pro
   });
   if (task?.kind === "halt") return halt(worker, job, run, task);
   if (task?.kind !== "fan") return;
+  try {
+    await makeItems(worker, run, id);
+    await join(worker, job, run, id);
+  } catch (error) {
+    // An item has changed, or has been retried, since it was read.
+    if (!(error instanceof Refused)) throw error;
+    await job.poll(LOOK_AGAIN_MS);
+  }
+}
 
-  await makeItems(worker, run, id);
+async function join(worker: WorkerContext, job: ActiveJob, run: string, id: number): Promise<void> {
   if (await job.waitForChildren()) return;
   const semaphore = itemSemaphoreOf({ run, task: id });
   await syncCounts(worker.store, update, semaphore);
@@ -59,12 +68,7 @@ export async function processForEach(worker: WorkerContext, job: ActiveJob): Pro
   for await (const items of readItems(worker.store, [{ run, task: id, count: step.created }, ...resumes], step.created))
     for (const item of items) results.add(item);
   const along = (): Commit => droppingCounts(worker.store, semaphore, replaced);
-  try {
-    await worker.update(run, (ctx) => finishForEach(ctx, id, results), { own: id, along });
-  } catch (error) {
-    if (!(error instanceof Refused)) throw error;
-    await job.poll(LOOK_AGAIN_MS);
-  }
+  await worker.update(run, (ctx) => finishForEach(ctx, id, results), { own: id, along });
 }
 
 function listOf(ctx: RunContext, task: number): { step: ForEachTask; resumes: List[]; stillMs: number } | undefined {
