@@ -10,6 +10,7 @@ test.each([1, 2])("seed %i keeps every promise", async (seed) => {
 test.each([
   [20851, "a run is retried and expires while it is being erased"],
   [20896, "an item changes while its list is retried"],
+  [21122, "a worker pauses before it makes items, and their list ends"],
 ])("seed %i, in which %s", async (seed) => {
   const ledger = await simulate(seed);
   expect(ledger.violations.length > 0 ? explain(seed, ledger) : "").toBe("");

@@ -40,10 +40,10 @@ export async function processForEach(worker: WorkerContext, job: ActiveJob): Pro
   if (task?.kind === "halt") return halt(worker, job, run, task);
   if (task?.kind !== "fan") return;
   try {
-    await makeItems(worker, run, id);
+    await makeItems(worker, job, run, id);
     await join(worker, job, run, id);
   } catch (error) {
-    // An item has changed, or has been retried, since it was read.
+    // An item has changed since it was read, or the lease is lost.
     if (!(error instanceof Refused)) throw error;
     await job.poll(LOOK_AGAIN_MS);
   }
@@ -77,7 +77,7 @@ function listOf(ctx: RunContext, task: number): { step: ForEachTask; resumes: Li
   return step && { step, resumes: effects.get(ctx.cells, step.effect).items?.resumes ?? [], stillMs };
 }
 
-async function makeItems(worker: WorkerContext, runId: string, task: number): Promise<void> {
+async function makeItems(worker: WorkerContext, job: ActiveJob, runId: string, task: number): Promise<void> {
   for (let made: Made = { created: 0, reused: 0 }; ;) {
     const known = made;
     const { batch, ancestry, ctx } = await worker.update(runId, (ctx) => ({
@@ -88,7 +88,10 @@ async function makeItems(worker: WorkerContext, runId: string, task: number): Pr
     for (const span of ancestry.opened) span.end();
     if (!batch) return;
     for (const { invocation } of batch.items) invocation.traceParent = ancestry.parent;
-    const count = await worker.persist(async (store) => createItems(store, ctx, await itemsToMake(store, ctx, batch)));
+    // Once the job has gone to another worker, the list may end without these items.
+    const count = await worker.persist(async (store) =>
+      createItems(store, ctx, await itemsToMake(store, ctx, batch), [job.lease.guard]),
+    );
     made = { created: batch.from + batch.items.length, reused: batch.items.length - count };
   }
 }
