@@ -61,9 +61,11 @@ describe.skipIf(hasNoChromium)("an approver", () => {
 
   test("is not told that a vote was refused, when the server is busy before it and after it", async () => {
     const { page, confirm, sees, outcome, paid } = await reviewing();
-    await page.route("**/approve", (route) => route.fulfill(busy), { times: 1 });
+    // The routes do not change while the page has requests on their way.
+    let votes = 0;
+    await page.route("**/approve", (route) => (votes++ === 0 ? route.fulfill(busy) : route.continue()));
+    await page.route(/approvals\/apr_\w+$/, (route) => (votes > 0 ? route.fulfill(busy) : route.continue()));
     await confirm("Approve…", "Approve");
-    await page.route(/approvals\/apr_\w+$/, (route) => route.fulfill(busy));
     await sees("not known yet, since the server is busy", outcome);
     await sees("Your approval is recorded", outcome);
     expect(await paid()).toEqual([12_000]);
