@@ -27,15 +27,10 @@ function newContext(
   return new RunContext(createRun(id, invocation, cells, clock.now()), cells, catalogVersion, 0);
 }
 
-function commitNew(
-  store: RunStore,
-  ctx: RunContext,
-  along?: Commit,
-  guards: Guard[] = [],
-): ReturnType<RunStore["commit"]> {
+function commitNew(store: RunStore, ctx: RunContext, along?: Commit): ReturnType<RunStore["commit"]> {
   const { revision, writes } = recordOf(store, ctx);
   writes.push(...writesOf(store, ctx, NOTHING), ...(along?.writes ?? []));
-  return store.commit({ revision, guards: [...guards, ...(along?.guards ?? [])], writes });
+  return store.commit({ revision, guards: along?.guards, writes });
 }
 
 export interface Enqueued {
@@ -97,6 +92,7 @@ async function accept(store: RunStore, invocation: Invocation, terms: Terms): Pr
 export interface NewItem {
   id: string;
   invocation: Invocation;
+  /** Made in the same commit. `Refused` is thrown unless its guards hold. */
   along?: Commit;
 }
 
@@ -105,12 +101,12 @@ export async function createItems(
   store: RunStore,
   { catalogVersion, run: parent }: Pick<RunContext, "catalogVersion" | "run">,
   items: NewItem[],
-  guards: Guard[] = [],
 ): Promise<number> {
   const contexts = items.map(({ id, invocation }) => newContext(store, id, invocation, catalogVersion));
   for (const ctx of contexts) transition(ctx, () => start(ctx, parent.engine.maxParallel));
-  const outcomes = await Promise.all(contexts.map((ctx, at) => commitNew(store, ctx, items[at]?.along, guards)));
-  if (outcomes.includes("refused")) throw new Refused("an item has changed while it was being retried");
+  const outcomes = await Promise.all(contexts.map((ctx, at) => commitNew(store, ctx, items[at]?.along)));
+  if (outcomes.includes("refused"))
+    throw new Refused("the item that it retries has changed, or the list's job has lost its lease");
   const withJobs = contexts.filter(({ run }) => !run.tasks.some(isJobless));
   await Promise.all(withJobs.map((ctx) => addJob(store, runJob(ctx))));
   const semaphores = new Set(contexts.flatMap(({ run }) => run.tickets.map(({ line }) => line)));

@@ -26,7 +26,7 @@ export class Erasure {
   private readonly chains = new Map<string, string[]>();
   private sinceMs = Infinity;
   private hasGoneRuns = false;
-  private retries: ReturnType<typeof readRetries> | undefined;
+  private retries = Promise.resolve<Retries>({ before: new Map(), after: new Map(), untilMs: 0 });
 
   constructor(
     private readonly store: RunStore,
@@ -42,7 +42,8 @@ export class Erasure {
     const chain = await this.chainOf(runId);
     const records = await Promise.all(chain.map((id) => this.read(runId, id)));
     const kept = records.filter((found) => found !== undefined);
-    if (!records[0] && (await this.wasRetried(chain[0] ?? runId))) return this.add(runId);
+    // The newest may have been retried, and then have expired, since the chain was read.
+    if (!records[0] && (await this.neighbourOf(chain[0] ?? runId, "after"))) return this.add(runId);
     // Newest first, since only that one can be retried or rolled back.
     for (const { snapshot, run } of kept) {
       const isLatest = !run.retriedBy || chain.includes(run.retriedBy);
@@ -60,12 +61,6 @@ export class Erasure {
     return kept.length;
   }
 
-  /** Of a run that is gone. It may have been retried, and then have expired, since its chain was read. */
-  private async wasRetried(runId: string): Promise<boolean> {
-    this.retries = readRetries(this.store);
-    return (await this.retries).after.has(runId);
-  }
-
   /** Newest first. */
   private async chainOf(runId: string): Promise<string[]> {
     const chain = [runId];
@@ -78,7 +73,8 @@ export class Erasure {
   private async neighbourOf(runId: string, side: "before" | "after"): Promise<string | undefined> {
     const run = await readHead(this.store, runId);
     if (run) return side === "after" ? run.retriedBy : run.retryOf?.run;
-    return (await (this.retries ??= readRetries(this.store)))[side].get(runId);
+    this.retries = this.retries.then((known) => catchUp(this.store, known));
+    return (await this.retries)[side].get(runId);
   }
 
   private async read(
@@ -162,14 +158,22 @@ export class Erasure {
   }
 }
 
-async function readRetries(store: RunStore): Promise<Record<"before" | "after", Map<string, string>>> {
-  const links = { before: new Map<string, string>(), after: new Map<string, string>() };
-  for await (const { run_id, retried_by } of readAudit(store, 0, ({ type }) => type === "run.retried")) {
+/** By run, as the audit log had them at `untilMs`: the run that it retries, and its own retry. */
+interface Retries {
+  before: Map<string, string>;
+  after: Map<string, string>;
+  untilMs: number;
+}
+
+/** Reads only what the log has gained. */
+async function catchUp(store: RunStore, { before, after, untilMs }: Retries): Promise<Retries> {
+  const last = await store.lastEntryId(store.keys.audit);
+  for await (const { run_id, retried_by } of readAudit(store, untilMs, ({ type }) => type === "run.retried")) {
     if (typeof run_id !== "string" || typeof retried_by !== "string") continue;
-    links.after.set(run_id, retried_by);
-    links.before.set(retried_by, run_id);
+    after.set(run_id, retried_by);
+    before.set(retried_by, run_id);
   }
-  return links;
+  return { before, after, untilMs: parseInt(last ?? "0") };
 }
 
 function eventTypesOf(workflow: Workflow | undefined): string[] {

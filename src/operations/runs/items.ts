@@ -8,6 +8,7 @@ import { listsAbove, type Run } from "../../run/run.js";
 import { readCells, readHead } from "../../store/record/read.js";
 import type { RunStore } from "../../store/run-store.js";
 import { chunks, upTo } from "../../util/arrays.js";
+import type { UpdateOptions } from "./update.js";
 import { contextOf, view } from "./view.js";
 
 async function latestOf(store: RunStore, id: string): Promise<Run | null> {
@@ -18,12 +19,13 @@ async function latestOf(store: RunStore, id: string): Promise<Run | null> {
 
 /** Changes the item, or the retry that has taken its place. Undefined if that is gone. */
 export async function updateItem<Result>(
-  worker: { update<Told>(runId: string, change: (ctx: RunContext) => Told): Promise<Told> },
+  worker: { update<Told>(runId: string, change: (ctx: RunContext) => Told, options?: UpdateOptions): Promise<Told> },
   id: string,
   change: (ctx: RunContext) => Result,
+  options?: UpdateOptions,
 ): Promise<Result | undefined> {
-  const told = await unlessGone(worker.update(id, (ctx) => replacementOf(ctx.run) ?? { result: change(ctx) }));
-  return typeof told === "string" ? updateItem(worker, told, change) : told?.result;
+  const told = await unlessGone(worker.update(id, (ctx) => replacementOf(ctx.run) ?? { result: change(ctx) }, options));
+  return typeof told === "string" ? updateItem(worker, told, change, options) : told?.result;
 }
 
 /** @param lists Newest first. */

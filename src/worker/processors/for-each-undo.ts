@@ -1,6 +1,7 @@
 // The job that undoes an `x-for-each` step. It sleeps while the items roll back, and keeps its progress with it.
 import { z } from "zod";
 import { itemAt, updateItem } from "../../operations/runs/items.js";
+import { Refused } from "../../operations/runs/update.js";
 import { itemIdOf } from "../../run/for-each/for-each.js";
 import { itemsToUndo, NO_PROGRESS, progressAfter, rollBackItem, type ItemState } from "../../run/for-each/item-undo.js";
 import type { Effect, Items } from "../../run/rollback/effects.js";
@@ -19,7 +20,7 @@ const jobData = z.looseObject({
   looks: z.int().default(0),
 });
 
-/** Null if the job has been put back. */
+/** Null if the job has been put back, or has gone to another worker. */
 export async function undoItems(
   worker: WorkerContext,
   job: ActiveJob,
@@ -27,17 +28,24 @@ export async function undoItems(
   items: Items,
 ): Promise<Succeeded | Failed | null> {
   const data = jobData.parse(job.data);
+  // Once the job has gone to another worker, a person may settle this undo, or retry the run with these items.
+  const underLease = { along: () => ({ guards: [job.lease.guard] }) };
+  const byItself = rollback?.status === "failed";
   for (;;) {
     const { progress } = data;
     const states = itemsToUndo(items, progress).map(async (index): Promise<ItemState> => {
       const id = itemIdOf(items.run, items.task, index);
-      const state = await updateItem(worker, id, (ctx) => rollBackItem(ctx, progress, rollback?.status === "failed"));
+      const state = await updateItem(worker, id, (ctx) => rollBackItem(ctx, progress, byItself), underLease);
       if (state) return state;
       // A list has a gap where an earlier one has the item. That is undone with its own list.
       const earlier = await itemAt(worker.store, items.resumes ?? [], index);
       return earlier && !earlier.retriedBy ? "undone" : "gone";
     });
-    const next = progressAfter(items, progress, await Promise.all(states));
+    const found = await Promise.all(states).catch((error: unknown) => {
+      if (!(error instanceof Refused)) throw error;
+    });
+    if (!found) return null;
+    const next = progressAfter(items, progress, found);
     if ("kind" in next) return next;
     data.progress = next;
     data.looks = progress.asked ? data.looks + 1 : 0;

@@ -1,7 +1,7 @@
 // The job of an `x-for-each` step: it makes the items, which are its children, sleeps while they run, and joins them.
 import { upgradeOrder } from "../../migrations/record.js";
 import { droppingCounts, readCounts, syncCounts } from "../../operations/limits/item-counts.js";
-import { createItems } from "../../operations/runs/enqueue.js";
+import { createItems, type NewItem } from "../../operations/runs/enqueue.js";
 import { readItems, updateItem } from "../../operations/runs/items.js";
 import { itemsToMake } from "../../operations/runs/retry.js";
 import { Refused, update } from "../../operations/runs/update.js";
@@ -88,12 +88,19 @@ async function makeItems(worker: WorkerContext, job: ActiveJob, runId: string, t
     for (const span of ancestry.opened) span.end();
     if (!batch) return;
     for (const { invocation } of batch.items) invocation.traceParent = ancestry.parent;
-    // Once the job has gone to another worker, the list may end without these items.
     const count = await worker.persist(async (store) =>
-      createItems(store, ctx, await itemsToMake(store, ctx, batch), [job.lease.guard]),
+      createItems(store, ctx, underLease(job, await itemsToMake(store, ctx, batch))),
     );
     made = { created: batch.from + batch.items.length, reused: batch.items.length - count };
   }
+}
+
+/** Once the job has gone to another worker, the list may end without these items. */
+function underLease({ lease }: ActiveJob, items: NewItem[]): NewItem[] {
+  return items.map(({ along, ...item }) => ({
+    ...item,
+    along: { guards: [lease.guard, ...(along?.guards ?? [])], writes: along?.writes ?? [] },
+  }));
 }
 
 async function halt(worker: WorkerContext, job: ActiveJob, runId: string, task: HaltTask): Promise<void> {
