@@ -17,7 +17,8 @@ import {
 import { isParked } from "./holds.js";
 import { locate, type At, type Machine } from "./machine.js";
 import { failFrame } from "./recovery.js";
-import { markReused, routeOf, routeOfCall } from "./reuse.js";
+import { markReused } from "./reuse.js";
+import { routeOf, routeOfCall } from "./routes.js";
 import { matchStanding } from "./standing.js";
 import { passIdOf, stepInputs, stepKey, type CodeFrame } from "./state.js";
 import { enter, fail, goOnFrom, leave } from "./step.js";

@@ -6,7 +6,7 @@ import { digest } from "../util/digest.js";
 import { isObject, member, type JsonObject } from "../util/json.js";
 import { Table } from "./cells.js";
 import { inputsOf, storeInputs, type At, type Gated } from "./machine.js";
-import { routeOf } from "./reuse.js";
+import { routeOf } from "./routes.js";
 
 export interface Edit {
   /** A digest of the inputs that the step asked for. */

@@ -11,7 +11,8 @@ import { isConcurrent, note, type At, type Machine } from "./machine.js";
 import { mayAct } from "./program.js";
 import { amendRecord } from "./records.js";
 import { forgetPasses } from "./restart.js";
-import { routeOf, salvaged } from "./reuse.js";
+import { salvaged } from "./reuse.js";
+import { routeOf } from "./routes.js";
 import { outputsOf } from "./scope.js";
 import {
   frameInputs,

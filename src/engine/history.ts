@@ -127,12 +127,3 @@ export function stepOfCall(call: FlowCall, index: number): Step {
 export function isWait({ kind }: Pick<FlowCall, "kind">): boolean {
   return kind === "sleep" || kind === "waitFor";
 }
-
-/** A key or a route, without what tells the calls of one capability or workflow apart. */
-export function withoutInputs(route: string): string {
-  return route.replaceAll(/#[\da-f]+\.\d+(?=\/|$)/g, "#");
-}
-
-export function isAlike(route: string, other: string): boolean {
-  return withoutInputs(route) === withoutInputs(other);
-}

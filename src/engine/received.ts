@@ -5,7 +5,7 @@ import { Table } from "./cells.js";
 import type { At } from "./machine.js";
 import { mayAct } from "./program.js";
 import { termsOf } from "./restart.js";
-import { routeOf } from "./reuse.js";
+import { routeOf } from "./routes.js";
 import { passIdOf } from "./state.js";
 
 export interface Received {

@@ -6,7 +6,7 @@ import type { JsonObject } from "../util/json.js";
 import { Table } from "./cells.js";
 import { inputsOf, type At } from "./machine.js";
 import { mayAct } from "./program.js";
-import { routeOf } from "./reuse.js";
+import { routeOf } from "./routes.js";
 import { scopeOf } from "./scope.js";
 import type { Frame, Trail } from "./state.js";
 

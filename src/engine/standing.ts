@@ -1,7 +1,8 @@
 // In a retry: which of a function's calls are those whose effects stand from the run before, and so must not run again.
 import { PLAIN_APPROVAL } from "../language/plain-step.js";
 import { own } from "../util/json.js";
-import { isAlike, placeOf, type FlowCall, type History } from "./history.js";
+import { placeOf, type FlowCall, type History } from "./history.js";
+import { matcherOf } from "./routes.js";
 import type { CodeFrame } from "./state.js";
 
 type Earlier = NonNullable<History["earlier"]>;
@@ -19,15 +20,17 @@ export function matchStanding({ history, passes, work }: CodeFrame, earlier: Ear
     earlier.standing = earlier.standing.filter((other) => other !== key);
     if (key !== call.key) earlier.replaced.push(key);
   };
-  for (const call of calls) if (earlier.standing.includes(call.key)) takeOver(call, call.key);
+  const stands = (key: string): boolean => earlier.standing.includes(key);
+  for (const call of calls) if (stands(call.key)) takeOver(call, call.key);
 
-  for (const call of calls.filter(({ takesOver, key }) => takesOver === undefined && !earlier.others.includes(key))) {
+  const unknown = calls.filter(({ takesOver, key }) => takesOver === undefined && !earlier.others.includes(key));
+  if (unknown.length === 0) return;
+  const known = matcherOf([...earlier.standing, ...earlier.others], (key) => key);
+  for (const call of unknown) {
     const { name, path } = placeOf(call, history.calls, earlier.failures ?? 0);
-    const isNamesake = (key: string): boolean =>
-      isAlike(key, call.key) && (own(earlier.places, key)?.name ?? name) === name;
-    const [only, another] = earlier.standing.filter(isNamesake);
-    const isAlone = calls.length === 1 && passes.length + work.length === 0;
-    const isTheOnly = isAlone && another === undefined && !earlier.others.some(isNamesake);
+    const namesakes = known(call.key).alike.filter((key) => (own(earlier.places, key)?.name ?? name) === name);
+    const only = namesakes.find(stands);
+    const isTheOnly = namesakes.length === 1 && calls.length === 1 && passes.length + work.length === 0;
     if (only !== undefined && isTheOnly && own(earlier.places, only)?.path === path) takeOver(call, only);
     else if (only !== undefined || earlier.replaced.includes(call.key)) askPerson(call, MAY_REPEAT);
   }

@@ -4,7 +4,7 @@ import { Cells } from "../engine/cells.js";
 import { flowOutcomes, origins } from "../engine/history.js";
 import { stepKey, type CodeFrame } from "../engine/state.js";
 import type { RunContext } from "../run/context.js";
-import type { Task } from "../run/run.js";
+import type { Task } from "../run/tasks/task.js";
 import type { Clock } from "../util/timing.js";
 import type { Instance } from "./instance.js";
 

@@ -1,9 +1,8 @@
 // Makes today's values of those that formats 1 and 2 have stored beside the records.
 import { z } from "zod";
 import type { Notice } from "../run/documents/notices.js";
-import type { WaitGroup } from "../run/events/waits.js";
 import { parseId } from "../run/ids.js";
-import { isObject, type Json } from "../util/json.js";
+import { isObject, type Json, type JsonObject } from "../util/json.js";
 import { withDefaults } from "./defaults.js";
 import { upgradeApproval } from "./record.js";
 
@@ -24,11 +23,6 @@ export function upgradeLostEffect<Effect extends object>(effect: Effect): Effect
 
 export function upgradeHandoff<Handoff extends object>(handoff: Handoff): Handoff {
   return withDefaults(handoff, { of: [], tags: [] });
-}
-
-/** Format 1 stored the keys alone. */
-export function upgradeWaitGroup(group: Omit<WaitGroup, "type"> | string[]): Omit<WaitGroup, "type"> {
-  return Array.isArray(group) ? { keys: group, path: null } : group;
 }
 
 /** The event used to be the job's data itself. */
@@ -54,4 +48,10 @@ export function upgradeAuditValues(stored: string): string {
     return parse(text.slice(from, from + length));
   };
   return JSON.stringify(fill(parse(layout)));
+}
+
+/** An entry that an earlier format wrote with values in it has to be written anew, and so moves to the end. */
+export function erasedAuditEntry(id: string, entry: { facts: JsonObject; values: object | null }): JsonObject | null {
+  const { values, ...facts } = entry.facts;
+  return entry.values && { ...facts, entry_id: id, erased: true };
 }

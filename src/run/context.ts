@@ -8,7 +8,8 @@ import { providerFor } from "../language/providers.js";
 import { member, type JsonObject } from "../util/json.js";
 import type { AgentRoute, CatalogVersion, Provider } from "./catalog.js";
 import type { Notice } from "./documents/notices.js";
-import { isOver, listsAbove, type Run, type Task, type UndoTask, type WorkflowTask, type WorkTask } from "./run.js";
+import { isOver, listsAbove, type Run } from "./run.js";
+import type { Task, UndoTask, WorkflowTask, WorkTask } from "./tasks/task.js";
 
 /** One transition of one run. Like the engine it wraps, it does no I/O: it rewrites `run` and lists what to publish. */
 export class RunContext {

@@ -7,7 +7,7 @@ import { tryAgain } from "./blocked/blocks.js";
 import { earliest, findTask, stepOf, type RunContext } from "./context.js";
 import { stop } from "./lifecycle.js";
 import { effects } from "./rollback/effects.js";
-import type { Task } from "./run.js";
+import type { Task } from "./tasks/task.js";
 import type { Report } from "./tasks/reports.js";
 import { SETTLE_MS, settleUnknown } from "./tasks/results.js";
 import { spendTime } from "./timeouts.js";

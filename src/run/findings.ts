@@ -1,7 +1,7 @@
 // What a function's turn has brought to light, beside its calls. A replay is not held against these.
 import { stopCalls } from "../engine/code.js";
 import { flowCalls, isWait, type FlowCall } from "../engine/history.js";
-import { isWithin, routeOfCall } from "../engine/reuse.js";
+import { isWithin, routeOfCall } from "../engine/routes.js";
 import { stepKey, type CodeFrame } from "../engine/state.js";
 import type { RunContext } from "./context.js";
 import { alert } from "./inbox.js";

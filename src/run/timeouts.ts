@@ -6,7 +6,7 @@ import { tick } from "../engine/answer.js";
 import type { At } from "../engine/machine.js";
 import type { Pass, Trail } from "../engine/state.js";
 import { findTask, newTask, stepOf, type RunContext } from "./context.js";
-import { isForEachBusy, type Task, type TimerTask, type WorkTask } from "./run.js";
+import { isForEachBusy, type Task, type TimerTask, type WorkTask } from "./tasks/task.js";
 
 /** The step itself, unless it waits for something other than its work, and each `invoke` above it. */
 function timedPasses(at: At): Pass[] {

@@ -23,7 +23,8 @@ import { answerAwaitedUndos, isCleaningUp, undoAttempt } from "./rollback/awaite
 import { awaitsSibling, rollBack, takeCheckpoint } from "./rollback/checkpoints.js";
 import { effects, markOrphans, standingIn, undoableIn, type Effect } from "./rollback/effects.js";
 import { inProgress, isSettling, queueUndos, undoNext } from "./rollback/undo.js";
-import { isForEachBusy, isOver, isQueued, isSuspension, type BlockedTask, type Task } from "./run.js";
+import { isOver } from "./run.js";
+import { isForEachBusy, isQueued, isSuspension, type BlockedTask, type Task } from "./tasks/task.js";
 import { admitNext, hasItemSlot, releaseSlots } from "./semaphores.js";
 import { withdraw, writeAudit } from "./tasks/results.js";
 import { addWork } from "./tasks/work.js";

@@ -19,7 +19,7 @@ import type { Provider } from "./catalog.js";
 import { providerOf, removeTask, RunContext } from "./context.js";
 import { applyFinding, type Finding } from "./findings.js";
 import { alert } from "./inbox.js";
-import type { Task, WorkflowTask } from "./run.js";
+import type { Task, WorkflowTask } from "./tasks/task.js";
 import { addWorkflowTask } from "./tasks/work.js";
 
 /** What the function has done since its calls were last recorded. */

@@ -13,7 +13,7 @@ import { describeMismatch, endTurn, replay, type Defect } from "../flow/replay.j
 import type { CheckedWorkflow } from "../project/handler-list.js";
 import type { Project } from "../project/project.js";
 import { RunContext } from "../run/context.js";
-import type { Task, WorkflowTask } from "../run/run.js";
+import type { Task, WorkflowTask } from "../run/tasks/task.js";
 import { markUnserved } from "../run/tasks/claims.js";
 import { transition } from "../run/transition.js";
 import {

@@ -2,7 +2,7 @@
 // its deadline has not passed, and the worker is not shutting down. Code learns of its end from `cancellation`, and a
 // commit from the guard of the job's lease.
 import { Stop } from "../agents/protocol.js";
-import type { InlineOwner } from "../run/run.js";
+import type { InlineOwner } from "../run/tasks/task.js";
 import type { ActiveJob } from "../store/job-queue.js";
 import { addressOf } from "../store/keys.js";
 import type { RunStore } from "../store/run-store.js";

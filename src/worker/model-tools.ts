@@ -1,7 +1,7 @@
 // What the turn of an agent's model is lent, beside what any handler is.
 import { flowCalls, flowOutcomes } from "../engine/history.js";
 import type { At } from "../engine/machine.js";
-import { isWithin, routeOfCall } from "../engine/reuse.js";
+import { isWithin, routeOfCall } from "../engine/routes.js";
 import { rowsOf, stepInputs, stepKey, stores } from "../engine/state.js";
 import type { ModelTools, Past } from "../executors/executor.js";
 import { publishText } from "../operations/runs/channels.js";

@@ -11,7 +11,7 @@ import { Refused, viewCached, type UpdateOptions } from "../operations/runs/upda
 import { capabilityOf, findTask, type RunContext } from "../run/context.js";
 import { STEP_STOPPED } from "../run/for-each/for-each.js";
 import { stop } from "../run/lifecycle.js";
-import type { WorkTask } from "../run/run.js";
+import type { WorkTask } from "../run/tasks/task.js";
 import { assignmentOf, type Assignment } from "../run/tasks/assignments.js";
 import {
   claim,

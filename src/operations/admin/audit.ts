@@ -1,5 +1,5 @@
 // The audit log. The stream says who decided what and when. Users' values are kept beside it, so that they can be erased.
-import { upgradeAuditValues } from "../../migrations/values.js";
+import { erasedAuditEntry, upgradeAuditValues } from "../../migrations/values.js";
 import { Stored } from "../../store/codec.js";
 import { timestamp } from "../../run/context.js";
 import type { Tags } from "../../run/run.js";
@@ -11,7 +11,7 @@ import { pagesOf } from "../runs/lists.js";
 /** Every entry has `entry_id`, `type`, `at` and `run_id`, which is null unless it is about one run. */
 export type AuditEntry = JsonObject;
 
-/** `values` names its field in `keys.auditValues`. Format 1 has them in the entry. */
+/** `values` names its field in `keys.auditValues`. */
 type Logged = AuditEntry & { values?: string };
 
 const VALUES = new Set([
@@ -131,19 +131,13 @@ export async function eraseFromAudit(
 ): Promise<void> {
   const { keys } = store;
   const erasing = async ([id, entry]: [string, Logged]): Promise<Write[]> => {
-    const { facts, values: inline } = split(entry);
     const { values: field } = entry;
     const tags = async (): Promise<string[]> =>
       (field === undefined ? null : await store.field(keys.auditValues, tagsFieldOf(field)))?.split(" ") ?? [];
-    if ((field === undefined && !inline) || !(await isErased(entry, tags))) return [];
-    if (!inline) return droppingValues(keys, entry);
-    // One that an earlier format wrote with values in it has to be written anew, and so moves to the end.
-    const { values, ...kept } = facts;
-    return [
-      ["XDEL", keys.audit, id],
-      ...droppingValues(keys, entry),
-      appending(store, { ...kept, entry_id: id, erased: true }),
-    ];
+    const replacement = erasedAuditEntry(id, split(entry));
+    if ((field === undefined && !replacement) || !(await isErased(entry, tags))) return [];
+    const replacing: Write[] = replacement ? [["XDEL", keys.audit, id], appending(store, replacement)] : [];
+    return [...droppingValues(keys, entry), ...replacing];
   };
   for await (const page of pagesOf(store, keys.audit, entries, sinceMs)) {
     const writes = (await Promise.all(page.map(erasing))).flat();

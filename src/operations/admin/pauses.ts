@@ -1,5 +1,6 @@
 // A paused workflow's jobs are put back with a long delay, which resuming it ends. No record changes.
-import { workflowsOf, type Run, type Task } from "../../run/run.js";
+import { workflowsOf, type Run } from "../../run/run.js";
+import type { Task } from "../../run/tasks/task.js";
 import type { ActiveJob } from "../../store/job-queue.js";
 import { addressOf, parseAddress } from "../../store/keys.js";
 import type { Guard, RunStore, Write } from "../../store/run-store.js";

@@ -13,7 +13,7 @@ import {
 } from "../../run/events/delivery.js";
 import { consumerOf, HEARTBEAT, searchOf, waitOf, type Delivery } from "../../run/events/waits.js";
 import type { Invocation } from "../../run/invocation.js";
-import type { EventTask } from "../../run/run.js";
+import type { EventTask } from "../../run/tasks/task.js";
 import { triggeredBy } from "../../run/triggers.js";
 import type { EventData } from "../../store/job-queue.js";
 import type { Commit, RunStore } from "../../store/run-store.js";
@@ -21,7 +21,7 @@ import { currentCatalog } from "../admin/catalogs.js";
 import { enqueue } from "../runs/enqueue.js";
 import { Refused, update } from "../runs/update.js";
 import { keepEvent, keptEvents, markingDelivered, starting, taking, type KeptEvent } from "./kept.js";
-import { groupsFor, waitsFor, type WaitingTask } from "./waits.js";
+import { listsFor, waitsIn, type WaitingTask } from "./waits.js";
 
 export interface Receipt {
   /** `kept`: no run has taken it yet. `duplicate`: its id was sent in the last 24 hours, so it is dropped. */
@@ -35,7 +35,7 @@ export async function deliver(store: RunStore, sent: EventData, token: string): 
   const { keys } = store;
   const triggered = triggeredBy(await currentCatalog(store), sent);
   const beating = await heartbeatWaits(store, sent);
-  const isHeartbeat = beating.length > 0 && (await groupsFor(store, sent.type)).length === 0;
+  const isHeartbeat = beating.length > 0 && (await listsFor(store, sent.type, sent.event)).length === 0;
   const state = await keepEvent(store, sent, token, isHeartbeat);
   if (state === "duplicate") return { outcome: state, run_ids: [] };
 
@@ -46,9 +46,9 @@ export async function deliver(store: RunStore, sent: EventData, token: string): 
   }
   if (reached.length > 0)
     await store.commit({ writes: [markingDelivered(keys, sent), ...starting(keys, sent, started)] });
-  for (const group of state === "kept" ? await groupsFor(store, sent.type) : []) {
-    for await (const wait of waitsFor(store, group, sent.event)) {
-      if ((await giveTo(store, wait, sent)) !== "declined" && group.path) break;
+  for (const list of state === "kept" ? await listsFor(store, sent.type, sent.event) : []) {
+    for await (const wait of waitsIn(store, list)) {
+      if ((await giveTo(store, wait, sent)) !== "declined" && list.isOfOneConsumer) break;
     }
   }
   // Its job may have got to a wait first.
@@ -67,7 +67,7 @@ export async function isWanted(store: RunStore, sent: EventData): Promise<boolea
 }
 
 async function* allWaits(store: RunStore, type: string, { event }: Delivery): AsyncGenerator<WaitingTask> {
-  for (const group of await groupsFor(store, type)) yield* waitsFor(store, group, event);
+  for (const list of await listsFor(store, type, event)) yield* waitsIn(store, list);
 }
 
 async function heartbeatWaits(store: RunStore, sent: EventData): Promise<WaitingTask[]> {

@@ -1,6 +1,6 @@
 // The events of the last 24 hours, and who has taken each. A sender stores its event and then looks for waits; a wait
 // is stored and then looks for events. So whichever comes second finds the other.
-import { upgradeEventId } from "../../migrations/event-ids.js";
+import { upgradeEventId } from "../../migrations/events.js";
 import { Stored } from "../../store/codec.js";
 import { z } from "zod";
 import { consumerOf, matchOf, type Delivery, type WaitGroup } from "../../run/events/waits.js";

@@ -1,9 +1,10 @@
 // The waits that no event has reached yet, each filed under what it waits for.
-import { upgradeWaitGroup } from "../../migrations/values.js";
-import { Stored } from "../../store/codec.js";
 import { z } from "zod";
+import { isObsoleteGroup, obsoleteLists } from "../../migrations/events.js";
+import { Stored } from "../../store/codec.js";
 import { groupOf, matchOf, type WaitGroup } from "../../run/events/waits.js";
-import type { EventTask, Run, Task } from "../../run/run.js";
+import type { Run } from "../../run/run.js";
+import type { EventTask, Task } from "../../run/tasks/task.js";
 import type { Keys } from "../../store/keys.js";
 import type { RunStore, Write } from "../../store/run-store.js";
 import type { JsonObject } from "../../util/json.js";
@@ -14,20 +15,35 @@ export interface WaitingTask {
   task: number;
 }
 
+/** The waits that are filed under one match, oldest first. */
+export interface WaitList {
+  match: string;
+  /** Otherwise an event goes to each of them. */
+  isOfOneConsumer: boolean;
+}
+
 /** They are members of a set, and so pass no codec. */
-const groups = new Stored<Omit<WaitGroup, "type">>(upgradeWaitGroup);
+const groups = new Stored<Omit<WaitGroup, "type">>();
 const waitingTask = z.tuple([z.string(), z.coerce.number()]).transform(([runId, task]) => ({ runId, task }));
 
 /** Every way in which this type has been waited for. */
 export async function groupsFor(store: RunStore, type: string): Promise<WaitGroup[]> {
-  const stored = await store.members(store.keys.waitGroups(type));
-  return stored.map((json) => ({ type, ...groups.parse(json) }));
+  return groupsIn(type, await store.members(store.keys.waitGroups(type)));
 }
 
-/** The group's waits that the event's values match, oldest first. */
-export async function* waitsFor(store: RunStore, group: WaitGroup, event: JsonObject): AsyncGenerator<WaitingTask> {
-  for await (const member of scan(store, store.keys.waits(matchOf(group, event))))
-    yield waitingTask.parse(member.split(" "));
+function groupsIn(type: string, stored: string[]): WaitGroup[] {
+  return stored.filter((json) => !isObsoleteGroup(json)).map((json) => ({ type, ...groups.parse(json) }));
+}
+
+/** Where the waits are that the event's values match. */
+export async function listsFor(store: RunStore, type: string, event: JsonObject): Promise<WaitList[]> {
+  const stored = await store.members(store.keys.waitGroups(type));
+  const lists = groupsIn(type, stored).map((group) => ({ match: matchOf(group, event), isOfOneConsumer: true }));
+  return [...obsoleteLists(type, stored, event), ...lists];
+}
+
+export async function* waitsIn(store: RunStore, { match }: WaitList): AsyncGenerator<WaitingTask> {
+  for await (const member of scan(store, store.keys.waits(match))) yield waitingTask.parse(member.split(" "));
 }
 
 export function waitIndexes(keys: Keys, run: Run, before: Task[], now: number): Write[] {

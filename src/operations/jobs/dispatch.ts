@@ -3,17 +3,17 @@ import { stepKeyOf } from "../../engine/machine.js";
 import { ROOT_FRAME, stepInputs } from "../../engine/state.js";
 import { capabilityOf, stepOf, type RunContext } from "../../run/context.js";
 import { wakeTimeOf } from "../../run/deadlines.js";
+import type { Run } from "../../run/run.js";
 import {
   hasJob,
   isJobless,
   isQueued,
   ownerOf,
-  type Run,
   type Task,
   type UndoTask,
   type WorkflowTask,
   type WorkTask,
-} from "../../run/run.js";
+} from "../../run/tasks/task.js";
 import { awaitedByItem } from "../../run/semaphores.js";
 import { intervalOf } from "../../run/timeouts.js";
 import type { JobPlan } from "../../store/job-queue.js";

@@ -1,6 +1,6 @@
 // Adds the jobs that a run has lost.
 import type { RunContext } from "../../run/context.js";
-import { hasJob, isJobless, ownerOf, type InlineOwner, type Task } from "../../run/run.js";
+import { hasJob, isJobless, ownerOf, type InlineOwner, type Task } from "../../run/tasks/task.js";
 import { loseOwner } from "../../run/tasks/claims.js";
 import { parseAddress } from "../../store/keys.js";
 import type { RunStore } from "../../store/run-store.js";

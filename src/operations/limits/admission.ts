@@ -1,5 +1,5 @@
 // Whether a call or a step may start now: the operator's say, and the limits of its agent or handler on all workers.
-import type { Task } from "../../run/run.js";
+import type { Task } from "../../run/tasks/task.js";
 import type { Keys } from "../../store/keys.js";
 import { readHead } from "../../store/record/read.js";
 import type { AdmissionRequest, Guard, RunStore, Write } from "../../store/run-store.js";

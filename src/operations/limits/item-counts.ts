@@ -2,7 +2,7 @@
 import { z } from "zod";
 import type { RunContext } from "../../run/context.js";
 import { itemStatusOf, noteCounts } from "../../run/for-each/for-each.js";
-import { NO_ITEMS, type ItemCounts, type ItemStatus } from "../../run/run.js";
+import { NO_ITEMS, type ItemCounts, type ItemStatus } from "../../run/tasks/task.js";
 import { itemSemaphoreOf, parseItemSemaphore } from "../../run/semaphores.js";
 import type { Keys } from "../../store/keys.js";
 import type { Commit, Guard, RunStore, Write } from "../../store/run-store.js";

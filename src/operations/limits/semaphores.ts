@@ -3,7 +3,8 @@
 import { z } from "zod";
 import { unlessGone } from "../../errors.js";
 import type { RunContext } from "../../run/context.js";
-import { listsAbove, type Run, type Slot, type Task } from "../../run/run.js";
+import { listsAbove, type Run, type Slot } from "../../run/run.js";
+import type { Task } from "../../run/tasks/task.js";
 import { grant, itemSemaphoreOf } from "../../run/semaphores.js";
 import type { Keys } from "../../store/keys.js";
 import { CLOSED } from "../../store/marks.js";

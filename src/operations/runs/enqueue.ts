@@ -6,7 +6,7 @@ import { NO_CATALOG, type CatalogVersion } from "../../run/catalog.js";
 import { RunContext } from "../../run/context.js";
 import { createRun, reservationOf, runReserved, type Invocation } from "../../run/invocation.js";
 import { start } from "../../run/lifecycle.js";
-import { isJobless } from "../../run/run.js";
+import { isJobless } from "../../run/tasks/task.js";
 import { transition } from "../../run/transition.js";
 import { readReplicatedHead } from "../../store/record/read.js";
 import { recordOf } from "../../store/record/write.js";

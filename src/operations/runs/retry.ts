@@ -1,6 +1,6 @@
 // Starts a new run from where another went wrong. One commit makes the new run and marks the old.
 import { frameInputs, ROOT_FRAME } from "../../engine/state.js";
-import { upgradePasses } from "../../migrations/passes.js";
+import { isRetryMade, upgradePasses } from "../../migrations/retry.js";
 import type { RunContext } from "../../run/context.js";
 import { hasActed, type Batch } from "../../run/for-each/for-each.js";
 import { passedOnTo, reservationOf } from "../../run/invocation.js";
@@ -41,15 +41,14 @@ export async function retryRun(store: RunStore, runId: string, by: string, dryRu
   checkIsNoCall(ctx.run);
   checkKept(ctx.run);
   if (ctx.run.item) return retryItem(store, ctx, snapshot, ctx.run.item, by, dryRun);
-  const once = keys.dedupe(retryKeyOf(runId));
-  if (retriedBy && (await store.get(once)) !== null) return { runId: retriedBy, created: false };
+  if (retriedBy && (await isRetryMade(store, runId))) return { runId: retriedBy, created: false };
 
   await store.now();
   const invocation = retryOf(ctx, await planWithItems(store, ctx), by);
   const next = retriedBy ?? store.ids.runId();
   if (dryRun) return { runId: next, created: true };
   const along = marking(store, ctx, snapshot, next, by);
-  along.writes.push(["SET", once, reservationOf(next, invocation)]);
+  along.writes.push(["SET", keys.dedupe(retryKeyOf(runId)), reservationOf(next, invocation)]);
   const reservation = invocation.key && (await store.get(keys.dedupe(invocation.key)));
   if (invocation.key && reservation)
     along.writes.push(["SET", keys.dedupe(invocation.key), passedOnTo(next, reservation)]);

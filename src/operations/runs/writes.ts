@@ -6,16 +6,8 @@ import { itemStatusOf } from "../../run/for-each/for-each.js";
 import { idOf } from "../../run/ids.js";
 import { messages } from "../../run/inbox.js";
 import { effects, isOpenRollback } from "../../run/rollback/effects.js";
-import {
-  isClosed,
-  isJobless,
-  listedStatusOf,
-  type ItemStatus,
-  type ListedStatus,
-  type Run,
-  type Slot,
-  type Task,
-} from "../../run/run.js";
+import { isClosed, listedStatusOf, type ListedStatus, type Run, type Slot } from "../../run/run.js";
+import { isJobless, type ItemStatus, type Task } from "../../run/tasks/task.js";
 import { addressOf, FORMAT, type Keys } from "../../store/keys.js";
 import { notices, type RunStore, type Write } from "../../store/run-store.js";
 import { auditing } from "../admin/audit.js";

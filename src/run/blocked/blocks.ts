@@ -5,15 +5,15 @@ import type { JsonObject } from "../../util/json.js";
 import { ROOT_FRAME, type Frame } from "../../engine/state.js";
 import { newTask, removeTask, RunContext, stepOf, taskFor, timestamp, type Placed } from "../context.js";
 import { alert } from "../inbox.js";
+import type { Run } from "../run.js";
 import {
   isSuspension,
   type BlockedTask,
   type Doubt,
-  type Run,
   type Work,
   type WorkflowTask,
   type WorkTask,
-} from "../run.js";
+} from "../tasks/task.js";
 import { addWork, addWorkflowTask } from "../tasks/work.js";
 
 const MINUTE_MS = 60_000;

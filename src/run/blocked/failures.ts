@@ -7,7 +7,7 @@ import { isHandled } from "../../engine/step.js";
 import { PLAIN_APPROVAL } from "../../language/plain-step.js";
 import { hasMuchToLose, type RunContext } from "../context.js";
 import { addSideEffects, effectOutputs, effects, mayStand, standingIn, type Effect } from "../rollback/effects.js";
-import type { CallbackTask, Work, WorkTask } from "../run.js";
+import type { CallbackTask, Work, WorkTask } from "../tasks/task.js";
 import { isUnknown, wasUnanswered, type Failed } from "../tasks/outcomes.js";
 import { beginAsking, redo, suspendStep } from "./blocks.js";
 

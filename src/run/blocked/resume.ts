@@ -7,7 +7,7 @@ import type { Step } from "../../language/model.js";
 import type { Json } from "../../util/json.js";
 import { RunContext, stepOf } from "../context.js";
 import { effects, type Effect } from "../rollback/effects.js";
-import { isSuspension, type BlockedTask } from "../run.js";
+import { isSuspension, type BlockedTask } from "../tasks/task.js";
 import { NOT_HAPPENED } from "../tasks/outcomes.js";
 import { withAnchors } from "../tasks/results.js";
 import { beginAsking, noteBlock, redo, remedyOf, tryOf } from "./blocks.js";

@@ -4,7 +4,7 @@ import { failCall } from "../calls/calls.js";
 import { keyNumberOf, removeTask, RunContext, stepOf } from "../context.js";
 import { compareLanding } from "../rollback/alerts.js";
 import { effectOutputs, effects, noteEffect, type Effect } from "../rollback/effects.js";
-import type { BlockedTask, WorkTask } from "../run.js";
+import type { BlockedTask, WorkTask } from "../tasks/task.js";
 import {
   hasSucceeded,
   NOT_HAPPENED,

@@ -11,7 +11,8 @@ import type { Json, JsonObject } from "../../util/json.js";
 import { approvals } from "../approvals/approvals.js";
 import { timestamp, type RunContext } from "../context.js";
 import { effectsOf } from "../rollback/effects.js";
-import { isSuspension, requestersOf, type Run } from "../run.js";
+import { requestersOf, type Run } from "../run.js";
+import { isSuspension } from "../tasks/task.js";
 import { latestProgress } from "../workflow-tasks.js";
 import {
   callsOf,

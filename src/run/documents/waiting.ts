@@ -10,7 +10,7 @@ import { stepOf, timestamp, type RunContext } from "../context.js";
 import { withReused } from "../for-each/for-each.js";
 import { idOf } from "../ids.js";
 import { effects } from "../rollback/effects.js";
-import { NO_ITEMS, type ItemCounts, type Task } from "../run.js";
+import { NO_ITEMS, type ItemCounts, type Task } from "../tasks/task.js";
 
 export type Waiting = { step: string | null } & (
   | { kind: "approval"; approval_id: string }

@@ -8,7 +8,7 @@ import { calls, sideEffectsIn } from "../calls/calls.js";
 import { maskBy } from "../calls/fingerprints.js";
 import { asShown } from "../calls/mask.js";
 import { findTask, removeTask, stepOf, type RunContext } from "../context.js";
-import type { Task } from "../run.js";
+import type { Task } from "../tasks/task.js";
 import { settle } from "../tasks/results.js";
 import { silentAt, waitOf, type Delivery } from "./waits.js";
 

@@ -1,12 +1,13 @@
 // Steps that wait for an event. Each is filed under a digest of what it waits for, so a sender finds it in one look-up.
 import type { ActionOf } from "../../engine/actions.js";
 import { inputsOf, note, type At } from "../../engine/machine.js";
-import { correlationValue, writtenValue } from "../../engine/wait.js";
+import { correlationValue } from "../../engine/wait.js";
 import type { Wait } from "../../language/model.js";
 import { digest } from "../../util/digest.js";
 import { member, type JsonObject } from "../../util/json.js";
 import { findTask, stepOf, taskFor, type RunContext } from "../context.js";
-import { workflowsOf, type EventTask, type Run } from "../run.js";
+import { workflowsOf, type Run } from "../run.js";
+import type { EventTask } from "../tasks/task.js";
 
 /** An event of the awaited type plus this suffix says that its source is alive. */
 export const HEARTBEAT = ".heartbeat";
@@ -21,8 +22,8 @@ export interface Delivery {
 export interface WaitGroup {
   type: string;
   keys: string[];
-  /** Workflow names, root first. Null for waits stored in format 1, which filed those of all workflows together. */
-  path: string[] | null;
+  /** Workflow names, root first. */
+  path: string[];
 }
 
 export function groupOf(run: Run, { eventType, keys, frames }: Omit<EventTask, "match">): WaitGroup {
@@ -37,8 +38,7 @@ export function consumerOf({ path }: WaitGroup): string {
 
 /** What the group's waits and kept events are filed under, if they have these values. */
 export function matchOf({ type, keys, path }: WaitGroup, values: JsonObject): string {
-  const pairs = keys.map((key) => [key, (path ? correlationValue : writtenValue)(values, key)]);
-  return digest(path ? [type, pairs, path] : [type, pairs]).slice(0, 32);
+  return digest([type, keys.map((key) => [key, correlationValue(values, key)]), path]).slice(0, 32);
 }
 
 /** The last probe that may be missed is sent at the end of its interval, and needs time to be answered. */

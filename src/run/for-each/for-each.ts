@@ -14,17 +14,8 @@ import { findTask, newTask, removeTask, stepOf, taskFor, type RunContext } from 
 import type { Invocation } from "../invocation.js";
 import { takeOverList, termsOfItem, type Resumed } from "../retry/lists.js";
 import { effects, mayStand, noteEffect, wantsUndo } from "../rollback/effects.js";
-import {
-  identityOf,
-  listsAbove,
-  NO_ITEMS,
-  requestersOf,
-  type ForEachTask,
-  type Item,
-  type ItemCounts,
-  type ItemStatus,
-  type Run,
-} from "../run.js";
+import { identityOf, listsAbove, requestersOf, type Item, type Run } from "../run.js";
+import { NO_ITEMS, type ForEachTask, type ItemCounts, type ItemStatus } from "../tasks/task.js";
 import { isHeldUp, itemSemaphoreOf } from "../semaphores.js";
 import { beginEffect } from "../tasks/claims.js";
 

@@ -6,7 +6,7 @@ import type { Json } from "../../util/json.js";
 import { toJson } from "../../util/values.js";
 import type { RunContext } from "../context.js";
 import { errorOf } from "../documents/run.js";
-import type { ItemCounts } from "../run.js";
+import type { ItemCounts } from "../tasks/task.js";
 import type { Joined } from "./for-each.js";
 
 export class ItemResults implements Joined {

@@ -44,7 +44,7 @@ export function rollBackItem(ctx: RunContext, { asked }: Progress, byItself: boo
     return { why: `in ${run.id}, ${undoFailure(ctx, stuck[0])}`, keepsTrying: keepsTrying(run) };
   if (queue.length > 0) return "busy";
   if (needsUndo(ctx)) return "stands";
-  // Alerts of the earlier release do not close by themselves.
+  // Nothing of it stands, so nothing is left for a person to do.
   if (run.openAlerts > 0) closeAllAlerts(ctx, "invoq");
   return "undone";
 }

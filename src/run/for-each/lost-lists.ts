@@ -2,7 +2,7 @@
 import { isInLoser } from "../../engine/holds.js";
 import type { At } from "../../engine/machine.js";
 import { stepOf, type RunContext } from "../context.js";
-import { isForEachBusy } from "../run.js";
+import { isForEachBusy } from "../tasks/task.js";
 import { forEachOf, stopForEach } from "./for-each.js";
 
 export function hasListLost(ctx: RunContext, task: number): boolean {

@@ -2,16 +2,11 @@
 // run undoes them if it fails too.
 import { Table, type Cells } from "../../engine/cells.js";
 import { edits, type Edit } from "../../engine/edits.js";
-import {
-  earlierHistories,
-  earlierOutcomes,
-  withoutInputs,
-  type EarlierHistory,
-  type EarlierOutcome,
-} from "../../engine/history.js";
+import { earlierHistories, earlierOutcomes, type EarlierHistory, type EarlierOutcome } from "../../engine/history.js";
 import { loopRouteOf, resumableLoops, type LoopState } from "../../engine/loop-state.js";
 import { keyOfReceived, received, reusableEvents, type Received } from "../../engine/received.js";
-import { isWithin, reusable } from "../../engine/reuse.js";
+import { reusable } from "../../engine/reuse.js";
+import { isWithin, withoutInputs } from "../../engine/routes.js";
 import { ROOT_FRAME } from "../../engine/state.js";
 import { groupBy } from "../../util/arrays.js";
 import type { Json, JsonObject } from "../../util/json.js";

@@ -3,7 +3,7 @@ import type { Fault } from "../../engine/faults.js";
 import { withDefaults } from "../../engine/inputs.js";
 import type { At } from "../../engine/machine.js";
 import type { Program } from "../../engine/program.js";
-import { routeOf } from "../../engine/reuse.js";
+import { routeOf } from "../../engine/routes.js";
 import { digest } from "../../util/digest.js";
 import type { JsonObject } from "../../util/json.js";
 import type { RunContext } from "../context.js";

@@ -1,7 +1,7 @@
 // What a new run takes over from the one that it retries.
 import { edits } from "../../engine/edits.js";
 import { received, reusableEvents, type Received } from "../../engine/received.js";
-import { routesAbove } from "../../engine/reuse.js";
+import { routesAbove } from "../../engine/routes.js";
 import { equal, type Json } from "../../util/json.js";
 import type { RunContext } from "../context.js";
 import { effectInputs, effectOutputs, effects, mayStand } from "../rollback/effects.js";

@@ -8,17 +8,16 @@ import {
   flowOutcomes,
   origins,
   placeOf,
-  withoutInputs,
   type EarlierHistory,
   type EarlierOutcome,
   type FlowCall,
 } from "../../engine/history.js";
 import { failedPasses, nestedRuns, passKey, type NestedRun } from "../../engine/passes.js";
-import { reusable, routeIn, routeOfCall, routesAbove, salvaged } from "../../engine/reuse.js";
+import { reusable, salvaged } from "../../engine/reuse.js";
+import { matcherOf, routeIn, routeOfCall, routesAbove, type Matches } from "../../engine/routes.js";
 import { outputsOf } from "../../engine/scope.js";
 import { passIdOf, ROOT_FRAME, rowsOf, stepKey, stores } from "../../engine/state.js";
 import type { Workflow } from "../../language/model.js";
-import { groupBy } from "../../util/arrays.js";
 import { isObject, member, own, type Json } from "../../util/json.js";
 import type { RunContext } from "../context.js";
 import { isUndone, mayStand, type Effect, type Items } from "../rollback/effects.js";
@@ -50,9 +49,7 @@ export class Reuse {
   readonly lists: Map<string, ResumableList>;
   readonly histories = new Map<string, EarlierHistory>();
   readonly outcomes = new Map<string, EarlierOutcome>();
-  private readonly effectsAt: Map<string, Effect[]>;
-  /** By route: the effects of a step, with those of the steps nested in it. */
-  private readonly effectsWithin = new Map<string, Effect[]>();
+  private readonly effectsAt: (route: string) => Matches<Effect>;
   private readonly failed: Set<string>;
   private stale: boolean;
 
@@ -64,9 +61,7 @@ export class Reuse {
     private readonly findings: Findings,
   ) {
     this.lists = new Map(resumableLists.entries(ctx.cells));
-    this.effectsAt = groupBy(current, ({ route }) => route);
-    for (const effect of current.filter(({ outcome }) => outcome !== "none"))
-      for (const route of routesAbove(effect.route)) this.effectsWithin.set(route, [...this.within(route), effect]);
+    this.effectsAt = matcherOf(current, ({ route }) => route);
     this.failed = new Set(routesOf(ctx.run.error));
     this.stale = findings.stale;
   }
@@ -87,8 +82,9 @@ export class Reuse {
     return this;
   }
 
+  /** The effects of a step that may have acted, with those of the steps nested in it. */
   private within(route: string): Effect[] {
-    return this.effectsWithin.get(route) ?? [];
+    return this.effectsAt(route).within.filter(({ outcome }) => outcome !== "none");
   }
 
   /** Steps go in the order of their list. A handler runs again whenever its run escalates. */
@@ -110,7 +106,7 @@ export class Reuse {
       if (nested) this.visitNested(nested, output ?? null, route);
       this.stale ||= hasFailed || this.failed.has(route);
       // An effect that the run took over only as it ended is in no pass.
-      if (output !== undefined || this.effectsAt.get(route)?.some(({ trail }) => trail !== "/"))
+      if (output !== undefined || this.effectsAt(route).same.some(({ trail }) => trail !== "/"))
         this.take(route, hasFailed ? undefined : output, !nested && !NEVER_REUSED.has(capability));
     }
   }
@@ -192,7 +188,7 @@ export class Reuse {
     const own = this.within(route);
     const isWhole = ({ number, items, rollback }: Effect): boolean =>
       !items || (!rollback && !this.findings.unfinished.has(number));
-    const lists = (this.effectsAt.get(route) ?? []).filter(({ items }) => items);
+    const lists = this.effectsAt(route).same.filter(({ items }) => items);
     const acted = own.filter(({ outcome }) => outcome === "succeeded");
     return [...own, ...lists].every(isWhole) && (acted.length > 0 ? acted.every(mayStand) : otherwise);
   }
@@ -213,21 +209,17 @@ export class Reuse {
     };
     for (const history of this.histories.values()) Object.assign(history, { left: 0, standing: [] });
     for (const [history] of [...this.outcomes.keys()].map(split)) if (history) history.left++;
-    for (const [route, own] of this.effectsWithin) {
-      const [history, key] = split(route);
-      if (own.some(mayStand)) history?.standing.push(key);
-    }
+    const standing = new Set(this.current.filter(mayStand).flatMap(({ route }) => routesAbove(route)));
+    for (const [history, key] of [...standing].map(split)) history?.standing.push(key);
     for (const history of this.histories.values()) {
-      const [keys, targets] = [new Set(history.standing), new Set(history.standing.map(withoutInputs))];
-      history.others = history.others.filter((key) => !keys.has(key) && targets.has(withoutInputs(key)));
-      history.places = Object.fromEntries(
-        Object.entries(history.places).filter(([key]) => targets.has(withoutInputs(key))),
-      );
+      const stands = matcherOf(history.standing, (key) => key);
+      history.others = history.others.filter((key) => stands(key).same.length === 0 && stands(key).alike.length > 0);
+      history.places = Object.fromEntries(Object.entries(history.places).filter(([key]) => stands(key).alike.length));
     }
   }
 
   private take(route: string, output: Json | undefined, isReusable: boolean): void {
-    const own = this.effectsAt.get(route) ?? [];
+    const own = this.effectsAt(route).same;
     const list = own.at(-1);
     if (list?.items) return this.takeList(route, output ?? null, list, list.items, own.some(mayStand));
     const latest = own.findLast(({ outcome }) => outcome !== "none");

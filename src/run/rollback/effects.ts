@@ -3,7 +3,8 @@ import { Table, type Cells } from "../../engine/cells.js";
 import type { Region, Trail } from "../../engine/state.js";
 import type { Json, JsonObject } from "../../util/json.js";
 import type { RunContext } from "../context.js";
-import type { Semaphore, WorkTask } from "../run.js";
+import type { Semaphore } from "../run.js";
+import type { WorkTask } from "../tasks/task.js";
 
 export interface UndoPolicy {
   /** Attempts in all. The pause between them starts at `backoffMs` and doubles. */

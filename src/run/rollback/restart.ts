@@ -1,10 +1,9 @@
 // An effect that stands is never started again because of another step. When a sibling makes its step start over, the
 // step keeps its output if its inputs are the same. Otherwise the effect has to be undone first.
 import { answer } from "../../engine/answer.js";
-import { isAlike } from "../../engine/history.js";
 import { inputsOf, note, type At } from "../../engine/machine.js";
 import { earlierOutput, earlierPasses } from "../../engine/restart.js";
-import { routeOf } from "../../engine/reuse.js";
+import { matcherOf, routeOf } from "../../engine/routes.js";
 import { equal, member, type Json } from "../../util/json.js";
 import { calls, delegationOf, orderOf } from "../calls/calls.js";
 import { asShown } from "../calls/mask.js";
@@ -16,9 +15,9 @@ import { effectInputs, effectOutputs, effects, isOpenRollback, nameOf, standingI
 export function leftBy(ctx: RunContext, at: At): Effect[] {
   const trails = earlierPasses(at);
   const left = standingIn(ctx, "/").filter(({ trail }) => trails.some((earlier) => trail.startsWith(earlier)));
-  const own = left.filter(({ route }) => route === routeOf(at));
   // A call's route changes with its inputs, and with those of each call above it.
-  return own.length > 0 ? own : left.filter(({ route }) => isAlike(route, routeOf(at)));
+  const { same, alike } = matcherOf(left, ({ route }) => route)(routeOf(at));
+  return same.length > 0 ? same : alike;
 }
 
 /** Answers the step with the output of one of these, if it did just what the step would do now. */

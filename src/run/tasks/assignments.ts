@@ -11,7 +11,7 @@ import { calls, orderOf, orderToServe, type CallOrder } from "../calls/calls.js"
 import { findTask, isIdempotent, keyNumberOf, providerOf, stepOf, type RunContext } from "../context.js";
 import { checkpointIdOf, restoreDomain, restoreInput } from "../rollback/checkpoints.js";
 import { effectInputs, effectOutputs, effects, undoAttemptsOf, type Effect } from "../rollback/effects.js";
-import type { WorkTask } from "../run.js";
+import type { WorkTask } from "./task.js";
 import type { StricterFlag } from "./outcomes.js";
 
 export interface Context {

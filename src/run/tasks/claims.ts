@@ -1,7 +1,7 @@
 // Nothing acts twice: an execution claims its task before it acts, and a claim found without a result is never
 // tried again, only undone.
 import { note, type At } from "../../engine/machine.js";
-import { routeOf } from "../../engine/reuse.js";
+import { routeOf } from "../../engine/routes.js";
 import { InvoqError } from "../../errors.js";
 import type { Json, JsonObject } from "../../util/json.js";
 import { calls, type Call } from "../calls/calls.js";
@@ -15,7 +15,7 @@ import {
   type Effect,
   type UndoPolicy,
 } from "../rollback/effects.js";
-import { isQueued, ownerOf, type WorkTask } from "../run.js";
+import { isQueued, ownerOf, type WorkTask } from "./task.js";
 import { semaphoresAbove } from "../semaphores.js";
 import { assignmentOf, type Assignment } from "./assignments.js";
 import { settleUnknown } from "./results.js";

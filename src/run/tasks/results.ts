@@ -16,7 +16,7 @@ import { awaitEvent } from "../events/waits.js";
 import { compareLanding, tellOfDoubt } from "../rollback/alerts.js";
 import { failRestore, finishRollback, markCheckpoint } from "../rollback/checkpoints.js";
 import { addSideEffects, effectOutputs, effects, gatherSideEffects } from "../rollback/effects.js";
-import type { CallbackTask, Duty } from "../run.js";
+import type { CallbackTask, Duty } from "./task.js";
 import { isUnknown, wasUnanswered, type Accepted, type Failed, type Outcome, type Succeeded } from "./outcomes.js";
 
 /** How long an undo waits for a handler that was told to stop. */

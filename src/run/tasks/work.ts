@@ -2,7 +2,7 @@ import type { At } from "../../engine/machine.js";
 import type { Frame } from "../../engine/state.js";
 import { DEFAULT_QUEUE } from "../catalog.js";
 import { earliest, newTask, taskFor, type RunContext } from "../context.js";
-import type { Duty, WorkTask } from "../run.js";
+import type { Duty, WorkTask } from "./task.js";
 import { timeLeftFor } from "../timeouts.js";
 /** Adds a task that a worker has to execute. */
 export function addWork(

@@ -9,5 +9,5 @@ import type { WorkerContext } from "../context.js";
 export async function processEvent({ store }: WorkerContext, job: ActiveJob): Promise<void> {
   const sent = decodeEventJob(store, job.data);
   await deliver(store, sent, job.id);
-  for (const group of await groupsFor(store, sent.type)) if (group.path) await indexEvents(store, group);
+  for (const group of await groupsFor(store, sent.type)) await indexEvents(store, group);
 }

@@ -20,7 +20,7 @@ import {
 import { ItemResults } from "../../run/for-each/item-results.js";
 import { stop } from "../../run/lifecycle.js";
 import { effects, type List } from "../../run/rollback/effects.js";
-import type { ForEachTask, HaltTask } from "../../run/run.js";
+import type { ForEachTask, HaltTask } from "../../run/tasks/task.js";
 import { itemSemaphoreOf } from "../../run/semaphores.js";
 import { taskData, type ActiveJob } from "../../store/job-queue.js";
 import type { Commit } from "../../store/run-store.js";

@@ -1,7 +1,7 @@
 // The job that keeps the time of an `x-for-each`: see `run/timeouts.ts`.
 import { queuedTasks } from "../../operations/jobs/dispatch.js";
 import { runsWithSlots } from "../../operations/limits/semaphores.js";
-import type { TimerTask } from "../../run/run.js";
+import type { TimerTask } from "../../run/tasks/task.js";
 import { itemSemaphoreOf } from "../../run/semaphores.js";
 import { chargeList, intervalOf, takesTime } from "../../run/timeouts.js";
 import type { ActiveJob } from "../../store/job-queue.js";

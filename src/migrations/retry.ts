@@ -1,8 +1,10 @@
+// What a retry needs of a run that an earlier format has stored.
 // Where a worker of format 1 or 2 has run a step, only the trace says whether it failed, and which frame it invoked.
 import { flowOutcomes } from "../engine/history.js";
 import { failedPasses, nestedRuns, passKey } from "../engine/passes.js";
 import { rowsOf, stepKey } from "../engine/state.js";
 import type { RunContext } from "../run/context.js";
+import { retryKeyOf } from "../run/retry/carried-over.js";
 import { readTrace } from "../store/record/read.js";
 import type { RunStore } from "../store/run-store.js";
 
@@ -30,4 +32,9 @@ export async function upgradePasses(store: RunStore, { run, cells }: RunContext)
   for (const frame of functions)
     for (const [position, { call }] of rowsOf(flowOutcomes, cells, frame).entries())
       flowOutcomes.update(cells, stepKey(frame, position), { pass: ids.get(passKey(frame, call)) ?? 0 });
+}
+
+/** Format 1 named a run's retry before it made that, which may never have happened. */
+export async function isRetryMade(store: RunStore, runId: string): Promise<boolean> {
+  return (await store.get(store.keys.dedupe(retryKeyOf(runId)))) !== null;
 }
