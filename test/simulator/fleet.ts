@@ -4,6 +4,7 @@ import { readProject, requireValid } from "../../src/project/project.js";
 import { WorkerContext } from "../../src/worker/context.js";
 import { settingsSchema } from "../../src/worker/settings.js";
 import { startWorker } from "../../src/worker/worker.js";
+import { endpointsOf, isAgent } from "./agents.js";
 import { capabilitiesOf } from "./handlers.js";
 import { Process } from "./process.js";
 import { codeWorkflows } from "./workflows.js";
@@ -21,7 +22,8 @@ export class Fleet {
   static async of(world, catalog) {
     const projects = {};
     for (const [name, { hasBug, needsMore }] of Object.entries(DEPLOYS)) {
-      const handlers = [...capabilitiesOf(world.ledger, null, needsMore), ...codeWorkflows(hasBug)];
+      const capabilities = capabilitiesOf(world.ledger, null, needsMore);
+      const handlers = [...capabilities.filter((capability) => !isAgent(capability)), ...codeWorkflows(hasBug)];
       requireValid((projects[name] = await readProject({ catalog, handlers }, ["default"])));
     }
     return new Fleet(world, projects);
@@ -53,8 +55,12 @@ export class Fleet {
       compensate: own[at].compensate,
       reconcile: own[at].reconcile,
     }));
+    const agents = own
+      .filter(isAgent)
+      .map((played) => [played.id, project.agents.get(played.id).playedBy(endpointsOf(played, world))]);
     const resources = {
       ...project,
+      agents: new Map(agents),
       handlers: { ...project.handlers, capabilities },
       log,
       queues: settings.queues,

@@ -20,20 +20,33 @@ export function capabilitiesOf(ledger, process, needsMore) {
     throw new StepError("No.", { acted: false, retry: false });
   }
 
+  function checkUndone(order, place, { signal, runId }) {
+    if (!signal.aborted && runId === order.runId && !process.mayBeStale) ledger.checkUndone(order, place);
+  }
+
   const look = {
     id: "look",
     async run(input, ctx) {
       const order = orderOf(input, ctx);
-      if (input.does === "checksUndone" && !ctx.signal.aborted && ctx.runId === order.runId && !process.mayBeStale)
-        ledger.checkUndone(order, input.place);
+      if (input.does === "checksUndone") checkUndone(order, input.place, ctx);
       if (input.does === "endsRace" && order.retries === 0) order.decided.add(input.place);
       await process.travel();
       refuseIfMeant(order, input, ctx);
+      if (input.does === "failsFirstPass" && input.place.endsWith("/0")) throw new StepError("Once more.");
       return { place: input.place };
     },
   };
 
-  const effects = Object.entries(EFFECTS).map(([id, { undoes, blind, ...flags }]) => ({
+  /** Begins a pass of a loop, and gives it a place of its own. */
+  const pass = {
+    id: "pass",
+    run({ place, undoes, number, ...input }, ctx) {
+      if (undoes && number) checkUndone(orderOf(input, ctx), `${place}/0`, ctx);
+      return { place: `${place}/${number ?? 0}`, isFirst: !number };
+    },
+  };
+
+  const effects = Object.entries(EFFECTS).map(([id, { undoes, blind, isAgent: _, ...flags }]) => ({
     id,
     ...flags,
     // `compensate` implies it.
@@ -44,6 +57,7 @@ export function capabilitiesOf(ledger, process, needsMore) {
       await process.travel();
       refuseIfMeant(order, input, ctx);
       ledger.act(id, input, ctx.idempotencyKey);
+      ctx.onActed?.();
       await process.travel(input.does === "dawdles" ? 2 * TIMEOUT_MS : 0);
       if (input.does === "breaks") throw Object.assign(new Error("socket hang up"), { code: "ECONNRESET" });
       return { key: ctx.idempotencyKey };
@@ -67,5 +81,5 @@ export function capabilitiesOf(ledger, process, needsMore) {
       },
     }),
   }));
-  return [look, ...effects];
+  return [look, pass, ...effects];
 }

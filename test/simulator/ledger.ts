@@ -14,6 +14,8 @@ class Order {
   approved = new Map();
   /** The places of the races that are over. */
   decided = new Set();
+  /** The places at which an agent has been called. */
+  called = new Set();
   /** The world no longer refuses its steps, or their undos. */
   isMended = false;
   /** How its latest run has ended, and whether people have been told of anything in it. */
@@ -30,7 +32,7 @@ class Order {
     readonly undoesOnFail,
   ) {
     this.nodes = [...walk(program)];
-    if (this.has("throw") || this.has("race")) this.reasons.add("its author");
+    if (this.has("throw") || this.has("race") || this.has("redo")) this.reasons.add("its author");
   }
 
   has(kind) {
@@ -97,7 +99,7 @@ export class Ledger {
 
   /** Nothing saves a blind effect whose worker is lost. The ledger sees no claims, so any loss in the order's life counts. */
   private hasReason(order) {
-    const isBlind = order.nodes.some(({ capability }) => capability === "hold" || capability === "mail");
+    const isBlind = order.nodes.some(({ capability }) => EFFECTS[capability]?.blind && !EFFECTS[capability].idempotent);
     return order.reasons.size > 0 || (isBlind && this.lostAt !== undefined);
   }
 
@@ -176,13 +178,17 @@ export class Ledger {
 
   checkUndone(order, place) {
     const left = this.leftIn(order, place);
-    if (left.length > 0) this.violate(order, `a catch ran while ${left.map(({ place }) => place)} stood`);
+    if (left.length > 0)
+      this.violate(order, `it went on after a rollback, while ${left.map(({ place }) => place)} stood`);
   }
 
   /** Once all is still. */
   conclude(order) {
     const { status, standing, nodes } = order;
-    const wanted = nodes.filter(({ capability }) => EFFECTS[capability]);
+    const redone = nodes.filter(({ kind }) => kind === "redo").map(({ place }) => `${place}/0`);
+    const wanted = nodes.filter(
+      ({ capability, place }) => EFFECTS[capability] && !redone.some((pass) => isWithin(place, pass)),
+    );
     const missing = wanted.filter(({ place }) => !standing.some((effect) => effect.place === place));
     const isWhole =
       !order.has("transaction") && !order.has("race") && !nodes.some(({ onError }) => onError === "continue");

@@ -67,6 +67,13 @@ export class People {
       );
   }
 
+  /** For an agent that has accepted a call. */
+  report(order, key, hasFailed) {
+    return this.do(order, `report on ${key}`, this.random.pick([10, 3000]), ({ agents }) =>
+      hasFailed ? agents.fail(key, { message: "It went wrong." }) : agents.complete(key, { key }),
+    );
+  }
+
   private async hear(notice) {
     const { ledger } = this;
     const tags =

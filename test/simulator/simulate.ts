@@ -5,7 +5,9 @@ import { join } from "node:path";
 import { isUnavailable, messageOf } from "../../src/errors.js";
 import { loadCompiler } from "../../src/language/schemas/json-schema.js";
 import { MemoryServer } from "../../src/store/memory/server.js";
+import { entryOf, isAgent } from "./agents.js";
 import { Fleet } from "./fleet.js";
+import { capabilitiesOf } from "./handlers.js";
 import { Ledger } from "./ledger.js";
 import { People } from "./people.js";
 import { generate } from "./programs.js";
@@ -30,6 +32,7 @@ class World {
     this.server = new MemoryServer(Date.UTC(2030, 0));
     this.server.jobs.wakesOnChange = false;
     this.ledger = new Ledger(this.server.clock);
+    this.people = new People(this);
   }
 
   /** A worker logs what something else will make good. Anything but an outage or a lost lease is a bug. */
@@ -57,6 +60,8 @@ async function fleetOf(world, programs) {
   const folder = mkdtempSync(join(tmpdir(), "invoq-simulator-"));
   try {
     writeFileSync(join(folder, "workflows.yaml"), JSON.stringify(yamlOf(programs)));
+    const agents = capabilitiesOf(world.ledger).filter(isAgent).map(entryOf);
+    writeFileSync(join(folder, "registry.yaml"), JSON.stringify({ agents }));
     await loadCompiler();
     return await Fleet.of(world, folder);
   } finally {
@@ -88,7 +93,7 @@ export async function simulate(seed, orders = 200) {
     Array.from({ length: YAML_PROGRAMS }, (_, n) => [`yaml${n}`, generate(random, { isYaml: true })]),
   );
   const fleet = await fleetOf(world, programs);
-  const people = new People(world);
+  const { people } = world;
   for (let n = 0; n < WORKERS; n++) void fleet.start();
   for (let n = 0; n < orders; n++) {
     const workflow = random.chance(0.4) ? random.pick(Object.keys(programs)) : "code0";

@@ -1,7 +1,7 @@
 // Programs as workflows: one function that runs whichever it is given, and YAML that is written for each.
 import { z } from "zod";
 import { defineWorkflow } from "../../src/index.js";
-import { catalogOf, gated, invoke, step } from "../support/steps.js";
+import { catalogOf, deferred, delegate, gated, invoke, step } from "../support/steps.js";
 import { LOCKED, placesOfItems } from "./programs.js";
 
 const AMOUNT = 100;
@@ -23,9 +23,9 @@ export function codeWorkflows(hasBug) {
     const name = codeName(depth + 1, node.undoes);
     switch (node.kind) {
       case "step": {
-        const { capability, does, isGated } = node;
+        const { capability, does, isGated, form } = node;
         const approval = isGated ? { approval: { editable: ["cents"] } } : {};
-        await flow.step(
+        await flow[form === "delegate" ? form : "step"](
           capability,
           { order, place, does, isGated, key, cents: AMOUNT },
           { ...optionsOf(node), ...approval, ...(isGated && { onEdit() {} }) },
@@ -101,9 +101,37 @@ export function yamlOf(programs) {
       const given = node.inYaml ? {} : { program: node.body };
       switch (node.kind) {
         case "step": {
-          const { capability, does, isGated } = node;
-          const terms = { ...own, ...optionsOf(node), input: { order, place, does, isGated, cents: AMOUNT } };
-          return [isGated ? gated(capability, { ...terms, "x-editable": ["cents"] }) : step(capability, terms)];
+          const { capability, does, isGated, form } = node;
+          const input = { order, place, does, isGated, cents: AMOUNT };
+          const terms = { ...own, ...optionsOf(node), ...(form === "runsAhead" && { after_deferral: "run" }) };
+          if (form === "delegate") return [delegate(capability, { ...terms, task: input })];
+          if (!isGated) return [step(capability, { ...terms, input })];
+          return [(form === "deferred" ? deferred : gated)(capability, { ...terms, input, "x-editable": ["cents"] })];
+        }
+        case "loop":
+        case "redo": {
+          const [first, undoes] = [own.store_as, node.kind === "redo"];
+          const pass = `\${${first}.place}`;
+          const goesBack = {
+            condition: "It is the first pass.",
+            ...(undoes
+              ? { on_error: ["R402"], action: "rollback" }
+              : { when: `\${${first}.isFirst} == true`, action: "request_more_context" }),
+            recovery: { goto_step: first, max_loops: 1, inject_context: { [first]: 1 } },
+          };
+          const body = stepsOf(node.body, pass);
+          // If the last step ran ahead of a deferred one, the loop would withdraw that one's approval.
+          const reads = body.map(({ store_as }) => `\${${store_as}}`);
+          return [
+            ...(undoes ? [step("checkpoint", { store_as: `s${count++}`, input: { scope: "all" } })] : []),
+            step("pass", { ...own, input: { order, place, undoes, number: `\${_recovery.${first}}` } }),
+            ...body,
+            step("look", {
+              store_as: `s${count++}`,
+              input: { order, place: pass, reads, does: undoes ? "failsFirstPass" : "well" },
+              failure_modes: [goesBack],
+            }),
+          ];
         }
         case "wait":
           return [
