@@ -1,6 +1,6 @@
 // What users write a workflow as code with.
 import type { z } from "zod";
-import type { Workflows } from "./client/typed.js";
+import type { Part } from "./client/typed.js";
 import type { Capability } from "./handlers.js";
 import type { Overlap } from "./language/model.js";
 import type { RunError } from "./run/documents/notices.js";
@@ -197,16 +197,8 @@ type Arguments<Input, Options> =
     : [input: NoInfer<Input>, options?: Options];
 
 type Taken<Input, Given> = unknown extends Given ? (JsonObject extends Input ? object : Input) : Given;
-type InputOf<Name> = Name extends keyof Workflows
-  ? Workflows[Name] extends { input: infer Type }
-    ? Type
-    : never
-  : object;
-type ResultOf<Name> = Name extends keyof Workflows
-  ? Workflows[Name] extends { result: infer Type }
-    ? Type
-    : never
-  : JsonObject;
+type InputOf<Name> = Part<Name, "input", object>;
+type ResultOf<Name> = Part<Name, "result", JsonObject>;
 
 /** What is returned comes back as JSON, and nothing as an empty object. */
 type Returned<Output> = unknown extends Output

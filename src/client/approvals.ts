@@ -168,35 +168,24 @@ export class Approvals {
     const { runId, number } = await resolveWithin(store, id, APPROVAL);
     const { approvers } = (await currentCatalog(store)).catalog;
     const cast = (decision: Ballot["decision"]): Promise<unknown> =>
-      look(store, runId, (ctx) =>
-        vote(
-          ctx,
-          number,
-          { id: this.store.ids.token(), by, decision, note: null, digest: null, via: this.via },
-          approvers,
-        ),
-      );
+      look(store, runId, (ctx) => vote(ctx, number, this.ballot(by, decision), approvers));
     return { approve: await refusalOf(cast("approved")), reject: await refusalOf(cast("rejected")) };
   }
 
   /** The item stays `pending` until it has as many approvers as it needs. */
   async approve(id: string, options: ApproveOptions = {}): Promise<Approval> {
-    const { as: by, digest = null, note = null, set } = parse(approving, options);
+    const { as, digest, note, set } = parse(approving, options);
     const editing = set === undefined ? undefined : await editingOf(set);
-    return this.vote(id, {
-      id: this.store.ids.token(),
-      by,
-      decision: "approved",
-      note,
-      digest,
-      editing,
-      via: this.via,
-    });
+    return this.vote(id, { ...this.ballot(as, "approved", note, digest), editing });
   }
 
   async reject(id: string, options: VoteOptions & { reason?: string | undefined } = {}): Promise<Approval> {
-    const { as: by, digest = null, reason: note = null } = parse(rejecting, options);
-    return this.vote(id, { id: this.store.ids.token(), by, decision: "rejected", note, digest, via: this.via });
+    const { as, digest, reason } = parse(rejecting, options);
+    return this.vote(id, this.ballot(as, "rejected", reason, digest));
+  }
+
+  private ballot(by: string, decision: Ballot["decision"], note?: string, digest?: string): Ballot {
+    return { id: this.store.ids.token(), by, decision, note: note ?? null, digest: digest ?? null, via: this.via };
   }
 
   private async vote(id: string, ballot: Ballot): Promise<Approval> {

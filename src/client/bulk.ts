@@ -50,8 +50,8 @@ export class Bulk {
   readonly result: BulkResult = { matched: 0, done: 0, refused: [] };
 
   constructor(
-    private readonly store: RunStore,
-    private readonly options: ParsedBulkOptions,
+    readonly store: RunStore,
+    readonly options: ParsedBulkOptions,
   ) {}
 
   /** The audit entry comes first, so that an interrupted command has one too. */

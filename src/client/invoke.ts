@@ -85,23 +85,17 @@ export function handleOf(store: RunStore, runId: string, created: boolean): RunH
 }
 
 export function invocationOf(workflow: string, input: unknown, options: InvokeOptions): Invocation {
-  const { id, tags, dedupeFor, as, delay, timeout, attendance, priority, onFail, scope } = parse(
-    invokeOptions,
-    options,
-  );
+  const { id, dedupeFor, as, delay, timeout, onFail, ...asGiven } = parse(invokeOptions, options);
   return {
     workflow: parse(name, workflow, "workflow"),
     input: toJsonObject(input, "input"),
     key: id,
-    tags,
     dedupeForMs: dedupeFor,
     requestedBy: as,
-    attendance,
-    priority,
     rollbackOnFail: onFail === "rollback",
     delayMs: delay,
     timeoutMs: timeout,
-    scope,
+    ...asGiven,
   };
 }
 

@@ -10,12 +10,16 @@ import { cancel, rollBackRun } from "../run/lifecycle.js";
 import type { RunStore } from "../store/run-store.js";
 import { chunks } from "../util/arrays.js";
 import { toJsonObject } from "../util/values.js";
-import { Bulk, type BulkResult, type ParsedBulkOptions } from "./bulk.js";
+import type { Bulk, BulkResult, ParsedBulkOptions } from "./bulk.js";
 import { conditionsOf, queryOf, type ParsedFilter } from "./filter.js";
 import { notFound, resolveRun, RUN } from "./resolve.js";
 
-/** Oldest first. An id is for a dry run of that one. They are found before any is changed, so the runs that a retry makes are never among them. */
-async function begin(store: RunStore, bulk: Bulk, action: string, filter: ParsedFilter | string): Promise<string[]> {
+/** An id is for a dry run of that one. */
+type Target = ParsedFilter | string;
+
+/** Oldest first. They are found before any is changed, so the runs that a retry makes are never among them. */
+async function begin(bulk: Bulk, action: string, filter: Target): Promise<string[]> {
+  const { store } = bulk;
   if (typeof filter === "string") {
     bulk.result.matched = 1;
     return [(await resolveRun(store, filter)).runId];
@@ -36,63 +40,40 @@ async function begin(store: RunStore, bulk: Bulk, action: string, filter: Parsed
   return ids;
 }
 
-export async function retryAll(
-  store: RunStore,
-  filter: ParsedFilter | string,
-  options: ParsedBulkOptions,
-): Promise<BulkResult> {
-  const bulk = new Bulk(store, options);
-  return bulk.each(await begin(store, bulk, "runs retry", filter), async (id) => {
-    const { runId, created } = await retryRun(store, id, options.as, options.dryRun);
+export async function retryAll(filter: Target, bulk: Bulk): Promise<BulkResult> {
+  return bulk.each(await begin(bulk, "runs retry", filter), async (id) => {
+    const { runId, created } = await retryRun(bulk.store, id, bulk.options.as, bulk.options.dryRun);
     if (!created) throw new InvoqError("conflict", `run ${id} has been retried already, by ${runId}`);
   });
 }
 
-export async function resumeAll(
-  store: RunStore,
-  filter: ParsedFilter | string,
-  options: ParsedBulkOptions,
-  resumption: Resumption,
-): Promise<BulkResult> {
-  const bulk = new Bulk(store, options);
+export async function resumeAll(filter: Target, bulk: Bulk, resumption: Resumption): Promise<BulkResult> {
   if (typeof filter !== "string") conditionsOf(filter);
   const suspended = typeof filter === "string" ? filter : { ...filter, status: filter.status ?? "suspended" };
-  return bulk.each(await begin(store, bulk, "runs resume", suspended), (id) =>
-    resume(store, id, resumption, options.dryRun),
-  );
+  const ids = await begin(bulk, "runs resume", suspended);
+  return bulk.each(ids, (id) => resume(bulk.store, id, resumption, bulk.options.dryRun));
 }
 
-export async function cancelAll(
-  store: RunStore,
-  filter: ParsedFilter | string,
-  options: ParsedBulkOptions,
-  reason: string | null,
-): Promise<BulkResult> {
-  const bulk = new Bulk(store, options);
-  const ids = await begin(store, bulk, "runs cancel", filter);
+export async function cancelAll(filter: Target, bulk: Bulk, reason: string | null): Promise<BulkResult> {
+  const ids = await begin(bulk, "runs cancel", filter);
   // Newest first, so that a slot which one frees does not start the next.
-  return bulk.each(ids.reverse(), (id) => bulk.change(id, (ctx) => cancel(ctx, options.as, reason)));
+  return bulk.each(ids.reverse(), (id) => bulk.change(id, (ctx) => cancel(ctx, bulk.options.as, reason)));
 }
 
 /** It queues the undos, and does not wait for them. */
-export async function rollBackAll(
-  store: RunStore,
-  filter: ParsedFilter | string,
-  options: ParsedBulkOptions,
-): Promise<BulkResult> {
-  const bulk = new Bulk(store, options);
+export async function rollBackAll(filter: Target, bulk: Bulk): Promise<BulkResult> {
   const change = (ctx: RunContext): void => {
-    if (!rollBackRun(ctx, options.as))
+    if (!rollBackRun(ctx, bulk.options.as))
       throw new InvoqError("conflict", `run ${ctx.run.id} has nothing left that can be undone`);
   };
-  return bulk.each(await begin(store, bulk, "runs rollback", filter), (id) => bulk.change(id, change));
+  return bulk.each(await begin(bulk, "runs rollback", filter), (id) => bulk.change(id, change));
 }
 
-export async function eraseAll(store: RunStore, filter: ParsedFilter, options: ParsedBulkOptions): Promise<BulkResult> {
-  const bulk = new Bulk(store, options);
+export async function eraseAll(filter: ParsedFilter, bulk: Bulk): Promise<BulkResult> {
+  const { store, options } = bulk;
   const erasure = new Erasure(store, options.as, options.dryRun);
   const closed = [];
-  for (const ids of chunks(await begin(store, bulk, "runs erase", filter), 20))
+  for (const ids of chunks(await begin(bulk, "runs erase", filter), 20))
     closed.push(...(await bulk.attempt(ids, (id) => erasure.add(id))));
   // Of a run that is no longer kept, nothing else is known.
   const isByTagsAlone = conditionsOf(filter).join() === "tags" && !filter.items;

@@ -15,7 +15,7 @@ import { readTrace } from "../store/record/read.js";
 import type { RunStore } from "../store/run-store.js";
 import { optionsOf, parse } from "../util/options.js";
 import { toJson } from "../util/values.js";
-import { bulkOptions, type BulkOptions, type BulkResult } from "./bulk.js";
+import { Bulk, bulkOptions, type BulkOptions, type BulkResult } from "./bulk.js";
 import { queryOf, runFilter, type ParsedFilter, type RunFilter } from "./filter.js";
 import { follow, type FollowOptions, type RunChange } from "./follow.js";
 import { handleOf, type RunHandle } from "./invoke.js";
@@ -126,7 +126,7 @@ export class Runs {
   retry(id: string, options?: Acting & NoDryRun): Promise<RunHandle>;
   retry(filter: RunFilter, options?: BulkOptions): Promise<BulkResult>;
   async retry(id: string | RunFilter, options: BulkOptions = {}): Promise<RunHandle | BulkResult> {
-    if (typeof id !== "string" || options.dryRun) return retryAll(this.store, targetOf(id), parse(inBulk, options));
+    if (typeof id !== "string" || options.dryRun) return retryAll(targetOf(id), this.bulk(options));
     const { as } = parse(acting, options);
     const { runId, created } = await retryRun(this.store, (await resolveRun(this.store, id)).runId, as);
     return handleOf(this.store, runId, created);
@@ -139,7 +139,7 @@ export class Runs {
   async resume(id: string | RunFilter, options: ResumeOptions & BulkOptions = {}): Promise<RunDocument | BulkResult> {
     const { output, notHappened, step, ...how } = parse(resuming, options);
     const what = { by: how.as, notHappened, step, output: output === undefined ? undefined : toJson(output, "output") };
-    if (typeof id !== "string" || how.dryRun) return resumeAll(this.store, targetOf(id), how, what);
+    if (typeof id !== "string" || how.dryRun) return resumeAll(targetOf(id), new Bulk(this.store, how), what);
     const { runId } = await resolveRun(this.store, id);
     await resume(this.store, runId, what);
     return look(this.store, runId, runDocument);
@@ -158,7 +158,7 @@ export class Runs {
   async cancel(id: string | RunFilter, options: BulkOptions = {}): Promise<RunDocument | BulkResult> {
     if (typeof id !== "string" || options.dryRun) {
       const { reason = null, ...rest } = parse(cancellingInBulk, options);
-      return cancelAll(this.store, targetOf(id), rest, reason);
+      return cancelAll(targetOf(id), new Bulk(this.store, rest), reason);
     }
     const { as, reason } = parse(cancelling, options);
     const { runId } = await resolveRun(this.store, id);
@@ -170,7 +170,7 @@ export class Runs {
   async erase(id: string | RunFilter, options: BulkOptions = {}): Promise<BulkResult> {
     const { store } = this;
     const how = parse(inBulk, options);
-    if (typeof id !== "string") return eraseAll(store, parse(filter, id), how);
+    if (typeof id !== "string") return eraseAll(parse(filter, id), new Bulk(store, how));
     // The audit log outlives the run.
     return eraseOne(store, isWholeRunId(id) ? id : (await resolveRun(store, id)).runId, how);
   }
@@ -180,10 +180,14 @@ export class Runs {
   rollback(id: string, options?: Acting & NoDryRun & WaitOptions & { wait?: boolean }): Promise<RunDocument>;
   rollback(filter: RunFilter, options?: BulkOptions): Promise<BulkResult>;
   async rollback(id: string | RunFilter, options: BulkOptions = {}): Promise<RunDocument | BulkResult> {
-    if (typeof id !== "string" || options.dryRun) return rollBackAll(this.store, targetOf(id), parse(inBulk, options));
+    if (typeof id !== "string" || options.dryRun) return rollBackAll(targetOf(id), this.bulk(options));
     const { as, signal, wait } = parse(rollingBack, options);
     const { runId } = await resolveRun(this.store, id);
     await update(this.store, runId, (ctx) => rollBackRun(ctx, as), { durable: true });
     return until(this.store, runId, ({ tasks }) => !wait || tasks.length === 0, runDocument, signal);
+  }
+
+  private bulk(options: BulkOptions): Bulk {
+    return new Bulk(this.store, parse(inBulk, options));
   }
 }

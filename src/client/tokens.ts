@@ -1,6 +1,5 @@
 import { randomBytes } from "node:crypto";
 import { z } from "zod";
-import { InvoqError } from "../errors.js";
 import {
   dropToken,
   findToken,
@@ -13,7 +12,7 @@ import {
 import { timestamp } from "../run/context.js";
 import type { RunStore } from "../store/run-store.js";
 import { name, optionsOf, parse, positiveDuration, type Duration } from "../util/options.js";
-import { notFound } from "./resolve.js";
+import { theOnly } from "./resolve.js";
 import { acting, actor, type Acting } from "./shapes.js";
 
 export interface Grant extends Acting {
@@ -84,10 +83,7 @@ export class Tokens {
   async revoke(id: string, options: Acting = {}): Promise<Token> {
     const { as } = parse(acting, options);
     const matches = [...(await tokensByHash(this.store))].filter(([, token]) => token.id.startsWith(id));
-    const [match, another] = /^tok_./.test(id) ? matches : [];
-    if (!match) throw notFound(TOKEN, id);
-    if (another) throw new InvoqError("invalid_input", `more than one token starts with "${id}"; give more of its id`);
-    const [hash, token] = match;
+    const [hash, token] = theOnly(/^tok_./.test(id) ? matches : [], TOKEN, id);
     await dropToken(this.store, hash, token, as);
     return token;
   }

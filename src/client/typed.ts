@@ -10,7 +10,8 @@ type Declared = keyof Workflows;
 
 export type WorkflowName = [Declared] extends [never] ? string : Declared;
 
-type Part<Name, Key extends string, Otherwise> = Name extends Declared
+/** The `input` or the `result` of a workflow that is declared. */
+export type Part<Name, Key extends string, Otherwise> = Name extends Declared
   ? Workflows[Name] extends Record<Key, infer Type>
     ? Type
     : never

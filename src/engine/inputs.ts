@@ -1,4 +1,5 @@
 import type { Input, Workflow } from "../language/model.js";
+import { requiredInputs } from "../language/schemas/plain-schema.js";
 import { flawOfType, isOnlyType } from "../language/types/simple-schema.js";
 import { member, own, type Json, type JsonObject } from "../util/json.js";
 import { hint } from "../util/suggest.js";
@@ -11,8 +12,8 @@ function problemWithInputs({ name, inputs, code }: Workflow, given: JsonObject):
   if (unknown !== undefined && !code?.openInputs) {
     return `workflow '${name}' declares no input '${unknown}'; ${hint(unknown, declared, "it takes")}`;
   }
-  const missing = inputs.find((input) => input.required && !("default" in input) && !Object.hasOwn(given, input.name));
-  return missing ? `workflow '${name}' needs the input '${missing.name}'; pass it` : null;
+  const missing = requiredInputs(inputs).find((input) => !Object.hasOwn(given, input));
+  return missing === undefined ? null : `workflow '${name}' needs the input '${missing}'; pass it`;
 }
 
 function problemWithValue({ workflow, checks }: Plan, input: Input, value: Json): string | null {

@@ -1,6 +1,7 @@
 // Calls agents, and asks them to roll back.
 import { randomBytes, randomUUID } from "node:crypto";
 import { refusal, type Agent } from "../agents/agent.js";
+import type { Control } from "../agents/protocol.js";
 import { END_OF_TIME } from "../engine/machine.js";
 import type { Declaration } from "../language/model.js";
 import { providerFor } from "../language/providers.js";
@@ -20,13 +21,24 @@ import {
 import { digest } from "../util/digest.js";
 import { member, type JsonObject } from "../util/json.js";
 import { hint } from "../util/suggest.js";
-import { RECONCILE_TIMEOUT_MS, tooStrict, withoutOutput, type Selection } from "./executor.js";
+import {
+  RECONCILE_TIMEOUT_MS,
+  tooStrict,
+  withoutClaim,
+  withoutOutput,
+  type Selection,
+  type Tools,
+} from "./executor.js";
 
 const CALL_TIMEOUT_MS = 300_000;
 const ROLLBACK_TIMEOUT_MS = 30_000;
 
 function lacking(agent: string): Selection {
   return { kind: "unserved", why: `no running worker has the agent '${agent}' in its registry` };
+}
+
+function controlOf({ cancellation: { signal }, recordEffect, traceParent }: Tools, idempotencyKey: string): Control {
+  return { signal, recordEffect, traceParent, idempotencyKey };
 }
 
 /** What an agent needs in order to serve many capabilities with one model. */
@@ -99,8 +111,8 @@ export function callExecutor(
       rate: rate_limit,
       refusal: (status) => agent.refuses(order, status),
     },
-    async execute({ cancellation: { signal }, recordEffect, traceParent }) {
-      const outcome = await agent.call(sent, { signal, recordEffect, traceParent, idempotencyKey: callId });
+    async execute(tools) {
+      const outcome = await agent.call(sent, controlOf(tools, callId));
       // A recheck has no call, whose record would do this.
       const isRecheck = assignment.call === undefined && outcome.kind !== "failure";
       return isRecheck ? { ...outcome, output: asShown(outcome.output) } : outcome;
@@ -127,13 +139,7 @@ export function agentUndoExecutor(
   // Each attempt has a key of its own, or a server that honours keys would replay the failure of the first.
   const callId = member(input, "call_id");
   const idempotencyKey = `${typeof callId === "string" ? callId : effect.key}:rollback:${undoAttemptsOf(effect)}`;
-  return {
-    kind: "ready",
-    claim: null,
-    timeoutMs,
-    execute: ({ cancellation: { signal }, recordEffect, traceParent }) =>
-      agent.rollBack(request, { signal, recordEffect, traceParent, idempotencyKey }),
-  };
+  return withoutClaim(timeoutMs, (tools) => agent.rollBack(request, controlOf(tools, idempotencyKey)));
 }
 
 export function agentStatusExecutor(
@@ -144,17 +150,12 @@ export function agentStatusExecutor(
   const agent = agents.get(effect.agent ?? "");
   if (!agent) return lacking(effect.agent ?? "");
   const request = { ...input, deadline: timestamp(now + RECONCILE_TIMEOUT_MS), side_effects: effect.sideEffects };
-  return {
-    kind: "ready",
-    claim: null,
-    timeoutMs: RECONCILE_TIMEOUT_MS,
-    async execute({ cancellation: { signal }, recordEffect, traceParent }) {
-      // A server that honours keys must not answer from its store.
-      const told = await agent.statusOf(request, { signal, recordEffect, traceParent, idempotencyKey: randomUUID() });
-      if (typeof told === "string") return withoutOutput(told, "its status_endpoint");
-      return told.kind === "failure" && !told.isFinal
-        ? { ...told, message: `its status_endpoint has failed: ${told.message}` }
-        : told;
-    },
-  };
+  return withoutClaim(RECONCILE_TIMEOUT_MS, async (tools) => {
+    // A server that honours keys must not answer from its store.
+    const told = await agent.statusOf(request, controlOf(tools, randomUUID()));
+    if (typeof told === "string") return withoutOutput(told, "its status_endpoint");
+    return told.kind === "failure" && !told.isFinal
+      ? { ...told, message: `its status_endpoint has failed: ${told.message}` }
+      : told;
+  });
 }

@@ -71,6 +71,11 @@ export interface ModelContext extends StepContext {
   readonly model: ModelTools;
 }
 
+/** For work that may simply be done again. */
+export function withoutClaim(timeoutMs: number, execute: Executor["execute"]): Executor {
+  return { kind: "ready", claim: null, timeoutMs, execute };
+}
+
 export function tooStrict(what: string, stricter: StricterFlag): Failed {
   const message = `this worker's ${what} is stricter about '${stricter}' than the catalog version that the run started on`;
   return { kind: "failure", reason: "refused", message, retry: false, acted: false, isDefect: true, stricter };

@@ -3,7 +3,6 @@ import type { Logger } from "pino";
 import { z } from "zod";
 import { refusal } from "../agents/agent.js";
 import { NEVER_COMPENSATED } from "../engine/program.js";
-import { InvoqError } from "../errors.js";
 import type { StepContext } from "../handlers.js";
 import { providerFor } from "../language/providers.js";
 import { digestOfSchema, jsonSchemaOf, type CheckedCapability, type Handlers } from "../project/handler-list.js";
@@ -17,14 +16,15 @@ import {
   type UndoAssignment,
 } from "../run/tasks/assignments.js";
 import { NOT_HAPPENED, type Failed, type Outcome, type Succeeded } from "../run/tasks/outcomes.js";
-import { adviceIn, describeIssues, hasWrongFields, hasWrongShape, parse } from "../util/options.js";
-import { parseStored } from "../util/parse-stored.js";
+import { adviceIn, hasWrongFields, hasWrongShape, parse } from "../util/options.js";
+import { checked } from "../util/parse-stored.js";
 import { safeMessageOf, stackOf, thrownOf } from "../util/thrown.js";
 import { toJson } from "../util/values.js";
 import {
   RECONCILE_TIMEOUT_MS,
   tooStrict,
   verdict,
+  withoutClaim,
   withoutOutput,
   type Limits,
   type ModelContext,
@@ -48,13 +48,6 @@ export function failureOf(error: unknown): Failed {
     thrown: thrownOf(error),
     stack: stackOf(error),
   };
-}
-
-async function checked(schema: z.ZodType | undefined, value: unknown, name: string): Promise<unknown> {
-  const result = schema && (await parseStored(schema, value));
-  if (result?.success === false)
-    throw new InvoqError("invalid_input", describeIssues(result.error, name), { cause: result.error });
-  return result ? result.data : value;
 }
 
 export function stepExecutor({ capabilities }: Handlers, assignment: HandlerAssignment, now: number): Selection {
@@ -127,12 +120,7 @@ export function reconcileExecutor({ capabilities }: Handlers, assignment: Reconc
   const { capability, domain } = assignment.effect;
   const handler = providerFor(capabilities, capability, domain);
   if (!handler?.run) return { kind: "unserved", why: `no running worker has a handler for '${capability}'` };
-  return {
-    kind: "ready",
-    claim: null,
-    timeoutMs: RECONCILE_TIMEOUT_MS,
-    execute: (tools) => reconcile(handler, assignment, tools),
-  };
+  return withoutClaim(RECONCILE_TIMEOUT_MS, (tools) => reconcile(handler, assignment, tools));
 }
 
 async function reconcile(
@@ -164,36 +152,30 @@ export function compensateExecutor({ capabilities }: Handlers, assignment: UndoA
   const handler = providerFor(capabilities, effect.capability, effect.domain);
   const compensate = handler?.compensate;
   if (!compensate) return { kind: "unserved", why: `no running worker has a compensate for '${effect.capability}'` };
+  const undo = async (tools: Tools): Promise<Outcome> => {
+    // Its undo may need the output. One that was cancelled a moment ago may still be on its way.
+    const isCancelled = effect.error?.code === "cancelled";
+    const isInDoubt = effect.outcome === "unknown" || (effect.outcome === "failed" && isCancelled);
+    const found = isInDoubt && handler.reconcile ? await reconcile(handler, assignment, tools) : undefined;
+    if (found?.kind === "failure" && found.reason === NOT_HAPPENED && !isCancelled)
+      return { kind: "success", output: null };
+    const what = {
+      input: await checked(handler.input, input, "input"),
+      output: found?.kind === "success" ? found.output : output,
+      effects: effect.sideEffects,
+      error: effect.error,
+    };
+    await compensate(what, new HandlerContext(assignment, tools));
+    return { kind: "success", output: null };
+  };
   return {
-    kind: "ready",
-    claim: null,
-    timeoutMs: COMPENSATE_TIMEOUT_MS,
+    ...withoutClaim(COMPENSATE_TIMEOUT_MS, (tools) => undo(tools).catch(failureOf)),
     whyUnfit: () =>
       checked(handler.input, input, "input").then(
         () => null,
         (error: unknown) =>
           `'${effect.capability}' no longer takes the input that it acted on: ${safeMessageOf(error)}`,
       ),
-    async execute(tools) {
-      // Its undo may need the output. One that was cancelled a moment ago may still be on its way.
-      const isCancelled = effect.error?.code === "cancelled";
-      const isInDoubt = effect.outcome === "unknown" || (effect.outcome === "failed" && isCancelled);
-      const found = isInDoubt && handler.reconcile ? await reconcile(handler, assignment, tools) : undefined;
-      if (found?.kind === "failure" && found.reason === NOT_HAPPENED && !isCancelled)
-        return { kind: "success", output: null };
-      try {
-        const what = {
-          input: await checked(handler.input, input, "input"),
-          output: found?.kind === "success" ? found.output : output,
-          effects: effect.sideEffects,
-          error: effect.error,
-        };
-        await compensate(what, new HandlerContext(assignment, tools));
-        return { kind: "success", output: null };
-      } catch (error) {
-        return failureOf(error);
-      }
-    },
   };
 }
 
@@ -202,20 +184,11 @@ const decisions = z.enum(["approved", "rejected", "unavailable"]);
 export function mandateExecutor({ mandates }: Handlers, assignment: MandateAssignment, now: number): Selection {
   const decide = mandates.find(({ mandate }) => mandate === assignment.mandate)?.decide;
   if (!decide) return { kind: "unserved", why: `no running worker decides for the mandate '${assignment.mandate}'` };
-  return {
-    kind: "ready",
-    claim: null,
-    timeoutMs: timeLimitOf(assignment, now),
-    async execute(tools) {
-      try {
-        const answer = await decide(assignment.request, new HandlerContext(assignment, tools));
-        const decision = await checked(decisions, answer, "decision");
-        return { kind: "success", output: toJson({ decision }, "decision") };
-      } catch (error) {
-        return failureOf(error);
-      }
-    },
+  const ask = async (tools: Tools): Promise<Outcome> => {
+    const answer = await decide(assignment.request, new HandlerContext(assignment, tools));
+    return { kind: "success", output: { decision: toJson(await checked(decisions, answer, "decision"), "decision") } };
   };
+  return withoutClaim(timeLimitOf(assignment, now), (tools) => ask(tools).catch(failureOf));
 }
 
 /** The signal and the logger are made on first use. Getters in an object literal would double the time spent in GC. */

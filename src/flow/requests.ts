@@ -4,7 +4,7 @@ import type { FlowCall } from "../engine/history.js";
 import { ITEMS } from "../engine/invoke.js";
 import { InvoqError } from "../errors.js";
 import type { Approval, Reference, Retry } from "../language/model.js";
-import { PLAIN_APPROVAL } from "../language/plain-step.js";
+import { pacedRetry, PLAIN_APPROVAL } from "../language/plain-step.js";
 import * as shapes from "../language/shapes.js";
 import { parseDuration } from "../util/duration.js";
 import { own, type JsonObject } from "../util/json.js";
@@ -30,12 +30,9 @@ const retryMembers = optionsOf({
 
 const retry = z
   .preprocess((given) => (typeof given === "number" ? { max: given } : given), retryMembers)
-  .transform(({ max = Number.MAX_SAFE_INTEGER, backoff, ...given }): Retry => {
-    if (Object.keys(given).length === 0) return { max, backoff: backoff ?? "none" };
-    const { initial: initialMs = 1000, maxDelay: maxDelayMs = null, for: forMs = null, jitter = 0 } = given;
-    const pacing = { initialMs, maxDelayMs, forMs, jitter: jitter === true ? 0.5 : Number(jitter) };
-    return { max, backoff: backoff ?? "exponential", pacing };
-  });
+  .transform(({ max, backoff, ...pacing }): Retry =>
+    Object.keys(pacing).length > 0 ? pacedRetry(max, backoff, pacing) : { max: max ?? 0, backoff: backoff ?? "none" },
+  );
 
 const approval = optionsOf({
   role: name.optional(),

@@ -1,4 +1,4 @@
-import type { Approval, Step } from "./model.js";
+import type { Approval, Retry, Step } from "./model.js";
 
 /** What a step that no file declares starts from. */
 export const PLAIN_STEP: Step = {
@@ -42,3 +42,19 @@ export const PLAIN_APPROVAL: Approval = {
   unless: null,
   skipOnReject: false,
 };
+
+type Pacing = Partial<Record<"initial" | "maxDelay" | "for", number | null>> & { jitter?: boolean | number };
+
+/** A retry that says how to pace its attempts, with the defaults of what it leaves out. */
+export function pacedRetry(
+  max: number | undefined,
+  backoff: Retry["backoff"] | null | undefined,
+  given: Pacing,
+): Retry {
+  const { initial, maxDelay: maxDelayMs = null, for: forMs = null, jitter = 0 } = given;
+  return {
+    max: max ?? (forMs === null ? 0 : Number.MAX_SAFE_INTEGER),
+    backoff: backoff ?? "exponential",
+    pacing: { initialMs: initial ?? 1000, maxDelayMs, forMs, jitter: jitter === true ? 0.5 : Number(jitter) },
+  };
+}

@@ -10,8 +10,7 @@ import { contractOf } from "../language/types/contracts.js";
 import { inlined } from "../language/types/expand.js";
 import { propertiesOf, schemaOfCapability, schemaOfInputs } from "../language/types/to-schema.js";
 import type { JsonObject } from "../util/json.js";
-import { describeIssues } from "../util/options.js";
-import { parseStored } from "../util/parse-stored.js";
+import { checked } from "../util/parse-stored.js";
 import { hint } from "../util/suggest.js";
 import { toJsonObject } from "../util/values.js";
 import { jsonSchemaOf, type CheckedWorkflow, type Handlers } from "./handler-list.js";
@@ -125,12 +124,10 @@ function workflowTool(handlers: Handlers, workflow: Workflow): Tool {
 function checksOf(own: z.ZodType | undefined, schema: JsonObject): Pick<Tool, "trim" | "parse"> {
   let check: Promise<Check> | undefined;
   const parse: Tool["parse"] = async (input) => {
-    const result = await (own && parseStored(own, input));
-    const flaw = result
-      ? result.error && describeIssues(result.error, "input")
-      : (await (check ??= compileSchema(schema, "input")))(input);
+    if (own) return checked(own, input, "input");
+    const flaw = (await (check ??= compileSchema(schema, "input")))(input);
     if (flaw) throw new InvoqError("invalid_input", flaw);
-    return result ? result.data : input;
+    return input;
   };
   return { parse, trim: (input) => (own ? toJsonObject(withoutUnknown(input, schema), "input") : input) };
 }

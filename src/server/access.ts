@@ -3,18 +3,12 @@ import type { HonoRequest } from "hono";
 import type { Client } from "../client/client.js";
 import { EVERY_ROLE } from "../client/tokens.js";
 import { InvoqError } from "../errors.js";
-import type { Right } from "../operations/admin/tokens.js";
+import type { Right, Token } from "../operations/admin/tokens.js";
 import type { Approval } from "../run/documents/notices.js";
 import type { RunDocument } from "../run/documents/run.js";
 import { Refusal } from "./refusal.js";
 
-export interface Principal {
-  name: string;
-  rights: Right[];
-  roles: string[];
-  /** All that it may start. Null stands for every workflow that is not behind an approval. */
-  workflows: string[] | null;
-}
+export type Principal = Pick<Token, "name" | "rights" | "roles" | "workflows">;
 
 export interface Access {
   /** Any one of them will do. */

@@ -1,16 +1,10 @@
 // The console's files, and the headers that keep a browser from running anything else.
 import { readdirSync, readFileSync } from "node:fs";
-import { extname } from "node:path";
+import { getMimeType } from "hono/utils/mime";
 import { PACKAGE } from "../util/package.js";
 
 /** The built files, even when the server runs from source: a browser cannot run TypeScript. */
 const FOLDER = new URL("dist/server/console/", PACKAGE);
-const TYPES: Record<string, string> = {
-  ".html": "text/html",
-  ".css": "text/css",
-  ".js": "text/javascript",
-  ".svg": "image/svg+xml",
-};
 
 export const SECURITY_HEADERS = {
   "Content-Security-Policy": [
@@ -28,9 +22,9 @@ export const SECURITY_HEADERS = {
 
 export function consoleFiles(): { path: string; type: string; text: string }[] {
   return readdirSync(FOLDER).flatMap((name) => {
-    const type = TYPES[extname(name)];
+    const type = getMimeType(name);
     if (type === undefined) return [];
     const path = name === "index.html" ? "/" : `/console/${name}`;
-    return { path, type: `${type}; charset=utf-8`, text: readFileSync(new URL(name, FOLDER), "utf8") };
+    return { path, type, text: readFileSync(new URL(name, FOLDER), "utf8") };
   });
 }

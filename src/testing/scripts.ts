@@ -55,13 +55,7 @@ export const scripts = {
 
 /** No test reaches a real agent, other than a function in its own process. */
 export function scriptAgents(registry: Map<string, Agent>, played: Record<string, Played>): Map<string, Agent> {
-  const unknown = Object.keys(played).find((id) => !registry.has(id));
-  if (unknown !== undefined) {
-    throw new InvoqError(
-      "invalid_input",
-      `agents: the registry has no agent '${unknown}'; ${hint(unknown, [...registry.keys()], "it has")}`,
-    );
-  }
+  checkNames(played, [...registry.keys()], "agents: the registry has no agent", "it has");
   return new Map(
     Array.from(registry, ([id, agent]) => {
       const script = own(played, id);
@@ -103,16 +97,17 @@ function remote(play: Played["call"], later = false): Send {
 export function checkSteps({ workflows, agents }: Catalog, approvals: object, crashes: object): void {
   // Only running it shows what a function calls.
   if (workflows.some(({ code }) => code)) return;
-  const check = (played: object, names: string[], problem: string): void => {
-    const unknown = Object.keys(played).find((name) => !names.includes(name));
-    if (unknown !== undefined)
-      throw new InvoqError("invalid_input", `${problem} '${unknown}'; ${hint(unknown, names, "the catalog has")}`);
-  };
   const steps = workflows.flatMap(({ steps }) => steps);
   const gated = steps.flatMap(({ approval, storeAs }) => (approval ? storeAs : []));
   const names = new Set([...steps.map(({ storeAs }) => storeAs), ...agents.map(({ id }) => id)]);
-  check(approvals, gated, "approvals: no gated step is stored as");
-  check(crashes, [...names], "crashes: no step or agent is named");
+  checkNames(approvals, gated, "approvals: no gated step is stored as");
+  checkNames(crashes, [...names], "crashes: no step or agent is named");
+}
+
+function checkNames(played: object, names: string[], problem: string, lead = "the catalog has"): void {
+  const unknown = Object.keys(played).find((name) => !names.includes(name));
+  if (unknown !== undefined)
+    throw new InvoqError("invalid_input", `${problem} '${unknown}'; ${hint(unknown, names, lead)}`);
 }
 
 /** @param played By the step's `store_as`. */

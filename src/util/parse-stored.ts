@@ -1,5 +1,7 @@
 // Gives a stored value to its author's zod schema. A `Date` is stored as text, so it is restored where one is wanted.
 import { z } from "zod";
+import { InvoqError } from "../errors.js";
+import { describeIssues } from "./options.js";
 
 const time = z.union([z.iso.datetime({ offset: true }), z.iso.date()]);
 
@@ -13,6 +15,14 @@ export async function parseStored(schema: z.ZodType, value: unknown): Promise<z.
     if (holder instanceof Object) Reflect.set(holder, key, new Date(String(valueAt(value, path))));
   }
   return parseStored(schema, root.value);
+}
+
+/** The value as the schema gives it, if there is one. The cause of a refusal is zod's error. */
+export async function checked(schema: z.ZodType | undefined, value: unknown, name: string): Promise<unknown> {
+  const result = schema && (await parseStored(schema, value));
+  if (result?.success === false)
+    throw new InvoqError("invalid_input", describeIssues(result.error, name), { cause: result.error });
+  return result ? result.data : value;
 }
 
 function datesWanted(issues: z.core.$ZodIssue[]): PropertyKey[][] {

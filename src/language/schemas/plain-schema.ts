@@ -7,6 +7,11 @@ export function schemaOfInput({ required, schema }: Input): JsonObject {
   return mapSchemas({ nullable: !required, ...schema }, plainSchema);
 }
 
+/** Those that a caller has to give. */
+export function requiredInputs(inputs: Input[]): string[] {
+  return inputs.filter((input) => input.required && !("default" in input)).map(({ name }) => name);
+}
+
 /** The names in a schema's `type`, which the standard also lets be written "a|b". Empty if it takes any value. */
 export function typesOf({ type }: JsonObject): Json[] {
   const types = typeof type === "string" ? type.split("|").map((name) => name.trim()) : [type ?? "any"].flat();

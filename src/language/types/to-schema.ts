@@ -2,7 +2,7 @@
 import { isObject, mapMembers, type JsonObject } from "../../util/json.js";
 import type { Declaration, Workflow } from "../model.js";
 import { isStandard } from "../ontology.js";
-import { schemaOfInput } from "../schemas/plain-schema.js";
+import { requiredInputs, schemaOfInput } from "../schemas/plain-schema.js";
 import { mapSchemas } from "../schemas/subschemas.js";
 import { contractOf } from "./contracts.js";
 import { inlined } from "./expand.js";
@@ -31,21 +31,16 @@ export function ifCombined(schema: JsonObject | null): { combinedInput?: JsonObj
 }
 
 /** A model is not invited to send null for an input that it may leave out. */
-export function schemaOfInputs(workflow: Workflow): JsonObject {
-  const { inputs, code } = workflow;
+export function schemaOfInputs({ inputs, code }: Workflow): JsonObject {
   if (code?.combinedInput) return code.combinedInput;
   return {
     type: "object",
     properties: Object.fromEntries(
       inputs.map((input) => [input.name, mapSchemas(schemaOfInput({ ...input, required: true }), withPlainType)]),
     ),
-    required: requiredInputs(workflow),
+    required: requiredInputs(inputs),
     ...(!code?.openInputs && { additionalProperties: false }),
   };
-}
-
-export function requiredInputs({ inputs }: Workflow): string[] {
-  return inputs.filter((input) => input.required && !("default" in input)).map(({ name }) => name);
 }
 
 /** Some providers take no list of types. */

@@ -14,13 +14,12 @@ interface Listener {
 /** Until the signal is aborted, or the stream has ended for good. */
 export async function follow(path: string, signal: AbortSignal, { hear, lost }: Listener): Promise<void> {
   let isOver = false;
-  while (!signal.aborted) {
+  for (;;) {
     const silence = new AbortController();
-    let timer = setTimeout(() => silence.abort(), SILENT_AFTER_MS);
     const stop = (): void => silence.abort();
-    signal.addEventListener("abort", stop);
+    let timer = setTimeout(stop, SILENT_AFTER_MS);
     try {
-      const response = await send(path, { signal: silence.signal });
+      const response = await send(path, { signal: AbortSignal.any([signal, silence.signal]) });
       if (response.status === 403 || response.status === 404) return;
       const reader = response.ok ? response.body?.pipeThrough(new TextDecoderStream()).getReader() : undefined;
       for (let rest = "", read; (read = await reader?.read()) && !read.done;) {
@@ -38,14 +37,9 @@ export async function follow(path: string, signal: AbortSignal, { hear, lost }: 
       // It has broken.
     } finally {
       clearTimeout(timer);
-      signal.removeEventListener("abort", stop);
     }
-    if (isOver || isAborted(signal)) return;
+    if (isOver || signal.aborted) return;
     lost();
     await sleep(RECONNECT_MS);
   }
-}
-
-function isAborted({ aborted }: AbortSignal): boolean {
-  return aborted;
 }

@@ -1,5 +1,6 @@
 import { parseDuration } from "../../../util/duration.js";
 import type { Retry, Step, Wait } from "../../model.js";
+import { pacedRetry } from "../../plain-step.js";
 import { expectAbsent, readBlock } from "../block.js";
 import type { StepScope } from "../references/scope.js";
 import { compileReference, sortedEntries } from "../references/template.js";
@@ -30,13 +31,7 @@ function compileRetry({ block, capability }: Draft): Retry {
   if (!given) return { max: max ?? 0, backoff: backoff ?? "none" };
 
   const ms = (name: "initial" | "max_delay" | "for"): number | null => parseDuration(given.get(name) ?? "");
-  const jitter = given.get("jitter") ?? 0;
-  const pacing = {
-    initialMs: ms("initial") ?? 1000,
-    maxDelayMs: ms("max_delay"),
-    forMs: ms("for"),
-    jitter: jitter === true ? 0.5 : Number(jitter),
-  };
+  const pacing = { initial: ms("initial"), maxDelay: ms("max_delay"), for: ms("for"), jitter: given.get("jitter") };
   // An invoke may be given its count in `options`.
   if (max === undefined && !given.at("for").present && capability !== "invoke") {
     block
@@ -47,11 +42,7 @@ function compileRetry({ block, capability }: Draft): Retry {
         'Add "for: 10m" here, or "retry: { max: 5 }" to the step.',
       );
   }
-  return {
-    max: max ?? (pacing.forMs === null ? 0 : Number.MAX_SAFE_INTEGER),
-    backoff: backoff ?? "exponential",
-    pacing,
-  };
+  return pacedRetry(max, backoff, pacing);
 }
 
 function readTimeout({ block }: Draft): number | null {

@@ -4,7 +4,7 @@ import { isObject, member } from "../../../util/json.js";
 import { didYouMean } from "../../../util/suggest.js";
 import type { Step, Workflow } from "../../model.js";
 import { CONFLICTS } from "../../ontology.js";
-import { requiredInputs } from "../../types/to-schema.js";
+import { requiredInputs } from "../../schemas/plain-schema.js";
 import type { Site } from "../site.js";
 import { cycleEdges, reachable } from "./graph.js";
 import { bindingOf, type Compiled } from "./outline.js";
@@ -101,7 +101,7 @@ function checkCall({ step, to, site }: Call): void {
     const fix = didYouMean(member.key, declared.keys(), `Remove it, or declare it in the inputs of "${name}".`);
     member.report("S303", `"${name}" has no input "${member.key}".`, fix);
   }
-  for (const key of requiredInputs(to.workflow)) {
+  for (const key of requiredInputs(to.workflow.inputs)) {
     const member = input.at(key);
     if (key !== item && !member.present)
       member.report("S304", `"${name}" requires the input "${key}".`, 'Add it to "input".');

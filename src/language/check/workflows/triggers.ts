@@ -1,6 +1,7 @@
 import { parseDuration } from "../../../util/duration.js";
 import { didYouMean } from "../../../util/suggest.js";
 import type { Overlap, Schedule, Trigger } from "../../model.js";
+import { requiredInputs } from "../../schemas/plain-schema.js";
 import { isTimeZone, parseCron } from "../../syntax/cron.js";
 import { expectAbsent, expectPresent, readBlock } from "../block.js";
 import type { Context } from "../context.js";
@@ -42,8 +43,8 @@ function readTrigger(site: Site, context: Context): Trigger | null {
 
 /** @param given The one input that the trigger gives its run. */
 function checkRequiredInputs(site: Site, { inputs }: Context, given: string | null): void {
-  for (const [name, { input }] of inputs) {
-    if (!input.required || "default" in input || name === given) continue;
+  for (const name of requiredInputs(Array.from(inputs.values(), ({ input }) => input))) {
+    if (name === given) continue;
     const message = `This trigger does not give the required input "${name}", so every run that it starts will fail.`;
     site.report("INVOQ_UNSUPPLIED_INPUT", message, `Give "${name}" a default, or make it optional.`);
   }
