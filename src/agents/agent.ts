@@ -45,28 +45,18 @@ export class Agent {
   /** Why the call must not be sent, or null. */
   refuses({ capabilities, hints, direct }: CallOrder, status = this.entry.status): Failed | null {
     const { id, read_only, serves } = this.entry;
-    if (status !== "available") {
-      return {
-        ...refusal("agent_unavailable", `agent '${id}' has the status '${status}', not 'available'`),
-        retry: true,
-      };
-    }
-    if (direct && !this.entry.direct) {
-      return refusal("agent_unavailable", `agent '${id}' has direct: false, so only workflows may call it`);
-    }
+    const refuse = (reason: string, why: string): Failed => refusal(reason, `agent '${id}' ${why}`);
+    if (status !== "available")
+      return { ...refuse("agent_unavailable", `has the status '${status}', not 'available'`), retry: true };
+    if (direct && !this.entry.direct)
+      return refuse("agent_unavailable", "has direct: false, so only workflows may call it");
     const offered = [...this.entry.capabilities, ...serves];
     const missing = capabilities.filter((needed) => !offered.includes(needed));
-    if (missing.length > 0) {
-      return refusal(
-        "capability_mismatch",
-        `agent '${id}' lacks ${missing.join(", ")}; it has ${offered.join(", ") || "none"}`,
-      );
-    }
+    if (missing.length > 0)
+      return refuse("capability_mismatch", `lacks ${missing.join(", ")}; it has ${offered.join(", ") || "none"}`);
     if (member(hints, "read_only") === true && !read_only) {
-      return refusal(
-        "capability_mismatch",
-        `the step asks for a read-only agent, and the registry does not mark '${id}' read_only`,
-      );
+      const message = `the step asks for a read-only agent, and the registry does not mark '${id}' read_only`;
+      return refusal("capability_mismatch", message);
     }
     return null;
   }

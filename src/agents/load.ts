@@ -2,6 +2,7 @@
 import { messageOf } from "../errors.js";
 import { pathOf, type Diagnostic } from "../language/diagnostic.js";
 import { compileSchema, type Check } from "../language/schemas/json-schema.js";
+import { mapText } from "../run/calls/mask.js";
 import { toJson } from "../util/values.js";
 import { Agent } from "./agent.js";
 import { reachSchema, type Reach } from "./entry.js";
@@ -11,12 +12,16 @@ import { functionEndpoints } from "./protocols/function.js";
 import { httpEndpoints } from "./protocols/http.js";
 import { problemWith, type Registered } from "./registry.js";
 import { Secrets } from "./secrets/secrets.js";
-import { expandAll, variablesIn } from "./secrets/variables.js";
+import { expand, variablesIn } from "./secrets/variables.js";
 
-/** @param queues The agents on these are prepared now. Any other may need variables and files that only its own workers have. */
+/**
+ * @param queues The agents on these are prepared now. Any other may need variables and files that only its own workers have.
+ * @param elsewhere The worker is on another machine, so an agent that needs its variables or programs is not prepared.
+ */
 export async function loadAgents(
   registry: Registered[],
   queues: string[],
+  elsewhere = false,
 ): Promise<{ agents: Map<string, Agent>; diagnostics: Diagnostic[] }> {
   const agents = new Map<string, Agent>();
   const diagnostics: Diagnostic[] = [];
@@ -34,29 +39,30 @@ export async function loadAgents(
     };
     let prepared: Promise<Endpoints> | undefined;
     const endpoints = (): Promise<Endpoints> => (prepared ??= prepare(registered));
-    if (queues.includes(entry.queue)) await endpoints().catch(report);
+    const isDistant = elsewhere && (entry.protocol !== "function" || variablesIn(entry).length > 0);
+    if (queues.includes(entry.queue) && !isDistant) await endpoints().catch(report);
     agents.set(entry.id, new Agent(entry, endpoints, await outputCheckOf(registered).catch(report), secrets));
   }
   return { agents, diagnostics };
 }
 
-async function prepare(registered: Registered): Promise<Endpoints> {
-  const reach = reachOf(registered);
+async function prepare({ entry, folder }: Registered): Promise<Endpoints> {
+  const reach = reachOf(entry);
   switch (reach.protocol) {
     case "http":
       return httpEndpoints(reach);
     case "cli":
-      return cliEndpoints(reach, registered.folder);
+      return cliEndpoints(reach, folder);
     case "function":
-      return functionEndpoints(reach, registered.folder);
+      return functionEndpoints(reach, folder);
     case "mcp":
       // The SDK is large, and most workers have no use for it.
-      return (await import("./protocols/mcp.js")).mcpEndpoints(reach, registered.folder);
+      return (await import("./protocols/mcp.js")).mcpEndpoints(reach, folder);
   }
 }
 
 /** Expands `${env:…}`, and checks what comes of it. */
-function reachOf({ entry }: Registered): Reach {
+function reachOf(entry: Reach): Reach {
   const written = reachSchema.parse(entry);
   const unset = Object.entries(written).flatMap(([member, value]) =>
     variablesIn(value ?? null)
@@ -65,7 +71,7 @@ function reachOf({ entry }: Registered): Reach {
   );
   if (unset.length > 0) throw new AggregateError(unset);
 
-  const expanded = reachSchema.safeParse(expandAll(toJson(written, "the entry")));
+  const expanded = reachSchema.safeParse(mapText(toJson(written, "the entry"), expand));
   if (expanded.success) return expanded.data;
   throw new AggregateError(
     expanded.error.issues.map((issue) => {

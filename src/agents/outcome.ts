@@ -35,19 +35,16 @@ export function outcomeOf(reply: Reply, secrets: Secrets): Outcome {
   // A rollback is given even what could not be read.
   const output = body === undefined && reply.text !== undefined ? mask.hide({ text: reply.text }) : body;
   const stderr = "stderr" in reply && reply.stderr ? end(secrets.hideInTail(reply.stderr), EXCERPT_CHARACTERS) : "";
+  const sideEffects = sideEffectsIn(body);
   const failure = (reason: string, message: string, { retry = true, acted = true } = {}): Failed => {
     const said = start(mask.hideInText(message), MESSAGE_CHARACTERS) + explanationIn(asShown(body ?? null));
     const whole = stderr ? `${said}; stderr: ${stderr}` : said;
-    return { kind: "failure", reason, message: whole, retry, acted, output, sideEffects: sideEffectsIn(body) };
+    return { kind: "failure", reason, message: whole, retry, acted, output, sideEffects };
   };
   switch (reply.kind) {
     case "ok":
     case "accepted":
-      return {
-        kind: reply.kind === "ok" ? "success" : "accepted",
-        output: body ?? null,
-        sideEffects: sideEffectsIn(body),
-      };
+      return { kind: reply.kind === "ok" ? "success" : "accepted", output: body ?? null, sideEffects };
     case "unusable":
       // That limit is invoq's, so the agent has done nothing wrong.
       if (reply.isTooLarge) return { ...failure("invalid_output", reply.message, { retry: false }), isDefect: true };

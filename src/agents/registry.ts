@@ -5,6 +5,7 @@ import { dirname, join, resolve } from "node:path";
 import { z } from "zod";
 import { type Diagnostic, type Path, type Position } from "../language/diagnostic.js";
 import { invalidSetting, readSettings, withoutExtensions } from "../language/settings-file.js";
+import { readYaml, type YamlFile } from "../language/yaml.js";
 import { entrySchema, type AgentEntry } from "./entry.js";
 
 const registrySchema = z.object({ agents: z.array(z.preprocess(withoutExtensions, entrySchema)).nullable() });
@@ -17,11 +18,6 @@ export interface Registered {
   locate: (path: Path) => Position;
 }
 
-export interface Registry {
-  agents: Registered[];
-  diagnostics: Diagnostic[];
-}
-
 /** `--registry`, else the catalog's own, else the one under `.agent`. */
 export function findRegistry(named: string | undefined, catalogFolder: string): string | undefined {
   const places = [
@@ -32,13 +28,14 @@ export function findRegistry(named: string | undefined, catalogFolder: string): 
   return named ?? places.find((place) => existsSync(place));
 }
 
-export function readRegistry(file: string): Registry {
+export function readRegistry(file: string): { agents: Registered[]; diagnostics: Diagnostic[]; yaml: YamlFile } {
+  const yaml = readYaml(file);
   const members = entrySchema.options.flatMap(({ shape }) => Object.keys(shape));
-  const { settings, diagnostics, locate } = readSettings(file, registrySchema, members);
+  const { settings, diagnostics } = readSettings(yaml, registrySchema, members);
   const agents = (settings?.agents ?? []).map((entry, index) => ({
     entry,
     folder: resolve(dirname(file)),
-    locate: (path: Path) => locate(["agents", index, ...path]),
+    locate: (path: Path) => yaml.locate(["agents", index, ...path]),
   }));
   for (const agent of agents) {
     const first = agents.find(({ entry }) => entry.id === agent.entry.id) ?? agent;
@@ -46,7 +43,7 @@ export function readRegistry(file: string): Registry {
     const message = `Agent "${agent.entry.id}" is registered on line ${first.locate(["id"]).line} already.`;
     diagnostics.push(problemWith(agent, message, "Rename or remove one of them."));
   }
-  return { agents, diagnostics };
+  return { agents, diagnostics, yaml };
 }
 
 export function problemWith({ locate }: Registered, message: string, fix: string, path: Path = ["id"]): Diagnostic {

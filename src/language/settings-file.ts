@@ -3,34 +3,25 @@ import { childOf, type Json } from "../util/json.js";
 import { closest, didYouMean } from "../util/suggest.js";
 import { diagnose, pathOf, type Diagnostic, type Location, type Path } from "./diagnostic.js";
 import { flagMeantBy } from "./safeguards.js";
-import { readYaml, type YamlFile } from "./yaml.js";
-
-export interface SettingsFile<Settings> extends Pick<YamlFile, "locate" | "warnings"> {
-  /** Absent when there are diagnostics. */
-  settings?: Settings;
-  diagnostics: Diagnostic[];
-}
+import type { YamlFile } from "./yaml.js";
 
 /**
- * Reads the registry or the list of approvers, naming the line of each problem.
+ * Checks the registry or the list of approvers, naming the line of each problem. If there is one, there are no settings.
  * @param members Every member that the file may have, to suggest in place of a misspelt one.
  */
 export function readSettings<Settings>(
-  file: string,
+  { value, diagnostics, locate }: YamlFile,
   schema: z.ZodType<Settings>,
   members: string[],
-): SettingsFile<Settings> {
-  const { value, diagnostics, ...yaml } = readYaml(file);
-  if (diagnostics.length > 0) return { ...yaml, diagnostics };
-  const result = schema.safeParse(value ?? {}, { error: inPlainWords });
-  if (result.success) return { ...yaml, settings: result.data, diagnostics };
-
-  const problems = result.error.issues
+): { settings?: Settings; diagnostics: Diagnostic[] } {
+  if (diagnostics.length > 0) return { diagnostics };
+  const { data, error } = schema.safeParse(value ?? {}, { error: inPlainWords });
+  const problems = (error?.issues ?? [])
     .flatMap((issue) => faultsOf(issue, value, members))
     .map(({ path, part, message, fix }) =>
-      invalidSetting(message, fix, { path: path.map((key) => `/${key}`).join(""), ...yaml.locate(path, part) }),
+      invalidSetting(message, fix, { path: path.map((key) => `/${key}`).join(""), ...locate(path, part) }),
     );
-  return { ...yaml, diagnostics: problems };
+  return { settings: data, diagnostics: problems };
 }
 
 export function invalidSetting(message: string, fix: string, location: Location): Diagnostic {

@@ -108,12 +108,8 @@ export async function loadHandlers(source: string | readonly unknown[]): Promise
   };
 
   const own = hooksSchema.safeParse(exported);
-  const handlers: Handlers = {
-    capabilities: [],
-    mandates: [],
-    workflows: [],
-    ...(own.data ?? refuse(describeIssues(own.error))),
-  };
+  if (!own.success) return refuse(describeIssues(own.error));
+  const handlers: Handlers = { capabilities: [], mandates: [], workflows: [], ...own.data };
   const seen = new Set<string>();
   for (const [index, entry] of entries.entries()) {
     const id = entry.id ?? entry.mandate;

@@ -5,7 +5,6 @@ import { z } from "zod";
 import type { Agent } from "../agents/agent.js";
 import { loadAgents } from "../agents/load.js";
 import { findRegistry, problemWith, readRegistry, type Registered } from "../agents/registry.js";
-import { variablesIn } from "../agents/secrets/variables.js";
 import { isEffect } from "../engine/program.js";
 import { InvoqError } from "../errors.js";
 import type { Handler } from "../handlers.js";
@@ -17,6 +16,7 @@ import { providerFor } from "../language/providers.js";
 import { ifCombined, propertiesOf, schemaOfCapability, withoutDefaults } from "../language/types/to-schema.js";
 import { titlesOf } from "../language/schemas/titles.js";
 import { readSettings } from "../language/settings-file.js";
+import { readYaml } from "../language/yaml.js";
 import type { Approver, Catalog, Provider } from "../run/catalog.js";
 import { name, passedOn } from "../util/options.js";
 import { adviceOn } from "./advice.js";
@@ -96,24 +96,13 @@ export async function readProject(options: ProjectOptions, queues?: string[], el
     mandates: handlers.mandates.map(({ mandate: id, queue }) => ({ id, queue })).sort(byId),
     approvers: approvers.list,
   };
-  const distant = agents.filter((agent) => elsewhere && dependsOnMachine(agent));
-  const loaded = await loadAgents(
-    agents.filter((agent) => !distant.includes(agent)),
-    queues ?? [],
-  );
-  const aboutAgents = [
-    ...loaded.diagnostics,
-    ...(await loadAgents(distant, [])).diagnostics,
-    ...agents.flatMap((agent) => [...problemsOf(agent, servings), ...problemsWithOutputSchema(agent)]),
-  ];
+  const loaded = await loadAgents(agents, queues ?? [], elsewhere);
   const hooks =
-    registryFile && registry?.diagnostics.length === 0
-      ? readWebhooks(registryFile, queues !== undefined && !elsewhere)
-      : null;
+    registry?.diagnostics.length === 0 ? readWebhooks(registry.yaml, queues !== undefined && !elsewhere) : null;
   const all = [
-    ...(registry?.diagnostics ?? []),
-    ...(registryFile === undefined ? [] : slipsInRegistry(registryFile)),
-    ...aboutAgents,
+    ...(registry ? [...registry.diagnostics, ...slipsInRegistry(registry.yaml)] : []),
+    ...loaded.diagnostics,
+    ...agents.flatMap((agent) => [...problemsOf(agent, servings), ...problemsWithOutputSchema(agent)]),
     ...(hooks?.diagnostics ?? []),
     ...approvers.diagnostics,
     ...diagnostics,
@@ -135,10 +124,6 @@ export async function readProject(options: ProjectOptions, queues?: string[], el
 export function requireValid({ diagnostics }: Project): void {
   const problems = diagnostics.filter(stopsWorker);
   if (problems.length > 0) throw new InvoqError("invalid_catalog", problems.map(formatInOneLine).join("\n"));
-}
-
-function dependsOnMachine({ entry }: Registered): boolean {
-  return entry.protocol !== "function" || variablesIn(entry).length > 0;
 }
 
 type Serving = Provider & Declaration & { runnable: boolean };
@@ -216,9 +201,8 @@ function whyUnserved({ capability, domain, wait, quorum }: Step, servings: Servi
 function readApprovers(folder: string): { list: Approver[] | null; diagnostics: Diagnostic[] } {
   const file = ["approvers.yaml", "approvers.yml"].map((name) => join(folder, name)).find((path) => existsSync(path));
   if (file === undefined) return { list: null, diagnostics: [] };
-  const { settings, diagnostics, warnings } = readSettings(file, approversSchema, ["approvers", "name", "roles"]);
-  return {
-    list: settings?.approvers ?? [],
-    diagnostics: [...diagnostics, ...warnings.map(({ diagnostic }) => diagnostic)],
-  };
+  const yaml = readYaml(file);
+  const { settings, diagnostics } = readSettings(yaml, approversSchema, ["approvers", "name", "roles"]);
+  const warnings = yaml.warnings.map(({ diagnostic }) => diagnostic);
+  return { list: settings?.approvers ?? [], diagnostics: [...diagnostics, ...warnings] };
 }

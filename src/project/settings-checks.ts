@@ -4,7 +4,7 @@ import { ignoredKeywords } from "../language/check/workflows/keywords.js";
 import { diagnose, type Diagnostic } from "../language/diagnostic.js";
 import { flagMeantBy } from "../language/safeguards.js";
 import { invalidSetting } from "../language/settings-file.js";
-import { readYaml } from "../language/yaml.js";
+import type { YamlFile } from "../language/yaml.js";
 import { isObject } from "../util/json.js";
 
 export function problemsWithOutputSchema({ entry, locate }: Registered): Diagnostic[] {
@@ -14,8 +14,7 @@ export function problemsWithOutputSchema({ entry, locate }: Registered): Diagnos
 }
 
 /** The registry's top level is open, since other tools keep their own members there. */
-export function slipsInRegistry(file: string): Diagnostic[] {
-  const { value, warnings, locate } = readYaml(file);
+export function slipsInRegistry({ value, warnings, locate }: YamlFile): Diagnostic[] {
   const fix = 'Set "requires_approval" and its like on a step, and list people in approvers.yaml.';
   const safeguards = Object.keys(isObject(value) ? value : {})
     .filter((key) => !key.startsWith("x-") && flagMeantBy(key))

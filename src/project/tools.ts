@@ -42,11 +42,7 @@ const BUILT_IN = ["invoke", "delegate", "checkpoint", "rollback"];
 export function toolsOf(sources: Sources): Map<string, Tool[]> {
   const found = new Map<string, Tool[]>();
   for (const { id, model } of sources.handlers.workflows) {
-    const find = (listed: Listed): Tool => {
-      const tool = toolOf(sources, id, listed);
-      if (typeof tool !== "string") return tool;
-      throw new InvoqError("invalid_catalog", `agent '${id}' has the tool '${listed.tool.id}', ${tool}`);
-    };
+    const find = (listed: Listed): Tool => toolOf(sources, id, listed);
     if (model) found.set(model.turn.id, model.tools.map(find));
   }
   return found;
@@ -73,29 +69,29 @@ function workflowIn(workflows: Workflow[], { id, domain, ...given }: Listed["too
   return isCapability ? undefined : workflows.find(({ name }) => name === id);
 }
 
-/** Or else what is wrong with it. */
-function toolOf(sources: Sources, agent: string, { tool: given, editable }: Listed): Tool | string {
+function toolOf(sources: Sources, agent: string, { tool: given, editable }: Listed): Tool {
   const { handlers, workflows, declarations } = sources;
   const { id, domain } = given;
+  const faulty = (why: string): InvoqError =>
+    new InvoqError("invalid_catalog", `agent '${agent}' has the tool '${id}', which ${why}`);
   const declaration = given.kind === "workflow" ? undefined : providerFor(declarations, id, domain ?? null);
   const workflow = workflowIn(workflows, given);
-  if (declaration && workflow) return "which is both a capability and a workflow; rename one";
-  if (id === agent && workflow) return "which is the agent itself; remove it";
+  if (declaration && workflow) throw faulty("is both a capability and a workflow; rename one");
+  if (id === agent && workflow) throw faulty("is the agent itself; remove it");
   if (BUILT_IN.includes(id) || id.startsWith("model:"))
-    return "which is invoq's own; list a workflow that has such a step";
+    throw faulty("is invoq's own; list a workflow that has such a step");
   if (workflow?.triggers.length && workflow.triggers.every(({ kind }) => kind !== "invoke"))
-    return "which has triggers, and none of kind invoke; add one";
+    throw faulty("has triggers, and none of kind invoke; add one");
 
   const tool = workflow ? workflowTool(handlers, workflow) : declaration && capabilityTool(handlers, declaration);
   const known = [...declarations.map((other) => other.id), ...workflows.map(({ name }) => name)].filter(
     (name) => !name.startsWith("model:"),
   );
-  if (!tool) return `which is in neither the handlers list nor the catalog; ${hint(id, known, "they have")}`;
+  if (!tool) throw faulty(`is in neither the handlers list nor the catalog; ${hint(id, known, "they have")}`);
   const fields = Object.keys(propertiesOf(parametersOf(tool.schema)));
   const stray = editable.find((field) => fields.length > 0 && !fields.includes(field));
-  return stray === undefined
-    ? tool
-    : `which takes no '${stray}' that could be edited; ${hint(stray, fields, "it takes")}`;
+  if (stray) throw faulty(`takes no '${stray}' that could be edited; ${hint(stray, fields, "it takes")}`);
+  return tool;
 }
 
 function capabilityTool({ capabilities }: Handlers, declaration: Declaration): Tool {

@@ -1,8 +1,9 @@
 // The `webhooks` of the registry file. Like the agents, they are read from disk and never from Redis.
 import { z } from "zod";
-import { expandAll, variablesIn } from "../agents/secrets/variables.js";
+import { expand, variablesIn } from "../agents/secrets/variables.js";
 import { type Diagnostic } from "../language/diagnostic.js";
 import { invalidSetting, readSettings } from "../language/settings-file.js";
+import type { YamlFile } from "../language/yaml.js";
 import { NOTICE_TYPES } from "../run/documents/notices.js";
 import { name } from "../util/options.js";
 import { isSigningSecret } from "../util/webhook-signature.js";
@@ -31,19 +32,18 @@ const expanded = z.object({
 
 export type Webhook = z.output<typeof webhookEntry>;
 
-/** @param expand Only a worker needs the variables that they name. */
-export function readWebhooks(file: string, expand: boolean): { webhooks: Webhook[]; diagnostics: Diagnostic[] } {
-  const { settings, diagnostics, locate } = readSettings(file, fileSchema, Object.keys(webhookEntry.shape));
-  if (!expand) return { webhooks: [], diagnostics };
+/** @param isWorker Only a worker needs the variables that they name. */
+export function readWebhooks(yaml: YamlFile, isWorker: boolean): { webhooks: Webhook[]; diagnostics: Diagnostic[] } {
+  const { settings, diagnostics } = readSettings(yaml, fileSchema, Object.keys(webhookEntry.shape));
+  if (!isWorker) return { webhooks: [], diagnostics };
   const webhooks = (settings?.webhooks ?? []).map((hook, index) => {
-    const { url, secret } = hook;
-    const result = expanded.safeParse(expandAll({ url, ...(secret !== undefined && { secret }) }));
+    const result = expanded.safeParse({ url: expand(hook.url), secret: hook.secret && expand(hook.secret) });
     for (const { path, message } of result.error?.issues ?? []) {
       const member = path[0] === "url" ? "url" : "secret";
       const variables = variablesIn(hook[member] ?? "").map(({ name }) => name);
       const fix =
         variables.length > 0 ? `Check ${variables.join(" and ")} in the worker's environment.` : "Correct it.";
-      const location = locate(["webhooks", index, member]);
+      const location = yaml.locate(["webhooks", index, member]);
       diagnostics.push(invalidSetting(`The ${member} of webhook "${hook.id}" ${message}.`, fix, location));
     }
     return { ...hook, ...result.data };

@@ -3,7 +3,7 @@ import { resolve } from "node:path";
 import { messageOf } from "../../errors.js";
 import { importModule } from "../../util/import-module.js";
 import { own, type JsonObject } from "../../util/json.js";
-import { adviceIn } from "../../util/options.js";
+import { adviceIn, callable } from "../../util/options.js";
 import { didYouMean } from "../../util/suggest.js";
 import type { ReachBy } from "../entry.js";
 import { BadSetting, type Control, type Endpoints, type Reply, type Send } from "../protocol.js";
@@ -27,15 +27,11 @@ async function load(member: string, address: string, folder: string): Promise<Se
     const message = `has a module that does not load: ${messageOf(error)}`;
     throw new BadSetting([member], message, "Mend it, or its path, which starts from the registry's folder.");
   });
-  const exported = own(exports, name);
-  if (isFunction(exported)) return (request, control) => callFunction(exported, request, control);
-  const functions = Object.keys(exports).filter((key) => isFunction(exports[key]));
+  const exported = callable.safeParse(own(exports, name)).data;
+  if (exported) return (request, control) => callFunction(exported, request, control);
+  const functions = Object.keys(exports).filter((key) => typeof exports[key] === "function");
   const fix = didYouMean(name, functions, "Export one under that name.");
   throw new BadSetting([member], `needs a function "${name}", which ${file} does not export`, fix);
-}
-
-function isFunction(value: unknown): value is AgentFunction {
-  return typeof value === "function";
 }
 
 /** A function cannot be killed, so this waits even for one that ignores its signal: what it did last still matters. */

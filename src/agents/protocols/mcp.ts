@@ -6,13 +6,14 @@ import {
   SdkError,
   SdkErrorCode,
   SdkHttpError,
+  type CallToolRequestParams,
   type CallToolResult,
   type Tool,
 } from "@modelcontextprotocol/client";
 import { z } from "zod";
 import { messageOf } from "../../errors.js";
 import { compileSchema, type Check } from "../../language/schemas/json-schema.js";
-import { isObject, member, type Json, type JsonObject } from "../../util/json.js";
+import { isObject, member, type Json } from "../../util/json.js";
 import { manifest } from "../../util/package.js";
 import { didYouMean } from "../../util/suggest.js";
 import { LONGEST_TIMER_MS, unlessAborted } from "../../util/timing.js";
@@ -29,12 +30,6 @@ import { StdioLink } from "./mcp-stdio.js";
 const STDIO_PROBE_MS = 10_000;
 
 type Era = "auto" | "legacy";
-
-interface ToolCall {
-  name: string;
-  arguments: JsonObject;
-  _meta: JsonObject;
-}
 
 export function mcpEndpoints(reach: ReachBy<"mcp">, folder: string): Endpoints {
   const { server, entry_point, rollback_endpoint, status_endpoint, headers, cwd, env } = reach;
@@ -60,7 +55,7 @@ export function mcpEndpoints(reach: ReachBy<"mcp">, folder: string): Endpoints {
   };
 }
 
-async function callOver(link: Link, era: Era, call: ToolCall, needsResult: boolean): Promise<Reply> {
+async function callOver(link: Link, era: Era, call: CallToolRequestParams, needsResult: boolean): Promise<Reply> {
   const { signal } = link;
   // The SDK would give up after a minute. The call's own deadline comes through the signal.
   const options = { signal, timeout: LONGEST_TIMER_MS };

@@ -1,6 +1,4 @@
 // `${env:NAME}` and `${env:NAME:-default}` in the registry.
-import { mapText } from "../../run/calls/mask.js";
-import type { Json } from "../../util/json.js";
 
 const REFERENCE = /\$\{env:(\w+)(?::-([^}]*))?\}/g;
 
@@ -16,10 +14,6 @@ export function hasReference(text: string): boolean {
 /** Whether it has something like `${ENV:NAME}` or `${env.NAME}`, which would reach the agent as it is. */
 export function hasMistypedReference(text: string): boolean {
   return /\$\{\s*env\b/i.test(text.replaceAll(REFERENCE, ""));
-}
-
-export function expandAll(settings: Json): Json {
-  return mapText(settings, expand);
 }
 
 export function expand(text: string): string {
