@@ -280,18 +280,8 @@ export class Instance {
     const promise = new Pending((resolve, reject) => (settlers = { resolve, reject }));
     promise.input = fieldsOf(step, inputs);
     const mayBeShared = mayAct && isScopeImplied && this.counts.transactions > 0 && this.told?.scope === scope;
-    if (settlers)
-      this.open.set(index, {
-        index,
-        after,
-        kind,
-        name: step.storeAs,
-        scope,
-        mayBeShared,
-        onEdit,
-        promise,
-        ...settlers,
-      });
+    const name = step.storeAs;
+    if (settlers) this.open.set(index, { index, after, kind, name, scope, mayBeShared, onEdit, promise, ...settlers });
     return promise;
   }
 
@@ -339,11 +329,8 @@ export class Instance {
   private stopLosers(losers: Scope[]): void {
     const error = lostRace();
     // An undo that has begun goes on.
-    const stopped = this.stop(
-      losers,
-      error,
-      this.awaited.filter(({ kind }) => kind !== "undo"),
-    );
+    const stoppable = this.awaited.filter(({ kind }) => kind !== "undo");
+    const stopped = this.stop(losers, error, stoppable);
     const transactions = [...this.transactions.open].filter((one) => isInside(one, losers)).map(({ trail }) => trail);
     this.report({ kind: "stopped", calls: stopped.map(({ index }) => index), transactions });
     this.rejectStopped(stopped, error);

@@ -3,7 +3,7 @@ import { z } from "zod";
 import type { FlowCall } from "../engine/history.js";
 import { ITEMS } from "../engine/invoke.js";
 import { InvoqError } from "../errors.js";
-import type { Approval, Reference, Retry } from "../language/model.js";
+import type { Approval, Reference, Retry, Template } from "../language/model.js";
 import { pacedRetry, PLAIN_APPROVAL } from "../language/plain-step.js";
 import * as shapes from "../language/shapes.js";
 import { parseDuration } from "../util/duration.js";
@@ -142,18 +142,10 @@ export function forEachRequest(workflow: unknown, inputs: unknown, options: unkn
   const { id, goal = id } = calleeOf(workflow, "the workflow");
   const { concurrency = 10, onError = "stop", ...given } = parse(forEachOptions, options);
   const items = storable(parse(z.array(z.looseObject({})), inputs, "inputs"), "inputs");
-  const forEach = {
-    items: { kind: "reference", reference: referenceTo(ITEMS) },
-    as: "",
-    concurrency,
-    onError,
-  } as const;
-  return requestOf("forEach", id, { [ITEMS]: items }, given, {
-    capability: "invoke",
-    purpose: goal,
-    workflowId: id,
-    forEach,
-  });
+  const list: Template = { kind: "reference", reference: referenceTo(ITEMS) };
+  const forEach = { items: list, as: "", concurrency, onError };
+  const step = { capability: "invoke", purpose: goal, workflowId: id, forEach };
+  return requestOf("forEach", id, { [ITEMS]: items }, given, step);
 }
 
 export function delegateRequest(agent: unknown, task: unknown, options: unknown = {}): Request {
@@ -164,10 +156,8 @@ export function delegateRequest(agent: unknown, task: unknown, options: unknown 
     task: typeof task === "string" ? { description: task } : storableObject(task, "task"),
     ...((capabilities ?? onFail) && { constraints: { capabilities, on_fail: onFail } }),
   };
-  return requestOf("delegate", id, storableObject(inputs, "input"), given, {
-    capability: "delegate",
-    purpose: `Ask ${id}.`,
-  });
+  const step = { capability: "delegate", purpose: `Ask ${id}.` };
+  return requestOf("delegate", id, storableObject(inputs, "input"), given, step);
 }
 
 /** A length that is worked out from a date is negative once that has passed. */

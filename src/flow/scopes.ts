@@ -13,7 +13,7 @@ export interface Scope {
   failure?: { error: unknown };
 }
 
-export const WHOLE_FUNCTION: Scope = { kind: "function", trail: "", made: 0, isOpen: true };
+const WHOLE_FUNCTION: Scope = { kind: "function", trail: "", made: 0, isOpen: true };
 
 /** It slows every promise of the process on Node 20, so nothing uses it before a transaction or a race does. */
 export const currentScope = new AsyncLocalStorage<Scope>();

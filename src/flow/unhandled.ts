@@ -3,7 +3,7 @@
 import { setImmediate } from "node:timers";
 import { callErrorIn } from "./errors.js";
 
-export type Hear = (error: unknown, isHandled: () => boolean) => void;
+type Hear = (error: unknown, isHandled: () => boolean) => void;
 
 const owners = new WeakMap<object, Hear>();
 const handledLate = new WeakSet<Promise<unknown>>();

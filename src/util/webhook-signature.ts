@@ -16,8 +16,8 @@ export function isSigningSecret(secret: string): boolean {
  * @param id The same whenever the same message is sent again, and without dots.
  * @param body Exactly as it is sent.
  */
-export function signatureHeaders(secret: string, id: string, body: string, nowMs = Date.now()): Record<string, string> {
-  const timestamp = String(Math.floor(nowMs / 1000));
+export function signatureHeaders(secret: string, id: string, body: string): Record<string, string> {
+  const timestamp = String(Math.floor(Date.now() / 1000));
   const signature = createHmac("sha256", keyOf(secret)).update(`${id}.${timestamp}.${body}`).digest("base64");
   return { "webhook-id": id, "webhook-timestamp": timestamp, "webhook-signature": `v1,${signature}` };
 }

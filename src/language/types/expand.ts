@@ -10,14 +10,8 @@ export interface SchemaDocument {
   open: (file: string) => SchemaDocument | string;
 }
 
-export interface Expanded {
-  /** An open schema stands in for whatever could not be resolved. */
-  schema: JsonObject;
-  problems: string[];
-}
-
-/** Replaces each `$ref` by its target, with the keywords beside it laid on top. */
-export function expandRefs(schema: JsonObject, home: SchemaDocument): Expanded {
+/** Replaces each `$ref` by its target, with the keywords beside it laid on top. An open schema stands in for one that fails. */
+export function expandRefs(schema: JsonObject, home: SchemaDocument): { schema: JsonObject; problems: string[] } {
   const problems = new Set<string>();
   const inProgress = new Set<JsonObject>([schema]);
   let budget = MAX_VALUES;

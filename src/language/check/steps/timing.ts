@@ -34,13 +34,8 @@ function compileRetry({ block, capability }: Draft): Retry {
   const pacing = { initial: ms("initial"), maxDelay: ms("max_delay"), for: ms("for"), jitter: given.get("jitter") };
   // An invoke may be given its count in `options`.
   if (max === undefined && !given.at("for").present && capability !== "invoke") {
-    block
-      .at("x-retry")
-      .report(
-        "S304",
-        "This does not say how long to go on retrying.",
-        'Add "for: 10m" here, or "retry: { max: 5 }" to the step.',
-      );
+    const fix = 'Add "for: 10m" here, or "retry: { max: 5 }" to the step.';
+    given.site.report("S304", "This does not say how long to go on retrying.", fix);
   }
   return pacedRetry(max, backoff, pacing);
 }

@@ -1,4 +1,4 @@
-import { isObject, mapMembers, type JsonObject } from "../../../util/json.js";
+import { isObject, type JsonObject } from "../../../util/json.js";
 import type { Input } from "../../model.js";
 import type { SchemaFiles } from "../../schemas/schema-files.js";
 import { expandRefs } from "../../types/expand.js";
@@ -21,12 +21,13 @@ function readInput(site: Site, files: SchemaFiles, isListed: boolean): DeclaredI
   if (site.key === "_recovery") site.report("S303", "The name _recovery is reserved.", "Rename this input.");
   const declaration = site.expectMapping() && isObject(site.value) ? site.value : {};
   const ref = site.at("ref").read(shapes.inputRef);
+  // A boolean `required` is about the input, and is no JSON Schema.
+  const { required: flag, ...others } = declaration;
+  const written = typeof flag === "boolean" ? others : declaration;
   const schema =
-    ref === undefined
-      ? expandSchema(site, withoutInputKeywords(declaration), files)
-      : expandSchema(site.at("ref"), { $ref: ref }, files);
+    ref === undefined ? expandSchema(site, written, files) : expandSchema(site.at("ref"), { $ref: ref }, files);
 
-  const required = isListed || declaration.required === true;
+  const required = isListed || flag === true;
   const fallback = declaration.default === undefined ? {} : { default: declaration.default };
   return {
     input: { name: site.key, required, ...fallback, schema },
@@ -44,11 +45,4 @@ export function expandSchema(site: Site, written: JsonObject, files: SchemaFiles
     site.report("S302", `Cannot resolve this schema: ${problem}.`, fix);
   }
   return problems.length > 0 ? { type: "object" } : schema;
-}
-
-/** A boolean `required` is about the input, and is no JSON Schema. */
-function withoutInputKeywords(declaration: JsonObject): JsonObject {
-  return mapMembers(declaration, (value, key) =>
-    key === "required" && typeof value === "boolean" ? undefined : value,
-  );
 }

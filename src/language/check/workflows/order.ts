@@ -1,9 +1,7 @@
 // The ontology's edges, and the other rules about which step runs before which.
 import { CONFLICTS, PREDECESSORS, RECOMMENDED, REQUIRED } from "../../ontology.js";
 import type { Context } from "../context.js";
-import { areSiblings, runsBefore, type Compiled, type Draft, type Outline } from "./outline.js";
-
-type Placed = Compiled | Draft;
+import { areSiblings, runsBefore, type Compiled, type Draft, type Outline, type Placed } from "./outline.js";
 
 export function checkOrder(steps: Compiled[], { outline, routes }: Context): void {
   const ranBefore = ranBeforeIn(outline);
@@ -58,11 +56,7 @@ function checkConflicts({ byCapability }: Outline): void {
 function ranBeforeIn({ byCapability }: Outline): (capability: string, step: Placed) => boolean {
   const earliest = new Map<string, Draft[]>();
   for (const [capability, [first, ...others]] of byCapability) {
-    const outsider = first && others.find((other) => !areSiblings(first, other));
-    earliest.set(
-      capability,
-      [first, outsider].filter((step) => step !== undefined),
-    );
+    if (first) earliest.set(capability, [first, others.find((other) => !areSiblings(first, other)) ?? first]);
   }
   return (capability, step) => earliest.get(capability)?.some((earlier) => runsBefore(earlier, step)) ?? false;
 }

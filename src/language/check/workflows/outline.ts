@@ -31,7 +31,7 @@ export interface Outline {
   byCapability: ReadonlyMap<string, Draft[]>;
 }
 
-type Placed = Pick<Step, "index" | "parallelGroup">;
+export type Placed = Pick<Step, "index" | "parallelGroup">;
 
 export function areSiblings(left: Placed, right: Placed): boolean {
   return left.index !== right.index && left.parallelGroup !== null && left.parallelGroup === right.parallelGroup;
