@@ -1,19 +1,9 @@
 import { spawnSync } from "node:child_process";
 import { createHash } from "node:crypto";
-import {
-  chmodSync,
-  cpSync,
-  existsSync,
-  mkdirSync,
-  readdirSync,
-  readFileSync,
-  rmSync,
-  statSync,
-  writeFileSync,
-} from "node:fs";
+import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { bundleBin, bundleMcp } from "./bundle.js";
+import { bundle } from "./bundle.js";
 import { addCommonJs, keepPublicTypes } from "./entries.js";
 import { replySchemas } from "./replies.js";
 
@@ -47,11 +37,8 @@ cpSync("src/server/console", "dist/server/console", { recursive: true, filter: (
 const { fileSchemas } = await import("../dist/project/file-schemas.js");
 mkdirSync("dist/schemas");
 for (const [name, schema] of fileSchemas()) writeFileSync(`dist/schemas/${name}`, JSON.stringify(schema));
-rmSync("dist/project/file-schemas.js");
 writeFileSync("dist/server/replies.json", replySchemas());
 
 await addCommonJs(keepPublicTypes());
-await Promise.all([bundleBin(), bundleMcp("dist/agents/protocols/mcp.js"), bundleMcp("dist/server/mcp.js")]);
-for (const part of ["http", "link", "stdio"]) rmSync(`dist/agents/protocols/mcp-${part}.js`);
-chmodSync("dist/cli/main.js", 0o755);
+await bundle();
 writeFileSync(STAMP, stamp);

@@ -1,9 +1,25 @@
-// The files of the package that have other packages inside them.
-import { cpSync, readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+// Joins the modules in `dist` into a few files. Opening hundreds of small ones would be most of a process's start.
+import { mkdirSync, readdirSync, readFileSync, renameSync, rmdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { dirname, join, posix, relative, resolve, sep } from "node:path";
 import { build } from "esbuild";
 
-const { dependencies } = JSON.parse(readFileSync(new URL("../package.json", import.meta.url), "utf8"));
+const { dependencies, peerDependencies } = JSON.parse(
+  readFileSync(new URL("../package.json", import.meta.url), "utf8"),
+);
+
+/** What is loaded by its path: by users, as a process or a thread, or by the tests and benchmarks. */
+const ENTRIES = [
+  "index",
+  "testing/index",
+  "ai/index",
+  "cli/modules",
+  "cli/dev/worker",
+  "store/bullmq/watchdog-thread",
+  "handlers",
+  "local-redis/index",
+].map((name) => `dist/${name}.js`);
+
+const FOR_NODE = { bundle: true, platform: "node", format: "esm", metafile: true, write: false, allowOverwrite: true };
 
 const BIN = `#!/usr/bin/env node
 // Before the command there can be only options, of which these take a value.
@@ -15,52 +31,75 @@ if (isWorker && !/heap.growing/.test(process.execArgv.join()))
 await import(isWorker ? "./modules.js" : "./bundle.js");
 `;
 
-/** Opening a few hundred small modules is most of the time that a short command takes. */
-export function bundleBin() {
-  // A worker loads the library's own files, so with the bundle it would hold all that twice.
-  cpSync("dist/cli/main.js", "dist/cli/bundle.js");
+export async function bundle() {
+  // A worker runs on the library's own files. Its handlers import those, so with the bundle it would hold all twice.
   renameSync("dist/cli/main.js", "dist/cli/modules.js");
-  writeFileSync("dist/cli/main.js", BIN);
-  // What a command loads on demand stays in the library's files, and both must throw the same `InvoqError`.
-  // package.js finds the package by its own place in it.
-  const shared = [resolve("dist/errors.js"), resolve("dist/util/package.js")];
-  return bundle("dist/cli/bundle.js", ({ kind }, target) => kind === "dynamic-import" || shared.includes(target));
+  const commands = await bundleCommands();
+  const library = await bundleLibrary([...ENTRIES, ...commands.outside]);
+
+  removeModules();
+  for (const { path, contents } of [...commands.outputFiles, ...library.outputFiles]) {
+    mkdirSync(dirname(path), { recursive: true });
+    writeFileSync(path, contents);
+  }
+  writeFileSync("dist/cli/main.js", BIN, { mode: 0o755 });
+  const packages = Object.keys({ ...commands.metafile.inputs, ...library.metafile.inputs }).flatMap(
+    (input) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(input) ?? [],
+  );
+  writeFileSync("dist/LICENSES.txt", [...new Set(packages)].map(licenceOf).join("\n\n"));
 }
 
-/** The part of the MCP SDK that is used is under a tenth of what installing it would cost every producer. */
-export function bundleMcp(file) {
-  const isOwn = ({ path, resolveDir }) => path.startsWith(".") && resolveDir === resolve(dirname(file));
-  const isInstalled = ({ path }) => Object.keys(dependencies).some((name) => `${path}/`.startsWith(`${name}/`));
-  return bundle(file, (request, target) => (isOwn(request) ? !/mcp[\w-]*\.js$/.test(target) : isInstalled(request)));
-}
-
-async function bundle(file, staysOutside) {
+/** One file for short commands, with the packages that they use. `outside` is what it needs of the library. */
+async function bundleCommands() {
+  const outside = new Set();
   const setup = ({ onResolve }) =>
-    onResolve({ filter: /./ }, (request) => {
-      const { kind, path, resolveDir } = request;
+    onResolve({ filter: /./ }, ({ kind, path, resolveDir }) => {
       const target = resolve(resolveDir, path);
-      if (kind === "entry-point" || !staysOutside(request, target)) return undefined;
-      const fromFile = `./${relative(dirname(file), target).replaceAll(sep, posix.sep)}`;
-      return { path: path.startsWith(".") ? fromFile : path, external: true };
+      // What a command loads on demand stays in the library, and both must throw the same `InvoqError`.
+      if (kind !== "dynamic-import" && target !== resolve("dist/errors.js")) return undefined;
+      if (!path.startsWith(".")) return { path, external: true };
+      outside.add(target);
+      return { path: `./${relative("dist/cli", target).replaceAll(sep, posix.sep)}`, external: true };
     });
-  const { metafile } = await build({
-    entryPoints: [file],
-    outfile: file,
-    allowOverwrite: true,
-    bundle: true,
-    platform: "node",
-    format: "esm",
+  const built = await build({
+    ...FOR_NODE,
+    entryPoints: ["dist/cli/modules.js"],
+    outfile: "dist/cli/bundle.js",
     // ioredis is CommonJS, and requires Node's own modules.
     banner: {
       js: 'import { createRequire as requireFrom } from "node:module"; const require = requireFrom(import.meta.url);',
     },
     plugins: [{ name: "outside", setup }],
-    metafile: true,
   });
-  const packages = Object.keys(metafile.inputs).flatMap(
-    (input) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(input) ?? [],
-  );
-  writeFileSync(`${file}.LICENSES.txt`, [...new Set(packages)].map(licenceOf).join("\n\n"));
+  return { ...built, outside };
+}
+
+/**
+ * The entries share one copy of each module. Installed packages stay outside. The MCP SDK is not among them: the part
+ * that is used is under a tenth of what installing it would cost every producer.
+ */
+function bundleLibrary(entryPoints) {
+  return build({
+    ...FOR_NODE,
+    entryPoints,
+    outdir: "dist",
+    splitting: true,
+    // As deep as `util/`, whose modules find the package by their own place in it.
+    chunkNames: "chunks/[name]-[hash]",
+    external: Object.keys({ ...dependencies, ...peerDependencies }),
+  });
+}
+
+/** Browsers load the console's modules as they are. */
+function removeModules() {
+  const kept = ["cjs", join("server", "console")];
+  // Backwards, so that a folder comes after what is in it.
+  for (const entry of readdirSync("dist", { recursive: true }).sort().reverse()) {
+    const path = join("dist", entry);
+    if (kept.some((folder) => entry.startsWith(folder))) continue;
+    if (path.endsWith(".js")) rmSync(path);
+    else if (statSync(path).isDirectory() && readdirSync(path).length === 0) rmdirSync(path);
+  }
 }
 
 function licenceOf(folder) {

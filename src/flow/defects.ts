@@ -1,5 +1,5 @@
 // The errors of a function that are a bug or a limit, and so suspend its run. Any other was thrown on purpose.
-import { framesOf } from "../errors.js";
+import { framesOf } from "../util/frames.js";
 import { safeMessageOf } from "../util/thrown.js";
 import { FlowError } from "../workflows.js";
 

@@ -2,7 +2,8 @@ import { existsSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { z } from "zod";
-import { framesOf, InvoqError, messageOf } from "../errors.js";
+import { InvoqError, messageOf } from "../errors.js";
+import { framesOf } from "./frames.js";
 
 const moduleSchema = z.looseObject({ __esModule: z.boolean().optional() });
 const enabledTsconfigs = new Set<string | undefined>();

@@ -1,7 +1,8 @@
 // What is kept of an error that users' code has thrown: its name, code and message, and those of its causes. Its other
 // members are left out, since an HTTP client's error holds the whole request.
 import { z } from "zod";
-import { framesOf, messageOf } from "../errors.js";
+import { messageOf } from "../errors.js";
+import { framesOf } from "./frames.js";
 
 export type Thrown = { name: string; message: string; code?: string | number; cause?: Thrown };
 

@@ -3,7 +3,7 @@
 import type { CallOutcome } from "../agents/agent.js";
 import type { Stop } from "../agents/protocol.js";
 import { TOO_SLOW } from "../engine/faults.js";
-import { framesOf, messageOf } from "../errors.js";
+import { messageOf } from "../errors.js";
 import type { RunContext } from "../run/context.js";
 import { timeOutTask } from "../run/deadlines.js";
 import { giveBack } from "../run/tasks/claims.js";
@@ -11,6 +11,7 @@ import type { Failed } from "../run/tasks/outcomes.js";
 import { reportBrokenOff } from "../run/tasks/reports.js";
 import { SETTLE_MS } from "../run/tasks/results.js";
 import { failureOf } from "../executors/handler.js";
+import { framesOf } from "../util/frames.js";
 import { within } from "../util/timing.js";
 import { type WorkerContext } from "./context.js";
 import { reportOf, type Execution } from "./execution.js";

@@ -1,6 +1,7 @@
 // The project's own `setup` and `teardown`.
 import type { Logger } from "pino";
-import { framesOf, InvoqError, messageOf } from "../errors.js";
+import { InvoqError, messageOf } from "../errors.js";
+import { framesOf } from "../util/frames.js";
 import { unlessAborted, within } from "../util/timing.js";
 
 type Hook = (() => unknown) | undefined;

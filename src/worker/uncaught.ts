@@ -1,7 +1,8 @@
 // Keeps an uncaught error from ending the process in the middle of effects. A step's error goes to that step alone, and
 // any other to the process's listeners.
 import { AsyncLocalStorage, executionAsyncResource } from "node:async_hooks";
-import { framesOf, messageOf } from "../errors.js";
+import { messageOf } from "../errors.js";
+import { framesOf } from "../util/frames.js";
 import { within } from "../util/timing.js";
 import type { Blame } from "./blame.js";
 import type { WorkerContext } from "./context.js";

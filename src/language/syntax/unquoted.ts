@@ -5,13 +5,13 @@ import type { Path, Problem } from "../diagnostic.js";
 
 /** Nobody writes a quantity so: it is a postcode, a phone number or a file mode. */
 const NO_QUANTITY = /^(?:\+|-?0\d)/;
-const FULL_DIGITS = new Intl.NumberFormat("en", { useGrouping: false, maximumSignificantDigits: 21 });
+const FULL_DIGITS = { useGrouping: false, maximumSignificantDigits: 21 } as const;
 
 /** @param text The whole file. */
 export function problemWithUnquoted({ type, tag, value, source, range }: Scalar.Parsed, text: string): Problem | null {
   if (type !== "PLAIN" || tag !== undefined) return null;
   if (typeof value === "number" || typeof value === "bigint") {
-    if (source === String(value) || source === FULL_DIGITS.format(value)) return null;
+    if (source === String(value) || source === value.toLocaleString("en", FULL_DIGITS)) return null;
     return {
       code: NO_QUANTITY.test(source) ? "INVOQ_INVALID_YAML" : "INVOQ_UNQUOTED_VALUE",
       message: `YAML reads ${source} as the number ${value}.`,
