@@ -1,5 +1,6 @@
 // A frame whose steps come from a function instead of a list. The host runs the function, and adds its calls here.
 import type { Json, JsonObject } from "../util/json.js";
+import type { Cells } from "./cells.js";
 import { editOf } from "./edits.js";
 import { hasFailedUndo, type Failure } from "./faults.js";
 import { abandon, closeFrame } from "./frames.js";
@@ -10,6 +11,7 @@ import {
   heldResults,
   isWait,
   returned,
+  type EarlierHistory,
   type EarlierOutcome,
   type FlowCall,
   type History,
@@ -17,9 +19,9 @@ import {
 import { isParked } from "./holds.js";
 import { locate, type At, type Machine } from "./machine.js";
 import { failFrame } from "./recovery.js";
-import { markReused } from "./reuse.js";
+import { markReused, reusable } from "./reuse.js";
 import { routeOf, routeOfCall } from "./routes.js";
-import { matchStanding } from "./standing.js";
+import { askPerson, matchStanding } from "./standing.js";
 import { passIdOf, stepInputs, stepKey, type CodeFrame } from "./state.js";
 import { enter, fail, goOnFrom, leave } from "./step.js";
 
@@ -45,16 +47,26 @@ export function addCalls(machine: Machine, frame: CodeFrame, made: NewCall[]): v
 
   for (const { call, inputs } of made) {
     const index = history.calls++;
+    const position = earlier?.left ? earlierPosition(cells, earlier, routeOfCall(frame, call), call) : undefined;
     flowCalls.set(cells, stepKey(frame.id, index), call);
     stepInputs.set(cells, stepKey(frame.id, index), inputs);
     if (call.stops) stopCalls(machine, frame, call.stops);
 
-    const position = earlier?.left ? earlierOutcomes.find(cells, routeOfCall(frame, call))?.position : undefined;
     if (position !== undefined) earlier?.ready.push({ call: index, position });
     else if (isWait(call) || call.kind === "undo") enter(machine, frame, index);
     else frame.work.push(index);
   }
   earlier?.ready.sort((a, b) => a.position - b.position);
+}
+
+/** A call that has left the transaction in which it was undone is made anew, since nothing would throw. */
+function earlierPosition(cells: Cells, earlier: EarlierHistory, route: string, call: FlowCall): number | undefined {
+  const { position, undoneIn } = earlierOutcomes.find(cells, route) ?? {};
+  if (undoneIn === undefined || call.within?.startsWith(undoneIn)) return position;
+  for (const table of [earlierOutcomes, reusable]) table.delete(cells, route);
+  earlier.left--;
+  if (call.takesOver) askPerson(call, "A part of this stands from the run that this retries, so it might act twice.");
+  return undefined;
 }
 
 export function stopCalls(machine: Machine, frame: CodeFrame, stops: number[]): void {
@@ -106,6 +118,7 @@ export function endCall(at: At, history: History): void {
     failure: fault && locate(at, fault),
     edited: editOf(at)?.set,
     editedBelow: pass.editedBelow ?? before?.editedBelow,
+    undoneIn: before?.undoneIn,
   };
   flowOutcomes.set(cells, stepKey(frame.id, history.outcomes++), outcome);
   state.checkpoints = state.checkpoints.filter(({ lane }) => !lane.startsWith(pass.trail));

@@ -35,6 +35,8 @@ export interface FlowOutcome {
   /** The fields that approvers have edited. */
   edited?: JsonObject | undefined;
   editedBelow?: NestedEdit[] | undefined;
+  /** In a retry: it is from a transaction that was undone, which has this trail and must throw again. */
+  undoneIn?: string | undefined;
 }
 
 /** What an approver has changed in a step of a nested run. */
@@ -102,7 +104,7 @@ export function placeOf({ step, after }: FlowCall, index: number, failures: numb
 }
 
 /** An outcome that a retry is told again. The output is in `reusable`. */
-export type EarlierOutcome = Pick<FlowOutcome, "at" | "failure" | "editedBelow"> & { position: number };
+export type EarlierOutcome = Pick<FlowOutcome, "at" | "failure" | "editedBelow" | "undoneIn"> & { position: number };
 
 // By `stepKey`: of the call, and of the outcome's position.
 export const flowCalls = new Table<FlowCall>("flow-call");

@@ -34,6 +34,15 @@ export interface At {
 /** The same, or a deferred step, which has no pass. */
 export type Gated = Omit<At, "pass"> & { pass?: Pass };
 
+interface Reused {
+  route: string;
+  trail: Trail;
+  frame: number;
+  call?: number | undefined;
+  /** Where the step is now, if a deploy has moved it. */
+  movedTo?: { route: string; path: string[]; step: string } | undefined;
+}
+
 /** One transition of one run: the state that it rewrites in place, and what it has to tell the host. */
 export class Machine {
   /** Regions that were given up half way, whose effects the host must undo. */
@@ -41,7 +50,7 @@ export class Machine {
   /** The trails of nested runs that have failed, and whose callers go on. */
   readonly orphaned: Trail[] = [];
   /** Steps and loops that go on from where another run left them, whose effects are now this run's. */
-  readonly reused: { route: string; trail: Trail; frame: number; call?: number | undefined }[] = [];
+  readonly reused: Reused[] = [];
 
   /** Approvals that `x-approve-unless` made unnecessary, for the audit log. */
   readonly waivers: JsonObject[] = [];

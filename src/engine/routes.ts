@@ -25,6 +25,16 @@ export function isWithin(route: string, step: string): boolean {
   return route === step || route.startsWith(`${step}/`);
 }
 
+/** Whether the route ends in a function's call. */
+export function isCall(route: string): boolean {
+  return /#[\da-f]+\.\d+$/.test(route);
+}
+
+/** What the calls with the same target and inputs share. */
+export function stemOf(key: string): string {
+  return key.slice(0, key.lastIndexOf("."));
+}
+
 /** A key or a route, without what tells the calls of one capability or workflow apart. */
 export function withoutInputs(route: string): string {
   return route.replaceAll(/#[\da-f]+\.\d+(?=\/|$)/g, "#");

@@ -58,6 +58,8 @@ export interface Pass {
   keptKey?: number | undefined;
   /** The flags on which a worker has turned out to be stricter than the catalog version. */
   raised?: Partial<Pick<Step, "mutation" | "requiresCheckpoint" | "approval">> & { atMostOnce?: true };
+  /** The route of an effect of the run before, of which a person has been asked whether it is this step's. */
+  mayBe?: string;
   /** For the function whose call this is. */
   editedBelow?: NestedEdit[];
   /** The frame that an `invoke` step is running. */

@@ -38,6 +38,7 @@ const MOST_OPEN_CALLS = 1000;
 const MAX_PROGRESS_BYTES = 64 * 1024;
 const FOREIGN_AWAIT =
   "it awaits something other than flow, such as a timer or a request; do that in a step, not in the function or its schemas, or use flow.sleep";
+const UNDONE_BEFORE = "the transaction was undone in the run that this retries, and what followed from that stands";
 
 type Arguments = [unknown, unknown, unknown];
 type Body = (flow: unknown) => unknown;
@@ -76,8 +77,13 @@ export class Instance {
   private readonly rejected = new Map<Pending, unknown>();
   private readonly repeats = new Map<string, number>();
   private readonly counts = { transactions: 0, randoms: 0, refusals: 0 };
-  /** Those that are open or are being undone, and those that have thrown. */
-  private readonly transactions = { open: new Set<Scope>(), thrown: new Set<Scope>() };
+  private readonly transactions = {
+    /** Or being undone. */
+    open: new Set<Scope>(),
+    thrown: new Set<Scope>(),
+    /** The trails of those that have been told outcomes which the run before has undone. */
+    undoneBefore: new Set<string>(),
+  };
   private readonly sharedCalls = new SharedCalls((finding) => this.report(finding));
   private readonly unreadEdits = new UnreadEdits();
   private readonly flow = this.flowIn();
@@ -125,11 +131,12 @@ export class Instance {
     return this.move(() => void this.run(input, isNested));
   }
 
-  tell({ call, at, failure, edited, editedBelow }: FlowOutcome, output: Json | undefined): Promise<void> {
+  tell({ call, at, failure, edited, editedBelow, undoneIn }: FlowOutcome, output: Json | undefined): Promise<void> {
     this.now = Math.max(this.now, at);
     // A transaction that has failed, or a branch that has lost, no longer waits for its calls.
     const open = (this.told = this.open.get(call));
     this.open.delete(call);
+    if (undoneIn) this.transactions.undoneBefore.add(undoneIn);
     return this.move(() => {
       try {
         if (open && edited) this.takeEdit(open, edited);
@@ -291,6 +298,7 @@ export class Instance {
     this.transactions.open.add(transaction);
     try {
       const result = await currentScope.run(transaction, body, this.flowIn(transaction));
+      if (this.transactions.undoneBefore.has(trail)) throw new FlowError(UNDONE_BEFORE, { reason: "workflow_error" });
       transaction.isOpen = false;
       return result;
     } catch (error) {

@@ -18,6 +18,7 @@ import { startForEach, stopForEach } from "./for-each/for-each.js";
 import { stopLostList } from "./for-each/lost-lists.js";
 import { closeOutdatedAlerts } from "./inbox.js";
 import { adoptEffects } from "./retry/carried-over.js";
+import { suspendIfMoved } from "./retry/moved.js";
 import { undoFailure } from "./rollback/alerts.js";
 import { answerAwaitedUndos, isCleaningUp, undoAttempt } from "./rollback/awaited-undos.js";
 import { awaitsSibling, rollBack, takeCheckpoint } from "./rollback/checkpoints.js";
@@ -133,6 +134,7 @@ function startNextAction(ctx: RunContext): boolean {
 
 /** Answers an action of the engine on the spot, or adds the task that will. */
 function startAction(ctx: RunContext, at: At, action: Action): void {
+  if ((action.kind === "InvokeCapability" || action.kind === "FanOut") && suspendIfMoved(ctx, at)) return;
   switch (action.kind) {
     case "InvokeCapability":
       return invokeCapability(ctx, at, action.id);

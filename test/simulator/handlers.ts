@@ -33,7 +33,7 @@ export function capabilitiesOf(ledger, process, needsMore) {
       await process.travel();
       refuseIfMeant(order, input, ctx);
       if (input.does === "failsFirstPass" && input.place.endsWith("/0")) throw new StepError("Once more.");
-      return { place: input.place };
+      return { place: input.place, isMended: order.isMended };
     },
   };
 

@@ -32,7 +32,7 @@ class Order {
     readonly undoesOnFail,
   ) {
     this.nodes = [...walk(program)];
-    if (this.has("throw") || this.has("race") || this.has("redo")) this.reasons.add("its author");
+    if (["throw", "race", "redo", "fallback"].some((kind) => this.has(kind))) this.reasons.add("its author");
   }
 
   has(kind) {
@@ -120,6 +120,9 @@ export class Ledger {
     // After a denial the earlier request is still on its way, and invoq hears of it only from its worker.
     if (order.standing.some((other) => other.place === place && other.denials === 0) && effect.denials === 0)
       this.violate(order, `${place} acted twice`);
+    const choice = order.nodes.find((node) => node.kind === "fallback" && isWithin(place, node.place));
+    if (choice && effect.denials === 0 && this.leftIn(order, choice.place).some((other) => other.place !== place))
+      this.violate(order, `${place} acted while its alternative stood`);
     if (isGated) this.useApproval(order, place, cents);
     if (does === "enters") this.enter(order, lock);
     if (does === "leaves" && this.holders.get(lock) === order) this.holders.delete(lock);
@@ -191,7 +194,8 @@ export class Ledger {
     );
     const missing = wanted.filter(({ place }) => !standing.some((effect) => effect.place === place));
     const isWhole =
-      !order.has("transaction") && !order.has("race") && !nodes.some(({ onError }) => onError === "continue");
+      !["transaction", "race", "fallback"].some((kind) => order.has(kind)) &&
+      !nodes.some(({ onError }) => onError === "continue");
     const isRolledBack = order.rolledBack === order.runId;
     const places = (effects) => effects.map(({ place }) => place).join(", ");
     if (status === undefined) this.violate(order, "it never ended");

@@ -13,6 +13,7 @@ export const EFFECTS = {
   porter: { undoes: true, isAgent: true, blind: true },
 };
 
+const PAYMENT = { kind: "step", capability: "pay", does: "well", isGated: false, form: "plain" };
 const MOST_NESTED = 2;
 const MOST_LEVELS = 3;
 
@@ -65,6 +66,7 @@ export function generate(random, { isYaml, level = 0, nested = 0, isInLoop = fal
     locked: nested === 0 ? mayNest : 0,
     list: mayNest * 3,
     transaction: inCode * 2,
+    fallback: inCode,
     race: inCode,
     loop: mayLoop * 2,
     redo: mayLoop,
@@ -102,6 +104,8 @@ export function generate(random, { isYaml, level = 0, nested = 0, isInLoop = fal
     case "loop":
     case "redo":
       return { kind, count: 2, body: generate(random, { isYaml, level: level + 1, nested, isInLoop: true }) };
+    case "fallback":
+      return { kind, parts: [PAYMENT, PAYMENT] };
     case "transaction":
     case "race":
       return { kind, body: part(), ms: random.between(1, 600) };

@@ -62,6 +62,16 @@ export function codeWorkflows(hasBug) {
           if (error instanceof TypeError) throw error;
           return flow.step("look", { order, place, does: "checksUndone" });
         }
+      case "fallback":
+        try {
+          return await flow.transaction(async (within) => {
+            await inner(node.parts[0], 0, within);
+            if (!(await within.step("look", { order, place })).isMended) throw new Error("The author says no.");
+          });
+        } catch (error) {
+          if (error instanceof TypeError) throw error;
+          return inner(node.parts[1], 1);
+        }
       case "race":
         await flow.race([(within) => inner(node.body, "b", within), (within) => within.sleep(`${node.ms}ms`)]);
         return flow.step("look", { order, place, does: "endsRace" });

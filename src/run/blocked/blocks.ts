@@ -164,6 +164,8 @@ export function remedyOf({ run }: RunContext, { reason, work, until }: BlockedTa
     const asking = until === null ? "" : `invoq asks again about once a minute until ${timestamp(until)}. `;
     return `${asking}Find out whether it happened, and run ${resume(" --output JSON")} or ${resume(" --not-happened")}; ${giveUp}`;
   }
+  if (reason === "might_act_twice")
+    return `If it is that step, run ${resume(" --output JSON")}, and otherwise ${resume()}; ${giveUp}`;
   if (until !== null) return `It goes on by itself once a worker has code that fits, or on ${resume()}; ${giveUp}`;
   if (work && reason === "invalid_output") return `Give it an output with ${resume(" --output JSON")}; ${giveUp}`;
   return `Mend that, and run ${resume()}; ${giveUp}`;

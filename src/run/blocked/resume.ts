@@ -1,6 +1,7 @@
 // What a person can do about a suspended run.
 import { answer } from "../../engine/answer.js";
 import type { At } from "../../engine/machine.js";
+import { markReused } from "../../engine/reuse.js";
 import { flawOfOutput } from "../../engine/step.js";
 import { InvoqError } from "../../errors.js";
 import type { Step } from "../../language/model.js";
@@ -78,8 +79,9 @@ function giveOutput(ctx: RunContext, task: BlockedTask, at: At | undefined, outp
       ? null
       : (flawOfOutput(at.step, withAnchors(at.step.capability, output)) ?? check(at.step, output));
   if (flaw !== null) throw refusal(ctx, flaw, "invalid_input");
+  if (task.reason === "might_act_twice") markReused(at, at.pass.mayBe);
   adopt(ctx, task, { kind: "success", output });
-  if (!task.work) answer(at, { kind: "Output", value: output });
+  if (!task.work) answer(at, { kind: "Output", value: withAnchors(at.step.capability, output) });
 }
 
 function giveDenial(ctx: RunContext, task: BlockedTask): void {

@@ -5,8 +5,8 @@ import { edits, type Edit } from "../../engine/edits.js";
 import { earlierHistories, earlierOutcomes, type EarlierHistory, type EarlierOutcome } from "../../engine/history.js";
 import { loopRouteOf, resumableLoops, type LoopState } from "../../engine/loop-state.js";
 import { keyOfReceived, received, reusableEvents, type Received } from "../../engine/received.js";
-import { reusable } from "../../engine/reuse.js";
-import { isWithin, withoutInputs } from "../../engine/routes.js";
+import { earlierRequests, reusable } from "../../engine/reuse.js";
+import { isWithin } from "../../engine/routes.js";
 import { ROOT_FRAME } from "../../engine/state.js";
 import { groupBy } from "../../util/arrays.js";
 import type { Json, JsonObject } from "../../util/json.js";
@@ -45,6 +45,8 @@ export interface CarriedOver {
   /** Who asked for the runs before. A step that forbids self-approval bars them too. */
   requesters: string[];
   outputs: [route: string, output: Json][];
+  /** What each of those that YAML made was asked to do. */
+  requests: [route: string, request: string][];
   histories: [route: string, history: EarlierHistory][];
   outcomes: [route: string, outcome: EarlierOutcome][];
   edits: [route: string, edit: Edit][];
@@ -63,13 +65,14 @@ export function retryKeyOf(runId: string): string {
   return `retry:${runId}`;
 }
 
-const carriedEffects = new Table<CarriedEffect>("bequest");
+export const carriedEffects = new Table<CarriedEffect>("bequest");
 /** By route: the lists of the run before that have items left to run, until this run reaches them. */
 export const resumableLists = new Table<ResumableList>("resumable-list");
 
 /** Returns the routes of the effects, which the run adopts as it reaches them. */
 export function carryOver(cells: Cells, carriedOver: CarriedOver): string[] {
   for (const [route, output] of carriedOver.outputs) reusable.set(cells, route, output);
+  for (const [route, request] of carriedOver.requests) earlierRequests.set(cells, route, request);
   for (const [route, history] of carriedOver.histories) earlierHistories.set(cells, route, history);
   for (const [route, outcome] of carriedOver.outcomes) earlierOutcomes.set(cells, route, outcome);
   for (const [route, edit] of carriedOver.edits) edits.set(cells, route, edit);
@@ -112,12 +115,12 @@ export function adoptEffects(ctx: RunContext): void {
       told: false,
       inherited: true,
     };
-    effects.set(cells, number, { ...effect, ...anew });
+    effects.set(cells, number, { ...effect, ...anew, ...step?.movedTo });
     effectInputs.set(cells, number, input);
     effectOutputs.set(cells, number, output);
     carriedEffects.delete(cells, index);
-    // The function has gone another way this time.
-    if (!step && withoutInputs(route) !== route) markOrphans(ctx, [effects.get(cells, number)]);
+    // The run has gone another way this time.
+    if (!step) markOrphans(ctx, [effects.get(cells, number)]);
     if (step?.call !== undefined && hasActedAnew) tellIfOutOfOrder(ctx, effects.get(cells, number));
     run.untold = true;
   }

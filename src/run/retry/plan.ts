@@ -2,12 +2,14 @@
 import { edits } from "../../engine/edits.js";
 import { received, reusableEvents, type Received } from "../../engine/received.js";
 import { routesAbove } from "../../engine/routes.js";
+import { passIdOf } from "../../engine/state.js";
 import { equal, type Json } from "../../util/json.js";
 import type { RunContext } from "../context.js";
-import { effectInputs, effectOutputs, effects, mayStand } from "../rollback/effects.js";
+import { effectInputs, effectOutputs, effects, mayStand, type Effect } from "../rollback/effects.js";
 import { talliesIn } from "../tallies.js";
 import type { CarriedOver } from "./carried-over.js";
 import { Loops } from "./loops.js";
+import { stepsOn } from "./moved.js";
 import { mightActTwice, notRetriable } from "./retriable.js";
 import { Reuse, routesOf, type Findings } from "./reuse.js";
 
@@ -16,12 +18,8 @@ export function planRetry(ctx: RunContext, findings: Findings): CarriedOver {
   const { run, cells } = ctx;
   const log = effects.range(cells, 0, run.counts.effects).filter(({ handling }) => !handling);
   const loops = new Loops(cells, log, findings.stale);
-  const { outputs, lists, histories, outcomes } = new Reuse(
-    ctx,
-    log.filter((effect) => loops.of(effect) === undefined),
-    loops,
-    findings,
-  ).plan();
+  const current = log.filter((effect) => loops.of(effect) === undefined);
+  const { outputs, requests, lists, histories, outcomes } = new Reuse(ctx, current, loops, findings).plan();
   if (run.status === "completed" && lists.size === 0 && !run.item) {
     const fix = "the items that failed are of a loop's earlier rounds; start their workflow anew for each";
     throw notRetriable(run, run.failedItems ? fix : "it is completed");
@@ -36,11 +34,13 @@ export function planRetry(ctx: RunContext, findings: Findings): CarriedOver {
   const inTheWay = standing.find(({ route, superseded, outcome }) =>
     superseded === undefined ? !isTakenOver(route) : outcome !== "succeeded" || !loops.resumed.has(superseded),
   );
-  if (inTheWay) throw mightActTwice(run, inTheWay);
+  const obstacle = inTheWay ?? fallbackIn(ctx, current, isTakenOver);
+  if (obstacle) throw mightActTwice(run, obstacle);
   return {
     from: run.id,
     requesters: [...(run.retryOf?.requesters ?? []), ...(run.requestedBy === null ? [] : [run.requestedBy])],
     outputs: [...outputs],
+    requests: [...requests].filter(([route]) => outputs.has(route)),
     histories: [...histories],
     outcomes: [...outcomes],
     tallies: talliesIn(cells),
@@ -58,6 +58,18 @@ export function planRetry(ctx: RunContext, findings: Findings): CarriedOver {
       output: effectOutputs.find(cells, effect.number) ?? null,
     })),
   };
+}
+
+/** A step with a condition that acted after the workflow had undone another. Done again, that one may stand this time. */
+function fallbackIn(ctx: RunContext, current: Effect[], isTakenOver: (route: string) => boolean): Effect | undefined {
+  const redone = current.filter(({ outcome, route }) => outcome === "succeeded" && !isTakenOver(route));
+  const undoneAt = redone.reduce((first, { rollback }) => Math.min(first, rollback?.afterPass ?? Infinity), Infinity);
+  return current.find(
+    (effect) =>
+      mayStand(effect) &&
+      passIdOf(effect) > undoneAt &&
+      stepsOn(ctx.machine.program, effect).some((step) => step?.condition),
+  );
 }
 
 /** Nobody sends an event a second time. Only the step that failed on one, or a loop's next round, waits for another. */

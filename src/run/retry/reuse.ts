@@ -13,8 +13,8 @@ import {
   type FlowCall,
 } from "../../engine/history.js";
 import { failedPasses, nestedRuns, passKey, type NestedRun } from "../../engine/passes.js";
-import { reusable, salvaged } from "../../engine/reuse.js";
-import { matcherOf, routeIn, routeOfCall, routesAbove, type Matches } from "../../engine/routes.js";
+import { earlierRequests, requestOf, reusable, salvaged } from "../../engine/reuse.js";
+import { isWithin, matcherOf, routeIn, routeOfCall, routesAbove, stemOf, type Matches } from "../../engine/routes.js";
 import { outputsOf } from "../../engine/scope.js";
 import { passIdOf, ROOT_FRAME, rowsOf, stepKey, stores } from "../../engine/state.js";
 import type { Workflow } from "../../language/model.js";
@@ -24,6 +24,7 @@ import { isUndone, mayStand, type Effect, type Items } from "../rollback/effects
 import { resumableLists, type ResumableList } from "./carried-over.js";
 import { lastReads } from "./last-reads.js";
 import type { Loops } from "./loops.js";
+import { transactionsThatStayUndone } from "./transactions.js";
 
 /** These say where a run stands, and every run has to find that out for itself. */
 const NEVER_REUSED = new Set(["checkpoint", "rollback"]);
@@ -46,12 +47,15 @@ export interface Findings {
 
 export class Reuse {
   readonly outputs = new Map<string, Json>();
+  readonly requests: Map<string, string>;
   readonly lists: Map<string, ResumableList>;
   readonly histories = new Map<string, EarlierHistory>();
   readonly outcomes = new Map<string, EarlierOutcome>();
   private readonly effectsAt: (route: string) => Matches<Effect>;
   private readonly failed: Set<string>;
   private stale: boolean;
+  /** The first pass whose effect is made anew. What a function read after that, it reads again. */
+  private worldChangedAt: number;
 
   /** @param current The effects that are of no earlier round of a loop. */
   constructor(
@@ -63,7 +67,9 @@ export class Reuse {
     this.lists = new Map(resumableLists.entries(ctx.cells));
     this.effectsAt = matcherOf(current, ({ route }) => route);
     this.failed = new Set(routesOf(ctx.run.error));
+    this.requests = new Map(earlierRequests.entries(ctx.cells));
     this.stale = findings.stale;
+    this.worldChangedAt = findings.stale ? -1 : Infinity;
   }
 
   plan(): this {
@@ -90,13 +96,15 @@ export class Reuse {
   /** Steps go in the order of their list. A handler runs again whenever its run escalates. */
   private visitSteps({ steps }: Workflow, frame: number, stores: Json, above: string): void {
     const { cells } = this.ctx;
-    for (const { storeAs, capability } of steps.filter(({ handler }) => !handler)) {
+    for (const step of steps.filter(({ handler }) => !handler)) {
+      const { storeAs, capability } = step;
       const route = routeIn(above, storeAs);
       const failedPass = failedPasses.find(cells, passKey(frame, storeAs));
       const nested = nestedRuns.find(cells, passKey(frame, storeAs));
       this.stale ||= this.loops.restarts.has(route);
       if (this.loops.superseding(route, failedPass ?? nested?.frame ?? Infinity) !== undefined) continue;
       const output = isObject(stores) ? own(stores, storeAs) : undefined;
+      if (output !== undefined) this.requests.set(route, requestOf(step));
       const hasFailed = failedPass !== undefined;
       if (hasFailed && output !== undefined && !this.failed.has(route) && this.hasActedSince(failedPass)) {
         // What stands may have been done because of this failure, so the step has to fail as it did.
@@ -111,8 +119,9 @@ export class Reuse {
     }
   }
 
-  private hasActedSince(passId: number): boolean {
-    return this.current.some((effect) => mayStand(effect) && passIdOf(effect) > passId);
+  /** @param besides The route of a step whose own effects do not count. */
+  private hasActedSince(passId: number, besides = ""): boolean {
+    return this.current.some((it) => mayStand(it) && passIdOf(it) > passId && !isWithin(it.route, besides));
   }
 
   private visitNested({ workflow: name, frame }: NestedRun, output: Json, route: string): void {
@@ -132,9 +141,10 @@ export class Reuse {
     const calls = rowsOf(flowCalls, cells, frame);
     const outcomes = rowsOf(flowOutcomes, cells, frame);
     const routes = calls.map((call) => routeOfCall({ route: above }, call));
-    const needed = calls.findLast((_, index) => this.within(routes[index] ?? "").some(mayStand))?.after ?? 0;
-    const undone = this.current.find((effect) => effect.outcome === "succeeded" && !mayStand(effect));
-    const worldChangedAt = this.findings.stale ? -1 : undone ? passIdOf(undone) : Infinity;
+    const isCallerNeeded = frame !== ROOT_FRAME && !this.failed.has(above) && this.hasActedSince(frame, above);
+    const needed = isCallerNeeded
+      ? outcomes.length
+      : (calls.findLast((_, index) => this.within(routes[index] ?? "").some(mayStand))?.after ?? 0);
 
     let { error } = this.ctx.run;
     while (error?.cause) error = error.cause;
@@ -143,6 +153,9 @@ export class Reuse {
       ? lastReads(calls, outcomes, (index) => this.within(routes[index] ?? "").length > 0)
       : [];
 
+    const repeated = [...readAgain, ...routes.flatMap((route, index) => (this.failed.has(route) ? index : []))];
+    const stayUndone = transactionsThatStayUndone({ calls, outcomes, needed, repeated, hasThrown });
+
     const visitCall = (index: number, outcome?: EarlierOutcome, pass = Infinity): void => {
       const [call, route = ""] = [calls[index], routes[index]];
       // One that was still waiting to be told its earlier outcome is passed on.
@@ -150,14 +163,18 @@ export class Reuse {
       const output = stores.find(cells, stepKey(frame, index));
       const isNeeded = outcome !== undefined && outcome.position < needed;
       const hasTimedOut = call.kind === "waitFor" && member(output, "data") === null;
-      const holds = !readAgain.includes(index) && ((isNeeded && pass < worldChangedAt) || !this.stale);
-      const isReused =
-        outcome?.failure || hasTimedOut ? isNeeded && !this.failed.has(route) : this.isIntact(route, holds);
-      if (outcome && isReused && call.kind !== "undo") {
-        this.outcomes.set(route, outcome);
-        if (output !== undefined) this.outputs.set(route, output);
+      const holds = !readAgain.includes(index) && ((isNeeded && pass < this.worldChangedAt) || !this.stale);
+      const stands = this.isIntact(route, false);
+      const undoneIn = holds && !stands ? stayUndone.find((trail) => call.within?.startsWith(trail)) : undefined;
+      const isIntact = undoneIn !== undefined || (!outcome?.undoneIn && this.isIntact(route, holds));
+      const isReused = outcome?.failure || hasTimedOut ? isNeeded && !this.failed.has(route) : isIntact;
+      if (outcome && isReused && (call.kind !== "undo" || undoneIn !== undefined)) {
+        this.outcomes.set(route, { ...outcome, undoneIn });
+        // An undo keeps its place and its time, and still takes back whatever its transaction has done anew.
+        if (output !== undefined && call.kind !== "undo") this.outputs.set(route, output);
         return;
       }
+      if (outcome?.undoneIn) this.worldChangedAt = Math.min(this.worldChangedAt, pass);
       const nested = nestedRuns.find(cells, passKey(frame, index));
       if (nested) this.visitNested(nested, output ?? null, route);
       this.stale = true;
@@ -211,15 +228,22 @@ export class Reuse {
     for (const [history] of [...this.outcomes.keys()].map(split)) if (history) history.left++;
     const standing = new Set(this.current.filter(mayStand).flatMap(({ route }) => routesAbove(route)));
     for (const [history, key] of [...standing].map(split)) history?.standing.push(key);
-    for (const history of this.histories.values()) {
+    for (const [above, history] of this.histories) {
       const stands = matcherOf(history.standing, (key) => key);
-      history.others = history.others.filter((key) => stands(key).same.length === 0 && stands(key).alike.length > 0);
+      const stems = new Set(history.standing.map(stemOf));
+      // The effect that stands may have been a second try at this very call.
+      const isInDoubt = (key: string): boolean => stems.has(stemOf(key)) && !this.outcomes.has(routeIn(above, key));
+      history.others = history.others.filter(
+        (key) => stands(key).same.length === 0 && stands(key).alike.length > 0 && !isInDoubt(key),
+      );
       history.places = Object.fromEntries(Object.entries(history.places).filter(([key]) => stands(key).alike.length));
     }
   }
 
   private take(route: string, output: Json | undefined, isReusable: boolean): void {
     const own = this.effectsAt(route).same;
+    const undone = own.find((effect) => effect.outcome === "succeeded" && !mayStand(effect));
+    if (undone) this.worldChangedAt = Math.min(this.worldChangedAt, passIdOf(undone));
     const list = own.at(-1);
     if (list?.items) return this.takeList(route, output ?? null, list, list.items, own.some(mayStand));
     const latest = own.findLast(({ outcome }) => outcome !== "none");
