@@ -13,8 +13,8 @@ export default defineConfig({
     },
   },
   test: {
-    // Much of a test is waiting, so even a two-core machine has room for three.
-    maxWorkers: Math.max(3, availableParallelism() - 1),
+    // Two thirds of a test is waiting, so it takes six at once to keep two cores busy.
+    maxWorkers: Math.max(6, availableParallelism() - 1),
     // Loading the source anew for each file would take a tenth of the time. A test puts back what it changes.
     isolate: false,
     setupFiles: "test/support/each-test.ts",
