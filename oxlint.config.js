@@ -38,8 +38,8 @@ function layerRules(folder) {
     regex: `^invoq$|^(\\.\\./)+(${forbidden.join("|")})/`,
     message: `Layers that ${layer} may import: ${allowed.join(", ") || "none"}.`,
   };
-  const redis = { regex: "^ioredis(/|$)", message: `The ${layer} layer is pure: it knows nothing of Redis.` };
-  return restrictImports(folder, pureLayers.includes(layer) ? [upwards, redis] : [upwards]);
+  const redis = { regex: "^ioredis(/|$)", message: "Only src/store knows Redis. Use a use case of src/operations." };
+  return restrictImports(folder, layer === "store" ? [upwards] : [upwards, redis]);
 }
 
 const errors = (names) => Object.fromEntries(names.map((name) => [name, "error"]));

@@ -5,7 +5,7 @@ const PRIMITIVES = new Set(
   `keys codec commit increment readFields readOutline get getReplicated field hash list members entries lastEntryId
    score count page startingWith countStartingWith takeDue waitersDue admit listen`.split(/\s+/),
 );
-const TYPES = new Set(["Write", "Guard", "Index"]);
+const IMPORTS = new Set(["Keys", "Write", "Guard", "Index"]);
 
 const isStore = (node) => (node?.property ?? node)?.name === "store";
 
@@ -18,15 +18,27 @@ const noRedis = {
         message: `'${node.name}' names a Redis key or command. Use a use case of src/operations.`,
       });
     };
+    // This rule knows a store by its name alone.
+    const requireName = (node) => {
+      if (node.type === "Identifier" && !isStore(node)) context.report({ node, message: "Name a store 'store'." });
+    };
     return {
+      Identifier(node) {
+        if (/Store$/.test(node.typeAnnotation?.typeAnnotation.typeName?.name)) requireName(node);
+      },
       MemberExpression({ object, property }) {
         if (isStore(object)) refuse(PRIMITIVES, property);
       },
       VariableDeclarator({ id, init }) {
-        if (isStore(init)) for (const { key } of id.properties ?? []) refuse(PRIMITIVES, key);
+        if (!isStore(init)) return;
+        requireName(id);
+        for (const { key } of id.properties ?? []) refuse(PRIMITIVES, key);
+      },
+      Property({ key, value, parent }) {
+        if (parent.type === "ObjectPattern" && isStore(key)) requireName(value);
       },
       ImportDeclaration({ source, specifiers }) {
-        if (source.value.includes("/store/")) for (const { imported } of specifiers) refuse(TYPES, imported);
+        if (source.value.includes("/store/")) for (const { imported } of specifiers) refuse(IMPORTS, imported);
       },
     };
   },

@@ -262,3 +262,7 @@ export function parseAddress(address: string): JobAddress {
   const [queue = "", id = ""] = address.split("/");
   return { queue, id };
 }
+
+export function checkedNamespace(name: string): string {
+  return new Namespace(name).namespace;
+}

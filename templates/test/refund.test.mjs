@@ -27,11 +27,15 @@ test("when the courier fails, the call and the payment are undone", async () => 
 
 test("wherever a worker is lost, the customer is paid once and the courier comes", async () => {
   const kit = await createTestKit({ approvals: { payout: { approve: "dana" } } });
-  await kit.crashEverywhere("refund", { order: "A-1" }, ({ effects }) => {
-    assert.deepEqual(
-      effects.map(({ step, status }) => `${step} ${status}`),
-      ["payout stands", "pickup stands"],
-    );
+  // The kit has taught Node to load TypeScript.
+  const handlers = await import("../workers/handlers.ts");
+  const payments = handlers.payments ?? handlers.default.payments; // the latter in a CommonJS project
+  payments.clear();
+  await kit.crashEverywhere("refund", { order: "A-1" }, ({ status }) => {
+    assert.equal(status, "completed");
+    // Ask the bank. The run's own record cannot show that a `reconcile` gave the wrong answer.
+    assert.equal(payments.size, 1);
+    payments.clear();
   });
 });
 

@@ -3,7 +3,7 @@ import { z } from "zod";
 
 // Stands in for a bank, which keeps each payment under the key that it was sent with.
 // Ask the real one instead: this memory is lost with its worker.
-const payments = new Map<string, { reference: string }>();
+export const payments = new Map<string, { reference: string }>();
 
 export default [
   defineCapability({

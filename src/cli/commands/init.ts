@@ -3,7 +3,7 @@ import { constants, copyFileSync, lstatSync, mkdirSync, readFileSync, writeFileS
 import { basename, dirname, join, resolve } from "node:path";
 import type { Command } from "commander";
 import { InvoqError, messageOf } from "../../errors.js";
-import { DEFAULT_NAMESPACE, Keys } from "../../store/keys.js";
+import { checkedNamespace, DEFAULT_NAMESPACE } from "../../store/keys.js";
 import { manifest, PACKAGE } from "../../util/package.js";
 import { define, print } from "../command.js";
 import { readEnvFile } from "../env-file.js";
@@ -32,7 +32,7 @@ function writeProject(folder: string): string[] {
     if (taken.length > 0) throw new Error(`it has ${taken.join(", ")} already, so nothing was written`);
     // The image must be in the namespace that the command line will use.
     const namespace = exists(".env")
-      ? new Keys(readEnvFile(folder)?.INVOQ_NAMESPACE || DEFAULT_NAMESPACE).namespace
+      ? checkedNamespace(readEnvFile(folder)?.INVOQ_NAMESPACE || DEFAULT_NAMESPACE)
       : namespaceFor(folder);
     for (const file of FILES) mkdirSync(dirname(join(folder, file)), { recursive: true });
     for (const file of FILES)
