@@ -9,6 +9,13 @@ const refunding = {
   },
 };
 const busy = { status: 429, json: { error: { code: "rate_limited", message: "too many requests" } } };
+const loseReply = (route) => route.fetch().then(() => route.abort());
+
+/** Not with `times: 1`, which changes the routes while the page has requests on their way. */
+function routeVotes(page, first, later = (route) => route.continue()) {
+  let votes = 0;
+  return page.route("**/approve", (route) => (votes++ === 0 ? first(route) : later(route)));
+}
 
 describe.skipIf(hasNoChromium)("an approver", () => {
   const open = useChromium();
@@ -48,7 +55,7 @@ describe.skipIf(hasNoChromium)("an approver", () => {
 
   test("is told that an edit has counted though its reply was lost, and finds the new amount in the list", async () => {
     const { page, edit, button, sees, outcome, paid } = await reviewing();
-    await page.route("**/approve", (route) => route.fetch().then(() => route.abort()), { times: 1 });
+    await routeVotes(page, loseReply);
     await edit("8000");
     await button("Approve with changes").click();
     await sees(/^Approved/, outcome);
@@ -74,8 +81,7 @@ describe.skipIf(hasNoChromium)("an approver", () => {
   test("is not told that a vote was refused, when its reply is lost and the token is revoked", async () => {
     const { page, confirm, sees, outcome, paid } = await reviewing();
     const revoked = { status: 401, json: { error: { message: "that token is revoked" } } };
-    await page.route("**/approve", (route) => route.fulfill(revoked));
-    await page.route("**/approve", (route) => route.fetch().then(() => route.abort()), { times: 1 });
+    await routeVotes(page, loseReply, (route) => route.fulfill(revoked));
     await confirm("Approve…", "Approve");
     await sees("this may have been done", outcome);
     expect(await paid()).toEqual([12_000]);
