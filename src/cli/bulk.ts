@@ -1,31 +1,29 @@
 // What the commands that work on many runs share: the filter, the progress line and the report.
-import { InvalidArgumentError, Option, type Command } from "commander";
+import { InvalidArgumentError } from "commander";
 import type { BulkOptions, BulkResult } from "../client/bulk.js";
-import type { Client } from "../client/client.js";
 import { parseTag, type RunFilter } from "../client/filter.js";
 import { InvoqError, messageOf } from "../errors.js";
 import { LISTED_STATUSES, type Tags } from "../run/run.js";
 import { groupBy } from "../util/arrays.js";
-import { globals, print, withClient } from "./command.js";
+import { globals, print, type Subcommand } from "./command.js";
 import { EXIT } from "./exit.js";
 import { indent, inert } from "./terminal.js";
 
 const PROGRESS_EVERY_MS = 1000;
 const REFUSALS_SHOWN = 10;
 
-export function withTags(command: Command, description: string): Command {
-  return command.option("--tag <key=value>", `${description}; may be repeated`, (text: string, before?: Tags) => {
-    try {
-      return parseTag(before ?? {}, text);
-    } catch (error) {
-      throw new InvalidArgumentError(messageOf(error));
-    }
-  });
+export function addTag(text: string, before: Tags = {}): Tags {
+  try {
+    return parseTag(before, text);
+  } catch (error) {
+    throw new InvalidArgumentError(messageOf(error));
+  }
 }
 
-export function withFilter(command: Command): Command {
-  return withTags(command, "only those with this tag")
-    .addOption(new Option("--status <status>", "only those with this status").choices(LISTED_STATUSES))
+export function filterFlags(command: Subcommand): void {
+  command
+    .option("--tag <key=value>", "only those with this tag; may be repeated", addTag)
+    .choice("--status <status>", "only those with this status", LISTED_STATUSES)
     .option("--workflow <name>", "only those of this workflow")
     .option(
       "--reason <reason>",
@@ -47,10 +45,8 @@ export function filterOf<Flags extends FilterFlags>({ tag, ...flags }: Flags): O
   return { ...flags, ...(tag && { tags: tag }) };
 }
 
-export function withBulk(command: Command): Command {
-  return command
-    .option("--as <name>", "who does it (default: the system user)")
-    .option("--dry-run", "change nothing, and say what matches and what would be refused");
+export function bulkFlags(command: Subcommand): void {
+  command.actor("who does it").option("--dry-run", "change nothing, and say what matches and what would be refused");
 }
 
 /** An id says what a command is about, so a flag that would narrow or rehearse it must not be passed over. */
@@ -66,10 +62,10 @@ export function requireAll(all: boolean | undefined): void {
 }
 
 /** @param verb In the past, as in "200 retried". */
-export function inBulk(
+export async function inBulk(
   verb: string,
   { as, dryRun }: BulkOptions,
-  call: (client: Client, options: BulkOptions) => Promise<BulkResult>,
+  call: (options: BulkOptions) => Promise<BulkResult>,
 ): Promise<void> {
   const { stderr } = process;
   let shownAt = -Infinity;
@@ -78,13 +74,11 @@ export function inBulk(
     shownAt = performance.now();
     stderr.write(`${done + refused.length} of ${matched}, ${refused.length} refused${stderr.isTTY ? "\r" : "\n"}`);
   };
-  return withClient(async (client) => {
-    const result = await call(client, { as, dryRun, onProgress });
-    if (stderr.isTTY) stderr.clearLine(1);
-    print(result, () => render(result, verb, dryRun));
-    // As when the same command is refused for one id.
-    if (result.refused.length > 0) process.exitCode = EXIT.badInput;
-  });
+  const result = await call({ as, dryRun, onProgress });
+  if (stderr.isTTY) stderr.clearLine(1);
+  print(result, () => render(result, verb, dryRun));
+  // As when the same command is refused for one id.
+  if (result.refused.length > 0) process.exitCode = EXIT.badInput;
 }
 
 function render({ matched, done, refused }: BulkResult, verb: string, dryRun = false): string {

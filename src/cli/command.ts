@@ -1,6 +1,6 @@
 // What all commands share: the global options, a client that is closed afterwards, and the two kinds of output.
 import { readFileSync } from "node:fs";
-import { InvalidArgumentError, type Command } from "commander";
+import { Command, InvalidArgumentError, Option } from "commander";
 import { connect, type Client, type ClientOptions } from "../client/client.js";
 import { InvoqError, messageOf } from "../errors.js";
 import { parseDuration } from "../util/duration.js";
@@ -19,36 +19,66 @@ export function connection(): ClientOptions {
   return { redis: dev.redis, namespace: namespace ?? (process.env.INVOQ_NAMESPACE || dev.namespace) };
 }
 
-export function define(parent: Command, usage: string, description: string, ...examples: string[]): Command {
-  const help = examples.map((example) => `  invoq ${example}`).join("\n");
-  return parent.command(usage).description(description).addHelpText("after", `\nExamples:\n${help}`);
+/** It is given the command's operands, and then its options. */
+type ClientAction<Args extends unknown[], Value> = (client: Client, ...args: Args) => Promise<Value>;
+
+/** A command that does something, as opposed to one that only groups others. */
+export class Subcommand extends Command {
+  examples(...lines: string[]): this {
+    return this.addHelpText("after", `\nExamples:\n${lines.map((line) => `  invoq ${line}`).join("\n")}`);
+  }
+
+  /** Adds flags that several commands share. */
+  with(...groups: ((command: this) => unknown)[]): this {
+    for (const add of groups) add(this);
+    return this;
+  }
+
+  choice(flags: string, description: string, choices: readonly string[]): this {
+    return this.addOption(new Option(flags, description).choices(choices));
+  }
+
+  /** @param who As in "who decides". */
+  actor(who: string): this {
+    return this.option("--as <name>", `${who} (default: the system user)`);
+  }
+
+  /** It is read by a hook, since commander would turn a parser's `null` into "". */
+  json(name: string, description = "JSON, @FILE, or - for standard input"): this {
+    return this.option(`--${name} <json>`, description).hook("preAction", () => {
+      const source: unknown = this.getOptionValue(name);
+      if (typeof source === "string") this.setOptionValue(name, readJson(`--${name}`, source));
+    });
+  }
+
+  /** Like `action`, with a client that is closed afterwards. */
+  withClient<Args extends unknown[]>(use: ClientAction<Args, void>): this {
+    return this.action(async (...args: Args) => {
+      const client = connect(connection(), "cli");
+      try {
+        await use(client, ...args);
+      } finally {
+        await client.close();
+      }
+    });
+  }
+
+  /** Most commands are one call to the client, and a way to show what it returned. */
+  answer<Args extends unknown[], Value>(call: ClientAction<Args, Value>, render: (value: Value) => string): this {
+    return this.withClient(async (client, ...args: Args) => print(await call(client, ...args), render));
+  }
 }
 
-export function withPaging(command: Command): Command {
-  return command
-    .option("--limit <n>", "at most this many (default: 100)", count)
-    .option("--after <id>", "continue after this one");
+export function define(parent: Command, usage: string, description: string): Subcommand {
+  const [name, ...operands] = usage.split(" ");
+  const command = new Subcommand(name).copyInheritedSettings(parent).description(description);
+  for (const operand of operands) command.argument(operand);
+  parent.addCommand(command);
+  return command;
 }
 
 export function print<Value>(value: Value, render: (value: Value) => string): void {
   console.log(globals.json ? inertJson(value, 2) : render(value));
-}
-
-export async function withClient(use: (client: Client) => Promise<void>): Promise<void> {
-  const client = connect(connection(), "cli");
-  try {
-    await use(client);
-  } finally {
-    await client.close();
-  }
-}
-
-/** Most commands are one call to the client, and a way to show what it returned. */
-export function answer<Value>(
-  call: (client: Client) => Promise<Value>,
-  render: (value: Value) => string,
-): Promise<void> {
-  return withClient(async (client) => print(await call(client), render));
 }
 
 export function count(text: string): number {
@@ -78,7 +108,7 @@ export function list(text: string): string[] {
 }
 
 /** JSON itself, `@FILE`, or `-` for standard input. */
-export function readJson(flag: string, source = "{}"): unknown {
+function readJson(flag: string, source: string): unknown {
   const fromFile = source === "-" || source.startsWith("@");
   try {
     const text = fromFile ? decodeText(readFileSync(source === "-" ? 0 : source.slice(1))) : source;

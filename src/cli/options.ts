@@ -1,8 +1,15 @@
 // Flags that several commands share.
 import { InvalidArgumentError, type Command } from "commander";
+import { count } from "./command.js";
 
-export function withProject(command: Command): Command {
-  return command
+export function pagingFlags(command: Command): void {
+  command
+    .option("--limit <n>", "at most this many (default: 100)", count)
+    .option("--after <id>", "continue after this one");
+}
+
+export function projectFlags(command: Command): void {
+  command
     .option("--handlers <file>", "the handlers module (default: workers/handlers.ts)")
     .option(
       "--registry <file>",
@@ -10,8 +17,8 @@ export function withProject(command: Command): Command {
     );
 }
 
-export function withCatalog(command: Command): Command {
-  return withProject(command.option("--catalog <path>", "a folder of workflow files, or one file (default: catalog)"));
+export function catalogFlags(command: Command): void {
+  projectFlags(command.option("--catalog <path>", "a folder of workflow files, or one file (default: catalog)"));
 }
 
 export function port(text: string): number {
@@ -19,6 +26,6 @@ export function port(text: string): number {
   throw new InvalidArgumentError("Give a port up to 65535, or 0 for any free one.");
 }
 
-export function withPort(command: Command): Command {
-  return command.option("--port <n>", "the port of the API and the console (default: 7470)", port);
+export function portFlag(command: Command): void {
+  command.option("--port <n>", "the port of the API and the console (default: 7470)", port);
 }

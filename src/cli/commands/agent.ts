@@ -1,95 +1,72 @@
-import { Option, type Command } from "commander";
+import type { Command } from "commander";
 import type { AgentDocument } from "../../client/agents.js";
+import type { FailOptions } from "../../client/call-reports.js";
 import type { CallOptions } from "../../client/calls.js";
 import { systemUser } from "../../client/shapes.js";
 import { messageOf } from "../../errors.js";
 import type { CallDocument } from "../../run/documents/effects.js";
-import { answer, define, duration, list, print, readJson, withClient } from "../command.js";
+import { define, duration, list, print } from "../command.js";
 import type { RunDocument } from "../../run/documents/run.js";
 import { renderWaits } from "../run-view.js";
 import { EXIT } from "../exit.js";
 import { complain, fields, indent, inert, inertJson, paintStatus, paragraphs, place, table } from "../terminal.js";
 
-type InvokeFlags = Omit<CallOptions, "input"> & { input?: string; detach?: boolean; files: boolean };
+type InvokeFlags = CallOptions & { detach?: boolean; files: boolean };
 
 export function addAgentCommands(program: Command): void {
   const agent = program.command("agent").description("Call the agents in the workers' registry.");
 
-  define(
-    agent,
-    "invoke <agent> <task>",
-    "Call an agent, and roll the call back if it fails.",
-    `agent invoke courier "Book a pickup" --input '{"order": "A-1"}'`,
-  )
-    .option("--input <json>", "JSON, @FILE, or - for standard input")
+  define(agent, "invoke <agent> <task>", "Call an agent, and roll the call back if it fails.")
+    .examples(`agent invoke courier "Book a pickup" --input '{"order": "A-1"}'`)
+    .json("input")
     .option("--timeout <duration>", "default: the agent's own, else 300 seconds", duration)
-    .addOption(
-      new Option("--on-fail <action>", "notify leaves the undoing to a person").choices(["rollback", "notify"]),
-    )
+    .choice("--on-fail <action>", "notify leaves the undoing to a person", ["rollback", "notify"])
     .option("--requires <a,b>", "capabilities that the agent must have", list)
     .option("--id <key>", "the same id with the same input gives the same call")
-    .option("--as <name>", "who asks for it (default: the system user)")
+    .actor("who asks for it")
     .option("--handoff <id>", "go on from another agent's handoff, such as H-001")
     .option("--detach", "do not wait for the result")
     .option("--no-files", "write nothing under .agent/")
-    .action((id: string, task: string, { input, detach, files, ...options }: InvokeFlags) => {
-      const json = readJson("--input", input);
-      return withClient(async (client) => {
-        const handle = await client.invokeAgent(id, task, { as: systemUser(), ...options, input: json });
-        const call = await (detach ? client.runs.showCall(handle.call_id) : handle.settled());
-        if (!detach && call.state !== "done") {
-          const run = await client.runs.show(call.run_id);
-          print(call, () => renderCallOf(run, call));
-          complain(`the call is suspended; "invoq runs show ${run.run_id}" says what to do`);
-          process.exitCode = EXIT.needsPerson;
-          return;
-        }
-        // The call has happened, so a folder that cannot be written must not make it look as if it had not.
-        if (files && !detach)
-          await client.runs.export(call.run_id).catch((error: unknown) => complain(messageOf(error)));
-        print(call, renderCall);
-        if (detach || !call.error) return;
-        complain(`${call.error.error_code}: ${call.error.error_message}`);
-        process.exitCode = EXIT.failed;
-      });
+    .withClient(async (client, id: string, task: string, { detach, files, ...options }: InvokeFlags) => {
+      const handle = await client.invokeAgent(id, task, { as: systemUser(), ...options });
+      if (detach) {
+        print(await client.runs.showCall(handle.call_id), renderCall);
+        return;
+      }
+      const call = await handle.settled();
+      if (call.state !== "done") {
+        const run = await client.runs.show(call.run_id);
+        print(call, () => renderCallOf(run, call));
+        complain(`the call is suspended; "invoq runs show ${run.run_id}" says what to do`);
+        process.exitCode = EXIT.needsPerson;
+        return;
+      }
+      // The call has happened, so a folder that cannot be written must not make it look as if it had not.
+      if (files) await client.runs.export(call.run_id).catch((error: unknown) => complain(messageOf(error)));
+      print(call, renderCall);
+      if (!call.error) return;
+      complain(`${call.error.error_code}: ${call.error.error_message}`);
+      process.exitCode = EXIT.failed;
     });
 
-  define(agent, "list", "List the agents, and whether they are in service.", "agent list").action(() =>
-    answer((client) => client.agents.list(), renderAgents),
-  );
+  define(agent, "list", "List the agents, and whether they are in service.")
+    .examples("agent list")
+    .answer((client) => client.agents.list(), renderAgents);
 
-  define(
-    agent,
-    "status <agent> <status>",
-    "Take an agent out of service on all workers, or put it back.",
-    "agent status courier paused",
-    "agent status courier available",
-  ).action((id: string, status: string) => answer((client) => client.agents.status(id, status), renderAgents));
+  define(agent, "status <agent> <status>", "Take an agent out of service on all workers, or put it back.")
+    .examples("agent status courier paused", "agent status courier available")
+    .answer((client, id: string, status: string) => client.agents.status(id, status), renderAgents);
 
-  define(
-    agent,
-    "complete <call>",
-    "Give the result of a call that was accepted with a 202.",
-    `agent complete call_k3v9 --result '{"booking": "P-1"}'`,
-  )
-    .option("--result <json>", "JSON, @FILE, or - for standard input")
-    .action((id: string, { result }: { result?: string }) => {
-      const json = readJson("--result", result);
-      return answer((client) => client.agents.complete(id, json), renderCall);
-    });
+  define(agent, "complete <call>", "Give the result of a call that was accepted with a 202.")
+    .examples(`agent complete call_k3v9 --result '{"booking": "P-1"}'`)
+    .json("result")
+    .answer((client, id: string, { result }: { result?: unknown }) => client.agents.complete(id, result), renderCall);
 
-  define(
-    agent,
-    "fail <call>",
-    "Say that such a call has failed, which rolls it back.",
-    `agent fail call_k3v9 --message "No van"`,
-  )
+  define(agent, "fail <call>", "Say that such a call has failed, which rolls it back.")
+    .examples(`agent fail call_k3v9 --message "No van"`)
     .option("--message <text>", "why")
-    .option("--result <json>", "what the agent has to add, such as side_effects")
-    .action((id: string, { message, result }: { message?: string; result?: string }) => {
-      const json = readJson("--result", result ?? "null");
-      return answer((client) => client.agents.fail(id, { message, result: json }), renderCall);
-    });
+    .json("result", "what the agent has to add, such as side_effects")
+    .answer((client, id: string, options: FailOptions) => client.agents.fail(id, options), renderCall);
 }
 
 function renderAgents(agents: AgentDocument | AgentDocument[]): string {

@@ -4,7 +4,8 @@ import type { ApprovalDetail } from "../../run/documents/approval.js";
 import type { Approval } from "../../run/documents/notices.js";
 import { equal, own } from "../../util/json.js";
 import { parseExactly } from "../../util/text.js";
-import { answer, define, withPaging } from "../command.js";
+import { define, type Subcommand } from "../command.js";
+import { pagingFlags } from "../options.js";
 import {
   ago,
   fields,
@@ -21,43 +22,36 @@ import {
 
 export function addApprovalCommands(program: Command): void {
   const approvals = program.command("approvals").description("Decide the steps that wait for a person.");
-  const deciding = (command: Command): Command =>
-    command
-      .option("--as <name>", "who decides (default: the system user)")
-      .option("--digest <hex>", "only if the item still shows the values with this digest");
+  const voteFlags = (command: Subcommand): Subcommand =>
+    command.actor("who decides").option("--digest <hex>", "only if the item still shows the values with this digest");
 
-  withPaging(define(approvals, "list", "List what can be decided now, oldest first.", "approvals list --role finance"))
+  define(approvals, "list", "List what can be decided now, oldest first.")
+    .examples("approvals list --role finance")
+    .with(pagingFlags)
     .option("--all", "add those that are blocked behind another, and the closed; newest first")
     .option("--role <role>", "only those for this role")
     .option("--search <words>", "only those that have these in a value, a tag or an id")
-    .action((filter: ApprovalFilter) => answer((client) => client.approvals.list(filter), renderList));
+    .answer((client, filter: ApprovalFilter) => client.approvals.list(filter), renderList);
 
-  define(approvals, "show <id>", "Show all that there is to know before deciding.", "approvals show apr_k3v9").action(
-    (id: string) => answer((client) => client.approvals.show(id), renderApproval),
-  );
+  define(approvals, "show <id>", "Show all that there is to know before deciding.")
+    .examples("approvals show apr_k3v9")
+    .answer((client, id: string) => client.approvals.show(id), renderApproval);
 
-  deciding(
-    define(
-      approvals,
-      "approve <id>",
-      "Approve a step.",
+  define(approvals, "approve <id>", "Approve a step.")
+    .examples(
       `approvals approve apr_k3v9 --as dana --note "Receipt seen"`,
       "approvals approve apr_k3v9 --set cents=8000",
-    ),
-  )
+    )
+    .with(voteFlags)
     .option("--note <text>", "kept in the audit log")
     .option("--set <field=value>", "edit a field first; the value is JSON, or else text", addEdit)
-    .action((id: string, options: ApproveOptions) =>
-      answer((client) => client.approvals.approve(id, options), renderVerdict),
-    );
+    .answer((client, id: string, options: ApproveOptions) => client.approvals.approve(id, options), renderVerdict);
 
-  deciding(
-    define(approvals, "reject <id>", "Reject a step.", `approvals reject apr_k3v9 --reason "Refunded last week"`),
-  )
+  define(approvals, "reject <id>", "Reject a step.")
+    .examples(`approvals reject apr_k3v9 --reason "Refunded last week"`)
+    .with(voteFlags)
     .option("--reason <text>", "kept in the audit log, and given in the run's error")
-    .action((id: string, options: VoteOptions) =>
-      answer((client) => client.approvals.reject(id, options), renderVerdict),
-    );
+    .answer((client, id: string, options: VoteOptions) => client.approvals.reject(id, options), renderVerdict);
 }
 
 function addEdit(text: string, earlier: object = {}): object {

@@ -9,7 +9,7 @@ import { RIGHTS } from "../../operations/admin/tokens.js";
 import { define, globals, print } from "../command.js";
 import { announceDev, claimDevFolder, DEV_FOLDER, recall, remember } from "../dev/folder.js";
 import type { DevProject } from "../dev/reload.js";
-import { port, withCatalog, withPort } from "../options.js";
+import { catalogFlags, port, portFlag } from "../options.js";
 import { fields } from "../terminal.js";
 import { toldToStop } from "./serve.js";
 
@@ -30,9 +30,11 @@ const OWN_REDIS = `dev starts its own Redis; for yours, run "invoq worker" and "
 
 export function addDevCommand(program: Command): void {
   const description = `Run a private Redis, the console, and a worker that reloads on edits, with their data in ${DEV_FOLDER}/.`;
-  withPort(withCatalog(define(program, "dev", description, "dev", "dev --redis-port 6379 --as dana")))
+  define(program, "dev", description)
+    .examples("dev", "dev --redis-port 6379 --as dana")
+    .with(catalogFlags, portFlag)
     .option("--redis-port <n>", "the port of the private Redis (default: the last one, or else a free one)", port)
-    .option("--as <name>", "whom the link signs in (default: the system user)")
+    .actor("whom the link signs in")
     .action(async (options: DevOptions) => {
       if (globals.redis !== undefined) throw new InvoqError("invalid_input", OWN_REDIS);
       const told = toldToStop();

@@ -3,48 +3,39 @@ import type { Acting } from "../../client/shapes.js";
 import type { TriggerDocument, WorkflowDocument } from "../../client/workflows.js";
 import type { WorkerInfo } from "../../operations/admin/presence.js";
 import type { Finding } from "../../store/run-store.js";
-import { answer, define, print, withClient } from "../command.js";
+import { define, print } from "../command.js";
 import { EXIT } from "../exit.js";
 import { ago, columns, inert, paintStatus, span, table } from "../terminal.js";
 
 export function addFleetCommands(program: Command): void {
-  define(program, "workers", "List the workers that are alive.", "workers").action(() =>
-    answer((client) => client.workers(), renderWorkers),
-  );
+  define(program, "workers", "List the workers that are alive.")
+    .examples("workers")
+    .answer((client) => client.workers(), renderWorkers);
 
-  const workflows = define(
-    program,
-    "workflows",
-    "List the workflows of the current catalog.",
-    "workflows --json",
-  ).action(() => answer((client) => client.workflows(), renderWorkflows));
+  const workflows = define(program, "workflows", "List the workflows of the current catalog.")
+    .examples("workflows --json")
+    .answer((client) => client.workflows(), renderWorkflows);
 
   for (const [verb, description] of [
     ["pause", "Accept a workflow's runs, but start no new step of them."],
     ["resume", "Let a paused workflow's runs go on."],
   ] as const) {
-    define(workflows, `${verb} <name>`, description, `workflows ${verb} refund`)
-      .option("--as <name>", "who does it (default: the system user)")
-      .action((name: string, options: Acting) =>
-        answer(
-          (client) => client[verb](name, options),
-          ({ workflow }) => `'${inert(workflow)}' is ${verb}d.`,
-        ),
+    define(workflows, `${verb} <name>`, description)
+      .examples(`workflows ${verb} refund`)
+      .actor("who does it")
+      .answer(
+        (client, name: string, options: Acting) => client[verb](name, options),
+        ({ workflow }) => `'${inert(workflow)}' is ${verb}d.`,
       );
   }
 
-  define(
-    program,
-    "doctor",
-    "Check Redis, the workers and the runs, and say how to fix what is wrong.",
-    "doctor",
-  ).action(() =>
-    withClient(async (client) => {
+  define(program, "doctor", "Check Redis, the workers and the runs, and say how to fix what is wrong.")
+    .examples("doctor")
+    .withClient(async (client) => {
       const findings = await client.doctor();
       print(findings, renderFindings);
       if (findings.some(({ severity }) => severity === "error")) process.exitCode = EXIT.failed;
-    }),
-  );
+    });
 }
 
 function renderWorkers(workers: WorkerInfo[]): string {

@@ -2,45 +2,38 @@ import type { Command } from "commander";
 import type { OfWorkflow } from "../../client/bulk.js";
 import type { Paging } from "../../client/shapes.js";
 import type { InboxEntry } from "../../run/documents/notices.js";
-import { inBulk, refuseBeside, requireAll, withBulk } from "../bulk.js";
-import { answer, define, withPaging } from "../command.js";
+import { bulkFlags, inBulk, refuseBeside, requireAll } from "../bulk.js";
+import { define, print } from "../command.js";
+import { pagingFlags } from "../options.js";
 import { ago, inert, paintStatus, table } from "../terminal.js";
 
 export function addInboxCommands(program: Command): void {
   const inbox = program.command("inbox").description("Read alerts, results and handoffs.");
 
-  withPaging(define(inbox, "list", "List what nobody has acknowledged, newest first.", "inbox list --all"))
+  define(inbox, "list", "List what nobody has acknowledged, newest first.")
+    .examples("inbox list --all")
+    .with(pagingFlags)
     .option("--all", "add the acknowledged")
-    .action((filter: Paging) => answer((client) => client.inbox.list(filter), renderMessages));
+    .answer((client, filter: Paging) => client.inbox.list(filter), renderMessages);
 
-  withPaging(
-    define(inbox, "show <id>", "List the alerts that an entry counts, each with its run.", "inbox show msgs_k3v9"),
-  ).action((of: string, paging: Paging) => answer((client) => client.inbox.list({ ...paging, of }), renderMessages));
+  define(inbox, "show <id>", "List the alerts that an entry counts, each with its run.")
+    .examples("inbox show msgs_k3v9")
+    .with(pagingFlags)
+    .answer((client, of: string, paging: Paging) => client.inbox.list({ ...paging, of }), renderMessages);
 
-  withBulk(
-    define(
-      inbox,
-      "ack [id]",
-      "Acknowledge a message, or all that an entry counts.",
-      "inbox ack msg_k3v9",
-      "inbox ack --all",
-    ),
-  )
+  define(inbox, "ack [id]", "Acknowledge a message, or all that an entry counts.")
+    .examples("inbox ack msg_k3v9", "inbox ack --all")
+    .with(bulkFlags)
     .option("--all", "every open message")
     .option("--workflow <name>", "with --all: only those of this workflow")
-    .action((id: string | undefined, { as, ...flags }: OfWorkflow & { all?: boolean }) => {
+    .withClient(async ({ inbox }, id: string | undefined, { as, ...flags }: OfWorkflow & { all?: boolean }) => {
       const { all, dryRun, workflow } = flags;
       if (id === undefined) {
         requireAll(all);
-        return inBulk("acknowledged", { as, dryRun }, (client, options) =>
-          client.inbox.ackAll({ workflow, ...options }),
-        );
+        return inBulk("acknowledged", { as, dryRun }, (options) => inbox.ackAll({ workflow, ...options }));
       }
       refuseBeside(id, flags);
-      return answer(
-        (client) => client.inbox.ack(id, { as }),
-        ({ id, count }) => `Acknowledged ${count > 1 ? `${count} alerts` : id}.`,
-      );
+      print(await inbox.ack(id, { as }), ({ id, count }) => `Acknowledged ${count > 1 ? `${count} alerts` : id}.`);
     });
 }
 

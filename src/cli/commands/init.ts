@@ -18,10 +18,11 @@ const FILES = [
 ];
 
 export function addInitCommand(program: Command): void {
-  const description = "Write a small working project. It overwrites nothing.";
-  define(program, "init [folder]", description, "init").action((folder: string = ".") => {
-    print({ written: writeProject(folder) }, ({ written }) => render(folder, written));
-  });
+  define(program, "init [folder]", "Write a small working project. It overwrites nothing.")
+    .examples("init")
+    .action((folder: string = ".") =>
+      print({ written: writeProject(folder) }, ({ written }) => render(folder, written)),
+    );
 }
 
 /** All of the files or none: some alone could break a project that is there. */

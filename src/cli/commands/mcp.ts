@@ -3,23 +3,21 @@ import type { Command } from "commander";
 import { actor } from "../../client/shapes.js";
 import { messageOf } from "../../errors.js";
 import { parse } from "../../util/options.js";
-import { define, list, withClient } from "../command.js";
+import { define, list } from "../command.js";
 import { complain } from "../terminal.js";
 import { toldToStop } from "./serve.js";
 
 export function addMcpCommand(program: Command): void {
-  const description = "Offer workflows as tools to an MCP client, over stdio.";
-  define(program, "mcp", description, "mcp --workflows refund,deploy --as claude")
+  define(program, "mcp", "Offer workflows as tools to an MCP client, over stdio.")
+    .examples("mcp --workflows refund,deploy --as claude")
     .requiredOption("--workflows <a,b>", "the workflows that it may start", list)
-    .option("--as <name>", "who asks for the runs (default: the system user)")
-    .action(({ workflows, as }: { workflows: string[]; as?: string }) =>
-      withClient(async (client) => {
-        const told = Promise.race([toldToStop(), once(process.stdin, "end")]);
-        const { serveMcp } = await import("../../server/mcp.js");
-        const onError = (error: unknown): void => complain(messageOf(error));
-        const stop = await serveMcp(client, { name: parse(actor, as, "--as"), workflows, onError });
-        await told;
-        await stop();
-      }),
-    );
+    .actor("who asks for the runs")
+    .withClient(async (client, { workflows, as }: { workflows: string[]; as?: string }) => {
+      const told = Promise.race([toldToStop(), once(process.stdin, "end")]);
+      const { serveMcp } = await import("../../server/mcp.js");
+      const onError = (error: unknown): void => complain(messageOf(error));
+      const stop = await serveMcp(client, { name: parse(actor, as, "--as"), workflows, onError });
+      await told;
+      await stop();
+    });
 }

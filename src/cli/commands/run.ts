@@ -1,40 +1,35 @@
-import { Option, type Command } from "commander";
+import type { Command } from "commander";
 import type { Client } from "../../client/client.js";
 import type { InvokeOptions, RunHandle } from "../../client/invoke.js";
 import { systemUser } from "../../client/shapes.js";
 import { unlessGone } from "../../errors.js";
 import { PRIORITIES, type Tags } from "../../run/run.js";
-import { withTags } from "../bulk.js";
-import { define, duration, durationWithUnit, print, readJson, withClient } from "../command.js";
+import { addTag } from "../bulk.js";
+import { define, duration, durationWithUnit, print } from "../command.js";
 import { follow } from "../live.js";
 
-type RunFlags = InvokeOptions & { input?: string; wait?: boolean; tag?: Tags };
+type RunFlags = InvokeOptions & { input?: unknown; wait?: boolean; tag?: Tags };
 
 export function addRunCommand(program: Command): void {
-  const run = define(
-    program,
-    "run <workflow>",
-    "Enqueue a run.",
-    `run refund --input '{"order": "A-1"}' --id refund-A-1`,
-    "run refund --input @order.json --tag customer=c7 --wait",
-  );
-  withTags(run, "to find it by")
-    .option("--input <json>", "its inputs: JSON, @FILE, or - for standard input")
+  define(program, "run <workflow>", "Enqueue a run.")
+    .examples(
+      `run refund --input '{"order": "A-1"}' --id refund-A-1`,
+      "run refund --input @order.json --tag customer=c7 --wait",
+    )
+    .option("--tag <key=value>", "to find it by; may be repeated", addTag)
+    .json("input", "its inputs: JSON, @FILE, or - for standard input")
     .option("--id <key>", "the same id with the same input gives the same run")
     .option("--dedupe-for <duration>", "keep the id taken for this long, even past retention", durationWithUnit)
-    .option("--as <name>", "who asks for it (default: the system user)")
+    .actor("who asks for it")
     .option("--wait", "wait until it ends, parks for a person or is suspended")
     .option("--timeout <duration>", "limit the run, not the wait", duration)
     .option("--delay <duration>", "start it later", duration)
-    .addOption(new Option("--attendance <mode>", "who answers approvals").choices(["auto", "attended", "unattended"]))
-    .addOption(new Option("--priority <level>", "which waiting work goes first (default: normal)").choices(PRIORITIES))
-    .addOption(new Option("--on-fail <action>", "undo every effect unless it completes").choices(["rollback"]))
-    .action((workflow: string, { input, wait, tag, ...options }: RunFlags) => {
-      const inputs = readJson("--input", input);
-      return withClient(async (client) => {
-        const run = await client.invoke(workflow, inputs, { as: systemUser(), tags: tag, ...options });
-        await announce(client, run, wait);
-      });
+    .choice("--attendance <mode>", "who answers approvals", ["auto", "attended", "unattended"])
+    .choice("--priority <level>", "which waiting work goes first (default: normal)", PRIORITIES)
+    .choice("--on-fail <action>", "undo every effect unless it completes", ["rollback"])
+    .withClient(async (client, workflow: string, { input, wait, tag, ...options }: RunFlags) => {
+      const run = await client.invoke(workflow, input, { as: systemUser(), tags: tag, ...options });
+      await announce(client, run, wait);
     });
 }
 

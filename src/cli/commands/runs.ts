@@ -1,9 +1,10 @@
 import type { Command } from "commander";
 import type { Paging } from "../../client/shapes.js";
 import type { RunSummary } from "../../run/documents/notices.js";
-import { filterOf, withFilter, type FilterFlags } from "../bulk.js";
-import { answer, define, print, withClient, withPaging } from "../command.js";
+import { filterFlags, filterOf, type FilterFlags } from "../bulk.js";
+import { define, print } from "../command.js";
 import { follow, printRun } from "../live.js";
+import { pagingFlags } from "../options.js";
 import { renderTags, renderTrace } from "../run-view.js";
 import { renderSteps } from "../steps-view.js";
 import { ago, inert, paintStatus, table } from "../terminal.js";
@@ -15,54 +16,46 @@ export function addRunsCommands(program: Command): void {
     .command("runs")
     .description("Find and look at runs, and retry, resume, stop, undo or erase them.");
 
-  withPaging(
-    withFilter(define(runs, "list", "List runs, newest first.", "runs list --status failed --ended-since 2h")),
-  ).action((flags: FilterFlags & Paging) => answer((client) => client.runs.list(filterOf(flags)), renderRuns));
+  define(runs, "list", "List runs, newest first.")
+    .examples("runs list --status failed --ended-since 2h")
+    .with(filterFlags, pagingFlags)
+    .answer((client, flags: FilterFlags & Paging) => client.runs.list(filterOf(flags)), renderRuns);
 
-  withFilter(define(runs, "count", "Count runs.", "runs count --tag customer=c7")).action((flags: FilterFlags) =>
-    answer(
-      async (client) => ({ count: await client.runs.count(filterOf(flags)) }),
+  define(runs, "count", "Count runs.")
+    .examples("runs count --tag customer=c7")
+    .with(filterFlags)
+    .answer(
+      async (client, flags: FilterFlags) => ({ count: await client.runs.count(filterOf(flags)) }),
       ({ count }) => String(count),
-    ),
-  );
+    );
 
-  define(runs, "show <id>", "Show a run as a tree of its steps, or a call to an agent.", "runs show run_k3v9").action(
-    (id: string) =>
-      withClient(async (client) => {
-        const run = await client.runs.show(id);
-        const isCall = run.agent_id !== null || (id.startsWith("call_") && id !== run.id);
-        if (isCall) print(await client.runs.showCall(id), (call) => renderCallOf(run, call));
-        else await printRun(client, run);
-      }),
-  );
+  define(runs, "show <id>", "Show a run as a tree of its steps, or a call to an agent.")
+    .examples("runs show run_k3v9")
+    .withClient(async (client, id: string) => {
+      const run = await client.runs.show(id);
+      const isCall = run.agent_id !== null || (id.startsWith("call_") && id !== run.id);
+      if (isCall) print(await client.runs.showCall(id), (call) => renderCallOf(run, call));
+      else await printRun(client, run);
+    });
 
-  define(
-    runs,
-    "steps <id>",
-    "Print every pass and attempt of every step, with its values.",
-    "runs steps run_k3v9",
-  ).action((id: string) => answer((client) => client.runs.steps(id), renderSteps));
+  define(runs, "steps <id>", "Print every pass and attempt of every step, with its values.")
+    .examples("runs steps run_k3v9")
+    .answer((client, id: string) => client.runs.steps(id), renderSteps);
 
-  define(runs, "trace <id>", "Print everything that happened in a run.", "runs trace run_k3v9 --json").action(
-    (id: string) => answer((client) => client.runs.trace(id), renderTrace),
-  );
+  define(runs, "trace <id>", "Print everything that happened in a run.")
+    .examples("runs trace run_k3v9 --json")
+    .answer((client, id: string) => client.runs.trace(id), renderTrace);
 
-  define(runs, "watch <id>", "Follow a run until it ends or is suspended.", "runs watch run_k3v9").action(
-    (id: string) => withClient((client) => follow(client, id, "suspended")),
-  );
+  define(runs, "watch <id>", "Follow a run until it ends or is suspended.")
+    .examples("runs watch run_k3v9")
+    .withClient((client, id: string) => follow(client, id, "suspended"));
 
-  define(
-    runs,
-    "export <id>",
-    "Write a run's results, errors, rollbacks and messages under .agent/.",
-    "runs export run_k3v9",
-  )
+  define(runs, "export <id>", "Write a run's results, errors, rollbacks and messages under .agent/.")
+    .examples("runs export run_k3v9")
     .option("--dir <folder>", "where .agent/ goes (default: here)")
-    .action((id: string, { dir }: { dir?: string }) =>
-      answer(
-        (client) => client.runs.export(id, dir),
-        (paths) => paths.map(inert).join("\n") || "The call is not done yet.",
-      ),
+    .answer(
+      (client, id: string, { dir }: { dir?: string }) => client.runs.export(id, dir),
+      (paths) => paths.map(inert).join("\n") || "The call is not done yet.",
     );
 
   addRepairCommands(runs);

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import type { Command } from "commander";
 import type { ServerOptions } from "../../server/server.js";
 import { connection, define, print } from "../command.js";
-import { withPort } from "../options.js";
+import { portFlag } from "../options.js";
 
 const WAY_IN = "To get in: invoq tokens create NAME --rights enqueue,approve,operate";
 
@@ -11,8 +11,9 @@ export function toldToStop(): Promise<unknown> {
 }
 
 export function addServeCommand(program: Command): void {
-  const description = "Serve the HTTP API and the console until SIGINT or SIGTERM.";
-  withPort(define(program, "serve", description, "serve", "serve --host 0.0.0.0 --port 8080"))
+  define(program, "serve", "Serve the HTTP API and the console until SIGINT or SIGTERM.")
+    .examples("serve", "serve --host 0.0.0.0 --port 8080")
+    .with(portFlag)
     .option("--host <address>", "the address to listen on (default: 127.0.0.1)")
     .action(async (options: ServerOptions) => {
       const told = toldToStop();

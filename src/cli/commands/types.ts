@@ -4,12 +4,13 @@ import type { Command } from "commander";
 import { InvoqError, messageOf } from "../../errors.js";
 import type { ProjectOptions } from "../../project/project.js";
 import { define, print } from "../command.js";
-import { withCatalog } from "../options.js";
+import { catalogFlags } from "../options.js";
 import { inert } from "../terminal.js";
 
 export function addTypesCommand(program: Command): void {
-  const description = "Write the workflows' inputs and results as TypeScript declarations. Needs no Redis.";
-  withCatalog(define(program, "types", description, "types", "types --out src/workflows.d.ts"))
+  define(program, "types", "Write the workflows' inputs and results as TypeScript declarations. Needs no Redis.")
+    .examples("types", "types --out src/workflows.d.ts")
+    .with(catalogFlags)
     .option("--out <file>", "where to write them", "workflows.d.ts")
     .action(async ({ out, ...options }: ProjectOptions & { out: string }) => {
       const [{ readProject, requireValid }, { declarationsOf, HEADING }] = await Promise.all([

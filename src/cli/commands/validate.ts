@@ -4,14 +4,15 @@ import type { ProjectOptions } from "../../project/project.js";
 import { DEFAULT_QUEUE } from "../../run/catalog.js";
 import { define, list, print } from "../command.js";
 import { EXIT } from "../exit.js";
-import { withProject } from "../options.js";
+import { projectFlags } from "../options.js";
 import { paragraphs } from "../terminal.js";
 
 type Flags = ProjectOptions & { strict?: boolean; queues?: string[] };
 
 export function addValidateCommand(program: Command): void {
-  const description = "Check a catalog, with its handlers and registry. Needs no Redis.";
-  withProject(define(program, "validate [path]", description, "validate", "validate catalog/refund.yaml --strict"))
+  define(program, "validate [path]", "Check a catalog, with its handlers and registry. Needs no Redis.")
+    .examples("validate", "validate catalog/refund.yaml --strict")
+    .with(projectFlags)
     .option("--queues <a,b>", "the queues of the worker to check it for (default: default)", list)
     .option("--strict", "fail on warnings too")
     .action(async (catalog: string | undefined, { strict, queues = [DEFAULT_QUEUE], ...options }: Flags) => {

@@ -1,12 +1,13 @@
 import type { Command } from "commander";
 import type { WorkerOptions } from "../../worker/worker.js";
 import { connection, count, define, duration, durationWithUnit, list } from "../command.js";
-import { port, withCatalog } from "../options.js";
+import { catalogFlags, port } from "../options.js";
 import { toldToStop } from "./serve.js";
 
 export function addWorkerCommand(program: Command): void {
-  const description = "Run workflows until SIGINT or SIGTERM.";
-  withCatalog(define(program, "worker", description, "worker", "worker --queues default,deploys --grace 20m"))
+  define(program, "worker", "Run workflows until SIGINT or SIGTERM.")
+    .examples("worker", "worker --queues default,deploys --grace 20m")
+    .with(catalogFlags)
     .option("--concurrency <n>", "steps at once, on each queue (default: 50)", count)
     .option("--queues <a,b>", "the queues to take steps from (default: default)", list)
     .option("--lock-duration <duration>", "how long a silent worker keeps its steps (default: 15s)", duration)
