@@ -1,4 +1,5 @@
 // What all commands share: the global options, a client that is closed afterwards, and the two kinds of output.
+import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { Command, InvalidArgumentError, Option } from "commander";
 import { connect, type Client, type ClientOptions } from "../client/client.js";
@@ -79,6 +80,10 @@ export function define(parent: Command, usage: string, description: string): Sub
 
 export function print<Value>(value: Value, render: (value: Value) => string): void {
   console.log(globals.json ? inertJson(value, 2) : render(value));
+}
+
+export function toldToStop(): Promise<unknown> {
+  return Promise.race([once(process, "SIGINT"), once(process, "SIGTERM")]);
 }
 
 export function count(text: string): number {

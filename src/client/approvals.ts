@@ -78,18 +78,8 @@ function leavesOf(value: Json | undefined): string[] {
   return typeof value === "object" ? Object.values(value).flatMap(leavesOf) : [String(value)];
 }
 
-function searchable({
-  approval_id,
-  run_id,
-  caller_id,
-  tags,
-  path,
-  step,
-  purpose,
-  requested_by,
-  shown,
-  inputs,
-}: Approval): string {
+function searchable(item: Approval): string {
+  const { approval_id, run_id, caller_id, tags, path, step, purpose, requested_by, shown, inputs } = item;
   const pairs = Object.entries(tags).map((tag) => tag.join("="));
   return leavesOf([approval_id, run_id, caller_id, pairs, path, step, purpose, requested_by, shown, inputs]).join("\n");
 }

@@ -42,7 +42,6 @@ export const bulkOptions = {
   onProgress: callable.optional(),
 };
 export const ofWorkflow = { ...bulkOptions, workflow: name.optional() };
-export type ParsedBulkOptions = z.output<z.ZodObject<typeof bulkOptions>>;
 
 const AT_ONCE = 20;
 
@@ -51,7 +50,7 @@ export class Bulk {
 
   constructor(
     readonly store: RunStore,
-    readonly options: ParsedBulkOptions,
+    readonly options: z.output<z.ZodObject<typeof bulkOptions>>,
   ) {}
 
   /** The audit entry comes first, so that an interrupted command has one too. */

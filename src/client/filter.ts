@@ -6,7 +6,7 @@ import { LISTED_STATUSES, type ListedStatus, type Tags } from "../run/run.js";
 import type { RunStore } from "../store/run-store.js";
 import { moment, type Moment } from "../util/options.js";
 import { callerId, tags } from "./invoke.js";
-import { resolveRun } from "./resolve.js";
+import { runIdOf } from "./resolve.js";
 
 /** A run has to meet all of these. */
 export interface RunFilter {
@@ -65,7 +65,7 @@ export async function queryOf(
     max: until && until(now) - 1,
     minEnd: endedSince?.(now),
     maxEnd: endedUntil && endedUntil(now) - 1,
-    parent: parent && (await resolveRun(store, parent)).runId,
+    parent: parent && (await runIdOf(store, parent)),
     items: items === true || parent !== undefined,
   };
 }

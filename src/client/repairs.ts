@@ -7,12 +7,11 @@ import { allRunIds } from "../operations/runs/search.js";
 import type { Resumption } from "../run/blocked/resume.js";
 import { timestamp, type RunContext } from "../run/context.js";
 import { cancel, rollBackRun } from "../run/lifecycle.js";
-import type { RunStore } from "../store/run-store.js";
 import { chunks } from "../util/arrays.js";
 import { toJsonObject } from "../util/values.js";
-import type { Bulk, BulkResult, ParsedBulkOptions } from "./bulk.js";
+import type { Bulk, BulkResult } from "./bulk.js";
 import { conditionsOf, queryOf, type ParsedFilter } from "./filter.js";
-import { notFound, resolveRun, RUN } from "./resolve.js";
+import { notFound, RUN, runIdOf } from "./resolve.js";
 
 /** An id is for a dry run of that one. */
 type Target = ParsedFilter | string;
@@ -22,7 +21,7 @@ async function begin(bulk: Bulk, action: string, filter: Target): Promise<string
   const { store } = bulk;
   if (typeof filter === "string") {
     bulk.result.matched = 1;
-    return [(await resolveRun(store, filter)).runId];
+    return [await runIdOf(store, filter)];
   }
   conditionsOf(filter);
   const query = await queryOf(store, filter);
@@ -82,7 +81,7 @@ export async function eraseAll(filter: ParsedFilter, bulk: Bulk): Promise<BulkRe
   return bulk.each([...closed, ...gone], async (id) => options.dryRun || erasure.delete(id));
 }
 
-export async function eraseOne(store: RunStore, runId: string, { as, dryRun }: ParsedBulkOptions): Promise<BulkResult> {
+export async function eraseOne(runId: string, { store, options: { as, dryRun } }: Bulk): Promise<BulkResult> {
   await store.now();
   const erasure = new Erasure(store, as, dryRun);
   const kept = await erasure.add(runId);

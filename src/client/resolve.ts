@@ -49,6 +49,10 @@ export async function resolveRun(
   return { runId: theOnly(matches, subject, id), number: parsed?.number ?? null };
 }
 
+export async function runIdOf(store: RunStore, id: string): Promise<string> {
+  return (await resolveRun(store, id)).runId;
+}
+
 export interface Numbered extends Subject {
   /** The numbers that exist in a run, or which of its counts says how many there are. */
   numbers: ((ctx: RunContext) => number[]) | keyof Run["counts"];

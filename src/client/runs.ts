@@ -20,7 +20,7 @@ import { queryOf, runFilter, type ParsedFilter, type RunFilter } from "./filter.
 import { follow, type FollowOptions, type RunChange } from "./follow.js";
 import { handleOf, type RunHandle } from "./invoke.js";
 import { cancelAll, eraseAll, eraseOne, resumeAll, retryAll, rollBackAll } from "./repairs.js";
-import { CALL, resolveRun, theOnly } from "./resolve.js";
+import { CALL, resolveRun, runIdOf, theOnly } from "./resolve.js";
 import { acting, actor, paging, remark, type Acting, type Paging } from "./shapes.js";
 import { until, waiting, type WaitOptions } from "./until.js";
 import { showRun } from "./waits.js";
@@ -66,7 +66,7 @@ export class Runs {
   async list(options: RunFilter & Paging = {}): Promise<RunSummary[]> {
     const { store } = this;
     const { limit, after, ...conditions } = parse(listing, options);
-    const last = after ? (await resolveRun(store, after)).runId : undefined;
+    const last = after ? await runIdOf(store, after) : undefined;
     const found = [];
     for await (const run of searchRuns(store, await queryOf(store, conditions), limit, last))
       if (found.push(summaryOf(run)) === limit) break;
@@ -78,12 +78,12 @@ export class Runs {
   }
 
   async show(id: string): Promise<RunDocument> {
-    return showRun(this.store, (await resolveRun(this.store, id)).runId);
+    return showRun(this.store, await runIdOf(this.store, id));
   }
 
   /** Every pass and attempt of every step, nested ones too, in the order in which they began. */
   async steps(id: string): Promise<StepDocument[]> {
-    const { runId } = await resolveRun(this.store, id);
+    const runId = await runIdOf(this.store, id);
     // In this order, so that the record has the values of all that the trace tells of.
     const trace = traceDocuments(await readTrace(this.store, runId));
     return stepDocuments(await view(this.store, runId), trace);
@@ -99,12 +99,11 @@ export class Runs {
 
   /** A way to wait for a run that was started elsewhere. */
   async handle(id: string): Promise<RunHandle> {
-    return handleOf(this.store, (await resolveRun(this.store, id)).runId, false);
+    return handleOf(this.store, await runIdOf(this.store, id), false);
   }
 
   async trace(id: string): Promise<TraceDocument[]> {
-    const { runId } = await resolveRun(this.store, id);
-    return traceDocuments(await readTrace(this.store, runId));
+    return traceDocuments(await readTrace(this.store, await runIdOf(this.store, id)));
   }
 
   /** Calls back with the trace so far whenever it has grown, from `from` on, and resolves when the run has ended. */
@@ -113,12 +112,12 @@ export class Runs {
     onProgress: (trace: TraceDocument[], from: number) => void,
     options: WatchOptions = {},
   ): Promise<RunDocument> {
-    return watch(this.store, (await resolveRun(this.store, id)).runId, onProgress, options);
+    return watch(this.store, await runIdOf(this.store, id), onProgress, options);
   }
 
   /** Yields what happens in the run, and ends when that has. */
   async *follow(id: string, options: FollowOptions = {}): AsyncGenerator<RunChange> {
-    yield* follow(this.store, (await resolveRun(this.store, id)).runId, options);
+    yield* follow(this.store, await runIdOf(this.store, id), options);
   }
 
   /** A new run that goes on from where this one went wrong. It reuses what still stands, and no approval. */
@@ -128,7 +127,7 @@ export class Runs {
   async retry(id: string | RunFilter, options: BulkOptions = {}): Promise<RunHandle | BulkResult> {
     if (typeof id !== "string" || options.dryRun) return retryAll(targetOf(id), this.bulk(options));
     const { as } = parse(acting, options);
-    const { runId, created } = await retryRun(this.store, (await resolveRun(this.store, id)).runId, as);
+    const { runId, created } = await retryRun(this.store, await runIdOf(this.store, id), as);
     return handleOf(this.store, runId, created);
   }
 
@@ -140,7 +139,7 @@ export class Runs {
     const { output, notHappened, step, ...how } = parse(resuming, options);
     const what = { by: how.as, notHappened, step, output: output === undefined ? undefined : toJson(output, "output") };
     if (typeof id !== "string" || how.dryRun) return resumeAll(targetOf(id), new Bulk(this.store, how), what);
-    const { runId } = await resolveRun(this.store, id);
+    const runId = await runIdOf(this.store, id);
     await resume(this.store, runId, what);
     return look(this.store, runId, runDocument);
   }
@@ -148,7 +147,7 @@ export class Runs {
   /** Writes the run's files under `.agent/` in `folder`, and returns their paths. */
   async export(id: string, folder = "."): Promise<string[]> {
     const { exportRun } = await import("../operations/runs/artifacts.js");
-    return exportRun(this.store, (await resolveRun(this.store, id)).runId, folder);
+    return exportRun(this.store, await runIdOf(this.store, id), folder);
   }
 
   /** Returns once the cancellation is stored. The run is `compensating` while anything is being undone. */
@@ -161,18 +160,17 @@ export class Runs {
       return cancelAll(targetOf(id), new Bulk(this.store, rest), reason);
     }
     const { as, reason } = parse(cancelling, options);
-    const { runId } = await resolveRun(this.store, id);
+    const runId = await runIdOf(this.store, id);
     await update(this.store, runId, (ctx) => cancel(ctx, as, reason ?? null), { durable: true });
     return look(this.store, runId, runDocument);
   }
 
   /** Removes closed runs, with their retries and items, and their values from wherever else Redis has them. */
   async erase(id: string | RunFilter, options: BulkOptions = {}): Promise<BulkResult> {
-    const { store } = this;
-    const how = parse(inBulk, options);
-    if (typeof id !== "string") return eraseAll(parse(filter, id), new Bulk(store, how));
+    const bulk = this.bulk(options);
+    if (typeof id !== "string") return eraseAll(parse(filter, id), bulk);
     // The audit log outlives the run.
-    return eraseOne(store, isWholeRunId(id) ? id : (await resolveRun(store, id)).runId, how);
+    return eraseOne(isWholeRunId(id) ? id : await runIdOf(this.store, id), bulk);
   }
 
   /** Undoes what an ended run left standing, and returns when that is done or needs a person. By filter, it does not wait. */
@@ -182,7 +180,7 @@ export class Runs {
   async rollback(id: string | RunFilter, options: BulkOptions = {}): Promise<RunDocument | BulkResult> {
     if (typeof id !== "string" || options.dryRun) return rollBackAll(targetOf(id), this.bulk(options));
     const { as, signal, wait } = parse(rollingBack, options);
-    const { runId } = await resolveRun(this.store, id);
+    const runId = await runIdOf(this.store, id);
     await update(this.store, runId, (ctx) => rollBackRun(ctx, as), { durable: true });
     return until(this.store, runId, ({ tasks }) => !wait || tasks.length === 0, runDocument, signal);
   }

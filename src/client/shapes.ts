@@ -10,7 +10,7 @@ export interface Paging {
   after?: string | undefined;
 }
 
-export const LONGEST_PAGE = 10_000;
+const LONGEST_PAGE = 10_000;
 export const paging = { limit: z.int().min(1).max(LONGEST_PAGE).default(100), after: z.string().optional() };
 
 export interface Acting {

@@ -6,18 +6,7 @@ import { awaitsAdmission } from "../operations/limits/admission.js";
 import { look } from "../operations/runs/view.js";
 import { stepOf, type RunContext } from "../run/context.js";
 import { runDocument, type RunDocument } from "../run/documents/run.js";
-import { type Waiting } from "../run/documents/waiting.js";
-import type { Run } from "../run/run.js";
 import type { RunStore } from "../store/run-store.js";
-
-export async function showRun(store: RunStore, runId: string): Promise<RunDocument> {
-  const { run, lists, shown } = await look(store, runId, (ctx) => ({
-    run: ctx.run,
-    lists: listsOf(ctx),
-    shown: runDocument(ctx),
-  }));
-  return { ...shown, waiting_for: await waitsOf(store, run, lists, shown.waiting_for) };
-}
 
 /** Each with the workflows that its items are part of. */
 function listsOf(ctx: RunContext): { step: string; path: string[] }[] {
@@ -27,16 +16,15 @@ function listsOf(ctx: RunContext): { step: string; path: string[] }[] {
   });
 }
 
-async function waitsOf(
-  store: RunStore,
-  run: Run,
-  lists: ReturnType<typeof listsOf>,
-  waits: Waiting[],
-): Promise<Waiting[]> {
+export async function showRun(store: RunStore, runId: string): Promise<RunDocument> {
+  const [run, lists, shown] = await look(store, runId, (ctx) => [ctx.run, listsOf(ctx), runDocument(ctx)] as const);
+  const waits = shown.waiting_for;
   if (run.endedAt === null) await readPaused(store);
   const paused = run.endedAt === null ? pausedBy(store, run) : undefined;
-  if (paused !== undefined && run.status === "pending")
-    return [{ kind: "paused", step: null, workflow: paused }, ...waits.filter(({ kind }) => kind === "time")];
+  if (paused !== undefined && run.status === "pending") {
+    const delays = waits.filter(({ kind }) => kind === "time");
+    return { ...shown, waiting_for: [{ kind: "paused", step: null, workflow: paused }, ...delays] };
+  }
   for (const task of await queuedTasks(store, run)) {
     const { step, queue } = task;
     const workflow = pausedBy(store, run, task);
@@ -48,5 +36,5 @@ async function waitsOf(
     const workflow = path.find((name) => store.paused.includes(name));
     if (workflow) waits.push({ kind: "paused", step, workflow });
   }
-  return waits;
+  return shown;
 }

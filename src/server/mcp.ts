@@ -48,7 +48,7 @@ function unchecked(schema: JsonObject): StandardSchemaWithJSON<JsonObject> {
   return { "~standard": { ...z.custom<JsonObject>()["~standard"], jsonSchema } };
 }
 
-export interface McpCaller extends Pick<Principal, "name" | "workflows"> {
+interface McpCaller extends Pick<Principal, "name" | "workflows"> {
   /** Hears of what a caller is told only in general terms. */
   onError: (error: unknown) => void;
 }

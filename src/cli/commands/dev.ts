@@ -6,12 +6,11 @@ import { EVERY_ROLE } from "../../client/tokens.js";
 import { InvoqError, messageOf, unlessGone } from "../../errors.js";
 import { freePort } from "../../local-redis/ports.js";
 import { RIGHTS } from "../../operations/admin/tokens.js";
-import { define, globals, print } from "../command.js";
+import { define, globals, print, toldToStop } from "../command.js";
 import { announceDev, claimDevFolder, DEV_FOLDER, recall, remember } from "../dev/folder.js";
 import type { DevProject } from "../dev/reload.js";
 import { catalogFlags, port, portFlag } from "../options.js";
 import { fields } from "../terminal.js";
-import { toldToStop } from "./serve.js";
 
 interface DevOptions extends DevProject {
   port?: number;

@@ -3,9 +3,8 @@ import type { Command } from "commander";
 import { actor } from "../../client/shapes.js";
 import { messageOf } from "../../errors.js";
 import { parse } from "../../util/options.js";
-import { define, list } from "../command.js";
+import { define, list, toldToStop } from "../command.js";
 import { complain } from "../terminal.js";
-import { toldToStop } from "./serve.js";
 
 export function addMcpCommand(program: Command): void {
   define(program, "mcp", "Offer workflows as tools to an MCP client, over stdio.")

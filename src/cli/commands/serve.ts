@@ -1,14 +1,9 @@
-import { once } from "node:events";
 import type { Command } from "commander";
 import type { ServerOptions } from "../../server/server.js";
-import { connection, define, print } from "../command.js";
+import { connection, define, print, toldToStop } from "../command.js";
 import { portFlag } from "../options.js";
 
 const WAY_IN = "To get in: invoq tokens create NAME --rights enqueue,approve,operate";
-
-export function toldToStop(): Promise<unknown> {
-  return Promise.race([once(process, "SIGINT"), once(process, "SIGTERM")]);
-}
 
 export function addServeCommand(program: Command): void {
   define(program, "serve", "Serve the HTTP API and the console until SIGINT or SIGTERM.")

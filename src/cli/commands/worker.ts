@@ -1,8 +1,7 @@
 import type { Command } from "commander";
 import type { WorkerOptions } from "../../worker/worker.js";
-import { connection, count, define, duration, durationWithUnit, list } from "../command.js";
+import { connection, count, define, duration, durationWithUnit, list, toldToStop } from "../command.js";
 import { catalogFlags, port } from "../options.js";
-import { toldToStop } from "./serve.js";
 
 export function addWorkerCommand(program: Command): void {
   define(program, "worker", "Run workflows until SIGINT or SIGTERM.")

@@ -6,15 +6,23 @@ import { ask, prepare, show } from "./dialog.js";
 import { h, steady, type Child } from "./dom.js";
 import { editedIn, editorOf, withEdit } from "./editing.js";
 import { asked, badge, banner, button, controls, facts, labelled, link, muted, sentence, when } from "./parts.js";
-import { change, inWords, isSame, labelOf, memberOf, membersOf, rows, section, value, type Row } from "./values.js";
+import {
+  change,
+  inWords,
+  isSame,
+  labelOf,
+  memberOf,
+  membersOf,
+  oneLine,
+  rows,
+  section,
+  value,
+  type Row,
+} from "./values.js";
 import { mayOperate, type Visit } from "./visit.js";
 import { cast, outcomeOf } from "./voting.js";
 
 const RECHECK = "the recheck";
-
-export function titleOf({ purpose }: Approval): string {
-  return purpose.trim().replaceAll("\n", " ");
-}
 
 export function statusOf({ status, votes, min_approvers, edited }: Approval): Child {
   if (status === "approved" && edited) return badge(status, "approved with changes");
@@ -80,10 +88,10 @@ export async function approvalPage(visit: Visit): Promise<Child> {
   const origin = mayOperate(visit) ? link(`#/runs/${run_id}`, workflow) : workflow;
   return [
     h("p", { class: "eyebrow" }, h("span", {}, origin), statusOf(item)),
-    h("h1", {}, titleOf(item)),
+    h("h1", {}, oneLine(item.purpose)),
     steady(
       "request",
-      h("p", {}, item.goal.trim().replaceAll("\n", " ")),
+      h("p", {}, oneLine(item.goal)),
       facts({
         Asked: asked(item),
         Needs: `${item.min_approvers === 1 ? "One approval" : `${item.min_approvers} approvals`}${item.role ? ` from ${item.role}` : ""}`,
@@ -132,7 +140,7 @@ function state({ me }: Visit, item: Request): Child {
 /** It leads on to the same confirmation as any approval, which shows what was typed as it has been understood. */
 function edit(visit: Visit, item: Request): void {
   const { form, read } = editorOf(item);
-  prepare(["Edit: ", titleOf(item)], form, () => {
+  prepare(["Edit: ", oneLine(item.purpose)], form, () => {
     const set = read();
     if (typeof set === "string") return set;
     decide(visit, item, "approve", Object.keys(set).length > 0 ? set : undefined);
@@ -146,7 +154,7 @@ function decide({ me }: Visit, item: Request, verb: "approve" | "reject", set?: 
     ? { label: "Note for the audit log (optional)" }
     : { label: "Why do you reject it?", hint: "Whoever asked for this will read your reason.", isRequired: true };
   ask({
-    title: [approves ? "Approve: " : "Reject: ", titleOf(item)],
+    title: [approves ? "Approve: " : "Reject: ", oneLine(item.purpose)],
     about: [
       muted(inWords(item.path[0] ?? ""), ", asked ", asked(item), "."),
       set && section("Your changes", rows(editedIn(item, set)), "changed"),

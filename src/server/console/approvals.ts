@@ -1,11 +1,11 @@
 // The approval queue. Nothing is decided here: a card leads to its request.
 import type { Approval } from "../../run/documents/notices.js";
 import { request, unlessGone, type Request } from "./api.js";
-import { contextOf, coveredBy, statusOf, titleOf } from "./approval.js";
+import { contextOf, coveredBy, statusOf } from "./approval.js";
 import { h, type Child } from "./dom.js";
 import { editedFirst } from "./editing.js";
 import { asked, badge, card, choice, counted, field, filters, link, listed, muted } from "./parts.js";
-import { inWords, membersOf, rows } from "./values.js";
+import { inWords, membersOf, oneLine, rows } from "./values.js";
 import { Listing, perVisit, type Visit } from "./visit.js";
 
 const PAGE_SIZE = "25";
@@ -66,8 +66,8 @@ function approvalCard({ first, latest }: Row): Child {
     id,
     [inWords(path[0] ?? ""), latest ? statusOf(latest) : badge("gone", "no longer kept")],
     [
-      h("h2", { id }, titleOf(first)),
-      muted("goal" in first && `${first.goal.trim().replaceAll("\n", " ")} `, "Asked ", asked(first), "."),
+      h("h2", { id }, oneLine(first.purpose)),
+      muted("goal" in first && `${oneLine(first.goal)} `, "Asked ", asked(first), "."),
       h("div", { class: "glance" }, rows(values)),
     ],
     link(`#/approvals/${id}`, latest?.status === "pending" ? "Review" : "Open", "button"),

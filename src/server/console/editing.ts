@@ -6,12 +6,6 @@ import { h, type Child } from "./dom.js";
 import { labelled } from "./parts.js";
 import { change, isSame, labelOf, memberOf, membersOf, section, value, type Naming, type Row } from "./values.js";
 
-export interface Editor {
-  form: Child;
-  /** Only the fields that have been changed, or else what is wrong with one. */
-  read: () => JsonObject | string;
-}
-
 const EXACT_DIGITS = 15;
 const HOLDERS: Record<string, string> = { invoke: "input", delegate: "task" };
 
@@ -61,7 +55,8 @@ export function withEdit(item: Request, set: JsonObject): Request {
   return { ...item, inputs, shown, changes: [], edited: null };
 }
 
-export function editorOf(item: Request): Editor {
+/** `read` gives only the fields that have been changed, or else what is wrong with one. */
+export function editorOf(item: Request): { form: Child; read: () => JsonObject | string } {
   const fields = item.editable.map((name) => {
     const was = memberOf(fieldsOf(item), name);
     const text = typeof was === "string" ? was : was === null ? "" : JSON.stringify(was);

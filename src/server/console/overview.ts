@@ -1,37 +1,29 @@
 // The operator's first page: whether all is well.
 import type { Overview } from "../../client/overview.js";
 import type { WorkflowDocument } from "../../client/workflows.js";
+import type { Failures } from "../../operations/runs/failures.js";
 import type { SuspensionCause } from "../../operations/runs/suspensions.js";
 import { request } from "./api.js";
 import { ask } from "./dialog.js";
 import { h, steady, type Child } from "./dom.js";
 import { badge, banner, button, counted, link, muted, sentence } from "./parts.js";
 import { tile } from "./runs.js";
-import { inWords } from "./values.js";
-import { addressOf, Growing, perVisit, type Visit } from "./visit.js";
+import { inWords, oneLine } from "./values.js";
+import { addressOf, growing, type Visit } from "./visit.js";
 
 const ENDINGS = { failed: "failed", escalated: "escalated", replan_required: "needed a new plan" };
 
-const rowsOf = perVisit(() => ({
-  failures: new Growing<Overview["failures"][number]>(),
-  suspended: new Growing<SuspensionCause>(),
-  workflows: new Growing<WorkflowDocument>(),
-}));
+const cleared = <Cause>(cause: Cause): Cause => ({ ...cause, count: 0 });
+const failuresOf = growing<Failures>((row) => `${row.workflow} ${row.status} ${String(row.reason)}`, cleared);
+const suspendedOf = growing<SuspensionCause>((row) => `${row.workflow} ${row.reason} ${String(row.items)}`, cleared);
+const workflowsOf = growing<WorkflowDocument>(({ name }) => name);
 
 export async function overviewPage(visit: Visit): Promise<Child> {
   const [overview, { items }] = await Promise.all([request("GET overview"), request("GET workflows")]);
   const { open, workers, queues } = overview;
-  const failures = rowsOf(visit).failures.take(
-    overview.failures,
-    ({ workflow, status, reason }) => `${workflow} ${status} ${String(reason)}`,
-    (gone) => ({ ...gone, count: 0 }),
-  );
-  const suspended = rowsOf(visit).suspended.take(
-    overview.suspended.causes,
-    ({ workflow, reason, items }) => `${workflow} ${reason} ${String(items)}`,
-    (gone) => ({ ...gone, count: 0 }),
-  );
-  const workflows = rowsOf(visit).workflows.take(items, ({ name }) => name);
+  const failures = failuresOf(visit, overview.failures);
+  const suspended = suspendedOf(visit, overview.suspended.causes);
+  const workflows = workflowsOf(visit, items);
   const tiles = [
     tile("#/approvals", open.approvals, "approvals"),
     tile("#/inbox", open.inbox, "in the inbox"),
@@ -110,7 +102,7 @@ function suspendedRow({ workflow, reason, items, count }: SuspensionCause): Chil
   return causeRow(address, workflow, [reason], counted(count, items ? "item" : "run"));
 }
 
-function failureRow({ workflow, status, reason, count }: Overview["failures"][number]): Child {
+function failureRow({ workflow, status, reason, count }: Failures): Child {
   const address = addressOf("runs", { status, workflow, reason: reason ?? "", ended_since: "1d" });
   const cause = status === "failed" ? [reason ?? "other"] : [status, ...(reason ? [reason] : [])];
   return causeRow(address, workflow, cause, counted(count, "run"));
@@ -130,7 +122,7 @@ function workflowRow({ name, paused, goal }: WorkflowDocument): Child {
   const act = (): Promise<Child> =>
     request(`POST workflows/:id/${verb}`, { id: name }).then(() => `${name} is ${verb}d.`);
   const title = `${inWords(verb)} ${name}`;
-  const about = [h("p", {}, goal.trim().replaceAll("\n", " ")), h("p", {}, meaning)];
+  const about = [h("p", {}, oneLine(goal)), h("p", {}, meaning)];
   return h(
     "li",
     { class: "line", "data-key": name },

@@ -4,7 +4,6 @@ import type { RunError } from "../../run/documents/notices.js";
 import type { RunDocument } from "../../run/documents/run.js";
 import type { Waiting } from "../../run/documents/waiting.js";
 import { request, type RunVerb } from "./api.js";
-import { titleOf } from "./approval.js";
 import { conversation } from "./conversation.js";
 import { h, steady, type Child } from "./dom.js";
 import { asked, badge, banner, controls, counted, facts, link, muted, place, sentence, span, when } from "./parts.js";
@@ -12,7 +11,7 @@ import { RUN_VERBS, runButton } from "./repairs.js";
 import { itemCounts, nameOf, statusOf } from "./runs.js";
 import { suspension } from "./suspension.js";
 import { timeline } from "./timeline.js";
-import { membersOf, rows, section, value } from "./values.js";
+import { membersOf, oneLine, rows, section, value } from "./values.js";
 import { addressOf, mayOperate, perVisit, type Visit } from "./visit.js";
 
 type Refusals = Replies["RunRefusals"];
@@ -120,7 +119,7 @@ function refusedSteps({ approvals }: RunDocument): Child {
     const why = vote
       ? ["Rejected by ", h("bdi", {}, vote.by), vote.note ? [": ", h("bdi", {}, vote.note)] : "."]
       : "Nobody approved it in time.";
-    return banner("wait", h("strong", {}, "Not done: ", titleOf(approval)), h("br"), why);
+    return banner("wait", h("strong", {}, "Not done: ", oneLine(approval.purpose)), h("br"), why);
   });
 }
 

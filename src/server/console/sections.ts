@@ -13,7 +13,7 @@ import type { Visit } from "./visit.js";
 
 /** Fetches a page's data and draws it afresh. */
 type Draw = (visit: Visit) => Promise<Child>;
-export type Section = { path: string; title: string; rights: Principal["rights"]; list: Draw; item?: Draw };
+type Section = { path: string; title: string; rights: Principal["rights"]; list: Draw; item?: Draw };
 
 const SECTIONS: Section[] = [
   { path: "overview", title: "Overview", rights: ["operate"], list: overviewPage },

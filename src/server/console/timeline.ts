@@ -6,7 +6,7 @@ import { show } from "./dialog.js";
 import { h, svg, type Child } from "./dom.js";
 import { badge, banner, empty, facts, place, sentence, span, toneOf, when } from "./parts.js";
 import { section, value } from "./values.js";
-import { Growing, perVisit, type Visit } from "./visit.js";
+import { growing, type Visit } from "./visit.js";
 
 const MOST = { most: 20 };
 
@@ -24,7 +24,7 @@ interface Bar {
   details: () => Child;
 }
 
-const barsOf = perVisit(() => new Growing<Bar>());
+const barsOf = growing<Bar>(({ key }) => key);
 
 function stepBar(step: StepDocument, index: number, base: number): Bar {
   const { path, pass, attempt, status, reused, own_ms, waited_ms, input, output, error, note, effects } = step;
@@ -88,7 +88,7 @@ export function timeline(visit: Visit, run: RunDocument, steps: StepDocument[]):
     ...run.effects.flatMap((effect) => undoBar(effect, now)),
   ];
   found.sort((a, b) => a.from - b.from);
-  const bars = barsOf(visit).take(found, ({ key }) => key);
+  const bars = barsOf(visit, found);
   const end = bars.reduce((last, { from, to }) => Math.max(last, to ?? from), Math.max(now, start + 1));
   const percent = (ms: number): number => (100 * ms) / (end - start);
   const rect = (from: number, to: number, kind: string): Child => {

@@ -21,6 +21,10 @@ export function inWords(name: string): string {
   return words.charAt(0).toUpperCase() + words.slice(1);
 }
 
+export function oneLine(text: string): string {
+  return text.trim().replaceAll("\n", " ");
+}
+
 export function labelOf(name: string, { labels = {}, path = "" }: Naming): string {
   return (Object.hasOwn(labels, `${path}.${name}`) && labels[`${path}.${name}`]) || inWords(name);
 }

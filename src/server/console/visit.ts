@@ -55,20 +55,25 @@ export class Listing<Item, Row> {
   }
 }
 
-export interface RowMaker<Item, Row> {
+interface RowMaker<Item, Row> {
   first: (item: Item) => Row | Promise<Row>;
   /** @param item Absent once it has left the page. */
   later: (row: Row, item?: Item) => Row | Promise<Row>;
 }
 
-/** Keeps rows in the order in which they were first seen, with the latest of each. New ones go last, and none goes. */
-export class Growing<Item> {
-  private readonly byKey = new Map<string, Item>();
-
-  /** @param gone What becomes of one that is no longer among them. */
-  take(items: Item[], keyOf: (item: Item) => string, gone: (item: Item) => Item = (item) => item): Item[] {
-    for (const [key, item] of this.byKey) this.byKey.set(key, gone(item));
-    for (const item of items) this.byKey.set(keyOf(item), item);
-    return [...this.byKey.values()];
-  }
+/**
+ * Keeps a visit's rows in the order in which they were first seen, with the latest of each. New ones go last, and none goes.
+ * @param gone What becomes of one that is no longer among them.
+ */
+export function growing<Item>(
+  keyOf: (item: Item) => string,
+  gone = (item: Item): Item => item,
+): (visit: Visit, items: Item[]) => Item[] {
+  const seenIn = perVisit(() => new Map<string, Item>());
+  return (visit, items) => {
+    const seen = seenIn(visit);
+    for (const [key, item] of seen) seen.set(key, gone(item));
+    for (const item of items) seen.set(keyOf(item), item);
+    return [...seen.values()];
+  };
 }
