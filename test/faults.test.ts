@@ -12,18 +12,15 @@ import { until } from "./support/until.js";
 import { createWorld, QUICK } from "./support/world.js";
 
 const paying = { workflows: { w: [step("pay"), step("tell")] }, capabilities: { pay: UNDOABLE } };
-/** The job of a step in the same workflow would be added by the commit itself. */
 const nested = { ...paying, workflows: { w: [step("pay"), invoke("inner")], inner: [step("tell")] } };
 const RESULT = /"outcome":"succeeded"/;
-const NEXT_JOB = /:q:steps[^]*tell/;
 
 test.each([
   ["before", "the claim", CLAIM, ["pay", "tell"]],
   ["after", "the claim", CLAIM, ["undo pay"]],
   ["before", "the result is stored", RESULT, ["pay", "undo pay"]],
   ["after", "the result is stored", RESULT, ["pay", "tell"]],
-  ["before", "the next job is added", NEXT_JOB, ["pay", "tell"], nested],
-  ["after", "the next job is added", NEXT_JOB, ["pay", "tell"], nested],
+  ["after", "a result that starts a nested run is stored", RESULT, ["pay", "tell"], nested],
 ])("a worker is killed %s %s", async (when, _, pattern, log, project = paying) => {
   const world = await createWorld(project);
   const proxy = await startProxy(world.redisUrl);
@@ -36,21 +33,16 @@ test.each([
   expect([world.outside.log, error?.reason]).toEqual([log, log.includes("tell") ? undefined : "outcome_unknown"]);
 });
 
-test("a delayed job that is added after its task has gone is removed again", async () => {
+test("a job that a cancellation has overtaken is never added", async () => {
   const world = await createWorld({ workflows: { w: [gated("pay")] } });
   const proxy = await startProxy(world.redisUrl);
+  const run = await world.client.invoke("w");
   let held = false;
-  proxy.before(/:q:approvals:[^]*run_/, async () => {
-    await world.client.runs.cancel((await world.approval()).run_id);
-    // As the sweep would, having found no such job.
-    await world.redis.del(`${world.prefix}:litter`);
-    held = true;
-  });
+  proxy.before(/approval\.requested/, () => world.client.runs.cancel(run.run_id).then(() => (held = true)));
   await world.worker({ redis: proxy.url });
-  await world.client.invoke("w");
 
   await until(async () => held && (await world.keys("q:*:run_*")).length === 0, "every job to be removed");
-  expect(await world.redis.xlen(`${world.prefix}:q:approvals:events`)).toBeGreaterThan(0);
+  expect(await world.redis.xlen(`${world.prefix}:q:approvals:events`)).toBe(0);
 });
 
 test("a step does not start after a cancellation that overtook the reply to the commit which added it", async () => {

@@ -1,8 +1,7 @@
 // Steps that run inside the job that reached them keep every promise.
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
-import { restoreJobs } from "../src/operations/jobs/repair.js";
-import { view } from "../src/operations/runs/view.js";
+import { repair } from "../src/operations/jobs/repair.js";
 import { RedisStore } from "../src/store/redis/store.js";
 import { startProxy } from "./support/proxy.js";
 import { gated, invoke, step, UNDOABLE } from "./support/steps.js";
@@ -137,17 +136,20 @@ test("a sweep that lags behind a run gives no later inline step a job", async ()
     workflows: { w: [step("first"), step("look"), step("second"), step("pay")] },
     capabilities,
   });
-  const [finishLook, finishPay] = ["look", "pay"].map((name) => world.outside.hold(name));
+  const [finishSecond, finishPay] = ["second", "pay"].map((name) => world.outside.hold(name));
   await world.worker({ concurrency: 1 });
   const run = await world.client.invoke("w");
-  await world.outside.arrival("look");
+  await world.outside.arrival("second");
   const store = new RedisStore(world.connection, "producer");
   onTestFinished(() => store.close());
-  const stale = await view(store, run.run_id);
-
-  finishLook({});
-  await world.outside.arrival("pay");
-  await restoreJobs(store, stale, stale.run.tasks);
+  const commit = store.commit.bind(store);
+  store.commit = async (change) => {
+    store.commit = commit;
+    finishSecond({});
+    await world.outside.arrival("pay");
+    return commit(change);
+  };
+  await repair(store, run.run_id);
   expect(await stepJobs(world)).not.toContain("pay");
   finishPay({});
   expect((await run.result()).status).toBe("completed");

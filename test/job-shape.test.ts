@@ -15,7 +15,8 @@ test("a step is a child job of its nested run, which is a child job of the run",
 
   const stepJob = await onlyJob(world.queue("steps"), "active");
   const nestedJob = await onlyJob(world.queue("nested-runs"), "waiting-children");
-  const runJob = await onlyJob(world.queue("runs"), "waiting-children");
+  // It stays with the worker that is running its steps.
+  const runJob = await onlyJob(world.queue("runs"), "active");
   expect([runJob.name, nestedJob.name, stepJob.name]).toEqual(["outer", "inner", "look"]);
   expect(runJob.id).toBe(run.run_id);
   expect([stepJob.parentKey, nestedJob.parentKey]).toEqual([keyOf(nestedJob), keyOf(runJob)]);
@@ -91,7 +92,8 @@ test("workers share the load", async () => {
 test("a run whose own job is removed in the middle of a step goes on, and leaves no key behind", async () => {
   const world = await createWorld({ workflows: { w: [step("first"), step("second")] } });
   const release = world.outside.hold("first");
-  await world.worker();
+  // With one slot, the first step goes through its queue, and the run's job sleeps.
+  await world.worker({ concurrency: 1 });
   const run = await world.client.invoke("w");
   await world.outside.arrival("first");
   await until(() => world.queue("runs").remove(run.run_id, { removeChildren: false }), "the run's job to be removed");

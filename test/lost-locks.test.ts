@@ -142,7 +142,8 @@ test.each([
       await until(() => world.outside.log.length > 0);
     });
   });
-  await world.worker({ redis: proxy.url, lockDuration: "1s" });
+  // With one slot, the first step goes through its queue.
+  await world.worker({ redis: proxy.url, lockDuration: "1s", concurrency: 1 });
 
   expect([(await world.run("w")).status, world.outside.log]).toEqual(["completed", [effect, "tell"]]);
 });

@@ -47,7 +47,8 @@ async function payments(...refusals) {
     updating.clear();
     for (const job of jobs.shared.all()) jobs.shared.lose(job);
     const endLease = jobs.shared.endLease.bind(jobs.shared);
-    jobs.shared.endLease = (job, token) => (job.lease?.token === token ? endLease(job, token) : job);
+    jobs.shared.endLease = (job, token) =>
+      jobs.shared.find(job)?.lease?.token === token ? endLease(job, token) : { ...job };
     await settle();
   }
 

@@ -41,8 +41,8 @@ async function trafficOf(steps, count = steps.length) {
 }
 
 test.each([
-  ["job", 2, 4500],
-  ["effect", 3, 7500],
+  ["job", 1, 4500],
+  ["effect", 1, 7500],
   ["inline", 0, 700],
   ["inline-effect", 1, 3600],
 ])("a step of kind %s takes %i requests, and under %i bytes, however long its run", async (id, requests, bytes) => {
@@ -55,7 +55,7 @@ test.each([
 test("a step neither reads nor sends a large earlier output", async () => {
   const after = (bytes) => trafficOf([step("job", { input: { bytes } }), ...stepsOf("job", 100)]);
   const [small, large] = [await after(90), await after(LARGE)];
-  expect([Math.round(large.requests), Math.round(large.bytes / small.bytes)]).toEqual([2, 1]);
+  expect([Math.round(large.requests), Math.round(large.bytes / small.bytes)]).toEqual([1, 1]);
 });
 
 test("an item of a list takes under 20 requests, also where many end at once", async () => {

@@ -47,6 +47,29 @@ export interface JobPlan extends JobAddress {
   priority?: Priority | undefined;
   /** It is dropped if one with the same key has been added within this time. */
   throttle?: { key: string; ms: number } | undefined;
+  /** Set for an eager job, which a commit adds as one that its worker has taken already. */
+  lease?: Pick<JobLease, "token" | "durationMs"> | undefined;
+}
+
+/** What a commit does to the jobs of runs, in this order. */
+export interface JobChanges {
+  /** Unless they exist. A parent that is missing is added too, and mostly sleeps until its children have ended. */
+  added?: JobPlan[];
+  /** The committer's own, unless their leases are lost. One that is not `done` sleeps, or without children is due again. */
+  left?: ActiveJob[];
+  /**
+   * These have nothing more to deliver, and are removed, children first. One that has children stays. So does one that
+   * a worker has, which goes into `keys.leftovers`.
+   */
+  done?: JobAddress[];
+}
+
+/** How long a job stays in `keys.leftovers` before it is looked at again. */
+export const LEFTOVER_MS = 5000;
+
+/** Whether the job does nothing while it has children. That of an `x-for-each` makes them. */
+export function onlySleeps({ data }: JobPlan): boolean {
+  return !("task" in data);
 }
 
 /** A run's record can add its jobs again. Events and firings have none, and a person has to hear of a webhook's. */
@@ -73,9 +96,9 @@ export interface Backlog {
 
 /** Any of this may be done twice. */
 export interface JobQueue {
-  /** Does nothing if the job exists. False if its parent does not. */
-  add(job: JobPlan): Promise<boolean>;
-  /** With its children. False while a worker has it. */
+  /** For a job that has no run, since a commit adds those that have. Does nothing if the job exists. */
+  add(job: JobPlan): Promise<void>;
+  /** False while a worker has it. */
   remove(job: JobAddress): Promise<boolean>;
   /** Ends the job's delay, if it has one. */
   promote(job: JobAddress): Promise<void>;
@@ -101,6 +124,8 @@ export interface Consumer {
   queue: string;
   concurrency: number;
   process: (job: ActiveJob) => Promise<void>;
+  /** Hears that the queue has no more jobs that are due. */
+  onDrained?: () => void;
 }
 
 export interface ConsumerTerms {
@@ -118,6 +143,17 @@ export interface Consumers {
    * lease has lapsed, whoever had it, and counts that as a crash.
    */
   renew(jobs: ActiveJob[]): Promise<ActiveJob[]>;
+  /**
+   * The job that this worker has once a commit has added `plan`. Undefined if it has to go through its queue.
+   * @param unique Makes the token of its lease.
+   */
+  eager(plan: JobPlan, unique: string): ActiveJob | undefined;
+  /**
+   * Has the queue's consumer take one job fewer, until `giveBack`. False if jobs are waiting there, or if that would leave
+   * no room for the next that comes.
+   */
+  borrow(queue: string): boolean;
+  giveBack(queue: string): void;
   setPaused(queues: string[], isPaused: boolean): void;
   /** Takes no more jobs, and resolves when those that it has have ended. In an outage it may never resolve. */
   drain(): Promise<unknown>;
@@ -153,7 +189,7 @@ export interface JobLease {
   renew(): Promise<boolean>;
 }
 
-/** A job that a worker has. It is removed when its processor returns, unless that has put it back. */
+/** A job that a worker has. It is removed when its processor returns, unless it has been let go. */
 export interface ActiveJob extends JobAddress {
   readonly name: string;
   readonly data: unknown;
@@ -164,6 +200,8 @@ export interface ActiveJob extends JobAddress {
   /** The time that a schedule's firing stands for. */
   readonly dueAt: number;
   readonly lease: JobLease;
+  /** It has been put back, or a commit has `left` it. */
+  isLetGo: boolean;
   saveData(data: object): Promise<void>;
 
   /** Puts it back, for any worker to take now. */

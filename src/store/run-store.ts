@@ -11,7 +11,7 @@ import { PLAIN, Stored, type Codec } from "./codec.js";
 import type { Finding } from "./finding.js";
 import type { Guard } from "./guard.js";
 import { Ids } from "./ids.js";
-import type { JobPlan, JobQueue } from "./job-queue.js";
+import type { JobChanges, JobQueue } from "./job-queue.js";
 import { FORMAT, type Keys } from "./keys.js";
 import type { HeadLog, Snapshot } from "./record/snapshot.js";
 
@@ -53,8 +53,7 @@ export interface Commit {
   revision?: { key: string; from: string; to: string };
   guards?: Guard[];
   writes: Write[];
-  /** A new child of the parent of a job that the committer has. It goes to the front of its queue, unless that parent is gone. */
-  job?: JobPlan | undefined;
+  jobs?: JobChanges | undefined;
 }
 
 export interface CachedRun {

@@ -9,6 +9,7 @@ import { QUEUES } from "../store/keys.js";
 import type { Subscriber } from "../store/run-store.js";
 import { within } from "../util/timing.js";
 import type { WorkerContext } from "./context.js";
+import { EagerJobs } from "./eager.js";
 import { Scheduler } from "./fairness.js";
 import { LeaseKeeper } from "./lease-keeper.js";
 import { Presence } from "./maintenance/presence.js";
@@ -33,7 +34,13 @@ function consumersOf(worker: WorkerContext, scheduler: Scheduler): Consumer[] {
     const process = own.get(queue) ?? processTask;
     const slots = worker.slots.get(queue);
     if (!slots) return { queue, process: worker.withBackoff(process), concurrency: BOOKKEEPING_CONCURRENCY };
-    return { queue, process: worker.withBackoff(scheduler.scheduling(process, slots)), concurrency: slots.size };
+    const onDrained = (): void => worker.eager?.lend();
+    return {
+      queue,
+      process: worker.withBackoff(scheduler.scheduling(process, slots)),
+      concurrency: slots.size,
+      onDrained,
+    };
   });
   if (worker.resources.webhooks.length === 0) return consumers;
   // A webhook's job has its own backoff, and throws when it gives up.
@@ -60,6 +67,7 @@ export async function startConsuming(
     consumersOf(worker, scheduler).map((one) => ({ ...one, process: leases.keeping(one.process) })),
     { leaseMs: lockDuration, onError: (error, job) => worker.warnAbout(labelsOfJob(job), error) },
   );
+  worker.eager = new EagerJobs(store.clock, worker.slots, consumers);
   const stopKeeping = leases.start(consumers, lockDuration);
   const stopMaintenance = startMaintenance(worker, { presence, scheduler }, settings.retention);
   worker.quarantine.setPaused = (isPaused) => {

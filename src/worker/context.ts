@@ -19,6 +19,7 @@ import type { ActiveJob } from "../store/job-queue.js";
 import { RunStore } from "../store/run-store.js";
 import { sleep } from "../util/timing.js";
 import type { WithBlame } from "./blame.js";
+import type { EagerJobs } from "./eager.js";
 import type { Execution } from "./execution.js";
 import { Functions } from "./functions.js";
 import { Journal } from "./journal.js";
@@ -64,6 +65,8 @@ export class WorkerContext<Store extends RunStore = RunStore> {
 
   /** By queue. The test kit has no limit. */
   readonly slots = new Map<string, Slots>();
+  /** Set once it takes jobs. In the test kit, every job goes through its queue. */
+  eager: EagerJobs | undefined;
   readonly quarantine: Quarantine;
   readonly functions: Functions;
   readonly journal: Journal = new Journal(this);
@@ -96,9 +99,10 @@ export class WorkerContext<Store extends RunStore = RunStore> {
     return (job) => unlessGone(process(this, job)).catch((error: unknown) => this.backOff(job, error));
   }
 
-  private async backOff(job: ActiveJob, error: unknown): Promise<void> {
+  async backOff(job: ActiveJob, error: unknown): Promise<void> {
     const labels = labelsOfJob(job);
     this.warnAbout(labels, error);
+    if (job.isLetGo) return;
     const data = failedJob.parse(job.data);
     const failures = data.failures + (isUnavailable(error) ? 0 : 1);
     await job.saveData({ ...data, failures });

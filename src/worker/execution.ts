@@ -1,12 +1,15 @@
 import type { CallOutcome } from "../agents/agent.js";
 import type { Selection } from "../executors/executor.js";
 import type { LostEffect } from "../operations/losses/lost-effects.js";
+import type { RunContext } from "../run/context.js";
 import type { Assignment } from "../run/tasks/assignments.js";
 import type { Claimed } from "../run/tasks/claims.js";
 import type { Report } from "../run/tasks/reports.js";
+import type { ActiveJob, JobPlan } from "../store/job-queue.js";
 import { Cancellation } from "./lease.js";
 import { Stopwatch } from "./stopwatch.js";
-import type { Ancestry } from "./telemetry/spans.js";
+import { ancestryOf, type Ancestry } from "./telemetry/spans.js";
+
 /** One go at a task, by this worker. */
 export interface Execution {
   task: number;
@@ -20,7 +23,9 @@ export interface Execution {
   isInline: boolean;
   /** The paused workflow that it has to wait for. */
   pausedBy: string | undefined;
-  ancestry: Ancestry | undefined;
+  ancestry?: Ancestry;
+  /** Set if it is eager: its job, which the commit that adds its task takes for this worker. */
+  eager?: { plan: JobPlan; job: ActiveJob } | undefined;
   /** Absent until the claim has been tried. */
   claimed?: Claimed;
   /** Set if it has started before the commit that adds its task. */
@@ -45,4 +50,10 @@ export interface Attempt {
 
 export function reportOf({ task, token, claimed, durationMs = 0 }: Execution): Omit<Report, "outcome"> {
   return { task, token, effect: claimed?.effect ?? null, durationMs: Math.floor(durationMs) };
+}
+
+/** Only for the execution that a change has settled on. */
+export function openSpans(ctx: RunContext, execution: Execution): Execution {
+  if (execution.executor.kind === "ready") execution.ancestry = ancestryOf(ctx, execution.task);
+  return execution;
 }

@@ -60,6 +60,7 @@ export class Scheduler {
       } finally {
         this.active--;
         slots.release(job);
+        worker.eager?.release(job);
       }
     };
   }

@@ -41,8 +41,8 @@ export class GroupCommit {
   ) {}
 
   /**
-   * Takes the run as far as it goes, and returns the inline step that follows the commit.
-   * @param pickNext Gives the next inline step to the lease, if there is one.
+   * Takes the run as far as it goes, and returns the step that follows the commit.
+   * @param pickNext Gives the next step to the lease, if there is one.
    */
   async fill(ctx: RunContext, pickNext: () => Execution | null): Promise<Execution | null> {
     for (;;) {
@@ -52,7 +52,7 @@ export class GroupCommit {
       let started = next && this.started.find(({ execution }) => isSame(execution, next));
       if (!started) {
         this.stopUnfinished();
-        if (next?.executor.kind !== "ready" || !changesNothing(next) || !this.hasRoom(ctx)) return next;
+        if (next?.executor.kind !== "ready" || next.eager || !changesNothing(next) || !this.hasRoom(ctx)) return next;
         started = await this.start(next, next.executor);
       }
       const { execution, outcome } = started;
@@ -64,7 +64,7 @@ export class GroupCommit {
 
   /** After a crash, the record has to show which step is running, in case that was the cause. */
   private hasRoom({ run }: RunContext): boolean {
-    const hasCrashed = run.lostOwner === true || this.lease.job.crashes.count > 0;
+    const hasCrashed = run.lostOwner === true || this.lease.delivered.crashes.count > 0;
     return !hasCrashed && this.spentMs <= LONGEST_MS && this.started.length < MOST_STEPS;
   }
 

@@ -25,8 +25,10 @@ export class LeaseKeeper {
     let callOff: (() => void) | undefined;
     const renew = async (): Promise<void> => {
       try {
-        const lost = await consumers.renew([...this.jobs]);
-        worker.revoke("lock_lost", ({ job }) => lost.includes(job));
+        const held = new Set([...this.jobs, ...Array.from(worker.leases, ({ job }) => job)]);
+        const lost = await consumers.renew([...held].filter(({ isLetGo }) => !isLetGo));
+        // The commit that gives a lease its next job has ended the last.
+        worker.revoke("lock_lost", ({ job, nextJob }) => lost.includes(nextJob ?? job));
       } catch (error) {
         worker.warn(error);
       }

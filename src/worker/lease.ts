@@ -9,22 +9,31 @@ import type { RunStore } from "../store/run-store.js";
 import type { Stopwatch } from "./stopwatch.js";
 
 export class Lease {
-  /** That of the current execution. A job goes on to inline steps, and each has its own. */
+  /** That of the current execution. A lease goes on to eager and inline steps, and each has its own. */
   cancellation = new Cancellation();
   /** The execution may change the world, so a closing worker gives it the whole grace period. */
   acts = false;
-  /** Marks the inline steps that run under this lease. */
-  readonly owner: InlineOwner;
   /** That of the current execution, while it runs. */
   stopwatch: Stopwatch | undefined;
+  /** The job that it has now: the one that was delivered, or an eager one that has followed. */
+  job: ActiveJob;
+  /** The eager job that a commit on its way may give it. */
+  nextJob: ActiveJob | undefined;
+  /** Marks the inline steps that run under this lease. */
+  readonly id: string;
 
   constructor(
     private readonly store: RunStore,
-    readonly job: ActiveJob,
+    readonly delivered: ActiveJob,
     readonly runId: string,
     public task: number | null,
   ) {
-    this.owner = { id: store.ids.token(), address: addressOf(job), lock: job.lease.token };
+    this.job = delivered;
+    this.id = store.ids.token();
+  }
+
+  get owner(): InlineOwner {
+    return { id: this.id, address: addressOf(this.job), lock: this.job.lease.token };
   }
 
   /** Stops the current execution. */

@@ -40,8 +40,8 @@ export function isSuspect(job: ActiveJob, execution: Execution): boolean {
   return crashesOf(job, execution).count >= SUSPECT_AFTER;
 }
 
-/** Only a job of its own can wait for anything. */
-export function mayRunInline({ executor, assignment, pausedBy }: Execution): boolean {
+/** A task that may have to wait for anything goes through its queue. */
+export function mayStartAtOnce({ executor, assignment, pausedBy }: Execution): boolean {
   return (
     pausedBy === undefined &&
     executor.kind !== "unserved" &&

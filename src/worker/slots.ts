@@ -18,6 +18,7 @@ export class Slots {
   private wanted: string[] = [];
   /** When work last had to wait. */
   private fullAt = -Infinity;
+  private movedAt = -Infinity;
 
   /** @param isShared The queue has more than one capability. */
   constructor(
@@ -43,10 +44,16 @@ export class Slots {
     });
   }
 
-  /** For an inline step. False if the job has no slot, or that capability may have no more. */
+  /** How long ago a step last ended in one of them. */
+  get stillMs(): number {
+    return this.clock.monotonic() - this.movedAt;
+  }
+
+  /** For the next step of the job's run. False if the job has no slot, or that capability may have no more. */
   reassign(job: ActiveJob, capability: string): boolean {
     const before = this.holders.get(job);
     if (before === undefined) return false;
+    this.movedAt = this.clock.monotonic();
     if (before === capability) return true;
     this.count(job, null);
     const isAdmitted = this.admits(capability);
@@ -55,6 +62,7 @@ export class Slots {
   }
 
   release(job: ActiveJob): void {
+    this.movedAt = this.clock.monotonic();
     this.count(job, null);
     for (const waiter of this.waiters) if (this.tryTake(waiter.job, waiter.capability)) waiter.answer(true);
   }
@@ -84,12 +92,12 @@ export class Slots {
     return this.wanted.some((capability) => this.admits(capability));
   }
 
-  private admits(capability: string): boolean {
+  admits(capability: string): boolean {
     const held = this.isShared && this.size >= FEWEST_TO_SHARE ? (this.shares.get(capability)?.held ?? 0) : 0;
     return this.size - this.holders.size > Math.ceil(held / HELD_PER_RESERVED);
   }
 
-  private tryTake(job: ActiveJob, capability: string): boolean {
+  tryTake(job: ActiveJob, capability: string): boolean {
     if (this.admits(capability)) this.count(job, capability);
     return this.holders.has(job);
   }

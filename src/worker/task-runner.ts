@@ -1,63 +1,37 @@
 // The path of a task (a step, a call or an undo) through a worker: load, claim, execute, report, next.
-// What can hold a task back is in `preconditions.ts`, and what can stop it half way in `interruption.ts`.
+// What can hold a task back is in `preconditions.ts`, what can stop it half way in `interruption.ts`, and how the next
+// is picked in `advance.ts`.
 import type { CallOutcome } from "../agents/agent.js";
 import { NotLoaded } from "../engine/cells.js";
+import { unlessGone } from "../errors.js";
 import { keepHandoff } from "../operations/admin/handoffs.js";
 import { pausedBy } from "../operations/admin/pauses.js";
+import { endJob } from "../operations/jobs/dispatch.js";
 import { repair } from "../operations/jobs/repair.js";
 import { withdrawAdmission } from "../operations/limits/admission.js";
 import { claimTask, completeTask, isClaimReplicated } from "../operations/runs/tasks.js";
 import { Refused, viewCached, type UpdateOptions } from "../operations/runs/update.js";
-import { capabilityOf, findTask, type RunContext } from "../run/context.js";
+import { findTask, type RunContext } from "../run/context.js";
 import { STEP_STOPPED } from "../run/for-each/for-each.js";
 import { stop } from "../run/lifecycle.js";
-import type { WorkTask } from "../run/tasks/task.js";
 import { assignmentOf, type Assignment } from "../run/tasks/assignments.js";
-import {
-  claim,
-  disown,
-  markLimited,
-  ownedBy,
-  reachedInline,
-  takeOver,
-  type Claim,
-  type Claimed,
-} from "../run/tasks/claims.js";
+import { claim, disown, markLimited, takeOver, type Claim, type Claimed } from "../run/tasks/claims.js";
 import { suspendTurn } from "../run/workflow-tasks.js";
 import { taskData, type ActiveJob } from "../store/job-queue.js";
-import { QUEUES } from "../store/keys.js";
 import { isTracing } from "../util/tracing.js";
+import { Advance, claimAtOnce, type AdvanceTerms } from "./advance.js";
 import { startAttempt } from "./attempt.js";
 import { type WorkerContext } from "./context.js";
-import { reportOf, type Execution } from "./execution.js";
-import { changesNothing, GroupCommit } from "./group-commit.js";
+import { openSpans, reportOf, type Execution } from "./execution.js";
+import { changesNothing } from "./group-commit.js";
 import { endInterrupted, type Ending } from "./interruption.js";
 import { originOf } from "./journal.js";
 import { Lease } from "./lease.js";
-import {
-  CRASHED,
-  crashesOf,
-  isSuspect,
-  keepsCrashing,
-  mayRunInline,
-  meetPreconditions,
-  TRY_AGAIN_MS,
-} from "./preconditions.js";
+import { CRASHED, crashesOf, isSuspect, keepsCrashing, meetPreconditions, TRY_AGAIN_MS } from "./preconditions.js";
 import { SUSPECT_AFTER } from "./quarantine.js";
 import { mayRecall, recall } from "./recall.js";
-import { INLINE_STEPS } from "./slots.js";
 import { labelsOf } from "./telemetry/log-labels.js";
-import { ancestryOf } from "./telemetry/spans.js";
-
-/** A run goes on ahead of those that wait for this long. Then its next step queues behind them, as a job. */
-const TIME_SLICE_MS = 1000;
-
-interface Advance {
-  /** Nothing is lost if the change is not stored at once. */
-  mayGroup?: boolean;
-  /** The workflow task whose job this is. */
-  own?: number;
-}
+import { endSpans } from "./telemetry/spans.js";
 
 export async function processTask(worker: WorkerContext, job: ActiveJob): Promise<void> {
   if (worker.draining || (worker.quarantine.isOn && job.crashes.count < SUSPECT_AFTER)) return job.release();
@@ -71,12 +45,10 @@ export async function processTask(worker: WorkerContext, job: ActiveJob): Promis
   }
 }
 
-/** One delivery of a job: its own task, and the inline steps that follow it. */
+/** One delivery of a job: its own task, and the eager and inline steps that follow it. */
 export class TaskRunner {
   readonly lease: Lease;
-  /** Whether its last commit left the run with no task. */
-  leftNothing = false;
-  private next: Execution | null = null;
+  private advance: Advance | undefined;
 
   /** It hears of cancellations from now on, until `end`. @param since When the run's time slice began. */
   constructor(
@@ -110,7 +82,7 @@ export class TaskRunner {
     }
     if (!(await meetPreconditions(worker, lease, execution))) return;
     if ((await this.execute(execution)) === "unfinished") return lease.job.release();
-    await this.runInlineSteps();
+    await this.runNextSteps();
   }
 
   /** A workflow task needs no claim: running a function changes nothing but the record. */
@@ -125,9 +97,9 @@ export class TaskRunner {
     const ctx = await worker.update(runId, change, { ...this.beginAdvance({ own: id }), own: id });
     const isUnserved = findTask(ctx, id) !== undefined;
     // An earlier delivery may have gone on to an inline step, and been lost in that.
-    if (lease.job.deliveries > 1 && !isUnserved && !this.next) await repair(worker.store, runId);
-    await this.runInlineSteps();
-    if (isUnserved) await lease.job.poll(TRY_AGAIN_MS);
+    if (lease.job.deliveries > 1 && !isUnserved && !this.advance?.next) await repair(worker.store, runId);
+    await this.runNextSteps();
+    if (isUnserved) await lease.delivered.poll(TRY_AGAIN_MS);
   }
 
   // 1. Load
@@ -140,10 +112,12 @@ export class TaskRunner {
       const execution = this.prepare(ctx, task, token);
       const limits = execution?.executor.kind === "ready" && execution.executor.limits;
       if (limits && execution.assignment.kind === "handler") markLimited(ctx, task, limits.limiter);
+      if (execution) openSpans(ctx, execution);
       if (execution && !isSuspect(this.lease.job, execution)) claimAtOnce(ctx, execution);
       return { lost, execution };
     };
     const loaded = await this.claimWith(token, change, reads);
+    endSpans(loaded?.execution?.ancestry);
     if (loaded?.lost) this.worker.noteTakeover(loaded.lost);
     return loaded?.execution ?? null;
   }
@@ -153,20 +127,19 @@ export class TaskRunner {
     const ctx = isTracing() ? undefined : viewCached(this.worker.store, this.runId);
     try {
       const execution = ctx && this.prepare(ctx, task, this.worker.store.ids.token());
-      return execution && changesNothing(execution) ? execution : null;
+      return execution && changesNothing(execution) ? openSpans(ctx, execution) : null;
     } catch (error) {
       if (error instanceof NotLoaded) return null;
       throw error;
     }
   }
 
-  private prepare(ctx: RunContext, task: number, token: string): Execution | null {
+  private readonly prepare = (ctx: RunContext, task: number, token: string): Execution | null => {
     const assignment = assignmentOf(ctx, task);
     if (!assignment) return null;
     const executor = this.worker.executorFor(assignment);
     const found = findTask(ctx, task);
     const wasUnserved = "unserved" in (found ?? {});
-    const ancestry = executor.kind === "ready" ? ancestryOf(ctx, task) : undefined;
     return {
       task,
       token,
@@ -175,12 +148,11 @@ export class TaskRunner {
       executor,
       wasUnserved,
       isInline: found?.kind === "work" && found.inline === true,
-      ancestry,
       pausedBy: pausedBy(this.worker.store, ctx.run, found),
     };
-  }
+  };
 
-  // 2. Claim. To save a commit, `load` and `pickInlineStep` have mostly done that already, by `claimAtOnce`.
+  // 2. Claim. To save a commit, `load` and `Advance` have mostly done that already, by `claimAtOnce`.
 
   /** Null if the execution must not start. With `replicas`, a claim that a failover has lost is made again. */
   private async claim(execution: Execution, terms: Omit<Claim, "token">): Promise<Claimed> {
@@ -216,9 +188,8 @@ export class TaskRunner {
 
   private async execute(execution: Execution): Promise<Ending> {
     const { worker, lease } = this;
-    const { assignment, executor, ancestry } = execution;
+    const { assignment, executor } = execution;
     const { cancellation } = lease;
-    for (const span of ancestry?.opened ?? []) span.end();
     if (executor.kind === "unserved") return "unfinished";
     if (executor.kind !== "ready") return this.report(execution, executor, "advance");
 
@@ -261,72 +232,40 @@ export class TaskRunner {
 
   // 5. Next
 
-  /** For a change that moves the run on. If that reaches an inline step, the same commit gives it to this lease. */
-  beginAdvance({ mayGroup = false, own }: Advance): UpdateOptions {
-    const { worker, lease, since } = this;
-    const mustYield = worker.store.clock.now() - since > TIME_SLICE_MS || worker.phase === "stopping";
-    const token = this.worker.store.ids.token();
-    const pickNext = (ctx: RunContext): Execution | null => {
-      const mustStop = mustYield || lease.cancellation.why !== null || worker.quarantine.isOn;
-      this.leftNothing = ctx.run.tasks.length === 0;
-      const next = this.pickInlineStep(ctx, token, mustStop);
-      lease.task = next?.task ?? null;
-      return next;
-    };
-    const keep = (next: Execution | null): void => void (this.next = next);
-    // A span belongs to a step that is stored.
-    const group = mayGroup && !isTracing() && new GroupCommit(worker, lease);
-    const advance = (ctx: RunContext): Promise<void> | undefined => {
-      if (group) return group.fill(ctx, () => pickNext(ctx)).then(keep);
-      const turns = worker.functions.run(ctx, own);
-      if (!turns) keep(pickNext(ctx));
-      return turns?.then(() => keep(pickNext(ctx)));
-    };
-    lease.moveOn();
-    return {
-      advance,
-      timeSlice: mustYield ? undefined : { queue: lease.job.queue, since },
-    };
+  /** For a change that moves the run on. */
+  beginAdvance(terms: AdvanceTerms): UpdateOptions {
+    const { advance, handover } = (this.advance = new Advance(
+      this.worker,
+      this.lease,
+      this.since,
+      this.prepare,
+      terms,
+    ));
+    return { advance, handover };
   }
 
-  private pickInlineStep(ctx: RunContext, token: string, mustYield: boolean): Execution | null {
-    const { owner, job } = this.lease;
-    // It has one already if the reply to this very commit was lost.
-    const owned = ownedBy(ctx, owner.id);
-    for (const task of owned.length > 0 || mustYield ? owned : reachedInline(ctx)) {
-      const execution = this.isOnItsQueue(task) && this.prepare(ctx, task.id, token);
-      if (!execution || !mayRunInline(execution)) continue;
-      const capability = job.queue === QUEUES.runs ? INLINE_STEPS : capabilityOf(ctx, task);
-      if (owned.length === 0 && this.worker.slots.get(job.queue)?.reassign(job, capability) === false) continue;
-      task.carrier = owner;
-      // An item's claim needs a guard that this commit lacks, and a wait for replicas has to be one that can be stopped.
-      if (!ctx.run.item && this.worker.store.replicas === 0) claimAtOnce(ctx, execution);
-      return execution;
+  async runNextSteps(): Promise<void> {
+    const { worker, lease } = this;
+    try {
+      await unlessGone(this.runAll());
+    } catch (error) {
+      if (lease.job === lease.delivered) throw error;
+      await worker.backOff(lease.job, error).catch(worker.warn);
     }
-    return null;
+    // An eager job has no consumer that would end it.
+    const { job, delivered } = lease;
+    if (job !== delivered && !job.isLetGo) await worker.persist((store) => endJob(store, job));
   }
 
-  /** A step's job has one slot of its own queue. A run's job has slots apart, for any queue that the worker takes. */
-  private isOnItsQueue({ queue }: WorkTask): boolean {
-    const own = this.lease.job.queue;
-    return own === QUEUES.runs ? this.worker.resources.queues.includes(queue) : own === QUEUES.steps(queue);
-  }
-
-  async runInlineSteps(): Promise<void> {
-    for (let execution = this.next; execution; execution = this.next) {
-      this.next = null;
-      this.leftNothing = false;
-      if ((await this.execute(execution)) === "unfinished") {
-        await this.worker.update(this.runId, (ctx) => disown(ctx, this.lease.owner.id));
-      }
+  private async runAll(): Promise<void> {
+    const { worker, lease } = this;
+    for (let next; (next = this.advance?.next);) {
+      this.advance = undefined;
+      lease.job = next.eager?.job ?? lease.job;
+      lease.nextJob = undefined;
+      endSpans(next.ancestry);
+      if ((await this.execute(next)) === "finished") continue;
+      await (next.eager ? lease.job.release() : worker.update(this.runId, (ctx) => disown(ctx, lease.id)));
     }
-  }
-}
-
-/** In the commit that is being made anyway, unless the task has to be admitted first. */
-function claimAtOnce(ctx: RunContext, execution: Execution): void {
-  const { task, token, executor } = execution;
-  if (executor.kind === "ready" && executor.claim && !executor.limits && execution.pausedBy === undefined) {
-    execution.claimed = claim(ctx, task, { token, ...executor.claim });
   }
 }

@@ -121,7 +121,9 @@ async function simulate(program, crashes) {
       if (!(error instanceof Crash)) return worker.fail(error);
       // Every other time the instances live on, as they do when only the reply to a commit is lost.
       if (commits % 2 === 0) worker.functions = new Functions(worker);
-      await job.release();
+      // A commit that was stored may have let go of it.
+      if (await store.jobs.leaseOf(job)) await job.release();
+      else job.isLetGo = true;
     }
   };
   const client = new Client(store, "library");

@@ -1,9 +1,10 @@
 // invoq writes and reads some of BullMQ's keys itself. These tests compare everything that BullMQ stores, so a release that
-// lays out a job differently fails here. Before you accept a difference, go through src/store/bullmq/{layout,locks,ranks}.ts.
+// lays out a job differently fails here. Before you accept a difference, go through src/store/bullmq/{changes,layout,locks,ranks}.ts.
 import { Queue } from "bullmq";
 import { expect, onTestFinished, test } from "vitest";
 import { prefixOf } from "../../src/store/bullmq/layout.js";
 import { LOCK_MARGIN_MS, renewAllOf } from "../../src/store/bullmq/locks.js";
+import { ENDINGS } from "../../src/store/bullmq/options.js";
 import { until } from "../support/until.js";
 import { job, startConsumer, STORES } from "./stores.js";
 
@@ -47,6 +48,21 @@ async function setUp() {
   return { store, stored };
 }
 
+async function addByBullmq({ connection, keys }, options, { name, data } = job("child")) {
+  const queue = new Queue("q", { connection: connection.redis, prefix: keys.queues, skipMetasUpdate: true });
+  onTestFinished(() => queue.close());
+  const ofParent = { parent: { id: "parent", queue: `${keys.queues}:above` }, removeDependencyOnFailure: true };
+  await queue.add(name, data, { jobId: "child", delay: 0, ...ENDINGS.remove, ...ofParent, ...options });
+}
+
+const addByCommit = (store, plan) => store.commit({ writes: [], jobs: { added: [plan] } });
+
+/** A commit leaves out the counter of ids, and the options that repeat the job's own fields. */
+function lessRepeats({ "q:id": _, ...stored }) {
+  for (const option of ["jobId", "delay", "parent", "priority"]) delete stored["q:child"]?.opts[option];
+  return stored;
+}
+
 async function take(store, options = {}) {
   const consumer = await startConsumer(store, { concurrency: 1, ...options });
   await until(() => consumer.taken[0]);
@@ -75,9 +91,7 @@ function changes(before, after) {
 }
 
 test("BullMQ stores a job that takes turns as invoq's scripts assume, when it is added, taken and completed", async () => {
-  const { added, taken, completed } = await lifeOf((store) =>
-    store.jobs.add(job("child", { parent, priority: "normal" })),
-  );
+  const { added, taken, completed } = await lifeOf((store) => addByBullmq(store, { priority: 4 }));
   expect(added).toMatchInlineSnapshot(`
     {
       "above:events": [
@@ -104,7 +118,6 @@ test("BullMQ stores a job that takes turns as invoq's scripts assume, when it is
           "attempts": 0,
           "delay": 0,
           "jobId": "parent",
-          "lifo": false,
           "removeOnComplete": true,
           "removeOnFail": true,
         },
@@ -128,7 +141,6 @@ test("BullMQ stores a job that takes turns as invoq's scripts assume, when it is
           "attempts": 0,
           "delay": 0,
           "jobId": "child",
-          "lifo": false,
           "parent": {
             "id": "parent",
             "queue": "above",
@@ -184,7 +196,6 @@ test("BullMQ stores a job that takes turns as invoq's scripts assume, when it is
           "attempts": 0,
           "delay": 0,
           "jobId": "child",
-          "lifo": false,
           "parent": {
             "id": "parent",
             "queue": "above",
@@ -233,22 +244,39 @@ test("BullMQ stores a job that takes turns as invoq's scripts assume, when it is
   `);
 });
 
-test("a job that a commit adds is stored, taken and completed like one that BullMQ adds", async () => {
-  const own = await lifeOf((store) => store.commit({ writes: [], job: child }));
-  const bullmq = await lifeOf((store) => store.jobs.add(child));
-  for (const stored of Object.values(bullmq)) {
-    // A commit leaves out the counter of ids, the event "waiting", and the options that repeat the job's own fields.
-    delete stored["q:id"];
-    stored["q:events"] = stored["q:events"].filter((event) => event !== "event waiting jobId child");
-    for (const option of ["jobId", "delay", "parent"]) delete stored["q:child"]?.opts[option];
-  }
-  expect(own).toEqual(bullmq);
+test.each([
+  ["goes first", child, { lifo: true }],
+  ["takes turns", job("child", { parent, priority: "normal" }), { priority: 4 }],
+])(
+  "a job that %s is stored, taken and completed alike, whether a commit or BullMQ adds it",
+  async (_, plan, options) => {
+    const own = await lifeOf((store) => addByCommit(store, plan));
+    const bullmq = await lifeOf((store) => addByBullmq(store, options, plan));
+    expect(Object.values(own)).toEqual(Object.values(bullmq).map(lessRepeats));
+  },
+);
+
+test("an eager job is stored like one that BullMQ has delivered, and ends like one that it has completed", async () => {
+  const bullmq = await lifeOf((store) => addByBullmq(store, {}));
+  const { store, stored } = await setUp();
+  const plan = job("child", { parent });
+  const consumer = await startConsumer(store);
+  const eager = consumer.eager(plan, "0");
+  await addByCommit(store, { ...plan, lease: eager.lease });
+  const taken = await stored();
+  await store.commit({ writes: [], jobs: { left: [eager], done: [eager] } });
+  // It has never waited, and nobody reads what it has returned.
+  const lessWaiting = ({ "q:marker": _, "above:parent:processed": __, ...keys }) => ({
+    ...lessRepeats(keys),
+    "q:events": keys["q:events"].filter((event) => !/^event (waiting|drained)/.test(event)),
+  });
+  expect([taken, await stored()].map(lessWaiting)).toEqual([bullmq.taken, bullmq.completed].map(lessWaiting));
 });
 
 test("a job whose lease has lapsed is put back as BullMQ puts back a stalled one", async () => {
   async function afterLapse(requeue) {
     const { store, stored } = await setUp();
-    await store.jobs.add(child);
+    await addByCommit(store, child);
     const consumer = await take(store, { leaseMs: 200 });
     await store.connection.redis.del(consumer.taken[0].lease.guard.read[1]);
     await until(async () => (await requeue(store, consumer), (await store.jobs.count("q")).waiting === 1));
@@ -275,13 +303,13 @@ test("a job whose lease has lapsed is put back as BullMQ puts back a stalled one
 
 test("the watchdog knows a consumer's locks by their tokens", async () => {
   const { store } = await setUp();
-  await store.jobs.add(child);
-  const { taken, workers } = await take(store, { leaseMs: 200 });
+  await addByCommit(store, child);
+  const { taken, takers } = await take(store, { leaseMs: 200 });
   const terms = { contact: store.keys.contact, queues: [prefixOf(store.keys, "q")], leaseMs: 3_600_000 };
   const leftAfterRenewing = async (consumer) => {
     await renewAllOf(store.connection, terms, [consumer]);
     return (await store.connection.redis.pttl(taken[0].lease.guard.read[1])) - LOCK_MARGIN_MS;
   };
   expect(await leftAfterRenewing("another")).toBeLessThanOrEqual(200);
-  expect(await leftAfterRenewing(workers[0].id)).toBeGreaterThan(200);
+  expect(await leftAfterRenewing(takers.get("q").worker.id)).toBeGreaterThan(200);
 });

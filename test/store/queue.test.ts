@@ -7,7 +7,8 @@ const ids = (jobs) => jobs.map(({ id }) => id);
 describe.each(Object.keys(STORES))("the job queue in %s", (kind) => {
   async function setUp(...plans) {
     const { store, eventually } = await STORES[kind]();
-    for (const plan of plans) await store.jobs.add(plan);
+    const change = (jobs) => store.commit({ writes: [], jobs });
+    for (const plan of plans) await (plan.parent || plan.priority ? change({ added: [plan] }) : store.jobs.add(plan));
     const isEmpty = async (queue = "q") => (await store.jobs.list(queue)).length === 0;
     const guarded = ({ lease }) => store.commit({ guards: [lease.guard], writes: [] });
     return {
@@ -16,6 +17,7 @@ describe.each(Object.keys(STORES))("the job queue in %s", (kind) => {
       eventually,
       isEmpty,
       guarded,
+      change,
       consume: (options?) => startConsumer(store, options),
     };
   }
@@ -49,11 +51,9 @@ describe.each(Object.keys(STORES))("the job queue in %s", (kind) => {
   });
 
   test("a parent sleeps until its children have ended or been removed", async () => {
-    const { jobs, consume, eventually } = await setUp();
     const parent = job("parent");
     const never = job("never", { parent, delayMs: Infinity });
-    expect(await jobs.add(never)).toBe(false);
-    for (const plan of [parent, never, job("soon", { parent, delayMs: 30 })]) await jobs.add(plan);
+    const { jobs, consume, eventually } = await setUp(never, job("soon", { parent, delayMs: 30 }));
     const log = [];
     await consume({
       process: async (active) => void log.push(`${active.id} ${(await active.waitForChildren()) ? "sleeps" : "ends"}`),
@@ -76,6 +76,65 @@ describe.each(Object.keys(STORES))("the job queue in %s", (kind) => {
       false,
       false,
     ]);
+  });
+
+  test("a commit ends one job and gives its worker the next, whose parent ends with it", async () => {
+    const parent = job("parent", { queue: "above", data: { run: "r", frame: 0 } });
+    const { jobs, consume, eventually, guarded, change } = await setUp(job("first", { parent }));
+    const worker = await consume();
+    const first = await eventually(() => worker.taken[0]);
+    const plan = job("second", { parent });
+    const second = worker.eager(plan, "token");
+    await change({ added: [{ ...plan, lease: second.lease }], left: [first], done: [first] });
+    expect([ids(await jobs.list("q")), await jobs.count("q")]).toEqual([
+      ["second"],
+      { waiting: 0, active: 1, delayed: 0 },
+    ]);
+    expect([await guarded(first), await guarded(second), await worker.renew([second])]).toEqual([
+      "refused",
+      "committed",
+      [],
+    ]);
+    expect((await jobs.count("above")).waiting).toBe(0);
+
+    await change({ left: [second], done: [second, parent] });
+    expect([await jobs.list("q"), await jobs.list("above")]).toEqual([[], []]);
+  });
+
+  test("an eager job whose lease lapses is delivered like any other", async () => {
+    const { consume, eventually, change } = await setUp();
+    const first = await consume({ leaseMs: 200 });
+    await change({ added: [job("j", { lease: first.eager(job("j"), "token").lease })] });
+    await first.close();
+    const second = await consume({ leaseMs: 200 });
+    await eventually(async () => (await second.renew([])) && second.taken[0]);
+    expect(second.taken).toMatchObject([{ id: "j", deliveries: 2, crashes: { count: 1 } }]);
+  });
+
+  test("a commit ends no job that another worker has, and wakes the parent of the last that it does end", async () => {
+    const parent = job("parent", { queue: "above", data: { run: "r", frame: 0 } });
+    const [held, later] = [job("held", { parent }), job("later", { parent, delayMs: Infinity })];
+    const { store, jobs, consume, eventually, change } = await setUp(held, later);
+    const { taken } = await consume();
+    await eventually(() => taken[0]);
+    await change({ done: [held, later, parent] });
+    expect([ids(await jobs.list("q")), await store.count(store.keys.leftovers)]).toEqual([["held"], 1]);
+    await taken[0].postpone(Infinity);
+    await change({ done: [held] });
+    expect([await jobs.list("q"), (await jobs.count("above")).waiting]).toEqual([[], 1]);
+  });
+
+  test("a worker lends a slot only while no job waits, and takes one job fewer meanwhile", async () => {
+    const { jobs, consume, eventually, change } = await setUp();
+    const worker = await consume({ concurrency: 2 });
+    await eventually(() => worker.borrow("q"));
+    expect(worker.borrow("q")).toBe(false);
+    await change({ added: [job("a"), job("b"), job("c")] });
+    await eventually(() => worker.taken[0]);
+    expect(await jobs.count("q")).toMatchObject({ waiting: 2, active: 1 });
+    worker.giveBack("q");
+    await eventually(() => worker.taken[1]);
+    expect(worker.borrow("q")).toBe(false);
   });
 
   test("promoting ends a delay, and does nothing to any other job", async () => {
@@ -183,11 +242,11 @@ describe.each(Object.keys(STORES))("the job queue in %s", (kind) => {
   });
 
   test("a lease that is not renewed is lost, counts as a crash, and is good for nothing any more", async () => {
-    const { jobs, consume, eventually, guarded, isEmpty } = await setUp(job("lost"), job("kept"));
+    const { jobs, consume, eventually, guarded, change, isEmpty } = await setUp(job("lost"), job("kept"));
     const first = await consume({ concurrency: 2, leaseMs: 400 });
     await eventually(() => first.taken.length === 2);
     const [lost, kept] = first.taken;
-    await jobs.add(job("child", { queue: "below", parent: job("lost") }));
+    await change({ added: [job("child", { queue: "below", parent: job("lost") })] });
     const second = await consume();
     await eventually(async () => (await first.renew([kept])) && second.taken[0]);
     const [again] = second.taken;

@@ -6,7 +6,6 @@ import { wakeTimeOf } from "../../run/deadlines.js";
 import type { Run } from "../../run/run.js";
 import {
   hasJob,
-  isJobless,
   isQueued,
   ownerOf,
   type Task,
@@ -16,88 +15,73 @@ import {
 } from "../../run/tasks/task.js";
 import { awaitedByItem } from "../../run/semaphores.js";
 import { intervalOf } from "../../run/timeouts.js";
-import type { JobPlan } from "../../store/job-queue.js";
+import type { ActiveJob, JobChanges, JobPlan } from "../../store/job-queue.js";
 import { QUEUES, type JobAddress } from "../../store/keys.js";
-import { readHead } from "../../store/record/read.js";
 import type { RunStore } from "../../store/run-store.js";
 
-/** Set while a run is in its time slice: its next step on this queue then goes to the front. */
-export interface TimeSlice {
-  queue: string;
-  since: number;
+/** What a worker that moves a run on has to say about its jobs. */
+export interface Handover {
+  /** The job of the next step, which the worker takes in the same commit. */
+  eager?: JobPlan | undefined;
+  /** Those that it has no more use for. */
+  left: ActiveJob[];
+  /** Set while the run is in its time slice: its next step on this queue then goes to the front. */
+  timeSlice?: { queue: string; since: number } | undefined;
+}
+
+export interface Dispatch {
+  /** The task whose job is making the change. */
+  own?: number | undefined;
+  /** Is asked when the change has been made. */
+  handover?: (ctx: RunContext) => Handover;
+  /** Every job that the run has lost is added again. */
+  restores?: boolean;
 }
 
 type Before = { tasks: Task[]; status: string | null };
 
-/** What a change means for a run's jobs. */
-export interface JobChanges {
-  /** That of the next step in a time slice, which the commit itself adds. */
-  atOnce?: JobPlan;
-  added: Task[];
-  /** An item's turn has come, so its own job goes before those that are `added`. */
-  lacksParent?: boolean;
-  retired: JobAddress[];
-}
-
-export function jobsFor(ctx: RunContext, before: Before, own?: number, slice?: TimeSlice): JobChanges {
-  const hadJob = ({ id }: Task): boolean => before.tasks.some((was) => was.id === id && hasJob(was));
-  const added = ctx.run.tasks.filter((task) => hasJob(task) && !hadJob(task));
-  const retired = retiredJobs(ctx.run, before, own);
-  const [only, another] = added;
-  const ending = before.tasks.find((task) => task.id === own && !ownerOf(task));
-  const isSibling = only && ending && !another && only.frames.at(-1)?.id === ending.frames.at(-1)?.id;
-  // An inline step that is given a job may have one already, from a repair.
-  if (isSibling && slice && isNextIn(slice, only) && only.id > ctx.tasksBefore)
-    return { atOnce: taskJob(ctx, only, slice.since), added: [], retired };
-  return { added, retired, lacksParent: added.length > 0 && before.tasks.some(isJobless) };
-}
-
-function isNextIn(slice: TimeSlice, task: Task): boolean {
-  return isQueued(task) && task.kind !== "undo" && queueOf(task) === slice.queue;
-}
-
-/** After a commit, which stands whatever happens here: the run's own job, or else the sweep, adds what is missing. */
-export async function dispatch(
-  store: RunStore,
+/** What a change means for a run's jobs, if anything. */
+export function jobsFor(
   ctx: RunContext,
-  { added, retired, lacksParent }: JobChanges,
-  slice?: TimeSlice,
-): Promise<void> {
-  try {
-    if (lacksParent) await addJob(store, runJob(ctx));
-    // Add before removing, or the parent would wake for nothing.
-    if (added.length > 0) await addTaskJobs(store, ctx, added, slice);
-    await Promise.all(retired.map((job) => store.jobs.remove(job)));
-  } catch (error) {
-    store.warn(error);
-  }
-}
-
-/**
- * A task may have come and gone while this process stood still. Its job would find that out when it is delivered,
- * but a delayed one could sleep for a year first, so the record is read again for those.
- */
-export async function addTaskJobs(store: RunStore, ctx: RunContext, tasks: Task[], slice?: TimeSlice): Promise<void> {
+  before: Before,
+  { own, handover, restores }: Dispatch,
+): JobChanges | undefined {
+  const { run } = ctx;
+  const { eager, left = [], timeSlice } = handover?.(ctx) ?? {};
+  const hadJob = new Set(before.tasks.flatMap((task) => (hasJob(task) && !restores ? task.id : [])));
+  const tasks = run.tasks.filter((task) => hasJob(task) && !hadJob.has(task.id));
   // Only one, into the slot that the ending job frees. Any more, and the queue would become a stack.
-  const next = slice && tasks.find((task) => isNextIn(slice, task));
-  const plans = tasks.map((task) => taskJob(ctx, task, task === next ? slice?.since : undefined));
-  await Promise.all(plans.map((plan) => addJob(store, plan)));
-  const delayed = plans.filter(({ delayMs }) => delayMs > 0);
-  if (delayed.length === 0) return;
-  const run = await readHead(store, ctx.run.id);
-  const wanted = new Set(run?.tasks.map(({ id }) => jobIdOf(run.id, id)));
-  await Promise.all(delayed.filter(({ id }) => !wanted.has(id)).map((plan) => store.jobs.remove(plan)));
+  const next = eager ? undefined : tasks.find((task) => task.kind !== "undo" && queueOf(task) === timeSlice?.queue);
+  const added = tasks.map((task) =>
+    eager?.id === jobIdOf(run.id, task.id) ? eager : taskJob(ctx, task, task === next ? timeSlice?.since : undefined),
+  );
+  if (run.status === "pending" && !run.item && (restores || !before.status)) added.push(runJob(ctx));
+  const done = [...left.filter(({ queue }) => queue !== QUEUES.runs), ...doneJobs(run, before, own)];
+  return added.length + left.length + done.length > 0 ? { added, left, done } : undefined;
 }
 
-/** Adds the jobs above it too, if they are missing. */
-export async function addJob(store: RunStore, job: JobPlan): Promise<void> {
-  if ((await store.jobs.add(job)) || !job.parent) return;
-  await addJob(store, job.parent);
-  // If the parent has gone again, it found nothing left to wait for.
-  await store.jobs.add(job);
+/** Those that the change has left with nothing to deliver, children first. */
+function doneJobs(run: Run, before: Before, own?: number): JobAddress[] {
+  const open = new Set(run.tasks.map(({ id }) => id));
+  const gone = before.tasks.filter(({ id }) => !open.has(id));
+  const frames = new Set(gone.flatMap(({ frames }) => frames.map(({ id }) => id)));
+  if (frames.size > 0) for (const task of run.tasks) for (const { id } of task.frames) frames.delete(id);
+  const wasOpen = gone.length > 0 || (before.status === "pending" && run.status !== "pending");
+  return [
+    ...gone.flatMap((task) =>
+      task.id !== own && hasJob(task) ? { queue: queueOf(task), id: jobIdOf(run.id, task.id) } : [],
+    ),
+    ...[...frames].sort((a, b) => b - a).map((frame) => ({ queue: QUEUES.nested, id: `${run.id}-f${frame}` })),
+    ...(wasOpen && needsNoJob(run) ? [{ queue: QUEUES.runs, id: run.id }] : []),
+  ];
 }
 
-function jobIdOf(runId: string, task: number): string {
+/** An item's job ends by itself, a moment later. By then the next item has its own, and the list's job sleeps on. */
+export function needsNoJob({ tasks, status, item }: Run): boolean {
+  return tasks.length === 0 && status !== "pending" && !item;
+}
+
+export function jobIdOf(runId: string, task: number): string {
   return `${runId}-t${task}`;
 }
 
@@ -118,9 +102,7 @@ export function delayUntil(time: number | null, now: number): number {
 }
 
 /** It has no delay, which BullMQ would count on the producer's clock. The worker postpones a run that is not due. */
-export function runJob({
-  run: { id, agent, engine, item, endedAt, priority = "normal" },
-}: Pick<RunContext, "run">): JobPlan {
+function runJob({ run: { id, agent, engine, item, endedAt, priority = "normal" } }: Pick<RunContext, "run">): JobPlan {
   const name = agent ?? engine.workflow;
   const data = item && endedAt === null && { run: item.run, task: item.task };
   const parent = data
@@ -153,7 +135,7 @@ function nameOf(ctx: RunContext, task: Task): string {
   return stepOf(ctx, task)?.step.capability ?? task.kind;
 }
 
-function taskJob(ctx: RunContext, task: Task, since?: number): JobPlan {
+export function taskJob(ctx: RunContext, task: Task, since?: number): JobPlan {
   const run = ctx.run.id;
   const parent = task.frames.reduce((parent, { id: frame, workflow: name }): JobPlan => {
     return { queue: QUEUES.nested, id: `${run}-f${frame}`, name, data: { run, frame }, delayMs: 0, parent };
@@ -182,15 +164,6 @@ function taskJob(ctx: RunContext, task: Task, since?: number): JobPlan {
   return { data, priority: since === undefined ? (priority ?? "normal") : undefined, ...job };
 }
 
-/** The jobs that a transition has left with nothing to deliver, other than the one that made it. */
-export function retiredJobs(run: Run, before: Before, own?: number): JobAddress[] {
-  // Removing the job of an `x-for-each` would take its items' jobs with it.
-  const gone = before.tasks.filter(
-    (was) => was.id !== own && was.kind !== "fan" && hasJob(was) && !run.tasks.some(({ id }) => id === was.id),
-  );
-  const neverStarted = before.status === "pending" && run.endedAt !== null && run.startedAt === null;
-  return [
-    ...gone.map((task) => ({ queue: queueOf(task), id: jobIdOf(run.id, task.id) })),
-    ...(neverStarted ? [{ queue: QUEUES.runs, id: run.id }] : []),
-  ];
+export async function endJob(store: RunStore, job: ActiveJob): Promise<void> {
+  await store.commit({ writes: [], jobs: { left: [job], done: [job] } });
 }

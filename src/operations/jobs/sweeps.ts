@@ -5,7 +5,7 @@ import { grantSlots } from "../limits/semaphores.js";
 import { expireRun } from "../runs/retention.js";
 import { update } from "../runs/update.js";
 import { FIRST_CHECK_MS } from "../runs/writes.js";
-import { parseAddress } from "../../store/keys.js";
+import { endLeftover } from "./leftovers.js";
 import { assignRetention } from "../admin/trimming.js";
 import type { RunStore } from "../../store/run-store.js";
 
@@ -47,10 +47,7 @@ export function sweepSemaphores(store: RunStore): Promise<boolean> {
 }
 
 export function sweepLeftovers(store: RunStore): Promise<boolean> {
-  const { leftovers } = store.keys;
-  return sweep(store, leftovers, async (address) => {
-    if (await store.jobs.remove(parseAddress(address))) await store.commit({ writes: [["ZREM", leftovers, address]] });
-  });
+  return sweep(store, store.keys.leftovers, (address) => endLeftover(store, address));
 }
 
 /** Deletes runs whose retention has ended, also while Redis is full. True if there may be more. */

@@ -6,13 +6,12 @@ import { NO_CATALOG, type CatalogVersion } from "../../run/catalog.js";
 import { RunContext } from "../../run/context.js";
 import { createRun, reservationOf, runReserved, type Invocation } from "../../run/invocation.js";
 import { start } from "../../run/lifecycle.js";
-import { isJobless } from "../../run/tasks/task.js";
 import { transition } from "../../run/transition.js";
 import { readReplicatedHead } from "../../store/record/read.js";
 import { recordOf } from "../../store/record/write.js";
 import type { Commit, Guard, RunStore } from "../../store/run-store.js";
 import { asParent, isTracing, startSpan } from "../../util/tracing.js";
-import { addJob, runJob } from "../jobs/dispatch.js";
+import { jobsFor } from "../jobs/dispatch.js";
 import { grantSlots } from "../limits/semaphores.js";
 import { Refused, update } from "./update.js";
 import { NOTHING, writesOf } from "./writes.js";
@@ -30,7 +29,7 @@ function newContext(
 function commitNew(store: RunStore, ctx: RunContext, along?: Commit): ReturnType<RunStore["commit"]> {
   const { revision, writes } = recordOf(store, ctx);
   writes.push(...writesOf(store, ctx, NOTHING), ...(along?.writes ?? []));
-  return store.commit({ revision, guards: along?.guards, writes });
+  return store.commit({ revision, guards: along?.guards, writes, jobs: jobsFor(ctx, NOTHING, {}) });
 }
 
 export interface Enqueued {
@@ -83,8 +82,6 @@ async function accept(store: RunStore, invocation: Invocation, terms: Terms): Pr
   }
   // Under a new id, what is there already can only be this very commit, whose reply was lost.
   const created = outcome === "committed" || terms.runId === undefined;
-  // The run is accepted. If its job cannot be added now, the sweep adds it.
-  if (created) await addJob(store, runJob(ctx)).catch(store.warn);
   if (store.replicas === 0 || (await readReplicatedHead(store, runId))) return { runId, created };
   throw new InvoqError("unavailable", `a failover of Redis has lost run ${runId}; send it again with the same id`);
 }
@@ -107,8 +104,6 @@ export async function createItems(
   const outcomes = await Promise.all(contexts.map((ctx, at) => commitNew(store, ctx, items[at]?.along)));
   if (outcomes.includes("refused"))
     throw new Refused("the item that it retries has changed, or the list's job has lost its lease");
-  const withJobs = contexts.filter(({ run }) => !run.tasks.some(isJobless));
-  await Promise.all(withJobs.map((ctx) => addJob(store, runJob(ctx))));
   const semaphores = new Set(contexts.flatMap(({ run }) => run.tickets.map(({ line }) => line)));
   await Promise.all([...semaphores].map((name) => grantSlots(store, update, name)));
   return items.length;

@@ -1,25 +1,22 @@
-// Applies a pure change to a run: read what it needs, commit if nobody else has, then see to the jobs.
+// Applies a pure change to a run: read what it needs, and commit it with its jobs if nobody else has committed.
 import { Cells, NotLoaded } from "../../engine/cells.js";
 import { RunContext } from "../../run/context.js";
 import { itemStatusOf } from "../../run/for-each/for-each.js";
 import { type Run } from "../../run/run.js";
 import { itemSemaphoreOf } from "../../run/semaphores.js";
 import { transition } from "../../run/transition.js";
-import type { JobPlan } from "../../store/job-queue.js";
 import { readCells, readWhole } from "../../store/record/read.js";
 import { heads, type Snapshot } from "../../store/record/snapshot.js";
-import { packedRecordOf } from "../../store/record/write.js";
+import { packedRecordOf, unchanged } from "../../store/record/write.js";
 import type { CachedRun, Commit, RunStore } from "../../store/run-store.js";
 import { sleep } from "../../util/timing.js";
-import { dispatch, jobsFor, type TimeSlice } from "../jobs/dispatch.js";
+import { jobsFor, needsNoJob, type Dispatch } from "../jobs/dispatch.js";
 import { syncCounts } from "../limits/item-counts.js";
 import { grantSlots, semaphoresChanged } from "../limits/semaphores.js";
 import { contextOf } from "./view.js";
 import { beforeOf, writesOf, type Before } from "./writes.js";
 
-export interface UpdateOptions<Result = unknown> {
-  /** The task whose job is making the change. */
-  own?: number | undefined;
+export interface UpdateOptions<Result = unknown> extends Dispatch {
   /** Cells that the change is known to need. */
   reads?: string[] | undefined;
   /** Sees where the change has led, and may take the run further in the same commit. */
@@ -28,7 +25,6 @@ export interface UpdateOptions<Result = unknown> {
   along?: (result: Result, run: Run) => Partial<Commit> | undefined;
   /** With `replicas`, resolves only once they have the change. One that a failover has lost is made again. */
   durable?: boolean;
-  timeSlice?: TimeSlice | undefined;
 }
 
 interface Applied<Result> {
@@ -36,7 +32,7 @@ interface Applied<Result> {
   ctx: RunContext;
   before: Before;
   /** Absent if nothing changed. */
-  rev?: string;
+  rev?: string | undefined;
 }
 
 export class Refused extends Error {}
@@ -114,20 +110,27 @@ async function apply<Result>(
     const hasChanged = ctx.hasChanged(snapshot.head);
     // Only a commit proves that a cached revision is still the latest.
     if (!hasChanged && !confirmed) continue;
-    const jobs = hasChanged ? jobsFor(ctx, before, options.own, options.timeSlice) : undefined;
-    if (jobs && !(await commit(store, { result, ctx, before }, snapshot, jobs.atOnce, options))) {
+    const isStored = hasChanged
+      ? await commit(store, { result, ctx, before }, snapshot, options)
+      : !options.restores || (await restoreJobs(store, ctx, before, snapshot));
+    if (!isStored) {
       snapshot = undefined;
       if (round > 2) await sleep(store.clock, store.ids.below(Math.min(round * 5, 100)));
       continue;
     }
-    const isMoving = options.own !== undefined || ctx.run.tasks.some(({ kind }) => kind === "work");
+    const isMoving =
+      options.own === undefined ? ctx.run.tasks.some(({ kind }) => kind === "work") : !needsNoJob(ctx.run);
     // Word of a later change can overtake the reply to this one.
     if (isMoving && invalidations === store.invalidations) cache(store, ctx, snapshot);
-    if (!jobs) return { result, ctx, before };
-    const { rev } = snapshot;
-    if (jobs.added.length + jobs.retired.length > 0) await dispatch(store, ctx, jobs, options.timeSlice);
-    return { result, ctx, before, rev };
+    return { result, ctx, before, rev: hasChanged ? snapshot.rev : undefined };
   }
+}
+
+/** False if the run has changed meanwhile, and may no longer want them. */
+async function restoreJobs(store: RunStore, ctx: RunContext, before: Before, snapshot: Snapshot): Promise<boolean> {
+  const jobs = jobsFor(ctx, before, { restores: true });
+  const guards = [unchanged(store, ctx.run.id, snapshot)];
+  return !jobs || (await store.commit({ guards, writes: [], jobs })) === "committed";
 }
 
 /** On success, brings the snapshot up to the new revision. */
@@ -135,20 +138,22 @@ async function commit<Result>(
   store: RunStore,
   { result, ctx, before }: Applied<Result>,
   snapshot: Snapshot,
-  job: JobPlan | undefined,
-  { own, along, durable }: UpdateOptions<Result>,
+  options: UpdateOptions<Result>,
 ): Promise<boolean> {
   const { keys } = store;
+  const { own, along, durable } = options;
   const { guards, writes: more = [] } = along?.(result, ctx.run) ?? {};
   const record = await packedRecordOf(store, ctx, snapshot);
   const { revision } = record;
   const writes = [...record.writes, ...writesOf(store, ctx, before, own), ...more];
   if (durable && store.replicas > 0) writes.push(["SET", keys.receipt(revision.to), "", "PX", RECEIPT_MS]);
-  const outcome = await store.commit({ revision, guards, writes, job });
+  const jobs = jobsFor(ctx, before, options);
+  const outcome = await store.commit({ revision, guards, writes, jobs });
   if (outcome === "refused") throw new Refused();
   if (outcome === "stale") return false;
   ctx.commit.isStored = true;
   record.onCommitted();
+  for (const job of jobs?.left ?? []) job.isLetGo = true;
   return true;
 }
 

@@ -8,11 +8,10 @@ import { messages } from "../../run/inbox.js";
 import { effects, isOpenRollback } from "../../run/rollback/effects.js";
 import { isClosed, listedStatusOf, type ListedStatus, type Run, type Slot } from "../../run/run.js";
 import { isJobless, type ItemStatus, type Task } from "../../run/tasks/task.js";
-import { addressOf, FORMAT, type Keys } from "../../store/keys.js";
+import { FORMAT, type Keys } from "../../store/keys.js";
 import { notices, type RunStore, type Write } from "../../store/run-store.js";
 import { auditing } from "../admin/audit.js";
 import { waitIndexes } from "../events/waits.js";
-import { retiredJobs } from "../jobs/dispatch.js";
 import { releases } from "../limits/admission.js";
 import { countWrites } from "../limits/item-counts.js";
 import { closings, semaphoreWrites } from "../limits/semaphores.js";
@@ -72,7 +71,7 @@ export function writesOf(store: RunStore, ctx: RunContext, before: Before, own?:
     ...(before.tickets.length + ctx.run.tickets.length > 0 ? semaphoreWrites(keys, ctx, before.tickets) : []),
     ...(ctx.run.item ? countWrites(keys, ctx, before.itemStatus) : []),
     ...announcements(store, ctx, before),
-    ...jobUpkeep(keys, ctx, before, own),
+    ...withdrawals(keys, ctx, before, own),
   ];
 }
 
@@ -187,20 +186,11 @@ function announcements(store: RunStore, ctx: RunContext, before: Before): Write[
   ];
 }
 
-function jobUpkeep(keys: Keys, { run, now }: RunContext, before: Before, own?: number): Write[] {
+function withdrawals(keys: Keys, { run }: RunContext, before: Before, own?: number): Write[] {
   const interrupted = before.tasks.filter((was) => {
     if (was.kind !== "work" || was.id === own || was.stopping) return false;
     const task = run.tasks.find(({ id }) => id === was.id);
     return task?.kind !== "work" || task.stopping;
   });
-  return [
-    ...interrupted.map((task): Write => ["PUBLISH", keys.abort, `${run.id} ${task.id}`]),
-    // The committer removes these jobs next. If it dies first, the sweep does.
-    ...retiredJobs(run, before, own).map((job): Write => [
-      "ZADD",
-      keys.leftovers,
-      now + FIRST_CHECK_MS,
-      addressOf(job),
-    ]),
-  ];
+  return interrupted.map((task) => ["PUBLISH", keys.abort, `${run.id} ${task.id}`]);
 }

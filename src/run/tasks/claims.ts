@@ -217,11 +217,10 @@ export function markUnserved(ctx: RunContext, taskId: number, why: string | null
   }
 }
 
-/** The inline tasks that this very transition has added. Only those are sure to have no job yet. */
-export function reachedInline({ run, tasksBefore }: RunContext): WorkTask[] {
-  return run.tasks.filter(
-    (task): task is WorkTask => task.kind === "work" && task.inline === true && task.id > tasksBefore,
-  );
+/** The tasks that this very transition has added, inline ones first. Only those are sure to have no job yet. */
+export function reached({ run, tasksBefore }: RunContext): WorkTask[] {
+  const added = run.tasks.filter((task): task is WorkTask => task.kind === "work" && task.id > tasksBefore);
+  return added.sort((a, b) => Number(!a.inline) - Number(!b.inline));
 }
 
 export function ownedBy({ run }: RunContext, owner: string): WorkTask[] {

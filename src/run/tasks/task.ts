@@ -75,8 +75,15 @@ export interface InlineOwner {
   id: string;
 }
 
-/** A handler to run, or an agent to call. `carrier` is the owner of an inline task, which has no job. */
-export type WorkTask = TaskBase & Execution & Queued & { kind: "work"; inline?: true; carrier?: InlineOwner };
+/** A handler to run, or an agent to call. */
+export interface WorkTask extends TaskBase, Execution, Queued {
+  kind: "work";
+  inline?: true;
+  /** The owner of an inline task, which has no job. */
+  carrier?: InlineOwner;
+  /** The token of the execution for which its job was taken in the commit that added it. */
+  eager?: string;
+}
 /** An agent has accepted a call, and its result comes later. */
 export type CallbackTask = TaskBase & Execution & { kind: "callback" };
 export type UndoTask = TaskBase &

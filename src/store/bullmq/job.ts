@@ -8,6 +8,12 @@ import { LOCK_MARGIN_MS } from "./locks.js";
 import { LONGEST_DELAY_MS } from "./options.js";
 import { bullPriorityOf } from "./ranks.js";
 
+/** What is known of a job when it is delivered. */
+export type Delivery = Pick<
+  Job<unknown>,
+  "queueName" | "id" | "name" | "data" | "token" | "processedOn" | "attemptsStarted" | "stalledCounter" | "progress"
+> & { parent?: object | null | undefined };
+
 export class BullJob implements ActiveJob {
   readonly queue: string;
   readonly id: string;
@@ -17,11 +23,12 @@ export class BullJob implements ActiveJob {
   readonly deliveries: number;
   readonly crashes: Crashes;
   readonly lease: JobLease;
-  /** How it has been put back. BullMQ wants to be told that by an error of this name. */
-  putBack: "WaitingError" | "DelayedError" | "WaitingChildrenError" | undefined;
+  isLetGo = false;
 
+  /** @param bullJob Most eager jobs never need one. */
   constructor(
-    private readonly job: Job<unknown>,
+    job: Delivery,
+    private readonly bullJob: () => Job<unknown>,
     connection: Connection,
     keys: Keys,
     durationMs: number,
@@ -36,7 +43,7 @@ export class BullJob implements ActiveJob {
       guard: { read: ["GET", lockOf(keys, this)], expected: token },
       durationMs,
       ageMs: () => Date.now() - processedOn,
-      renew: async () => (await connection.use(() => job.extendLock(token, durationMs + LOCK_MARGIN_MS))) !== 0,
+      renew: async () => (await connection.use(() => bullJob().extendLock(token, durationMs + LOCK_MARGIN_MS))) !== 0,
     };
   }
 
@@ -45,21 +52,22 @@ export class BullJob implements ActiveJob {
   }
 
   saveData(data: object): Promise<void> {
-    return this.job.updateData((this.data = data));
+    return this.bullJob().updateData((this.data = data));
   }
 
   async release(): Promise<void> {
-    await this.job.moveToWait(this.lease.token);
-    this.putBack = "WaitingError";
+    await this.bullJob().moveToWait(this.lease.token);
+    this.isLetGo = true;
   }
 
   async postpone(ms: number): Promise<void> {
+    const job = this.bullJob();
     // Its time slice is over. Without a priority it would come back ahead of all that wait.
-    if (this.job.opts.lifo && !this.job.priority) {
-      await this.job.changePriority({ priority: bullPriorityOf(taskData.parse(this.data).priority) });
+    if (job.opts.lifo && !job.priority) {
+      await job.changePriority({ priority: bullPriorityOf(taskData.parse(this.data).priority) });
     }
-    await this.job.moveToDelayed(Date.now() + Math.min(ms, LONGEST_DELAY_MS), this.lease.token);
-    this.putBack = "DelayedError";
+    await job.moveToDelayed(Date.now() + Math.min(ms, LONGEST_DELAY_MS), this.lease.token);
+    this.isLetGo = true;
   }
 
   poll(ms: number): Promise<void> {
@@ -67,7 +75,6 @@ export class BullJob implements ActiveJob {
   }
 
   async waitForChildren(): Promise<boolean> {
-    if (await this.job.moveToWaitingChildren(this.lease.token)) this.putBack = "WaitingChildrenError";
-    return this.putBack !== undefined;
+    return (this.isLetGo = await this.bullJob().moveToWaitingChildren(this.lease.token));
   }
 }

@@ -1,7 +1,5 @@
 import type { JobsOptions } from "bullmq";
 import { onFailureOf, RETRY_AFTER_MS, type JobPlan } from "../job-queue.js";
-import type { Keys } from "../keys.js";
-import { bullPriorityOf } from "./ranks.js";
 
 /** BullMQ's due times lose precision far ahead, so a longer wait ends early and is postponed again. */
 export const LONGEST_DELAY_MS = 365 * 86_400_000;
@@ -17,17 +15,19 @@ export const ENDINGS = {
   keep: { removeOnComplete: true, removeOnFail: { age: 7 * 86_400, count: 1000 } },
 } satisfies Record<string, JobsOptions>;
 
-export function optionsOf(keys: Keys, { id, delayMs, parent, data, priority, throttle }: JobPlan): JobsOptions {
+/** About how many each queue's stream of events keeps. */
+export const MOST_EVENTS = 1000;
+
+/** That of a step whose run is in its time slice. */
+export function isAtFront({ data, priority }: JobPlan): boolean {
+  return "since" in data && priority === undefined;
+}
+
+export function optionsOf({ id, delayMs, data, throttle }: JobPlan): JobsOptions {
   return {
     jobId: id,
     delay: Math.min(delayMs, LONGEST_DELAY_MS),
-    lifo: "since" in data && data.since !== undefined,
-    priority: priority && bullPriorityOf(priority),
     deduplication: throttle && { id: throttle.key, ttl: throttle.ms },
     ...ENDINGS[onFailureOf({ data })],
-    ...(parent && {
-      parent: { id: parent.id, queue: `${keys.queues}:${parent.queue}` },
-      removeDependencyOnFailure: true,
-    }),
   };
 }

@@ -1,5 +1,6 @@
 // The job queue in BullMQ.
 import type { Job, Queue } from "bullmq";
+import { LRUCache } from "lru-cache";
 import type { Clock } from "../../util/timing.js";
 import { problem, type Finding } from "../finding.js";
 import type { Backlog, Consumer, Consumers, ConsumerTerms, JobPlan, JobQueue, Scheduled } from "../job-queue.js";
@@ -8,13 +9,15 @@ import type { Connection } from "../redis/connection.js";
 import { BullConsumers } from "./consumers.js";
 import { lockOf } from "./layout.js";
 import { isRefusal, loadBullmq } from "./library.js";
-import { optionsOf } from "./options.js";
+import { MOST_EVENTS, optionsOf } from "./options.js";
 import { rankJobs } from "./ranks.js";
 import { repeatStrategy, syncSchedulers } from "./schedulers.js";
 
 export class BullQueue implements JobQueue {
   /** Redis will not tell its version. */
   barsInfo = false;
+  /** The queues that were paused or limited from outside a moment ago. Their jobs cannot be eager. */
+  readonly restricted = new LRUCache<string, true>({ max: 100, ttl: 1000 });
   private readonly queues = new Map<string, Queue>();
 
   constructor(
@@ -28,7 +31,11 @@ export class BullQueue implements JobQueue {
     return this.connection.use((redis) => {
       let queue = this.queues.get(name);
       if (!queue) {
-        const tuning = { streams: { events: { maxLen: 1000 } }, skipVersionCheck: true, skipWaitingForReady: true };
+        const tuning = {
+          streams: { events: { maxLen: MOST_EVENTS } },
+          skipVersionCheck: true,
+          skipWaitingForReady: true,
+        };
         const options = { connection: redis, prefix: this.keys.queues, settings: { repeatStrategy }, ...tuning };
         // The connection reports its own errors.
         queue = new Queue(name, options).on("error", () => undefined);
@@ -38,14 +45,8 @@ export class BullQueue implements JobQueue {
     });
   }
 
-  async add(job: JobPlan): Promise<boolean> {
-    try {
-      await this.use(job.queue, (queue) => queue.add(job.name, job.data, optionsOf(this.keys, job)));
-      return true;
-    } catch (error) {
-      if (await isRefusal(error, "ParentJobNotExist")) return false;
-      throw error;
-    }
+  async add(job: JobPlan): Promise<void> {
+    await this.use(job.queue, (queue) => queue.add(job.name, job.data, optionsOf(job)));
   }
 
   async remove({ queue, id }: JobAddress): Promise<boolean> {
@@ -126,7 +127,10 @@ export class BullQueue implements JobQueue {
   }
 
   consume(consumers: Consumer[], terms: ConsumerTerms): Consumers {
-    return new BullConsumers(this.connection, this.keys, consumers, { ...terms, barsInfo: this.barsInfo });
+    const { barsInfo, restricted } = this;
+    // A `Queue` writes the settings by which dashboards find it.
+    for (const { queue } of consumers) this.use(queue, (jobs) => jobs.waitUntilReady()).catch(terms.onError);
+    return new BullConsumers(this.connection, this.keys, consumers, { ...terms, barsInfo, restricted });
   }
 
   async close(): Promise<void> {

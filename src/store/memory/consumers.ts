@@ -1,9 +1,11 @@
 // One worker's consumers of the jobs in memory.
-import type { ActiveJob, Consumer, Consumers, ConsumerTerms } from "../job-queue.js";
+import type { ActiveJob, Consumer, Consumers, ConsumerTerms, JobPlan } from "../job-queue.js";
 import { leaseKeyOf, type MemoryJobs, type StoredJob } from "./jobs.js";
 
 /** Carries one request of a process to the shared state, and its reply back. A simulator may hold up or lose either. */
 export type Send = <Reply>(name: string, request: () => Reply) => Promise<Reply>;
+
+type Delivery = Pick<ActiveJob, "queue" | "id" | "name" | "data" | "hasParent" | "deliveries" | "crashes" | "dueAt">;
 
 const TRY_AGAIN_MS = 500;
 
@@ -11,6 +13,8 @@ export class MemoryConsumers implements Consumers {
   private readonly paused = new Set<string>();
   /** The queue of each delivery that is being processed. */
   private readonly running = new Map<Promise<void>, string>();
+  /** The queue of each slot that has been borrowed. */
+  private readonly lent: string[] = [];
   private taking: Promise<void> | undefined;
   private state: "taking" | "draining" | "closed" = "taking";
   private hasRenewed = false;
@@ -42,6 +46,25 @@ export class MemoryConsumers implements Consumers {
     return lost;
   }
 
+  eager(plan: JobPlan, token: string): ActiveJob {
+    const { queue, id, name, data, parent } = plan;
+    const job = { queue, id, name, data, deliveries: 1, crashes: { count: 0, afterMs: 0 }, dueAt: 0 };
+    return this.activeJobOf({ ...job, hasParent: parent !== null }, token);
+  }
+
+  borrow(queue: string): boolean {
+    const { concurrency = 0 } = this.consumers.find((consumer) => consumer.queue === queue) ?? {};
+    const held = [...this.running.values(), ...this.lent].filter((other) => other === queue).length;
+    const hasRoom = held + 1 < concurrency && !this.jobs.due.some((job) => job.queue === queue);
+    if (hasRoom) this.lent.push(queue);
+    return hasRoom;
+  }
+
+  giveBack(queue: string): void {
+    this.lent.splice(this.lent.indexOf(queue), 1);
+    this.look();
+  }
+
   setPaused(queues: string[], isPaused: boolean): void {
     for (const queue of queues) this.paused[isPaused ? "add" : "delete"](queue);
     this.look();
@@ -61,7 +84,7 @@ export class MemoryConsumers implements Consumers {
 
   /** The jobs that are due, and that there is room for. */
   private wanted(): [StoredJob, Consumer][] {
-    const held = [...this.running.values()];
+    const held = [...this.running.values(), ...this.lent];
     return this.jobs.due.flatMap((job): [StoredJob, Consumer][] => {
       const consumer = this.consumers.find(({ queue }) => queue === job.queue);
       if (!consumer || this.state !== "taking" || this.paused.has(job.queue)) return [];
@@ -88,48 +111,25 @@ export class MemoryConsumers implements Consumers {
       }
     }
     this.taking = undefined;
+    for (const { onDrained } of this.consumers) onDrained?.();
   }
 
   /** Returns the way to begin with it. */
   private take(job: StoredJob, { process }: Consumer): () => void {
     const { jobs, send, terms } = this;
-    const { clock, changes } = jobs;
-    const [token, takenAt] = [jobs.take(job, terms.leaseMs), clock.now()];
-    const letGo = (name: string, how: () => void): Promise<void> =>
-      send(name, () => {
-        jobs.endLease(job, token);
-        how();
-      }).then(() => void (delivery.isOver = true));
-    const delivery = { isOver: false };
-    const active = {
-      ...job,
-      hasParent: job.parent !== undefined,
-      lease: {
-        token,
-        guard: { read: ["GET", leaseKeyOf(job)], expected: token },
-        durationMs: terms.leaseMs,
-        ageMs: () => clock.now() - takenAt,
-        renew: () => send("renew", () => jobs.renew(job, token)),
-      },
-      saveData: (data): Promise<void> => send("saveData", () => void (job.data = active.data = data)),
-      release: () => letGo("release", () => jobs.wake(job)),
-      postpone: (ms) => letGo("postpone", () => jobs.delay(job, ms)),
-      poll: (ms) => letGo("postpone", () => jobs.poll(job, ms, changes)),
-      waitForChildren: async () =>
-        (delivery.isOver = await send("waitForChildren", () => {
-          if (job.children.size > 0) jobs.endLease(job, token).state = "waiting-children";
-          return job.children.size > 0;
-        })),
-    } satisfies ActiveJob;
+    const token = jobs.take(job, terms.leaseMs);
+    const active = this.activeJobOf({ ...job, hasParent: job.parent !== undefined }, token);
     const deliver = async (): Promise<void> => {
-      let end = (): void => (job.children.size > 0 ? jobs.fail(job) : jobs.drop(job));
+      let hasThrown = false;
       try {
         await process(active);
       } catch (error) {
         terms.onError(error, active);
-        end = () => jobs.fail(job);
+        hasThrown = true;
       }
-      if (!delivery.isOver && this.state !== "closed") await letGo("end", end).catch(terms.onError);
+      if (active.isLetGo || this.state === "closed") return;
+      const end = (): void => jobs[hasThrown || job.children.size > 0 ? "fail" : "drop"](jobs.endLease(job, token));
+      await send("end", end).catch(terms.onError);
     };
     return () => {
       const running = deliver().then(() => {
@@ -138,5 +138,39 @@ export class MemoryConsumers implements Consumers {
       });
       this.running.set(running, job.queue);
     };
+  }
+
+  private activeJobOf(job: Delivery, token: string): ActiveJob {
+    const { jobs, send, terms } = this;
+    const { clock, changes } = jobs;
+    const takenAt = clock.now();
+    const letGo = (name: string, how: (stored: StoredJob) => void): Promise<void> =>
+      send(name, () => how(jobs.endLease(job, token))).then(() => void (active.isLetGo = true));
+    const active: ActiveJob & { data: unknown } = {
+      ...job,
+      isLetGo: false,
+      lease: {
+        token,
+        guard: { read: ["GET", leaseKeyOf(job)], expected: token },
+        durationMs: terms.leaseMs,
+        ageMs: () => clock.now() - takenAt,
+        renew: () => send("renew", () => jobs.renew(job, token)),
+      },
+      saveData: (data) =>
+        send("saveData", () => {
+          active.data = data;
+          Object.assign(jobs.find(job) ?? {}, { data });
+        }),
+      release: () => letGo("release", (stored) => jobs.wake(stored)),
+      postpone: (ms) => letGo("postpone", (stored) => jobs.delay(stored, ms)),
+      poll: (ms) => letGo("postpone", (stored) => jobs.poll(stored, ms, changes)),
+      waitForChildren: async () =>
+        (active.isLetGo = await send("waitForChildren", () => {
+          const hasChildren = Boolean(jobs.find(job)?.children.size);
+          if (hasChildren) jobs.endLease(job, token).state = "waiting-children";
+          return hasChildren;
+        })),
+    };
+    return active;
   }
 }

@@ -3,11 +3,19 @@ import type { Crashes } from "../../engine/state.js";
 import { nextFireTime } from "../../language/schedule.js";
 import { PRIORITIES } from "../../run/run.js";
 import type { Clock } from "../../util/timing.js";
-import { leaseTimesOf, onFailureOf, RETRY_AFTER_MS, type JobPlan, type Scheduled } from "../job-queue.js";
+import {
+  leaseTimesOf,
+  onFailureOf,
+  onlySleeps,
+  RETRY_AFTER_MS,
+  type JobChanges,
+  type JobPlan,
+  type Scheduled,
+} from "../job-queue.js";
 import { addressOf, QUEUES, type JobAddress } from "../keys.js";
 import type { Keyspace } from "./keyspace.js";
 
-export interface StoredJob extends Omit<JobPlan, "data" | "parent"> {
+export interface StoredJob extends Omit<JobPlan, "data" | "parent" | "lease"> {
   data: object;
   onFailure: ReturnType<typeof onFailureOf>;
   parent: StoredJob | undefined;
@@ -27,6 +35,10 @@ export interface StoredJob extends Omit<JobPlan, "data" | "parent"> {
 /** Where a commit's guard finds the token of a job's lease. */
 export function leaseKeyOf(job: JobAddress): string {
   return `lease ${addressOf(job)}`;
+}
+
+function isBusy({ state, children }: StoredJob): boolean {
+  return state === "active" || [...children].some(isBusy);
 }
 
 export class MemoryJobs {
@@ -62,28 +74,45 @@ export class MemoryJobs {
     return [...this.waiting].sort((a, b) => rankOf(a) - rankOf(b));
   }
 
-  add(plan: JobPlan, firing?: Scheduled): boolean {
-    const { throttle, delayMs } = plan;
+  /** @param isParent It is added for the sake of a child. */
+  add(plan: JobPlan, { firing, isParent }: { firing?: Scheduled; isParent?: boolean } = {}): StoredJob | undefined {
+    const { throttle, delayMs, lease } = plan;
     const now = this.clock.now();
-    const parent = plan.parent ? this.find(plan.parent) : undefined;
-    if (plan.parent && !parent) return false;
-    if (this.find(plan) || (throttle && (this.throttledUntil.get(throttle.key) ?? 0) > now)) return true;
+    const found = this.find(plan);
+    if ((found && isParent) || (throttle && (this.throttledUntil.get(throttle.key) ?? 0) > now)) return found;
     if (throttle) this.throttledUntil.set(throttle.key, now + throttle.ms);
-    const job: StoredJob = {
+    const job: StoredJob = found ?? {
       ...plan,
       onFailure: onFailureOf(plan),
-      parent,
+      parent: undefined,
       children: new Set(),
       deliveries: 0,
       crashes: { count: 0, afterMs: 0 },
       dueAt: now + delayMs,
-      state: "delayed",
+      state: "waiting-children",
+      lease: undefined,
       firing,
     };
+    if (plan.parent) job.parent = this.add(plan.parent, { isParent: true });
+    job.parent?.children.add(job);
+    if (found) return found;
     this.jobs.set(leaseKeyOf(job), job);
-    parent?.children.add(job);
-    this.delay(job, delayMs);
-    return true;
+    if (lease) this.take(job, lease.durationMs, lease.token);
+    else if (!isParent || !onlySleeps(plan)) this.delay(job, delayMs);
+    return job;
+  }
+
+  /** Returns those of the `done` that a worker has. */
+  change({ added = [], left = [], done = [] }: JobChanges): JobAddress[] {
+    for (const plan of added) this.add(plan);
+    const loose = left.flatMap((held) => {
+      const job = this.find(held);
+      return job?.lease?.token === held.lease.token ? this.endLease(job, held.lease.token) : [];
+    });
+    for (const job of loose) job.state = "waiting-children";
+    const busy = done.filter((address) => !this.find(address)?.children.size && !this.remove(address));
+    for (const job of loose) if (this.find(job) === job && job.children.size === 0) this.wake(job);
+    return busy;
   }
 
   remove(address: JobAddress): boolean {
@@ -116,12 +145,12 @@ export class MemoryJobs {
     const now = this.clock.now();
     const due = nextFireTime(schedule, now);
     const job = { queue: QUEUES.triggers, id: `${id}-${due}`, name: workflow, data: { trigger: id } };
-    this.add({ ...job, delayMs: due - now, parent: null }, firing);
+    this.add({ ...job, delayMs: due - now, parent: null }, { firing });
   }
 
   /** Returns the token of the lease. */
-  take(job: StoredJob, durationMs: number): string {
-    const [token, now] = [`lease-${++this.leases}`, this.clock.now()];
+  take(job: StoredJob, durationMs: number, token = `lease-${++this.leases}`): string {
+    const now = this.clock.now();
     this.waiting.delete(job);
     job.state = "active";
     job.deliveries++;
@@ -159,8 +188,9 @@ export class MemoryJobs {
   }
 
   /** Throws if it is lost. */
-  endLease(job: StoredJob, token: string): StoredJob {
-    if (job.lease?.token !== token) throw new Error(`the lease on job ${job.id} is lost`);
+  endLease(address: JobAddress, token: string): StoredJob {
+    const job = this.find(address);
+    if (job?.lease?.token !== token) throw new Error(`the lease on job ${address.id} is lost`);
     job.lease = undefined;
     this.keyspace.write(["UNLINK", leaseKeyOf(job)]);
     return job;
@@ -211,8 +241,4 @@ export class MemoryJobs {
     this.waiting.add(job);
     for (const watcher of this.watchers) watcher();
   }
-}
-
-function isBusy({ state, children }: StoredJob): boolean {
-  return state === "active" || [...children].some(isBusy);
 }

@@ -20,8 +20,8 @@ export class MemoryQueue implements JobQueue {
     private readonly send: Send,
   ) {}
 
-  add(plan: JobPlan): Promise<boolean> {
-    return this.send("add", () => this.shared.add(plan));
+  add(plan: JobPlan): Promise<void> {
+    return this.send("add", () => void this.shared.add(plan));
   }
 
   remove(job: JobAddress): Promise<boolean> {

@@ -1,5 +1,6 @@
 // What all the processes on one memory store share, as they would a Redis. Nothing here takes any time.
-import { DEFAULT_NAMESPACE, Keys } from "../keys.js";
+import { LEFTOVER_MS } from "../job-queue.js";
+import { addressOf, DEFAULT_NAMESPACE, Keys } from "../keys.js";
 import { CLOSED } from "../marks.js";
 import type { Commit, Index, Outline, Page } from "../run-store.js";
 import { MemoryAdmission } from "./admission.js";
@@ -32,7 +33,7 @@ export class MemoryServer {
     return scores.reduce((first, score) => Math.min(first, Number(score)), Infinity);
   }
 
-  commit({ revision, guards = [], writes, job }: Commit): "committed" | "stale" | "refused" {
+  commit({ revision, guards = [], writes, jobs = {} }: Commit): "committed" | "stale" | "refused" {
     const { keyspace, keys } = this;
     const stored = revision && (this.field(revision.key, "rev") ?? "");
     if (revision && stored !== revision.from) return stored === revision.to ? "committed" : "stale";
@@ -40,7 +41,8 @@ export class MemoryServer {
     for (const write of writes) keyspace.write(write);
     if (writes.some(([, key]) => key === keys.feed)) keyspace.write(["PUBLISH", keys.feed, ""]);
     for (const [, key] of writes) if (key.endsWith(":line")) this.admission.wakeFirstIn(key);
-    if (job) this.jobs.add(job);
+    for (const job of this.jobs.change(jobs))
+      keyspace.write(["ZADD", keys.leftovers, this.clock.now() + LEFTOVER_MS, addressOf(job)]);
     this.jobs.noteChange();
     return "committed";
   }

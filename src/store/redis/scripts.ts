@@ -1,7 +1,7 @@
 // The Lua of the store. A script's one declared key routes it; every key that it touches has the same hash tag.
 import { createHash } from "node:crypto";
 import { z } from "zod";
-import { CLOSED, NOTICED, RECALL } from "../marks.js";
+import { CLOSED } from "../marks.js";
 
 export class Script<Reply> {
   readonly sha: string;
@@ -20,43 +20,6 @@ local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)`;
 
 export const text = z.string().nullable();
-
-// Redis never rolls a script back, so every check comes before the first write. When memory is short it refuses
-// that write, and with it the whole commit.
-// Each commit leaves its process's stamp, so the next can tell whether Redis still has it: see `stamps.ts`.
-const outcome = z.enum(["committed", "stale", "refused"]);
-const stamp = z.coerce.number();
-export const COMMIT = new Script(
-  z.union([outcome, z.tuple([outcome, z.tuple([stamp, stamp, stamp])])]),
-  `
-local commits, process, acknowledged, stamp = ARGV[4], ARGV[5], tonumber(ARGV[6]), ARGV[7]
-local stamps = redis.call('ZMSCORE', commits, process, '${NOTICED}', '${RECALL}')
-local isBehind = (tonumber(stamps[1]) or 0) < acknowledged
-local function answer(outcome) return (isBehind or stamps[2] or stamps[3]) and { outcome, stamps } or outcome end
-
-if ARGV[2] ~= '' then
-  local stored = redis.call('HGET', KEYS[1], 'rev') or ''
-  if stored == ARGV[2] then return answer('committed') end -- sent again after its reply was lost
-  if stored ~= ARGV[1] then return answer('stale') end
-end
-local at, guards = 8, tonumber(ARGV[3])
-while at <= #ARGV do
-  local name, last = ARGV[at + 1], at + ARGV[at]
-  local reply
-  if name ~= 'ZREM_UNLESS' and name ~= 'END_UNLESS' then reply = redis.call(unpack(ARGV, at + 1, last))
-  elseif redis.call('EXISTS', ARGV[last]) == 0 then
-    if name == 'END_UNLESS' then break end
-    redis.call('ZREM', ARGV[at + 2], ARGV[at + 3])
-  end
-  at = last + 1
-  if guards > 0 then
-    if tostring(reply) ~= ARGV[at] then return answer('refused') end
-    at, guards = at + 1, guards - 1
-  end
-end
-if stamp ~= '0' and not isBehind then redis.call('ZADD', commits, 'GT', stamp, process) end
-return answer('committed')`,
-);
 
 const record = z.tuple([z.number(), z.tuple([text, text]), z.array(text)]);
 

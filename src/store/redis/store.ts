@@ -4,7 +4,6 @@ import { chunks } from "../../util/arrays.js";
 import { parse, passedOn } from "../../util/options.js";
 import { inRealTime, type Clock } from "../../util/timing.js";
 import { maxValueBytes } from "../../util/values.js";
-import { writesOf } from "../bullmq/layout.js";
 import { BullQueue } from "../bullmq/queue.js";
 import { DEFAULT_NAMESPACE, Keys } from "../keys.js";
 import {
@@ -20,10 +19,11 @@ import {
   type Subscriber,
 } from "../run-store.js";
 import { Channels } from "./channels.js";
+import { argumentsOf, COMMIT } from "./commit.js";
 import { Connection, DEFAULT_REDIS_URL, type RedisTarget, type Role } from "./connection.js";
 import { Subscription } from "./feed.js";
 import { Replicas } from "./replicas.js";
-import { ADMIT, COMMIT, GET, PAGE, FIELDS, OUTLINE, TAKE_DUE, WAITERS_DUE } from "./scripts.js";
+import { ADMIT, GET, PAGE, FIELDS, OUTLINE, TAKE_DUE, WAITERS_DUE } from "./scripts.js";
 import { auditSize, checkRedis, INFO_BARRED } from "./server-facts.js";
 import { Stamps, type Stamp } from "./stamps.js";
 
@@ -79,20 +79,16 @@ export class RedisStore extends RunStore {
     return this.connection.isClosed;
   }
 
-  async commit({ revision, guards = [], writes, job }: Commit): Promise<"committed" | "stale" | "refused"> {
-    const stamp = this.stamps.next(
-      this.clock.now(),
-      writes.some(([name]) => name !== "PUBLISH"),
-    );
-    const args = [revision?.from ?? "", revision?.to ?? "", guards.length];
-    args.push(this.keys.commits, stamp.process, stamp.acknowledged, stamp.own);
-    // To Lua, nil reads "false".
-    for (const { read, expected } of guards) args.push(read.length, ...read, expected ?? "false");
-    for (const write of writes) args.push(write.length, ...write);
-    for (const write of job ? writesOf(this.keys, job, this.clock.now()) : []) args.push(write.length, ...write);
-    const reply = await this.connection.run(COMMIT, revision?.key ?? this.keys.format, args);
-    const outcome = typeof reply === "string" ? reply : reply[0];
-    if (typeof reply !== "string") await this.heedStamps(stamp, ...reply[1]);
+  async commit(commit: Commit): Promise<"committed" | "stale" | "refused"> {
+    const { keys } = this;
+    const now = this.clock.now();
+    const stores = commit.writes.some(([name]) => name !== "PUBLISH");
+    const stamp = this.stamps.next(now, stores);
+    const key = commit.revision?.key ?? keys.format;
+    const reply = await this.connection.run(COMMIT, key, argumentsOf(keys, commit, stamp, now));
+    const [outcome, stamps, restricted] = typeof reply === "string" ? [reply] : reply;
+    if (restricted) this.jobs.restricted.set(restricted, true);
+    if (stamps) await this.heedStamps(stamp, ...stamps);
     if (outcome === "committed") this.stamps.acknowledge(stamp);
     return outcome;
   }

@@ -26,7 +26,7 @@ import { taskData, type ActiveJob } from "../../store/job-queue.js";
 import type { Commit } from "../../store/run-store.js";
 import { chunks, upTo } from "../../util/arrays.js";
 import type { WorkerContext } from "../context.js";
-import { ancestryOf } from "../telemetry/spans.js";
+import { ancestryOf, endSpans } from "../telemetry/spans.js";
 
 const LOOK_AGAIN_MS = 250;
 const LONGEST_PAUSE_MS = 30_000;
@@ -85,7 +85,7 @@ async function makeItems(worker: WorkerContext, job: ActiveJob, runId: string, t
       ancestry: ancestryOf(ctx, task),
       ctx,
     }));
-    for (const span of ancestry.opened) span.end();
+    endSpans(ancestry);
     if (!batch) return;
     for (const { invocation } of batch.items) invocation.traceParent = ancestry.parent;
     const count = await worker.persist(async (store) =>

@@ -1,10 +1,10 @@
-// The job of a run or a nested run. Each step adds the next one itself, so this job sleeps through the run and wakes
-// only when it has no children: then either the run is over, or a job has gone missing and is added again.
+// The job of a run or a nested run. Each step's commit adds the next job, and the last ends this one. So it sleeps
+// through the run, unless it is running eager or inline steps. If it wakes without children, a job may have gone missing.
 import { frameInputs, ROOT_FRAME } from "../../engine/state.js";
 import { publishCatalog } from "../../operations/admin/catalogs.js";
 import { pausedBy, waitOutPause } from "../../operations/admin/pauses.js";
 import { delayUntil } from "../../operations/jobs/dispatch.js";
-import { restoreJobs } from "../../operations/jobs/repair.js";
+import { repair } from "../../operations/jobs/repair.js";
 import { viewCached } from "../../operations/runs/update.js";
 import type { RunContext } from "../../run/context.js";
 import { start } from "../../run/lifecycle.js";
@@ -20,12 +20,13 @@ export async function processRun(worker: WorkerContext, job: ActiveJob): Promise
   const { run: runId, frame } = frameData.parse(job.data);
   const isBelow = (task: Task): boolean =>
     frame === ROOT_FRAME || (!ownerOf(task) && task.frames.some(({ id }) => id === frame));
-  const known = viewCached(store, runId);
-  if (known && isClosed(known.run)) return void store.cachedRuns.delete(runId);
 
   for (let round = 0; ; round++) {
+    const known = viewCached(store, runId);
+    if (known && isClosed(known.run)) return void store.cachedRuns.delete(runId);
     const runner = new TaskRunner(worker, job, runId, null);
-    const { ctx, started } = await startIfPending(worker, runner).finally(() => runner.end());
+    const ctx = await startIfPending(worker, runner).finally(() => runner.end());
+    if (job.isLetGo) return;
     const { run, now } = ctx;
     if (run.status === "pending") {
       // Redis has no catalog only if it has lost its data since this worker started.
@@ -34,13 +35,12 @@ export async function processRun(worker: WorkerContext, job: ActiveJob): Promise
       if (paused !== undefined && now >= run.notBefore) return waitOutPause(store, job, paused);
       return job.postpone(delayUntil(run.notBefore, now));
     }
-    const tasks = run.tasks.filter(isBelow);
-    if (runner.leftNothing || tasks.length === 0) return void store.cachedRuns.delete(runId);
-    if (!started) await restoreJobs(store, ctx, tasks, runner.lease.owner);
+    if (!run.tasks.some(isBelow)) return void store.cachedRuns.delete(runId);
+    await repair(store, runId, job);
     if (await job.waitForChildren()) return;
     if (round < 3) continue;
     // Without children, the queue does not say that the job has gone to another worker.
-    if (!(await runner.lease.isHeld())) return;
+    if ((await store.jobs.leaseOf(job)) !== job.lease.token) return;
     await sleep(store.clock, 100);
   }
 }
@@ -49,23 +49,20 @@ export function isNewRun({ hasParent, deliveries }: ActiveJob): boolean {
   return !hasParent && deliveries === 1;
 }
 
-/** With the inline steps that the run begins with. `started` says that every task has just been given its job. */
-async function startIfPending(
-  worker: WorkerContext,
-  runner: TaskRunner,
-): Promise<{ ctx: RunContext; started: boolean }> {
+/** With the eager and inline steps that the run begins with. Returns the run as it was before those. */
+async function startIfPending(worker: WorkerContext, runner: TaskRunner): Promise<RunContext> {
   const { job, runId } = runner.lease;
-  const change = (ctx: RunContext): { ctx: RunContext; started: boolean } => {
+  const change = (ctx: RunContext): RunContext => {
     const { run, catalogVersion } = ctx;
-    const started = run.status === "pending" && catalogVersion.version !== null && !pausedBy(worker.store, run);
-    if (started) start(ctx, worker.resources.maxParallel);
-    return { ctx, started };
+    if (run.status === "pending" && catalogVersion.version !== null && !pausedBy(worker.store, run))
+      start(ctx, worker.resources.maxParallel);
+    return ctx;
   };
   const reads = isNewRun(job) ? [frameInputs.key(ROOT_FRAME)] : [];
   const result = await worker.update(runId, change, {
     reads,
     ...runner.beginAdvance({ mayGroup: worker.store.replicas === 0 }),
   });
-  await runner.runInlineSteps();
+  await runner.runNextSteps();
   return result;
 }

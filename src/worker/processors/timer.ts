@@ -1,5 +1,6 @@
 // The job that keeps the time of an `x-for-each`: see `run/timeouts.ts`.
 import { queuedTasks } from "../../operations/jobs/dispatch.js";
+import { postponeUnlessDone } from "../../operations/jobs/leftovers.js";
 import { runsWithSlots } from "../../operations/limits/semaphores.js";
 import type { TimerTask } from "../../run/tasks/task.js";
 import { itemSemaphoreOf } from "../../run/semaphores.js";
@@ -12,7 +13,7 @@ import type { WorkerContext } from "../context.js";
 export async function keepTime(worker: WorkerContext, job: ActiveJob, runId: string, timer: TimerTask): Promise<void> {
   if (await isAnyItemAtWork(worker.store, runId, timer.fan))
     await worker.update(runId, (ctx) => chargeList(ctx, timer), { own: timer.id });
-  await job.postpone(intervalOf(timer));
+  await postponeUnlessDone(worker.store, job, intervalOf(timer));
 }
 
 async function isAnyItemAtWork(store: RunStore, run: string, task: number): Promise<boolean> {

@@ -2,6 +2,7 @@
 // wakes, the record says whether it is time.
 import { takeKeptEvent } from "../../operations/events/delivery.js";
 import { delayUntil } from "../../operations/jobs/dispatch.js";
+import { postponeUnlessDone } from "../../operations/jobs/leftovers.js";
 import { breakDeadlock } from "../../operations/limits/deadlocks.js";
 import { earliest, findTask, type RunContext } from "../../run/context.js";
 import { wakeTimeOf } from "../../run/deadlines.js";
@@ -27,5 +28,9 @@ export async function processWait(worker: WorkerContext, job: ActiveJob): Promis
     await worker.update(run, (ctx) => keepAlive(ctx, own));
   }
   const nextProbe = agent ? ctx.now + probe.intervalMs : null;
-  await job.postpone(delayUntil(earliest(wakeTimeOf(ctx, task), nextProbe), worker.store.clock.now()));
+  await postponeUnlessDone(
+    worker.store,
+    job,
+    delayUntil(earliest(wakeTimeOf(ctx, task), nextProbe), worker.store.clock.now()),
+  );
 }

@@ -40,6 +40,10 @@ export function ancestryOf(ctx: RunContext, taskId: number): Ancestry {
   return ancestry;
 }
 
+export function endSpans(ancestry: Ancestry | undefined): void {
+  for (const span of ancestry?.opened ?? []) span.end();
+}
+
 /** Without an SDK, an agent is still told of the producer's span. */
 export function traced(
   { kind, runId, step, attempt }: Assignment,
