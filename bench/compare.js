@@ -11,7 +11,8 @@ function show(value) {
 }
 
 /** Each case resolves with its figures by name. Prints them, and returns their medians. */
-export async function compare({ repeats }, cases) {
+export async function compare({ repeats, only = "" }, all) {
+  const cases = Object.fromEntries(Object.entries(all).filter(([name]) => name.includes(only)));
   const samples = Object.fromEntries(Object.keys(cases).map((name) => [name, {}]));
   for (let repeat = 0; repeat < repeats; repeat++) {
     for (const [name, measure] of Object.entries(cases)) {
@@ -19,7 +20,7 @@ export async function compare({ repeats }, cases) {
     }
   }
   const each = (summarise) => mapValues(samples, (figures) => mapValues(figures, summarise));
-  console.table(each((all) => `${show(median(all))} (${show(Math.min(...all))}–${show(Math.max(...all))})`));
+  console.table(each((some) => `${show(median(some))} (${show(Math.min(...some))}–${show(Math.max(...some))})`));
   return each(median);
 }
 
@@ -28,6 +29,7 @@ function mapValues(object, change) {
 }
 
 export function printRatio(medians, figure, of, to) {
+  if (!medians[of] || !medians[to]) return;
   console.log(`${figure}: ${of} is ${(medians[of][figure] / medians[to][figure]).toFixed(2)} × ${to}`);
 }
 

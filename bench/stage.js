@@ -1,23 +1,29 @@
 // A private Redis on loopback, and worker processes, for one measurement.
-import { fork } from "node:child_process";
+import { execFile, fork } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
+import { promisify } from "node:util";
 import { createClient } from "invoq";
 import { Redis } from "ioredis";
 import { findRedisBinary, spawnRedis } from "../dist/local-redis/index.js";
 import { checkResult, WORKFLOWS } from "./workloads.js";
 
 const pathOf = (file) => fileURLToPath(new URL(file, import.meta.url));
+const CLI = pathOf("../dist/cli/main.js");
 const BATCH = 100;
 const PATIENCE_MS = 600_000;
 
-export async function openStage({ appendfsync }) {
+export async function openStage({ appendfsync, latency }) {
   const args = ["--save", "", "--appendfsync", appendfsync, "--auto-aof-rewrite-percentage", "0"];
-  return new Stage(await spawnRedis(await findRedisBinary(), { args }));
+  const server = await spawnRedis(await findRedisBinary(), { args });
+  if (latency === 0) return new Stage(server);
+  const proxy = fork(pathOf("latency.js"), [server.url, latency]);
+  const [url] = await once(proxy, "message");
+  return new Stage({ url, stop: () => (proxy.kill(), server.stop()) });
 }
 
 /** A case for `compare`, which has a new stage each time. */
@@ -50,9 +56,11 @@ class Stage {
     this.redis = new Redis(server.url, { maxRetriesPerRequest: null });
     this.client = createClient({ redis: server.url, namespace: "bench" });
     writeFileSync(join(this.#folder, "workflows.yaml"), JSON.stringify(WORKFLOWS));
+    const echo = { id: "echo", protocol: "function", entry_point: `${pathOf("echo.js")}#answer`, status: "available" };
+    writeFileSync(join(this.#folder, "registry.yaml"), JSON.stringify({ agents: [echo] }));
   }
 
-  /** @param options Those of `createWorker`, or `baseline` with the name of one, or `cli` for `invoq worker`. `flags` are for Node. */
+  /** @param options Those of `createWorker`, or `baseline` with the name of one, or `cli` for `invoq worker`, or `scenarios`. `flags` are for Node. */
   async worker({ flags = [], cli = false, ...options } = {}) {
     const place = { redis: this.#server.url, namespace: "bench", catalog: this.#folder, concurrency: 100 };
     const asFlags = Object.entries({ ...place, handlers: pathOf("handlers.js") }).flatMap(([name, value]) => [
@@ -60,7 +68,7 @@ class Stage {
       value,
     ]);
     const [program, ...args] = cli
-      ? [pathOf("../dist/cli/main.js"), "worker", ...asFlags]
+      ? [CLI, "worker", ...asFlags]
       : [pathOf("worker.js"), JSON.stringify({ ...place, ...options })];
     const child = fork(program, args, {
       execArgv: [...process.execArgv, ...flags],
@@ -77,6 +85,23 @@ class Stage {
     this.#workers.push(worker);
     await reply();
     return worker;
+  }
+
+  get #flags() {
+    return ["--redis", this.#server.url, "--namespace", "bench"];
+  }
+
+  command(...args) {
+    return promisify(execFile)(process.execPath, [CLI, ...this.#flags, ...args], { maxBuffer: 2 ** 30 });
+  }
+
+  /** Resolves with the URL of the HTTP API. */
+  async serve() {
+    const child = fork(CLI, [...this.#flags, "serve", "--port", "0"], { silent: true });
+    const exited = once(child, "exit");
+    this.#workers.push({ stop: () => (child.kill(), exited) });
+    const [said] = await Promise.race([once(child.stdout, "data"), once(child.stderr, "data")]);
+    return /http:\/\/[\d.:]+/.exec(said)[0];
   }
 
   async enqueue(workflow, count, onAccepted = () => {}) {

@@ -1,5 +1,5 @@
 // What a step sends to Redis. Counts belong here, and times in the benchmark.
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { startRedis } from "./support/servers.js";
 import { invoke, step } from "./support/steps.js";
 import { until } from "./support/until.js";
@@ -42,9 +42,9 @@ async function trafficOf(steps, count = steps.length) {
 
 test.each([
   ["job", 1, 4500],
-  ["effect", 1, 7500],
+  ["effect", 1, 4500],
   ["inline", 0, 700],
-  ["inline-effect", 1, 3600],
+  ["inline-effect", 1, 3800],
 ])("a step of kind %s takes %i requests, and under %i bytes, however long its run", async (id, requests, bytes) => {
   const traffic = await trafficOf(stepsOf(id, 300));
   // The rest is for the run itself, and for the time slice that it gives up once a second.
@@ -63,15 +63,26 @@ test("an item of a list takes under 20 requests, also where many end at once", a
   expect((await trafficOf([invoke("item", { "x-for-each": each })], 200)).requests).toBeLessThan(20);
 });
 
-test("any number of waits for results share one connection", async () => {
+test("waits for results share one connection, and once a client has waited, cost it no request", async () => {
   const redis = await startRedis();
   const world = await createWorld({ workflows: { w: stepsOf("job", 1) }, handlers }, redis.url);
-  const runs = await world.client.invokeMany(Array(200).fill({ workflow: "w" }));
-  const results = Promise.all(runs.map(({ value }) => value.result()));
+  const start = async () =>
+    (await world.client.invokeMany(Array(200).fill({ workflow: "w" }))).map(({ value }) => value.result());
   const subscribers = async () => (await redis.admin.client("LIST", "TYPE", "pubsub")).trim().split("\n");
-  await until(async () => (await subscribers()).join().includes("sub=200"));
+  const early = await start();
+  await until(async () => (await subscribers()).join().includes("sub=201"));
   expect(await subscribers()).toHaveLength(1);
+  const first = await world.worker();
+  await Promise.all(early);
+  await first.close();
 
+  const requests = vi.spyOn(world.client.store.connection.redis, "sendCommand");
+  const late = await start();
+  // One asks which catalog is current.
+  expect(requests).toHaveBeenCalledTimes(2);
   await world.worker();
-  expect(new Set((await results).map(({ status }) => status))).toEqual(new Set(["completed"]));
+  const results = await Promise.all(late);
+  expect(new Set(results.map(({ status }) => status))).toEqual(new Set(["completed"]));
+  expect(requests).toHaveBeenCalledTimes(2);
+  expect(results.at(-1)).toEqual(await world.client.runs.show(results.at(-1).run_id));
 });

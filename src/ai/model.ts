@@ -13,7 +13,7 @@ import type { Offer } from "./tool-calls.js";
 export async function ask(
   agent: CheckedAgent,
   offers: Offer[],
-  messages: ModelMessage[],
+  { messages, isFirst }: { messages: ModelMessage[]; isFirst: boolean },
   ctx: ModelContext,
 ): Promise<Pick<TurnOutput, "content" | "cutOff" | "usage">> {
   const schema = jsonSchemaOf(agent.output, "input");
@@ -37,11 +37,15 @@ export async function ask(
   // The SDK looks up whatever name the model says, such as "constructor".
   Object.setPrototypeOf(tools, null);
   const stop = new AbortController();
+  const request = responsesApi ? withoutStorage(agent, responsesApi, messages) : { messages };
   const result = streamText({
     ...agent.settings,
     model: agent.model,
     ...(system && { system }),
-    ...(responsesApi ? withoutStorage(agent, responsesApi, messages) : { messages }),
+    ...request,
+    // The SDK validates `messages`, slowly. All that a later turn adds to what it has seen or said itself is the last.
+    messages: isFirst ? request.messages : request.messages.slice(-1),
+    prepareStep: () => ({ messages: request.messages }),
     tools,
     ...(strict && { output: Output.object({ schema: jsonSchema(strict) }) }),
     maxRetries: 0,

@@ -27,7 +27,7 @@ export async function takeTurn(agent: CheckedAgent, input: TurnInput, ctx: Model
     return tool ? [{ entry, tool }] : [];
   });
   const messages = messagesOf(earlier, input, inDoubt);
-  const reply = await ask(agent, offers, messages, ctx);
+  const reply = await ask(agent, offers, { messages, isFirst: earlier.length === 0 }, ctx);
   ctx.model.countTokens(agent.id, reply.usage);
   const { cutOff, usage } = reply;
   const isEmpty = textOf(reply).trim() === "" && reply.content.every(({ type }) => type !== "file");

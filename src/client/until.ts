@@ -3,10 +3,12 @@ import { z } from "zod";
 import { isUnavailable } from "../errors.js";
 import { followSettling } from "../operations/runs/channels.js";
 import { update } from "../operations/runs/update.js";
-import { look } from "../operations/runs/view.js";
+import { contextOf, look } from "../operations/runs/view.js";
 import type { RunContext } from "../run/context.js";
 import type { Run } from "../run/run.js";
 import { readHead } from "../store/record/read.js";
+import type { Snapshot } from "../store/record/snapshot.js";
+import type { Following } from "../store/replies.js";
 import type { RunStore } from "../store/run-store.js";
 import { optionsOf, parse } from "../util/options.js";
 import { LONGEST_TIMER_MS } from "../util/timing.js";
@@ -37,49 +39,56 @@ export async function until<Result>(
 ): Promise<Result> {
   await store.passTimeUntil?.(runId, isReady, signal);
   let news = 0;
+  let announced: Snapshot | undefined;
   let wake = (): void => undefined;
-  const hear = (): void => {
+  const hear = (record?: Snapshot): void => {
     news++;
+    announced = record;
     wake();
   };
-  let stopListening: (() => void) | undefined;
+  const giveUp = (): void => hear();
+  let following: Following | undefined;
   let timer: NodeJS.Timeout | undefined;
-  signal?.addEventListener("abort", hear);
+  signal?.addEventListener("abort", giveUp);
+
+  /** The result, or else how long it is until time alone changes the run. */
+  async function check(hasNews: boolean): Promise<{ result: Result } | number> {
+    following ??= await followSettling(store, runId, hear);
+    if (following.isUnsettled && news === 0) return Infinity;
+    const read = (ctx: RunContext, isKnownReady = false): { result: Result } | number =>
+      isKnownReady || isReady(ctx.run) ? { result: see(ctx) } : timeLeft(ctx.run);
+    if (announced) return read(await contextOf(store, announced));
+    if (hasNews) return look(store, runId, read);
+    // Without news the head will do.
+    const head = await peek(store, runId);
+    return isReady(head) ? look(store, runId, (ctx) => read(ctx, true)) : timeLeft(head);
+  }
+
   try {
     for (let heard = 0; ;) {
       signal?.throwIfAborted();
-      const announced = news > heard;
+      const hasNews = news > heard;
       heard = news;
-      let lookAgainInMs = Infinity;
-      try {
-        stopListening ??= await followSettling(store, runId, hear);
-        // Without news the head will do.
-        const head = announced ? undefined : await peek(store, runId);
-        const { run, seen } =
-          head && !isReady(head)
-            ? { run: head }
-            : await look(store, runId, (ctx) => ({
-                run: ctx.run,
-                seen: head || isReady(ctx.run) ? { result: see(ctx) } : undefined,
-              }));
-        if (seen) return seen.result;
-        const left = (run.deadline ?? -Infinity) - run.engine.now;
-        if (left >= 0) lookAgainInMs = left + LATE_MS;
-      } catch (error) {
+      const found = await check(hasNews).catch((error: unknown) => {
         if (store.isClosed || !isUnavailable(error)) throw error;
-        lookAgainInMs = RETRY_MS;
-      }
+        return RETRY_MS;
+      });
+      if (typeof found !== "number") return found.result;
       if (news !== heard) continue;
       await new Promise<void>((resolve) => {
         wake = resolve;
-        if (lookAgainInMs < LONGEST_TIMER_MS) timer = setTimeout(resolve, lookAgainInMs);
+        if (found < LONGEST_TIMER_MS) timer = setTimeout(resolve, found);
       });
       clearTimeout(timer);
     }
   } finally {
-    signal?.removeEventListener("abort", hear);
-    stopListening?.();
+    signal?.removeEventListener("abort", giveUp);
+    following?.stop();
   }
+}
+
+function timeLeft({ deadline, engine }: Run): number {
+  return deadline !== null && deadline >= engine.now ? deadline - engine.now + LATE_MS : Infinity;
 }
 
 async function peek(store: RunStore, runId: string): Promise<Run> {

@@ -150,7 +150,9 @@ export function dueAt({ pending, deadline }: Pass): number {
 }
 
 export function wakeAt(machine: Machine): number {
-  return machine.active().reduce((earliest, { pass }) => Math.min(earliest, dueAt(pass)), Infinity);
+  let earliest = Infinity;
+  for (const { passes } of machine.state.frames) for (const pass of passes) earliest = Math.min(earliest, dueAt(pass));
+  return earliest;
 }
 
 /** Lapses all that is due, and says whether anything was. */

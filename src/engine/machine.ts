@@ -86,7 +86,9 @@ export class Machine {
 
   /** The step that waits for this action, unless the action has been answered or withdrawn. */
   awaiting(actionId: number): At | undefined {
-    return this.active().find(({ pass }) => pass.pending?.id === actionId);
+    for (const frame of this.state.frames)
+      for (const pass of frame.passes) if (pass.pending?.id === actionId) return this.at(frame, pass);
+    return undefined;
   }
 
   /** The `invoke` step that is running this frame. */

@@ -41,21 +41,15 @@ export class RunContext {
     return this.run.engine.now;
   }
 
-  /** Whether the transition has changed more than the clock. */
-  hasChanged(headBefore: string): boolean {
-    const { run } = this;
-    if (this.cells.written.size + this.trace.length + this.audit.length > 0) return true;
-    return JSON.stringify({ ...run, engine: { ...run.engine, now: this.changedAt } }) !== headBefore;
-  }
-
   /** When time alone will next change the run. */
   get nextDeadline(): number | null {
     const { run, machine } = this;
-    const deadline = run.deadline === null || isOver(run) ? null : run.deadline + 1;
-    const { retries = [] } = run.undoing;
-    const undos =
-      retries.length === 0 || run.tasks.some(({ kind }) => kind === "undo") ? [] : retries.map(({ at }) => at);
-    return earliest(deadline, wakeAt(machine), ...undos, ...run.tasks.map(({ dueAt }) => dueAt));
+    const { retries } = run.undoing;
+    let time = Math.min(run.deadline === null || isOver(run) ? Infinity : run.deadline + 1, wakeAt(machine));
+    for (const { dueAt } of run.tasks) time = Math.min(time, dueAt ?? Infinity);
+    if (retries && !run.tasks.some(({ kind }) => kind === "undo"))
+      for (const { at } of retries) time = Math.min(time, at);
+    return time === Infinity ? null : time;
   }
 
   /** Adds an entry to the audit log, which outlives the run. */

@@ -137,6 +137,8 @@ export interface Run {
   scope?: Scope;
   /** The span of whatever asked for the run. */
   traceParent?: TraceParent;
+  /** The address of the client that waits for it: see `store/replies.ts`. */
+  replyTo?: string | undefined;
   /** How long `key` stays taken, if that is longer than the run is kept. */
   dedupeUntil?: number;
   /** The catalog version, from the start on. */

@@ -23,6 +23,8 @@ export class Ids {
   }
 
   word(length: number): string {
-    return Array.from({ length }, () => ALPHABET.charAt(this.below(ALPHABET.length))).join("");
+    let word = "";
+    while (word.length < length) word += ALPHABET.charAt(this.below(ALPHABET.length));
+    return word;
   }
 }

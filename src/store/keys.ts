@@ -230,6 +230,9 @@ export class Keys extends Namespace {
   /** Channel: a run has ended or parked, or its rollback is over. */
   readonly settled = (id: string): string => `${this.prefix}:settled:${id}`;
 
+  /** Channel: the same, for all the runs of one client. */
+  readonly replies = (address: string): string => `${this.prefix}:replies:${address}`;
+
   /** Channel: a run's trace has grown. */
   readonly progress = (id: string): string => `${this.prefix}:progress:${id}`;
 

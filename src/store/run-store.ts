@@ -56,7 +56,12 @@ export interface Commit {
   jobs?: JobChanges | undefined;
 }
 
+/** `stale`: the record is at another revision. `refused`: a guard does not hold. */
+export type Outcome = "committed" | "stale" | "refused";
+
 export interface CachedRun {
+  /** The head, parsed already. Whoever changes it takes the run out of the cache first. */
+  run?: Run | undefined;
   snapshot: Snapshot;
   catalogVersion: CatalogVersion;
 }
@@ -126,8 +131,8 @@ export abstract class RunStore {
   abstract readonly jobs: JobQueue;
   abstract readonly isClosed: boolean;
 
-  /** All of the writes, or none. `stale`: the record is at another revision. `refused`: a guard does not hold. */
-  abstract commit(commit: Commit): Promise<"committed" | "stale" | "refused">;
+  /** All of the writes, or none. */
+  abstract commit(commit: Commit): Promise<Outcome>;
   abstract increment(key: string): Promise<number>;
   /**
    * The reads of `record/`. They set the clock and `paused`, and give the current catalog version.

@@ -3,7 +3,9 @@ export function upTo(count: number): number[] {
 }
 
 export function chunks<Item>(items: readonly Item[], size: number): Item[][] {
-  return upTo(Math.ceil(items.length / size)).map((chunk) => items.slice(chunk * size, (chunk + 1) * size));
+  const all = [];
+  for (let from = 0; from < items.length; from += size) all.push(items.slice(from, from + size));
+  return all;
 }
 
 export function groupBy<Item, Key>(items: Item[], keyOf: (item: Item) => Key): Map<Key, Item[]> {

@@ -1,6 +1,5 @@
 // What this worker has done to the world lately. If Redis loses writes, it is all that is left to say so.
 import { Stored } from "../store/codec.js";
-import { LRUCache } from "lru-cache";
 import type { CallOutcome } from "../agents/agent.js";
 import { unlessGone } from "../errors.js";
 import { alertOfLoss, announceLoss, type LostAction } from "../operations/losses/alert.js";
@@ -15,9 +14,10 @@ import type { Failed, Outcome } from "../run/tasks/outcomes.js";
 import { report } from "../run/tasks/reports.js";
 import { RunStore, type Loss } from "../store/run-store.js";
 import { chunks } from "../util/arrays.js";
+import { RecentLines } from "../util/recent-lines.js";
 import type { Execution } from "./execution.js";
 
-const JOURNAL_CHARS = 8_000_000;
+const JOURNAL_BYTES = 8_000_000;
 const LARGEST_ENTRY_CHARS = 100_000;
 /** A result is stored a moment after its effect has ended, so one from before the loss may be missing too. */
 const REPORT_MS = 10_000;
@@ -51,11 +51,7 @@ export class Journal {
   /** Is over once Redis has been told all that this worker knows of the last loss. */
   recovery: Promise<void> = Promise.resolve();
   private readonly running = new Set<Entry>();
-  /** By token, as JSON, which has a size and costs the garbage collector little. */
-  private readonly ended = new LRUCache<string, string>({
-    maxSize: JOURNAL_CHARS,
-    sizeCalculation: ({ length }) => length,
-  });
+  private readonly ended = new RecentLines(JOURNAL_BYTES);
   private readonly lostWhileRunning = new WeakSet<Entry>();
 
   constructor(private readonly worker: Writer) {}
@@ -71,18 +67,18 @@ export class Journal {
   private end(entry: Entry, outcome: Outcome): void {
     const { worker } = this;
     this.running.delete(entry);
-    const whole = { ...entry, outcome, endedAt: worker.store.clock.now() };
+    const whole = Object.assign(entry, { outcome, endedAt: worker.store.clock.now() });
     const json = JSON.stringify(whole);
     const fits = json.length <= LARGEST_ENTRY_CHARS;
-    this.ended.set(entry.token, fits ? json : JSON.stringify({ ...whole, input: undefined, outcome: OUTCOME_LOST }));
+    this.ended.add(fits ? json : JSON.stringify({ ...whole, input: undefined, outcome: OUTCOME_LOST }));
     if (this.lostWhileRunning.has(entry))
       this.recovery.then(() => worker.persist((store) => keepLateOutcome(store, entry, outcome))).catch(worker.warn);
   }
 
   recover(loss: Loss): void {
     const { worker } = this;
-    const recent = [...this.ended.values()]
-      .reverse()
+    const recent = this.ended
+      .all()
       .map((json) => entries.parse(json))
       .filter(({ endedAt = 0 }) => endedAt >= loss.kept - REPORT_MS);
     const known = [...recent, ...this.running];

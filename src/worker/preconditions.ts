@@ -42,10 +42,11 @@ export function isSuspect(job: ActiveJob, execution: Execution): boolean {
 
 /** A task that may have to wait for anything goes through its queue. */
 export function mayStartAtOnce({ executor, assignment, pausedBy }: Execution): boolean {
+  const limits = executor.kind === "ready" ? executor.limits : undefined;
   return (
     pausedBy === undefined &&
     executor.kind !== "unserved" &&
-    !("limits" in executor && executor.limits) &&
+    (limits?.concurrency ?? limits?.rate) === undefined &&
     assignment.crashes.count < SUSPECT_AFTER
   );
 }
@@ -89,9 +90,15 @@ export async function meetPreconditions(worker: WorkerContext, lease: Lease, exe
   }
   if (execution.wasUnserved) await worker.update(runId, (ctx) => markUnserved(ctx, task, null));
 
+  return isAdmitted(worker, lease, execution);
+}
+
+/** The last of them. Even an agent without limits may have been taken out of service. */
+export async function isAdmitted(worker: WorkerContext, { job, runId }: Lease, execution: Execution): Promise<boolean> {
+  const { task, executor } = execution;
   const limits = executor.kind === "ready" && executor.limits;
   if (!limits) return true;
-  const admission = await worker.persist((store) => askAdmission(store, limits, lease.job.lease.guard));
+  const admission = await worker.persist((store) => askAdmission(store, limits, job.lease.guard));
   if (typeof admission === "string") execution.executor = limits.refusal?.(admission) ?? executor;
   if (typeof admission === "string" || admission === 0) return true;
   if (await worker.update(runId, (ctx) => findTask(ctx, task) !== undefined)) await job.postpone(admission);

@@ -27,7 +27,15 @@ import { changesNothing } from "./group-commit.js";
 import { endInterrupted, type Ending } from "./interruption.js";
 import { originOf } from "./journal.js";
 import { Lease } from "./lease.js";
-import { CRASHED, crashesOf, isSuspect, keepsCrashing, meetPreconditions, TRY_AGAIN_MS } from "./preconditions.js";
+import {
+  CRASHED,
+  crashesOf,
+  isAdmitted,
+  isSuspect,
+  keepsCrashing,
+  meetPreconditions,
+  TRY_AGAIN_MS,
+} from "./preconditions.js";
 import { SUSPECT_AFTER } from "./quarantine.js";
 import { mayRecall, recall } from "./recall.js";
 import { labelsOf } from "./telemetry/log-labels.js";
@@ -264,6 +272,7 @@ export class TaskRunner {
       lease.job = next.eager?.job ?? lease.job;
       lease.nextJob = undefined;
       endSpans(next.ancestry);
+      if (next.assignment.kind === "agent" && !(await isAdmitted(worker, lease, next))) return;
       if ((await this.execute(next)) === "finished") continue;
       await (next.eager ? lease.job.release() : worker.update(this.runId, (ctx) => disown(ctx, lease.id)));
     }

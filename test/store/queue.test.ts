@@ -104,7 +104,8 @@ describe.each(Object.keys(STORES))("the job queue in %s", (kind) => {
   test("an eager job whose lease lapses is delivered like any other", async () => {
     const { consume, eventually, change } = await setUp();
     const first = await consume({ leaseMs: 200 });
-    await change({ added: [job("j", { lease: first.eager(job("j"), "token").lease })] });
+    const plan = job("j", { parent: job("parent", { queue: "above" }) });
+    await change({ added: [{ ...plan, lease: first.eager(plan, "token").lease }] });
     await first.close();
     const second = await consume({ leaseMs: 200 });
     await eventually(async () => (await second.renew([])) && second.taken[0]);

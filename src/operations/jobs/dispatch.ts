@@ -3,6 +3,7 @@ import { stepKeyOf } from "../../engine/machine.js";
 import { ROOT_FRAME, stepInputs } from "../../engine/state.js";
 import { capabilityOf, stepOf, type RunContext } from "../../run/context.js";
 import { wakeTimeOf } from "../../run/deadlines.js";
+import { effectInputs, effectOutputs, effects } from "../../run/rollback/effects.js";
 import type { Run } from "../../run/run.js";
 import {
   hasJob,
@@ -135,6 +136,16 @@ function nameOf(ctx: RunContext, task: Task): string {
   return stepOf(ctx, task)?.step.capability ?? task.kind;
 }
 
+function readsOf(ctx: RunContext, task: Task): string[] | undefined {
+  if (task.kind !== "undo") {
+    const at = stepOf(ctx, task);
+    return at && [stepInputs.key(stepKeyOf(at))];
+  }
+  // Its report picks the next.
+  const next = ctx.run.undoing.queue.slice(0, 2).map((number) => effects.key(number));
+  return [...new Set([...next, ...[effects, effectInputs, effectOutputs].map((table) => table.key(task.effect))])];
+}
+
 export function taskJob(ctx: RunContext, task: Task, since?: number): JobPlan {
   const run = ctx.run.id;
   const parent = task.frames.reduce((parent, { id: frame, workflow: name }): JobPlan => {
@@ -149,12 +160,10 @@ export function taskJob(ctx: RunContext, task: Task, since?: number): JobPlan {
   };
   if (!isQueued(task)) return { data: { run, task: task.id }, ...job };
   const { priority, engine } = ctx.run;
-  const at = stepOf(ctx, task);
-  const reads = at && [stepInputs.key(stepKeyOf(at))];
   const data = {
     run,
     task: task.id,
-    reads,
+    reads: readsOf(ctx, task),
     frame: task.kind === "workflow" ? task.frame : undefined,
     since,
     workflow: engine.workflow,

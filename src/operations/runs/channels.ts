@@ -1,7 +1,11 @@
 // What is heard and said of runs, beside their records.
 import type { TextChunk } from "../../run/documents/trace.js";
 import { Stored } from "../../store/codec.js";
-import type { Listener, RunStore } from "../../store/run-store.js";
+import { snapshotOf } from "../../store/record/read.js";
+import type { Snapshot } from "../../store/record/snapshot.js";
+import { Replies, type Following } from "../../store/replies.js";
+import type { RunStore } from "../../store/run-store.js";
+import { chunks } from "../../util/arrays.js";
 
 const textChunks = new Stored<TextChunk>();
 
@@ -20,7 +24,7 @@ export async function publishText(store: RunStore, runId: string, chunk: TextChu
   await store.commit({ writes: [["PUBLISH", store.keys.text(runId), textChunks.encode(store, chunk)]] });
 }
 
-/** Like the two below, it resolves with the way to stop, once nothing can be missed. */
+/** Like the one below, it resolves with the way to stop, once nothing can be missed. */
 export function followText(store: RunStore, runId: string, hear: (chunk: TextChunk) => void): Promise<() => void> {
   return store.listen(store.keys.text(runId), (message) => {
     if (message !== null) hear(textChunks.decode(store, message));
@@ -31,7 +35,22 @@ export function followProgress(store: RunStore, runId: string, hear: () => void)
   return store.listen(store.keys.progress(runId), hear);
 }
 
-/** Hears the run's status when it ends or parks, or its rollback is over. */
-export function followSettling(store: RunStore, runId: string, hear: Listener): Promise<() => void> {
-  return store.listen(store.keys.settled(runId), hear);
+const repliesByStore = new WeakMap<RunStore, Replies>();
+
+export function repliesOf(store: RunStore): Replies {
+  const replies = repliesByStore.get(store) ?? new Replies(store);
+  repliesByStore.set(store, replies);
+  return replies;
+}
+
+/** Hears when the run ends or parks, or its rollback is over. */
+export async function followSettling(
+  store: RunStore,
+  runId: string,
+  hear: (record?: Snapshot) => void,
+): Promise<Following> {
+  const following = repliesOf(store).listen(runId, (fields) =>
+    hear(fields && snapshotOf(store, runId, new Map(chunks(fields, 2).map(([name = "", value]) => [name, value])))),
+  );
+  return following ?? { stop: await store.listen(store.keys.settled(runId), () => hear()), isUnsettled: false };
 }

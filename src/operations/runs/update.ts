@@ -5,9 +5,10 @@ import { itemStatusOf } from "../../run/for-each/for-each.js";
 import { type Run } from "../../run/run.js";
 import { itemSemaphoreOf } from "../../run/semaphores.js";
 import { transition } from "../../run/transition.js";
-import { readCells, readWhole } from "../../store/record/read.js";
+import { hasNoTrace, isDueForPacking } from "../../store/record/packing.js";
+import { readCells, readOutline, readWhole } from "../../store/record/read.js";
 import { heads, type Snapshot } from "../../store/record/snapshot.js";
-import { packedRecordOf, unchanged } from "../../store/record/write.js";
+import { hasChanged, packedRecordOf, recordOf, unchanged } from "../../store/record/write.js";
 import type { CachedRun, Commit, RunStore } from "../../store/run-store.js";
 import { sleep } from "../../util/timing.js";
 import { jobsFor, needsNoJob, type Dispatch } from "../jobs/dispatch.js";
@@ -19,6 +20,8 @@ import { beforeOf, writesOf, type Before } from "./writes.js";
 export interface UpdateOptions<Result = unknown> extends Dispatch {
   /** Cells that the change is known to need. */
   reads?: string[] | undefined;
+  /** The run is new, so its whole record is read. While that stays small, no later change has to read any of it. */
+  isNew?: boolean;
   /** Sees where the change has led, and may take the run further in the same commit. */
   advance?: (ctx: RunContext) => Promise<void> | undefined;
   /** Made in the same commit, and only if the guards hold. Otherwise the change is dropped, and `Refused` thrown. */
@@ -39,7 +42,7 @@ export class Refused extends Error {}
 
 /** After this many trips for missing cells, the whole record is cheaper. */
 const MAX_TRIPS = 4;
-/** Of a larger one, only the latest small cells are cached. */
+/** A record up to this size is read whole once a cell is missing. Of a larger one, only the latest small cells are cached. */
 const LARGEST_CACHED_RECORD = 16 * 1024;
 const MOST_CACHED_CELLS = 16;
 const LARGEST_CACHED_CELL = 2048;
@@ -83,18 +86,22 @@ async function apply<Result>(
   cachedRuns.delete(runId);
   let snapshot = cached?.snapshot;
   let confirmed = false;
-  let isPacked = false;
+  let [isPacked, isSmall] = [false, false];
   for (let round = 0; ; round++) {
     if (!snapshot || round > 0) {
       const lacking = [...wanted].filter((key) => snapshot?.cells.get(key) === undefined);
-      const whole = isPacked || (round > MAX_TRIPS && wanted.size > MAX_TRIPS);
-      snapshot = await (whole ? readWhole(store, runId) : readCells(store, runId, lacking, snapshot));
+      const whole = isPacked || (isSmall && lacking.length > 0) || (round > MAX_TRIPS && wanted.size > MAX_TRIPS);
+      if (whole) snapshot = await readWhole(store, runId);
+      else if (options.isNew && round === 0) snapshot = await readOutline(store, runId, lacking);
+      else snapshot = await readCells(store, runId, lacking, snapshot);
       confirmed = true;
     }
     const ctx: RunContext =
       cached && round === 0 ? contextOfCached(cached, store.clock.now()) : await contextOf(store, snapshot);
     isPacked = ctx.run.packed ?? false;
+    isSmall = ctx.run.bytes <= LARGEST_CACHED_RECORD;
     if (isPacked && !snapshot.isListed) continue;
+    if (options.isNew && hasNoTrace(ctx.run, snapshot)) snapshot.trace = [];
     const before = beforeOf(ctx);
     let result;
     try {
@@ -107,22 +114,22 @@ async function apply<Result>(
       continue;
     }
 
-    const hasChanged = ctx.hasChanged(snapshot.head);
+    const isChanged = hasChanged(ctx, snapshot);
     // Only a commit proves that a cached revision is still the latest.
-    if (!hasChanged && !confirmed) continue;
-    const isStored = hasChanged
+    if (!isChanged && !confirmed) continue;
+    const isStored = isChanged
       ? await commit(store, { result, ctx, before }, snapshot, options)
       : !options.restores || (await restoreJobs(store, ctx, before, snapshot));
     if (!isStored) {
-      snapshot = undefined;
+      [snapshot, isSmall] = [undefined, false];
       if (round > 2) await sleep(store.clock, store.ids.below(Math.min(round * 5, 100)));
       continue;
     }
     const isMoving =
       options.own === undefined ? ctx.run.tasks.some(({ kind }) => kind === "work") : !needsNoJob(ctx.run);
     // Word of a later change can overtake the reply to this one.
-    if (isMoving && invalidations === store.invalidations) cache(store, ctx, snapshot);
-    return { result, ctx, before, rev: hasChanged ? snapshot.rev : undefined };
+    if (isMoving && invalidations === store.invalidations) cache(store, ctx, snapshot, options);
+    return { result, ctx, before, rev: isChanged ? snapshot.rev : undefined };
   }
 }
 
@@ -143,9 +150,9 @@ async function commit<Result>(
   const { keys } = store;
   const { own, along, durable } = options;
   const { guards, writes: more = [] } = along?.(result, ctx.run) ?? {};
-  const record = await packedRecordOf(store, ctx, snapshot);
+  const record = isDueForPacking(ctx) ? await packedRecordOf(store, ctx, snapshot) : recordOf(store, ctx, snapshot);
   const { revision } = record;
-  const writes = [...record.writes, ...writesOf(store, ctx, before, own), ...more];
+  const writes = record.writes.concat(writesOf(store, ctx, before, own, record.whole), more);
   if (durable && store.replicas > 0) writes.push(["SET", keys.receipt(revision.to), "", "PX", RECEIPT_MS]);
   const jobs = jobsFor(ctx, before, options);
   const outcome = await store.commit({ revision, guards, writes, jobs });
@@ -157,26 +164,34 @@ async function commit<Result>(
   return true;
 }
 
-function cache(store: RunStore, { run, catalogVersion }: RunContext, snapshot: Snapshot): void {
+function cache(
+  store: RunStore,
+  { run, catalogVersion }: RunContext,
+  snapshot: Snapshot,
+  { advance }: UpdateOptions<never>,
+): void {
   const { cells } = snapshot;
   if (run.packed) cells.clear();
-  if (run.bytes > LARGEST_CACHED_RECORD) {
+  if (run.packed || run.bytes > LARGEST_CACHED_RECORD) {
     cells.forEach((value, key) => {
       if (cells.size > MOST_CACHED_CELLS || (value?.length ?? 0) > LARGEST_CACHED_CELL) cells.delete(key);
     });
+    snapshot.isListed = false;
+    snapshot.trace = undefined;
   }
-  snapshot.isListed = false;
-  store.cachedRuns.set(run.id, { snapshot, catalogVersion });
+  // Whoever moves a run on expects its head to change further. Others keep theirs.
+  store.cachedRuns.set(run.id, { snapshot, catalogVersion, run: advance && run });
 }
 
-function contextOfCached({ snapshot, catalogVersion }: CachedRun, now: number): RunContext {
-  return new RunContext(heads.parse(snapshot.head), new Cells(snapshot.cells, false), catalogVersion, now);
+function contextOfCached({ snapshot, catalogVersion, run }: CachedRun, now: number): RunContext {
+  const cells = new Cells(snapshot.cells, snapshot.isListed);
+  return new RunContext(run ?? heads.parse(snapshot.head), cells, catalogVersion, now);
 }
 
 /** The run as this process left it a moment ago, if it did. */
 export function viewCached({ cachedRuns, clock }: RunStore, runId: string): RunContext | undefined {
   const cached = cachedRuns.peek(runId);
-  const ctx = cached && contextOfCached(cached, 0);
+  const ctx = cached && contextOfCached({ ...cached, run: undefined }, 0);
   return ctx && clock.now() - ctx.now <= FRESH_MS ? ctx : undefined;
 }
 

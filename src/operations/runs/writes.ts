@@ -9,6 +9,7 @@ import { effects, isOpenRollback } from "../../run/rollback/effects.js";
 import { isClosed, listedStatusOf, type ListedStatus, type Run, type Slot } from "../../run/run.js";
 import { isJobless, type ItemStatus, type Task } from "../../run/tasks/task.js";
 import { FORMAT, type Keys } from "../../store/keys.js";
+import { replying } from "../../store/replies.js";
 import { notices, type RunStore, type Write } from "../../store/run-store.js";
 import { auditing } from "../admin/audit.js";
 import { waitIndexes } from "../events/waits.js";
@@ -60,8 +61,11 @@ function isUndoing({ tasks }: Run): boolean {
   return tasks.some(({ kind }) => kind === "undo");
 }
 
-/** @param own The task whose job is making the change. */
-export function writesOf(store: RunStore, ctx: RunContext, before: Before, own?: number): Write[] {
+/**
+ * @param own The task whose job is making the change.
+ * @param record All of its fields, if the change writes them all.
+ */
+export function writesOf(store: RunStore, ctx: RunContext, before: Before, own?: number, record?: string[]): Write[] {
   const { keys } = store;
   return [
     ...runIndexes(keys, ctx, before),
@@ -70,7 +74,7 @@ export function writesOf(store: RunStore, ctx: RunContext, before: Before, own?:
     ...(before.tasks.every(isPlainWork) && ctx.run.tasks.every(isPlainWork) ? [] : taskIndexes(keys, ctx, before)),
     ...(before.tickets.length + ctx.run.tickets.length > 0 ? semaphoreWrites(keys, ctx, before.tickets) : []),
     ...(ctx.run.item ? countWrites(keys, ctx, before.itemStatus) : []),
-    ...announcements(store, ctx, before),
+    ...announcements(store, ctx, before, record),
     ...withdrawals(keys, ctx, before, own),
   ];
 }
@@ -174,7 +178,7 @@ export function openInbox(keys: Keys, { id, cause }: InboxMessage, at: number | 
   return [membership(alerts, id, at), at === null ? ["ZREM_UNLESS", inbox, cause, alerts] : ["ZADD", inbox, at, cause]];
 }
 
-function announcements(store: RunStore, ctx: RunContext, before: Before): Write[] {
+function announcements(store: RunStore, ctx: RunContext, before: Before, record?: string[]): Write[] {
   const { keys } = store;
   const { run, audit, trace } = ctx;
   const settled = ctx.notices.some(({ type }) => type.startsWith("run.")) || (before.undoing && !isUndoing(run));
@@ -183,6 +187,7 @@ function announcements(store: RunStore, ctx: RunContext, before: Before): Write[
     ...audit.flatMap((entry) => auditing(store, entry, run.tags)),
     ...(trace.length > 0 ? [["PUBLISH", keys.progress(run.id), ""] satisfies Write] : []),
     ...(settled ? [["PUBLISH", keys.settled(run.id), run.status] satisfies Write] : []),
+    ...(settled && run.replyTo ? [replying(store, run.replyTo, run.id, record)] : []),
   ];
 }
 

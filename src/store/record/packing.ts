@@ -2,10 +2,11 @@
 // one compressed field. What is written afterwards, as by a rollback, is stored as usual, and has the last word.
 import { deflateRawSync, inflateRawSync } from "node:zlib";
 import type { RunContext } from "../../run/context.js";
-import { isClosed } from "../../run/run.js";
+import { isClosed, type Run } from "../../run/run.js";
 import type { Codec } from "../codec.js";
-import type { RunStore, Write } from "../run-store.js";
+import type { RunStore } from "../run-store.js";
 import { isCell } from "./head-log.js";
+import type { Snapshot } from "./snapshot.js";
 
 export const PACKED = "packed";
 /** A larger record would hold up the worker, and Redis, at the very end of its run. */
@@ -32,33 +33,44 @@ export function bytesWritten({ cells, trace }: RunContext): number {
   return bytes;
 }
 
+/** Then its cells account for all that has been written. */
+export function hasNoTrace({ bytes }: Run, { cells }: Snapshot): boolean {
+  return bytes === [...cells.values()].reduce((sum, value) => sum + (value?.length ?? 0), 0);
+}
+
 export function isDueForPacking(ctx: RunContext): boolean {
   const { run } = ctx;
   return !run.packed && isClosed(run) && run.bytes + bytesWritten(ctx) <= LARGEST_PACKED;
 }
 
-/** All that is to be stored of the run's cells and trace. It holds only if nothing else has changed the record. */
-export async function packingWrites(store: RunStore, ctx: RunContext): Promise<Write[]> {
+/** What is stored of the run's cells and trace. It holds only if nothing else has changed the record. */
+async function storedOf(
+  store: RunStore,
+  runId: string,
+  { cells, trace, isListed }: Snapshot,
+): Promise<[Snapshot["cells"], string[]]> {
+  if (trace && isListed && ![...cells.values()].includes(undefined)) return [cells, trace];
   const { keys, codec } = store;
-  const [key, traceKey] = [keys.run(ctx.run.id), keys.trace(ctx.run.id)];
-  const [fields, trace] = await Promise.all([store.hash(key), store.list(traceKey, 0)]);
-  const stored = Object.entries(fields).flatMap(([name, value]) =>
-    isCell(name) ? [[name, codec.decode(value)] as const] : [],
-  );
-  const lines = [...trace.map((entry) => codec.decode(entry)), ...ctx.trace.map((entry) => JSON.stringify(entry))];
+  const [fields, entries] = await Promise.all([store.hash(keys.run(runId)), store.list(keys.trace(runId), 0)]);
+  const stored = Object.entries(fields).filter(([name]) => isCell(name));
+  return [
+    new Map(stored.map(([name, value]) => [name, codec.decode(value)])),
+    entries.map((entry) => codec.decode(entry)),
+  ];
+}
+
+/** All that is to be stored of the run's cells and trace, in pairs. */
+export async function packedFields(store: RunStore, ctx: RunContext, snapshot: Snapshot): Promise<string[]> {
+  const { codec } = store;
+  const [stored, trace] = await storedOf(store, ctx.run.id, snapshot);
+  const lines = [...trace, ...ctx.trace.map((entry) => JSON.stringify(entry))];
   const apart: string[] = [];
   for (const [name, value] of new Map([...stored, ...ctx.cells.written])) {
-    if (value === null) continue;
+    if (!value) continue;
     if (isPackable(name)) lines.push(`${JSON.stringify(name)}\t${value}`);
     else apart.push(name, codec.encode(value));
   }
-  const packed = codec.encode(deflateRawSync(lines.join("\n"), ZLIB).toString("base64"));
-  // A hash never gives back the room that it had for more fields. Overwriting comes first, so that a full Redis refuses it all.
-  return [
-    ["HSET", key, PACKED, ""],
-    ["UNLINK", key, traceKey],
-    ["HSET", key, PACKED, packed, ...apart],
-  ];
+  return [PACKED, codec.encode(deflateRawSync(lines.join("\n"), ZLIB).toString("base64")), ...apart];
 }
 
 /** No JSON has a raw tab or line break. A line with a tab is a cell, and any other an entry of the trace. */

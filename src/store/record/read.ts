@@ -108,8 +108,18 @@ export async function readOutline(
   mostBytes = MOST_UNASKED_BYTES,
 ): Promise<Snapshot> {
   await store.checkFormat();
-  const { codec } = store;
   const { current, fields } = await store.readOutline(store.keys.run(runId), { tables: OUTLINE, wanted, mostBytes });
+  return snapshotOf(store, runId, fields, current);
+}
+
+/** @param fields Names all that the record has. */
+export function snapshotOf(
+  store: RunStore,
+  runId: string,
+  fields: Map<string, string | undefined>,
+  current: string | null = null,
+): Snapshot {
+  const { codec } = store;
   const [rev, small, mark, packed] = ["rev", "head", LOG, PACKED].map((name) => fields.get(name));
   if (!rev) throw noSuchRun(runId);
   const deltas = deltaFields(0, mark ? parseLog(mark).count : 0).map((name) => fields.get(name));

@@ -15,6 +15,8 @@ export interface Snapshot {
   cells: Map<string, string | null | undefined>;
   /** `cells` names every cell that there is. */
   isListed: boolean;
+  /** The entries of its trace, if this process has written them all. */
+  trace?: string[] | undefined;
   /** The catalog version that was current when it was read, for a run that has yet to start. */
   current: string | null;
 }

@@ -3,49 +3,68 @@ import type { RunContext } from "../../run/context.js";
 import { chunks } from "../../util/arrays.js";
 import type { Commit, Guard, RunStore, Write } from "../run-store.js";
 import { headChanges } from "./head-log.js";
-import { bytesWritten, DELETED, isDueForPacking, isPackable, packingWrites } from "./packing.js";
+import { bytesWritten, DELETED, isPackable, PACKED, packedFields } from "./packing.js";
 import { rememberLog } from "./read.js";
 import { heads, unstored, type Snapshot } from "./snapshot.js";
 
 export interface Recording extends Commit {
   revision: NonNullable<Commit["revision"]>;
+  /** All of the record's fields, in pairs, if it writes them all. */
+  whole?: string[] | undefined;
   /** Once that is committed, this brings the snapshot up to date. */
   onCommitted(): void;
 }
 
-/** What a change has made of the snapshot. */
-export function recordOf(store: RunStore, ctx: RunContext, snapshot = unstored(), packing?: Write[]): Recording {
+/** Whether a transition has changed more than the clock. */
+export function hasChanged({ run, cells, trace, audit, changedAt }: RunContext, { head }: Snapshot): boolean {
+  if (cells.written.size + trace.length + audit.length > 0) return true;
+  return JSON.stringify({ ...run, engine: { ...run.engine, now: changedAt } }) !== head;
+}
+
+/** What a change has made of the snapshot. @param packed The fields that take the place of all its cells and trace. */
+export function recordOf(store: RunStore, ctx: RunContext, snapshot = unstored(), packed?: string[]): Recording {
   const { keys, codec, ids } = store;
   const { run, cells, trace } = ctx;
   run.bytes += bytesWritten(ctx);
   const revision = { key: keys.run(run.id), from: snapshot.rev, to: ids.token() };
   const head = JSON.stringify(run);
-  const { log, set, deleted } = headChanges(codec, packing ? unstored() : snapshot, revision.to, head);
-  for (const [name, value] of packing ? [] : cells.written) {
-    if (value !== null) set.push(name, codec.encode(value));
-    else if (run.packed && isPackable(name)) set.push(name, DELETED);
-    else deleted.push(name);
+  const { log, set, deleted } = headChanges(codec, packed ? unstored() : snapshot, revision.to, head);
+  set.push("rev", revision.to);
+  const entries = packed ? [] : trace.map((entry) => JSON.stringify(entry));
+  const writes: Write[] = [];
+  if (packed) {
+    set.push(...packed);
+    // A hash never gives back the room that it had for more fields. Overwriting comes first, so that a full Redis refuses it all.
+    writes.push(["HSET", revision.key, PACKED, ""], ["UNLINK", revision.key, keys.trace(run.id)]);
+  } else {
+    cells.written.forEach((value, name) => {
+      if (value !== null) set.push(name, codec.encode(value));
+      else if (run.packed && isPackable(name)) set.push(name, DELETED);
+      else deleted.push(name);
+    });
   }
-  const entries = packing ? [] : trace.map((entry) => codec.encode(JSON.stringify(entry)));
-  const writes = [
-    ...(packing ?? []),
-    ...inBatches("HSET", revision.key, ["rev", revision.to, ...set]),
-    ...inBatches("HDEL", revision.key, deleted),
-    ...inBatches("RPUSH", keys.trace(run.id), entries),
-  ];
+  pushInBatches(writes, "HSET", revision.key, set);
+  pushInBatches(writes, "HDEL", revision.key, deleted);
+  pushInBatches(
+    writes,
+    "RPUSH",
+    keys.trace(run.id),
+    entries.map((entry) => codec.encode(entry)),
+  );
   const onCommitted = (): void => {
     Object.assign(snapshot, { rev: revision.to, head, log });
     cells.written.forEach((value, name) => snapshot.cells.set(name, value));
+    for (const entry of entries) snapshot.trace?.push(entry);
     rememberLog(store, run.id, log);
   };
-  return { revision, writes, onCommitted };
+  return { revision, writes, whole: packed && set, onCommitted };
 }
 
-/** The same, but a run that has just closed is packed. */
+/** The same for a run that has just closed, which is packed. */
 export async function packedRecordOf(store: RunStore, ctx: RunContext, snapshot: Snapshot): Promise<Recording> {
-  const packing = isDueForPacking(ctx) ? await packingWrites(store, ctx) : undefined;
-  if (packing) ctx.run.packed = true;
-  return recordOf(store, ctx, snapshot, packing);
+  const packed = await packedFields(store, ctx, snapshot);
+  ctx.run.packed = true;
+  return recordOf(store, ctx, snapshot, packed);
 }
 
 /** For the commit of another run. */
@@ -58,8 +77,10 @@ export function markingDeleted({ keys, codec, ids }: RunStore, snapshot: Snapsho
   const run = { ...heads.parse(snapshot.head), deleting: true };
   const revision = { key: keys.run(run.id), from: snapshot.rev, to: ids.token() };
   const { set, deleted } = headChanges(codec, snapshot, revision.to, JSON.stringify(run));
-  const writes = inBatches("HDEL", revision.key, ["", ...deleted]);
-  return { revision, writes: [...writes, ["HSET", revision.key, "rev", revision.to, ...set]] };
+  const writes: Write[] = [];
+  pushInBatches(writes, "HDEL", revision.key, ["", ...deleted]);
+  writes.push(["HSET", revision.key, "rev", revision.to, ...set]);
+  return { revision, writes };
 }
 
 export function deletion({ keys, ids }: RunStore, runId: string, { rev }: Snapshot): Commit {
@@ -68,6 +89,6 @@ export function deletion({ keys, ids }: RunStore, runId: string, { rev }: Snapsh
 }
 
 /** Lua unpacks only so many values at once, so a long command is cut into several. Pairs stay together. */
-function inBatches(name: Write[0], key: string, args: string[]): Write[] {
-  return chunks(args, 1000).map((batch) => [name, key, ...batch]);
+function pushInBatches(writes: Write[], name: Write[0], key: string, args: string[]): void {
+  for (const batch of chunks(args, 1000)) writes.push([name, key, ...batch]);
 }

@@ -1,4 +1,4 @@
-import { Command, type ClusterNode, type ClusterOptions, type RedisOptions } from "ioredis";
+import { type ClusterNode, type ClusterOptions, type RedisOptions } from "ioredis";
 import { InvoqError, messageOf } from "../../errors.js";
 import { closeClient, ClusterClient, NodeClient, type RedisClient } from "./clients.js";
 import type { Script } from "./scripts.js";
@@ -145,27 +145,25 @@ export class Connection {
     try {
       return await command(this.redis);
     } catch (error) {
-      throw isOutage(error) ? this.unavailable(error) : error;
+      throw this.explained(error);
     }
   }
 
-  async run<Reply>({ sha, source, reply }: Script<Reply>, key: string, args: (string | number)[]): Promise<Reply> {
-    if (this.role === "producer" || this.isClosed) await this.ready();
+  async run<Reply>(
+    { sha, source, reply }: Script<Reply>,
+    key: string,
+    args: (string | number | Buffer)[],
+  ): Promise<Reply> {
     try {
-      return reply.parse(await this.send("evalsha", sha, key, args));
+      return reply.parse(await this.use((redis) => redis.evalsha(sha, 1, key, ...args)));
     } catch (error) {
-      if (!messageOf(error).startsWith("NOSCRIPT")) throw isOutage(error) ? this.unavailable(error) : error;
-      return reply.parse(await this.use(() => this.send("eval", source, key, args)));
+      if (!messageOf(error).startsWith("NOSCRIPT")) throw error;
+      return reply.parse(await this.use((redis) => redis.eval(source, 1, key, ...args)));
     }
   }
 
-  /** Not by `redis.call`, which copies and converts the arguments three times: a tenth of what a step costs. */
-  private send(name: string, script: string, key: string, args: (string | number)[]): Promise<unknown> {
-    const command = new Command(name, [], { replyEncoding: "utf8" });
-    // V8 would come to allocate a literal in its old generation, where it keeps all that was sent until a full collection.
-    command.args = [script, "1", key].concat(args.map(String));
-    this.redis.sendCommand(command);
-    return command.promise;
+  explained(error: unknown): unknown {
+    return isOutage(error) ? this.unavailable(error) : error;
   }
 
   private unavailable(cause: unknown): InvoqError {

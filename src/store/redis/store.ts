@@ -14,18 +14,18 @@ import {
   type Finding,
   type Index,
   type Listener,
+  type Outcome,
   type Outline,
   type Page,
   type Subscriber,
 } from "../run-store.js";
 import { Channels } from "./channels.js";
-import { argumentsOf, COMMIT } from "./commit.js";
+import { Commits } from "./commits.js";
 import { Connection, DEFAULT_REDIS_URL, type RedisTarget, type Role } from "./connection.js";
 import { Subscription } from "./feed.js";
 import { Replicas } from "./replicas.js";
 import { ADMIT, GET, PAGE, FIELDS, OUTLINE, TAKE_DUE, WAITERS_DUE } from "./scripts.js";
 import { auditSize, checkRedis, INFO_BARRED } from "./server-facts.js";
-import { Stamps, type Stamp } from "./stamps.js";
 
 export interface StoreOptions {
   /** Default: `REDIS_URL`, else Redis on this machine. */
@@ -50,7 +50,7 @@ export class RedisStore extends RunStore {
   readonly jobs: BullQueue;
   private readonly channels: Channels;
   private readonly replication: Replicas;
-  private readonly stamps = new Stamps(this.ids);
+  private readonly commits: Commits;
   /** Carries Redis's time forward on this process's monotonic clock. A reading lags a little, so nothing lapses early. */
   private offset = Date.now() - performance.now();
   private hasReadClock = false;
@@ -71,6 +71,7 @@ export class RedisStore extends RunStore {
     const target = redis ?? (process.env.REDIS_URL || DEFAULT_REDIS_URL);
     this.connection = new Connection(target, role);
     this.jobs = new BullQueue(this.connection, this.keys, this.clock);
+    this.commits = new Commits(this, this.connection, (queue) => this.jobs.restricted.set(queue, true));
     this.channels = new Channels(target);
     this.replication = new Replicas(this.replicas, target, this.keys);
   }
@@ -79,28 +80,8 @@ export class RedisStore extends RunStore {
     return this.connection.isClosed;
   }
 
-  async commit(commit: Commit): Promise<"committed" | "stale" | "refused"> {
-    const { keys } = this;
-    const now = this.clock.now();
-    const stores = commit.writes.some(([name]) => name !== "PUBLISH");
-    const stamp = this.stamps.next(now, stores);
-    const key = commit.revision?.key ?? keys.format;
-    const reply = await this.connection.run(COMMIT, key, argumentsOf(keys, commit, stamp, now));
-    const [outcome, stamps, restricted] = typeof reply === "string" ? [reply] : reply;
-    if (restricted) this.jobs.restricted.set(restricted, true);
-    if (stamps) await this.heedStamps(stamp, ...stamps);
-    if (outcome === "committed") this.stamps.acknowledge(stamp);
-    return outcome;
-  }
-
-  private async heedStamps(stamp: Stamp, stored: number, noticedAt: number, recallUntil: number): Promise<void> {
-    const { lastLoss } = this;
-    lastLoss.noticedAt = Math.max(lastLoss.noticedAt, noticedAt);
-    lastLoss.recallUntil = Math.max(lastLoss.recallUntil, recallUntil);
-    if (!this.stamps.revealsLoss(stamp, stored)) return;
-    lastLoss.noticedAt = this.clock.now();
-    this.cachedRuns.clear();
-    await this.onLoss({ kept: Math.floor(stored), acknowledged: stamp.acknowledged, noticedAt: lastLoss.noticedAt });
+  commit(commit: Commit): Promise<Outcome> {
+    return this.commits.make(commit);
   }
 
   increment(key: string): Promise<number> {

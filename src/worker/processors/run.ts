@@ -25,12 +25,11 @@ export async function processRun(worker: WorkerContext, job: ActiveJob): Promise
     const known = viewCached(store, runId);
     if (known && isClosed(known.run)) return void store.cachedRuns.delete(runId);
     const runner = new TaskRunner(worker, job, runId, null);
-    const ctx = await startIfPending(worker, runner).finally(() => runner.end());
+    const { run, now, catalogVersion } = await startIfPending(worker, runner).finally(() => runner.end());
     if (job.isLetGo) return;
-    const { run, now } = ctx;
     if (run.status === "pending") {
       // Redis has no catalog only if it has lost its data since this worker started.
-      if (ctx.catalogVersion.version === null) await publishCatalog(store, worker.resources.catalog);
+      if (catalogVersion.version === null) await publishCatalog(store, worker.resources.catalog);
       const paused = pausedBy(store, run);
       if (paused !== undefined && now >= run.notBefore) return waitOutPause(store, job, paused);
       return job.postpone(delayUntil(run.notBefore, now));
@@ -50,7 +49,10 @@ export function isNewRun({ hasParent, deliveries }: ActiveJob): boolean {
 }
 
 /** With the eager and inline steps that the run begins with. Returns the run as it was before those. */
-async function startIfPending(worker: WorkerContext, runner: TaskRunner): Promise<RunContext> {
+async function startIfPending(
+  worker: WorkerContext,
+  runner: TaskRunner,
+): Promise<Pick<RunContext, "run" | "now" | "catalogVersion">> {
   const { job, runId } = runner.lease;
   const change = (ctx: RunContext): RunContext => {
     const { run, catalogVersion } = ctx;
@@ -58,11 +60,13 @@ async function startIfPending(worker: WorkerContext, runner: TaskRunner): Promis
       start(ctx, worker.resources.maxParallel);
     return ctx;
   };
-  const reads = isNewRun(job) ? [frameInputs.key(ROOT_FRAME)] : [];
-  const result = await worker.update(runId, change, {
-    reads,
+  const isNew = isNewRun(job);
+  const { run, now, catalogVersion } = await worker.update(runId, change, {
+    isNew,
+    reads: isNew ? [frameInputs.key(ROOT_FRAME)] : [],
     ...runner.beginAdvance({ mayGroup: worker.store.replicas === 0 }),
   });
+  const before = { ...run, tasks: [...run.tasks] };
   await runner.runNextSteps();
-  return result;
+  return { run: before, now, catalogVersion };
 }

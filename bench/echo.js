@@ -1,0 +1,2 @@
+// An agent that answers at once.
+export const answer = ({ input }) => ({ echo: input });

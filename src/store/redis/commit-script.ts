@@ -1,0 +1,89 @@
+// The script that makes commits, and its arguments.
+import { z } from "zod";
+import { CHANGE_JOBS, pushChanges } from "../bullmq/changes.js";
+import { NOTICED, RECALL } from "../marks.js";
+import type { Commit } from "../run-store.js";
+import { Script } from "./scripts.js";
+
+const stamp = z.coerce.number();
+
+/** The outcome of a commit with an eager job whose queue is paused or limited. */
+export const RESTRICTED = "restricted";
+
+// Redis never rolls a script back, so every check of a commit comes before its first write. When memory is short it
+// refuses that write, and with it the whole commit.
+// Each request leaves its process's stamp, so the next can tell whether Redis still has it: see `stamps.ts`.
+// The arguments come as one MessagePack array, which costs both sides less than a hundred of Redis's own.
+// The reply has each commit's outcome or error.
+export const COMMIT = new Script(
+  z.tuple([z.tuple([stamp, stamp, stamp]), z.array(z.string())]),
+  `local call, ARGV = redis.call, cmsgpack.unpack(ARGV[1])
+local process, acknowledged, stamp, prefix, now, leftovers, lookAgainAt = unpack(ARGV, 1, 7)
+local function leaveOver(address) call('ZADD', leftovers, lookAgainAt, address) end
+${CHANGE_JOBS}
+
+local hasWritten = false
+local function commit(at, last)
+  local key, from, to, eagerQueue, guards, writes = unpack(ARGV, at, at + 5)
+  if key ~= '' then
+    local stored = call('HGET', key, 'rev') or ''
+    if stored == to then return 'committed' end -- sent again after its reply was lost
+    if stored ~= from then return 'stale' end
+  end
+  if eagerQueue ~= '' and isRestricted(eagerQueue) then return '${RESTRICTED}' end
+  at = at + 6
+  for _ = 1, guards + 0 do
+    local expected = at + ARGV[at] + 1
+    if tostring(call(unpack(ARGV, at + 1, expected - 1))) ~= ARGV[expected] then return 'refused' end
+    at = expected + 1
+  end
+  for _ = 1, writes + 0 do
+    local final = at + ARGV[at]
+    if ARGV[at + 1] ~= 'ZREM_UNLESS' then call(unpack(ARGV, at + 1, final))
+    elseif call('EXISTS', ARGV[final]) == 0 then call('ZREM', ARGV[at + 2], ARGV[at + 3]) end
+    at = final + 1
+  end
+  if at <= last then changeJobs(at, last) end
+  hasWritten = true
+  return 'committed'
+end
+
+local stamps = call('ZMSCORE', KEYS[1], process, '${NOTICED}', '${RECALL}')
+local outcomes, at = {}, 8
+while ARGV[at] do
+  local last = at + ARGV[at]
+  local _, outcome = pcall(commit, at + 1, last)
+  outcome = type(outcome) == 'table' and outcome.err or outcome
+  -- The client reconnects on this one.
+  if string.find(outcome, 'READONLY ', 1, true) then return { err = outcome } end
+  outcomes[#outcomes + 1], at = outcome, last + 1
+end
+local isBehind = (tonumber(stamps[1]) or 0) < tonumber(acknowledged)
+if hasWritten and stamp ~= '0' and not isBehind then call('ZADD', KEYS[1], 'GT', stamp, process) end
+return { stamps, outcomes }`,
+);
+
+export function eagerQueueOf({ jobs }: Commit): string {
+  return jobs?.added?.find(({ lease }) => lease)?.queue ?? "";
+}
+
+export function pushCommit(args: string[], commit: Commit): void {
+  const { revision, guards = [], writes, jobs } = commit;
+  const start = args.length;
+  args.push("", revision?.key ?? "", revision?.from ?? "", revision?.to ?? "", eagerQueueOf(commit));
+  args.push(String(guards.length), String(writes.length));
+  // To Lua, nil reads "false".
+  for (const { read, expected } of guards)
+    args.push(String(read.length), ...read.map(textOf), textOf(expected ?? "false"));
+  for (const write of writes) {
+    args.push(String(write.length));
+    for (const argument of write) args.push(textOf(argument));
+  }
+  if (jobs) pushChanges(args, jobs);
+  args[start] = String(args.length - start - 1);
+}
+
+/** As a socket would send it, or else a key with half a surrogate pair could be written and not read. */
+function textOf(argument: string | number): string {
+  return typeof argument === "string" ? argument.toWellFormed() : String(argument);
+}
