@@ -1,4 +1,5 @@
-// Sends the commits of one tick as one request. Each is still made or refused by itself.
+// Sends the commits of one turn of the event loop as one request. Each is still made or refused by itself.
+import { setImmediate } from "node:timers";
 import { pack } from "msgpackr";
 import { LEFTOVER_MS } from "../job-queue.js";
 import type { Commit, Outcome, RunStore } from "../run-store.js";
@@ -51,7 +52,7 @@ export class Commits {
   }
 
   private begin(): Batch {
-    process.nextTick(this.flush);
+    setImmediate(this.flush);
     let resolve: Batch["resolve"] = () => undefined;
     const outcomes = new Promise<string[]>((given) => (resolve = given));
     return { args: [], chars: 0, commits: [], outcomes, resolve };
