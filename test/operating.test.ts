@@ -2,6 +2,7 @@
 import { expect, onTestFinished, test } from "vitest";
 import manifest from "../package.json" with { type: "json" };
 import { startLocalRedis } from "../src/local-redis/index.js";
+import { rewriteHead } from "./support/heads.js";
 import { gated, invoke, step } from "./support/steps.js";
 import { until } from "./support/until.js";
 import { createWorld } from "./support/world.js";
@@ -136,9 +137,8 @@ test("doctor names a run that has waited over an hour for a slot", async () => {
   const aboutRuns = async () => (await world.client.doctor()).filter(({ check }) => check === "runs");
   expect(await aboutRuns()).toMatchObject([{ severity: "ok" }]);
 
-  const key = `${world.prefix}:run:${behind.run_id}`;
   const twoHoursBack = (head) => head.replaceAll(/\b1\d{12}\b/g, (ms) => String(Number(ms) - 7_200_000));
-  await world.redis.hset(key, "head", twoHoursBack(await world.redis.hget(key, "head")));
+  await rewriteHead(world, behind.run_id, twoHoursBack);
   expect(await aboutRuns()).toMatchObject([{ message: expect.stringContaining("over an hour for a slot") }]);
 });
 

@@ -1,5 +1,6 @@
 // What operators are told of runs that have gone wrong, and how they find them.
 import { expect, test } from "vitest";
+import { rewriteHead } from "./support/heads.js";
 import { gated, invoke, onError, step } from "./support/steps.js";
 import { until } from "./support/until.js";
 import { createWorld } from "./support/world.js";
@@ -22,10 +23,9 @@ test("a run that began 25 hours ago and fails now is a failure of the last day, 
   await late.settled();
   await worker.close();
   for (const { run_id } of [early, late]) {
-    const key = `${world.prefix}:run:${run_id}`;
-    const head = await world.redis.hget(key, "head");
-    const dayBack = head.replaceAll(/(?<="(created|ended)At":)\d+/g, (ms) => String(Number(ms) - 25 * 3_600_000));
-    await world.redis.hset(key, "head", dayBack);
+    await rewriteHead(world, run_id, (head) =>
+      head.replaceAll(/(?<="(created|ended)At":)\d+/g, (ms) => String(Number(ms) - 25 * 3_600_000)),
+    );
   }
   await rebuildIndexes(world);
   await reject(late);
@@ -164,9 +164,9 @@ test("a scheduled run that is merely slow raises that alert only after an hour",
   await worker.close();
   expect(await inbox.list()).toEqual([]);
 
-  const key = `${world.prefix}:run:${(await runs.list())[0].run_id}`;
-  const head = JSON.parse(await world.redis.hget(key, "head"));
-  await world.redis.hset(key, "head", JSON.stringify({ ...head, createdAt: head.createdAt - 3_600_000 }));
+  await rewriteHead(world, (await runs.list())[0].run_id, (head) =>
+    head.replace(/(?<="createdAt":)\d+/, (ms) => String(Number(ms) - 3_600_000)),
+  );
   await world.worker();
   expect((await until(async () => (await inbox.list())[0], "an alert", 10_000)).message).toContain("over an hour");
 });

@@ -57,9 +57,9 @@ async function addByBullmq({ connection, keys }, options, { name, data } = job("
 
 const addByCommit = (store, plan) => store.commit({ writes: [], jobs: { added: [plan] } });
 
-/** A commit leaves out the counter of ids, and the options that repeat the job's own fields. */
+/** A commit leaves out the counter of ids, and the options that repeat a default or the job's own fields. */
 function lessRepeats({ "q:id": _, ...stored }) {
-  for (const option of ["jobId", "delay", "parent", "priority"]) delete stored["q:child"]?.opts[option];
+  for (const option of ["jobId", "delay", "parent", "priority", "attempts"]) delete stored["q:child"]?.opts[option];
   return stored;
 }
 

@@ -5,7 +5,8 @@ import { LOCK_MARGIN_MS } from "./locks.js";
 import { ENDINGS, isAtFront, LONGEST_DELAY_MS, MOST_EVENTS } from "./options.js";
 import { bullPriorityOf } from "./ranks.js";
 
-const OPTIONS = { ...ENDINGS.remove, rdof: true, attempts: 0 };
+// Redis keeps a hash in a third of the room while none of its values is over 64 bytes.
+const OPTIONS = { ...ENDINGS.remove, rdof: true };
 
 /**
  * Defines `isRestricted(queue)` and `changeJobs(at, last)`, for the arguments that `pushChanges` has made. It needs

@@ -3,6 +3,7 @@
 import { applyDelta, createDelta } from "fossil-delta";
 import { upTo } from "../../util/arrays.js";
 import type { Codec } from "../codec.js";
+import { encodeHead } from "./head-text.js";
 import type { HeadLog, Snapshot } from "./snapshot.js";
 
 const LARGEST_PLAIN_HEAD = 4096;
@@ -24,6 +25,7 @@ export function headChanges(
   { log, rev: from }: Snapshot,
   rev: string,
   head: string,
+  isAtRest = false,
 ): { log?: HeadLog; set: string[]; deleted: string[] } {
   const isLarge = head.length > LARGEST_PLAIN_HEAD;
   if (isLarge && log && log.bytes < head.length) {
@@ -33,7 +35,7 @@ export function headChanges(
     return { log: next, set: [LOG, `${next.base} ${next.count}`, ...deltaFields(log.count, 1), entry], deleted: [] };
   }
   const deltas = deltaFields(0, log?.count ?? 0);
-  if (!isLarge) return { set: ["head", codec.encode(head)], deleted: log ? [BASE, LOG, ...deltas] : [] };
+  if (!isLarge) return { set: ["head", encodeHead(codec, head, isAtRest)], deleted: log ? [BASE, LOG, ...deltas] : [] };
   return {
     log: { rev, head, base: rev, count: 0, bytes: 0 },
     set: [LOG, `${rev} 0`, BASE, codec.encode(head)],

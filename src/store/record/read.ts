@@ -7,6 +7,7 @@ import type { Run } from "../../run/run.js";
 import { Stored } from "../codec.js";
 import type { RunStore } from "../run-store.js";
 import { advance, BASE, deltaFields, isCell, LOG, logAtBase, parseLog } from "./head-log.js";
+import { decodeHead } from "./head-text.js";
 import { DELETED, PACKED, unpack } from "./packing.js";
 import { heads, type HeadLog, type Snapshot } from "./snapshot.js";
 
@@ -28,7 +29,7 @@ function noSuchRun(runId: string): InvoqError {
 /** Null when there is no such run. */
 export async function readHead(store: RunStore, runId: string): Promise<Run | null> {
   const small = await store.field(store.keys.run(runId), "head");
-  if (small !== null) return heads.decode(store, small);
+  if (small !== null) return heads.parse(decodeHead(store.codec, small));
   const large = await findCells(store, runId, []);
   return large && heads.parse(large.head);
 }
@@ -36,7 +37,7 @@ export async function readHead(store: RunStore, runId: string): Promise<Run | nu
 /** Null if a failover has lost the run. */
 export async function readReplicatedHead(store: RunStore, runId: string): Promise<Run | null> {
   const small = await store.getReplicated(store.keys.run(runId), "head");
-  return small === null ? readHead(store, runId) : heads.decode(store, small);
+  return small === null ? readHead(store, runId) : heads.parse(decodeHead(store.codec, small));
 }
 
 /** Of a table that packing leaves apart. */
@@ -71,7 +72,7 @@ async function findCells(store: RunStore, runId: string, cells: string[], known?
     const before = log;
     if (mark) log = log ? advance(codec, log, rest) : logAtBase(codec, mark, rest[0] ?? "");
     const large = log?.rev === rev ? log : undefined;
-    const head = small ? codec.decode(small) : large?.head;
+    const head = small ? decodeHead(codec, small) : large?.head;
     const snapshot =
       known?.rev === rev ? known : head && { rev, head, log: large, cells: new Map(), isListed: false, current };
     if (snapshot) {
@@ -127,7 +128,7 @@ export function snapshotOf(
   const cells: Snapshot["cells"] = packed ? unpack(codec, packed).cells : new Map<string, string>();
   for (const [name, value] of fields) if (isCell(name)) cells.set(name, value && decoded(store, name, value));
   for (const [name, value] of cells) if (value === DELETED) cells.delete(name);
-  return { rev, head: log?.head ?? codec.decode(small ?? ""), log, cells, isListed: true, current };
+  return { rev, head: log?.head ?? decodeHead(codec, small ?? ""), log, cells, isListed: true, current };
 }
 
 export async function readTrace(store: RunStore, runId: string, from = 0): Promise<TraceEntry[]> {

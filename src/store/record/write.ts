@@ -28,7 +28,8 @@ export function recordOf(store: RunStore, ctx: RunContext, snapshot = unstored()
   run.bytes += bytesWritten(ctx);
   const revision = { key: keys.run(run.id), from: snapshot.rev, to: ids.token() };
   const head = JSON.stringify(run);
-  const { log, set, deleted } = headChanges(codec, packed ? unstored() : snapshot, revision.to, head);
+  const isAtRest = run.status === "waiting" || run.status === "deferred";
+  const { log, set, deleted } = headChanges(codec, packed ? unstored() : snapshot, revision.to, head, isAtRest);
   set.push("rev", revision.to);
   const entries = packed ? [] : trace.map((entry) => JSON.stringify(entry));
   const writes: Write[] = [];

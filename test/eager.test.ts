@@ -1,0 +1,107 @@
+// A step that its worker takes in the commit that adds it is a child job like any other.
+import { expect, test } from "vitest";
+import { CLAIM, startProxy } from "./support/proxy.js";
+import { delegate, step, UNDOABLE } from "./support/steps.js";
+import { until } from "./support/until.js";
+import { createWorld, QUICK } from "./support/world.js";
+
+const paying = { workflows: { w: [step("look"), step("pay"), step("tell")] }, capabilities: { pay: UNDOABLE } };
+
+/** By the name of each job of the queue of steps: what BullMQ's events say of it. */
+async function eventsOf(world) {
+  const entries = (await world.redis.xrange(`${world.prefix}:q:steps:events`, "-", "+")).map(([, fields]) => fields);
+  const of = (id) => entries.flatMap(([, event, , jobId]) => (jobId === id ? event : [])).join(" ");
+  return Object.fromEntries(entries.flatMap(([, event, , id, , name]) => (event === "added" ? [[name, of(id)]] : [])));
+}
+
+const EAGER = "added active completed";
+const QUEUED = "added waiting active completed";
+
+test("steps and calls have their events, and never wait in the queue", async () => {
+  const world = await createWorld({
+    ...paying,
+    workflows: { w: [step("look"), step("pay"), delegate("courier")] },
+    agents: { courier: {} },
+  });
+  await world.worker();
+  expect((await world.run("w")).status).toBe("completed");
+  expect(await eventsOf(world)).toEqual({ look: EAGER, pay: EAGER, courier: EAGER });
+});
+
+test("a step goes through the queue if it has a limit, or belongs to another queue", async () => {
+  const world = await createWorld({
+    workflows: { w: [step("look"), step("pay"), step("deploy"), step("tell")] },
+    capabilities: { pay: { concurrency: 1 }, deploy: { queue: "deploys" } },
+  });
+  await world.worker({ queues: ["default", "deploys"] });
+  await world.run("w");
+  expect(await eventsOf(world)).toEqual({ look: EAGER, pay: QUEUED, tell: QUEUED });
+});
+
+test("an agent that has been taken out of service gets no eager call", async () => {
+  const world = await createWorld({ workflows: { w: [step("look"), delegate("courier")] }, agents: { courier: {} } });
+  await world.worker();
+  await world.client.agents.status("courier", "offline");
+  expect([(await world.run("w")).status, world.outside.log]).toEqual(["failed", ["look"]]);
+});
+
+test("a queue that is paused in BullMQ holds back the next step", async () => {
+  const world = await createWorld(paying);
+  const release = world.outside.hold("look");
+  await world.worker();
+  const run = await world.client.invoke("w");
+  await world.outside.arrival("look");
+  const steps = world.queue("steps");
+  await steps.pause();
+  release({});
+  await until(async () => (await eventsOf(world)).pay === "added waiting");
+  expect(world.outside.log).toEqual(["look"]);
+  await steps.resume();
+  expect([(await run.result()).status, world.outside.log]).toEqual(["completed", ["look", "pay", "tell"]]);
+});
+
+test("a worker runs no more steps than its concurrency, eager and queued together", async () => {
+  let [running, most] = [0, 0];
+  async function run() {
+    most = Math.max(most, ++running);
+    await new Promise(setImmediate);
+    await world.redis.ping();
+    running--;
+  }
+  const world = await createWorld({
+    workflows: { w: ["a", "b", "c"].map((store_as) => step("work", { store_as })) },
+    handlers: [{ id: "work", run }],
+  });
+  await world.worker({ concurrency: 4 });
+  await Promise.all(Array.from({ length: 60 }, () => world.run("w")));
+  expect(most).toBeLessThanOrEqual(4);
+  expect(most).toBeGreaterThan(1);
+});
+
+test("an eager step whose commit has lost its reply runs once", async () => {
+  const world = await createWorld(paying);
+  const proxy = await startProxy(world.redisUrl);
+  await world.worker({ redis: proxy.url });
+  const cut = proxy.cut("after", CLAIM);
+  expect([(await world.run("w")).status, world.outside.log]).toEqual(["completed", ["look", "pay", "tell"]]);
+  await cut;
+  await until(async () => (await world.keys("q:*:run_*")).length === 0, "every job to be removed");
+});
+
+test.each([
+  ["look", ["look", "look", "pay", "tell"]],
+  ["pay", ["look", "pay", "undo pay"]],
+])("when a worker is killed in the eager step '%s', another takes its jobs over", async (name, log) => {
+  const world = await createWorld(paying);
+  world.outside.hold(name);
+  const doomed = await world.workerProcess(...QUICK);
+  const run = await world.client.invoke("w");
+  await world.outside.arrival(name);
+  expect((await eventsOf(world))[name]).toBe("added active");
+  await doomed.kill();
+  world.outside.on(name, {});
+  await world.worker({ lockDuration: "2s" });
+  await run.result();
+  expect(world.outside.log).toEqual(log);
+  await until(async () => (await world.keys("q:*:run_*")).length === 0, "every job to be removed");
+});
