@@ -1,6 +1,6 @@
 // What an approval covers: rechecks, mandates, attendance, and values that change. Workers are replaced at every step.
 import { describe, expect, test } from "vitest";
-import { deferred, gated, invoke, step } from "./support/steps.js";
+import { deferred, gated, invoke, onError, step, UNDOABLE } from "./support/steps.js";
 import { createWorld } from "./support/world.js";
 
 const EFFECT = { mutation: true };
@@ -158,4 +158,29 @@ test("a loop over a deferred step supersedes its item, and only the new one can 
   await world.approve();
   expect((await world.result(run)).status).toBe("completed");
   expect(world.outside.all("buy").map(({ input }) => input)).toEqual([{ price: 2 }]);
+});
+
+test("a rollback to a checkpoint that ran ahead spares the deferred step before it", async () => {
+  const goesBack = onError("rollback", { goto_step: "pay", max_loops: 1 });
+  const world = await createWorld({
+    workflows: {
+      w: [
+        deferred("book"),
+        step("checkpoint", { input: { scope: "*" } }),
+        step("pay"),
+        step("check", { input: { paid: "${pay}" }, ...goesBack }),
+      ],
+    },
+    capabilities: { book: UNDOABLE, pay: UNDOABLE },
+  });
+  world.outside.on("check", ({ response }) =>
+    world.outside.all("check").length > 1 ? {} : void response.writeHead(500).end(),
+  );
+  await world.worker();
+  const run = await world.run("w");
+  await world.approve();
+  expect([(await world.result(run)).status, world.outside.log]).toEqual([
+    "completed",
+    ["book", "pay", "check", "undo pay", "pay", "check"],
+  ]);
 });

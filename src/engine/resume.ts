@@ -1,8 +1,9 @@
-import type { Attendance } from "../language/model.js";
+import type { Attendance, Step } from "../language/model.js";
 import { invalidateCheckpoints } from "./checkpoints.js";
 import { deferralsOf, supersedeOrphans } from "./deferral.js";
 import { drive } from "./frames.js";
 import type { Machine } from "./machine.js";
+import { mayAct } from "./program.js";
 import { ROOT_FRAME, type Checkpoint, type Frame } from "./state.js";
 
 /**
@@ -44,7 +45,8 @@ function workList(machine: Machine, frame: Frame, lapsed: Checkpoint[]): number[
   const work = steps.toReversed().filter(({ index, storeAs, capability, reads, requiresCheckpoint }) => {
     const listed =
       deferred.has(index) ||
-      (ranAhead.has(index) && read.has(storeAs)) ||
+      (ranAhead.has(index) &&
+        (read.has(storeAs) || (capability === "checkpoint" && isTooEarly(flow, index, deferred)))) ||
       (capability === "checkpoint" && staleCheckpoints.has(index) && readToAuthorise.has(storeAs));
     for (const root of listed ? reads : []) {
       read.add(root);
@@ -53,4 +55,17 @@ function workList(machine: Machine, frame: Frame, lapsed: Checkpoint[]): number[
     return listed;
   });
   return work.map(({ index }) => index).reverse();
+}
+
+/** A rollback to a checkpoint that ran ahead would also undo the deferred steps before it. */
+function isTooEarly(steps: Step[], checkpoint: number, deferred: Set<number>): boolean {
+  const [before, after] = [
+    steps.filter(({ index }) => index < checkpoint),
+    steps.filter(({ index }) => index > checkpoint),
+  ];
+  const rollsBack = ({ capability, gates, failureModes }: Step): boolean =>
+    capability === "rollback" || [...gates, ...failureModes].some(({ action }) => action === "rollback");
+  // It has to stay before an effect that ran ahead too.
+  const coversEffect = after.some((step) => step.afterDeferral === "run" && !deferred.has(step.index) && mayAct(step));
+  return before.some(({ index }) => deferred.has(index)) && after.some(rollsBack) && !coversEffect;
 }
