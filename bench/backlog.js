@@ -53,7 +53,7 @@ async function idle(stage, worker) {
   return {
     "idle commands/s": perSecond("commands"),
     "worker ms/s": perSecond("cpuUs") / 1000,
-    "Redis ms/s": perSecond("redisUs") / 1000,
+    "Redis ms/s": perSecond("serverUs") / 1000,
     "worker MB": after.rssMb,
   };
 }

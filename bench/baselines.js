@@ -2,6 +2,8 @@
 //   chain    each step is a child job, which stores its result and adds the next
 //   inproc   one job runs all the steps
 import assert from "node:assert/strict";
+import { once } from "node:events";
+import { createServer } from "node:http2";
 import { Queue, QueueEvents, WaitingChildrenError, Worker } from "bullmq";
 import { Redis } from "ioredis";
 import { STEPS, work } from "./workloads.js";
@@ -10,7 +12,20 @@ const STORE_ONCE = `
   if redis.call('HLEN', KEYS[1]) ~= tonumber(ARGV[1]) then return redis.error_reply('out of turn') end
   return redis.call('HSET', KEYS[1], ARGV[1], ARGV[2])`;
 
-export async function startBaseline(name, { redis: url, concurrency }) {
+/** And as a workflow of Restate's, for `restate.js`. */
+async function serveRestate({ sdk, port }) {
+  const { createEndpointHandler, workflow } = await import(sdk);
+  async function run(ctx) {
+    const outputs = [];
+    for (let n = 0; n < STEPS; n++) outputs.push(await ctx.run(`s${n}`, () => work({ n })));
+    return outputs.at(-1);
+  }
+  const services = [workflow({ name: "steps", handlers: { run } })];
+  await once(createServer(createEndpointHandler({ services })).listen(port, "127.0.0.1"), "listening");
+}
+
+export async function startBaseline(name, { redis: url, concurrency, ...others }) {
+  if (name === "restate") return serveRestate(others);
   const redis = new Redis(url, { scripts: { storeOnce: { numberOfKeys: 1, lua: STORE_ONCE } } });
   const connection = { url, maxRetriesPerRequest: null };
   const steps = new Queue("steps", { connection });

@@ -1,4 +1,4 @@
-// npm run bench -- [SUITE…] [--repeats N] [--appendfsync always] [--latency MS] [--only TEXT]
+// npm run bench -- [SUITE…] [--repeats N] [--appendfsync always] [--latency MS] [--only TEXT] [--restate FOLDER]
 import { availableParallelism, cpus } from "node:os";
 import { parseArgs } from "node:util";
 import { parked, queued } from "./backlog.js";
@@ -8,15 +8,17 @@ import { interfaces } from "./interfaces.js";
 import { list } from "./list.js";
 import { memory } from "./memory.js";
 import { operations } from "./operations.js";
+import { restate } from "./restate.js";
 import { code, steps } from "./steps.js";
 
-const SUITES = { steps, code, operations, interfaces, growth, list, memory, parked, queued, fleet, takeover };
+const SUITES = { steps, restate, code, operations, interfaces, growth, list, memory, parked, queued, fleet, takeover };
 
 function readArguments() {
   const options = {
     repeats: { type: "string", default: "3" },
     appendfsync: { type: "string", default: "everysec" },
     latency: { type: "string", default: "0" },
+    restate: { type: "string" },
     only: { type: "string", default: "" },
   };
   const { values, positionals } = parseArgs({ options, allowPositionals: true });

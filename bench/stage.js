@@ -46,6 +46,19 @@ export async function until(condition) {
   }
 }
 
+export async function startWorker(program, args, options) {
+  const child = fork(pathOf(program), args, options);
+  const exited = once(child, "exit");
+  const died = exited.then(() => Promise.reject(new Error("a worker has died")));
+  const reply = async () => (await Promise.race([once(child, "message"), died]))[0];
+  await reply();
+  return {
+    /** How many steps it has started, and its memory. */
+    status: () => (child.send("status"), reply()),
+    stop: (signal = "SIGTERM") => (child.kill(signal), exited),
+  };
+}
+
 class Stage {
   #server;
   #workers = [];
@@ -60,8 +73,8 @@ class Stage {
     writeFileSync(join(this.#folder, "registry.yaml"), JSON.stringify({ agents: [echo] }));
   }
 
-  /** @param options Those of `createWorker`, or `baseline` with the name of one, or `cli` for `invoq worker`, or `scenarios`. `flags` are for Node. */
-  async worker({ flags = [], cli = false, ...options } = {}) {
+  /** @param options Those of `createWorker`, or `baseline` with the name of one, or `cli` for `invoq worker`, or `scenarios`. */
+  async worker({ cli = false, ...options } = {}) {
     const place = { redis: this.#server.url, namespace: "bench", catalog: this.#folder, concurrency: 100 };
     const asFlags = Object.entries({ ...place, handlers: pathOf("handlers.js") }).flatMap(([name, value]) => [
       `--${name}`,
@@ -69,21 +82,9 @@ class Stage {
     ]);
     const [program, ...args] = cli
       ? [CLI, "worker", ...asFlags]
-      : [pathOf("worker.js"), JSON.stringify({ ...place, ...options })];
-    const child = fork(program, args, {
-      execArgv: [...process.execArgv, ...flags],
-      env: { ...process.env, LOG_LEVEL: "warn" },
-    });
-    const exited = once(child, "exit");
-    const died = exited.then(() => Promise.reject(new Error("a worker has died")));
-    const reply = async () => (await Promise.race([once(child, "message"), died]))[0];
-    const worker = {
-      /** How many steps it has started, and its memory. */
-      status: () => (child.send("status"), reply()),
-      stop: (signal = "SIGTERM") => (child.kill(signal), exited),
-    };
+      : ["worker.js", JSON.stringify({ ...place, ...options })];
+    const worker = await startWorker(program, args, { env: { ...process.env, LOG_LEVEL: "warn" } });
     this.#workers.push(worker);
-    await reply();
     return worker;
   }
 
@@ -124,6 +125,10 @@ class Stage {
   /** Without reading them, which would count towards the traffic. */
   countRuns(status) {
     return this.redis.zcard(`invoq:{bench}:runs:${status}`);
+  }
+
+  async serverUs() {
+    return 1e6 * (await this.info("used_cpu_user", "used_cpu_sys"));
   }
 
   /** The sum of these figures of Redis's INFO. */

@@ -8,8 +8,7 @@ import { STEPS } from "./workloads.js";
 const RUNS = 2000;
 
 export async function usageOf(stage, worker) {
-  const redisUs = 1e6 * (await stage.info("used_cpu_user", "used_cpu_sys"));
-  return { ...(await worker.status()), redisUs };
+  return { ...(await worker.status()), serverUs: await stage.serverUs() };
 }
 
 /** @param run Carries this many runs to their ends. */
@@ -23,11 +22,12 @@ export async function throughputOf(stage, worker, run) {
   return {
     "steps/s": steps / seconds,
     "worker µs/step": (after.cpuUs - before.cpuUs) / steps,
-    "Redis µs/step": (after.redisUs - before.redisUs) / steps,
+    "server µs/step": (after.serverUs - before.serverUs) / steps,
+    "worker MB": after.peakMb,
   };
 }
 
-async function measure(stage, worker, run) {
+export async function measure(stage, worker, run) {
   const throughput = await throughputOf(stage, worker, run);
   const times = [];
   for (let n = 0; n < 101; n++) {
@@ -37,7 +37,7 @@ async function measure(stage, worker, run) {
   return { ...throughput, "one run, ms": median(times) };
 }
 
-function invoq(settings, workflow) {
+export function invoq(settings, workflow) {
   return staged(settings, async (stage) => measure(stage, await stage.worker(), (count) => stage.run(workflow, count)));
 }
 

@@ -35,6 +35,7 @@ function codeOf(id, capability, { count = STEPS, loads = false } = {}) {
 
 export const CODE = [
   codeOf("job", "job"),
+  codeOf("effect", "effect"),
   codeOf("inline", "inline"),
   codeOf("short", "job", { loads: true }),
   codeOf("long", "job", { loads: true, count: 1000 }),
