@@ -1,7 +1,7 @@
 // A step that its worker takes in the commit that adds it is a child job like any other.
 import { expect, test } from "vitest";
 import { CLAIM, startProxy } from "./support/proxy.js";
-import { delegate, step, UNDOABLE } from "./support/steps.js";
+import { delegate, gated, step, UNDOABLE } from "./support/steps.js";
 import { until } from "./support/until.js";
 import { createWorld, QUICK } from "./support/world.js";
 
@@ -104,4 +104,57 @@ test.each([
   await run.result();
   expect(world.outside.log).toEqual(log);
   await until(async () => (await world.keys("q:*:run_*")).length === 0, "every job to be removed");
+});
+
+test.each([
+  ["eager", {}, EAGER],
+  ["inline", { inline: true }, ""],
+])("steps that hang on one queue leave other runs their %s steps", async (_, look, events) => {
+  const workflows = { slow: [step("hang")], quick: [step("look")] };
+  const world = await createWorld({ workflows, capabilities: { hang: { queue: "slow" }, look } });
+  world.outside.hold("hang");
+  await world.worker({ concurrency: 10, queues: ["default", "slow"] });
+  for (let nth = 1; nth <= 9; nth++) {
+    await world.client.invoke("slow");
+    await world.outside.arrival("hang", nth);
+  }
+  await until(async () => {
+    await world.redis.del(`${world.prefix}:q:steps:events`);
+    await world.run("quick");
+    return ((await eventsOf(world)).look ?? "") === events;
+  });
+  expect(await world.queue("steps.slow").getActiveCount()).toBe(9);
+});
+
+test("a worker that has lost an eager job's lock leaves the job in its queue", async () => {
+  const together = { parallel_group: "g" };
+  const receive = step("receive", { ...together, timeout: "1h", wait: { event_type: "moved" } });
+  const world = await createWorld({ workflows: { w: [step("tell"), step("look", together), receive] } });
+  world.outside.hold("look");
+  // With one slot the first step queues, so the run's job is asleep during the second.
+  const worker = await world.worker({ concurrency: 1, lockDuration: "1s", grace: "10s" });
+  await world.client.invoke("w");
+  const request = await world.outside.arrival("look");
+  const queue = world.queue("steps");
+  await queue.pause();
+  const [{ id }] = await queue.getActive();
+  // What another worker does with a lock that has lapsed.
+  const steps = `${world.prefix}:q:steps`;
+  await world.redis.multi().del(`${steps}:${id}:lock`).lrem(`${steps}:active`, 1, id).rpush(`${steps}:wait`, id).exec();
+  await until(() => request.hungUp);
+  await worker.close();
+
+  expect(await queue.getJobState(id)).toMatch(/waiting|prioritized/);
+});
+
+test("a mandate that changes its request does not change the run", async () => {
+  const decide = ({ path, step }) => (path.push(step), "approved");
+  const pay = gated("pay", { approver: { kind: "standing_mandate", mandate_ref: "small" } });
+  const world = await createWorld({
+    workflows: { w: [step("look"), pay] },
+    capabilities: { pay: UNDOABLE },
+    handlers: [{ mandate: "small", decide }],
+  });
+  await world.worker();
+  expect((await world.run("w")).effects.map(({ path }) => path)).toEqual([["w"]]);
 });

@@ -148,12 +148,10 @@ export interface Consumers {
    * @param unique Makes the token of its lease.
    */
   eager(plan: JobPlan, unique: string): ActiveJob | undefined;
-  /**
-   * Has the queue's consumer take one job fewer, until `giveBack`. False if jobs are waiting there, or if that would leave
-   * no room for the next that comes.
-   */
-  borrow(queue: string): boolean;
-  giveBack(queue: string): void;
+  /** Whether no job is waiting in the queue, and its consumer could take one fewer and still have room for the next. */
+  hasSpare(queue: string): boolean;
+  /** Changes how many jobs the queue's consumer takes at once. */
+  resize(queue: string, by: 1 | -1): void;
   setPaused(queues: string[], isPaused: boolean): void;
   /** Takes no more jobs, and resolves when those that it has have ended. In an outage it may never resolve. */
   drain(): Promise<unknown>;

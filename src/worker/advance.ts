@@ -28,7 +28,7 @@ export class Advance {
   next: Execution | null = null;
   /** That of the next execution. */
   private readonly token: string;
-  private readonly mustYield: boolean;
+  private readonly isSliceOver: boolean;
   private readonly group: GroupCommit | undefined;
   /** The slot for want of which a new run's first step is not eager. */
   private lacking: [queue: string, capability: string] | undefined;
@@ -45,10 +45,15 @@ export class Advance {
     private readonly terms: AdvanceTerms,
   ) {
     this.token = worker.store.ids.token();
-    this.mustYield = worker.store.clock.now() - since > TIME_SLICE_MS || worker.phase === "stopping";
+    this.isSliceOver = worker.store.clock.now() - since > TIME_SLICE_MS;
     // A span belongs to a step that is stored.
     this.group = terms.mayGroup && !isTracing() ? new GroupCommit(worker, lease) : undefined;
     lease.moveOn();
+    worker.eager?.noteStep(lease.delivered);
+  }
+
+  private get mustYield(): boolean {
+    return this.isSliceOver || this.worker.phase === "stopping";
   }
 
   readonly advance = (ctx: RunContext): Promise<void> | undefined => {

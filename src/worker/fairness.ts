@@ -86,6 +86,7 @@ export class Scheduler {
     for (const { queue, flows } of backlogs) {
       slots.get(queue)?.noteBacklog(flows.map(({ capability }) => (queue === QUEUES.runs ? INLINE_STEPS : capability)));
     }
+    this.worker.eager?.review(backlogs);
     const long = backlogs.filter(({ queue, jobs }) => this.stepQueues.includes(queue) && jobs >= ENOUGH_STEPS);
     this.backlogged = new Set(long.flatMap(({ flows }) => flows.map(({ workflow }) => workflow)));
     return backlogs.some(({ hasMore }) => hasMore);

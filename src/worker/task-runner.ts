@@ -258,7 +258,8 @@ export class TaskRunner {
       await unlessGone(this.runAll());
     } catch (error) {
       if (lease.job === lease.delivered) throw error;
-      await worker.backOff(lease.job, error).catch(worker.warn);
+      // If that fails too, its lease lapses.
+      return worker.backOff(lease.job, error).catch(worker.warn);
     }
     // An eager job has no consumer that would end it.
     const { job, delivered } = lease;

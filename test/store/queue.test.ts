@@ -125,17 +125,18 @@ describe.each(Object.keys(STORES))("the job queue in %s", (kind) => {
     expect([await jobs.list("q"), (await jobs.count("above")).waiting]).toEqual([[], 1]);
   });
 
-  test("a worker lends a slot only while no job waits, and takes one job fewer meanwhile", async () => {
+  test("a worker has a slot to spare only while no job waits, and takes as many jobs as it is resized to", async () => {
     const { jobs, consume, eventually, change } = await setUp();
     const worker = await consume({ concurrency: 2 });
-    await eventually(() => worker.borrow("q"));
-    expect(worker.borrow("q")).toBe(false);
+    await eventually(() => worker.hasSpare("q"));
+    worker.resize("q", -1);
+    expect(worker.hasSpare("q")).toBe(false);
     await change({ added: [job("a"), job("b"), job("c")] });
     await eventually(() => worker.taken[0]);
     expect(await jobs.count("q")).toMatchObject({ waiting: 2, active: 1 });
-    worker.giveBack("q");
+    worker.resize("q", 1);
     await eventually(() => worker.taken[1]);
-    expect(worker.borrow("q")).toBe(false);
+    expect(worker.hasSpare("q")).toBe(false);
   });
 
   test("promoting ends a delay, and does nothing to any other job", async () => {

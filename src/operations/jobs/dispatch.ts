@@ -174,5 +174,5 @@ export function taskJob(ctx: RunContext, task: Task, since?: number): JobPlan {
 }
 
 export async function endJob(store: RunStore, job: ActiveJob): Promise<void> {
-  await store.commit({ writes: [], jobs: { left: [job], done: [job] } });
+  await store.commit({ guards: [job.lease.guard], writes: [], jobs: { left: [job], done: [job] } });
 }

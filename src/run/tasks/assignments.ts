@@ -148,7 +148,7 @@ function workOf(ctx: RunContext, task: WorkTask, at: At): Assignment {
       const { capability, purpose, storeAs } = step;
       const about = {
         runId: run.id,
-        path: frame.path,
+        path: [...frame.path],
         step: storeAs,
         capability,
         purpose,

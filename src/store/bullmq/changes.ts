@@ -88,7 +88,7 @@ local function remove(name, id, isOwn)
     emit(queue, 'completed', 'jobId', id, 'returnvalue', 'null', 'prev', 'active')
   else
     if call('ZREM', queue .. ':delayed', id) + call('ZREM', queue .. ':prioritized', id) == 0 then
-      call('LREM', queue .. ':wait', '-1', id)
+      if call('LREM', queue .. ':wait', '-1', id) == 0 then call('LREM', queue .. ':active', '-1', id) end
     end
     emit(queue, 'removed', 'jobId', id)
   end

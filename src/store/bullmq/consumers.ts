@@ -13,10 +13,8 @@ import { startWatchdog } from "./watchdog.js";
 interface Taker {
   worker: Worker;
   jobOf: (plan: JobPlan) => Job<unknown>;
-  concurrency: number;
-  /** How many jobs it is processing, and how many fewer it may take. */
+  /** How many jobs it is processing. */
   active: number;
-  lent: number;
   isDrained: boolean;
 }
 
@@ -81,7 +79,7 @@ export class BullConsumers implements Consumers {
       .on("error", (error) => void this.report(error))
       .on("failed", (job, error) => void this.report(error, job));
     const jobOf = ({ name, data, id }: JobPlan): Job<unknown> => new bullmq.Job(worker, name, data, {}, id);
-    const taker: Taker = { worker, jobOf, concurrency, active: 0, lent: 0, isDrained: false };
+    const taker: Taker = { worker, jobOf, active: 0, isDrained: false };
     return taker;
   }
 
@@ -111,21 +109,19 @@ export class BullConsumers implements Consumers {
     );
   }
 
-  borrow(queue: string): boolean {
+  hasSpare(queue: string): boolean {
     const taker = this.takers.get(queue);
     // A drained worker is waiting for its next job, and nothing can call that off.
-    if (!taker?.isDrained || taker.active + taker.lent + 1 >= taker.concurrency) return false;
-    taker.worker.concurrency = taker.concurrency - ++taker.lent;
-    return true;
+    return taker !== undefined && taker.isDrained && taker.active + 1 < taker.worker.concurrency;
   }
 
-  giveBack(queue: string): void {
+  resize(queue: string, by: 1 | -1): void {
     const taker = this.takers.get(queue);
     if (!taker) return;
-    const { worker, active, concurrency } = taker;
-    const wasFull = active + taker.lent >= concurrency;
-    worker.concurrency = concurrency - --taker.lent;
-    if (!wasFull || worker.isPaused()) return;
+    const { worker, active } = taker;
+    const wasFull = active >= worker.concurrency;
+    worker.concurrency += by;
+    if (by < 0 || !wasFull || worker.isPaused()) return;
     // A worker that is full looks at its concurrency again only when one of its jobs ends, or it is resumed.
     void worker.pause(true);
     void worker.resume();

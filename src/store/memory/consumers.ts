@@ -13,8 +13,6 @@ export class MemoryConsumers implements Consumers {
   private readonly paused = new Set<string>();
   /** The queue of each delivery that is being processed. */
   private readonly running = new Map<Promise<void>, string>();
-  /** The queue of each slot that has been borrowed. */
-  private readonly lent: string[] = [];
   private taking: Promise<void> | undefined;
   private state: "taking" | "draining" | "closed" = "taking";
   private hasRenewed = false;
@@ -52,16 +50,14 @@ export class MemoryConsumers implements Consumers {
     return this.activeJobOf({ ...job, hasParent: parent !== null }, token);
   }
 
-  borrow(queue: string): boolean {
+  hasSpare(queue: string): boolean {
     const { concurrency = 0 } = this.consumers.find((consumer) => consumer.queue === queue) ?? {};
-    const held = [...this.running.values(), ...this.lent].filter((other) => other === queue).length;
-    const hasRoom = held + 1 < concurrency && !this.jobs.due.some((job) => job.queue === queue);
-    if (hasRoom) this.lent.push(queue);
-    return hasRoom;
+    const held = [...this.running.values()].filter((other) => other === queue).length;
+    return held + 1 < concurrency && !this.jobs.due.some((job) => job.queue === queue);
   }
 
-  giveBack(queue: string): void {
-    this.lent.splice(this.lent.indexOf(queue), 1);
+  resize(queue: string, by: 1 | -1): void {
+    for (const consumer of this.consumers) if (consumer.queue === queue) consumer.concurrency += by;
     this.look();
   }
 
@@ -84,7 +80,7 @@ export class MemoryConsumers implements Consumers {
 
   /** The jobs that are due, and that there is room for. */
   private wanted(): [StoredJob, Consumer][] {
-    const held = [...this.running.values(), ...this.lent];
+    const held = [...this.running.values()];
     return this.jobs.due.flatMap((job): [StoredJob, Consumer][] => {
       const consumer = this.consumers.find(({ queue }) => queue === job.queue);
       if (!consumer || this.state !== "taking" || this.paused.has(job.queue)) return [];
