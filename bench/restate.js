@@ -9,6 +9,7 @@ import { createRequire } from "node:module";
 import { networkInterfaces, tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { json } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
 import { compare, printRatio } from "./compare.js";
 import { startWorker, until } from "./stage.js";
 import { invoq, measure } from "./steps.js";
@@ -18,6 +19,7 @@ import { STEPS } from "./workloads.js";
 const [INGRESS, ADMIN] = ["http://127.0.0.1:8080", "http://127.0.0.1:9070"];
 const SERVICE_PORT = 9080;
 const AT_ONCE = 100;
+const PATIENCE_MS = 120_000;
 
 export async function restate(given) {
   if (!given.restate) throw new Error("give --restate FOLDER, where its server and its SDK are installed");
@@ -53,7 +55,7 @@ async function onRestate(find) {
     const registration = {
       method: "POST",
       headers: { "content-type": "application/json" },
-      body: JSON.stringify({ uri: `http://127.0.0.1:${SERVICE_PORT}` }),
+      body: JSON.stringify({ uri: `http://127.0.0.1:${SERVICE_PORT}`, force: true }),
     };
     await until(() =>
       fetch(`${ADMIN}/deployments`, registration).then(
@@ -70,7 +72,8 @@ async function onRestate(find) {
           while (count-- > 0) assert.equal((await one()).n, STEPS - 1);
         }),
       );
-    return await measure({ serverUs: () => cpuUsOf(server.pid) }, worker, run);
+    const stalled = sleep(PATIENCE_MS, null, { ref: false }).then(() => assert.fail("Restate has stalled; try again"));
+    return await Promise.race([stalled, measure({ serverUs: () => cpuUsOf(server.pid) }, worker, run)]);
   } finally {
     session?.close();
     server.kill("SIGKILL");
