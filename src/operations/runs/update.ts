@@ -99,7 +99,7 @@ async function apply<Result>(
     const ctx: RunContext =
       cached && round === 0 ? contextOfCached(cached, store.clock.now()) : await contextOf(store, snapshot);
     isPacked = ctx.run.packed ?? false;
-    isSmall = ctx.run.bytes <= LARGEST_CACHED_RECORD;
+    isSmall = ctx.run.bytes <= LARGEST_CACHED_RECORD && !snapshot.log;
     if (isPacked && !snapshot.isListed) continue;
     if (options.isNew && hasNoTrace(ctx.run, snapshot)) snapshot.trace = [];
     const before = beforeOf(ctx);
