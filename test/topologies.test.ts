@@ -1,5 +1,6 @@
 // Redis as it is run in production: replicated, behind Sentinel, as a cluster, with users and with TLS.
-import { execFileSync } from "node:child_process";
+import { execFile, execFileSync } from "node:child_process";
+import { promisify } from "node:util";
 import { join } from "node:path";
 import { createClient } from "invoq";
 import { expect, onTestFinished, test } from "vitest";
@@ -168,17 +169,38 @@ test("an ACL user needs only invoq's keys and channels, and no dangerous command
   await expect(stranger.client.runs.list()).rejects.toThrow("check the user and password");
 });
 
-test("a rediss:// URL works once its certificate is trusted, and not before", async () => {
+async function startTlsRedis() {
   const [key, cert] = ["key.pem", "cert.pem"].map((name) => join(scratchFolder(), name));
   const subject = "-subj /CN=test -addext subjectAltName=IP:127.0.0.1";
   const request = `req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 1 ${subject}`;
   execFileSync("openssl", [...request.split(" "), "-keyout", key, "-out", cert], { stdio: "ignore" });
   const port = await freePort();
   await startRedis(`--tls-port ${port} --tls-cert-file ${cert} --tls-key-file ${key} --tls-auth-clients no`);
+  return { port, cert };
+}
+
+test("a rediss:// URL works once its certificate is trusted, and not before", async () => {
+  const { port, cert } = await startTlsRedis();
   const world = await createWorld(paying, `rediss://127.0.0.1:${port}`);
   expect(await world.cli("runs", "list")).toMatchObject({ code: 4, stderr: expect.stringContaining("certificate") });
 
   world.env.NODE_EXTRA_CA_CERTS = cert;
   await world.workerProcess();
   expect((await world.cli("run", "w", "--wait", "--json")).json.status).toBe("completed");
+});
+
+test("a client that is closed during its TLS handshake does not end the process", async () => {
+  const { port } = await startTlsRedis();
+  const world = await createWorld();
+  const script = world.write(
+    "close.mjs",
+    `import { setImmediate } from "node:timers/promises";
+import { createClient } from ${JSON.stringify(new URL("../dist/index.js", import.meta.url))};
+for (let turns = 0; turns < 60; turns++) {
+  const client = createClient({ redis: "rediss://127.0.0.1:${port}" });
+  for (let turn = 0; turn < turns % 6; turn++) await setImmediate();
+  await client.close();
+}`,
+  );
+  await expect(promisify(execFile)(process.execPath, [script])).resolves.toMatchObject({ stderr: "" });
 });

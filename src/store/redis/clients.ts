@@ -1,6 +1,9 @@
 // ioredis's two clients, as invoq needs them.
 import { Cluster, Redis, type ClusterNode, type ClusterOptions } from "ioredis";
 import { sendSni } from "./sni.js";
+import { ignoreLaterSocketErrors } from "./socket-errors.js";
+
+ignoreLaterSocketErrors();
 
 export type RedisClient = Redis | Cluster;
 
