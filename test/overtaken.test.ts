@@ -1,6 +1,7 @@
 // A request to the store is held up at an exact moment, and others overtake it.
 import { StepError } from "invoq";
 import { expect, test } from "vitest";
+import { Mutexes } from "../src/util/timing.js";
 import { expireRun } from "../src/operations/runs/retention.js";
 import { update } from "../src/operations/runs/update.js";
 import { kitOf } from "./support/kit.js";
@@ -43,8 +44,8 @@ async function payments(...refusals) {
 
   /** Each job that is being worked on is delivered again, as if to another worker. The first will hear of that. */
   async function takeOver() {
-    const { jobs, updating } = store;
-    updating.clear();
+    const { jobs } = store;
+    store.updating = new Mutexes();
     for (const job of jobs.shared.all()) jobs.shared.lose(job);
     const endLease = jobs.shared.endLease.bind(jobs.shared);
     jobs.shared.endLease = (job, token) =>

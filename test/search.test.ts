@@ -108,8 +108,8 @@ test("a page reads as many records among many runs as among few", async () => {
   );
   let reads = 0;
   const { store } = client;
-  const field = store.field.bind(store);
-  store.field = (...args) => (reads++, field(...args));
+  const fields = store.fields.bind(store);
+  store.fields = (...args) => (reads++, fields(...args));
 
   for (const filter of [
     { tags: wanted.tags, status: "pending" },

@@ -41,10 +41,10 @@ async function trafficOf(steps, count = steps.length) {
 }
 
 test.each([
-  ["job", 1, 4500],
-  ["effect", 1, 4500],
+  ["job", 1, 2200],
+  ["effect", 1, 2800],
   ["inline", 0, 700],
-  ["inline-effect", 1, 3800],
+  ["inline-effect", 1, 2200],
 ])("a step of kind %s takes %i requests, and under %i bytes, however long its run", async (id, requests, bytes) => {
   const traffic = await trafficOf(stepsOf(id, 300));
   // The rest is for the run itself, and for the time slice that it gives up once a second.

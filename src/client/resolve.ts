@@ -7,7 +7,7 @@ import type { RunContext } from "../run/context.js";
 import { mayBe, parseId, type Kind } from "../run/ids.js";
 import type { Run } from "../run/run.js";
 import { readCells } from "../store/record/read.js";
-import { heads } from "../store/record/snapshot.js";
+import { headOf } from "../store/record/snapshot.js";
 import type { RunStore } from "../store/run-store.js";
 import { upTo } from "../util/arrays.js";
 
@@ -75,7 +75,7 @@ export async function resolveWithin(
   const { numbers } = subject;
   const all =
     typeof numbers === "string"
-      ? upTo(heads.parse((await readCells(store, runId, [])).head).counts[numbers])
+      ? upTo(headOf(await readCells(store, runId, [])).counts[numbers])
       : await look(store, runId, numbers);
   const matching = all.filter((known) => number === null || known === number);
   return { runId, number: theOnly(matching, subject, id) };

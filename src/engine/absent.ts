@@ -31,7 +31,9 @@ function faultOf(place: string, { text }: Reference): Fault {
 
 export function absenceInInputs(at: At): Fault | null {
   if (at.pass.call) return null;
-  const [absent] = templatesOf(at.step).flatMap((template) => absentInText(template, scopeOf(at)));
+  const { bindings, forEach } = at.step;
+  const scope = scopeOf(at);
+  const absent = absentInText(bindings, scope)[0] ?? (forEach && absentInText(forEach.items, scope)[0]);
   return absent && matters(at.machine.program, at.step) ? faultOf("its inputs", absent) : null;
 }
 

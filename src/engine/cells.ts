@@ -48,16 +48,31 @@ export class Cells {
 
 type Id = string | number;
 
-/** The cells of one kind. */
-export class Table<T> {
-  constructor(private readonly name: string) {}
+/** What it takes to read a table. */
+export type Rows<Row> = Pick<Table<Row>, "key" | "decode">;
+
+/** The cells of one kind. `Written` is a row without the members that it may leave out. */
+export class Table<T extends Written, Written = T> {
+  /** @param defaults Makes what those members are. */
+  constructor(
+    private readonly name: string,
+    private readonly defaults?: () => object,
+  ) {}
 
   key(id: Id): string {
     return `${this.name}:${id}`;
   }
 
   /** Only `set` wrote the text. */
-  readonly decode: (text: string) => T = JSON.parse;
+  private readonly parse: (text: string) => T & object = JSON.parse;
+
+  decode(text: string): T {
+    return this.completed(this.parse(text));
+  }
+
+  private completed(row: T): T {
+    return this.defaults ? Object.assign(this.defaults(), row) : row;
+  }
 
   find(cells: Cells, id: Id): T | undefined {
     const text = cells.read(this.key(id));
@@ -65,9 +80,13 @@ export class Table<T> {
   }
 
   get(cells: Cells, id: Id): T {
-    const value = this.find(cells, id);
-    if (value === undefined) throw new Error(`the run's record lacks ${this.key(id)}`);
-    return value;
+    return this.decode(this.textOf(cells, id));
+  }
+
+  private textOf(cells: Cells, id: Id): string {
+    const text = cells.read(this.key(id));
+    if (text === null) throw new Error(`the run's record lacks ${this.key(id)}`);
+    return text;
   }
 
   findAll(cells: Cells, ids: Id[]): (T | undefined)[] {
@@ -96,14 +115,19 @@ export class Table<T> {
     return this.entries(cells).map(([, row]) => row);
   }
 
-  set(cells: Cells, id: Id, value: T): void {
+  set(cells: Cells, id: Id, value: Written): void {
     cells.written.set(this.key(id), JSON.stringify(value));
   }
 
   update(cells: Cells, id: Id, changes: Partial<T>): T {
-    const value = { ...this.get(cells, id), ...changes };
-    this.set(cells, id, value);
-    return value;
+    const row = Object.assign(this.parse(this.textOf(cells, id)), changes);
+    this.set(cells, id, row);
+    return this.completed(row);
+  }
+
+  /** A cheaper `update`, for changes that are made once and remove nothing. Of two members with one name, JSON takes the last. */
+  append(cells: Cells, id: Id, changes: Partial<T>): void {
+    cells.written.set(this.key(id), `${this.textOf(cells, id).slice(0, -1)},${JSON.stringify(changes).slice(1)}`);
   }
 
   delete(cells: Cells, id: Id): void {

@@ -21,7 +21,8 @@ export function rememberPass({ frame, step, pass }: At): void {
 
 /** For steps that the workflow itself asks to run again, and those that the run has left behind. */
 export function forgetPasses(frame: Frame, applies: (step: number) => boolean): void {
-  const kept = Object.entries(frame.trails ?? {}).filter(([step]) => !applies(Number(step)));
+  if (!frame.trails) return;
+  const kept = Object.entries(frame.trails).filter(([step]) => !applies(Number(step)));
   if (kept.length > 0) frame.trails = Object.fromEntries(kept);
   else delete frame.trails;
 }

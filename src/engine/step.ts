@@ -62,7 +62,7 @@ function openPass(machine: Machine, frame: Frame, index: number, queuedRecord: n
   const call = frame.history && flowCalls.get(machine.cells, stepKey(frame.id, index));
   const trail = `${frame.trail}${call?.within ?? ""}${machine.openRegion()}/`;
   const lane = call || isConcurrent(machine, machine.planOf(frame).step(index)) ? trail : frame.lane;
-  const pass = { step: index, ...(call && { call }), trail, lane, pending: null, deadline: null, attempt: 0 };
+  const pass = { step: index, call, trail, lane, pending: null, deadline: null, attempt: 0 };
   return queuedRecord === null ? pass : { ...pass, record: queuedRecord, queued: true };
 }
 

@@ -33,6 +33,8 @@ import {
   type Tools,
 } from "./executor.js";
 
+type Ended = Succeeded | Failed;
+
 const COMPENSATE_TIMEOUT_MS = 5 * 60_000;
 /** A step without a timeout counts against its handler's `concurrency` for at most this long. */
 const LONGEST_SLOT_MS = 86_400_000;
@@ -99,21 +101,30 @@ async function runStep(
       mayBeDefect: hasWrongShape(error),
     };
   }
+  let returned;
   try {
-    return await outcomeOf(handler, await run(parsed));
+    returned = await run(parsed);
   } catch (error) {
     return failureOf(error);
   }
+  return outcomeOf(handler, returned);
 }
 
 /** Never rejects. */
-async function outcomeOf(handler: CheckedCapability, returned: unknown = {}): Promise<Succeeded | Failed> {
+function outcomeOf({ output }: CheckedCapability, returned: unknown = {}): Ended | Promise<Ended> {
+  return output ? checked(output, returned, "output").then(successOf, refusalOfOutput) : successOf(returned);
+}
+
+function successOf(output: unknown): Ended {
   try {
-    const output = handler.output ? await checked(handler.output, returned, "output") : returned;
     return { kind: "success", output: toJson(output ?? null, "output") };
   } catch (error) {
-    return { ...refusal("invalid_output", safeMessageOf(error)), acted: true, isDefect: true, isFinal: true };
+    return refusalOfOutput(error);
   }
+}
+
+function refusalOfOutput(error: unknown): Failed {
+  return { ...refusal("invalid_output", safeMessageOf(error)), acted: true, isDefect: true, isFinal: true };
 }
 
 export function reconcileExecutor({ capabilities }: Handlers, assignment: ReconcileAssignment): Selection {
@@ -127,7 +138,7 @@ async function reconcile(
   handler: CheckedCapability,
   assignment: ReconcileAssignment | UndoAssignment,
   tools: Tools,
-): Promise<Succeeded | Failed> {
+): Promise<Ended> {
   const { sideEffects: effects, error, startedAt = 0 } = assignment.effect;
   try {
     if (!handler.reconcile) throw new Error("the handler no longer has one");

@@ -4,10 +4,12 @@ export function providerFor<T extends { id: string; domain: string | null }>(
   id: string,
   domain: string | null,
 ): T | undefined {
-  const specificity = (provider: T): number => provider.domain?.length ?? -1;
-  return candidates
-    .filter((candidate) => candidate.id === id && covers(candidate.domain, domain))
-    .sort((left, right) => specificity(right) - specificity(left))[0];
+  let best: T | undefined;
+  for (const candidate of candidates) {
+    if (candidate.id !== id || !covers(candidate.domain, domain)) continue;
+    if (!best || (candidate.domain?.length ?? -1) > (best.domain?.length ?? -1)) best = candidate;
+  }
+  return best;
 }
 
 function covers(served: string | null, wanted: string | null): boolean {

@@ -26,12 +26,15 @@ export function resolveTemplate(template: Template, lookup: Lookup): Json {
   }
 }
 
+const referencesInText = new WeakMap<Template, Reference[]>();
+
 /** The references inside text that read null, which `resolveTemplate` writes out as "null". */
 export function absentInText(template: Template, lookup: Lookup): Reference[] {
-  return leavesOf(template)
-    .filter(({ kind }) => kind === "text")
-    .flatMap(referencesIn)
-    .filter((reference) => resolveReference(reference, lookup) === null);
+  const inText =
+    referencesInText.get(template) ??
+    leavesOf(template).flatMap((leaf) => (leaf.kind === "text" ? referencesIn(leaf) : []));
+  referencesInText.set(template, inText);
+  return inText.filter((reference) => resolveReference(reference, lookup) === null);
 }
 
 export function referencesIn(template: Template): Reference[] {

@@ -5,7 +5,7 @@ import { byStatus, indexing, removing } from "../operations/runs/indexes.js";
 import { LISTED_STATUSES, type Run } from "../run/run.js";
 import { FORMAT, type Keys } from "../store/keys.js";
 import { readCells } from "../store/record/read.js";
-import { heads } from "../store/record/snapshot.js";
+import { headOf } from "../store/record/snapshot.js";
 import { unchanged } from "../store/record/write.js";
 import type { RunStore, Write } from "../store/run-store.js";
 
@@ -57,7 +57,7 @@ async function reindexRun(store: RunStore, id: string): Promise<void> {
   const { keys } = store;
   const snapshot = await unlessGone(readCells(store, id, []));
   if (!snapshot) return;
-  const run = heads.parse(snapshot.head);
+  const run = headOf(snapshot);
   const outcome = await store.commit({
     guards: [unchanged(store, id, snapshot)],
     writes: [...unindexingFormat1(keys, run), ...indexing(keys, run)],

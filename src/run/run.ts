@@ -176,6 +176,8 @@ export interface Run {
   untold: boolean;
   /** People have been told that invoq itself keeps failing on this task, or with 0 on the run's own job. */
   faulted?: number;
+  /** So that a report has to look for `hasLanded` in its effect only if any has had that. */
+  hasLateSuccess?: true;
   /** A worker has been lost in one of its inline steps. */
   lostOwner?: true;
 }

@@ -71,9 +71,10 @@ function reconcile(ctx: RunContext): void {
 }
 
 function dropStaleTasks(ctx: RunContext): void {
-  const { run, machine } = ctx;
+  const { run } = ctx;
   if (run.tasks.length + run.undoing.waiters.length === 0) return;
-  const pending = new Set(machine.active().map(({ pass }) => pass.pending?.id));
+  const pending = new Set<number | undefined>();
+  for (const { passes } of run.engine.frames) for (const pass of passes) pending.add(pass.pending?.id);
   run.undoing.waiters = run.undoing.waiters.filter(({ action }) => pending.has(action));
   for (const task of run.tasks) {
     if (task.action === null || pending.has(task.action)) continue;
@@ -118,7 +119,9 @@ function undoAbandoned(ctx: RunContext): void {
 
 function startNextAction(ctx: RunContext): boolean {
   const { run, machine } = ctx;
-  const taken = new Set([...run.tasks, ...run.approvals, ...run.undoing.waiters].map(({ action }) => action));
+  const taken = new Set<number | null>();
+  for (const takers of [run.tasks, run.approvals, run.undoing.waiters])
+    for (const { action } of takers) taken.add(action);
   const cleaningUp = isCleaningUp(ctx);
   const settling = isSettling(run);
   for (const at of machine.active()) {

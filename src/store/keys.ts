@@ -88,7 +88,7 @@ export class Keys extends Namespace {
   /** String: one version, as JSON. */
   readonly catalog = (version: string): string => this.key("catalog", version);
 
-  /** Hash: `rev`, `head`, and the cells. */
+  /** Hash: `rev`, the head as `record/head-log.ts` stores it, and the cells. */
   readonly run = (id: string): string => `${this.prefix}:run:${id}`;
 
   /** List: a run's trace entries. */

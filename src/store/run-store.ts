@@ -6,7 +6,7 @@ import { upgradeNotice } from "../migrations/values.js";
 import type { CatalogVersion } from "../run/catalog.js";
 import type { Notice } from "../run/documents/notices.js";
 import type { Run } from "../run/run.js";
-import { Coalescer, type Clock } from "../util/timing.js";
+import { Coalescer, Mutexes, type Clock } from "../util/timing.js";
 import { PLAIN, Stored, type Codec } from "./codec.js";
 import type { Finding } from "./finding.js";
 import type { Guard } from "./guard.js";
@@ -17,7 +17,7 @@ import type { HeadLog, Snapshot } from "./record/snapshot.js";
 
 export type { Finding, Guard };
 
-type Argument = string | number;
+export type Argument = string | number;
 
 /** In Redis's words, but for `ZREM_UNLESS key member other`, which spares the member while `other` has any. */
 export type Write = [
@@ -57,7 +57,7 @@ export interface Commit {
 }
 
 /** `stale`: the record is at another revision. `refused`: a guard does not hold. */
-export type Outcome = "committed" | "stale" | "refused";
+export type CommitOutcome = "committed" | "stale" | "refused";
 
 export interface CachedRun {
   /** The head, parsed already. Whoever changes it takes the run out of the cache first. */
@@ -132,7 +132,7 @@ export abstract class RunStore {
   abstract readonly isClosed: boolean;
 
   /** All of the writes, or none. */
-  abstract commit(commit: Commit): Promise<Outcome>;
+  abstract commit(commit: Commit): Promise<CommitOutcome>;
   abstract increment(key: string): Promise<number>;
   /**
    * The reads of `record/`. They set the clock and `paused`, and give the current catalog version.
@@ -151,7 +151,7 @@ export abstract class RunStore {
 
   /** It also sets the clock. */
   abstract get(key: string): Promise<string | null>;
-  abstract field(key: string, name: string): Promise<string | null>;
+  abstract fields(key: string, names: string[]): Promise<(string | null)[]>;
   abstract hash(key: string): Promise<Record<string, string>>;
   abstract list(key: string, from: number): Promise<string[]>;
   abstract members(key: string): Promise<string[]>;
@@ -184,8 +184,9 @@ export abstract class RunStore {
     sinceMs?: number,
   ): Subscriber;
 
-  /** A string or a field, once `replicas` replicas have it. Null if a failover has lost it. */
-  abstract getReplicated(key: string, field?: string): Promise<string | null>;
+  /** These two answer once `replicas` replicas have what they have read. Null is what a failover has lost. */
+  abstract getReplicated(key: string): Promise<string | null>;
+  abstract replicatedFields(key: string, names: string[]): Promise<(string | null)[]>;
   /** What is wrong with the database itself. */
   abstract check(): Promise<Finding[]>;
   abstract close(): Promise<void>;
@@ -213,7 +214,7 @@ export abstract class RunStore {
   /** A version never changes, so each is read once. */
   readonly cachedCatalogs = new LRUCache<string, Promise<CatalogVersion>>({ max: 32 });
   /** By run. Changes from this process go one after another, rather than lose the compare-and-set to each other. */
-  readonly updating = new Map<string, Promise<void>>();
+  readonly updating = new Mutexes();
   /** The waiters that this process is giving their slots. */
   readonly granting = new Set<string>();
   readonly coalescer = new Coalescer();
@@ -246,6 +247,10 @@ export abstract class RunStore {
 
   isConnected(): boolean {
     return true;
+  }
+
+  async field(key: string, name: string): Promise<string | null> {
+    return (await this.fields(key, [name]))[0] ?? null;
   }
 
   async now(): Promise<number> {

@@ -1,5 +1,7 @@
 export function upTo(count: number): number[] {
-  return Array.from({ length: count }, (_, number) => number);
+  const numbers = [];
+  for (let number = 0; number < count; number++) numbers.push(number);
+  return numbers;
 }
 
 export function chunks<Item>(items: readonly Item[], size: number): Item[][] {

@@ -52,3 +52,22 @@ export class Coalescer {
     return round.last;
   }
 }
+
+/** One for each key. Those who wait get it in the order in which they asked. */
+export class Mutexes {
+  private readonly waiters = new Map<string, (() => void)[]>();
+
+  /** Undefined if it was free. */
+  acquire(key: string): Promise<void> | undefined {
+    const waiters = this.waiters.get(key);
+    if (waiters) return new Promise((resolve) => waiters.push(resolve));
+    this.waiters.set(key, []);
+    return undefined;
+  }
+
+  release(key: string): void {
+    const next = this.waiters.get(key)?.shift();
+    if (next) next();
+    else this.waiters.delete(key);
+  }
+}

@@ -81,7 +81,7 @@ export class Advance {
       if (!next && delivered.queue === QUEUES.runs && (run.tasks.length > 0 || needsNoJob(run))) left.push(delivered);
     }
     const timeSlice = this.mustYield ? undefined : { queue: job.queue, since: this.since };
-    return { eager: next?.eager?.plan, left, timeSlice };
+    return { eager: next?.eager, left, timeSlice };
   };
 
   private pick(ctx: RunContext): Execution | null {
@@ -136,7 +136,8 @@ export class Advance {
   private takeEagerly(ctx: RunContext, task: WorkTask, execution: Execution): boolean {
     const { eager, slots } = this.worker;
     const { job: current, delivered } = this.lease;
-    const [plan, capability] = [taskJob(ctx, task), capabilityOf(ctx, task)];
+    const plan = taskJob(ctx, task);
+    const capability = capabilityOf(ctx, task);
     const job = eager?.consumers.eager(plan, this.token);
     if (!eager || !job) return false;
     const isFirst = current.queue === QUEUES.runs;
@@ -150,7 +151,7 @@ export class Advance {
     }
     task.eager = this.token;
     plan.lease = job.lease;
-    this.taken.set(task.id, (execution.eager = { plan, job }));
+    this.taken.set(task.id, (execution.eager = { task: task.id, plan, job }));
     return true;
   }
 }

@@ -135,18 +135,17 @@ export class WorkerContext<Store extends RunStore = RunStore> {
   }
 
   /** Waits out an outage: a worker that holds a result has nothing better to do than to store it. */
-  async persist<Result>(write: (store: RunStore) => Promise<Result>): Promise<Result> {
-    for (let pauseMs = 50; !this.closed; pauseMs = Math.min(pauseMs * 2, 1000)) {
-      try {
-        return await write(this.store);
-      } catch (error) {
-        if (!isUnavailable(error)) throw error;
-        this.warn(error);
-        await sleep(this.store.clock, pauseMs);
-      }
+  persist<Result>(write: (store: RunStore) => Promise<Result>, pauseMs = 50): Promise<Result> {
+    if (this.closed) {
+      const store = this.resources.reconnect();
+      return write(store).finally(() => store.close());
     }
-    const store = this.resources.reconnect();
-    return write(store).finally(() => store.close());
+    return write(this.store).catch(async (error: unknown) => {
+      if (!isUnavailable(error)) throw error;
+      this.warn(error);
+      await sleep(this.store.clock, pauseMs);
+      return this.persist(write, Math.min(pauseMs * 2, 1000));
+    });
   }
 
   update<Result>(runId: string, change: (ctx: RunContext) => Result, options?: UpdateOptions<Result>): Promise<Result> {

@@ -25,7 +25,7 @@ export interface Execution {
   pausedBy: string | undefined;
   ancestry?: Ancestry;
   /** Set if it is eager: its job, which the commit that adds its task takes for this worker. */
-  eager?: { plan: JobPlan; job: ActiveJob } | undefined;
+  eager?: { task: number; plan: JobPlan; job: ActiveJob } | undefined;
   /** Absent until the claim has been tried. */
   claimed?: Claimed;
   /** Set if it has started before the commit that adds its task. */
@@ -48,8 +48,8 @@ export interface Attempt {
   ended: Promise<CallOutcome | null>;
 }
 
-export function reportOf({ task, token, claimed, durationMs = 0 }: Execution): Omit<Report, "outcome"> {
-  return { task, token, effect: claimed?.effect ?? null, durationMs: Math.floor(durationMs) };
+export function reportOf({ task, token, claimed, durationMs = 0 }: Execution, outcome: Report["outcome"]): Report {
+  return { task, token, outcome, effect: claimed?.effect ?? null, durationMs: Math.floor(durationMs) };
 }
 
 /** Only for the execution that a change has settled on. */

@@ -58,7 +58,7 @@ export class GroupCommit {
       const { execution, outcome } = started;
       if (!outcome) return execution;
       setClock(ctx.run.engine, this.worker.store.clock.now());
-      transition(ctx, () => report(ctx, { outcome, ...reportOf(execution) }));
+      transition(ctx, () => report(ctx, reportOf(execution, outcome)));
     }
   }
 

@@ -63,7 +63,7 @@ export async function endInterrupted(interruption: Interruption): Promise<Ending
   }
   if (lettingGo && claimed && !interruption.running && (await giveClaimBack(interruption))) return "unfinished";
   if (why === "timeout")
-    await commit(interruption, (ctx) => timeOutTask(ctx, reportOf(execution), assignment.kind === "agent"));
+    await commit(interruption, (ctx) => timeOutTask(ctx, reportOf(execution, TIMED_OUT), assignment.kind === "agent"));
   if (!claimed || claimed.effect === null) return lettingGo ? "unfinished" : "finished";
 
   // An effect: what became of it still matters.
@@ -118,7 +118,7 @@ async function breakOff(interruption: Interruption, outcome: CallOutcome & Faile
   if (outcome.reason === "unreachable" && (await giveClaimBack(interruption))) return "unfinished";
   if (executor.kind === "ready" && executor.claim?.repeatable) {
     worker.noteEnd(execution, "failure", outcome);
-    await commit(interruption, (ctx) => reportBrokenOff(ctx, { outcome, ...reportOf(execution) }));
+    await commit(interruption, (ctx) => reportBrokenOff(ctx, reportOf(execution, outcome)));
     return "unfinished";
   }
   // Nobody knows how far a handler got.

@@ -202,7 +202,8 @@ export class TaskRunner {
     if (executor.kind !== "ready") return this.report(execution, executor, "advance");
 
     lease.acts = executor.claim !== null || assignment.kind === "undo";
-    if (executor.claim) execution.claimed = await this.claim(execution, executor.claim);
+    const isClaimed = execution.claimed !== undefined && worker.store.replicas === 0;
+    if (executor.claim && !isClaimed) execution.claimed = await this.claim(execution, executor.claim);
     if (execution.claimed === null) {
       const { limits } = executor;
       if (limits) await worker.persist((store) => withdrawAdmission(store, limits));
@@ -232,7 +233,7 @@ export class TaskRunner {
     }
     worker.noteEnd(execution, outcome.kind, outcome.kind === "failure" ? outcome : {});
     const options = then && this.beginAdvance({ mayGroup: execution.isInline && changesNothing(execution) });
-    await worker.persist((store) => completeTask(store, runId, { outcome, ...reportOf(execution) }, options));
+    await worker.persist((store) => completeTask(store, runId, reportOf(execution, outcome), options));
     const reportLate = late?.then((answer) => answer && this.report(execution, answer));
     reportLate?.catch((error: unknown) => worker.warnAbout(labelsOf(assignment), error));
     return "finished";

@@ -1,15 +1,15 @@
-// A large head is stored as deltas. Whatever a process has seen before, it reads the latest.
+// A small head is stored with a patch, and a large one as deltas. Whatever a process has seen before, it reads the latest.
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { Cells } from "../../src/engine/cells.js";
 import { MemoryServer } from "../../src/store/memory/server.js";
 import { MemoryStore } from "../../src/store/memory/store.js";
 import { readCells, readHead, readWhole } from "../../src/store/record/read.js";
-import { unstored } from "../../src/store/record/snapshot.js";
+import { headOf, unstored } from "../../src/store/record/snapshot.js";
 import { recordOf } from "../../src/store/record/write.js";
 
 const turn = fc.record({
-  size: fc.constantFrom(10, 2000, 2000, 2000, 2001, 3000),
+  size: fc.constantFrom(10, 100, 2000, 2000, 2000, 2001, 3000),
   writes: fc.integer({ min: 1, max: 30 }),
   /** Which of the earlier moments the reader remembers, and to which Redis first falls back. */
   remembers: fc.nat(),
@@ -48,7 +48,7 @@ test("through growth, shrinking and lost writes", async () => {
       }
       moments.push({ fields: await store.hash(key), log: store.largeHeads.get("r") });
       store.largeHeads.set("r", moments[remembers % moments.length].log);
-      expect([await readHead(store, "r"), JSON.parse((await readWhole(store, "r")).head)]).toEqual([run, run]);
+      expect([await readHead(store, "r"), headOf(await readWhole(store, "r"))]).toEqual([run, run]);
       expect(JSON.stringify(await store.hash(key)).length).toBeLessThan(5 * JSON.stringify(run).length + 100);
     }
   });

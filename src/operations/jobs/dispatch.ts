@@ -23,7 +23,7 @@ import type { RunStore } from "../../store/run-store.js";
 /** What a worker that moves a run on has to say about its jobs. */
 export interface Handover {
   /** The job of the next step, which the worker takes in the same commit. */
-  eager?: JobPlan | undefined;
+  eager?: { task: number; plan: JobPlan } | undefined;
   /** Those that it has no more use for. */
   left: ActiveJob[];
   /** Set while the run is in its time slice: its next step on this queue then goes to the front. */
@@ -49,32 +49,50 @@ export function jobsFor(
 ): JobChanges | undefined {
   const { run } = ctx;
   const { eager, left = [], timeSlice } = handover?.(ctx) ?? {};
-  const hadJob = new Set(before.tasks.flatMap((task) => (hasJob(task) && !restores ? task.id : [])));
-  const tasks = run.tasks.filter((task) => hasJob(task) && !hadJob.has(task.id));
+  const { gone, fresh } = changesIn(before.tasks, run.tasks);
+  const tasks = (restores ? run.tasks : fresh).filter(hasJob);
   // Only one, into the slot that the ending job frees. Any more, and the queue would become a stack.
   const next = eager ? undefined : tasks.find((task) => task.kind !== "undo" && queueOf(task) === timeSlice?.queue);
   const added = tasks.map((task) =>
-    eager?.id === jobIdOf(run.id, task.id) ? eager : taskJob(ctx, task, task === next ? timeSlice?.since : undefined),
+    task.id === eager?.task ? eager.plan : taskJob(ctx, task, task === next ? timeSlice?.since : undefined),
   );
   if (run.status === "pending" && !run.item && (restores || !before.status)) added.push(runJob(ctx));
-  const done = [...left.filter(({ queue }) => queue !== QUEUES.runs), ...doneJobs(run, before, own)];
+
+  // Children first.
+  const done: JobAddress[] = left.filter(({ queue }) => queue !== QUEUES.runs);
+  for (const task of gone) if (task.id !== own && hasJob(task)) done.push(addressOfTask(run.id, task));
+  for (const frame of framesLeft(gone, run.tasks)) done.push(addressOfFrame(run.id, frame));
+  const wasOpen = gone.length > 0 || (before.status === "pending" && run.status !== "pending");
+  if (wasOpen && needsNoJob(run)) done.push({ queue: QUEUES.runs, id: run.id });
   return added.length + left.length + done.length > 0 ? { added, left, done } : undefined;
 }
 
-/** Those that the change has left with nothing to deliver, children first. */
-function doneJobs(run: Run, before: Before, own?: number): JobAddress[] {
-  const open = new Set(run.tasks.map(({ id }) => id));
-  const gone = before.tasks.filter(({ id }) => !open.has(id));
-  const frames = new Set(gone.flatMap(({ frames }) => frames.map(({ id }) => id)));
-  if (frames.size > 0) for (const task of run.tasks) for (const { id } of task.frames) frames.delete(id);
-  const wasOpen = gone.length > 0 || (before.status === "pending" && run.status !== "pending");
-  return [
-    ...gone.flatMap((task) =>
-      task.id !== own && hasJob(task) ? { queue: queueOf(task), id: jobIdOf(run.id, task.id) } : [],
-    ),
-    ...[...frames].sort((a, b) => b - a).map((frame) => ({ queue: QUEUES.nested, id: `${run.id}-f${frame}` })),
-    ...(wasOpen && needsNoJob(run) ? [{ queue: QUEUES.runs, id: run.id }] : []),
-  ];
+/** `fresh` had no job before. */
+function changesIn(before: Task[], after: Task[]): { gone: Task[]; fresh: Task[] } {
+  const gone = new Map<number, Task>();
+  for (const task of before) gone.set(task.id, task);
+  const fresh = after.filter(({ id }) => {
+    const was = gone.get(id);
+    gone.delete(id);
+    return !was || !hasJob(was);
+  });
+  return { gone: [...gone.values()], fresh };
+}
+
+/** The nested runs that have no task any more, innermost first. */
+function framesLeft(gone: Task[], open: Task[]): number[] {
+  if (gone.every(({ frames }) => frames.length === 0)) return [];
+  const left = new Set(gone.flatMap(({ frames }) => frames.map(({ id }) => id)));
+  for (const task of open) for (const { id } of task.frames) left.delete(id);
+  return [...left].sort((a, b) => b - a);
+}
+
+function addressOfTask(runId: string, task: Task): JobAddress {
+  return { queue: queueOf(task), id: jobIdOf(runId, task.id) };
+}
+
+function addressOfFrame(runId: string, frame: number): JobAddress {
+  return { queue: QUEUES.nested, id: `${runId}-f${frame}` };
 }
 
 /** An item's job ends by itself, a moment later. By then the next item has its own, and the list's job sleeps on. */
@@ -92,9 +110,7 @@ export async function queuedTasks(store: RunStore, run: Run): Promise<(WorkTask 
     if (task.unserved) return false;
     return task.kind === "undo" ? task.notBefore <= store.clock.now() : !("claim" in task) && !ownerOf(task);
   });
-  const leases = await Promise.all(
-    due.map((task) => store.jobs.leaseOf({ queue: queueOf(task), id: jobIdOf(run.id, task.id) })),
-  );
+  const leases = await Promise.all(due.map((task) => store.jobs.leaseOf(addressOfTask(run.id, task))));
   return due.filter((_, at) => leases[at] === null);
 }
 
@@ -148,17 +164,12 @@ function readsOf(ctx: RunContext, task: Task): string[] | undefined {
 
 export function taskJob(ctx: RunContext, task: Task, since?: number): JobPlan {
   const run = ctx.run.id;
-  const parent = task.frames.reduce((parent, { id: frame, workflow: name }): JobPlan => {
-    return { queue: QUEUES.nested, id: `${run}-f${frame}`, name, data: { run, frame }, delayMs: 0, parent };
-  }, runJob(ctx));
-  const job = {
-    queue: queueOf(task),
-    id: jobIdOf(run, task.id),
-    name: nameOf(ctx, task),
-    delayMs: delayOf(ctx, task),
-    parent,
-  };
-  if (!isQueued(task)) return { data: { run, task: task.id }, ...job };
+  let parent = runJob(ctx);
+  for (const { id: frame, workflow: name } of task.frames)
+    parent = { name, data: { run, frame }, delayMs: 0, parent, ...addressOfFrame(run, frame) };
+  const { queue, id } = addressOfTask(run, task);
+  const [name, delayMs] = [nameOf(ctx, task), delayOf(ctx, task)];
+  if (!isQueued(task)) return { queue, id, name, data: { run, task: task.id }, delayMs, parent };
   const { priority, engine } = ctx.run;
   const data = {
     run,
@@ -170,7 +181,7 @@ export function taskJob(ctx: RunContext, task: Task, since?: number): JobPlan {
     capability: capabilityOf(ctx, task),
     priority,
   };
-  return { data, priority: since === undefined ? (priority ?? "normal") : undefined, ...job };
+  return { queue, id, name, data, delayMs, parent, priority: since === undefined ? (priority ?? "normal") : undefined };
 }
 
 export async function endJob(store: RunStore, job: ActiveJob): Promise<void> {

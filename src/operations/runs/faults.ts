@@ -4,7 +4,7 @@ import { NO_CATALOG } from "../../run/catalog.js";
 import { RunContext } from "../../run/context.js";
 import { alert } from "../../run/inbox.js";
 import { readCells } from "../../store/record/read.js";
-import { heads } from "../../store/record/snapshot.js";
+import { headOf } from "../../store/record/snapshot.js";
 import { recordOf } from "../../store/record/write.js";
 import type { RunStore } from "../../store/run-store.js";
 import { messageWrites } from "./writes.js";
@@ -18,7 +18,7 @@ export async function alertOfFault(
 ): Promise<void> {
   const { clock } = store;
   const snapshot = await readCells(store, runId, []);
-  const run = heads.parse(snapshot.head);
+  const run = headOf(snapshot);
   if (run.faulted === (task ?? 0)) return;
   run.faulted = task ?? 0;
   const ctx = new RunContext(run, new Cells(new Map(), false), NO_CATALOG, clock.now());

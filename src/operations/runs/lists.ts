@@ -1,6 +1,6 @@
 // Pages of the indexes. A page costs the same however much is stored.
 import type { Stored } from "../../store/codec.js";
-import { Table } from "../../engine/cells.js";
+import type { Rows } from "../../engine/cells.js";
 import { InvoqError } from "../../errors.js";
 import { parseId } from "../../run/ids.js";
 import { runOf } from "../../run/invocation.js";
@@ -56,7 +56,7 @@ export function oldestRuns(
 /** Approvals, messages or effects, each read from the record of its run. */
 export async function listRows<Row>(
   store: RunStore,
-  table: Table<Row>,
+  table: Rows<Row>,
   index: Index,
   paging: Page,
 ): Promise<[string, Row][]> {
@@ -64,13 +64,13 @@ export async function listRows<Row>(
 }
 
 /** All of those in an index, oldest first. */
-export async function* allRows<Row>(store: RunStore, table: Table<Row>, key: string): AsyncGenerator<[string, Row]> {
+export async function* allRows<Row>(store: RunStore, table: Rows<Row>, key: string): AsyncGenerator<[string, Row]> {
   for (const ids of chunks(await allOn(store, key), ROWS_AT_ONCE))
     yield* (await Promise.all(ids.map((id) => readRow(store, table, id)))).flat();
 }
 
 /** With the id of its run. Empty if that has just been deleted. */
-export async function readRow<Row>(store: RunStore, table: Table<Row>, id: string): Promise<[string, Row][]> {
+export async function readRow<Row>(store: RunStore, table: Rows<Row>, id: string): Promise<[string, Row][]> {
   const { runId = "", number = null } = parseId(id) ?? {};
   const row = await readCell(store, runId, table, number ?? "");
   return row === undefined ? [] : [[runId, row]];

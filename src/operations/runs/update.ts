@@ -7,8 +7,8 @@ import { itemSemaphoreOf } from "../../run/semaphores.js";
 import { transition } from "../../run/transition.js";
 import { hasNoTrace, isDueForPacking } from "../../store/record/packing.js";
 import { readCells, readOutline, readWhole } from "../../store/record/read.js";
-import { heads, type Snapshot } from "../../store/record/snapshot.js";
-import { hasChanged, packedRecordOf, recordOf, unchanged } from "../../store/record/write.js";
+import { headOf, type Snapshot } from "../../store/record/snapshot.js";
+import { hasChanged, packedRecordOf, recordOf, unchanged, type Recording } from "../../store/record/write.js";
 import type { CachedRun, Commit, RunStore } from "../../store/run-store.js";
 import { sleep } from "../../util/timing.js";
 import { jobsFor, needsNoJob, type Dispatch } from "../jobs/dispatch.js";
@@ -57,14 +57,15 @@ export async function update<Result>(
   options: UpdateOptions<Result> = {},
 ): Promise<Result> {
   const { updating, keys } = store;
-  const start = (): Promise<Applied<Result>> => apply(store, runId, change, options);
-  const applying = updating.get(runId)?.then(start) ?? start();
-  const leave = (): void => {
-    if (updating.get(runId) === over) updating.delete(runId);
-  };
-  const over = applying.then(leave, leave);
-  updating.set(runId, over);
-  const { result, ctx, before, rev } = await applying;
+  const turn = updating.acquire(runId);
+  if (turn) await turn;
+  let applied;
+  try {
+    applied = await apply(store, runId, change, options);
+  } finally {
+    updating.release(runId);
+  }
+  const { result, ctx, before, rev } = applied;
   // Only now that others may change the run, since this may lead back to it.
   if (ctx.run.item !== undefined || before.tickets.length + ctx.run.tickets.length > 0)
     await followUp(store, ctx, before);
@@ -117,9 +118,15 @@ async function apply<Result>(
     const isChanged = hasChanged(ctx, snapshot);
     // Only a commit proves that a cached revision is still the latest.
     if (!isChanged && !confirmed) continue;
-    const isStored = isChanged
-      ? await commit(store, { result, ctx, before }, snapshot, options)
-      : !options.restores || (await restoreJobs(store, ctx, before, snapshot));
+    let isStored = true;
+    if (isChanged) {
+      const record = isDueForPacking(ctx) ? await packedRecordOf(store, ctx, snapshot) : recordOf(store, ctx, snapshot);
+      const commit = commitOf(store, { result, ctx, before }, record, options);
+      const outcome = await store.commit(commit);
+      if (outcome === "refused") throw new Refused();
+      isStored = outcome === "committed";
+      if (isStored) noteStored(ctx, record, commit);
+    } else if (options.restores) isStored = await restoreJobs(store, ctx, before, snapshot);
     if (!isStored) {
       [snapshot, isSmall] = [undefined, false];
       if (round > 2) await sleep(store.clock, store.ids.below(Math.min(round * 5, 100)));
@@ -140,28 +147,23 @@ async function restoreJobs(store: RunStore, ctx: RunContext, before: Before, sna
   return !jobs || (await store.commit({ guards, writes: [], jobs })) === "committed";
 }
 
-/** On success, brings the snapshot up to the new revision. */
-async function commit<Result>(
+function commitOf<Result>(
   store: RunStore,
   { result, ctx, before }: Applied<Result>,
-  snapshot: Snapshot,
+  { revision, writes, whole }: Recording,
   options: UpdateOptions<Result>,
-): Promise<boolean> {
-  const { keys } = store;
+): Commit {
   const { own, along, durable } = options;
-  const { guards, writes: more = [] } = along?.(result, ctx.run) ?? {};
-  const record = isDueForPacking(ctx) ? await packedRecordOf(store, ctx, snapshot) : recordOf(store, ctx, snapshot);
-  const { revision } = record;
-  const writes = record.writes.concat(writesOf(store, ctx, before, own, record.whole), more);
-  if (durable && store.replicas > 0) writes.push(["SET", keys.receipt(revision.to), "", "PX", RECEIPT_MS]);
-  const jobs = jobsFor(ctx, before, options);
-  const outcome = await store.commit({ revision, guards, writes, jobs });
-  if (outcome === "refused") throw new Refused();
-  if (outcome === "stale") return false;
+  const more = along?.(result, ctx.run);
+  const all = writes.concat(writesOf(store, ctx, before, own, whole), more?.writes ?? []);
+  if (durable && store.replicas > 0) all.push(["SET", store.keys.receipt(revision.to), "", "PX", RECEIPT_MS]);
+  return { revision, guards: more?.guards, writes: all, jobs: jobsFor(ctx, before, options) };
+}
+
+function noteStored(ctx: RunContext, record: Recording, { jobs }: Commit): void {
   ctx.commit.isStored = true;
   record.onCommitted();
   for (const job of jobs?.left ?? []) job.isLetGo = true;
-  return true;
 }
 
 function cache(
@@ -185,7 +187,7 @@ function cache(
 
 function contextOfCached({ snapshot, catalogVersion, run }: CachedRun, now: number): RunContext {
   const cells = new Cells(snapshot.cells, snapshot.isListed);
-  return new RunContext(run ?? heads.parse(snapshot.head), cells, catalogVersion, now);
+  return new RunContext(run ?? headOf(snapshot), cells, catalogVersion, now);
 }
 
 /** The run as this process left it a moment ago, if it did. */

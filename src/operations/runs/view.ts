@@ -2,7 +2,7 @@
 import { Cells, NotLoaded } from "../../engine/cells.js";
 import { RunContext } from "../../run/context.js";
 import { readOutline, readWhole } from "../../store/record/read.js";
-import { heads, type Snapshot } from "../../store/record/snapshot.js";
+import { headOf, type Snapshot } from "../../store/record/snapshot.js";
 import type { RunStore } from "../../store/run-store.js";
 import { catalogAt } from "../admin/catalogs.js";
 
@@ -28,8 +28,9 @@ export async function look<Seen>(store: RunStore, runId: string, see: (ctx: RunC
   return see(await view(store, runId));
 }
 
-export async function contextOf(store: RunStore, { head, cells, isListed, current }: Snapshot): Promise<RunContext> {
-  const run = heads.parse(head);
+export async function contextOf(store: RunStore, snapshot: Snapshot): Promise<RunContext> {
+  const { cells, isListed, current } = snapshot;
+  const run = headOf(snapshot);
   const catalogVersion = await catalogAt(store, run.version ?? current);
   return new RunContext(run, new Cells(cells, isListed), catalogVersion, store.clock.now());
 }

@@ -67,16 +67,18 @@ function isUndoing({ tasks }: Run): boolean {
  */
 export function writesOf(store: RunStore, ctx: RunContext, before: Before, own?: number, record?: string[]): Write[] {
   const { keys } = store;
-  return [
-    ...runIndexes(keys, ctx, before),
-    ...retentionIndexes(store, ctx, before),
-    ...listIndexes(keys, ctx),
-    ...(before.tasks.every(isPlainWork) && ctx.run.tasks.every(isPlainWork) ? [] : taskIndexes(keys, ctx, before)),
-    ...(before.tickets.length + ctx.run.tickets.length > 0 ? semaphoreWrites(keys, ctx, before.tickets) : []),
-    ...(ctx.run.item ? countWrites(keys, ctx, before.itemStatus) : []),
-    ...announcements(store, ctx, before, record),
-    ...withdrawals(keys, ctx, before, own),
-  ];
+  const { run } = ctx;
+  const writes = runIndexes(keys, ctx, before);
+  const add = (more: Write[]): void => more.forEach((write) => writes.push(write));
+  // An item goes with the run that it belongs to.
+  if (isClosed(run) !== before.closed && !run.item) add(retentionIndexes(store, ctx, before));
+  add(listIndexes(keys, ctx));
+  if (!before.tasks.every(isPlainWork) || !run.tasks.every(isPlainWork)) add(taskIndexes(keys, ctx, before));
+  if (before.tickets.length + run.tickets.length > 0) add(semaphoreWrites(keys, ctx, before.tickets));
+  if (run.item) add(countWrites(keys, ctx, before.itemStatus));
+  add(announcements(store, ctx, before, record));
+  add(withdrawals(keys, ctx, before, own));
+  return writes;
 }
 
 /** For a change that posts a message and does nothing else. */
@@ -140,8 +142,6 @@ function onlyWaits(tasks: Task[]): boolean {
 }
 
 function retentionIndexes({ keys, retentionMs }: RunStore, { run, now }: RunContext, before: Before): Write[] {
-  // An item goes with the run that it belongs to.
-  if (isClosed(run) === before.closed || run.item) return [];
   if (before.closed) return [keys.closed, keys.expiring].map((key) => membership(key, run.id, null));
   return [retentionMs ? membership(keys.expiring, run.id, now + retentionMs) : membership(keys.closed, run.id, now)];
 }
@@ -182,13 +182,13 @@ function announcements(store: RunStore, ctx: RunContext, before: Before, record?
   const { keys } = store;
   const { run, audit, trace } = ctx;
   const settled = ctx.notices.some(({ type }) => type.startsWith("run.")) || (before.undoing && !isUndoing(run));
-  return [
-    ...ctx.notices.map((notice): Write => ["XADD", keys.feed, "*", "notice", notices.encode(store, notice)]),
-    ...audit.flatMap((entry) => auditing(store, entry, run.tags)),
-    ...(trace.length > 0 ? [["PUBLISH", keys.progress(run.id), ""] satisfies Write] : []),
-    ...(settled ? [["PUBLISH", keys.settled(run.id), run.status] satisfies Write] : []),
-    ...(settled && run.replyTo ? [replying(store, run.replyTo, run.id, record)] : []),
-  ];
+  const writes: Write[] = [];
+  for (const notice of ctx.notices) writes.push(["XADD", keys.feed, "*", "notice", notices.encode(store, notice)]);
+  for (const entry of audit) writes.push(...auditing(store, entry, run.tags));
+  if (trace.length > 0) writes.push(["PUBLISH", keys.progress(run.id), ""]);
+  if (settled) writes.push(["PUBLISH", keys.settled(run.id), run.status]);
+  if (settled && run.replyTo) writes.push(replying(store, run.replyTo, run.id, record));
+  return writes;
 }
 
 function withdrawals(keys: Keys, { run }: RunContext, before: Before, own?: number): Write[] {

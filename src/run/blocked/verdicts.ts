@@ -103,6 +103,7 @@ export function takeLateAnswer(ctx: RunContext, effect: Effect, token: string, t
     if (effect.denials && effect.reportedBy !== token) compareLanding(ctx, effect, told.output ?? null);
   } else {
     const isRetrying = outcome === "in_flight";
+    if (isRetrying) ctx.run.hasLateSuccess = true;
     effects.update(
       cells,
       number,

@@ -100,16 +100,12 @@ export function startForEach(ctx: RunContext, at: At, { as, concurrency, onError
     {},
     {
       path: frame.path,
-      domain: null,
       handling: frame.handling || step.handler,
       queue: DEFAULT_QUEUE,
       key: itemSemaphoreOf({ run: run.id, task: task.id }),
-      agent: null,
-      call: null,
       items: { run: run.id, task: task.id, count: 0, concurrency, resumes: resumed?.lists },
       // Each item's undos have attempts of their own.
       undo: { max: 1, backoffMs: 0, keepsTrying: true },
-      notifyOnly: false,
     },
   );
   run.tasks.push({

@@ -101,7 +101,45 @@ export interface Effect {
   told: boolean;
 }
 
-export const effects = new Table<Effect>("effect");
+/** A step writes its effect twice, so it leaves out the members that are as usual. */
+type Usual = Pick<
+  Effect,
+  | "domain"
+  | "handling"
+  | "agent"
+  | "call"
+  | "undo"
+  | "notifyOnly"
+  | "outcome"
+  | "repeated"
+  | "reportedBy"
+  | "sideEffects"
+  | "error"
+  | "rollback"
+  | "told"
+>;
+
+function usualEffect(): Usual {
+  return {
+    domain: null,
+    handling: false,
+    agent: null,
+    call: null,
+    undo: null,
+    notifyOnly: false,
+    outcome: "in_flight",
+    repeated: false,
+    reportedBy: null,
+    sideEffects: [],
+    error: null,
+    rollback: null,
+    told: false,
+  };
+}
+
+export type NewEffect = Omit<Effect, keyof Usual> & Partial<Usual>;
+
+export const effects = new Table<Effect, NewEffect>("effect", usualEffect);
 /** Kept apart from the log, so that looking through the log loads no payloads. */
 export const effectInputs = new Table<JsonObject>("effect-input");
 export const effectOutputs = new Table<Json>("effect-output");

@@ -181,7 +181,8 @@ function workOf(ctx: RunContext, task: WorkTask, at: At): Assignment {
       const safety = safetyOf(step, isIdempotent(ctx, at));
       if (task.call === undefined) {
         const inputSchema = providerOf(ctx, capability, domain)?.inputSchema;
-        return { kind: "handler", ...context, capability, domain, input: inputsOf(at), inputSchema, safety };
+        const own = { kind: "handler" as const, capability, domain, input: inputsOf(at), inputSchema, safety };
+        return Object.assign(own, context);
       }
       const call = calls.get(cells, task.call);
       const timed = run.agent === null ? step.timeoutMs !== null : run.deadline !== null;

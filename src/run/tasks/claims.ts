@@ -12,7 +12,7 @@ import {
   effects,
   gatherSideEffects,
   recordedEffects,
-  type Effect,
+  type NewEffect,
   type UndoPolicy,
 } from "../rollback/effects.js";
 import { isQueued, ownerOf, type WorkTask } from "./task.js";
@@ -102,7 +102,7 @@ function heldTask(ctx: RunContext, taskId: number, token: string): WorkTask | un
 }
 
 type EffectTerms = Pick<
-  Effect,
+  NewEffect,
   | "path"
   | "domain"
   | "handling"
@@ -125,7 +125,6 @@ export function beginEffect(ctx: RunContext, at: At, input: JsonObject, terms: E
   effectInputs.set(cells, number, input);
   effects.set(cells, number, {
     number,
-    ...terms,
     trail: at.pass.trail,
     frame: at.frame.id,
     step: at.step.storeAs,
@@ -135,40 +134,40 @@ export function beginEffect(ctx: RunContext, at: At, input: JsonObject, terms: E
     capability: at.step.capability,
     semaphores: semaphoresAbove(ctx, at),
     startedAt: ctx.now,
-    outcome: "in_flight",
-    repeated: false,
-    reportedBy: null,
-    sideEffects: [],
-    error: null,
-    rollback: null,
-    told: false,
+    ...terms,
   });
   return number;
 }
 
-function logEffect(ctx: RunContext, task: WorkTask, at: At, { input, ...terms }: NonNullable<Claim["effect"]>): void {
+function logEffect(ctx: RunContext, task: WorkTask, at: At, terms: NonNullable<Claim["effect"]>): void {
   const { run, cells } = ctx;
   const { frame, pass, step } = at;
-  const { [pass.trail]: carried, ...others } = run.undoing.carried;
-  run.undoing.carried = others;
-  task.effect ??= carried;
+  const { key, input, undo, notifyOnly, reconciles, mayStay } = terms;
+  if (pass.trail in run.undoing.carried) {
+    const { [pass.trail]: carried, ...others } = run.undoing.carried;
+    run.undoing.carried = others;
+    task.effect ??= carried;
+  }
   if (task.effect !== undefined) {
     const { outcome, startedAt } = effects.get(cells, task.effect);
     const repeated = outcome !== "none";
     const again = { attempt: pass.attempt, repeated, startedAt: repeated ? startedAt : ctx.now, error: null };
     // A deploy may have given it a way to be asked, or to be undone.
-    const { reconciles, undo, mayStay } = terms;
     effects.update(cells, task.effect, { outcome: "in_flight", ...again, reconciles, undo, mayStay });
     return;
   }
   task.effect = beginEffect(ctx, at, input, {
     path: run.agent === null ? frame.path : [],
-    ...terms,
-    domain: step.domain,
-    handling: frame.handling,
+    key,
     queue: task.queue,
-    agent: task.call === undefined ? null : calls.get(cells, task.call).agent,
-    call: task.call ?? null,
+    undo: undo ?? undefined,
+    notifyOnly: notifyOnly || undefined,
+    reconciles: reconciles || undefined,
+    mayStay,
+    domain: step.domain ?? undefined,
+    handling: frame.handling || undefined,
+    agent: task.call === undefined ? undefined : calls.get(cells, task.call).agent,
+    call: task.call,
   });
 }
 

@@ -62,7 +62,7 @@ export function landingOf({ cells }: RunContext, effect: number): Succeeded | Fa
 
 /** With what the record knows, and the worker did not. */
 function checked(ctx: RunContext, task: Running, at: At | undefined, told: Succeeded | Failed): Succeeded | Failed {
-  const effect = task.effect === undefined ? undefined : effects.get(ctx.cells, task.effect);
+  const effect = ctx.run.hasLateSuccess && task.effect !== undefined ? effects.get(ctx.cells, task.effect) : undefined;
   if (effect?.hasLanded) {
     effects.update(ctx.cells, effect.number, { hasLanded: false });
     if (told.kind === "failure") return landingOf(ctx, effect.number);
@@ -109,7 +109,7 @@ function logOutcome(
   const { cells } = ctx;
   const untouched = told.kind === "failure" && !told.acted && !effects.get(cells, number).repeated;
   const outcome = told.kind === "success" ? "succeeded" : untouched ? "none" : isUnknown(told) ? "unknown" : "failed";
-  const effect = effects.update(cells, number, { outcome, error, reportedBy: token });
+  effects.append(cells, number, { outcome, error, reportedBy: token });
   if (told.sideEffects) addSideEffects(cells, number, told.sideEffects);
   if (told.output !== undefined) effectOutputs.set(cells, number, told.output);
   if (
@@ -118,7 +118,7 @@ function logOutcome(
     error.code !== "cancelled" &&
     wasUnanswered({ ...told, reason: error.code })
   )
-    tellOfDoubt(ctx, effect);
+    tellOfDoubt(ctx, effects.get(cells, number));
 }
 
 /** The engine no longer waits for the task. An effect in flight is given time to stop; anything else just goes. */

@@ -13,7 +13,8 @@ export function addWork(
 ): WorkTask {
   const timeLeft = timeLeftFor(at);
   const deadline = earliest(timeLeft?.[at.pass.trail] === undefined ? at.pass.deadline : null, ctx.run.deadline);
-  const task: WorkTask = { kind: "work", ...taskFor(ctx, at), duty, queue, deadline, timeLeft };
+  const { id, step, frames, action, dueAt } = taskFor(ctx, at);
+  const task: WorkTask = { kind: "work", id, step, frames, action, dueAt, duty, queue, deadline, timeLeft };
   if (inline) task.inline = true;
   ctx.run.tasks.push(task);
   return task;

@@ -1,13 +1,13 @@
 // The part of a commit that adds and ends jobs, as BullMQ's own scripts would. It relies on their key layout.
 import { onlySleeps, type JobChanges, type JobPlan } from "../job-queue.js";
-import { QUEUES } from "../keys.js";
+import { QUEUES, type JobAddress } from "../keys.js";
+import type { Argument } from "../run-store.js";
 import { LOCK_MARGIN_MS } from "./locks.js";
 import { ENDINGS, isAtFront, LONGEST_DELAY_MS, MOST_EVENTS } from "./options.js";
 import { bullPriorityOf } from "./ranks.js";
 
 // Redis keeps a hash in a third of the room while none of its values is over 64 bytes.
 const OPTIONS = { ...ENDINGS.remove, rdof: true };
-
 /**
  * Defines `isRestricted(queue)` and `changeJobs(at, last)`, for the arguments that `pushChanges` has made. It needs
  * `call`, the queues' `prefix`, the wall clock's `now`, and `leaveOver(address)`.
@@ -76,14 +76,26 @@ end
 
 local function isChildless(key) return call('EXISTS', key .. ':dependencies') == 0 end
 
--- Returns whether it has gone, and the key of its parent.
-local function remove(name, id, isOwn)
+local function letGo(queue, id, lock, token)
+  return token ~= '' and call('GET', lock) == token and call('LREM', queue .. ':active', '-1', id)
+end
+
+local function putBack(queue, id)
+  local key = queue .. ':' .. id
+  call('DEL', key .. ':lock')
+  if isChildless(key) then wake(queue, id) else sleep(queue, id) end
+end
+
+-- Returns the key of the parent that has lost a child.
+local function remove(name, id, token)
   local queue = prefix .. name
   local key = queue .. ':' .. id
-  if not isChildless(key) then return end
-  if not isOwn and call('EXISTS', key .. ':lock') == 1 then return leaveOver(name .. '/' .. id) end
+  local lock = key .. ':lock'
+  local isOwn = letGo(queue, id, lock, token)
+  if not isChildless(key) then return isOwn and putBack(queue, id) end
+  if not isOwn and call('EXISTS', lock) == 1 then return leaveOver(name .. '/' .. id) end
   local parentKey = call('HGET', key, 'parentKey')
-  if call('DEL', key, key .. ':lock', key .. ':processed', key .. ':logs') == 0 then return end
+  if call('DEL', key, lock, key .. ':processed', key .. ':logs') == 0 then return end
   if isOwn or call('ZREM', queue .. ':waiting-children', id) == 1 then
     emit(queue, 'completed', 'jobId', id, 'returnvalue', 'null', 'prev', 'active')
   else
@@ -92,51 +104,51 @@ local function remove(name, id, isOwn)
     end
     emit(queue, 'removed', 'jobId', id)
   end
-  return true, parentKey and call('SREM', parentKey .. ':dependencies', key) == 1 and parentKey
+  return parentKey and call('SREM', parentKey .. ':dependencies', key) == 1 and parentKey
 end
 
 local function changeJobs(at, last)
-  local own, bereft, givenChild, lacksParent = {}, {}
+  local bereft, givenChild, lacksParent = {}
   while at <= last do
-    local change, queue, id = ARGV[at], prefix .. ARGV[at + 1], ARGV[at + 2]
+    local change, name, id = ARGV[at], ARGV[at + 1], ARGV[at + 2]
     if change == 'done' then
-      local key = queue .. ':' .. id
-      local hasGone, parentKey = remove(ARGV[at + 1], id, own[key])
-      if hasGone then own[key] = nil end
+      local parentKey = remove(name, id, ARGV[at + 3])
       if parentKey and parentKey ~= givenChild then bereft[#bereft + 1] = parentKey end
-      at = at + 3
+      at = at + 4
     elseif change == 'left' then
-      local key = queue .. ':' .. id
-      if call('GET', key .. ':lock') == ARGV[at + 3] then own[key] = call('LREM', queue .. ':active', '-1', id) end
+      local queue = prefix .. name
+      if letGo(queue, id, queue .. ':' .. id .. ':lock', ARGV[at + 3]) then putBack(queue, id) end
       at = at + 4
     else
       if change == 'added' then givenChild = prefix .. ARGV[at + 7] .. ':' .. ARGV[at + 8] end
       if change == 'added' or lacksParent then
-        lacksParent = add(change == 'parent', queue, unpack(ARGV, at + 2, at + 10)) or change == 'added'
+        lacksParent = add(change == 'parent', prefix .. name, unpack(ARGV, at + 2, at + 10)) or change == 'added'
       end
       at = at + 11
     end
   end
   for _, key in ipairs(bereft) do
     local queue, id = string.match(key, '^(.*):(.*)$')
-    if isChildless(key) and call('ZREM', queue .. ':waiting-children', id) == 1 then wake(queue, id) end
-  end
-  for key in pairs(own) do
-    local queue, id = string.match(key, '^(.*):(.*)$')
-    call('DEL', key .. ':lock')
-    if isChildless(key) then wake(queue, id) else sleep(queue, id) end
+    if call('ZSCORE', queue .. ':waiting-children', id) and isChildless(key) then
+      call('ZREM', queue .. ':waiting-children', id)
+      wake(queue, id)
+    end
   end
 end`;
 
-/** All are text, since Lua is slow to make that of a number. */
-export function pushChanges(args: string[], { added = [], left = [], done = [] }: JobChanges): void {
+export function pushChanges(args: Argument[], { added = [], left = [], done = [] }: JobChanges): void {
   for (const plan of added) pushPlan(args, "added", plan);
-  for (const { queue, id, lease } of left) args.push("left", queue, id, lease.token);
-  for (const { queue, id } of done) args.push("done", queue, id);
+  for (const job of done) args.push("done", job.queue, job.id, left.find((own) => isSame(own, job))?.lease.token ?? "");
+  for (const own of left)
+    if (!done.some((job) => isSame(own, job))) args.push("left", own.queue, own.id, own.lease.token);
+}
+
+function isSame(one: JobAddress, other: JobAddress): boolean {
+  return one.id === other.id && one.queue === other.queue;
 }
 
 /** Its parents follow it, in case they are missing. */
-function pushPlan(args: string[], change: "added" | "parent", plan: JobPlan): void {
+function pushPlan(args: Argument[], change: "added" | "parent", plan: JobPlan): void {
   const { queue, id, name, data, delayMs, priority, parent, lease } = plan;
   const how = lease ? "eager" : change === "parent" && onlySleeps(plan) ? "asleep" : isAtFront(plan) ? "front" : "";
   const ms = lease ? lease.durationMs + LOCK_MARGIN_MS : Math.min(delayMs, LONGEST_DELAY_MS);

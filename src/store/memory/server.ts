@@ -2,7 +2,7 @@
 import { LEFTOVER_MS } from "../job-queue.js";
 import { addressOf, DEFAULT_NAMESPACE, Keys } from "../keys.js";
 import { CLOSED } from "../marks.js";
-import type { Commit, Index, Outline, Page } from "../run-store.js";
+import type { Commit, CommitOutcome, Index, Outline, Page } from "../run-store.js";
 import { MemoryAdmission } from "./admission.js";
 import { SimulatedClock } from "./clock.js";
 import { MemoryJobs } from "./jobs.js";
@@ -33,7 +33,7 @@ export class MemoryServer {
     return scores.reduce((first, score) => Math.min(first, Number(score)), Infinity);
   }
 
-  commit({ revision, guards = [], writes, jobs = {} }: Commit): "committed" | "stale" | "refused" {
+  commit({ revision, guards = [], writes, jobs = {} }: Commit): CommitOutcome {
     const { keyspace, keys } = this;
     const stored = revision && (this.field(revision.key, "rev") ?? "");
     if (revision && stored !== revision.from) return stored === revision.to ? "committed" : "stale";

@@ -69,12 +69,16 @@ export class MemoryStore extends RunStore {
     return this.field(key, "");
   }
 
-  getReplicated(key: string, field = ""): Promise<string | null> {
-    return this.field(key, field);
+  getReplicated(key: string): Promise<string | null> {
+    return this.get(key);
   }
 
-  field(key: string, name: string): Promise<string | null> {
-    return this.read((server) => server.field(key, name));
+  fields(key: string, names: string[]): Promise<(string | null)[]> {
+    return this.read((server) => names.map((name) => server.field(key, name)));
+  }
+
+  replicatedFields(key: string, names: string[]): Promise<(string | null)[]> {
+    return this.fields(key, names);
   }
 
   hash(key: string): Promise<Record<string, string>> {

@@ -1,14 +1,17 @@
-// A head that is large, such as that of 500 parallel steps, is stored as a base and the deltas since. So a change writes
-// only what it has changed, and a process that knows an earlier revision reads only what others have.
+// A change writes only what it has changed in the head. A small head has one patch, which each step replaces.
+// A large one, such as that of 500 parallel steps, has a base and a log of deltas, so that a process which knows an
+// earlier revision also reads only what others have changed.
 import { applyDelta, createDelta } from "fossil-delta";
+import type { Run } from "../../run/run.js";
 import { upTo } from "../../util/arrays.js";
+import { patchOf } from "../../util/patch.js";
 import type { Codec } from "../codec.js";
 import { encodeHead } from "./head-text.js";
 import type { HeadLog, Snapshot } from "./snapshot.js";
 
 const LARGEST_PLAIN_HEAD = 4096;
 
-export const [BASE, LOG] = ["base", "log"];
+export const [PATCH, BASE, LOG] = ["patch", "base", "log"];
 
 export function deltaFields(from: number, count: number): string[] {
   return upTo(count).map((offset) => `delta-${from + offset}`);
@@ -19,28 +22,45 @@ export function isCell(field: string): boolean {
   return field.includes(":");
 }
 
-/** The fields to set, in pairs, and those to delete. */
-export function headChanges(
-  codec: Codec,
-  { log, rev: from }: Snapshot,
-  rev: string,
-  head: string,
-  isAtRest = false,
-): { log?: HeadLog; set: string[]; deleted: string[] } {
+export interface HeadChanges {
+  /** The fields to set, in pairs, and those to delete. */
+  set: string[];
+  deleted: string[];
+  /** What the snapshot has once that is done. */
+  next: Pick<Snapshot, "head" | "patch" | "log" | "written">;
+}
+
+export function headChanges(codec: Codec, snapshot: Snapshot, rev: string, run: Run): HeadChanges {
+  const isAtRest = run.status === "waiting" || run.status === "deferred";
+  return (!isAtRest && asPatch(codec, snapshot, run)) || asText(codec, snapshot, rev, JSON.stringify(run), isAtRest);
+}
+
+/** Only for a process that goes on with a run, since others would have to parse the head once more. */
+function asPatch(codec: Codec, { head, log, written }: Snapshot, run: Run): HeadChanges | undefined {
+  if (!written || log) return undefined;
+  const changes = patchOf((written.head ??= JSON.parse(head)), run) ?? [];
+  const patch = Array.isArray(changes) ? JSON.stringify(changes) : head;
+  if (patch.length > head.length / 2) return undefined;
+  return { set: [PATCH, codec.encode(patch)], deleted: [], next: { head, patch, log, written } };
+}
+
+function asText(codec: Codec, snapshot: Snapshot, rev: string, head: string, isAtRest: boolean): HeadChanges {
+  const { log, patch, rev: from } = snapshot;
+  const nextWith = (log?: HeadLog): HeadChanges["next"] => ({ head, patch: undefined, log, written: {} });
   const isLarge = head.length > LARGEST_PLAIN_HEAD;
   if (isLarge && log && log.bytes < head.length) {
     const delta = Buffer.from(createDelta(Buffer.from(log.head), Buffer.from(head))).toString("base64");
-    const next = { ...log, rev, head, count: log.count + 1, bytes: log.bytes + delta.length };
+    const next = nextWith({ ...log, rev, head, count: log.count + 1, bytes: log.bytes + delta.length });
     const entry = codec.encode(`${from} ${rev} ${delta}`);
-    return { log: next, set: [LOG, `${next.base} ${next.count}`, ...deltaFields(log.count, 1), entry], deleted: [] };
+    return { set: [LOG, `${log.base} ${log.count + 1}`, ...deltaFields(log.count, 1), entry], deleted: [], next };
   }
-  const deltas = deltaFields(0, log?.count ?? 0);
-  if (!isLarge) return { set: ["head", encodeHead(codec, head, isAtRest)], deleted: log ? [BASE, LOG, ...deltas] : [] };
-  return {
-    log: { rev, head, base: rev, count: 0, bytes: 0 },
-    set: [LOG, `${rev} 0`, BASE, codec.encode(head)],
-    deleted: ["head", ...deltas],
-  };
+  const changes = log ? deltaFields(0, log.count) : patch === undefined ? [] : [PATCH];
+  if (isLarge) {
+    const next = nextWith({ rev, head, base: rev, count: 0, bytes: 0 });
+    return { set: [LOG, `${rev} 0`, BASE, codec.encode(head)], deleted: ["head", ...changes], next };
+  }
+  const deleted = log ? [BASE, LOG, ...changes] : changes;
+  return { set: ["head", encodeHead(codec, head, isAtRest)], deleted, next: nextWith() };
 }
 
 export function parseLog(stored: string): { base: string; count: number } {

@@ -63,13 +63,15 @@ async function storedOf(
 export async function packedFields(store: RunStore, ctx: RunContext, snapshot: Snapshot): Promise<string[]> {
   const { codec } = store;
   const [stored, trace] = await storedOf(store, ctx.run.id, snapshot);
-  const lines = [...trace, ...ctx.trace.map((entry) => JSON.stringify(entry))];
+  const { written } = ctx.cells;
+  const lines = trace.concat(ctx.trace.map((entry) => JSON.stringify(entry)));
   const apart: string[] = [];
-  for (const [name, value] of new Map([...stored, ...ctx.cells.written])) {
-    if (!value) continue;
-    if (isPackable(name)) lines.push(`${JSON.stringify(name)}\t${value}`);
-    else apart.push(name, codec.encode(value));
-  }
+  const add = (value: string | null | undefined, name: string): void => {
+    if (value && isPackable(name)) lines.push(`${JSON.stringify(name)}\t${value}`);
+    else if (value) apart.push(name, codec.encode(value));
+  };
+  stored.forEach((value, name) => written.has(name) || add(value, name));
+  written.forEach(add);
   return [PACKED, codec.encode(deflateRawSync(lines.join("\n"), ZLIB).toString("base64")), ...apart];
 }
 

@@ -1,15 +1,15 @@
 // Reads a run's record: its head, some of its cells, or all of it.
 import { upgradeCell } from "../../migrations/record.js";
-import type { Table } from "../../engine/cells.js";
+import type { Rows } from "../../engine/cells.js";
 import type { TraceEntry } from "../../engine/state.js";
 import { InvoqError } from "../../errors.js";
 import type { Run } from "../../run/run.js";
 import { Stored } from "../codec.js";
 import type { RunStore } from "../run-store.js";
-import { advance, BASE, deltaFields, isCell, LOG, logAtBase, parseLog } from "./head-log.js";
+import { advance, BASE, deltaFields, isCell, LOG, logAtBase, parseLog, PATCH } from "./head-log.js";
 import { decodeHead } from "./head-text.js";
 import { DELETED, PACKED, unpack } from "./packing.js";
-import { heads, type HeadLog, type Snapshot } from "./snapshot.js";
+import { headOf, type HeadLog, type Snapshot } from "./snapshot.js";
 
 /** Others may add so many deltas before they are read. */
 const DELTAS_AHEAD = 8;
@@ -27,24 +27,28 @@ function noSuchRun(runId: string): InvoqError {
 }
 
 /** Null when there is no such run. */
-export async function readHead(store: RunStore, runId: string): Promise<Run | null> {
-  const small = await store.field(store.keys.run(runId), "head");
-  if (small !== null) return heads.parse(decodeHead(store.codec, small));
-  const large = await findCells(store, runId, []);
-  return large && heads.parse(large.head);
+export function readHead(store: RunStore, runId: string): Promise<Run | null> {
+  return findHead(store, runId, (key, names) => store.fields(key, names));
 }
 
 /** Null if a failover has lost the run. */
-export async function readReplicatedHead(store: RunStore, runId: string): Promise<Run | null> {
-  const small = await store.getReplicated(store.keys.run(runId), "head");
-  return small === null ? readHead(store, runId) : heads.parse(decodeHead(store.codec, small));
+export function readReplicatedHead(store: RunStore, runId: string): Promise<Run | null> {
+  return findHead(store, runId, (key, names) => store.replicatedFields(key, names));
+}
+
+async function findHead(store: RunStore, runId: string, read: RunStore["fields"]): Promise<Run | null> {
+  const snapshot = await findCells(store, runId, [], async (key, names) => ({
+    current: null,
+    values: await read(key, names),
+  }));
+  return snapshot && headOf(snapshot);
 }
 
 /** Of a table that packing leaves apart. */
 export async function readCell<Row>(
   store: RunStore,
   runId: string,
-  table: Table<Row>,
+  table: Rows<Row>,
   id: string | number,
 ): Promise<Row | undefined> {
   const stored = await store.field(store.keys.run(runId), table.key(id));
@@ -54,29 +58,42 @@ export async function readCell<Row>(
 /** The head and these cells, added to `known` if that is still the latest. */
 export async function readCells(store: RunStore, runId: string, cells: string[], known?: Snapshot): Promise<Snapshot> {
   await store.checkFormat();
-  const snapshot = await findCells(store, runId, cells, known);
+  const snapshot = await findCells(
+    store,
+    runId,
+    cells,
+    (key, names) => store.readFields(key, names, known?.rev),
+    known,
+  );
   if (!snapshot) throw noSuchRun(runId);
   return snapshot;
 }
 
-async function findCells(store: RunStore, runId: string, cells: string[], known?: Snapshot): Promise<Snapshot | null> {
+async function findCells(
+  store: RunStore,
+  runId: string,
+  cells: string[],
+  read: RunStore["readFields"],
+  known?: Snapshot,
+): Promise<Snapshot | null> {
   const { codec, largeHeads } = store;
   let log = largeHeads.get(runId);
   for (let behind = 0, wantsBase = false; ;) {
     const ofLog = log ? [LOG, ...deltaFields(log.count, behind + DELTAS_AHEAD)] : wantsBase ? [LOG, BASE] : [];
-    const fields = ["rev", "head", ...cells, ...ofLog];
-    const { current, values } = await store.readFields(store.keys.run(runId), fields, known?.rev);
-    const [rev, small] = values;
+    const fields = ["rev", "head", PATCH, ...cells, ...ofLog];
+    const { current, values } = await read(store.keys.run(runId), fields);
+    const [rev, small, patched] = values;
     if (!rev) return null;
-    const [mark, ...rest] = values.slice(2 + cells.length);
+    const [mark, ...rest] = values.slice(3 + cells.length);
     const before = log;
     if (mark) log = log ? advance(codec, log, rest) : logAtBase(codec, mark, rest[0] ?? "");
     const large = log?.rev === rev ? log : undefined;
     const head = small ? decodeHead(codec, small) : large?.head;
+    const patch = patched ? codec.decode(patched) : undefined;
     const snapshot =
-      known?.rev === rev ? known : head && { rev, head, log: large, cells: new Map(), isListed: false, current };
+      known?.rev === rev ? known : head && { rev, head, patch, log: large, cells: new Map(), isListed: false, current };
     if (snapshot) {
-      cells.forEach((name, at) => snapshot.cells.set(name, decoded(store, name, values[2 + at] ?? null)));
+      cells.forEach((name, at) => snapshot.cells.set(name, decoded(store, name, values[3 + at] ?? null)));
       rememberLog(store, runId, snapshot.log);
       return snapshot;
     }
@@ -121,14 +138,15 @@ export function snapshotOf(
   current: string | null = null,
 ): Snapshot {
   const { codec } = store;
-  const [rev, small, mark, packed] = ["rev", "head", LOG, PACKED].map((name) => fields.get(name));
+  const [rev, small, patch, mark, packed] = ["rev", "head", PATCH, LOG, PACKED].map((name) => fields.get(name));
   if (!rev) throw noSuchRun(runId);
   const deltas = deltaFields(0, mark ? parseLog(mark).count : 0).map((name) => fields.get(name));
   const log = mark ? advance(codec, logAtBase(codec, mark, fields.get(BASE) ?? ""), deltas) : undefined;
   const cells: Snapshot["cells"] = packed ? unpack(codec, packed).cells : new Map<string, string>();
   for (const [name, value] of fields) if (isCell(name)) cells.set(name, value && decoded(store, name, value));
   for (const [name, value] of cells) if (value === DELETED) cells.delete(name);
-  return { rev, head: log?.head ?? decodeHead(codec, small ?? ""), log, cells, isListed: true, current };
+  const head = log?.head ?? decodeHead(codec, small ?? "");
+  return { rev, head, patch: patch && codec.decode(patch), log, cells, isListed: true, current };
 }
 
 export async function readTrace(store: RunStore, runId: string, from = 0): Promise<TraceEntry[]> {

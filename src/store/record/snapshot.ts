@@ -1,14 +1,21 @@
 import { upgradeHead } from "../../migrations/record.js";
 import type { Run } from "../../run/run.js";
+import { applyPatch, type Patch } from "../../util/patch.js";
 import { Stored } from "../codec.js";
 
-export const heads = new Stored<Run>(upgradeHead);
+const heads = new Stored<Run>();
+const patches = new Stored<Patch[]>();
 
 /** A run's record at one revision: its head, and as many of its cells as have been asked for. All are decoded. */
 export interface Snapshot {
   /** Empty for a run that is not stored yet. */
   rev: string;
+  /** Read it with `headOf`. */
   head: string;
+  /** What has changed in a small head since it was last written whole. */
+  patch?: string | undefined;
+  /** Set once this process has written the record. It then has the parsed `head`, to make patches against. */
+  written?: { head?: unknown };
   /** Set if the head is large, and so is stored as a base and its deltas. */
   log?: HeadLog | undefined;
   /** Null is a cell that is absent, and undefined one that is there but has not been read. */
@@ -32,4 +39,11 @@ export interface HeadLog {
 
 export function unstored(): Snapshot {
   return { rev: "", head: "", cells: new Map(), isListed: true, current: null };
+}
+
+/** A copy of its own. */
+export function headOf({ head, patch }: Snapshot): Run {
+  const run = heads.parse(head);
+  if (patch !== undefined) applyPatch(run, patches.parse(patch));
+  return upgradeHead(run);
 }

@@ -1,11 +1,12 @@
 // The commits that store a run's record: its head, its cells and its trace.
 import type { RunContext } from "../../run/context.js";
 import { chunks } from "../../util/arrays.js";
+import { patchOf } from "../../util/patch.js";
 import type { Commit, Guard, RunStore, Write } from "../run-store.js";
 import { headChanges } from "./head-log.js";
 import { bytesWritten, DELETED, isPackable, PACKED, packedFields } from "./packing.js";
 import { rememberLog } from "./read.js";
-import { heads, unstored, type Snapshot } from "./snapshot.js";
+import { headOf, unstored, type Snapshot } from "./snapshot.js";
 
 export interface Recording extends Commit {
   revision: NonNullable<Commit["revision"]>;
@@ -16,9 +17,9 @@ export interface Recording extends Commit {
 }
 
 /** Whether a transition has changed more than the clock. */
-export function hasChanged({ run, cells, trace, audit, changedAt }: RunContext, { head }: Snapshot): boolean {
+export function hasChanged({ run, cells, trace, audit, changedAt }: RunContext, snapshot: Snapshot): boolean {
   if (cells.written.size + trace.length + audit.length > 0) return true;
-  return JSON.stringify({ ...run, engine: { ...run.engine, now: changedAt } }) !== head;
+  return patchOf(headOf(snapshot), { ...run, engine: { ...run.engine, now: changedAt } }) !== undefined;
 }
 
 /** What a change has made of the snapshot. @param packed The fields that take the place of all its cells and trace. */
@@ -27,9 +28,7 @@ export function recordOf(store: RunStore, ctx: RunContext, snapshot = unstored()
   const { run, cells, trace } = ctx;
   run.bytes += bytesWritten(ctx);
   const revision = { key: keys.run(run.id), from: snapshot.rev, to: ids.token() };
-  const head = JSON.stringify(run);
-  const isAtRest = run.status === "waiting" || run.status === "deferred";
-  const { log, set, deleted } = headChanges(codec, packed ? unstored() : snapshot, revision.to, head, isAtRest);
+  const { set, deleted, next } = headChanges(codec, packed ? unstored() : snapshot, revision.to, run);
   set.push("rev", revision.to);
   const entries = packed ? [] : trace.map((entry) => JSON.stringify(entry));
   const writes: Write[] = [];
@@ -53,10 +52,10 @@ export function recordOf(store: RunStore, ctx: RunContext, snapshot = unstored()
     entries.map((entry) => codec.encode(entry)),
   );
   const onCommitted = (): void => {
-    Object.assign(snapshot, { rev: revision.to, head, log });
+    Object.assign(snapshot, next).rev = revision.to;
     cells.written.forEach((value, name) => snapshot.cells.set(name, value));
     for (const entry of entries) snapshot.trace?.push(entry);
-    rememberLog(store, run.id, log);
+    rememberLog(store, run.id, next.log);
   };
   return { revision, writes, whole: packed && set, onCommitted };
 }
@@ -75,9 +74,9 @@ export function unchanged({ keys }: RunStore, runId: string, { rev }: Snapshot):
 
 /** Bars retries and rollbacks. It begins by removing, so that a full Redis takes it. */
 export function markingDeleted({ keys, codec, ids }: RunStore, snapshot: Snapshot): Commit {
-  const run = { ...heads.parse(snapshot.head), deleting: true };
+  const run = { ...headOf(snapshot), deleting: true as const };
   const revision = { key: keys.run(run.id), from: snapshot.rev, to: ids.token() };
-  const { set, deleted } = headChanges(codec, snapshot, revision.to, JSON.stringify(run));
+  const { set, deleted } = headChanges(codec, snapshot, revision.to, run);
   const writes: Write[] = [];
   pushInBatches(writes, "HDEL", revision.key, ["", ...deleted]);
   writes.push(["HSET", revision.key, "rev", revision.to, ...set]);

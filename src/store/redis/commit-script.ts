@@ -2,7 +2,7 @@
 import { z } from "zod";
 import { CHANGE_JOBS, pushChanges } from "../bullmq/changes.js";
 import { NOTICED, RECALL } from "../marks.js";
-import type { Commit } from "../run-store.js";
+import type { Argument, Commit } from "../run-store.js";
 import { Script } from "./scripts.js";
 
 const stamp = z.coerce.number();
@@ -18,7 +18,8 @@ export const RESTRICTED = "restricted";
 export const COMMIT = new Script(
   z.tuple([z.tuple([stamp, stamp, stamp]), z.array(z.string())]),
   `local call, ARGV = redis.call, cmsgpack.unpack(ARGV[1])
-local process, acknowledged, stamp, prefix, now, leftovers, lookAgainAt = unpack(ARGV, 1, 7)
+local shared = #ARGV - 6
+local process, acknowledged, stamp, prefix, now, leftovers, lookAgainAt = unpack(ARGV, shared)
 local function leaveOver(address) call('ZADD', leftovers, lookAgainAt, address) end
 ${CHANGE_JOBS}
 
@@ -32,12 +33,12 @@ local function commit(at, last)
   end
   if eagerQueue ~= '' and isRestricted(eagerQueue) then return '${RESTRICTED}' end
   at = at + 6
-  for _ = 1, guards + 0 do
+  for _ = 1, guards do
     local expected = at + ARGV[at] + 1
     if tostring(call(unpack(ARGV, at + 1, expected - 1))) ~= ARGV[expected] then return 'refused' end
     at = expected + 1
   end
-  for _ = 1, writes + 0 do
+  for _ = 1, writes do
     local final = at + ARGV[at]
     if ARGV[at + 1] ~= 'ZREM_UNLESS' then call(unpack(ARGV, at + 1, final))
     elseif call('EXISTS', ARGV[final]) == 0 then call('ZREM', ARGV[at + 2], ARGV[at + 3]) end
@@ -49,13 +50,13 @@ local function commit(at, last)
 end
 
 local stamps = call('ZMSCORE', KEYS[1], process, '${NOTICED}', '${RECALL}')
-local outcomes, at = {}, 8
-while ARGV[at] do
+local outcomes, at = {}, 1
+while at < shared do
   local last = at + ARGV[at]
-  local _, outcome = pcall(commit, at + 1, last)
+  local isAnswer, outcome = pcall(commit, at + 1, last)
   outcome = type(outcome) == 'table' and outcome.err or outcome
   -- The client reconnects on this one.
-  if string.find(outcome, 'READONLY ', 1, true) then return { err = outcome } end
+  if not isAnswer and string.find(outcome, 'READONLY ', 1, true) then return { err = outcome } end
   outcomes[#outcomes + 1], at = outcome, last + 1
 end
 local isBehind = (tonumber(stamps[1]) or 0) < tonumber(acknowledged)
@@ -67,23 +68,29 @@ export function eagerQueueOf({ jobs }: Commit): string {
   return jobs?.added?.find(({ lease }) => lease)?.queue ?? "";
 }
 
-export function pushCommit(args: string[], commit: Commit): void {
+/** Returns the length of its writes. Only counts are numbers, since Lua is slow to make text of one. */
+export function pushCommit(args: Argument[], commit: Commit): number {
   const { revision, guards = [], writes, jobs } = commit;
   const start = args.length;
-  args.push("", revision?.key ?? "", revision?.from ?? "", revision?.to ?? "", eagerQueueOf(commit));
-  args.push(String(guards.length), String(writes.length));
+  args.push(0, revision?.key ?? "", revision?.from ?? "", revision?.to ?? "", eagerQueueOf(commit));
+  args.push(guards.length, writes.length);
   // To Lua, nil reads "false".
-  for (const { read, expected } of guards)
-    args.push(String(read.length), ...read.map(textOf), textOf(expected ?? "false"));
+  for (const { read, expected } of guards) args.push(read.length, ...read.map(textOf), textOf(expected ?? "false"));
+  let chars = 0;
   for (const write of writes) {
-    args.push(String(write.length));
-    for (const argument of write) args.push(textOf(argument));
+    args.push(write.length);
+    for (const argument of write) {
+      const text = textOf(argument);
+      args.push(text);
+      chars += text.length;
+    }
   }
   if (jobs) pushChanges(args, jobs);
-  args[start] = String(args.length - start - 1);
+  args[start] = args.length - start - 1;
+  return chars;
 }
 
 /** As a socket would send it, or else a key with half a surrogate pair could be written and not read. */
-function textOf(argument: string | number): string {
+function textOf(argument: Argument): string {
   return typeof argument === "string" ? argument.toWellFormed() : String(argument);
 }

@@ -2,7 +2,7 @@
 import { setImmediate } from "node:timers";
 import { pack } from "msgpackr";
 import { LEFTOVER_MS } from "../job-queue.js";
-import type { Commit, Outcome, RunStore } from "../run-store.js";
+import type { Argument, Commit, CommitOutcome, RunStore } from "../run-store.js";
 import { COMMIT, eagerQueueOf, pushCommit, RESTRICTED } from "./commit-script.js";
 import type { Connection } from "./connection.js";
 import { Stamps, type Stamp } from "./stamps.js";
@@ -12,11 +12,9 @@ const MOST_COMMITS = { producer: 200, worker: 32 };
 const MOST_CHARS = 1024 * 1024;
 
 interface Batch {
-  args: string[];
+  args: Argument[];
   chars: number;
-  commits: Commit[];
-  outcomes: Promise<string[]>;
-  resolve: (outcomes: Promise<string[]>) => void;
+  requests: { commit: Commit; resolve: (outcome: CommitOutcome) => void; reject: (error: unknown) => void }[];
 }
 
 type Store = Pick<RunStore, "keys" | "ids" | "clock" | "lastLoss" | "cachedRuns" | "onLoss">;
@@ -34,42 +32,45 @@ export class Commits {
     this.stamps = new Stamps(store.ids);
   }
 
-  async make(commit: Commit): Promise<Outcome> {
-    // A full Redis takes all of a request that begins by removing.
-    const goesAlone = commit.writes[0]?.[0] !== "HSET";
-    if (goesAlone) this.flush();
-    const batch = (this.batch ??= this.begin());
-    const [at, from] = [batch.commits.push(commit) - 1, batch.args.length];
-    pushCommit(batch.args, commit);
-    for (let next = from; next < batch.args.length; next++) batch.chars += batch.args[next]?.length ?? 0;
-    if (goesAlone || at + 1 >= MOST_COMMITS[this.connection.role] || batch.chars > MOST_CHARS) this.flush();
-
-    const outcome = (await batch.outcomes)[at];
-    if (outcome === "committed" || outcome === "stale" || outcome === "refused") return outcome;
-    if (outcome !== RESTRICTED) throw this.connection.explained(new Error(outcome));
-    this.onRestricted(eagerQueueOf(commit));
-    return "stale";
+  make(commit: Commit): Promise<CommitOutcome> {
+    return new Promise((resolve, reject) => {
+      // A full Redis takes all of a request that begins by removing.
+      const goesAlone = commit.writes[0]?.[0] !== "HSET";
+      if (goesAlone) this.flush();
+      const batch = (this.batch ??= this.begin());
+      batch.chars += pushCommit(batch.args, commit);
+      const count = batch.requests.push({ commit, resolve, reject });
+      if (goesAlone || count >= MOST_COMMITS[this.connection.role] || batch.chars > MOST_CHARS) this.flush();
+    });
   }
 
   private begin(): Batch {
     setImmediate(this.flush);
-    let resolve: Batch["resolve"] = () => undefined;
-    const outcomes = new Promise<string[]>((given) => (resolve = given));
-    return { args: [], chars: 0, commits: [], outcomes, resolve };
+    return { args: [], chars: 0, requests: [] };
   }
 
   private readonly flush = (): void => {
-    this.batch?.resolve(this.send(this.batch));
+    if (!this.batch) return;
+    const { args, requests } = this.batch;
     this.batch = undefined;
+    const writes = requests.some(({ commit }) => commit.writes.some(([name]) => name !== "PUBLISH"));
+    this.send(args, writes).then(
+      (outcomes) => requests.forEach((request, at) => this.answer(request, outcomes[at])),
+      (error: unknown) => requests.forEach(({ reject }) => reject(error)),
+    );
   };
 
-  private async send({ args, commits }: Batch): Promise<string[]> {
+  private answer({ commit, resolve, reject }: Batch["requests"][number], outcome: string | undefined): void {
+    if (outcome === "committed" || outcome === "stale" || outcome === "refused") return resolve(outcome);
+    if (outcome !== RESTRICTED) return reject(this.connection.explained(new Error(outcome)));
+    this.onRestricted(eagerQueueOf(commit));
+    resolve("stale");
+  }
+
+  private async send(args: Argument[], writes: boolean): Promise<string[]> {
     const { keys, clock } = this.store;
     const now = clock.now();
-    const stamp = this.stamps.next(
-      now,
-      commits.some(({ writes }) => writes.some(([name]) => name !== "PUBLISH")),
-    );
+    const stamp = this.stamps.next(now, writes);
     // BullMQ goes by the wall clocks of its workers.
     const shared = [
       stamp.process,
@@ -80,7 +81,7 @@ export class Commits {
       keys.leftovers,
       now + LEFTOVER_MS,
     ];
-    const [stamps, outcomes] = await this.connection.run(COMMIT, keys.commits, [pack(shared.map(String).concat(args))]);
+    const [stamps, outcomes] = await this.connection.run(COMMIT, keys.commits, [pack(args.concat(shared.map(String)))]);
     await this.heed(stamp, ...stamps);
     if (outcomes.includes("committed")) this.stamps.acknowledge(stamp);
     return outcomes;

@@ -7,11 +7,12 @@ import { text } from "./scripts.js";
 
 const WAIT_MS = 2000;
 
-type Read = [name: "get" | "hget", key: string, ...field: string[]];
+type Read = [name: "mget" | "hmget", key: string, ...fields: string[]];
+type Values = (string | null)[];
 
 interface Round {
   reads: Read[];
-  replies: Promise<(string | null)[]>;
+  replies: Promise<Values[]>;
 }
 
 export class Replicas {
@@ -26,11 +27,11 @@ export class Replicas {
     private readonly keys: Keys,
   ) {}
 
-  /** A value as enough replicas have it. Null if a failover has lost it. Callers share a WAIT where they can. */
-  async read(command: Read): Promise<string | null> {
+  /** Values as enough replicas have them. Null is one that a failover has lost. Callers share a WAIT where they can. */
+  async read(command: Read): Promise<Values> {
     const round = (this.next ??= this.newRound());
     const index = round.reads.push(command) - 1;
-    return (await round.replies)[index] ?? null;
+    return (await round.replies)[index] ?? [];
   }
 
   private newRound(): Round {
@@ -44,7 +45,7 @@ export class Replicas {
   }
 
   // WAIT covers only what precedes this connection's own last write. One pipeline keeps it all on one server.
-  private async readAndWait(reads: Read[]): Promise<(string | null)[]> {
+  private async readAndWait(reads: Read[]): Promise<Values[]> {
     const connection = (this.connection ??= new Connection(this.target, "producer"));
     const replies = await connection.use(async (redis) => {
       const pipeline = redis.pipeline();
@@ -56,7 +57,7 @@ export class Replicas {
       });
     });
     const answered = z.number().parse(replies.at(-1));
-    if (answered >= this.wanted) return z.array(text).parse(replies.slice(0, reads.length));
+    if (answered >= this.wanted) return z.array(z.array(text)).parse(replies.slice(0, reads.length));
     const shortfall = `${answered} of ${this.wanted} replicas of Redis at ${connection.address} have confirmed the write`;
     throw new InvoqError(
       "unavailable",

@@ -14,7 +14,7 @@ import {
   type Finding,
   type Index,
   type Listener,
-  type Outcome,
+  type CommitOutcome,
   type Outline,
   type Page,
   type Subscriber,
@@ -80,7 +80,7 @@ export class RedisStore extends RunStore {
     return this.connection.isClosed;
   }
 
-  commit(commit: Commit): Promise<Outcome> {
+  commit(commit: Commit): Promise<CommitOutcome> {
     return this.commits.make(commit);
   }
 
@@ -133,8 +133,8 @@ export class RedisStore extends RunStore {
     this.hasReadClock = true;
   }
 
-  field(key: string, name: string): Promise<string | null> {
-    return this.connection.use((redis) => redis.hget(key, name));
+  fields(key: string, names: string[]): Promise<(string | null)[]> {
+    return this.connection.use((redis) => redis.hmget(key, ...names));
   }
 
   hash(key: string): Promise<Record<string, string>> {
@@ -216,8 +216,12 @@ export class RedisStore extends RunStore {
     return new Subscription(this, group, handle, onError, sinceMs);
   }
 
-  getReplicated(key: string, field?: string): Promise<string | null> {
-    return this.replication.read(field === undefined ? ["get", key] : ["hget", key, field]);
+  async getReplicated(key: string): Promise<string | null> {
+    return (await this.replication.read(["mget", key]))[0] ?? null;
+  }
+
+  replicatedFields(key: string, names: string[]): Promise<(string | null)[]> {
+    return this.replication.read(["hmget", key, ...names]);
   }
 
   override async open(): Promise<Finding[]> {
