@@ -7,9 +7,9 @@ import { createWorld, QUICK } from "./support/world.js";
 
 const paying = { workflows: { w: [step("look"), step("pay"), step("tell")] }, capabilities: { pay: UNDOABLE } };
 
-/** By the name of each job of the queue of steps: what BullMQ's events say of it. */
-async function eventsOf(world) {
-  const entries = (await world.redis.xrange(`${world.prefix}:q:steps:events`, "-", "+")).map(([, fields]) => fields);
+/** By the name of each job of the queue: what BullMQ's events say of it. */
+async function eventsOf(world, queue = "steps") {
+  const entries = (await world.redis.xrange(`${world.prefix}:q:${queue}:events`, "-", "+")).map(([, fields]) => fields);
   const of = (id) => entries.flatMap(([, event, , jobId]) => (jobId === id ? event : [])).join(" ");
   return Object.fromEntries(entries.flatMap(([, event, , id, , name]) => (event === "added" ? [[name, of(id)]] : [])));
 }
@@ -36,6 +36,34 @@ test("a step goes through the queue if it has a limit, or belongs to another que
   await world.worker({ queues: ["default", "deploys"] });
   await world.run("w");
   expect(await eventsOf(world)).toEqual({ look: EAGER, pay: QUEUED, tell: QUEUED });
+});
+
+const trip = ["book", "pay", "mail"];
+const undoing = {
+  workflows: { w: trip.map((name) => step(name)) },
+  capabilities: Object.fromEntries(trip.map((name) => [name, UNDOABLE])),
+};
+
+test("an undo follows the one before it at once", async () => {
+  const world = await createWorld(undoing);
+  await world.worker();
+  await world.client.runs.rollback((await world.run("w")).run_id);
+  expect(world.outside.log.slice(3)).toEqual(["undo mail", "undo pay", "undo book"]);
+  expect(await eventsOf(world, "rollbacks")).toEqual({ mail: QUEUED, pay: EAGER, book: EAGER });
+});
+
+test("when a worker is killed in an eager undo, another makes that again, and then the rest", async () => {
+  const world = await createWorld(undoing);
+  world.outside.hold("undo pay");
+  const doomed = await world.workerProcess(...QUICK);
+  const rolledBack = world.client.runs.rollback((await world.run("w")).run_id);
+  await world.outside.arrival("undo pay");
+  await doomed.kill();
+  world.outside.on("undo pay", {});
+  await world.worker({ lockDuration: "2s" });
+  await rolledBack;
+  expect(world.outside.log.slice(3)).toEqual(["undo mail", "undo pay", "undo pay", "undo book"]);
+  await until(async () => (await world.keys("q:*:run_*")).length === 0, "every job to be removed");
 });
 
 test("an agent that has been taken out of service gets no eager call", async () => {

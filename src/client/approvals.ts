@@ -180,15 +180,17 @@ export class Approvals {
 
   private async vote(id: string, ballot: Ballot): Promise<Approval> {
     const { store } = this;
-    const { runId, number } = await resolveWithin(store, id, APPROVAL);
-    const { approvers } = (await currentCatalog(store)).catalog;
+    const [{ runId, number }, { catalog }] = await Promise.all([
+      resolveWithin(store, id, APPROVAL),
+      currentCatalog(store),
+    ]);
     if (ballot.decision === "approved" && (await isInLostList(store, runId)))
       throw new InvoqError(
         "conflict",
         `approval ${id} cannot be given now, since its list has lost a race in its workflow`,
       );
     try {
-      return await update(store, runId, (ctx) => vote(ctx, number, ballot, approvers), {
+      return await update(store, runId, (ctx) => vote(ctx, number, ballot, catalog.approvers), {
         durable: true,
         along: (_, run) => ({ guards: unlessStopped(store, run) }),
       });

@@ -1,7 +1,6 @@
 import { z } from "zod";
 import { InvoqError } from "../errors.js";
 import type { Attendance } from "../language/model.js";
-import { repliesOf } from "../operations/runs/channels.js";
 import { enqueue, findEarlier } from "../operations/runs/enqueue.js";
 import type { CatalogVersion } from "../run/catalog.js";
 import { runDocument, type RunDocument } from "../run/documents/run.js";
@@ -113,7 +112,7 @@ export async function invoke(
   // With nothing published yet, the first worker checks it.
   const problem = catalogVersion.version === null ? null : problemWithRun(catalogVersion, invocation);
   if (problem === null) {
-    const { runId, created } = await enqueue(store, invocation, { replies: repliesOf(store) });
+    const { runId, created } = await enqueue(store, invocation, { mayBeAwaited: true });
     return handleOf(store, runId, created);
   }
   // What an earlier catalog accepted stays accepted.

@@ -107,7 +107,7 @@ export class Instance {
   }
 
   get openTransactions(): string[] {
-    return Array.from(this.transactions.open, ({ trail }) => trail);
+    return [...this.transactions.open].map(({ trail }) => trail);
   }
 
   private get made(): number {

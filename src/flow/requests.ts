@@ -87,7 +87,7 @@ const definition = z.object({
 });
 
 function calleeOf(given: unknown, subject: string): z.output<typeof definition> {
-  return parse(definition, typeof given === "string" ? { id: given } : given, subject);
+  return typeof given === "string" ? { id: parse(name, given, subject) } : parse(definition, given, subject);
 }
 
 /** These are the engine's own. */
@@ -122,11 +122,13 @@ function referenceTo(...path: string[]): Reference {
   return { text: path.join("."), root: "call", path };
 }
 
-export function stepRequest(capability: unknown, input: unknown = {}, options: unknown = {}): Request {
-  const { id, kind, description, requiresApproval, ...declared } = calleeOf(capability, "the capability");
+export function stepRequest(capability: unknown, input: unknown = {}, options?: unknown): Request {
+  const callee = calleeOf(capability, "the capability");
+  const { id, kind, description, requiresApproval } = callee;
   const instead = kind ? "flow.invoke" : own(INSTEAD, id);
   if (instead) throw new InvoqError("invalid_input", `'${id}' is no capability to call; use ${instead}`);
-  const { domain = declared.domain, ...given } = parse(stepOptions, options);
+  const given = options === undefined ? {} : parse(stepOptions, options);
+  const domain = given.domain ?? callee.domain;
   if (requiresApproval) Object.assign(given, { requiresApproval, waiver: undefined });
   const step = { capability: id, storeAs: id, ...(description && { purpose: description }), ...(domain && { domain }) };
   return requestOf("step", domain ? `${id} ${domain}` : id, storableObject(input, "input"), given, step);

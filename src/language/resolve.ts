@@ -1,4 +1,4 @@
-import { member, type Json } from "../util/json.js";
+import { member, setMember, type Json } from "../util/json.js";
 import type { Reference, Segment, Step, Template } from "./model.js";
 
 /** The value of a store, an input or `_recovery`; null when there is none. What it throws reaches the caller. */
@@ -21,8 +21,11 @@ export function resolveTemplate(template: Template, lookup: Lookup): Json {
         .join("");
     case "list":
       return template.items.map((item) => resolveTemplate(item, lookup));
-    case "map":
-      return Object.fromEntries(template.entries.map(([key, value]) => [key, resolveTemplate(value, lookup)]));
+    case "map": {
+      const object = {};
+      for (const [key, value] of template.entries) setMember(object, key, resolveTemplate(value, lookup));
+      return object;
+    }
   }
 }
 

@@ -1,4 +1,4 @@
-// Members of sets that stand for a fact, and that scripts read too.
+// Marks that stand for a fact, and that scripts read too.
 
 /** In `keys.commits`, which every commit reads: when a loss was last noticed. */
 export const NOTICED = "noticed";
@@ -7,3 +7,6 @@ export const RECALL = "recall";
 
 /** In `keys.granted`: nobody else is to have a slot, and no item may start an effect. */
 export const CLOSED = "closed";
+
+/** Ends the revision of a record that is small enough to be read whole. */
+export const SMALL = ".";

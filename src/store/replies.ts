@@ -2,7 +2,8 @@
 // have settled. So it need not subscribe to each, nor look whether it is too late. A closed run's record comes along.
 import { LRUCache } from "lru-cache";
 import { Stored } from "./codec.js";
-import type { RunStore, Write } from "./run-store.js";
+import type { Ids } from "./ids.js";
+import type { Keys } from "./keys.js";
 
 /** @param fields All of the record's, in pairs, if they came along. */
 export type ReplyListener = (fields?: string[]) => void;
@@ -13,13 +14,24 @@ export interface Following {
   isUnsettled: boolean;
 }
 
+interface Host {
+  keys: Keys;
+  ids: Ids;
+  listen(channel: string, listener: (message: string | null) => void): Promise<unknown>;
+}
+
 const MOST_EXPECTED = 20_000;
 /** Redis keeps a message until its listener has read it. */
 const LARGEST_ANNOUNCED = 16 * 1024;
 
 const replies = new Stored<[runId: string, ...fields: string[]]>();
 
-export function replying({ keys }: RunStore, replyTo: string, runId: string, fields: string[] = []): Write {
+export function replying(
+  keys: Keys,
+  replyTo: string,
+  runId: string,
+  fields: string[] = [],
+): ["PUBLISH", string, string] {
   const fits = fields.reduce((sum, { length }) => sum + length, 0) <= LARGEST_ANNOUNCED;
   // The fields are encoded already.
   return ["PUBLISH", keys.replies(replyTo), JSON.stringify([runId, ...(fits ? fields : [])])];
@@ -32,7 +44,7 @@ export class Replies {
   private readonly expected = new LRUCache<string, boolean>({ maxSize: MOST_EXPECTED, sizeCalculation: () => 1 });
   private readonly listeners = new Map<string, Set<ReplyListener>>();
 
-  constructor(private readonly store: Pick<RunStore, "keys" | "ids" | "listen">) {}
+  constructor(private readonly store: Host) {}
 
   /** For a run that is about to be made. Undefined until somebody has waited for one. */
   expect(runId: string): string | undefined {

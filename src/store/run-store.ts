@@ -14,6 +14,7 @@ import { Ids } from "./ids.js";
 import type { JobChanges, JobQueue } from "./job-queue.js";
 import { FORMAT, type Keys } from "./keys.js";
 import type { HeadLog, Snapshot } from "./record/snapshot.js";
+import { Replies } from "./replies.js";
 
 export type { Finding, Guard };
 
@@ -73,6 +74,12 @@ export interface Outline {
   /** The others too, if together they are no larger. */
   mostBytes: number;
 }
+
+/** The values that were asked for. Of a record whose revision is marked `SMALL`, all of its fields and its trace instead. */
+export type RecordRead = { current: string | null } & (
+  | { values: (string | null)[] }
+  | { fields: Map<string, string | undefined>; trace: string[] }
+);
 
 export interface Page {
   limit: number;
@@ -136,13 +143,9 @@ export abstract class RunStore {
   abstract increment(key: string): Promise<number>;
   /**
    * The reads of `record/`. They set the clock and `paused`, and give the current catalog version.
-   * @param known If the first field has this value, the second is left out.
+   * @param known If the record is still at this revision, the second of the fields is left out, and it is not read whole.
    */
-  abstract readFields(
-    key: string,
-    fields: string[],
-    known?: string,
-  ): Promise<{ current: string | null; values: (string | null)[] }>;
+  abstract readFields(runId: string, fields: string[], known?: string): Promise<RecordRead>;
   /** Names every field. */
   abstract readOutline(
     key: string,
@@ -217,6 +220,7 @@ export abstract class RunStore {
   readonly updating = new Mutexes();
   /** The waiters that this process is giving their slots. */
   readonly granting = new Set<string>();
+  readonly replies: Replies = new Replies(this);
   readonly coalescer = new Coalescer();
   /** The workflows that were paused when this process last heard. */
   paused: string[] = [];

@@ -19,3 +19,10 @@ export function groupBy<Item, Key>(items: Item[], keyOf: (item: Item) => Key): M
   }
   return groups;
 }
+
+/** Of names that are each followed by their value, as Redis lists a hash. */
+export function byName(pairs: (string | null)[]): Map<string, string | undefined> {
+  const values = new Map<string, string | undefined>();
+  for (let at = 0; at < pairs.length; at += 2) values.set(pairs[at] ?? "", pairs[at + 1] ?? undefined);
+  return values;
+}

@@ -12,6 +12,12 @@ export function own<T>(record: Readonly<Record<string, T>>, key: string): T | un
   return Object.hasOwn(record, key) ? record[key] : undefined;
 }
 
+/** Assigning to `__proto__` would not make a member. `Object.fromEntries` would, but is slow. */
+export function setMember(object: JsonObject, key: string, value: Json): void {
+  if (key !== "__proto__") object[key] = value;
+  else Object.defineProperty(object, key, { value, enumerable: true, writable: true, configurable: true });
+}
+
 /** The member of an object, or null: the way references read. */
 export function member(value: Json | undefined, key: string): Json {
   return isObject(value) ? (own(value, key) ?? null) : null;

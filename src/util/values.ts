@@ -1,7 +1,7 @@
 // Turns what user code returns into JSON, the same way on every path.
 import { z } from "zod";
 import { InvoqError } from "../errors.js";
-import { isObject, MAX_DEPTH, type Json, type JsonObject } from "./json.js";
+import { isObject, MAX_DEPTH, setMember, type Json, type JsonObject } from "./json.js";
 import { parse } from "./options.js";
 
 const MIB = 1024 * 1024;
@@ -67,19 +67,29 @@ export function toJson(
     if (item instanceof Date) return Number.isNaN(item.getTime()) ? refuse("an invalid Date") : item.toISOString();
     if (above.has(item)) return refuse("a cycle, which JSON cannot hold");
     if (above.size >= MAX_DEPTH) return refuse(`nested more than ${MAX_DEPTH} deep`);
-    const kind = Object.prototype.toString.call(item).slice("[object ".length, -1);
-    if (kind !== "Object" && kind !== "Array") return refuse(`a ${kind}, which JSON cannot hold`);
+    const tag = Object.prototype.toString.call(item);
+    if (tag !== "[object Object]" && tag !== "[object Array]")
+      return refuse(`a ${tag.slice("[object ".length, -1)}, which JSON cannot hold`);
 
     above.add(item);
-    const json = Array.isArray(item)
-      ? Array.from(item, (element: unknown, index) => child(index, element))
-      : Object.fromEntries(
-          Object.entries(item)
-            .filter(([, member]) => member !== undefined)
-            .map(([key, member]) => [key, child(key, member)]),
-        );
+    const json = Array.isArray(item) ? itemsOf(item) : membersOf(item);
     above.delete(item);
     return json;
+  };
+
+  const itemsOf = (list: unknown[]): Json[] => {
+    const items = [];
+    for (let index = 0; index < list.length; index++) items.push(child(index, list[index]));
+    return items;
+  };
+
+  const membersOf = (object: object): JsonObject => {
+    const members = {};
+    for (const key of Object.keys(object)) {
+      const member: unknown = Reflect.get(object, key);
+      if (member !== undefined) setMember(members, key, child(key, member));
+    }
+    return members;
   };
 
   const json = convert(value);

@@ -1,9 +1,9 @@
 // A change that moves a run on. Its commit also gives the next step to the worker that makes it, so that a step takes
-// one request. An inline step runs in the job that the worker has, and an eager step in a new job of its own.
-import { jobIdOf, needsNoJob, taskJob, type Handover } from "../operations/jobs/dispatch.js";
+// one request. An inline step runs in the job that the worker has, and an eager step or undo in a new job of its own.
+import { jobIdOf, needsNoJob, queueOf, taskJob, type Handover } from "../operations/jobs/dispatch.js";
 import { capabilityOf, type RunContext } from "../run/context.js";
 import { claim, reached } from "../run/tasks/claims.js";
-import type { WorkTask } from "../run/tasks/task.js";
+import { isExecutable, ownerOf, type UndoTask, type WorkTask } from "../run/tasks/task.js";
 import { QUEUES } from "../store/keys.js";
 import { isTracing } from "../util/tracing.js";
 import type { WorkerContext } from "./context.js";
@@ -100,11 +100,11 @@ export class Advance {
   private pickAgain(ctx: RunContext): Execution | null {
     const { lease, token } = this;
     const task = ctx.run.tasks.find(
-      (task) => task.kind === "work" && (task.eager === token || task.carrier?.id === lease.id),
+      (task) => isExecutable(task) && (task.eager === token || ownerOf(task)?.id === lease.id),
     );
-    if (task?.kind !== "work") return null;
+    if (!task) return null;
     const execution = this.prepare(ctx, task.id, token);
-    if (task.carrier) return execution && mayStartAtOnce(execution) ? execution : null;
+    if (ownerOf(task)) return execution && mayStartAtOnce(execution) ? execution : null;
     return execution && { ...execution, eager: this.taken.get(task.id) };
   }
 
@@ -114,15 +114,18 @@ export class Advance {
     for (const task of reached(ctx)) {
       const execution = this.isOnItsQueue(task) && this.prepare(ctx, task.id, token);
       if (!execution || !mayStartAtOnce(execution)) continue;
-      if (task.inline ? this.takeInline(ctx, task) : this.takeEagerly(ctx, task, execution)) return execution;
+      const isTaken =
+        task.kind === "work" && task.inline ? this.takeInline(ctx, task) : this.takeEagerly(ctx, task, execution);
+      if (isTaken) return execution;
     }
     return null;
   }
 
-  /** A step's job has one slot of its own queue. A run's job has slots apart, for any queue that the worker takes. */
-  private isOnItsQueue({ queue }: WorkTask): boolean {
+  /** A task's job has one slot of its own queue. A run's job has slots apart, for the steps of any queue that the worker takes. */
+  private isOnItsQueue(task: WorkTask | UndoTask): boolean {
     const own = this.lease.job.queue;
-    return own === QUEUES.runs ? this.worker.resources.queues.includes(queue) : own === QUEUES.steps(queue);
+    if (own !== QUEUES.runs) return own === queueOf(task);
+    return task.kind === "work" && this.worker.resources.queues.includes(task.queue);
   }
 
   private takeInline(ctx: RunContext, task: WorkTask): boolean {
@@ -133,26 +136,23 @@ export class Advance {
     return true;
   }
 
-  private takeEagerly(ctx: RunContext, task: WorkTask, execution: Execution): boolean {
-    const { eager, slots } = this.worker;
-    const { job: current, delivered } = this.lease;
+  private takeEagerly(ctx: RunContext, task: WorkTask | UndoTask, execution: Execution): boolean {
     const plan = taskJob(ctx, task);
-    const capability = capabilityOf(ctx, task);
-    const job = eager?.consumers.eager(plan, this.token);
-    if (!eager || !job) return false;
-    const isFirst = current.queue === QUEUES.runs;
-    if (
-      !(isFirst
-        ? eager.borrow(delivered, plan.queue, capability)
-        : slots.get(plan.queue)?.reassign(delivered, capability))
-    ) {
-      if (isFirst) this.lacking ??= [plan.queue, capability];
-      return false;
-    }
+    const job = plan.delayMs === 0 && this.worker.eager?.consumers.eager(plan, this.token);
+    if (!job || !this.takeSlot(plan.queue, capabilityOf(ctx, task))) return false;
     task.eager = this.token;
     plan.lease = job.lease;
     this.taken.set(task.id, (execution.eager = { task: task.id, plan, job }));
     return true;
+  }
+
+  private takeSlot(queue: string, capability: string): boolean {
+    const { eager, slots } = this.worker;
+    const { job, delivered } = this.lease;
+    if (job.queue !== QUEUES.runs) return slots.get(queue)?.reassign(delivered, capability) ?? false;
+    if (eager?.borrow(delivered, queue, capability)) return true;
+    this.lacking ??= [queue, capability];
+    return false;
   }
 }
 

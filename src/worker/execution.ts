@@ -23,6 +23,8 @@ export interface Execution {
   isInline: boolean;
   /** The paused workflow that it has to wait for. */
   pausedBy: string | undefined;
+  /** The cells that its report is likely to need. */
+  reads: string[] | undefined;
   ancestry?: Ancestry;
   /** Set if it is eager: its job, which the commit that adds its task takes for this worker. */
   eager?: { task: number; plan: JobPlan; job: ActiveJob } | undefined;

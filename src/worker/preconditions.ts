@@ -46,6 +46,7 @@ export function mayStartAtOnce({ executor, assignment, pausedBy }: Execution): b
   return (
     pausedBy === undefined &&
     executor.kind !== "unserved" &&
+    !(assignment.kind === "undo" && assignment.effect.items) &&
     (limits?.concurrency ?? limits?.rate) === undefined &&
     assignment.crashes.count < SUSPECT_AFTER
   );
@@ -94,7 +95,7 @@ export async function meetPreconditions(worker: WorkerContext, lease: Lease, exe
 }
 
 /** The last of them. Even an agent without limits may have been taken out of service. */
-export async function isAdmitted(worker: WorkerContext, { job, runId }: Lease, execution: Execution): Promise<boolean> {
+async function isAdmitted(worker: WorkerContext, { job, runId }: Lease, execution: Execution): Promise<boolean> {
   const { task, executor } = execution;
   const limits = executor.kind === "ready" && executor.limits;
   if (!limits) return true;

@@ -14,8 +14,10 @@ import { Refused, viewCached, type UpdateOptions } from "../operations/runs/upda
 import { findTask, type RunContext } from "../run/context.js";
 import { STEP_STOPPED } from "../run/for-each/for-each.js";
 import { stop } from "../run/lifecycle.js";
+import { cellsOfNextUndo } from "../run/rollback/effects.js";
 import { assignmentOf, type Assignment } from "../run/tasks/assignments.js";
 import { claim, disown, markLimited, takeOver, type Claim, type Claimed } from "../run/tasks/claims.js";
+import { isInline } from "../run/tasks/task.js";
 import { suspendTurn } from "../run/workflow-tasks.js";
 import { taskData, type ActiveJob } from "../store/job-queue.js";
 import { isTracing } from "../util/tracing.js";
@@ -27,15 +29,7 @@ import { changesNothing } from "./group-commit.js";
 import { endInterrupted, type Ending } from "./interruption.js";
 import { originOf } from "./journal.js";
 import { Lease } from "./lease.js";
-import {
-  CRASHED,
-  crashesOf,
-  isAdmitted,
-  isSuspect,
-  keepsCrashing,
-  meetPreconditions,
-  TRY_AGAIN_MS,
-} from "./preconditions.js";
+import { CRASHED, crashesOf, isSuspect, keepsCrashing, meetPreconditions, TRY_AGAIN_MS } from "./preconditions.js";
 import { SUSPECT_AFTER } from "./quarantine.js";
 import { mayRecall, recall } from "./recall.js";
 import { labelsOf } from "./telemetry/log-labels.js";
@@ -155,7 +149,8 @@ export class TaskRunner {
       assignment,
       executor,
       wasUnserved,
-      isInline: found?.kind === "work" && found.inline === true,
+      isInline: found !== undefined && isInline(found),
+      reads: found?.kind === "undo" ? cellsOfNextUndo(ctx.run, found.effect) : undefined,
       pausedBy: pausedBy(this.worker.store, ctx.run, found),
     };
   };
@@ -232,7 +227,8 @@ export class TaskRunner {
       outcome.handoff = await worker.persist((store) => keepHandoff(store, from, outcome.output));
     }
     worker.noteEnd(execution, outcome.kind, outcome.kind === "failure" ? outcome : {});
-    const options = then && this.beginAdvance({ mayGroup: execution.isInline && changesNothing(execution) });
+    const options = then ? this.beginAdvance({ mayGroup: execution.isInline && changesNothing(execution) }) : {};
+    options.reads = execution.reads;
     await worker.persist((store) => completeTask(store, runId, reportOf(execution, outcome), options));
     const reportLate = late?.then((answer) => answer && this.report(execution, answer));
     reportLate?.catch((error: unknown) => worker.warnAbout(labelsOf(assignment), error));
@@ -274,7 +270,9 @@ export class TaskRunner {
       lease.job = next.eager?.job ?? lease.job;
       lease.nextJob = undefined;
       endSpans(next.ancestry);
-      if (next.assignment.kind === "agent" && !(await isAdmitted(worker, lease, next))) return;
+      // Only these can have a precondition that `mayStartAtOnce` does not know of.
+      const { kind } = next.assignment;
+      if ((kind === "agent" || kind === "undo") && !(await meetPreconditions(worker, lease, next))) return;
       if ((await this.execute(next)) === "finished") continue;
       await (next.eager ? lease.job.release() : worker.update(this.runId, (ctx) => disown(ctx, lease.id)));
     }

@@ -51,12 +51,13 @@ describe.each(Object.keys(STORES))("the store in %s", (kind) => {
   });
 
   test("a record's fields are read by name, or as an outline that leaves out large values", async () => {
-    const { store, write, a } = await setUp();
+    const { store, write } = await setUp();
+    const a = store.keys.run("r");
     await write(
       ["HSET", a, "rev", "1", "effect:0", "e", "store:0", "large", "store:1", "x"],
       ["SET", store.keys.current, "v1"],
     );
-    expect(await store.readFields(a, ["rev", "effect:0", "other"])).toEqual({
+    expect(await store.readFields("r", ["rev", "effect:0", "other"])).toEqual({
       current: "v1",
       values: ["1", "e", null],
     });
@@ -64,6 +65,14 @@ describe.each(Object.keys(STORES))("the store in %s", (kind) => {
       Object.fromEntries((await store.readOutline(a, { tables: ["effect"], wanted: ["store:1"], mostBytes })).fields);
     expect(await outline(4)).toStrictEqual({ rev: "1", "effect:0": "e", "store:0": undefined, "store:1": "x" });
     expect([(await outline(5))["store:0"], (await outline(Infinity))["store:0"]]).toEqual(["large", "large"]);
+  });
+
+  test("a small record is read whole, with its trace, unless the reader has it", async () => {
+    const { store, write } = await setUp();
+    await write(["HSET", store.keys.run("r"), "rev", "1.", "store:0", "x"], ["RPUSH", store.keys.trace("r"), "began"]);
+    const { fields, trace } = await store.readFields("r", ["rev"], "0.");
+    expect([Object.fromEntries(fields), trace]).toEqual([{ rev: "1.", "store:0": "x" }, ["began"]]);
+    expect((await store.readFields("r", ["rev"], "1.")).values[0]).toBe("1.");
   });
 
   test("strings, sets and lists", async () => {

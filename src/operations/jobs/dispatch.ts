@@ -3,7 +3,7 @@ import { stepKeyOf } from "../../engine/machine.js";
 import { ROOT_FRAME, stepInputs } from "../../engine/state.js";
 import { capabilityOf, stepOf, type RunContext } from "../../run/context.js";
 import { wakeTimeOf } from "../../run/deadlines.js";
-import { effectInputs, effectOutputs, effects } from "../../run/rollback/effects.js";
+import { cellsOfNextUndo, cellsOfUndo } from "../../run/rollback/effects.js";
 import type { Run } from "../../run/run.js";
 import {
   hasJob,
@@ -128,7 +128,7 @@ function runJob({ run: { id, agent, engine, item, endedAt, priority = "normal" }
   return { queue: QUEUES.runs, id, name, data: { run: id, frame: ROOT_FRAME }, delayMs: 0, parent, priority };
 }
 
-function queueOf(task: Task): string {
+export function queueOf(task: Task): string {
   if (task.kind === "work" || task.kind === "workflow") return QUEUES.steps(task.queue);
   if (task.kind === "undo") return QUEUES.rollbacks(task.queue);
   if (task.kind === "fan" || task.kind === "halt") return QUEUES.forEach;
@@ -158,8 +158,7 @@ function readsOf(ctx: RunContext, task: Task): string[] | undefined {
     return at && [stepInputs.key(stepKeyOf(at))];
   }
   // Its report picks the next.
-  const next = ctx.run.undoing.queue.slice(0, 2).map((number) => effects.key(number));
-  return [...new Set([...next, ...[effects, effectInputs, effectOutputs].map((table) => table.key(task.effect))])];
+  return [...new Set([...cellsOfUndo(task.effect), ...cellsOfNextUndo(ctx.run, task.effect)])];
 }
 
 export function taskJob(ctx: RunContext, task: Task, since?: number): JobPlan {

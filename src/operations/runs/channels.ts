@@ -3,9 +3,9 @@ import type { TextChunk } from "../../run/documents/trace.js";
 import { Stored } from "../../store/codec.js";
 import { snapshotOf } from "../../store/record/read.js";
 import type { Snapshot } from "../../store/record/snapshot.js";
-import { Replies, type Following } from "../../store/replies.js";
+import type { Following } from "../../store/replies.js";
 import type { RunStore } from "../../store/run-store.js";
-import { chunks } from "../../util/arrays.js";
+import { byName } from "../../util/arrays.js";
 
 const textChunks = new Stored<TextChunk>();
 
@@ -35,22 +35,12 @@ export function followProgress(store: RunStore, runId: string, hear: () => void)
   return store.listen(store.keys.progress(runId), hear);
 }
 
-const repliesByStore = new WeakMap<RunStore, Replies>();
-
-export function repliesOf(store: RunStore): Replies {
-  const replies = repliesByStore.get(store) ?? new Replies(store);
-  repliesByStore.set(store, replies);
-  return replies;
-}
-
 /** Hears when the run ends or parks, or its rollback is over. */
 export async function followSettling(
   store: RunStore,
   runId: string,
   hear: (record?: Snapshot) => void,
 ): Promise<Following> {
-  const following = repliesOf(store).listen(runId, (fields) =>
-    hear(fields && snapshotOf(store, runId, new Map(chunks(fields, 2).map(([name = "", value]) => [name, value])))),
-  );
+  const following = store.replies.listen(runId, (fields) => hear(fields && snapshotOf(store, runId, byName(fields))));
   return following ?? { stop: await store.listen(store.keys.settled(runId), () => hear()), isUnsettled: false };
 }

@@ -9,7 +9,6 @@ import { start } from "../../run/lifecycle.js";
 import { transition } from "../../run/transition.js";
 import { readReplicatedHead } from "../../store/record/read.js";
 import { recordOf } from "../../store/record/write.js";
-import type { Replies } from "../../store/replies.js";
 import type { Commit, Guard, RunStore } from "../../store/run-store.js";
 import { asParent, isTracing, startSpan } from "../../util/tracing.js";
 import { jobsFor } from "../jobs/dispatch.js";
@@ -40,7 +39,8 @@ export interface Enqueued {
 }
 
 interface Terms {
-  replies?: Replies;
+  /** The caller may wait for its result. */
+  mayBeAwaited?: boolean;
   /** Throws `Refused` while another run of the same trigger is in progress. */
   alone?: boolean;
   /** Default: a new one. */
@@ -71,7 +71,7 @@ async function accept(store: RunStore, invocation: Invocation, terms: Terms): Pr
   const { alone, runId = store.ids.runId() } = terms;
   const ctx = newContext(store, runId, invocation, NO_CATALOG);
   // Whoever waits for a run with a deadline has to read it anyway.
-  if (terms.replies && ctx.run.deadline === null) ctx.run.replyTo = terms.replies.expect(runId);
+  if (terms.mayBeAwaited && ctx.run.deadline === null) ctx.run.replyTo = store.replies.expect(runId);
   const along = reservation(store, invocation, runId);
   if (alone) along.guards.push({ read: ["SCARD", keys.inProgress(invocation.trigger ?? "")], expected: 0 });
 

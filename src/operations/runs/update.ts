@@ -5,9 +5,9 @@ import { itemStatusOf } from "../../run/for-each/for-each.js";
 import { type Run } from "../../run/run.js";
 import { itemSemaphoreOf } from "../../run/semaphores.js";
 import { transition } from "../../run/transition.js";
-import { hasNoTrace, isDueForPacking } from "../../store/record/packing.js";
-import { readCells, readOutline, readWhole } from "../../store/record/read.js";
-import { headOf, type Snapshot } from "../../store/record/snapshot.js";
+import { isDueForPacking } from "../../store/record/packing.js";
+import { readCells, readWhole } from "../../store/record/read.js";
+import { headOf, isSmall, type Snapshot } from "../../store/record/snapshot.js";
 import { hasChanged, packedRecordOf, recordOf, unchanged, type Recording } from "../../store/record/write.js";
 import type { CachedRun, Commit, RunStore } from "../../store/run-store.js";
 import { sleep } from "../../util/timing.js";
@@ -20,8 +20,6 @@ import { beforeOf, writesOf, type Before } from "./writes.js";
 export interface UpdateOptions<Result = unknown> extends Dispatch {
   /** Cells that the change is known to need. */
   reads?: string[] | undefined;
-  /** The run is new, so its whole record is read. While that stays small, no later change has to read any of it. */
-  isNew?: boolean;
   /** Sees where the change has led, and may take the run further in the same commit. */
   advance?: (ctx: RunContext) => Promise<void> | undefined;
   /** Made in the same commit, and only if the guards hold. Otherwise the change is dropped, and `Refused` thrown. */
@@ -42,8 +40,7 @@ export class Refused extends Error {}
 
 /** After this many trips for missing cells, the whole record is cheaper. */
 const MAX_TRIPS = 4;
-/** A record up to this size is read whole once a cell is missing. Of a larger one, only the latest small cells are cached. */
-const LARGEST_CACHED_RECORD = 16 * 1024;
+/** Of a record that is not small, only the latest small cells are cached. */
 const MOST_CACHED_CELLS = 16;
 const LARGEST_CACHED_CELL = 2048;
 const FRESH_MS = 1000;
@@ -87,22 +84,18 @@ async function apply<Result>(
   cachedRuns.delete(runId);
   let snapshot = cached?.snapshot;
   let confirmed = false;
-  let [isPacked, isSmall] = [false, false];
+  let isPacked = false;
   for (let round = 0; ; round++) {
     if (!snapshot || round > 0) {
       const lacking = [...wanted].filter((key) => snapshot?.cells.get(key) === undefined);
-      const whole = isPacked || (isSmall && lacking.length > 0) || (round > MAX_TRIPS && wanted.size > MAX_TRIPS);
-      if (whole) snapshot = await readWhole(store, runId);
-      else if (options.isNew && round === 0) snapshot = await readOutline(store, runId, lacking);
-      else snapshot = await readCells(store, runId, lacking, snapshot);
+      const whole = isPacked || (round > MAX_TRIPS && wanted.size > MAX_TRIPS);
+      snapshot = await (whole ? readWhole(store, runId) : readCells(store, runId, lacking, snapshot));
       confirmed = true;
     }
     const ctx: RunContext =
       cached && round === 0 ? contextOfCached(cached, store.clock.now()) : await contextOf(store, snapshot);
     isPacked = ctx.run.packed ?? false;
-    isSmall = ctx.run.bytes <= LARGEST_CACHED_RECORD && !snapshot.log;
     if (isPacked && !snapshot.isListed) continue;
-    if (options.isNew && hasNoTrace(ctx.run, snapshot)) snapshot.trace = [];
     const before = beforeOf(ctx);
     let result;
     try {
@@ -128,7 +121,7 @@ async function apply<Result>(
       if (isStored) noteStored(ctx, record, commit);
     } else if (options.restores) isStored = await restoreJobs(store, ctx, before, snapshot);
     if (!isStored) {
-      [snapshot, isSmall] = [undefined, false];
+      snapshot = undefined;
       if (round > 2) await sleep(store.clock, store.ids.below(Math.min(round * 5, 100)));
       continue;
     }
@@ -174,7 +167,7 @@ function cache(
 ): void {
   const { cells } = snapshot;
   if (run.packed) cells.clear();
-  if (run.packed || run.bytes > LARGEST_CACHED_RECORD) {
+  if (run.packed || !isSmall(run)) {
     cells.forEach((value, key) => {
       if (cells.size > MOST_CACHED_CELLS || (value?.length ?? 0) > LARGEST_CACHED_CELL) cells.delete(key);
     });

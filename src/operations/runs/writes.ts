@@ -187,7 +187,7 @@ function announcements(store: RunStore, ctx: RunContext, before: Before, record?
   for (const entry of audit) writes.push(...auditing(store, entry, run.tags));
   if (trace.length > 0) writes.push(["PUBLISH", keys.progress(run.id), ""]);
   if (settled) writes.push(["PUBLISH", keys.settled(run.id), run.status]);
-  if (settled && run.replyTo) writes.push(replying(store, run.replyTo, run.id, record));
+  if (settled && run.replyTo) writes.push(replying(keys, run.replyTo, run.id, record));
   return writes;
 }
 

@@ -3,7 +3,7 @@ import { Table, type Cells } from "../../engine/cells.js";
 import type { Region, Trail } from "../../engine/state.js";
 import type { Json, JsonObject } from "../../util/json.js";
 import type { RunContext } from "../context.js";
-import type { Semaphore } from "../run.js";
+import type { Run, Semaphore } from "../run.js";
 import type { WorkTask } from "../tasks/task.js";
 
 export interface UndoPolicy {
@@ -143,6 +143,16 @@ export const effects = new Table<Effect, NewEffect>("effect", usualEffect);
 /** Kept apart from the log, so that looking through the log loads no payloads. */
 export const effectInputs = new Table<JsonObject>("effect-input");
 export const effectOutputs = new Table<Json>("effect-output");
+
+export function cellsOfUndo(number: number): string[] {
+  return [effects, effectInputs, effectOutputs].map((table) => table.key(number));
+}
+
+/** What the report of this effect's undo will mostly need. */
+export function cellsOfNextUndo({ undoing }: Run, number: number): string[] {
+  const next = undoing.queue.find((other) => other !== number);
+  return [effects.key(number), ...(next === undefined ? [] : cellsOfUndo(next))];
+}
 
 export function undoAttemptsOf({ rollback }: Effect): number {
   return (rollback?.attempts.length ?? 0) + (rollback?.omitted ?? 0);

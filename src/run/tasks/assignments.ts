@@ -10,7 +10,7 @@ import { blockOf } from "../blocked/blocks.js";
 import { calls, orderOf, orderToServe, type CallOrder } from "../calls/calls.js";
 import { findTask, isIdempotent, keyNumberOf, providerOf, stepOf, type RunContext } from "../context.js";
 import { checkpointIdOf, restoreDomain, restoreInput } from "../rollback/checkpoints.js";
-import { effectInputs, effectOutputs, effects, undoAttemptsOf, type Effect } from "../rollback/effects.js";
+import { cellsOfUndo, effectInputs, effectOutputs, effects, undoAttemptsOf, type Effect } from "../rollback/effects.js";
 import type { WorkTask } from "./task.js";
 import type { StricterFlag } from "./outcomes.js";
 
@@ -97,7 +97,7 @@ export function assignmentOf(ctx: RunContext, taskId: number): Assignment | null
   const { cells, run } = ctx;
   const task = findTask(ctx, taskId);
   if (task?.kind === "undo") {
-    cells.require([effects, effectInputs, effectOutputs].map((table) => table.key(task.effect)));
+    cells.require(cellsOfUndo(task.effect));
     const effect = effects.get(cells, task.effect);
     const attempt = undoAttemptsOf(effect) + 1;
     const context = {

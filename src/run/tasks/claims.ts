@@ -15,7 +15,7 @@ import {
   type NewEffect,
   type UndoPolicy,
 } from "../rollback/effects.js";
-import { isQueued, ownerOf, type WorkTask } from "./task.js";
+import { isExecutable, isInline, isQueued, ownerOf, type UndoTask, type WorkTask } from "./task.js";
 import { semaphoresAbove } from "../semaphores.js";
 import { assignmentOf, type Assignment } from "./assignments.js";
 import { settleUnknown } from "./results.js";
@@ -217,9 +217,9 @@ export function markUnserved(ctx: RunContext, taskId: number, why: string | null
 }
 
 /** The tasks that this very transition has added, inline ones first. Only those are sure to have no job yet. */
-export function reached({ run, tasksBefore }: RunContext): WorkTask[] {
-  const added = run.tasks.filter((task): task is WorkTask => task.kind === "work" && task.id > tasksBefore);
-  return added.sort((a, b) => Number(!a.inline) - Number(!b.inline));
+export function reached({ run, tasksBefore }: RunContext): (WorkTask | UndoTask)[] {
+  const added = run.tasks.filter(isExecutable).filter(({ id }) => id > tasksBefore);
+  return added.sort((a, b) => Number(isInline(b)) - Number(isInline(a)));
 }
 
 export function ownedBy({ run }: RunContext, owner: string): WorkTask[] {

@@ -65,6 +65,8 @@ interface Queued {
   queue: string;
   /** Why the last worker that took it could not run it. */
   unserved?: string;
+  /** The token of the execution for which its job was taken in the commit that added it. */
+  eager?: string;
 }
 
 /** The delivery of a job that runs an inline step: where that job is, and the token of its lock. */
@@ -81,8 +83,6 @@ export interface WorkTask extends TaskBase, Execution, Queued {
   inline?: true;
   /** The owner of an inline task, which has no job. */
   carrier?: InlineOwner;
-  /** The token of the execution for which its job was taken in the commit that added it. */
-  eager?: string;
 }
 /** An agent has accepted a call, and its result comes later. */
 export type CallbackTask = TaskBase & Execution & { kind: "callback" };
@@ -175,6 +175,15 @@ export function isSuspension(task: Task): task is BlockedTask {
 /** Whether the task waits on a queue that users name, for a worker that has their code. */
 export function isQueued(task: Task): task is WorkTask | UndoTask | WorkflowTask {
   return task.kind === "work" || task.kind === "undo" || task.kind === "workflow";
+}
+
+/** Whether an executor carries it out. */
+export function isExecutable(task: Task): task is WorkTask | UndoTask {
+  return task.kind === "work" || task.kind === "undo";
+}
+
+export function isInline(task: Task): boolean {
+  return task.kind === "work" && task.inline === true;
 }
 
 export function ownerOf(task: Task): InlineOwner | undefined {

@@ -1,6 +1,7 @@
 // One process's way to a store in memory.
 import { type Clock } from "../../util/timing.js";
 import type { Finding } from "../finding.js";
+import { SMALL } from "../marks.js";
 import {
   notices,
   RunStore,
@@ -11,6 +12,7 @@ import {
   type Listener,
   type Outline,
   type Page,
+  type RecordRead,
   type Subscriber,
 } from "../run-store.js";
 import type { Send } from "./consumers.js";
@@ -49,11 +51,14 @@ export class MemoryStore extends RunStore {
     });
   }
 
-  readFields(key: string, names: string[]): ReturnType<RunStore["readFields"]> {
-    return this.read((server) => ({
-      current: this.readSettings(),
-      values: names.map((name) => server.field(key, name)),
-    }));
+  readFields(runId: string, names: string[], known?: string): Promise<RecordRead> {
+    const [key, trace] = [this.keys.run(runId), this.keys.trace(runId)];
+    return this.read((server) => {
+      const [current, rev] = [this.readSettings(), server.field(key, "rev")];
+      if (rev === known || !rev?.endsWith(SMALL))
+        return { current, values: names.map((name) => server.field(key, name)) };
+      return { current, fields: new Map(server.keyspace.fields(key)), trace: [...server.keyspace.list(trace)] };
+    });
   }
 
   readOutline(key: string, outline: Outline): ReturnType<RunStore["readOutline"]> {

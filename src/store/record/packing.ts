@@ -2,7 +2,7 @@
 // one compressed field. What is written afterwards, as by a rollback, is stored as usual, and has the last word.
 import { deflateRawSync, inflateRawSync } from "node:zlib";
 import type { RunContext } from "../../run/context.js";
-import { isClosed, type Run } from "../../run/run.js";
+import { isClosed } from "../../run/run.js";
 import type { Codec } from "../codec.js";
 import type { RunStore } from "../run-store.js";
 import { isCell } from "./head-log.js";
@@ -31,11 +31,6 @@ export function bytesWritten({ cells, trace }: RunContext): number {
   );
   for (const value of cells.written.values()) bytes += value?.length ?? 0;
   return bytes;
-}
-
-/** Then its cells account for all that has been written. */
-export function hasNoTrace({ bytes }: Run, { cells }: Snapshot): boolean {
-  return bytes === [...cells.values()].reduce((sum, value) => sum + (value?.length ?? 0), 0);
 }
 
 export function isDueForPacking(ctx: RunContext): boolean {

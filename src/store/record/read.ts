@@ -5,7 +5,7 @@ import type { TraceEntry } from "../../engine/state.js";
 import { InvoqError } from "../../errors.js";
 import type { Run } from "../../run/run.js";
 import { Stored } from "../codec.js";
-import type { RunStore } from "../run-store.js";
+import type { RecordRead, RunStore } from "../run-store.js";
 import { advance, BASE, deltaFields, isCell, LOG, logAtBase, parseLog, PATCH } from "./head-log.js";
 import { decodeHead } from "./head-text.js";
 import { DELETED, PACKED, unpack } from "./packing.js";
@@ -37,7 +37,8 @@ export function readReplicatedHead(store: RunStore, runId: string): Promise<Run 
 }
 
 async function findHead(store: RunStore, runId: string, read: RunStore["fields"]): Promise<Run | null> {
-  const snapshot = await findCells(store, runId, [], async (key, names) => ({
+  const key = store.keys.run(runId);
+  const snapshot = await findCells(store, runId, [], async (names) => ({
     current: null,
     values: await read(key, names),
   }));
@@ -55,16 +56,10 @@ export async function readCell<Row>(
   return stored === null ? undefined : table.decode(upgradeCell(table.key(id), store.codec.decode(stored)));
 }
 
-/** The head and these cells, added to `known` if that is still the latest. */
+/** The head and these cells, added to `known` if that is still the latest. A small record is read whole. */
 export async function readCells(store: RunStore, runId: string, cells: string[], known?: Snapshot): Promise<Snapshot> {
   await store.checkFormat();
-  const snapshot = await findCells(
-    store,
-    runId,
-    cells,
-    (key, names) => store.readFields(key, names, known?.rev),
-    known,
-  );
+  const snapshot = await findCells(store, runId, cells, (names) => store.readFields(runId, names, known?.rev), known);
   if (!snapshot) throw noSuchRun(runId);
   return snapshot;
 }
@@ -73,7 +68,7 @@ async function findCells(
   store: RunStore,
   runId: string,
   cells: string[],
-  read: RunStore["readFields"],
+  read: (fields: string[]) => Promise<RecordRead>,
   known?: Snapshot,
 ): Promise<Snapshot | null> {
   const { codec, largeHeads } = store;
@@ -81,7 +76,13 @@ async function findCells(
   for (let behind = 0, wantsBase = false; ;) {
     const ofLog = log ? [LOG, ...deltaFields(log.count, behind + DELTAS_AHEAD)] : wantsBase ? [LOG, BASE] : [];
     const fields = ["rev", "head", PATCH, ...cells, ...ofLog];
-    const { current, values } = await read(store.keys.run(runId), fields);
+    const found = await read(fields);
+    if ("trace" in found) {
+      const whole = snapshotOf(store, runId, found.fields, found.current);
+      whole.trace = found.trace.map((entry) => codec.decode(entry));
+      return whole;
+    }
+    const { current, values } = found;
     const [rev, small, patched] = values;
     if (!rev) return null;
     const [mark, ...rest] = values.slice(3 + cells.length);

@@ -6,6 +6,11 @@ import { Stored } from "../codec.js";
 const heads = new Stored<Run>();
 const patches = new Stored<Patch[]>();
 
+/** Up to this size, reading and caching all of a record costs less than asking for what is missing. */
+export function isSmall({ bytes }: Run): boolean {
+  return bytes <= 16 * 1024;
+}
+
 /** A run's record at one revision: its head, and as many of its cells as have been asked for. All are decoded. */
 export interface Snapshot {
   /** Empty for a run that is not stored yet. */
@@ -22,7 +27,7 @@ export interface Snapshot {
   cells: Map<string, string | null | undefined>;
   /** `cells` names every cell that there is. */
   isListed: boolean;
-  /** The entries of its trace, if this process has written them all. */
+  /** The entries of its trace, if this process has them all. */
   trace?: string[] | undefined;
   /** The catalog version that was current when it was read, for a run that has yet to start. */
   current: string | null;

@@ -2,11 +2,12 @@
 import type { RunContext } from "../../run/context.js";
 import { chunks } from "../../util/arrays.js";
 import { patchOf } from "../../util/patch.js";
+import { SMALL } from "../marks.js";
 import type { Commit, Guard, RunStore, Write } from "../run-store.js";
 import { headChanges } from "./head-log.js";
 import { bytesWritten, DELETED, isPackable, PACKED, packedFields } from "./packing.js";
 import { rememberLog } from "./read.js";
-import { headOf, unstored, type Snapshot } from "./snapshot.js";
+import { headOf, isSmall, unstored, type Snapshot } from "./snapshot.js";
 
 export interface Recording extends Commit {
   revision: NonNullable<Commit["revision"]>;
@@ -29,6 +30,7 @@ export function recordOf(store: RunStore, ctx: RunContext, snapshot = unstored()
   run.bytes += bytesWritten(ctx);
   const revision = { key: keys.run(run.id), from: snapshot.rev, to: ids.token() };
   const { set, deleted, next } = headChanges(codec, packed ? unstored() : snapshot, revision.to, run);
+  if (isSmall(run) && !next.log) revision.to += SMALL;
   set.push("rev", revision.to);
   const entries = packed ? [] : trace.map((entry) => JSON.stringify(entry));
   const writes: Write[] = [];

@@ -1,7 +1,7 @@
 // The Lua of the store. A script's one declared key routes it; every key that it touches has the same hash tag.
 import { createHash } from "node:crypto";
 import { z } from "zod";
-import { CLOSED } from "../marks.js";
+import { CLOSED, SMALL } from "../marks.js";
 
 export class Script<Reply> {
   readonly sha: string;
@@ -21,7 +21,7 @@ local now = time[1] * 1000 + math.floor(time[2] / 1000)`;
 
 export const text = z.string().nullable();
 
-const record = z.tuple([z.number(), z.tuple([text, text]), z.array(text)]);
+const record = z.tuple([z.number(), z.tuple([text, text]), z.array(text), z.array(z.string()).optional()]);
 
 export const OUTLINE = new Script(
   record,
@@ -44,18 +44,22 @@ end
 return { now, redis.call('MGET', ARGV[1], ARGV[2]), fields }`,
 );
 
-// A reader that holds the latest revision is not sent the head again.
 export const FIELDS = new Script(
   record,
   `${NOW}
+local known, trace, settings = ARGV[3], ARGV[4], redis.call('MGET', ARGV[1], ARGV[2])
+local rev = redis.call('HGET', KEYS[1], 'rev') or ''
+if rev ~= known and string.sub(rev, -1) == '${SMALL}' then
+  return { now, settings, redis.call('HGETALL', KEYS[1]), redis.call('LRANGE', trace, 0, -1) }
+end
 local fields = {}
-for from = 4, #ARGV, 1000 do
+for from = 5, #ARGV, 1000 do
   for _, value in ipairs(redis.call('HMGET', KEYS[1], unpack(ARGV, from, math.min(from + 999, #ARGV)))) do
     fields[#fields + 1] = value
   end
 end
-if fields[1] == ARGV[3] then fields[2] = '' end
-return { now, redis.call('MGET', ARGV[1], ARGV[2]), fields }`,
+if rev == known then fields[2] = '' end
+return { now, settings, fields }`,
 );
 
 export const GET = new Script(z.tuple([z.number(), text]), `${NOW} return { now, redis.call('GET', KEYS[1]) }`);

@@ -1,6 +1,6 @@
 // The store in Redis.
 import { z } from "zod";
-import { chunks } from "../../util/arrays.js";
+import { byName } from "../../util/arrays.js";
 import { parse, passedOn } from "../../util/options.js";
 import { inRealTime, type Clock } from "../../util/timing.js";
 import { maxValueBytes } from "../../util/values.js";
@@ -17,6 +17,7 @@ import {
   type CommitOutcome,
   type Outline,
   type Page,
+  type RecordRead,
   type Subscriber,
 } from "../run-store.js";
 import { Channels } from "./channels.js";
@@ -88,9 +89,14 @@ export class RedisStore extends RunStore {
     return this.connection.use((redis) => redis.incr(key));
   }
 
-  async readFields(key: string, fields: string[], known = ""): ReturnType<RunStore["readFields"]> {
-    const { current, found } = await this.readRecord(FIELDS, key, [known, ...fields]);
-    return { current, values: found };
+  async readFields(runId: string, fields: string[], known = ""): Promise<RecordRead> {
+    const { keys } = this;
+    const { current, found, trace } = await this.readRecord(FIELDS, keys.run(runId), [
+      known,
+      keys.trace(runId),
+      ...fields,
+    ]);
+    return trace ? { current, fields: byName(found), trace } : { current, values: found };
   }
 
   async readOutline(key: string, { tables, wanted, mostBytes }: Outline): ReturnType<RunStore["readOutline"]> {
@@ -99,23 +105,23 @@ export class RedisStore extends RunStore {
       ...tables,
       ...wanted,
     ]);
-    return { current, fields: new Map(chunks(found, 2).map(([name, value]) => [name ?? "", value ?? undefined])) };
+    return { current, fields: byName(found) };
   }
 
   private async readRecord(
     script: typeof FIELDS,
     key: string,
     args: (string | number)[],
-  ): Promise<{ current: string | null; found: (string | null)[] }> {
+  ): Promise<{ current: string | null; found: (string | null)[]; trace: string[] | undefined }> {
     const askedAt = performance.now();
-    const [now, [current, paused], found] = await this.connection.run(script, key, [
+    const [now, [current, paused], found, trace] = await this.connection.run(script, key, [
       this.keys.current,
       this.keys.paused,
       ...args,
     ]);
     this.setClock(now, askedAt);
     this.setPaused(paused);
-    return { current, found };
+    return { current, found, trace };
   }
 
   async get(key: string): Promise<string | null> {

@@ -60,10 +60,8 @@ async function startIfPending(
       start(ctx, worker.resources.maxParallel);
     return ctx;
   };
-  const isNew = isNewRun(job);
   const { run, now, catalogVersion } = await worker.update(runId, change, {
-    isNew,
-    reads: isNew ? [frameInputs.key(ROOT_FRAME)] : [],
+    reads: isNewRun(job) ? [frameInputs.key(ROOT_FRAME)] : [],
     ...runner.beginAdvance({ mayGroup: worker.store.replicas === 0 }),
   });
   const before = { ...run, tasks: [...run.tasks] };
