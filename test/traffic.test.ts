@@ -58,9 +58,9 @@ test("a step neither reads nor sends a large earlier output", async () => {
   expect([Math.round(large.requests), Math.round(large.bytes / small.bytes)]).toEqual([1, 1]);
 });
 
-test("an item of a list takes under 20 requests, also where many end at once", async () => {
+test("an item of a list takes under 8 requests, also where many end at once", async () => {
   const each = { items: Array(200).fill(0), as: "item", concurrency: 50 };
-  expect((await trafficOf([invoke("item", { "x-for-each": each })], 200)).requests).toBeLessThan(20);
+  expect((await trafficOf([invoke("item", { "x-for-each": each })], 200)).requests).toBeLessThan(8);
 });
 
 test("waits for results share one connection, and once a client has waited, cost it no request", async () => {

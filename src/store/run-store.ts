@@ -2,7 +2,6 @@
 // `memory/` each provide that, and `operations/` builds the use cases on it, once for both.
 import { LRUCache } from "lru-cache";
 import { InvoqError } from "../errors.js";
-import { upgradeNotice } from "../migrations/values.js";
 import type { CatalogVersion } from "../run/catalog.js";
 import type { Notice } from "../run/documents/notices.js";
 import type { Run } from "../run/run.js";
@@ -114,8 +113,6 @@ export interface AdmissionRequest {
 export type Listener = (message: string | null) => void;
 /** `notice_id` is the same when a notice is delivered again. */
 export type DeliveredNotice = Notice & { notice_id: string };
-
-export const notices = new Stored(upgradeNotice);
 
 const names = new Stored<string[]>();
 

@@ -1,6 +1,7 @@
 // A namespace as plain Redis commands, which any version of Redis can play back. What a release stored opens in every
 // later one, so a released format's data sets are never saved again.
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { decompress } from "../../src/store/compression.js";
 import { FORMAT } from "../../src/store/keys.js";
 
 const NAMESPACE = "NAMESPACE";
@@ -41,7 +42,8 @@ export async function load({ redis, namespace }, format, dataset) {
 export async function contentsOf(world) {
   const read = async (name) => {
     const key = `${world.prefix}:${name}`;
-    return [name, JSON.stringify((await READERS[await world.redis.type(key)]?.(world.redis, key)) ?? [])];
+    const commands = (await READERS[await world.redis.type(key)]?.(world.redis, key)) ?? [];
+    return [name, JSON.stringify(name === "feed" ? commands.map((entry) => decompress(entry.at(-1))) : commands)];
   };
   return Promise.all((await world.keys()).map(read));
 }

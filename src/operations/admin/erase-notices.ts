@@ -2,7 +2,8 @@
 import type { Tags } from "../../run/run.js";
 import { QUEUES, type Keys } from "../../store/keys.js";
 import { readHead } from "../../store/record/read.js";
-import { notices, type RunStore, type Write } from "../../store/run-store.js";
+import { notices } from "../../store/notices.js";
+import { type RunStore, type Write } from "../../store/run-store.js";
 import { sleep } from "../../util/timing.js";
 import { decodeWebhookJob } from "../jobs/data.js";
 import { pagesOf } from "../runs/lists.js";

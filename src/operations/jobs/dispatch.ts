@@ -95,9 +95,8 @@ function addressOfFrame(runId: string, frame: number): JobAddress {
   return { queue: QUEUES.nested, id: `${runId}-f${frame}` };
 }
 
-/** An item's job ends by itself, a moment later. By then the next item has its own, and the list's job sleeps on. */
-export function needsNoJob({ tasks, status, item }: Run): boolean {
-  return tasks.length === 0 && status !== "pending" && !item;
+export function needsNoJob({ tasks, status }: Run): boolean {
+  return tasks.length === 0 && status !== "pending";
 }
 
 export function jobIdOf(runId: string, task: number): string {

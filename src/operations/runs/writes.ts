@@ -10,7 +10,8 @@ import { isClosed, listedStatusOf, type ListedStatus, type Run, type Slot } from
 import { isJobless, type ItemStatus, type Task } from "../../run/tasks/task.js";
 import { FORMAT, type Keys } from "../../store/keys.js";
 import { replying } from "../../store/replies.js";
-import { notices, type RunStore, type Write } from "../../store/run-store.js";
+import { notices } from "../../store/notices.js";
+import { type RunStore, type Write } from "../../store/run-store.js";
 import { auditing } from "../admin/audit.js";
 import { waitIndexes } from "../events/waits.js";
 import { releases } from "../limits/admission.js";

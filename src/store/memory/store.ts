@@ -2,8 +2,8 @@
 import { type Clock } from "../../util/timing.js";
 import type { Finding } from "../finding.js";
 import { SMALL } from "../marks.js";
+import { notices } from "../notices.js";
 import {
-  notices,
   RunStore,
   type AdmissionRequest,
   type Commit,

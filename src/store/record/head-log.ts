@@ -6,7 +6,7 @@ import type { Run } from "../../run/run.js";
 import { upTo } from "../../util/arrays.js";
 import { patchOf } from "../../util/patch.js";
 import type { Codec } from "../codec.js";
-import { encodeHead } from "./head-text.js";
+import { compress } from "../compression.js";
 import type { HeadLog, Snapshot } from "./snapshot.js";
 
 const LARGEST_PLAIN_HEAD = 4096;
@@ -60,7 +60,7 @@ function asText(codec: Codec, snapshot: Snapshot, rev: string, head: string, isA
     return { set: [LOG, `${rev} 0`, BASE, codec.encode(head)], deleted: ["head", ...changes], next };
   }
   const deleted = log ? [BASE, LOG, ...changes] : changes;
-  return { set: ["head", encodeHead(codec, head, isAtRest)], deleted, next: nextWith() };
+  return { set: ["head", codec.encode(isAtRest ? compress(head) : head)], deleted, next: nextWith() };
 }
 
 export function parseLog(stored: string): { base: string; count: number } {

@@ -5,9 +5,9 @@ import type { TraceEntry } from "../../engine/state.js";
 import { InvoqError } from "../../errors.js";
 import type { Run } from "../../run/run.js";
 import { Stored } from "../codec.js";
+import { decompress } from "../compression.js";
 import type { RecordRead, RunStore } from "../run-store.js";
 import { advance, BASE, deltaFields, isCell, LOG, logAtBase, parseLog, PATCH } from "./head-log.js";
-import { decodeHead } from "./head-text.js";
 import { DELETED, PACKED, unpack } from "./packing.js";
 import { headOf, type HeadLog, type Snapshot } from "./snapshot.js";
 
@@ -89,7 +89,7 @@ async function findCells(
     const before = log;
     if (mark) log = log ? advance(codec, log, rest) : logAtBase(codec, mark, rest[0] ?? "");
     const large = log?.rev === rev ? log : undefined;
-    const head = small ? decodeHead(codec, small) : large?.head;
+    const head = small ? decompress(codec.decode(small)) : large?.head;
     const patch = patched ? codec.decode(patched) : undefined;
     const snapshot =
       known?.rev === rev ? known : head && { rev, head, patch, log: large, cells: new Map(), isListed: false, current };
@@ -146,7 +146,7 @@ export function snapshotOf(
   const cells: Snapshot["cells"] = packed ? unpack(codec, packed).cells : new Map<string, string>();
   for (const [name, value] of fields) if (isCell(name)) cells.set(name, value && decoded(store, name, value));
   for (const [name, value] of cells) if (value === DELETED) cells.delete(name);
-  const head = log?.head ?? decodeHead(codec, small ?? "");
+  const head = log?.head ?? decompress(codec.decode(small ?? ""));
   return { rev, head, patch: patch && codec.decode(patch), log, cells, isListed: true, current };
 }
 

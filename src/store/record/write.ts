@@ -1,7 +1,6 @@
 // The commits that store a run's record: its head, its cells and its trace.
 import type { RunContext } from "../../run/context.js";
 import { chunks } from "../../util/arrays.js";
-import { patchOf } from "../../util/patch.js";
 import { SMALL } from "../marks.js";
 import type { Commit, Guard, RunStore, Write } from "../run-store.js";
 import { headChanges } from "./head-log.js";
@@ -20,7 +19,8 @@ export interface Recording extends Commit {
 /** Whether a transition has changed more than the clock. */
 export function hasChanged({ run, cells, trace, audit, changedAt }: RunContext, snapshot: Snapshot): boolean {
   if (cells.written.size + trace.length + audit.length > 0) return true;
-  return patchOf(headOf(snapshot), { ...run, engine: { ...run.engine, now: changedAt } }) !== undefined;
+  const stored = snapshot.patch === undefined ? snapshot.head : JSON.stringify(headOf(snapshot));
+  return JSON.stringify({ ...run, engine: { ...run.engine, now: changedAt } }) !== stored;
 }
 
 /** What a change has made of the snapshot. @param packed The fields that take the place of all its cells and trace. */

@@ -6,7 +6,8 @@ import { messageOf } from "../../errors.js";
 import { unlessAborted, within } from "../../util/timing.js";
 import type { Codec } from "../codec.js";
 import type { Keys } from "../keys.js";
-import { notices, type DeliveredNotice } from "../run-store.js";
+import { notices } from "../notices.js";
+import { type DeliveredNotice } from "../run-store.js";
 import { Connection } from "./connection.js";
 import { Script } from "./scripts.js";
 

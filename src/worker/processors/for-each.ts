@@ -60,9 +60,12 @@ async function join(worker: WorkerContext, job: ActiveJob, run: string, id: numb
   if (!found) return;
   const { step, resumes, stillMs } = found;
   const counts = withReused(tally, step);
-  // An item whose job has gone missing gets another from the sweep or, if it is parked, when it moves on.
-  if (!haveEnded(counts, step.created))
+  if (!haveEnded(counts, step.created)) {
+    // Mostly, all that were running ended just before the next were given their slots.
+    if (await job.waitForChildren()) return;
+    // An item whose job has gone missing gets another from the sweep or, if it is parked, when it moves on.
     return job.poll(Math.min(LOOK_AGAIN_MS + Math.floor(stillMs / 4), LONGEST_PAUSE_MS));
+  }
 
   const results = new ItemResults(counts);
   for await (const items of readItems(worker.store, [{ run, task: id, count: step.created }, ...resumes], step.created))

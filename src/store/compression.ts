@@ -1,10 +1,17 @@
-// A run that waits may do so for months, among millions, and its head is most of its record. So that is compressed.
+// A run that waits may do so for months, among millions. Its head and its notices are most of what it takes, so they
+// are compressed.
 import { deflateRawSync, inflateRawSync } from "node:zlib";
-import type { Codec } from "../codec.js";
 
-/** What such heads have in common. It is part of the stored format, and must never change. */
+/** What those have in common. It is part of the stored format, and must never change. */
 const dictionary = Buffer.from(
   [
+    '{"type":"run.parked","run_id":"run_","id":null,"workflow":"","tags":{},"agent_id":null,"parent":null,',
+    '"status":"waiting","priority":"normal","error":null,"unapproved":0,"requested_by":null,"retry_of":null,',
+    '"retried_by":null,"created_at":"Z","ended_at":null}{"type":"approval.requested","run_id":"run_",',
+    '"approval":{"approval_id":"apr_","run_id":"run_","caller_id":null,"tags":{},"path":[""],"step":"","capability":"",',
+    `"purpose":"","shown":[{"}],"sources":["the step's inputs"],"inputs":{"},"input_sources":{"":"the workflow's text"},`,
+    '"editable":[],"edited":null,"rationale":null,"digest":"","status":"pending","min_approvers":1,"role":null,',
+    '"requested_by":null,"forbid_self":false,"votes":[],"supersedes":null,"changes":[],"created_at":"Z","expires_at":null}}',
     '{"format":3,"id":"run_","key":null,"tags":{},"agent":null,"trigger":null,"requestedBy":null,"attendance":null,',
     '"rollbackOnFail":false,"version":"","status":"waiting","parked":true,"error":null,"createdAt":,"notBefore":,',
     '"deadline":null,"startedAt":,"endedAt":null,"engine":{"attend":[],"runId":"run_","workflow":"","attendance":"auto",',
@@ -22,12 +29,15 @@ const dictionary = Buffer.from(
 );
 const ZLIB = { dictionary, windowBits: 13, memLevel: 5, chunkSize: 2048 };
 
-export function encodeHead(codec: Codec, head: string, isAtRest: boolean): string {
-  return codec.encode(isAtRest ? deflateRawSync(head, ZLIB).toString("base64") : head);
+/** More would hold up the worker. */
+const LONGEST = 16 * 1024;
+
+/** For the JSON of an object. */
+export function compress(json: string): string {
+  return json.length > LONGEST ? json : deflateRawSync(json, ZLIB).toString("base64");
 }
 
-/** No base64 has a brace. */
-export function decodeHead(codec: Codec, stored: string): string {
-  const text = codec.decode(stored);
+/** Also takes what is not compressed. No base64 has a brace. */
+export function decompress(text: string): string {
   return text.startsWith("{") ? text : inflateRawSync(Buffer.from(text, "base64"), ZLIB).toString();
 }

@@ -1,0 +1,17 @@
+import { upgradeNotice } from "../migrations/values.js";
+import type { Notice } from "../run/documents/notices.js";
+import { Stored, type Codec } from "./codec.js";
+import { compress, decompress } from "./compression.js";
+
+class StoredNotices extends Stored<Notice> {
+  override encode({ codec }: { codec: Codec }, notice: Notice): string {
+    const json = JSON.stringify(notice);
+    return codec.encode(notice.type === "approval.requested" || notice.type === "run.parked" ? compress(json) : json);
+  }
+
+  override decode({ codec }: { codec: Codec }, stored: string): Notice {
+    return this.parse(decompress(codec.decode(stored)));
+  }
+}
+
+export const notices = new StoredNotices(upgradeNotice);
