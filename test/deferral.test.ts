@@ -184,3 +184,52 @@ test("a rollback to a checkpoint that ran ahead spares the deferred step before 
     ["book", "pay", "check", "undo pay", "pay", "check"],
   ]);
 });
+
+describe("an effect that ran out of order, and that a rollback has undone, is made again", () => {
+  const mark = step("checkpoint", { input: { scope: "*" } });
+  const ahead = (name, members?) => step(name, { after_deferral: "run", ...members });
+  const check = (read, goto_step) =>
+    step("check", { input: { read }, ...onError("rollback", { goto_step, max_loops: 1 }) });
+  const redone = [mark, deferred("book"), check("${book}", "book")];
+
+  async function logOf(workflows, mail = UNDOABLE) {
+    const world = await createWorld({ workflows, capabilities: { book: UNDOABLE, pay: UNDOABLE, mail } });
+    world.outside.on("check", ({ response }) =>
+      world.outside.all("check").length > 1 ? {} : void response.writeHead(500).end(),
+    );
+    await world.worker();
+    let run = await world.run("w");
+    while (run.status === "deferred") run = await world.approve().then(() => world.settled(run));
+    return [run.status, world.outside.log.join(", ")];
+  }
+
+  test("with what reads it", async () => {
+    const w = [...redone, ahead("mail"), step("look", { input: { mail: "${mail}" } })];
+    expect(await logOf({ w })).toEqual([
+      "completed",
+      "mail, look, book, check, undo book, undo mail, mail, look, book, check",
+    ]);
+  });
+
+  test("from above the nested run that rolls back", async () => {
+    expect(await logOf({ w: [invoke("inner"), ahead("mail")], inner: redone })).toEqual([
+      "completed",
+      "mail, book, check, undo book, undo mail, mail, book, check",
+    ]);
+  });
+
+  test("from before the checkpoint", async () => {
+    const w = [deferred("book"), mark, ahead("mail"), step("pay"), check("${pay}", "mail")];
+    expect(await logOf({ w })).toEqual([
+      "completed",
+      "mail, book, pay, check, undo pay, undo book, undo mail, mail, book, pay, check",
+    ]);
+  });
+
+  test("but not if it has no undo", async () => {
+    expect(await logOf({ w: [...redone, ahead("mail")] }, { mutation: true })).toEqual([
+      "completed",
+      "mail, book, check, undo book, book, check",
+    ]);
+  });
+});

@@ -4,7 +4,8 @@ import { absenceInContext } from "./absent.js";
 import { deferralsOf, restoreDeferral, supersede, supersedeOrphans } from "./deferral.js";
 import { abandon } from "./frames.js";
 import { rememberLoop } from "./loop-state.js";
-import type { At } from "./machine.js";
+import type { At, Machine } from "./machine.js";
+import { mayAct } from "./program.js";
 import { failFrame } from "./recovery.js";
 import { forgetPasses } from "./restart.js";
 import { resolveObject } from "./scope.js";
@@ -51,6 +52,22 @@ export function loop(at: At, { target, inject }: Extract<Recovery, { kind: "loop
   if (frame.resumed || staysInGroup) return addToWork(frame, [...again, ...stopped.map(({ step }) => step)]);
   frame.work = [];
   frame.cursor = target;
+}
+
+/** Those of the steps that have ended, and the later ones that read them and change nothing. For a resumed frame. */
+export function runAgain({ cells, program }: Machine, frame: Frame, steps: Step[]): void {
+  const hasOutput = ({ index }: Step): boolean => cells.has(stores.key(stepKey(frame.id, index)));
+  const ended = steps.filter(hasOutput);
+  if (ended.length === 0) return;
+  const changed = new Set(ended.map(({ storeAs }) => storeAs));
+  const readers = program.get(frame.workflow).workflow.steps.filter((step) => {
+    const onlyReads = !mayAct(step) && !step.mutation && !step.wait && step.capability !== "invoke" && !step.handler;
+    return onlyReads && step.reads.some((root) => changed.has(root)) && hasOutput(step) && changed.add(step.storeAs);
+  });
+  addToWork(
+    frame,
+    [...ended, ...readers].map(({ index }) => index),
+  );
 }
 
 /**

@@ -3,18 +3,22 @@ import { answer } from "../../engine/answer.js";
 import { Table } from "../../engine/cells.js";
 import { stopSiblings } from "../../engine/frames.js";
 import { inputsOf, type At } from "../../engine/machine.js";
+import { routeOf } from "../../engine/routes.js";
 import type { Trail } from "../../engine/state.js";
 import { isObject, member, type Json, type JsonObject } from "../../util/json.js";
 import { providerOf, type RunContext } from "../context.js";
 import { alert } from "../inbox.js";
 import { addWork } from "../tasks/work.js";
 import { effects, nameOf, noteEffect, standingIn, type Effect } from "./effects.js";
+import { redoOutOfOrder } from "./redo.js";
 import { setRollback, undoFirst } from "./undo.js";
 
 interface Mark {
   /** How many effects the log held. */
   effects: number;
   lane: Trail;
+  /** That of the step which took it. */
+  route?: string;
   domain: string | null;
   /** The output of the handler that took it, if one did. */
   snapshot: JsonObject | null;
@@ -38,7 +42,13 @@ export function takeCheckpoint(ctx: RunContext, at: At): void {
 export function markCheckpoint(ctx: RunContext, at: At, snapshot: JsonObject | null): void {
   const named = member(snapshot, "checkpoint_id");
   const id = typeof named === "string" ? named : checkpointIdOf(ctx, at);
-  marks.set(ctx.cells, id, { effects: ctx.run.counts.effects, lane: at.pass.lane, domain: at.step.domain, snapshot });
+  marks.set(ctx.cells, id, {
+    effects: ctx.run.counts.effects,
+    lane: at.pass.lane,
+    route: routeOf(at),
+    domain: at.step.domain,
+    snapshot,
+  });
   if (at.pass.pending?.kind === "CreateCheckpoint") return answer(at, { kind: "Checkpoint", checkpointId: id });
   const value = { evidence_anchors: [], ...snapshot, checkpoint_id: id };
   answer(at, { kind: "Output", value });
@@ -133,6 +143,7 @@ export function finishRollback(ctx: RunContext, at: At, report: JsonObject | nul
       noteEffect(ctx, effect, "undo_finished", { status: "restored" });
     } else unrestored.push({ item: nameOf(effect), reason: "not_captured" });
   }
+  if (mark) redoOutOfOrder(at, effects.range(ctx.cells, mark.effects, ctx.run.counts.effects), mark.route ?? "");
   if (at.pass.pending?.kind === "Rollback") {
     return answer(at, { kind: "RolledBack", notCovered: [...notCovered, ...unrestored] });
   }
