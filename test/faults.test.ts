@@ -348,3 +348,19 @@ test("a step whose job throws inside invoq backs off, raises one alert, and goes
   await world.redis.hset(record, "bound:0.0", inputs);
   expect((await world.result(run)).status).toBe("completed");
 });
+
+test("people are told of a run whose record is damaged", async () => {
+  const world = await createWorld({
+    workflows: { w: [gated("pay"), step("deploy")] },
+    capabilities: { deploy: { queue: "deploys" } },
+  });
+  const first = await world.worker();
+  const { run_id } = await world.client.invoke("w");
+  await world.approve();
+  await until(async () => (await world.queue("steps.deploys").count()) === 1);
+  await first.close();
+  await world.redis.hset(`${world.prefix}:run:${run_id}`, "approval:0", "{broken");
+  await world.worker({ queues: ["deploys"] });
+  const { message } = await until(async () => (await world.client.inbox.list())[0]);
+  expect(message).toContain("error inside invoq");
+});

@@ -125,7 +125,7 @@ export class Table<T extends Written, Written = T> {
     return this.completed(row);
   }
 
-  /** A cheaper `update`, for changes that are made once and remove nothing. Of two members with one name, JSON takes the last. */
+  /** A cheaper `update` that sets one member or more, and leaves their old values in the text. JSON takes the last. */
   append(cells: Cells, id: Id, changes: Partial<T>): void {
     cells.written.set(this.key(id), `${this.textOf(cells, id).slice(0, -1)},${JSON.stringify(changes).slice(1)}`);
   }

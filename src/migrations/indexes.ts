@@ -1,10 +1,9 @@
 // The migration from formats 1 and 2: it puts each run in today's indexes, and changes no record.
 // Format 2 added the indexes of tags, reasons, requesters and items, and format 3 those by the time of a run's end.
-import { unlessGone } from "../errors.js";
 import { byStatus, indexing, removing } from "../operations/runs/indexes.js";
 import { LISTED_STATUSES, type Run } from "../run/run.js";
 import { FORMAT, type Keys } from "../store/keys.js";
-import { readCells } from "../store/record/read.js";
+import { findHead } from "../store/record/read.js";
 import { headOf } from "../store/record/snapshot.js";
 import { unchanged } from "../store/record/write.js";
 import type { RunStore, Write } from "../store/run-store.js";
@@ -55,7 +54,7 @@ async function reindexAfter(store: RunStore, after: string): Promise<Write> {
 
 async function reindexRun(store: RunStore, id: string): Promise<void> {
   const { keys } = store;
-  const snapshot = await unlessGone(readCells(store, id, []));
+  const snapshot = await findHead(store, id);
   if (!snapshot) return;
   const run = headOf(snapshot);
   const outcome = await store.commit({

@@ -197,8 +197,8 @@ export class TaskRunner {
     if (executor.kind !== "ready") return this.report(execution, executor, "advance");
 
     lease.acts = executor.claim !== null || assignment.kind === "undo";
-    const isClaimed = execution.claimed !== undefined && worker.store.replicas === 0;
-    if (executor.claim && !isClaimed) execution.claimed = await this.claim(execution, executor.claim);
+    const isDecided = execution.claimed !== undefined && worker.store.replicas === 0;
+    if (executor.claim && !isDecided) execution.claimed = await this.claim(execution, executor.claim);
     if (execution.claimed === null) {
       const { limits } = executor;
       if (limits) await worker.persist((store) => withdrawAdmission(store, limits));

@@ -3,7 +3,7 @@ import { Cells } from "../../engine/cells.js";
 import { NO_CATALOG } from "../../run/catalog.js";
 import { RunContext } from "../../run/context.js";
 import { alert } from "../../run/inbox.js";
-import { readCells } from "../../store/record/read.js";
+import { findHead } from "../../store/record/read.js";
 import { headOf } from "../../store/record/snapshot.js";
 import { recordOf } from "../../store/record/write.js";
 import type { RunStore } from "../../store/run-store.js";
@@ -17,7 +17,8 @@ export async function alertOfFault(
   why: string,
 ): Promise<void> {
   const { clock } = store;
-  const snapshot = await readCells(store, runId, []);
+  const snapshot = await findHead(store, runId);
+  if (!snapshot) return;
   const run = headOf(snapshot);
   if (run.faulted === (task ?? 0)) return;
   run.faulted = task ?? 0;

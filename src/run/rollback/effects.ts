@@ -101,7 +101,7 @@ export interface Effect {
   told: boolean;
 }
 
-/** A step writes its effect twice, so it leaves out the members that are as usual. */
+/** A step writes its effect twice, so it leaves out the members that are as usual. Their values are part of the format. */
 type Usual = Pick<
   Effect,
   | "domain"

@@ -77,7 +77,9 @@ end
 local function isChildless(key) return call('EXISTS', key .. ':dependencies') == 0 end
 
 local function letGo(queue, id, lock, token)
-  return token ~= '' and call('GET', lock) == token and call('LREM', queue .. ':active', '-1', id)
+  local isOwn = token ~= '' and call('GET', lock) == token
+  if isOwn then call('LREM', queue .. ':active', '-1', id) end
+  return isOwn
 end
 
 local function putBack(queue, id)
@@ -92,7 +94,10 @@ local function remove(name, id, token)
   local key = queue .. ':' .. id
   local lock = key .. ':lock'
   local isOwn = letGo(queue, id, lock, token)
-  if not isChildless(key) then return isOwn and putBack(queue, id) end
+  if not isChildless(key) then
+    if isOwn then putBack(queue, id) end
+    return
+  end
   if not isOwn and call('EXISTS', lock) == 1 then return leaveOver(name .. '/' .. id) end
   local parentKey = call('HGET', key, 'parentKey')
   if call('DEL', key, lock, key .. ':processed', key .. ':logs') == 0 then return end

@@ -39,8 +39,8 @@ export function headChanges(codec: Codec, snapshot: Snapshot, rev: string, run: 
 function asPatch(codec: Codec, { head, log, written }: Snapshot, run: Run): HeadChanges | undefined {
   if (!written || log) return undefined;
   const changes = patchOf((written.head ??= JSON.parse(head)), run) ?? [];
-  const patch = Array.isArray(changes) ? JSON.stringify(changes) : head;
-  if (patch.length > head.length / 2) return undefined;
+  const patch = Array.isArray(changes) && JSON.stringify(changes);
+  if (!patch || patch.length > head.length / 2) return undefined;
   return { set: [PATCH, codec.encode(patch)], deleted: [], next: { head, patch, log, written } };
 }
 

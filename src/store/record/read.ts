@@ -27,22 +27,25 @@ function noSuchRun(runId: string): InvoqError {
 }
 
 /** Null when there is no such run. */
-export function readHead(store: RunStore, runId: string): Promise<Run | null> {
-  return findHead(store, runId, (key, names) => store.fields(key, names));
+export async function readHead(store: RunStore, runId: string): Promise<Run | null> {
+  const snapshot = await findHead(store, runId);
+  return snapshot && headOf(snapshot);
 }
 
 /** Null if a failover has lost the run. */
-export function readReplicatedHead(store: RunStore, runId: string): Promise<Run | null> {
-  return findHead(store, runId, (key, names) => store.replicatedFields(key, names));
+export async function readReplicatedHead(store: RunStore, runId: string): Promise<Run | null> {
+  const snapshot = await findHead(store, runId, (key, names) => store.replicatedFields(key, names));
+  return snapshot && headOf(snapshot);
 }
 
-async function findHead(store: RunStore, runId: string, read: RunStore["fields"]): Promise<Run | null> {
+/** It decodes no cell, so a damaged one cannot stop it. */
+export function findHead(
+  store: RunStore,
+  runId: string,
+  read: RunStore["fields"] = (key, names) => store.fields(key, names),
+): Promise<Snapshot | null> {
   const key = store.keys.run(runId);
-  const snapshot = await findCells(store, runId, [], async (names) => ({
-    current: null,
-    values: await read(key, names),
-  }));
-  return snapshot && headOf(snapshot);
+  return findCells(store, runId, [], async (names) => ({ current: null, values: await read(key, names) }));
 }
 
 /** Of a table that packing leaves apart. */

@@ -30,6 +30,7 @@ export function recordOf(store: RunStore, ctx: RunContext, snapshot = unstored()
   run.bytes += bytesWritten(ctx);
   const revision = { key: keys.run(run.id), from: snapshot.rev, to: ids.token() };
   const { set, deleted, next } = headChanges(codec, packed ? unstored() : snapshot, revision.to, run);
+  // A log has named the revision already, and is too large anyway.
   if (isSmall(run) && !next.log) revision.to += SMALL;
   set.push("rev", revision.to);
   const entries = packed ? [] : trace.map((entry) => JSON.stringify(entry));
@@ -54,7 +55,7 @@ export function recordOf(store: RunStore, ctx: RunContext, snapshot = unstored()
     entries.map((entry) => codec.encode(entry)),
   );
   const onCommitted = (): void => {
-    Object.assign(snapshot, next).rev = revision.to;
+    Object.assign(snapshot, next, { rev: revision.to });
     cells.written.forEach((value, name) => snapshot.cells.set(name, value));
     for (const entry of entries) snapshot.trace?.push(entry);
     rememberLog(store, run.id, next.log);

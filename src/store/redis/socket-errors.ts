@@ -1,7 +1,7 @@
 import type { Socket } from "node:net";
 import { AbstractConnector } from "ioredis";
 
-const sockets = new WeakMap<AbstractConnector, Socket>();
+const sockets = new WeakMap<AbstractConnector, Socket | null | undefined>();
 
 /**
  * ioredis listens for a socket's first error only. A failed TLS handshake can raise a second, which would end the
@@ -10,11 +10,11 @@ const sockets = new WeakMap<AbstractConnector, Socket>();
 export function ignoreLaterSocketErrors(): void {
   Object.defineProperty(AbstractConnector.prototype, "stream", {
     configurable: true,
-    get(this: AbstractConnector): Socket | undefined {
+    get(this: AbstractConnector): Socket | null | undefined {
       return sockets.get(this);
     },
-    set(this: AbstractConnector, socket: Socket) {
-      socket.on("error", () => undefined);
+    set(this: AbstractConnector, socket: Socket | null | undefined) {
+      socket?.on("error", () => undefined);
       sockets.set(this, socket);
     },
   });

@@ -29,6 +29,8 @@ import type { WorkerContext } from "../context.js";
 import { ancestryOf, endSpans } from "../telemetry/spans.js";
 
 const LOOK_AGAIN_MS = 250;
+/** No item can wake a job that pauses, so the list ends up to this much later than its last item. */
+const FIRST_PAUSE_MS = 10;
 const LONGEST_PAUSE_MS = 30_000;
 
 export async function processForEach(worker: WorkerContext, job: ActiveJob): Promise<void> {
@@ -64,7 +66,7 @@ async function join(worker: WorkerContext, job: ActiveJob, run: string, id: numb
     // Mostly, all that were running ended just before the next were given their slots.
     if (await job.waitForChildren()) return;
     // An item whose job has gone missing gets another from the sweep or, if it is parked, when it moves on.
-    return job.poll(Math.min(LOOK_AGAIN_MS + Math.floor(stillMs / 4), LONGEST_PAUSE_MS));
+    return job.poll(Math.min(FIRST_PAUSE_MS + Math.floor(stillMs / 4), LONGEST_PAUSE_MS));
   }
 
   const results = new ItemResults(counts);

@@ -5,10 +5,8 @@ import { publishCatalog } from "../../operations/admin/catalogs.js";
 import { pausedBy, waitOutPause } from "../../operations/admin/pauses.js";
 import { delayUntil } from "../../operations/jobs/dispatch.js";
 import { repair } from "../../operations/jobs/repair.js";
-import { viewCached } from "../../operations/runs/update.js";
 import type { RunContext } from "../../run/context.js";
 import { start } from "../../run/lifecycle.js";
-import { isClosed } from "../../run/run.js";
 import { ownerOf, type Task } from "../../run/tasks/task.js";
 import { frameData, type ActiveJob } from "../../store/job-queue.js";
 import { sleep } from "../../util/timing.js";
@@ -22,8 +20,6 @@ export async function processRun(worker: WorkerContext, job: ActiveJob): Promise
     frame === ROOT_FRAME || (!ownerOf(task) && task.frames.some(({ id }) => id === frame));
 
   for (let round = 0; ; round++) {
-    const known = viewCached(store, runId);
-    if (known && isClosed(known.run)) return void store.cachedRuns.delete(runId);
     const runner = new TaskRunner(worker, job, runId, null);
     const { run, now, catalogVersion } = await startIfPending(worker, runner).finally(() => runner.end());
     if (job.isLetGo) return;
