@@ -38,12 +38,14 @@ export async function load({ redis, namespace }, format, dataset) {
   for (const line of text.replaceAll(NAMESPACE, namespace).trim().split("\n")) await redis.call(...JSON.parse(line));
 }
 
+const readable = (notice) => (/^[\w+/=]+$/.test(notice) ? decompress(notice) : notice);
+
 /** Each key of the namespace, and as text its name and all that it holds. */
 export async function contentsOf(world) {
   const read = async (name) => {
     const key = `${world.prefix}:${name}`;
     const commands = (await READERS[await world.redis.type(key)]?.(world.redis, key)) ?? [];
-    return [name, JSON.stringify(name === "feed" ? commands.map((entry) => decompress(entry.at(-1))) : commands)];
+    return [name, JSON.stringify(name === "feed" ? commands.map((entry) => readable(entry.at(-1))) : commands)];
   };
   return Promise.all((await world.keys()).map(read));
 }
