@@ -59,8 +59,13 @@ export async function grantSlots(store: RunStore, update: Update, semaphore: str
     await store.commit({ writes: [["LREM", store.keys.waiters(semaphore), 1, member]] });
     await grantSlots(store, update, semaphore);
   };
-  const due = await store.waitersDue(semaphore);
-  await Promise.all(due.filter((member) => !store.granting.has(member)).map(tell));
+  let telling: Promise<unknown> | undefined;
+  // Only the reading is shared, since telling may lead back here.
+  await store.coalescer.run(`grant ${semaphore}`, async () => {
+    const due = await store.waitersDue(semaphore);
+    telling = Promise.all(due.filter((member) => !store.granting.has(member)).map(tell));
+  });
+  await telling;
 }
 
 export async function runsWithSlots(store: RunStore, semaphore: string): Promise<string[]> {
