@@ -193,3 +193,20 @@ test("the audit log holds a value once, trim bounds it, and doctor gives its siz
   ]);
   expect(await megabytes()).toBeLessThan(0.1);
 });
+
+test("a list and its retry, which have the same tags, are erased together", async () => {
+  const each = { items: [1, 2, 3], as: "n", on_error: "continue" };
+  const workflows = {
+    w: [invoke("item", { "x-for-each": each })],
+    item: { inputs: ["n"], steps: [step("check", { input: { n: "${n}" } })] },
+  };
+  const world = await createWorld({ workflows });
+  world.outside.on("check", ({ response }) => void response.writeHead(500).end());
+  await world.worker();
+  const tags = { customer: "ada" };
+  const first = await world.run("w", {}, { id: "order-1", tags });
+  world.outside.on("check", {});
+  await (await world.client.runs.retry(first.run_id)).result();
+  expect(await world.client.runs.erase({ tags })).toEqual({ matched: 2, done: 2, refused: [] });
+  expect(await world.keys("run:*")).toEqual([]);
+});

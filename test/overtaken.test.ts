@@ -124,3 +124,17 @@ test("an erasure takes the retry of a run that is retried and expires meanwhile"
   );
   expect(await kit.runs.list()).toEqual([]);
 });
+
+test("a list that stops on an error fails, though its last item has failed since it noted its counts", async () => {
+  const { store, result } = await payments("pay 1");
+  // `syncCounts` reads a score and then the counts. It never gets to see the failure.
+  let isSyncing = false;
+  const [score, hash] = [store.score.bind(store), store.hash.bind(store)];
+  store.score = (key, member) => score(key, member).finally(() => (isSyncing ||= key === store.keys.changedCounts));
+  store.hash = async (key) => {
+    const isEarly = isSyncing;
+    isSyncing = false;
+    return { ...(await hash(key)), ...(isEarly && { failed: "0" }) };
+  };
+  expect((await result()).status).toBe("failed");
+});

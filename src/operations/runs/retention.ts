@@ -78,7 +78,9 @@ async function remove(store: RunStore, snapshot: Snapshot, ctx: RunContext, alon
     ...along,
   ];
   const record = deletion(store, run.id, snapshot);
-  return (await store.commit({ ...record, writes: [...record.writes, ...writes] })) === "committed";
+  const outcome = await store.commit({ ...record, writes: [...record.writes, ...writes] });
+  // Somebody else may have deleted it meanwhile.
+  return outcome === "committed" || (await readHead(store, run.id)) === null;
 }
 
 /** The caller's id goes with the run that it stands for. A time in the past deletes it. */

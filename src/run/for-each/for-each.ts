@@ -236,7 +236,8 @@ export function finishForEach(ctx: RunContext, taskId: number, { counts, items, 
   if (!at) return;
 
   const { workflow } = callOfStep(at);
-  if (list.stopping && firstFailure) {
+  // The item may have failed since the list last noted its counts.
+  if (firstFailure && (list.stopping || at.step.forEach?.onError === "stop")) {
     const { index, runId, error } = firstFailure;
     const message = `invoked workflow '${workflow}' failed with ${error.code}: ${error.message} (item ${index}, ${runId})`;
     answer(at, { kind: "Error", code: "R402", message, cause: error });
