@@ -20,6 +20,8 @@ export interface Failure extends Fault {
   storeAs: string | null;
   /** What a call goes by in a route, in place of its name. */
   key?: string;
+  /** The trail of the transaction whose error the function has ended with. */
+  transaction?: string | undefined;
 }
 
 export const TOO_SLOW = "it did not finish before its timeout";

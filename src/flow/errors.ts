@@ -45,6 +45,12 @@ export function failureFor(error: unknown, workflow: string, thrown: unknown[] =
   return { code: "R402", message, reason, workflow, step: null, storeAs: null, ...origin };
 }
 
+/** Whether the error is that one, gives it as its cause, or quotes its message. */
+export function comesOf(error: unknown, source: unknown): boolean {
+  if (error === source || (error instanceof Error && error.cause === source)) return true;
+  return messageOf(source) !== "" && messageOf(error).includes(messageOf(source));
+}
+
 const LOST_RACE = "lost_race";
 
 /** What the calls of a branch throw once it has lost. */

@@ -12,7 +12,7 @@ import type { Json, JsonObject } from "../util/json.js";
 import { FlowError, type Flow } from "../workflows.js";
 import { defaultsIn, restoreDefaults } from "./defaults.js";
 import { defect, isDefect } from "./defects.js";
-import { errorFor, isOfLostRace, lostRace } from "./errors.js";
+import { comesOf, errorFor, isOfLostRace, lostRace } from "./errors.js";
 import { moveAlone, type OnRace } from "./moves.js";
 import { Pending, refusal } from "./pending.js";
 import { Races, type Racing } from "./races.js";
@@ -116,6 +116,11 @@ export class Instance {
 
   get thrown(): unknown[] {
     return [...this.rejected.values()];
+  }
+
+  /** The trail of the transaction that the error comes of, if any. */
+  transactionOf(error: unknown): string | undefined {
+    return [...this.transactions.thrown].findLast(({ failure }) => failure && comesOf(error, failure.error))?.trail;
   }
 
   /** The errors that nothing has awaited. */

@@ -75,8 +75,11 @@ export async function endTurn(instance: Instance, frame: CodeFrame): Promise<Tur
     defaults: instance.origin.defaults,
     races: racesOf(instance),
   };
-  const failed = (error: unknown): Turn | Defect =>
-    isDefect(error) ? { error } : { ...turn, ending: { failure: failureFor(error, frame.workflow, instance.thrown) } };
+  const failed = (error: unknown): Turn | Defect => {
+    if (isDefect(error)) return { error };
+    const failure = failureFor(error, frame.workflow, instance.thrown);
+    return { ...turn, ending: { failure: { ...failure, transaction: instance.transactionOf(error) } } };
+  };
   for (const [call, error] of instance.undosOfDefects) if (call >= frame.history.calls) return { error };
   if (instance.fault) return failed(instance.fault.error);
   if (!instance.returned) return turn;

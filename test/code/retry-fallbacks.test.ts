@@ -62,6 +62,15 @@ describe("a transaction that was undone before an effect which stands", () => {
     expect([(await retry(second)).status, log]).toEqual(["completed", ["pay 1", "look 1", "ship"]]);
   });
 
+  test("nor if the function then throws another error", async () => {
+    const body = async (_, flow) => {
+      await tryToBuy(flow, 1).catch(() => flow.step("pay", { n: 2 }));
+      throw new Error("Closed today.");
+    };
+    const { first, retry, log } = await failOnce(code("w", body));
+    expect([(await retry(first)).error.message, log]).toEqual(["Closed today.", []]);
+  });
+
   test("is made again if its own error ended the run", async () => {
     const body = (_, flow) =>
       tryToBuy(flow, 1).catch(async (error) => (await flow.step("mail"), Promise.reject(error)));

@@ -37,7 +37,7 @@ export function codeWorkflows(hasBug) {
       case "sleep":
         return flow.sleep(`${node.ms}ms`);
       case "throw":
-        throw new Error("The author says no.");
+        throw new Error("The author gives up.");
       case "sequence":
         for (const [index, part] of node.parts.entries()) await inner(part, index);
         return;

@@ -154,7 +154,8 @@ export class Reuse {
       : [];
 
     const repeated = [...readAgain, ...routes.flatMap((route, index) => (this.failed.has(route) ? index : []))];
-    const stayUndone = transactionsThatStayUndone({ calls, outcomes, needed, repeated, hasThrown });
+    const failed = hasThrown ? error?.transaction : undefined;
+    const stayUndone = transactionsThatStayUndone({ calls, outcomes, needed, repeated, failed });
 
     const visitCall = (index: number, outcome?: EarlierOutcome, pass = Infinity): void => {
       const [call, route = ""] = [calls[index], routes[index]];

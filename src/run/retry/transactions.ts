@@ -9,15 +9,15 @@ interface History {
   needed: number;
   /** The calls that are made anew, since they ended the run. */
   repeated: number[];
-  /** The function ended the run with an error of its own, which may be that of its last transaction. */
-  hasThrown: boolean;
+  /** The trail of the transaction whose own error has ended the run, and which is therefore tried again. */
+  failed: string | undefined;
 }
 
 /** Their trails, outermost first. */
-export function transactionsThatStayUndone({ calls, outcomes, needed, repeated, hasThrown }: History): string[] {
+export function transactionsThatStayUndone({ calls, outcomes, needed, repeated, failed }: History): string[] {
   const undone = outcomes.slice(0, needed).flatMap(({ call }) => (calls[call]?.kind === "undo" ? call : []));
   const last = undone.at(-1) ?? Infinity;
-  if (hasThrown && !repeated.some((call) => call > last)) undone.pop();
+  if (failed !== undefined && calls[last]?.within === failed && !repeated.some((call) => call > last)) undone.pop();
   return undone
     .flatMap((call) => calls[call]?.within ?? [])
     .filter((trail) => !repeated.some((call) => calls[call]?.within?.startsWith(trail)))
