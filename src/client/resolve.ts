@@ -6,8 +6,7 @@ import { calls } from "../run/calls/calls.js";
 import type { RunContext } from "../run/context.js";
 import { mayBe, parseId, type Kind } from "../run/ids.js";
 import type { Run } from "../run/run.js";
-import { readCells } from "../store/record/read.js";
-import { headOf } from "../store/record/snapshot.js";
+import { readHead } from "../store/record/read.js";
 import type { RunStore } from "../store/run-store.js";
 import { upTo } from "../util/arrays.js";
 
@@ -75,7 +74,7 @@ export async function resolveWithin(
   const { numbers } = subject;
   const all =
     typeof numbers === "string"
-      ? upTo(headOf(await readCells(store, runId, [])).counts[numbers])
+      ? upTo((await readHead(store, runId))?.counts[numbers] ?? 0)
       : await look(store, runId, numbers);
   const matching = all.filter((known) => number === null || known === number);
   return { runId, number: theOnly(matching, subject, id) };

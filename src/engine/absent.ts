@@ -1,6 +1,6 @@
 // The standard writes a reference that reads null into text as "null". What acts must not be given such text.
 import type { Reference, Step, Template, Workflow } from "../language/model.js";
-import { absentInText, referencesIn, type Lookup } from "../language/resolve.js";
+import { absentInText, inputReferencesOf, inputsOf, type Lookup } from "../language/resolve.js";
 import { targetOf } from "../language/target.js";
 import type { Fault } from "./faults.js";
 import type { At } from "./machine.js";
@@ -19,10 +19,6 @@ function mayMatter(program: Program, { code, steps }: Workflow): boolean {
   return code !== undefined || steps.some((step) => matters(program, step));
 }
 
-function templatesOf({ bindings, forEach }: Step): Template[] {
-  return forEach ? [bindings, forEach.items] : [bindings];
-}
-
 function faultOf(place: string, { text }: Reference): Fault {
   const fix = "give it a value or a default, or bind it alone to pass null";
   const message = `${text} has no value, and would be written as "null" in the text of ${place}; ${fix}`;
@@ -31,9 +27,8 @@ function faultOf(place: string, { text }: Reference): Fault {
 
 export function absenceInInputs(at: At): Fault | null {
   if (at.pass.call) return null;
-  const { bindings, forEach } = at.step;
   const scope = scopeOf(at);
-  const absent = absentInText(bindings, scope)[0] ?? (forEach && absentInText(forEach.items, scope)[0]);
+  const [absent] = inputsOf(at.step).flatMap((template) => absentInText(template, scope));
   return absent && matters(at.machine.program, at.step) ? faultOf("its inputs", absent) : null;
 }
 
@@ -42,7 +37,7 @@ export function absenceInContext(at: At, inject: Template): Fault | null {
   const read = machine
     .planOf(frame)
     .workflow.steps.filter((step) => step.reads.includes("_recovery") && matters(machine.program, step))
-    .flatMap((step) => [...templatesOf(step).flatMap(referencesIn), ...(step.approval?.shows ?? [])])
+    .flatMap((step) => [...inputReferencesOf(step), ...(step.approval?.shows ?? [])])
     .filter(({ root }) => root === "_recovery");
   const [absent] = (inject.kind === "map" ? inject.entries : [])
     .filter(([key]) => read.some(({ path: [first = key] }) => first === key))

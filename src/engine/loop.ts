@@ -32,7 +32,9 @@ export function loop(at: At, { target, inject }: Extract<Recovery, { kind: "loop
   const staysInGroup = span.every(
     ({ parallelGroup }) => parallelGroup !== null && parallelGroup === step.parallelGroup,
   );
-  const affected = frame.resumed ? [] : staysInGroup ? readersOf(span, later) : later;
+  // In list order, a loop inside a group would end before the later siblings began, and they would run once.
+  // They must not act twice because they really ran alongside, unless the loop changes what they read.
+  const affected = frame.resumed ? [] : staysInGroup ? readersOf(["_recovery", ...storesOf(span)], later) : later;
   const again = new Set([...span, ...affected].map(({ index }) => index));
 
   // A sibling that is still running beside a step from before its group has to start over too.
@@ -59,24 +61,26 @@ export function runAgain({ cells, program }: Machine, frame: Frame, steps: Step[
   const hasOutput = ({ index }: Step): boolean => cells.has(stores.key(stepKey(frame.id, index)));
   const ended = steps.filter(hasOutput);
   if (ended.length === 0) return;
-  const changed = new Set(ended.map(({ storeAs }) => storeAs));
-  const readers = program.get(frame.workflow).workflow.steps.filter((step) => {
-    const onlyReads = !mayAct(step) && !step.mutation && !step.wait && step.capability !== "invoke" && !step.handler;
-    return onlyReads && step.reads.some((root) => changed.has(root)) && hasOutput(step) && changed.add(step.storeAs);
-  });
+  const { steps: all } = program.get(frame.workflow).workflow;
+  const readers = readersOf(storesOf(ended), all.filter(onlyReads).filter(hasOutput));
   addToWork(
     frame,
     [...ended, ...readers].map(({ index }) => index),
   );
 }
 
-/**
- * In list order, a loop inside a group would end before the later siblings began, and they would run once.
- * They must not act twice because they really ran alongside, unless the loop changes what they read.
- */
-function readersOf(span: Step[], laterSiblings: Step[]): Step[] {
-  const changed = new Set(["_recovery", ...span.map(({ storeAs }) => storeAs)]);
-  return laterSiblings.filter(({ reads, storeAs }) => reads.some((root) => changed.has(root)) && changed.add(storeAs));
+function onlyReads(step: Step): boolean {
+  return !mayAct(step) && !step.mutation && !step.wait && step.capability !== "invoke" && !step.handler;
+}
+
+function storesOf(steps: Step[]): string[] {
+  return steps.map(({ storeAs }) => storeAs);
+}
+
+/** Those of the steps that read one of the stores, directly or through each other. */
+function readersOf(roots: string[], steps: Step[]): Step[] {
+  const changed = new Set(roots);
+  return steps.filter(({ reads, storeAs }) => reads.some((root) => changed.has(root)) && changed.add(storeAs));
 }
 
 /** Keeps the list in step order, with a deferred handler last. */

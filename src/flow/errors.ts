@@ -36,7 +36,7 @@ export function callErrorIn(error: unknown): object | undefined {
  */
 export function failureFor(error: unknown, workflow: string, thrown: unknown[] = []): Failure {
   const message = safeMessageOf(error);
-  const source = callErrorIn(error) ?? callErrorIn(thrown.findLast((one) => message.includes(messageOf(one))));
+  const source = callErrorIn(error) ?? callErrorIn(thrown.findLast((one) => comesOf(error, one)));
   const cause = source && failures.get(source);
   if (cause && source === error) return { ...cause, workflow: cause.workflow || workflow };
   const reason = (error instanceof FlowError && error.reason) || "workflow_error";
@@ -48,7 +48,7 @@ export function failureFor(error: unknown, workflow: string, thrown: unknown[] =
 /** Whether the error is that one, gives it as its cause, or quotes its message. */
 export function comesOf(error: unknown, source: unknown): boolean {
   if (error === source || (error instanceof Error && error.cause === source)) return true;
-  return messageOf(source) !== "" && messageOf(error).includes(messageOf(source));
+  return messageOf(source) !== "" && safeMessageOf(error).includes(messageOf(source));
 }
 
 const LOST_RACE = "lost_race";

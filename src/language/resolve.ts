@@ -33,10 +33,11 @@ const referencesInText = new WeakMap<Template, Reference[]>();
 
 /** The references inside text that read null, which `resolveTemplate` writes out as "null". */
 export function absentInText(template: Template, lookup: Lookup): Reference[] {
-  const inText =
-    referencesInText.get(template) ??
-    leavesOf(template).flatMap((leaf) => (leaf.kind === "text" ? referencesIn(leaf) : []));
-  referencesInText.set(template, inText);
+  let inText = referencesInText.get(template);
+  if (!inText) {
+    inText = leavesOf(template).flatMap((leaf) => (leaf.kind === "text" ? referencesIn(leaf) : []));
+    referencesInText.set(template, inText);
+  }
   return inText.filter((reference) => resolveReference(reference, lookup) === null);
 }
 
@@ -47,9 +48,13 @@ export function referencesIn(template: Template): Reference[] {
   });
 }
 
-/** Those of all that the step is given. */
-export function inputReferencesOf({ bindings, forEach }: Pick<Step, "bindings" | "forEach">): Reference[] {
-  return [...referencesIn(bindings), ...(forEach ? referencesIn(forEach.items) : [])];
+/** All that the step is given. */
+export function inputsOf({ bindings, forEach }: Pick<Step, "bindings" | "forEach">): Template[] {
+  return forEach ? [bindings, forEach.items] : [bindings];
+}
+
+export function inputReferencesOf(step: Pick<Step, "bindings" | "forEach">): Reference[] {
+  return inputsOf(step).flatMap(referencesIn);
 }
 
 function leavesOf(template: Template): Template[] {

@@ -59,13 +59,13 @@ function expireTask(ctx: RunContext, task: Task): void {
 /** A worker has stopped an execution that ran out of time. Its task is withdrawn, as if the record had seen that. */
 export function timeOutTask(
   ctx: RunContext,
-  { task: taskId, token, durationMs = 0 }: Omit<Report, "outcome">,
+  { task: taskId, token, durationMs = 0 }: Pick<Report, "task" | "token" | "durationMs">,
   isCall: boolean,
 ): void {
   const task = findTask(ctx, taskId);
   const at = task && stepOf(ctx, task);
   if (task?.kind !== "work" || !at || task.timedOut || (task.claim ?? token) !== token) return;
-  spendTime(at, task, durationMs);
+  spendTime(at, task, Math.floor(durationMs));
   const isOwn = (at.pass.deadline ?? Infinity) < ctx.now;
   if (isOwn && !isCall && task.effect !== undefined && effects.get(ctx.cells, task.effect).reconciles) {
     // The step fails only once it is known that its effect has not happened.

@@ -3,7 +3,7 @@
 import { jobIdOf, needsNoJob, queueOf, taskJob, type Handover } from "../operations/jobs/dispatch.js";
 import { capabilityOf, type RunContext } from "../run/context.js";
 import { claim, reached } from "../run/tasks/claims.js";
-import { isExecutable, ownerOf, type UndoTask, type WorkTask } from "../run/tasks/task.js";
+import { isExecutable, isInline, ownerOf, type UndoTask, type WorkTask } from "../run/tasks/task.js";
 import { QUEUES } from "../store/keys.js";
 import { isTracing } from "../util/tracing.js";
 import type { WorkerContext } from "./context.js";
@@ -81,7 +81,7 @@ export class Advance {
       if (!next && delivered.queue === QUEUES.runs && (run.tasks.length > 0 || needsNoJob(run))) left.push(delivered);
     }
     const timeSlice = this.mustYield ? undefined : { queue: job.queue, since: this.since };
-    return { eager: next?.eager, left, timeSlice };
+    return { eager: next?.eager?.plan, left, timeSlice };
   };
 
   private pick(ctx: RunContext): Execution | null {
@@ -114,8 +114,7 @@ export class Advance {
     for (const task of reached(ctx)) {
       const execution = this.isOnItsQueue(task) && this.prepare(ctx, task.id, token);
       if (!execution || !mayStartAtOnce(execution)) continue;
-      const isTaken =
-        task.kind === "work" && task.inline ? this.takeInline(ctx, task) : this.takeEagerly(ctx, task, execution);
+      const isTaken = isInline(task) ? this.takeInline(ctx, task) : this.takeEagerly(ctx, task, execution);
       if (isTaken) return execution;
     }
     return null;
@@ -142,7 +141,7 @@ export class Advance {
     if (!job || !this.takeSlot(plan.queue, capabilityOf(ctx, task))) return false;
     task.eager = this.token;
     plan.lease = job.lease;
-    this.taken.set(task.id, (execution.eager = { task: task.id, plan, job }));
+    this.taken.set(task.id, (execution.eager = { plan, job }));
     return true;
   }
 

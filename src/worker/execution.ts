@@ -27,7 +27,7 @@ export interface Execution {
   reads: string[] | undefined;
   ancestry?: Ancestry;
   /** Set if it is eager: its job, which the commit that adds its task takes for this worker. */
-  eager?: { task: number; plan: JobPlan; job: ActiveJob } | undefined;
+  eager?: { plan: JobPlan; job: ActiveJob } | undefined;
   /** Absent until the claim has been tried. */
   claimed?: Claimed;
   /** Set if it has started before the commit that adds its task. */

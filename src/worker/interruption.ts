@@ -62,8 +62,7 @@ export async function endInterrupted(interruption: Interruption): Promise<Ending
     return report(TIMED_OUT);
   }
   if (lettingGo && claimed && !interruption.running && (await giveClaimBack(interruption))) return "unfinished";
-  if (why === "timeout")
-    await commit(interruption, (ctx) => timeOutTask(ctx, reportOf(execution, TIMED_OUT), assignment.kind === "agent"));
+  if (why === "timeout") await commit(interruption, (ctx) => timeOutTask(ctx, execution, assignment.kind === "agent"));
   if (!claimed || claimed.effect === null) return lettingGo ? "unfinished" : "finished";
 
   // An effect: what became of it still matters.

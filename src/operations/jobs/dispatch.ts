@@ -23,7 +23,7 @@ import type { RunStore } from "../../store/run-store.js";
 /** What a worker that moves a run on has to say about its jobs. */
 export interface Handover {
   /** The job of the next step, which the worker takes in the same commit. */
-  eager?: { task: number; plan: JobPlan } | undefined;
+  eager?: JobPlan | undefined;
   /** Those that it has no more use for. */
   left: ActiveJob[];
   /** Set while the run is in its time slice: its next step on this queue then goes to the front. */
@@ -54,7 +54,9 @@ export function jobsFor(
   // Only one, into the slot that the ending job frees. Any more, and the queue would become a stack.
   const next = eager ? undefined : tasks.find((task) => task.kind !== "undo" && queueOf(task) === timeSlice?.queue);
   const added = tasks.map((task) =>
-    task.id === eager?.task ? eager.plan : taskJob(ctx, task, task === next ? timeSlice?.since : undefined),
+    jobIdOf(ctx.run.id, task.id) === eager?.id
+      ? eager
+      : taskJob(ctx, task, task === next ? timeSlice?.since : undefined),
   );
   if (run.status === "pending" && !run.item && (restores || !before.status)) added.push(runJob(ctx));
 

@@ -143,7 +143,7 @@ export function finishRollback(ctx: RunContext, at: At, report: JsonObject | nul
       noteEffect(ctx, effect, "undo_finished", { status: "restored" });
     } else unrestored.push({ item: nameOf(effect), reason: "not_captured" });
   }
-  if (mark) redoOutOfOrder(at, effects.range(ctx.cells, mark.effects, ctx.run.counts.effects), mark.route ?? "");
+  if (mark) redoOutOfOrder(ctx, at, mark);
   if (at.pass.pending?.kind === "Rollback") {
     return answer(at, { kind: "RolledBack", notCovered: [...notCovered, ...unrestored] });
   }

@@ -4,21 +4,24 @@ import { runAgain } from "../../engine/loop.js";
 import type { At } from "../../engine/machine.js";
 import { isWithin, routeIn } from "../../engine/routes.js";
 import { passIdOf } from "../../engine/state.js";
-import { isUndone, mayStand, type Effect } from "./effects.js";
+import type { RunContext } from "../context.js";
+import { effects, isUndone, mayStand, type Effect } from "./effects.js";
 
-/**
- * @param reached The effects since the checkpoint, now that the rollback is over.
- * @param checkpoint The route of the step that took it.
- */
-export function redoOutOfOrder(at: At, reached: Effect[], checkpoint: string): void {
+/** @param checkpoint The one that `at` has just rolled back to. */
+export function redoOutOfOrder(
+  { run, cells }: RunContext,
+  at: At,
+  checkpoint: { effects: number; route?: string },
+): void {
   const { machine } = at;
   const isUndoneNow = (effect: Effect): boolean =>
     isUndone(effect) && (effect.rollback?.afterPass ?? 0) >= passIdOf(at.pass);
   for (let own: At | undefined = at; own; own = machine.callerOf(own.frame)) {
     const { frame, step: last } = own;
     if (!frame.resumed) continue;
+    const reached = effects.range(cells, checkpoint.effects, run.counts.effects);
     const { steps } = machine.planOf(frame).workflow;
-    const first = steps.findIndex(({ storeAs }) => isWithin(checkpoint, routeIn(frame.route, storeAs)));
+    const first = steps.findIndex(({ storeAs }) => isWithin(checkpoint.route ?? "", routeIn(frame.route, storeAs)));
     const undone = steps.filter(({ index, storeAs }) => {
       if (index >= first && index <= last.index) return false;
       const made = reached.filter(({ route }) => isWithin(route, routeIn(frame.route, storeAs)));

@@ -182,7 +182,7 @@ export function isExecutable(task: Task): task is WorkTask | UndoTask {
   return task.kind === "work" || task.kind === "undo";
 }
 
-export function isInline(task: Task): boolean {
+export function isInline(task: Task): task is WorkTask & { inline: true } {
   return task.kind === "work" && task.inline === true;
 }
 
