@@ -3,7 +3,7 @@ import { expect, test, vi } from "vitest";
 import { audited } from "./support/audit.js";
 import { kitOf } from "./support/kit.js";
 import { ledgerOf } from "./support/ledger.js";
-import { invoke, step, UNDOABLE } from "./support/steps.js";
+import { delegate, invoke, step, UNDOABLE } from "./support/steps.js";
 
 async function start(workflows, ...failing) {
   const { handlers, log, down } = ledgerOf({ pay: UNDOABLE, mail: { mutation: true }, look: {}, check: {} });
@@ -189,6 +189,22 @@ test("a list that was rolled back runs whole", async () => {
   values.list = [1, 2, 3];
   await retry(await result());
   expect(paid(log)).toEqual(["pay 1", "pay 2", "pay 3"]);
+});
+
+test("a retried list waits for an item that a late report is undoing again", async () => {
+  const log = [];
+  const rollback = () => kit.clock.sleep("10s").then(() => void log.push("undone"));
+  const courier = { later: true, call: ({ call_id }) => void log.push(call_id), rollback };
+  const handlers = ["source", "look"].map((id) => ({ id, run: () => ({}) }));
+  const workflows = lists({ items: [1] }, { item: [delegate("courier", { timeout: "1h" })] });
+  const { kit, result } = await kitOf({ workflows, handlers, agents: { courier: {} } }, { agents: { courier } });
+  const failed = await result();
+  await kit.pause("w");
+  await kit.runs.retry(failed.run_id);
+  await expect(kit.agents.complete(log[0], {})).rejects.toThrow("has already ended");
+  await kit.resume("w");
+  await kit.clock.advance("2m");
+  expect(log).toEqual([expect.stringMatching(/^call/), "undone", "undone", expect.stringMatching(/^call/)]);
 });
 
 test("an item that may have acted blocks the retry of its list", async () => {

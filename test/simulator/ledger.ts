@@ -43,6 +43,14 @@ class Order {
     return this.nodes.some((node) => node.kind === "list" && isWithin(place, `${node.place}/${node.count - 1}`));
   }
 
+  /** A retry that starts a loop over does not have their events. */
+  get waitsOfItemsInLoops() {
+    const within = (outer, ...kinds) =>
+      this.nodes.filter(({ kind, place }) => kinds.includes(kind) && isWithin(place, outer.place));
+    const lists = within({ place: "" }, "loop", "redo").flatMap((loop) => within(loop, "list"));
+    return [...new Set(lists.flatMap((list) => within(list, "wait")).map(({ place }) => place))];
+  }
+
   get standing() {
     return [...this.effects.values()].filter(({ stands }) => stands);
   }

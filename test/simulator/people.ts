@@ -148,6 +148,10 @@ export class People {
       order.isMended ||= this.random.chance(0.8);
       const { run_id, created } = await runs.retry(runId, { as });
       if (created) this.ledger.addRun(order, run_id);
+      for (const place of order.waitsOfItemsInLoops)
+        void this.do(order, `the event for ${place} again`, 100, ({ events }) =>
+          events.send("arrived", { order: order.id, place }, { id: `${run_id} ${place}` }),
+        );
     });
   }
 

@@ -142,7 +142,10 @@ async function actedIn(store: RunStore, ctx: RunContext, lists: List[]): Promise
   return acted;
 }
 
-/** Those of the batch that have to run. Each retries the item that had its position before, if there was one. */
+/**
+ * Those of the batch that have to run. Each retries the item that had its position before, if there was one.
+ * Throws `Refused` while one of those is being undone.
+ */
 export async function itemsToMake(
   store: RunStore,
   parent: RunContext,
@@ -161,6 +164,8 @@ export async function itemsToMake(
     if ((isDone(before) && !stale) || stopping) return [];
     const snapshot = await readWhole(store, before.id);
     const ctx = await contextOf(store, snapshot);
+    // A late report has opened its rollback again, since the retry was planned.
+    if (ctx.run.tasks.length > 0) throw new Refused();
     const carriedOver = await plan(store, ctx, stale);
     return [{ id, invocation: { ...invocation, carriedOver }, along: marking(store, ctx, snapshot, id, null) }];
   };
