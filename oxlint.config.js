@@ -4,10 +4,11 @@ const pureLayers = ["run", "engine", "language", "util"];
 
 /** The folders of src/ that each layer may import. */
 const mayImport = {
-  cli: ["server", "local-redis", "client", "worker", "project", "operations", "store", "agents", ...pureLayers],
-  testing: ["client", "worker", "executors", "project", "operations", "store", "agents", ...pureLayers],
+  cli: ["server", "local-redis", "client", "gate", "worker", "project", "operations", "store", "agents", ...pureLayers],
+  testing: ["client", "gate", "worker", "executors", "project", "operations", "store", "agents", ...pureLayers],
   server: ["client", "operations", "store", ...pureLayers],
   client: ["operations", "store", ...pureLayers],
+  gate: ["worker", "executors", "flow", "project", "operations", "store", ...pureLayers],
   worker: ["executors", "flow", "project", "migrations", "operations", "store", "agents", ...pureLayers],
   ai: ["executors", "flow", "project", ...pureLayers],
   executors: ["project", "agents", ...pureLayers],

@@ -41,7 +41,7 @@ async function park(stage, count) {
   return Math.round(((await stage.info("used_memory")) - before) / count);
 }
 
-async function idle(stage, worker) {
+export async function idle(stage, worker) {
   const usage = async () => ({
     ...(await usageOf(stage, worker)),
     commands: await stage.info("total_commands_processed"),

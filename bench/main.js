@@ -5,13 +5,30 @@ import { parked, queued } from "./backlog.js";
 import { fleet, takeover } from "./fleet.js";
 import { growth } from "./growth.js";
 import { interfaces } from "./interfaces.js";
+import { gate, lasting, schedules } from "./lasting.js";
 import { list } from "./list.js";
 import { memory } from "./memory.js";
 import { operations } from "./operations.js";
 import { restate } from "./restate.js";
 import { code, steps } from "./steps.js";
 
-const SUITES = { steps, restate, code, operations, interfaces, growth, list, memory, parked, queued, fleet, takeover };
+const SUITES = {
+  steps,
+  restate,
+  code,
+  operations,
+  interfaces,
+  growth,
+  lasting,
+  gate,
+  schedules,
+  list,
+  memory,
+  parked,
+  queued,
+  fleet,
+  takeover,
+};
 
 function readArguments() {
   const options = {

@@ -1,4 +1,4 @@
-// The workflows of the suite `operations`, with a model that answers at once.
+// The workflows of the suites `operations`, `lasting` and `gate`, with a model that answers at once.
 import { simulateReadableStream } from "ai";
 import { MockLanguageModelV3 } from "ai/test";
 import { defineCapability, defineWorkflow, StepError } from "invoq";
@@ -20,19 +20,23 @@ const refuse = defineCapability({
   },
 });
 
-/** It calls its tool until the conversation has as many turns as its prompt says. */
+/** It calls its tool until the conversation has as many turns as its prompt says. A second number there is a turn that asks for approval. */
 const model = new MockLanguageModelV3({
   async doStream({ prompt }) {
     model.doStreamCalls.length = 0;
     const n = prompt.filter(({ role }) => role === "tool").length + 1;
-    const isLast = n >= Number(prompt.find(({ role }) => role === "user").content[0].text);
+    const [last, gated] = prompt
+      .find(({ role }) => role === "user")
+      .content[0].text.split(" ")
+      .map(Number);
+    const [isLast, toolName] = [n >= last, n === gated ? "ask" : "look-up"];
     const said = isLast
       ? [
           { type: "text-start", id: "t" },
           { type: "text-delta", id: "t", delta: "Done." },
           { type: "text-end", id: "t" },
         ]
-      : [{ type: "tool-call", toolCallId: `call-${n}`, toolName: "look-up", input: JSON.stringify({ n }) }];
+      : [{ type: "tool-call", toolCallId: `call-${n}`, toolName, input: JSON.stringify({ n }) }];
     const usage = { inputTokens: { total: 1 }, outputTokens: { total: 1 } };
     const finish = { type: "finish", usage, finishReason: { unified: isLast ? "stop" : "tool-calls" } };
     return {
@@ -62,6 +66,22 @@ export const SCENARIOS = [
     repeating((flow, n) => flow.delegate("echo", { n })),
   ),
   workflow("awaits", ({ key }, flow) => flow.waitFor("ping", { correlate: { key }, timeout: "1h" })),
+  workflow("listens", async ({ age, calls = 0 }, flow) => {
+    for (let count = age; ; count = calls) {
+      await acting({ count }, flow);
+      await flow.receive("go");
+    }
+  }),
+  workflow("continues", async ({ left, waitsAt }, flow) => {
+    if (left === waitsAt) await flow.receive("go");
+    await flow.step(undoable, { n: left });
+    return left > 1 ? flow.continueAsNew({ left: left - 1, waitsAt }) : {};
+  }),
   workflow("refused", (_, flow) => flow.step(refuse, {})),
-  defineAgent({ id: "converses", model, tools: [lookUp], limits: { turns: 1000 } }),
+  defineAgent({
+    id: "converses",
+    model,
+    tools: [lookUp, { ...lookUp, id: "ask", requiresApproval: true }],
+    limits: { turns: 2000 },
+  }),
 ];

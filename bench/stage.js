@@ -38,11 +38,11 @@ export function staged(settings, measure) {
   };
 }
 
-export async function until(condition) {
+export async function until(condition, pauseMs = 10) {
   const deadline = Date.now() + PATIENCE_MS;
   while (!(await condition())) {
     if (Date.now() > deadline) throw new Error(`gave up waiting for ${condition}`);
-    await sleep(10);
+    if (pauseMs > 0) await sleep(pauseMs);
   }
 }
 
@@ -75,7 +75,7 @@ class Stage {
 
   /** @param options Those of `createWorker`, or `baseline` with the name of one, or `cli` for `invoq worker`, or `scenarios`. */
   async worker({ cli = false, ...options } = {}) {
-    const place = { redis: this.#server.url, namespace: "bench", catalog: this.#folder, concurrency: 100 };
+    const { place } = this;
     const asFlags = Object.entries({ ...place, handlers: pathOf("handlers.js") }).flatMap(([name, value]) => [
       `--${name}`,
       value,
@@ -86,6 +86,10 @@ class Stage {
     const worker = await startWorker(program, args, { env: { ...process.env, LOG_LEVEL: "warn" } });
     this.#workers.push(worker);
     return worker;
+  }
+
+  get place() {
+    return { redis: this.#server.url, namespace: "bench", catalog: this.#folder, concurrency: 100 };
   }
 
   get #flags() {

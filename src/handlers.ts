@@ -68,9 +68,9 @@ export interface Capability<Input = JsonObject, Output = unknown, Given = unknow
   /** It runs inside the job that reached it, with no job of its own. For cheap steps. */
   inline?: boolean;
   /** How many of its steps run at once, on all workers together. */
-  concurrency?: number;
+  concurrency?: number | { limit: number; key?: LimitKey<Input> };
   /** How many of its steps start in any such time, on all workers together. */
-  rateLimit?: { max: number; per: Duration };
+  rateLimit?: { max: number; per: Duration; key?: LimitKey<Input> };
   /**
    * How often `compensate` is tried in all, and the first pause, which doubles from `1s`. Without `max`, five quick
    * attempts are followed by an alert, and by one a minute for a day.
@@ -155,3 +155,6 @@ export class StepError extends Error {
     this.retryAfter = options.retryAfter;
   }
 }
+
+/** Each key has the whole limit to itself. It is given the step's input as that is stored, before the schema's defaults. */
+type LimitKey<Input> = { of(input: Input): string | number | null | undefined }["of"];

@@ -8,12 +8,14 @@ import type { RunStatus } from "./run/run.js";
 import type { Json, JsonObject } from "./util/json.js";
 import type { Duration } from "./util/options.js";
 
-export interface WorkflowDefinition<Input = JsonObject, Output = unknown, Given = unknown> {
+export interface WorkflowDefinition<Input = JsonObject, Output = unknown, Given = unknown, Messages = AnyMessages> {
   /** The workflow's name. */
   id: string;
   goal?: string;
   input?: z.ZodType<Input, Given>;
   output?: z.ZodType<Output>;
+  /** By type: the schema of a message's data. Any other message is then refused. */
+  messages?: { [Type in keyof Messages]: z.ZodType<Messages[Type]> };
   /** Undo every effect unless the run completes. */
   onFail?: "rollback";
   /** New runs get the highest that is listed, and keep it. Default: 1. */
@@ -24,16 +26,22 @@ export interface WorkflowDefinition<Input = JsonObject, Output = unknown, Given 
   /** Whose workers run the function. */
   queue?: string;
   /** It is run again from the top whenever a worker takes the run up, so it must await nothing but `flow`. */
-  run(input: Input, flow: Flow): Output | Promise<Output>;
+  run(input: Input, flow: Flow<NoInfer<Taken<Input, Given>>, NoInfer<Messages>>): Output | Promise<Output>;
 }
 
-export type CodeWorkflow<Input = JsonObject, Output = unknown, Given = unknown> = WorkflowDefinition<
-  Input,
-  Output,
-  Given
-> & {
-  kind: "workflow";
-};
+export type CodeWorkflow<
+  Input = JsonObject,
+  Output = unknown,
+  Given = unknown,
+  Messages = AnyMessages,
+> = WorkflowDefinition<Input, Output, Given, Messages> & { kind: "workflow" };
+
+type AnyMessages = Record<string, JsonObject>;
+
+/** @template Messages By type: what a message's data is. */
+export type Message<Messages = AnyMessages, Type extends keyof Messages = keyof Messages> = Type extends unknown
+  ? { type: Type; data: Messages[Type]; sender: string }
+  : never;
 
 export interface ConcurrencyLimit {
   limit: number;
@@ -47,13 +55,14 @@ export type TriggerDefinition = { attendance?: "attended" | "unattended" } & (
   | { kind: "event"; event: { event_type: string; delivers_to: string; source_kind?: string } }
 );
 
-export function defineWorkflow<Input = JsonObject, Output = unknown, Given = unknown>(
-  workflow: WorkflowDefinition<Input, Output, Given>,
-): CodeWorkflow<Input, Output, Given> {
+export function defineWorkflow<Input = JsonObject, Output = unknown, Given = unknown, Messages = AnyMessages>(
+  workflow: WorkflowDefinition<Input, Output, Given, Messages>,
+): CodeWorkflow<Input, Output, Given, Messages> {
   return { ...workflow, kind: "workflow" };
 }
 
-export interface Flow {
+/** @template Next The input of its own workflow. */
+export interface Flow<Next = object, Messages = AnyMessages> {
   step<Input, Output, Given>(
     capability: Capability<Input, Output, Given>,
     ...rest: Arguments<Taken<Input, Given>, StepOptions>
@@ -65,8 +74,8 @@ export interface Flow {
   ): Call<JsonObject, Output>;
 
   /** The result of a nested run, of code or of YAML. */
-  invoke<Input, Output, Given>(
-    workflow: CodeWorkflow<Input, Output, Given>,
+  invoke<Input, Output, Given, Own>(
+    workflow: CodeWorkflow<Input, Output, Given, Own>,
     ...rest: Arguments<Taken<Input, Given>, StepOptions>
   ): Call<Stored<Taken<Input, Given>>, Returned<Output>>;
   invoke<Name extends string>(
@@ -75,8 +84,8 @@ export interface Flow {
   ): Call<Stored<InputOf<Name>>, ResultOf<Name>>;
 
   /** One run of the workflow for each of the inputs. */
-  forEach<Input, Output, Given>(
-    workflow: CodeWorkflow<Input, Output, Given>,
+  forEach<Input, Output, Given, Own>(
+    workflow: CodeWorkflow<Input, Output, Given, Own>,
     inputs: readonly NoInfer<Taken<Input, Given>>[],
     options?: ForEachOptions,
   ): Promise<ForEachResult<Returned<Output>>>;
@@ -93,17 +102,35 @@ export interface Flow {
     options?: DelegateOptions,
   ): Call<JsonObject, Reply>;
   sleep(duration: Duration): Promise<void>;
+  /** A Date, ISO text with its zone, or milliseconds since 1970. A time that has passed ends it at once. */
+  sleepUntil(time: Time): Promise<void>;
+  /** The oldest message of these types that has been sent to the run, or null at the timeout. */
+  receive<Type extends keyof Messages & string>(
+    types: Type | readonly Type[],
+    options?: { name?: string | undefined },
+  ): Promise<Message<Messages, Type>>;
+  receive<Type extends keyof Messages & string>(
+    types: Type | readonly Type[],
+    options: ReceiveOptions,
+  ): Promise<Message<Messages, Type> | null>;
   /** The event's data, or null at the timeout. */
   waitFor<Data = JsonObject>(type: string, options?: WaitForOptions): Promise<Data | null>;
   /** Ends as the first of the branches does, and stops the others. */
-  race<const Branches extends readonly ((flow: Flow) => unknown)[]>(
+  race<const Branches extends readonly ((flow: Flow<Next, Messages>) => unknown)[]>(
     branches: Branches,
   ): Promise<Awaited<ReturnType<Branches[number]>>>;
   /**
    * If the function throws, the effects inside it are undone, newest first, before the error goes on. Calls to the
    * `flow` that it is given belong to it wherever they are made, such as in a queue of your own.
    */
-  transaction<Result>(body: (flow: Flow) => Promise<Result>): Promise<Result>;
+  transaction<Result>(body: (flow: Flow<Next, Messages>) => Promise<Result>): Promise<Result>;
+  /**
+   * Return this to end the run, and to go on in a new one with this input, an empty history and the newest version.
+   * All that this run has done stands.
+   */
+  continueAsNew(...input: Record<string, never> extends Next ? [input?: Next] : [input: Next]): Promise<never>;
+  /** True, except on a replay of a run that passed this point before the call was there. */
+  patched(id: string): boolean;
   /** Like `Date.now()`: when the last call ended, or else when the run started. */
   now(): number;
   /** Like `Math.random()`. It can be worked out from the run's id, so it is no secret. */
@@ -179,6 +206,15 @@ export interface DelegateOptions extends StepOptions {
   capabilities?: string[] | undefined;
   /** `notify` leaves what a failed call did to a person. Default: `rollback`. */
   onFail?: "rollback" | "notify" | undefined;
+}
+
+type Time = Date | string | number;
+
+export interface ReceiveOptions {
+  name?: string | undefined;
+  timeout?: Duration | undefined;
+  /** In place of `timeout`. */
+  until?: Time | undefined;
 }
 
 export interface WaitForOptions {

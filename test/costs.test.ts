@@ -75,3 +75,41 @@ test("of four workers on one run's parallel steps, each reads no more than one a
   };
   expect(await bytesOf(4)).toBeLessThan(await bytesOf(1));
 });
+
+test.each([
+  ["a wake-up", (flow) => flow.receive("go")],
+  [
+    "a race and a transaction",
+    (flow) =>
+      flow.race([
+        () => flow.receive("go"),
+        () => flow.transaction(() => flow.step("pay").then(() => flow.sleep("1d"))),
+      ]),
+  ],
+])("%s moves no more late in a long function than in a short one, and replays nothing", async (_, wait) => {
+  const bytesOf = async (count) => {
+    let starts = 0;
+    const workflow = defineWorkflow({
+      id: "w",
+      async run(_, flow) {
+        starts++;
+        for (const n of upTo(count)) await flow.step("pay", { n });
+        for (const n of upTo(6)) await wait(flow).then(() => flow.progress(n));
+      },
+    });
+    const { world, proxy } = await setUp({
+      handlers: [workflow, { id: "pay", inline: true, run() {}, compensate() {} }],
+    });
+    await world.worker({ redis: proxy.url });
+    const run = await world.client.invoke("w");
+    const waits = (n) => world.reaches(run, ({ status, progress }) => status === "waiting" && progress === n);
+    await waits(null);
+    const startsBefore = starts;
+    const { received } = await proxy.measure(async () => {
+      for (const n of upTo(5)) await world.client.runs.send(run.run_id, "go").then(() => waits(n));
+    });
+    expect(starts).toBe(startsBefore);
+    return received;
+  };
+  expect(await bytesOf(1000)).toBeLessThan(1.5 * (await bytesOf(100)));
+});

@@ -5,11 +5,11 @@ import { parseTag, type RunFilter } from "../client/filter.js";
 import { InvoqError, messageOf } from "../errors.js";
 import { LISTED_STATUSES, type Tags } from "../run/run.js";
 import { groupBy } from "../util/arrays.js";
-import { globals, print, type Subcommand } from "./command.js";
+import { print, type Subcommand } from "./command.js";
 import { EXIT } from "./exit.js";
+import { Progress } from "./progress.js";
 import { indent, inert } from "./terminal.js";
 
-const PROGRESS_EVERY_MS = 1000;
 const REFUSALS_SHOWN = 10;
 
 export function addTag(text: string, before: Tags = {}): Tags {
@@ -36,6 +36,7 @@ export function filterFlags(command: Subcommand): void {
     .option("--parent <id>", "the items of this run")
     .option("--id-prefix <text>", "only those whose caller's id starts so")
     .option("--requested-by <name>", "only those that this person or token asked for")
+    .option("--code-version <version>", "only those on this version of their code; without --status, only open ones")
     .option("--items", "the items of lists, in place of other runs");
 }
 
@@ -67,15 +68,12 @@ export async function inBulk(
   { as, dryRun }: BulkOptions,
   call: (options: BulkOptions) => Promise<BulkResult>,
 ): Promise<void> {
-  const { stderr } = process;
-  let shownAt = -Infinity;
+  const progress = new Progress();
   const onProgress = ({ matched, done, refused }: BulkResult): void => {
-    if (dryRun || globals.json || performance.now() - shownAt < PROGRESS_EVERY_MS) return;
-    shownAt = performance.now();
-    stderr.write(`${done + refused.length} of ${matched}, ${refused.length} refused${stderr.isTTY ? "\r" : "\n"}`);
+    if (!dryRun) progress.show(`${done + refused.length} of ${matched}, ${refused.length} refused`);
   };
   const result = await call({ as, dryRun, onProgress });
-  if (stderr.isTTY) stderr.clearLine(1);
+  progress.end();
   print(result, () => render(result, verb, dryRun));
   // As when the same command is refused for one id.
   if (result.refused.length > 0) process.exitCode = EXIT.badInput;

@@ -14,6 +14,7 @@ import { addPublishCommand } from "./commands/publish.js";
 import { addRollbackCommands } from "./commands/rollbacks.js";
 import { addRunCommand } from "./commands/run.js";
 import { addRunsCommands } from "./commands/runs.js";
+import { addScheduleCommands } from "./commands/schedules.js";
 import { addServeCommand } from "./commands/serve.js";
 import { addTokenCommands } from "./commands/tokens.js";
 import { addTypesCommand } from "./commands/types.js";
@@ -54,6 +55,7 @@ export function buildProgram(): Command {
     addRollbackCommands,
     addInboxCommands,
     addEventCommands,
+    addScheduleCommands,
     addAuditCommands,
     addWorkerCommand,
     addDevCommand,

@@ -56,9 +56,11 @@ export function renderRun(run: RunDocument, tree: StepNode[]): string {
   const effectRows = settled.map((effect) => [paintStatus(effect.status), place(effect.path, effect.step)]);
   const denied = run.approvals.filter(({ status }) => status === "rejected" || status === "expired").map(renderDenial);
   const criteria = success.map(({ status, criterion }) => [status.replace("_", " "), inert(criterion)]);
+  const unread = run.unread_messages.map(({ type, sender, data }) => [inert(type), inert(sender), shortJson(data)]);
   const about = fields([
     ["Item", run.parent && `${run.parent.index} of ${run.parent.run_id}`],
     ["Retry of", run.retry_of],
+    ["Continues", run.continued_from],
     ["Tags", renderTags(run.tags)],
     ["Input", Object.keys(run.input).length > 0 && shortJson(run.input)],
     ["Progress", run.progress !== null && shortJson(run.progress)],
@@ -71,6 +73,7 @@ export function renderRun(run: RunDocument, tree: StepNode[]): string {
     denied.length > 0 && `Not approved\n${indent(columns(denied))}`,
     settled.length > 0 && `Effects\n${indent(columns(effectRows))}`,
     success.length > 0 && status === "completed" && `Success\n${indent(columns(criteria))}`,
+    unread.length > 0 && `Unread messages\n${indent(columns(unread))}`,
     ...renderWaits(run),
     ...adviceOn(run),
   );
@@ -115,6 +118,7 @@ function renderThrown(thrown: Thrown | undefined, isCause = false): string {
 function adviceOn(run: RunDocument): string[] {
   const { run_id, status, parent, ended_at, rollback_status, waiting_for, retried_by } = run;
   if (retried_by) return [`It has been retried:\n  invoq runs show ${retried_by}`];
+  if (run.continued_as) return [`It has continued as new:\n  invoq runs show ${run.continued_as}`];
   const canRetry = status === "failed" && parent === null && waiting_for.length === 0;
   return [
     ...(ended_at && rollback_status === "held" ? [`To undo what stands:\n  invoq runs rollback ${run_id}`] : []),
@@ -176,6 +180,10 @@ function renderWaiting(waiting: Waiting, { run_id: runId, waiting_for }: RunDocu
       return `${who} waits for approval:\n  invoq approvals show ${waiting.approval_id}\n  invoq approvals approve ${waiting.approval_id}`;
     case "event":
       return `${who} waits for an event:\n  invoq events send ${shellWord(inert(waiting.event_type))} --data ${shellWord(inertJson(waiting.correlate))}`;
+    case "message": {
+      const types = waiting.types.map((type) => `\n  invoq runs send ${runId} ${shellWord(inert(type))} --data JSON`);
+      return `${who} waits for a message${waiting.until ? ` until ${waiting.until}` : ""}:${types.join("")}`;
+    }
     case "place":
       return `${who} waits for one of ${waiting.limit} slots${waiting.key === null ? "" : ` for the key ${inertJson(waiting.key)}`}.`;
     case "paused":

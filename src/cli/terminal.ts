@@ -44,7 +44,7 @@ export function paint(style: Style, text: string): string {
 }
 
 const TONES: [Style, string[]][] = [
-  ["green", ["completed", "approved", "success", "undone", "available", "ok"]],
+  ["green", ["completed", "continued", "approved", "success", "undone", "available", "ok"]],
   ["red", ["failed", "rejected", "expired", "escalated", "suspended", "critical", "error", "unknown"]],
   ["yellow", ["pending", "waiting", "deferred", "compensating", "held", "unavailable", "stands", "warning"]],
   ["cyan", ["running"]],

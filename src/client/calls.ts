@@ -9,7 +9,7 @@ import type { RunStore } from "../store/run-store.js";
 import { name, optionsOf, parse, positiveDuration, type Duration } from "../util/options.js";
 import { toJson, toJsonObject } from "../util/values.js";
 import { Agents } from "./agents.js";
-import { callerId } from "./invoke.js";
+import { callerId } from "./shapes.js";
 import { signalOf, until, type WaitOptions } from "./until.js";
 
 export interface CallOptions {

@@ -14,10 +14,11 @@ import { invokeAgent, type CallHandle, type CallOptions } from "./calls.js";
 import { examine } from "./doctor.js";
 import { Events } from "./events.js";
 import { Inbox } from "./inbox.js";
-import { invocationOf, invoke, type InvokeOptions, type RunHandle } from "./invoke.js";
+import { requestOf, invoke, type InvokeOptions, type RunHandle } from "./invoke.js";
 import { overviewOf, pulseOf, type Overview, type Pulse } from "./overview.js";
 import { Rollbacks } from "./rollbacks.js";
 import { Runs } from "./runs.js";
+import { Schedules } from "./schedules.js";
 import type { Acting } from "./shapes.js";
 import { subscribe, type NoticeOf, type NoticeType, type SubscribeOptions } from "./subscribe.js";
 import { Tokens } from "./tokens.js";
@@ -33,6 +34,7 @@ export class Client {
   readonly rollbacks: Rollbacks;
   readonly inbox: Inbox;
   readonly events: Events;
+  readonly schedules: Schedules;
   readonly agents: Agents;
   readonly tokens: Tokens;
   readonly audit: Audit;
@@ -51,6 +53,7 @@ export class Client {
     this.rollbacks = new Rollbacks(this.store);
     this.inbox = new Inbox(this.store);
     this.events = new Events(this.store);
+    this.schedules = new Schedules(this.store);
     this.agents = new Agents(this.store);
     this.tokens = new Tokens(this.store);
     this.audit = new Audit(this.store);
@@ -59,7 +62,7 @@ export class Client {
   /** Resolves once Redis has the run. After a rejection, the same `id` is safe to send again. */
   invoke<Name extends WorkflowName>(workflow: Name, ...rest: InvokeArguments<Name>): Promise<RunHandle<RunOf<Name>>>;
   async invoke(workflow: string, input: unknown = {}, options: InvokeOptions = {}): Promise<RunHandle> {
-    return invoke(this.store, () => currentCatalog(this.store), invocationOf(workflow, input, options));
+    return invoke(this.store, () => currentCatalog(this.store), requestOf(workflow, input, options));
   }
 
   /** One refusal does not hold up the others. */
@@ -71,7 +74,7 @@ export class Client {
     const current = (): Promise<CatalogVersion> => (catalogVersion ??= currentCatalog(this.store));
     return Promise.allSettled(
       invocations.map(async ({ workflow, input = {}, ...options }) =>
-        invoke(this.store, current, invocationOf(workflow, input, options)),
+        invoke(this.store, current, requestOf(workflow, input, options)),
       ),
     );
   }

@@ -7,8 +7,7 @@ import type { RunStore } from "../store/run-store.js";
 import { isObject, member, type JsonObject } from "../util/json.js";
 import { name, optionsOf, parse } from "../util/options.js";
 import { toJsonObject } from "../util/values.js";
-import { callerId } from "./invoke.js";
-import { actor, type Acting } from "./shapes.js";
+import { actor, callerId, type Acting } from "./shapes.js";
 
 export interface EventOptions extends Acting {
   /** One whose type and id were sent in the last 24 hours is dropped. */

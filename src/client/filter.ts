@@ -1,12 +1,14 @@
 // Which runs a list, a count or a bulk command is about.
 import { z } from "zod";
 import { InvoqError } from "../errors.js";
+import { workflowsAt } from "../operations/admin/catalogs.js";
 import type { RunQuery } from "../operations/runs/search.js";
 import { LISTED_STATUSES, type ListedStatus, type Tags } from "../run/run.js";
 import type { RunStore } from "../store/run-store.js";
 import { moment, type Moment } from "../util/options.js";
-import { callerId, tags } from "./invoke.js";
+import { tags } from "./invoke.js";
 import { runIdOf } from "./resolve.js";
+import { callerId } from "./shapes.js";
 
 /** A run has to meet all of these. */
 export interface RunFilter {
@@ -30,6 +32,8 @@ export interface RunFilter {
   idPrefix?: string | undefined;
   /** Who asked for it, or for a run that it retries. */
   requestedBy?: string | undefined;
+  /** The `version` of its code workflow, or of a nested one that it is in. Without `status`, only open runs match. */
+  codeVersion?: number | string | undefined;
   /** The items of lists, in place of all other runs. */
   items?: boolean | undefined;
 }
@@ -49,6 +53,7 @@ export const runFilter = {
   parent: given.optional(),
   idPrefix: callerId.optional(),
   requestedBy: given.optional(),
+  codeVersion: z.union([z.int(), given], "give a whole number or text").transform(String).optional(),
   items: z.boolean().optional(),
 };
 
@@ -56,7 +61,7 @@ export type ParsedFilter = z.output<z.ZodObject<typeof runFilter>>;
 
 export async function queryOf(
   store: RunStore,
-  { since, until, endedSince, endedUntil, parent, items, ...rest }: ParsedFilter,
+  { since, until, endedSince, endedUntil, parent, codeVersion, items, ...rest }: ParsedFilter,
 ): Promise<RunQuery> {
   const now = since || until || endedSince || endedUntil ? await store.now() : 0;
   return {
@@ -66,6 +71,7 @@ export async function queryOf(
     minEnd: endedSince?.(now),
     maxEnd: endedUntil && endedUntil(now) - 1,
     parent: parent && (await runIdOf(store, parent)),
+    codeVersion: codeVersion === undefined ? undefined : await workflowsAt(store, codeVersion),
     items: items === true || parent !== undefined,
   };
 }

@@ -1,19 +1,25 @@
 import { z } from "zod";
 import { InvoqError } from "../errors.js";
 import type { Attendance } from "../language/model.js";
-import { enqueue, findEarlier } from "../operations/runs/enqueue.js";
+import { findEarlier } from "../operations/runs/caller-ids.js";
+import { enqueueDebounced } from "../operations/runs/debounce.js";
+import { enqueue, type Enqueued } from "../operations/runs/enqueue.js";
+import { sendOrStart, type Sending } from "../operations/runs/messages.js";
 import type { CatalogVersion } from "../run/catalog.js";
+import type { Debounce } from "../run/debounce.js";
 import { runDocument, type RunDocument } from "../run/documents/run.js";
 import type { Invocation } from "../run/invocation.js";
 import { problemWithRun } from "../run/lifecycle.js";
-import { hasEnded, hasSettled, PRIORITIES, type Priority, type Tags } from "../run/run.js";
+import { hasEnded, hasSettled, PRIORITIES, type Priority, type Run, type Tags } from "../run/run.js";
 import { objectionTo, scope, type Scope } from "../run/scope.js";
 import type { RunStore } from "../store/run-store.js";
 import { duration, name, optionsOf, parse, positiveDuration, type Duration } from "../util/options.js";
 import { toJsonObject } from "../util/values.js";
-import { signalOf, until, type WaitOptions } from "./until.js";
+import { messageOption, sendingOf } from "./messages.js";
+import { callerId, systemUser } from "./shapes.js";
+import { signalOf, throughContinuations, until, type WaitOptions } from "./until.js";
 
-export interface InvokeOptions {
+export interface InvokeOptions<Message = { type: string; data?: unknown }> {
   /** Makes the call idempotent: the same id with the same input gives the same run. */
   id?: string | undefined;
   /** How long `id` stays taken at least, even if the run is no longer kept. */
@@ -32,21 +38,23 @@ export interface InvokeOptions {
   priority?: Priority | undefined;
   /** Undo every effect unless the run completes. */
   onFail?: "rollback" | undefined;
+  /** Goes to the open run that has this `id`. If there is none, a new run starts with it. */
+  message?: (Message & { id?: string | undefined }) | undefined;
+  /** Invocations with one key share a run, which starts once none has come for `period`. The last one's input wins. */
+  debounce?: { key: string; period: Duration; maxWait?: Duration | undefined } | undefined;
   /** @internal */
   scope?: Scope;
 }
 
-export interface RunHandle<Run = RunDocument> {
+export interface RunHandle<Document = RunDocument> {
   readonly run_id: string;
-  /** False when `id` already had a run. */
+  /** False when `id`, or the debounce key, already had a run. */
   readonly created: boolean;
-  /** The run once it is final, however it ended. */
-  result(options?: WaitOptions): Promise<Run>;
+  /** The run once it is final, however it ended. If it continues as new, that is the last of the runs that follow. */
+  result(options?: WaitOptions): Promise<Document>;
   /** The same, or the run as soon as it is parked for a person, or suspended. */
-  settled(options?: WaitOptions): Promise<Run>;
+  settled(options?: WaitOptions): Promise<Document>;
 }
-
-export const callerId = z.string().min(1).max(1000);
 
 const MOST_TAGS = 20;
 const TAG_KEY = /^[\p{L}\d][\p{L}\d_.:/-]{0,99}$/u;
@@ -72,21 +80,38 @@ const invokeOptions = optionsOf({
   attendance: z.enum(["auto", "attended", "unattended"]).optional(),
   priority: z.enum(PRIORITIES).optional(),
   onFail: z.literal("rollback").optional(),
+  message: messageOption.optional(),
+  debounce: optionsOf({ key: callerId, period: positiveDuration, maxWait: positiveDuration.optional() }).optional(),
   scope: scope.optional(),
-});
+})
+  .refine(({ message, id }) => !message || id !== undefined, "a message needs the id of its run; give id too")
+  .refine(
+    ({ debounce, id, delay }) => !debounce || (id === undefined && delay === 0),
+    "debounce says which run is meant, and when it starts; leave out id and delay",
+  );
 
 export function handleOf(store: RunStore, runId: string, created: boolean): RunHandle {
+  const wait = async (isReady: (run: Run) => boolean, options?: WaitOptions): Promise<RunDocument> => {
+    const signal = signalOf(options);
+    return throughContinuations(store, runId, (id) => until(store, id, isReady, runDocument, signal));
+  };
   return {
     run_id: runId,
     created,
-    result: async (options) => until(store, runId, hasEnded, runDocument, signalOf(options)),
-    settled: async (options) => until(store, runId, hasSettled, runDocument, signalOf(options)),
+    result: (options) => wait(hasEnded, options),
+    settled: (options) => wait(hasSettled, options),
   };
 }
 
-export function invocationOf(workflow: string, input: unknown, options: InvokeOptions): Invocation {
-  const { id, dedupeFor, as, delay, timeout, onFail, ...asGiven } = parse(invokeOptions, options);
-  return {
+interface Request {
+  invocation: Invocation;
+  sending?: Sending | undefined;
+  debounce?: Debounce | undefined;
+}
+
+export function requestOf(workflow: string, input: unknown, options: InvokeOptions): Request {
+  const { id, dedupeFor, as, delay, timeout, onFail, message, debounce, ...asGiven } = parse(invokeOptions, options);
+  const invocation = {
     workflow: parse(name, workflow, "workflow"),
     input: toJsonObject(input, "input"),
     key: id,
@@ -97,26 +122,45 @@ export function invocationOf(workflow: string, input: unknown, options: InvokeOp
     timeoutMs: timeout,
     ...asGiven,
   };
+  return {
+    invocation,
+    sending: message && sendingOf(message, as ?? systemUser()),
+    debounce: debounce && { key: debounce.key, periodMs: debounce.period, maxWaitMs: debounce.maxWait ?? Infinity },
+  };
 }
 
-/** @param current Read once for many invocations. */
-export async function invoke(
-  store: RunStore,
-  current: () => Promise<CatalogVersion>,
-  invocation: Invocation,
-): Promise<RunHandle> {
-  const catalogVersion = await current();
-  const objection =
-    invocation.scope && objectionTo(invocation.scope, invocation.workflow, catalogVersion.catalog.workflows);
+/** Throws if its scope forbids it. Returns why else a run of it would be refused, or null. */
+export function checkInvocation(current: CatalogVersion, invocation: Invocation): string | null {
+  const objection = invocation.scope && objectionTo(invocation.scope, invocation.workflow, current.catalog.workflows);
   if (objection) throw new InvoqError("forbidden", objection);
   // With nothing published yet, the first worker checks it.
-  const problem = catalogVersion.version === null ? null : problemWithRun(catalogVersion, invocation);
-  if (problem === null) {
-    const { runId, created } = await enqueue(store, invocation, { mayBeAwaited: true });
-    return handleOf(store, runId, created);
-  }
+  return current.version === null ? null : problemWithRun(current, invocation);
+}
+
+/** @param readCurrent Read once for many invocations. */
+export async function invoke(
+  store: RunStore,
+  readCurrent: () => Promise<CatalogVersion>,
+  request: Request,
+): Promise<RunHandle> {
+  const { runId, created } = await accept(store, await readCurrent(), request);
+  return handleOf(store, runId, created);
+}
+
+async function accept(
+  store: RunStore,
+  current: CatalogVersion,
+  { invocation, sending, debounce }: Request,
+): Promise<Enqueued> {
+  const { key } = invocation;
+  const problem = checkInvocation(current, invocation);
+  if (sending && key) return sendOrStart(store, current, { ...invocation, key }, sending, problem);
+  if (problem === null)
+    return debounce
+      ? enqueueDebounced(store, invocation, debounce)
+      : enqueue(store, invocation, { mayBeAwaited: true });
   // What an earlier catalog accepted stays accepted.
   const earlier = await findEarlier(store, invocation);
   if (earlier === null) throw new InvoqError("invalid_input", problem);
-  return handleOf(store, earlier, false);
+  return { runId: earlier, created: false };
 }

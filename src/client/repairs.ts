@@ -1,5 +1,6 @@
 // Retrying, resuming, cancelling, rolling back and erasing runs by filter.
 import { InvoqError } from "../errors.js";
+import { onLatest } from "../operations/runs/continuations.js";
 import { Erasure } from "../operations/runs/erase.js";
 import { resume } from "../operations/runs/resume.js";
 import { retryRun } from "../operations/runs/retry.js";
@@ -35,7 +36,11 @@ async function begin(bulk: Bulk, action: string, filter: Target): Promise<string
     ended_since: minEnd && timestamp(minEnd),
     ended_until: maxEnd && timestamp(maxEnd + 1),
   };
-  await bulk.begin(action, toJsonObject({ ...rest, ...times, ...unnamed }, "the filter"), ids.length);
+  await bulk.begin(
+    action,
+    toJsonObject({ ...rest, codeVersion: filter.codeVersion, ...times, ...unnamed }, "the filter"),
+    ids.length,
+  );
   return ids;
 }
 
@@ -50,13 +55,15 @@ export async function resumeAll(filter: Target, bulk: Bulk, resumption: Resumpti
   if (typeof filter !== "string") conditionsOf(filter);
   const suspended = typeof filter === "string" ? filter : { ...filter, status: filter.status ?? "suspended" };
   const ids = await begin(bulk, "runs resume", suspended);
-  return bulk.each(ids, (id) => resume(bulk.store, id, resumption, bulk.options.dryRun));
+  const { store, options } = bulk;
+  return bulk.each(ids, (id) => onLatest(store, id, (id) => resume(store, id, resumption, options.dryRun)));
 }
 
 export async function cancelAll(filter: Target, bulk: Bulk, reason: string | null): Promise<BulkResult> {
   const ids = await begin(bulk, "runs cancel", filter);
+  const change = (ctx: RunContext): void => cancel(ctx, bulk.options.as, reason);
   // Newest first, so that a slot which one frees does not start the next.
-  return bulk.each(ids.reverse(), (id) => bulk.change(id, (ctx) => cancel(ctx, bulk.options.as, reason)));
+  return bulk.each(ids.reverse(), (id) => onLatest(bulk.store, id, (id) => bulk.change(id, change)));
 }
 
 /** It queues the undos, and does not wait for them. */

@@ -1,10 +1,11 @@
 // A run goes by its own id, by its caller's, or by any start of its own that no other has; in that order.
 import { InvoqError } from "../errors.js";
+import { latestOf } from "../operations/runs/continuations.js";
 import { runOfCallerId, runsStartingWith } from "../operations/runs/lists.js";
 import { look } from "../operations/runs/view.js";
 import { calls } from "../run/calls/calls.js";
 import type { RunContext } from "../run/context.js";
-import { mayBe, parseId, type Kind } from "../run/ids.js";
+import { firstIdOf, mayBe, parseId, type Kind } from "../run/ids.js";
 import type { Run } from "../run/run.js";
 import { readHead } from "../store/record/read.js";
 import type { RunStore } from "../store/run-store.js";
@@ -45,7 +46,22 @@ export async function resolveRun(
   ]);
   if (parsed && matches[0] === parsed.runId) return parsed;
   if (named !== null) return { runId: named, number: null };
-  return { runId: theOnly(matches, subject, id), number: parsed?.number ?? null };
+  return {
+    runId: theOnly(parsed ? await meantBy(store, id, parsed.runId, matches) : [], subject, id),
+    number: parsed?.number ?? null,
+  };
+}
+
+/**
+ * The runs that continue a run have ids that start with its own. So a run's id, or its start, leads to the latest of those
+ * once it is no longer kept, or where it fits several. Anything that belongs to a run is never looked for in another.
+ */
+async function meantBy(store: RunStore, id: string, start: string, matches: string[]): Promise<string[]> {
+  const first = firstIdOf(matches[0] ?? start);
+  if (matches.some((match) => firstIdOf(match) !== first)) return matches;
+  if (id !== start) return matches.every((match) => match === first) ? matches : [];
+  const latest = await latestOf(store, first);
+  return latest === first ? matches : [latest, ...(await runsStartingWith(store, start, `${first}y`))];
 }
 
 export async function runIdOf(store: RunStore, id: string): Promise<string> {

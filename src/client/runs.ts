@@ -1,4 +1,6 @@
 import { z } from "zod";
+import { onLatest } from "../operations/runs/continuations.js";
+import { allRequestersOf } from "../operations/runs/indexes.js";
 import { resume } from "../operations/runs/resume.js";
 import { retryRun } from "../operations/runs/retry.js";
 import { countRuns, searchRuns } from "../operations/runs/search.js";
@@ -11,7 +13,7 @@ import { stepDocuments, type StepDocument } from "../run/documents/steps.js";
 import { traceDocuments, type TraceDocument } from "../run/documents/trace.js";
 import { isWholeRunId } from "../run/ids.js";
 import { cancel, rollBackRun } from "../run/lifecycle.js";
-import { readTrace } from "../store/record/read.js";
+import { readHead, readTrace } from "../store/record/read.js";
 import type { RunStore } from "../store/run-store.js";
 import { optionsOf, parse } from "../util/options.js";
 import { toJson } from "../util/values.js";
@@ -19,10 +21,12 @@ import { Bulk, bulkOptions, type BulkOptions, type BulkResult } from "./bulk.js"
 import { queryOf, runFilter, type ParsedFilter, type RunFilter } from "./filter.js";
 import { follow, type FollowOptions, type RunChange } from "./follow.js";
 import { handleOf, type RunHandle } from "./invoke.js";
+import { send, type SendOptions, type SentMessage } from "./messages.js";
 import { cancelAll, eraseAll, eraseOne, resumeAll, retryAll, rollBackAll } from "./repairs.js";
-import { CALL, resolveRun, runIdOf, theOnly } from "./resolve.js";
+import { CALL, notFound, resolveRun, RUN, runIdOf, theOnly } from "./resolve.js";
 import { acting, actor, paging, remark, type Acting, type Paging } from "./shapes.js";
-import { until, waiting, type WaitOptions } from "./until.js";
+import type { MessageType, SendArguments } from "./typed.js";
+import { throughContinuations, until, waiting, type WaitOptions } from "./until.js";
 import { showRun } from "./waits.js";
 import { watch, type WatchOptions } from "./watch.js";
 
@@ -81,6 +85,13 @@ export class Runs {
     return showRun(this.store, await runIdOf(this.store, id));
   }
 
+  /** @internal Who has asked for the run, or for one that led to it. */
+  async requesters(id: string): Promise<{ runId: string; names: string[] }> {
+    const run = await readHead(this.store, await runIdOf(this.store, id));
+    if (!run) throw notFound(RUN, id);
+    return { runId: run.id, names: allRequestersOf(run) };
+  }
+
   /** Every pass and attempt of every step, nested ones too, in the order in which they began. */
   async steps(id: string): Promise<StepDocument[]> {
     const runId = await runIdOf(this.store, id);
@@ -102,6 +113,12 @@ export class Runs {
     return handleOf(this.store, await runIdOf(this.store, id), false);
   }
 
+  /** Resolves once Redis has the message, which is kept until the run receives it. After a rejection, the same `id` is safe to send again. */
+  send<Type extends MessageType>(id: string, type: Type, ...rest: SendArguments<Type>): Promise<SentMessage>;
+  async send(id: string, type: string, data?: unknown, options: SendOptions = {}): Promise<SentMessage> {
+    return send(this.store, id, type, data, options);
+  }
+
   async trace(id: string): Promise<TraceDocument[]> {
     return traceDocuments(await readTrace(this.store, await runIdOf(this.store, id)));
   }
@@ -112,7 +129,8 @@ export class Runs {
     onProgress: (trace: TraceDocument[], from: number) => void,
     options: WatchOptions = {},
   ): Promise<RunDocument> {
-    return watch(this.store, await runIdOf(this.store, id), onProgress, options);
+    const { store } = this;
+    return throughContinuations(store, await runIdOf(store, id), (runId) => watch(store, runId, onProgress, options));
   }
 
   /** Yields what happens in the run, and ends when that has. */
@@ -139,9 +157,7 @@ export class Runs {
     const { output, notHappened, step, ...how } = parse(resuming, options);
     const what = { by: how.as, notHappened, step, output: output === undefined ? undefined : toJson(output, "output") };
     if (typeof id !== "string" || how.dryRun) return resumeAll(targetOf(id), new Bulk(this.store, how), what);
-    const runId = await runIdOf(this.store, id);
-    await resume(this.store, runId, what);
-    return look(this.store, runId, runDocument);
+    return this.change(id, (runId) => resume(this.store, runId, what));
   }
 
   /** Writes the run's files under `.agent/` in `folder`, and returns their paths. */
@@ -160,9 +176,9 @@ export class Runs {
       return cancelAll(targetOf(id), new Bulk(this.store, rest), reason);
     }
     const { as, reason } = parse(cancelling, options);
-    const runId = await runIdOf(this.store, id);
-    await update(this.store, runId, (ctx) => cancel(ctx, as, reason ?? null), { durable: true });
-    return look(this.store, runId, runDocument);
+    return this.change(id, (runId) =>
+      update(this.store, runId, (ctx) => cancel(ctx, as, reason ?? null), { durable: true }),
+    );
   }
 
   /** Removes closed runs, with their retries and items, and their values from wherever else Redis has them. */
@@ -180,9 +196,17 @@ export class Runs {
   async rollback(id: string | RunFilter, options: BulkOptions = {}): Promise<RunDocument | BulkResult> {
     if (typeof id !== "string" || options.dryRun) return rollBackAll(targetOf(id), this.bulk(options));
     const { as, signal, wait } = parse(rollingBack, options);
-    const runId = await runIdOf(this.store, id);
+    // The id of a run that is no longer kept must not lead to another's effects.
+    const runId = isWholeRunId(id) ? id : await runIdOf(this.store, id);
     await update(this.store, runId, (ctx) => rollBackRun(ctx, as), { durable: true });
     return until(this.store, runId, ({ tasks }) => !wait || tasks.length === 0, runDocument, signal);
+  }
+
+  /** Changes the run, or the latest that continues it, and shows that. */
+  private async change(id: string, act: (runId: string) => Promise<void>): Promise<RunDocument> {
+    const { store } = this;
+    const changed = await onLatest(store, await runIdOf(store, id), (runId) => act(runId).then(() => runId));
+    return look(store, changed, runDocument);
   }
 
   private bulk(options: BulkOptions): Bulk {

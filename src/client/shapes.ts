@@ -30,3 +30,4 @@ export function systemUser(): string {
 export const actor = name.default(systemUser);
 export const acting = optionsOf({ as: actor });
 export const remark = z.string().max(10_000);
+export const callerId = z.string().min(1).max(1000);

@@ -1,8 +1,9 @@
 // The types of a catalog's workflows. Until `invoq types` has declared them, any name and any input will do.
 import type { RunDocument } from "../run/documents/run.js";
 import type { InvokeOptions } from "./invoke.js";
+import type { SendOptions } from "./messages.js";
 
-/** By name: `{ input, result }`. The file that `invoq types` writes adds them. */
+/** By name: `{ input, result }`, and `messages` for one that is code. The file that `invoq types` writes adds them. */
 // oxlint-disable-next-line typescript/no-empty-object-type -- filled in by declaration merging
 export interface Workflows {}
 
@@ -22,12 +23,12 @@ type IfOptional<Name, Then, Else> = Record<string, never> extends Part<Name, "in
 
 export type InvokeArguments<Name> = IfOptional<
   Name,
-  [input?: Part<Name, "input", unknown>, options?: InvokeOptions],
-  [input: Part<Name, "input", unknown>, options?: InvokeOptions]
+  [input?: Part<Name, "input", unknown>, options?: InvokeOptions<MessageTo<Name>>],
+  [input: Part<Name, "input", unknown>, options?: InvokeOptions<MessageTo<Name>>]
 >;
 
 export type Invocation<Name = WorkflowName> = Name extends string
-  ? InvokeOptions & { workflow: Name } & IfOptional<
+  ? InvokeOptions<MessageTo<Name>> & { workflow: Name } & IfOptional<
         Name,
         { input?: Part<Name, "input", unknown> },
         { input: Part<Name, "input", unknown> }
@@ -42,3 +43,32 @@ export type RunOf<Name> = Name extends Declared
         | { status: Exclude<RunDocument["status"], "completed">; result: Partial<Part<Name, "result", never>> }
       )
   : RunDocument;
+
+type AnyMessages = Record<string, unknown>;
+type MessagesOf<Name> = [Part<Name, "messages", AnyMessages>] extends [never]
+  ? AnyMessages
+  : Part<Name, "messages", AnyMessages>;
+
+type MessageTo<Name, Messages = MessagesOf<Name>> = {
+  [Type in keyof Messages]: { type: Type } & (Record<string, never> extends Messages[Type]
+    ? { data?: Messages[Type] }
+    : { data: Messages[Type] });
+}[keyof Messages];
+
+/** An id does not say which workflow a run has, so a message may be that of any. */
+type AllMessages = [Part<Declared, "messages", never>] extends [never]
+  ? AnyMessages
+  : Part<Declared, "messages", never>;
+type TypesIn<Messages> = Messages extends object ? keyof Messages & string : never;
+type DataIn<Messages, Type> = Messages extends object
+  ? string extends keyof Messages
+    ? never
+    : Messages[Type & keyof Messages]
+  : never;
+type DataOf<Type> = [DataIn<AllMessages, Type>] extends [never] ? unknown : DataIn<AllMessages, Type>;
+
+export type MessageType = TypesIn<AllMessages>;
+export type SendArguments<Type> =
+  Record<string, never> extends DataOf<Type>
+    ? [data?: DataOf<Type>, options?: SendOptions]
+    : [data: DataOf<Type>, options?: SendOptions];

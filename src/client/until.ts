@@ -2,9 +2,11 @@
 import { z } from "zod";
 import { isUnavailable } from "../errors.js";
 import { followSettling } from "../operations/runs/channels.js";
+import { latestOf, onLatest } from "../operations/runs/continuations.js";
 import { update } from "../operations/runs/update.js";
 import { contextOf, look } from "../operations/runs/view.js";
 import type { RunContext } from "../run/context.js";
+import type { RunDocument } from "../run/documents/run.js";
 import type { Run } from "../run/run.js";
 import { readHead } from "../store/record/read.js";
 import type { Snapshot } from "../store/record/snapshot.js";
@@ -84,6 +86,21 @@ export async function until<Result>(
   } finally {
     signal?.removeEventListener("abort", giveUp);
     following?.stop();
+  }
+}
+
+/** Waits for a run, and then for each that continues it. It skips those that have continued by the time that it comes to them. */
+export async function throughContinuations(
+  store: RunStore,
+  runId: string,
+  wait: (runId: string) => Promise<RunDocument>,
+): Promise<RunDocument> {
+  for (let id = runId; ;) {
+    const run = await onLatest(store, id, wait);
+    const next = run.continued_as;
+    if (next === null) return run;
+    // The wait itself rides out an outage.
+    id = await latestOf(store, next).catch(() => next);
   }
 }
 

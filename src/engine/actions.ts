@@ -1,5 +1,5 @@
 // What the engine asks of its host (the standard's word for what embeds it: here, `run/`),
-// and what the host answers. The names are the standard's, except for the last three.
+// and what the host answers. The names are the standard's, except for the last four.
 import type { Json, JsonObject } from "../util/json.js";
 import type { Failure, Fault, Thrown } from "./faults.js";
 
@@ -17,6 +17,8 @@ export type Request =
    * `trail`: what has failed is a transaction, with that trail.
    */
   | { kind: "Unwind"; retrying: boolean; restarting?: true; trail?: string }
+  /** The oldest message of one of these types that has been sent to the run. */
+  | { kind: "AwaitMessage"; types: string[] }
   /** One run of the step's workflow for each of its items. */
   | { kind: "FanOut" }
   /** invoq itself objects to the step. The host may answer with an output, or have it tried again. */

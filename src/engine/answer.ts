@@ -52,6 +52,7 @@ function deliver(at: At, action: Action, response: Response, deadline: number | 
   }
   switch (action.kind) {
     case "Suspend":
+    case "AwaitMessage":
       if (response.kind === "Output") return succeed(at, response.value);
       break;
     case "FanOut":
@@ -121,7 +122,11 @@ function restart(at: At, response: Response): void {
 
 function stopWaiting({ machine, frame, pass }: At): void {
   const { pending } = pass;
-  if (pending?.kind === "AwaitEvent" || (pending?.kind === "Sleep" && pending.reason === "delay")) {
+  if (
+    pending?.kind === "AwaitEvent" ||
+    pending?.kind === "AwaitMessage" ||
+    (pending?.kind === "Sleep" && pending.reason === "delay")
+  ) {
     invalidateCheckpoints(machine, frame.id);
   }
   pass.pending = pass.deadline = null;
@@ -134,6 +139,7 @@ export function lapse(at: At): void {
   if (!action) failNested(at, { code: "R401", message: "its nested run did not finish in time", reason: "timeout" });
   else if (action.kind === "RequestApproval") expire(at);
   else if (action.kind === "AwaitEvent") timeOutWait(at, action);
+  else if (action.kind === "AwaitMessage") succeed(at, {});
   else if (action.kind !== "Sleep") timeOut(at);
   else if (action.reason === "backoff") attempt(at);
   else {

@@ -9,7 +9,7 @@ import type { Failure } from "./faults.js";
 /** A call to `flow`, which the engine runs as a step. Its inputs and its output are in the cells of any step. */
 export interface FlowCall {
   /** `undo` is made by a transaction that has thrown. */
-  kind: "step" | "invoke" | "forEach" | "delegate" | "sleep" | "waitFor" | "undo";
+  kind: "step" | "invoke" | "forEach" | "delegate" | "sleep" | "waitFor" | "receive" | "undo";
   /** What it calls, a digest of its inputs, and how many such calls came before: `charge#9f2c.0`. */
   key: string;
   /** How many outcomes the function had been told. */
@@ -18,6 +18,10 @@ export interface FlowCall {
   within?: string;
   /** Of an `undo`: the calls of its transaction that had not ended. */
   stops?: number[];
+  /** Of a `receive`: the types of message that it takes. */
+  types?: string[] | undefined;
+  /** When a sleep or a `receive` ends, if it was given a time. */
+  until?: number | undefined;
   /** The key that it had in the run before, if its effect stands. */
   takesOver?: string;
   /** For approvers: why the function wants this. */
@@ -60,6 +64,10 @@ export interface History {
   lost?: number[] | undefined;
   /** Its result is in `heldResults`, until the calls that have lost are no longer at work. */
   hasReturned?: true | undefined;
+  /** For the host: no call or transaction that is open has an effect with a lower number. */
+  firstEffect?: number | undefined;
+  /** So that a replay has to read `patchesUsed` only if there are any. */
+  isPatched?: true | undefined;
   /** In a retry. */
   earlier?: EarlierHistory & {
     /** The calls that have been made again, and wait to be told their earlier outcomes. */
@@ -71,12 +79,17 @@ export interface History {
   };
 }
 
+/** By id: which calls of `flow.patched` have given true, as ranges of their numbers. A range leaves out its end. */
+export type Patches = Record<string, [from: number, to: number][]>;
+
 /** What the function starts from, beside its input. A retry keeps it. */
 export interface Origin {
   seed: string;
   startedAt: number;
   /** It is stopped at a race whose losers cannot be told. One that began without this goes on as it began. */
   checksRaces?: true;
+  /** Its input is from `flow.continueAsNew`. */
+  isContinued?: true;
   /** What the input's schema added to it, such as a default that is computed. */
   defaults?: [path: string[], value: Json][] | undefined;
 }
@@ -91,6 +104,7 @@ export interface EarlierHistory extends Origin {
   others: string[];
   /** By key, for those that stand. */
   places: Record<string, Place>;
+  patches?: Patches | undefined;
 }
 
 /** Where a function made a call. Another call has the same `path` if all before it went the same way. */
@@ -111,6 +125,7 @@ export const flowCalls = new Table<FlowCall>("flow-call");
 export const flowOutcomes = new Table<FlowOutcome>("outcome");
 // By frame.
 export const origins = new Table<Origin>("origin");
+export const patchesUsed = new Table<Patches>("patches");
 export const returned = new Table<Json>("returned");
 export const heldResults = new Table<Json>("held-result");
 // By route: of the frame, and of the call.
@@ -125,7 +140,7 @@ export function stepOfCall(call: FlowCall, index: number): Step {
   return last.step;
 }
 
-/** A sleep or a wait for an event. */
+/** A sleep, or a wait for an event or a message. */
 export function isWait({ kind }: Pick<FlowCall, "kind">): boolean {
-  return kind === "sleep" || kind === "waitFor";
+  return kind === "sleep" || kind === "waitFor" || kind === "receive";
 }

@@ -1,11 +1,12 @@
-// A call that has lost a `Promise.race` takes no approval and no event. It is only put on hold, since the function may
+// A call that has lost a `Promise.race` takes no approval, event or message. It is only put on hold, since the function may
 // await it again.
 import type { At } from "./machine.js";
 import type { History } from "./history.js";
 
-/** Whether it waits for an approval or an event. The event of a `delegate` is the result of work that has begun. */
+/** Whether it waits for an approval, an event or a message. The event of a `delegate` is the result of work that has begun. */
 export function isListening({ step, pass: { pending } }: At): boolean {
-  return pending?.kind === "RequestApproval" || (pending?.kind === "AwaitEvent" && step.capability !== "delegate");
+  if (pending?.kind === "AwaitEvent") return step.capability !== "delegate";
+  return pending?.kind === "RequestApproval" || pending?.kind === "AwaitMessage";
 }
 
 /** Whether it is listening, or is a nested run that does nothing else. */
@@ -28,6 +29,12 @@ export function isInLoser(at: At): boolean {
 /** Until a function has been told all that has happened, any call that it races may turn out to have lost. */
 export function isOnHold(at: At): boolean {
   return isLost(at) || (isListening(at) && isPartOf(at, ({ seen, outcomes, raced }) => (seen < outcomes ? raced : [])));
+}
+
+/** Whether the step's function, and each above it, has been told all that has happened. Until then it may yet be stopped. */
+export function isUpToDate({ machine, frame }: At): boolean {
+  const caller = machine.callerOf(frame);
+  return frame.history?.seen === frame.history?.outcomes && (caller === undefined || isUpToDate(caller));
 }
 
 /** Whether the step is one of these calls, or is nested in one. */

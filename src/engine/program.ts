@@ -3,6 +3,7 @@ import { loadCompiler, type Check } from "../language/schemas/json-schema.js";
 import { schemaOfInput } from "../language/schemas/plain-schema.js";
 import { targetOf } from "../language/target.js";
 import { isOnlyType } from "../language/types/simple-schema.js";
+import type { JsonObject } from "../util/json.js";
 
 /** These change only the bookkeeping of a run, and have to be idempotent. */
 export const NEVER_COMPENSATED = new Set(["checkpoint", "rollback", "audit", "persist"]);
@@ -21,6 +22,8 @@ export function mayAct(step: Step): boolean {
 export class Plan {
   /** For the inputs whose schemas say more than a type, once the program is prepared. */
   readonly checks = new Map<Input, Check>();
+  /** By the type of message, for a function that declares them. */
+  readonly messageChecks = new Map<string, Check>();
   private readonly byStore: Map<string, Step>;
   readonly hasLoop: boolean;
 
@@ -60,15 +63,14 @@ export class Program {
     this.plans = new Map([...workflows, ...builtIn].map((workflow) => [workflow.name, new Plan(workflow)]));
   }
 
-  /** Loads the schema validator, if an input needs it. Each schema is compiled when it is first used. */
+  /** Loads the schema validator, if an input or a message needs it. */
   async prepare(): Promise<void> {
-    for (const { workflow, checks } of this.plans.values()) {
-      if (!workflow.checkInputs && !workflow.checkInputsOnEntry) continue;
-      for (const input of workflow.inputs.filter(({ schema }) => !isOnlyType(schema))) {
-        const { compileSound } = await loadCompiler();
-        let check: Check | undefined;
-        checks.set(input, (value) => (check ??= compileSound(schemaOfInput(input), `input/${input.name}`))(value));
-      }
+    for (const { workflow, checks, messageChecks } of this.plans.values()) {
+      const inputs = workflow.checkInputs || workflow.checkInputsOnEntry ? workflow.inputs : [];
+      for (const input of inputs.filter(({ schema }) => !isOnlyType(schema)))
+        checks.set(input, await checkOf(() => schemaOfInput(input), `input/${input.name}`));
+      for (const [type, schema] of Object.entries(workflow.code?.messages ?? {}))
+        messageChecks.set(type, await checkOf(() => schema, "data"));
     }
   }
 
@@ -89,4 +91,11 @@ export class Program {
     if (!plan) throw new Error(`the catalog has no workflow '${name}'`);
     return plan;
   }
+}
+
+/** It is compiled when it is first used. */
+async function checkOf(schema: () => JsonObject, subject: string): Promise<Check> {
+  const { compileSound } = await loadCompiler();
+  let check: Check | undefined;
+  return (value) => (check ??= compileSound(schema(), subject))(value);
 }

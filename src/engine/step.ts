@@ -74,9 +74,14 @@ function checkCondition(at: At): void {
   }
   if (!passesGates(at, "before")) return;
   if (delayMs === null || reusableOutput(at) !== undefined) return bindInputs(at);
-  const until = at.machine.after(delayMs);
+  const until = endOfWait(at, delayMs);
   note(at, "delay_started", { until });
   ask(at, { kind: "Sleep", until, reason: "delay" });
+}
+
+/** A time that a function has given goes before a length. */
+function endOfWait({ machine, pass }: At, ms: number): number {
+  return machine.after(pass.call?.until === undefined ? ms : Math.max(0, pass.call.until - machine.state.now));
 }
 
 export function bindInputs(at: At): void {
@@ -157,7 +162,8 @@ export function attempt(at: At): void {
   if (pass.call?.kind === "undo")
     return ask(at, { kind: "Unwind", retrying: false, trail: frame.trail + (pass.call.within ?? "") });
 
-  const deadline = step.timeoutMs === null ? null : machine.after(step.timeoutMs);
+  const deadline = step.timeoutMs === null ? null : endOfWait(at, step.timeoutMs);
+  if (pass.call?.types) return ask(at, { kind: "AwaitMessage", types: pass.call.types }, deadline);
   if (step.wait && step.capability !== "delegate") return awaitEvent(at, step.wait, deadline);
   const replaces = frame.delegated[step.index] ?? null;
   if (pass.key === undefined || replaces !== null) pass.key = machine.state.counts.actions + 1;

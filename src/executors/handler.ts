@@ -16,6 +16,7 @@ import {
   type UndoAssignment,
 } from "../run/tasks/assignments.js";
 import { NOT_HAPPENED, type Failed, type Outcome, type Succeeded } from "../run/tasks/outcomes.js";
+import { limiterOf } from "../run/limiters.js";
 import { adviceIn, hasWrongFields, hasWrongShape, parse } from "../util/options.js";
 import { checked } from "../util/parse-stored.js";
 import { safeMessageOf, stackOf, thrownOf } from "../util/thrown.js";
@@ -34,6 +35,7 @@ import {
 } from "./executor.js";
 
 type Ended = Succeeded | Failed;
+type Given = Pick<HandlerAssignment, "input" | "inputSchema">;
 
 const COMPENSATE_TIMEOUT_MS = 5 * 60_000;
 /** A step without a timeout counts against its handler's `concurrency` for at most this long. */
@@ -65,9 +67,15 @@ export function stepExecutor({ capabilities }: Handlers, assignment: HandlerAssi
   const effect = safety.effect ? { key, input, undo, notifyOnly: false, ...known } : null;
   const repeatable = safety.idempotent && handler.idempotent;
   const timeoutMs = timeLimitOf(assignment, now);
+  let limits;
+  try {
+    limits = limitsOf(handler, assignment, now + Math.min(timeoutMs, LONGEST_SLOT_MS));
+  } catch (error) {
+    return { ...refusal("refused", `the key of its limit has failed: ${safeMessageOf(error)}`), isDefect: true };
+  }
   return {
     kind: "ready",
-    limits: limitsOf(handler, assignment, now + Math.min(timeoutMs, LONGEST_SLOT_MS)),
+    limits,
     claim: safety.effect || safety.requiresApproval ? { repeatable, effect, call: null } : null,
     timeoutMs,
     execute: (tools) => runStep(handler, assignment, (parsed) => run(parsed, new HandlerContext(assignment, tools))),
@@ -76,30 +84,45 @@ export function stepExecutor({ capabilities }: Handlers, assignment: HandlerAssi
 
 function limitsOf(
   { id, domain, concurrency, rateLimit: rate }: CheckedCapability,
-  { runId, task }: Context,
+  { runId, task, input }: HandlerAssignment,
   deadline: number,
 ): Limits | undefined {
   if (concurrency === undefined && rate === undefined) return undefined;
-  return { limiter: JSON.stringify([id, domain]), runId, number: task, deadline, concurrency, rate };
+  const [slotKey, rateKey] = [concurrency, rate].map((limit) => parse(limitKey, limit?.key?.(structuredClone(input))));
+  const limiter = limiterOf(JSON.stringify([id, domain]), slotKey, rateKey);
+  return { limiter, runId, number: task, deadline, concurrency: concurrency?.limit, rate };
 }
 
-async function runStep(
-  handler: CheckedCapability,
-  { input, inputSchema }: HandlerAssignment,
-  run: (input: unknown) => unknown,
-): Promise<Outcome> {
-  let parsed: unknown = input;
+/** Tenant 7 and tenant "7" are one tenant, and all steps that have no key share one. */
+const limitKey = z
+  .union([z.string(), z.number()], "it must give text or a number")
+  .nullish()
+  .transform((key) => key?.toString());
+
+/** Null if the handler takes it. */
+export function refusalOfInput(handler: CheckedCapability, given: Given): Promise<Failed | null> {
+  return checked(handler.input, given.input, "input").then(
+    () => null,
+    (error: unknown) => refusalFor(error, handler, given),
+  );
+}
+
+function refusalFor(error: unknown, handler: CheckedCapability, { input, inputSchema }: Given): Failed {
+  // The author has said which values to refuse, but not of a call that was made for another schema.
+  const hasChanged = inputSchema !== undefined && inputSchema !== digestOfSchema(jsonSchemaOf(handler.input, "input"));
+  return {
+    ...refusal("invalid_input", safeMessageOf(error)),
+    isDefect: hasChanged || hasWrongFields(error, input),
+    mayBeDefect: hasWrongShape(error),
+  };
+}
+
+async function runStep(handler: CheckedCapability, given: Given, run: (input: unknown) => unknown): Promise<Outcome> {
+  let parsed: unknown = given.input;
   try {
-    if (handler.input) parsed = await checked(handler.input, input, "input");
+    if (handler.input) parsed = await checked(handler.input, given.input, "input");
   } catch (error) {
-    // The author has said which values to refuse, but not of a call that was made for another schema.
-    const hasChanged =
-      inputSchema !== undefined && inputSchema !== digestOfSchema(jsonSchemaOf(handler.input, "input"));
-    return {
-      ...refusal("invalid_input", safeMessageOf(error)),
-      isDefect: hasChanged || hasWrongFields(error, input),
-      mayBeDefect: hasWrongShape(error),
-    };
+    return refusalFor(error, handler, given);
   }
   let returned;
   try {

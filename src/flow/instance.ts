@@ -9,11 +9,14 @@ import type { Finding } from "../run/findings.js";
 import type { Turn } from "../run/workflow-tasks.js";
 import { digest } from "../util/digest.js";
 import type { Json, JsonObject } from "../util/json.js";
+import { name, parse } from "../util/options.js";
 import { FlowError, type Flow } from "../workflows.js";
 import { defaultsIn, restoreDefaults } from "./defaults.js";
 import { defect, isDefect } from "./defects.js";
 import { comesOf, errorFor, isOfLostRace, lostRace } from "./errors.js";
+import { messageIn } from "./messages.js";
 import { moveAlone, type OnRace } from "./moves.js";
+import { PatchLog } from "./patches.js";
 import { Pending, refusal } from "./pending.js";
 import { Races, type Racing } from "./races.js";
 import {
@@ -21,7 +24,9 @@ import {
   delegateRequest,
   forEachRequest,
   invokeRequest,
+  receiveRequest,
   sleepRequest,
+  sleepUntilRequest,
   stepRequest,
   undoRequest,
   waitRequest,
@@ -31,13 +36,14 @@ import { currentScope, failureOf, isInside, scopeOfCall, type Scope } from "./sc
 import { SharedCalls } from "./shared-calls.js";
 import { listenBriefly, own } from "./unhandled.js";
 import { UnreadEdits } from "./unread-edits.js";
-import { checked, resultOf, storable, valueOf } from "./values.js";
+import { checked, resultOf, storable, storableObject, valueOf } from "./values.js";
 
 const MOST_CALLS = 10_000;
 const MOST_OPEN_CALLS = 1000;
 const MAX_PROGRESS_BYTES = 64 * 1024;
 const FOREIGN_AWAIT =
   "it awaits something other than flow, such as a timer or a request; do that in a step, not in the function or its schemas, or use flow.sleep";
+const AFTER_CONTINUING = "it comes after flow.continueAsNew; make that the last call, and return what it gives";
 const UNDONE_BEFORE = "the transaction was undone in the run that this retries, and what followed from that stands";
 
 type Arguments = [unknown, unknown, unknown];
@@ -47,10 +53,12 @@ export type Call = Turn["calls"][number];
 
 export interface Open extends Racing, Pick<FlowCall, "kind">, Pick<Request, "onEdit"> {
   name: string;
+  /** Of a `receive`: how it asks for the next message, should one not fit its schema. */
+  again: Request | undefined;
   scope: Scope;
   /** It was made where another call of its scope had ended, so a queue may have made it for someone else. */
   mayBeShared: boolean;
-  resolve: (value: Json | undefined) => void;
+  resolve: (value: unknown) => void;
   reject: (error: unknown) => void;
 }
 
@@ -65,6 +73,9 @@ export class Instance {
   /** Why the function cannot go on. No `catch` can take this back. */
   fault: { error: unknown; after: number } | undefined;
   returned: { result: Json } | undefined;
+  /** The input that it has given to `flow.continueAsNew`. */
+  continuation: JsonObject | undefined;
+  readonly patches = new PatchLog();
   /** Hears that something other than `flow` has moved it. */
   onStray: ((error: unknown) => void) | undefined;
   /** The rejections of its own promises that Node has found unhandled, where the worker hears of those. */
@@ -150,8 +161,21 @@ export class Instance {
         return this.fail(error);
       }
       if (open && failure) this.reject(open, errorFor(failure));
+      else if (open?.again) this.takeMessage(open, open.again, output).catch((error: unknown) => this.fail(error));
       else open?.resolve(valueOf(open.kind, output));
     });
+  }
+
+  /** One that does not fit is set aside, so that no sender can end the run or hold up its later messages. */
+  private async takeMessage(open: Open, again: Request, output: Json | undefined): Promise<void> {
+    const found = await messageIn(this.workflow.messages, again.types ?? [], output);
+    if (!this.isMoving) this.stray();
+    else if ("message" in found) open.resolve(found.message);
+    else {
+      this.report({ kind: "invalid_message", call: open.index, ...found });
+      const index = this.record(again, open.scope);
+      this.open.set(index, { ...open, index, after: this.seen });
+    }
   }
 
   private takeEdit({ name, promise, onEdit }: Open, edited: JsonObject): void {
@@ -197,11 +221,12 @@ export class Instance {
   private async run(given: JsonObject, isNested: boolean): Promise<void> {
     const { input, output, run } = this.workflow;
     try {
-      const parsed = await checked(input, given, "input", isNested);
+      const parsed = await checked(input, given, "input", isNested || this.origin.isContinued);
       if (this.origin.defaults) restoreDefaults(parsed, this.origin.defaults);
       const defaults = input && !this.origin.defaults ? defaultsIn(parsed, given) : [];
       if (defaults.length > 0) this.origin.defaults = defaults;
-      const result = await checked(output, await run(parsed, this.flow), "output");
+      const returned = await run(parsed, this.flow);
+      const result = this.continuation ? {} : await checked(output, returned, "output");
       if (!this.isMoving) this.stray();
       if (this.fault) return;
       this.returned = { result: resultOf(result) };
@@ -245,7 +270,18 @@ export class Instance {
       forEach: calling("forEach", forEachRequest),
       delegate: calling("delegate", delegateRequest),
       sleep: calling("sleep", sleepRequest),
+      sleepUntil: calling("sleepUntil", sleepUntilRequest),
       waitFor: calling("waitFor", waitRequest),
+      receive: calling("receive", (types, options) => {
+        const { messages } = this.workflow;
+        return receiveRequest(messages && Object.keys(messages), types, options);
+      }),
+      continueAsNew: method("continueAsNew", (_, input = {}) => {
+        this.continuation = storableObject(input, "input");
+        return Promise.resolve();
+      }),
+      patched: (id: unknown) =>
+        this.guarded("patched", () => this.patches.answer(parse(name, id, "its id"), this.seen)),
       race: method("race", (own, branches) => this.race(branchesOf(branches), own)),
       transaction: (body: Body) => this.transaction(body, scopeOfCall(scope)),
       now: () => this.now,
@@ -256,15 +292,22 @@ export class Instance {
     };
   }
 
-  /** Arguments that are wrong suspend the run, and are thrown only to end the loop that they may be in. */
   private perform(name: string, scope: Scope, act: (scope: Scope) => unknown): unknown {
     if (!this.isMoving) this.stray();
     const failure = failureOf(scope);
     // A loop that catches this would never end.
     if (this.fault || (failure && this.counts.refusals++ > MOST_OPEN_CALLS)) return refusal();
     if (failure) return refusal(failure);
-    try {
+    return this.guarded(name, () => {
+      if (this.continuation && !this.returned) throw new Error(AFTER_CONTINUING);
       return act(scope);
+    });
+  }
+
+  /** Arguments that are wrong suspend the run, and are thrown only to end the loop that they may be in. */
+  private guarded(name: string, act: () => unknown): unknown {
+    try {
+      return act();
     } catch (cause) {
       const reason = (cause instanceof FlowError && cause.reason) || "invalid_workflow";
       this.fail(defect(`flow.${name}: ${messageOf(cause)}`, reason));
@@ -273,28 +316,34 @@ export class Instance {
   }
 
   private call(request: Request, scope: Scope, isScopeImplied = false): Pending {
-    const { kind, target, inputs, step, stops, approval, rationale, onEdit } = request;
-    const [index, after] = [this.made, this.seen];
-    if (kind !== "undo") checkLimits(index, this.open.size);
+    const { kind, inputs, step, onEdit } = request;
+    if (kind !== "undo") checkLimits(this.made, this.open.size);
+    const [index, after] = [this.record(request, scope), this.seen];
+    let settlers: Pick<Open, "resolve" | "reject"> | undefined;
+    const promise = new Pending((resolve, reject) => (settlers = { resolve, reject }));
+    promise.input = fieldsOf(step, inputs);
+    const mayBeShared = mayAct(request) && isScopeImplied && this.counts.transactions > 0 && this.told?.scope === scope;
+    const again = request.types && { ...request, until: request.until ?? this.now + (step.timeoutMs ?? 0) };
+    const name = step.storeAs;
+    if (settlers)
+      this.open.set(index, { index, after, kind, name, again, scope, mayBeShared, onEdit, promise, ...settlers });
+    return promise;
+  }
+
+  /** Returns the call's number. */
+  private record(request: Request, scope: Scope): number {
+    const { kind, target, inputs, step, stops, types, until, approval, rationale } = request;
     const stem = `${encodeURIComponent(target)}#${digest([kind, inputs]).slice(0, 16)}`;
     const repeat = this.repeats.get(stem) ?? 0;
     this.repeats.set(stem, repeat + 1);
     const within = scope.trail === "" ? undefined : scope.trail;
-    const mayAct = kind !== "undo" && !isWait(request);
     this.calls.push({
-      call: { kind, key: `${stem}.${repeat}`, after, within, stops, rationale, step },
+      call: { kind, key: `${stem}.${repeat}`, after: this.seen, within, stops, types, until, rationale, step },
       inputs,
       approval,
-      warning: mayAct ? this.unreadEdits.warningFor(inputs) : undefined,
+      warning: mayAct(request) ? this.unreadEdits.warningFor(inputs) : undefined,
     });
-
-    let settlers: Pick<Open, "resolve" | "reject"> | undefined;
-    const promise = new Pending((resolve, reject) => (settlers = { resolve, reject }));
-    promise.input = fieldsOf(step, inputs);
-    const mayBeShared = mayAct && isScopeImplied && this.counts.transactions > 0 && this.told?.scope === scope;
-    const name = step.storeAs;
-    if (settlers) this.open.set(index, { index, after, kind, name, scope, mayBeShared, onEdit, promise, ...settlers });
-    return promise;
+    return this.made - 1;
   }
 
   private async transaction(body: Body, above: Scope): Promise<unknown> {
@@ -366,12 +415,18 @@ export class Instance {
   }
 }
 
+function mayAct(request: Request): boolean {
+  return request.kind !== "undo" && !isWait(request);
+}
+
 function checkLimits(made: number, open: number): void {
   const refuse = (message: string): never => {
     throw new FlowError(message, { reason: "limit" });
   };
   if (made >= MOST_CALLS)
-    refuse(`a function makes at most ${MOST_CALLS} calls; move some to flow.invoke or flow.forEach`);
+    refuse(
+      `a function makes at most ${MOST_CALLS} calls; end it sooner with flow.continueAsNew, or move some to flow.invoke or flow.forEach`,
+    );
   if (open >= MOST_OPEN_CALLS)
     refuse(`at most ${MOST_OPEN_CALLS} calls can be open at once; await some, or use flow.forEach`);
 }

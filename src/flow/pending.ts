@@ -1,8 +1,8 @@
-import type { Json, JsonObject } from "../util/json.js";
+import type { JsonObject } from "../util/json.js";
 import { scopeOfCall, type Scope } from "./scopes.js";
 
 /** What a call returns. It knows who has looked at it, so that no failure or edit is passed over. */
-export class Pending extends Promise<Json | undefined> {
+export class Pending extends Promise<unknown> {
   static override readonly [Symbol.species] = Promise;
   /** What its `then` has returned. An `await` calls that too. */
   readonly listeners: Promise<unknown>[] = [];
@@ -24,9 +24,9 @@ export class Pending extends Promise<Json | undefined> {
     return listener;
   }
 
-  withInput(): Promise<{ input: JsonObject; output: Json | undefined }> {
+  withInput(): Promise<{ input: JsonObject; output: unknown }> {
     this.isInputRead = true;
-    return this.then((output: Json | undefined) => ({ input: this.input, output }));
+    return this.then((output: unknown) => ({ input: this.input, output }));
   }
 }
 

@@ -1,6 +1,6 @@
 // Brings an instance up to date with its frame's history, and holds its calls against those that are recorded.
 import { Cells } from "../engine/cells.js";
-import { flowCalls, flowOutcomes, isWait, type FlowCall } from "../engine/history.js";
+import { flowCalls, flowOutcomes, isWait, patchesUsed, type FlowCall } from "../engine/history.js";
 import { frameInputs, ROOT_FRAME, rowsOf, stepInputs, stepKey, stores, type CodeFrame } from "../engine/state.js";
 import type { Turn } from "../run/workflow-tasks.js";
 import { differences } from "../util/difference.js";
@@ -31,6 +31,7 @@ export async function replay(instance: Instance, cells: Cells, { id, history }: 
     cells,
     outcomes.map(({ call }) => stepKey(id, call)),
   );
+  instance.patches.follow(history, history.isPatched && patchesUsed.get(cells, id));
   if (instance.seen < 0) await instance.start(frameInputs.get(cells, id), id !== ROOT_FRAME);
 
   const compare = (): Mismatch | null => {
@@ -74,6 +75,7 @@ export async function endTurn(instance: Instance, frame: CodeFrame): Promise<Tur
     transactions: transactions.length > 0 ? transactions : undefined,
     defaults: instance.origin.defaults,
     races: racesOf(instance),
+    patches: instance.patches.used,
   };
   const failed = (error: unknown): Turn | Defect => {
     if (isDefect(error)) return { error };
@@ -92,16 +94,19 @@ export async function endTurn(instance: Instance, frame: CodeFrame): Promise<Tur
   // A sleep or a wait that leads to no call need not be waited for.
   await instance.timeOut(awaited.filter((call) => call.kind === "sleep" || !isLost(call)));
   if (instance.calls.length > turn.calls.length) return turn;
-  if (!awaited.every(isWait)) return { ...turn, returned: instance.returned };
-  return { ...turn, transactions: instance.openTransactions, ending: instance.returned };
+  const { continuation, returned } = instance;
+  if (!awaited.every(isWait)) return { ...turn, continuation, returned };
+  return { ...turn, continuation, transactions: instance.openTransactions, ending: returned };
 }
 
 function racesOf(instance: Instance): Turn["races"] {
   const { awaited, races, returned } = instance;
   const inBranches = awaited.filter(({ scope, promise }) => [scope, ...promise.waiters].some(isInRace));
-  if (races.isEmpty && inBranches.length + races.lost.length === 0) return undefined;
+  // A function that has returned takes no more messages, so that they are left for the next run or for people.
+  const losers = [...races.lost, ...awaited.filter(({ kind }) => returned && kind === "receive")];
+  if (races.isEmpty && inBranches.length + losers.length === 0) return undefined;
   const numbers = (calls: { index: number }[]): number[] => [...new Set(calls.map(({ index }) => index))];
-  const [raced, lost, unsure] = [numbers([...races.raced, ...inBranches]), numbers(races.lost), numbers(races.unsure)];
+  const [raced, lost, unsure] = [numbers([...races.raced, ...inBranches]), numbers(losers), numbers(races.unsure)];
   // If nothing else is open, the function awaits one of the losers in a way that does not show.
   if (!returned && lost.length === awaited.length) return { raced, lost: [], unsure: lost.length > 1 ? lost : [] };
   return { raced, lost, unsure };

@@ -8,10 +8,11 @@ import { pacedRetry, PLAIN_APPROVAL } from "../language/plain-step.js";
 import * as shapes from "../language/shapes.js";
 import { parseDuration } from "../util/duration.js";
 import { own, type JsonObject } from "../util/json.js";
-import { callable, duration, name, optionsOf, parse, positiveDuration } from "../util/options.js";
+import { callable, duration, instant, name, optionsOf, parse, positiveDuration } from "../util/options.js";
+import { hint } from "../util/suggest.js";
 import { storable, storableObject } from "./values.js";
 
-export interface Request extends Pick<FlowCall, "kind" | "step" | "stops" | "rationale"> {
+export interface Request extends Pick<FlowCall, "kind" | "step" | "stops" | "rationale" | "types" | "until"> {
   /** The capability, workflow, agent or type of event. */
   target: string;
   inputs: JsonObject;
@@ -68,6 +69,12 @@ const forEachOptions = optionsOf({
   onError: shapes.forEach.shape.on_error,
 }).refine((given) => !given.approval?.editable, "a list cannot be edited; put the approval on a step of its workflow");
 const delegateOptions = optionsOf({ ...common.shape, capabilities: z.array(name).optional(), onFail: shapes.onFail });
+const receiveOptions = optionsOf({
+  name: name.optional(),
+  timeout: z.preprocess((length) => (isPast(length) ? "0ms" : length), duration).optional(),
+  until: instant.optional(),
+}).refine(({ timeout, until }) => timeout === undefined || until === undefined, "give timeout or until, and not both");
+const messageTypes = z.preprocess((given) => [given].flat(), z.array(name).min(1, "give at least one"));
 const waitOptions = optionsOf({
   name: name.optional(),
   correlate: z
@@ -171,6 +178,27 @@ function isPast(length: unknown): boolean {
 export function sleepRequest(length: unknown): Request {
   const step = { capability: "sleep", delayMs: isPast(length) ? 0 : parse(duration, length) };
   return requestOf("sleep", "sleep", {}, {}, step);
+}
+
+export function sleepUntilRequest(time: unknown): Request {
+  return { ...sleepRequest("0ms"), until: parse(instant, time, "the time") };
+}
+
+/**
+ * Its types are no input, so that a deploy may add one.
+ * @param declared The types that the workflow lists, if it does.
+ */
+export function receiveRequest(declared: string[] | undefined, wanted: unknown, options: unknown = {}): Request {
+  const types = parse(messageTypes, wanted, "the type");
+  const unknown = declared && types.find((type) => !declared.includes(type));
+  if (declared && unknown)
+    throw new InvoqError("invalid_input", `its messages lack '${unknown}'; ${hint(unknown, declared, "they have")}`);
+  const { name, until, timeout = until === undefined ? null : 0 } = parse(receiveOptions, options);
+  return {
+    ...requestOf("receive", "receive", {}, { name }, { capability: "receive", timeoutMs: timeout }),
+    types,
+    until,
+  };
 }
 
 export function waitRequest(type: unknown, options: unknown = {}): Request {

@@ -219,6 +219,8 @@ export interface Code {
   combinedInput?: JsonObject;
   /** The JSON Schema of what it returns. */
   output: JsonObject | null;
+  /** By type: the JSON Schema of a message's data. Without this, it takes any message. */
+  messages?: Record<string, JsonObject>;
   /** Of an agent: the workflows that its model may call, and whether it puts an approval in front of each. */
   tools?: { workflow: string; gated: boolean }[];
 }

@@ -2,6 +2,8 @@
 import type { Schedule } from "./model.js";
 import { timesOf } from "./syntax/cron.js";
 
+export { isTimeZone, parseCron } from "./syntax/cron.js";
+
 const DAY_MS = 86_400_000;
 
 /** The first fire time later than `after`. */

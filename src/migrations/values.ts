@@ -9,7 +9,14 @@ import { upgradeApproval } from "./record.js";
 export function upgradeNotice(notice: Notice): Notice {
   if (notice.type === "approval.requested") return { ...notice, approval: upgradeApproval(notice.approval) };
   if (notice.type === "inbox") return notice;
-  return withDefaults(notice, { tags: {}, priority: "normal", retry_of: null, retried_by: null });
+  return withDefaults(notice, {
+    tags: {},
+    priority: "normal",
+    retry_of: null,
+    retried_by: null,
+    continued_from: null,
+    continued_as: null,
+  });
 }
 
 export function upgradeToken<Token extends object>(token: Token): Token {

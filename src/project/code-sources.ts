@@ -1,5 +1,6 @@
 // What a code workflow declares, in the form of a workflow file, so that one checker sees both kinds.
 import type { Source } from "../language/check/references/sources.js";
+import type { Code } from "../language/model.js";
 import { NO_FILES } from "../language/schemas/schema-files.js";
 import { inlined } from "../language/types/expand.js";
 import { ifCombined } from "../language/types/to-schema.js";
@@ -35,8 +36,15 @@ function sourceOf(
   };
   const openInputs = !isObject(member(input, "properties")) || isObject(member(input, "additionalProperties"));
   const required = [member(input, "required")].flat().filter((name) => typeof name === "string");
-  const code = { version, queue, openInputs, output, ...ifCombined(input) };
+  const code = { version, queue, openInputs, output, ...ifCombined(input), ...messagesOf(schemas.messages) };
   return { data: { [id]: declaration }, header: "1.1", files: NO_FILES, code, required, file };
+}
+
+function messagesOf(declared: CheckedWorkflow["messages"]): Pick<Code, "messages"> {
+  const entries = Object.entries(declared ?? {}).map(
+    ([type, schema]) => [type, inlined(jsonSchemaOf(schema, "input", asAccepted) ?? {})] as const,
+  );
+  return declared ? { messages: Object.fromEntries(entries) } : {};
 }
 
 /** Zod fills in defaults, since one may be computed anew for each run. Only a concurrency key needs its own before. */

@@ -7,12 +7,22 @@ import { DEFAULT_QUEUE } from "../run/catalog.js";
 import { digest } from "../util/digest.js";
 import { importModule } from "../util/import-module.js";
 import { isObject, type JsonObject } from "../util/json.js";
-import { callable, describeIssues, name, queueName, rateLimit, undoPolicy, zodSchema } from "../util/options.js";
+import {
+  callable,
+  describeIssues,
+  name,
+  optionsOf,
+  queueName,
+  rateLimit,
+  undoPolicy,
+  zodSchema,
+} from "../util/options.js";
 import { closest } from "../util/suggest.js";
 import { toJson } from "../util/values.js";
 import { checkCanArrive, datesAsText, type Override } from "./accepted-input.js";
 
 const flag = z.boolean().default(false);
+const key = callable.optional();
 const queue = queueName.default(DEFAULT_QUEUE);
 
 const capability = z
@@ -29,8 +39,13 @@ const capability = z
     idempotent: flag,
     inline: flag,
     queue,
-    concurrency: z.int().min(1).optional(),
-    rateLimit: rateLimit.optional(),
+    concurrency: z
+      .preprocess(
+        (given) => (typeof given === "number" ? { limit: given } : given),
+        optionsOf({ limit: z.int().min(1), key }),
+      )
+      .optional(),
+    rateLimit: rateLimit.extend({ key }).optional(),
     rollbackRetry: undoPolicy,
     run: callable.optional(),
     compensate: z.union([z.literal(false), callable], "must be a function, or false").optional(),
@@ -46,6 +61,7 @@ const workflow = z.strictObject({
   goal: z.string().default(""),
   input: zodSchema.optional(),
   output: zodSchema.optional(),
+  messages: z.record(name, zodSchema).optional(),
   onFail: z.literal("rollback").optional(),
   version: z
     .union([z.int().min(0), name], "give a whole number or text")

@@ -8,8 +8,16 @@ import { providerFor } from "../language/providers.js";
 import { member, type JsonObject } from "../util/json.js";
 import type { AgentRoute, CatalogVersion, Provider } from "./catalog.js";
 import type { Notice } from "./documents/notices.js";
-import { isOver, listsAbove, type Run } from "./run.js";
+import { isOver, listsAbove, type Mail, type Run, type Slot } from "./run.js";
 import type { Task, UndoTask, WorkflowTask, WorkTask } from "./tasks/task.js";
+
+/** What a run passes on to the one that continues it. */
+export interface Successor {
+  input: JsonObject;
+  head: Partial<Run>;
+  mail: Mail | undefined;
+  slots: Slot[];
+}
 
 /** One transition of one run. Like the engine it wraps, it does no I/O: it rewrites `run` and lists what to publish. */
 export class RunContext {
@@ -17,6 +25,8 @@ export class RunContext {
   readonly notices: Notice[] = [];
   readonly audit: JsonObject[] = [];
   readonly commit = { isStored: false };
+  /** Set by the transition in which the run continues as new. */
+  successor: Successor | undefined;
   readonly machine: Machine;
   /** When the run last changed before this. */
   readonly changedAt: number;
@@ -69,9 +79,11 @@ export class RunContext {
   }
 }
 
-/** Whether failing now could undo something. @param own How many of its effects are known not to have acted. */
-export function hasMuchToLose({ counts, retryOf, item }: Run, own = 0): boolean {
-  return counts.effects + (retryOf?.unadopted.length ?? 0) > own || item?.stopOnError === true;
+/** Whether failing now could undo something, or end a run that has long gone on. @param own How many of its effects are known not to have acted. */
+export function hasMuchToLose({ counts, retryOf, item, continues }: Run, own = 0): boolean {
+  return (
+    counts.effects + (retryOf?.unadopted.length ?? 0) > own || item?.stopOnError === true || continues !== undefined
+  );
 }
 
 export function timestamp(ms: number): string {

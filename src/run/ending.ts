@@ -2,12 +2,14 @@
 import type { Failure } from "../engine/faults.js";
 import { ROOT_FRAME, type Ending } from "../engine/state.js";
 import type { RunContext } from "./context.js";
+import { handOver } from "./continuation.js";
 import { summaryOf } from "./documents/run.js";
 import { hasActed, needsUndo } from "./for-each/for-each.js";
 import { alert } from "./inbox.js";
+import { tellOfUnread } from "./mailbox.js";
 import { undoFailure } from "./rollback/alerts.js";
 import { effects, nameOf, standingIn, type Effect } from "./rollback/effects.js";
-import { listsAbove, type Run, type RunStatus } from "./run.js";
+import { isContinuing, isSuccess, listsAbove, type Run, type RunStatus } from "./run.js";
 
 export function endRun(ctx: RunContext, ending: Ending): void {
   const { run } = ctx;
@@ -16,12 +18,17 @@ export function endRun(ctx: RunContext, ending: Ending): void {
   const hidesStuckUndo = stuck !== undefined && failure?.code !== "F503" && ending.outcome !== "completed";
   run.error = hidesStuckUndo ? stuckFailure(ctx, stuck, failure) : failure;
   run.status = hidesStuckUndo ? "failed" : statusOf(ending);
+  if (isContinuing(run)) {
+    run.status = "continued";
+    ctx.successor = handOver(ctx);
+  }
   run.parked = false;
   run.endedAt = ctx.now;
   if (run.item) Object.assign(run.item, { acted: hasActed(ctx), mayStay: !needsUndo(ctx) });
   ctx.machine.note("run_closed", ROOT_FRAME, null, { status: run.status });
-  ctx.notices.push({ type: "run.ended", ...summaryOf(run) });
-  if (run.status === "completed" && run.failedItems) tellOfFailedItems(ctx, run.failedItems);
+  if (!ctx.successor) ctx.notices.push({ type: "run.ended", ...summaryOf(run) });
+  tellOfUnread(ctx);
+  if (isSuccess(run.status) && run.failedItems) tellOfFailedItems(ctx, run.failedItems);
   if (run.status === "escalated" || run.status === "replan_required") tellOfHandover(ctx);
 }
 
@@ -38,7 +45,8 @@ function tellOfHandover(ctx: RunContext): void {
 function tellOfFailedItems(ctx: RunContext, count: number): void {
   const { id, engine } = ctx.run;
   const top = listsAbove(ctx.run)[0]?.run ?? id;
-  const advice = `"invoq runs list --parent ${id} --status failed" lists them, and "invoq runs retry ${top}" runs them again, unless they are of a loop's earlier round`;
+  const again = `, and "invoq runs retry ${top}" runs them again, unless they are of a loop's earlier round`;
+  const advice = `"invoq runs list --parent ${id} --status failed" lists them${ctx.successor ? "" : again}`;
   const message = `Run ${id} of '${engine.workflow}' completed, but ${count} of its items did not. ${advice}.`;
   alert(ctx, { severity: "error", source: "run", message, needs_person: false }, ["items", engine.workflow]);
 }
@@ -65,10 +73,10 @@ export function tellWhatStands(ctx: RunContext): void {
   const { queue, used } = run.undoing;
   // What waits behind a failed undo may yet turn out to have no undo of its own.
   run.untold = queue.length > 0;
-  if (run.status === "completed" && !used) return;
+  if (isSuccess(run.status) && !used) return;
   const left = standingIn(ctx, "/").filter(({ number, told, handling, rollback, orphaned, mayStay }) => {
     if (told || mayStay || (rollback?.announced && queue.includes(number))) return false;
-    return rollback !== null || ((run.status !== "completed" || orphaned) && !handling);
+    return rollback !== null || ((!isSuccess(run.status) || orphaned) && !handling);
   });
   if (left.length === 0) return;
   for (const { number } of left) effects.update(cells, number, { told: true });

@@ -15,6 +15,8 @@ export type Finding =
   | { kind: "moved"; call: number; within: string }
   /** A transaction has thrown, and nobody can tell whether it asked for the call. */
   | { kind: "doubted"; call: number }
+  /** The call has had a message that does not fit its schema, and waits for the next. */
+  | { kind: "invalid_message"; call: number; type: string; flaw: string }
   /** The function has gone on without reading an approver's edit. */
   | { kind: "unread"; step: string; field: string };
 
@@ -42,6 +44,11 @@ export function applyFinding(ctx: RunContext, frame: CodeFrame, finding: Finding
       const text = `a transaction has thrown, and it cannot be told whether it or another asked for ${names} (call ${finding.call + 1}). Check whether that should stand. Calls that go through a shared queue or lock need the flow that their transaction is given: flow.transaction(async (flow) => …)`;
       return names ? tell(text, names) : undefined;
     }
+    case "invalid_message":
+      return tell(
+        `a '${finding.type}' message does not fit its schema (${finding.flaw}), so the function was not given it. "invoq runs steps ${ctx.run.id}" shows it as call ${finding.call + 1}`,
+        finding.type,
+      );
     case "unread":
       return tell(
         `an approver changed '${finding.field}' of step '${finding.step}', and the function went on without reading that. Check what it did afterwards. To read the edit, write: const { input } = await flow.step(…).withInput()`,
@@ -55,7 +62,7 @@ function stopLosers(ctx: RunContext, frame: CodeFrame, calls: number[], transact
   const { machine } = ctx;
   stopCalls(machine, frame, calls);
   for (const own of transactions) machine.abandoned.push({ trail: frame.trail + own, handling: frame.handling });
-  for (const { call, own } of calls.map((index) => effectsOfCall(ctx, frame, index))) {
+  for (const { call, own } of calls.map((index) => effectsOfCall(ctx, frame, index, frame.history.firstEffect))) {
     if (call?.step.workflowId) markOrphans(ctx, own);
     else queueUndos(ctx, own);
   }
@@ -66,6 +73,7 @@ function effectsOfCall(
   { run, cells }: RunContext,
   frame: CodeFrame,
   index: number,
+  from = 0,
 ): { call?: FlowCall; own: Effect[] } {
   const call = index < frame.history.calls ? flowCalls.get(cells, stepKey(frame.id, index)) : undefined;
   if (!call || isWait(call)) return { own: [] };
@@ -73,6 +81,6 @@ function effectsOfCall(
     trail.startsWith(frame.trail) && isWithin(route, routeOfCall(frame, call));
   return {
     call,
-    own: effects.range(cells, 0, run.counts.effects).filter((effect) => isOwn(effect) && mayStand(effect)),
+    own: effects.range(cells, from, run.counts.effects).filter((effect) => isOwn(effect) && mayStand(effect)),
   };
 }

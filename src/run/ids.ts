@@ -21,3 +21,24 @@ export function parseId(id: string): { runId: string; number: number | null } | 
 export function isWholeRunId(id: string): boolean {
   return /^run_[0-9a-z]{16,}$/.test(id);
 }
+
+/** The runs that continue a run are named after it, with an `x` and their number: run_k3v9x2m7q1b8c4d6x12. */
+function partsOf(runId: string): { first: string; number: number } {
+  const [, first = runId, number = 0] = /^(run_[0-9a-z]{16})x(\d+)$/.exec(runId) ?? [];
+  return { first, number: Number(number) };
+}
+
+export function firstIdOf(runId: string): string {
+  return partsOf(runId).first;
+}
+
+export function nextIdOf(runId: string): string {
+  const { first, number } = partsOf(runId);
+  return `${first}x${number + 1}`;
+}
+
+/** That of the run which this one continues. */
+export function previousIdOf(runId: string): string | undefined {
+  const { first, number } = partsOf(runId);
+  return number > 1 ? `${first}x${number - 1}` : number === 1 ? first : undefined;
+}

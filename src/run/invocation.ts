@@ -8,6 +8,7 @@ import type { Attendance } from "../language/model.js";
 import { digest } from "../util/digest.js";
 import type { JsonObject } from "../util/json.js";
 import type { TraceParent } from "../util/tracing.js";
+import { inheritMail } from "./mailbox.js";
 import { carryOver, type CarriedOver } from "./retry/carried-over.js";
 import type { Item, Priority, Run, Tags } from "./run.js";
 import type { Scope } from "./scope.js";
@@ -21,7 +22,8 @@ export interface Invocation {
   agent?: string | null;
   trigger?: string;
   requestedBy?: string | null;
-  attendance?: Attendance;
+  requesters?: string[];
+  attendance?: Attendance | undefined;
   priority?: Priority | undefined;
   rollbackOnFail?: boolean;
   delayMs?: number;
@@ -38,7 +40,7 @@ export function createRun(id: string, invocation: Invocation, cells: Cells, now:
   const { workflow, input, carriedOver, item, scope, traceParent, dedupeForMs, timeoutMs = null } = invocation;
   const notBefore = Math.min(now + (invocation.delayMs ?? 0), END_OF_TIME);
   frameInputs.set(cells, ROOT_FRAME, input);
-  return {
+  const run: Run = {
     format: 3,
     id,
     key: invocation.key ?? null,
@@ -47,6 +49,7 @@ export function createRun(id: string, invocation: Invocation, cells: Cells, now:
     agent: invocation.agent ?? null,
     trigger: invocation.trigger ?? null,
     requestedBy: invocation.requestedBy ?? null,
+    requesters: invocation.requesters,
     attendance: invocation.attendance ?? null,
     rollbackOnFail: invocation.rollbackOnFail ?? false,
     priority: invocation.priority,
@@ -86,6 +89,8 @@ export function createRun(id: string, invocation: Invocation, cells: Cells, now:
     openAlerts: 0,
     untold: false,
   };
+  if (carriedOver?.mail) inheritMail(run, cells, carriedOver.mail);
+  return run;
 }
 
 /** A caller's id is reserved for one run, and for what that run was asked to do. */
@@ -97,7 +102,7 @@ export function runOf(reservation: string): string {
   return reservation.slice(0, reservation.indexOf(" "));
 }
 
-/** The same reservation, for the run that retries its own. */
+/** The same reservation, for the run that retries or continues its own. */
 export function passedOnTo(runId: string, reservation: string): string {
   return runId + reservation.slice(reservation.indexOf(" "));
 }

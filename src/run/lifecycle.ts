@@ -1,18 +1,21 @@
 // How a run is started, and stopped from outside.
 import type { Fault } from "../engine/faults.js";
+import { origins } from "../engine/history.js";
 import { problemWithCall, type Checking } from "../engine/inputs.js";
 import { abort, start as startEngine } from "../engine/lifecycle.js";
 import { frameInputs, ROOT_FRAME } from "../engine/state.js";
 import { InvoqError } from "../errors.js";
 import { openDelegation } from "./calls/calls.js";
 import type { CatalogVersion } from "./catalog.js";
-import { type RunContext } from "./context.js";
+import type { RunContext, Successor } from "./context.js";
 import type { Invocation } from "./invocation.js";
+import { inheritMail } from "./mailbox.js";
 import { checkKept } from "./retry/retriable.js";
 import { standingIn } from "./rollback/effects.js";
 import { undoAgain } from "./rollback/undo.js";
-import { isOver } from "./run.js";
+import { isContinuing, isOver, type Run } from "./run.js";
 import { objectionTo } from "./scope.js";
+import { inheritSlots } from "./semaphores.js";
 
 /** Why a run of this workflow would be refused, or null. */
 export function problemWithRun(
@@ -41,14 +44,27 @@ export function start(ctx: RunContext, maxParallel: number | null = null): void 
   const checking = run.entered ? "entry" : "nested";
   const problem =
     run.agent === null &&
+    !run.continues &&
     ((run.scope && objectionTo(run.scope, workflow, catalogVersion.catalog.workflows)) ??
       problemWithRun(catalogVersion, { workflow, input, requestedBy: run.requestedBy }, checking));
   if (problem) abort(ctx.machine, { code: "R402", message: problem, reason: "refused" });
   else startEngine(ctx.machine, input);
 }
 
+/** Starts the run that continues `before`. Its function checks the input, so a wrong one suspends it. */
+export function startSuccessor(ctx: RunContext, before: Run, { head, mail, slots }: Successor): void {
+  const { run, cells } = ctx;
+  Object.assign(run, head);
+  if (mail) inheritMail(run, cells, mail);
+  start(ctx, before.engine.maxParallel);
+  origins.update(cells, ROOT_FRAME, { isContinued: true });
+  inheritSlots(ctx, before.id, slots);
+  if (before.continuation?.fault) stop(ctx, before.continuation.fault);
+}
+
 export function stop(ctx: RunContext, fault: Fault): void {
   const { run } = ctx;
+  if (isContinuing(run)) run.continuation.fault ??= fault;
   if (isOver(run)) return;
   if (run.agent !== null && run.startedAt === null) {
     // A call has an outcome and an alert even if no worker ever saw it.
@@ -65,7 +81,7 @@ export function cancel(ctx: RunContext, by: string | null, reason: string | null
   }
   const { ending } = run.engine;
   if (ending?.outcome === "failed" && ending.failure.code === "R408") return;
-  if (isOver(run))
+  if (isOver(run) && !isContinuing(run))
     throw new InvoqError("conflict", `run ${run.id} is over and being undone, so it cannot be cancelled`);
   ctx.record("run.cancelled", { by, reason });
   stop(ctx, { code: "R408", message: reason ?? `cancelled${by === null ? "" : ` by ${by}`}`, reason: "cancelled" });

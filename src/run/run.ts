@@ -1,6 +1,6 @@
 // The head of a run's record: the engine's state, and what invoq is doing about it. These types are the stored format,
 // so a few fields have names that the rest of the code does not use. Each says what it holds.
-import type { Failure } from "../engine/faults.js";
+import type { Failure, Fault } from "../engine/faults.js";
 import type { State } from "../engine/state.js";
 import type { Attendance } from "../language/model.js";
 import type { Json } from "../util/json.js";
@@ -9,7 +9,7 @@ import type { Provider } from "./catalog.js";
 import type { Scope } from "./scope.js";
 import type { Task } from "./tasks/task.js";
 
-const FINAL_STATUSES = ["completed", "failed", "escalated", "replan_required", "cancelled"] as const;
+const FINAL_STATUSES = ["completed", "continued", "failed", "escalated", "replan_required", "cancelled"] as const;
 export const STATUSES = [
   "pending",
   "running",
@@ -19,6 +19,7 @@ export const STATUSES = [
   "compensating",
   ...FINAL_STATUSES,
 ] as const;
+export const OPEN_STATUSES = STATUSES.filter((status) => !FINAL_STATUSES.some((final) => final === status));
 export type RunStatus = (typeof STATUSES)[number];
 
 /** A run that went wrong and has been retried is listed apart, since nothing is left to do about it. */
@@ -50,6 +51,8 @@ export interface Slot {
   limit: number;
   key: Json;
   granted: boolean;
+  /** The slot of the run before, whose place among the waiters it has taken. */
+  takenFrom?: { run: string; id: number; limit: number };
 }
 
 export type Semaphore = Pick<Slot, "line" | "limit" | "key">;
@@ -99,6 +102,30 @@ export interface RollbackState {
   used: boolean;
 }
 
+export interface Message {
+  type: string;
+  data: Json;
+  sender: string;
+}
+
+export interface KeptMessage extends Message {
+  sent_at: string;
+  /** That of the call which has received it. */
+  route?: string | undefined;
+}
+
+/** What a run passes on of its mailbox. The messages are oldest first. */
+export type Mail = Omit<Mailbox, "unread"> & { messages: KeptMessage[] };
+
+/** The messages that have been sent to a run: see `mailbox.ts`. The runs that continue or retry it have the same. */
+export interface Mailbox {
+  /** What their ids are remembered under. */
+  name: string;
+  count: number;
+  /** Oldest first. */
+  unread: { number: number; type: string; bytes: number }[];
+}
+
 /** How long an alert holds: while any of these effects may stand, or while a task is open (or unserved). */
 export type Lasting = { effects: number[] } | { task: number | null; unserved?: true };
 
@@ -108,12 +135,12 @@ export interface Run {
   id: string;
   /** The caller's own id for it. */
   key: string | null;
-  /** For a retry or an item: see `identityOf`. */
+  /** Unless the run is the first of its kind: see `identityOf`. */
   identity?: string | undefined;
   tags: Tags;
   /** Set for a call made outside any workflow. */
   agent: string | null;
-  /** The schedule trigger that started it. */
+  /** The name of the schedule that started it. */
   trigger: string | null;
   requestedBy: string | null;
   /** As asked for. Null leaves it to the workflow's manual trigger, or else to `auto`. */
@@ -126,6 +153,13 @@ export interface Run {
   /** Set for a run that retries another. `unadopted` has the routes of the effects that it has yet to take over. */
   retryOf?: { run: string; requesters: string[]; unadopted: (string | null)[]; failedItems?: number };
   retriedBy?: string;
+  /** Its function has called `flow.continueAsNew`. A fault that comes too late for this run stops the next. */
+  continuation?: { fault?: Fault };
+  /** Set for that next run. */
+  continues?: true;
+  /** Who has asked for it beside `requestedBy`, unless it is a retry or an item. */
+  requesters?: string[] | undefined;
+  mailbox?: Mailbox | undefined;
   /** How many items have failed in lists that went on regardless. */
   failedItems?: number;
   /** How many of its approvals have been rejected, or have expired. */
@@ -140,7 +174,7 @@ export interface Run {
   /** The address of the client that waits for it: see `store/replies.ts`. */
   replyTo?: string | undefined;
   /** How long `key` stays taken, if that is longer than the run is kept. */
-  dedupeUntil?: number;
+  dedupeUntil?: number | undefined;
   /** The catalog version, from the start on. */
   version: string | null;
   /** Those that its code has come to call since, which that version lacks. */
@@ -178,17 +212,29 @@ export interface Run {
   faulted?: number;
   /** So that a report has to look for `hasLanded` in its effect only if any has had that. */
   hasLateSuccess?: true;
+  /** In a run with a model: the effects that have failed, are in doubt or are orphans. Some may have been undone since. */
+  troubled?: number[];
   /** A worker has been lost in one of its inline steps. */
   lostOwner?: true;
 }
 
 /** What the run has in common with its retries, and with one that is asked for again after Redis has lost it. */
 export function identityOf({ key, identity, id }: Run): string {
-  return key ?? identity ?? id;
+  return identity ?? key ?? id;
 }
 
 export function hasEnded({ endedAt }: Run): boolean {
   return endedAt !== null;
+}
+
+/** Whether a run with this status has got to its end, so that its effects are meant to stand. */
+export function isSuccess(status: RunStatus): boolean {
+  return status === "completed" || status === "continued";
+}
+
+/** Its function has returned, and the next run starts once nothing is being undone. */
+export function isContinuing(run: Run): run is Run & Required<Pick<Run, "continuation">> {
+  return run.continuation !== undefined && run.endedAt === null && run.engine.ending?.outcome === "completed";
 }
 
 export function listedStatusOf({ status, retriedBy }: Run): ListedStatus {
@@ -211,8 +257,8 @@ export function listsAbove({ item }: Run): Item["within"] {
 }
 
 /** Those, beside its own requester, whom `x-forbid-self` bars. */
-export function requestersOf({ retryOf, item }: Run): string[] {
-  return [...(item?.requesters ?? []), ...(retryOf?.requesters ?? [])];
+export function requestersOf({ retryOf, item, requesters = [] }: Run): string[] {
+  return [...(item?.requesters ?? []), ...(retryOf?.requesters ?? requesters)];
 }
 
 /** Retention leaves a run alone while anything about it is open. */

@@ -13,7 +13,7 @@ import { digest } from "../util/digest.js";
 import { member, type Json } from "../util/json.js";
 import { newTask, type RunContext } from "./context.js";
 import { effects, type Effect } from "./rollback/effects.js";
-import { isOver, type Item, type Run, type Semaphore, type Slot } from "./run.js";
+import { isContinuing, isOver, type Item, type Run, type Semaphore, type Slot } from "./run.js";
 
 /** A free slot comes at once, and an item that gave up its slot in the list for that would wait behind all the others. */
 const KEEP_ITEM_SLOT_MS = 1000;
@@ -62,7 +62,8 @@ export function semaphoresAbove({ run, machine }: RunContext, { frame }: At): Se
 /** An undo needs the slots that its effect had. This asks for the next that it lacks, and is true once it has them all. */
 export function takeSlotsToUndo(ctx: RunContext, { semaphores = [], items, step }: Effect): boolean {
   const { run, machine, cells } = ctx;
-  const workflow = machine.program.find(run.engine.workflow)?.workflow;
+  // The run that continues this one has its slots, and may keep them for ever.
+  const workflow = run.status === "continued" ? undefined : machine.program.find(run.engine.workflow)?.workflow;
   const inputs: Lookup = (name) =>
     workflow ? member(withDefaults(workflow, frameInputs.get(cells, ROOT_FRAME)), name) : null;
   const needed = [...(workflow ? limitsOf(workflow, inputs) : []), ...semaphores];
@@ -111,6 +112,19 @@ function requestSlot(ctx: RunContext, frame: Frame, semaphore: Semaphore): void 
   tickets.push({ ...semaphore, id: task.id, frame: frame.id, granted: false });
   const dueAt = item && frame.id !== ROOT_FRAME ? ctx.now + KEEP_ITEM_SLOT_MS : null;
   tasks.push({ ...task, kind: "place", dueAt, ...(isNewItem && { jobless: true }) });
+}
+
+/** A run keeps those slots of the run before that it would ask for first. Keeping any other could deadlock it. */
+export function inheritSlots(ctx: RunContext, before: string, slots: Slot[]): void {
+  const { run, machine } = ctx;
+  const root = machine.frame(ROOT_FRAME);
+  for (const semaphore of root ? semaphoresOf(ctx, root) : []) {
+    const held = slots.find(({ line }) => line === semaphore.line);
+    if (!held) return;
+    const takenFrom = { run: before, id: held.id, limit: held.limit };
+    if (!slotIn(run, ROOT_FRAME, semaphore))
+      run.tickets.push({ ...semaphore, id: ++run.counts.tasks, frame: ROOT_FRAME, granted: true, takenFrom });
+  }
 }
 
 /** Lets in one frame that has all its slots, or has it ask for the next. False when there is nothing to do. */
@@ -193,6 +207,7 @@ export function releaseSlots(ctx: RunContext, undoing: boolean): void {
   const isRollingBack = undoing || run.undoing.stuck.length > 0;
   keepSlots(run, ({ frame, line, granted }) => {
     if (line === own?.line && !needsItemSlot) return false;
+    if (frame === ROOT_FRAME && isContinuing(run)) return true;
     return machine.frame(frame) !== undefined || (isRollingBack && (granted || frame === ROLLBACK));
   });
 

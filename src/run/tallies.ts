@@ -4,7 +4,7 @@ import { origins } from "../engine/history.js";
 import { ROOT_FRAME, type Frame } from "../engine/state.js";
 import { own } from "../util/json.js";
 import type { RunContext } from "./context.js";
-import { standingIn } from "./rollback/effects.js";
+import { effects, mayStand, type Effect } from "./rollback/effects.js";
 
 export interface Usage {
   turns: number;
@@ -91,12 +91,26 @@ export function recordTally(ctx: RunContext, frame: Frame, tally: Tally): Elsewh
   return { calls, inDoubt: toolsInDoubt(ctx), subAgents: below.length > 0 ? sumOf(below) : undefined };
 }
 
+function isTroubled({ outcome, orphaned }: Effect): boolean {
+  return orphaned === true || outcome === "failed" || outcome === "unknown";
+}
+
+/** Keeps the list up to date once a model has asked for it, so that no turn reads the whole log. */
+export function noteTroubledEffects({ run, cells }: RunContext): void {
+  for (const effect of run.troubled ? effects.changed(cells) : [])
+    if (isTroubled(effect) && !run.troubled?.includes(effect.number)) run.troubled?.push(effect.number);
+}
+
 /** An agent is left out, since it has a person asked when it comes to the call. */
 function toolsInDoubt(ctx: RunContext): string[] {
-  return standingIn(ctx, "/")
-    .filter(({ outcome, orphaned }) => orphaned || outcome === "failed" || outcome === "unknown")
-    .flatMap(({ capability, domain, path }) => [
-      toolKeyOf("step", capability, domain),
-      ...path.filter((workflow) => !isAgent(ctx, workflow)).map((workflow) => toolKeyOf("invoke", workflow)),
-    ]);
+  const { run, cells } = ctx;
+  const log = run.troubled ? effects.findAll(cells, run.troubled) : effects.range(cells, 0, run.counts.effects);
+  const inDoubt = log
+    .filter((effect) => effect !== undefined)
+    .filter((effect) => isTroubled(effect) && mayStand(effect));
+  run.troubled = inDoubt.map(({ number }) => number);
+  return inDoubt.flatMap(({ capability, domain, path }) => [
+    toolKeyOf("step", capability, domain),
+    ...path.filter((workflow) => !isAgent(ctx, workflow)).map((workflow) => toolKeyOf("invoke", workflow)),
+  ]);
 }

@@ -67,7 +67,7 @@ function isAtWork({ run }: RunContext, { pending, child }: Pass): boolean {
 
 /** It waits, but for something that the workflow asks for. */
 export function takesTime({ kind }: Task): boolean {
-  return kind === "sleep" || kind === "event" || kind === "callback";
+  return kind === "sleep" || kind === "event" || kind === "message" || kind === "callback";
 }
 
 /** Gives each list that is under way and under a timeout its timer. */

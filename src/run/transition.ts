@@ -17,6 +17,7 @@ import { awaitEvent } from "./events/waits.js";
 import { startForEach, stopForEach } from "./for-each/for-each.js";
 import { stopLostList } from "./for-each/lost-lists.js";
 import { closeOutdatedAlerts } from "./inbox.js";
+import { awaitMessage, deliverMessage } from "./mailbox.js";
 import { adoptEffects } from "./retry/carried-over.js";
 import { suspendIfMoved } from "./retry/moved.js";
 import { undoFailure } from "./rollback/alerts.js";
@@ -27,6 +28,7 @@ import { inProgress, isSettling, queueUndos, undoNext } from "./rollback/undo.js
 import { isOver } from "./run.js";
 import { isForEachBusy, isQueued, isSuspension, type BlockedTask, type Task } from "./tasks/task.js";
 import { admitNext, hasItemSlot, releaseSlots } from "./semaphores.js";
+import { noteTroubledEffects } from "./tallies.js";
 import { withdraw, writeAudit } from "./tasks/results.js";
 import { addWork } from "./tasks/work.js";
 import { syncTimeouts } from "./timeouts.js";
@@ -43,6 +45,7 @@ export function transition<Result>(ctx: RunContext, change: (ctx: RunContext) =>
   conclude(ctx);
   syncTimeouts(ctx);
   closeOutdatedAlerts(ctx);
+  noteTroubledEffects(ctx);
   for (const waiver of ctx.machine.waivers.splice(0)) ctx.record("approval.waived", waiver);
   return result;
 }
@@ -61,6 +64,7 @@ function reconcile(ctx: RunContext): void {
     admitNext(ctx) ||
     adoptLanded(ctx) ||
     applyVerdict(ctx) ||
+    deliverMessage(ctx) ||
     startNextAction(ctx) ||
     answerAwaitedUndos(ctx) ||
     stopLostList(ctx) ||
@@ -156,6 +160,8 @@ function startAction(ctx: RunContext, at: At, action: Action): void {
       return recheck(ctx, at);
     case "AwaitEvent":
       return awaitEvent(ctx, at, action);
+    case "AwaitMessage":
+      return awaitMessage(ctx, at, action.types);
     case "Suspend": {
       const { reason = "refused", message } = action.fault;
       return suspendStep(ctx, at, { reason, message, needsPerson: true });

@@ -1,14 +1,9 @@
-// The runs that triggers ask for.
-import type { Trigger } from "../language/model.js";
+// The runs that event triggers ask for.
 import { member } from "../util/json.js";
 import type { CatalogVersion } from "./catalog.js";
 import type { Delivery } from "./events/waits.js";
 import type { Invocation } from "./invocation.js";
 import type { Scope } from "./scope.js";
-
-export function invocationBy(workflow: string, { attendance }: Trigger, key: string): Invocation {
-  return { workflow, input: {}, key, attendance: attendance ?? "auto" };
-}
 
 export function triggeredBy(
   { catalog }: CatalogVersion,
@@ -21,7 +16,7 @@ export function triggeredBy(
       .filter((trigger) => trigger.kind === "event")
       .find(({ eventType, sourceKind }) => eventType === type && (sourceKind === null || sourceKind === kind));
     if (!fired) return [];
-    const invocation = invocationBy(name, fired, `event:${name}:${type}:${id}`);
-    return { ...invocation, input: { [fired.deliversTo]: event }, requestedBy: principal, scope };
+    const [input, key] = [{ [fired.deliversTo]: event }, `event:${name}:${type}:${id}`];
+    return { workflow: name, input, key, attendance: fired.attendance ?? "auto", requestedBy: principal, scope };
   });
 }

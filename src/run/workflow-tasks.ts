@@ -3,7 +3,16 @@ import { addCalls, endFunction, type NewCall } from "../engine/code.js";
 import { Table } from "../engine/cells.js";
 import type { Failure } from "../engine/faults.js";
 import { drive } from "../engine/frames.js";
-import { heldResults, origins, type FlowCall, type History, type Origin } from "../engine/history.js";
+import {
+  heldResults,
+  isWait,
+  origins,
+  patchesUsed,
+  type FlowCall,
+  type History,
+  type Origin,
+  type Patches,
+} from "../engine/history.js";
 import { isListening } from "../engine/holds.js";
 import { problemWithCall } from "../engine/inputs.js";
 import { askPerson } from "../engine/standing.js";
@@ -12,11 +21,12 @@ import { CAPABILITIES } from "../language/capabilities.js";
 import type { Approval } from "../language/model.js";
 import { PLAIN_APPROVAL } from "../language/plain-step.js";
 import { providerFor } from "../language/providers.js";
-import { isObject, member, own, type Json } from "../util/json.js";
+import { isObject, member, own, type Json, type JsonObject } from "../util/json.js";
 import { hint } from "../util/suggest.js";
 import { blockOfFunction, suspendFunction, type Cause } from "./blocked/blocks.js";
 import type { Provider } from "./catalog.js";
 import { providerOf, removeTask, RunContext } from "./context.js";
+import { askToContinue } from "./continuation.js";
 import { applyFinding, type Finding } from "./findings.js";
 import { alert } from "./inbox.js";
 import type { Task, WorkflowTask } from "./tasks/task.js";
@@ -34,6 +44,9 @@ export interface Turn {
   returned?: { result: Json };
   transactions?: History["transactions"];
   defaults?: Origin["defaults"];
+  patches?: Patches | undefined;
+  /** Beside `ending` or `returned`: the input of the run that is to follow. */
+  continuation?: JsonObject | undefined;
   ending?: { result: Json } | { failure: Failure } | undefined;
 }
 
@@ -68,7 +81,7 @@ export function frameOf({ machine }: RunContext, task: WorkflowTask): CodeFrame 
 export function recordTurn(
   ctx: RunContext,
   task: WorkflowTask,
-  { calls, progress, findings = [], races, transactions, defaults, returned, ending }: Turn,
+  { calls, progress, findings = [], races, transactions, defaults, patches, continuation, returned, ending }: Turn,
   providers: Provider[],
 ): void {
   const { machine, cells } = ctx;
@@ -77,12 +90,16 @@ export function recordTurn(
   const block = blockOfFunction(ctx, frame.id);
   if (block) removeTask(ctx, block);
   if (defaults && frame.history.seen < 0) origins.update(cells, frame.id, { defaults });
+  if (findings.length === 0 && isBetweenCalls(frame)) frame.history.firstEffect = ctx.run.counts.effects;
   frame.history.seen = frame.history.outcomes;
   frame.history.transactions = transactions;
   for (const news of progress) {
     machine.note("progress", frame.id, null, { progress: news });
     latestProgress.set(cells, frame.id, news);
   }
+  if (patches) patchesUsed.set(cells, frame.id, patches);
+  frame.history.isPatched = patches && true;
+  if (continuation) askToContinue(ctx, continuation);
   frame.history.raced = races?.raced;
   frame.history.lost = races?.lost;
   frame.history.hasReturned = returned && true;
@@ -99,7 +116,16 @@ export function recordTurn(
   drive(machine);
 }
 
-/** The name of a call that may have lost a race, and would take an approval or an event all the same. */
+function isBetweenCalls({ history, passes, work }: CodeFrame): boolean {
+  return (
+    !history.transactions &&
+    !history.earlier?.left &&
+    work.length === 0 &&
+    passes.every(({ call }) => call && isWait(call))
+  );
+}
+
+/** The name of a call that may have lost a race, and would take an approval, an event or a message all the same. */
 export function unsureLoser(
   ctx: RunContext,
   frame: CodeFrame,
@@ -109,6 +135,7 @@ export function unsureLoser(
   if (!races?.unsure.length) return undefined;
   const listens = ({ kind, step }: FlowCall): boolean =>
     kind === "waitFor" ||
+    kind === "receive" ||
     Boolean(step.approval) ||
     Boolean(providerFor(providers, step.capability, step.domain ?? null)?.requiresApproval);
   const listening = ctx.machine.active().filter(isListening);

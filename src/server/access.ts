@@ -5,7 +5,6 @@ import { EVERY_ROLE } from "../client/tokens.js";
 import { InvoqError } from "../errors.js";
 import type { Right, Token } from "../operations/admin/tokens.js";
 import type { Approval } from "../run/documents/notices.js";
-import type { RunDocument } from "../run/documents/run.js";
 import { Refusal } from "./refusal.js";
 
 export type Principal = Pick<Token, "name" | "rights" | "roles" | "workflows">;
@@ -40,9 +39,9 @@ export async function admit(
   throw new Refusal(401, "unauthorized", `the token ${known}`);
 }
 
-export function maySeeRun({ name, rights }: Principal, { requested_by, earlier_requesters }: RunDocument): boolean {
-  // An operator's retry of a principal's run is still that principal's.
-  return rights.includes("operate") || [requested_by, ...earlier_requesters].includes(name);
+/** @param requesters With those of earlier runs: an operator's retry of a principal's run is still that principal's. */
+export function maySeeRunOf({ name, rights }: Principal, requesters: string[]): boolean {
+  return rights.includes("operate") || requesters.includes(name);
 }
 
 export function hasRoleFor({ roles }: Principal, { role }: Approval): boolean {

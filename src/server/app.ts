@@ -16,6 +16,7 @@ import { eventRoutes } from "./routes/events.js";
 import { inboxRoutes } from "./routes/inbox.js";
 import { rollbackRoutes } from "./routes/rollbacks.js";
 import { runRoutes } from "./routes/runs.js";
+import { scheduleRoutes } from "./routes/schedules.js";
 import { searchRoutes } from "./routes/search.js";
 import { streamRoutes } from "./routes/stream.js";
 
@@ -27,6 +28,7 @@ export const ROUTES = [
   ...adminRoutes,
   ...approvalRoutes,
   ...eventRoutes,
+  ...scheduleRoutes,
   ...callRoutes,
   ...inboxRoutes,
   ...rollbackRoutes,

@@ -21,7 +21,7 @@ import { parse } from "../util/options.js";
 import { manifest } from "../util/package.js";
 import { hint } from "../util/suggest.js";
 import { parseExactly } from "../util/text.js";
-import { maySeeRun, type Principal } from "./access.js";
+import type { Principal } from "./access.js";
 import { callerIdOf } from "./idempotency.js";
 import { outputSchema, resultOf } from "./mcp-results.js";
 import { Refusal, refusalOf } from "./refusal.js";
@@ -67,7 +67,9 @@ async function createServer(client: Client, caller: McpCaller): Promise<McpServe
   const ownRun = async (id: string): Promise<string> => {
     const run = isWholeRunId(id) ? await unlessGone(client.runs.show(id)) : undefined;
     const isOwn =
-      run && maySeeRun({ ...caller, rights: [], roles: [] }, run) && offered.some(({ name }) => name === run.workflow);
+      run &&
+      [run.requested_by, ...run.earlier_requesters].includes(caller.name) &&
+      offered.some(({ name }) => name === run.workflow);
     if (isOwn) return run.run_id;
     throw new InvoqError("not_found", `you have no run ${id}; give the whole run_id that a tool has answered with`);
   };

@@ -2,6 +2,7 @@
 import type { Refusals } from "../client/approvals.js";
 import type { BulkResult } from "../client/bulk.js";
 import type { RunChange } from "../client/follow.js";
+import type { SentMessage } from "../client/messages.js";
 import type { Overview, Pulse } from "../client/overview.js";
 import type { Pause, WorkflowDocument } from "../client/workflows.js";
 import type { ApprovalDetail } from "../run/documents/approval.js";
@@ -11,6 +12,7 @@ import type { RunDocument } from "../run/documents/run.js";
 import type { StepDocument } from "../run/documents/steps.js";
 import type { TraceDocument } from "../run/documents/trace.js";
 import type { StepNode } from "../run/documents/tree.js";
+import type { ScheduleDocument } from "../run/schedules.js";
 import type { Principal } from "./access.js";
 import type { Page } from "./paging.js";
 
@@ -27,6 +29,7 @@ export interface Replies {
   BulkResult: BulkResult;
   /** Beside these, the members of the event as workflows see it. */
   SentEvent: { outcome: "delivered" | "kept" | "duplicate"; run_ids: string[] };
+  SentMessage: SentMessage;
   Effect: EffectDocument;
   EffectPage: Page<EffectDocument>;
   Call: CallDocument;
@@ -40,6 +43,9 @@ export interface Replies {
   RunRefusals: Record<"cancel" | "retry" | "resume" | "rollback", string | null>;
   /** The data of a `trace`, a `text`, a `run` or an `end` event. */
   RunChange: RunChange["data"];
+  Schedule: ScheduleDocument;
+  SchedulePage: Page<ScheduleDocument>;
+  DeletedSchedule: { id: string; deleted: boolean };
   Step: StepDocument;
   Steps: { items: StepDocument[] };
   TraceEntry: TraceDocument;

@@ -32,8 +32,8 @@ export interface EventData {
 }
 /** `sent` is the encoded `EventData`. */
 export const eventJobData = z.object({ sent: z.string() });
-/** `held` is the due time of a firing that waits for the run before it. */
-export const tickData = z.object({ trigger: z.string(), held: z.number().optional() });
+/** `trigger` is the name of the schedule. */
+export const tickData = z.object({ trigger: z.string() });
 
 export const webhookData = z.object({ body: z.string(), run: z.string() });
 
@@ -113,8 +113,9 @@ export interface JobQueue {
   list(queue: string): Promise<{ id: string; data: unknown }[]>;
   /** Puts the jobs that take turns in a fair order. */
   rank(queues: string[]): Promise<Backlog[]>;
-  /** From now on these fire, and no others. Each firing is a job in the queue of triggers. */
-  schedule(wanted: Scheduled[]): Promise<void>;
+  /** From now on, each of its times is a job in the queue of triggers. It replaces one with the same id. */
+  schedule(scheduled: Scheduled): Promise<void>;
+  unschedule(id: string): Promise<void>;
   /** What has been done to the queue from outside. */
   check(queue: string): Promise<Finding[]>;
   consume(consumers: Consumer[], terms: ConsumerTerms): Consumers;

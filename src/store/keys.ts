@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import { InvoqError } from "../errors.js";
 import { DEFAULT_QUEUE } from "../run/catalog.js";
 import type { WaitGroup } from "../run/events/waits.js";
+import { countersOf } from "../run/limiters.js";
 import type { ListedStatus } from "../run/run.js";
 
 /** The version of this layout, and of all the JSON stored in it. */
@@ -85,6 +86,9 @@ export class Keys extends Namespace {
   /** Sorted set: the stored versions that are not current, by when they last were. */
   readonly replaced = this.key("catalog", "replaced");
 
+  /** Sorted set: the runs that need one version. An item that has the version of its list is left out. */
+  readonly runsOn = (version: string): string => this.key("runs-on", version);
+
   /** String: one version, as JSON. */
   readonly catalog = (version: string): string => this.key("catalog", version);
 
@@ -96,6 +100,16 @@ export class Keys extends Namespace {
 
   /** String: the run that a caller's id stands for, and a digest of what was asked. */
   readonly dedupe = (id: string): string => this.key("id", hashOf(id));
+
+  /** String: the latest of the runs that continue this one. */
+  readonly latest = (firstId: string): string => this.key("latest", firstId);
+
+  /** Sorted set: the hashes of the ids of the messages that a mailbox has had, by when. */
+  readonly messageIds = (mailbox: string): string => this.key("message-ids", mailbox);
+
+  /** String, until its run is due: the run that has a debounce key. */
+  readonly debounced = (workflow: string, key: string): string =>
+    this.key("debounced", hashOf(JSON.stringify([workflow, key])));
 
   /** Sorted set, all scores 0: every run id, for look-ups by prefix. */
   readonly ids = this.key("ids");
@@ -155,7 +169,19 @@ export class Keys extends Namespace {
   readonly alerts = (cause: string): string => this.key("alerts", cause);
   readonly rollbacks = this.key("rollbacks");
 
-  /** Set: the runs of a schedule trigger that are in progress. */
+  /** Hash: the schedules, by their names. */
+  readonly schedules = this.key("schedules");
+
+  /** Sorted set, all scores 0: their ids. */
+  readonly scheduleIds = this.key("schedule-ids");
+
+  /** Sorted set: the names of those that are not paused, by when to make sure that they have fired. */
+  readonly firings = this.key("firings");
+
+  /** Set: the names of those that are a catalog's triggers. */
+  readonly triggers = this.key("triggers");
+
+  /** Set: the runs of a schedule that are in progress. */
   readonly inProgress = (trigger: string): string => this.key("in-progress", trigger);
 
   /** Stream: the last day's events of one type. */
@@ -190,9 +216,18 @@ export class Keys extends Namespace {
   /** Hash: the agents that an operator has taken out of service. */
   readonly agentStatuses = this.key("agent-statuses");
 
-  /** The calls that wait for an agent or a handler, those that have a slot, when each lapses, and when the latest were sent. */
-  readonly limit = (limiter: string, part: "line" | "running" | "leases" | "starts"): string =>
-    this.key("limit", hashOf(limiter), part);
+  /** The calls that wait for a limiter and those that have a slot, when each of those lapses, and when the latest started. */
+  limit(limiter: string): Record<"line" | "lineLeases" | "running" | "leases" | "starts", string> {
+    const { slots, starts } = countersOf(limiter);
+    const key = (name: string, part: string): string => this.key("limit", hashOf(name), part);
+    return {
+      line: key(limiter, "line"),
+      lineLeases: key(limiter, "leases"),
+      running: key(slots, "running"),
+      leases: key(slots, "leases"),
+      starts: key(starts, "starts"),
+    };
+  }
 
   /** String: a handoff, or how many there have been. */
   readonly handoff = (id: string): string => this.key("handoff", id);

@@ -2,14 +2,17 @@
 import { pino } from "pino";
 import { z } from "zod";
 import { Client } from "../client/client.js";
+import { checkRuns, type RunsCheck } from "../gate/check.js";
 import { loadCompiler } from "../language/schemas/json-schema.js";
-import { projectOptions, readProject, requireValid, type ProjectOptions } from "../project/project.js";
+import { loadTimes } from "../operations/schedules/stored.js";
+import { projectOptions, readProject, requireValid, type Project, type ProjectOptions } from "../project/project.js";
 import { queuesOf } from "../run/catalog.js";
 import type { RunDocument } from "../run/documents/run.js";
 import { MemoryServer } from "../store/memory/server.js";
 import { MemoryStore } from "../store/memory/store.js";
 import { logLevel } from "../util/log-level.js";
 import { duration, optionsOf, parse, type Duration } from "../util/options.js";
+import type { Resources } from "../worker/context.js";
 import { crashEverywhere, type InputOfEach } from "./crash-everywhere.js";
 import { crashScripts, planCrashes, type CrashScript } from "./crashes.js";
 import { castVotes, checkSteps, scriptAgents, scripts, type AgentScript, type ApprovalScript } from "./scripts.js";
@@ -29,6 +32,10 @@ export interface TestClock {
 /** Waiting for a run moves the clock as far as it takes. */
 export type TestKit = Client & {
   clock: TestClock;
+  /** Replaces the worker with one that has this project. What is left out stays as it was. */
+  deploy(project: ProjectOptions): Promise<void>;
+  /** As `invoq validate --runs`: which open runs would not go on after that deploy. */
+  validateRuns(project?: ProjectOptions): Promise<RunsCheck>;
   /**
    * Runs the workflow once for each point at which a worker could be lost: before and after each step, call and undo.
    * `check` gets each run when it has settled. Resolves with the number of runs.
@@ -60,14 +67,20 @@ const kitOptions = optionsOf({
 /** Checks the project as a worker would. It opens no connection, so there is nothing to close. */
 export async function createTestKit(options: TestKitOptions = {}): Promise<TestKit> {
   const { agents, approvals, crashes, now, maxParallel } = parse(kitOptions, options);
-  const project = await readProject(options);
-  requireValid(project);
+  let deployed: ProjectOptions = options;
+  const read = async (changes: ProjectOptions = {}): Promise<Project> => {
+    parse(optionsOf(projectOptions), changes);
+    const project = await readProject({ ...deployed, ...changes });
+    requireValid(project);
+    return project;
+  };
+  const project = await read();
   checkSteps(project.catalog, approvals, crashes);
-  // The clock would not wait for it, if a vote or a run were the first to need it.
-  await loadCompiler();
+  // The clock would not wait for these, if a vote or a run were the first to need them.
+  await Promise.all([loadCompiler(), loadTimes()]);
 
   const store = new MemoryStore(new MemoryServer(now.getTime()));
-  const worker = new SimulatedWorker(store, {
+  const resourcesOf = (project: Project): Resources => ({
     ...project,
     agents: scriptAgents(project.agents, agents),
     reconnect: () => store,
@@ -76,6 +89,7 @@ export async function createTestKit(options: TestKitOptions = {}): Promise<TestK
     maxParallel,
     checksDeterminism: true,
   });
+  const worker = new SimulatedWorker(store, resourcesOf(project));
   worker.crashPlan = planCrashes(crashes);
   await worker.start();
   const client = new Client(store, "library");
@@ -84,6 +98,18 @@ export async function createTestKit(options: TestKitOptions = {}): Promise<TestK
   return Object.assign(client, {
     clock: clockOf(worker),
     invoke: client.invoke.bind(client),
+    async deploy(changes: ProjectOptions) {
+      const next = await read(changes);
+      deployed = { ...deployed, ...changes };
+      // What is due now is done with the old code, however long the new took to load.
+      await worker.advanceTo(store.clock.now());
+      await worker.deploy(resourcesOf(next));
+    },
+    async validateRuns(changes?: ProjectOptions) {
+      const next = await read(changes);
+      await worker.advanceTo(store.clock.now());
+      return checkRuns(store, next);
+    },
     crashEverywhere: (workflow: string, input: InputOfEach, check: (run: RunDocument) => unknown) =>
       crashEverywhere(client, worker, { workflow, input, check }),
   });

@@ -5,6 +5,7 @@ import type { CallOutcome } from "../agents/agent.js";
 import { InvoqError, unlessGone } from "../errors.js";
 import type { Selection, Tools } from "../executors/executor.js";
 import { publishCatalog } from "../operations/admin/catalogs.js";
+import { trySuspended } from "../operations/runs/resume.js";
 import { view } from "../operations/runs/view.js";
 import { waitingFor } from "../run/documents/waiting.js";
 import type { Run } from "../run/run.js";
@@ -14,15 +15,19 @@ import { workQueuesOf } from "../store/keys.js";
 import type { MemoryStore } from "../store/memory/store.js";
 import { readHead } from "../store/record/read.js";
 import { unlessAborted } from "../util/timing.js";
-import { WorkerContext } from "../worker/context.js";
+import { WorkerContext, type Resources } from "../worker/context.js";
+import { Functions } from "../worker/functions.js";
 import { Presence } from "../worker/maintenance/presence.js";
-import { sweepDeadlines, sweepItemCounts } from "../operations/jobs/sweeps.js";
+import { sweepDeadlines, sweepItemCounts, sweepSchedules } from "../operations/jobs/sweeps.js";
 import { PROCESSORS } from "../worker/processors/index.js";
 import { Quarantine } from "../worker/quarantine.js";
 import { processTask } from "../worker/task-runner.js";
 import type { CrashPlan } from "./crashes.js";
 
 const HINT_AFTER_MS = 3000;
+const WAITS_FOR_TEST = ["approval", "event", "message", "workflow"];
+/** A schedule, or a run that keeps continuing, would otherwise let time pass for ever. */
+const MOST_SKIPS = 500;
 
 /** A handler or a script that has yet to return, and how many `clock.sleep`s it is in. */
 interface Running {
@@ -45,6 +50,7 @@ export class SimulatedWorker extends WorkerContext<MemoryStore> {
   override readonly quarantine = new NoQuarantine(this.store.clock, this.leases);
   crashPlan: CrashPlan = () => null;
   private readonly running = new Set<Running>();
+  private readonly consumed = new Set<string>();
   private readonly watchers: (() => void)[] = [];
   private readonly presence = new Presence(this, {
     queues: this.resources.queues,
@@ -56,16 +62,24 @@ export class SimulatedWorker extends WorkerContext<MemoryStore> {
     const { store } = this;
     store.warn = this.fail;
     store.passTimeUntil = (...args) => this.passTimeUntil(...args).finally(() => this.presence.beat());
-    await publishCatalog(store, this.resources.catalog);
     await this.listen();
     await this.presence.beat();
-    const queues = [...PROCESSORS.keys(), ...workQueuesOf(this.resources.queues)];
-    const consumers = queues.map((queue) => ({
-      queue,
-      concurrency: Infinity,
-      process: (job: ActiveJob) => this.process(job),
-    }));
+    await this.deploy(this.resources);
+  }
+
+  /** It goes on as a new worker with these would. Steps that are running end with the code that they began with. */
+  async deploy(resources: Resources): Promise<void> {
+    const { store, consumed } = this;
+    this.resources = resources;
+    this.functions = new Functions(this);
+    await publishCatalog(store, resources.catalog, true);
+    const queues = [...PROCESSORS.keys(), ...workQueuesOf(resources.queues)].filter((queue) => !consumed.has(queue));
+    const consumers = queues.map((queue) => {
+      consumed.add(queue);
+      return { queue, concurrency: Infinity, process: (job: ActiveJob) => this.process(job) };
+    });
     await store.jobs.consume(consumers, { leaseMs: Infinity, onError: this.fail }).start();
+    await trySuspended(store);
   }
 
   process(job: ActiveJob): Promise<void> {
@@ -124,14 +138,17 @@ export class SimulatedWorker extends WorkerContext<MemoryStore> {
 
   /** Skips as much time as it takes. Throws if no amount would do. */
   private async passTimeUntil(runId: string, isReady: (run: Run) => boolean, signal?: AbortSignal): Promise<void> {
-    for (;;) {
+    for (let last = 0, stillFor = 0; ;) {
       await (signal ? unlessAborted(signal, this.idle()) : this.idle());
       signal?.throwIfAborted();
       const run = await readHead(this.store, runId);
       if (!run || isReady(run)) return;
       // No deploy will come to mend a bug.
       const isHopeless = run.status === "suspended" && !run.tasks.some((task) => task.kind === "blocked" && task.doubt);
-      if (!isHopeless && this.skipAhead(Infinity)) continue;
+      const isLeftAlone = run.engine.now === last && run.tasks.every(({ kind }) => WAITS_FOR_TEST.includes(kind));
+      stillFor = isLeftAlone && (await this.store.score(this.store.keys.due, runId)) === null ? stillFor + 1 : 0;
+      last = run.engine.now;
+      if (!isHopeless && stillFor < MOST_SKIPS && this.skipAhead(Infinity)) continue;
       const waits = waitingFor(await view(this.store, runId));
       const suspension = waits.find((wait) => wait.kind === "suspension");
       if (suspension)
@@ -158,7 +175,8 @@ export class SimulatedWorker extends WorkerContext<MemoryStore> {
       if (this.failure) throw this.failure.error;
       if (this.functions.pausing > 0) continue;
       const awake = [...this.running].find(({ sleeps }) => sleeps === 0);
-      if (store.server.nextDue <= store.clock.now()) await Promise.all([sweepDeadlines(store), sweepItemCounts(store)]);
+      if (store.server.nextDue <= store.clock.now())
+        await Promise.all([sweepDeadlines(store), sweepItemCounts(store), sweepSchedules(store)]);
       else if (awake) await this.waitFor(awake);
       else return;
     }

@@ -25,6 +25,14 @@ const time = z.union([
   z.iso.datetime({ offset: true, precision: -1 }),
 ]);
 
+/** In milliseconds since 1970. */
+export const instant = z
+  .union(
+    [time, z.number().min(0)],
+    'give a Date, milliseconds since 1970, or a time with its zone such as "2030-01-31T09:00Z"',
+  )
+  .transform((given) => (typeof given === "number" ? Math.ceil(given) : new Date(given).getTime()));
+
 /** Gives the time, once it is told what time it is now. */
 export const moment = z.unknown().transform((given, context) => {
   const ago = typeof given === "string" ? parseDuration(given) : null;

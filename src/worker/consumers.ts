@@ -15,7 +15,6 @@ import { LeaseKeeper } from "./lease-keeper.js";
 import { Presence } from "./maintenance/presence.js";
 import { startMaintenance } from "./maintenance/sweeps.js";
 import { PROCESSORS } from "./processors/index.js";
-import { processTick } from "./processors/schedule.js";
 import type { Settings } from "./settings.js";
 import { processTask } from "./task-runner.js";
 import { labelsOfJob } from "./telemetry/log-labels.js";
@@ -29,9 +28,8 @@ const REPEATABLE_GRACE_MS = 5000;
 const BOOKKEEPING_CONCURRENCY = 50;
 
 function consumersOf(worker: WorkerContext, scheduler: Scheduler): Consumer[] {
-  const own = new Map(PROCESSORS).set(QUEUES.triggers, processTick);
-  const consumers = [...new Set([...own.keys(), ...worker.slots.keys()])].map((queue): Consumer => {
-    const process = own.get(queue) ?? processTask;
+  const consumers = [...new Set([...PROCESSORS.keys(), ...worker.slots.keys()])].map((queue): Consumer => {
+    const process = PROCESSORS.get(queue) ?? processTask;
     const slots = worker.slots.get(queue);
     if (!slots) return { queue, process: worker.withBackoff(process), concurrency: BOOKKEEPING_CONCURRENCY };
     const onDrained = (): void => worker.eager?.lend();

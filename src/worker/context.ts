@@ -19,6 +19,7 @@ import type { ActiveJob } from "../store/job-queue.js";
 import { RunStore } from "../store/run-store.js";
 import { sleep } from "../util/timing.js";
 import type { WithBlame } from "./blame.js";
+import { Conversations } from "./conversations.js";
 import type { EagerJobs } from "./eager.js";
 import type { Execution } from "./execution.js";
 import { Functions } from "./functions.js";
@@ -68,7 +69,8 @@ export class WorkerContext<Store extends RunStore = RunStore> {
   /** Set once it takes jobs. In the test kit, every job goes through its queue. */
   eager: EagerJobs | undefined;
   readonly quarantine: Quarantine;
-  readonly functions: Functions;
+  functions: Functions;
+  readonly conversations = new Conversations();
   readonly journal: Journal = new Journal(this);
   phase: "starting" | "working" | "stopping" = "starting";
   draining = false;
@@ -83,7 +85,7 @@ export class WorkerContext<Store extends RunStore = RunStore> {
 
   constructor(
     readonly store: Store,
-    readonly resources: Resources,
+    public resources: Resources,
   ) {
     this.quarantine = new Quarantine(store.clock, this.leases);
     this.functions = new Functions(this);

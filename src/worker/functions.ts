@@ -3,12 +3,12 @@ import { setImmediate as nextLoop } from "node:timers/promises";
 import { LRUCache } from "lru-cache";
 import type { Logger } from "pino";
 import { origins } from "../engine/history.js";
-import type { CodeFrame } from "../engine/state.js";
+import { ROOT_FRAME, type CodeFrame } from "../engine/state.js";
 import { messageOf } from "../errors.js";
 import { causeOf, defect, isDefect } from "../flow/defects.js";
 import { checkTurn, isDueForCheck } from "../flow/determinism.js";
 import { Instance } from "../flow/instance.js";
-import { Instances } from "../flow/instances.js";
+import { Instances, SHORT_HISTORY } from "../flow/instances.js";
 import { describeMismatch, endTurn, replay, type Defect } from "../flow/replay.js";
 import type { CheckedWorkflow } from "../project/handler-list.js";
 import type { Project } from "../project/project.js";
@@ -25,12 +25,12 @@ import {
   unsureLoser,
   type Turn,
 } from "../run/workflow-tasks.js";
+import type { JsonObject } from "../util/json.js";
+import { describeIssues } from "../util/options.js";
+import { parseStored } from "../util/parse-stored.js";
 import { stackOf } from "../util/thrown.js";
 import type { Clock } from "../util/timing.js";
 import type { Blame, WithBlame } from "./blame.js";
-
-/** A replay this short costs less than a job. */
-const SHORT_HISTORY = 32;
 
 const NO_CLOCK = "Use flow.now() and flow.random(), and read whatever else can change in a step";
 const NEW_VERSION = "To change what a workflow calls, list the new code under a higher version, beside the old";
@@ -70,9 +70,9 @@ export class Functions {
   private async runAll(ctx: RunContext, own?: number): Promise<void> {
     const left = new Set<number>();
     const isDue = (task: Task): task is WorkflowTask =>
-      task.kind === "workflow" && !left.has(task.id) && (task.id === own || isWorthTrying(ctx, task));
+      task.kind === "workflow" && !left.has(task.id) && (task.id === own || this.isWorthTrying(ctx, task));
     for (let task; (task = ctx.run.tasks.find(isDue));) {
-      const [due, turn] = [task, await this.takeTurn(ctx, task)];
+      const [due, turn] = [task, await this.takeTurn(ctx, frameOf(ctx, task))];
       if (typeof turn !== "string" && !("error" in turn)) {
         transition(ctx, () => recordTurn(ctx, due, turn, this.host.resources.catalog.providers));
         continue;
@@ -90,9 +90,8 @@ export class Functions {
     this.instances.forgetIfParked(ctx);
   }
 
-  /** Or else why this worker's code cannot go on with the run. */
-  private async takeTurn(ctx: RunContext, task: WorkflowTask): Promise<Turn | Defect | string> {
-    const frame = frameOf(ctx, task);
+  /** What the function does next, or else why this worker's code cannot go on with the run. It changes no record. */
+  async takeTurn(ctx: RunContext, frame: CodeFrame): Promise<Turn | Defect | string> {
     const version = ctx.machine.planOf(frame).workflow.code?.version ?? "";
     const workflow = this.host.resources.handlers.workflows.find(
       (own) => own.id === frame.workflow && own.version === version,
@@ -132,6 +131,8 @@ export class Functions {
     const difference = second && (await withBlame(ignore, () => checkTurn(second, cells, frame, turn.calls)));
     if (difference)
       return `its code does not do the same twice: ${describeMismatch(difference, cells, frame)}. ${NO_CLOCK}`;
+    const refusal = turn.continuation && (await this.whyNotContinue(ctx, frame, turn.continuation));
+    if (refusal) return { error: defect(`flow.continueAsNew: ${refusal}`, "invalid_workflow") };
     const lacking = turn.calls.map(({ call }) => call.step.workflowId).find((name) => name && this.isNewer(ctx, name));
     if (lacking) return `its code now invokes '${lacking}', which is newer than the run. ${NEW_VERSION}`;
     const mistake = !turn.ending && mistakeIn(ctx, turn, resources.catalog.providers);
@@ -150,6 +151,16 @@ export class Functions {
     return turn;
   }
 
+  private async whyNotContinue({ run }: RunContext, frame: CodeFrame, input: JsonObject): Promise<string | undefined> {
+    if (frame.id !== ROOT_FRAME || run.item)
+      return "a nested run or an item cannot continue, since its caller may have to undo it; return, and have the caller go on";
+    const { catalog, handlers } = this.host.resources;
+    const { version } = catalog.workflows.find(({ name }) => name === frame.workflow)?.code ?? {};
+    const schema = handlers.workflows.find((own) => own.id === frame.workflow && own.version === version)?.input;
+    const error = schema && (await parseStored(schema, input)).error;
+    return error && `version ${version ?? ""} does not take it: ${describeIssues(error, "input")}`;
+  }
+
   /** It holds nothing of the run, which may be parked by the time that it is called. */
   private strayHandler(runId: string, { workflow }: CodeFrame): Instance["onStray"] {
     const { host } = this;
@@ -163,11 +174,11 @@ export class Functions {
       !machine.program.find(workflow) && this.host.resources.catalog.workflows.some(({ name }) => name === workflow)
     );
   }
-}
 
-/** Beside other steps the commit may well be overtaken, and what the instance was told with it. Then a long replay is due. */
-function isWorthTrying(ctx: RunContext, task: WorkflowTask): boolean {
-  const { run, tasksBefore } = ctx;
-  const isAlone = !run.tasks.some(({ kind, id }) => kind === "work" && id <= tasksBefore);
-  return isAlone || frameOf(ctx, task).history.outcomes <= SHORT_HISTORY;
+  /** Beside other steps the commit may well be overtaken, and what the instance was told with it. Then a long replay is due. */
+  private isWorthTrying(ctx: RunContext, task: WorkflowTask): boolean {
+    const { run, tasksBefore } = ctx;
+    if (frameOf(ctx, task).history.outcomes <= SHORT_HISTORY) return true;
+    return !run.tasks.some(({ kind, id }) => kind === "work" && id <= tasksBefore) && !this.instances.wasOvertaken(ctx);
+  }
 }

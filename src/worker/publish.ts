@@ -1,8 +1,8 @@
 import { currentCatalog, publishCatalog } from "../operations/admin/catalogs.js";
+import { syncTriggers } from "../operations/schedules/triggers.js";
 import { readProject, requireValid, type ProjectOptions } from "../project/project.js";
 import { RedisStore, type StoreOptions } from "../store/redis/store.js";
 import { parse } from "../util/options.js";
-import { syncTriggers } from "./processors/schedule.js";
 import { settingsSchema } from "./settings.js";
 
 export type PublishOptions = StoreOptions & ProjectOptions;

@@ -13,13 +13,14 @@ const OVERDUE = Array.from({ length: 500 }, (_, index) => {
 
 const numberIn = (text) => /R-\d+/.exec(text)[0];
 
-/** Gives the workers the job that the catalog's schedule made on an earlier night, and waits until they are done with it. */
+/** Has the catalog's schedule fire as if that had been due some nights ago, and waits until the workers are done with it. */
 async function strike(world, nightsAgo) {
-  const queue = world.queue("triggers");
-  const { key, next, template } = await until(async () => (await queue.getJobSchedulers())[0], "the schedule");
-  const jobId = `repeat:${key}:${next - nightsAgo * DAY_MS}`;
-  await queue.add(WORKFLOW, template.data, { jobId, removeOnComplete: true });
-  await until(async () => !(await queue.getJob(jobId)), "the firing");
+  const { redis, prefix, client } = world;
+  const [{ id, next_at }] = await client.schedules.list();
+  const stored = JSON.parse(await redis.hget(`${prefix}:schedules`, id));
+  await redis.hset(`${prefix}:schedules`, id, JSON.stringify({ ...stored, next: stored.next - nightsAgo * DAY_MS }));
+  await redis.zadd(`${prefix}:firings`, 0, id);
+  await until(async () => (await client.schedules.show(id)).next_at >= next_at, "the firing");
 }
 
 test("500 invoices are chased five at a time and one per customer, through failures and a killed worker", async () => {

@@ -6,6 +6,7 @@ import { settingsSchema } from "../../src/worker/settings.js";
 import { startWorker } from "../../src/worker/worker.js";
 import { endpointsOf, isAgent } from "./agents.js";
 import { capabilitiesOf } from "./handlers.js";
+import { lastingWorkflows } from "./lasting.js";
 import { Process } from "./process.js";
 import { codeWorkflows } from "./workflows.js";
 
@@ -23,7 +24,8 @@ export class Fleet {
     const projects = {};
     for (const [name, { hasBug, needsMore }] of Object.entries(DEPLOYS)) {
       const capabilities = capabilitiesOf(world.ledger, null, needsMore);
-      const handlers = [...capabilities.filter((capability) => !isAgent(capability)), ...codeWorkflows(hasBug)];
+      const workflows = [...codeWorkflows(hasBug), ...lastingWorkflows(!hasBug)];
+      const handlers = [...capabilities.filter((capability) => !isAgent(capability)), ...workflows];
       requireValid((projects[name] = await readProject({ catalog, handlers }, ["default"])));
     }
     return new Fleet(world, projects);

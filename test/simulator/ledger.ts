@@ -1,4 +1,5 @@
 // The outside world, and the judge of all that reaches it. It knows nothing of the store.
+import { Lasting } from "./lasting.js";
 import { EFFECTS, walk } from "./programs.js";
 
 /** One thing that an application wants done: its first run, and the retries of that. */
@@ -65,6 +66,7 @@ export class Ledger {
   history = [];
   violations = [];
   counts = { runs: 0, effects: 0, undos: 0, faults: 0 };
+  lasting = new Lasting(this);
   /** By concurrency key: the order that is inside. */
   private holders = new Map();
 

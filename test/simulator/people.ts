@@ -67,6 +67,10 @@ export class People {
       );
   }
 
+  playLasting(withinMs) {
+    return this.ledger.lasting.play((...rest) => this.do(null, ...rest), this.random, withinMs);
+  }
+
   /** For an agent that has accepted a call. */
   report(order, key, hasFailed) {
     return this.do(order, `report on ${key}`, this.random.pick([10, 3000]), ({ agents }) =>
@@ -80,6 +84,7 @@ export class People {
       notice.tags ??
       notice.approval?.tags ??
       (ledger.owners.has(notice.run_id) ? undefined : (await this.observer.runs.show(notice.run_id)).tags);
+    if (ledger.lasting.hear(notice, tags)) return;
     const order = tags ? ledger.orders.get(tags.order) : ledger.owners.get(notice.run_id);
     ledger.addRun(order, notice.run_id);
     if (notice.type === "approval.requested") void this.decide(order, notice.approval);

@@ -20,7 +20,7 @@ const WORKERS = 3;
 const YAML_PROGRAMS = 8;
 /** What outlives every run: settings, logs, and what is kept for a day. */
 const LASTING =
-  /^(format|catalog:.*|workers|retentions|feed|audit|audit-values|id:.*|erased:.*|(events|undelivered|takers|event-id|correlations|matching|indexed):.*)$/;
+  /^(format|catalog:.*|workers|retentions|feed|audit|audit-values|(id|message-ids):.*|erased:.*|(events|undelivered|takers|event-id|correlations|matching|indexed):.*)$/;
 
 class World {
   /** How often a write goes wrong, and until when Redis is away. */
@@ -105,6 +105,7 @@ export async function simulate(seed, orders = 200) {
       STORMY_MS,
     );
   }
+  void people.playLasting(STORMY_MS);
   scheduleFaults(world, fleet);
   await world.runUntil(clock.now() + STORMY_MS);
 
@@ -127,6 +128,7 @@ async function judge({ ledger, server }, client) {
     );
   }
   for (const order of ledger.orders.values()) ledger.conclude(order);
+  ledger.lasting.conclude();
   const prefix = server.keys.format.replace(/format$/, "");
   const left = server.keyspace
     .keys()

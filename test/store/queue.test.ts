@@ -192,15 +192,13 @@ describe.each(Object.keys(STORES))("the job queue in %s", (kind) => {
 
   test("a schedule fires at its times, until it is no longer wanted", async () => {
     const { jobs, consume, eventually, isEmpty } = await setUp();
-    const wanted = [{ id: "t", workflow: "w", schedule: { everyMs: 100 } }];
-    await jobs.schedule(wanted);
-    await jobs.schedule(wanted);
+    for (const everyMs of [3_600_000, 100]) await jobs.schedule({ id: "t", workflow: "w", schedule: { everyMs } });
     expect(await jobs.list("triggers")).toMatchObject([{ data: { trigger: "t" } }]);
     const due = [];
     const consumer = await consume({ queue: "triggers", process: async ({ dueAt }) => void due.push(dueAt) });
     await eventually(() => due.length >= 2);
     expect([due[0] % 100, due[1] % 100, due[1] > due[0]]).toEqual([0, 0, true]);
-    await jobs.schedule([]);
+    await jobs.unschedule("t");
     await eventually(() => isEmpty("triggers"));
     expect(consumer.errors).toEqual([]);
   });

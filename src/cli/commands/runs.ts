@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import type { SendOptions } from "../../client/messages.js";
 import type { Paging } from "../../client/shapes.js";
 import type { RunSummary } from "../../run/documents/notices.js";
 import { filterFlags, filterOf, type FilterFlags } from "../bulk.js";
@@ -14,7 +15,7 @@ import { addRepairCommands } from "./repairs.js";
 export function addRunsCommands(program: Command): void {
   const runs = program
     .command("runs")
-    .description("Find and look at runs, and retry, resume, stop, undo or erase them.");
+    .description("Find and look at runs, send them messages, and retry, resume, stop, undo or erase them.");
 
   define(runs, "list", "List runs, newest first.")
     .examples("runs list --status failed --ended-since 2h")
@@ -56,6 +57,18 @@ export function addRunsCommands(program: Command): void {
     .answer(
       (client, id: string, { dir }: { dir?: string }) => client.runs.export(id, dir),
       (paths) => paths.map(inert).join("\n") || "The call is not done yet.",
+    );
+
+  define(runs, "send <id> <type>", "Send a message to an open run.")
+    .examples(`runs send sub-c7 cancel --data '{"why": "Too dear"}' --id click-91`)
+    .json("data")
+    .option("--id <key>", "a message whose id the run has had already is dropped")
+    .actor("the sender")
+    .answer(
+      (client, to: string, type: string, { data, ...options }: SendOptions & { data?: unknown }) =>
+        client.runs.send(to, type, data, options),
+      ({ run_id, outcome }) =>
+        outcome === "sent" ? `Sent to ${run_id}.` : `Dropped: ${run_id} has had that id already.`,
     );
 
   addRepairCommands(runs);

@@ -1,6 +1,6 @@
 // A catalog's inputs and results as TypeScript, for `client.invoke`.
 import type { Json } from "../../util/json.js";
-import type { Declaration, Input, Reference, Template, Step, Workflow } from "../model.js";
+import type { Code, Declaration, Input, Reference, Template, Step, Workflow } from "../model.js";
 import { targetOf } from "../target.js";
 import { Contracts, outputTypeOf } from "./contracts.js";
 import { follow } from "./follow.js";
@@ -19,7 +19,8 @@ export function declarationsOf(workflows: Workflow[], capabilities: Declaration[
     const open = inputs.length > 0 ? `${declared} & Record<string, unknown>` : "object";
     const input: Member = ["input", false, code?.openInputs ? open : declared];
     const result: Member = ["result", false, resultOf(workflow, contracts, names)];
-    return [name, false, objectOf([input, result])];
+    const messages: Member[] = code ? [["messages", false, messagesOf(code)]] : [];
+    return [name, false, objectOf([input, result, ...messages])];
   });
   const workflowsBody = members.length > 0 ? objectOf(members) : "{}";
   return `${HEADING}\nimport type { Json, RunError, RunStatus } from "invoq";\n\ndeclare module "invoq" {\n${indent(`interface Workflows ${workflowsBody}`)}\n}\n`;
@@ -44,6 +45,11 @@ function inputOf({ name, required, schema, ...rest }: Input): Member {
     optional,
     [type, schema.nullable === true && "null", optional && "undefined"].filter(Boolean).join(" | "),
   ];
+}
+
+function messagesOf({ messages }: Code): string {
+  if (!messages) return "Record<string, unknown>";
+  return objectOf(Object.entries(messages).map(([type, data]) => [type, false, spell(typeOfSchema(data), "unknown")]));
 }
 
 function resultOf(workflow: Workflow, contracts: Contracts, names: Set<string>): string {

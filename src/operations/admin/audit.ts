@@ -25,6 +25,7 @@ const VALUES = new Set([
   "reason",
   "event",
   "context",
+  "schedule_id",
 ]);
 const entries = new Stored<Logged>();
 const entryValues = new Stored<JsonObject>();
@@ -78,8 +79,8 @@ export function auditing(store: RunStore, entry: AuditEntry, tags: Tags = {}): W
 }
 
 /** For what no run's transition records. */
-export function recording(store: RunStore, type: string, entry: JsonObject): Write[] {
-  return auditing(store, { type, at: timestamp(store.clock.now()), run_id: null, ...entry });
+export function recording(store: RunStore, type: string, entry: JsonObject, tags?: Tags): Write[] {
+  return auditing(store, { type, at: timestamp(store.clock.now()), run_id: null, ...entry }, tags);
 }
 
 /** Even on a full Redis, which takes a commit that begins by removing: these are how an operator makes room. */

@@ -1,6 +1,6 @@
 // Published catalogs.
 import { InvoqError } from "../../errors.js";
-import { upgrading } from "../../migrations/indexes.js";
+import { hasCompleteIndexes, upgrading } from "../../migrations/indexes.js";
 import { CatalogVersion, NO_CATALOG, type Catalog } from "../../run/catalog.js";
 import { Stored } from "../../store/codec.js";
 import type { RunStore, Write } from "../../store/run-store.js";
@@ -57,6 +57,23 @@ export async function publishCatalog(store: RunStore, catalog: Catalog, force = 
 /** It sets the store's clock. */
 export async function currentCatalog(store: RunStore): Promise<CatalogVersion> {
   return catalogAt(store, await store.get(store.keys.current));
+}
+
+/** By stored version: the workflows whose code has this version there. */
+export async function workflowsAt(store: RunStore, codeVersion: string): Promise<Map<string | null, string[]>> {
+  const { keys } = store;
+  const found = new Map<string | null, string[]>();
+  const current = await store.get(keys.current);
+  for (const version of [current, ...((await store.page({ key: keys.replaced }, { limit: 2 ** 31 })) ?? [])]) {
+    const isUnused = (await hasCompleteIndexes(store)) && (await store.count(keys.runsOn(version ?? ""))) === 0;
+    if (isUnused) continue;
+    const { workflows } = (await catalogAt(store, version)).catalog;
+    found.set(
+      version,
+      workflows.flatMap(({ name, code }) => (code?.version === codeVersion ? name : [])),
+    );
+  }
+  return found;
 }
 
 /** Calls that come at once share one read. */

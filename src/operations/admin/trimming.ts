@@ -1,4 +1,5 @@
 // The parts of retention that are about no one run. Each commit begins by removing, so that a full Redis takes it.
+import { hasCompleteIndexes } from "../../migrations/indexes.js";
 import { STAMP_KEPT_MS } from "../../store/redis/stamps.js";
 import type { Guard, Index, RunStore, Write } from "../../store/run-store.js";
 
@@ -53,15 +54,21 @@ export async function trimFeed(store: RunStore, retentionMs: number): Promise<vo
 /** Their names stay, so that an old worker which restarts is still known to be old. */
 export async function deleteUnusedCatalogs(store: RunStore, retentionMs: number): Promise<void> {
   const { keys } = store;
-  const now = store.clock.now();
-  // A run starts on the version that is current, so none that was made after a version was replaced can be on it.
-  const [oldest] = (await store.page({ key: keys.runs() }, { limit: 1 })) ?? [];
-  const since = oldest === undefined ? now : await store.score(keys.runs(), oldest);
-  if (since !== null)
-    await takeFirst(store, { key: keys.replaced, max: since - retentionMs }, (version) => [
-      "UNLINK",
-      keys.catalog(version),
-    ]);
+  if (!(await hasCompleteIndexes(store))) return;
+  // A run may still be about to start on one that has just been replaced.
+  const max = store.clock.now() - retentionMs;
+  for (const version of (await store.page({ key: keys.replaced, max }, { limit: 2 ** 31 })) ?? []) {
+    if ((await store.count(keys.runsOn(version))) > 0) continue;
+    const replacedAt = await store.score(keys.replaced, version);
+    if (replacedAt === null || replacedAt > max) continue;
+    await store.commit({
+      guards: [{ read: ["ZSCORE", keys.replaced, version], expected: replacedAt }],
+      writes: [
+        ["ZREM", keys.replaced, version],
+        ["UNLINK", keys.catalog(version)],
+      ],
+    });
+  }
 }
 
 export async function trimStamps(store: RunStore): Promise<void> {

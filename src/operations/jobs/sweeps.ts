@@ -5,6 +5,8 @@ import { grantSlots } from "../limits/semaphores.js";
 import { expireRun } from "../runs/retention.js";
 import { update } from "../runs/update.js";
 import { FIRST_CHECK_MS } from "../runs/writes.js";
+import { fire } from "../schedules/firing.js";
+import { setTimer } from "../schedules/stored.js";
 import { endLeftover } from "./leftovers.js";
 import { assignRetention } from "../admin/trimming.js";
 import type { RunStore } from "../../store/run-store.js";
@@ -39,6 +41,13 @@ export function sweepOpenRuns(store: RunStore, check: (runId: string) => Promise
     const changedAt = await check(runId);
     const stillMs = store.clock.now() - changedAt;
     await postpone(store, store.keys.open, runId, Math.min(Math.max(stillMs, FIRST_CHECK_MS), LONGEST_UNCHECKED_MS));
+  });
+}
+
+/** For a firing that has been held, or whose job is late. Such a job may have been lost, and its scheduler with it. */
+export function sweepSchedules(store: RunStore): Promise<boolean> {
+  return sweep(store, store.keys.firings, async (name) => {
+    if (await fire(store, name)) await setTimer(store, name);
   });
 }
 

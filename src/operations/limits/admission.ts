@@ -42,8 +42,7 @@ function isHeld(tasks: Task[], { limiter, number }: Slot): boolean {
 export async function awaitsAdmission(store: RunStore, runId: string, task: Task): Promise<boolean> {
   const [slot] = slotsOf([task]);
   return (
-    slot !== undefined &&
-    (await store.score(store.keys.limit(slot.limiter, "line"), nameOf(runId, slot.number))) !== null
+    slot !== undefined && (await store.score(store.keys.limit(slot.limiter).line, nameOf(runId, slot.number))) !== null
   );
 }
 
@@ -54,10 +53,10 @@ export function releases(keys: Keys, runId: string, before: Task[], after: Task[
 
 function release(keys: Keys, runId: string, { limiter, number }: Slot): Write[] {
   const name = nameOf(runId, number);
+  const { line, lineLeases, running, leases } = keys.limit(limiter);
   return [
-    ["ZREM", keys.limit(limiter, "line"), name],
-    ["SREM", keys.limit(limiter, "running"), name],
-    ["ZREM", keys.limit(limiter, "leases"), name],
+    ...[...new Set([line, lineLeases, leases])].map((key): Write => ["ZREM", key, name]),
+    ["SREM", running, name],
   ];
 }
 
@@ -69,6 +68,6 @@ export async function withdrawAdmission(store: RunStore, { limiter, runId, numbe
 
 /** For a task that will not ask again for a while. */
 export async function leaveLine(store: RunStore, { limiter, runId, number }: Limited): Promise<void> {
-  const [line, name] = [store.keys.limit(limiter, "line"), nameOf(runId, number)];
+  const [line, name] = [store.keys.limit(limiter).line, nameOf(runId, number)];
   if ((await store.score(line, name)) !== null) await store.commit({ writes: [["ZREM", line, name]] });
 }

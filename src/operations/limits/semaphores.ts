@@ -17,7 +17,7 @@ const FOLLOW_UP_MS = 1000;
 export type Update = <Result>(store: RunStore, runId: string, change: (ctx: RunContext) => Result) => Promise<Result>;
 
 /** Each carries the limit of its own catalog version. */
-function waiterOf(runId: string, { id, limit }: Slot): string {
+function waiterOf(runId: string, { id, limit }: Pick<Slot, "id" | "limit">): string {
   return `${limit} ${runId} ${id}`;
 }
 
@@ -38,7 +38,7 @@ export function semaphoreWrites(keys: Keys, { run: { id, tickets: after }, now }
       ["LREM", keys.waiters(slot.line), 1, waiterOf(id, slot)],
       ["SREM", keys.granted(slot.line), waiterOf(id, slot)],
     ]),
-    ...only(after, before).map((slot): Write => ["RPUSH", keys.waiters(slot.line), waiterOf(id, slot)]),
+    ...only(after, before).map((slot) => joining(keys, id, slot)),
     ...only(granted(after), granted(before)).map((slot): Write => [
       "SADD",
       keys.granted(slot.line),
@@ -46,6 +46,11 @@ export function semaphoreWrites(keys: Keys, { run: { id, tickets: after }, now }
     ]),
     ...semaphoresChanged(before, after).map((name): Write => ["ZADD", keys.semaphores, now + FOLLOW_UP_MS, name]),
   ];
+}
+
+function joining(keys: Keys, runId: string, slot: Slot): Write {
+  const [waiters, own, { takenFrom }] = [keys.waiters(slot.line), waiterOf(runId, slot), slot];
+  return takenFrom ? ["LINSERT", waiters, "BEFORE", waiterOf(takenFrom.run, takenFrom), own] : ["RPUSH", waiters, own];
 }
 
 /** Tells the runs that have reached a slot. Every run that leaves finds the same ones due, so only the first to do so tells them. */

@@ -8,6 +8,7 @@ import { InvoqError, messageOf } from "../../errors.js";
 import type { CallDocument } from "../../run/documents/effects.js";
 import { runDocument, type RunDocument } from "../../run/documents/run.js";
 import { messages } from "../../run/inbox.js";
+import { isSuccess } from "../../run/run.js";
 import type { RunStore } from "../../store/run-store.js";
 import { findHandoff } from "../admin/handoffs.js";
 import { view } from "./view.js";
@@ -46,7 +47,7 @@ function filesOfCall(call: CallDocument): File[] {
 
 function filesOfRun(run: RunDocument): File[] {
   const { run_id, status, error, effects, rollback_status } = run;
-  if (run.ended_at === null || status === "completed") return [[`runs/${run_id}/result.json`, run]];
+  if (run.ended_at === null || isSuccess(status)) return [[`runs/${run_id}/result.json`, run]];
   const attempts = effects.flatMap(({ step, attempts }) => attempts.map((attempt) => ({ step, ...attempt })));
   const left = effects.filter((effect) => effect.status !== "undone");
   const failure = {

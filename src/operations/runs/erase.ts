@@ -2,28 +2,34 @@
 import { InvoqError, unlessGone } from "../../errors.js";
 import type { Workflow } from "../../language/model.js";
 import { RunContext } from "../../run/context.js";
+import { firstIdOf, nextIdOf, previousIdOf } from "../../run/ids.js";
 import { isClosed, listsAbove, type Run, type Tags } from "../../run/run.js";
 import { hashOfTag } from "../../store/keys.js";
 import { readHead, readTrace, readWhole } from "../../store/record/read.js";
 import type { Snapshot } from "../../store/record/snapshot.js";
 import type { RunStore } from "../../store/run-store.js";
+import { chunks } from "../../util/arrays.js";
 import { eraseFromAudit, readAudit, record, recording } from "../admin/audit.js";
 import { currentCatalog } from "../admin/catalogs.js";
 import { eraseNotices, eraseWebhooks } from "../admin/erase-notices.js";
 import { eraseHandoffs } from "../admin/handoffs.js";
 import { eraseEvents } from "../events/kept.js";
 import { eraseLostEffects } from "../losses/lost-effects.js";
+import { latestOf } from "./continuations.js";
 import { itemsBelow } from "./items.js";
 import { beginDeleting, deleteRun } from "./retention.js";
 import { contextOf } from "./view.js";
 
+const AT_ONCE = 100;
+
 /** What one request erases: first `add` each run, then `eraseCopies`, then `delete` each. */
 export class Erasure {
-  /** With their retries and items. */
+  /** With their retries, continuations and items. */
   private readonly ids = new Set<string>();
   private readonly eventTypes = new Set<string>();
-  /** By the run that was added: it, its retries and the runs that it retries, newest first. */
+  /** By the run that was added: all that retry or continue it, or that it retries or continues. Newest first. */
   private readonly chains = new Map<string, string[]>();
+  private readonly adding = new Map<string, Promise<number>>();
   private sinceMs = Infinity;
   private hasGoneRuns = false;
   private retries = Promise.resolve<Retries>({ before: new Map(), after: new Map(), untilMs: 0 });
@@ -35,20 +41,30 @@ export class Erasure {
   ) {}
 
   /** Throws unless the run and all that has its values are closed, and bars a retry. Returns how many of its chain are kept. */
-  async add(runId: string): Promise<number> {
+  add(runId: string): Promise<number> {
+    // A filter may match every run of a long chain.
+    const first = firstIdOf(runId);
+    const adding = this.adding.get(first) ?? this.addChain(runId);
+    this.adding.set(first, adding);
+    return adding;
+  }
+
+  private async addChain(runId: string): Promise<number> {
     const run = await readHead(this.store, runId);
     const [top] = run ? listsAbove(run) : [];
     if (top) throw notErasable(runId, `it is an item, and its list has its values; erase ${top.run}`);
     const chain = await this.chainOf(runId);
-    const records = await Promise.all(chain.map((id) => this.read(runId, id)));
+    const records = [];
+    for (const ids of chunks(chain, AT_ONCE))
+      records.push(...(await Promise.all(ids.map((id) => this.read(runId, id)))));
     const kept = records.filter((found) => found !== undefined);
     // The newest may have been retried, and then have expired, since the chain was read.
-    if (!records[0] && (await this.neighbourOf(chain[0] ?? runId, "after"))) return this.add(runId);
+    if (!records[0] && (await this.neighbourOf(chain[0] ?? runId, "after"))) return this.addChain(runId);
     // Newest first, since only that one can be retried or rolled back.
     for (const { snapshot, run } of kept) {
       const isLatest = !run.retriedBy || chain.includes(run.retriedBy);
       if (!isLatest || !(this.dryRun || run.deleting || (await beginDeleting(this.store, snapshot))))
-        return this.add(runId);
+        return this.addChain(runId);
     }
     for (const id of [...chain, ...kept.flatMap(({ items }) => items)]) this.ids.add(id);
     this.chains.set(
@@ -57,7 +73,7 @@ export class Erasure {
     );
     // A run that is gone may have left its values at any time.
     this.hasGoneRuns ||= kept.length < chain.length;
-    this.sinceMs = Math.min(this.sinceMs, ...kept.map(({ run }) => run.createdAt));
+    for (const { run } of kept) this.sinceMs = Math.min(this.sinceMs, run.createdAt);
     return kept.length;
   }
 
@@ -69,12 +85,16 @@ export class Erasure {
     return chain;
   }
 
-  /** Of a run that is gone, only the audit log knows the retry, and the run that it retried. */
   private async neighbourOf(runId: string, side: "before" | "after"): Promise<string | undefined> {
+    const previous = side === "before" ? previousIdOf(runId) : undefined;
+    if (previous) return previous;
     const run = await readHead(this.store, runId);
+    if (run?.status === "continued" && side === "after") return nextIdOf(runId);
     if (run) return side === "after" ? run.retriedBy : run.retryOf?.run;
+    if (side === "after" && (await latestOf(this.store, runId)) !== runId) return nextIdOf(runId);
+    // Of a run that is gone, only the audit log knows the retry, and the run that it retried.
     this.retries = this.retries.then((known) => catchUp(this.store, known));
-    return (await this.retries)[side].get(runId);
+    return (await this.retries)[side].get(side === "after" ? firstIdOf(runId) : runId);
   }
 
   private async read(
@@ -114,8 +134,10 @@ export class Erasure {
       const [top = ""] = runs;
       const had = wanted.length > 0 && !ids.has(top) ? await tagsOf() : [];
       const isTagged = had.length > 0 && wanted.every((tag) => had.includes(tag));
+      // It is about a schedule.
+      if (runs.length === 0) return isTagged;
       if (this.chains.get(top)?.length === 0 || (isTagged && !(await readHead(store, top)))) gone.add(top);
-      else if (!ids.has(top)) return false;
+      else if (!ids.has(top) && !ids.has(firstIdOf(top))) return false;
       for (const id of runs) ids.add(id);
       return true;
     };
@@ -149,6 +171,8 @@ export class Erasure {
   async delete(runId: string): Promise<void> {
     const { store, by } = this;
     const chain = this.chains.get(runId) ?? [];
+    // It goes with another of its chain.
+    if (!this.chains.has(runId) && this.adding.has(firstIdOf(runId))) return;
     if (chain.length === 0) await record(store, "run.erased", { run_id: runId, by });
     for (const id of chain) {
       const isDeleted = await unlessGone(deleteRun(store, id, recording(store, "run.erased", { run_id: id, by })));
@@ -170,7 +194,7 @@ async function catchUp(store: RunStore, { before, after, untilMs }: Retries): Pr
   const last = await store.lastEntryId(store.keys.audit);
   for await (const { run_id, retried_by } of readAudit(store, untilMs, ({ type }) => type === "run.retried")) {
     if (typeof run_id !== "string" || typeof retried_by !== "string") continue;
-    after.set(run_id, retried_by);
+    after.set(firstIdOf(run_id), retried_by);
     before.set(retried_by, run_id);
   }
   return { before, after, untilMs: parseInt(last ?? "0") };

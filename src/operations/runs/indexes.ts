@@ -20,7 +20,7 @@ export interface Cause {
 }
 
 function isFinal(status: ListedStatus): boolean {
-  return ["completed", "cancelled", "retried", ...FAILURE_STATUSES].includes(status);
+  return ["completed", "continued", "cancelled", "retried", ...FAILURE_STATUSES].includes(status);
 }
 
 export const causes = new Stored<Cause>();
@@ -105,9 +105,19 @@ function removingEnd(keys: Keys, run: Run, status: ListedStatus): Write[] {
   return cause === null ? writes : [...writes, ["ZREM_UNLESS", keys.causes, cause, keys.endedFor(cause)]];
 }
 
+/** Those that keep a catalog version. */
+function pins(keys: Keys, { version, item, retryOf }: Run): string[] {
+  return version === null || (item && !retryOf) ? [] : [keys.runsOn(version)];
+}
+
+/** For the commit that starts it. */
+export function pinning(keys: Keys, run: Run): Write[] {
+  return adding(pins(keys, run), run);
+}
+
 export function indexing(keys: Keys, run: Run): Write[] {
   return [
-    ...adding([...lifelong(keys, run), ...current(keys, run)], run),
+    ...adding([...lifelong(keys, run), ...pins(keys, run), ...current(keys, run)], run),
     ...addingEnd(keys, run),
     ["ZADD", keys.ids, 0, run.id],
     ...callerIdEntry(run).map((entry): Write => ["ZADD", keys.callerIds, 0, entry]),
@@ -125,7 +135,7 @@ export function moving(keys: Keys, run: Run, from: ListedStatus): Write[] {
 
 export function unindexing(keys: Keys, run: Run): Write[] {
   return [
-    ...removing([keys.ids, ...lifelong(keys, run), ...current(keys, run)], run),
+    ...removing([keys.ids, ...lifelong(keys, run), ...pins(keys, run), ...current(keys, run)], run),
     ...removingEnd(keys, run, listedStatusOf(run)),
     ...callerIdEntry(run).map((entry): Write => ["ZREM", keys.callerIds, entry]),
   ];

@@ -2,7 +2,7 @@
 import type { Stored } from "../../store/codec.js";
 import type { Rows } from "../../engine/cells.js";
 import { InvoqError } from "../../errors.js";
-import { parseId } from "../../run/ids.js";
+import { isWholeRunId, parseId } from "../../run/ids.js";
 import { runOf } from "../../run/invocation.js";
 import type { ListedStatus, Run } from "../../run/run.js";
 import { readCell, readHead } from "../../store/record/read.js";
@@ -77,9 +77,10 @@ export async function readRow<Row>(store: RunStore, table: Rows<Row>, id: string
 }
 
 /** The runs whose ids start with `prefix`; two are enough to know that it is ambiguous. */
-export async function runsStartingWith(store: RunStore, prefix: string): Promise<string[]> {
+export async function runsStartingWith(store: RunStore, prefix: string, after?: string): Promise<string[]> {
   await store.checkFormat();
-  return store.startingWith(store.keys.ids, prefix, { limit: 2 });
+  if (!after && isWholeRunId(prefix) && (await store.score(store.keys.ids, prefix)) !== null) return [prefix];
+  return store.startingWith(store.keys.ids, prefix, { limit: 2, after });
 }
 
 /** The run that a caller's id stands for, even if that run is no longer kept. */

@@ -4,25 +4,24 @@ import { unindexingObsolete } from "../../migrations/indexes.js";
 import { approvals } from "../../run/approvals/approvals.js";
 import type { RunContext } from "../../run/context.js";
 import { ownItemIdsOf } from "../../run/for-each/for-each.js";
+import { firstIdOf } from "../../run/ids.js";
 import { messages } from "../../run/inbox.js";
 import { retryKeyOf } from "../../run/retry/carried-over.js";
 import { effects } from "../../run/rollback/effects.js";
-import { identityOf, isClosed, type Run } from "../../run/run.js";
+import { identityOf, isClosed } from "../../run/run.js";
 import { hashOf, type Keys } from "../../store/keys.js";
 import { readHead, readWhole } from "../../store/record/read.js";
 import { type Snapshot } from "../../store/record/snapshot.js";
 import { deletion, markingDeleted } from "../../store/record/write.js";
 import type { RunStore, Write } from "../../store/run-store.js";
 import { chunks } from "../../util/arrays.js";
+import { freeingId } from "./caller-ids.js";
 import { unindexing } from "./indexes.js";
 import { itemsBelow } from "./items.js";
-import { runOfCallerId } from "./lists.js";
 import { contextOf } from "./view.js";
 import { openInbox } from "./writes.js";
 
 const BATCH = 100;
-/** A caller that sends an id again a little later must not start a second run, however short the retention. */
-const ID_TAKEN_FOR_MS = 86_400_000;
 
 /** False if it has to be kept: its items go all together with it, and have their retention after their own last change. */
 export async function expireRun(store: RunStore, runId: string, retentionMs: number): Promise<boolean> {
@@ -71,23 +70,12 @@ async function remove(store: RunStore, snapshot: Snapshot, ctx: RunContext, alon
     kept ||= deleted.includes(false);
   }
   if (kept) return false;
-  const writes = [
-    ...removals(keys, ctx),
-    ...(await unindexingObsolete(store, run)),
-    ...(await freeingId(store, run)),
-    ...along,
-  ];
+  const { guards, writes: freeing } = await freeingId(store, run);
+  const writes = [...removals(keys, ctx), ...(await unindexingObsolete(store, run)), ...freeing, ...along];
   const record = deletion(store, run.id, snapshot);
-  const outcome = await store.commit({ ...record, writes: [...record.writes, ...writes] });
+  const outcome = await store.commit({ ...record, guards, writes: [...record.writes, ...writes] });
   // Somebody else may have deleted it meanwhile.
   return outcome === "committed" || (await readHead(store, run.id)) === null;
-}
-
-/** The caller's id goes with the run that it stands for. A time in the past deletes it. */
-async function freeingId(store: RunStore, run: Run): Promise<Write[]> {
-  const { key: id } = run;
-  if (id === null || (await runOfCallerId(store, id)) !== run.id) return [];
-  return [["PEXPIREAT", store.keys.dedupe(id), Math.max(run.dedupeUntil ?? 0, (run.endedAt ?? 0) + ID_TAKEN_FOR_MS)]];
 }
 
 function removals(keys: Keys, { run, cells }: RunContext): Write[] {
@@ -99,6 +87,7 @@ function removals(keys: Keys, { run, cells }: RunContext): Write[] {
   for (const message of messages.range(cells, 0, run.counts.messages)) {
     writes.push(["ZREM", keys.inbox("all"), message.id], ...openInbox(keys, message, null));
   }
+  if (run.continues && run.status !== "continued") writes.push(["UNLINK", keys.latest(firstIdOf(run.id))]);
   // A retry's id goes with the run that was retried, which could otherwise be retried again.
   if (run.retriedBy) writes.push(["UNLINK", keys.dedupe(retryKeyOf(run.id))]);
   return [...writes, ["UNLINK", keys.lostEffects(hashOf(identityOf(run)))]];

@@ -3,7 +3,7 @@ import { frameInputs, ROOT_FRAME } from "../../engine/state.js";
 import { isRetryMade, upgradePasses } from "../../migrations/retry.js";
 import type { RunContext } from "../../run/context.js";
 import { hasActed, type Batch } from "../../run/for-each/for-each.js";
-import { passedOnTo, reservationOf } from "../../run/invocation.js";
+import { reservationOf } from "../../run/invocation.js";
 import { retryKeyOf, type CarriedOver, type ResumableList } from "../../run/retry/carried-over.js";
 import { termsOfItem } from "../../run/retry/lists.js";
 import { planRetry } from "../../run/retry/plan.js";
@@ -26,6 +26,7 @@ import { recordOf, unchanged } from "../../store/record/write.js";
 import type { Commit, RunStore } from "../../store/run-store.js";
 import { currentCatalog } from "../admin/catalogs.js";
 import { syncCounts } from "../limits/item-counts.js";
+import { passingIdOn } from "./caller-ids.js";
 import { createItems, enqueue, type Enqueued, type NewItem } from "./enqueue.js";
 import { itemAt, knownItemAt, latestItems } from "./items.js";
 import { Refused, update } from "./update.js";
@@ -49,9 +50,9 @@ export async function retryRun(store: RunStore, runId: string, by: string, dryRu
   if (dryRun) return { runId: next, created: true };
   const along = marking(store, ctx, snapshot, next, by);
   along.writes.push(["SET", keys.dedupe(retryKeyOf(runId)), reservationOf(next, invocation)]);
-  const reservation = invocation.key && (await store.get(keys.dedupe(invocation.key)));
-  if (invocation.key && reservation)
-    along.writes.push(["SET", keys.dedupe(invocation.key), passedOnTo(next, reservation)]);
+  const passing = await passingIdOn(store, ctx.run, next);
+  along.guards?.push(...passing.guards);
+  along.writes.push(...passing.writes);
   return enqueue(store, invocation, { runId: next, along }).catch((error: unknown) => {
     // The old run has changed meanwhile.
     if (error instanceof Refused) return retryRun(store, runId, by);

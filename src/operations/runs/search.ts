@@ -1,12 +1,15 @@
 // Finds runs. It goes through the smallest index that a query names, and checks each run there against the rest.
 import { hasCompleteIndexes } from "../../migrations/indexes.js";
 import { suspensionOf } from "../../run/documents/run.js";
-import { listedStatusOf, type ListedStatus, type Run, type Tags } from "../../run/run.js";
+import { listedStatusOf, OPEN_STATUSES, type ListedStatus, type Run, type Tags } from "../../run/run.js";
 import { readHead } from "../../store/record/read.js";
 import type { Index, RunStore } from "../../store/run-store.js";
 import { chunks } from "../../util/arrays.js";
 import { allRequestersOf, causeEntry, parseCallerIdEntry, reasonOf } from "./indexes.js";
 import { idsOn, noneToContinueAfter } from "./lists.js";
+
+/** By catalog version: the workflows whose code has the version in question there. */
+export type CodeVersion = Map<string | null, string[]>;
 
 export interface RunQuery {
   status?: ListedStatus | undefined;
@@ -22,6 +25,7 @@ export interface RunQuery {
   parent?: string | undefined;
   idPrefix?: string | undefined;
   requestedBy?: string | undefined;
+  codeVersion?: CodeVersion | undefined;
   /** Items, and no other runs. */
   items: boolean;
 }
@@ -38,6 +42,12 @@ function isWithin(time: number | null, min = -Infinity, max = Infinity): boolean
   return time !== null && time >= min && time <= max;
 }
 
+/** By its own function, or by that of a nested run which is under way. */
+function isOn({ version, engine }: Run, codeVersion: CodeVersion): boolean {
+  const names = codeVersion.get(version) ?? [];
+  return [engine, ...engine.frames].some(({ workflow }) => names.includes(workflow));
+}
+
 function matches(run: Run, query: RunQuery): boolean {
   const { status, workflow, tags = {}, reason, parent, idPrefix, items } = query;
   return (
@@ -49,6 +59,7 @@ function matches(run: Run, query: RunQuery): boolean {
     (parent === undefined || parent === run.item?.run) &&
     (idPrefix === undefined || run.key?.startsWith(idPrefix) === true) &&
     (query.requestedBy === undefined || allRequestersOf(run).includes(query.requestedBy)) &&
+    (query.codeVersion === undefined || isOn(run, query.codeVersion)) &&
     isWithin(run.createdAt, query.min, query.max) &&
     (!isByEnd(query) || isWithin(run.endedAt, query.minEnd, query.maxEnd))
   );
@@ -88,6 +99,7 @@ async function indexByCreation(store: RunStore, query: RunQuery): Promise<Source
       isComplete &&
       candidates.length === 1 &&
       idPrefix === undefined &&
+      query.codeVersion === undefined &&
       asker === query.requestedBy &&
       failedFor === reason,
   };
@@ -141,15 +153,23 @@ async function byCallerId(store: RunStore, { idPrefix }: RunQuery, size: number)
 
 /** The index to go through, or else the runs to check, in any order. */
 async function planOf(store: RunStore, query: RunQuery): Promise<Index | Entry[]> {
+  if (query.codeVersion && query.status === undefined) {
+    const ofEachStatus = OPEN_STATUSES.map((status) => entriesOf(store, query, { ...query, status }));
+    return [...new Map((await Promise.all(ofEachStatus)).flat().map((entry) => [entry.id, entry])).values()];
+  }
   const created = await indexByCreation(store, query);
   const named = await byCallerId(store, query, created.size);
   if (!isByEnd(query)) return named ?? created.index;
   const ended = await indexByEnd(store, query);
   const size = named?.length ?? created.size;
   if (ended && (size > FEW_IDS || size * 2 > ended.size)) return ended.index;
+  return entriesOf(store, query, { ...query, minEnd: undefined, maxEnd: undefined });
+}
+
+/** Those that match, among the runs that another query finds. */
+async function entriesOf(store: RunStore, query: RunQuery, among: RunQuery): Promise<Entry[]> {
   const entries = [];
-  for await (const run of searchRuns(store, { ...query, minEnd: undefined, maxEnd: undefined }))
-    if (matches(run, query)) entries.push(entryOf(run, query));
+  for await (const run of searchRuns(store, among)) if (matches(run, query)) entries.push(entryOf(run, query));
   return entries;
 }
 

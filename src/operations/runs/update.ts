@@ -14,8 +14,9 @@ import { sleep } from "../../util/timing.js";
 import { jobsFor, needsNoJob, type Dispatch } from "../jobs/dispatch.js";
 import { syncCounts } from "../limits/item-counts.js";
 import { grantSlots, semaphoresChanged } from "../limits/semaphores.js";
+import { addSuccessor } from "./continuations.js";
 import { contextOf } from "./view.js";
-import { beforeOf, writesOf, type Before } from "./writes.js";
+import { beforeOf, NOTHING, writesOf, type Before } from "./writes.js";
 
 export interface UpdateOptions<Result = unknown> extends Dispatch {
   /** Cells that the change is known to need. */
@@ -32,14 +33,16 @@ interface Applied<Result> {
   result: Result;
   ctx: RunContext;
   before: Before;
+  /** The run that continues it, if this change has made that. */
+  next?: RunContext | undefined;
   /** Absent if nothing changed. */
   rev?: string | undefined;
 }
 
 export class Refused extends Error {}
 
-/** After this many trips for missing cells, the whole record is cheaper. */
-const MAX_TRIPS = 4;
+/** After this many trips for missing cells, the whole record is cheaper. A large one is worth more trips, up to a point. */
+const TRIPS = { least: 4, most: 32, bytesOfEach: 16 * 1024 };
 /** Of a record that is not small, only the latest small cells are cached. */
 const MOST_CACHED_CELLS = 16;
 const LARGEST_CACHED_CELL = 2048;
@@ -62,10 +65,11 @@ export async function update<Result>(
   } finally {
     updating.release(runId);
   }
-  const { result, ctx, before, rev } = applied;
+  const { result, ctx, before, next, rev } = applied;
   // Only now that others may change the run, since this may lead back to it.
   if (ctx.run.item !== undefined || before.tickets.length + ctx.run.tickets.length > 0)
     await followUp(store, ctx, before);
+  if (next) await followUp(store, next, NOTHING);
   if (!options.durable || store.replicas === 0) return result;
   // Without a commit there is no receipt, but what the change found may not have been replicated either.
   const isLost = (await store.getReplicated(keys.receipt(rev ?? ""))) === null && rev !== undefined;
@@ -85,16 +89,18 @@ async function apply<Result>(
   let snapshot = cached?.snapshot;
   let confirmed = false;
   let isPacked = false;
+  let trips = TRIPS.least;
   for (let round = 0; ; round++) {
     if (!snapshot || round > 0) {
       const lacking = [...wanted].filter((key) => snapshot?.cells.get(key) === undefined);
-      const whole = isPacked || (round > MAX_TRIPS && wanted.size > MAX_TRIPS);
+      const whole = isPacked || (round > trips && wanted.size > trips);
       snapshot = await (whole ? readWhole(store, runId) : readCells(store, runId, lacking, snapshot));
       confirmed = true;
     }
     const ctx: RunContext =
       cached && round === 0 ? contextOfCached(cached, store.clock.now()) : await contextOf(store, snapshot);
     isPacked = ctx.run.packed ?? false;
+    trips = Math.min(TRIPS.least + ctx.run.bytes / TRIPS.bytesOfEach, TRIPS.most);
     if (isPacked && !snapshot.isListed) continue;
     const before = beforeOf(ctx);
     let result;
@@ -112,9 +118,11 @@ async function apply<Result>(
     // Only a commit proves that a cached revision is still the latest.
     if (!isChanged && !confirmed) continue;
     let isStored = true;
+    let next;
     if (isChanged) {
       const record = isDueForPacking(ctx) ? await packedRecordOf(store, ctx, snapshot) : recordOf(store, ctx, snapshot);
       const commit = commitOf(store, { result, ctx, before }, record, options);
+      if (ctx.successor) next = await addSuccessor(store, commit, ctx, ctx.successor);
       const outcome = await store.commit(commit);
       if (outcome === "refused") throw new Refused();
       isStored = outcome === "committed";
@@ -129,7 +137,7 @@ async function apply<Result>(
       options.own === undefined ? ctx.run.tasks.some(({ kind }) => kind === "work") : !needsNoJob(ctx.run);
     // Word of a later change can overtake the reply to this one.
     if (isMoving && invalidations === store.invalidations) cache(store, ctx, snapshot, options);
-    return { result, ctx, before, rev: isChanged ? snapshot.rev : undefined };
+    return { result, ctx, before, next, rev: isChanged ? snapshot.rev : undefined };
   }
 }
 

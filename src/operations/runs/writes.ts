@@ -17,7 +17,7 @@ import { waitIndexes } from "../events/waits.js";
 import { releases } from "../limits/admission.js";
 import { countWrites } from "../limits/item-counts.js";
 import { closings, semaphoreWrites } from "../limits/semaphores.js";
-import { indexing, moving } from "./indexes.js";
+import { indexing, moving, pinning } from "./indexes.js";
 
 /** How long after a commit the sweep first makes sure that the run has its jobs. */
 export const FIRST_CHECK_MS = 5000;
@@ -111,10 +111,14 @@ function runIndexes(keys: Keys, ctx: RunContext, before: Before): Write[] {
   const writes: Write[] = [];
   if (!before.status) writes.push(...indexing(keys, run), ["SET", keys.format, FORMAT, "NX"]);
   else if (status !== before.status) writes.push(...moving(keys, run, before.status));
+  if (before.status === "pending" && status !== "pending") writes.push(...pinning(keys, run));
 
   if (run.trigger !== null && status !== before.status) {
     // As the standard has it, a deferred run is not in progress until it is resumed.
-    writes.push([run.endedAt === null && status !== "deferred" ? "SADD" : "SREM", keys.inProgress(run.trigger), id]);
+    const isInProgress = run.endedAt === null && status !== "deferred";
+    writes.push([isInProgress ? "SADD" : "SREM", keys.inProgress(run.trigger), id]);
+    // Its schedule may be holding a firing back.
+    if (!isInProgress) writes.push(["ZADD", keys.firings, "XX", now, run.trigger]);
   }
 
   const needsJobs = (run.endedAt === null || run.tasks.length > 0) && !onlyWaits(run.tasks);
@@ -136,9 +140,7 @@ function runIndexes(keys: Keys, ctx: RunContext, before: Before): Write[] {
 function onlyWaits(tasks: Task[]): boolean {
   return (
     tasks.length > 0 &&
-    tasks.every(
-      (task) => task.kind === "approval" || task.kind === "sleep" || task.kind === "blocked" || isJobless(task),
-    )
+    tasks.every((task) => ["approval", "sleep", "message", "blocked"].includes(task.kind) || isJobless(task))
   );
 }
 
@@ -182,7 +184,10 @@ export function openInbox(keys: Keys, { id, cause }: InboxMessage, at: number | 
 function announcements(store: RunStore, ctx: RunContext, before: Before, record?: string[]): Write[] {
   const { keys } = store;
   const { run, audit, trace } = ctx;
-  const settled = ctx.notices.some(({ type }) => type.startsWith("run.")) || (before.undoing && !isUndoing(run));
+  const settled =
+    ctx.notices.some(({ type }) => type.startsWith("run.")) ||
+    ctx.successor !== undefined ||
+    (before.undoing && !isUndoing(run));
   const writes: Write[] = [];
   for (const notice of ctx.notices) writes.push(["XADD", keys.feed, "*", "notice", notices.encode(store, notice)]);
   for (const entry of audit) writes.push(...auditing(store, entry, run.tags));

@@ -59,7 +59,7 @@ function changesOf({ kind, at, detail }: TraceDocument, attempt: Attempt): Parti
     case "step_started":
       return { status: "running", passId: typeof detail.pass === "number" ? detail.pass : null, remark: null };
     case "step_completed": {
-      const stays = /^(approved|reused|happened|\d+ (of \d+ )?items)/.test(remark ?? "");
+      const stays = /^(approved|reused|received|happened|\d+ (of \d+ )?items)/.test(remark ?? "");
       return { status: "completed", hasOutput: true, ...ended, passEndedAt: at, remark: stays ? remark : null };
     }
     case "attempt_failed":
@@ -90,6 +90,10 @@ function changesOf({ kind, at, detail }: TraceDocument, attempt: Attempt): Parti
         ranMs: attempt.ranMs ?? 0,
         remark: `for an event of type ${text(detail.event_type)}`,
       };
+    case "message_awaited":
+      return { status: "waiting", ranMs: 0, remark: `for a message: ${[detail.types].flat().map(text).join(", ")}` };
+    case "message_received":
+      return { ranMs: 0, remark: `received ${text(detail.type)} from ${text(detail.sender)}` };
     case "approval_requested":
       return { status: "waiting", remark: "for approval" };
     case "approval_decided": {

@@ -5,7 +5,7 @@ import { asShown } from "../calls/mask.js";
 import { timestamp, type RunContext } from "../context.js";
 import { idOf } from "../ids.js";
 import { isUndone, mayStand, type Effect } from "../rollback/effects.js";
-import type { Run } from "../run.js";
+import { isSuccess, type Run } from "../run.js";
 
 /** From the most to the least in need of attention. */
 export const ROLLBACK_STATUSES = [
@@ -78,7 +78,7 @@ export function effectDocument(runId: string, effect: Effect): EffectDocument {
 
 /** Effects that a failed run was not asked to undo are `held`, until `runs rollback`. */
 export function rollbackStatusOf({ endedAt, status }: Run, log: Effect[]): RollbackStatus | null {
-  const failed = endedAt !== null && status !== "completed";
+  const failed = endedAt !== null && !isSuccess(status);
   const left = ({ handling, undo, mayStay }: Effect): RollbackStatus | null =>
     !failed || handling || mayStay ? null : undo ? "held" : "unavailable";
   const found = new Set(log.map((effect) => statusOf(effect) ?? left(effect)));

@@ -47,6 +47,9 @@ export interface RunSummary {
   retry_of: string | null;
   /** The run that retries this one, and answers for its effects. */
   retried_by: string | null;
+  /** The runs before and after this one, where `flow.continueAsNew` has led from one to the next. */
+  continued_from: string | null;
+  continued_as: string | null;
   created_at: string;
   ended_at: string | null;
 }

@@ -10,8 +10,10 @@ import { evaluate } from "../../language/evaluate.js";
 import type { Json, JsonObject } from "../../util/json.js";
 import { approvals } from "../approvals/approvals.js";
 import { timestamp, type RunContext } from "../context.js";
+import { nextIdOf, previousIdOf } from "../ids.js";
+import { unreadMessages } from "../mailbox.js";
 import { effectsOf } from "../rollback/effects.js";
-import { requestersOf, type Run } from "../run.js";
+import { requestersOf, type Message, type Run } from "../run.js";
 import { isSuspension } from "../tasks/task.js";
 import { latestProgress } from "../workflow-tasks.js";
 import {
@@ -46,7 +48,11 @@ export interface RunDocument extends RunSummary {
   rollback_status: RollbackStatus | null;
   approvals: Approval[];
   calls: CallDocument[];
+  /** Those that no `flow.receive` has taken, oldest first. */
+  unread_messages: (Message & { sent_at: string })[];
   catalog_version: string | null;
+  /** The `version` of its workflow, if that is code and the run has started. */
+  code_version: string | null;
   /** Who asked for the runs that led to this one: those that it retries, or is an item of. */
   earlier_requesters: string[];
 }
@@ -101,6 +107,8 @@ export function summaryOf(run: Run): RunSummary {
     requested_by: run.requestedBy,
     retry_of: run.retryOf?.run ?? null,
     retried_by: run.retriedBy ?? null,
+    continued_from: run.continues ? (previousIdOf(run.id) ?? null) : null,
+    continued_as: run.status === "continued" ? nextIdOf(run.id) : null,
     created_at: timestamp(run.createdAt),
     ended_at: run.endedAt === null ? null : timestamp(run.endedAt),
     ...(suspension && { suspension }),
@@ -143,7 +151,9 @@ export function runDocument(ctx: RunContext): RunDocument {
     rollback_status: rollbackStatusOf(run, log),
     approvals: approvals.range(cells, 0, run.counts.approvals),
     calls: callsOf(ctx),
+    unread_messages: unreadMessages(ctx),
     catalog_version: run.version,
+    code_version: (run.version && plan?.workflow.code?.version) ?? null,
     earlier_requesters: requestersOf(run),
   });
 }

@@ -15,6 +15,8 @@ import { NO_ITEMS, type ItemCounts, type Task } from "../tasks/task.js";
 export type Waiting = { step: string | null } & (
   | { kind: "approval"; approval_id: string }
   | { kind: "event"; event_type: string; correlate: JsonObject }
+  /** `until` is null without a timeout. */
+  | { kind: "message"; types: string[]; until: string | null }
   | { kind: "time"; until: string }
   | { kind: "agent"; call_id: string }
   /** A slot of an `x-concurrency`, or of an item's list. `step` is the workflow's name. */
@@ -77,6 +79,12 @@ function waitOf(ctx: RunContext, task: Task): Waiting | null {
         event_type: task.eventType,
         correlate: asked?.kind === "AwaitEvent" ? asked.correlate : {},
       };
+    }
+    case "message": {
+      const at = stepOf(ctx, task);
+      const { pending, deadline = null } = at?.pass ?? {};
+      if (!at || isLost(at) || pending?.kind !== "AwaitMessage") return null;
+      return { kind: "message", step, types: pending.types, until: deadline === null ? null : timestamp(deadline) };
     }
     case "callback":
       return task.call === undefined ? null : { kind: "agent", step, call_id: calls.get(ctx.cells, task.call).id };

@@ -22,7 +22,7 @@ import {
   type Effect,
   type List,
 } from "../rollback/effects.js";
-import { isOver } from "../run.js";
+import { isOver, type Mail } from "../run.js";
 import { inheritTallies, type Tallies } from "../tallies.js";
 
 export interface CarriedEffect {
@@ -58,6 +58,7 @@ export interface CarriedOver {
   loops: [route: string, state: LoopState][];
   effects: CarriedEffect[];
   tallies?: Tallies | undefined;
+  mail?: Mail | undefined;
 }
 
 /** Reserved when a run's retry is enqueued, so that there is only one. */

@@ -5,6 +5,7 @@ import { routesAbove } from "../../engine/routes.js";
 import { passIdOf } from "../../engine/state.js";
 import { equal, type Json } from "../../util/json.js";
 import type { RunContext } from "../context.js";
+import { mailForRetry } from "../mailbox.js";
 import { effectInputs, effectOutputs, effects, mayStand, type Effect } from "../rollback/effects.js";
 import { talliesIn } from "../tallies.js";
 import type { CarriedOver } from "./carried-over.js";
@@ -38,12 +39,16 @@ export function planRetry(ctx: RunContext, findings: Findings): CarriedOver {
   if (obstacle) throw mightActTwice(run, obstacle);
   return {
     from: run.id,
-    requesters: [...(run.retryOf?.requesters ?? []), ...(run.requestedBy === null ? [] : [run.requestedBy])],
+    requesters: [
+      ...(run.retryOf?.requesters ?? run.requesters ?? []),
+      ...(run.requestedBy === null ? [] : [run.requestedBy]),
+    ],
     outputs: [...outputs],
     requests: [...requests].filter(([route]) => outputs.has(route)),
     histories: [...histories],
     outcomes: [...outcomes],
     tallies: talliesIn(cells),
+    mail: mailForRetry(ctx, isTakenOver),
     edits: edits.entries(cells),
     events: eventsConsumed(ctx, loops, outputs),
     failedItems: ofEarlierRounds.reduce(

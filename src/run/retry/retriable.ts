@@ -3,7 +3,7 @@ import { frameInputs, ROOT_FRAME } from "../../engine/state.js";
 import { InvoqError } from "../../errors.js";
 import type { RunContext } from "../context.js";
 import { forEachOf } from "../for-each/for-each.js";
-import { idOf } from "../ids.js";
+import { idOf, nextIdOf } from "../ids.js";
 import { closeAllAlerts } from "../inbox.js";
 import type { Invocation } from "../invocation.js";
 import { nameOf, type Effect } from "../rollback/effects.js";
@@ -44,6 +44,7 @@ export function checkKept({ id, deleting }: Run): void {
 
 export function checkAtRest(run: Run): void {
   if (run.endedAt === null) throw notRetriable(run, `it is ${run.status}`);
+  if (run.status === "continued") throw notRetriable(run, `it has continued as ${nextIdOf(run.id)}`);
   if (run.undoing.queue.length + run.undoing.held.length > 0)
     throw notRetriable(run, `it has an open rollback; see "invoq rollbacks list"`);
 }

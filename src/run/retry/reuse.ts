@@ -7,6 +7,7 @@ import {
   flowCalls,
   flowOutcomes,
   origins,
+  patchesUsed,
   placeOf,
   type EarlierHistory,
   type EarlierOutcome,
@@ -18,7 +19,7 @@ import { isWithin, matcherOf, routeIn, routeOfCall, routesAbove, stemOf, type Ma
 import { outputsOf } from "../../engine/scope.js";
 import { passIdOf, ROOT_FRAME, rowsOf, stepKey, stores } from "../../engine/state.js";
 import type { Workflow } from "../../language/model.js";
-import { isObject, member, own, type Json } from "../../util/json.js";
+import { equal, isObject, member, own, type Json } from "../../util/json.js";
 import type { RunContext } from "../context.js";
 import { isUndone, mayStand, type Effect, type Items } from "../rollback/effects.js";
 import { resumableLists, type ResumableList } from "./carried-over.js";
@@ -163,7 +164,7 @@ export class Reuse {
       if (!call || (!outcome && earlierOutcomes.find(cells, route))) return;
       const output = stores.find(cells, stepKey(frame, index));
       const isNeeded = outcome !== undefined && outcome.position < needed;
-      const hasTimedOut = call.kind === "waitFor" && member(output, "data") === null;
+      const hasTimedOut = (call.kind === "waitFor" || call.kind === "receive") && equal(output ?? {}, {});
       const holds = !readAgain.includes(index) && ((isNeeded && pass < this.worldChangedAt) || !this.stale);
       const stands = this.isIntact(route, false);
       const undoneIn = holds && !stands ? stayUndone.find((trail) => call.within?.startsWith(trail)) : undefined;
@@ -192,6 +193,7 @@ export class Reuse {
     if (origin)
       this.histories.set(above, {
         ...origin,
+        patches: patchesUsed.find(cells, frame),
         left: 0,
         standing: [],
         others: keys,

@@ -175,8 +175,15 @@ export function wantsUndo(effect: Effect): boolean {
 }
 
 /** The effects inside a trail that have not been undone. */
-export function standingIn({ run, cells }: RunContext, trail: Trail, from = 0): Effect[] {
+export function standingIn(ctx: RunContext, trail: Trail, from = firstEffectIn(ctx, trail)): Effect[] {
+  const { run, cells } = ctx;
   return effects.range(cells, from, run.counts.effects).filter((it) => it.trail.startsWith(trail) && mayStand(it));
+}
+
+/** Spares a call that fails late in a long function the reading of the whole log. */
+function firstEffectIn({ run }: RunContext, trail: Trail): number {
+  const around = run.engine.frames.filter((frame) => trail !== frame.trail && trail.startsWith(frame.trail));
+  return around.reduce((first, { history }) => Math.max(first, history?.firstEffect ?? 0), 0);
 }
 
 /** What a region that has failed must undo: all that it left standing, but not the work of its escalation handlers. */

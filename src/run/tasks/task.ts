@@ -92,6 +92,7 @@ export type UndoTask = TaskBase &
 export type WorkflowTask = TaskBase & Queued & { kind: "workflow"; frame: number };
 export type ApprovalTask = TaskBase & { kind: "approval"; approval: number };
 export type EventTask = TaskBase & { kind: "event"; eventType: string; keys: string[]; match: string };
+export type MessageTask = TaskBase & { kind: "message" };
 export type SleepTask = TaskBase & { kind: "sleep" };
 
 /** Waits for the slot that has the same id. Until `dueAt`, an item keeps its slot in the list meanwhile. */
@@ -154,6 +155,7 @@ export type Task =
   | WorkflowTask
   | ApprovalTask
   | EventTask
+  | MessageTask
   | SleepTask
   | SlotTask
   | ForEachTask

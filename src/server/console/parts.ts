@@ -6,7 +6,7 @@ import { rows } from "./values.js";
 import { addressOf, type Listing, type Visit } from "./visit.js";
 
 const TONES = {
-  good: ["completed", "approved", "undone", "resolved"],
+  good: ["completed", "continued", "approved", "undone", "resolved"],
   bad: ["failed", "rejected", "expired", "escalated", "suspended", "critical", "error", "unknown"],
   wait: [
     "pending",

@@ -8,7 +8,7 @@ import { conversation } from "./conversation.js";
 import { h, steady, type Child } from "./dom.js";
 import { asked, badge, banner, controls, counted, facts, link, muted, place, sentence, span, when } from "./parts.js";
 import { RUN_VERBS, runButton } from "./repairs.js";
-import { itemCounts, nameOf, statusOf } from "./runs.js";
+import { isSuccess, itemCounts, nameOf, statusOf } from "./runs.js";
 import { suspension } from "./suspension.js";
 import { timeline } from "./timeline.js";
 import { membersOf, oneLine, rows, section, value } from "./values.js";
@@ -20,7 +20,7 @@ const memoryOf = perVisit((): { verbs?: RunVerb[][]; room?: string; state?: stri
 
 export async function runPage(visit: Visit): Promise<Child> {
   const run = await request("GET runs/:id", { id: visit.id });
-  const { run_id: id, parent, retry_of, ended_at } = run;
+  const { run_id: id, parent, retry_of, continued_from, continued_as, ended_at } = run;
   const [{ items: steps }, refusals, { count: items }] = await Promise.all([
     request("GET runs/:id/steps", { id }),
     refusalsOf(visit, run),
@@ -35,7 +35,8 @@ export async function runPage(visit: Visit): Promise<Child> {
   const waits = run.waiting_for.filter((wait) => wait.kind !== "suspension");
   const origin = parent
     ? link(`#/runs/${parent.run_id}`, `← Item ${parent.index} of this run`)
-    : retry_of && link(`#/runs/${retry_of}`, "← The run that this one retries");
+    : ((retry_of && link(`#/runs/${retry_of}`, "← The run that this one retries")) ??
+      (continued_from && link(`#/runs/${continued_from}`, "← The run that this one continues")));
   return [
     origin && h("p", {}, origin),
     h("div", { class: "title" }, h("h1", {}, nameOf(run)), isStalled ? badge("error", "no worker") : statusOf(run)),
@@ -55,6 +56,7 @@ export async function runPage(visit: Visit): Promise<Child> {
       items > 0 && (await itemCounts(id)),
       isStalled && banner("bad", "No worker is alive. The run goes on when one starts."),
       run.retried_by && banner("quiet", "It has been retried. ", link(`#/runs/${run.retried_by}`, "Open the new run")),
+      continued_as && banner("good", "It has continued as new. ", link(`#/runs/${continued_as}`, "Open the next run")),
       waits.map((wait) => banner("wait", wait.step ?? "The run", " waits for ", awaited(visit, wait), ".")),
       errors(run),
       refusedSteps(run),
@@ -62,6 +64,8 @@ export async function runPage(visit: Visit): Promise<Child> {
       whyNot(visit, run, refusals),
     ),
     steady("input", section("Input and tags", rows([...membersOf(run.input, { most: 6 }), ...membersOf(run.tags)]))),
+    run.unread_messages.length > 0 &&
+      section("Unread messages", rows(run.unread_messages.map(({ type, data }) => [type, value(data, { most: 6 })]))),
     conversation(visit, steps),
     h("h2", {}, "Timeline"),
     timeline(visit, run, steps),
@@ -92,7 +96,7 @@ async function refusalsOf(visit: Visit, run: RunDocument): Promise<Refusals> {
 
 /** Only of the button that a reader would look for. */
 function whyNot(visit: Visit, { status, ended_at, retried_by }: RunDocument, { cancel, retry }: Refusals): Child {
-  const refusal = ended_at === null ? cancel : status !== "completed" && !retried_by && mayOperate(visit) && retry;
+  const refusal = ended_at === null ? cancel : !isSuccess(status) && !retried_by && mayOperate(visit) && retry;
   return refusal && muted(sentence(refusal.replace(/^run run_\w+/, "this run")));
 }
 
@@ -124,8 +128,8 @@ function refusedSteps({ approvals }: RunDocument): Child {
 }
 
 function standing({ status, ended_at, effects, retried_by, unapproved }: RunDocument): Child {
-  const isWhole = status === "completed" && effects.every(({ rollback_status }) => rollback_status === null);
-  if (isWhole && !retried_by) return unapproved === 0 && banner("good", "It has completed.");
+  const isWhole = isSuccess(status) && effects.every(({ rollback_status }) => rollback_status === null);
+  if (isWhole && !retried_by) return status === "completed" && unapproved === 0 && banner("good", "It has completed.");
   if (ended_at === null || effects.length === 0 || retried_by) return null;
   const left = effects
     .filter((effect) => effect.status !== "undone")
@@ -147,6 +151,8 @@ function awaited(visit: Visit, wait: Exclude<Waiting, { kind: "suspension" }>): 
       return ifAllowed(addressOf("overview"), `${wait.workflow} to be resumed`);
     case "event":
       return `an event of type ${wait.event_type}`;
+    case "message":
+      return [`a message of type ${wait.types.join(" or ")}`, wait.until && [", and stops waiting ", when(wait.until)]];
     case "time":
       return ["its time, ", when(wait.until)];
     case "agent":

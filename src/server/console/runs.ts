@@ -10,7 +10,7 @@ import { addressOf, Listing, mayOperate, perVisit, type Visit } from "./visit.js
 const OPEN = ["pending", "running", "waiting", "deferred", "suspended", "compensating"];
 const WENT_WRONG = ["failed", "cancelled", "escalated", "replan_required"];
 const STATUSES = Object.fromEntries(
-  [...OPEN, "completed", ...WENT_WRONG, "retried"].map((status) => [inWords(status), status]),
+  [...OPEN, "completed", "continued", ...WENT_WRONG, "retried"].map((status) => [inWords(status), status]),
 );
 const TIMES = { "Any time": "", "Last hour": "1h", "Last day": "1d", "Last week": "7d" };
 const ID_HINT = "The id of a run that a token asked for starts with that token's name, as in shop/order-1.";
@@ -75,8 +75,12 @@ export async function runsPage(visit: Visit): Promise<Child> {
   ];
 }
 
+export function isSuccess(status: RunSummary["status"]): boolean {
+  return status === "completed" || status === "continued";
+}
+
 function isFinal({ status, retried_by }: RunSummary): boolean {
-  return status === "completed" || retried_by !== null;
+  return isSuccess(status) || retried_by !== null;
 }
 
 /** Each leads to those items. */

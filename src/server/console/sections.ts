@@ -9,6 +9,7 @@ import { button } from "./parts.js";
 import { rollbacksPage } from "./rollbacks.js";
 import { runPage } from "./run.js";
 import { runsPage } from "./runs.js";
+import { schedulesPage } from "./schedules.js";
 import type { Visit } from "./visit.js";
 
 /** Fetches a page's data and draws it afresh. */
@@ -19,6 +20,7 @@ const SECTIONS: Section[] = [
   { path: "overview", title: "Overview", rights: ["operate"], list: overviewPage },
   { path: "approvals", title: "Approvals", rights: ["approve", "operate"], list: approvalsPage, item: approvalPage },
   { path: "runs", title: "Runs", rights: ["enqueue", "operate"], list: runsPage, item: runPage },
+  { path: "schedules", title: "Schedules", rights: ["enqueue", "operate"], list: schedulesPage },
   { path: "inbox", title: "Inbox", rights: ["operate"], list: inboxPage },
   { path: "rollbacks", title: "Rollbacks", rights: ["operate"], list: rollbacksPage, item: rollbacksPage },
 ];

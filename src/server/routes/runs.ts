@@ -4,14 +4,14 @@ import type { BulkResult } from "../../client/bulk.js";
 import type { Client } from "../../client/client.js";
 import { tags, type RunHandle } from "../../client/invoke.js";
 import { notFound, RUN } from "../../client/resolve.js";
-import { remark } from "../../client/shapes.js";
+import { callerId, remark } from "../../client/shapes.js";
 import { InvoqError, unlessGone } from "../../errors.js";
 import type { RunDocument } from "../../run/documents/run.js";
 import { treeOf } from "../../run/documents/tree.js";
-import { isWholeRunId } from "../../run/ids.js";
+import { firstIdOf, isWholeRunId } from "../../run/ids.js";
 import { PRIORITIES } from "../../run/run.js";
 import { name } from "../../util/options.js";
-import { maySeeRun, type Principal } from "../access.js";
+import { maySeeRunOf, type Principal } from "../access.js";
 import { callerIdOf, idempotency } from "../idempotency.js";
 import { dryRun } from "../paging.js";
 import { Refusal } from "../refusal.js";
@@ -19,6 +19,8 @@ import type { Replies } from "../replies.js";
 import { route, type Request } from "../route.js";
 
 export const OWNER_OR_OPERATOR = ["enqueue", "operate"] as const;
+
+const message = z.strictObject({ type: name, data: z.unknown().optional() });
 
 const invocation = z.strictObject({
   workflow: name,
@@ -30,6 +32,14 @@ const invocation = z.strictObject({
   attendance: z.enum(["auto", "attended", "unattended"]).optional(),
   priority: z.enum(PRIORITIES).optional().describe("Waiting work of a higher priority goes first."),
   on_fail: z.literal("rollback").optional().describe("Undo every effect unless the run completes."),
+  message: message
+    .extend({ id: callerId.optional().describe("A message whose id the run has had already is dropped.") })
+    .optional()
+    .describe("Goes to the open run that has the `Idempotency-Key`. If there is none, a new run starts with it."),
+  debounce: z
+    .strictObject({ key: z.string().min(1).max(255), period: z.string(), max_wait: z.string().optional() })
+    .optional()
+    .describe("Requests with one key share a run, which starts once none has come for `period`. The last input wins."),
 });
 
 export const resumption = {
@@ -47,9 +57,18 @@ export const runRoutes = [
     body: invocation,
     statuses: { 201: "Redis has the run.", 200: "The key had a run already." },
     reply: "Enqueued",
-    async handle({ client, caller, as, headers, body: { workflow, input, on_fail, dedupe_for, ...timing }, context }) {
-      const id = callerIdOf(caller, headers["idempotency-key"]);
-      const options = { ...timing, onFail: on_fail, dedupeFor: dedupe_for, as, scope: caller, id };
+    async handle({ client, caller, as, headers, body, context }) {
+      const { workflow, input, on_fail, dedupe_for, message, debounce, ...timing } = body;
+      const options = {
+        ...timing,
+        id: callerIdOf(caller, headers["idempotency-key"]),
+        onFail: on_fail,
+        dedupeFor: dedupe_for,
+        message: message && { ...message, id: callerIdOf(caller, message.id) },
+        debounce: debounce && { key: `${as}/${debounce.key}`, period: debounce.period, maxWait: debounce.max_wait },
+        as,
+        scope: caller,
+      };
       return enqueued(context, await client.invoke(workflow, input, options).catch(refuseReusedKey));
     },
   }),
@@ -108,6 +127,25 @@ export const runRoutes = [
     },
   }),
 
+  route("POST", "/v1/runs/:id/messages", {
+    name: "sendMessage",
+    summary: "Send a message to an open run, as the token's principal.",
+    rights: OWNER_OR_OPERATOR,
+    headers: idempotency,
+    body: message,
+    statuses: { 202: "Redis has the message. Its `outcome` is `sent` or `duplicate`." },
+    reply: "SentMessage",
+    async handle({ client, caller, as, id, headers, body: { type, data }, context }) {
+      const runId = await visibleId(client, caller, id);
+      const sent = await client.runs.send(runId, type, data, {
+        as,
+        id: callerIdOf(caller, headers["idempotency-key"]),
+      });
+      context.status(202);
+      return sent;
+    },
+  }),
+
   route("POST", "/v1/runs/:id/cancel", {
     name: "cancelRun",
     summary: "Stop a run, its nested runs, and whatever they have in flight.",
@@ -148,8 +186,7 @@ export const runRoutes = [
     body: z.strictObject({ dry_run: dryRun }),
     reply: "BulkResult",
     async handle({ client, caller, as, id, body }) {
-      const kept = await unlessGone(visibleRun(client, caller, id));
-      return client.runs.erase(kept?.run_id ?? id, { dryRun: body.dry_run, as });
+      return client.runs.erase((await unlessGone(visibleId(client, caller, id))) ?? id, { dryRun: body.dry_run, as });
     },
   }),
 ];
@@ -163,18 +200,20 @@ type Handler<Body, Reply> = (request: Request<unknown, unknown, Body>) => Promis
 
 /** Gives `handle` the whole id of a run that the caller may see. */
 function ofVisibleRun<Body, Reply>(handle: Handler<Body, Reply>): Handler<Body, Reply> {
-  return async (request) => {
-    const { run_id } = await visibleRun(request.client, request.caller, request.id);
-    return handle({ ...request, id: run_id });
-  };
+  return async (request) => handle({ ...request, id: await visibleId(request.client, request.caller, request.id) });
+}
+
+/** It reads no more of the run than its head. An id that is whole stays as it is, even if it has led to a later run. */
+export async function visibleId(client: Client, caller: Principal, id: string): Promise<string> {
+  // A principal's own `Idempotency-Key` comes before the start of a generated id.
+  const own = isWholeRunId(id) ? undefined : await unlessGone(client.runs.requesters(`${caller.name}/${id}`));
+  const { runId, names } = own ?? (await client.runs.requesters(id));
+  if (!maySeeRunOf(caller, names)) throw notFound(RUN, id);
+  return firstIdOf(id) === firstIdOf(runId) ? id : runId;
 }
 
 export async function visibleRun(client: Client, caller: Principal, id: string): Promise<RunDocument> {
-  // A principal's own `Idempotency-Key` comes before the start of a generated id.
-  const own = isWholeRunId(id) ? undefined : await unlessGone(client.runs.show(`${caller.name}/${id}`));
-  const run = own ?? (await client.runs.show(id));
-  if (!maySeeRun(caller, run)) throw notFound(RUN, id);
-  return run;
+  return client.runs.show(await visibleId(client, caller, id));
 }
 
 /** To an `Idempotency-Key` client, a 409 would mean "send it again". */

@@ -9,7 +9,7 @@ import { LISTED_STATUSES } from "../../run/run.js";
 import type { Principal } from "../access.js";
 import { dryRun, expect, flag, pageOf, paging } from "../paging.js";
 import { route } from "../route.js";
-import { OWNER_OR_OPERATOR, resumption, visibleRun } from "./runs.js";
+import { OWNER_OR_OPERATOR, resumption, visibleId } from "./runs.js";
 
 const time = z.string().optional().describe("Of the run's creation: a time, or a duration ago such as `2h`.");
 const endTime = z.string().optional().describe("The same, of the run's end. A list is then in the order of ending.");
@@ -26,6 +26,10 @@ const conditions = {
   ended_until: endTime,
   parent: z.string().optional().describe("The items of this run."),
   requested_by: z.string().optional().describe("Without the right `operate`, this is always the token's principal."),
+  code_version: z
+    .string()
+    .optional()
+    .describe("The `version` of the run's code. Without `status`, only open runs match."),
   id_prefix: z.string().optional().describe("The start of the caller's id, which is `NAME/KEY` for a token's run."),
 };
 const tag = z.union([z.string(), z.string().array()]).optional().describe("`KEY=VALUE`. May be repeated.");
@@ -39,9 +43,9 @@ const inBody = z.strictObject({
 });
 
 function filterIn(query: z.output<typeof inQuery>): RunFilter {
-  const { tag = [], id_prefix, requested_by, ended_since, ended_until, ...rest } = query;
+  const { tag = [], id_prefix, requested_by, ended_since, ended_until, code_version: codeVersion, ...rest } = query;
   const renamed = { idPrefix: id_prefix, requestedBy: requested_by, endedSince: ended_since, endedUntil: ended_until };
-  return { tags: [tag].flat().reduce(parseTag, {}), ...renamed, ...rest };
+  return { tags: [tag].flat().reduce(parseTag, {}), ...renamed, codeVersion, ...rest };
 }
 
 /** The arguments of one of the client's verbs. */
@@ -54,7 +58,7 @@ function inBulk<Said>(
 
 async function visibleTo(client: Client, caller: Principal, query: z.output<typeof inQuery>): Promise<RunFilter> {
   if (caller.rights.includes("operate")) return filterIn(query);
-  const parent = query.parent && (await visibleRun(client, caller, query.parent)).run_id;
+  const parent = query.parent && (await visibleId(client, caller, query.parent));
   return filterIn({ ...query, parent, requested_by: caller.name });
 }
 

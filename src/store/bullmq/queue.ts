@@ -1,7 +1,6 @@
 // The job queue in BullMQ.
 import type { Job, Queue } from "bullmq";
 import { LRUCache } from "lru-cache";
-import type { Clock } from "../../util/timing.js";
 import { problem, type Finding } from "../finding.js";
 import type { Backlog, Consumer, Consumers, ConsumerTerms, JobPlan, JobQueue, Scheduled } from "../job-queue.js";
 import { QUEUES, type JobAddress, type Keys } from "../keys.js";
@@ -11,7 +10,7 @@ import { lockOf } from "./layout.js";
 import { isRefusal, loadBullmq } from "./library.js";
 import { MOST_EVENTS, optionsOf } from "./options.js";
 import { rankJobs } from "./ranks.js";
-import { repeatStrategy, syncSchedulers } from "./schedulers.js";
+import { repeatStrategy, upsertScheduler } from "./schedulers.js";
 
 export class BullQueue implements JobQueue {
   /** Redis will not tell its version. */
@@ -23,7 +22,6 @@ export class BullQueue implements JobQueue {
   constructor(
     private readonly connection: Connection,
     private readonly keys: Keys,
-    private readonly clock: Clock,
   ) {}
 
   private async use<Result>(name: string, command: (queue: Queue) => Promise<Result>): Promise<Result> {
@@ -95,8 +93,12 @@ export class BullQueue implements JobQueue {
     return rankJobs(this.connection, this.keys, queues);
   }
 
-  schedule(wanted: Scheduled[]): Promise<void> {
-    return this.use(QUEUES.triggers, (queue) => syncSchedulers(queue, wanted, this.clock.now()));
+  schedule(scheduled: Scheduled): Promise<void> {
+    return this.use(QUEUES.triggers, (queue) => upsertScheduler(queue, scheduled));
+  }
+
+  async unschedule(id: string): Promise<void> {
+    await this.use(QUEUES.triggers, (queue) => queue.removeJobScheduler(id));
   }
 
   /** invoq sets none of these, but a dashboard or a script can. */

@@ -7,6 +7,8 @@ import type { Keyspace } from "./keyspace.js";
 export class MemoryAdmission {
   /** The lease key of each call that waits. */
   private readonly asking = new Map<string, string>();
+  /** Those in which calls wait. Several may share their slots. */
+  private readonly lines = new Set<string>();
 
   constructor(
     private readonly keys: Keys,
@@ -20,12 +22,11 @@ export class MemoryAdmission {
     if (status !== undefined) return status;
     if (concurrency === Infinity && !rate) return 0;
     if (!keyspace.holds(lease)) return 1000;
-    const [line, running] = [keys.limit(limiter, "line"), keys.limit(limiter, "running")];
-    const [leases, starts] = [keys.limit(limiter, "leases"), keys.limit(limiter, "starts")];
+    const { line, lineLeases, running, leases, starts } = keys.limit(limiter);
     const { max = Infinity, per = 0 } = rate ?? {};
     const now = jobs.clock.now();
-    for (const lapsed of keyspace.sorted(leases, now))
-      for (const key of [leases, line, running]) keyspace.write(["ZREM", key, lapsed]);
+    for (const lapsed of [lineLeases, leases].flatMap((key) => keyspace.sorted(key, now)))
+      for (const key of [lineLeases, leases, line, running]) keyspace.write(["ZREM", key, lapsed]);
     keyspace.write(["SREM", running, call]);
     keyspace.write(["ZADD", line, "NX", now, call]);
     keyspace.write(["ZREMRANGEBYSCORE", starts, "-inf", now - per]);
@@ -42,23 +43,27 @@ export class MemoryAdmission {
     if (wait > 0) {
       if (jobs.wakesOnChange) wait = isFull || ahead > 0 ? Infinity : untilStart;
       this.asking.set(call, lease.read[1]);
-      keyspace.write(["ZADD", leases, now + wait + 60_000, call]);
+      this.lines.add(line);
+      keyspace.write(["ZADD", lineLeases, now + wait + 60_000, call]);
       return wait;
     }
     this.asking.delete(call);
-    keyspace.write(["ZREM", line, call]);
+    for (const key of [line, lineLeases]) keyspace.write(["ZREM", key, call]);
     keyspace.write(["SADD", running, call]);
     keyspace.write(["ZADD", leases, until, call]);
     if (rate) keyspace.write(["ZADD", starts, now, `${call} ${now}`]);
     keyspace.write(["PEXPIRE", starts, per]);
-    this.wakeFirstIn(line);
+    this.wakeFirst();
     return 0;
   }
 
   /** Where no time passes for a job that polls, a call sleeps until it is first in line. */
-  wakeFirstIn(line: string): void {
-    const [first = ""] = this.keyspace.fields(line).keys();
-    const leaseKey = this.asking.get(first);
-    if (leaseKey && this.jobs.wakesOnChange) this.jobs.nudge(leaseKey);
+  wakeFirst(): void {
+    for (const line of this.jobs.wakesOnChange ? this.lines : []) {
+      const [first] = this.keyspace.fields(line).keys();
+      const leaseKey = this.asking.get(first ?? "");
+      if (leaseKey) this.jobs.nudge(leaseKey);
+      if (first === undefined) this.lines.delete(line);
+    }
   }
 }

@@ -134,10 +134,13 @@ export class MemoryJobs {
     else if (job) this.promote(job);
   }
 
-  schedule(wanted: Scheduled[]): void {
-    const next = this.all(QUEUES.triggers).filter(({ firing }) => firing);
-    for (const job of next) if (!wanted.some(({ id }) => id === job.firing?.id)) this.drop(job);
-    for (const one of wanted) if (!next.some(({ firing }) => firing?.id === one.id)) this.addFiring(one);
+  schedule(scheduled: Scheduled): void {
+    this.unschedule(scheduled.id);
+    this.addFiring(scheduled);
+  }
+
+  unschedule(id: string): void {
+    for (const job of this.all(QUEUES.triggers)) if (job.firing?.id === id) this.drop(job);
   }
 
   private addFiring(firing: Scheduled): void {

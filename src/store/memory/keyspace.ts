@@ -60,6 +60,9 @@ export class Keyspace {
       case "UNLINK":
         for (const one of [key, ...args]) this.delete(one);
         break;
+      case "PERSIST":
+        this.expiries.delete(key);
+        break;
       case "PEXPIRE":
       case "PEXPIREAT":
         if (fields.size > 0) this.expiries.set(key, Number(first) + (name === "PEXPIRE" ? this.clock.now() : 0));
@@ -101,6 +104,9 @@ export class Keyspace {
           .set(key, this.list(key))
           .get(key)
           ?.push(...args);
+        break;
+      case "LINSERT":
+        if (this.list(key).includes(second)) this.list(key).splice(this.list(key).indexOf(second), 0, third);
         break;
       case "LREM":
         if (this.list(key).includes(second)) this.list(key).splice(this.list(key).indexOf(second), 1);

@@ -79,8 +79,12 @@ export class MemoryQueue implements JobQueue {
     return this.shared.due.filter((job) => job.queue === queue);
   }
 
-  schedule(wanted: Scheduled[]): Promise<void> {
-    return this.send("schedule", () => this.shared.schedule(wanted));
+  schedule(scheduled: Scheduled): Promise<void> {
+    return this.send("schedule", () => this.shared.schedule(scheduled));
+  }
+
+  unschedule(id: string): Promise<void> {
+    return this.send("schedule", () => this.shared.unschedule(id));
   }
 
   check(): Promise<Finding[]> {

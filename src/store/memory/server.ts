@@ -27,9 +27,10 @@ export class MemoryServer {
     this.admission = new MemoryAdmission(this.keys, this.keyspace, this.jobs);
   }
 
-  /** When a run's next deadline comes, or a step has to hear of its items. Infinity if never. */
+  /** When a run's next deadline comes, a step has to hear of its items, or a schedule fires. Infinity if never. */
   get nextDue(): number {
-    const scores = [this.keys.due, this.keys.changedCounts].flatMap((key) => [...this.keyspace.fields(key).values()]);
+    const { due, changedCounts, firings } = this.keys;
+    const scores = [due, changedCounts, firings].flatMap((key) => [...this.keyspace.fields(key).values()]);
     return scores.reduce((first, score) => Math.min(first, Number(score)), Infinity);
   }
 
@@ -40,7 +41,7 @@ export class MemoryServer {
     if (!guards.every((guard) => keyspace.holds(guard))) return "refused";
     for (const write of writes) keyspace.write(write);
     if (writes.some(([, key]) => key === keys.feed)) keyspace.write(["PUBLISH", keys.feed, ""]);
-    for (const [, key] of writes) if (key.endsWith(":line")) this.admission.wakeFirstIn(key);
+    if (writes.some(([, key]) => key.endsWith(":line"))) this.admission.wakeFirst();
     for (const job of this.jobs.change(jobs))
       keyspace.write(["ZADD", keys.leftovers, this.clock.now() + LEFTOVER_MS, addressOf(job)]);
     this.jobs.noteChange();

@@ -132,19 +132,21 @@ return due`,
 export const ADMIT = new Script(
   z.union([z.string(), z.number()]),
   `${NOW}
-local statuses, waiting, running, leases, starts = KEYS[1], ARGV[1], ARGV[2], ARGV[3], ARGV[4]
-local agent, call, ends = ARGV[5], ARGV[6], ARGV[7]
-local concurrency, max, per = tonumber(ARGV[8]), tonumber(ARGV[9]), tonumber(ARGV[10])
-local lock, token = ARGV[11], ARGV[12]
+local statuses, waiting, waitingLeases, running, leases, starts = KEYS[1], unpack(ARGV, 1, 5)
+local agent, call, ends = unpack(ARGV, 6, 8)
+local concurrency, max, per = tonumber(ARGV[9]), tonumber(ARGV[10]), tonumber(ARGV[11])
+local lock, token = ARGV[12], ARGV[13]
 local status = redis.call('HGET', statuses, agent)
 if status then return status end
 if not concurrency and not max then return 0 end
 if redis.call('GET', lock) ~= token then return 1000 end
 
-for _, lapsed in ipairs(redis.call('ZRANGEBYSCORE', leases, '-inf', now, 'LIMIT', 0, 100)) do
-  redis.call('ZREM', leases, lapsed)
-  redis.call('ZREM', waiting, lapsed)
-  redis.call('SREM', running, lapsed)
+for _, key in ipairs({ waitingLeases, leases }) do
+  for _, lapsed in ipairs(redis.call('ZRANGEBYSCORE', key, '-inf', now, 'LIMIT', 0, 100)) do
+    redis.call('ZREM', key, lapsed)
+    redis.call('ZREM', waiting, lapsed)
+    redis.call('SREM', running, lapsed)
+  end
 end
 redis.call('SREM', running, call)
 redis.call('ZADD', waiting, 'NX', time[1] * 1000000 + time[2], call)
@@ -162,10 +164,11 @@ if max then
   end
 end
 if wait > 0 then
-  redis.call('ZADD', leases, now + wait + 60000, call)
+  redis.call('ZADD', waitingLeases, now + wait + 60000, call)
   return wait
 end
 redis.call('ZREM', waiting, call)
+redis.call('ZREM', waitingLeases, call)
 redis.call('SADD', running, call)
 redis.call('ZADD', leases, ends, call)
 if max then

@@ -71,7 +71,7 @@ export class RedisStore extends RunStore {
     maxValueBytes();
     const target = redis ?? (process.env.REDIS_URL || DEFAULT_REDIS_URL);
     this.connection = new Connection(target, role);
-    this.jobs = new BullQueue(this.connection, this.keys, this.clock);
+    this.jobs = new BullQueue(this.connection, this.keys);
     this.commits = new Commits(this, this.connection, (queue) => this.jobs.restricted.set(queue, true));
     this.channels = new Channels(target);
     this.replication = new Replicas(this.replicas, target, this.keys);
@@ -203,9 +203,21 @@ export class RedisStore extends RunStore {
   }
 
   admit({ limiter, call, until, concurrency, rate, lease }: AdmissionRequest): Promise<string | number> {
-    const parts = (["line", "running", "leases", "starts"] as const).map((part) => this.keys.limit(limiter, part));
+    const { line, lineLeases, running, leases, starts } = this.keys.limit(limiter);
     const limits = [concurrency ?? "", rate?.max ?? "", rate?.per ?? ""];
-    const args = [...parts, limiter, call, until, ...limits, lease.read[1], lease.expected ?? ""];
+    const args = [
+      line,
+      lineLeases,
+      running,
+      leases,
+      starts,
+      limiter,
+      call,
+      until,
+      ...limits,
+      lease.read[1],
+      lease.expected ?? "",
+    ];
     return this.connection.run(ADMIT, this.keys.agentStatuses, args);
   }
 

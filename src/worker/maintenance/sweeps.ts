@@ -8,17 +8,18 @@ import {
   sweepItemCounts,
   sweepLeftovers,
   sweepOpenRuns,
+  sweepSchedules,
   sweepSemaphores,
 } from "../../operations/jobs/sweeps.js";
 import { breakDeadlock } from "../../operations/limits/deadlocks.js";
 import { trySuspended } from "../../operations/runs/resume.js";
 import { update } from "../../operations/runs/update.js";
+import { syncTriggers } from "../../operations/schedules/triggers.js";
 import { markUnserved } from "../../run/tasks/claims.js";
 import { deleteUnusedCatalogs, trimFeed, trimStamps } from "../../operations/admin/trimming.js";
 import type { RunStore } from "../../store/run-store.js";
 import type { WorkerContext } from "../context.js";
 import { RANK_EVERY_MS, type Scheduler } from "../fairness.js";
-import { syncTriggers } from "../processors/schedule.js";
 import type { Presence } from "./presence.js";
 
 /** Returns the way to stop. */
@@ -44,6 +45,7 @@ export function startMaintenance(
   void repeat(250, () => sweepDeadlines(store));
   // At a fixed rate, however many runs are parked or queued.
   void repeat(1000, () => sweepOpenRuns(store, (runId) => checkJobs(store, presence, runId)).then(() => false));
+  void repeat(500, () => sweepSchedules(store));
   void repeat(1000, () => sweepLeftovers(store));
   void repeat(250, () => sweepSemaphores(store));
   void repeat(250, () => sweepItemCounts(store));

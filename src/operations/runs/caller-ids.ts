@@ -1,0 +1,59 @@
+// A caller's id stands for one run at a time.
+import { passedOnTo, reservationOf, runOf, runReserved, type Invocation } from "../../run/invocation.js";
+import type { Run } from "../../run/run.js";
+import type { Commit, RunStore, Write } from "../../store/run-store.js";
+
+type Guarded = Required<Pick<Commit, "guards" | "writes">>;
+
+/** A caller that sends an id again a little later must not start a second run, however short the retention. */
+const ID_TAKEN_FOR_MS = 86_400_000;
+
+/** What the id stands for. An id is written with its run, and that commit may have ended at the wait for replicas. */
+export function readReservation(store: RunStore, id: string): Promise<string | null> {
+  const key = store.keys.dedupe(id);
+  return store.replicas > 0 ? store.getReplicated(key) : store.get(key);
+}
+
+/** @param replaced The reservation that the id has now. */
+export function reserving(
+  { keys }: RunStore,
+  invocation: Invocation,
+  runId: string,
+  replaced: string | null = null,
+): Guarded {
+  if (!invocation.key) return { guards: [], writes: [] };
+  const key = keys.dedupe(invocation.key);
+  return {
+    guards: [{ read: ["GET", key], expected: replaced }],
+    writes: [["SET", key, reservationOf(runId, invocation)]],
+  };
+}
+
+/** The run that the caller's id stands for. Throws if that run was asked for something else. */
+export async function findEarlier(store: RunStore, invocation: Invocation): Promise<string | null> {
+  const stored = invocation.key ? await readReservation(store, invocation.key) : null;
+  return stored === null ? null : runReserved(stored, invocation);
+}
+
+/** Nothing, unless the id still stands for this run. */
+async function changing(store: RunStore, run: Run, change: (key: string, stored: string) => Write[]): Promise<Guarded> {
+  const key = run.key === null ? null : store.keys.dedupe(run.key);
+  const stored = key && (await store.get(key));
+  if (!key || !stored || runOf(stored) !== run.id) return { guards: [], writes: [] };
+  return { guards: [{ read: ["GET", key], expected: stored }], writes: change(key, stored) };
+}
+
+/** To the run that retries or continues this one. */
+export function passingIdOn(store: RunStore, run: Run, next: string): Promise<Guarded> {
+  return changing(store, run, (key, stored) => [["SET", key, passedOnTo(next, stored)]]);
+}
+
+/** The id goes with the run that it stands for, and so do the ids of its messages. A time in the past deletes a key. */
+export async function freeingId(store: RunStore, run: Run): Promise<Guarded> {
+  const until = Math.max(run.dedupeUntil ?? 0, (run.endedAt ?? 0) + ID_TAKEN_FOR_MS);
+  const messageIds = run.mailbox ? [store.keys.messageIds(run.mailbox.name)] : [];
+  if (run.key !== null)
+    return changing(store, run, (key) => [key, ...messageIds].map((own) => ["PEXPIREAT", own, until]));
+  const isLast = run.status !== "continued" && !run.retriedBy;
+  return { guards: [], writes: isLast ? messageIds.map((key) => ["UNLINK", key]) : [] };
+}
