@@ -1,6 +1,9 @@
 // No cost grows faster than its job needs, in bytes from and to Redis.
 import { createClient, defineWorkflow } from "invoq";
+import { defineAgent } from "invoq/ai";
 import { expect, onTestFinished, test } from "vitest";
+import { z } from "zod";
+import { call, calls, scriptedModel } from "./ai/support.js";
 import { startProxy } from "./support/proxy.js";
 import { step } from "./support/steps.js";
 import { createWorld } from "./support/world.js";
@@ -112,4 +115,27 @@ test.each([
     return received;
   };
   expect(await bytesOf(1000)).toBeLessThan(1.5 * (await bytesOf(100)));
+});
+
+test("a model's turn reads no more late in a conversation than early", async () => {
+  const bytesOf = async (turns) => {
+    const turn = ({ messages }) => (messages.length > 2 * turns ? "Done." : calls(call("look")));
+    const { model } = await scriptedModel(turn);
+    const look = {
+      id: "look",
+      description: "Looks.",
+      input: z.object({}),
+      mutation: true,
+      run: () => "x".repeat(2000),
+    };
+    const { world, proxy } = await setUp({
+      handlers: [defineAgent({ id: "w", model, tools: [look], limits: { turns: 99 } })],
+    });
+    await world.worker({ redis: proxy.url });
+    const { received } = await proxy.measure(async () =>
+      expect((await world.run("w", { prompt: "Go." })).status).toBe("completed"),
+    );
+    return received / turns;
+  };
+  expect(await bytesOf(60)).toBeLessThan(1.5 * (await bytesOf(15)));
 });

@@ -89,6 +89,59 @@ test("a project with only code is validated, run and typed, and a wrong use does
   expect([code, stdout]).toEqual([0, expect.stringContaining('{"year":"1970","total":3602}')]);
 });
 
+test("declared messages and the input of continueAsNew are typed at both ends", async () => {
+  const refused = (lines) => lines.map((line) => `// @ts-expect-error\n${line};`).join("\n");
+  const inFunction = [
+    'flow.receive("cancle")',
+    '(await flow.receive("plan")).data.why',
+    '(await flow.receive("plan", { timeout: "1h" })).data',
+    'flow.continueAsNew({ seats: "2" })',
+    "flow.continueAsNew()",
+  ];
+  const inClient = [
+    'runs.send("s", "cancle")',
+    'runs.send("s", "plan")',
+    'runs.send("s", "plan", { seats: "2" })',
+    'client.invoke("sub", { seats: 1 }, { id: "s", message: { type: "plan", data: {} } })',
+    'schedules.set({ id: "s", workflow: "sub", every: "1h" })',
+    'schedules.set({ id: "s", workflow: "sub", input: { seats: 1 } })',
+  ];
+  const world = await onlyCode(`
+    import type { Client, Flow } from "invoq";
+    const pause = (flow: Flow) => flow.sleepUntil(flow.now() + 1);
+    const sub = defineWorkflow({
+      id: "sub",
+      input: z.object({ seats: z.int() }),
+      messages: { plan: z.object({ seats: z.int(), from: z.date().optional() }), cancel: z.object({}) },
+      async run({ seats }, flow) {
+        if (seats < 0) {\n${refused(inFunction)}\n}
+        await flow.transaction(pause);
+        const message = await flow.receive(["plan", "cancel"], { timeout: "1d" });
+        if (message?.type === "cancel") return { by: message.sender };
+        return flow.continueAsNew({ seats: message?.data.from?.getDay() ?? message?.data.seats ?? seats });
+      },
+    });
+    export async function use(client: Client, flow: Flow) {
+      const { runs, schedules } = client;\n${refused(inClient)}
+      await runs.send("s", "cancel");
+      await runs.send("s", "plan", { seats: 2 }, { id: "m" });
+      await client.invoke("sub", { seats: 1 }, { id: "s", message: { type: "plan", data: { seats: 2 } } });
+      await schedules.set({ id: "s", workflow: "sub", input: { seats: 1 }, cron: "0 0 * * *" });
+      return (await flow.invoke(sub, { seats: 1 })).by.length;
+    }
+    const limited = defineCapability({
+      id: "limited",
+      input: z.object({ tenant: z.string() }),
+      rateLimit: { max: 1, per: "1s", key: ({ tenant }) => tenant.toLowerCase() },
+      run() {},
+    });
+    export default [sub, limited] satisfies import("invoq").Handler[];`);
+  await world.cli("types");
+  const flags = "--noEmit --strict --skipLibCheck --module nodenext workers/handlers.ts workflows.d.ts";
+  const compiling = promisify(execFile)(`${ROOT}node_modules/.bin/tsc`, flags.split(" "), { cwd: world.dir });
+  expect((await compiling.catch((error) => error)).stdout).toBe("");
+});
+
 test.each([
   [{ onFial: "rollback" }, "did you mean 'onFail'?"],
   [

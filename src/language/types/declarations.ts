@@ -13,13 +13,14 @@ type Member = [string, boolean, string];
 export function declarationsOf(workflows: Workflow[], capabilities: Declaration[]): string {
   const contracts = new Contracts(capabilities);
   const names = new Set(workflows.map(({ name }) => name));
+  const hasMessages = workflows.some(({ code }) => code?.messages);
   const members = workflows.map((workflow): Member => {
     const { name, inputs, code } = workflow;
     const declared = objectOf(inputs.map(inputOf));
     const open = inputs.length > 0 ? `${declared} & Record<string, unknown>` : "object";
     const input: Member = ["input", false, code?.openInputs ? open : declared];
     const result: Member = ["result", false, resultOf(workflow, contracts, names)];
-    const messages: Member[] = code ? [["messages", false, messagesOf(code)]] : [];
+    const messages: Member[] = code && hasMessages ? [["messages", false, messagesOf(code)]] : [];
     return [name, false, objectOf([input, result, ...messages])];
   });
   const workflowsBody = members.length > 0 ? objectOf(members) : "{}";
