@@ -85,7 +85,7 @@ export async function gate(settings) {
     await worker.stop();
     const check = async () => {
       const found = await validateRuns({ ...stage.place, handlers: [...HANDLERS, ...CODE, ...SCENARIOS] });
-      assert.deepEqual(found, { ok: true, total: runs, checked: runs, causes: [] });
+      assert.deepEqual(found, { ok: true, published: true, total: runs, checked: runs, causes: [] });
     };
     return { seconds: await secondsFor(check) };
   });

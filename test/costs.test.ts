@@ -129,11 +129,13 @@ test("a model's turn reads no more late in a conversation than early", async () 
       run: () => "x".repeat(2000),
     };
     const { world, proxy } = await setUp({
-      handlers: [defineAgent({ id: "w", model, tools: [look], limits: { turns: 99 } })],
+      handlers: [
+        defineAgent({ id: "w", model, tools: [{ tool: look, requiresApproval: false }], limits: { turns: 99 } }),
+      ],
     });
     await world.worker({ redis: proxy.url });
     const { received } = await proxy.measure(async () =>
-      expect((await world.run("w", { prompt: "Go." })).status).toBe("completed"),
+      expect(await world.run("w", { prompt: "Go." })).toMatchObject({ status: "completed", waiting_for: [] }),
     );
     return received / turns;
   };

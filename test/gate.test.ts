@@ -46,7 +46,10 @@ test("it names each cause once, with a count and an example, and neither acts no
     ],
   });
 
-  expect([await check(paying(pay)), progress]).toEqual([{ ok: true, total: 3, checked: 3, causes: [] }, [3]]);
+  expect([await check(paying(pay)), progress]).toEqual([
+    { ok: true, published: true, total: 3, checked: 3, causes: [] },
+    [3],
+  ]);
   expect(await check(paying((flow) => flow.step("mail")))).toMatchObject(
     causeOf("stall", /was flow.step 'pay', and now it is flow.step 'mail'/),
   );
@@ -113,4 +116,30 @@ test("the command exits with 1 if a run would not go on", async () => {
   const { code, stdout } = await validate();
   expect([code, stdout]).toEqual([1, expect.stringMatching(`1 run would stall in 'w'\n.*'ship'.*\n.*${run_id}`)]);
   expect((await validate("--json")).json).toMatchObject({ diagnostics: [], runs: { ok: false, total: 1 } });
+});
+
+test("it looks at schedules, and at the keys of limits", async () => {
+  const workflow = paying(() => undefined);
+  const { invoq, capabilities } = await setUp("the test kit", workflow);
+  await invoq.schedules.set({ id: "c7", workflow: "w", input: { n: 0 }, every: "30d" });
+  await invoq.invoke("w", { n: 0 });
+  await invoq.clock.advance("1s");
+  const causes = async (...handlers) => (await invoq.validateRuns({ handlers })).causes;
+
+  const input = z.object({ n: z.int(), plan: z.string() });
+  expect(await causes(...capabilities, workflow, { ...workflow, version: 2, input })).toMatchObject([
+    { outcome: "fail_firing", count: 1, example: "c7", message: expect.stringContaining("plan") },
+  ]);
+  const concurrency = { limit: 1, key: ({ customer }) => customer.id };
+  expect(await causes(...capabilities.map((one) => ({ ...one, concurrency })), workflow)).toMatchObject([
+    { outcome: "suspend", message: expect.stringContaining("the key of its limit has failed") },
+  ]);
+});
+
+test("it warns of a namespace that nothing has used", async () => {
+  const world = await createWorld({ workflows: { w: [step("ship")] } });
+  expect(await world.cli("validate", "--runs", "--strict")).toMatchObject({
+    code: 1,
+    stdout: expect.stringContaining("no worker has used this namespace"),
+  });
 });

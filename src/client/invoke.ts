@@ -13,7 +13,7 @@ import { problemWithRun } from "../run/lifecycle.js";
 import { hasEnded, hasSettled, PRIORITIES, type Priority, type Run, type Tags } from "../run/run.js";
 import { objectionTo, scope, type Scope } from "../run/scope.js";
 import type { RunStore } from "../store/run-store.js";
-import { duration, name, optionsOf, parse, positiveDuration, type Duration } from "../util/options.js";
+import { duration, name, optionsOf, parse, period, positiveDuration, type Duration } from "../util/options.js";
 import { toJsonObject } from "../util/values.js";
 import { messageOption, sendingOf } from "./messages.js";
 import { callerId, systemUser } from "./shapes.js";
@@ -81,7 +81,7 @@ const invokeOptions = optionsOf({
   priority: z.enum(PRIORITIES).optional(),
   onFail: z.literal("rollback").optional(),
   message: messageOption.optional(),
-  debounce: optionsOf({ key: callerId, period: positiveDuration, maxWait: positiveDuration.optional() }).optional(),
+  debounce: optionsOf({ key: callerId, period, maxWait: period.optional() }).optional(),
   scope: scope.optional(),
 })
   .refine(({ message, id }) => !message || id !== undefined, "a message needs the id of its run; give id too")

@@ -8,25 +8,37 @@ import { allRunIds } from "../operations/runs/search.js";
 import type { Resumption } from "../run/blocked/resume.js";
 import { timestamp, type RunContext } from "../run/context.js";
 import { cancel, rollBackRun } from "../run/lifecycle.js";
+import type { Run } from "../run/run.js";
 import { chunks } from "../util/arrays.js";
 import { toJsonObject } from "../util/values.js";
 import type { Bulk, BulkResult } from "./bulk.js";
 import { conditionsOf, queryOf, type ParsedFilter } from "./filter.js";
-import { notFound, RUN, runIdOf } from "./resolve.js";
+import { exactRunIdOf, notFound, RUN, runIdOf } from "./resolve.js";
 
 /** An id is for a dry run of that one. */
 type Target = ParsedFilter | string;
 
+interface Matching {
+  resolve?: typeof runIdOf;
+  /** Is not called for an id. */
+  onMatch?: (run: Run) => void;
+}
+
 /** Oldest first. They are found before any is changed, so the runs that a retry makes are never among them. */
-async function begin(bulk: Bulk, action: string, filter: Target): Promise<string[]> {
+async function begin(
+  bulk: Bulk,
+  action: string,
+  filter: Target,
+  { resolve = runIdOf, onMatch }: Matching = {},
+): Promise<string[]> {
   const { store } = bulk;
   if (typeof filter === "string") {
     bulk.result.matched = 1;
-    return [await runIdOf(store, filter)];
+    return [await resolve(store, filter)];
   }
   conditionsOf(filter);
   const query = await queryOf(store, filter);
-  const ids = await allRunIds(store, query);
+  const ids = await allRunIds(store, query, onMatch);
   const { tags, idPrefix, min, max, minEnd, maxEnd, ...rest } = query;
   // A tag's value or a caller's id may name a person, and this entry is never erased.
   const unnamed = { tags: tags && Object.keys(tags), id_prefix: idPrefix && true };
@@ -56,14 +68,19 @@ export async function resumeAll(filter: Target, bulk: Bulk, resumption: Resumpti
   const suspended = typeof filter === "string" ? filter : { ...filter, status: filter.status ?? "suspended" };
   const ids = await begin(bulk, "runs resume", suspended);
   const { store, options } = bulk;
-  return bulk.each(ids, (id) => onLatest(store, id, (id) => resume(store, id, resumption, options.dryRun)));
+  const act = (id: string): Promise<void> => resume(store, id, resumption, options.dryRun);
+  return bulk.each(ids, (id) => (typeof filter === "string" ? onLatest(store, id, act) : act(id)));
 }
 
 export async function cancelAll(filter: Target, bulk: Bulk, reason: string | null): Promise<BulkResult> {
-  const ids = await begin(bulk, "runs cancel", filter);
-  const change = (ctx: RunContext): void => cancel(ctx, bulk.options.as, reason);
+  // The filter says nothing of what follows a run that had ended.
+  const ended = new Set<string>();
+  const ids = await begin(bulk, "runs cancel", filter, {
+    onMatch: ({ id, endedAt }) => endedAt === null || ended.add(id),
+  });
+  const act = (id: string): Promise<void> => bulk.change(id, (ctx) => cancel(ctx, bulk.options.as, reason));
   // Newest first, so that a slot which one frees does not start the next.
-  return bulk.each(ids.reverse(), (id) => onLatest(bulk.store, id, (id) => bulk.change(id, change)));
+  return bulk.each(ids.reverse(), (id) => (ended.has(id) ? act(id) : onLatest(bulk.store, id, act)));
 }
 
 /** It queues the undos, and does not wait for them. */
@@ -72,7 +89,9 @@ export async function rollBackAll(filter: Target, bulk: Bulk): Promise<BulkResul
     if (!rollBackRun(ctx, bulk.options.as))
       throw new InvoqError("conflict", `run ${ctx.run.id} has nothing left that can be undone`);
   };
-  return bulk.each(await begin(bulk, "runs rollback", filter), (id) => bulk.change(id, change));
+  return bulk.each(await begin(bulk, "runs rollback", filter, { resolve: exactRunIdOf }), (id) =>
+    bulk.change(id, change),
+  );
 }
 
 export async function eraseAll(filter: ParsedFilter, bulk: Bulk): Promise<BulkResult> {

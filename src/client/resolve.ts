@@ -5,7 +5,7 @@ import { runOfCallerId, runsStartingWith } from "../operations/runs/lists.js";
 import { look } from "../operations/runs/view.js";
 import { calls } from "../run/calls/calls.js";
 import type { RunContext } from "../run/context.js";
-import { firstIdOf, mayBe, parseId, type Kind } from "../run/ids.js";
+import { firstIdOf, isWholeRunId, mayBe, parseId, type Kind } from "../run/ids.js";
 import type { Run } from "../run/run.js";
 import { readHead } from "../store/record/read.js";
 import type { RunStore } from "../store/run-store.js";
@@ -66,6 +66,11 @@ async function meantBy(store: RunStore, id: string, start: string, matches: stri
 
 export async function runIdOf(store: RunStore, id: string): Promise<string> {
   return (await resolveRun(store, id)).runId;
+}
+
+/** The whole id of a run that is no longer kept does not lead to another. */
+export async function exactRunIdOf(store: RunStore, id: string): Promise<string> {
+  return isWholeRunId(id) ? id : runIdOf(store, id);
 }
 
 export interface Numbered extends Subject {

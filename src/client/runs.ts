@@ -11,7 +11,6 @@ import type { RunSummary } from "../run/documents/notices.js";
 import { runDocument, summaryOf, type RunDocument } from "../run/documents/run.js";
 import { stepDocuments, type StepDocument } from "../run/documents/steps.js";
 import { traceDocuments, type TraceDocument } from "../run/documents/trace.js";
-import { isWholeRunId } from "../run/ids.js";
 import { cancel, rollBackRun } from "../run/lifecycle.js";
 import { readHead, readTrace } from "../store/record/read.js";
 import type { RunStore } from "../store/run-store.js";
@@ -23,7 +22,7 @@ import { follow, type FollowOptions, type RunChange } from "./follow.js";
 import { handleOf, type RunHandle } from "./invoke.js";
 import { send, type SendOptions, type SentMessage } from "./messages.js";
 import { cancelAll, eraseAll, eraseOne, resumeAll, retryAll, rollBackAll } from "./repairs.js";
-import { CALL, notFound, resolveRun, RUN, runIdOf, theOnly } from "./resolve.js";
+import { CALL, exactRunIdOf, notFound, resolveRun, RUN, runIdOf, theOnly } from "./resolve.js";
 import { acting, actor, paging, remark, type Acting, type Paging } from "./shapes.js";
 import type { MessageType, SendArguments } from "./typed.js";
 import { throughContinuations, until, waiting, type WaitOptions } from "./until.js";
@@ -186,7 +185,7 @@ export class Runs {
     const bulk = this.bulk(options);
     if (typeof id !== "string") return eraseAll(parse(filter, id), bulk);
     // The audit log outlives the run.
-    return eraseOne(isWholeRunId(id) ? id : await runIdOf(this.store, id), bulk);
+    return eraseOne(await exactRunIdOf(this.store, id), bulk);
   }
 
   /** Undoes what an ended run left standing, and returns when that is done or needs a person. By filter, it does not wait. */
@@ -196,8 +195,7 @@ export class Runs {
   async rollback(id: string | RunFilter, options: BulkOptions = {}): Promise<RunDocument | BulkResult> {
     if (typeof id !== "string" || options.dryRun) return rollBackAll(targetOf(id), this.bulk(options));
     const { as, signal, wait } = parse(rollingBack, options);
-    // The id of a run that is no longer kept must not lead to another's effects.
-    const runId = isWholeRunId(id) ? id : await runIdOf(this.store, id);
+    const runId = await exactRunIdOf(this.store, id);
     await update(this.store, runId, (ctx) => rollBackRun(ctx, as), { durable: true });
     return until(this.store, runId, ({ tasks }) => !wait || tasks.length === 0, runDocument, signal);
   }

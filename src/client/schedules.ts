@@ -15,7 +15,7 @@ import type { Tags } from "../run/run.js";
 import { scheduleDocument, type ScheduleDocument, type ScheduleTerms } from "../run/schedules.js";
 import { scope, type Scope } from "../run/scope.js";
 import type { RunStore } from "../store/run-store.js";
-import { name, optionsOf, parse, positiveDuration, type Duration } from "../util/options.js";
+import { name, optionsOf, parse, period, type Duration } from "../util/options.js";
 import { toJsonObject } from "../util/values.js";
 import { checkInvocation, handleOf, tags, type RunHandle } from "./invoke.js";
 import { acting, actor, paging, type Acting, type Paging } from "./shapes.js";
@@ -49,7 +49,7 @@ const definition = optionsOf({
   input: z.unknown().default({}),
   cron: z.string().optional(),
   timezone: z.string().optional(),
-  every: positiveDuration.optional(),
+  every: period.optional(),
   overlap: z.enum(["skip", "buffer_one", "allow_all"]).default("skip"),
   tags: tags.default({}),
   as: actor,

@@ -20,6 +20,8 @@ export interface FlowCall {
   stops?: number[];
   /** Of a `receive`: the types of message that it takes. */
   types?: string[] | undefined;
+  /** Of a `receive`: the call that it repeats, whose message did not fit its schema. */
+  replaces?: number | undefined;
   /** When a sleep or a `receive` ends, if it was given a time. */
   until?: number | undefined;
   /** The key that it had in the run before, if its effect stands. */
@@ -57,6 +59,8 @@ export interface History {
   outcomes: number;
   /** The calls that follow from this many outcomes are all recorded. It is -1 until the function has first run. */
   seen: number;
+  /** A message has come that no open call takes, unless the function's code has changed since it made the call. */
+  hasMail?: true | undefined;
   /** The trails of the transactions that are open, below the frame's own. */
   transactions?: string[] | undefined;
   /** The open calls that take part in a race, and those that have lost one: see `holds.ts`. */

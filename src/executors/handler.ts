@@ -17,6 +17,7 @@ import {
 } from "../run/tasks/assignments.js";
 import { NOT_HAPPENED, type Failed, type Outcome, type Succeeded } from "../run/tasks/outcomes.js";
 import { limiterOf } from "../run/limiters.js";
+import type { JsonObject } from "../util/json.js";
 import { adviceIn, hasWrongFields, hasWrongShape, parse } from "../util/options.js";
 import { checked } from "../util/parse-stored.js";
 import { safeMessageOf, stackOf, thrownOf } from "../util/thrown.js";
@@ -27,7 +28,6 @@ import {
   verdict,
   withoutClaim,
   withoutOutput,
-  type Limits,
   type ModelContext,
   type ModelTools,
   type Selection,
@@ -67,30 +67,34 @@ export function stepExecutor({ capabilities }: Handlers, assignment: HandlerAssi
   const effect = safety.effect ? { key, input, undo, notifyOnly: false, ...known } : null;
   const repeatable = safety.idempotent && handler.idempotent;
   const timeoutMs = timeLimitOf(assignment, now);
-  let limits;
-  try {
-    limits = limitsOf(handler, assignment, now + Math.min(timeoutMs, LONGEST_SLOT_MS));
-  } catch (error) {
-    return { ...refusal("refused", `the key of its limit has failed: ${safeMessageOf(error)}`), isDefect: true };
-  }
+  const limiter = limiterFor(handler, input);
+  if (typeof limiter === "object") return limiter;
+  const [deadline, concurrency] = [now + Math.min(timeoutMs, LONGEST_SLOT_MS), handler.concurrency?.limit];
+  const { runId, task: number } = assignment;
   return {
     kind: "ready",
-    limits,
+    limits:
+      limiter === undefined ? undefined : { limiter, runId, number, deadline, concurrency, rate: handler.rateLimit },
     claim: safety.effect || safety.requiresApproval ? { repeatable, effect, call: null } : null,
     timeoutMs,
     execute: (tools) => runStep(handler, assignment, (parsed) => run(parsed, new HandlerContext(assignment, tools))),
   };
 }
 
-function limitsOf(
-  { id, domain, concurrency, rateLimit: rate }: CheckedCapability,
-  { runId, task, input }: HandlerAssignment,
-  deadline: number,
-): Limits | undefined {
-  if (concurrency === undefined && rate === undefined) return undefined;
-  const [slotKey, rateKey] = [concurrency, rate].map((limit) => parse(limitKey, limit?.key?.(structuredClone(input))));
-  const limiter = limiterOf(JSON.stringify([id, domain]), slotKey, rateKey);
-  return { limiter, runId, number: task, deadline, concurrency: concurrency?.limit, rate };
+/** Nothing if the handler has no limits. */
+function limiterFor(
+  { id, domain, concurrency, rateLimit }: CheckedCapability,
+  input: JsonObject,
+): string | Failed | undefined {
+  if (concurrency === undefined && rateLimit === undefined) return undefined;
+  try {
+    const [slotKey, rateKey] = [concurrency, rateLimit].map((limit) =>
+      parse(limitKey, limit?.key?.(structuredClone(input))),
+    );
+    return limiterOf(JSON.stringify([id, domain]), slotKey, rateKey);
+  } catch (error) {
+    return { ...refusal("refused", `the key of its limit has failed: ${safeMessageOf(error)}`), isDefect: true };
+  }
 }
 
 /** Tenant 7 and tenant "7" are one tenant, and all steps that have no key share one. */
@@ -100,7 +104,9 @@ const limitKey = z
   .transform((key) => key?.toString());
 
 /** Null if the handler takes it. */
-export function refusalOfInput(handler: CheckedCapability, given: Given): Promise<Failed | null> {
+export async function refusalOfInput(handler: CheckedCapability, given: Given): Promise<Failed | null> {
+  const limiter = limiterFor(handler, given.input);
+  if (typeof limiter === "object") return limiter;
   return checked(handler.input, given.input, "input").then(
     () => null,
     (error: unknown) => refusalFor(error, handler, given),

@@ -73,8 +73,6 @@ export class Instance {
   /** Why the function cannot go on. No `catch` can take this back. */
   fault: { error: unknown; after: number } | undefined;
   returned: { result: Json } | undefined;
-  /** The input that it has given to `flow.continueAsNew`. */
-  continuation: JsonObject | undefined;
   readonly patches = new PatchLog();
   /** Hears that something other than `flow` has moved it. */
   onStray: ((error: unknown) => void) | undefined;
@@ -98,6 +96,7 @@ export class Instance {
   private readonly sharedCalls = new SharedCalls((finding) => this.report(finding));
   private readonly unreadEdits = new UnreadEdits();
   private readonly flow = this.flowIn();
+  private continuing: { input: JsonObject; scope: Scope } | undefined;
   private now: number;
   private isMoving = false;
   /** The call whose outcome it was last told. */
@@ -119,6 +118,11 @@ export class Instance {
 
   get openTransactions(): string[] {
     return [...this.transactions.open].map(({ trail }) => trail);
+  }
+
+  /** The input that it has given to `flow.continueAsNew`, unless that transaction has thrown or that branch has lost. */
+  get continuation(): JsonObject | undefined {
+    return this.continuing && !failureOf(this.continuing.scope) ? this.continuing.input : undefined;
   }
 
   private get made(): number {
@@ -147,7 +151,9 @@ export class Instance {
     return this.move(() => void this.run(input, isNested));
   }
 
-  tell({ call, at, failure, edited, editedBelow, undoneIn }: FlowOutcome, output: Json | undefined): Promise<void> {
+  /** @param wasSetAside The record says so of this message, whatever its schema is by now. */
+  tell(outcome: FlowOutcome, output: Json | undefined, wasSetAside = false): Promise<void> {
+    const { call, at, failure, edited, editedBelow, undoneIn } = outcome;
     this.now = Math.max(this.now, at);
     // A transaction that has failed, or a branch that has lost, no longer waits for its calls.
     const open = (this.told = this.open.get(call));
@@ -161,6 +167,7 @@ export class Instance {
         return this.fail(error);
       }
       if (open && failure) this.reject(open, errorFor(failure));
+      else if (open?.again && wasSetAside) this.receiveAgain(open, open.again);
       else if (open?.again) this.takeMessage(open, open.again, output).catch((error: unknown) => this.fail(error));
       else open?.resolve(valueOf(open.kind, output));
     });
@@ -173,9 +180,13 @@ export class Instance {
     else if ("message" in found) open.resolve(found.message);
     else {
       this.report({ kind: "invalid_message", call: open.index, ...found });
-      const index = this.record(again, open.scope);
-      this.open.set(index, { ...open, index, after: this.seen });
+      this.receiveAgain(open, again);
     }
+  }
+
+  private receiveAgain(open: Open, again: Request): void {
+    const index = this.record({ ...again, replaces: open.index }, open.scope);
+    this.open.set(index, { ...open, index, after: this.seen });
   }
 
   private takeEdit({ name, promise, onEdit }: Open, edited: JsonObject): void {
@@ -276,8 +287,8 @@ export class Instance {
         const { messages } = this.workflow;
         return receiveRequest(messages && Object.keys(messages), types, options);
       }),
-      continueAsNew: method("continueAsNew", (_, input = {}) => {
-        this.continuation = storableObject(input, "input");
+      continueAsNew: method("continueAsNew", (own, input = {}) => {
+        this.continuing = { input: storableObject(input, "input"), scope: own };
         return Promise.resolve();
       }),
       patched: (id: unknown) =>
@@ -332,13 +343,24 @@ export class Instance {
 
   /** Returns the call's number. */
   private record(request: Request, scope: Scope): number {
-    const { kind, target, inputs, step, stops, types, until, approval, rationale } = request;
+    const { kind, target, inputs, step, stops, types, replaces, until, approval, rationale } = request;
     const stem = `${encodeURIComponent(target)}#${digest([kind, inputs]).slice(0, 16)}`;
     const repeat = this.repeats.get(stem) ?? 0;
     this.repeats.set(stem, repeat + 1);
     const within = scope.trail === "" ? undefined : scope.trail;
     this.calls.push({
-      call: { kind, key: `${stem}.${repeat}`, after: this.seen, within, stops, types, until, rationale, step },
+      call: {
+        kind,
+        key: `${stem}.${repeat}`,
+        after: this.seen,
+        within,
+        stops,
+        types,
+        replaces,
+        until,
+        rationale,
+        step,
+      },
       inputs,
       approval,
       warning: mayAct(request) ? this.unreadEdits.warningFor(inputs) : undefined,

@@ -47,17 +47,19 @@ export async function replay(instance: Instance, cells: Cells, { id, history }: 
       if (!isSame(made, recorded)) return mismatch;
     }
   };
+  const setAside = new Set(calls.map(({ replaces }) => replaces));
   for (const [offset, outcome] of outcomes.entries()) {
     const mismatch = compare();
     if (mismatch) return mismatch;
-    await instance.tell(outcome, outputs[offset]);
+    await instance.tell(outcome, outputs[offset], setAside.has(outcome.call));
   }
   return compare();
 }
 
 /** Options, such as a timeout, may change: the record keeps those that its calls were made with. */
 export function isSame(one: Pick<Call, "call"> | undefined, other: Pick<Call, "call"> | undefined): boolean {
-  const termsOf = ({ key, within, step }: FlowCall): string => `${key} ${within ?? ""} ${step.storeAs}`;
+  const termsOf = ({ key, within, replaces, step }: FlowCall): string =>
+    `${key} ${within ?? ""} ${replaces ?? ""} ${step.storeAs}`;
   return one !== undefined && other !== undefined && termsOf(one.call) === termsOf(other.call);
 }
 
@@ -76,6 +78,7 @@ export async function endTurn(instance: Instance, frame: CodeFrame): Promise<Tur
     defaults: instance.origin.defaults,
     races: racesOf(instance),
     patches: instance.patches.used,
+    receiving: instance.awaited.flatMap(({ index, again }) => (again?.types ? { index, types: again.types } : [])),
   };
   const failed = (error: unknown): Turn | Defect => {
     if (isDefect(error)) return { error };
@@ -118,6 +121,8 @@ export function describeMismatch(
   cells: Cells,
   frame: CodeFrame,
 ): string {
+  if (made?.call.replaces !== undefined)
+    return `the message that call ${made.call.replaces + 1} has had no longer fits its schema`;
   const nameOf = ({ kind, step, within }: FlowCall): string =>
     `${kind === "undo" ? "the undo of a transaction" : `flow.${kind} '${step.storeAs}'`}${within && kind !== "undo" ? " in a transaction" : ""}`;
   const stopped = instance.fault

@@ -12,7 +12,10 @@ import { callable, duration, instant, name, optionsOf, parse, positiveDuration }
 import { hint } from "../util/suggest.js";
 import { storable, storableObject } from "./values.js";
 
-export interface Request extends Pick<FlowCall, "kind" | "step" | "stops" | "rationale" | "types" | "until"> {
+export interface Request extends Pick<
+  FlowCall,
+  "kind" | "step" | "stops" | "rationale" | "types" | "replaces" | "until"
+> {
   /** The capability, workflow, agent or type of event. */
   target: string;
   inputs: JsonObject;

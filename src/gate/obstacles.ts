@@ -11,15 +11,20 @@ import { queuesOf, type CatalogVersion } from "../run/catalog.js";
 import { providerOf, RunContext } from "../run/context.js";
 import { problemWithRun } from "../run/lifecycle.js";
 import { effects } from "../run/rollback/effects.js";
+import { invocationOf, isTrigger, type Schedule } from "../run/schedules.js";
 import { takesTime } from "../run/timeouts.js";
 import { transition } from "../run/transition.js";
+import type { Turn } from "../run/workflow-tasks.js";
 import { resolveTemplate } from "../language/resolve.js";
 import { member, type JsonObject } from "../util/json.js";
 import type { Functions } from "../worker/functions.js";
 
 export interface Obstacle {
-  /** A run that stalls waits for other code. `may_stall` depends on what a function has yet to decide. */
-  outcome: "stall" | "suspend" | "fail" | "may_stall";
+  /**
+   * A run that stalls waits for other code. `may_stall` depends on what a function has yet to decide.
+   * `fail_firing` is about schedules, and not about runs.
+   */
+  outcome: "stall" | "suspend" | "fail" | "may_stall" | "fail_firing";
   workflow: string;
   message: string;
 }
@@ -53,7 +58,10 @@ export async function obstaclesTo(ctx: RunContext, checkout: Checkout): Promise<
       const turn = await checkout.functions.takeTurn(ctx, frame);
       if (typeof turn === "string") found.push({ outcome: "stall", workflow, message: turn });
       else if ("error" in turn) found.push({ outcome: "suspend", workflow, message: causeOf(turn.error).message });
-      else for (const { call, inputs: input } of turn.calls) ahead.push({ workflow, step: stepOfCall(call, 0), input });
+      else {
+        for (const { call, inputs: input } of turn.calls) ahead.push({ workflow, step: stepOfCall(call, 0), input });
+        found.push(...ofReceives(frame, turn));
+      }
     }
     return found.length === before;
   };
@@ -61,6 +69,18 @@ export async function obstaclesTo(ctx: RunContext, checkout: Checkout): Promise<
   if (woken) await takeTurns(woken, run.engine.frames.filter(isCode));
   for (const one of ahead) found.push(...(await ofStep(ctx, one, checkout)));
   return found;
+}
+
+function ofReceives({ workflow, passes }: CodeFrame, { receiving = [] }: Turn): Obstacle[] {
+  return receiving.flatMap(({ index, types }) => {
+    const { pending } = passes.find(({ step }) => step === index) ?? {};
+    const dropped = pending?.kind === "AwaitMessage" ? pending.types.filter((type) => !types.includes(type)) : [];
+    return dropped.map((type) => ({
+      outcome: "suspend",
+      workflow,
+      message: `a flow.receive that is open would take a '${type}' message, and its code no longer asks for that type; drop it under flow.patched`,
+    }));
+  });
 }
 
 /** A run that only waits, as it will be when its time is up. */
@@ -77,6 +97,11 @@ function ofPendingRun({ run, cells }: RunContext, { catalogVersion }: Checkout):
   const invocation = { workflow: engine.workflow, input: frameInputs.get(cells, ROOT_FRAME), requestedBy };
   const message = agent === null ? problemWithRun(catalogVersion, invocation) : lackOfAgent(catalogVersion, agent);
   return message === null ? [] : [{ outcome: "fail", workflow: engine.workflow, message }];
+}
+
+export function obstaclesToFiring(schedule: Schedule, { catalogVersion }: Checkout): Obstacle[] {
+  const message = isTrigger(schedule.id) ? null : problemWithRun(catalogVersion, invocationOf(schedule));
+  return message === null ? [] : [{ outcome: "fail_firing", workflow: schedule.workflow, message }];
 }
 
 function lackOfAgent({ catalog }: CatalogVersion, agent: string): string | null {

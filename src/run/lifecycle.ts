@@ -9,7 +9,7 @@ import { openDelegation } from "./calls/calls.js";
 import type { CatalogVersion } from "./catalog.js";
 import type { RunContext, Successor } from "./context.js";
 import type { Invocation } from "./invocation.js";
-import { inheritMail } from "./mailbox.js";
+import { inheritMail, tellOfUndeclared } from "./mailbox.js";
 import { checkKept } from "./retry/retriable.js";
 import { standingIn } from "./rollback/effects.js";
 import { undoAgain } from "./rollback/undo.js";
@@ -59,6 +59,7 @@ export function startSuccessor(ctx: RunContext, before: Run, { head, mail, slots
   start(ctx, before.engine.maxParallel);
   origins.update(cells, ROOT_FRAME, { isContinued: true });
   inheritSlots(ctx, before.id, slots);
+  if (run.version !== before.version) tellOfUndeclared(ctx);
   if (before.continuation?.fault) stop(ctx, before.continuation.fault);
 }
 

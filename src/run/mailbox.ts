@@ -35,14 +35,13 @@ export function mailboxNameOf({ mailbox, key, id }: Pick<Run, "mailbox" | "key" 
   return mailbox?.name ?? digest(key === null ? id : [key]).slice(0, 32);
 }
 
-export function takesMessages(run: Run): boolean {
-  return !isOver(run) || isContinuing(run);
-}
-
 export function acceptMessage({ run, cells, machine, now }: RunContext, message: Message): void {
-  if (!takesMessages(run)) {
-    const state = run.endedAt === null ? "is over and being undone" : `has ended ${run.status}`;
-    const fix = run.retriedBy ? `send it to its retry, ${run.retriedBy}` : "invoke with a message starts a new run";
+  if (isOver(run) && !isContinuing(run)) {
+    const [state, when] =
+      run.endedAt === null ? ["is over and being undone", " once it has ended"] : [`has ended ${run.status}`, ""];
+    const fix = run.retriedBy
+      ? `send it to its retry, ${run.retriedBy}`
+      : `invoke with a message starts a new run${when}`;
     throw new InvoqError("conflict", `run ${run.id} ${state}, so it takes no message; ${fix}`);
   }
   const { unread } = keep(run, cells, { ...message, sent_at: timestamp(now) });
@@ -52,6 +51,14 @@ export function acceptMessage({ run, cells, machine, now }: RunContext, message:
     throw new InvoqError("conflict", `the mailbox of run ${run.id} is full: it holds ${limit}; ${fix}`);
   }
   machine.note("message_sent", ROOT_FRAME, null, { type: message.type, sender: message.sender });
+  const receivers = machine.active().filter(typesAwaitedAt);
+  if (receivers.some((at) => typesAwaitedAt(at)?.includes(message.type))) return;
+  for (const { frame } of receivers) if (frame.history) frame.history.hasMail = true;
+}
+
+function typesAwaitedAt(at: At): string[] | undefined {
+  const { pending } = at.pass;
+  return pending?.kind === "AwaitMessage" && !isLost(at) ? pending.types : undefined;
 }
 
 function keep(run: Run, cells: Cells, message: KeptMessage): Mailbox {
@@ -72,9 +79,9 @@ export function awaitMessage(ctx: RunContext, at: At, types: string[]): void {
 export function deliverMessage({ run: { mailbox }, cells, machine }: RunContext): boolean {
   if (!mailbox?.unread.length) return false;
   for (const at of machine.active()) {
-    const { pending } = at.pass;
-    if (pending?.kind !== "AwaitMessage" || isLost(at) || !isUpToDate(at)) continue;
-    const oldest = mailbox.unread.find(({ type }) => pending.types.includes(type));
+    const types = typesAwaitedAt(at);
+    if (!types || !isUpToDate(at)) continue;
+    const oldest = mailbox.unread.find(({ type }) => types.includes(type));
     if (!oldest) continue;
     const { type, data, sender } = mail.update(cells, oldest.number, { route: routeOf(at) });
     mailbox.unread = mailbox.unread.filter((other) => other !== oldest);
@@ -122,4 +129,20 @@ export function tellOfUnread(ctx: RunContext): void {
   const types = [...new Set(mailbox.unread.map(({ type }) => `'${type}'`))].slice(0, 5);
   const message = `Run ${id} of '${engine.workflow}' ended ${status} with unread messages (${mailbox.unread.length}): ${types.join(", ")}. "invoq runs show ${id}" has them.`;
   alert(ctx, { severity: "error", source: "run", message, needs_person: true }, ["unread", engine.workflow, types]);
+}
+
+/** A run that continues on a later version may have mail which nothing there will ever receive. */
+export function tellOfUndeclared(ctx: RunContext): void {
+  const { id, engine, mailbox } = ctx.run;
+  const plan = ctx.machine.program.find(engine.workflow);
+  if (!plan?.workflow.code?.messages) return;
+  for (const type of new Set(mailbox?.unread.map(({ type }) => type))) {
+    if (plan.messageChecks.has(type)) continue;
+    const message = `Run ${id} of '${engine.workflow}' has unread '${type}' messages, which its version no longer takes. "invoq runs show ${id}" has them.`;
+    alert(ctx, { severity: "error", source: "run", message, needs_person: true }, [
+      "undeclared",
+      engine.workflow,
+      type,
+    ]);
+  }
 }

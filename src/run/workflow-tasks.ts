@@ -45,6 +45,8 @@ export interface Turn {
   transactions?: History["transactions"];
   defaults?: Origin["defaults"];
   patches?: Patches | undefined;
+  /** The types that its open calls of `flow.receive` take, which a deploy may have changed. */
+  receiving?: { index: number; types: string[] }[];
   /** Beside `ending` or `returned`: the input of the run that is to follow. */
   continuation?: JsonObject | undefined;
   ending?: { result: Json } | { failure: Failure } | undefined;
@@ -53,10 +55,13 @@ export interface Turn {
 /** By frame: the last that its function has reported. */
 export const latestProgress = new Table<Json>("progress");
 
+function isDue(frame: Frame | undefined): boolean {
+  const history = frame?.admitted ? frame.history : undefined;
+  return history !== undefined && (history.seen < history.outcomes || history.hasMail === true);
+}
+
 export function syncWorkflowTasks(ctx: RunContext): void {
   const { run, machine } = ctx;
-  const isDue = (frame: Frame | undefined): boolean =>
-    frame?.history !== undefined && frame.admitted && frame.history.seen < frame.history.outcomes;
   for (const task of run.tasks)
     if (
       (task.kind === "workflow" || task.kind === "blocked") &&
@@ -78,12 +83,19 @@ export function frameOf({ machine }: RunContext, task: WorkflowTask): CodeFrame 
 }
 
 /** @param providers The capabilities of the worker that ran the function, which may be newer than those of the run. */
-export function recordTurn(
-  ctx: RunContext,
-  task: WorkflowTask,
-  { calls, progress, findings = [], races, transactions, defaults, patches, continuation, returned, ending }: Turn,
-  providers: Provider[],
-): void {
+export function recordTurn(ctx: RunContext, task: WorkflowTask, turn: Turn, providers: Provider[]): void {
+  const {
+    calls,
+    progress,
+    findings = [],
+    races,
+    transactions,
+    defaults,
+    patches,
+    continuation,
+    returned,
+    ending,
+  } = turn;
   const { machine, cells } = ctx;
   const frame = frameOf(ctx, task);
   removeTask(ctx, task);
@@ -93,6 +105,11 @@ export function recordTurn(
   if (findings.length === 0 && isBetweenCalls(frame)) frame.history.firstEffect = ctx.run.counts.effects;
   frame.history.seen = frame.history.outcomes;
   frame.history.transactions = transactions;
+  frame.history.hasMail = undefined;
+  for (const { index, types } of turn.receiving ?? []) {
+    const { pending } = frame.passes.find(({ step }) => step === index) ?? {};
+    if (pending?.kind === "AwaitMessage") pending.types = types;
+  }
   for (const news of progress) {
     machine.note("progress", frame.id, null, { progress: news });
     latestProgress.set(cells, frame.id, news);

@@ -135,3 +135,5 @@ export function hasWrongFields(error: unknown, input: object): boolean {
     typeof field === "string" ? !Object.hasOwn(input, field) : code === "unrecognized_keys",
   );
 }
+
+export const period = positiveDuration.refine((ms) => ms <= 36_500 * 86_400_000, "must be at most 36500d");

@@ -1,3 +1,4 @@
+import { FlowError } from "invoq";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { until } from "../support/until.js";
@@ -238,4 +239,25 @@ test("an old run keeps its own catalog version, and no later one", async () => {
   const stored = async () => (await world.keys("catalog:*")).filter((key) => /:[0-9a-f]{16}$/.test(key));
   await until(async () => (await stored()).length === 2);
   expect(await stored()).toContain(`catalog:${run.catalog_version}`);
+});
+
+test("a transaction that throws takes back its flow.continueAsNew", async () => {
+  const workflow = code("w", async (_, flow) => {
+    const attempt = flow.transaction(async () => {
+      await flow.continueAsNew();
+      throw new FlowError("No.");
+    });
+    return attempt.catch(({ message }) => ({ message }));
+  });
+  const { result } = await setUp("the test kit", workflow);
+  expect(await result()).toMatchObject({ status: "completed", result: { message: "No." }, continued_from: null });
+});
+
+test("a filter that matches only a run which has continued leaves the open one alone", async () => {
+  const workflow = code("w", async ({ n }, flow) => (n ? flow.receive("go") : flow.continueAsNew({ n: 1 })));
+  const { invoq } = await setUp("the test kit", workflow);
+  await invoq.invoke("w", {}, { id: "r" });
+  await invoq.clock.advance("1s");
+  expect(await invoq.runs.cancel({ status: "continued" })).toMatchObject({ matched: 1, done: 0 });
+  expect((await invoq.runs.show("r")).status).toBe("waiting");
 });

@@ -177,6 +177,26 @@ describe.each(STAGES)("%s", (stage) => {
     expect((await invoq.runs.send("r", "n", {}, { id: "m0" })).outcome).toBe("duplicate");
   });
 
+  test("a run whose id a message has given to a later one is not retried, and none starts beside one that is being undone", async () => {
+    const workflow = code("w", async (_, flow) => {
+      await flow.step("pay", (await flow.receive("n")).data);
+      await flow.step("ship");
+    });
+    let release;
+    const undone = new Promise((resolve) => (release = resolve));
+    const does = { ship: fail("Closed."), "undo pay": () => undone };
+    const { invoq, log } = await setUp(stage, workflow, { does });
+    const start = (type) => invoq.invoke("w", {}, { id: "r", onFail: "rollback", message: { type } });
+    const first = await start("n");
+    const ending = first.result();
+    await until(() => log.includes("undo pay"));
+    await expect(start("n")).rejects.toMatchObject({ code: "conflict", message: /being undone/ });
+    release();
+    await ending;
+    const second = await start("other");
+    await expect(invoq.runs.retry(first.run_id)).rejects.toThrow(`its id has passed to ${second.run_id}`);
+  });
+
   test("a wrong call suspends the run", async () => {
     const calls = [
       (flow) => flow.receive("b"),
@@ -246,4 +266,51 @@ test("several senders on their own connections lose nothing to a worker that kee
   const { seen } = (await run.result()).result;
   for (const from of [0, 100, 200])
     expect(seen.filter((n) => n >= from && n < from + 100)).toEqual(upTo(40).map((n) => from + n));
+});
+
+describe("after a deploy", () => {
+  const taking = (n) => listening({ messages: { n: z.object({ n }), stop: z.object({}) } });
+  const [loose, strict] = [taking(z.int()), taking(z.int().refine((n) => n !== 13))];
+  const sending = async (workflow) => {
+    const { invoq, capabilities } = await setUp("the test kit", workflow);
+    const run = await invoq.invoke("w", {}, { id: "r" });
+    for (const n of [13, 14]) await invoq.runs.send("r", "n", { n });
+    await invoq.clock.advance("1s");
+    return { invoq, run, handlersWith: (other) => ({ handlers: [...capabilities, other] }) };
+  };
+
+  test("a message that was set aside stays so, though it would fit now", async () => {
+    const { invoq, run, handlersWith } = await sending(strict);
+    await invoq.deploy(handlersWith(loose));
+    await invoq.runs.send("r", "stop");
+    expect((await run.result()).result).toEqual({ seen: [14] });
+  });
+
+  test("a message that the function has had is never dropped from its history", async () => {
+    const { invoq, handlersWith } = await sending(loose);
+    expect((await invoq.validateRuns(handlersWith(strict))).causes).toMatchObject([
+      { outcome: "stall", message: expect.stringContaining("the message that call 1 has had no longer fits") },
+    ]);
+  });
+
+  test("an open call takes a type that has been added, and the gate tells of one that has gone", async () => {
+    const asking = (...types) => code("w", (_, flow) => flow.receive(types));
+    const { invoq, run, handlersWith } = await sending(asking("a"));
+    expect((await invoq.validateRuns(handlersWith(asking("b")))).causes).toMatchObject([
+      { outcome: "suspend", message: expect.stringContaining("would take a 'a' message") },
+    ]);
+    await invoq.deploy(handlersWith(asking("a", "b")));
+    await invoq.runs.send("r", "b", 1);
+    expect((await run.result()).result).toMatchObject({ type: "b", data: 1 });
+  });
+
+  test("people hear of unread messages that the next version does not take", async () => {
+    const round = async (_, flow) => flow.continueAsNew((await flow.receive("stop")).data);
+    const { invoq, handlersWith } = await sending({ ...loose, run: round });
+    const { handlers } = handlersWith({ ...loose, run: round });
+    await invoq.deploy({ handlers: [...handlers, code("w", round, { version: 2, messages: { stop: z.object({}) } })] });
+    for (let n = 0; n < 2; n++) await invoq.runs.send("r", "stop");
+    await invoq.clock.advance("1s");
+    expect(await invoq.inbox.list()).toMatchObject([{ message: expect.stringContaining("has unread 'n' messages") }]);
+  });
 });

@@ -218,7 +218,7 @@ describe.each(Object.keys(STORES))("the store in %s", (kind) => {
       })) === 0;
     expect([await admits("lapses", { ms: -1000 }), await admits("1"), await admits("2")]).toEqual([true, true, false]);
     expect([await admits("1", { expected: "lost" }), await admits("2")]).toEqual([false, false]);
-    expect(await store.score(store.keys.limit("l", "line"), "2")).toBeGreaterThan(0);
+    expect(await store.score(store.keys.limit("l").line, "2")).toBeGreaterThan(0);
     expect([await admits("3", { concurrency: 2 }), await admits("3", { concurrency: 3 })]).toEqual([false, true]);
   });
 

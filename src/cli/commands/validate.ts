@@ -33,7 +33,7 @@ export function addValidateCommand(program: Command): void {
       const check = runs && !hasErrors ? await checkRuns(project) : null;
       if (runs) print({ diagnostics, runs: check }, () => paragraphs(text, check && renderCheck(check)));
       else print(diagnostics, () => text);
-      const hasWarnings = diagnostics.length + (check?.causes.length ?? 0) > 0;
+      const hasWarnings = diagnostics.length + (check?.causes.length ?? 0) > 0 || check?.published === false;
       if (hasErrors || check?.ok === false || (strict && hasWarnings)) process.exitCode = EXIT.failed;
     });
 }
@@ -49,14 +49,17 @@ const OUTCOMES = {
   stall: "would stall in",
   suspend: "would be suspended in",
   fail: "would fail to start",
+  fail_firing: "would start runs that fail at once, of",
   may_stall: "would stall if a function invoked",
 };
 
-function renderCheck({ ok, total, causes }: RunsCheck): string {
+function renderCheck({ ok, published, total, causes }: RunsCheck): string {
   const lines = causes.map(({ outcome, workflow, message, count, example }) => {
-    const heading = `${outcome === "may_stall" ? "warning" : "error"}: ${plural(count, "run")} ${OUTCOMES[outcome]} '${inert(workflow)}'`;
-    return `${heading}\n${indent(`${inert(message)}\nFor example: invoq runs show ${example}`)}`;
+    const noun = outcome === "fail_firing" ? "schedule" : "run";
+    const heading = `${outcome === "may_stall" ? "warning" : "error"}: ${plural(count, noun)} ${OUTCOMES[outcome]} '${inert(workflow)}'`;
+    return `${heading}\n${indent(`${inert(message)}\nFor example: invoq ${noun}s show ${inert(example)}`)}`;
   });
+  if (!published) lines.push("warning: no worker has used this namespace; check --redis and --namespace");
   return paragraphs(...lines, `${plural(total, "open run")}: ${ok ? "all go on" : "not all would go on"}.`);
 }
 

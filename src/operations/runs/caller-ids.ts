@@ -1,6 +1,8 @@
 // A caller's id stands for one run at a time.
+import { InvoqError } from "../../errors.js";
 import { passedOnTo, reservationOf, runOf, runReserved, type Invocation } from "../../run/invocation.js";
 import type { Run } from "../../run/run.js";
+import { readHead } from "../../store/record/read.js";
 import type { Commit, RunStore, Write } from "../../store/run-store.js";
 
 type Guarded = Required<Pick<Commit, "guards" | "writes">>;
@@ -41,6 +43,16 @@ async function changing(store: RunStore, run: Run, change: (key: string, stored:
   const stored = key && (await store.get(key));
   if (!key || !stored || runOf(stored) !== run.id) return { guards: [], writes: [] };
   return { guards: [{ read: ["GET", key], expected: stored }], writes: change(key, stored) };
+}
+
+/** A message can start a new run under the id of one that has ended. Two runs that are open must not share an id. */
+export async function checkIdIsNotTaken(store: RunStore, run: Run): Promise<void> {
+  const stored = run.key === null ? null : await store.get(store.keys.dedupe(run.key));
+  const holder = stored === null ? run.id : runOf(stored);
+  if (holder === run.id || holder === run.retriedBy) return;
+  if (((await readHead(store, holder))?.createdAt ?? Infinity) < run.createdAt) return;
+  const fix = "roll it back if its effects should not stand";
+  throw new InvoqError("conflict", `run ${run.id} cannot be retried, since its id has passed to ${holder}; ${fix}`);
 }
 
 /** To the run that retries or continues this one. */

@@ -3,7 +3,7 @@ import { InvoqError, isUnavailable } from "../../errors.js";
 import type { CatalogVersion } from "../../run/catalog.js";
 import type { RunContext } from "../../run/context.js";
 import { runOf, type Invocation } from "../../run/invocation.js";
-import { acceptMessage, mailboxNameOf, problemWithMessage, takesMessages } from "../../run/mailbox.js";
+import { acceptMessage, mailboxNameOf, problemWithMessage } from "../../run/mailbox.js";
 import type { Message, Run } from "../../run/run.js";
 import { hashOf } from "../../store/keys.js";
 import { readHead, readReplicatedHead } from "../../store/record/read.js";
@@ -73,7 +73,7 @@ export function sendMessage(store: RunStore, current: CatalogVersion, runId: str
   });
 }
 
-async function sendUnlessOver(
+async function sendUnlessEnded(
   store: RunStore,
   current: CatalogVersion,
   runId: string,
@@ -84,7 +84,7 @@ async function sendUnlessOver(
   } catch (error) {
     if (!(error instanceof InvoqError) || isUnavailable(error)) throw error;
     const run = await readHead(store, await latestOf(store, runId));
-    if (run && (takesMessages(run) || run.status === "continued")) throw error;
+    if (run && (run.endedAt === null || run.status === "continued")) throw error;
     return null;
   }
 }
@@ -109,7 +109,7 @@ export async function sendOrStart(
         "conflict",
         `the id ${JSON.stringify(key)} belongs to ${earlier.id}, which has another workflow; use a new id`,
       );
-    const sent = earlier && (await sendUnlessOver(store, current, earlier.id, sending));
+    const sent = earlier && (await sendUnlessEnded(store, current, earlier.id, sending));
     if (sent) return { runId: sent.runId, created: false };
 
     const runId = store.ids.runId();

@@ -26,7 +26,7 @@ import { recordOf, unchanged } from "../../store/record/write.js";
 import type { Commit, RunStore } from "../../store/run-store.js";
 import { currentCatalog } from "../admin/catalogs.js";
 import { syncCounts } from "../limits/item-counts.js";
-import { passingIdOn } from "./caller-ids.js";
+import { checkIdIsNotTaken, passingIdOn } from "./caller-ids.js";
 import { createItems, enqueue, type Enqueued, type NewItem } from "./enqueue.js";
 import { itemAt, knownItemAt, latestItems } from "./items.js";
 import { Refused, update } from "./update.js";
@@ -47,10 +47,11 @@ export async function retryRun(store: RunStore, runId: string, by: string, dryRu
   await store.now();
   const invocation = retryOf(ctx, await planWithItems(store, ctx), by);
   const next = retriedBy ?? store.ids.runId();
+  const passing = await passingIdOn(store, ctx.run, next);
+  if (passing.guards.length === 0) await checkIdIsNotTaken(store, ctx.run);
   if (dryRun) return { runId: next, created: true };
   const along = marking(store, ctx, snapshot, next, by);
   along.writes.push(["SET", keys.dedupe(retryKeyOf(runId)), reservationOf(next, invocation)]);
-  const passing = await passingIdOn(store, ctx.run, next);
   along.guards?.push(...passing.guards);
   along.writes.push(...passing.writes);
   return enqueue(store, invocation, { runId: next, along }).catch((error: unknown) => {

@@ -211,8 +211,11 @@ export async function countRuns(store: RunStore, query: RunQuery): Promise<numbe
 }
 
 /** Oldest first. */
-export async function allRunIds(store: RunStore, query: RunQuery): Promise<string[]> {
+export async function allRunIds(store: RunStore, query: RunQuery, onMatch?: (run: Run) => void): Promise<string[]> {
   const ids = [];
-  for await (const { id } of searchRuns(store, query)) ids.push(id);
+  for await (const run of searchRuns(store, query)) {
+    ids.push(run.id);
+    onMatch?.(run);
+  }
   return ids.reverse();
 }

@@ -1,4 +1,5 @@
 // Reads and writes schedules. Each write holds only if the schedule is still as it was read.
+import { END_OF_TIME } from "../../engine/machine.js";
 import type { Schedule as Timing } from "../../language/model.js";
 import { isTrigger, nameOf, type Schedule, type ScheduleTerms } from "../../run/schedules.js";
 import { Stored } from "../../store/codec.js";
@@ -72,7 +73,7 @@ export function loadTimes(): NonNullable<typeof times> {
 
 export async function nextTimeOf({ clock }: RunStore, timing: Timing): Promise<number> {
   const { nextFireTime } = await loadTimes();
-  return nextFireTime(timing, clock.now());
+  return Math.min(nextFireTime(timing, clock.now()), END_OF_TIME);
 }
 
 /** What the schedule becomes under these terms. If they are its own already, that is itself. */

@@ -59,9 +59,14 @@ export const runRoutes = [
     reply: "Enqueued",
     async handle({ client, caller, as, headers, body, context }) {
       const { workflow, input, on_fail, dedupe_for, message, debounce, ...timing } = body;
+      const id = callerIdOf(caller, headers["idempotency-key"]);
+      if (message && id === undefined)
+        throw new InvoqError("invalid_input", "body: a message needs the id of its run; send that as Idempotency-Key");
+      if (debounce && id !== undefined)
+        throw new InvoqError("invalid_input", "body: debounce says which run is meant; leave out Idempotency-Key");
       const options = {
         ...timing,
-        id: callerIdOf(caller, headers["idempotency-key"]),
+        id,
         onFail: on_fail,
         dedupeFor: dedupe_for,
         message: message && { ...message, id: callerIdOf(caller, message.id) },
@@ -69,7 +74,9 @@ export const runRoutes = [
         as,
         scope: caller,
       };
-      return enqueued(context, await client.invoke(workflow, input, options).catch(refuseReusedKey));
+      const invoking = client.invoke(workflow, input, options);
+      // A message is meant for a key that is in use.
+      return enqueued(context, await (message ? invoking : invoking.catch(refuseReusedKey)));
     },
   }),
 
