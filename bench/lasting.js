@@ -96,10 +96,17 @@ export async function schedules(settings) {
   const beside = (count) =>
     staged(settings, async (stage) => {
       const worker = await stage.worker();
-      const set = (id) => stage.client.schedules.set({ id, workflow: "job", cron: "0 0 29 2 *" });
+      // None is to fire meanwhile.
+      const month = ((new Date().getUTCMonth() + 6) % 12) + 1;
+      const set = (batch, n) =>
+        stage.client.schedules.set({
+          id: `s${batch}-${n}`,
+          workflow: "job",
+          cron: `${n % 60} 9 ${(batch % 28) + 1} ${month} *`,
+        });
       const before = await stage.info("used_memory");
       const seconds = await secondsFor(() =>
-        inTurn(count / 100, (batch) => Promise.all(Array.from({ length: 100 }, (_, n) => set(`s${batch}-${n}`)))),
+        inTurn(count / 100, (batch) => Promise.all(Array.from({ length: 100 }, (_, n) => set(batch, n)))),
       );
       const each = count && {
         "sets/s": count / seconds,

@@ -191,6 +191,15 @@ test("a list that was rolled back runs whole", async () => {
   expect(paid(log)).toEqual(["pay 1", "pay 2", "pay 3"]);
 });
 
+test("a list whose gaps a later retry has filled is not taken for one that has lost its items", async () => {
+  const item = [withN("mail", "${n}")];
+  const { kit, result, retry, values } = await start(lists({ on_error: "continue" }, { item }), "mail 2");
+  values.list = [1, 2];
+  const rollBack = ({ run_id }) => kit.runs.rollback(run_id);
+  const third = await retry(await rollBack(await retry(await result())));
+  expect((await rollBack(third)).waiting_for).toEqual([]);
+});
+
 test("a retried list waits for an item that a late report is undoing again", async () => {
   const log = [];
   const rollback = () => kit.clock.sleep("10s").then(() => void log.push("undone"));

@@ -1,4 +1,5 @@
 // When a schedule trigger fires.
+import { LRUCache } from "lru-cache";
 import type { Schedule } from "./model.js";
 import { timesOf } from "./syntax/cron.js";
 
@@ -6,10 +7,27 @@ export { isTimeZone, parseCron } from "./syntax/cron.js";
 
 const DAY_MS = 86_400_000;
 
+type Cron = Extract<Schedule, { cron: string }>;
+
+/** Many customers' schedules share an expression, and it takes a millisecond to work one out. */
+const known = new LRUCache<string, { after: number; next: number }>({ max: 5000 });
+const formats = new LRUCache<string, Intl.DateTimeFormat>({
+  max: 500,
+  memoMethod: (timeZone) => new Intl.DateTimeFormat("en", { timeZone, timeZoneName: "longOffset" }),
+});
+
 /** The first fire time later than `after`. */
 export function nextFireTime(schedule: Schedule, after: number): number {
   if ("everyMs" in schedule) return (Math.floor(after / schedule.everyMs) + 1) * schedule.everyMs;
+  const key = `${schedule.cron} ${schedule.timezone}`;
+  const last = known.get(key);
+  if (last && last.after <= after && after < last.next) return last.next;
+  const next = nextCronTime(schedule, after);
+  known.set(key, { after, next });
+  return next;
+}
 
+function nextCronTime(schedule: Cron, after: number): number {
   // The expression is matched against the clock on the wall, which is written here as if it were UTC.
   const offsetAt = offsetsOf(schedule.timezone);
   const from = after + Math.min(offsetAt(after - DAY_MS), offsetAt(after));
@@ -31,7 +49,7 @@ function instantOf(wall: number, offsetAt: (instant: number) => number): { insta
 }
 
 function offsetsOf(timeZone: string): (instant: number) => number {
-  const format = new Intl.DateTimeFormat("en", { timeZone, timeZoneName: "longOffset" });
+  const format = formats.memo(timeZone);
   return (instant) => {
     const [, sign = "+", hours = "0", minutes = "0"] = /GMT([+-])(\d\d):(\d\d)/.exec(format.format(instant)) ?? [];
     return Number(`${sign}1`) * (Number(hours) * 60 + Number(minutes)) * 60_000;

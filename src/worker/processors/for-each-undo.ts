@@ -37,9 +37,9 @@ export async function undoItems(
       const id = itemIdOf(items.run, items.task, index);
       const state = await updateItem(worker, id, (ctx) => rollBackItem(ctx, progress, byItself), underLease);
       if (state) return state;
-      // A list has a gap where an earlier one has the item. That is undone with its own list.
+      // A list has a gap where an earlier one has the item. That is undone with its own list, or with a later one.
       const earlier = await itemAt(worker.store, items.resumes ?? [], index);
-      return earlier && !earlier.retriedBy ? "undone" : "gone";
+      return earlier && earlier.retriedBy !== id ? "undone" : "gone";
     });
     const found = await Promise.all(states).catch((error: unknown) => {
       if (!(error instanceof Refused)) throw error;
