@@ -2,7 +2,7 @@
 // same outcomes in the same order always lead to the same calls.
 import { hash } from "node:crypto";
 import { fieldsOf } from "../engine/edits.js";
-import { isWait, type FlowCall, type FlowOutcome, type Origin } from "../engine/history.js";
+import { isWait, type FlowOutcome, type Origin } from "../engine/history.js";
 import { messageOf } from "../errors.js";
 import type { CheckedWorkflow } from "../project/handler-list.js";
 import type { Finding } from "../run/findings.js";
@@ -12,13 +12,14 @@ import type { Json, JsonObject } from "../util/json.js";
 import { name, parse } from "../util/options.js";
 import { FlowError, type Flow } from "../workflows.js";
 import { defaultsIn, restoreDefaults } from "./defaults.js";
-import { defect, isDefect } from "./defects.js";
-import { comesOf, errorFor, isOfLostRace, lostRace } from "./errors.js";
+import { defect } from "./defects.js";
+import { errorFor, isOfLostRace } from "./errors.js";
 import { messageIn } from "./messages.js";
 import { moveAlone, type OnRace } from "./moves.js";
+import type { Open } from "./open.js";
 import { PatchLog } from "./patches.js";
 import { Pending, refusal } from "./pending.js";
-import { Races, type Racing } from "./races.js";
+import { Races } from "./races.js";
 import {
   branchesOf,
   delegateRequest,
@@ -28,11 +29,11 @@ import {
   sleepRequest,
   sleepUntilRequest,
   stepRequest,
-  undoRequest,
   waitRequest,
   type Request,
 } from "./requests.js";
-import { currentScope, failureOf, isInside, scopeOfCall, type Scope } from "./scopes.js";
+import { ScopeRunner, type Body, type Host } from "./scope-runner.js";
+import { failureOf, scopeOfCall, type Scope } from "./scopes.js";
 import { SharedCalls } from "./shared-calls.js";
 import { listenBriefly, own } from "./unhandled.js";
 import { UnreadEdits } from "./unread-edits.js";
@@ -44,23 +45,10 @@ const MAX_PROGRESS_BYTES = 64 * 1024;
 const FOREIGN_AWAIT =
   "it awaits something other than flow, such as a timer or a request; do that in a step, not in the function or its schemas, or use flow.sleep";
 const AFTER_CONTINUING = "it comes after flow.continueAsNew; make that the last call, and return what it gives";
-const UNDONE_BEFORE = "the transaction was undone in the run that this retries, and what followed from that stands";
 
 type Arguments = [unknown, unknown, unknown];
-type Body = (flow: unknown) => unknown;
 
 export type Call = Turn["calls"][number];
-
-export interface Open extends Racing, Pick<FlowCall, "kind">, Pick<Request, "onEdit"> {
-  name: string;
-  /** Of a `receive`: how it asks for the next message, should one not fit its schema. */
-  again: Request | undefined;
-  scope: Scope;
-  /** It was made where another call of its scope had ended, so a queue may have made it for someone else. */
-  mayBeShared: boolean;
-  resolve: (value: unknown) => void;
-  reject: (error: unknown) => void;
-}
 
 export class Instance {
   /** How many outcomes it has been told. It is -1 until it starts. */
@@ -79,20 +67,10 @@ export class Instance {
   /** The rejections of its own promises that Node has found unhandled, where the worker hears of those. */
   readonly uncaught: { error: unknown; isHandled: () => boolean }[] = [];
 
-  /** By call: the bugs for which a transaction would be undone. */
-  readonly undosOfDefects = new Map<number, unknown>();
-
   private readonly open = new Map<number, Open>();
   private readonly rejected = new Map<Pending, unknown>();
   private readonly repeats = new Map<string, number>();
-  private readonly counts = { transactions: 0, randoms: 0, refusals: 0 };
-  private readonly transactions = {
-    /** Or being undone. */
-    open: new Set<Scope>(),
-    thrown: new Set<Scope>(),
-    /** The trails of those that have been told outcomes which the run before has undone. */
-    undoneBefore: new Set<string>(),
-  };
+  private readonly counts = { randoms: 0, refusals: 0 };
   private readonly sharedCalls = new SharedCalls((finding) => this.report(finding));
   private readonly unreadEdits = new UnreadEdits();
   private readonly flow = this.flowIn();
@@ -103,6 +81,7 @@ export class Instance {
   private told: Open | undefined;
 
   readonly races = new Races(this.open, () => this.isMoving);
+  readonly scopes = new ScopeRunner(this.hostOfScopes());
 
   constructor(
     private readonly workflow: CheckedWorkflow,
@@ -116,10 +95,6 @@ export class Instance {
     return [...this.open.values()];
   }
 
-  get openTransactions(): string[] {
-    return [...this.transactions.open].map(({ trail }) => trail);
-  }
-
   /** The input that it has given to `flow.continueAsNew`, unless that transaction has thrown or that branch has lost. */
   get continuation(): JsonObject | undefined {
     return this.continuing && !failureOf(this.continuing.scope) ? this.continuing.input : undefined;
@@ -131,11 +106,6 @@ export class Instance {
 
   get thrown(): unknown[] {
     return [...this.rejected.values()];
-  }
-
-  /** The trail of the transaction that the error comes of, if any. */
-  transactionOf(error: unknown): string | undefined {
-    return [...this.transactions.thrown].findLast(({ failure }) => failure && comesOf(error, failure.error))?.trail;
   }
 
   /** The errors that nothing has awaited. */
@@ -158,7 +128,7 @@ export class Instance {
     // A transaction that has failed, or a branch that has lost, no longer waits for its calls.
     const open = (this.told = this.open.get(call));
     this.open.delete(call);
-    if (undoneIn) this.transactions.undoneBefore.add(undoneIn);
+    if (undoneIn) this.scopes.undoneBefore.add(undoneIn);
     return this.move(() => {
       try {
         if (open && edited) this.takeEdit(open, edited);
@@ -206,12 +176,12 @@ export class Instance {
   }
 
   private move(begin: () => void): Promise<void> {
-    const { told, transactions, races, sharedCalls } = this;
+    const { told, scopes, races, sharedCalls } = this;
     let endWatch: ReturnType<SharedCalls["watch"]>;
     const start = (): void => {
       this.seen++;
       this.isMoving = true;
-      if (told?.mayBeShared) endWatch = sharedCalls.watch(told, [...transactions.open, ...transactions.thrown]);
+      if (told?.mayBeShared) endWatch = sharedCalls.watch(told, scopes.openOrThrown);
       begin();
       if (this.rejected.size > 0) listenBriefly();
     };
@@ -293,8 +263,8 @@ export class Instance {
       }),
       patched: (id: unknown) =>
         this.guarded("patched", () => this.patches.answer(parse(name, id, "its id"), this.seen)),
-      race: method("race", (own, branches) => this.race(branchesOf(branches), own)),
-      transaction: (body: Body) => this.transaction(body, scopeOfCall(scope)),
+      race: method("race", (own, branches) => this.scopes.race(branchesOf(branches), own)),
+      transaction: (body: Body) => this.scopes.transaction(body, scopeOfCall(scope)),
       now: () => this.now,
       random: () => parseInt(hash("sha256", `${this.origin.seed} ${this.counts.randoms++}`).slice(0, 13), 16) / 2 ** 52,
       progress: (value: unknown) => {
@@ -333,7 +303,8 @@ export class Instance {
     let settlers: Pick<Open, "resolve" | "reject"> | undefined;
     const promise = new Pending((resolve, reject) => (settlers = { resolve, reject }));
     promise.input = fieldsOf(step, inputs);
-    const mayBeShared = mayAct(request) && isScopeImplied && this.counts.transactions > 0 && this.told?.scope === scope;
+    const mayBeShared =
+      mayAct(request) && isScopeImplied && this.scopes.transactionCount > 0 && this.told?.scope === scope;
     const again = request.types && { ...request, until: request.until ?? this.now + (step.timeoutMs ?? 0) };
     const name = step.storeAs;
     if (settlers)
@@ -368,72 +339,22 @@ export class Instance {
     return this.made - 1;
   }
 
-  private async transaction(body: Body, above: Scope): Promise<unknown> {
-    const trail = `${above.trail}t${++this.counts.transactions}/`;
-    const transaction: Scope = { kind: "transaction", trail, above, made: this.made, isOpen: true };
-    this.transactions.open.add(transaction);
-    try {
-      const result = await currentScope.run(transaction, body, this.flowIn(transaction));
-      if (this.transactions.undoneBefore.has(trail)) throw new FlowError(UNDONE_BEFORE, { reason: "workflow_error" });
-      transaction.isOpen = false;
-      return result;
-    } catch (error) {
-      transaction.isOpen = false;
-      if (!this.isMoving) this.fail(error);
-      // The scope around it has been stopped, and this is undone with it.
-      if (this.fault || failureOf(above)) throw error;
-      this.transactions.thrown.add(transaction);
-      const stopped = this.stop([transaction], error, this.awaited);
-      const undoing = this.call(undoRequest(stopped.map(({ index }) => index)), transaction);
-      if (isDefect(error)) this.undosOfDefects.set(this.made - 1, error);
-      await undoing;
-      this.rejectStopped(stopped, error);
-      throw error;
-    } finally {
-      this.transactions.open.delete(transaction);
-    }
-  }
-
-  private async race(bodies: Body[], above: Scope): Promise<unknown> {
-    const branches: Scope[] = [];
-    const { winner, ending } = await new Promise<{ winner: Scope; ending: Promise<unknown> }>((decide) => {
-      for (const body of bodies) {
-        const branch: Scope = { kind: "branch", trail: above.trail, above, made: this.made, isOpen: true };
-        branches.push(branch);
-        const ending = currentScope.run(branch, () => new Promise((resolve) => resolve(body(this.flowIn(branch)))));
-        const end = (): void => decide({ winner: branch, ending });
-        ending.then(end, end);
-      }
-    });
-    for (const branch of branches) branch.isOpen = false;
-    if (!failureOf(above)) this.stopLosers(branches.filter((branch) => branch !== winner));
-    return ending;
-  }
-
-  private stopLosers(losers: Scope[]): void {
-    const error = lostRace();
-    // An undo that has begun goes on.
-    const stoppable = this.awaited.filter(({ kind }) => kind !== "undo");
-    const stopped = this.stop(losers, error, stoppable);
-    const transactions = [...this.transactions.open].filter((one) => isInside(one, losers)).map(({ trail }) => trail);
-    this.report({ kind: "stopped", calls: stopped.map(({ index }) => index), transactions });
-    this.rejectStopped(stopped, error);
-    listenBriefly();
-  }
-
-  /** They can make no further call. Returns those of the calls that are theirs. */
-  private stop(scopes: Scope[], error: unknown, calls: Open[]): Open[] {
-    for (const scope of scopes) scope.failure = { error };
-    const stopped = calls.filter(({ scope }) => isInside(scope, scopes));
-    for (const { index } of stopped) this.open.delete(index);
-    return stopped;
-  }
-
-  private rejectStopped(stopped: Open[], error: unknown): void {
-    for (const open of stopped) {
-      this.reject(open, error);
-      this.rejected.delete(open.promise);
-    }
+  private hostOfScopes(): Host {
+    return {
+      made: () => this.made,
+      open: this.open,
+      flowIn: (scope) => this.flowIn(scope),
+      call: (request, scope) => this.call(request, scope),
+      report: (finding) => this.report(finding),
+      goesOnAfter: (error) => {
+        if (!this.isMoving) this.fail(error);
+        return !this.fault;
+      },
+      rejectUnheard: (open, error) => {
+        this.reject(open, error);
+        this.rejected.delete(open.promise);
+      },
+    };
   }
 }
 

@@ -6,7 +6,8 @@ import type { Turn } from "../run/workflow-tasks.js";
 import { differences } from "../util/difference.js";
 import { isDefect } from "./defects.js";
 import { failureFor } from "./errors.js";
-import type { Call, Instance, Open } from "./instance.js";
+import type { Call, Instance } from "./instance.js";
+import type { Open } from "./open.js";
 import { isInRace } from "./scopes.js";
 
 /** The first call on which the code and the record disagree. */
@@ -69,7 +70,7 @@ export async function endTurn(instance: Instance, frame: CodeFrame): Promise<Tur
   const isNew = ({ after }: { after: number }): boolean => after > frame.history.seen;
   instance.progress = instance.progress.filter(isNew);
   instance.findings = instance.findings.filter(isNew);
-  const transactions = instance.openTransactions;
+  const transactions = instance.scopes.openTransactions;
   const turn = {
     calls: [...instance.calls],
     progress: instance.progress.map(({ value }) => value),
@@ -83,9 +84,9 @@ export async function endTurn(instance: Instance, frame: CodeFrame): Promise<Tur
   const failed = (error: unknown): Turn | Defect => {
     if (isDefect(error)) return { error };
     const failure = failureFor(error, frame.workflow, instance.thrown);
-    return { ...turn, ending: { failure: { ...failure, transaction: instance.transactionOf(error) } } };
+    return { ...turn, ending: { failure: { ...failure, transaction: instance.scopes.transactionOf(error) } } };
   };
-  for (const [call, error] of instance.undosOfDefects) if (call >= frame.history.calls) return { error };
+  for (const [call, error] of instance.scopes.undosOfDefects) if (call >= frame.history.calls) return { error };
   if (instance.fault) return failed(instance.fault.error);
   if (!instance.returned) return turn;
   const { awaited } = instance;
@@ -99,7 +100,7 @@ export async function endTurn(instance: Instance, frame: CodeFrame): Promise<Tur
   if (instance.calls.length > turn.calls.length) return turn;
   const { continuation, returned } = instance;
   if (!awaited.every(isWait)) return { ...turn, continuation, returned };
-  return { ...turn, continuation, transactions: instance.openTransactions, ending: returned };
+  return { ...turn, continuation, transactions: instance.scopes.openTransactions, ending: returned };
 }
 
 function racesOf(instance: Instance): Turn["races"] {
