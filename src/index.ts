@@ -14,6 +14,7 @@ export type { CallHandle, CallOptions } from "./client/calls.js";
 export type { InvokeOptions, RunHandle } from "./client/invoke.js";
 export type { SendOptions, SentMessage } from "./client/messages.js";
 export type { ScheduleDefinition } from "./client/schedules.js";
+export type { ThreadDocument, ThreadEntry } from "./run/threads/document.js";
 export type { ScheduleDocument } from "./run/schedules.js";
 export type { NoticeOf, NoticeType, SubscribeOptions } from "./client/subscribe.js";
 export type { TextChunk, TraceDocument } from "./run/documents/trace.js";

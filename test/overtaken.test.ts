@@ -111,7 +111,7 @@ test("an erasure takes the retry of a run that is retried and expires meanwhile"
   async function retryAndExpire({ run_id }) {
     await kit.runs.retry(run_id, { as });
     await settle();
-    expect(await expireRun(store, run_id, 0)).toBe(true);
+    expect(await expireRun(store, run_id, 0)).toBe(0);
   }
   // For this one, the erasure reads the audit log before the other is retried.
   await retryAndExpire(await result("one", { n: 0 }));

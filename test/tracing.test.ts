@@ -3,6 +3,7 @@ import { context, propagation, SpanStatusCode, trace } from "@opentelemetry/api"
 import { InMemorySpanExporter, NodeTracerProvider, SimpleSpanProcessor } from "@opentelemetry/sdk-trace-node";
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from "vitest";
 import { counterpart, NODE } from "./agents/support.js";
+import { call, calls, setUpAgent } from "./ai/support.js";
 import { delegate, gated, invoke, step, UNDOABLE } from "./support/steps.js";
 import { until } from "./support/until.js";
 import { createWorld } from "./support/world.js";
@@ -43,6 +44,18 @@ describe("with an SDK", () => {
   };
   const inRequest = (work) =>
     trace.getTracer("app").startActiveSpan("request", (span) => work().finally(() => span.end()));
+
+  test("a model's turns and its tool calls have the GenAI attributes, and nothing of the conversation", async () => {
+    const { invoq } = await setUpAgent("real workers", [calls(call("look")), "Secret."]);
+    await (await invoq.invoke("w", { prompt: "Secret.", thread: "Secret." })).result();
+    await until(() => spans().filter(({ name }) => name === "step model").length === 2);
+    expect(["run w", "step model", "step look"].map((name) => named(name).attributes)).toMatchObject([
+      { "gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "w" },
+      { "gen_ai.operation.name": "chat", "gen_ai.request.model": "m", "gen_ai.usage.output_tokens": 5 },
+      { "gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "look" },
+    ]);
+    expect(JSON.stringify(spans().map(({ attributes }) => attributes))).not.toContain("Secret");
+  });
 
   test("spans run from the producer through a nested run to the agent's traceparent", async () => {
     const world = await createWorld(shipping);

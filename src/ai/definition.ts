@@ -1,5 +1,5 @@
 // What `defineAgent` takes.
-import type { CallSettings, JSONValue, LanguageModel } from "ai";
+import type { CallSettings, JSONValue, LanguageModel, ModelMessage } from "ai";
 import { z } from "zod";
 import { InvoqError, messageOf } from "../errors.js";
 import { stepOptions } from "../flow/requests.js";
@@ -15,35 +15,78 @@ type Settings = Omit<CallSettings, "maxRetries" | "abortSignal" | "timeout"> & {
 };
 
 /** `timeout` and `retry` are those of one turn. */
-export interface AgentDefinition<Inputs extends readonly unknown[] = unknown[], Output = unknown>
+export interface AgentDefinition<
+  Inputs extends readonly unknown[] = unknown[],
+  Output = unknown,
+  Context = unknown,
+  GivenContext = Context,
+>
   extends Inherited, Timing {
   model: LanguageModel;
-  instructions?: string;
-  tools?: { [Index in keyof Inputs]: ToolEntry<Inputs[Index]> };
+  /** What the caller has to give as `context`. No model can see or set it. */
+  context?: z.ZodType<Context, GivenContext>;
+  instructions?: string | ((run: { context: NoInfer<Context> }) => string | Promise<string>);
+  tools?: { [Index in keyof Inputs]: ToolEntry<Inputs[Index], NoInfer<Context>> };
   /** What the model has to answer with, as JSON. */
   output?: z.ZodType<Output>;
   /** Default: 20 turns, and 200,000 tokens in and out over all of them. Those of sub-agents count. */
   limits?: { turns?: number; tokens?: number };
+  /** For a whole thread, in a unit of your own. `cost` is asked about each request, failed ones and sub-agents' too. */
+  budget?: { max: number; cost(usage: RequestUsage): number };
+  /** What the model is sent of a thread. Default: the newest runs that fit into 50,000 tokens. */
+  window?: { tokens: number } | ((messages: ModelMessage[]) => ModelMessage[] | Promise<ModelMessage[]>);
   /** Passed to the AI SDK, such as `temperature` or `providerOptions`. */
   settings?: Settings;
 }
 
-type Tool<Input> = string | Capability<Input> | CodeWorkflow<Input>;
-export type ToolEntry<Input = unknown> = Tool<Input> | ToolOptions<Input>;
+/** Of one request to a model. */
+export interface RequestUsage {
+  agent: string;
+  /** Its id at its provider. */
+  model: string;
+  inputTokens: number;
+  /** Those of them that the provider has read from its cache. */
+  cachedInputTokens: number;
+  outputTokens: number;
+  totalTokens: number;
+  estimated: boolean;
+}
 
-export interface ToolOptions<Input = unknown> extends Timing {
+type Tool<Input> = string | Capability<Input> | CodeWorkflow<Input>;
+type InputOf<Input> = unknown extends Input ? JsonObject : Input;
+export type ToolEntry<Input = unknown, Context = unknown> = Tool<Input> | ToolOptions<Input, Context> | AskUser;
+
+export interface ToolOptions<Input = unknown, Context = unknown> extends Timing {
   tool: Tool<Input>;
   /** What the model calls it, and is told of it. Default: the tool's id, and its description or goal. */
   name?: string;
   description?: string;
+  /** These fields are left out of what the model is offered, and override what it sends. */
+  bind?(run: { context: Context }): Partial<InputOf<NoInfer<Input>>>;
   /** Default: true for an effect, or if `approval` or `approveUnless` is given. */
   requiresApproval?: boolean;
-  /** Waives the approval of a call for which it returns true. `earlierCalls` counts those of this tool by any agent of this run. */
-  approveUnless?(
-    input: unknown extends Input ? JsonObject : Input,
-    run: { earlierCalls: number },
-  ): boolean | Promise<boolean>;
+  /** Waives the approval of a call for which it returns true. */
+  approveUnless?(input: InputOf<Input>, run: Judging<Context>): boolean | Promise<boolean>;
   approval?: ApprovalOptions;
+}
+
+export interface Judging<Context = unknown> {
+  context: Context;
+  /** How many calls of this tool any agent of this run, or of its thread, has asked for. */
+  earlierCalls: number;
+  /** Those calls, in no order. */
+  calls: { input: JsonObject }[];
+}
+
+export interface AskUser {
+  kind: "ask_user";
+  name?: string;
+  description?: string;
+}
+
+/** A tool with which the model asks a question. That ends the run, and the thread's next message is the answer. */
+export function askUser(options: Omit<AskUser, "kind"> = {}): AskUser {
+  return { ...options, kind: "ask_user" };
 }
 
 /** Checked now, and passed to `flow` as it was written. */
@@ -68,14 +111,24 @@ const tool = z.preprocess(
   ),
 );
 
+/** An entry for `askUser` has this in place of a tool's id. */
+export const QUESTION = "invoq:question";
+
+function entryOf(given: unknown): unknown {
+  const { kind, ...options } = z.looseObject({ kind: z.literal("ask_user") }).safeParse(given).data ?? {};
+  if (kind) return { name: "ask_user", ...options, tool: QUESTION };
+  return given instanceof Object && "tool" in given ? given : { tool: given };
+}
+
 const entry = z
   .preprocess(
-    (given) => (given instanceof Object && "tool" in given ? given : { tool: given }),
+    entryOf,
     optionsOf({
       tool,
       name: name.optional(),
       description: z.string().optional(),
       requiresApproval: z.boolean().optional(),
+      bind: callable.optional(),
       approveUnless: callable.optional(),
       approval: asWritten<ApprovalOptions>(shape.approval).optional(),
       ...timing,
@@ -101,7 +154,8 @@ const agent = optionsOf({
     (model) => typeof model === "string" || (model instanceof Object && "doStream" in model),
     'give a language model of the AI SDK, such as provider("a-model")',
   ),
-  instructions: z.string().default(""),
+  context: zodSchema.optional(),
+  instructions: z.union([z.string(), callable], "give text, or a function that returns it").default(""),
   tools: z
     .array(entry)
     .default([])
@@ -111,6 +165,10 @@ const agent = optionsOf({
     ),
   output: zodSchema.optional(),
   limits: optionsOf({ turns: z.int().min(1).optional(), tokens: z.int().min(1).optional() }).default({}),
+  budget: optionsOf({ max: z.number().positive(), cost: callable }).optional(),
+  window: z
+    .union([callable, z.strictObject({ tokens: z.int().min(1) })], "give { tokens }, or a function")
+    .default({ tokens: 50_000 }),
   settings: z.custom<Settings>((value) => value instanceof Object, "must be an object").optional(),
   ...timing,
   version: z.union([z.int(), name]).optional(),
@@ -120,7 +178,10 @@ const agent = optionsOf({
   concurrency: passedOn,
   triggers: passedOn,
   queue: passedOn,
-});
+}).refine(
+  ({ output, tools }) => !output || tools.every(({ tool }) => tool.id !== QUESTION),
+  "a run that ends with a question has no output; remove output, or askUser",
+);
 
 export type CheckedAgent = z.output<typeof agent>;
 export type CheckedEntry = z.output<typeof entry>;

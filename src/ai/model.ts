@@ -1,34 +1,94 @@
 // One request to the model, through the AI SDK. The SDK neither retries nor runs a tool: invoq does both.
-import { jsonSchema, Output, streamText, type ModelMessage, type ToolSet } from "ai";
-import type { ModelContext } from "../executors/executor.js";
-import { parametersOf, strictFormOf } from "../language/schemas/model-schemas.js";
+import { jsonSchema, Output, streamText, type LanguageModel, type ModelMessage, type ToolSet } from "ai";
+import { z } from "zod";
+import type { Budget, ModelContext } from "../executors/executor.js";
+import { strictFormOf } from "../language/schemas/model-schemas.js";
 import { inlined } from "../language/types/expand.js";
 import { jsonSchemaOf } from "../project/handler-list.js";
+import { spend } from "./budget.js";
 import type { TurnOutput } from "./conversation.js";
-import { DEFAULT_LIMITS, type CheckedAgent } from "./definition.js";
+import { DEFAULT_LIMITS, type CheckedAgent, type RequestUsage } from "./definition.js";
 import { CHARACTERS_PER_TOKEN, estimateInput } from "./estimate.js";
-import { failureOf, hasBrokenOff, responsesApiOf, withoutStorage } from "./providers.js";
-import type { Offer } from "./tool-calls.js";
+import type { Offer } from "./offers.js";
+import { failureOf, hasBrokenOff, isHttpError, responsesApiOf, withoutStorage } from "./providers.js";
+import { describeTurn } from "./spans.js";
 
-export async function ask(
+export interface Request {
+  instructions: string;
+  offers: Offer[];
+  messages: ModelMessage[];
+  isFirst: boolean;
+  /** Of the turn in its conversation, from 1. */
+  position: number;
+  budgets: Budget[];
+}
+
+type Reply = Pick<TurnOutput, "content" | "cutOff" | "usage">;
+type Counted = Reply["usage"] & { cachedInputTokens?: number | undefined };
+
+const scripted = z.custom<LanguageModel | undefined>();
+
+export async function ask(agent: CheckedAgent, request: Request, ctx: ModelContext): Promise<Reply> {
+  const { instructions, offers, messages, position, budgets } = request;
+  const model = scripted.parse(ctx.model.scripted(agent.id, position)) ?? agent.model;
+  const soFar = { characters: 0 };
+  const estimate = (): Reply["usage"] => ({
+    inputTokens: estimateInput(
+      instructions,
+      offers.map(({ parameters }) => parameters),
+      messages,
+    ),
+    outputTokens: Math.ceil(soFar.characters / CHARACTERS_PER_TOKEN),
+    estimated: true,
+  });
+  const count = (counted: () => Counted): Promise<void> => spend(ctx.model, budgets, () => usageOf(agent, counted()));
+
+  await count(estimate);
+  const { usage = estimate(), ...reply } = await stream({ ...agent, model }, request, soFar, ctx).catch(
+    async (error: unknown) => {
+      // Providers do not bill a request that they refuse.
+      const isRefused = isHttpError(error) && soFar.characters === 0;
+      await count(isRefused ? () => ({ inputTokens: 0, outputTokens: 0, estimated: false }) : estimate);
+      throw failureOf(error);
+    },
+  );
+  await count(() => usage);
+  describeTurn(agent, usageOf(agent, usage));
+  const { inputTokens, outputTokens, estimated } = usage;
+  return { ...reply, usage: { inputTokens, outputTokens, estimated } };
+}
+
+function usageOf({ id, model }: CheckedAgent, { cachedInputTokens = 0, ...counted }: Counted): RequestUsage {
+  const totalTokens = counted.inputTokens + counted.outputTokens;
+  return {
+    agent: id,
+    model: typeof model === "string" ? model : model.modelId,
+    ...counted,
+    cachedInputTokens,
+    totalTokens,
+  };
+}
+
+/** It has no `usage` where the provider gives none. @param soFar It counts there what has been written. */
+async function stream(
   agent: CheckedAgent,
-  offers: Offer[],
-  { messages, isFirst }: { messages: ModelMessage[]; isFirst: boolean },
+  { instructions, offers, messages, isFirst }: Request,
+  soFar: { characters: number },
   ctx: ModelContext,
-): Promise<Pick<TurnOutput, "content" | "cutOff" | "usage">> {
+): Promise<Omit<Reply, "usage"> & { usage?: Counted | undefined }> {
   const schema = jsonSchemaOf(agent.output, "input");
   // Not every provider passes a response format on to its model.
   const format =
     schema && `When you are done, answer with nothing but JSON that fits this schema: ${JSON.stringify(schema)}`;
-  const system = [agent.instructions, format].filter(Boolean).join("\n\n");
+  const system = [instructions, format].filter(Boolean).join("\n\n");
   const strict = schema && strictFormOf(inlined(schema));
   const responsesApi = responsesApiOf(agent.model);
   const tools: ToolSet = Object.fromEntries(
-    offers.map(({ entry, tool }) => [
+    offers.map(({ entry, description, parameters }) => [
       entry.name,
       {
-        description: entry.description ?? tool.description,
-        inputSchema: jsonSchema(parametersOf(tool.schema)),
+        description,
+        inputSchema: jsonSchema(parameters),
         // It would otherwise make every argument required.
         ...(responsesApi && { strict: false }),
       },
@@ -55,27 +115,22 @@ export async function ask(
     onError: () => undefined,
   });
 
-  const schemas = offers.map(({ tool }) => tool.schema);
-  let written = 0;
-  const estimate = (): TurnOutput["usage"] => ({
-    inputTokens: estimateInput(system, schemas, messages),
-    outputTokens: Math.ceil(written / CHARACTERS_PER_TOKEN),
-    estimated: true,
-  });
   try {
     for await (const part of result.fullStream) {
       if (part.type === "error") throw part.error;
-      if (part.type === "text-delta") ctx.model.write(part.text);
-      if (part.type === "text-delta" || part.type === "reasoning-delta") written += part.text.length;
-      if (part.type === "tool-input-delta") written += part.delta.length;
-      if (written > (agent.limits.tokens ?? DEFAULT_LIMITS.tokens) * CHARACTERS_PER_TOKEN)
-        return { content: [], cutOff: "length", usage: estimate() };
+      const isText = part.type === "text-delta" || part.type === "reasoning-delta";
+      if (isText) ctx.model.write(part.text, part.type === "reasoning-delta");
+      if (isText) soFar.characters += part.text.length;
+      if (part.type === "tool-input-delta") soFar.characters += part.delta.length;
+      if (soFar.characters > (agent.limits.tokens ?? DEFAULT_LIMITS.tokens) * CHARACTERS_PER_TOKEN)
+        return { content: [], cutOff: "length" };
     }
     const [step] = await result.steps;
     if (!step || hasBrokenOff(step.finishReason, step.rawFinishReason))
       throw new Error(`its reply broke off${step?.rawFinishReason ? ` (${step.rawFinishReason})` : ""}`);
     const { finishReason, usage, response, toolCalls } = step;
     const { inputTokens, outputTokens } = usage;
+    const cachedInputTokens = usage.inputTokenDetails.cacheReadTokens;
     const [said = ""] = response.messages.flatMap(({ role, content }) => (role === "assistant" ? [content] : []));
     // The message has `{}` for arguments that could not be parsed, and a tool must not be called with those.
     const given: { input: unknown }[] = [...toolCalls];
@@ -85,10 +140,11 @@ export async function ask(
     return {
       content,
       cutOff: finishReason === "length" || finishReason === "content-filter" ? finishReason : undefined,
-      usage: inputTokens && outputTokens !== undefined ? { inputTokens, outputTokens, estimated: false } : estimate(),
+      usage:
+        inputTokens && outputTokens !== undefined
+          ? { inputTokens, cachedInputTokens, outputTokens, estimated: false }
+          : undefined,
     };
-  } catch (error) {
-    throw failureOf(error);
   } finally {
     stop.abort();
     await ctx.model.flush();

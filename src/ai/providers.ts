@@ -49,6 +49,10 @@ export function hasBrokenOff(reason: string, raw = ""): boolean {
 const httpError = z.object({ statusCode: z.int().min(400), isRetryable: z.boolean() });
 const response = z.object({ responseHeaders: z.object({ "retry-after": z.string() }) });
 
+export function isHttpError(error: unknown): boolean {
+  return httpError.safeParse(error).success;
+}
+
 /** A refusal would come again. Whatever else goes wrong, a cut stream too, is worth another attempt. */
 export function failureOf(error: unknown): StepError {
   const http = httpError.safeParse(error).data;

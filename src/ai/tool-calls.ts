@@ -1,21 +1,20 @@
 // What becomes of a call that a model asks for. Only its arguments are the model's to choose: what it reaches, and who
 // approves it, come from the agent's list of tools.
+import { z } from "zod";
 import { messageOf } from "../errors.js";
-import { equal, own, type JsonObject } from "../util/json.js";
+import { TurnRefused } from "../executors/executor.js";
 import type { Tool } from "../project/tools.js";
-import { toolKeyOf, type Elsewhere } from "../run/tallies.js";
-import { toJsonObject } from "../util/values.js";
+import { together, toolKeyOf, type Elsewhere, type Tally } from "../run/tallies.js";
+import { equal, own, type JsonObject } from "../util/json.js";
+import { parse } from "../util/options.js";
 import { parseExactly } from "../util/text.js";
-import { type Plan, type ToolCall } from "./conversation.js";
-import type { CheckedEntry } from "./definition.js";
+import { toJsonObject } from "../util/values.js";
+import { isMade, type Plan, type ToolCall } from "./conversation.js";
+import type { CheckedEntry, Judging } from "./definition.js";
+import type { Offer } from "./offers.js";
 
 /** More calls in one turn are refused, and the model is told so. */
 const MOST_CALLS = 100;
-
-export interface Offer {
-  entry: CheckedEntry;
-  tool: Tool;
-}
 
 export interface Asked {
   toolCallId: string;
@@ -28,7 +27,8 @@ const MAY_REPEAT =
 
 /** A call whose tool takes its arguments. Who approves it is still open. */
 interface Valid extends Plan, Pick<ToolCall, "id" | "name"> {
-  offer: Offer;
+  entry: CheckedEntry;
+  tool: Tool;
   parsed: unknown;
 }
 type Checked = Valid | Exclude<ToolCall, Plan>;
@@ -44,66 +44,114 @@ export async function checkCalls(offers: Offer[], asked: Asked[]): Promise<Check
           `there is no such tool; there are: ${offers.map(({ entry }) => entry.name).join(", ") || "none"}`,
         );
       if (calls.length >= MOST_CALLS) throw new Error(`at most ${MOST_CALLS} calls can be made at once`);
-      const { tool, entry } = offer;
-      const input = tool.trim(argumentsOf(call));
-      const plan = { kind: tool.kind, target: entry.tool.id, input, options: { domain: entry.tool.domain } };
-      calls.push({ id, name, ...plan, offer, parsed: await tool.parse(input) });
+      calls.push({ id, name, ...(await planFor(offer, argumentsOf(call), asked.length)) });
     } catch (error) {
+      if (error instanceof TurnRefused) throw error;
       calls.push({ id, name, problem: messageOf(error).slice(0, 4000).toWellFormed() });
     }
   }
   return calls;
 }
 
+const asking = z.object({ question: z.string().trim().min(1) });
+const failedParse = z.object({ cause: z.object({ issues: z.array(z.object({ path: z.array(z.unknown()) })) }) });
+
+async function planFor(
+  { entry, tool, hidden, bound }: Offer,
+  given: JsonObject,
+  among: number,
+): Promise<Omit<Valid, "id" | "name"> | { question: string }> {
+  if (!tool && among > 1) throw new Error("ask in a reply that calls no other tool");
+  if (!tool) return parse(asking, given);
+  const chosen = Object.entries(tool.trim({ ...given, ...bound })).filter(([name]) => !hidden.includes(name));
+  const input = { ...Object.fromEntries(chosen), ...bound };
+  const parsed = await tool.parse(input).catch((error: unknown) => {
+    const { issues = [] } = failedParse.safeParse(error).data?.cause ?? {};
+    const field = hidden.find((name) => issues.some(({ path }) => path[0] === name));
+    if (field === undefined) throw error;
+    throw new TurnRefused(
+      "invalid_workflow",
+      `the tool '${entry.name}' refuses the '${field}' that is bound for it`,
+      true,
+    );
+  });
+  const plan = { kind: tool.kind, target: entry.tool.id, input, options: { domain: entry.tool.domain } };
+  return { ...plan, entry, tool, parsed };
+}
+
 function keyOf({ kind, target, options }: Plan): string {
   return toolKeyOf(kind, target, options.domain);
 }
 
-/** By tool. */
-export function countsOf(calls: ToolCall[]): Record<string, number> {
-  const counts: Record<string, number> = {};
-  for (const key of calls.filter((call) => "target" in call).map(keyOf)) counts[key] = (own(counts, key) ?? 0) + 1;
-  return counts;
+export function tallyOf(offers: Offer[], calls: ToolCall[]): Pick<Tally, "calls" | "inputs"> {
+  const judged = offers.filter(({ tool }) => tool?.isJudged).map(({ entry }) => entry.tool.id);
+  const counts: Tally["calls"] = {};
+  const inputs: Record<string, JsonObject[]> = {};
+  for (const call of calls.filter(isMade)) {
+    const key = keyOf(call);
+    counts[key] = (own(counts, key) ?? 0) + 1;
+    if (judged.includes(call.target)) (inputs[key] ??= []).push(call.input);
+  }
+  return { calls: counts, inputs: judged.length > 0 ? inputs : undefined };
 }
 
-/**
- * @param before The calls of the earlier turns.
- * @param inDoubt The names of those that have failed, and may have acted.
- */
+export interface Circumstances {
+  /** The calls of the earlier turns. */
+  before: ToolCall[];
+  /** The names of those that have failed, and may have acted. */
+  inDoubt: string[];
+  /** Of the run's other agents, and of the other runs of its thread. */
+  elsewhere: Elsewhere[];
+  context: unknown;
+}
+
 export async function decideOn(
   checked: Checked[],
-  before: ToolCall[],
-  inDoubt: string[],
-  elsewhere: Elsewhere,
+  { before, inDoubt, context, ...rest }: Circumstances,
 ): Promise<ToolCall[]> {
+  const elsewhere = together(rest.elsewhere);
   const calls: ToolCall[] = [];
   for (const call of checked) {
-    if ("problem" in call) {
+    if (!("tool" in call)) {
       calls.push(call);
       continue;
     }
-    const { id, name, kind, target, input, offer } = call;
+    const { id, name, kind, target, input, tool } = call;
     const key = keyOf(call);
-    const isAlike = (other: ToolCall): other is ToolCall & Plan => "target" in other && keyOf(other) === key;
-    const earlierCalls = [...before, ...calls].filter(isAlike).length + (own(elsewhere.calls, key) ?? 0);
-    const options = await optionsFor(call, earlierCalls, inDoubt.includes(name) || elsewhere.inDoubt.includes(key));
+    const isAlike = (other: ToolCall): other is ToolCall & Plan => isMade(other) && keyOf(other) === key;
+    const here = [...before, ...calls].filter(isAlike).map(({ input }) => input);
+    const earlierCalls = here.length + (own(elsewhere.calls, key) ?? 0);
+    const judging = judgingOf(context, earlierCalls, [...(own(elsewhere.inputs, key) ?? []), ...here]);
+    const options = await optionsFor(call, judging, inDoubt.includes(name) || elsewhere.inDoubt.includes(key));
     // Models and gateways do send a call twice, and nobody would be asked about this one.
-    const isUnseen = (offer.tool.isEffect || kind === "invoke") && (!options.requiresApproval || options.waiver);
+    const isUnseen = (tool.isEffect || kind === "invoke") && (!options.requiresApproval || options.waiver);
     if (isUnseen && calls.some((other) => isAlike(other) && equal(other.input, input)))
       calls.push({ id, name, problem: "this repeats another call of the same reply, which is made once" });
-    else calls.push({ id, name, kind, target, input, options });
+    else calls.push({ id, name, kind, target, input, options, isAgent: tool.isAgent || undefined });
   }
   return calls;
 }
 
+function judgingOf(context: unknown, earlierCalls: number, inputs: JsonObject[]): Judging {
+  return {
+    context,
+    earlierCalls,
+    get calls() {
+      // Some were made before anything judged the tool. A sum of the others would be too low.
+      if (inputs.length < earlierCalls) throw new Error("not all calls are known");
+      return inputs.map((input) => ({ input: structuredClone(input) }));
+    },
+  };
+}
+
 async function optionsFor(
-  { offer: { entry, tool }, parsed }: Valid,
-  earlierCalls: number,
+  { entry, tool, parsed }: Valid,
+  judging: Judging,
   isInDoubt: boolean,
 ): Promise<Plan["options"]> {
   const { name, approval, timeout, retry } = entry;
   const asks = entry.requiresApproval ?? tool.isEffect;
-  const isWaived = asks && !isInDoubt && !tool.requiresApproval && (await waives(entry, parsed, earlierCalls));
+  const isWaived = asks && !isInDoubt && !tool.requiresApproval && (await waives(entry, parsed, judging));
   return {
     name,
     purpose:
@@ -125,9 +173,9 @@ function argumentsOf({ input }: Asked): JsonObject {
 }
 
 /** An error means ask. */
-async function waives({ approveUnless }: CheckedEntry, input: unknown, earlierCalls: number): Promise<boolean> {
+async function waives({ approveUnless }: CheckedEntry, input: unknown, judging: Judging): Promise<boolean> {
   try {
-    return (await approveUnless?.(input, { earlierCalls })) === true;
+    return (await approveUnless?.(input, judging)) === true;
   } catch {
     return false;
   }

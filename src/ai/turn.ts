@@ -2,32 +2,56 @@
 import type { ModelMessage } from "ai";
 import { z } from "zod";
 import { messageOf } from "../errors.js";
-import type { ModelContext } from "../executors/executor.js";
+import { TurnRefused, type ModelContext } from "../executors/executor.js";
 import { fromStrictForm } from "../language/schemas/model-schemas.js";
 import { inlined } from "../language/types/expand.js";
 import { jsonSchemaOf } from "../project/handler-list.js";
 import { sumOf } from "../run/tallies.js";
-import { describeIssues } from "../util/options.js";
-import { parseStored } from "../util/parse-stored.js";
+import type { Json } from "../util/json.js";
+import { describeIssues, parse } from "../util/options.js";
+import { checked, parseStored } from "../util/parse-stored.js";
 import { parseExactly } from "../util/text.js";
 import { toJson, toJsonObject } from "../util/values.js";
-import { EMPTY, messagesOf, textOf, usageOf, type Turn, type TurnInput, type TurnOutput } from "./conversation.js";
+import { asAuthors } from "./authors.js";
+import { checkBudgets } from "./budget.js";
+import {
+  EMPTY,
+  messagesOf,
+  roundsOf,
+  storedTurns,
+  textOf,
+  usageOf,
+  type TurnInput,
+  type TurnOutput,
+} from "./conversation.js";
 import type { CheckedAgent } from "./definition.js";
 import { ask } from "./model.js";
-import { checkCalls, countsOf, decideOn, type Asked, type Offer } from "./tool-calls.js";
+import { offersOf, type Context } from "./offers.js";
+import { windowOf } from "./thread.js";
+import { checkCalls, decideOn, tallyOf, type Asked } from "./tool-calls.js";
 
-/** Only this file has written them. */
-const turns = z.custom<Turn[]>();
+const NO_THREAD = "a nested run or an item cannot have a thread; invoke the agent from a client, or leave out thread";
+const returnedText = z.string("it must return text");
 
 export async function takeTurn(agent: CheckedAgent, input: TurnInput, ctx: ModelContext): Promise<TurnOutput> {
-  const { inDoubt, ...past } = await ctx.model.past();
-  const earlier = turns.parse(past.turns);
-  const offers = agent.tools.flatMap((entry, index): Offer[] => {
-    const tool = ctx.model.tools[index];
-    return tool ? [{ entry, tool }] : [];
-  });
-  const messages = messagesOf(earlier, input, inDoubt);
-  const reply = await ask(agent, offers, { messages, isFirst: earlier.length === 0 }, ctx);
+  const { inDoubt, given, isTop, thread, budgets, ...past } = await ctx.model.past();
+  const earlier = storedTurns.parse(past.turns);
+  const isFirst = earlier.length === 0;
+  if (given.thread !== undefined && !isTop) throw new TurnRefused("invalid_workflow", NO_THREAD, true);
+  checkBudgets(budgets, isTop && isFirst);
+
+  const context = await contextOf(agent, given.context);
+  const offers = await offersOf(agent, ctx.model.tools, context);
+  const instructions = await instructionsOf(agent, context);
+  const rounds = [
+    ...roundsOf(earlier, input, inDoubt),
+    { given: input.messages ?? [], content: [], results: [], inDoubt: [] },
+  ];
+  const window =
+    isTop && thread ? await asAuthors("its window", () => windowOf(agent, thread, earlier, rounds)) : undefined;
+  const { messages = messagesOf(rounds), position, carried } = window ?? {};
+  const request = { instructions, offers, messages, isFirst, budgets, position: position ?? input.turn };
+  const reply = await ask(agent, request, ctx);
   ctx.model.countTokens(agent.id, reply.usage);
   const { cutOff, usage } = reply;
   const isEmpty = textOf(reply).trim() === "" && reply.content.every(({ type }) => type !== "file");
@@ -35,20 +59,31 @@ export async function takeTurn(agent: CheckedAgent, input: TurnInput, ctx: Model
   const isKept = !cutOff && (!isEmpty || reply.content.some(({ type }) => type === "tool-call"));
   const parts = isKept ? withUniqueIds(reply.content, messages) : [];
 
-  const checked = await checkCalls(offers, parts.filter(isCall));
+  const valid = await checkCalls(offers, parts.filter(isCall));
   const outputs = earlier.map(({ output }) => output);
   const before = outputs.flatMap(({ calls }) => calls);
-  const { subAgents, ...elsewhere } = await ctx.model.tally({
+  const { subAgents, ...inRun } = await ctx.model.tally({
     usage: sumOf([...outputs, reply].map(usageOf)),
-    calls: countsOf([...before, ...checked]),
+    ...tallyOf(offers, [...before, ...valid]),
   });
-  const calls = await decideOn(checked, before, inDoubt, elsewhere);
+  const elsewhere = [inRun, ...(thread ?? []).map(({ totals }) => totals)];
+  const calls = await decideOn(valid, { before, inDoubt, elsewhere, context: context.parsed });
   // Providers refuse to be sent arguments that are no object.
   const content = parts.map((part) => (isCall(part) ? { ...part, input: storable(part.input) } : part));
-  const turn = { content, calls, inDoubt, cutOff, usage, subAgents };
+  const turn = { content, calls, inDoubt, cutOff, usage, subAgents, position, carried };
   if (cutOff || calls.length > 0) return turn;
   if (isEmpty) return { ...turn, answer: { problem: EMPTY } };
   return { ...turn, answer: agent.output && (await answerIn(textOf(reply), agent.output)) };
+}
+
+async function contextOf({ context: schema }: CheckedAgent, given: Json | undefined): Promise<Context> {
+  const parsed = await asAuthors("its context", () => checked(schema, structuredClone(given), "context"));
+  return { given, parsed };
+}
+
+async function instructionsOf({ instructions }: CheckedAgent, { parsed: context }: Context): Promise<string> {
+  if (typeof instructions === "string") return instructions;
+  return asAuthors("its instructions", async () => parse(returnedText, await instructions({ context })));
 }
 
 type Part = TurnOutput["content"][number];

@@ -15,6 +15,7 @@ import { addRollbackCommands } from "./commands/rollbacks.js";
 import { addRunCommand } from "./commands/run.js";
 import { addRunsCommands } from "./commands/runs.js";
 import { addScheduleCommands } from "./commands/schedules.js";
+import { addThreadCommands } from "./commands/threads.js";
 import { addServeCommand } from "./commands/serve.js";
 import { addTokenCommands } from "./commands/tokens.js";
 import { addTypesCommand } from "./commands/types.js";
@@ -56,6 +57,7 @@ export function buildProgram(): Command {
     addInboxCommands,
     addEventCommands,
     addScheduleCommands,
+    addThreadCommands,
     addAuditCommands,
     addWorkerCommand,
     addDevCommand,

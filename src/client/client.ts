@@ -1,9 +1,8 @@
-import type { Workflow } from "../language/model.js";
 import { currentCatalog } from "../operations/admin/catalogs.js";
 import { readPaused } from "../operations/admin/pauses.js";
 import { listWorkers, type WorkerInfo } from "../operations/admin/presence.js";
 import { alertOfLoss, announceLoss } from "../operations/losses/alert.js";
-import type { CatalogVersion } from "../run/catalog.js";
+import type { Catalog, CatalogVersion } from "../run/catalog.js";
 import { RedisStore, storeOptions, type StoreOptions } from "../store/redis/store.js";
 import { RunStore, type Finding, type Subscriber } from "../store/run-store.js";
 import { optionsOf, parse } from "../util/options.js";
@@ -21,6 +20,7 @@ import { Runs } from "./runs.js";
 import { Schedules } from "./schedules.js";
 import type { Acting } from "./shapes.js";
 import { subscribe, type NoticeOf, type NoticeType, type SubscribeOptions } from "./subscribe.js";
+import { Threads } from "./threads.js";
 import { Tokens } from "./tokens.js";
 import type { Invocation, InvokeArguments, RunOf, WorkflowName } from "./typed.js";
 import { pause, workflowDocuments, type Pause, type WorkflowDocument } from "./workflows.js";
@@ -35,6 +35,7 @@ export class Client {
   readonly inbox: Inbox;
   readonly events: Events;
   readonly schedules: Schedules;
+  readonly threads: Threads;
   readonly agents: Agents;
   readonly tokens: Tokens;
   readonly audit: Audit;
@@ -54,6 +55,7 @@ export class Client {
     this.inbox = new Inbox(this.store);
     this.events = new Events(this.store);
     this.schedules = new Schedules(this.store);
+    this.threads = new Threads(this.store, this.runs);
     this.agents = new Agents(this.store);
     this.tokens = new Tokens(this.store);
     this.audit = new Audit(this.store);
@@ -94,9 +96,9 @@ export class Client {
     return workflowDocuments(await currentCatalog(this.store), await readPaused(this.store));
   }
 
-  /** @internal The same, whole. */
-  async definitions(): Promise<Workflow[]> {
-    return (await currentCatalog(this.store)).catalog.workflows;
+  /** @internal */
+  async catalog(): Promise<Catalog> {
+    return (await currentCatalog(this.store)).catalog;
   }
 
   /** Its runs are accepted, and start no new step. Steps that are running finish, and undos go on. */

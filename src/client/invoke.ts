@@ -5,6 +5,7 @@ import { findEarlier } from "../operations/runs/caller-ids.js";
 import { enqueueDebounced } from "../operations/runs/debounce.js";
 import { enqueue, type Enqueued } from "../operations/runs/enqueue.js";
 import { sendOrStart, type Sending } from "../operations/runs/messages.js";
+import { checkMayJoin } from "../operations/runs/threads.js";
 import type { CatalogVersion } from "../run/catalog.js";
 import type { Debounce } from "../run/debounce.js";
 import { runDocument, type RunDocument } from "../run/documents/run.js";
@@ -12,6 +13,7 @@ import type { Invocation } from "../run/invocation.js";
 import { problemWithRun } from "../run/lifecycle.js";
 import { hasEnded, hasSettled, PRIORITIES, type Priority, type Run, type Tags } from "../run/run.js";
 import { objectionTo, scope, type Scope } from "../run/scope.js";
+import { withThread } from "../run/threads/thread.js";
 import type { RunStore } from "../store/run-store.js";
 import { duration, name, optionsOf, parse, period, positiveDuration, type Duration } from "../util/options.js";
 import { toJsonObject } from "../util/values.js";
@@ -150,10 +152,12 @@ export async function invoke(
 async function accept(
   store: RunStore,
   current: CatalogVersion,
-  { invocation, sending, debounce }: Request,
+  { invocation: asked, sending, debounce }: Request,
 ): Promise<Enqueued> {
+  const invocation = withThread(current.catalog, asked);
   const { key } = invocation;
   const problem = checkInvocation(current, invocation);
+  if (invocation.thread && problem === null) await checkMayJoin(store, invocation.thread);
   if (sending && key) return sendOrStart(store, current, { ...invocation, key }, sending, problem);
   if (problem === null)
     return debounce

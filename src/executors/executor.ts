@@ -4,8 +4,9 @@ import type { Logger } from "pino";
 import type { CallOutcome } from "../agents/agent.js";
 import type { StepContext } from "../handlers.js";
 import type { Tool } from "../project/tools.js";
-import type { JsonObject } from "../util/json.js";
-import type { Elsewhere, Tally } from "../run/tallies.js";
+import type { Json, JsonObject } from "../util/json.js";
+import type { Costs, Elsewhere, Tally, Usage } from "../run/tallies.js";
+import type { Exchange } from "../run/threads/exchange.js";
 import type { Claim } from "../run/tasks/claims.js";
 import { NOT_HAPPENED, type Failed, type StricterFlag, type Succeeded } from "../run/tasks/outcomes.js";
 import type { TraceParent } from "../util/tracing.js";
@@ -51,20 +52,59 @@ export interface Tools extends Pick<StepContext, "progress" | "recordEffect"> {
 /** What the turn of an agent's model needs beyond that. */
 export interface ModelTools {
   tools: Tool[];
+  /** Plays the model, in the test kit. @param position Of the turn in its conversation, from 1. */
+  scripted: (agent: string, position: number) => object | undefined;
   past: () => Promise<Past>;
   /** Records what the conversation has used, with the calls that it is about to make. */
-  tally: (tally: Tally) => Promise<Elsewhere>;
-  /** Passes text on to whoever is watching the run, unless it is a sub-agent's. It is not stored. */
-  write: (text: string) => void;
+  tally: (tally: Tally) => Promise<Elsewhere & { subAgents?: Usage | undefined }>;
+  /** Records what this execution costs. A later call replaces an earlier one. */
+  spend: (costs: Costs) => Promise<void>;
+  /** Passes text on to whoever is watching the run, unless it is a sub-agent's. */
+  write: (text: string, isReasoning?: boolean) => void;
+  /** Once the reply has ended, however. */
   flush: () => Promise<void>;
   countTokens: (agent: string, usage: { inputTokens: number; outputTokens: number }) => void;
 }
 
-export interface Past {
+/** Of the agent's own conversation. */
+export interface OwnPast {
   /** The steps of the same capability that its function has had done. */
   turns: { input: JsonObject; output: JsonObject }[];
   /** The names of its calls that have failed, and left an effect that may stand. */
   inDoubt: string[];
+  /** As they were given to its function. */
+  given: { context?: Json | undefined; thread?: Json | undefined };
+}
+
+export interface Past extends OwnPast {
+  isTop: boolean;
+  /** The other runs of the run's thread, if it has one. */
+  thread?: Exchange[] | undefined;
+  /** Its own, and those of the agents that it works for. */
+  budgets: Budget[];
+}
+
+export interface Budget {
+  agent: string;
+  /** That of the agent's conversation. */
+  seed: string;
+  max: number;
+  spent: number;
+  cost: (usage: object) => unknown;
+}
+
+/** Stops a turn for a reason of its own. It is known by its shape, since an agent may use another copy of invoq. */
+export class TurnRefused extends Error {
+  override readonly name = "TurnRefused";
+
+  /** @param suspends The run is suspended, and does not fail. */
+  constructor(
+    readonly reason: string,
+    message: string,
+    readonly suspends: boolean,
+  ) {
+    super(message);
+  }
 }
 
 export interface ModelContext extends StepContext {

@@ -41,7 +41,11 @@ const COMPENSATE_TIMEOUT_MS = 5 * 60_000;
 /** A step without a timeout counts against its handler's `concurrency` for at most this long. */
 const LONGEST_SLOT_MS = 86_400_000;
 
+const refusedTurn = z.object({ name: z.literal("TurnRefused"), reason: z.string(), suspends: z.boolean() });
+
 export function failureOf(error: unknown): Failed {
+  const refused = refusedTurn.safeParse(error).data;
+  if (refused) return { ...refusal(refused.reason, safeMessageOf(error)), isDefect: refused.suspends };
   const { fault = "", ...advice } = adviceIn(error) ?? { retry: true, acted: true };
   const message = safeMessageOf(error) + fault;
   return {

@@ -76,11 +76,13 @@ const workflow = z.strictObject({
   model: z
     .object({
       turn: capability,
+      budget: z.object({ max: z.number(), cost: callable }).optional(),
       tools: z.array(
         z.object({
           tool: z.looseObject({ id: name, domain: name.optional() }),
           editable: z.array(name).default([]),
           gated: flag,
+          judged: flag,
         }),
       ),
     })

@@ -22,6 +22,9 @@ export interface Tool {
   schema: JsonObject;
   isEffect: boolean;
   requiresApproval: boolean;
+  isAgent: boolean;
+  /** Some agent's `approveUnless` looks at its calls. */
+  isJudged: boolean;
   /** Leaves out what its schema would drop. An approver must not be shown a `dry_run` that the handler never gets. */
   trim: (input: JsonObject) => JsonObject;
   /** The input as its handler would get it. Throws if that would refuse it. */
@@ -36,13 +39,17 @@ interface Sources {
 
 type Listed = NonNullable<CheckedWorkflow["model"]>["tools"][number];
 
+type Found = Omit<Tool, "isJudged">;
+
 const BUILT_IN = ["invoke", "delegate", "checkpoint", "rollback"];
 
 /** By the capability that is the model's turn, in the order in which its agent lists them. */
 export function toolsOf(sources: Sources): Map<string, Tool[]> {
   const found = new Map<string, Tool[]>();
+  const listed = sources.handlers.workflows.flatMap(({ model }) => model?.tools ?? []);
+  const judged = new Set(listed.flatMap(({ tool, judged }) => (judged ? tool.id : [])));
   for (const { id, model } of sources.handlers.workflows) {
-    const find = (listed: Listed): Tool => toolOf(sources, id, listed);
+    const find = (listed: Listed): Tool => ({ ...toolOf(sources, id, listed), isJudged: judged.has(listed.tool.id) });
     if (model) found.set(model.turn.id, model.tools.map(find));
   }
   return found;
@@ -69,7 +76,7 @@ function workflowIn(workflows: Workflow[], { id, domain, ...given }: Listed["too
   return isCapability ? undefined : workflows.find(({ name }) => name === id);
 }
 
-function toolOf(sources: Sources, agent: string, { tool: given, editable }: Listed): Tool {
+function toolOf(sources: Sources, agent: string, { tool: given, editable }: Listed): Found {
   const { handlers, workflows, declarations } = sources;
   const { id, domain } = given;
   const faulty = (why: string): InvoqError =>
@@ -94,7 +101,7 @@ function toolOf(sources: Sources, agent: string, { tool: given, editable }: List
   return tool;
 }
 
-function capabilityTool({ capabilities }: Handlers, declaration: Declaration): Tool {
+function capabilityTool({ capabilities }: Handlers, declaration: Declaration): Found {
   const { id, domain } = declaration;
   const handler = providerFor(capabilities, id, domain);
   const schema = { type: "object", ...schemaOfCapability(declaration, "input") };
@@ -104,16 +111,17 @@ function capabilityTool({ capabilities }: Handlers, declaration: Declaration): T
     schema,
     isEffect: canAct(id, declaration.mutation),
     requiresApproval: contractOf(id, declaration).requiresApproval,
+    isAgent: false,
     ...checksOf(handler?.input, schema),
   };
 }
 
-function workflowTool(handlers: Handlers, workflow: Workflow): Tool {
+function workflowTool(handlers: Handlers, workflow: Workflow): Found {
   const code = definitionOf(handlers, workflow);
   // The catalog has no fields for an input such as a record.
   const whole = workflow.inputs.length === 0 && jsonSchemaOf(code?.input, "input");
   const schema = whole ? inlined(whole) : schemaOfInputs(workflow);
-  const flags = { isEffect: false, requiresApproval: false };
+  const flags = { isEffect: false, requiresApproval: false, isAgent: code?.model !== undefined };
   return { kind: "invoke", description: workflow.goal.trim(), schema, ...flags, ...checksOf(code?.input, schema) };
 }
 

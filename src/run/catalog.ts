@@ -68,3 +68,13 @@ export class CatalogVersion {
 const EMPTY: Catalog = { workflows: [], providers: [], agents: [], mandates: [], approvers: null };
 /** What a run has until it starts. */
 export const NO_CATALOG = new CatalogVersion(null, EMPTY, Infinity);
+
+/** Whether the capability is the turn of an agent's model. */
+export function isTurn(capability: string): boolean {
+  return capability.startsWith("model:");
+}
+
+/** Whether the workflow was made by `defineAgent`. */
+export function isAgent({ providers }: Catalog, workflow: string): boolean {
+  return providers.some(({ id }) => `${id}@`.startsWith(`model:${workflow}@`));
+}

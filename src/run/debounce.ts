@@ -16,7 +16,7 @@ export function debounce({ run, cells, now }: RunContext, invocation: Invocation
   const before = { ...run };
   const dueAt = Math.max(run.notBefore, Math.min(now + terms.periodMs, run.createdAt + terms.maxWaitMs));
   const latest = createRun(run.id, { ...invocation, delayMs: dueAt - now }, cells, now);
-  const { tags, requestedBy, attendance, priority, rollbackOnFail, scope, notBefore, deadline } = latest;
-  Object.assign(run, { tags, requestedBy, attendance, priority, rollbackOnFail, scope, notBefore, deadline });
+  const { tags, thread, requestedBy, attendance, priority, rollbackOnFail, scope, notBefore, deadline } = latest;
+  Object.assign(run, { tags, thread, requestedBy, attendance, priority, rollbackOnFail, scope, notBefore, deadline });
   return before;
 }

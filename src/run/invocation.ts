@@ -31,6 +31,7 @@ export interface Invocation {
   timeoutMs?: number | null;
   carriedOver?: CarriedOver;
   item?: Item | undefined;
+  thread?: Run["thread"];
   dedupeForMs?: number;
   scope?: Scope | undefined;
   traceParent?: TraceParent | null;
@@ -78,6 +79,7 @@ export function createRun(id: string, invocation: Invocation, cells: Cells, now:
     }),
     ...(item ? { item } : { entered: true }),
     ...(scope && { scope }),
+    ...(invocation.thread && { thread: invocation.thread }),
     ...(traceParent && { traceParent }),
     ...(dedupeForMs && { dedupeUntil: Math.min(now + dedupeForMs, END_OF_TIME) }),
     tasks: [],

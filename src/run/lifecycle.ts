@@ -16,6 +16,7 @@ import { undoAgain } from "./rollback/undo.js";
 import { isContinuing, isOver, type Run } from "./run.js";
 import { objectionTo } from "./scope.js";
 import { inheritSlots } from "./semaphores.js";
+import { joinThread } from "./threads/thread.js";
 
 /** Why a run of this workflow would be refused, or null. */
 export function problemWithRun(
@@ -34,6 +35,7 @@ export function start(ctx: RunContext, maxParallel: number | null = null): void 
   if (run.startedAt !== null || isOver(run) || ctx.now < run.notBefore) return;
   run.version = catalogVersion.version;
   run.startedAt = ctx.now;
+  joinThread(ctx);
   run.engine.maxParallel = maxParallel;
   const manual = catalogVersion.program
     .find(run.engine.workflow)

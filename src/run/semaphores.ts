@@ -14,6 +14,7 @@ import { member, type Json } from "../util/json.js";
 import { newTask, type RunContext } from "./context.js";
 import { effects, type Effect } from "./rollback/effects.js";
 import { isContinuing, isOver, type Item, type Run, type Semaphore, type Slot } from "./run.js";
+import { isThreadSlot, needsThread } from "./threads/thread.js";
 
 /** A free slot comes at once, and an item that gave up its slot in the list for that would wait behind all the others. */
 const KEEP_ITEM_SLOT_MS = 1000;
@@ -74,7 +75,10 @@ export function takeSlotsToUndo(ctx: RunContext, { semaphores = [], items, step 
   const kept = new Set(needed.slice(0, lacking && needed.indexOf(lacking)).map(({ line }) => line));
   if (run.item) kept.add(itemSemaphoreOf(run.item));
   const isAsked = (slot: Slot): boolean => slot.frame === ROLLBACK && slot.line === lacking?.line;
-  keepSlots(run, (slot) => machine.frame(slot.frame) !== undefined || kept.has(slot.line) || isAsked(slot));
+  keepSlots(
+    run,
+    (slot) => machine.frame(slot.frame) !== undefined || isThreadSlot(slot) || kept.has(slot.line) || isAsked(slot),
+  );
   if (lacking && !run.tickets.some(isAsked)) {
     const task = newTask(ctx, step);
     run.tickets.push({ ...lacking, id: task.id, frame: ROLLBACK, granted: false });
@@ -205,7 +209,9 @@ export function releaseSlots(ctx: RunContext, undoing: boolean): void {
   const own = run.item && itemSemaphore(run.item);
   const needsItemSlot = !run.parked && !isHeldUp(run) && run.endedAt === null;
   const isRollingBack = undoing || run.undoing.stuck.length > 0;
-  keepSlots(run, ({ frame, line, granted }) => {
+  keepSlots(run, (slot) => {
+    const { frame, line, granted } = slot;
+    if (isThreadSlot(slot)) return needsThread(ctx, slot);
     if (line === own?.line && !needsItemSlot) return false;
     if (frame === ROOT_FRAME && isContinuing(run)) return true;
     return machine.frame(frame) !== undefined || (isRollingBack && (granted || frame === ROLLBACK));

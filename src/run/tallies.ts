@@ -2,7 +2,8 @@
 import { Table, type Cells } from "../engine/cells.js";
 import { origins } from "../engine/history.js";
 import { ROOT_FRAME, type Frame } from "../engine/state.js";
-import { own } from "../util/json.js";
+import { own, type JsonObject } from "../util/json.js";
+import { isAgent } from "./catalog.js";
 import type { RunContext } from "./context.js";
 import { effects, mayStand, type Effect } from "./rollback/effects.js";
 
@@ -20,19 +21,32 @@ export interface Tally {
   usage: Usage;
   /** By tool: how many calls its model has made. */
   calls: Record<string, number>;
+  /** Their inputs, for the tools that some `approveUnless` judges. */
+  inputs?: Record<string, JsonObject[]> | undefined;
 }
 
-/** What the rest of the run means for a conversation's next calls. */
-export interface Elsewhere {
-  /** By tool: how many calls the models of the other conversations have made. */
-  calls: Record<string, number>;
+/** What other conversations mean for one's next calls. */
+export interface Elsewhere extends Required<Pick<Tally, "calls">> {
+  inputs: Record<string, JsonObject[]>;
   /** The tools that have failed, and left an effect that may stand. */
   inDoubt: string[];
-  subAgents?: Usage | undefined;
 }
 
-/** By the seed of each conversation's function, which is the same in a retry. `above` has those of the agents that it works for. */
-export type Tallies = Record<string, Tally & { above: string[] }>;
+/** Of a whole run, for the others of its thread. `spent` is of its top agent's budget. */
+export type Totals = Elsewhere & { usage: Usage; spent: number };
+
+/** By the seed of the conversation that has the budget. */
+export type Costs = Record<string, number>;
+
+interface Row extends Tally {
+  /** The seeds of the agents that it works for. */
+  above: string[];
+  /** All its requests together, and the last, whose cost is first an estimate. */
+  spent?: { all: Costs; last: Costs; execution: string };
+}
+
+/** By the seed of each conversation's function, which is the same in a retry. */
+export type Tallies = Record<string, Row>;
 
 /** One cell, so that of two turns at the same moment, the second to commit sees the first. */
 const tallies = new Table<Tallies>("tallies");
@@ -62,33 +76,91 @@ export function sumOf(usages: (Usage | undefined)[]): Usage {
   };
 }
 
-function isAgent({ catalogVersion }: RunContext, workflow: string): boolean {
-  return catalogVersion.catalog.providers.some(({ id }) => `${id}@`.startsWith(`model:${workflow}@`));
-}
-
 export function agentsAbove(ctx: RunContext, { id, trail }: Frame): Frame[] {
   return ctx.run.engine.frames.filter(
-    (frame) => frame.id !== id && trail.startsWith(frame.trail) && isAgent(ctx, frame.workflow),
+    (frame) => frame.id !== id && trail.startsWith(frame.trail) && isAgent(ctx.catalogVersion.catalog, frame.workflow),
   );
 }
 
-/** Safe to apply twice. */
-export function recordTally(ctx: RunContext, frame: Frame, tally: Tally): Elsewhere {
-  const { cells } = ctx;
-  const seedOf = ({ id }: Frame): string => origins.get(cells, id).seed;
-  const seed = seedOf(frame);
-  const { [seed]: before, ...rest } = talliesIn(cells) ?? {};
-  // A turn may be taken twice at once, and either reply be the one that is kept, so no count goes down.
-  const higher = Object.entries(before?.calls ?? {}).filter(([tool, count]) => count > (own(tally.calls, tool) ?? 0));
-  const row = { ...tally, calls: { ...tally.calls, ...Object.fromEntries(higher) } };
-  tallies.set(cells, ROOT_FRAME, { ...rest, [seed]: { ...row, above: agentsAbove(ctx, frame).map(seedOf) } });
+export function seedOf({ cells }: RunContext, { id }: Frame): string {
+  return origins.get(cells, id).seed;
+}
 
-  const others = Object.values(rest);
-  const calls: Elsewhere["calls"] = {};
-  for (const [tool, count] of others.flatMap((other) => Object.entries(other.calls)))
-    calls[tool] = (calls[tool] ?? 0) + count;
+function changeRow(ctx: RunContext, frame: Frame, change: (before: Row) => Row): void {
+  const [all, seed] = [talliesIn(ctx.cells) ?? {}, seedOf(ctx, frame)];
+  const above = agentsAbove(ctx, frame).map((one) => seedOf(ctx, one));
+  tallies.set(ctx.cells, ROOT_FRAME, { ...all, [seed]: change({ usage: sumOf([]), calls: {}, ...all[seed], above }) });
+}
+
+function merged<Value>(
+  all: (Record<string, Value> | undefined)[],
+  join: (one: Value, other: Value) => Value,
+): Record<string, Value> {
+  const joined: Record<string, Value> = {};
+  for (const [key, value] of all.flatMap((one) => Object.entries(one ?? {}))) {
+    const before = own(joined, key);
+    joined[key] = before === undefined ? value : join(before, value);
+  }
+  return joined;
+}
+
+const add = (one: number, other: number): number => one + other;
+
+export function together(all: (Pick<Tally, "calls" | "inputs"> & Partial<Elsewhere>)[]): Elsewhere {
+  return {
+    calls: merged(
+      all.map(({ calls }) => calls),
+      add,
+    ),
+    inputs: merged(
+      all.map(({ inputs }) => inputs),
+      (one, other) => [...one, ...other],
+    ),
+    inDoubt: all.flatMap(({ inDoubt = [] }) => inDoubt),
+  };
+}
+
+/** Safe to apply twice. */
+export function recordTally(
+  ctx: RunContext,
+  frame: Frame,
+  tally: Tally,
+): Elsewhere & { subAgents?: Usage | undefined } {
+  // A turn may be taken twice at once, and either reply be the one that is kept, so no count goes down.
+  changeRow(ctx, frame, (before) => ({
+    ...before,
+    usage: tally.usage,
+    calls: merged([before.calls, tally.calls], Math.max),
+    inputs:
+      tally.inputs && merged([before.inputs, tally.inputs], (one, other) => (one.length > other.length ? one : other)),
+  }));
+  const seed = seedOf(ctx, frame);
+  const others = Object.entries(talliesIn(ctx.cells) ?? {}).flatMap(([key, row]) => (key === seed ? [] : row));
   const below = others.filter(({ above }) => above.includes(seed)).map(({ usage }) => usage);
-  return { calls, inDoubt: toolsInDoubt(ctx), subAgents: below.length > 0 ? sumOf(below) : undefined };
+  return { ...together(others), inDoubt: toolsInDoubt(ctx), subAgents: below.length > 0 ? sumOf(below) : undefined };
+}
+
+/** It replaces what the same execution has recorded before. */
+export function recordCosts(ctx: RunContext, frame: Frame, execution: string, costs: Costs): void {
+  changeRow(ctx, frame, ({ spent, ...row }) => {
+    const replaced = Object.entries(spent?.execution === execution ? spent.last : {});
+    const all = merged([spent?.all, Object.fromEntries(replaced.map(([seed, cost]) => [seed, -cost])), costs], add);
+    return { ...row, spent: { all, last: costs, execution } };
+  });
+}
+
+export function spentIn(cells: Cells): Costs {
+  return merged(
+    Object.values(talliesIn(cells) ?? {}).map(({ spent }) => spent?.all),
+    add,
+  );
+}
+
+export function totalsOf(ctx: RunContext): Totals {
+  const { cells } = ctx;
+  const rows = Object.values(talliesIn(cells) ?? {});
+  const spent = own(spentIn(cells), origins.find(cells, ROOT_FRAME)?.seed ?? "") ?? 0;
+  return { ...together(rows), inDoubt: toolsInDoubt(ctx), usage: sumOf(rows.map(({ usage }) => usage)), spent };
 }
 
 function isTroubled({ outcome, orphaned }: Effect): boolean {
@@ -111,6 +183,8 @@ function toolsInDoubt(ctx: RunContext): string[] {
   run.troubled = inDoubt.map(({ number }) => number);
   return inDoubt.flatMap(({ capability, domain, path }) => [
     toolKeyOf("step", capability, domain),
-    ...path.filter((workflow) => !isAgent(ctx, workflow)).map((workflow) => toolKeyOf("invoke", workflow)),
+    ...path
+      .filter((workflow) => !isAgent(ctx.catalogVersion.catalog, workflow))
+      .map((workflow) => toolKeyOf("invoke", workflow)),
   ]);
 }

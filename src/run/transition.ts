@@ -31,6 +31,7 @@ import { admitNext, hasItemSlot, releaseSlots } from "./semaphores.js";
 import { noteTroubledEffects } from "./tallies.js";
 import { withdraw, writeAudit } from "./tasks/results.js";
 import { addWork } from "./tasks/work.js";
+import { awaitsThread } from "./threads/thread.js";
 import { syncTimeouts } from "./timeouts.js";
 import { syncWorkflowTasks } from "./workflow-tasks.js";
 
@@ -133,6 +134,7 @@ function startNextAction(ctx: RunContext): boolean {
     if (!action || taken.has(action.id) || isOnHold(at)) continue;
     // An attempt has to be over before it is undone, or its report could overwrite that of the retry.
     if (action.kind === "Unwind" ? settling : cleaningUp || awaitsSibling(ctx, at)) continue;
+    if (awaitsThread(ctx, at)) continue;
     startAction(ctx, at, action);
     return true;
   }

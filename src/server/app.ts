@@ -17,6 +17,7 @@ import { inboxRoutes } from "./routes/inbox.js";
 import { rollbackRoutes } from "./routes/rollbacks.js";
 import { runRoutes } from "./routes/runs.js";
 import { scheduleRoutes } from "./routes/schedules.js";
+import { threadRoutes } from "./routes/threads.js";
 import { searchRoutes } from "./routes/search.js";
 import { streamRoutes } from "./routes/stream.js";
 
@@ -29,6 +30,7 @@ export const ROUTES = [
   ...approvalRoutes,
   ...eventRoutes,
   ...scheduleRoutes,
+  ...threadRoutes,
   ...callRoutes,
   ...inboxRoutes,
   ...rollbackRoutes,

@@ -13,6 +13,7 @@ import type { Client } from "../client/client.js";
 import { InvoqError, messageOf, unlessGone } from "../errors.js";
 import { parametersOf } from "../language/schemas/model-schemas.js";
 import { propertiesOf, schemaOfInputs } from "../language/types/to-schema.js";
+import { isAgent } from "../run/catalog.js";
 import type { RunDocument } from "../run/documents/run.js";
 import { isWholeRunId } from "../run/ids.js";
 import { objectionTo } from "../run/scope.js";
@@ -21,6 +22,7 @@ import { parse } from "../util/options.js";
 import { manifest } from "../util/package.js";
 import { hint } from "../util/suggest.js";
 import { parseExactly } from "../util/text.js";
+import { toJsonObject } from "../util/values.js";
 import type { Principal } from "./access.js";
 import { callerIdOf } from "./idempotency.js";
 import { outputSchema, resultOf } from "./mcp-results.js";
@@ -49,6 +51,8 @@ function unchecked(schema: JsonObject): StandardSchemaWithJSON<JsonObject> {
 }
 
 interface McpCaller extends Pick<Principal, "name" | "workflows"> {
+  /** For the agents that it starts. The client is a model, so it never gives one. */
+  context?: unknown;
   /** Hears of what a caller is told only in general terms. */
   onError: (error: unknown) => void;
 }
@@ -60,7 +64,9 @@ function obstacleTo(name: string): string | null {
 }
 
 async function createServer(client: Client, caller: McpCaller): Promise<McpServer> {
-  const all = await client.definitions();
+  const catalog = await client.catalog();
+  const all = catalog.workflows;
+  const agents = all.map(({ name }) => name).filter((name) => isAgent(catalog, name));
   const offered = all.filter(({ name }) => !obstacleTo(name) && !objectionTo(caller, name, all));
   const server = new McpServer({ name: "invoq", version: manifest.version }, { instructions: INSTRUCTIONS });
 
@@ -96,15 +102,18 @@ async function createServer(client: Client, caller: McpCaller): Promise<McpServe
     );
 
   for (const workflow of offered) {
-    const schema = parametersOf(schemaOfInputs(workflow));
+    const isBound = agents.includes(workflow.name);
+    const inputs = workflow.inputs.filter(({ name }) => !isBound || name !== "context");
+    const schema = parametersOf(schemaOfInputs({ ...workflow, inputs }));
     const properties = { [KEY]: KEY_SCHEMA, ...propertiesOf(schema) };
     const inputSchema = unchecked({ ...schema, properties });
     const start = async (given: JsonObject): Promise<CallToolResult> => {
       const { [KEY]: ownKey, ...others } = given;
-      const input = KEY in propertiesOf(schema) ? given : others;
+      const chosen = KEY in propertiesOf(schema) ? given : others;
+      const input = { ...toJsonObject(exact(chosen), "input"), ...(isBound && { context: caller.context }) };
       const id = callerIdOf(caller, parse(key, ownKey ?? undefined, KEY));
       const { run_id } = await client
-        .invoke(workflow.name, exact(input), { as: caller.name, scope: caller, id })
+        .invoke(workflow.name, input, { as: caller.name, scope: caller, id })
         .catch(refuseReusedKey);
       const advice = `The run has started as ${run_id}. Follow it with get_run, and do not start it again.`;
       return answer(settled(run_id), "completed", advice);
@@ -164,7 +173,7 @@ export async function answerMcp(client: Client, caller: McpCaller, request: Requ
 
 /** Throws unless the catalog has the caller's workflows. Returns the way to stop. */
 export async function serveMcp(client: Client, caller: McpCaller): Promise<() => Promise<void>> {
-  const all = await client.definitions();
+  const { workflows: all } = await client.catalog();
   const known = all.map(({ name }) => name);
   for (const name of caller.workflows ?? []) {
     const fix = known.length > 0 ? hint(name, known, "it has") : `start a worker first, or run "invoq publish"`;

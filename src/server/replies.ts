@@ -13,6 +13,7 @@ import type { StepDocument } from "../run/documents/steps.js";
 import type { TraceDocument } from "../run/documents/trace.js";
 import type { StepNode } from "../run/documents/tree.js";
 import type { ScheduleDocument } from "../run/schedules.js";
+import type { ThreadDocument } from "../run/threads/document.js";
 import type { Principal } from "./access.js";
 import type { Page } from "./paging.js";
 
@@ -43,6 +44,7 @@ export interface Replies {
   RunRefusals: Record<"cancel" | "retry" | "resume" | "rollback", string | null>;
   /** The data of a `trace`, a `text`, a `run` or an `end` event. */
   RunChange: RunChange["data"];
+  Thread: ThreadDocument;
   Schedule: ScheduleDocument;
   SchedulePage: Page<ScheduleDocument>;
   DeletedSchedule: { id: string; deleted: boolean };

@@ -273,6 +273,8 @@ export class Keys extends Namespace {
 
   /** Channel: what a model is writing in a run. */
   readonly text = (id: string): string => `${this.prefix}:text:${id}`;
+  /** A list, and no channel: the pieces of the turn that a thread's model is writing. */
+  readonly draft = (id: string): string => `${this.prefix}:draft:${id}`;
 
   /** Channel: the run and the id of each task whose execution must stop. */
   readonly abort = this.key("abort");

@@ -15,10 +15,11 @@ import { duration, optionsOf, parse, type Duration } from "../util/options.js";
 import type { Resources } from "../worker/context.js";
 import { crashEverywhere, type InputOfEach } from "./crash-everywhere.js";
 import { crashScripts, planCrashes, type CrashScript } from "./crashes.js";
+import { modelScripts, scriptModels, type ModelReply, type ModelRequest, type ModelScript } from "./models.js";
 import { castVotes, checkSteps, scriptAgents, scripts, type AgentScript, type ApprovalScript } from "./scripts.js";
 import { SimulatedWorker } from "./simulation.js";
 
-export type { AgentScript, ApprovalScript, CrashScript };
+export type { AgentScript, ApprovalScript, CrashScript, ModelReply, ModelRequest, ModelScript };
 
 export interface TestClock {
   now(): Date;
@@ -50,6 +51,8 @@ export interface TestKitOptions extends ProjectOptions {
   approvals?: Record<string, ApprovalScript> | undefined;
   /** By the step's `store_as`, or an agent's id: its worker is lost before or after it acts. */
   crashes?: Record<string, CrashScript> | undefined;
+  /** By the id of a `defineAgent`. One without a script asks its own model. */
+  models?: Record<string, ModelScript> | undefined;
   /** Where the clock starts. Default: the present. */
   now?: Date | undefined;
   /** As for a worker. */
@@ -59,6 +62,7 @@ export interface TestKitOptions extends ProjectOptions {
 const kitOptions = optionsOf({
   ...scripts,
   crashes: crashScripts,
+  models: modelScripts,
   now: z.date().default(() => new Date()),
   maxParallel: z.int().min(1).nullable().default(null),
   ...projectOptions,
@@ -66,7 +70,7 @@ const kitOptions = optionsOf({
 
 /** Checks the project as a worker would. It opens no connection, so there is nothing to close. */
 export async function createTestKit(options: TestKitOptions = {}): Promise<TestKit> {
-  const { agents, approvals, crashes, now, maxParallel } = parse(kitOptions, options);
+  const { agents, approvals, crashes, models, now, maxParallel } = parse(kitOptions, options);
   let deployed: ProjectOptions = options;
   const read = async (changes: ProjectOptions = {}): Promise<Project> => {
     parse(optionsOf(projectOptions), changes);
@@ -83,6 +87,7 @@ export async function createTestKit(options: TestKitOptions = {}): Promise<TestK
   const resourcesOf = (project: Project): Resources => ({
     ...project,
     agents: scriptAgents(project.agents, agents),
+    models: scriptModels(project.catalog, models),
     reconnect: () => store,
     log: pino({ level: logLevel("silent") }, process.stderr),
     queues: queuesOf(project.catalog),

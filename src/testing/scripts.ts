@@ -104,7 +104,7 @@ export function checkSteps({ workflows, agents }: Catalog, approvals: object, cr
   checkNames(crashes, [...names], "crashes: no step or agent is named");
 }
 
-function checkNames(played: object, names: string[], problem: string, lead = "the catalog has"): void {
+export function checkNames(played: object, names: string[], problem: string, lead = "the catalog has"): void {
   const unknown = Object.keys(played).find((name) => !names.includes(name));
   if (unknown !== undefined)
     throw new InvoqError("invalid_input", `${problem} '${unknown}'; ${hint(unknown, names, lead)}`);

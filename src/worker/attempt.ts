@@ -22,7 +22,7 @@ export function startAttempt(worker: WorkerContext, lease: Lease, execution: Exe
   cancellation.asHandler = (abort) => worker.withBlame(blame, abort);
   const start = (span: TraceParent | null): Promise<CallOutcome> =>
     worker.withBlame(blame, () => executor.execute(toolsFor(worker, execution, { cancellation, stopwatch }, span)));
-  const running = cancellation.why ? null : traced(assignment, ancestry?.parent ?? null, cancellation, start);
+  const running = cancellation.why ? null : traced(assignment, ancestry ?? { parent: null }, cancellation, start);
   const end = (outcome: CallOutcome | null): CallOutcome | null => {
     execution.durationMs = stopwatch.stop();
     if (lease.stopwatch === stopwatch) lease.stopwatch = undefined;

@@ -11,6 +11,7 @@ import { checkForLoss } from "../operations/admin/probes.js";
 import { followWithdrawals } from "../operations/runs/channels.js";
 import { alertOfFault } from "../operations/runs/faults.js";
 import { invalidate, update, type UpdateOptions } from "../operations/runs/update.js";
+import { ThreadReader } from "../operations/runs/threads.js";
 import type { Project } from "../project/project.js";
 import type { RunContext } from "../run/context.js";
 import type { Assignment } from "../run/tasks/assignments.js";
@@ -41,6 +42,8 @@ export interface Resources extends Pick<
   maxParallel: number | null;
   /** Runs each code workflow's function twice at every turn. */
   checksDeterminism: boolean;
+  /** In the test kit. */
+  models?: ModelTools["scripted"];
 }
 
 export interface ExecutionEnd {
@@ -71,6 +74,7 @@ export class WorkerContext<Store extends RunStore = RunStore> {
   readonly quarantine: Quarantine;
   functions: Functions;
   readonly conversations = new Conversations();
+  readonly threads: ThreadReader;
   readonly journal: Journal = new Journal(this);
   phase: "starting" | "working" | "stopping" = "starting";
   draining = false;
@@ -89,6 +93,7 @@ export class WorkerContext<Store extends RunStore = RunStore> {
   ) {
     this.quarantine = new Quarantine(store.clock, this.leases);
     this.functions = new Functions(this);
+    this.threads = new ThreadReader(store);
     store.onLoss = (loss) => {
       resources.log.error("Redis has lost writes that it had acknowledged; see the inbox");
       this.journal.recover(loss);

@@ -3,8 +3,8 @@ import { LRUCache } from "lru-cache";
 import { flowCalls, flowOutcomes } from "../engine/history.js";
 import type { At } from "../engine/machine.js";
 import { isWithin, routeOfCall } from "../engine/routes.js";
-import { rowsOf, stepInputs, stepKey, stores } from "../engine/state.js";
-import type { Past } from "../executors/executor.js";
+import { frameInputs, rowsOf, stepInputs, stepKey, stores } from "../engine/state.js";
+import type { OwnPast } from "../executors/executor.js";
 import type { RunContext } from "../run/context.js";
 import { effects, mayStand } from "../run/rollback/effects.js";
 import { isObject } from "../util/json.js";
@@ -14,7 +14,8 @@ const MOST_BYTES = 64 * 2 ** 20;
 
 /** All of it has ended. When a turn begins, every call before it has. */
 interface Conversation {
-  turns: Past["turns"];
+  turns: OwnPast["turns"];
+  given?: OwnPast["given"];
   /** The calls that have failed, each with an effect that it had. */
   failed: { name: string; effect: number }[];
   read: { outcomes: number; effects: number };
@@ -27,7 +28,7 @@ const NOTHING: Conversation = { turns: [], failed: [], read: { outcomes: 0, effe
 export class Conversations {
   private readonly known = new LRUCache<string, Conversation>({ max: 1000, maxSize: MOST_BYTES, ttl: 3_600_000 });
 
-  pastOf(ctx: RunContext, at: At): Past {
+  pastOf(ctx: RunContext, at: At): OwnPast {
     const { run, cells } = ctx;
     const key = `${run.id} ${at.frame.id}`;
     const known = this.known.get(key) ?? NOTHING;
@@ -37,16 +38,22 @@ export class Conversations {
       now.failed.map(({ effect }) => effect),
     );
     const inDoubt = now.failed.filter((_, position) => found[position] && mayStand(found[position]));
-    this.known.set(key, now, { size: run.bytes });
-    return { turns: now.turns, inDoubt: [...new Set(inDoubt.map(({ name }) => name))] };
+    const given = now.given ?? givenTo(ctx, at);
+    this.known.set(key, { ...now, given }, { size: run.bytes });
+    return { turns: now.turns, given, inDoubt: [...new Set(inDoubt.map(({ name }) => name))] };
   }
+}
+
+function givenTo({ cells }: RunContext, { frame }: At): OwnPast["given"] {
+  const { context, thread } = frameInputs.get(cells, frame.id);
+  return { context, thread };
 }
 
 function lastOutcome({ cells }: RunContext, { frame }: At, count: number): string | null {
   return count === 0 ? null : cells.read(flowOutcomes.key(stepKey(frame.id, count - 1)));
 }
 
-function caughtUp(ctx: RunContext, at: At, { turns, failed, read }: Conversation): Conversation {
+function caughtUp(ctx: RunContext, at: At, { turns, given, failed, read }: Conversation): Conversation {
   const { run, cells } = ctx;
   const { frame, step } = at;
   const count = frame.history?.outcomes ?? 0;
@@ -75,6 +82,7 @@ function caughtUp(ctx: RunContext, at: At, { turns, failed, read }: Conversation
   );
   return {
     turns: [...turns, ...newTurns],
+    given,
     failed: [...failed, ...newFailed],
     read: { outcomes: count, effects: run.counts.effects },
     last: lastOutcome(ctx, at, count),

@@ -1,48 +1,66 @@
 // What the turn of an agent's model is lent, beside what any handler is.
 import type { At } from "../engine/machine.js";
-import type { ModelTools } from "../executors/executor.js";
-import { publishText } from "../operations/runs/channels.js";
+import { ROOT_FRAME } from "../engine/state.js";
+import { TurnRefused, type Budget, type ModelTools, type Past } from "../executors/executor.js";
+import { notItsOwner } from "../operations/runs/threads.js";
 import { findTask, stepOf, type RunContext } from "../run/context.js";
-import type { TextChunk } from "../run/documents/trace.js";
-import { agentsAbove, recordTally } from "../run/tallies.js";
+import { agentsAbove, recordCosts, recordTally, seedOf, spentIn } from "../run/tallies.js";
 import type { Assignment } from "../run/tasks/assignments.js";
+import { member, own } from "../util/json.js";
 import type { WorkerContext } from "./context.js";
-
-/** Tokens come faster than anyone reads, so they are published together. */
-const PUBLISH_EVERY_MS = 50;
+import { Draft } from "./draft.js";
 
 export function modelToolsFor(worker: WorkerContext, assignment: Assignment): ModelTools {
   const { store, resources } = worker;
   const { runId, task, step } = assignment;
-  const chunk: TextChunk = { step, execution: store.ids.token(), offset: 0, text: "" };
-  let timer: NodeJS.Timeout | undefined;
-  let isReply = false;
-  const flush = async (): Promise<void> => {
-    clearTimeout(timer);
-    timer = undefined;
-    if (chunk.text === "") return;
-    const written = { ...chunk };
-    chunk.offset += chunk.text.length;
-    chunk.text = "";
-    await publishText(store, runId, written).catch(worker.warn);
-  };
+  const execution = store.ids.token();
+  const turn = Number(assignment.kind === "handler" && member(assignment.input, "turn"));
+  let draft: Draft | undefined;
   return {
     tools: (assignment.kind === "handler" && resources.tools.get(assignment.capability)) || [],
-    past: () =>
-      worker.update(runId, (ctx) => {
-        const at = turnOf(ctx, task);
-        isReply = agentsAbove(ctx, at.frame).length === 0;
-        return worker.conversations.pastOf(ctx, at);
-      }),
-    tally: (tally) => worker.update(runId, (ctx) => recordTally(ctx, turnOf(ctx, task).frame, tally)),
-    write(text) {
-      if (!isReply) return;
-      chunk.text += text;
-      timer ??= setTimeout(() => void flush(), PUBLISH_EVERY_MS);
+    scripted: (agent, position) => resources.models?.(agent, position),
+    async past() {
+      const { isReply, ...past } = await pastOf(worker, assignment);
+      if (isReply) draft = new Draft(worker, runId, { step, execution, turn }, past.isTop && past.thread !== undefined);
+      return past;
     },
-    flush,
+    tally: (tally) => worker.update(runId, (ctx) => recordTally(ctx, turnOf(ctx, task).frame, tally)),
+    spend: (costs) => worker.update(runId, (ctx) => recordCosts(ctx, turnOf(ctx, task).frame, execution, costs)),
+    write: (text, isReasoning) => draft?.write(text, isReasoning),
+    flush: async () => draft?.end(),
     countTokens: worker.observeTokens,
   };
+}
+
+async function pastOf(worker: WorkerContext, { runId, task }: Assignment): Promise<Past & { isReply: boolean }> {
+  const { thread, top, ...past } = await worker.update(runId, (ctx) => {
+    const at = turnOf(ctx, task);
+    return {
+      ...worker.conversations.pastOf(ctx, at),
+      isTop: at.frame.id === ROOT_FRAME && !ctx.run.item,
+      isReply: agentsAbove(ctx, at.frame).length === 0,
+      budgets: budgetsOver(worker, ctx, at),
+      thread: ctx.run.thread,
+      top: ctx.run.engine.workflow,
+    };
+  });
+  if (!thread) return past;
+  const others = await worker.threads.readOthers(runId, thread);
+  if (!others) throw new TurnRefused("refused", notItsOwner(thread.id), false);
+  const spent = others.reduce((sum, { run, totals }) => sum + (run.agent === top ? totals.spent : 0), 0);
+  const budgets = past.budgets.map((one) => (one.agent === top ? { ...one, spent: one.spent + spent } : one));
+  return { ...past, thread: others, budgets };
+}
+
+function budgetsOver({ resources }: WorkerContext, ctx: RunContext, { frame }: At): Budget[] {
+  return [...agentsAbove(ctx, frame), frame].flatMap((one) => {
+    const { name: agent, code } = ctx.machine.planOf(one).workflow;
+    const { budget } =
+      resources.handlers.workflows.find(({ id, version }) => id === agent && version === code?.version)?.model ?? {};
+    if (!budget) return [];
+    const seed = seedOf(ctx, one);
+    return { ...budget, agent, seed, spent: own(spentIn(ctx.cells), seed) ?? 0 };
+  });
 }
 
 function turnOf(ctx: RunContext, taskId: number): At {

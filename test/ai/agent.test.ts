@@ -34,7 +34,7 @@ describe.each(STAGES)("on %s", (stage) => {
     await invoq.approvals.approve(asked[1].approval_id, { as: "dana", set: { n: 20 } });
     await invoq.approvals.reject(asked[2].approval_id, { as: "dana", reason: "Twice is enough" });
     const usage = { turns: 2, inputTokens: 20, outputTokens: 10, totalTokens: 30, estimated: false };
-    expect((await run.result()).result).toEqual({ text: "Done.", output: null, usage });
+    expect((await run.result()).result).toMatchObject({ text: "Done.", output: null, usage });
     expect(log.toSorted()).toEqual(["look 9", "pay 1", "pay 20"]);
     expect(told()).toEqual([
       '{"n":1}',

@@ -56,6 +56,9 @@ const MAY_CALL = {
   "POST /v1/schedules/:id/resume": ["enqueue", "operate"],
   "POST /v1/schedules/:id/trigger": ["enqueue"],
   "POST /v1/schedules/:id/delete": ["enqueue", "operate"],
+  "GET /v1/threads/:id": ["operate"],
+  "POST /v1/threads/:id/rollback": ["operate"],
+  "POST /v1/threads/:id/erase": ["operate"],
   "GET /v1/me": RIGHTS,
   "GET /v1/openapi.json": RIGHTS,
 };

@@ -7,6 +7,7 @@ import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
 import { InvoqError } from "../../src/errors.js";
 import { answerMcp } from "../../src/server/mcp.js";
+import { scriptedModel } from "../ai/support.js";
 import { gated, invoke, step, UNDOABLE } from "../support/steps.js";
 import { suspending } from "../support/suspensions.js";
 import { BIN } from "../support/world.js";
@@ -42,8 +43,8 @@ async function overHttp({ world, url }, name, workflows, options?) {
   return connected(new StreamableHTTPClientTransport(new URL("/mcp", url), { requestInit }), options);
 }
 
-function overStdio({ world }, name, workflows, options?) {
-  const args = [BIN, "mcp", "--workflows", workflows.join(), "--as", name];
+function overStdio({ world, flags = [] }, name, workflows, options?) {
+  const args = [BIN, "mcp", "--workflows", workflows.join(), "--as", name, ...flags];
   const env = { REDIS_URL: world.redisUrl, INVOQ_NAMESPACE: world.namespace };
   return connected(new StdioClientTransport({ command: process.execPath, args, env, cwd: world.dir }), options);
 }
@@ -223,6 +224,21 @@ test("/mcp does not offer a workflow that an agent gates, unless the token lists
   await setting.world.worker({ handlers: [{ id: "pay", run() {} }, support] });
   expect(await (await overHttp(setting, "claude")).names()).toEqual(["support", "get_run", "cancel_run"]);
   expect(await (await overHttp(setting, "trusted", ["payout"])).names()).toContain("payout");
+});
+
+test("a client is a model, so it cannot give an agent its context", async () => {
+  const setting = await createServedWorld();
+  const { model } = await scriptedModel(({ messages }) => messages[0].content);
+  const context = z.object({ customer: z.string() });
+  const support = defineAgent({ id: "support", model, context, instructions: ({ context }) => context.customer });
+  await setting.world.worker({ handlers: [support] });
+  const asking = { prompt: "Who?", context: { customer: "c8" } };
+  expect(await (await overHttp(setting, "claude")).call("support", asking)).toMatchObject(refused("context"));
+  const { client, call } = await overStdio({ ...setting, flags: ["--context", '{"customer":"c7"}'] }, "claude", [
+    "support",
+  ]);
+  expect((await client.listTools()).tools[0].inputSchema.properties).not.toHaveProperty("context");
+  expect((await call("support", asking)).structuredContent.result.text).toBe("c7");
 });
 
 test("a workflow whose input is a union is offered with the fields of all its forms", async () => {

@@ -64,8 +64,8 @@ export async function expireRuns(store: RunStore, retentionMs: number): Promise<
   const { expiring } = store.keys;
   const unassigned = (await store.count(store.keys.closed)) > 0 && (await assignRetention(store, retentionMs));
   const more = await sweep(store, expiring, async (runId) => {
-    // A run that an item keeps is given its retention anew.
-    if (!(await expireRun(store, runId, retentionMs))) await postpone(store, expiring, runId, retentionMs);
+    const keptMs = await expireRun(store, runId, retentionMs);
+    if (keptMs > 0) await postpone(store, expiring, runId, keptMs);
   });
   return unassigned || more;
 }

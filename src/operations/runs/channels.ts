@@ -4,10 +4,15 @@ import { Stored } from "../../store/codec.js";
 import { snapshotOf } from "../../store/record/read.js";
 import type { Snapshot } from "../../store/record/snapshot.js";
 import type { Following } from "../../store/replies.js";
-import type { RunStore } from "../../store/run-store.js";
+import type { RunStore, Write } from "../../store/run-store.js";
 import { byName } from "../../util/arrays.js";
 
-const textChunks = new Stored<TextChunk>();
+/** Text and reasoning each have their own offsets. */
+export type Piece = TextChunk & { turn: number; isReasoning?: true | undefined };
+
+const pieces = new Stored<Piece>();
+/** For the draft of a worker that has died. */
+const DRAFT_KEPT_MS = 15 * 60_000;
 
 /** Hears of each task whose execution must stop, or null if some may have been missed. */
 export async function followWithdrawals(
@@ -20,14 +25,39 @@ export async function followWithdrawals(
   });
 }
 
-export async function publishText(store: RunStore, runId: string, chunk: TextChunk): Promise<void> {
-  await store.commit({ writes: [["PUBLISH", store.keys.text(runId), textChunks.encode(store, chunk)]] });
+/** @param isKept Whoever comes late can read them, until `dropDraft`. */
+export async function publishText(store: RunStore, runId: string, written: Piece[], isKept: boolean): Promise<void> {
+  const { keys } = store;
+  const stored = written.map((piece) => pieces.encode(store, piece));
+  const keeping: Write[] = [
+    ["RPUSH", keys.draft(runId), ...stored],
+    ["PEXPIRE", keys.draft(runId), DRAFT_KEPT_MS],
+  ];
+  await store.commit({
+    writes: [...(isKept ? keeping : []), ...stored.map((one): Write => ["PUBLISH", keys.text(runId), one])],
+  });
 }
 
-/** Like the one below, it resolves with the way to stop, once nothing can be missed. */
+export async function dropDraft(store: RunStore, runId: string): Promise<void> {
+  await store.commit({ writes: [["UNLINK", store.keys.draft(runId)]] });
+}
+
+export async function readDraft(store: RunStore, runId: string): Promise<Piece[]> {
+  return (await store.list(store.keys.draft(runId), 0)).map((stored) => pieces.decode(store, stored));
+}
+
+/** Like those below, it resolves with the way to stop, once nothing can be missed. @param hear Gets null if some may have been. */
+export function followPieces(store: RunStore, runId: string, hear: (piece: Piece | null) => void): Promise<() => void> {
+  return store.listen(store.keys.text(runId), (message) =>
+    hear(message === null ? null : pieces.decode(store, message)),
+  );
+}
+
 export function followText(store: RunStore, runId: string, hear: (chunk: TextChunk) => void): Promise<() => void> {
-  return store.listen(store.keys.text(runId), (message) => {
-    if (message !== null) hear(textChunks.decode(store, message));
+  return followPieces(store, runId, (piece) => {
+    if (!piece || piece.isReasoning) return;
+    const { turn, isReasoning, ...chunk } = piece;
+    hear(chunk);
   });
 }
 

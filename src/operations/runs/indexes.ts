@@ -2,6 +2,7 @@
 import { Stored } from "../../store/codec.js";
 import { errorOf } from "../../run/documents/run.js";
 import { listedStatusOf, requestersOf, type ListedStatus, type Run } from "../../run/run.js";
+import { THREAD_TAG } from "../../run/threads/thread.js";
 import type { Keys } from "../../store/keys.js";
 import type { Write } from "../../store/run-store.js";
 
@@ -112,7 +113,9 @@ function pins(keys: Keys, { version, item, retryOf }: Run): string[] {
 
 /** For the commit that starts it. */
 export function pinning(keys: Keys, run: Run): Write[] {
-  return adding(pins(keys, run), run);
+  // It may have joined its thread only now.
+  const thread = run.thread ? [keys.tagged([THREAD_TAG, run.thread.id], false)] : [];
+  return adding([...pins(keys, run), ...thread], run);
 }
 
 export function indexing(keys: Keys, run: Run): Write[] {

@@ -18,21 +18,29 @@ import { chunks } from "../../util/arrays.js";
 import { freeingId } from "./caller-ids.js";
 import { unindexing } from "./indexes.js";
 import { itemsBelow } from "./items.js";
+import { keptForMs } from "./threads.js";
 import { contextOf } from "./view.js";
 import { openInbox } from "./writes.js";
 
 const BATCH = 100;
 
-/** False if it has to be kept: its items go all together with it, and have their retention after their own last change. */
-export async function expireRun(store: RunStore, runId: string, retentionMs: number): Promise<boolean> {
+/** Returns how much longer it has to be kept, or 0 if it is gone. A run that an item keeps is given its retention anew. */
+export async function expireRun(store: RunStore, runId: string, retentionMs: number): Promise<number> {
   const snapshot = await readWhole(store, runId);
   const ctx = await contextOf(store, snapshot);
+  const { thread, deleting } = ctx.run;
+  const forThreadMs = thread && !deleting ? await keptForMs(store, thread.id, retentionMs) : 0;
+  return forThreadMs || ((await expire(store, snapshot, ctx, retentionMs)) ? 0 : Math.max(retentionMs, 1));
+}
+
+/** False if it has to be kept: its items go all together with it, and have their retention after their own last change. */
+async function expire(store: RunStore, snapshot: Snapshot, ctx: RunContext, retentionMs: number): Promise<boolean> {
   if (ctx.run.deleting || ownItemIdsOf(ctx).length === 0) return remove(store, snapshot, ctx, []);
   if (await isNeeded(store, ctx)) return false;
   const since = Math.max(ctx.changedAt, store.clock.now() - retentionMs);
   for await (const items of itemsBelow(store, ctx))
     if (items.some(({ run, changedAt }) => !isClosed(run) || changedAt > since)) return false;
-  return (await beginDeleting(store, snapshot)) && deleteRun(store, runId);
+  return (await beginDeleting(store, snapshot)) && deleteRun(store, ctx.run.id);
 }
 
 /**
@@ -88,6 +96,7 @@ function removals(keys: Keys, { run, cells }: RunContext): Write[] {
     writes.push(["ZREM", keys.inbox("all"), message.id], ...openInbox(keys, message, null));
   }
   if (run.continues && run.status !== "continued") writes.push(["UNLINK", keys.latest(firstIdOf(run.id))]);
+  if (run.thread) writes.push(["UNLINK", keys.draft(run.id)]);
   // A retry's id goes with the run that was retried, which could otherwise be retried again.
   if (run.retriedBy) writes.push(["UNLINK", keys.dedupe(retryKeyOf(run.id))]);
   return [...writes, ["UNLINK", keys.lostEffects(hashOf(identityOf(run)))]];

@@ -62,6 +62,7 @@ export function retryOf({ run, cells, now }: RunContext, carriedOver: CarriedOve
     identity: identityOf(run),
     dedupeForMs: run.dedupeUntil && run.dedupeUntil - now,
     tags: run.tags,
+    thread: run.thread,
     requestedBy: by,
     attendance: run.attendance ?? undefined,
     priority: run.priority,

@@ -32,6 +32,11 @@ export async function readHead(store: RunStore, runId: string): Promise<Run | nu
   return snapshot && headOf(snapshot);
 }
 
+/** It is another after each change. */
+export function readRevision(store: RunStore, runId: string): Promise<string | null> {
+  return store.field(store.keys.run(runId), "rev");
+}
+
 /** Null if a failover has lost the run. */
 export async function readReplicatedHead(store: RunStore, runId: string): Promise<Run | null> {
   const snapshot = await findHead(store, runId, (key, names) => store.replicatedFields(key, names));

@@ -1,0 +1,90 @@
+// The runs of a thread.
+import { LRUCache } from "lru-cache";
+import { InvoqError, unlessGone } from "../../errors.js";
+import type { Run } from "../../run/run.js";
+import { conversationOf, exchangeIn, type Exchange } from "../../run/threads/exchange.js";
+import { THREAD_TAG } from "../../run/threads/thread.js";
+import { readHead, readRevision, readWhole } from "../../store/record/read.js";
+import type { RunStore } from "../../store/run-store.js";
+import { allOn, scan } from "./lists.js";
+import { contextOf } from "./view.js";
+
+const MOST_RUNS = 1000;
+/** Of their records. */
+const MOST_BYTES = 64 * 2 ** 20;
+
+function indexOf({ keys }: RunStore, thread: string): string {
+  return keys.tagged([THREAD_TAG, thread], false);
+}
+
+export function notItsOwner(thread: string): string {
+  return `the thread ${JSON.stringify(thread)} was begun with another context, or by another caller; use a new thread`;
+}
+
+/** Spares the caller a run that would fail at its first turn. */
+export async function checkMayJoin(store: RunStore, { id, owner }: NonNullable<Run["thread"]>): Promise<void> {
+  for await (const runId of scan(store, indexOf(store, id))) {
+    const { thread } = (await readHead(store, runId)) ?? {};
+    if (thread && thread.owner !== owner) throw new InvoqError("forbidden", notItsOwner(id));
+    if (thread) break;
+  }
+  if ((await store.count(indexOf(store, id))) >= MOST_RUNS)
+    throw new InvoqError(
+      "conflict",
+      `the thread ${JSON.stringify(id)} has ${MOST_RUNS} runs, the most; use a new thread`,
+    );
+}
+
+/** How long all its runs have to be kept at least, for one that is open or has ended lately. */
+export async function keptForMs(store: RunStore, thread: string, retentionMs: number): Promise<number> {
+  const now = store.clock.now();
+  for (const runId of (await allOn(store, indexOf(store, thread))).reverse()) {
+    const run = await readHead(store, runId);
+    const leftMs = run?.thread ? (run.endedAt ?? now) + retentionMs - now : 0;
+    if (leftMs > 0) return leftMs;
+  }
+  return 0;
+}
+
+/** It reads again only the runs that have changed. */
+export class ThreadReader {
+  private readonly known = new LRUCache<string, { rev: string; exchange: Exchange }>({
+    maxSize: MOST_BYTES,
+    ttl: 3_600_000,
+    max: 20_000,
+  });
+
+  constructor(private readonly store: RunStore) {}
+
+  /** Oldest first. */
+  async read(thread: string): Promise<Exchange[]> {
+    return conversationOf(await this.exchangesOf(await allOn(this.store, indexOf(this.store, thread))));
+  }
+
+  /** The same without this run. Null if another owner has begun the thread. */
+  async readOthers(runId: string, { id, owner }: NonNullable<Run["thread"]>): Promise<Exchange[] | null> {
+    const ids = await allOn(this.store, indexOf(this.store, id));
+    const others = await this.exchangesOf(ids.filter((other) => other !== runId));
+    const first = others.find(({ run }) => run.thread)?.run;
+    if (first && first.thread?.owner !== owner && ids.indexOf(first.id) < ids.indexOf(runId)) return null;
+    return conversationOf(others, owner);
+  }
+
+  private async exchangesOf(ids: string[]): Promise<Exchange[]> {
+    return (await Promise.all(ids.map((id) => this.exchangeOf(id)))).filter((one) => one !== undefined);
+  }
+
+  /** Nothing, if the run is gone. */
+  async exchangeOf(runId: string): Promise<Exchange | undefined> {
+    const { store } = this;
+    const known = this.known.get(runId);
+    if (known && known.rev === (await readRevision(store, runId))) return known.exchange;
+    this.known.delete(runId);
+    const snapshot = await unlessGone(readWhole(store, runId));
+    if (!snapshot) return undefined;
+    const ctx = await contextOf(store, snapshot);
+    const exchange = exchangeIn(ctx);
+    this.known.set(runId, { rev: snapshot.rev, exchange }, { size: Math.max(ctx.run.bytes, 1) });
+    return exchange;
+  }
+}

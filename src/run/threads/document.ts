@@ -1,0 +1,86 @@
+// A thread as `threads.show` gives it.
+import { z } from "zod";
+import type { Json } from "../../util/json.js";
+import { timestamp } from "../context.js";
+import type { RunStatus } from "../run.js";
+import { sumOf, type Usage } from "../tallies.js";
+import type { CallState, Exchange, RecordedTurn } from "./exchange.js";
+
+export type ThreadEntry =
+  | { role: "user" | "assistant"; text: string }
+  | {
+      role: "tool";
+      name: string;
+      /** With the fields that were bound, and any edit. */
+      input: Json;
+      status: CallState["status"];
+      approval_id: string | null;
+      output: Json;
+      error: string | null;
+      undone: boolean;
+    };
+
+export interface ThreadDocument {
+  thread: string;
+  context: Json;
+  /** Oldest first. */
+  runs: { run_id: string; agent: string; status: RunStatus; created_at: string; entries: ThreadEntry[] }[];
+  usage: Usage;
+  /** Of its agents' budgets. */
+  spent: number;
+}
+
+const content = z
+  .union([
+    z.string().transform((text) => [{ type: "text", text }]),
+    z.array(z.object({ type: z.string(), text: z.string().default("") })),
+  ])
+  .transform((parts) => parts.map(({ type, text }) => (type === "text" ? text : "")).join(""));
+const asked = z.object({
+  prompt: z.string().default(""),
+  messages: z.array(z.object({ role: z.enum(["user", "assistant", "tool"]), content })).default([]),
+});
+const reply = z.object({
+  content,
+  calls: z.array(
+    z.object({ name: z.string(), input: z.record(z.string(), z.json()).optional(), question: z.string().default("") }),
+  ),
+});
+
+export function threadDocument(thread: string, exchanges: Exchange[]): ThreadDocument {
+  return {
+    thread,
+    context: exchanges[0]?.input.context ?? null,
+    runs: exchanges.map(({ run: { id, agent, status, createdAt }, input, turns }) => {
+      const entries = [...entriesAsked(input), ...turns.flatMap(entriesOf)].filter(
+        (one) => one.role === "tool" || one.text !== "",
+      );
+      return { run_id: id, agent, status, created_at: timestamp(createdAt), entries };
+    }),
+    usage: sumOf(exchanges.map(({ totals }) => totals.usage)),
+    spent: exchanges.reduce((sum, { totals }) => sum + totals.spent, 0),
+  };
+}
+
+function entriesAsked(input: Json): ThreadEntry[] {
+  const { prompt = "", messages = [] } = asked.safeParse(input).data ?? {};
+  const earlier = messages.flatMap(({ role, content: text }) => (role === "tool" ? [] : { role, text }));
+  return [...earlier, { role: "user", text: prompt }];
+}
+
+function entriesOf(turn: RecordedTurn): ThreadEntry[] {
+  const { content: text, calls } = reply.parse(turn.output);
+  const made = calls.filter(({ input }) => input);
+  const tools = turn.calls.map(
+    ({ status, approvalId = null, output = null, failure, edited, effects }, index): ThreadEntry => {
+      const { name = "", input } = made[index] ?? {};
+      const ended = { output, error: failure?.message ?? null, undone: effects === "undone" };
+      return { role: "tool", name, input: { ...input, ...edited }, status, approval_id: approvalId, ...ended };
+    },
+  );
+  return [
+    { role: "assistant", text },
+    ...calls.map(({ question }): ThreadEntry => ({ role: "assistant", text: question })),
+    ...tools,
+  ];
+}
