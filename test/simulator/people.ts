@@ -98,7 +98,9 @@ export class People {
 
   private decide(order, approval) {
     const { approval_id: id, digest, inputs } = approval;
-    const choice = this.random.weighted({ approve: 12, edit: 3, reject: 1 });
+    const drawn = this.random.weighted({ approve: 12, edit: 3, reject: 1 });
+    // A call that has the value from before an edit asks too, and takes no edit itself.
+    const choice = drawn === "edit" && approval.editable.length === 0 ? "approve" : drawn;
     const cents = choice === "edit" ? inputs.cents - 1 : inputs.cents;
     return this.do(order, `${choice} ${id}`, 800, ({ approvals }) => {
       if (choice === "reject") return (this.ledger.allowFailure(order, "a rejection"), approvals.reject(id, { as }));
