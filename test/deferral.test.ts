@@ -226,6 +226,29 @@ describe("an effect that ran out of order, and that a rollback has undone, is ma
     ]);
   });
 
+  test("and people are told of the earlier rounds of its loop, which are not", async () => {
+    const again = step("again", {
+      input: { read: "${book}" },
+      ...onError("request_more_context", { goto_step: "book", max_loops: 1 }),
+    });
+    const w = [deferred("book"), again, mark, ahead("mail"), step("pay"), check(["${pay}", "${again}"], "mail")];
+    const world = await createWorld({
+      workflows: { w },
+      capabilities: { book: UNDOABLE, pay: UNDOABLE, mail: UNDOABLE },
+    });
+    for (const name of ["again", "check"])
+      world.outside.on(name, ({ response }) =>
+        world.outside.all(name).length > 1 ? {} : void response.writeHead(500).end(),
+      );
+    await world.worker();
+    let run = await world.run("w");
+    while (run.status === "deferred") run = await world.approve().then(() => world.settled(run));
+    expect([run.status, await world.client.inbox.list()]).toMatchObject([
+      "completed",
+      [{ message: expect.stringContaining("has undone several rounds of step 'w > book'") }],
+    ]);
+  });
+
   test("but not if it has no undo", async () => {
     expect(await logOf({ w: [...redone, ahead("mail")] }, { mutation: true })).toEqual([
       "completed",

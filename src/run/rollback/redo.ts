@@ -5,15 +5,12 @@ import type { At } from "../../engine/machine.js";
 import { isWithin, routeIn } from "../../engine/routes.js";
 import { passIdOf } from "../../engine/state.js";
 import type { RunContext } from "../context.js";
-import { effects, isUndone, mayStand, type Effect } from "./effects.js";
+import { alert } from "../inbox.js";
+import { effects, isUndone, mayStand, nameOf, type Effect } from "./effects.js";
 
 /** @param checkpoint The one that `at` has just rolled back to. */
-export function redoOutOfOrder(
-  { run, cells }: RunContext,
-  at: At,
-  checkpoint: { effects: number; route?: string },
-): void {
-  const { machine } = at;
+export function redoOutOfOrder(ctx: RunContext, at: At, checkpoint: { effects: number; route?: string }): void {
+  const { run, cells, machine } = ctx;
   const isUndoneNow = (effect: Effect): boolean =>
     isUndone(effect) && (effect.rollback?.afterPass ?? 0) >= passIdOf(at.pass);
   for (let own: At | undefined = at; own; own = machine.callerOf(own.frame)) {
@@ -28,6 +25,21 @@ export function redoOutOfOrder(
       // What could not be undone must not be done twice.
       return made.some(isUndoneNow) && !made.some(mayStand);
     });
+    const routes = undone.map(({ storeAs }) => routeIn(frame.route, storeAs));
+    tellOfEarlierRounds(
+      ctx,
+      reached.filter((effect) => isUndoneNow(effect) && routes.some((route) => isWithin(effect.route, route))),
+    );
     runAgain(machine, frame, undone);
   }
+}
+
+/** A step runs again only once, however many rounds of its loop have been undone. */
+function tellOfEarlierRounds(ctx: RunContext, undone: Effect[]): void {
+  const last = new Map(undone.map(({ route, number }) => [route, number]));
+  const names = [...new Set(undone.filter(({ route, number }) => last.get(route) !== number).map(nameOf))].join(", ");
+  if (!names) return;
+  const { id, engine } = ctx.run;
+  const message = `Run ${id} of '${engine.workflow}': a rollback has undone several rounds of ${names}, which had been deferred past its checkpoint. Only the last round is made again, so make up for the others.`;
+  alert(ctx, { severity: "error", source: "run", message, needs_person: true }, ["rounds", engine.workflow, names]);
 }
