@@ -31,10 +31,11 @@ const scripted = z.custom<LanguageModel | undefined>();
 export async function ask(agent: CheckedAgent, request: Request, ctx: ModelContext): Promise<Reply> {
   const { instructions, offers, messages, position, budgets } = request;
   const model = scripted.parse(ctx.model.scripted(agent.id, position)) ?? agent.model;
+  const system = systemPromptOf(agent, instructions);
   const soFar = { characters: 0 };
   const estimate = (): Reply["usage"] => ({
     inputTokens: estimateInput(
-      instructions,
+      system,
       offers.map(({ parameters }) => parameters),
       messages,
     ),
@@ -44,7 +45,7 @@ export async function ask(agent: CheckedAgent, request: Request, ctx: ModelConte
   const count = (counted: () => Counted): Promise<void> => spend(ctx.model, budgets, () => usageOf(agent, counted()));
 
   await count(estimate);
-  const { usage = estimate(), ...reply } = await stream({ ...agent, model }, request, soFar, ctx).catch(
+  const { usage = estimate(), ...reply } = await stream({ ...agent, model }, { ...request, system }, soFar, ctx).catch(
     async (error: unknown) => {
       // Providers do not bill a request that they refuse.
       const isRefused = isHttpError(error) && soFar.characters === 0;
@@ -56,6 +57,14 @@ export async function ask(agent: CheckedAgent, request: Request, ctx: ModelConte
   describeTurn(agent, usageOf(agent, usage));
   const { inputTokens, outputTokens, estimated } = usage;
   return { ...reply, usage: { inputTokens, outputTokens, estimated } };
+}
+
+function systemPromptOf({ output }: CheckedAgent, instructions: string): string {
+  const schema = jsonSchemaOf(output, "input");
+  // Not every provider passes a response format on to its model.
+  const format =
+    schema && `When you are done, answer with nothing but JSON that fits this schema: ${JSON.stringify(schema)}`;
+  return [instructions, format].filter(Boolean).join("\n\n");
 }
 
 function usageOf({ id, model }: CheckedAgent, { cachedInputTokens = 0, ...counted }: Counted): RequestUsage {
@@ -72,15 +81,11 @@ function usageOf({ id, model }: CheckedAgent, { cachedInputTokens = 0, ...counte
 /** It has no `usage` where the provider gives none. @param soFar It counts there what has been written. */
 async function stream(
   agent: CheckedAgent,
-  { instructions, offers, messages, isFirst }: Request,
+  { system, offers, messages, isFirst }: Request & { system: string },
   soFar: { characters: number },
   ctx: ModelContext,
 ): Promise<Omit<Reply, "usage"> & { usage?: Counted | undefined }> {
   const schema = jsonSchemaOf(agent.output, "input");
-  // Not every provider passes a response format on to its model.
-  const format =
-    schema && `When you are done, answer with nothing but JSON that fits this schema: ${JSON.stringify(schema)}`;
-  const system = [instructions, format].filter(Boolean).join("\n\n");
   const strict = schema && strictFormOf(inlined(schema));
   const responsesApi = responsesApiOf(agent.model);
   const tools: ToolSet = Object.fromEntries(

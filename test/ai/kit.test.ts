@@ -38,3 +38,9 @@ test("a sub-agent's turns count against the budget above it, and stop at its lim
   await kit.clock.advance("1m");
   expect((await kit.runs.show(run_id)).suspension.message).toContain("the budget of agent 'outer' is used up");
 });
+
+test("an estimate counts the schema that the model is told to answer in", async () => {
+  const agent = defineAgent({ id: "w", model: "nobody/none", output: z.object({}).describe("x".repeat(4000)) });
+  const { result } = await kitOf({ handlers: [agent] }, { models: { w: ["{}"] } });
+  expect((await result("w", { prompt: "Go." })).result.usage.inputTokens).toBeGreaterThan(1000);
+});
