@@ -15,7 +15,7 @@ export interface ChatMetadata {
   undone: string[];
 }
 
-export const RESTARTED = "The reply has started over. Resume the stream to get it from its start.";
+const RESTARTED = "The reply has started over. Resume the stream to get it from its start.";
 // A failure's own message is for operators.
 const REPLY_FAILED = "The reply has failed.";
 const CALL_FAILED = "The call did not succeed.";

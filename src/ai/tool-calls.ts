@@ -6,7 +6,7 @@ import { TurnRefused } from "../executors/executor.js";
 import type { Tool } from "../project/tools.js";
 import { together, toolKeyOf, type Elsewhere, type Tally } from "../run/tallies.js";
 import { equal, own, type JsonObject } from "../util/json.js";
-import { parse } from "../util/options.js";
+import { issuesOf, parse } from "../util/options.js";
 import { parseExactly } from "../util/text.js";
 import { toJsonObject } from "../util/values.js";
 import { isMade, type Plan, type ToolCall } from "./conversation.js";
@@ -54,7 +54,6 @@ export async function checkCalls(offers: Offer[], asked: Asked[]): Promise<Check
 }
 
 const asking = z.object({ question: z.string().trim().min(1) });
-const failedParse = z.object({ cause: z.object({ issues: z.array(z.object({ path: z.array(z.unknown()) })) }) });
 
 async function planFor(
   { entry, tool, hidden, bound }: Offer,
@@ -66,7 +65,7 @@ async function planFor(
   const chosen = Object.entries(tool.trim({ ...given, ...bound })).filter(([name]) => !hidden.includes(name));
   const input = { ...Object.fromEntries(chosen), ...bound };
   const parsed = await tool.parse(input).catch((error: unknown) => {
-    const { issues = [] } = failedParse.safeParse(error).data?.cause ?? {};
+    const issues = issuesOf(error);
     const field = hidden.find((name) => issues.some(({ path }) => path[0] === name));
     if (field === undefined) throw error;
     throw new TurnRefused(

@@ -9,6 +9,7 @@ import { parametersOf } from "../language/schemas/model-schemas.js";
 import { contractOf } from "../language/types/contracts.js";
 import { inlined } from "../language/types/expand.js";
 import { propertiesOf, schemaOfCapability, schemaOfInputs } from "../language/types/to-schema.js";
+import { isTurn } from "../run/catalog.js";
 import type { JsonObject } from "../util/json.js";
 import { checked } from "../util/parse-stored.js";
 import { hint } from "../util/suggest.js";
@@ -85,14 +86,13 @@ function toolOf(sources: Sources, agent: string, { tool: given, editable }: List
   const workflow = workflowIn(workflows, given);
   if (declaration && workflow) throw faulty("is both a capability and a workflow; rename one");
   if (id === agent && workflow) throw faulty("is the agent itself; remove it");
-  if (BUILT_IN.includes(id) || id.startsWith("model:"))
-    throw faulty("is invoq's own; list a workflow that has such a step");
+  if (BUILT_IN.includes(id) || isTurn(id)) throw faulty("is invoq's own; list a workflow that has such a step");
   if (workflow?.triggers.length && workflow.triggers.every(({ kind }) => kind !== "invoke"))
     throw faulty("has triggers, and none of kind invoke; add one");
 
   const tool = workflow ? workflowTool(handlers, workflow) : declaration && capabilityTool(handlers, declaration);
   const known = [...declarations.map((other) => other.id), ...workflows.map(({ name }) => name)].filter(
-    (name) => !name.startsWith("model:"),
+    (name) => !isTurn(name),
   );
   if (!tool) throw faulty(`is in neither the handlers list nor the catalog; ${hint(id, known, "they have")}`);
   const fields = Object.keys(propertiesOf(parametersOf(tool.schema)));

@@ -122,16 +122,19 @@ const failedParse = z.object({
   cause: z.object({ issues: z.array(z.object({ code: z.string(), path: z.array(z.unknown()) })) }),
 });
 
+/** None, unless zod's error is its cause. */
+export function issuesOf(error: unknown): { code: string; path: unknown[] }[] {
+  return failedParse.safeParse(error).data?.cause.issues ?? [];
+}
+
 /** Whether the error comes of a value that no type checker would have passed, as opposed to one that breaks a rule. */
 export function hasWrongShape(error: unknown): boolean {
-  const issues = failedParse.safeParse(error).data?.cause.issues ?? [];
-  return issues.some(({ code }) => code === "invalid_type" || code === "unrecognized_keys");
+  return issuesOf(error).some(({ code }) => code === "invalid_type" || code === "unrecognized_keys");
 }
 
 /** Whether it comes of a field that the input lacks, or should not have. The caller's code names those, and not its data. */
 export function hasWrongFields(error: unknown, input: object): boolean {
-  const issues = failedParse.safeParse(error).data?.cause.issues ?? [];
-  return issues.some(({ code, path: [field] }) =>
+  return issuesOf(error).some(({ code, path: [field] }) =>
     typeof field === "string" ? !Object.hasOwn(input, field) : code === "unrecognized_keys",
   );
 }
